@@ -1,0 +1,82 @@
+package format
+
+import (
+	"context"
+	"io"
+
+	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/tensor"
+)
+
+// SniffBytes is how much of a file's start Format.Sniff gets, if the file is that long.
+const SniffBytes = 512
+
+// Format is one row of the table of formats. Its errors give the cause; the caller adds the file's name.
+type Format struct {
+	Name       string
+	Extensions []string // lower case, with the dot; the first is the default
+	// Lone formats hold one nameless tensor, and have no room for its quantization parameters.
+	Lone bool
+	// Sniff recognises the format by its first bytes. It is nil for formats without a signature.
+	Sniff func(head []byte) bool
+	// Read describes a file from its headers. It must be cheap: a run may call it twice a file.
+	Read func(ctx context.Context, in store.Input, options ReadOptions) (*File, error)
+	// Plan checks that the format can hold file, and lays it out. It reads no tensor data.
+	Plan func(file *File, options WriteOptions) (*Layout, error)
+}
+
+// ReadOptions is what the user said about an input, and what the reader may use.
+type ReadOptions struct {
+	// Type is needed for raw files. Other readers ignore it: the caller reinterprets their tensors.
+	Type   tensor.Type
+	Shape  tensor.Shape // raw only; one extent may be -1
+	Offset int64        // raw only
+	// Take picks tensors and columns by name; nil takes all. Parameters go with their codes.
+	// The caller filters File.Tensors too, so a reader needs this only to pass over what it would refuse.
+	Take func(name string) bool
+	// Named reports that the user asked for a column, which makes it a tensor. It may be nil.
+	Named   func(name string) bool
+	Scratch store.ScratchSpace
+	Memory  int64 // the most that the file's description and decompressors may hold, in bytes
+}
+
+// WriteOptions is what the user said about an output, and what the writer may use.
+type WriteOptions struct {
+	Extension   string // of the output path, in lower case; empty for a pipe
+	Compression string // empty if the user named none
+	Scratch     store.ScratchSpace
+	Memory      int64 // the most that the writer may hold, in bytes
+}
+
+// Layout is a planned output.
+type Layout struct {
+	// Size is the exact length of the output, or -1 if that depends on the data.
+	Size int64
+	// Memory is the most that Write holds at once, in bytes; 0 if that is only the header.
+	Memory int64
+	// Scattered promises that, on a seekable output, Write gets all tensor data in one call of
+	// Filler.Fill and writes nothing before it that depends on the data. Shards can share such a file.
+	Scattered bool
+	// Write gives the same bytes on every call, seekable or not. It returns a Filler's errors wrapped or as they are.
+	Write func(ctx context.Context, out store.Output, data Filler) error
+}
+
+// Filler computes the tensors of the File that was planned, parameters included.
+// A tensor's bytes are its elements in C order, little-endian.
+type Filler interface {
+	// Fill writes whole tensors, in parallel and in any order.
+	Fill(ctx context.Context, targets []Target) error
+	// Stream writes a tensor in order.
+	Stream(ctx context.Context, t *Tensor, w io.Writer) error
+	// StreamRows writes, in order, the rows from and after first, and before end, along axis 0.
+	StreamRows(ctx context.Context, t *Tensor, first, end int64, w io.Writer) error
+}
+
+// Target is where one tensor goes.
+type Target struct {
+	Tensor *Tensor
+	// To gets each byte once, from many goroutines, at offsets counted from the tensor's start.
+	To io.WriterAt
+	// CRC, if set, receives the CRC-32 (IEEE) of the tensor's bytes.
+	CRC *uint32
+}

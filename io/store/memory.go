@@ -1,0 +1,55 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"sync"
+)
+
+// Bytes is an Input held in memory.
+func Bytes(name string, data []byte) Input { return &memoryInput{bytes.NewReader(data), name} }
+
+type memoryInput struct {
+	*bytes.Reader
+	name string
+}
+
+func (m *memoryInput) Name() string         { return m.name }
+func (m *memoryInput) Size() (int64, error) { return m.Reader.Size(), nil }
+func (m *memoryInput) Piped() bool          { return false }
+
+// Buffer is an Output held in memory.
+type Buffer struct {
+	Data       []byte
+	Sequential bool // refuse WriteAt, as a pipe does
+
+	mu       sync.Mutex
+	appended int64
+}
+
+// Seekable reports whether WriteAt works.
+func (b *Buffer) Seekable() bool { return !b.Sequential }
+
+func (b *Buffer) Write(p []byte) (int, error) {
+	b.put(p, b.appended)
+	b.appended += int64(len(p))
+	return len(p), nil
+}
+
+// WriteAt grows the buffer as needed.
+func (b *Buffer) WriteAt(p []byte, offset int64) (int, error) {
+	if b.Sequential {
+		return 0, errors.New("this output cannot seek")
+	}
+	b.put(p, offset)
+	return len(p), nil
+}
+
+func (b *Buffer) put(p []byte, offset int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if missing := offset + int64(len(p)) - int64(len(b.Data)); missing > 0 {
+		b.Data = append(b.Data, make([]byte, missing)...)
+	}
+	copy(b.Data[offset:], p)
+}

@@ -1,0 +1,166 @@
+// Package tensor describes tensors: element types, shapes, boxes and strided views.
+package tensor
+
+import (
+	"fmt"
+	"math"
+	"strings"
+)
+
+// Kind is a family of element types.
+type Kind uint8
+
+// The kinds. Opaque elements can be moved but not computed on.
+const (
+	KindNone Kind = iota
+	KindBool
+	KindInt
+	KindUint
+	KindFloat
+	KindOpaque
+)
+
+// Type is an element type. Types compare with ==, and the zero Type means "not given".
+type Type struct {
+	name   string
+	size   int32
+	values int32
+	bits   uint8
+	kind   Kind
+}
+
+// The numeric types. In memory, Int4 and Uint4 take a byte each, as int8 and uint8 do.
+// Bit is only a target of quantization, whose result is Uint8.
+var (
+	Bool       = define("bool", KindBool, 8, 0, 1, "bool_", "boolean")
+	Int8       = define("int8", KindInt, 8, math.MinInt8, math.MaxInt8, "i8")
+	Int16      = define("int16", KindInt, 16, math.MinInt16, math.MaxInt16, "i16", "short")
+	Int32      = define("int32", KindInt, 32, math.MinInt32, math.MaxInt32, "i32")
+	Int64      = define("int64", KindInt, 64, math.MinInt64, math.MaxInt64, "i64", "long")
+	Uint8      = define("uint8", KindUint, 8, 0, math.MaxUint8, "u8", "ubyte")
+	Uint16     = define("uint16", KindUint, 16, 0, math.MaxUint16, "u16", "ushort")
+	Uint32     = define("uint32", KindUint, 32, 0, math.MaxUint32, "u32")
+	Uint64     = define("uint64", KindUint, 64, 0, math.MaxUint64, "u64")
+	Float16    = define("float16", KindFloat, 16, -65504, 65504, "f16", "fp16", "half")
+	BFloat16   = define("bfloat16", KindFloat, 16, -0x1.fep127, 0x1.fep127, "bf16")
+	Float32    = define("float32", KindFloat, 32, -math.MaxFloat32, math.MaxFloat32, "f32", "fp32", "single")
+	Float64    = define("float64", KindFloat, 64, -math.MaxFloat64, math.MaxFloat64, "f64", "fp64", "double")
+	Float8E4M3 = define("float8_e4m3fn", KindFloat, 8, -448, 448, "fp8", "e4m3", "e4m3fn", "fp8_e4m3", "f8_e4m3")
+	Float8E5M2 = define("float8_e5m2", KindFloat, 8, -57344, 57344, "e5m2", "fp8_e5m2", "f8_e5m2")
+	Int4       = define("int4", KindInt, 4, -8, 7, "i4")
+	Uint4      = define("uint4", KindUint, 4, 0, 15, "u4")
+	Bit        = define("bit", KindBool, 1, 0, 1, "binary")
+)
+
+type tableRow struct {
+	Type
+	low, high float64
+	aliases   []string
+}
+
+var table []tableRow
+
+func define(name string, kind Kind, bits uint8, low, high float64, aliases ...string) Type {
+	t := Type{name: name, kind: kind, bits: bits, size: int32(max(1, bits/8)), values: 1}
+	table = append(table, tableRow{t, low, high, aliases})
+	return t
+}
+
+// Opaque is a fixed-width element that tproc only moves. Where NumPy has the type,
+// name is its little-endian descr, such as "<c8" or "|S5"; else the format's own name for it.
+func Opaque(name string, size int) Type { return Blocks(name, 1, size) }
+
+// Blocks is an opaque type that stores a run of values along the last axis in size bytes,
+// such as GGUF's q4_k. Shapes count the values.
+func Blocks(name string, values, size int) Type {
+	return Type{name: name, kind: KindOpaque, size: int32(size), values: int32(values)}
+}
+
+// Types lists the named types, Bit included.
+func Types() []Type {
+	types := make([]Type, len(table))
+	for i, row := range table {
+		types[i] = row.Type
+	}
+	return types
+}
+
+// ParseType finds a type by its name or an alias, in any letter case.
+func ParseType(name string) (Type, error) {
+	want := strings.ToLower(strings.TrimSpace(name))
+	want = strings.TrimPrefix(strings.TrimPrefix(want, "torch."), "np.")
+	names := make([]string, len(table))
+	for i, row := range table {
+		for _, known := range row.Names() {
+			if known == want {
+				return row.Type, nil
+			}
+		}
+		names[i] = row.name
+	}
+	return Type{}, fmt.Errorf("unknown type %q; the types are %s", name, strings.Join(names, ", "))
+}
+
+func (t Type) row() tableRow {
+	for _, row := range table {
+		if row.Type == t {
+			return row
+		}
+	}
+	return tableRow{Type: t}
+}
+
+func (t Type) String() string { return t.name }
+
+// Names gives the type's name, then its aliases.
+func (t Type) Names() []string { return append([]string{t.name}, t.row().aliases...) }
+
+// Kind gives the type's family.
+func (t Type) Kind() Kind { return t.kind }
+
+// Size is the bytes that one element, or one block, takes.
+func (t Type) Size() int { return int(t.size) }
+
+// Bits is the width of a numeric type's values.
+func (t Type) Bits() int { return int(t.bits) }
+
+// BlockValues is how many values Size bytes hold: 1, except for types made by Blocks.
+func (t Type) BlockValues() int { return int(t.values) }
+
+// Range gives the least and greatest finite values of a numeric type, rounded to float64.
+func (t Type) Range() (low, high float64) {
+	row := t.row()
+	return row.low, row.high
+}
+
+// IsZero reports whether no type is given.
+func (t Type) IsZero() bool { return t.kind == KindNone }
+
+// IsFloat reports whether t is a floating-point type.
+func (t Type) IsFloat() bool { return t.kind == KindFloat }
+
+// IsInteger reports whether t is a signed or unsigned integer type.
+func (t Type) IsInteger() bool { return t.kind == KindInt || t.kind == KindUint }
+
+// IsNumeric reports whether tproc can compute on t.
+func (t Type) IsNumeric() bool { return t.kind != KindNone && t.kind != KindOpaque }
+
+// Container is the type that files use for one element a byte: Int8 for Int4, Uint8 for Uint4, else t.
+func (t Type) Container() Type {
+	switch t {
+	case Int4:
+		return Int8
+	case Uint4:
+		return Uint8
+	}
+	return t
+}
+
+// MarshalText gives the type's name.
+func (t Type) MarshalText() ([]byte, error) { return []byte(t.name), nil }
+
+// UnmarshalText reads a name as ParseType does.
+func (t *Type) UnmarshalText(text []byte) (err error) {
+	*t, err = ParseType(string(text))
+	return err
+}
