@@ -1,0 +1,5 @@
+//go:build purego || !(amd64 || arm64)
+
+package tier
+
+func vectorTiers() []Tier { return nil }
