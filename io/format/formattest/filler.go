@@ -1,0 +1,105 @@
+// Package formattest stands in for the engine in the tests of formats, slowly and plainly.
+package formattest
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
+
+	"github.com/tproc/tproc/io/format"
+)
+
+// Filler holds the C-order bytes of the tensors to write.
+type Filler map[*format.Tensor][]byte
+
+// Load reads every tensor of a file, and its parameters, so that the file can be written again.
+func Load(file *format.File) (Filler, error) {
+	filler := Filler{}
+	for _, t := range file.Tensors {
+		parts := []*format.Tensor{t}
+		if t.Quant != nil {
+			parts = append(parts, t.Quant.Scale, t.Quant.ZeroPoint)
+		}
+		for _, part := range parts {
+			if part == nil {
+				continue
+			}
+			data, err := ReadAll(part)
+			if err != nil {
+				return nil, err
+			}
+			filler[part] = data
+		}
+	}
+	return filler, nil
+}
+
+func (f Filler) bytes(t *format.Tensor) ([]byte, error) {
+	data, ok := f[t]
+	if !ok || int64(len(data)) != t.Bytes() {
+		return nil, fmt.Errorf("the filler has %d bytes for tensor %q, not %d (known: %v)", len(data), t.Name, t.Bytes(), ok)
+	}
+	return data, nil
+}
+
+// Fill writes all the targets in shuffled pieces of uneven length.
+func (f Filler) Fill(_ context.Context, targets []format.Target) error {
+	type piece struct {
+		to     io.WriterAt
+		offset int
+		data   []byte
+	}
+	var pieces []piece
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, target := range targets {
+		data, err := f.bytes(target.Tensor)
+		if err != nil {
+			return err
+		}
+		for at := 0; at < len(data); {
+			end := min(len(data), at+1+random.IntN(len(data)/4+1))
+			pieces = append(pieces, piece{target.To, at, data[at:end]})
+			at = end
+		}
+		if target.CRC != nil {
+			*target.CRC = crc32.ChecksumIEEE(data)
+		}
+	}
+	random.Shuffle(len(pieces), func(i, j int) { pieces[i], pieces[j] = pieces[j], pieces[i] })
+	for _, piece := range pieces {
+		if _, err := piece.to.WriteAt(piece.data, int64(piece.offset)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stream writes a tensor in order, in a few pieces.
+func (f Filler) Stream(_ context.Context, t *format.Tensor, w io.Writer) error {
+	data, err := f.bytes(t)
+	if err != nil {
+		return err
+	}
+	return writeInPieces(w, data)
+}
+
+// StreamRows writes some rows in order, in a few pieces.
+func (f Filler) StreamRows(_ context.Context, t *format.Tensor, first, end int64, w io.Writer) error {
+	data, err := f.bytes(t)
+	if err != nil || len(data) == 0 {
+		return err
+	}
+	row := int64(len(data)) / t.Shape[0]
+	return writeInPieces(w, data[first*row:end*row])
+}
+
+func writeInPieces(w io.Writer, data []byte) error {
+	for step := len(data)/3 + 1; len(data) > 0; data = data[min(step, len(data)):] {
+		if _, err := w.Write(data[:min(step, len(data))]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package format
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/tproc/tproc/io/store"
+)
+
+// Segment is a range of bytes to read from From, or to write to To.
+type Segment struct {
+	From           io.ReaderAt
+	To             io.WriterAt
+	Offset, Length int64
+}
+
+// Segments is several ranges laid end to end. The zero value is empty.
+// Once all are added, it takes concurrent reads and writes.
+type Segments struct {
+	list []Segment
+	ends []int64
+}
+
+// Add appends a range.
+func (s *Segments) Add(segment Segment) {
+	if segment.Length > 0 {
+		s.ends = append(s.ends, s.Size()+segment.Length)
+		s.list = append(s.list, segment)
+	}
+}
+
+// Size is the length of all the ranges.
+func (s *Segments) Size() int64 {
+	if len(s.ends) == 0 {
+		return 0
+	}
+	return s.ends[len(s.ends)-1]
+}
+
+// Data locates a tensor whose bytes are the ranges. One range gives its own source,
+// and the source is a store.OnceReader if that of any range is.
+func (s *Segments) Data() Data {
+	if len(s.list) == 1 {
+		return Data{Source: s.list[0].From, Offset: s.list[0].Offset}
+	}
+	for _, segment := range s.list {
+		if _, once := segment.From.(store.OnceReader); once {
+			return Data{Source: onceSegments{s}}
+		}
+	}
+	return Data{Source: s}
+}
+
+// ReadAt reads across the ranges.
+func (s *Segments) ReadAt(p []byte, offset int64) (int, error) {
+	return s.each(p, offset, io.EOF, func(segment *Segment, part []byte, at int64) (int, error) {
+		return segment.From.ReadAt(part, at)
+	})
+}
+
+// WriteAt writes across the ranges.
+func (s *Segments) WriteAt(p []byte, offset int64) (int, error) {
+	return s.each(p, offset, io.ErrShortWrite, func(segment *Segment, part []byte, at int64) (int, error) {
+		return segment.To.WriteAt(part, at)
+	})
+}
+
+func (s *Segments) each(p []byte, offset int64, pastEnd error, move func(*Segment, []byte, int64) (int, error)) (int, error) {
+	if offset < 0 {
+		return 0, errors.New("negative offset")
+	}
+	done := 0
+	for i, _ := slices.BinarySearch(s.ends, offset+1); done < len(p); i++ {
+		if i == len(s.list) {
+			return done, pastEnd
+		}
+		segment, left := &s.list[i], s.ends[i]-offset-int64(done)
+		part := p[done : done+int(min(left, int64(len(p)-done)))]
+		n, err := move(segment, part, segment.Offset+segment.Length-left)
+		done += n
+		if n < len(part) {
+			return done, err
+		}
+	}
+	return done, nil
+}
+
+type onceSegments struct{ *Segments }
+
+func (s onceSegments) ReadOnceAt(p []byte, offset int64) (int, error) {
+	return s.each(p, offset, io.EOF, func(segment *Segment, part []byte, at int64) (int, error) {
+		if once, ok := segment.From.(store.OnceReader); ok {
+			return once.ReadOnceAt(part, at)
+		}
+		return segment.From.ReadAt(part, at)
+	})
+}
