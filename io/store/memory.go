@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"errors"
 	"sync"
 )
 
@@ -39,7 +38,7 @@ func (b *Buffer) Write(p []byte) (int, error) {
 // WriteAt grows the buffer as needed.
 func (b *Buffer) WriteAt(p []byte, offset int64) (int, error) {
 	if b.Sequential {
-		return 0, errors.New("this output cannot seek")
+		return 0, errNotSeekable
 	}
 	b.put(p, offset)
 	return len(p), nil

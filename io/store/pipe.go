@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+)
+
+// pipeChunk is the size that pipes are enlarged to, and the most copied for one detached call.
+const pipeChunk = 1 << 20
+
+var errNotSeekable = errors.New("this output cannot seek")
+
+// NewPipeInput returns r as an input, which never closes r. A regular file is read in place from
+// its current offset. Anything else is an OnceReader, whose blocked reads end when ctx does.
+func NewPipeInput(ctx context.Context, name string, r io.Reader, scratch ScratchSpace) OpenInput {
+	if file, ok := r.(*os.File); ok {
+		if in, ok := inPlace(name, file); ok {
+			return in
+		}
+	}
+	return newPipeInput(ctx, name, r, scratch)
+}
+
+type pipeInput struct {
+	*Stream
+	name   string
+	cancel context.CancelFunc
+}
+
+func newPipeInput(ctx context.Context, name string, r io.Reader, scratch ScratchSpace) *pipeInput {
+	ctx, cancel := context.WithCancel(ctx)
+	open := func() (io.ReadCloser, error) { return io.NopCloser(interruptible(ctx, r)), nil }
+	return &pipeInput{NewStream(open, -1, scratch), name, cancel}
+}
+
+func (p *pipeInput) Name() string  { return p.name }
+func (p *pipeInput) Piped() bool   { return true }
+func (p *pipeInput) Entry() Entry  { return Entry{Size: -1} }
+func (p *pipeInput) Verify() error { return nil }
+
+func (p *pipeInput) Close() error {
+	p.cancel()
+	return p.Stream.Close()
+}
+
+// redirected is a regular file that came in place of a pipe.
+type redirected struct {
+	*io.SectionReader
+	name  string
+	file  *os.File
+	state fileState
+}
+
+func inPlace(name string, file *os.File) (OpenInput, bool) {
+	state, err := stateOfFile(file)
+	if err != nil || !state.mode.IsRegular() {
+		return nil, false
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil, false
+	}
+	return &redirected{io.NewSectionReader(file, start, max(state.size-start, 0)), name, file, state}, true
+}
+
+func (r *redirected) Name() string         { return r.name }
+func (r *redirected) Size() (int64, error) { return r.SectionReader.Size(), nil }
+func (r *redirected) Piped() bool          { return false }
+func (r *redirected) Close() error         { return nil }
+
+func (r *redirected) Entry() Entry {
+	entry := r.state.entry()
+	entry.Size = r.SectionReader.Size()
+	return entry
+}
+
+func (r *redirected) Verify() error {
+	state, err := stateOfFile(r.file)
+	if err == nil && state != r.state {
+		err = ErrChanged
+	}
+	return failed("read", r.name, err)
+}
+
+// NewPipeOutput returns w as an output that cannot seek, whose blocked writes end when ctx does.
+func NewPipeOutput(ctx context.Context, w io.Writer) Output {
+	file, isFile := w.(*os.File)
+	if isFile {
+		enlargePipe(file)
+	}
+	return &pipeOutput{ctx: ctx, w: w, isFile: isFile}
+}
+
+type pipeOutput struct {
+	ctx    context.Context
+	w      io.Writer
+	isFile bool
+	buffer []byte
+}
+
+func (o *pipeOutput) Seekable() bool                     { return false }
+func (o *pipeOutput) WriteAt([]byte, int64) (int, error) { return 0, errNotSeekable }
+
+func (o *pipeOutput) Write(p []byte) (done int, err error) {
+	for done < len(p) && err == nil {
+		if err := context.Cause(o.ctx); err != nil {
+			return done, err // an abandoned write may still hold the buffer
+		}
+		piece := p[done:]
+		if !o.isFile { // only the kernel is trusted with the caller's memory after a cancel
+			o.buffer = append(o.buffer[:0], piece[:min(len(piece), pipeChunk)]...)
+			piece = o.buffer
+		}
+		var n int
+		n, err = detach(o.ctx, func() (int, error) { return o.w.Write(piece) })
+		done += n
+	}
+	return done, err
+}
+
+// detachedReader reads through a buffer of its own, which an abandoned read may fill later.
+type detachedReader struct {
+	ctx    context.Context
+	r      io.Reader
+	buffer []byte
+}
+
+func (d *detachedReader) Read(p []byte) (int, error) {
+	if err := context.Cause(d.ctx); err != nil {
+		return 0, err
+	}
+	size := min(len(p), pipeChunk)
+	if len(d.buffer) < size {
+		d.buffer = make([]byte, size)
+	}
+	buffer := d.buffer[:size]
+	n, err := detach(d.ctx, func() (int, error) { return d.r.Read(buffer) })
+	return copy(p, buffer[:n]), err
+}
+
+// detach runs a call that nothing can interrupt, and abandons it if it is still blocked a moment
+// after ctx ends.
+func detach[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = call()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return result, err
+	case <-time.After(100 * time.Millisecond):
+		return none, context.Cause(ctx)
+	}
+}
+
+// ErrChanged is the cause of the error for an input that changed while it was in use.
+var ErrChanged = errors.New("it changed or was cut short during the run; run again once nothing writes to it")
+
+// failed names the user's path in err, if there is one, in place of any other.
+func failed(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if err = cause(err); isFull(err) {
+		err = fmt.Errorf("%w; free some space or write elsewhere", err)
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}

@@ -1,0 +1,197 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/bits"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// A scratch file is a row of extents that double in size from the least to the most, so that a
+// small file takes little room and a huge one a small table.
+const (
+	leastExtent = 4 << 10
+	mostExtent  = 1 << 30
+)
+
+// NewScratchSpace returns scratch files that share memory bytes of RAM. What does not fit goes to
+// one unlinked file in dir, or its nearest existing ancestor, so any number of them take a single
+// descriptor. An empty dir means the system's temporary folder.
+func NewScratchSpace(dir string, memory int64) ScratchSpace {
+	return &scratchSpace{dir: dir, memory: memory}
+}
+
+type scratchSpace struct {
+	dir string
+
+	mu     sync.Mutex
+	memory int64    // not yet taken
+	file   *os.File // open while any extent lies in it
+	inFile int      // extents that lie in file
+	end    int64
+	vacant map[int64][]int64 // offsets in file, by extent size
+}
+
+// extent lies in data, or else at offset in file.
+type extent struct {
+	data         []byte
+	file         *os.File
+	offset, size int64
+}
+
+func (s *scratchSpace) NewScratch() Scratch {
+	return &scratch{space: s, extents: map[int64]extent{}}
+}
+
+func (s *scratchSpace) take(size int64) (extent, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if size <= s.memory {
+		s.memory -= size
+		return extent{data: make([]byte, size), size: size}, nil
+	}
+	if s.file == nil {
+		file, err := createUnlinked(nearestFolder(cmp.Or(s.dir, os.TempDir())))
+		if err != nil {
+			return extent{}, s.failed(err)
+		}
+		s.file, s.end, s.vacant = file, 0, map[int64][]int64{}
+	}
+	s.inFile++
+	offset := s.end
+	if vacant := s.vacant[size]; len(vacant) > 0 {
+		offset, s.vacant[size] = vacant[len(vacant)-1], vacant[:len(vacant)-1]
+	} else {
+		s.end += size
+	}
+	return extent{file: s.file, offset: offset, size: size}, nil
+}
+
+func (s *scratchSpace) release(e extent) {
+	if e.file != nil {
+		punchHole(e.file, e.offset, e.size)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.file == nil {
+		s.memory += e.size
+		return
+	}
+	s.vacant[e.size] = append(s.vacant[e.size], e.offset)
+	if s.inFile--; s.inFile == 0 {
+		_ = s.file.Close() // nobody wants its content
+		s.file = nil
+	}
+}
+
+func (s *scratchSpace) failed(err error) error {
+	return fmt.Errorf("scratch space in %s: %w; choose another folder with --tmpdir", cmp.Or(s.dir, os.TempDir()), cause(err))
+}
+
+func nearestFolder(dir string) string {
+	for {
+		_, err := os.Stat(dir)
+		parent := filepath.Dir(dir)
+		if !errors.Is(err, fs.ErrNotExist) || parent == dir {
+			return dir
+		}
+		dir = parent
+	}
+}
+
+// cause strips the paths from an error of package os, which may be those of temporary files.
+func cause(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*os.LinkError](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+type scratch struct {
+	space *scratchSpace
+
+	inUse   sync.RWMutex // keeps Close from handing on an extent under a running call
+	mu      sync.Mutex
+	extents map[int64]extent // by their start; nil once closed
+}
+
+// extentAround returns the bounds of the extent that holds offset.
+func extentAround(offset int64) (start, size int64) {
+	if offset < leastExtent {
+		return 0, leastExtent
+	}
+	size = min(int64(1)<<(bits.Len64(uint64(offset))-1), mostExtent)
+	return offset &^ (size - 1), size
+}
+
+func (s *scratch) ReadAt(p []byte, offset int64) (int, error)  { return s.transfer(p, offset, false) }
+func (s *scratch) WriteAt(p []byte, offset int64) (int, error) { return s.transfer(p, offset, true) }
+
+func (s *scratch) transfer(p []byte, offset int64, write bool) (done int, err error) {
+	if offset < 0 {
+		return 0, errNegativeOffset
+	}
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	for done < len(p) {
+		at := offset + int64(done)
+		start, size := extentAround(at)
+		e, err := s.extent(start, size, write)
+		if err != nil {
+			return done, err
+		}
+		at -= start
+		piece := p[done:][:min(int64(len(p)-done), size-at)]
+		switch {
+		case e.file == nil && write:
+			copy(e.data[at:], piece)
+		case e.file == nil:
+			copy(piece, e.data[at:])
+		case write:
+			_, err = e.file.WriteAt(piece, e.offset+at)
+		default:
+			_, err = e.file.ReadAt(piece, e.offset+at)
+		}
+		if err != nil {
+			return done, s.space.failed(err)
+		}
+		done += len(piece)
+	}
+	return done, nil
+}
+
+func (s *scratch) extent(start, size int64, create bool) (extent, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, ok := s.extents[start]
+	switch {
+	case ok:
+		return e, nil
+	case s.extents == nil:
+		return e, fmt.Errorf("scratch space: %w", fs.ErrClosed)
+	case !create:
+		return e, fmt.Errorf("scratch space: the bytes from %d on were never written", start)
+	}
+	e, err := s.space.take(size)
+	if err == nil {
+		s.extents[start] = e
+	}
+	return e, err
+}
+
+func (s *scratch) Close() error {
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	for _, e := range s.extents {
+		s.space.release(e)
+	}
+	s.extents = nil
+	return nil
+}

@@ -1,0 +1,33 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
+)
+
+func stateOfFile(file *os.File) (fileState, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return fileState{}, err
+	}
+	state := fileState{mode: info.Mode(), size: info.Size(), modified: info.ModTime().UnixNano()}
+	if !state.mode.IsRegular() {
+		return state, nil
+	}
+	var id windows.ByHandleFileInformation
+	err = windows.GetFileInformationByHandle(windows.Handle(file.Fd()), &id)
+	state.device, state.inode = uint64(id.VolumeSerialNumber), uint64(id.FileIndexHigh)<<32|uint64(id.FileIndexLow)
+	return state, err
+}
+
+func createUnlinked(dir string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(dir, ".tproc-scratch-"+rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL|windows.O_FILE_FLAG_DELETE_ON_CLOSE, 0o600)
+}
+
+func isFull(err error) bool {
+	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)
+}
