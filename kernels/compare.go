@@ -1,0 +1,98 @@
+package kernels
+
+import "math"
+
+// Difference describes how one slice departs from another.
+type Difference struct {
+	Outside int64 // pairs that are not close
+	First   int   // the first of them, or -1
+	// The rest cover the pairs in which both values are finite.
+	MaxError      float64
+	MaxAt         int     // the first pair with MaxError, or -1 if that is zero
+	SquaredError  float64 // the sum of (a-b)²
+	SquaredSignal float64 // the sum of b²
+}
+
+// Compare holds a to b as np.isclose(a, b, rtol, atol, equal_nan=True) does in float64.
+// The tolerances are not negative.
+func Compare(a, b []float32, atol, rtol float64) Difference {
+	return compare(a, b, tolerance{atol, rtol})
+}
+
+// Compare64 is Compare for float64.
+func Compare64(a, b []float64, atol, rtol float64) Difference {
+	return compare(a, b, tolerance{atol, rtol})
+}
+
+type tolerance struct{ absolute, relative float64 }
+
+func (t tolerance) close(a, b float64) bool {
+	if isFinite(a) && isFinite(b) && math.Abs(a-b) <= t.absolute+float64(t.relative*math.Abs(b)) {
+		return true
+	}
+	return a == b || a != a && b != b
+}
+
+// The rows that the compare kernels write.
+const (
+	rowSquaredError = iota
+	rowSquaredSignal
+	rowMaxError
+	rowClose
+	comparisonRows
+)
+
+// compare works in chunks so that finding an index takes a second look at only one of them.
+func compare[T float](a, b []T, t tolerance) Difference {
+	d := Difference{First: -1, MaxAt: -1}
+	for start := 0; start < len(a); start += SumChunk {
+		end := min(start+SumChunk, len(a))
+		chunk := compareChunk(a[start:end], b[start:end], t)
+		if chunk.Outside > 0 && d.First < 0 {
+			for d.First = start; t.close(float64(a[d.First]), float64(b[d.First])); {
+				d.First++
+			}
+		}
+		if chunk.MaxError > d.MaxError {
+			d.MaxError, d.MaxAt = chunk.MaxError, start
+		}
+		d.Outside += chunk.Outside
+		d.SquaredError += chunk.SquaredError
+		d.SquaredSignal += chunk.SquaredSignal
+	}
+	for ; d.MaxAt >= 0; d.MaxAt++ {
+		if x, y := float64(a[d.MaxAt]), float64(b[d.MaxAt]); math.Abs(x-y) == d.MaxError && isFinite(x) && isFinite(y) {
+			break
+		}
+	}
+	return d
+}
+
+// compareChunk finds no indices.
+func compareChunk[T float](a, b []T, t tolerance) (d Difference) {
+	var rows [comparisonRows]partialSums
+	done := vectorPart(len(a), sumLanes)
+	if done > 0 {
+		byWidth[T](compareFloat32, compareFloat64).run(&arguments{
+			dst: address(rows[0][:]), first: address(a), second: address(b), n: done,
+			constants: constants{math.Float64bits(t.absolute), math.Float64bits(t.relative)},
+		})
+		d.Outside = int64(done) - int64(rows[rowClose].total())
+		for _, v := range rows[rowMaxError] {
+			d.MaxError = greater(v, d.MaxError)
+		}
+	}
+	for i := done; i < len(a); i++ {
+		x, y := float64(a[i]), float64(b[i])
+		if !t.close(x, y) {
+			d.Outside++
+		}
+		if isFinite(x) && isFinite(y) {
+			d.MaxError = greater(math.Abs(x-y), d.MaxError)
+			rows[rowSquaredError][uint(i)%sumLanes] += square(x - y)
+			rows[rowSquaredSignal][uint(i)%sumLanes] += square(y)
+		}
+	}
+	d.SquaredError, d.SquaredSignal = rows[rowSquaredError].total(), rows[rowSquaredSignal].total()
+	return d
+}
