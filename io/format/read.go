@@ -20,11 +20,3 @@ func ReadFull(source io.ReaderAt, p []byte, offset int64, part string) error {
 
 // Takes applies Take, which may be nil.
 func (o ReadOptions) Takes(name string) bool { return o.Take == nil || o.Take(name) }
-
-// Afford refuses a description of need bytes that Memory cannot hold. A Memory of 0 holds anything.
-func (o ReadOptions) Afford(need int64, part string) error {
-	if o.Memory > 0 && need > o.Memory {
-		return fmt.Errorf("reading %s needs %d MiB and the budget leaves it %d MiB; raise memory", part, need>>20+1, o.Memory>>20)
-	}
-	return nil
-}

@@ -1,0 +1,32 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+)
+
+const (
+	// MaxTensors is the most tensors that a safetensors or npz file may list.
+	MaxTensors = 1_000_000
+	// TensorOverhead is about how many bytes a reader holds for each tensor, besides its name.
+	TensorOverhead = 512
+)
+
+// ErrFileTooLarge refuses an output past tensor.MaxBytes, so that offsets cannot overflow.
+var ErrFileTooLarge = errors.New("the file would be past the limit of 4 PiB; split the output")
+
+// CheckCount refuses a count of tensors past MaxTensors.
+func CheckCount(tensors int64) error {
+	if tensors > MaxTensors {
+		return fmt.Errorf("%d tensors in one file are past the limit of %d", tensors, MaxTensors)
+	}
+	return nil
+}
+
+// Afford refuses a description of need bytes that Memory cannot hold. A Memory of 0 holds anything.
+func (o ReadOptions) Afford(need int64, part string) error {
+	if o.Memory > 0 && need > o.Memory {
+		return fmt.Errorf("reading %s needs %d MiB and the budget leaves it %d MiB; raise memory", part, need>>20+1, o.Memory>>20)
+	}
+	return nil
+}
