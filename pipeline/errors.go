@@ -1,0 +1,40 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// ErrInvalid matches, through errors.Is, every error that is the pipeline's fault and not the data's
+// or the system's: a wrong axis, say, but not a damaged file.
+var ErrInvalid = errors.New("invalid pipeline")
+
+// Error is a failure with its place. Fields that do not apply are empty.
+type Error struct {
+	Origin  string // where the stage was written
+	File    string
+	Tensor  string
+	Stage   string
+	Invalid bool // the pipeline is wrong; see ErrInvalid
+	Err     error
+}
+
+func (e *Error) Error() string {
+	var text strings.Builder
+	tensor := e.Tensor
+	if tensor != "" {
+		tensor = fmt.Sprintf("tensor %q", tensor)
+	}
+	for _, place := range []string{e.Origin, e.File, tensor, e.Stage} {
+		if place != "" {
+			text.WriteString(place + ": ")
+		}
+	}
+	return text.String() + e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Is makes the error match ErrInvalid if it is the pipeline's fault.
+func (e *Error) Is(target error) bool { return target == ErrInvalid && e.Invalid }

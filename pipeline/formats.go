@@ -1,0 +1,6 @@
+package pipeline
+
+// Choices lists the formats.
+func (Format) Choices() []string {
+	return []string{"npy", "npz", "arrow", "arrow-stream", "arrow-tensor", "safetensors", "raw", "fbin", "fvecs", "gguf"}
+}

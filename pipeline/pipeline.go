@@ -1,0 +1,93 @@
+// Package pipeline streams tensor files through stages in bounded memory. It is tproc's Go API.
+// Package spec reads a Pipeline from a pipeline file.
+package pipeline
+
+import (
+	"io"
+
+	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Limits of Pipeline.Memory.
+const (
+	DefaultMemory = 256 << 20
+	LeastMemory   = 64 << 20
+)
+
+// Pipeline is a job: what to read, what to do to it, and where to write it.
+type Pipeline struct {
+	Input  Input
+	Output Output
+	Stages []stages.Stage
+	// Memory bounds the peak resident bytes; 0 means DefaultMemory.
+	Memory int64
+}
+
+// Input says what to read.
+type Input struct {
+	// Paths are files, globs, folders or s3:// URLs. "-" stands for Reader.
+	Paths   []string     `yaml:"path" help:"files, globs, folders, s3:// URLs, or - for standard input"`
+	Format  Format       `yaml:"format" help:"by default from the first bytes, else the extension"`
+	Tensors []string     `yaml:"tensors" help:"globs for the names of the tensors or columns to take; all by default"`
+	Type    tensor.Type  `yaml:"dtype" help:"what the stored bytes mean; needed for raw files"`
+	Shape   tensor.Shape `yaml:"shape" help:"the shape of a raw file; one extent may be -1"`
+	Offset  int64        `yaml:"offset" help:"the bytes to skip at the start of a raw file"`
+	Join    Join         `yaml:"join" help:"make one tensor of many files, along axis 0"`
+	// Dir is the folder that relative paths start from; empty means the working folder.
+	Dir string `yaml:"-"`
+	// Reader is read if Paths is empty or "-".
+	Reader io.Reader `yaml:"-" json:"-"`
+}
+
+// Output says where to write.
+type Output struct {
+	// Path is a file, a folder, a template or an s3:// URL. "-" stands for Writer.
+	Path        string `yaml:"path" help:"a file, a folder, a template with {stem}, {name} or {index}, an s3:// URL, or - for standard output"`
+	Format      Format `yaml:"format" help:"by default from the extension, else the input's format"`
+	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow"`
+	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, or of a number of rows"`
+	// Dir is the folder that a relative path starts from; empty means the working folder.
+	Dir string `yaml:"-"`
+	// Writer is written if Path is empty or "-".
+	Writer io.Writer `yaml:"-" json:"-"`
+}
+
+// Split bounds each output file by one of its fields. The zero value does not split.
+type Split struct{ Bytes, Rows int64 }
+
+// Join says how many files become one.
+type Join string
+
+// The ways to join.
+const (
+	Concat Join = "concat" // along the existing axis 0
+	Stack  Join = "stack"  // along a new axis 0
+)
+
+// Choices lists the ways to join.
+func (Join) Choices() []string { return []string{string(Concat), string(Stack)} }
+
+// Format names a file format.
+type Format string
+
+// Options say how to run a pipeline. None of them changes the result.
+type Options struct {
+	Threads   int  // 0 means one for each CPU
+	NoSync    bool // do not wait for the disk
+	Resume    bool // skip the outputs that an earlier run made from the same inputs and stages
+	KeepGoing bool // do the good files, and list the bad ones in Result.Failures
+	Shard     Shard
+	TempDir   string // for scratch files; beside the output by default
+	// Progress, if set, is called a few times a second, from one goroutine at a time.
+	Progress func(Progress)
+}
+
+// Shard is one of Count shares of a run, counted from 0. The zero value is the whole run.
+type Shard struct{ Index, Count int }
+
+// Progress says how far a run is. Done and Total count the bytes read and written.
+type Progress struct {
+	Done, Total      int64
+	FilesDone, Files int
+}

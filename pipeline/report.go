@@ -1,0 +1,51 @@
+package pipeline
+
+import "github.com/tproc/tproc/tensor"
+
+// Result is what a run did.
+type Result struct {
+	Outputs      []string `json:"outputs"` // the files written, sidecars too
+	Skipped      int      `json:"skipped"` // inputs whose outputs Options.Resume found up to date
+	BytesRead    int64    `json:"bytes_read"`
+	BytesWritten int64    `json:"bytes_written"`
+	Notices      []string `json:"notices,omitempty"` // what the user should know, such as columns left out
+	Failures     []*Error `json:"-"`                 // under Options.KeepGoing
+}
+
+// Forecast is what a run would do.
+type Forecast struct {
+	// Files has one entry for each kind of file: those that get the same treatment are counted together.
+	Files        []FileForecast `json:"files"`
+	Passes       int            `json:"passes"` // the most over any one tensor
+	BytesRead    int64          `json:"bytes_read"`
+	BytesWritten int64          `json:"bytes_written"`
+	Scratch      int64          `json:"scratch_bytes"` // the most for any one file
+	Memory       int64          `json:"memory_bytes"`  // the bound on resident memory
+	Threads      int            `json:"threads"`
+	Notices      []string       `json:"notices,omitempty"`
+}
+
+// FileForecast describes the first of Count inputs that get the same treatment.
+type FileForecast struct {
+	Input   string           `json:"input"`
+	Outputs []string         `json:"outputs"`
+	Count   int              `json:"count"`
+	Tensors []TensorForecast `json:"tensors"`
+}
+
+// TensorForecast follows one tensor through the stages.
+type TensorForecast struct {
+	// States starts with the tensor as read, and has one more entry for each stage that takes it.
+	States []State `json:"states"`
+	Passes int     `json:"passes"`
+}
+
+// State is a tensor after a stage.
+type State struct {
+	Stage        string       `json:"stage,omitempty"` // empty for the input
+	Name         string       `json:"name"`
+	Type         tensor.Type  `json:"dtype"`
+	Shape        tensor.Shape `json:"shape"`
+	Quantization string       `json:"quantization,omitempty"` // such as "one scale per [1, 128]"
+	Bytes        int64        `json:"bytes"`                  // as stored, with parameters
+}

@@ -1,0 +1,28 @@
+package stages
+
+// Kind is one row of the table of stages, from which pipeline keys, flags, help and the schema derive.
+//
+// A stage's options are the fields of its struct that have a yaml tag, with a help tag beside it.
+// The first is the one that the short form sets.
+type Kind struct {
+	New     func() Stage // a pointer to the zero options
+	Summary string
+	Example string // a value for the stage's key or flag
+}
+
+// Kinds lists the built-in stages.
+func Kinds() []Kind {
+	return []Kind{
+		{func() Stage { return &Reverse{} }, "flip axes, as np.flip does", "[0, -1]"},
+		{func() Stage { return &Transpose{} }, "permute axes, as np.transpose does", "[0, 3, 1, 2]"},
+		{func() Stage { return &Cast{} }, "change the element type, with one rounding", "float16"},
+		{func() Stage { return &Quantize{} }, "turn values into codes with scales", "{to: int8, axis: 0}"},
+		{func() Stage { return &Dequantize{} }, "turn codes back into values", "bfloat16"},
+		{func() Stage { return &Expect{} }, "fail the plan unless the tensor has this shape and type", "{shape: [-1, 768], dtype: float32}"},
+		{func() Stage { return &Slice{} }, "index as NumPy's basic indexing does", `"[:1000, ::2]"`},
+		{func() Stage { return &Reshape{} }, "change the shape, keeping C order", "[-1, 784]"},
+		{func() Stage { return &Normalize{} }, "compute (x - mean) / std, or scale rows to unit length", "{norm: l2}"},
+		{func() Stage { return &Clip{} }, "limit values, as np.clip does", "{min: -1, max: 1}"},
+		{func() Stage { return &Rename{} }, "rename tensors by a regular expression", `{from: '^module\.', to: ''}`},
+	}
+}
