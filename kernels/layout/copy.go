@@ -1,23 +1,65 @@
-// Package layout copies strided views: the work of reverse, transpose and slice.
+// Package layout copies strided views: the work of reverse, transpose, slice and broadcast.
+//
+// A copy is first reduced to its fewest axes. Then the cheapest of three methods runs it: a gather,
+// which builds each vector of the output by byte shuffles; a transposition in blocks; or plain moves
+// of one element at a time.
 package layout
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"github.com/tproc/tproc/kernels/tier"
+	"github.com/tproc/tproc/tensor"
+)
 
 // Copy copies src to dst. The views have the same Shape and Size and do not overlap.
 // The strides of src are arbitrary. Those of dst are positive and in C order: it is dense, or a box
-// of a larger dense buffer. Copy allocates nothing and writes only the elements of dst.
-func Copy(dst, src tensor.View) {
-	if dst.Shape.Count() > 0 {
-		copyFrom(0, &dst, &src, dst.Offset, src.Offset)
+// of a larger dense buffer. At most MaxRank axes may be longer than 1.
+//
+// Copy allocates nothing and writes only the elements of dst. It may read the gaps between the
+// elements of src, but nothing before the first or after the last. It panics if a view reaches
+// outside its Data.
+func Copy(dst, src tensor.View) { copyWith(tier.Active(), &dst, &src) }
+
+// fewElements is the count below which planning a vector method costs more than it saves.
+const fewElements = 128
+
+func copyWith(t tier.Tier, dst, src *tensor.View) {
+	var j job
+	if !j.reduce(dst, src) {
+		return
+	}
+	if j.count < fewElements || j.width >= maxVector || !j.runVectors(vectorsOf(t)) {
+		j.move()
 	}
 }
 
-func copyFrom(axis int, dst, src *tensor.View, to, from int64) {
-	if axis == len(dst.Shape) {
-		copy(dst.Data[to:to+int64(dst.Size)], src.Data[from:])
-		return
+// vectors gives the largest vector, in bytes, of each kind of kernel. A gather of 0 means none.
+type vectors struct{ gather, transpose int }
+
+const (
+	wordSize  = 8
+	maxVector = 64
+)
+
+var plainGo = vectors{transpose: wordSize}
+
+// runVectors runs the cheapest vector method, unless plain moves are cheaper still.
+// Costs are rough counts of cycles an element.
+func (j *job) runVectors(largest vectors) bool {
+	best := j.moveCost()
+	var t transposition
+	transposes := t.plan(j, largest.transpose) && t.cost(j) < best
+	if transposes {
+		best = t.cost(j)
 	}
-	for i := range dst.Shape[axis] {
-		copyFrom(axis+1, dst, src, to+i*dst.Strides[axis], from+i*src.Strides[axis])
+	for size := largest.gather; size >= 16; size /= 4 {
+		var g gather
+		if g.plan(j, size, best) {
+			g.run(j)
+			return true
+		}
 	}
+	if transposes {
+		t.run(j)
+	}
+	return transposes
 }

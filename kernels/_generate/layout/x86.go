@@ -1,0 +1,268 @@
+package main
+
+import (
+	"fmt"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+func function(name, signature, doc string) {
+	TEXT(name, NOSPLIT, "func"+signature)
+	Pragma("noescape")
+	Doc(doc)
+}
+
+func argument(name string) reg.Register { return Load(Param(name), GP64()) }
+
+// inMemory is an argument left on the stack.
+func inMemory(name string) Mem {
+	basic, err := Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return basic.Addr
+}
+
+func vector(size int) reg.VecVirtual {
+	switch size {
+	case 64:
+		return ZMM()
+	case 32:
+		return YMM()
+	}
+	return XMM()
+}
+
+// cases emits a body for each value that selector may have. Each returns from the function.
+func cases(selector Op, name string, values []int, body func(label string, value int)) {
+	for _, value := range values[1:] {
+		CMPQ(selector, Imm(uint64(value)))
+		JEQ(LabelRef(fmt.Sprint(name, value)))
+	}
+	for _, value := range values {
+		label := fmt.Sprint(name, value)
+		Label(label)
+		body(label, value)
+		VZEROUPPER()
+		RET()
+	}
+}
+
+func gatherAMD64(size int) {
+	function(fmt.Sprint("gather", size), gatherSignature, gatherDoc(size))
+	pattern := Mem{Base: argument("pattern")}
+	cases(pattern.Offset(patternWindows), "windows", []int{1, 2, 3, 4, 5, 6, 7, maxWindows}, func(label string, windows int) {
+		shuffler := shuffleAVX2
+		if size == 64 {
+			shuffler = shuffleVBMI
+		}
+		shuffle := shuffler(pattern, windows)
+		src := GP64()
+		sources := []Mem{{Base: src}}
+		for k := 1; k < windows; k++ {
+			offset := GP64()
+			MOVQ(pattern.Offset(patternOffsets+8*k), offset)
+			sources = append(sources, Mem{Base: src, Index: offset, Scale: 1})
+		}
+		Load(Param("src"), src)
+		dst, to, from, rows := argument("dst"), argument("to"), argument("from"), argument("rows")
+		Label(label + "_row")
+		steps := argument("steps")
+		Label(label + "_step")
+		shuffle(Mem{Base: dst}, sources)
+		ADDQ(from, src)
+		ADDQ(to, dst)
+		DECQ(steps)
+		JNZ(LabelRef(label + "_step"))
+		ADDQ(inMemory("skipFrom"), src)
+		ADDQ(inMemory("skipTo"), dst)
+		DECQ(rows)
+		JNZ(LabelRef(label + "_row"))
+	})
+}
+
+// shuffleAVX2 makes a control for each window that zeroes the bytes of the others, and returns the step.
+func shuffleAVX2(pattern Mem, windows int) func(dst Mem, sources []Mem) {
+	window, ones := XMM(), XMM()
+	VMOVDQU(pattern.Offset(patternWindow), window)
+	VPCMPEQB(window, window, ones)
+	controls := make([]reg.VecVirtual, windows)
+	for k := range controls {
+		control := XMM()
+		// The windows count down, so those of number k are now zero. The rest get -1.
+		VPABSB(window, control)
+		VPSIGNB(control, ones, control)
+		VPOR(pattern.Offset(patternIndex), control, control)
+		VPADDB(ones, window, window)
+		controls[k] = control
+	}
+	return func(dst Mem, sources []Mem) {
+		var result reg.VecVirtual
+		for k, source := range sources {
+			part := XMM()
+			VMOVDQU(source, part)
+			VPSHUFB(controls[k], part, part)
+			if k > 0 {
+				VPOR(result, part, part)
+			}
+			result = part
+		}
+		VMOVDQU(result, dst)
+	}
+}
+
+// shuffleVBMI makes a mask for each window after the first, and returns the step.
+func shuffleVBMI(pattern Mem, windows int) func(dst Mem, sources []Mem) {
+	index := ZMM()
+	VMOVDQU64(pattern.Offset(patternIndex), index)
+	masks := make([]reg.OpmaskVirtual, windows)
+	for k := 1; k < windows; k++ {
+		number, numbers := GP32(), ZMM()
+		MOVL(U32(k), number)
+		VPBROADCASTB(number, numbers)
+		masks[k] = K()
+		VPCMPEQB(pattern.Offset(patternWindow), numbers, masks[k])
+	}
+	return func(dst Mem, sources []Mem) {
+		result := ZMM()
+		VPERMB(sources[0], index, result)
+		for k := 1; k < windows; k++ {
+			VPERMB(sources[k], index, masks[k], result)
+		}
+		VMOVDQU64(result, dst)
+	}
+}
+
+func transposeAMD64(size int) {
+	function(fmt.Sprint("transpose", size), transposeSignature, transposeDoc(size))
+	var spill Mem
+	if size == 16 || size == 32 {
+		spill = AllocLocal(2 * size)
+	}
+	cases(argument("width"), "width", widths(size), func(label string, width int) {
+		dst, src := argument("dst"), argument("src")
+		dstRows, srcRows := Load(Param("dstRows").Base(), GP64()), Load(Param("srcRows").Base(), GP64())
+		blocks(label+"_rows", "srcRows", size/width, func(row reg.Register) {
+			b := block{size: size, width: width, spill: spill, dst: GP64(), src: GP64()}
+			LEAQ(Mem{Base: dst, Index: row, Scale: uint8(width)}, b.dst)
+			b.srcRows = Mem{Base: srcRows, Index: row, Scale: 8}
+			blocks(label+"_columns", "dstRows", min(size, 16)/width, func(column reg.Register) {
+				LEAQ(Mem{Base: src, Index: column, Scale: uint8(width)}, b.src)
+				b.dstRows = Mem{Base: dstRows, Index: column, Scale: 8}
+				b.transpose()
+			})
+		})
+	})
+}
+
+// blocks loops over a table in steps. The last step moves back to end with the table.
+func blocks(label, table string, step int, body func(start reg.Register)) {
+	start, last := GP64(), Load(Param(table).Len(), GP64())
+	SUBQ(Imm(uint64(step)), last)
+	XORQ(start, start)
+	Label(label)
+	body(start)
+	CMPQ(start, last)
+	JEQ(LabelRef(label + "_done"))
+	ADDQ(Imm(uint64(step)), start)
+	CMPQ(start, last)
+	CMOVQGT(last, start)
+	JMP(LabelRef(label))
+	Label(label + "_done")
+}
+
+// block is one step of a transposition. Each 16-byte lane holds a square of its own, so that only
+// the loads cross lanes.
+type block struct {
+	size, width      int
+	dst, src         reg.Register
+	dstRows, srcRows Mem
+	spill            Mem
+	stored           int
+}
+
+func (b *block) transpose() {
+	side := min(b.size, 16) / b.width
+	low, high := make([]Op, side/2), make([]Op, side/2)
+	for i := range low {
+		first, second := b.load(i), b.load(side/2+i)
+		if b.size == 8 {
+			low[i] = b.unpack(unpackLow, first, second)
+			continue
+		}
+		low[i], high[i] = b.zip(first, second)
+		// Sixteen rows would leave AVX2 no register to work in.
+		if side == 16 && b.size < 64 && i < 2 {
+			VMOVDQU(high[i], b.spill.Offset(i*b.size))
+			high[i] = b.spill.Offset(i * b.size)
+		}
+	}
+	zipAll(low, b.zip, b.store)
+	if b.size > 8 {
+		zipAll(high, b.zip, b.store)
+	}
+}
+
+func row(base reg.Register, table Mem, i int) Mem {
+	offset := GP64()
+	MOVQ(table.Offset(8*i), offset)
+	return Mem{Base: base, Index: offset, Scale: 1}
+}
+
+func (b *block) load(i int) Op {
+	v := vector(b.size)
+	source := func(lane int) Mem { return row(b.src, b.srcRows, i+lane*16/b.width) }
+	switch b.size {
+	case 8:
+		VMOVQ(source(0), v)
+	case 16:
+		VMOVDQU(source(0), v)
+	case 32:
+		VBROADCASTI128(source(0), v)
+		VINSERTI128(Imm(1), source(1), v, v)
+	case 64:
+		VBROADCASTI32X4(source(0), v)
+		for lane := 1; lane < 4; lane++ {
+			VINSERTI32X4(Imm(uint64(lane)), source(lane), v, v)
+		}
+	}
+	return v
+}
+
+func (b *block) store(v Op) {
+	target := func() Mem {
+		b.stored++
+		return row(b.dst, b.dstRows, b.stored-1)
+	}
+	switch b.size {
+	case 8:
+		VMOVQ(v, target())
+		VMOVHPS(v, target())
+	case 64:
+		VMOVDQU64(v, target())
+	default:
+		VMOVDQU(v, target())
+	}
+}
+
+var (
+	unpackLow  = map[int]func(...Op){1: VPUNPCKLBW, 2: VPUNPCKLWD, 4: VPUNPCKLDQ, 8: VPUNPCKLQDQ}
+	unpackHigh = map[int]func(...Op){1: VPUNPCKHBW, 2: VPUNPCKHWD, 4: VPUNPCKHDQ, 8: VPUNPCKHQDQ}
+)
+
+func (b *block) unpack(instructions map[int]func(...Op), first, second Op) Op {
+	v := vector(b.size)
+	instructions[b.width](second, first, v)
+	return v
+}
+
+func (b *block) zip(first, second Op) (low, high Op) {
+	if IsMem(first) {
+		v := vector(b.size)
+		VMOVDQU(first, v)
+		first = v
+	}
+	return b.unpack(unpackLow, first, second), b.unpack(unpackHigh, first, second)
+}

@@ -1,0 +1,158 @@
+package layout
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/tproc/tproc/kernels/tier"
+	"github.com/tproc/tproc/tensor"
+)
+
+func naiveCopy(dst, src *tensor.View, axis int, to, from int64) {
+	if axis == len(dst.Shape) {
+		copy(dst.Data[to:to+int64(dst.Size)], src.Data[from:])
+		return
+	}
+	for i := range dst.Shape[axis] {
+		naiveCopy(dst, src, axis+1, to+i*dst.Strides[axis], from+i*src.Strides[axis])
+	}
+}
+
+// tester holds every tier to naiveCopy. The output lies between guard bytes, and the input touches
+// memory that faults, at its start and its end by turns.
+type tester struct {
+	*testing.T
+	input  []byte
+	checks int
+}
+
+func newTester(t *testing.T) *tester {
+	input := fenced(t, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(input)
+	return &tester{T: t, input: input}
+}
+
+func (t *tester) check(r recipe) {
+	t.Helper()
+	const guard = 128
+	t.checks++
+	dst, src, dstSpan, srcSpan := r.views()
+	src.Data = t.input[len(t.input)-srcSpan:]
+	if t.checks%4 == 0 {
+		src.Data = t.input[:srcSpan]
+	}
+	dst.Offset = int64(guard + t.checks%67)
+	blank := bytes.Repeat([]byte{0xa5}, int(dst.Offset)+dstSpan+guard)
+	want := slices.Clone(blank)
+	dst.Data = want
+	naiveCopy(&dst, &src, 0, dst.Offset, src.Offset)
+	dst.Data = make([]byte, len(want))
+	for _, kernels := range tier.Available() {
+		copy(dst.Data, blank)
+		copyWith(kernels, &dst, &src)
+		if !bytes.Equal(dst.Data, want) {
+			t.Fatalf("%v: wrong bytes for %v", kernels, r)
+		}
+	}
+}
+
+func TestRandomViews(t *testing.T) {
+	tester, random := newTester(t), rand.New(rand.NewPCG(1, 2))
+	for i := range 12000 {
+		limit := 1 << (4 + i%11)
+		if i%100 == 0 {
+			limit = 1 << 18
+		}
+		tester.check(randomRecipe(random, limit+random.IntN(limit)))
+	}
+}
+
+func TestTransposeEdges(t *testing.T) {
+	tester := newTester(t)
+	extents := []int64{2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 257}
+	for _, size := range []int{1, 2, 3, 4, 6, 8, 12} {
+		for _, rows := range extents {
+			for _, columns := range extents {
+				for _, steps := range [][]int64{nil, {-1, -1}} {
+					tester.check(recipe{size: size, shape: tensor.Shape{rows, columns}, steps: steps, order: []int{1, 0}})
+				}
+			}
+		}
+	}
+}
+
+func TestChannels(t *testing.T) {
+	tester := newTester(t)
+	for _, size := range []int{1, 2, 4, 8, 16} {
+		for channels := int64(1); channels <= 9; channels++ {
+			for pixels := int64(700); pixels < 708; pixels++ {
+				for _, steps := range [][]int64{{1, 1}, {1, -1}, {-1, 1}, {2, 1}, {1, 0}} {
+					tester.check(recipe{size: size, shape: tensor.Shape{pixels, channels}, steps: steps})
+					tester.check(recipe{size: size, shape: tensor.Shape{pixels, channels}, steps: steps, order: []int{1, 0}})
+					tester.check(recipe{size: size, shape: tensor.Shape{channels, pixels}, steps: steps, order: []int{1, 0}})
+				}
+			}
+		}
+	}
+}
+
+func TestRanks(t *testing.T) {
+	tester, random := newTester(t), rand.New(rand.NewPCG(3, 4))
+	for rank := range MaxRank + 1 {
+		for _, size := range []int{1, 2, 4, 5} {
+			r := recipe{size: size, order: random.Perm(rank)}
+			for a := range rank {
+				r.shape = append(r.shape, 2-min(1, int64(a/14)))
+				r.steps = append(r.steps, pick[int64](random, 1, 1, -1))
+			}
+			tester.check(r)
+		}
+	}
+}
+
+func TestEmptyViewsNeedNoData(t *testing.T) {
+	for _, empty := range []tensor.View{
+		{Shape: tensor.Shape{3, 0, 2}, Strides: []int64{8, 8, 4}, Size: 4},
+		{Shape: tensor.Shape{3}, Strides: []int64{0}, Size: 0},
+	} {
+		if panics(func() { Copy(empty, empty) }) {
+			t.Errorf("shape %v of size %d panics", empty.Shape, empty.Size)
+		}
+	}
+}
+
+func panics(f func()) (did bool) {
+	defer func() { did = recover() != nil }()
+	f()
+	return false
+}
+
+func TestViewsOutsideTheirDataPanic(t *testing.T) {
+	view := func(length int, offset, stride int64) tensor.View {
+		return tensor.View{Data: make([]byte, length), Offset: offset, Shape: tensor.Shape{4}, Strides: []int64{stride}, Size: 2}
+	}
+	for name, pair := range map[string][2]tensor.View{
+		"short output":  {view(7, 0, 2), view(8, 0, 2)},
+		"short input":   {view(8, 0, 2), view(8, 1, 2)},
+		"before output": {view(8, -1, 2), view(8, 0, 2)},
+		"before input":  {view(8, 0, 2), view(8, 5, -2)},
+	} {
+		if !panics(func() { Copy(pair[0], pair[1]) }) {
+			t.Errorf("%s: no panic", name)
+		}
+	}
+}
+
+func TestNoAllocation(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 100 {
+		r := randomRecipe(random, 1<<14)
+		dst, src, dstSpan, srcSpan := r.views()
+		dst.Data, src.Data = make([]byte, dstSpan), make([]byte, srcSpan)
+		if n := testing.AllocsPerRun(2, func() { Copy(dst, src) }); n != 0 {
+			t.Fatalf("%v allocations for %v", n, r)
+		}
+	}
+}

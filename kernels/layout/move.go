@@ -1,0 +1,141 @@
+package layout
+
+import "unsafe"
+
+const (
+	cacheLine = 64
+	// shortLoop is the extent below which a loop's overhead outweighs its moves.
+	shortLoop = 8
+	// moveStrip is how many far-apart lines a loop may visit before an outer loop reuses them.
+	moveStrip = 32
+)
+
+func (j *job) moveCost() float32 {
+	if j.width&(j.width-1) == 0 && j.width <= 16 {
+		return 1.2
+	}
+	return 1.8
+}
+
+// move copies one element at a time.
+func (j *job) move() {
+	a, outer := loops(j.axes[:j.rank]).pop()
+	if j.count < fewElements || j.width >= 4*cacheLine {
+		b, outer := outer.pop()
+		c, outer := outer.pop()
+		outer.each(j.to, j.from, func(to, from int) { j.moveBox(to, from, a, b, c) })
+		return
+	}
+	b, outer := outer.nearestFirst().pop()
+	c, outer := outer.pop()
+	strip := a.n
+	switch {
+	case a.n < shortLoop && b.n > 2*a.n:
+		a, b = b, a
+		strip = max(moveStrip, 4096/max(a.to, abs(a.from)))
+	case b.from != 0 && abs(b.from) < min(cacheLine, abs(a.from)):
+		strip = max(moveStrip, 4096/abs(a.from))
+	}
+	outer.each(j.to, j.from, func(to, from int) {
+		if strip >= a.n {
+			j.moveBox(to, from, a, b, c)
+			return
+		}
+		strips := axis{a.n / strip, strip * a.to, strip * a.from}
+		for range c.n {
+			j.moveBox(to, from, a.part(0, strip), b, strips)
+			if done := strips.n * strip; done < a.n {
+				j.moveBox(to+done*a.to, from+done*a.from, a.part(done, strip), b, axis{n: 1})
+			}
+			to += c.to
+			from += c.from
+		}
+	})
+}
+
+// moveBox copies three nested loops, a innermost.
+func (j *job) moveBox(to, from int, a, b, c axis) {
+	for range c.n {
+		dst, src := unsafe.Add(j.dst, to), unsafe.Add(j.src, from)
+		switch w := j.width; {
+		case w == 1:
+			moveWhole[[1]byte](dst, src, a, b)
+		case w == 2:
+			moveWhole[[2]byte](dst, src, a, b)
+		case w == 4:
+			moveWhole[[4]byte](dst, src, a, b)
+		case w == 8:
+			moveWhole[[8]byte](dst, src, a, b)
+		case w == 16:
+			moveWhole[[16]byte](dst, src, a, b)
+		case w < 4:
+			moveEnds[[2]byte](dst, src, a, b, w-2)
+		case w < 8:
+			moveEnds[[4]byte](dst, src, a, b, w-4)
+		case w < 16:
+			moveEnds[[8]byte](dst, src, a, b, w-8)
+		case w <= 32:
+			moveEnds[[16]byte](dst, src, a, b, w-16)
+		case w <= 64:
+			moveEnds[halfLine](dst, src, a, b, w-32)
+		default:
+			moveRows(dst, src, a, b, w)
+		}
+		to += c.to
+		from += c.from
+	}
+}
+
+type halfLine [32]byte
+
+// piece is what one assignment moves. Byte arrays need no alignment.
+type piece interface {
+	[1]byte | [2]byte | [4]byte | [8]byte | [16]byte | halfLine
+}
+
+func at[T piece](base unsafe.Pointer, offset int) *T { return (*T)(unsafe.Add(base, offset)) }
+
+// moveWhole copies elements that are one piece each.
+//
+//go:noinline
+func moveWhole[T piece](dst, src unsafe.Pointer, a, b axis) {
+	for row := range b.n {
+		to, from, n := row*b.to, row*b.from, a.n
+		for ; n >= 2; n -= 2 {
+			*(*T)(unsafe.Add(dst, to)) = *(*T)(unsafe.Add(src, from))
+			*(*T)(unsafe.Add(dst, to+a.to)) = *(*T)(unsafe.Add(src, from+a.from))
+			to += 2 * a.to
+			from += 2 * a.from
+		}
+		if n > 0 {
+			*(*T)(unsafe.Add(dst, to)) = *(*T)(unsafe.Add(src, from))
+		}
+	}
+}
+
+// moveEnds copies each element as two pieces that may overlap, the second at offset last.
+//
+//go:noinline
+func moveEnds[T piece](dst, src unsafe.Pointer, a, b axis, last int) {
+	for row := range b.n {
+		to, from := row*b.to, row*b.from
+		for n := a.n; n > 0; n-- {
+			d, s := unsafe.Add(dst, to), unsafe.Add(src, from)
+			*(*T)(d) = *(*T)(s)
+			*(*T)(unsafe.Add(d, last)) = *(*T)(unsafe.Add(s, last))
+			to += a.to
+			from += a.from
+		}
+	}
+}
+
+func moveRows(dst, src unsafe.Pointer, a, b axis, width int) {
+	for row := range b.n {
+		to, from := row*b.to, row*b.from
+		for range a.n {
+			copy(unsafe.Slice((*byte)(unsafe.Add(dst, to)), width), unsafe.Slice((*byte)(unsafe.Add(src, from)), width))
+			to += a.to
+			from += a.from
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package layout
+
+import "unsafe"
+
+const (
+	// longSide is the length, in elements, at which a side stops taking in axes.
+	longSide = 64
+	// maxSide is the most elements of a side that one call of a kernel covers.
+	maxSide = 256
+)
+
+// side is a chain of axes that is contiguous in one of the buffers. In the other, a table gives the
+// offset of each of its elements, so that many short axes serve as well as a long one.
+type side struct {
+	length int // in elements
+	axes   int
+	chain  [7]uint8 // innermost first; each axis at least doubles the length
+}
+
+// transposition copies a job whose input and output are contiguous along different axes.
+type transposition struct {
+	write, read side
+	taken       uint64 // a bit for each axis of the job that is in a side
+	size        int    // of the vectors stored
+	inWords     bool   // whether plain Go does the work
+}
+
+// plan is true if a kernel with vectors of at most largest bytes fits the job.
+func (t *transposition) plan(j *job, largest int) bool {
+	if j.width > 8 || j.width&(j.width-1) != 0 {
+		return false
+	}
+	t.write.length, t.read.length = 1, 1
+	// An axis that would extend both sides goes to the shorter.
+	for t.write.length <= t.read.length && t.extend(j, &t.write) || t.extend(j, &t.read) || t.extend(j, &t.write) {
+	}
+	t.size, t.inWords = largest, largest == wordSize
+	for t.size > t.write.length*j.width {
+		t.size /= 2
+	}
+	if t.read.length*j.width < 16 {
+		t.size = min(t.size, 8)
+	}
+	return t.size >= 16 || t.size == 8 && j.width <= 2 && t.read.length*j.width >= 8
+}
+
+func (t *transposition) extend(j *job, s *side) bool {
+	if s.length >= longSide {
+		return false
+	}
+	for i, a := range j.axes[:j.rank] {
+		stride := a.to
+		if s == &t.read {
+			stride = abs(a.from)
+		}
+		if stride == s.length*j.width && t.taken&(1<<i) == 0 {
+			t.taken |= 1 << i
+			s.chain[s.axes] = uint8(i)
+			s.axes++
+			s.length *= a.n
+			return true
+		}
+	}
+	return false
+}
+
+func (t *transposition) cost(j *job) float32 {
+	stored, loaded := t.size/j.width, min(t.size, 16)/j.width
+	blocks := ((t.write.length + stored - 1) / stored) * ((t.read.length + loaded - 1) / loaded)
+	perVector := 1.5 + float32(t.size)/24
+	area := min(t.write.length, maxSide) * min(t.read.length, maxSide)
+	return perVector*float32(blocks*loaded)/float32(t.write.length*t.read.length) + 30/float32(area)
+}
+
+// cut is a side divided along its outermost axis into chunks that share one table of offsets.
+type cut struct {
+	outer axis
+	inner int // elements in a step of outer
+	chunk int // steps of outer
+	least int // steps that fill a block of the kernel
+}
+
+// cut fills table for chunks of the side, with the strides that pick chooses.
+func (s *side) cut(j *job, table []int, block int, pick func(axis) int) cut {
+	offsets := table[:1]
+	for _, i := range s.chain[:s.axes-1] {
+		offsets = repeat(offsets, j.axes[i].n, pick(j.axes[i]))
+	}
+	c := cut{outer: j.axes[s.chain[s.axes-1]], inner: len(offsets)}
+	c.chunk, c.least = len(table)/c.inner, (block+c.inner-1)/c.inner
+	repeat(offsets, c.outer.n, pick(c.outer))
+	return c
+}
+
+// at gives the chunk from a step on. A last one too short for a block starts earlier instead.
+func (c *cut) at(step int) (to, from, elements int) {
+	step = min(step, c.outer.n-c.least)
+	return step * c.outer.to, step * c.outer.from, min(c.chunk, c.outer.n-step) * c.inner
+}
+
+func (t *transposition) run(j *job) {
+	// Kernels read forwards, so a reversed axis of the input becomes one of the output.
+	for _, i := range t.read.chain[:t.read.axes] {
+		if a := &j.axes[i]; a.from < 0 {
+			j.to, j.from = j.to+(a.n-1)*a.to, j.from+(a.n-1)*a.from
+			a.to, a.from = -a.to, -a.from
+		}
+	}
+	var srcRows, dstRows [maxSide]int
+	write := t.write.cut(j, srcRows[:], t.size/j.width, func(a axis) int { return a.from })
+	read := t.read.cut(j, dstRows[:], min(t.size, 16)/j.width, func(a axis) int { return a.to })
+	outer := loops(j.axes[:0])
+	for i, a := range j.axes[:j.rank] {
+		if t.taken&(1<<i) == 0 {
+			outer = outer[:len(outer)+1]
+			outer[len(outer)-1] = a
+		}
+	}
+	outer.nearestFirst().each(j.to, j.from, func(to, from int) {
+		for r := 0; r < read.outer.n; r += read.chunk {
+			readTo, readFrom, columns := read.at(r)
+			for w := 0; w < write.outer.n; w += write.chunk {
+				writeTo, writeFrom, rows := write.at(w)
+				dst, src := unsafe.Add(j.dst, to+readTo+writeTo), unsafe.Add(j.src, from+readFrom+writeFrom)
+				if t.inWords {
+					transposeWords(j.width, dst, src, dstRows[:columns], srcRows[:rows])
+				} else {
+					transposeVectors(t.size, j.width, (*byte)(dst), (*byte)(src), dstRows[:columns], srcRows[:rows])
+				}
+			}
+		}
+	})
+}

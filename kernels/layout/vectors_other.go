@@ -1,0 +1,15 @@
+//go:build purego || !(amd64 || arm64)
+
+package layout
+
+import "github.com/tproc/tproc/kernels/tier"
+
+func vectorsOf(tier.Tier) vectors { return plainGo }
+
+func gatherVectors(int, *byte, *byte, *pattern, axis, axis) {
+	panic("layout: this build has no vector kernels")
+}
+
+func transposeVectors(int, int, *byte, *byte, []int, []int) {
+	panic("layout: this build has no vector kernels")
+}
