@@ -3,6 +3,7 @@ package quantrecord
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/io/format"
 )
@@ -39,6 +40,16 @@ func Flatten(tensors []*format.Tensor) ([]Named, error) {
 		}
 	}
 	return list, nil
+}
+
+// Owner gives the name of the codes whose parameter is called name, if the records have such codes.
+func Owner(name string, records map[string]Record) (codes string, found bool) {
+	if codes, found = strings.CutSuffix(name, ScaleSuffix); found {
+		_, found = records[codes]
+		return codes, found
+	}
+	codes, found = strings.CutSuffix(name, ZeroPointSuffix)
+	return codes, found && records[codes].HasZeroPoint
 }
 
 // Restore undoes Flatten: it sets Quant on the tensors that have a record, and takes their parameters out of the list.

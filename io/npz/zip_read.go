@@ -1,0 +1,176 @@
+package npz
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/tproc/tproc/io/format"
+)
+
+const (
+	directoryPart     = "the zip directory"
+	maxDirectoryBytes = 256 << 20
+)
+
+var errDirectory = errors.New(directoryPart + " is damaged")
+
+// directory is what the records at the end of a zip file say.
+type directory struct {
+	count, length, offset uint64
+	comment               string
+}
+
+// readEntries lists the members in the order of their bytes, and gives the directory that follows them.
+func readEntries(source io.ReaderAt, size int64, options format.ReadOptions) ([]entry, directory, error) {
+	d, err := readEnd(source, size)
+	if err != nil {
+		return nil, d, err
+	}
+	if err := d.check(size, options); err != nil {
+		return nil, d, err
+	}
+	records := make([]byte, d.length)
+	if err := format.ReadFull(source, records, int64(d.offset), directoryPart); err != nil {
+		return nil, d, err
+	}
+	// The length decides, as in Python: without zip64 the count wraps at 65,536.
+	entries := make([]entry, 0, d.count)
+	for len(records) > 0 {
+		var e entry
+		if records = e.parse(records); records == nil {
+			return nil, d, errDirectory
+		}
+		entries = append(entries, e)
+		if err := d.afford(uint64(len(entries)), options); err != nil {
+			return nil, d, err
+		}
+	}
+	if uint64(len(entries)) < d.count {
+		return nil, d, errDirectory
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.offset, b.offset) })
+	return entries, d, nil
+}
+
+func (d directory) check(size int64, options format.ReadOptions) error {
+	switch {
+	case d.offset > uint64(size) || d.length > uint64(size)-d.offset || d.count > d.length/centralBytes:
+		return errDirectory
+	case d.length > maxDirectoryBytes:
+		return fmt.Errorf("%s of %d bytes is past the limit of 256 MiB", directoryPart, d.length)
+	}
+	return d.afford(d.count, options)
+}
+
+func (d directory) afford(members uint64, options format.ReadOptions) error {
+	if err := format.CheckCount(int64(members)); err != nil {
+		return err
+	}
+	// An entry and a stream come on top of each tensor, and names are copied out of the directory.
+	return options.Afford(int64(2*d.length+members*(format.TensorOverhead+384)), directoryPart)
+}
+
+func readEnd(source io.ReaderAt, size int64) (directory, error) {
+	// Few archives have a long comment, so try a short tail first.
+	for _, length := range []int64{1 << 10, locatorBytes + endBytes + math.MaxUint16} {
+		tail := make([]byte, min(size, length))
+		if err := format.ReadFull(source, tail, size-int64(len(tail)), directoryPart); err != nil {
+			return directory{}, err
+		}
+		at := bytes.LastIndex(tail[:max(0, len(tail)-endBytes+len(endSignature))], []byte(endSignature))
+		if at >= locatorBytes || at >= 0 && int64(len(tail)) == size {
+			return parseEnd(source, tail[:at], tail[at:])
+		}
+	}
+	return directory{}, errors.New("not an npz file, or one cut short: it does not end with a zip directory")
+}
+
+func parseEnd(source io.ReaderAt, before, end []byte) (directory, error) {
+	commentEnd := endBytes + int(le.Uint16(end[20:]))
+	if commentEnd > len(end) {
+		return directory{}, errors.New("the file is cut short inside the zip comment")
+	}
+	d := directory{uint64(le.Uint16(end[10:])), uint64(le.Uint32(end[12:])), uint64(le.Uint32(end[16:])), string(end[endBytes:commentEnd])}
+	locator := before[max(0, len(before)-locatorBytes):]
+	if len(locator) < locatorBytes || !bytes.HasPrefix(locator, []byte(locatorSignature)) {
+		return d, nil
+	}
+	offset := le.Uint64(locator[8:])
+	if offset > math.MaxInt64-end64Bytes {
+		return d, errDirectory
+	}
+	end64 := make([]byte, end64Bytes)
+	if err := format.ReadFull(source, end64, int64(offset), directoryPart); err != nil {
+		return d, err
+	}
+	if !bytes.HasPrefix(end64, []byte(end64Signature)) {
+		return d, errDirectory
+	}
+	d.count, d.length, d.offset = le.Uint64(end64[32:]), le.Uint64(end64[40:]), le.Uint64(end64[48:])
+	return d, nil
+}
+
+// parse reads one central record. It gives what follows it, or nil if the record is damaged.
+func (e *entry) parse(records []byte) []byte {
+	if len(records) < centralBytes || !bytes.HasPrefix(records, []byte(centralSignature)) {
+		return nil
+	}
+	nameEnd := centralBytes + int(le.Uint16(records[28:]))
+	extraEnd := nameEnd + int(le.Uint16(records[30:]))
+	end := extraEnd + int(le.Uint16(records[32:]))
+	if end > len(records) {
+		return nil
+	}
+	*e = entry{
+		name: string(records[centralBytes:nameEnd]), comment: string(records[extraEnd:end]),
+		flags: le.Uint16(records[8:]), method: le.Uint16(records[10:]), crc: le.Uint32(records[16:]),
+		packedSize: int64(le.Uint32(records[20:])), size: int64(le.Uint32(records[24:])), offset: int64(le.Uint32(records[42:])),
+	}
+	wide := zip64Extra(records[nameEnd:extraEnd])
+	for _, field := range []*int64{&e.size, &e.packedSize, &e.offset} {
+		if *field == inZip64 && len(wide) >= 8 {
+			*field, wide = int64(le.Uint64(wide)), wide[8:]
+		}
+		if *field < 0 {
+			return nil
+		}
+	}
+	return records[end:]
+}
+
+func zip64Extra(extra []byte) []byte {
+	for len(extra) >= 4 {
+		end := min(len(extra), 4+int(le.Uint16(extra[2:])))
+		if le.Uint16(extra) == zip64ExtraID {
+			return extra[4:end]
+		}
+		extra = extra[end:]
+	}
+	return nil
+}
+
+// locate gives the offset of the member's packed bytes, which must end by limit.
+// Members that overlap could make a small file inflate without bound.
+func (e *entry) locate(source io.ReaderAt, limit int64) (int64, error) {
+	errOverlap := errors.New("the archive is damaged: the member runs into what follows it")
+	if e.offset > limit-localBytes {
+		return 0, errOverlap
+	}
+	local := make([]byte, localBytes)
+	if err := format.ReadFull(source, local, e.offset, "the zip header"); err != nil {
+		return 0, err
+	}
+	if !bytes.HasPrefix(local, []byte(localSignature)) {
+		return 0, errors.New("the archive is damaged: the member is not where the zip directory says")
+	}
+	start := e.offset + localBytes + int64(le.Uint16(local[26:])) + int64(le.Uint16(local[28:]))
+	if e.packedSize > limit-start {
+		return 0, errOverlap
+	}
+	return start, nil
+}

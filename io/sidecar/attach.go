@@ -1,0 +1,140 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/store"
+)
+
+// Attach gives the lone tensor of file the parameters in its sidecar, if it has one. It sets the tensor's
+// Quant, and its Data.Check to the fingerprint. The caller closes the inputs, after the file.
+// Only where a commit was interrupted does it read the codes, to tell which parameters are theirs.
+func Attach(ctx context.Context, st store.Store, codesPath string, file *format.File, options format.ReadOptions) (opened []store.OpenInput, err error) {
+	f, err := findOwn(ctx, st, codesPath, options)
+	if f == nil {
+		return nil, err
+	}
+	t := file.Tensors[0]
+	if f.Marker != nil {
+		f.close()
+		if f, err = findSpare(ctx, st, codesPath, *f.Marker, t, options); f == nil {
+			return nil, err
+		}
+	}
+	if err := f.apply(t); err != nil {
+		f.close()
+		if f.namesOther(codesPath) {
+			return nil, nil // it was left by another file, and not by this one under an earlier name
+		}
+		return nil, err
+	}
+	if closeCodes, closeParameters := file.Close, f.file.Close; closeCodes == nil {
+		file.Close = closeParameters
+	} else if closeParameters != nil {
+		file.Close = func() error { return errors.Join(closeCodes(), closeParameters()) }
+	}
+	return []store.OpenInput{f.in}, nil
+}
+
+// RawOptions fills in the type and shape of a raw file from its sidecar, where the user gave none.
+func RawOptions(ctx context.Context, st store.Store, codesPath string, options format.ReadOptions) (format.ReadOptions, error) {
+	if !options.Type.IsZero() && options.Shape != nil {
+		return options, nil
+	}
+	f, err := findOwn(ctx, st, codesPath, options)
+	defer f.close()
+	if f == nil || f.Marker != nil || f.namesOther(codesPath) {
+		return options, err
+	}
+	storedType, storedShape := f.Quant.Stored()
+	if options.Type.IsZero() {
+		options.Type = storedType
+	}
+	if options.Shape == nil {
+		options.Shape = storedShape.Clone()
+	}
+	return options, nil
+}
+
+// findOwn gives the readable sidecar or marker of the codes, or nil if there is none or it is another file's.
+func findOwn(ctx context.Context, st store.Store, codesPath string, options format.ReadOptions) (*found, error) {
+	f, err := find(ctx, st, Path(codesPath), options)
+	if f == nil {
+		return nil, err
+	}
+	owner, err := f.otherOwner(ctx, st, codesPath)
+	if err = errors.Join(err, f.unreadable); err != nil || owner != "" {
+		f.close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// apply changes t only if it succeeds.
+func (f *found) apply(t *format.Tensor) error {
+	mismatch := func(reason error) error {
+		return fmt.Errorf("sidecar %q belongs to other codes: %w; put back the right one, or move it away to read the codes as plain data",
+			f.in.Name(), reason)
+	}
+	// The same bytes in another order are other codes.
+	if t.Data.Strides != nil || t.Data.Swap != 0 {
+		return mismatch(errors.New("these are not in little-endian C order"))
+	}
+	codes := *t
+	if err := f.Quant.Apply(&codes, f.tensor(scaleName), f.tensor(zeroPointName)); err != nil {
+		return mismatch(err)
+	}
+	crc, err := f.Fingerprint.crc()
+	codes.Data.Check = &format.Check{Offset: t.Data.Offset, Length: t.Bytes(), CRC: crc, Mismatch: mismatch(errors.New("the fingerprint differs"))}
+	*t = codes
+	return err
+}
+
+// findSpare gives the newest spare that fits t, or nil if t is plain data. Where two fit, the runs made
+// the same codes, and either pair is the whole output of one run.
+func findSpare(ctx context.Context, st store.Store, codesPath string, m marker, t *format.Tensor, options format.ReadOptions) (*found, error) {
+	var actual fingerprint
+	var trouble error
+	for number := m.Spares - 1; number >= 0; number-- {
+		f, err := find(ctx, st, sparePath(codesPath, number), options)
+		switch {
+		case err != nil:
+			return nil, err
+		case f == nil:
+			trouble = fmt.Errorf("the run that wrote %q was interrupted, and %q is missing; write it again", codesPath, sparePath(codesPath, number))
+		case f.unreadable != nil:
+			trouble = f.unreadable
+		case f.Marker == nil && f.apply(new(*t)) == nil:
+			if actual == "" {
+				if actual, err = measure(ctx, t); err != nil {
+					f.close()
+					return nil, err
+				}
+			}
+			if actual == f.Fingerprint {
+				return f, nil
+			}
+		}
+		f.close()
+	}
+	if trouble == nil && !m.Plain {
+		trouble = fmt.Errorf("sidecar %q belongs to other codes, whose run was interrupted; move it away to read these as plain data", Path(codesPath))
+	}
+	return nil, trouble
+}
+
+func measure(ctx context.Context, t *format.Tensor) (fingerprint, error) {
+	const stepBytes = 16 << 20
+	sum, codes := crc32.NewIEEE(), io.NewSectionReader(t.Data.Source, t.Data.Offset, t.Bytes())
+	for left := t.Bytes(); left > 0 && ctx.Err() == nil; left -= stepBytes {
+		if _, err := io.CopyN(sum, codes, min(left, stepBytes)); err != nil {
+			return "", err
+		}
+	}
+	return fingerprintOf(sum.Sum32()), ctx.Err()
+}

@@ -1,0 +1,234 @@
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/store"
+)
+
+// surveyMemory bounds what is held for a file that has a sidecar's name and may be anything.
+const surveyMemory = 1 << 20
+
+// Pending is a sidecar that is not yet published.
+type Pending struct {
+	store.Pending
+	before state
+}
+
+// state is what lies at an output's paths before a commit.
+type state struct {
+	codes   bool    // there are codes, or plain data, to replace
+	sidecar bool    // there is a sidecar or marker to replace
+	marker  *marker // if it is a marker
+}
+
+// spares counts the spares that may hold the parameters of the codes to replace.
+func (s state) spares() int {
+	switch {
+	case s.marker != nil:
+		return s.marker.Spares
+	case s.sidecar:
+		return 1
+	}
+	return 0
+}
+
+// Create starts the sidecar of the codes that will be published at codesPath. The size is that of its Layout.
+// It refuses if another file, such as w.bin beside w.npy, has its parameters under the same name.
+func Create(ctx context.Context, st store.Store, codesPath string, size int64) (*Pending, error) {
+	before, err := survey(ctx, st, codesPath, true)
+	if err != nil {
+		return nil, err
+	}
+	path := Path(codesPath)
+	if before.codes {
+		path = sparePath(codesPath, before.spares())
+	}
+	pending, err := st.Create(ctx, path, size)
+	if err != nil {
+		return nil, err
+	}
+	return &Pending{pending, before}, nil
+}
+
+func survey(ctx context.Context, st store.Store, codesPath string, quantized bool) (s state, err error) {
+	f, err := find(ctx, st, Path(codesPath), format.ReadOptions{Memory: surveyMemory})
+	if err != nil {
+		return s, err
+	}
+	defer f.close()
+	if !quantized && (f == nil || f.unreadable != nil || f.namesOther(codesPath)) {
+		return s, nil // plain data removes only what is known to be its own
+	}
+	if f != nil {
+		owner, err := f.otherOwner(ctx, st, codesPath)
+		if err != nil {
+			return s, err
+		}
+		if owner != "" {
+			return s, fmt.Errorf("%q holds the parameters of %q; give the output another name", Path(codesPath), owner)
+		}
+		s.sidecar, s.marker = true, f.Marker
+	}
+	if s.spares() >= maxSpares {
+		return s, fmt.Errorf("%d runs in a row were interrupted while they replaced %q; remove it first", s.spares(), codesPath)
+	}
+	s.codes, err = exists(ctx, st, codesPath)
+	return s, err
+}
+
+// Steps gives the commit that publishes codes at codesPath with the sidecar from Create. For plain data
+// params is nil, and the old sidecar goes. After any step, Attach finds the old output or the new one, whole.
+// If Steps fails, codes and params are still the caller's to discard.
+func Steps(ctx context.Context, st store.Store, codesPath string, codes store.Pending, params *Pending) ([]store.Step, error) {
+	c := commit{st: st, codesPath: codesPath, codes: codes}
+	var err error
+	if params != nil {
+		c.params, c.before = params.Pending, params.before
+	} else if c.before, err = survey(ctx, st, codesPath, false); err != nil {
+		return nil, err
+	}
+	switch {
+	case params == nil && !c.before.sidecar:
+		c.publish(codes)
+	case !c.before.codes:
+		err = c.add(ctx)
+	default:
+		err = c.replace(ctx)
+	}
+	if err != nil {
+		for _, made := range c.made {
+			made.Discard()
+		}
+		return nil, err
+	}
+	return c.steps, nil
+}
+
+// commit builds the steps for one output.
+type commit struct {
+	st            store.Store
+	codesPath     string
+	before        state
+	codes, params store.Pending
+	steps         []store.Step
+	made          []store.Pending
+}
+
+func (c *commit) publish(p store.Pending) { c.steps = append(c.steps, store.Step{Publish: p}) }
+
+func (c *commit) remove(path string) { c.steps = append(c.steps, store.Step{Path: path}) }
+
+// add publishes where no codes are. A sidecar without codes misleads nobody, so it is settled first.
+func (c *commit) add(ctx context.Context) error {
+	if c.before.sidecar {
+		if err := c.removeSpares(ctx, c.before.spares()); err != nil {
+			return err
+		}
+	}
+	if c.params != nil {
+		c.publish(c.params)
+	} else {
+		c.remove(Path(c.codesPath))
+	}
+	c.publish(c.codes)
+	return nil
+}
+
+func (c *commit) replace(ctx context.Context) error {
+	old := c.before
+	m := marker{Spares: old.spares(), Plain: c.params == nil || !old.sidecar || old.marker != nil && old.marker.Plain}
+	if old.sidecar && old.marker == nil {
+		if err := c.copyToSpare(ctx); err != nil {
+			return err
+		}
+	}
+	if c.params != nil {
+		c.publish(c.params)
+		m.Spares++
+	}
+	if err := c.mark(ctx, m); err != nil {
+		return err
+	}
+	c.publish(c.codes)
+	if c.params != nil {
+		c.steps = append(c.steps, store.Step{Path: sparePath(c.codesPath, m.Spares-1), RenameTo: Path(c.codesPath)})
+		return c.removeSpares(ctx, m.Spares)
+	}
+	// The marker goes last, since nothing else would make the next run look for spares.
+	if err := c.mark(ctx, marker{Plain: true}); err != nil {
+		return err
+	}
+	err := c.removeSpares(ctx, m.Spares)
+	c.remove(Path(c.codesPath))
+	return err
+}
+
+// copyToSpare keeps the old sidecar. A rename would leave the old codes looking plain for a moment.
+func (c *commit) copyToSpare(ctx context.Context) error {
+	in, err := c.st.Open(ctx, Path(c.codesPath))
+	if err != nil {
+		return err
+	}
+	defer in.Close() //nolint:errcheck // only read
+	size, err := in.Size()
+	if err != nil {
+		return err
+	}
+	spare, err := c.create(ctx, sparePath(c.codesPath, 0), size)
+	if err != nil {
+		return err
+	}
+	if _, err := io.CopyBuffer(spare, io.NewSectionReader(in, 0, size), make([]byte, min(size+1, 256<<10))); err != nil {
+		return err
+	}
+	return in.Verify()
+}
+
+func (c *commit) mark(ctx context.Context, m marker) error {
+	layout, err := record{Marker: &m}.layout(c.codesPath)
+	if err != nil {
+		return err
+	}
+	out, err := c.create(ctx, Path(c.codesPath), layout.Size)
+	if err != nil {
+		return err
+	}
+	return layout.Write(ctx, out, noTensors{})
+}
+
+// create starts a file that the next step publishes.
+func (c *commit) create(ctx context.Context, path string, size int64) (store.Pending, error) {
+	pending, err := c.st.Create(ctx, path, size)
+	if err == nil {
+		c.made = append(c.made, pending)
+		c.publish(pending)
+	}
+	return pending, err
+}
+
+// removeSpares removes the first count spares and any that a killed run left after them.
+// It starts with the last, so that what a kill leaves is again numbered from 0 without a gap.
+func (c *commit) removeSpares(ctx context.Context, count int) error {
+	for ; ; count++ {
+		there, err := exists(ctx, c.st, sparePath(c.codesPath, count))
+		if err != nil {
+			return err
+		}
+		if !there {
+			break
+		}
+	}
+	for number := count - 1; number >= 0; number-- {
+		c.remove(sparePath(c.codesPath, number))
+	}
+	return nil
+}
+
+// noTensors is the Filler of a marker.
+type noTensors struct{ format.Filler }
+
+func (noTensors) Fill(context.Context, []format.Target) error { return nil }
