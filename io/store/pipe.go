@@ -2,18 +2,13 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 )
 
 // pipeChunk is the size that pipes are enlarged to, and the most copied for one detached call.
 const pipeChunk = 1 << 20
-
-var errNotSeekable = errors.New("this output cannot seek")
 
 // NewPipeInput returns r as an input, which never closes r. A regular file is read in place from
 // its current offset. Anything else is an OnceReader, whose blocked reads end when ctx does.
@@ -164,18 +159,4 @@ func detach[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	case <-time.After(100 * time.Millisecond):
 		return none, context.Cause(ctx)
 	}
-}
-
-// ErrChanged is the cause of the error for an input that changed while it was in use.
-var ErrChanged = errors.New("it changed or was cut short during the run; run again once nothing writes to it")
-
-// failed names the user's path in err, if there is one, in place of any other.
-func failed(op, path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if err = cause(err); isFull(err) {
-		err = fmt.Errorf("%w; free some space or write elsewhere", err)
-	}
-	return &fs.PathError{Op: op, Path: path, Err: err}
 }

@@ -103,17 +103,6 @@ func nearestFolder(dir string) string {
 	}
 }
 
-// cause strips the paths from an error of package os, which may be those of temporary files.
-func cause(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	if e, ok := errors.AsType[*os.LinkError](err); ok {
-		return e.Err
-	}
-	return err
-}
-
 type scratch struct {
 	space *scratchSpace
 

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -9,8 +8,6 @@ import (
 	"sort"
 	"sync"
 )
-
-var errNegativeOffset = errors.New("negative offset")
 
 // Stream gives random access to a source that only moves forward, such as a pipe or a
 // decompressor, by spilling to scratch space whatever may be asked for again.

@@ -2,8 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -46,9 +49,12 @@ func (r polledReader) Read(p []byte) (int, error) {
 		var ready int
 		err := control(r.file, func(fd int) (err error) {
 			ready, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds)
+			if err == unix.EINTR {
+				return nil // look at ctx before waiting anew
+			}
 			return err
 		})
-		if err != nil && err != unix.EINTR {
+		if err != nil {
 			return 0, err
 		}
 		if ready > 0 {
@@ -56,4 +62,56 @@ func (r polledReader) Read(p []byte) (int, error) {
 		}
 	}
 	return 0, context.Cause(r.ctx)
+}
+
+// allocate gives file its size and, where the file system can, its blocks.
+func allocate(file *os.File, size int64) error {
+	err := control(file, func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
+	if errors.Is(err, errors.ErrUnsupported) {
+		return file.Truncate(size)
+	}
+	return err
+}
+
+// startWriteback asks the disk to start on what is written. A failure shows again in the sync.
+func startWriteback(file *os.File) {
+	_ = control(file, func(fd int) error { return unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE) })
+}
+
+// swap exchanges two files. Unlike a rename over one, it does not make ext4 flush the other.
+func swap(a, b string) error {
+	return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE)
+}
+
+// dirtyBytes is how much the whole machine has yet to start writing to disk.
+func dirtyBytes() (int64, error) {
+	text, err := os.ReadFile("/proc/meminfo")
+	if err != nil {
+		return 0, err
+	}
+	_, line, _ := strings.Cut(string(text), "\nDirty:")
+	var kibibytes int64
+	_, err = fmt.Sscan(line, &kibibytes)
+	return kibibytes << 10, err
+}
+
+// syncFileSystem syncs all of the file system that holds folder, if that is a kind for which this
+// is as good as syncing each file.
+func syncFileSystem(folder string) error {
+	dir, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	defer dir.Close() //nolint:errcheck // only read
+	return control(dir, func(fd int) error {
+		var st unix.Statfs_t
+		if err := unix.Fstatfs(fd, &st); err != nil {
+			return err
+		}
+		switch uint32(st.Type) {
+		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+			return unix.Syncfs(fd)
+		}
+		return errors.ErrUnsupported
+	})
 }

@@ -4,6 +4,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 )
@@ -15,3 +16,13 @@ func enlargePipe(*os.File) {}
 func interruptible(ctx context.Context, r io.Reader) io.Reader {
 	return &detachedReader{ctx: ctx, r: r}
 }
+
+func allocate(file *os.File, size int64) error { return file.Truncate(size) }
+
+func startWriteback(*os.File) {}
+
+func swap(_, _ string) error { return errors.ErrUnsupported }
+
+func dirtyBytes() (int64, error) { return 0, errors.ErrUnsupported }
+
+func syncFileSystem(string) error { return errors.ErrUnsupported }

@@ -30,7 +30,9 @@ func control(file *os.File, call func(fd int) error) error {
 	if err != nil {
 		return err
 	}
-	if closed := conn.Control(func(fd uintptr) { err = call(int(fd)) }); closed != nil {
+	if closed := conn.Control(func(fd uintptr) {
+		err = uninterrupted(func() error { return call(int(fd)) })
+	}); closed != nil {
 		return closed
 	}
 	return err
@@ -54,3 +56,53 @@ func createUnlinked(dir string) (*os.File, error) {
 }
 
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+// unpolled spares os.OpenFile the calls with which it tries a regular file on the network poller.
+const unpolled = unix.O_NONBLOCK
+
+func stateOfPath(path string) (fileState, error) {
+	var st unix.Stat_t
+	err := uninterrupted(func() error { return unix.Stat(path, &st) })
+	if err == unix.ENOTDIR {
+		err = unix.ENOENT
+	}
+	return stateOf(&st), err
+}
+
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); err != unix.EINTR {
+			return err
+		}
+	}
+}
+
+// rename spares the look at the target that os.Rename takes.
+func rename(from, to string) error {
+	return uninterrupted(func() error { return unix.Rename(from, to) })
+}
+
+func syncNames(folder string) error {
+	dir, err := os.OpenFile(folder, os.O_RDONLY|unpolled, 0)
+	if err == nil {
+		defer dir.Close() //nolint:errcheck // only read
+		err = dir.Sync()
+	}
+	// A folder may be writable but not readable, and some file systems cannot sync one.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
+func lockExclusive(file *os.File) error {
+	return control(file, func(fd int) error { return unix.Flock(fd, unix.LOCK_EX) })
+}
+
+func tryLockShared(file *os.File) (bool, error) {
+	err := control(file, func(fd int) error { return unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) })
+	if err == unix.EWOULDBLOCK {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -31,3 +31,40 @@ func createUnlinked(dir string) (*os.File, error) {
 func isFull(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)
 }
+
+const unpolled = 0
+
+func stateOfPath(path string) (fileState, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return fileState{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return fileState{mode: info.Mode()}, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return fileState{}, err
+	}
+	defer file.Close() //nolint:errcheck // only read
+	return stateOfFile(file)
+}
+
+func rename(from, to string) error { return os.Rename(from, to) }
+
+// syncNames does nothing: Windows has no call that syncs a folder.
+func syncNames(string) error { return nil }
+
+func lock(file *os.File, flags uint32) error {
+	return windows.LockFileEx(windows.Handle(file.Fd()), flags, 0, 1, 0, new(windows.Overlapped))
+}
+
+func lockExclusive(file *os.File) error { return lock(file, windows.LOCKFILE_EXCLUSIVE_LOCK) }
+
+func tryLockShared(file *os.File) (bool, error) {
+	err := lock(file, windows.LOCKFILE_FAIL_IMMEDIATELY)
+	if err == windows.ERROR_LOCK_VIOLATION {
+		return false, nil
+	}
+	return err == nil, err
+}

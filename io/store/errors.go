@@ -1,0 +1,39 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+var (
+	errNotSeekable    = errors.New("this output cannot seek")
+	errNegativeOffset = errors.New("negative offset")
+	errIsFolder       = errors.New("is a folder")
+)
+
+// ErrChanged is the cause of the error for an input that changed while it was in use.
+var ErrChanged = errors.New("it changed or was cut short during the run; run again once nothing writes to it")
+
+// failed names the user's path in err, if there is one, in place of any other.
+func failed(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if err = cause(err); isFull(err) {
+		err = fmt.Errorf("%w; free some space or write elsewhere", err)
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+// cause strips the paths from an error of package os, which may be those of temporary files.
+func cause(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*os.LinkError](err); ok {
+		return e.Err
+	}
+	return err
+}

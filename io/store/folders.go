@@ -1,0 +1,264 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A run's temporary files in a folder are .tproc-HOST-RUN.N.tmp, vouched for by the marker
+// .tproc-HOST-RUN.lock, which the run keeps locked and fresh. The markers of a run are links to one
+// file where that is possible, so that one descriptor serves any number of folders.
+const (
+	temporaryPrefix = ".tproc-"
+	markerSuffix    = ".lock"
+	temporarySuffix = ".tmp"
+
+	// unlockedHost stands for HOST in markers that nobody holds a lock on.
+	unlockedHost = "any"
+	mostLocks    = 8
+
+	heartbeat = 5 * time.Minute
+	// abandonedAfter is how long a marker from another machine must go untouched. Some shared file
+	// systems keep locks on each machine apart, so that a free lock alone proves nothing.
+	abandonedAfter = time.Hour
+)
+
+var thisHost = sync.OnceValue(func() string {
+	name, _ := os.Hostname() // an empty name serves too
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(name)))
+})
+
+// folders is the folders that a run writes in.
+type folders struct {
+	mu        sync.Mutex
+	owners    map[string]string // by folder: the path of its marker, less the suffix
+	locks     []*os.File
+	originals []string // the markers that are not links
+	made      []string // parents first
+	unsynced  map[string]bool
+	serial    uint64
+	timer     *time.Timer
+}
+
+// folderOf returns the folder of path with its final separator. Unlike filepath.Dir it keeps "..",
+// whose meaning depends on links.
+func folderOf(path string) string {
+	if folder, _ := filepath.Split(path); folder != "" {
+		return folder
+	}
+	return "." + string(filepath.Separator)
+}
+
+func parentOf(folder string) string {
+	if trimmed := strings.TrimRight(folder, "/"+string(filepath.Separator)); trimmed != "" {
+		return folderOf(trimmed)
+	}
+	return folder
+}
+
+// temporaryIn returns an unused path in folder.
+func (f *folders) temporaryIn(folder string) (string, error) {
+	owner, err := f.enter(folder)
+	if err != nil {
+		return "", err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.serial++
+	return owner + "." + strconv.FormatUint(f.serial, 36) + temporarySuffix, nil
+}
+
+// enter makes folder, clears it of what dead runs left and marks it, all only once.
+func (f *folders) enter(folder string) (owner string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if owner, ok := f.owners[folder]; ok {
+		return owner, nil
+	}
+	clearAbandoned(folder)
+	// Another run may remove the folder while it is empty, or the marker before it is locked.
+	for range 8 {
+		if owner, err = f.mark(folder); !isMissing(err) {
+			break
+		}
+		if err := f.make(folder); err != nil && !isMissing(err) {
+			return "", err
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	if f.owners == nil {
+		f.owners, f.timer = map[string]string{}, time.AfterFunc(heartbeat, f.beat)
+	}
+	f.owners[folder] = owner
+	return owner, nil
+}
+
+func (f *folders) make(folder string) error {
+	err := os.Mkdir(folder, 0o777)
+	if parent := parentOf(folder); isMissing(err) && parent != folder {
+		if err = f.make(parent); err == nil {
+			err = os.Mkdir(folder, 0o777)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err == nil {
+		if f.unsynced == nil {
+			f.unsynced = map[string]bool{}
+		}
+		f.made, f.unsynced[folder] = append(f.made, folder), true
+	}
+	return err
+}
+
+func (f *folders) mark(folder string) (owner string, err error) {
+	name := func(host string) string {
+		return folder + temporaryPrefix + host + "-" + strconv.FormatUint(rand.Uint64(), 36)
+	}
+	owner = name(thisHost())
+	for _, lock := range slices.Backward(f.locks) {
+		if os.Link(lock.Name(), owner+markerSuffix) == nil {
+			return owner, nil
+		}
+	}
+	locked := len(f.locks) < mostLocks
+	if !locked {
+		owner = name(unlockedHost)
+	}
+	marker, err := os.OpenFile(owner+markerSuffix, os.O_RDWR|os.O_CREATE|os.O_EXCL|unpolled, 0o666)
+	if err != nil {
+		return "", err
+	}
+	if locked {
+		_ = lockExclusive(marker) // where locks fail, they fail for clearAbandoned too
+		_, err = os.Lstat(marker.Name())
+	}
+	if locked && err == nil {
+		f.locks = append(f.locks, marker)
+	} else {
+		_ = marker.Close() // it is empty
+	}
+	if err == nil {
+		f.originals = append(f.originals, marker.Name())
+	}
+	return owner, err
+}
+
+func (f *folders) beat() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.owners == nil {
+		return
+	}
+	now := time.Now()
+	for _, marker := range f.originals {
+		_ = os.Chtimes(marker, now, now) // the next beat tries again
+	}
+	f.timer.Reset(heartbeat)
+}
+
+// isUnsynced reports whether this run made folder and its parent has not been synced since.
+func (f *folders) isUnsynced(folder string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.unsynced[folder]
+}
+
+func (f *folders) synced(folder string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.unsynced, folder)
+}
+
+// leave removes the markers, and the folders made that are empty. What stays, a later run clears.
+func (f *folders) leave() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.timer != nil {
+		f.timer.Stop()
+	}
+	for _, lock := range f.locks {
+		_ = lock.Close()
+	}
+	for _, owner := range f.owners {
+		_ = os.Remove(owner + markerSuffix)
+	}
+	for _, folder := range slices.Backward(f.made) {
+		_ = os.Remove(folder)
+	}
+	f.owners, f.locks, f.originals, f.made = nil, nil, nil, nil
+}
+
+// clearAbandoned removes from folder what dead runs left. It is a courtesy: it reports no errors.
+func clearAbandoned(folder string) {
+	dir, err := os.Open(folder)
+	if err != nil {
+		return
+	}
+	temporaries := map[string][]string{} // by owner
+	for err == nil {
+		var names []string
+		names, err = dir.Readdirnames(1024)
+		for _, name := range names {
+			if !strings.HasPrefix(name, temporaryPrefix) {
+				continue
+			}
+			run, rest, _ := strings.Cut(name[len(temporaryPrefix):], ".")
+			if "."+rest == markerSuffix {
+				temporaries[run] = slices.Clip(temporaries[run]) // lists the run, even with no files
+			} else if strings.HasSuffix(rest, temporarySuffix) {
+				temporaries[run] = append(temporaries[run], name)
+			}
+		}
+	}
+	_ = dir.Close()
+	for run, names := range temporaries {
+		clearRun(folder, run, names)
+	}
+}
+
+func clearRun(folder, run string, temporaries []string) {
+	path := folder + temporaryPrefix + run + markerSuffix
+	marker, err := os.OpenFile(path, os.O_RDONLY|unpolled, 0)
+	switch {
+	case err == nil:
+		defer marker.Close() //nolint:errcheck // only read
+		if !isAbandoned(marker, strings.HasPrefix(run, thisHost()+"-")) {
+			return
+		}
+	case !isMissing(err):
+		return
+	}
+	for _, name := range temporaries {
+		_ = os.Remove(folder + name)
+	}
+	if runtime.GOOS == "windows" { // which removes no open file
+		_ = marker.Close()
+	}
+	_ = os.Remove(path)
+}
+
+// isAbandoned keeps a lock on marker, so that a run that has only just made it waits, and then
+// finds it gone.
+func isAbandoned(marker *os.File, fromThisHost bool) bool {
+	free, err := tryLockShared(marker)
+	if err == nil && (!free || fromThisHost) {
+		return free
+	}
+	info, err := marker.Stat()
+	return err == nil && time.Since(info.ModTime()) > abandonedAfter
+}

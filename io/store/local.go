@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+)
+
+// LocalOptions configures a Local.
+type LocalOptions struct {
+	// Sync makes commits wait until the outputs are on disk.
+	Sync bool
+	// Scratch takes the spill of FIFOs. The default is the system's temporary folder.
+	Scratch ScratchSpace
+	// Fault, if set, is asked before each "open", "read", "write", "allocate", "sync", "rename"
+	// and "remove", from any goroutine. An error from it stands for the failure of that operation.
+	Fault func(op, path string) error
+}
+
+// Local is the Store of the machine's file systems.
+type Local struct {
+	options     LocalOptions
+	descriptors descriptors
+	folders     folders
+	queue       commitQueue
+	background  sync.WaitGroup
+	closed      atomic.Bool
+
+	mu          sync.Mutex
+	uncommitted map[localPending]struct{}
+	litter      []doomed // temporary files that would not go at the first try
+}
+
+var _ Store = (*Local)(nil)
+
+// NewLocal returns a Local, which must be closed.
+func NewLocal(options LocalOptions) *Local {
+	if options.Scratch == nil {
+		options.Scratch = NewScratchSpace("", 0)
+	}
+	l := &Local{options: options, uncommitted: map[localPending]struct{}{}}
+	l.queue.init()
+	return l
+}
+
+// try runs one operation on the user's path, unless a fault is injected.
+func (l *Local) try(op, path string, call func() error) error {
+	if l.options.Fault != nil {
+		if err := l.options.Fault(op, path); err != nil {
+			return failed(op, path, err)
+		}
+	}
+	return failed(op, path, call())
+}
+
+// Stat implements Store.
+func (l *Local) Stat(_ context.Context, path string) (Entry, error) {
+	state, err := stateOfPath(path)
+	if err != nil {
+		return Entry{}, failed("stat", path, err)
+	}
+	return state.entry(), nil
+}
+
+// Close implements Store. It also removes the folders that it made, if they stayed empty.
+func (l *Local) Close() error {
+	l.queue.hurry()
+	l.background.Wait()
+	if l.closed.Swap(true) {
+		return nil
+	}
+	l.mu.Lock()
+	uncommitted := l.uncommitted
+	l.uncommitted = map[localPending]struct{}{}
+	l.mu.Unlock()
+	for output := range uncommitted {
+		output.drop()
+	}
+	l.background.Wait()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var first error
+	for _, file := range l.litter {
+		if err := l.unlink(file); first == nil {
+			first = err
+		}
+	}
+	l.descriptors.closeIdle()
+	l.folders.leave()
+	return first
+}
+
+func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }

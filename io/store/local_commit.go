@@ -1,0 +1,221 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+)
+
+var errNotPending = errors.New("the output was already committed or discarded, or belongs to another store")
+
+// commit is one call of Commit on its way.
+type commit struct {
+	steps   []Step
+	done    func(error)
+	outputs []localPending // by step; nil for a step that publishes nothing
+	moves   []move         // taken so far
+	err     error
+}
+
+// move is a step that changed a folder.
+type move struct {
+	path     string // as the user wrote it
+	from, to string
+	// swapped says that from now holds what to did. Else backup may, if there was anything.
+	swapped bool
+	backup  string
+	lost    bool // what to held could not be kept
+	garbage doomed
+}
+
+// doomed is a temporary file to remove.
+type doomed struct {
+	temporary, path string
+	size            int64
+}
+
+// Commit implements Store. Without Sync, done is called before Commit returns; with it, from
+// another goroutine. Once Commit has returned, the end of ctx no longer stops the commit.
+func (l *Local) Commit(ctx context.Context, steps []Step, done func(error)) {
+	c := &commit{steps: slices.Clone(steps), done: done, outputs: make([]localPending, len(steps)), err: context.Cause(ctx)}
+	if l.closed.Load() {
+		c.fail(fs.ErrClosed)
+	}
+	for i, step := range steps {
+		if step.Publish == nil {
+			continue
+		}
+		output, ok := step.Publish.(localPending)
+		if shared, isShared := output.(sharedOutput); isShared {
+			output = shared.fileOutput
+		}
+		if !ok || !l.untrack(output) {
+			step.Publish.Discard()
+			c.fail(errNotPending)
+			continue
+		}
+		c.outputs[i] = output
+		if c.err == nil {
+			c.fail(output.finish())
+		}
+	}
+	if l.options.Sync && c.err == nil {
+		l.enqueue(c)
+		return
+	}
+	for i := range steps {
+		l.take(c, i)
+	}
+	l.conclude(c)
+	done(c.err)
+}
+
+func (c *commit) fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+// take takes step i, unless the commit has failed, and reports whether that added a move.
+func (l *Local) take(c *commit, i int) bool {
+	if c.err != nil {
+		return false
+	}
+	var m move
+	switch step := c.steps[i]; {
+	case step.Publish == nil:
+		m, c.err = l.moveExisting(step)
+	default:
+		if file, ok := c.outputs[i].(*fileOutput); ok {
+			m, c.err = l.publish(file)
+		}
+	}
+	if c.err != nil || m.to == "" {
+		l.dispose(m.garbage)
+		return false
+	}
+	c.moves = append(c.moves, m)
+	return true
+}
+
+func (l *Local) publish(file *fileOutput) (move, error) {
+	m := move{path: file.path, from: file.staging, to: file.target.path}
+	if err := file.handle.close(); err != nil {
+		return m, failed("write", file.path, err)
+	}
+	// A swap would leave the old output, for a moment, where a later run takes it for shared work.
+	err := l.try("rename", m.path, func() error { return l.replace(&m, !file.shared) })
+	return m, err
+}
+
+// moveExisting renames a path, or removes it by a rename that can be undone.
+func (l *Local) moveExisting(step Step) (m move, err error) {
+	info, err := os.Lstat(step.Path)
+	if isMissing(err) {
+		return m, nil
+	}
+	if err != nil {
+		return m, failed("stat", step.Path, err)
+	}
+	m = move{path: step.Path, from: step.Path, to: step.RenameTo}
+	if m.to != "" {
+		err = l.try("rename", m.path, func() error { return l.replace(&m, false) })
+		return m, err
+	}
+	err = l.try("remove", m.path, func() error {
+		if info.IsDir() {
+			return errIsFolder
+		}
+		if m.to, err = l.folders.temporaryIn(folderOf(m.from)); err != nil {
+			return err
+		}
+		m.garbage = doomed{m.to, m.path, info.Size()}
+		return os.Rename(m.from, m.to)
+	})
+	return m, err
+}
+
+// replace renames m.from to m.to, and notes in m how to get back what was there.
+func (l *Local) replace(m *move, maySwap bool) error {
+	old, err := os.Lstat(m.to)
+	switch {
+	case isMissing(err):
+		return rename(m.from, m.to)
+	case err != nil:
+		return err
+	case old.IsDir():
+		return errIsFolder
+	case maySwap && swap(m.from, m.to) == nil:
+		m.swapped, m.garbage = true, doomed{m.from, m.path, old.Size()}
+		return nil
+	}
+	backup, err := l.folders.temporaryIn(folderOf(m.to))
+	if err != nil {
+		return err
+	}
+	if m.lost = os.Link(m.to, backup) != nil; !m.lost {
+		m.backup, m.garbage = backup, doomed{backup, m.path, old.Size()}
+	}
+	return rename(m.from, m.to)
+}
+
+// conclude undoes a failed commit, and removes the temporary files of any.
+func (l *Local) conclude(c *commit) {
+	if c.err != nil {
+		// Stopping at the first trouble leaves a state that a kill could have left too.
+		for _, m := range slices.Backward(c.moves) {
+			if m.lost || l.try("rename", m.path, m.undo) != nil {
+				break
+			}
+			if l.options.Sync {
+				_ = l.syncFolder(folderOf(m.to)) // the commit has its error already
+			}
+		}
+		for _, output := range c.outputs {
+			if output != nil {
+				output.drop()
+			}
+		}
+	}
+	for _, m := range c.moves {
+		l.dispose(m.garbage)
+	}
+}
+
+func (m move) undo() error {
+	if m.swapped {
+		return swap(m.from, m.to)
+	}
+	if m.backup == "" {
+		return rename(m.to, m.from)
+	}
+	if err := os.Link(m.to, m.from); err != nil { // so that to is never missing
+		return err
+	}
+	return rename(m.backup, m.to)
+}
+
+// dispose removes a temporary file. Freeing a large one takes long enough to do it on the side.
+func (l *Local) dispose(file doomed) {
+	const large = 16 << 20
+	switch {
+	case file.temporary == "":
+	case file.size >= large:
+		file.size = 0
+		l.background.Go(func() { l.dispose(file) })
+	case l.unlink(file) != nil:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.litter = append(l.litter, file)
+	}
+}
+
+func (l *Local) unlink(file doomed) error {
+	err := l.try("remove", file.path, func() error { return os.Remove(file.temporary) })
+	if isMissing(err) {
+		return nil
+	}
+	return err
+}

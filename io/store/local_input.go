@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"io"
+	"os"
+)
+
+// Open implements Store. For a FIFO it waits for a writer.
+func (l *Local) Open(ctx context.Context, path string) (OpenInput, error) {
+	state, err := stateOfPath(path)
+	switch {
+	case err != nil:
+		return nil, failed("open", path, err)
+	case state.mode.IsDir():
+		return nil, failed("open", path, errIsFolder)
+	case !state.mode.IsRegular():
+		file, err := l.openSpecial(ctx, path, os.O_RDONLY)
+		if err != nil {
+			return nil, err
+		}
+		return &specialInput{newPipeInput(ctx, path, file, l.options.Scratch), file}, nil
+	}
+	in := &fileInput{local: l, path: path}
+	in.handle.pool, in.handle.reopen = &l.descriptors, in.open
+	if err := in.handle.use(func(*os.File) error { return nil }); err != nil {
+		return nil, failed("open", path, err)
+	}
+	return in, nil
+}
+
+// fileInput is a regular file.
+type fileInput struct {
+	local  *Local
+	path   string
+	state  fileState // as first opened
+	handle handle
+}
+
+func (f *fileInput) open() (file *os.File, err error) {
+	err = f.local.try("open", f.path, func() error {
+		if file, err = os.OpenFile(f.path, os.O_RDONLY|unpolled, 0); err != nil {
+			return f.compare(fileState{}, err)
+		}
+		state, err := stateOfFile(file)
+		if err == nil && f.state == (fileState{}) {
+			f.state = state
+		}
+		if err = f.compare(state, err); err != nil {
+			_ = file.Close() // only read
+		}
+		return err
+	})
+	return file, err
+}
+
+// compare judges the outcome of a new look at the file.
+func (f *fileInput) compare(state fileState, err error) error {
+	if f.state != (fileState{}) && (isMissing(err) || err == nil && state != f.state) {
+		return ErrChanged
+	}
+	return err
+}
+
+func (f *fileInput) Name() string         { return f.path }
+func (f *fileInput) Size() (int64, error) { return f.state.size, nil }
+func (f *fileInput) Piped() bool          { return false }
+func (f *fileInput) Entry() Entry         { return f.state.entry() }
+func (f *fileInput) Verify() error        { return failed("read", f.path, f.compare(stateOfPath(f.path))) }
+
+func (f *fileInput) Close() error {
+	_ = f.handle.close() // only read
+	return nil
+}
+
+func (f *fileInput) ReadAt(p []byte, offset int64) (int, error) {
+	return f.local.readAt(&f.handle, f.path, f.state.size, p, offset)
+}
+
+// readAt reads from a file that should have size bytes.
+func (l *Local) readAt(h *handle, path string, size int64, p []byte, offset int64) (n int, err error) {
+	if offset < 0 {
+		return 0, failed("read", path, errNegativeOffset)
+	}
+	within := p[:min(int64(len(p)), max(size-offset, 0))]
+	err = l.try("read", path, func() error {
+		return h.use(func(file *os.File) (err error) {
+			if n, err = file.ReadAt(within, offset); err == io.EOF {
+				return ErrChanged
+			}
+			return err
+		})
+	})
+	if err == nil && n < len(p) {
+		err = io.EOF
+	}
+	return n, err
+}

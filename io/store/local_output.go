@@ -1,0 +1,234 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+// writebackStride is how much is written between requests that the disk start on it.
+const writebackStride = 8 << 20
+
+// localPending is a Pending made by a Local.
+type localPending interface {
+	Pending
+	// finish ends the writing, and reports any failure of it.
+	finish() error
+	// drop frees what an output that will not be published holds.
+	drop()
+}
+
+func (l *Local) track(output localPending) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.uncommitted[output] = struct{}{}
+}
+
+// untrack reports whether the caller is the first to decide the fate of output.
+func (l *Local) untrack(output localPending) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, ok := l.uncommitted[output]
+	delete(l.uncommitted, output)
+	return ok
+}
+
+func (l *Local) discard(output localPending) {
+	if l.untrack(output) {
+		output.drop()
+	}
+}
+
+// Create implements Store. A symbolic link is written through, and a device or FIFO directly.
+// A file ends at the last byte written, whatever was reserved.
+func (l *Local) Create(ctx context.Context, path string, size int64) (Pending, error) {
+	target, err := l.findTarget(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if target.special {
+		return l.createSpecial(ctx, path)
+	}
+	temporary, err := l.folders.temporaryIn(folderOf(target.path))
+	if err != nil {
+		return nil, failed("create", path, err)
+	}
+	out := l.newFileOutput(path, target, temporary, size)
+	if err := out.start(); err != nil {
+		out.drop()
+		return nil, err
+	}
+	l.track(out)
+	return out, nil
+}
+
+// target is where the bytes for an output path belong.
+type target struct {
+	path    string
+	perm    fs.FileMode
+	special bool
+}
+
+func (l *Local) findTarget(ctx context.Context, path string) (target, error) {
+	if err := context.Cause(ctx); err != nil {
+		return target{}, err
+	}
+	if l.closed.Load() {
+		return target{}, failed("create", path, fs.ErrClosed)
+	}
+	t, err := followLinks(path)
+	return t, failed("create", path, err)
+}
+
+// followLinks differs from filepath.EvalSymlinks in that the last link may lead to nothing yet.
+func followLinks(path string) (target, error) {
+	const mostLinks = 40
+	for range mostLinks {
+		if _, name := filepath.Split(path); name == "" {
+			return target{}, errIsFolder
+		}
+		info, err := os.Lstat(path)
+		switch {
+		case isMissing(err):
+			return target{path: path, perm: 0o666}, nil
+		case err != nil:
+			return target{}, err
+		case info.IsDir():
+			return target{}, errIsFolder
+		case info.Mode()&fs.ModeSymlink == 0:
+			// Replacing a private file must not show it to others.
+			return target{path, info.Mode()&0o666 | 0o600, !info.Mode().IsRegular()}, nil
+		}
+		folder, err := filepath.EvalSymlinks(folderOf(path))
+		if err != nil {
+			return target{}, err
+		}
+		if strings.HasPrefix(folder, "/proc/") { // /dev/stdout and its kin stand for a descriptor
+			return target{special: true}, nil
+		}
+		if path, err = os.Readlink(path); err != nil {
+			return target{}, err
+		}
+		if !filepath.IsAbs(path) {
+			path = folder + string(filepath.Separator) + path
+		}
+	}
+	return target{}, errors.New("too many levels of symbolic links")
+}
+
+// fileOutput is a regular file, written under another name beside its target.
+type fileOutput struct {
+	local    *Local
+	path     string // as the user wrote it
+	target   target
+	staging  string
+	reserved int64
+	handle   handle
+	shared   bool // other processes fill it too
+	opened   bool
+	created  bool
+	appended int64
+
+	mu        sync.Mutex
+	end       int64
+	unflushed int64
+	err       error // of the first write that failed
+}
+
+func (l *Local) newFileOutput(path string, target target, staging string, size int64) *fileOutput {
+	out := &fileOutput{local: l, path: path, target: target, staging: staging, reserved: size}
+	out.handle.pool, out.handle.reopen = &l.descriptors, out.open
+	return out
+}
+
+func (f *fileOutput) open() (file *os.File, err error) {
+	err = f.local.try("open", f.path, func() error {
+		if !f.opened {
+			file, err = os.OpenFile(f.staging, os.O_RDWR|os.O_CREATE|os.O_EXCL|unpolled, f.target.perm)
+			f.opened, f.created = true, err == nil
+			if !f.shared || !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+		}
+		file, err = os.OpenFile(f.staging, os.O_RDWR|unpolled, 0)
+		return err
+	})
+	return file, err
+}
+
+func (f *fileOutput) start() error {
+	return failed("create", f.path, f.handle.use(func(file *os.File) error {
+		if f.reserved <= 0 {
+			return nil
+		}
+		return f.local.try("allocate", f.path, func() error { return allocate(file, f.reserved) })
+	}))
+}
+
+func (f *fileOutput) Seekable() bool { return true }
+func (f *fileOutput) Discard()       { f.local.discard(f) }
+
+func (f *fileOutput) Write(p []byte) (int, error) {
+	n, err := f.WriteAt(p, f.appended)
+	f.appended += int64(n)
+	return n, err
+}
+
+func (f *fileOutput) WriteAt(p []byte, offset int64) (n int, err error) {
+	err = f.local.try("write", f.path, func() error {
+		return f.handle.use(func(file *os.File) (err error) {
+			if n, err = file.WriteAt(p, offset); n > 0 && f.wrote(offset, int64(n)) && f.local.options.Sync {
+				startWriteback(file)
+			}
+			return err
+		})
+	})
+	if err != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.err == nil {
+			f.err = err
+		}
+	}
+	return n, err
+}
+
+// wrote records a write, and reports whether it completes a stride.
+func (f *fileOutput) wrote(offset, length int64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.end = max(f.end, offset+length)
+	if f.unflushed += length; f.unflushed < writebackStride {
+		return false
+	}
+	f.unflushed = 0
+	return true
+}
+
+func (f *fileOutput) finish() error {
+	f.mu.Lock()
+	end, err := f.end, f.err
+	f.mu.Unlock()
+	if err == nil && !f.shared && end < f.reserved {
+		err = f.handle.use(func(file *os.File) error { return file.Truncate(end) })
+	}
+	if err == nil {
+		err = f.handle.rest()
+	}
+	return failed("write", f.path, err)
+}
+
+func (f *fileOutput) sync() error {
+	return f.local.try("sync", f.path, func() error { return f.handle.use((*os.File).Sync) })
+}
+
+func (f *fileOutput) drop() {
+	_ = f.handle.close() // nobody wants its content
+	if f.created && !f.shared {
+		f.local.dispose(doomed{f.staging, f.path, 0})
+	}
+}
