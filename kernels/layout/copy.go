@@ -2,7 +2,7 @@
 //
 // A copy is first reduced to its fewest axes. Then the cheapest of three methods runs it: a gather,
 // which builds each vector of the output by byte shuffles; a transposition in blocks; or plain moves
-// of one element at a time.
+// of one element at a time. A transposition that no kernel suits goes in two steps through a small buffer.
 package layout
 
 import (
@@ -27,7 +27,9 @@ func copyWith(t tier.Tier, dst, src *tensor.View) {
 	if !j.reduce(dst, src) {
 		return
 	}
-	if j.count < fewElements || j.width >= maxVector || !j.runVectors(vectorsOf(t)) {
+	if j.count < fewElements || j.width >= maxVector {
+		j.move()
+	} else if largest := vectorsOf(t); !j.runVectors(largest) && !j.stage(largest) {
 		j.move()
 	}
 }
@@ -52,13 +54,11 @@ func (j *job) runVectors(largest vectors) bool {
 		best = t.cost(j)
 	}
 	for size := largest.gather; size >= 16; size /= 4 {
-		var g gather
-		if g.plan(j, size, best) {
-			g.run(j)
+		if j.gather(size, best) {
 			return true
 		}
 	}
-	if transposes {
+	if transposes && (!t.thrashes(j) || !j.stage(largest)) {
 		t.run(j)
 	}
 	return transposes

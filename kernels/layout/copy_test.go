@@ -156,3 +156,17 @@ func TestNoAllocation(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsThatCollideInTheCacheOrHaveGaps(t *testing.T) {
+	tester := newTester(t)
+	for _, size := range []int{1, 2, 4} {
+		for _, step := range []int64{1, -1, 2, -3} {
+			for _, shape := range []tensor.Shape{{2, 65, 449}, {1, 130, 1024}, {3, 17, 300}} {
+				for _, pad := range []int64{0, 4096 - shape[2]*max(step, -step)} {
+					tester.check(recipe{size: size, shape: shape, steps: []int64{1, -1, step}, order: []int{2, 0, 1}, srcPad: []int64{0, 0, pad}})
+					tester.check(recipe{size: size, shape: shape, steps: []int64{1, 1, step}, order: []int{0, 2, 1}, dstPad: []int64{0, 0, 1024 - shape[1]}})
+				}
+			}
+		}
+	}
+}

@@ -47,6 +47,23 @@ func (p *pattern) cover(sources []int, size int) bool {
 	return true
 }
 
+// withLastWindowBack gives an equal pattern whose last window starts some bytes earlier.
+func (p *pattern) withLastWindowBack(bytes int) pattern {
+	moved := *p
+	last := p.windows - 1
+	if last == 0 {
+		moved.from -= bytes
+	} else {
+		moved.offsets[last] -= bytes
+	}
+	for i, window := range &p.window {
+		if int(window) == last {
+			moved.index[i] += byte(bytes)
+		}
+	}
+	return moved
+}
+
 func (p *pattern) cost(size int) float32 {
 	if size == maxVector {
 		return 1.5 + float32(p.windows)
@@ -68,13 +85,22 @@ type gather struct {
 	tail   pattern // unused if it has no windows
 }
 
-// plan is true if the job can be gathered, at a cost an element below limit.
-func (g *gather) plan(j *job, size int, limit float32) bool {
+// gather runs the job with vectors of a size, if it can at a cost an element below limit.
+func (j *job) gather(size int, limit float32) bool {
 	// Making patterns takes some cycles for each byte of a vector.
-	limit -= float32(8*size) / float32(j.count)
+	limit -= float32(100+20*size) / float32(j.count)
 	if j.width >= size || limit*float32(size) < float32(j.width) {
 		return false
 	}
+	var g gather
+	if !g.plan(j, size, limit) {
+		return false
+	}
+	g.run(j)
+	return true
+}
+
+func (g *gather) plan(j *job, size int, limit float32) bool {
 	var room [maxPasses * maxVector]int
 	sources := repeat(room[:1], j.width, 1)
 	row := j.axes[0]
@@ -134,6 +160,19 @@ func (g *gather) planPacked(sources []int, row axis) bool {
 }
 
 func (g *gather) run(j *job) {
+	if span := j.srcEnd - j.srcStart; span < 2*g.size {
+		// So short an input leaves the windows no room.
+		var room [3 * maxVector]byte
+		copy(room[:], unsafe.Slice((*byte)(unsafe.Add(j.src, j.srcStart)), span))
+		padded := *j
+		padded.src, padded.from, padded.srcStart, padded.srcEnd = unsafe.Pointer(&room), j.from-j.srcStart, 0, len(room)
+		g.runRows(&padded)
+		return
+	}
+	g.runRows(j)
+}
+
+func (g *gather) runRows(j *job) {
 	rows, outer := loops(j.axes[g.inner:j.rank]).nearestFirst().pop()
 	steps := g.steps
 	stepBytes := max(g.passes*g.size, min(abs(steps.from), maxWindows*g.size))
@@ -157,24 +196,26 @@ func (g *gather) run(j *job) {
 	})
 }
 
-// apply runs a pattern over two loops, each in ascending order. Where a window would pass the end of
-// the input, it halves the loops until that step is alone, and does it byte by byte.
+// apply runs a pattern over two loops, each in ascending order. A last window that would pass the end
+// of the input moves back. Where it would then pass the start, the loops are halved.
 func (g *gather) apply(j *job, p *pattern, to, from int, a, b axis) {
-	safe := from+p.from+p.offsets[p.windows-1]+a.reach()+b.reach()+g.size <= j.srcEnd
-	if safe && a.n < 4 && b.n > a.n || !safe && b.n == 1 {
-		a, b = b, a
-	}
-	switch {
-	case safe:
-		dst, src := unsafe.Add(j.dst, to+p.to), unsafe.Add(j.src, from+p.from)
-		gatherVectors(g.size, (*byte)(dst), (*byte)(src), p, a, b)
-	case b.n > 1:
+	lastWindow := from + p.from + p.offsets[p.windows-1]
+	excess := lastWindow + a.above() + b.above() + g.size - j.srcEnd
+	if excess > 0 && lastWindow-a.below()-b.below()-excess < j.srcStart {
+		if a.above()+a.below() > b.above()+b.below() {
+			a, b = b, a
+		}
 		half := b.n / 2
 		g.apply(j, p, to, from, a, b.part(0, half))
 		g.apply(j, p, to+half*b.to, from+half*b.from, a, b.part(half, b.n))
-	default:
-		for i := range g.size {
-			*at[[1]byte](j.dst, to+p.to+i) = *at[[1]byte](j.src, from+p.from+p.offsets[p.window[i]]+int(p.index[i]))
-		}
+		return
 	}
+	if excess > 0 {
+		moved := p.withLastWindowBack(excess)
+		p = &moved
+	}
+	if a.n < 4 && b.n > a.n {
+		a, b = b, a
+	}
+	gatherVectors(g.size, (*byte)(unsafe.Add(j.dst, to+p.to)), (*byte)(unsafe.Add(j.src, from+p.from)), p, a, b)
 }

@@ -15,8 +15,9 @@ type axis struct{ n, to, from int }
 // part is at most n steps of a, from step start on.
 func (a axis) part(start, n int) axis { return axis{min(n, a.n-start), a.to, a.from} }
 
-// reach is how far above its start the axis goes in the input.
-func (a axis) reach() int { return max(0, (a.n-1)*a.from) }
+// above and below say how far from its start the axis goes in the input.
+func (a axis) above() int { return max(0, (a.n-1)*a.from) }
+func (a axis) below() int { return max(0, (1-a.n)*a.from) }
 
 // nearness is the shorter of the strides. Loops that stay near should be the inner ones.
 func (a axis) nearness() int {
@@ -33,6 +34,7 @@ func abs(n int) int { return max(n, -n) }
 type job struct {
 	dst, src unsafe.Pointer
 	to, from int // of the first element
+	srcStart int // of the lowest element of the input
 	srcEnd   int // just past the highest element of the input
 	width    int // of an element, which takes in any inner run that is contiguous on both sides
 	count    int // of such elements
@@ -50,8 +52,8 @@ func (j *job) reduce(dst, src *tensor.View) bool {
 			return false
 		}
 		dstEnd += (a.n - 1) * a.to
-		srcStart += min(0, (a.n-1)*a.from)
-		srcEnd += a.reach()
+		srcStart -= a.below()
+		srcEnd += a.above()
 		j.add(a)
 	}
 	if j.width == 0 {
@@ -61,7 +63,7 @@ func (j *job) reduce(dst, src *tensor.View) bool {
 		panic("layout: a view reaches outside its data")
 	}
 	j.dst, j.src = unsafe.Pointer(unsafe.SliceData(dst.Data)), unsafe.Pointer(unsafe.SliceData(src.Data))
-	j.srcEnd = srcEnd
+	j.srcStart, j.srcEnd = srcStart, srcEnd
 	return true
 }
 

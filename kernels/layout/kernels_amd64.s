@@ -1367,7 +1367,7 @@ width8_rows_done:
 	RET
 
 // func transpose32(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
-// Requires: AVX, AVX2, CMOV
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·transpose32(SB), NOSPLIT, $64-72
 	MOVQ width+0(FP), AX
 	CMPQ AX, $0x02
@@ -1489,14 +1489,18 @@ width1_columns:
 	VPUNPCKLBW     Y13, Y14, Y12
 	VPUNPCKHBW     Y13, Y14, Y13
 	MOVQ           (DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y12, (R8)(R9*1)
 	MOVQ           8(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y13, (R8)(R9*1)
 	VPUNPCKLBW     Y8, Y10, Y12
 	VPUNPCKHBW     Y8, Y10, Y8
 	MOVQ           16(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y12, (R8)(R9*1)
 	MOVQ           24(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y8, (R8)(R9*1)
 	VPUNPCKLBW     Y4, Y2, Y8
 	VPUNPCKHBW     Y4, Y2, Y2
@@ -1505,14 +1509,18 @@ width1_columns:
 	VPUNPCKLBW     Y4, Y8, Y6
 	VPUNPCKHBW     Y4, Y8, Y4
 	MOVQ           32(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y6, (R8)(R9*1)
 	MOVQ           40(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y4, (R8)(R9*1)
 	VPUNPCKLBW     Y3, Y2, Y4
 	VPUNPCKHBW     Y3, Y2, Y2
 	MOVQ           48(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y4, (R8)(R9*1)
 	MOVQ           56(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	VMOVDQU        (SP), Y2
 	VPUNPCKLBW     Y5, Y2, Y3
@@ -1531,14 +1539,18 @@ width1_columns:
 	VPUNPCKLBW     Y6, Y8, Y7
 	VPUNPCKHBW     Y6, Y8, Y6
 	MOVQ           64(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y7, (R8)(R9*1)
 	MOVQ           72(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y6, (R8)(R9*1)
 	VPUNPCKLBW     Y5, Y3, Y6
 	VPUNPCKHBW     Y5, Y3, Y3
 	MOVQ           80(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y6, (R8)(R9*1)
 	MOVQ           88(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y3, (R8)(R9*1)
 	VPUNPCKLBW     Y0, Y2, Y3
 	VPUNPCKHBW     Y0, Y2, Y0
@@ -1547,14 +1559,18 @@ width1_columns:
 	VPUNPCKLBW     Y2, Y3, Y4
 	VPUNPCKHBW     Y2, Y3, Y2
 	MOVQ           96(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y4, (R8)(R9*1)
 	MOVQ           104(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	VPUNPCKLBW     Y1, Y0, Y2
 	VPUNPCKHBW     Y1, Y0, Y0
 	MOVQ           112(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	MOVQ           120(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y0, (R8)(R9*1)
 	CMPQ           R10, R11
 	JEQ            width1_columns_done
@@ -1639,14 +1655,18 @@ width2_columns:
 	VPUNPCKLWD     Y6, Y7, Y8
 	VPUNPCKHWD     Y6, Y7, Y6
 	MOVQ           (DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y8, (R8)(R9*1)
 	MOVQ           8(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y6, (R8)(R9*1)
 	VPUNPCKLWD     Y4, Y2, Y6
 	VPUNPCKHWD     Y4, Y2, Y2
 	MOVQ           16(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y6, (R8)(R9*1)
 	MOVQ           24(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	VPUNPCKLWD     Y3, Y0, Y2
 	VPUNPCKHWD     Y3, Y0, Y0
@@ -1655,14 +1675,18 @@ width2_columns:
 	VPUNPCKLWD     Y3, Y2, Y4
 	VPUNPCKHWD     Y3, Y2, Y2
 	MOVQ           32(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y4, (R8)(R9*1)
 	MOVQ           40(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	VPUNPCKLWD     Y1, Y0, Y2
 	VPUNPCKHWD     Y1, Y0, Y0
 	MOVQ           48(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	MOVQ           56(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y0, (R8)(R9*1)
 	CMPQ           R10, R11
 	JEQ            width2_columns_done
@@ -1723,14 +1747,18 @@ width4_columns:
 	VPUNPCKLDQ     Y4, Y2, Y3
 	VPUNPCKHDQ     Y4, Y2, Y2
 	MOVQ           (DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y3, (R8)(R9*1)
 	MOVQ           8(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	VPUNPCKLDQ     Y1, Y0, Y2
 	VPUNPCKHDQ     Y1, Y0, Y0
 	MOVQ           16(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	MOVQ           24(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y0, (R8)(R9*1)
 	CMPQ           R10, R11
 	JEQ            width4_columns_done
@@ -1779,8 +1807,10 @@ width8_columns:
 	VPUNPCKLQDQ    Y1, Y0, Y2
 	VPUNPCKHQDQ    Y1, Y0, Y0
 	MOVQ           (DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y2, (R8)(R9*1)
 	MOVQ           8(DX)(R10*8), R9
+	PREFETCHT0     64(R8)(R9*1)
 	VMOVDQU        Y0, (R8)(R9*1)
 	CMPQ           R10, R11
 	JEQ            width8_columns_done
@@ -1802,7 +1832,7 @@ width8_rows_done:
 	RET
 
 // func transpose64(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
-// Requires: AVX, AVX512BW, AVX512F, CMOV
+// Requires: AVX, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·transpose64(SB), NOSPLIT, $0-72
 	MOVQ width+0(FP), AX
 	CMPQ AX, $0x02
@@ -1986,14 +2016,18 @@ width1_columns:
 	VPUNPCKLBW      Z15, Z16, Z14
 	VPUNPCKHBW      Z15, Z16, Z15
 	MOVQ            (DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z14, (R8)(R9*1)
 	MOVQ            8(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z15, (R8)(R9*1)
 	VPUNPCKLBW      Z10, Z12, Z14
 	VPUNPCKHBW      Z10, Z12, Z10
 	MOVQ            16(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z14, (R8)(R9*1)
 	MOVQ            24(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z10, (R8)(R9*1)
 	VPUNPCKLBW      Z6, Z2, Z10
 	VPUNPCKHBW      Z6, Z2, Z2
@@ -2002,14 +2036,18 @@ width1_columns:
 	VPUNPCKLBW      Z6, Z10, Z8
 	VPUNPCKHBW      Z6, Z10, Z6
 	MOVQ            32(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z8, (R8)(R9*1)
 	MOVQ            40(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z6, (R8)(R9*1)
 	VPUNPCKLBW      Z4, Z2, Z6
 	VPUNPCKHBW      Z4, Z2, Z2
 	MOVQ            48(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z6, (R8)(R9*1)
 	MOVQ            56(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	VPUNPCKLBW      Z7, Z0, Z2
 	VPUNPCKHBW      Z7, Z0, Z0
@@ -2026,14 +2064,18 @@ width1_columns:
 	VPUNPCKLBW      Z6, Z8, Z7
 	VPUNPCKHBW      Z6, Z8, Z6
 	MOVQ            64(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z7, (R8)(R9*1)
 	MOVQ            72(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z6, (R8)(R9*1)
 	VPUNPCKLBW      Z4, Z2, Z6
 	VPUNPCKHBW      Z4, Z2, Z2
 	MOVQ            80(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z6, (R8)(R9*1)
 	MOVQ            88(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	VPUNPCKLBW      Z3, Z0, Z2
 	VPUNPCKHBW      Z3, Z0, Z0
@@ -2042,14 +2084,18 @@ width1_columns:
 	VPUNPCKLBW      Z3, Z2, Z4
 	VPUNPCKHBW      Z3, Z2, Z2
 	MOVQ            96(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z4, (R8)(R9*1)
 	MOVQ            104(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	VPUNPCKLBW      Z1, Z0, Z2
 	VPUNPCKHBW      Z1, Z0, Z0
 	MOVQ            112(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	MOVQ            120(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z0, (R8)(R9*1)
 	CMPQ            R10, R11
 	JEQ             width1_columns_done
@@ -2166,14 +2212,18 @@ width2_columns:
 	VPUNPCKLWD      Z6, Z7, Z8
 	VPUNPCKHWD      Z6, Z7, Z6
 	MOVQ            (DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z8, (R8)(R9*1)
 	MOVQ            8(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z6, (R8)(R9*1)
 	VPUNPCKLWD      Z4, Z2, Z6
 	VPUNPCKHWD      Z4, Z2, Z2
 	MOVQ            16(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z6, (R8)(R9*1)
 	MOVQ            24(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	VPUNPCKLWD      Z3, Z0, Z2
 	VPUNPCKHWD      Z3, Z0, Z0
@@ -2182,14 +2232,18 @@ width2_columns:
 	VPUNPCKLWD      Z3, Z2, Z4
 	VPUNPCKHWD      Z3, Z2, Z2
 	MOVQ            32(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z4, (R8)(R9*1)
 	MOVQ            40(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	VPUNPCKLWD      Z1, Z0, Z2
 	VPUNPCKHWD      Z1, Z0, Z0
 	MOVQ            48(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	MOVQ            56(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z0, (R8)(R9*1)
 	CMPQ            R10, R11
 	JEQ             width2_columns_done
@@ -2266,14 +2320,18 @@ width4_columns:
 	VPUNPCKLDQ      Z4, Z2, Z3
 	VPUNPCKHDQ      Z4, Z2, Z2
 	MOVQ            (DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z3, (R8)(R9*1)
 	MOVQ            8(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	VPUNPCKLDQ      Z1, Z0, Z2
 	VPUNPCKHDQ      Z1, Z0, Z0
 	MOVQ            16(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	MOVQ            24(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z0, (R8)(R9*1)
 	CMPQ            R10, R11
 	JEQ             width4_columns_done
@@ -2330,8 +2388,10 @@ width8_columns:
 	VPUNPCKLQDQ     Z1, Z0, Z2
 	VPUNPCKHQDQ     Z1, Z0, Z0
 	MOVQ            (DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z2, (R8)(R9*1)
 	MOVQ            8(DX)(R10*8), R9
+	PREFETCHT0      64(R8)(R9*1)
 	VMOVDQU64       Z0, (R8)(R9*1)
 	CMPQ            R10, R11
 	JEQ             width8_columns_done

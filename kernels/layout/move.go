@@ -3,7 +3,6 @@ package layout
 import "unsafe"
 
 const (
-	cacheLine = 64
 	// shortLoop is the extent below which a loop's overhead outweighs its moves.
 	shortLoop = 8
 	// moveStrip is how many far-apart lines a loop may visit before an outer loop reuses them.
@@ -32,9 +31,9 @@ func (j *job) move() {
 	switch {
 	case a.n < shortLoop && b.n > 2*a.n:
 		a, b = b, a
-		strip = max(moveStrip, 4096/max(a.to, abs(a.from)))
+		strip = max(moveStrip, cacheWay/max(a.to, abs(a.from)))
 	case b.from != 0 && abs(b.from) < min(cacheLine, abs(a.from)):
-		strip = max(moveStrip, 4096/abs(a.from))
+		strip = max(min(moveStrip, 2*cacheWays*cacheSets(a.from)), cacheWay/abs(a.from))
 	}
 	outer.each(j.to, j.from, func(to, from int) {
 		if strip >= a.n {
@@ -76,8 +75,8 @@ func (j *job) moveBox(to, from int, a, b, c axis) {
 			moveEnds[[8]byte](dst, src, a, b, w-8)
 		case w <= 32:
 			moveEnds[[16]byte](dst, src, a, b, w-16)
-		case w <= 64:
-			moveEnds[halfLine](dst, src, a, b, w-32)
+		case w <= 192:
+			moveShortRows(dst, src, a, b, w)
 		default:
 			moveRows(dst, src, a, b, w)
 		}
@@ -86,14 +85,10 @@ func (j *job) moveBox(to, from int, a, b, c axis) {
 	}
 }
 
-type halfLine [32]byte
-
 // piece is what one assignment moves. Byte arrays need no alignment.
 type piece interface {
-	[1]byte | [2]byte | [4]byte | [8]byte | [16]byte | halfLine
+	[1]byte | [2]byte | [4]byte | [8]byte | [16]byte
 }
-
-func at[T piece](base unsafe.Pointer, offset int) *T { return (*T)(unsafe.Add(base, offset)) }
 
 // moveWhole copies elements that are one piece each.
 //
@@ -123,6 +118,28 @@ func moveEnds[T piece](dst, src unsafe.Pointer, a, b axis, last int) {
 			d, s := unsafe.Add(dst, to), unsafe.Add(src, from)
 			*(*T)(d) = *(*T)(s)
 			*(*T)(unsafe.Add(d, last)) = *(*T)(unsafe.Add(s, last))
+			to += a.to
+			from += a.from
+		}
+	}
+}
+
+// moveShortRows copies elements of over 32 bytes, too short to be worth a call each.
+func moveShortRows(dst, src unsafe.Pointer, a, b axis, width int) {
+	move := func(dst, src unsafe.Pointer, offset int) {
+		*(*[16]byte)(unsafe.Add(dst, offset)) = *(*[16]byte)(unsafe.Add(src, offset))
+	}
+	last := width - 32
+	for row := range b.n {
+		to, from := row*b.to, row*b.from
+		for n := a.n; n > 0; n-- {
+			d, s := unsafe.Add(dst, to), unsafe.Add(src, from)
+			for i := 0; i < last; i += 32 {
+				move(d, s, i)
+				move(d, s, i+16)
+			}
+			move(d, s, last)
+			move(d, s, last+16)
 			to += a.to
 			from += a.from
 		}

@@ -80,15 +80,20 @@ type cut struct {
 	least int // steps that fill a block of the kernel
 }
 
-// cut fills table for chunks of the side, with the strides that pick chooses.
-func (s *side) cut(j *job, table []int, block int, pick func(axis) int) cut {
+// cut fills table for chunks of about length elements, with the strides that pick chooses.
+func (s *side) cut(j *job, table *[maxSide]int, length, block int, pick func(axis) int) cut {
 	offsets := table[:1]
 	for _, i := range s.chain[:s.axes-1] {
 		offsets = repeat(offsets, j.axes[i].n, pick(j.axes[i]))
 	}
 	c := cut{outer: j.axes[s.chain[s.axes-1]], inner: len(offsets)}
-	c.chunk, c.least = len(table)/c.inner, (block+c.inner-1)/c.inner
-	repeat(offsets, c.outer.n, pick(c.outer))
+	c.least = (block + c.inner - 1) / c.inner
+	c.chunk = max(c.least, length/c.inner)
+	if c.chunk*c.inner&(block-1) != 0 {
+		// Every chunk ends in a part of a block, so make them few.
+		c.chunk = maxSide / c.inner
+	}
+	repeat(offsets, min(c.chunk, c.outer.n), pick(c.outer))
 	return c
 }
 
@@ -96,6 +101,23 @@ func (s *side) cut(j *job, table []int, block int, pick func(axis) int) cut {
 func (c *cut) at(step int) (to, from, elements int) {
 	step = min(step, c.outer.n-c.least)
 	return step * c.outer.to, step * c.outer.from, min(c.chunk, c.outer.n-step) * c.inner
+}
+
+// openRows is how many rows of the output to work on at once. Their current lines must stay in the L1 cache.
+func (t *transposition) openRows(j *job) int {
+	if t.write.length*j.width <= 2*cacheLine {
+		return maxSide
+	}
+	if sets := cacheSets(j.axes[t.read.chain[0]].to); sets <= 8 {
+		return min(cacheWays*sets, cacheLine/j.width)
+	}
+	return maxSide / j.width
+}
+
+// thrashes reports whether the rows that one block loads evict each other before their lines are used up.
+func (t *transposition) thrashes(j *job) bool {
+	stride := j.axes[t.write.chain[0]].from
+	return stride != 0 && t.size/j.width > 2*cacheWays*cacheSets(stride)
 }
 
 func (t *transposition) run(j *job) {
@@ -107,8 +129,8 @@ func (t *transposition) run(j *job) {
 		}
 	}
 	var srcRows, dstRows [maxSide]int
-	write := t.write.cut(j, srcRows[:], t.size/j.width, func(a axis) int { return a.from })
-	read := t.read.cut(j, dstRows[:], min(t.size, 16)/j.width, func(a axis) int { return a.to })
+	write := t.write.cut(j, &srcRows, maxSide, t.size/j.width, func(a axis) int { return a.from })
+	read := t.read.cut(j, &dstRows, t.openRows(j), min(t.size, 16)/j.width, func(a axis) int { return a.to })
 	outer := loops(j.axes[:0])
 	for i, a := range j.axes[:j.rank] {
 		if t.taken&(1<<i) == 0 {

@@ -234,7 +234,12 @@ func (b *block) load(i int) Op {
 func (b *block) store(v Op) {
 	target := func() Mem {
 		b.stored++
-		return row(b.dst, b.dstRows, b.stored-1)
+		m := row(b.dst, b.dstRows, b.stored-1)
+		if b.size >= 32 {
+			// The hardware does not follow so many streams.
+			PREFETCHT0(m.Offset(64))
+		}
+		return m
 	}
 	switch b.size {
 	case 8:
