@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/tproc/tproc/io/format"
@@ -144,7 +145,7 @@ func (f *found) tensor(name string) *format.Tensor {
 
 // namesOther reports that the record was written for codes of another extension.
 func (f *found) namesOther(codesPath string) bool {
-	return f.unreadable == nil && f.Extension != filepath.Ext(codesPath)
+	return f.unreadable == nil && !strings.EqualFold(f.Extension, filepath.Ext(codesPath))
 }
 
 // otherOwner gives the path of the file that the sidecar belongs to, if that exists and is not codesPath.
