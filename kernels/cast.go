@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -68,6 +69,9 @@ func (e *element) bounds() (low int64, high uint64) {
 
 // NewCast prepares a cast. It refuses a mode that the target cannot honour.
 func NewCast(from, to tensor.Type, o CastOptions) (*Cast, error) {
+	if to == tensor.Bit {
+		return nil, errors.New("cannot cast to bit; use quantize: bit, or cast to bool")
+	}
 	for _, t := range []tensor.Type{from, to} {
 		if !t.IsNumeric() || t == tensor.Bit {
 			return nil, fmt.Errorf("cannot cast %v to %v: %v is not a type of numbers", from, to, t)
@@ -108,6 +112,9 @@ func (c *Cast) Apply(dst, src []byte) (bad int) {
 		copy(dst, src)
 		return -1
 	}
+	if c.to.Bits() == 4 && c.options.Overflow == tensor.OverflowWrap {
+		defer wrapNibbles(dst, c.to.Kind() == tensor.KindInt)
+	}
 	done := 0
 	if c.route.exists() {
 		done = vectorPart(n, vectorStep)
@@ -121,4 +128,12 @@ func (c *Cast) Apply(dst, src []byte) (bad int) {
 		return -1
 	}
 	return c.applyPlain(dst, src, done, n)
+}
+
+// wrapNibbles finishes a wrap to 4 bits, which the kernels take only as far as 8.
+func wrapNibbles(codes []byte, signed bool) {
+	sign := nibbleSign(signed)
+	for i, code := range codes {
+		codes[i] = extendNibble(code, sign)
+	}
 }

@@ -72,9 +72,9 @@ func (c *groupCall) next(k kernel, n int, g groups[float32], index int) {
 		first: address(g.first[index:]), second: unsafe.Pointer(&noSecond), constants: c.constants,
 	}
 	if g.second != nil {
-		a.second, a.secondStep = address(g.second[index:]), 4
+		a.second, a.step = address(g.second[index:]), 4
 		if g.size == 1 {
-			a.secondStep *= vectorStep
+			a.step *= vectorStep
 		}
 	}
 	c.flagged = k.run(&a) || c.flagged

@@ -11,8 +11,10 @@ import (
 	"github.com/tproc/tproc/kernels/tier"
 )
 
+//go:generate go run -C _generate ./values ..
+
 // active is a variable so that tests can run every tier.
-var active = tier.Generic
+var active = tier.Active()
 
 // stripLength is how many values pass through scratch memory at a time, to stay in the L1 cache.
 const stripLength = 2048

@@ -26,10 +26,7 @@ func UnpackNibbles(dst, src []byte, row int, signed bool, flip byte) {
 	if row%2 == 0 {
 		row = 2 * len(src)
 	}
-	var sign byte
-	if signed {
-		sign = 8
-	}
+	sign := nibbleSign(signed)
 	for ; len(src) > 0; dst, src = dst[row:], src[(row+1)/2:] {
 		in, out := src[:(row+1)/2], dst[:row]
 		done := vectorPart(row/2, vectorStep)
@@ -39,13 +36,23 @@ func UnpackNibbles(dst, src []byte, row int, signed bool, flip byte) {
 		}
 		for i := done; i < row/2; i++ {
 			pair := in[i] ^ flip
-			out[2*i], out[2*i+1] = (pair&15^sign)-sign, (pair>>4^sign)-sign
+			out[2*i], out[2*i+1] = extendNibble(pair, sign), extendNibble(pair>>4, sign)
 		}
 		if row%2 == 1 {
-			out[row-1] = ((in[row/2]^flip)&15 ^ sign) - sign
+			out[row-1] = extendNibble(in[row/2]^flip, sign)
 		}
 	}
 }
+
+func nibbleSign(signed bool) byte {
+	if signed {
+		return 8
+	}
+	return 0
+}
+
+// extendNibble widens the low four bits of code to a byte.
+func extendNibble(code, sign byte) byte { return (code&15 ^ sign) - sign }
 
 // PackSigns packs x > 0 eight to a byte, high bit first, each run of row values padded to a whole byte.
 // It returns the index of the first NaN, or -1.

@@ -24,16 +24,16 @@ func rangeWholeGroups(low, high, x []float32, group int) {
 	switch {
 	case len(low) == 0 || vectorPart(len(x), 4) == 0:
 	case group >= vectorStep:
-		a.n = len(low)
+		a.n, a.step = len(low), firstMove(group, vectorStep)
 		rangeGroupsWide.run(&a)
 	default:
 		// The kernel reads four values at a time, and turns those past a group's end into NaN.
 		var beyond [4]uint32
-		for lane := (group-1)%4 + 1; lane < 4; lane++ {
+		for lane := group; lane < 4; lane++ {
 			beyond[lane] = math.MaxUint32
 		}
-		a.dst = address(beyond[:])
-		if a.n = min(len(low), (len(x)-(-group&3))/group); a.n > 0 {
+		a.dst, a.step = address(beyond[:]), firstMove(group, 4)
+		if a.n = min(len(low), (len(x)-max(0, 4-group))/group); a.n > 0 {
 			rangeGroupsNarrow.run(&a)
 		}
 	}
@@ -58,7 +58,7 @@ func RangeRows(low, high, x []float32) {
 		x = rangeShortRows(low, high, x)
 	}
 	if len(x) > 0 && vectorPart(columns, vectorStep) > 0 {
-		rangeRows.run(&arguments{src: address(x), first: address(low), second: address(high), n: len(x), group: columns})
+		rangeLongRows(low, high, x)
 		return
 	}
 	for ; len(x) > 0; x = x[columns:] {
@@ -67,6 +67,16 @@ func RangeRows(low, high, x []float32) {
 		}
 	}
 }
+
+func rangeLongRows(low, high, x []float32) {
+	rangeRows.run(&arguments{
+		src: address(x), first: address(low), second: address(high),
+		n: len(x), group: len(low), step: firstMove(len(low), vectorStep),
+	})
+}
+
+// firstMove is how far a kernel that reads width values at a time first moves, so as to end on the last of n.
+func firstMove(n, width int) int { return (n-1)%width + 1 }
 
 const shortRow = 64
 
@@ -87,7 +97,7 @@ func rangeShortRows(low, high, x []float32) []float32 {
 		copy(highs[i:], high)
 	}
 	n := len(x) / joined * joined
-	rangeRows.run(&arguments{src: address(x), first: address(lows), second: address(highs), n: n, group: joined})
+	rangeLongRows(lows, highs, x[:n])
 	for ; len(lows) > 0; lows, highs = lows[columns:], highs[columns:] {
 		for i := range low {
 			low[i], high[i] = unsignedZero(lesser(lows[i], low[i])), unsignedZero(greater(highs[i], high[i]))

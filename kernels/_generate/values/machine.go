@@ -1,0 +1,182 @@
+package main
+
+// machine emits one kernel at a time for one tier. A kernel is written once, against this interface.
+type machine interface {
+	// Lanes is how many 32-bit values a vector holds.
+	Lanes() int
+
+	// Argument loads a pointer or a count from the arguments, and Arguments points at them.
+	Argument(offset int) scalar
+	Arguments() scalar
+	Copy(s scalar) scalar
+	Set(s scalar, value int)
+	Advance(s scalar, by int)
+	// AdvanceBy adds by<<shift.
+	AdvanceBy(s, by scalar, shift int)
+	// Repeat runs body and takes step from count, until count is no longer positive.
+	Repeat(count scalar, step int, body func())
+	RepeatBy(count, step scalar, body func())
+
+	// Constant repeats 64 bits across a vector.
+	Constant(bits uint64) vector
+	// Variable gives a copy of v that Fold may change.
+	Variable(v vector) vector
+	// Broadcast repeats the value of size bytes, 4 or 8, found in memory.
+	Broadcast(p scalar, offset, size int) vector
+	Load(p scalar, offset int) vector
+	Store(p scalar, offset int, v vector)
+	// LoadSingles widens float32s to a vector of float64s, and StoreSingles rounds them back.
+	LoadSingles(p scalar, offset int) vector
+	StoreSingles(p scalar, offset int, v vector)
+	// LoadStep reads a step of values into 32-bit lanes. StoreStep keeps an integer's low bits.
+	LoadStep(p scalar, as memoryType) []vector
+	StoreStep(p scalar, as memoryType, values []vector)
+	// StorePositive writes a bit for each float32 of a step, high bit first: whether it is above zero.
+	StorePositive(p scalar, values []vector)
+	// StoreReduced writes the least or greatest float32 of v, which holds no NaN. Zero is written positive.
+	StoreReduced(o operation, p scalar, v vector)
+
+	Unary(o operation, a vector) vector
+	Binary(o operation, a, b vector) vector
+	// Fold sets total to o(a, total).
+	Fold(o operation, total, a vector)
+	Shift(o operation, a vector, bits int) vector
+	// ThroughHalf rounds float32s to float16 and widens them again.
+	ThroughHalf(a vector) vector
+	// Table loads sixteen 32-bit entries, and returns a function that picks them by the low four bits of each lane.
+	Table(p scalar) func(index vector) vector
+
+	Compare(c comparison, a, b vector) mask
+	Both(a, b mask) mask
+	Either(a, b mask) mask
+	Select(m mask, yes, no vector) vector
+	// Keep zeroes the lanes that m leaves out.
+	Keep(m mask, a vector) vector
+	// Flag makes the kernel return true if m holds in any lane.
+	Flag(m mask)
+}
+
+// Handles to a machine's registers.
+type (
+	scalar int
+	vector int
+	mask   struct {
+		register int
+		wide     bool // of 64-bit lanes
+	}
+)
+
+// memoryType is how a step of values is stored.
+type memoryType struct {
+	size         int
+	signed, half bool
+}
+
+var (
+	int8s   = memoryType{size: 1, signed: true}
+	uint8s  = memoryType{size: 1}
+	int16s  = memoryType{size: 2, signed: true}
+	uint16s = memoryType{size: 2}
+	halves  = memoryType{size: 2, half: true}
+	words   = memoryType{size: 4}
+	int64s  = memoryType{size: 8, signed: true} // only stored
+)
+
+// instruction is a NEON instruction. In its text, D, N and M stand for the vector registers in those fields.
+type instruction struct {
+	word uint32
+	text string
+}
+
+// operation is one lane-wise operation, as each architecture spells it.
+type operation struct {
+	x86  string
+	neon instruction
+	// choice marks a < b ? a : b and its mirror. NEON has neither, so neon is the comparison to select by.
+	choice, mirrored bool
+}
+
+func lanewise(x86 string, word uint32, name, lanes string) operation {
+	return operation{x86: x86, neon: instruction{word, name + " D." + lanes + ", N." + lanes + ", M." + lanes}}
+}
+
+func unary(x86 string, word uint32, name string) operation {
+	return operation{x86: x86, neon: instruction{word, name + " D.4s, N.4s"}}
+}
+
+func choice(o operation, mirrored bool) operation {
+	o.choice, o.mirrored = true, mirrored
+	return o
+}
+
+var (
+	and      = lanewise("VANDPS", 0x4e201c00, "and", "16b")
+	or       = lanewise("VORPS", 0x4ea01c00, "orr", "16b")
+	xor      = lanewise("VXORPS", 0x6e201c00, "eor", "16b")
+	addInt   = lanewise("VPADDD", 0x4ea08400, "add", "4s")
+	subInt   = lanewise("VPSUBD", 0x6ea08400, "sub", "4s")
+	addInt64 = lanewise("VPADDQ", 0x4ee08400, "add", "2d")
+	subInt8  = lanewise("VPSUBB", 0x6e208400, "sub", "16b")
+	// shuffle picks bytes of a, within each 16, by the indices in b.
+	shuffle = operation{x86: "VPSHUFB", neon: instruction{0x4e000000, "tbl D.16b, {N.16b}, M.16b"}}
+
+	minInt8, maxInt8     = lanewise("VPMINSB", 0x4e206c00, "smin", "16b"), lanewise("VPMAXSB", 0x4e206400, "smax", "16b")
+	minInt16, maxInt16   = lanewise("VPMINSW", 0x4e606c00, "smin", "8h"), lanewise("VPMAXSW", 0x4e606400, "smax", "8h")
+	minInt32, maxInt32   = lanewise("VPMINSD", 0x4ea06c00, "smin", "4s"), lanewise("VPMAXSD", 0x4ea06400, "smax", "4s")
+	minUint8, maxUint8   = lanewise("VPMINUB", 0x6e206c00, "umin", "16b"), lanewise("VPMAXUB", 0x6e206400, "umax", "16b")
+	minUint16, maxUint16 = lanewise("VPMINUW", 0x6e606c00, "umin", "8h"), lanewise("VPMAXUW", 0x6e606400, "umax", "8h")
+	minUint32, maxUint32 = lanewise("VPMINUD", 0x6ea06c00, "umin", "4s"), lanewise("VPMAXUD", 0x6ea06400, "umax", "4s")
+
+	// The tiers disagree on what these make of NaN and of two zeros.
+	looseMin, looseMax = lanewise("VMINPS", 0x4ea0f400, "fmin", "4s"), lanewise("VMAXPS", 0x4e20f400, "fmax", "4s")
+
+	roundEven = unary("VROUNDPS $8", 0x4e218800, "frintn")
+	roundZero = unary("VROUNDPS $11", 0x4ea19800, "frintz")
+	toInt     = unary("VCVTTPS2DQ", 0x4ea1b800, "fcvtzs")
+	toFloat   = unary("VCVTDQ2PS", 0x4e21d800, "scvtf")
+
+	shiftLeft   = unary("VPSLLD", 0x4f005400, "shl")
+	shiftRight  = unary("VPSRLD", 0x6f000400, "ushr")
+	shiftSigned = unary("VPSRAD", 0x4f000400, "sshr")
+)
+
+// comparison is false for NaN, except where it is negated.
+type comparison struct {
+	operation
+	predicate     int // of VCMPPS; integer comparisons have none
+	negated, wide bool
+}
+
+var (
+	greaterInt   = comparison{operation: lanewise("VPCMPGTD", 0x4ea03400, "cmgt", "4s"), predicate: -1}
+	greaterInt64 = comparison{operation: lanewise("VPCMPGTQ", 0x4ee03400, "cmgt", "2d"), predicate: -1, wide: true}
+)
+
+// floats is the arithmetic of one width. min and max give their second operand unless the first beats it.
+type floats struct {
+	size                             int
+	add, sub, mul, div, min, max     operation
+	greater, atLeast, equal, unequal comparison
+}
+
+var single, double = floatsOf(4, "PS", 0, "4s"), floatsOf(8, "PD", 1<<22, "2d")
+
+func floatsOf(size int, suffix string, sizeBit uint32, lanes string) floats {
+	op := func(x86 string, word uint32, name string) operation {
+		return lanewise(x86+suffix, word|sizeBit, name, lanes)
+	}
+	wide := size == 8
+	return floats{
+		size:    size,
+		add:     op("VADD", 0x4e20d400, "fadd"),
+		sub:     op("VSUB", 0x4ea0d400, "fsub"),
+		mul:     op("VMUL", 0x6e20dc00, "fmul"),
+		div:     op("VDIV", 0x6e20fc00, "fdiv"),
+		min:     choice(op("VMIN", 0x6ea0e400, "fcmgt"), true),
+		max:     choice(op("VMAX", 0x6ea0e400, "fcmgt"), false),
+		greater: comparison{op("VCMP", 0x6ea0e400, "fcmgt"), 0x1e, false, wide},
+		atLeast: comparison{op("VCMP", 0x6e20e400, "fcmge"), 0x1d, false, wide},
+		equal:   comparison{op("VCMP", 0x4e20e400, "fcmeq"), 0x00, false, wide},
+		unequal: comparison{op("VCMP", 0x4e20e400, "fcmeq"), 0x04, true, wide},
+	}
+}

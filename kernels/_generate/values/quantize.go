@@ -1,0 +1,153 @@
+package main
+
+import "math"
+
+// precision rounds float32s that are not NaN to a shorter float.
+type precision func(m machine, x vector) vector
+
+func fullPrecision(_ machine, x vector) vector { return x }
+
+func halfPrecision(m machine, x vector) vector { return m.ThroughHalf(x) }
+
+func bfloatPrecision(m machine, x vector) vector {
+	return m.Binary(and, roundTopHalf(m, x), word(m, 0xffff0000))
+}
+
+// formula makes a value's result from it and its two parameters.
+type formula func(x, first, second vector) vector
+
+func quantizeKernels() (kernels []kernel) {
+	add := func(name string, to memoryType, prepare func(machine) formula) {
+		kernels = append(kernels,
+			kernel{name: name, emit: func(m machine) { mapGroups(m, to, prepare(m)) }},
+			kernel{name: name + "Each", emit: func(m machine) { mapEach(m, to, prepare(m)) }})
+	}
+	add("quantizeInt8", int8s, quantizeInteger(tiesToEven, fullPrecision))
+	add("quantizeInt8Float16", int8s, quantizeInteger(tiesToEven, halfPrecision))
+	add("quantizeInt8BFloat16", int8s, quantizeInteger(tiesToEven, bfloatPrecision))
+	add("quantizeInt8Away", int8s, quantizeInteger(tiesAway, fullPrecision))
+	add("quantizeInt16", int16s, quantizeInteger(tiesToEven, fullPrecision))
+	add("quantizeInt16Away", int16s, quantizeInteger(tiesAway, fullPrecision))
+	add("quantizeE4M3", uint8s, e4m3.quantize(fullPrecision))
+	add("quantizeE4M3Float16", uint8s, e4m3.quantize(halfPrecision))
+	add("quantizeE4M3BFloat16", uint8s, e4m3.quantize(bfloatPrecision))
+	add("quantizeE5M2", uint8s, e5m2.quantize(fullPrecision))
+	add("dequantize", words, func(m machine) formula {
+		return func(x, scale, zero vector) vector { return m.Binary(single.mul, m.Binary(single.sub, x, zero), scale) }
+	})
+	add("normalize", words, func(m machine) formula {
+		return func(x, std, mean vector) vector { return m.Binary(single.div, m.Binary(single.sub, x, mean), std) }
+	})
+	return append(kernels,
+		kernel{name: "calibrateSymmetric", emit: calibrateSymmetric(fullPrecision)},
+		kernel{name: "calibrateFloat16", emit: calibrateSymmetric(halfPrecision)},
+		kernel{name: "calibrateBFloat16", emit: calibrateSymmetric(bfloatPrecision)},
+		kernel{name: "calibrateAsymmetric", emit: calibrateAsymmetric},
+		kernel{name: "spreadWide", emit: spread},
+		kernel{name: "spreadNarrow", emit: spread, narrow: true})
+}
+
+// mapGroups gives each group of whole steps one entry of first and of second. second moves on by step bytes.
+func mapGroups(m machine, to memoryType, f formula) {
+	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
+	group, secondStep := m.Argument(argGroup), m.Argument(argStep)
+	m.RepeatBy(m.Argument(argN), group, func() {
+		a, b := m.Broadcast(first, 0, 4), m.Broadcast(second, 0, 4)
+		m.Advance(first, 4)
+		m.AdvanceBy(second, secondStep, 0)
+		m.Repeat(m.Copy(group), vectorStep, func() {
+			mapStep(m, dst, src, words, to, func(_ int, x vector) vector { return f(x, a, b) })
+		})
+	})
+}
+
+// mapEach gives each value its own entries.
+func mapEach(m machine, to memoryType, f formula) {
+	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
+	secondStep := m.Argument(argStep)
+	m.Repeat(m.Argument(argN), vectorStep, func() {
+		mapStep(m, dst, src, words, to, func(i int, x vector) vector {
+			return f(x, m.Load(first, 4*m.Lanes()*i), m.Load(second, 4*m.Lanes()*i))
+		})
+		m.Advance(first, 4*vectorStep)
+		m.AdvanceBy(second, secondStep, 0)
+	})
+}
+
+// quotient flags NaN.
+func quotient(m machine, x, scale vector, round precision) vector {
+	q := m.Binary(single.div, x, scale)
+	m.Flag(isNaN(m, q))
+	return round(m, q)
+}
+
+func quantizeInteger(round rounding, p precision) func(machine) formula {
+	return func(m machine) formula {
+		least, greatest := parameter(m, 0, 4), parameter(m, 1, 4)
+		return func(x, scale, zero vector) vector {
+			code := m.Binary(single.add, round(m, quotient(m, x, scale, p)), zero)
+			return m.Unary(toInt, looseClamp(m, code, least, greatest))
+		}
+	}
+}
+
+func (f float8) quantize(p precision) func(machine) formula {
+	return func(m machine) formula {
+		greatest := parameter(m, 1, 4)
+		return func(x, scale, _ vector) vector {
+			q := quotient(m, x, scale, p)
+			return withSign8(m, f.round(m, m.Binary(minInt32, abs(m, q), greatest)), q)
+		}
+	}
+}
+
+// calibrate reads low from first and high from second, writes scales to dst and zero points to src,
+// and flags a scale that is not finite.
+func calibrate(m machine, scaleOf func(low, high, divisor vector) vector, zeroOf func(low, scale vector) vector) {
+	scales, zeros, lows, highs := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
+	divisor, emptyScale := parameter(m, 2, 4), parameter(m, 3, 4)
+	m.Repeat(m.Argument(argN), m.Lanes(), func() {
+		low := m.Load(lows, 0)
+		scale := scaleOf(low, m.Load(highs, 0), divisor)
+		m.Flag(m.Compare(greaterInt, abs(m, scale), float32s(m, math.MaxFloat32)))
+		scale = m.Select(m.Compare(single.equal, scale, word(m, 0)), emptyScale, scale)
+		m.Store(scales, 0, scale)
+		m.Store(zeros, 0, zeroOf(low, scale))
+		for _, p := range []scalar{scales, zeros, lows, highs} {
+			m.Advance(p, 4*m.Lanes())
+		}
+	})
+}
+
+func calibrateSymmetric(round precision) func(machine) {
+	return func(m machine) {
+		middle := parameter(m, 4, 4)
+		calibrate(m, func(low, high, divisor vector) vector {
+			return round(m, m.Binary(single.div, m.Binary(looseMax, high, m.Binary(xor, low, word(m, signBit))), divisor))
+		}, func(_, _ vector) vector { return middle })
+	}
+}
+
+func calibrateAsymmetric(m machine) {
+	least, greatest := parameter(m, 0, 4), parameter(m, 1, 4)
+	calibrate(m, func(low, high, steps vector) vector {
+		return m.Binary(single.div, m.Binary(single.sub, high, low), steps)
+	}, func(low, scale vector) vector {
+		zero := tiesToEven(m, m.Binary(single.sub, least, m.Binary(single.div, low, scale)))
+		return unsignedZero(m, looseClamp(m, zero, least, greatest))
+	})
+}
+
+// spread writes group copies of each entry of src, until it has written n. It writes whole vectors.
+func spread(m machine) {
+	dst, src, group := m.Argument(argDst), m.Argument(argSrc), m.Argument(argGroup)
+	m.RepeatBy(m.Argument(argN), group, func() {
+		entry, to := m.Broadcast(src, 0, 4), m.Copy(dst)
+		m.Repeat(m.Copy(group), m.Lanes(), func() {
+			m.Store(to, 0, entry)
+			m.Advance(to, 4*m.Lanes())
+		})
+		m.Advance(src, 4)
+		m.AdvanceBy(dst, group, 2)
+	})
+}
