@@ -1,0 +1,216 @@
+package gguf
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/kernels/ggml"
+	"github.com/tproc/tproc/tensor"
+)
+
+// scheme is a mix of types, named after the one that most tensors get.
+type scheme struct {
+	name string
+	base tensor.Type
+}
+
+func schemes() []scheme {
+	return []scheme{{"q8_0", ggml.Q80}, {"q4_0", ggml.Q40}, {"q4_k_m", ggml.Q4K}, {"q5_k_m", ggml.Q5K}, {"q6_k", ggml.Q6K}}
+}
+
+// Schemes lists the names that Quantize takes.
+func Schemes() []string {
+	var names []string
+	for _, s := range schemes() {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// Recipe is what llama-quantize would do to a model.
+type Recipe struct {
+	// Types has the new type of each tensor that changes: a block type, or Float16 where no block fits the rows.
+	Types map[string]tensor.Type
+	// Native replaces File.Native, and makes the writer give llama-quantize's keys and order of tensors.
+	Native format.Native
+}
+
+// Quantize chooses types as llama-quantize does without an importance matrix.
+// It looks only at file.Native and at the tensors' names, types and shapes.
+func Quantize(file *format.File, schemeName string) (Recipe, error) {
+	at := slices.Index(Schemes(), strings.ToLower(schemeName))
+	if at < 0 {
+		return Recipe{}, fmt.Errorf("unknown GGUF scheme %q; the schemes are %s", schemeName, strings.Join(Schemes(), ", "))
+	}
+	chosen := schemes()[at]
+	h, _ := file.Native.(header)
+	m, err := newMix(h, file.Tensors, chosen.base)
+	if err != nil {
+		return Recipe{}, fmt.Errorf("scheme %s %w", chosen.name, err)
+	}
+	types := map[string]tensor.Type{}
+	for _, t := range inLayerOrder(file.Tensors) {
+		to, err := m.typeFor(t)
+		if err != nil {
+			return Recipe{}, fmt.Errorf("tensor %q: %w", t.Name, err)
+		}
+		if to != t.Type {
+			types[t.Name] = to
+		}
+	}
+	row, _ := rowOf(chosen.base)
+	h = h.withoutSplit().
+		withLast(uint32Entry(keyQuantizationVersion, quantizationVersion)).
+		withLast(uint32Entry(keyFileType, uint32(row.fileType)))
+	h.quantized, h.mainType = true, mainType(file.Tensors, types)
+	return Recipe{Types: types, Native: h}, nil
+}
+
+var errNoModel = errors.New("needs a GGUF model as its input; make one from a Hugging Face folder with llama.cpp's convert_hf_to_gguf.py")
+
+// mix chooses the types of one model's tensors, which it must be shown in layer order.
+type mix struct {
+	base            tensor.Type
+	layers, experts int64
+	falcon          bool
+	seventyB        bool  // llama.cpp counts the model as one of 70B parameters
+	tied            bool  // the embeddings serve as the output too
+	values          int64 // how many value projections there are
+
+	valuesSeen, downsSeen int64
+}
+
+func newMix(h header, tensors []*format.Tensor, base tensor.Type) (*mix, error) {
+	if index, count := h.part(); count > 1 {
+		return nil, fmt.Errorf("needs the whole model, not part %d of %d", index+1, count)
+	}
+	e, _ := h.find(keyArchitecture)
+	architecture, _ := e.text()
+	if architecture == "" || architecture == noArchitecture {
+		return nil, errNoModel
+	}
+	m := &mix{base: base, falcon: architecture == "falcon", tied: true}
+	var given bool
+	// A multimodal projector is the one kind of model without this key.
+	if m.layers, given = h.integer(architecture + ".block_count"); !given && architecture != "clip" {
+		return nil, fmt.Errorf("needs the key %q, which every model that llama.cpp loads has", architecture+".block_count")
+	}
+	m.experts, _ = h.integer(architecture + ".expert_count")
+	m.seventyB = isSeventyB(h, architecture, m.layers)
+	for _, t := range tensors {
+		switch roleOf(t.Name) {
+		case roleOutput:
+			m.tied = false
+		case roleValue:
+			m.values++
+		}
+	}
+	return m, nil
+}
+
+func isSeventyB(h header, architecture string, layers int64) bool {
+	switch architecture {
+	case "llama", "llama-embed":
+		heads, _ := h.integer(architecture + ".attention.head_count")
+		keyHeads, given := h.integer(architecture + ".attention.head_count_kv")
+		return layers == 80 && given && keyHeads != heads
+	case "deci", "olmo", "qwen2":
+		return layers == 80
+	case "jais2":
+		return layers == 68
+	}
+	return false
+}
+
+func (m *mix) typeFor(t *format.Tensor) (tensor.Type, error) {
+	if !isQuantizable(t) {
+		return t.Type, nil
+	}
+	to, err := m.preferred(t)
+	if err == nil && !fillsBlocks(t.Shape, to) {
+		to, err = fallback(t.Shape, to)
+	}
+	if err == nil && to != t.Type && (!t.Type.IsFloat() || t.Quant != nil) {
+		err = fmt.Errorf("it is %v already, and quantizing twice loses quality; start from a float model, or put dequantize first", t.Type)
+	}
+	return to, err
+}
+
+func (m *mix) preferred(t *format.Tensor) (tensor.Type, error) {
+	switch role := roleOf(t.Name); {
+	case role == roleOutput || role == roleEmbedding && m.tied:
+		if m.falcon || m.base == ggml.Q80 || !fillsBlocks(t.Shape, m.base) {
+			return ggml.Q80, nil
+		}
+		return ggml.Q6K, nil
+	case role == roleValue:
+		return m.nextValue(), nil
+	case role == roleDown:
+		return m.nextDown(t.Name)
+	case role == roleKey && m.experts == 8:
+		return ggml.Q80, nil
+	case role == roleAttentionOutput && m.experts == 8 && m.base == ggml.Q4K && !m.falcon:
+		return ggml.Q5K, nil
+	}
+	return m.base, nil
+}
+
+// favours reports whether a scheme ending in _m spends more bits on layer i of n:
+// the first and last eighths, and every third layer between them.
+func (m *mix) favours(i, n int64) bool {
+	return (m.base == ggml.Q4K || m.base == ggml.Q5K) && (i < n/8 || i >= 7*n/8 || (i-n/8)%3 == 2)
+}
+
+func (m *mix) nextValue() tensor.Type {
+	layer := m.valuesSeen
+	m.valuesSeen++
+	switch {
+	case m.experts == 8:
+		return ggml.Q80
+	case m.favours(layer, m.values):
+		return ggml.Q6K
+	case m.seventyB && m.base == ggml.Q4K:
+		return ggml.Q5K
+	}
+	return m.base
+}
+
+func (m *mix) nextDown(name string) (tensor.Type, error) {
+	layer := m.downsSeen
+	m.downsSeen++
+	if m.experts > 1 { // a layer may have several, so counting them will not do
+		if layer = layerOf(name); layer < 0 || layer >= m.layers {
+			return tensor.Type{}, fmt.Errorf("its name puts it in none of the model's %d layers", m.layers)
+		}
+	}
+	switch {
+	case !m.favours(layer, m.layers):
+		return m.base, nil
+	case m.falcon && m.base == ggml.Q4K && layer >= m.layers/16:
+		return ggml.Q5K, nil
+	}
+	return ggml.Q6K, nil
+}
+
+// fallback replaces a type whose blocks do not fit the rows.
+func fallback(shape tensor.Shape, wanted tensor.Type) (tensor.Type, error) {
+	var smaller tensor.Type
+	switch wanted {
+	case ggml.Q4K:
+		smaller = ggml.Q50
+	case ggml.Q5K:
+		smaller = ggml.Q51
+	case ggml.Q6K:
+		smaller = ggml.Q80
+	default:
+		return wanted, fmt.Errorf("rows of %d values do not fill %v blocks of %d, and llama-quantize has no fallback for that type",
+			rowLength(shape), wanted, wanted.BlockValues())
+	}
+	if !fillsBlocks(shape, smaller) {
+		return tensor.Float16, nil
+	}
+	return smaller, nil
+}

@@ -1,0 +1,54 @@
+package ggml
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/x448/float16"
+)
+
+func abs(v float32) float32 { return math.Float32frombits(math.Float32bits(v) &^ (1 << 31)) }
+
+// peak is the first value of the largest magnitude, or +0 if all are zero.
+func peak(x []float32) float32 {
+	var best, magnitude float32
+	for _, v := range x {
+		if abs(v) > magnitude {
+			best, magnitude = v, abs(v)
+		}
+	}
+	return best
+}
+
+// bounds gives the least and the greatest value. Of two zeros, the first wins.
+func bounds(x []float32) (low, high float32) {
+	low, high = x[0], x[0]
+	for _, v := range x {
+		if v < low {
+			low = v
+		}
+		if v > high {
+			high = v
+		}
+	}
+	return low, high
+}
+
+// nearest rounds ties to even, by a sum that leaves the integer in the mantissa.
+// Past 2^22 the result is arbitrary, but it is the one that llama.cpp gets.
+func nearest(v float32) int32 {
+	return int32(math.Float32bits(v+3<<22)&(1<<23-1)) - 1<<22
+}
+
+func clamp(code, low, high int32) int32 { return min(max(code, low), high) }
+
+func getHalf(field []byte) float32 {
+	return float16.Frombits(binary.LittleEndian.Uint16(field)).Float32()
+}
+
+// putHalf reports whether v fits.
+func putHalf(field []byte, v float32) bool {
+	half := float16.Fromfloat32(v)
+	binary.LittleEndian.PutUint16(field, half.Bits())
+	return half.IsFinite()
+}

@@ -1,0 +1,29 @@
+package ggml
+
+// decodeQ2K reads 16 bytes with each sub-block's 4-bit scale and offset counts,
+// 64 bytes of bit pairs, and the two float16 units.
+func decodeQ2K(x []float32, block []byte) {
+	scaleUnit, offsetUnit := getHalf(block[80:]), getHalf(block[82:])
+	for sub, counts := range block[:16] {
+		scale, offset := scaleUnit*float32(counts&15), float32(offsetUnit*float32(counts>>4))
+		at, shift := bitPair(16 * sub)
+		for i, pairs := range block[16+at:][:16] {
+			x[16*sub+i] = float32(scale*float32(pairs>>shift&3)) - offset
+		}
+	}
+}
+
+// decodeQ3K reads 32 bytes of third bits, 64 bytes of bit pairs, the 16 sub-blocks' 6-bit counts
+// (8 bytes of nibbles, 4 of bit pairs), and the float16 unit. Counts centre on 32, codes on 4.
+func decodeQ3K(x []float32, block []byte) {
+	unit := getHalf(block[108:])
+	for sub := range 16 {
+		count := block[96+sub%8]>>(sub/8*4)&15 | block[104+sub%4]>>(sub/4*2)&3<<4
+		scale := unit * float32(int32(count)-32)
+		at, shift := bitPair(16 * sub)
+		for i, pairs := range block[32+at:][:16] {
+			code := pairs>>shift&3 | block[sub%2*16+i]>>(sub/2)&1<<2
+			x[16*sub+i] = scale * float32(int32(code)-4)
+		}
+	}
+}
