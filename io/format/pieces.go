@@ -2,6 +2,7 @@ package format
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/tproc/tproc/io/store"
@@ -18,6 +19,7 @@ type piece struct {
 	offset  int64
 	literal []byte
 	tensor  *Tensor
+	copied  Segment
 }
 
 // Add appends literal bytes, which it keeps without copying.
@@ -26,6 +28,12 @@ func (p *Pieces) Add(literal []byte) {
 		p.list = append(p.list, piece{offset: p.size, literal: literal})
 		p.size += int64(len(literal))
 	}
+}
+
+// AddRange appends bytes of a source that must stay open until they are written.
+func (p *Pieces) AddRange(source io.ReaderAt, offset, length int64) {
+	p.list = append(p.list, piece{offset: p.size, copied: Segment{From: source, Offset: offset, Length: length}})
+	p.size += length
 }
 
 // AddTensor appends a tensor's elements.
@@ -55,7 +63,7 @@ func (p *Pieces) write(ctx context.Context, out store.Output, data Filler) error
 	for _, piece := range p.list {
 		if piece.tensor != nil {
 			targets = append(targets, Target{Tensor: piece.tensor, To: io.NewOffsetWriter(out, piece.offset)})
-		} else if _, err := out.WriteAt(piece.literal, piece.offset); err != nil {
+		} else if err := piece.writeBytes(io.NewOffsetWriter(out, piece.offset)); err != nil {
 			return err
 		}
 	}
@@ -67,11 +75,24 @@ func (p *Pieces) stream(ctx context.Context, out io.Writer, data Filler) (err er
 		if piece.tensor != nil {
 			err = data.Stream(ctx, piece.tensor, out)
 		} else {
-			_, err = out.Write(piece.literal)
+			err = piece.writeBytes(out)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// writeBytes writes a piece that is not a tensor.
+func (p piece) writeBytes(out io.Writer) error {
+	if p.copied.From == nil {
+		_, err := out.Write(p.literal)
+		return err
+	}
+	_, err := io.CopyN(out, io.NewSectionReader(p.copied.From, p.copied.Offset, p.copied.Length), p.copied.Length)
+	if errors.Is(err, io.EOF) {
+		return errors.New("the input was cut short during the run")
+	}
+	return err
 }

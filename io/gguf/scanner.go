@@ -36,12 +36,12 @@ type scanner struct {
 	options format.ReadOptions
 	swap    bool // the file is big-endian
 
-	at     int64
-	window []byte // what has been read from at onward
-	buffer []byte
+	at      int64
+	window  []byte // what has been read from at onward
+	buffer  []byte
 	swapped [8]byte
-	held   int64
-	err    error
+	held    int64
+	err     error
 }
 
 func (s *scanner) failf(message string, args ...any) { s.fail(fmt.Errorf(message, args...)) }

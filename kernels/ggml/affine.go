@@ -172,7 +172,9 @@ func getCounts(field []byte, sub int) (scale, offset uint8) {
 
 func decodeQ4K(x []float32, block []byte) { decodeAffine(x, block, &[32]byte{}, block[16:]) }
 
-func decodeQ5K(x []float32, block []byte) { decodeAffine(x, block, (*[32]byte)(block[16:]), block[48:]) }
+func decodeQ5K(x []float32, block []byte) {
+	decodeAffine(x, block, (*[32]byte)(block[16:]), block[48:])
+}
 
 func decodeAffine(x []float32, block []byte, fifthBits *[32]byte, nibbles []byte) {
 	scaleUnit, offsetUnit := getHalf(block), getHalf(block[2:])

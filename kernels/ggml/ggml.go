@@ -26,6 +26,10 @@ var (
 	Q6K = tensor.Blocks("q6_k", 256, 210)
 )
 
+func blockTypes() []tensor.Type {
+	return []tensor.Type{Q40, Q41, Q50, Q51, Q80, Q2K, Q3K, Q4K, Q5K, Q6K}
+}
+
 // Codec converts between float32 values and the blocks of one type. The values must fill whole
 // blocks, and the bytes, which need no alignment, must hold at least as many.
 // Its functions allocate nothing and may run on many goroutines.
@@ -47,7 +51,7 @@ var activeCodecs = sync.OnceValue(func() map[tensor.Type]Codec { return codecs(t
 
 func codecs(tier.Tier) map[tensor.Type]Codec {
 	all := map[tensor.Type]Codec{}
-	for _, t := range []tensor.Type{Q40, Q41, Q50, Q51, Q80, Q2K, Q3K, Q4K, Q5K, Q6K} {
+	for _, t := range blockTypes() {
 		all[t] = plainCodec(t)
 	}
 	return all
