@@ -20,6 +20,8 @@ const (
 	chunkBytes = 512 << 10
 	// chunkMemory is a chunk's input, output and compressor.
 	chunkMemory = 5 * chunkBytes
+	// level is the lowest that shrinks data with few repeats, as weights are. The lower ones store it.
+	level = 7
 )
 
 // chunk is a piece of a member. Each ends on a byte boundary, so laid end to end they are one deflate stream.
@@ -35,7 +37,7 @@ type chunk struct {
 var chunks = sync.Pool{New: func() any {
 	c := &chunk{plain: make([]byte, 0, chunkBytes)}
 	c.packed.Grow(chunkBytes + chunkBytes/64)
-	c.compressor, _ = flate.NewWriter(nil, flate.DefaultCompression) // only a wrong level fails
+	c.compressor, _ = flate.NewWriter(nil, level) // only a wrong level fails
 	return c
 }}
 

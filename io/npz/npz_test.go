@@ -130,6 +130,18 @@ func TestDeflateDoesNotDependOnParallelism(t *testing.T) {
 	}
 }
 
+func TestDeflateShrinksWeights(t *testing.T) {
+	weights, random := make([]float32, 100_000), rand.New(rand.NewPCG(1, 2))
+	for i := range weights {
+		weights[i] = float32(random.NormFloat64())
+	}
+	x := &format.Tensor{Name: "w", Type: tensor.Float32, Shape: tensor.Shape{100_000}}
+	file, data := &format.File{Tensors: []*format.Tensor{x}}, formattest.Filler{x: tensor.AsBytes(weights)}
+	if size := len(formattest.Encode(t, npz.Format, file, data, format.WriteOptions{Compression: "deflate"})); size > 376_000 {
+		t.Errorf("400000 bytes became %d; zlib leaves 93%% of them", size)
+	}
+}
+
 func TestDeflatedMemberStreamsWithoutScratch(t *testing.T) {
 	file, data := compressible(700_000)
 	written := formattest.Encode(t, npz.Format, file, data, format.WriteOptions{Compression: "deflate"})
