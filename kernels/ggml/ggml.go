@@ -49,10 +49,15 @@ func Lookup(t tensor.Type) (Codec, bool) {
 
 var activeCodecs = sync.OnceValue(func() map[tensor.Type]Codec { return codecs(tier.Active()) })
 
-func codecs(tier.Tier) map[tensor.Type]Codec {
+func codecs(level tier.Tier) map[tensor.Type]Codec {
 	all := map[tensor.Type]Codec{}
 	for _, t := range blockTypes() {
 		all[t] = plainCodec(t)
+	}
+	for _, set := range kernelSets(level) {
+		for t, k := range set {
+			all[t] = k.over(all[t])
+		}
 	}
 	return all
 }
