@@ -9,7 +9,20 @@ const (
 	cacheWays = 8
 )
 
-// cacheSets is how many sets of the cache a walk with this stride lands in.
+// coldSpan is the size of input past which it is taken to be outside the caches. Prefetching nearly
+// doubles the speed of a transposition there, and slows one that is in the L2 cache.
+const coldSpan = 4 << 20
+
+// cacheSets is how many sets of the cache a short walk with this stride lands in. Strides at or near a
+// multiple of a large power of two land in few.
 func cacheSets(stride int) int {
-	return cacheWay / max(cacheLine, 1<<bits.TrailingZeros(uint(stride|cacheWay)))
+	const sets = cacheWay / cacheLine
+	if abs(stride) <= 4*cacheLine {
+		return sets
+	}
+	var seen uint64
+	for i := range sets / 2 {
+		seen |= 1 << (uint(i*stride) / cacheLine % sets)
+	}
+	return bits.OnesCount64(seen)
 }

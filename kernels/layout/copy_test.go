@@ -29,7 +29,7 @@ type tester struct {
 }
 
 func newTester(t *testing.T) *tester {
-	input := fenced(t, 4<<20)
+	input := fenced(t, 2*coldSpan)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(input)
 	return &tester{T: t, input: input}
 }
@@ -167,6 +167,16 @@ func TestRowsThatCollideInTheCacheOrHaveGaps(t *testing.T) {
 					tester.check(recipe{size: size, shape: shape, steps: []int64{1, 1, step}, order: []int{0, 2, 1}, dstPad: []int64{0, 0, 1024 - shape[1]}})
 				}
 			}
+		}
+	}
+}
+
+func TestBoxOfALargeInput(t *testing.T) {
+	tester := newTester(t)
+	for _, size := range []int{1, 2, 4, 8} {
+		for _, rows := range []int64{33, 100, 300} {
+			pad := (coldSpan+1<<20)/rows/int64(size) - 70
+			tester.check(recipe{size: size, shape: tensor.Shape{rows, 70}, order: []int{1, 0}, srcPad: []int64{0, pad}})
 		}
 	}
 }

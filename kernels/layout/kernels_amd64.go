@@ -14,22 +14,22 @@ func gather16(dst *byte, src *byte, pattern *byte, steps int, to int, from int, 
 //go:noescape
 func gather64(dst *byte, src *byte, pattern *byte, steps int, to int, from int, rows int, skipTo int, skipFrom int)
 
-// transpose8 is transposeWords with stores of 8 bytes and loads of 8.
+// transpose8 is transposeWords with stores of 8 bytes and loads of 8. Cold is only a hint.
 //
 //go:noescape
-func transpose8(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+func transpose8(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
 
-// transpose16 is transposeWords with stores of 16 bytes and loads of 16.
+// transpose16 is transposeWords with stores of 16 bytes and loads of 16. Cold is only a hint.
 //
 //go:noescape
-func transpose16(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+func transpose16(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
 
-// transpose32 is transposeWords with stores of 32 bytes and loads of 16.
+// transpose32 is transposeWords with stores of 32 bytes and loads of 16. Cold is only a hint.
 //
 //go:noescape
-func transpose32(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+func transpose32(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
 
-// transpose64 is transposeWords with stores of 64 bytes and loads of 16.
+// transpose64 is transposeWords with stores of 64 bytes and loads of 16. Cold is only a hint.
 //
 //go:noescape
-func transpose64(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+func transpose64(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)

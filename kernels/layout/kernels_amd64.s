@@ -850,9 +850,9 @@ windows8_step:
 	VZEROUPPER
 	RET
 
-// func transpose8(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+// func transpose8(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
 // Requires: AVX, CMOV
-TEXT ·transpose8(SB), NOSPLIT, $0-72
+TEXT ·transpose8(SB), NOSPLIT, $0-73
 	MOVQ width+0(FP), AX
 	CMPQ AX, $0x02
 	JEQ  width2
@@ -991,9 +991,9 @@ width2_rows_done:
 	VZEROUPPER
 	RET
 
-// func transpose16(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+// func transpose16(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
 // Requires: AVX, CMOV
-TEXT ·transpose16(SB), NOSPLIT, $32-72
+TEXT ·transpose16(SB), NOSPLIT, $32-73
 	MOVQ width+0(FP), AX
 	CMPQ AX, $0x02
 	JEQ  width2
@@ -1366,9 +1366,9 @@ width8_rows_done:
 	VZEROUPPER
 	RET
 
-// func transpose32(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+// func transpose32(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·transpose32(SB), NOSPLIT, $64-72
+TEXT ·transpose32(SB), NOSPLIT, $64-73
 	MOVQ width+0(FP), AX
 	CMPQ AX, $0x02
 	JEQ  width2
@@ -1385,6 +1385,35 @@ TEXT ·transpose32(SB), NOSPLIT, $64-72
 	XORQ SI, SI
 
 width1_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width1_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x01, R10, R10
+	LEAQ    32(SI), R8
+	LEAQ    64(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width1_prefetch_test
+
+width1_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width1_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width1_prefetch_line
+	INCQ       R8
+
+width1_prefetch_test:
+	CMPQ R8, R9
+	JLT  width1_prefetch_row
+
+width1_prefetched:
 	LEAQ (AX)(SI*1), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x10, R11
@@ -1601,6 +1630,35 @@ width2:
 	XORQ SI, SI
 
 width2_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width2_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x02, R10, R10
+	LEAQ    16(SI), R8
+	LEAQ    32(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width2_prefetch_test
+
+width2_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width2_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width2_prefetch_line
+	INCQ       R8
+
+width2_prefetch_test:
+	CMPQ R8, R9
+	JLT  width2_prefetch_row
+
+width2_prefetched:
 	LEAQ (AX)(SI*2), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x08, R11
@@ -1717,6 +1775,35 @@ width4:
 	XORQ SI, SI
 
 width4_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width4_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x04, R10, R10
+	LEAQ    8(SI), R8
+	LEAQ    16(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width4_prefetch_test
+
+width4_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width4_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width4_prefetch_line
+	INCQ       R8
+
+width4_prefetch_test:
+	CMPQ R8, R9
+	JLT  width4_prefetch_row
+
+width4_prefetched:
 	LEAQ (AX)(SI*4), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x04, R11
@@ -1789,6 +1876,35 @@ width8:
 	XORQ SI, SI
 
 width8_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width8_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x08, R10, R10
+	LEAQ    4(SI), R8
+	LEAQ    8(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width8_prefetch_test
+
+width8_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width8_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width8_prefetch_line
+	INCQ       R8
+
+width8_prefetch_test:
+	CMPQ R8, R9
+	JLT  width8_prefetch_row
+
+width8_prefetched:
 	LEAQ (AX)(SI*8), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x02, R11
@@ -1831,9 +1947,9 @@ width8_rows_done:
 	VZEROUPPER
 	RET
 
-// func transpose64(width int, dst *byte, src *byte, dstRows []int, srcRows []int)
+// func transpose64(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
 // Requires: AVX, AVX512BW, AVX512F, CMOV, MMX+
-TEXT ·transpose64(SB), NOSPLIT, $0-72
+TEXT ·transpose64(SB), NOSPLIT, $0-73
 	MOVQ width+0(FP), AX
 	CMPQ AX, $0x02
 	JEQ  width2
@@ -1850,6 +1966,35 @@ TEXT ·transpose64(SB), NOSPLIT, $0-72
 	XORQ SI, SI
 
 width1_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width1_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x01, R10, R10
+	LEAQ    64(SI), R8
+	LEAQ    128(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width1_prefetch_test
+
+width1_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width1_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width1_prefetch_line
+	INCQ       R8
+
+width1_prefetch_test:
+	CMPQ R8, R9
+	JLT  width1_prefetch_row
+
+width1_prefetched:
 	LEAQ (AX)(SI*1), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x10, R11
@@ -2126,6 +2271,35 @@ width2:
 	XORQ SI, SI
 
 width2_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width2_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x02, R10, R10
+	LEAQ    32(SI), R8
+	LEAQ    64(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width2_prefetch_test
+
+width2_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width2_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width2_prefetch_line
+	INCQ       R8
+
+width2_prefetch_test:
+	CMPQ R8, R9
+	JLT  width2_prefetch_row
+
+width2_prefetched:
 	LEAQ (AX)(SI*2), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x08, R11
@@ -2274,6 +2448,35 @@ width4:
 	XORQ SI, SI
 
 width4_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width4_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x04, R10, R10
+	LEAQ    16(SI), R8
+	LEAQ    32(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width4_prefetch_test
+
+width4_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width4_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width4_prefetch_line
+	INCQ       R8
+
+width4_prefetch_test:
+	CMPQ R8, R9
+	JLT  width4_prefetch_row
+
+width4_prefetched:
 	LEAQ (AX)(SI*4), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x04, R11
@@ -2362,6 +2565,35 @@ width8:
 	XORQ SI, SI
 
 width8_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width8_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x08, R10, R10
+	LEAQ    8(SI), R8
+	LEAQ    16(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width8_prefetch_test
+
+width8_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width8_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width8_prefetch_line
+	INCQ       R8
+
+width8_prefetch_test:
+	CMPQ R8, R9
+	JLT  width8_prefetch_row
+
+width8_prefetched:
 	LEAQ (AX)(SI*8), R8
 	MOVQ dstRows_len+32(FP), R11
 	SUBQ $0x02, R11

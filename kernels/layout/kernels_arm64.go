@@ -9,12 +9,12 @@ package layout
 //go:noescape
 func gather16(dst, src, pattern *byte, steps, to, from, rows, skipTo, skipFrom int)
 
-// transpose8 is transposeWords with stores of 8 bytes and loads of 8.
+// transpose8 is transposeWords with stores of 8 bytes and loads of 8. Cold is only a hint.
 //
 //go:noescape
-func transpose8(width int, dst, src *byte, dstRows, srcRows []int)
+func transpose8(width int, dst, src *byte, dstRows, srcRows []int, cold bool)
 
-// transpose16 is transposeWords with stores of 16 bytes and loads of 16.
+// transpose16 is transposeWords with stores of 16 bytes and loads of 16. Cold is only a hint.
 //
 //go:noescape
-func transpose16(width int, dst, src *byte, dstRows, srcRows []int)
+func transpose16(width int, dst, src *byte, dstRows, srcRows []int, cold bool)

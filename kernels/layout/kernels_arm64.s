@@ -485,8 +485,8 @@ windows8_step:
 	BNE windows8_row
 	RET
 
-// func transpose8(width int, dst, src *byte, dstRows, srcRows []int)
-TEXT ·transpose8(SB), NOSPLIT, $0-72
+// func transpose8(width int, dst, src *byte, dstRows, srcRows []int, cold bool)
+TEXT ·transpose8(SB), NOSPLIT, $0-73
 	MOVD width+0(FP), R0
 	MOVD dst+8(FP), R1
 	MOVD src+16(FP), R2
@@ -663,8 +663,8 @@ width2_columns_done:
 width2_rows_done:
 	RET
 
-// func transpose16(width int, dst, src *byte, dstRows, srcRows []int)
-TEXT ·transpose16(SB), NOSPLIT, $0-72
+// func transpose16(width int, dst, src *byte, dstRows, srcRows []int, cold bool)
+TEXT ·transpose16(SB), NOSPLIT, $0-73
 	MOVD width+0(FP), R0
 	MOVD dst+8(FP), R1
 	MOVD src+16(FP), R2

@@ -33,7 +33,7 @@ func (j *job) move() {
 		a, b = b, a
 		strip = max(moveStrip, cacheWay/max(a.to, abs(a.from)))
 	case b.from != 0 && abs(b.from) < min(cacheLine, abs(a.from)):
-		strip = max(min(moveStrip, 2*cacheWays*cacheSets(a.from)), cacheWay/abs(a.from))
+		strip = max(min(moveStrip, cacheWays*cacheSets(a.from)), cacheWay/abs(a.from))
 	}
 	outer.each(j.to, j.from, func(to, from int) {
 		if strip >= a.n {

@@ -22,7 +22,7 @@ func (j *job) stage(largest vectors) bool {
 		return false
 	}
 	for i, read := range j.axes[:j.rank] {
-		if read.from != 0 && abs(read.from) <= maxStagedStep && read.n*j.width >= 2*cacheLine && read.n*write.n >= 4096 {
+		if read.from != 0 && abs(read.from) <= maxStagedStep && read.n >= 48 && read.n*write.n >= 4096 {
 			j.axes[i] = j.axes[j.rank-1]
 			j.runStaged(largest, write, read, loops(j.axes[1:j.rank-1]).nearestFirst())
 			return true

@@ -89,7 +89,7 @@ func (s *side) cut(j *job, table *[maxSide]int, length, block int, pick func(axi
 	c := cut{outer: j.axes[s.chain[s.axes-1]], inner: len(offsets)}
 	c.least = (block + c.inner - 1) / c.inner
 	c.chunk = max(c.least, length/c.inner)
-	if c.chunk*c.inner&(block-1) != 0 {
+	if c.chunk*c.inner&(block-1) != 0 && length*j.width > cacheLine {
 		// Every chunk ends in a part of a block, so make them few.
 		c.chunk = maxSide / c.inner
 	}
@@ -116,8 +116,8 @@ func (t *transposition) openRows(j *job) int {
 
 // thrashes reports whether the rows that one block loads evict each other before their lines are used up.
 func (t *transposition) thrashes(j *job) bool {
-	stride := j.axes[t.write.chain[0]].from
-	return stride != 0 && t.size/j.width > 2*cacheWays*cacheSets(stride)
+	rows := t.size / j.width
+	return rows > 2*cacheWays && rows > 2*cacheWays*cacheSets(j.axes[t.write.chain[0]].from)
 }
 
 func (t *transposition) run(j *job) {
@@ -138,6 +138,7 @@ func (t *transposition) run(j *job) {
 			outer[len(outer)-1] = a
 		}
 	}
+	cold := j.srcEnd-j.srcStart > coldSpan
 	outer.nearestFirst().each(j.to, j.from, func(to, from int) {
 		for r := 0; r < read.outer.n; r += read.chunk {
 			readTo, readFrom, columns := read.at(r)
@@ -147,7 +148,7 @@ func (t *transposition) run(j *job) {
 				if t.inWords {
 					transposeWords(j.width, dst, src, dstRows[:columns], srcRows[:rows])
 				} else {
-					transposeVectors(t.size, j.width, (*byte)(dst), (*byte)(src), dstRows[:columns], srcRows[:rows])
+					transposeVectors(t.size, j.width, (*byte)(dst), (*byte)(src), dstRows[:columns], srcRows[:rows], cold)
 				}
 			}
 		}

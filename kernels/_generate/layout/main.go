@@ -20,7 +20,7 @@ const (
 
 const (
 	gatherSignature    = "(dst, src, pattern *byte, steps, to, from, rows, skipTo, skipFrom int)"
-	transposeSignature = "(width int, dst, src *byte, dstRows, srcRows []int)"
+	transposeSignature = "(width int, dst, src *byte, dstRows, srcRows []int, cold bool)"
 )
 
 func gatherDoc(size int) string {
@@ -28,7 +28,7 @@ func gatherDoc(size int) string {
 }
 
 func transposeDoc(size int) string {
-	return fmt.Sprintf("transpose%d is transposeWords with stores of %[1]d bytes and loads of %d.", size, min(size, 16))
+	return fmt.Sprintf("transpose%d is transposeWords with stores of %[1]d bytes and loads of %d. Cold is only a hint.", size, min(size, 16))
 }
 
 // widths lists the element widths that a transposing kernel takes.

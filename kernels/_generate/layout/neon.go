@@ -93,7 +93,7 @@ func (n *neon) gather() {
 
 // transpose keeps the row in R7 and the column in R8. R9 to R12 are dst, srcRows, src and dstRows at the block.
 func (n *neon) transpose(size int) {
-	n.function(fmt.Sprint("transpose", size), transposeSignature, transposeDoc(size), 72)
+	n.function(fmt.Sprint("transpose", size), transposeSignature, transposeDoc(size), 73)
 	for i, name := range []string{"width+0", "dst+8", "src+16", "dstRows_base+24", "dstRows_len+32", "srcRows_base+48", "srcRows_len+56"} {
 		n.op("MOVD %s(FP), R%d", name, i)
 	}

@@ -145,6 +145,9 @@ func transposeAMD64(size int) {
 		dst, src := argument("dst"), argument("src")
 		dstRows, srcRows := Load(Param("dstRows").Base(), GP64()), Load(Param("srcRows").Base(), GP64())
 		blocks(label+"_rows", "srcRows", size/width, func(row reg.Register) {
+			if size >= 32 {
+				prefetchRows(label, src, srcRows, row, size/width, width)
+			}
 			b := block{size: size, width: width, spill: spill, dst: GP64(), src: GP64()}
 			LEAQ(Mem{Base: dst, Index: row, Scale: uint8(width)}, b.dst)
 			b.srcRows = Mem{Base: srcRows, Index: row, Scale: 8}
@@ -155,6 +158,36 @@ func transposeAMD64(size int) {
 			})
 		})
 	})
+}
+
+// prefetchRows asks for the next row of blocks of a cold input. Its pieces are too short for the hardware to follow.
+func prefetchRows(label string, src, srcRows, first reg.Register, step, width int) {
+	CMPB(inMemory("cold"), Imm(0))
+	JEQ(LabelRef(label + "_prefetched"))
+	next, end, bytes := GP64(), GP64(), Load(Param("dstRows").Len(), GP64())
+	IMUL3Q(Imm(uint64(width)), bytes, bytes)
+	LEAQ(Mem{Base: first, Disp: step}, next)
+	LEAQ(Mem{Base: first, Disp: 2 * step}, end)
+	rows := Load(Param("srcRows").Len(), GP64())
+	CMPQ(end, rows)
+	CMOVQGT(rows, end)
+	JMP(LabelRef(label + "_prefetch_test"))
+	Label(label + "_prefetch_row")
+	line, stop := GP64(), GP64()
+	MOVQ(Mem{Base: srcRows, Index: next, Scale: 8}, line)
+	ADDQ(src, line)
+	LEAQ(Mem{Base: line, Index: bytes, Scale: 1}, stop)
+	ANDQ(I8(-64), line)
+	Label(label + "_prefetch_line")
+	PREFETCHT1(Mem{Base: line})
+	ADDQ(Imm(64), line)
+	CMPQ(line, stop)
+	JCS(LabelRef(label + "_prefetch_line"))
+	INCQ(next)
+	Label(label + "_prefetch_test")
+	CMPQ(next, end)
+	JLT(LabelRef(label + "_prefetch_row"))
+	Label(label + "_prefetched")
 }
 
 // blocks loops over a table in steps. The last step moves back to end with the table.
