@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 )
 
 var (
@@ -21,7 +22,8 @@ func failed(op, path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if err = cause(err); isFull(err) {
+	err = cause(err)
+	if errno, bare := err.(syscall.Errno); bare && isFull(errno) { // a wrapped one has its advice
 		err = fmt.Errorf("%w; free some space or write elsewhere", err)
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}

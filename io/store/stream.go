@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
@@ -148,14 +149,12 @@ func (s *Stream) pull(p []byte, keep bool) (int, error) {
 		p = p[:min(int64(len(p)), s.size-s.position)]
 	}
 	n, err := fill(s.source, p)
-	if keep && n > 0 {
-		if keepErr := s.keep(p[:n]); keepErr != nil {
-			err = keepErr
-		}
-	}
-	s.position += int64(n)
-	if err == nil && s.position == s.size {
+	start := s.position
+	if s.position += int64(n); err == nil && s.position == s.size {
 		err = s.expectEnd()
+	}
+	if keep && n > 0 && (err == nil || err == io.EOF) { // bytes that came with an error are suspect
+		err = cmp.Or(s.keep(p[:n], start), err)
 	}
 	if err == nil {
 		return n, nil
@@ -201,8 +200,8 @@ func (s *Stream) explain(err error) error {
 	return err
 }
 
-// keep spills p, the bytes at the current position.
-func (s *Stream) keep(p []byte) error {
+// keep spills p, the bytes from start on.
+func (s *Stream) keep(p []byte, start int64) error {
 	s.mu.Lock()
 	if s.spill == nil {
 		s.spill = s.space.NewScratch()
@@ -213,8 +212,8 @@ func (s *Stream) keep(p []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.spans) == 0 || s.spans[len(s.spans)-1].end != s.position {
-		s.spans = append(s.spans, span{s.position, s.position, s.spilled})
+	if len(s.spans) == 0 || s.spans[len(s.spans)-1].end != start {
+		s.spans = append(s.spans, span{start, start, s.spilled})
 	}
 	s.spans[len(s.spans)-1].end += int64(len(p))
 	s.spilled += int64(len(p))

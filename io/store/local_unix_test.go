@@ -1,0 +1,177 @@
+//go:build unix
+
+package store
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+// TestChild is the other process of the tests that kill one. It stops before its n-th operation.
+func TestChild(t *testing.T) {
+	var stopAt int
+	if _, err := fmt.Sscan(os.Getenv("TPROC_TEST_STOP_AT"), &stopAt); err != nil {
+		t.Skip("runs only as a child")
+	}
+	check(t, rewrite(".", LocalOptions{Fault: func(string, string) error {
+		if stopAt--; stopAt == 0 {
+			fmt.Println("stopped")
+			must(io.ReadAll(os.Stdin))
+		}
+		return nil
+	}}))
+}
+
+func TestNextRunClearsOnlyWhatAKilledOneLeft(t *testing.T) {
+	visit := func(dir string) {
+		l := NewLocal(LocalOptions{})
+		must(stage(l, filepath.Join(dir, "visitor"), ""))
+		must(stage(l, filepath.Join(dir, "sub", "visitor"), ""))
+		check(t, l.Close())
+	}
+	for n := 1; ; n++ {
+		dir := beforeRewrite.writeTo(t, t.TempDir())
+		child := exec.Command(must(os.Executable()), "-test.run=^TestChild$")
+		child.Dir, child.Env = dir, append(os.Environ(), fmt.Sprint("TPROC_TEST_STOP_AT=", n))
+		must(child.StdinPipe())
+		said := bufio.NewReader(must(child.StdoutPipe()))
+		check(t, child.Start())
+		if must(said.ReadString('\n')) != "stopped\n" {
+			check(t, child.Wait())
+			expectFiles(t, dir, afterRewrite)
+			return
+		}
+		whileAlive := filesIn(t, dir)
+		visit(dir)
+		expectFiles(t, dir, whileAlive)
+
+		check(t, child.Process.Kill())
+		_ = child.Wait()
+		visit(dir)
+		left := filesIn(t, dir)
+		for name, content := range left {
+			if content == "" || content != beforeRewrite[name] && content != afterRewrite[name] {
+				t.Fatalf("a kill before operation %d left %q", n, left)
+			}
+		}
+		if left["codes"] == "" || left["side"] != "old side" && left["side.old"] != "old side" {
+			t.Fatalf("a kill before operation %d lost a file: %q", n, left)
+		}
+	}
+}
+
+func TestManyFilesAndFoldersUnderFewDescriptors(t *testing.T) {
+	const count = 300
+	var limit unix.Rlimit
+	check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: limit.Max}))
+	defer func() { check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
+
+	sources := files{}
+	for i := range count {
+		sources[fmt.Sprintf("%d/x", i)] = fmt.Sprintf("%04d", i)
+	}
+	from, to := sources.writeTo(t, t.TempDir()), t.TempDir()
+	l, space := NewLocal(LocalOptions{}), NewScratchSpace(to, 0)
+	var copies []func() error
+	for name := range sources {
+		in, out := must(l.Open(t.Context(), filepath.Join(from, name))), must(l.Create(t.Context(), filepath.Join(to, name), 4))
+		scratch := space.NewScratch()
+		must(io.Copy(io.NewOffsetWriter(scratch, 0), io.NewSectionReader(in, 0, 2)))
+		copies = append(copies, func() error {
+			_, err := io.Copy(out, io.MultiReader(io.NewSectionReader(scratch, 0, 2), io.NewSectionReader(in, 2, 2)))
+			return errors.Join(err, scratch.Close(), commitAndWait(l, Step{Publish: out}))
+		})
+	}
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, run := range copies {
+		group.Go(run)
+	}
+	check(t, errors.Join(group.Wait(), l.Close()))
+	expectFiles(t, to, sources)
+}
+
+func TestOutputsHonourUmaskAndPrivacy(t *testing.T) {
+	defer unix.Umask(unix.Umask(0o027))
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "private"), nil, 0o600))
+	l := NewLocal(LocalOptions{})
+	for name, want := range map[string]os.FileMode{"new": 0o640, "private": 0o600} {
+		path := filepath.Join(dir, name)
+		check(t, commitAndWait(l, Step{Publish: must(stage(l, path, "x"))}))
+		if got := must(os.Stat(path)).Mode(); got != want {
+			t.Errorf("%s has mode %v, want %v", name, got, want)
+		}
+	}
+	check(t, l.Close())
+}
+
+func TestLinksAreFollowed(t *testing.T) {
+	dir := files{"far/real": "old"}.writeTo(t, t.TempDir())
+	at := func(name string) string { return filepath.Join(dir, name) }
+	for link, target := range map[string]string{"one": "two", "two": "far/real", "dangling": "far/new", "far/up": "..", "null": os.DevNull} {
+		check(t, os.Symlink(target, at(link)))
+	}
+	l := NewLocal(LocalOptions{Sync: true})
+	for _, path := range []string{at("one"), at("dangling"), at("null"), os.DevNull} {
+		check(t, commitAndWait(l, Step{Publish: must(stage(l, path, "new"))}))
+	}
+	if link, file := must(l.Stat(t.Context(), at("one"))), must(l.Stat(t.Context(), at("far/real"))); link != file || file.Identity == "" {
+		t.Errorf("the link is %v and its file %v", link, file)
+	}
+	if got := must(l.Glob(t.Context(), dir+"/**/real")); len(got) != 1 {
+		t.Errorf("through a loop, matched %q", got)
+	}
+	check(t, l.Close())
+	expectFiles(t, dir, files{"far/real": "new", "far/new": "new"})
+}
+
+func TestFIFO(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "fifo")
+	check(t, unix.Mkfifo(path, 0o600))
+	l := NewLocal(LocalOptions{Sync: true})
+	var writer errgroup.Group
+	writer.Go(func() error {
+		out, err := stage(l, path, "through")
+		if err != nil || out.Seekable() {
+			return fmt.Errorf("seekable, or %w", err)
+		}
+		return commitAndWait(l, Step{Publish: out})
+	})
+	in := must(l.Open(t.Context(), path))
+	if got := must(io.ReadAll(io.NewSectionReader(in, 0, 100))); string(got) != "through" || !in.Piped() {
+		t.Errorf("read %q", got)
+	}
+	check(t, errors.Join(writer.Wait(), in.Close()))
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := l.Open(ctx, path); !errors.Is(err, context.Canceled) {
+		t.Errorf("with no writer: %v", err)
+	}
+	check(t, l.Close())
+}
+
+func TestFullDiskIsExplained(t *testing.T) {
+	for _, full := range []error{unix.ENOSPC, unix.EDQUOT} {
+		path := filepath.Join(t.TempDir(), "x")
+		l := NewLocal(LocalOptions{Fault: func(op, _ string) error { return map[string]error{"allocate": full}[op] }})
+		_, err := stage(l, path, "x")
+		if !errors.Is(err, full) || strings.Count(err.Error(), "free some space") != 1 || strings.Count(err.Error(), path) != 1 {
+			t.Errorf("got %v", err)
+		}
+		check(t, l.Close())
+	}
+}

@@ -1,0 +1,28 @@
+package store
+
+import (
+	"cmp"
+	"testing"
+)
+
+func TestNaturalCompare(t *testing.T) {
+	sorted := []string{"", "0", "00", "01", "1", "1a", "2", "10", "99999999999999999999", "100000000000000000000", "a", "a-1", "a2", "a2b3", "a02b10", "a10", "ab"}
+	for i, a := range sorted {
+		for j, b := range sorted {
+			if got := NaturalCompare(a, b); got != cmp.Compare(i, j) {
+				t.Errorf("NaturalCompare(%q, %q) = %d", a, b, got)
+			}
+		}
+	}
+}
+
+func TestPatternBase(t *testing.T) {
+	for pattern, want := range map[string]string{
+		"*.npy": ".", "/*": "/", "a/b/**/c/*.npy": "a/b", "a/b?/c": "a", "a/{b,c}/d": "a", "../a/[bc]": "../a",
+		"s3://bucket/*": "s3://bucket", EscapePattern("a[1]/{*?}") + "/*": "a[1]/{*?}",
+	} {
+		if got := PatternBase(pattern); got != want || !IsPattern(pattern) {
+			t.Errorf("PatternBase(%q) = %q, want %q", pattern, got, want)
+		}
+	}
+}
