@@ -1,0 +1,241 @@
+package s3
+
+import (
+	"container/list"
+	"context"
+	"io/fs"
+	"sync"
+)
+
+const (
+	// smallRead is the longest read that, on its own, fetches only the pages it needs.
+	smallRead = 4 * pageSize
+	// densePages is how many pages of a large block are fetched singly before all of it is.
+	densePages = 6
+)
+
+// cache holds blocks of the objects being read, each fetched by one request. A block is a page, for
+// headers and other scattered reads, or large, for bulk.
+type cache struct {
+	large    int64 // the size of a large block
+	capacity int64 // in large blocks
+	fetches  sync.WaitGroup
+
+	mu       sync.Mutex
+	released sync.Cond
+	pool     pagePool
+	blocks   map[blockKey]*block
+	byAge    list.List // of *block, least recently used first
+	sweeps   []*sweep
+	served   int64 // bytes so far: the clock by which sweeps age
+	closed   bool
+}
+
+type blockKey struct {
+	in          *input
+	size, index int64
+}
+
+func (k blockKey) start() int64 { return k.index * k.size }
+
+func (k blockKey) end() int64 {
+	if k.in.size < 0 {
+		return k.size
+	}
+	return k.start() + min(k.size, k.in.size-k.start())
+}
+
+type block struct {
+	blockKey
+	data  pages
+	ready chan struct{}
+	err   error // valid once ready
+	users int   // the fetch and the readers
+	place *list.Element
+}
+
+func newCache(pages int) *cache {
+	c := &cache{large: 1 << 20, pool: pagePool{available: pages}, blocks: map[blockKey]*block{}}
+	if pages*pageSize >= 32<<20 {
+		c.large = 2 << 20
+	}
+	c.capacity = int64(pages) * pageSize / c.large
+	c.released.L = &c.mu
+	return c
+}
+
+// open fetches the first page of in.
+func (c *cache) open(in *input) error {
+	_, err := c.copyFrom(blockKey{in, pageSize, 0}, nil, 0)
+	return err
+}
+
+// read fills p, which lies within the object.
+func (c *cache) read(in *input, p []byte, offset int64) (done int, err error) {
+	for done < len(p) {
+		// A piece's blocks are fetched together, so they must leave room for other readers'.
+		end := done + int(min(int64(len(p)-done), c.capacity/4*c.large))
+		size := c.prepare(in, offset+int64(done), offset+int64(end))
+		for done < end {
+			at := offset + int64(done)
+			n, err := c.copyFrom(blockKey{in, size, at / size}, p[done:end], at)
+			if done += n; err != nil {
+				return done, err
+			}
+		}
+	}
+	return done, nil
+}
+
+// prepare chooses the size of the blocks that serve a range, and starts to fetch them and those
+// likely to be wanted next.
+func (c *cache) prepare(in *input, start, end int64) (size int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.served += end - start
+	first, last := start/c.large, (end-1)/c.large
+	if end-start <= smallRead && !c.isDense(in, first, last) {
+		for index := start / pageSize; index*pageSize < end; index++ {
+			c.prefetch(blockKey{in, pageSize, index})
+		}
+		return pageSize
+	}
+	s := c.follow(in, first, last)
+	for index := first; index <= last; index++ {
+		c.prefetch(blockKey{in, c.large, index})
+	}
+	for step := int64(1); step <= c.depth(s); step++ {
+		if index := s.front() + step*s.direction; index >= 0 && index <= (in.size-1)/c.large {
+			c.prefetch(blockKey{in, c.large, index})
+		}
+	}
+	return c.large
+}
+
+// isDense reports whether the reads about these large blocks warrant fetching them whole.
+func (c *cache) isDense(in *input, first, last int64) bool {
+	if c.blocks[blockKey{in, c.large, first}] != nil || c.sweepNear(in, first, last) != nil {
+		return true
+	}
+	held := 0
+	for index := first * c.large / pageSize; index < (first+1)*c.large/pageSize; index++ {
+		if c.blocks[blockKey{in, pageSize, index}] != nil {
+			held++
+		}
+	}
+	return held >= densePages
+}
+
+func (c *cache) prefetch(key blockKey) {
+	if c.blocks[key] == nil && c.refusal(key.in) == nil {
+		c.fetch(key, false)
+	}
+}
+
+func (c *cache) refusal(in *input) error {
+	if c.closed {
+		return fs.ErrClosed
+	}
+	return context.Cause(in.ctx)
+}
+
+// fetch starts on a block, or returns nil if there is no room for it. Only an urgent one may take
+// the room of blocks that a sweep still wants.
+func (c *cache) fetch(key blockKey, urgent bool) *block {
+	end := key.end()
+	count := pagesFor(end - key.start())
+	if !c.makeRoom(count, false) && (!urgent || !c.makeRoom(count, true)) {
+		return nil
+	}
+	b := &block{blockKey: key, data: c.pool.extend(nil, count), ready: make(chan struct{}), users: 1}
+	c.blocks[key], b.place = b, c.byAge.PushBack(b)
+	c.fetches.Go(func() {
+		b.err = key.in.download(b.data, key.start(), end)
+		close(b.ready)
+		c.release(b)
+	})
+	return b
+}
+
+func (c *cache) makeRoom(count int, evenWanted bool) bool {
+	for e := c.byAge.Front(); e != nil && c.pool.available < count; {
+		b := e.Value.(*block)
+		if e = e.Next(); b.users == 0 && (evenWanted || !c.isWanted(b.blockKey)) {
+			c.evict(b)
+		}
+	}
+	return c.pool.available >= count
+}
+
+func (c *cache) evict(b *block) {
+	delete(c.blocks, b.blockKey)
+	c.byAge.Remove(b.place)
+	c.pool.put(b.data)
+}
+
+// copyFrom waits for a block, and copies to p what it holds from offset on.
+func (c *cache) copyFrom(key blockKey, p []byte, offset int64) (int, error) {
+	b, err := c.hold(key)
+	if err != nil {
+		return 0, err
+	}
+	defer c.release(b)
+	if <-b.ready; b.err != nil {
+		return 0, b.err
+	}
+	return b.data.ReadAt(p[:min(int64(len(p)), key.end()-offset)], offset-key.start())
+}
+
+func (c *cache) hold(key blockKey) (*block, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for {
+		if err := c.refusal(key.in); err != nil {
+			return nil, err
+		}
+		b := c.blocks[key]
+		if b == nil {
+			b = c.fetch(key, true)
+		}
+		if b != nil {
+			b.users++
+			c.byAge.MoveToBack(b.place)
+			return b, nil
+		}
+		c.released.Wait()
+	}
+}
+
+func (c *cache) release(b *block) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if b.users--; b.users > 0 {
+		return
+	}
+	if b.err != nil || b.in.ctx.Err() != nil {
+		c.evict(b)
+	}
+	c.released.Broadcast()
+}
+
+// forget frees the blocks of a closed input. Those in use follow when they are released.
+func (c *cache) forget(in *input) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dropSweeps(func(s *sweep) bool { return s.in == in })
+	for key, b := range c.blocks {
+		if key.in == in && b.users == 0 {
+			c.evict(b)
+		}
+	}
+}
+
+func (c *cache) close() {
+	c.mu.Lock()
+	c.closed = true
+	for key := range c.blocks {
+		key.in.cancel(fs.ErrClosed)
+	}
+	c.mu.Unlock()
+	c.fetches.Wait()
+}

@@ -1,0 +1,155 @@
+// Package s3 is the store.Store of s3://bucket/key paths, on AWS or any server with its protocol.
+// Credentials, region and endpoint come from where the AWS SDK usually finds them.
+package s3
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tproc/tproc/io/store"
+)
+
+const (
+	scheme = "s3://"
+
+	// LeastMemory is the smallest Options.Memory that takes effect.
+	LeastMemory = 20 << 20
+	// DefaultMemory is what an Options.Memory of zero means.
+	DefaultMemory = 100 << 20
+)
+
+// IsURL reports whether path is for this package.
+func IsURL(path string) bool { return strings.HasPrefix(path, scheme) }
+
+// Options configures a Store.
+type Options struct {
+	// Memory bounds all of the Store's buffers together, which it allocates as it needs them.
+	Memory int64
+	// Scratch takes the parts of uploads that do not fit. The default is the system's temporary folder.
+	Scratch store.ScratchSpace
+}
+
+// Store implements store.Store. The context given to Open or Create governs the input or output for
+// as long as it is in use, and the one given to Commit must last until the commit is done.
+type Store struct {
+	scratch    store.ScratchSpace
+	cache      *cache
+	writing    *writeMemory
+	uploads    *semaphore.Weighted
+	commits    *semaphore.Weighted
+	background sync.WaitGroup
+
+	connecting  sync.Mutex
+	client      *sdk.Client
+	connections connections
+
+	mu          sync.Mutex
+	uncommitted map[*output]struct{}
+	abortErr    error
+}
+
+var _ store.Store = (*Store)(nil)
+
+// New returns a Store, which must be closed. It does no work until it is used.
+func New(options Options) *Store {
+	if options.Memory == 0 {
+		options.Memory = DefaultMemory
+	}
+	if options.Scratch == nil {
+		options.Scratch = store.NewScratchSpace("", 0)
+	}
+	// Uploads get half, the cache two fifths, and the rest is for the connections' own buffers.
+	pages := int(max(options.Memory, LeastMemory) / pageSize)
+	return &Store{
+		scratch:     options.Scratch,
+		cache:       newCache(pages * 2 / 5),
+		writing:     newWriteMemory(pages / 2),
+		uploads:     semaphore.NewWeighted(parallelUploads),
+		commits:     semaphore.NewWeighted(parallelCommits),
+		uncommitted: map[*output]struct{}{},
+	}
+}
+
+// location is an object, or a prefix, and the client that reaches it.
+type location struct {
+	client      *sdk.Client
+	url         string
+	bucket, key *string
+}
+
+func (s *Store) locate(ctx context.Context, url string) (location, error) {
+	bucket, key, _ := strings.Cut(strings.TrimPrefix(url, scheme), "/")
+	if !IsURL(url) || bucket == "" {
+		return location{}, errors.New("not of the form s3://bucket/key")
+	}
+	client, err := s.connect(ctx)
+	return location{client, url, &bucket, &key}, err
+}
+
+func (s *Store) locateObject(ctx context.Context, url string) (location, error) {
+	at, err := s.locate(ctx, url)
+	if err == nil && at.isFolder() {
+		err = errors.New("is a folder")
+	}
+	return at, err
+}
+
+func (l location) isFolder() bool { return *l.key == "" || strings.HasSuffix(*l.key, "/") }
+
+func (l location) head(ctx context.Context) (*sdk.HeadObjectOutput, error) {
+	return l.client.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: l.bucket, Key: l.key})
+}
+
+func (l location) entry(size int64, etag *string) store.Entry {
+	return store.Entry{Size: size, Identity: l.url, Version: aws.ToString(etag)}
+}
+
+// Stat implements store.Store. A bucket, or a prefix that has objects below it, is a folder.
+func (s *Store) Stat(ctx context.Context, path string) (store.Entry, error) {
+	at, err := s.locate(ctx, path)
+	if err != nil {
+		return store.Entry{}, failed("stat", path, err)
+	}
+	prefix, absence := *at.key, fs.ErrNotExist
+	if !at.isFolder() {
+		head, err := at.head(ctx)
+		if err == nil {
+			return at.entry(aws.ToInt64(head.ContentLength), head.ETag), nil
+		}
+		if status := statusOf(err); status/100 != 4 {
+			return store.Entry{}, failed("stat", path, err)
+		}
+		prefix, absence = prefix+"/", err
+	}
+	// The answer to a listing also tells a missing bucket from a missing key.
+	list, err := at.client.ListObjectsV2(ctx, &sdk.ListObjectsV2Input{Bucket: at.bucket, Prefix: &prefix, MaxKeys: aws.Int32(1)})
+	if err == nil && len(list.Contents) == 0 && prefix != "" {
+		err = absence
+	}
+	return store.Entry{IsDir: err == nil}, failed("stat", path, err)
+}
+
+// Close implements store.Store. It fails if an upload could not be aborted.
+func (s *Store) Close() error {
+	s.background.Wait()
+	s.mu.Lock()
+	uncommitted := s.uncommitted
+	s.uncommitted = map[*output]struct{}{}
+	s.mu.Unlock()
+	for out := range uncommitted {
+		s.background.Go(out.drop)
+	}
+	s.background.Wait()
+	s.cache.close()
+	s.connections.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.abortErr
+}

@@ -1,0 +1,82 @@
+package s3
+
+import "slices"
+
+const (
+	mostSweeps = 16
+	// slack is by how many large blocks a read may miss a sweep and still be part of it.
+	slack = 2
+)
+
+// sweep is a run of reads that moves through an object, up or down, roughly in order.
+// It is counted in large blocks.
+type sweep struct {
+	in          *input
+	first, last int64 // of the foremost read
+	direction   int64 // 1, -1, or 0 until it has moved
+	travelled   int64
+	used        int64 // by the cache's clock
+}
+
+func (s *sweep) front() int64 {
+	if s.direction < 0 {
+		return s.first
+	}
+	return s.last
+}
+
+// sweepNear returns the sweep that a read of these blocks continues, if any.
+func (c *cache) sweepNear(in *input, first, last int64) (nearest *sweep) {
+	least := int64(slack + 1)
+	for _, s := range c.sweeps {
+		if gap := max(first-s.last, s.first-last, 0); s.in == in && gap < least {
+			nearest, least = s, gap
+		}
+	}
+	return nearest
+}
+
+// follow records a read in the sweep that it continues, or in a new one.
+func (c *cache) follow(in *input, first, last int64) *sweep {
+	s := c.sweepNear(in, first, last)
+	if s == nil {
+		s = &sweep{in: in, first: first, last: last}
+		c.sweeps = append(c.sweeps[max(len(c.sweeps)+1-mostSweeps, 0):], s)
+	}
+	s.used = c.served
+	c.dropSweeps(func(s *sweep) bool { return c.served-s.used > c.capacity*c.large/2 })
+
+	direction, step := int64(1), last-s.last
+	if step <= 0 {
+		direction, step = -1, s.first-first
+	}
+	// A step back is a slower worker, unless the sweep has hardly begun and may yet turn.
+	if step <= 0 || direction != s.direction && s.travelled > slack {
+		return s
+	}
+	if direction != s.direction {
+		s.direction, s.travelled = direction, 0
+	}
+	s.first, s.last, s.travelled = first, last, s.travelled+step
+	return s
+}
+
+func (c *cache) dropSweeps(isOver func(*sweep) bool) { c.sweeps = slices.DeleteFunc(c.sweeps, isOver) }
+
+// depth is how far to read ahead of s. It grows with what has been read, so that little is wasted
+// when the sweep stops, up to an even share of the cache.
+func (c *cache) depth(s *sweep) int64 {
+	share := c.capacity/int64(len(c.sweeps)) - (s.last - s.first + 2)
+	return max(min(2*s.travelled, share), 0)
+}
+
+// isWanted reports whether a sweep is on a block, has only just left it, or is coming to it.
+func (c *cache) isWanted(key blockKey) bool {
+	return key.size == c.large && slices.ContainsFunc(c.sweeps, func(s *sweep) bool {
+		below, above := int64(1), c.depth(s)
+		if s.direction < 0 {
+			below, above = above, below
+		}
+		return s.in == key.in && s.first-below <= key.index && key.index <= s.last+above
+	})
+}
