@@ -93,7 +93,7 @@ func (c *Cast) planDecode() leg {
 func (c *Cast) decodableIntegers() constants {
 	high := int64(1 << 24)
 	if c.to.storage == storedFloat32 || c.to.storage == storedBool {
-		high = math.MaxInt32
+		high = min(1<<50, int64(math.MaxInt64)>>(64-c.from.Bits())) // as far as the kernels round once
 	}
 	if c.from.Kind() == tensor.KindUint {
 		return constants{0, uint64(high)}
@@ -160,6 +160,9 @@ func (c *Cast) planEncodeInteger() leg {
 		limit = 1 << 21 // rounding to odd needs two bits below the units
 	}
 	low, high := c.to.Range()
+	if c.options.Overflow == tensor.OverflowWrap {
+		low, high = -limit, limit // the store keeps the low bits
+	}
 	bounds := floatConstants(float32(max(low, -limit)), float32(min(high, limit)))
 	return leg{k, bounds, c.options.Overflow == tensor.OverflowSaturate && high <= limit}
 }

@@ -25,6 +25,9 @@ func SumSquares64(x []float64) float64 { return sumSquares(x) }
 
 func sumSquares[T float](x []T) (sum float64) {
 	for len(x) > 0 {
+		if len(x) < sumLanes {
+			return sum + sumFewSquares(x)
+		}
 		chunk := x[:min(len(x), SumChunk)]
 		var sums partialSums
 		done := vectorPart(len(chunk), sumLanes)
@@ -40,6 +43,14 @@ func sumSquares[T float](x []T) (sum float64) {
 	return sum
 }
 
+// sumFewSquares adds from first to last.
+func sumFewSquares[T float](x []T) (sum float64) {
+	for _, v := range x {
+		sum += square(float64(v))
+	}
+	return sum
+}
+
 // UnitRows divides each run of row values by its Euclidean norm, as DivideByNorm does. dst may be x.
 func UnitRows(dst, x []float32, row int) { unitRows(dst, x, row) }
 
@@ -47,10 +58,47 @@ func UnitRows(dst, x []float32, row int) { unitRows(dst, x, row) }
 func UnitRows64(dst, x []float64, row int) { unitRows(dst, x, row) }
 
 func unitRows[T float](dst, x []T, row int) {
+	if row < 2*sumLanes && vectorPart(len(x), sumLanes) > 0 {
+		done := unitShortRows(dst, x, row)
+		dst, x = dst[done:], x[done:]
+	}
 	for start := 0; start < len(x); start += row {
 		values := x[start : start+row]
 		divideByNorm(dst[start:], values, sumSquares(values))
 	}
+}
+
+// unitShortRows gives each value its row's sum, so that vectors can span rows. It returns how many it did.
+func unitShortRows[T float](dst, x []T, row int) (done int) {
+	var buffer [stripLength / 2]float64
+	batch := len(buffer) / (row * sumLanes) * row * sumLanes
+	for ; done+batch <= len(x); done += batch {
+		in, out, ordinary := x[done:done+batch], dst[done:done+batch], true
+		for start := 0; start < batch; start += row {
+			var sum float64
+			if row < sumLanes {
+				sum = sumFewSquares(in[start : start+row])
+			} else {
+				sum = sumSquares(in[start : start+row])
+			}
+			if sum == 0 {
+				sum = 1
+			}
+			ordinary = ordinary && sum <= math.MaxFloat64
+			for i := range buffer[start : start+row] {
+				buffer[start+i] = sum
+			}
+		}
+		if ordinary {
+			a := arguments{dst: address(out), src: address(in), first: address(buffer[:]), n: batch}
+			byWidth[T](divideByRootsFloat32, divideByRootsFloat64).run(&a)
+			continue
+		}
+		for start := 0; start < batch; start += row {
+			divideByNorm(out[start:], in[start:start+row], buffer[start])
+		}
+	}
+	return done
 }
 
 // DivideByNorm writes x / sqrt(sumSquares), computed in float64 and then rounded.

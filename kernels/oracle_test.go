@@ -89,9 +89,10 @@ func (v exact) as(t tensor.Type, o CastOptions) (bits uint64, fits bool) {
 		return bits, fits
 	case t.IsInteger():
 		bits, fits = v.asInteger(t, o)
-		if t == tensor.Int4 {
+		switch t {
+		case tensor.Int4:
 			bits = uint64(int8(bits<<4) >> 4)
-		} else if t == tensor.Uint4 {
+		case tensor.Uint4:
 			bits &= 15
 		}
 		return bits & (math.MaxUint64 >> (64 - 8*t.Size())), fits

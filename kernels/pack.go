@@ -1,45 +1,74 @@
 package kernels
 
+// packedRows is the geometry of a kernel that works row by row. Sizes are in bytes.
+type packedRows struct {
+	dstRow, srcRow   int
+	dstStep, srcStep int // what one vector step writes and reads
+}
+
+// run applies k to as much as it can of src. It finishes whole rows, but for any padding in their last byte,
+// and the given number of steps of the row after them.
+//
+// A row's last step runs into the rows after it, whose own steps then overwrite what it wrote there.
+func (p packedRows) run(k kernel, dst, src []byte, c constants) (whole, steps int, flagged bool) {
+	if vectorPart(len(src), p.srcStep) == 0 {
+		return 0, 0, false
+	}
+	rows := len(src) / p.srcRow
+	dst, c[len(c)-1] = dst[:rows*p.dstRow], uint64(p.dstRow)
+	apply := func(first, n, steps int) {
+		a := arguments{dst: address(dst[first*p.dstRow:]), src: address(src[first*p.srcRow:]), n: n, group: steps * vectorStep, step: p.srcRow, constants: c}
+		flagged = n > 0 && steps > 0 && k.run(&a) || flagged
+	}
+	steps = ceilDiv(p.srcRow, p.srcStep)
+	whole = max(0, rows+1-max(ceilDiv(steps*p.srcStep, p.srcRow), ceilDiv(steps*p.dstStep, p.dstRow)))
+	apply(0, whole, steps)
+	if whole < rows {
+		steps = min(p.srcRow/p.srcStep, p.dstRow/p.dstStep)
+		apply(whole, 1, steps)
+	}
+	return whole, steps, flagged
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
 // PackNibbles packs rows of row codes two to a byte, low nibble first. An odd row ends in a zero nibble.
 // Each packed byte is then XORed with flip: 0, or 0x88 for offset binary.
 func PackNibbles(dst, src []byte, row int, flip byte) {
+	if len(src) == 0 {
+		return
+	}
 	if row%2 == 0 {
 		row = len(src)
 	}
-	for ; len(src) > 0; dst, src = dst[(row+1)/2:], src[row:] {
-		in, out := src[:row], dst[:(row+1)/2]
-		done := vectorPart(row/2, vectorStep)
-		if done > 0 {
-			packNibbles.run(&arguments{dst: address(out), src: address(in), n: done, constants: constants{uint64(flip)}})
-		}
-		for i := done; i < row/2; i++ {
+	packed, rows := ceilDiv(row, 2), len(src)/row
+	whole, steps, _ := packedRows{packed, row, vectorStep, 2 * vectorStep}.run(packNibbles, dst, src, constants{uint64(flip)})
+	for r, start := whole, steps*vectorStep; r < rows; r, start = r+1, 0 {
+		in, out := src[r*row:][:row], dst[r*packed:][:packed]
+		for i := start; i < row/2; i++ {
 			out[i] = (in[2*i]&15 | in[2*i+1]<<4) ^ flip
 		}
-		if row%2 == 1 {
-			out[row/2] = in[row-1]&15 ^ flip
-		}
+	}
+	for r := 1; r <= rows && row%2 == 1; r++ {
+		dst[r*packed-1] = src[r*row-1]&15 ^ flip
 	}
 }
 
 // UnpackNibbles undoes PackNibbles for all of src. Signed codes are extended to int8.
 func UnpackNibbles(dst, src []byte, row int, signed bool, flip byte) {
+	if len(src) == 0 {
+		return
+	}
 	if row%2 == 0 {
 		row = 2 * len(src)
 	}
-	sign := nibbleSign(signed)
-	for ; len(src) > 0; dst, src = dst[row:], src[(row+1)/2:] {
-		in, out := src[:(row+1)/2], dst[:row]
-		done := vectorPart(row/2, vectorStep)
-		if done > 0 {
-			k := constants{uint64(flip), uint64(sign) * 0x0101}
-			unpackNibbles.run(&arguments{dst: address(out), src: address(in), n: done, constants: k})
-		}
-		for i := done; i < row/2; i++ {
-			pair := in[i] ^ flip
-			out[2*i], out[2*i+1] = extendNibble(pair, sign), extendNibble(pair>>4, sign)
-		}
-		if row%2 == 1 {
-			out[row-1] = extendNibble(in[row/2]^flip, sign)
+	packed, sign := ceilDiv(row, 2), nibbleSign(signed)
+	k := constants{uint64(flip), uint64(sign) * 0x0101}
+	whole, steps, _ := packedRows{row, packed, 2 * vectorStep, vectorStep}.run(unpackNibbles, dst, src, k)
+	for r, start := whole, steps*2*vectorStep; r < len(src)/packed; r, start = r+1, 0 {
+		in, out := src[r*packed:][:packed], dst[r*row:][:row]
+		for i := start; i < row; i++ {
+			out[i] = extendNibble((in[i/2]^flip)>>(i%2*4), sign)
 		}
 	}
 }
@@ -57,45 +86,29 @@ func extendNibble(code, sign byte) byte { return (code&15 ^ sign) - sign }
 // PackSigns packs x > 0 eight to a byte, high bit first, each run of row values padded to a whole byte.
 // It returns the index of the first NaN, or -1.
 func PackSigns(dst []byte, x []float32, row int) (nan int) {
+	if len(x) == 0 {
+		return -1
+	}
 	if row%8 == 0 {
 		row = len(x)
 	}
-	flagged := false
-	for rest := x; len(rest) > 0; dst, rest = dst[(row+7)/8:], rest[row:] {
-		in, out := rest[:row], dst[:(row+7)/8]
-		done := vectorPart(row, vectorStep)
-		if done > 0 && packSigns.run(&arguments{dst: address(out), src: address(in), n: done}) {
-			flagged = true
-		}
-		for ; done < row; done += 8 {
-			var packed byte
-			for i, v := range in[done:min(done+8, row)] {
-				var bit byte
-				if v > 0 {
-					bit = 0x80
-				}
-				packed |= bit >> (i & 7)
-				if v != v {
-					flagged = true
-				}
+	packed := ceilDiv(row, 8)
+	whole, steps, flagged := packedRows{packed, 4 * row, vectorStep / 8, 4 * vectorStep}.run(packSigns, dst, view[byte](x), constants{})
+	for r := 1; r <= whole; r++ {
+		dst[r*packed-1] &= 0xff << (-row & 7)
+	}
+	for r, start := whole, steps*vectorStep; r < len(x)/row; r, start = r+1, 0 {
+		in, out := x[r*row:][:row], dst[r*packed:][:packed]
+		clear(out[start/8:])
+		for i := start; i < row; i++ {
+			if in[i] > 0 {
+				out[i/8] |= 0x80 >> (i % 8)
 			}
-			out[done/8] = packed
+			flagged = flagged || in[i] != in[i]
 		}
 	}
 	if flagged {
 		return firstNaN(x)
 	}
 	return -1
-}
-
-// Lookup writes the table's entry for the low four bits of each code.
-func Lookup(dst []float32, codes []byte, table *[16]float32) {
-	dst = dst[:len(codes)]
-	done := vectorPart(len(codes), vectorStep)
-	if done > 0 {
-		lookup.run(&arguments{dst: address(dst), src: address(codes), first: address(table[:]), n: done})
-	}
-	for i := done; i < len(codes); i++ {
-		dst[i] = table[codes[i]&15]
-	}
 }

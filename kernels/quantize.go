@@ -64,8 +64,9 @@ func NewQuantizer(spec QuantSpec) (*Quantizer, error) {
 }
 
 func (s QuantSpec) check() error {
+	isCode := s.Code.IsInteger() && s.Code.Size() <= 2 || s.Code.IsFloat() && s.Code.Size() == 1
 	switch {
-	case !(s.Code.IsInteger() && s.Code.Size() <= 2) && !(s.Code.IsFloat() && s.Code.Size() == 1):
+	case !isCode:
 		return fmt.Errorf("cannot quantize to %v; codes are integers of 4, 8 or 16 bits, or float8", s.Code)
 	case s.Code.IsFloat() && !s.Symmetric:
 		return fmt.Errorf("%v codes have no zero point, so they are always symmetric", s.Code)
@@ -134,14 +135,18 @@ func (q *Quantizer) Apply(dst []byte, x, scale, zero []float32, group int) (nan 
 }
 
 func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g groups[float32], i int) (nan int) {
+	rounded, float8 := q.precision.width != 0, q.code.IsFloat()
 	for index := i / g.size; i < len(x); index++ {
 		scale, zero, end := g.run(index, i, len(x))
 		for ; i < end; i++ {
-			v := q.precision.round(x[i] / scale)
+			v := x[i] / scale
+			if rounded {
+				v = q.precision.round(v)
+			}
 			switch {
 			case v != v:
 				return i
-			case q.code.IsFloat():
+			case float8:
 				code, _ := q.code.mini.encode(q.clamp(v))
 				dst[i] = Code(code)
 			case q.away:
@@ -156,4 +161,8 @@ func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g
 
 func (q *Quantizer) clamp(v float32) float32 { return clamp(v, q.least, q.greatest) }
 
-func roundEven(v float32) float32 { return float32(math.RoundToEven(float64(v))) }
+// roundEven is exact below 2^22, and larger values stay beyond every code.
+func roundEven(v float32) float32 {
+	const anchor = 0x1.8p23 // its last place is 1
+	return float32(v+anchor) - anchor
+}

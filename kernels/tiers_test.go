@@ -154,20 +154,27 @@ func TestTiersBits(test *testing.T) {
 			limits[2][of.Size()-1] &^= 0x40 // not NaN
 			limits[3][of.Size()-1] &^= 0x40
 			low, high := limits[t.IntN(4)], limits[t.IntN(4)]
-			sameMemory(t, fmt.Sprint("Clip ", of, n, low, high), func() { Clip(of, blank[byte](t, len(src)), lend(t, src), low, high) })
+			sameMemory(t, fmt.Sprintf("Clip %v %d to %x..%x", of, n, low, high), func() { Clip(of, blank[byte](t, len(src)), lend(t, src), low, high) })
 		}
 		codes, table := t.bytes(3*n), [16]float32(awkward[float32](t, 16, true))
 		sameMemory(t, fmt.Sprint("Lookup ", n), func() { Lookup(blank[float32](t, 3*n), lend(t, codes), &table) })
-		packed := (n + 1) / 2 * 3
+	}
+}
+
+func TestTiersPack(test *testing.T) {
+	t := newTester(test)
+	for _, n := range append([]int{2, 5, 7, 8, 9, 101}, lengths[1:]...) {
+		rows := 1 + t.IntN(2+2000/n)
+		codes, packed := t.bytes(rows*n), (n+1)/2*rows
 		for _, flip := range []byte{0, 0x88} {
 			sameMemory(t, fmt.Sprint("PackNibbles ", n), func() { PackNibbles(blank[byte](t, packed), lend(t, codes), n, flip) })
 			for _, signed := range []bool{false, true} {
-				sameMemory(t, fmt.Sprint("UnpackNibbles ", n), func() { UnpackNibbles(blank[byte](t, 3*n), lend(t, codes[:packed]), n, signed, flip) })
+				sameMemory(t, fmt.Sprint("UnpackNibbles ", n), func() { UnpackNibbles(blank[byte](t, rows*n), lend(t, codes[:packed]), n, signed, flip) })
 			}
 		}
 		for _, withNaN := range []bool{false, true} {
-			x := awkward[float32](t, 3*n, withNaN)
-			same(t, fmt.Sprint("PackSigns ", n), func() int { return PackSigns(blank[byte](t, (n+7)/8*3), lend(t, x), n) })
+			x := awkward[float32](t, rows*n, withNaN)
+			same(t, fmt.Sprint("PackSigns ", n), func() int { return PackSigns(blank[byte](t, (n+7)/8*rows), lend(t, x), n) })
 		}
 	}
 }

@@ -87,11 +87,13 @@ const (
 	rangeRows
 	sumSquaresFloat32
 	divideFloat32
+	divideByRootsFloat32
 	summarizeFloat32
 	deviateFloat32
 	compareFloat32
 	sumSquaresFloat64
 	divideFloat64
+	divideByRootsFloat64
 	summarizeFloat64
 	deviateFloat64
 	compareFloat64

@@ -136,6 +136,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return sumSquaresFloat32AVX512(a)
 		case divideFloat32:
 			return divideFloat32AVX512(a)
+		case divideByRootsFloat32:
+			return divideByRootsFloat32AVX512(a)
 		case summarizeFloat32:
 			return summarizeFloat32AVX512(a)
 		case deviateFloat32:
@@ -146,6 +148,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return sumSquaresFloat64AVX512(a)
 		case divideFloat64:
 			return divideFloat64AVX512(a)
+		case divideByRootsFloat64:
+			return divideByRootsFloat64AVX512(a)
 		case summarizeFloat64:
 			return summarizeFloat64AVX512(a)
 		case deviateFloat64:
@@ -315,6 +319,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat32AVX2(a)
 	case divideFloat32:
 		return divideFloat32AVX2(a)
+	case divideByRootsFloat32:
+		return divideByRootsFloat32AVX2(a)
 	case summarizeFloat32:
 		return summarizeFloat32AVX2(a)
 	case deviateFloat32:
@@ -325,6 +331,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat64AVX2(a)
 	case divideFloat64:
 		return divideFloat64AVX2(a)
+	case divideByRootsFloat64:
+		return divideByRootsFloat64AVX2(a)
 	case summarizeFloat64:
 		return summarizeFloat64AVX2(a)
 	case deviateFloat64:
@@ -555,6 +563,9 @@ func sumSquaresFloat32AVX512(a *arguments) (flagged bool)
 func divideFloat32AVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func divideByRootsFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func summarizeFloat32AVX512(a *arguments) (flagged bool)
 
 //go:noescape
@@ -568,6 +579,9 @@ func sumSquaresFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func divideFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func divideByRootsFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat64AVX512(a *arguments) (flagged bool)
@@ -819,6 +833,9 @@ func sumSquaresFloat32AVX2(a *arguments) (flagged bool)
 func divideFloat32AVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func divideByRootsFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func summarizeFloat32AVX2(a *arguments) (flagged bool)
 
 //go:noescape
@@ -832,6 +849,9 @@ func sumSquaresFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func divideFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func divideByRootsFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat64AVX2(a *arguments) (flagged bool)

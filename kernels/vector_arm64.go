@@ -137,6 +137,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat32NEON(a)
 	case divideFloat32:
 		return divideFloat32NEON(a)
+	case divideByRootsFloat32:
+		return divideByRootsFloat32NEON(a)
 	case summarizeFloat32:
 		return summarizeFloat32NEON(a)
 	case deviateFloat32:
@@ -147,6 +149,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat64NEON(a)
 	case divideFloat64:
 		return divideFloat64NEON(a)
+	case divideByRootsFloat64:
+		return divideByRootsFloat64NEON(a)
 	case summarizeFloat64:
 		return summarizeFloat64NEON(a)
 	case deviateFloat64:
@@ -383,6 +387,9 @@ func sumSquaresFloat32NEON(a *arguments) (flagged bool)
 func divideFloat32NEON(a *arguments) (flagged bool)
 
 //go:noescape
+func divideByRootsFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
 func summarizeFloat32NEON(a *arguments) (flagged bool)
 
 //go:noescape
@@ -396,6 +403,9 @@ func sumSquaresFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func divideFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func divideByRootsFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat64NEON(a *arguments) (flagged bool)

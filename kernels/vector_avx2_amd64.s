@@ -4738,6 +4738,53 @@ loop4:
 	VZEROUPPER
 	RET
 
+// func divideByRootsFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideByRootsFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 16(AX), CX
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 32(AX), AX
+
+loop4:
+	VCVTPS2PD  (BX), Y0
+	VMOVUPS    (CX), Y1
+	VSQRTPD    Y1, Y1
+	ADDQ       $+32, CX
+	VDIVPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, (DX)
+	VCVTPS2PD  16(BX), Y0
+	VMOVUPS    (CX), Y1
+	VSQRTPD    Y1, Y1
+	ADDQ       $+32, CX
+	VDIVPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, 16(DX)
+	VCVTPS2PD  32(BX), Y0
+	VMOVUPS    (CX), Y1
+	VSQRTPD    Y1, Y1
+	ADDQ       $+32, CX
+	VDIVPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, 32(DX)
+	VCVTPS2PD  48(BX), Y0
+	VMOVUPS    (CX), Y1
+	VSQRTPD    Y1, Y1
+	ADDQ       $+32, CX
+	VDIVPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, 48(DX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, DX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func summarizeFloat32AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·summarizeFloat32AVX2(SB), NOSPLIT, $0-9
@@ -5139,6 +5186,49 @@ loop4:
 	VMOVUPS Y1, 96(CX)
 	ADDQ    $+128, DX
 	ADDQ    $+128, CX
+	SUBQ    $+16, AX
+	JGT     loop4
+	MOVB    $0x00, AL
+	MOVB    AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideByRootsFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideByRootsFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 16(AX), CX
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 32(AX), AX
+
+loop4:
+	VMOVUPS (BX), Y0
+	VMOVUPS (CX), Y1
+	VSQRTPD Y1, Y1
+	ADDQ    $+32, CX
+	VDIVPD  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)
+	VMOVUPS 32(BX), Y0
+	VMOVUPS (CX), Y1
+	VSQRTPD Y1, Y1
+	ADDQ    $+32, CX
+	VDIVPD  Y1, Y0, Y0
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS 64(BX), Y0
+	VMOVUPS (CX), Y1
+	VSQRTPD Y1, Y1
+	ADDQ    $+32, CX
+	VDIVPD  Y1, Y0, Y0
+	VMOVUPS Y0, 64(DX)
+	VMOVUPS 96(BX), Y0
+	VMOVUPS (CX), Y1
+	VSQRTPD Y1, Y1
+	ADDQ    $+32, CX
+	VDIVPD  Y1, Y0, Y0
+	VMOVUPS Y0, 96(DX)
+	ADDQ    $+128, BX
+	ADDQ    $+128, DX
 	SUBQ    $+16, AX
 	JGT     loop4
 	MOVB    $0x00, AL
@@ -5949,13 +6039,21 @@ TEXT ·packNibblesAVX2(SB), NOSPLIT, $0-9
 	VBROADCASTSS 56(AX), Y0
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
+	MOVQ         40(AX), BX
+	MOVQ         48(AX), SI
+	MOVQ         88(AX), DI
 	MOVQ         32(AX), AX
 
-loop4:
-	VPMOVZXWD (DX), Y1
-	VPMOVZXWD 16(DX), Y2
-	VPMOVZXWD 32(DX), Y3
-	VPMOVZXWD 48(DX), Y4
+loop7:
+	MOVQ CX, R8
+	MOVQ DX, R9
+	MOVQ BX, R10
+
+loop11:
+	VPMOVZXWD (R9), Y1
+	VPMOVZXWD 16(R9), Y2
+	VPMOVZXWD 32(R9), Y3
+	VPMOVZXWD 48(R9), Y4
 	VANDPS    repeat00000f0f00000f0f<>+0(SB), Y1, Y1
 	VPSRLD    $0x04, Y1, Y5
 	VORPS     Y5, Y1, Y1
@@ -5981,11 +6079,15 @@ loop4:
 	VMOVUPS   packOrder<>+0(SB), Y3
 	VPACKUSWB Y2, Y1, Y1
 	VPERMD    Y1, Y3, Y1
-	VMOVUPS   Y1, (CX)
-	ADDQ      $+64, DX
-	ADDQ      $+32, CX
-	SUBQ      $+32, AX
-	JGT       loop4
+	VMOVUPS   Y1, (R8)
+	ADDQ      $+64, R9
+	ADDQ      $+32, R8
+	SUBQ      $+32, R10
+	JGT       loop11
+	LEAQ      (CX)(DI*1), CX
+	LEAQ      (DX)(SI*1), DX
+	SUBQ      $+1, AX
+	JGT       loop7
 	MOVB      $0x00, AL
 	MOVB      AL, flagged+8(FP)
 	VZEROUPPER
@@ -6005,13 +6107,21 @@ TEXT ·unpackNibblesAVX2(SB), NOSPLIT, $0-9
 	VBROADCASTSS 64(AX), Y1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
+	MOVQ         40(AX), BX
+	MOVQ         48(AX), SI
+	MOVQ         88(AX), DI
 	MOVQ         32(AX), AX
 
-loop5:
-	VPMOVZXBD (DX), Y2
-	VPMOVZXBD 8(DX), Y3
-	VPMOVZXBD 16(DX), Y4
-	VPMOVZXBD 24(DX), Y5
+loop8:
+	MOVQ CX, R8
+	MOVQ DX, R9
+	MOVQ BX, R10
+
+loop12:
+	VPMOVZXBD (R9), Y2
+	VPMOVZXBD 8(R9), Y3
+	VPMOVZXBD 16(R9), Y4
+	VPMOVZXBD 24(R9), Y5
 	VXORPS    Y0, Y2, Y2
 	VPSLLD    $0x04, Y2, Y6
 	VORPS     Y6, Y2, Y2
@@ -6043,13 +6153,17 @@ loop5:
 	VANDPS    repeat0000ffff0000ffff<>+0(SB), Y5, Y4
 	VPACKUSDW Y4, Y3, Y3
 	VPERMQ    $0xd8, Y2, Y2
-	VMOVUPS   Y2, (CX)
+	VMOVUPS   Y2, (R8)
 	VPERMQ    $0xd8, Y3, Y2
-	VMOVUPS   Y2, 32(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+64, CX
-	SUBQ      $+32, AX
-	JGT       loop5
+	VMOVUPS   Y2, 32(R8)
+	ADDQ      $+32, R9
+	ADDQ      $+64, R8
+	SUBQ      $+32, R10
+	JGT       loop12
+	LEAQ      (CX)(DI*1), CX
+	LEAQ      (DX)(SI*1), DX
+	SUBQ      $+1, AX
+	JGT       loop8
 	MOVB      $0x00, AL
 	MOVB      AL, flagged+8(FP)
 	VZEROUPPER
@@ -6063,13 +6177,21 @@ TEXT ·packSignsAVX2(SB), NOSPLIT, $0-9
 	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y5
 	MOVQ     (AX), CX
 	MOVQ     8(AX), DX
+	MOVQ     40(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     88(AX), DI
 	MOVQ     32(AX), AX
 
-loop3:
-	VMOVUPS   (DX), Y0
-	VMOVUPS   32(DX), Y1
-	VMOVUPS   64(DX), Y2
-	VMOVUPS   96(DX), Y3
+loop6:
+	MOVQ CX, R8
+	MOVQ DX, R9
+	MOVQ BX, R10
+
+loop10:
+	VMOVUPS   (R9), Y0
+	VMOVUPS   32(R9), Y1
+	VMOVUPS   64(R9), Y2
+	VMOVUPS   96(R9), Y3
 	VCMPPS    $0x04, Y0, Y0, Y4
 	VORPS     Y4, Y5, Y5
 	VCMPPS    $0x04, Y1, Y1, Y4
@@ -6081,24 +6203,28 @@ loop3:
 	VMOVUPS   reverseEights<>+0(SB), Y4
 	VPERMPS   Y0, Y4, Y0
 	VCMPPS    $0x1e, repeat0000000000000000<>+0(SB), Y0, Y0
-	VMOVMSKPS Y0, BX
-	MOVB      BL, (CX)
+	VMOVMSKPS Y0, R11
+	MOVB      R11, (R8)
 	VPERMPS   Y1, Y4, Y0
 	VCMPPS    $0x1e, repeat0000000000000000<>+0(SB), Y0, Y0
-	VMOVMSKPS Y0, BX
-	MOVB      BL, 1(CX)
+	VMOVMSKPS Y0, R11
+	MOVB      R11, 1(R8)
 	VPERMPS   Y2, Y4, Y0
 	VCMPPS    $0x1e, repeat0000000000000000<>+0(SB), Y0, Y0
-	VMOVMSKPS Y0, BX
-	MOVB      BL, 2(CX)
+	VMOVMSKPS Y0, R11
+	MOVB      R11, 2(R8)
 	VPERMPS   Y3, Y4, Y0
 	VCMPPS    $0x1e, repeat0000000000000000<>+0(SB), Y0, Y0
-	VMOVMSKPS Y0, BX
-	MOVB      BL, 3(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+4, CX
-	SUBQ      $+32, AX
-	JGT       loop3
+	VMOVMSKPS Y0, R11
+	MOVB      R11, 3(R8)
+	ADDQ      $+128, R9
+	ADDQ      $+4, R8
+	SUBQ      $+32, R10
+	JGT       loop10
+	LEAQ      (CX)(DI*1), CX
+	LEAQ      (DX)(SI*1), DX
+	SUBQ      $+1, AX
+	JGT       loop6
 	VPTEST    Y5, Y5
 	SETNE     AL
 	MOVB      AL, flagged+8(FP)

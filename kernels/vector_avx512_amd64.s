@@ -3445,6 +3445,39 @@ loop4:
 	VZEROUPPER
 	RET
 
+// func divideByRootsFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideByRootsFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 16(AX), CX
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 32(AX), AX
+
+loop4:
+	VCVTPS2PD (BX), Z0
+	VMOVUPS   (CX), Z1
+	VSQRTPD   Z1, Z1
+	ADDQ      $+64, CX
+	VDIVPD    Z1, Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, (DX)
+	VCVTPS2PD 32(BX), Z0
+	VMOVUPS   (CX), Z1
+	VSQRTPD   Z1, Z1
+	ADDQ      $+64, CX
+	VDIVPD    Z1, Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, 32(DX)
+	ADDQ      $+64, BX
+	ADDQ      $+64, DX
+	SUBQ      $+16, AX
+	JGT       loop4
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func summarizeFloat32AVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·summarizeFloat32AVX512(SB), NOSPLIT, $0-9
@@ -3725,6 +3758,37 @@ loop4:
 	VMOVUPS Z1, 64(CX)
 	ADDQ    $+128, DX
 	ADDQ    $+128, CX
+	SUBQ    $+16, AX
+	JGT     loop4
+	MOVB    $0x00, AL
+	MOVB    AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideByRootsFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideByRootsFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 16(AX), CX
+	MOVQ (AX), DX
+	MOVQ 8(AX), BX
+	MOVQ 32(AX), AX
+
+loop4:
+	VMOVUPS (BX), Z0
+	VMOVUPS (CX), Z1
+	VSQRTPD Z1, Z1
+	ADDQ    $+64, CX
+	VDIVPD  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)
+	VMOVUPS 64(BX), Z0
+	VMOVUPS (CX), Z1
+	VSQRTPD Z1, Z1
+	ADDQ    $+64, CX
+	VDIVPD  Z1, Z0, Z0
+	VMOVUPS Z0, 64(DX)
+	ADDQ    $+128, BX
+	ADDQ    $+128, DX
 	SUBQ    $+16, AX
 	JGT     loop4
 	MOVB    $0x00, AL
@@ -4290,11 +4354,19 @@ TEXT ·packNibblesAVX512(SB), NOSPLIT, $0-9
 	VBROADCASTSS 56(AX), Z0
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
+	MOVQ         40(AX), BX
+	MOVQ         48(AX), SI
+	MOVQ         88(AX), DI
 	MOVQ         32(AX), AX
 
-loop4:
-	VPMOVZXWD (DX), Z1
-	VPMOVZXWD 32(DX), Z2
+loop7:
+	MOVQ CX, R8
+	MOVQ DX, R9
+	MOVQ BX, R10
+
+loop11:
+	VPMOVZXWD (R9), Z1
+	VPMOVZXWD 32(R9), Z2
 	VANDPS    Z3, Z1, Z1
 	VPSRLD    $0x04, Z1, Z4
 	VORPS     Z4, Z1, Z1
@@ -4303,12 +4375,16 @@ loop4:
 	VPSRLD    $0x04, Z2, Z4
 	VORPS     Z4, Z2, Z2
 	VXORPS    Z0, Z2, Z2
-	VPMOVDB   Z1, (CX)
-	VPMOVDB   Z2, 16(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+32, CX
-	SUBQ      $+32, AX
-	JGT       loop4
+	VPMOVDB   Z1, (R8)
+	VPMOVDB   Z2, 16(R8)
+	ADDQ      $+64, R9
+	ADDQ      $+32, R8
+	SUBQ      $+32, R10
+	JGT       loop11
+	LEAQ      (CX)(DI*1), CX
+	LEAQ      (DX)(SI*1), DX
+	SUBQ      $+1, AX
+	JGT       loop7
 	MOVB      $0x00, AL
 	MOVB      AL, flagged+8(FP)
 	VZEROUPPER
@@ -4333,11 +4409,19 @@ TEXT ·unpackNibblesAVX512(SB), NOSPLIT, $0-9
 	VBROADCASTSS 64(AX), Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
+	MOVQ         40(AX), BX
+	MOVQ         48(AX), SI
+	MOVQ         88(AX), DI
 	MOVQ         32(AX), AX
 
-loop5:
-	VPMOVZXBD (DX), Z2
-	VPMOVZXBD 16(DX), Z3
+loop8:
+	MOVQ CX, R8
+	MOVQ DX, R9
+	MOVQ BX, R10
+
+loop12:
+	VPMOVZXBD (R9), Z2
+	VPMOVZXBD 16(R9), Z3
 	VXORPS    Z0, Z2, Z2
 	VPSLLD    $0x04, Z2, Z5
 	VORPS     Z5, Z2, Z2
@@ -4350,12 +4434,16 @@ loop5:
 	VANDPS    Z4, Z3, Z3
 	VXORPS    Z1, Z3, Z3
 	VPSUBB    Z1, Z3, Z3
-	VPMOVDW   Z2, (CX)
-	VPMOVDW   Z3, 32(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+64, CX
-	SUBQ      $+32, AX
-	JGT       loop5
+	VPMOVDW   Z2, (R8)
+	VPMOVDW   Z3, 32(R8)
+	ADDQ      $+32, R9
+	ADDQ      $+64, R8
+	SUBQ      $+32, R10
+	JGT       loop12
+	LEAQ      (CX)(DI*1), CX
+	LEAQ      (DX)(SI*1), DX
+	SUBQ      $+1, AX
+	JGT       loop8
 	MOVB      $0x00, AL
 	MOVB      AL, flagged+8(FP)
 	VZEROUPPER
@@ -4370,25 +4458,37 @@ TEXT ·packSignsAVX512(SB), NOSPLIT, $0-9
 	VMOVUPS  reverseEights<>+0(SB), Z3
 	MOVQ     (AX), CX
 	MOVQ     8(AX), DX
+	MOVQ     40(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     88(AX), DI
 	MOVQ     32(AX), AX
 
-loop3:
-	VMOVUPS  (DX), Z0
-	VMOVUPS  64(DX), Z1
+loop6:
+	MOVQ CX, R8
+	MOVQ DX, R9
+	MOVQ BX, R10
+
+loop10:
+	VMOVUPS  (R9), Z0
+	VMOVUPS  64(R9), Z1
 	VCMPPS   $0x04, Z0, Z0, K1
 	KORW     K1, K2, K2
 	VCMPPS   $0x04, Z1, Z1, K1
 	KORW     K1, K2, K2
 	VPERMPS  Z0, Z3, Z0
 	VCMPPS   $0x1e, Z2, Z0, K1
-	KMOVW    K1, (CX)
+	KMOVW    K1, (R8)
 	VPERMPS  Z1, Z3, Z0
 	VCMPPS   $0x1e, Z2, Z0, K1
-	KMOVW    K1, 2(CX)
-	ADDQ     $+128, DX
-	ADDQ     $+4, CX
-	SUBQ     $+32, AX
-	JGT      loop3
+	KMOVW    K1, 2(R8)
+	ADDQ     $+128, R9
+	ADDQ     $+4, R8
+	SUBQ     $+32, R10
+	JGT      loop10
+	LEAQ     (CX)(DI*1), CX
+	LEAQ     (DX)(SI*1), DX
+	SUBQ     $+1, AX
+	JGT      loop6
 	KORTESTW K2, K2
 	SETNE    AL
 	MOVB     AL, flagged+8(FP)

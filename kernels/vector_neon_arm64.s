@@ -7475,6 +7475,85 @@ loop5:
 	MOVB ZR, flagged+8(FP)
 	RET
 
+// func divideByRootsFloat32NEON(a *arguments) (flagged bool)
+TEXT ·divideByRootsFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 16(R0), R2
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0xfd400080 // ldr d0, [x4, #0]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd000061 // str d1, [x3, #0]
+	WORD $0xfd400480 // ldr d0, [x4, #8]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd000461 // str d1, [x3, #8]
+	WORD $0xfd400880 // ldr d0, [x4, #16]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd000861 // str d1, [x3, #16]
+	WORD $0xfd400c80 // ldr d0, [x4, #24]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd000c61 // str d1, [x3, #24]
+	WORD $0xfd401080 // ldr d0, [x4, #32]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd001061 // str d1, [x3, #32]
+	WORD $0xfd401480 // ldr d0, [x4, #40]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd001461 // str d1, [x3, #40]
+	WORD $0xfd401880 // ldr d0, [x4, #48]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd001861 // str d1, [x3, #48]
+	WORD $0xfd401c80 // ldr d0, [x4, #56]
+	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
+	ADD $16, R2
+	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
+	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
+	WORD $0xfd001c61 // str d1, [x3, #56]
+	ADD $64, R4
+	ADD $64, R3
+	SUBS $16, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
 // func summarizeFloat32NEON(a *arguments) (flagged bool)
 TEXT ·summarizeFloat32NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -8234,6 +8313,69 @@ loop5:
 	ADD $128, R2
 	SUBS $16, R4
 	BGT loop5
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func divideByRootsFloat64NEON(a *arguments) (flagged bool)
+TEXT ·divideByRootsFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 16(R0), R2
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x3dc00080 // ldr q0, [x4, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d800061 // str q1, [x3, #0]
+	WORD $0x3dc00480 // ldr q0, [x4, #16]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d800461 // str q1, [x3, #16]
+	WORD $0x3dc00880 // ldr q0, [x4, #32]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d800861 // str q1, [x3, #32]
+	WORD $0x3dc00c80 // ldr q0, [x4, #48]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d800c61 // str q1, [x3, #48]
+	WORD $0x3dc01080 // ldr q0, [x4, #64]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d801061 // str q1, [x3, #64]
+	WORD $0x3dc01480 // ldr q0, [x4, #80]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d801461 // str q1, [x3, #80]
+	WORD $0x3dc01880 // ldr q0, [x4, #96]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d801861 // str q1, [x3, #96]
+	WORD $0x3dc01c80 // ldr q0, [x4, #112]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
+	ADD $16, R2
+	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
+	WORD $0x3d801c61 // str q1, [x3, #112]
+	ADD $128, R4
+	ADD $128, R3
+	SUBS $16, R5
+	BGT loop4
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -9655,12 +9797,19 @@ TEXT ·packNibblesNEON(SB), NOSPLIT, $0-9
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
-	MOVD 32(R0), R4
-loop5:
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x3dc00463 // ldr q3, [x3, #16]
-	WORD $0x3dc00864 // ldr q4, [x3, #32]
-	WORD $0x3dc00c65 // ldr q5, [x3, #48]
+	MOVD 40(R0), R4
+	MOVD 48(R0), R5
+	MOVD 88(R0), R6
+	MOVD 32(R0), R7
+loop8:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD R4, R10
+loop12:
+	WORD $0x3dc00122 // ldr q2, [x9, #0]
+	WORD $0x3dc00523 // ldr q3, [x9, #16]
+	WORD $0x3dc00924 // ldr q4, [x9, #32]
+	WORD $0x3dc00d25 // ldr q5, [x9, #48]
 	WORD $0x2f10a446 // uxtl v6.4s, v2.4h
 	WORD $0x6f10a447 // uxtl2 v7.4s, v2.8h
 	WORD $0x2f10a462 // uxtl v2.4s, v3.4h
@@ -9707,12 +9856,16 @@ loop5:
 	WORD $0x4e491883 // uzp1 v3.8h, v4.8h, v9.8h
 	WORD $0x4e051944 // uzp1 v4.16b, v10.16b, v5.16b
 	WORD $0x4e031845 // uzp1 v5.16b, v2.16b, v3.16b
-	WORD $0x3d800044 // str q4, [x2, #0]
-	WORD $0x3d800445 // str q5, [x2, #16]
-	ADD $64, R3
-	ADD $32, R2
-	SUBS $32, R4
-	BGT loop5
+	WORD $0x3d800104 // str q4, [x8, #0]
+	WORD $0x3d800505 // str q5, [x8, #16]
+	ADD $64, R9
+	ADD $32, R8
+	SUBS $32, R10
+	BGT loop12
+	ADD R6<<0, R2
+	ADD R5<<0, R3
+	SUBS $1, R7
+	BGT loop8
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -9727,10 +9880,17 @@ TEXT ·unpackNibblesNEON(SB), NOSPLIT, $0-9
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
-	MOVD 32(R0), R4
-loop7:
-	WORD $0x3dc00063 // ldr q3, [x3, #0]
-	WORD $0x3dc00464 // ldr q4, [x3, #16]
+	MOVD 40(R0), R4
+	MOVD 48(R0), R5
+	MOVD 88(R0), R6
+	MOVD 32(R0), R7
+loop10:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD R4, R10
+loop14:
+	WORD $0x3dc00123 // ldr q3, [x9, #0]
+	WORD $0x3dc00524 // ldr q4, [x9, #16]
 	WORD $0x2f08a465 // uxtl v5.8h, v3.8b
 	WORD $0x6f08a466 // uxtl2 v6.8h, v3.16b
 	WORD $0x2f08a483 // uxtl v3.8h, v4.8b
@@ -9795,14 +9955,18 @@ loop7:
 	WORD $0x4e4818a4 // uzp1 v4.8h, v5.8h, v8.8h
 	WORD $0x4e4918c5 // uzp1 v5.8h, v6.8h, v9.8h
 	WORD $0x4e4a1866 // uzp1 v6.8h, v3.8h, v10.8h
-	WORD $0x3d80004b // str q11, [x2, #0]
-	WORD $0x3d800444 // str q4, [x2, #16]
-	WORD $0x3d800845 // str q5, [x2, #32]
-	WORD $0x3d800c46 // str q6, [x2, #48]
-	ADD $32, R3
-	ADD $64, R2
-	SUBS $32, R4
-	BGT loop7
+	WORD $0x3d80010b // str q11, [x8, #0]
+	WORD $0x3d800504 // str q4, [x8, #16]
+	WORD $0x3d800905 // str q5, [x8, #32]
+	WORD $0x3d800d06 // str q6, [x8, #48]
+	ADD $32, R9
+	ADD $64, R8
+	SUBS $32, R10
+	BGT loop14
+	ADD R6<<0, R2
+	ADD R5<<0, R3
+	SUBS $1, R7
+	BGT loop10
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -9816,16 +9980,23 @@ TEXT ·packSignsNEON(SB), NOSPLIT, $0-9
 	WORD $0x4e080c22 // dup v2.2d, x1
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
-	MOVD 32(R0), R4
-loop3:
-	WORD $0x3dc00063 // ldr q3, [x3, #0]
-	WORD $0x3dc00464 // ldr q4, [x3, #16]
-	WORD $0x3dc00865 // ldr q5, [x3, #32]
-	WORD $0x3dc00c66 // ldr q6, [x3, #48]
-	WORD $0x3dc01067 // ldr q7, [x3, #64]
-	WORD $0x3dc01468 // ldr q8, [x3, #80]
-	WORD $0x3dc01869 // ldr q9, [x3, #96]
-	WORD $0x3dc01c6a // ldr q10, [x3, #112]
+	MOVD 40(R0), R4
+	MOVD 48(R0), R5
+	MOVD 88(R0), R6
+	MOVD 32(R0), R7
+loop6:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD R4, R10
+loop10:
+	WORD $0x3dc00123 // ldr q3, [x9, #0]
+	WORD $0x3dc00524 // ldr q4, [x9, #16]
+	WORD $0x3dc00925 // ldr q5, [x9, #32]
+	WORD $0x3dc00d26 // ldr q6, [x9, #48]
+	WORD $0x3dc01127 // ldr q7, [x9, #64]
+	WORD $0x3dc01528 // ldr q8, [x9, #80]
+	WORD $0x3dc01929 // ldr q9, [x9, #96]
+	WORD $0x3dc01d2a // ldr q10, [x9, #112]
 	WORD $0x4e23e46b // fcmeq v11.4s, v3.4s, v3.4s
 	WORD $0x6e20596c // mvn v12.16b, v11.16b
 	WORD $0x4ea01d80 // orr v0.16b, v12.16b, v0.16b
@@ -9869,11 +10040,15 @@ loop3:
 	WORD $0x4e25bc83 // addp v3.16b, v4.16b, v5.16b
 	WORD $0x4e23bc64 // addp v4.16b, v3.16b, v3.16b
 	WORD $0x4e24bc83 // addp v3.16b, v4.16b, v4.16b
-	WORD $0xbd000043 // str s3, [x2, #0]
-	ADD $128, R3
-	ADD $4, R2
-	SUBS $32, R4
-	BGT loop3
+	WORD $0xbd000103 // str s3, [x8, #0]
+	ADD $128, R9
+	ADD $4, R8
+	SUBS $32, R10
+	BGT loop10
+	ADD R6<<0, R2
+	ADD R5<<0, R3
+	SUBS $1, R7
+	BGT loop6
 	WORD $0x6eb0a801 // umaxv s1, v0.4s
 	WORD $0x1e260021 // fmov w1, s1
 	AND $1, R1

@@ -49,27 +49,43 @@ func shuffleBytes(m machine) {
 	mapValues(m, words, words, func(x vector) vector { return m.Binary(shuffle, x, order) })
 }
 
-// packNibbles and unpackNibbles count n in packed bytes.
+// eachRow repeats a step over the group values of each of n rows, rounded up to whole steps.
+// Rows lie step bytes apart in src, and as far apart in dst as the last constant says.
+func eachRow(m machine, step func(dst, src scalar)) {
+	dstRow, srcRow := m.Argument(argDst), m.Argument(argSrc)
+	group, srcStride, dstStride := m.Argument(argGroup), m.Argument(argStep), m.Argument(argConstants+8*4)
+	m.Repeat(m.Argument(argN), 1, func() {
+		dst, src := m.Copy(dstRow), m.Copy(srcRow)
+		m.Repeat(m.Copy(group), vectorStep, func() { step(dst, src) })
+		m.AdvanceBy(dstRow, dstStride, 0)
+		m.AdvanceBy(srcRow, srcStride, 0)
+	})
+}
+
+// packNibbles and unpackNibbles count pairs of codes.
 func packNibbles(m machine) {
 	flip := parameter(m, 0, 4)
-	mapValues(m, uint16s, uint8s, func(pair vector) vector {
-		pair = m.Binary(and, pair, word(m, 0x0f0f))
-		return m.Binary(xor, m.Binary(or, pair, m.Shift(shiftRight, pair, 4)), flip)
+	eachRow(m, func(dst, src scalar) {
+		mapStep(m, dst, src, uint16s, uint8s, func(_ int, pair vector) vector {
+			pair = m.Binary(and, pair, word(m, 0x0f0f))
+			return m.Binary(xor, m.Binary(or, pair, m.Shift(shiftRight, pair, 4)), flip)
+		})
 	})
 }
 
 func unpackNibbles(m machine) {
 	flip, signs := parameter(m, 0, 4), parameter(m, 1, 4)
-	mapValues(m, uint8s, uint16s, func(packed vector) vector {
-		packed = m.Binary(xor, packed, flip)
-		pair := m.Binary(and, m.Binary(or, packed, m.Shift(shiftLeft, packed, 4)), word(m, 0x0f0f))
-		return m.Binary(subInt8, m.Binary(xor, pair, signs), signs)
+	eachRow(m, func(dst, src scalar) {
+		mapStep(m, dst, src, uint8s, uint16s, func(_ int, packed vector) vector {
+			packed = m.Binary(xor, packed, flip)
+			pair := m.Binary(and, m.Binary(or, packed, m.Shift(shiftLeft, packed, 4)), word(m, 0x0f0f))
+			return m.Binary(subInt8, m.Binary(xor, pair, signs), signs)
+		})
 	})
 }
 
 func packSigns(m machine) {
-	dst, src := m.Argument(argDst), m.Argument(argSrc)
-	m.Repeat(m.Argument(argN), vectorStep, func() {
+	eachRow(m, func(dst, src scalar) {
 		values := m.LoadStep(src, words)
 		for _, x := range values {
 			m.Flag(isNaN(m, x))

@@ -151,7 +151,7 @@ func (f float8) decode(m machine) {
 		magnitude := m.Binary(and, code, word(m, 0x7f))
 		shifted := m.Shift(shiftLeft, magnitude, 23-f.mantissa)
 		normal := m.Binary(addInt, shifted, word(m, (127-f.bias)<<23))
-		// A subnormal read as a normal is half its value plus half the least normal; a normal's result here is larger.
+		// Twice that, less the least normal, is a subnormal's value. Each reading is the lesser where it is right.
 		subnormal := m.Binary(single.sub, m.Binary(addInt, normal, word(m, 1<<23)), word(m, (128-f.bias)<<23))
 		special := word(m, infinityBits|quietBit)
 		if f.hasInfinity {

@@ -135,6 +135,8 @@ var (
 	toInt     = unary("VCVTTPS2DQ", 0x4ea1b800, "fcvtzs")
 	toFloat   = unary("VCVTDQ2PS", 0x4e21d800, "scvtf")
 
+	squareRoot64 = operation{x86: "VSQRTPD", neon: instruction{0x6ee1f800, "fsqrt D.2d, N.2d"}}
+
 	shiftLeft   = unary("VPSLLD", 0x4f005400, "shl")
 	shiftRight  = unary("VPSRLD", 0x6f000400, "ushr")
 	shiftSigned = unary("VPSRAD", 0x4f000400, "sshr")

@@ -13,6 +13,7 @@ func sumKernels() (kernels []kernel) {
 		}
 		add("sumSquares", sumSquares)
 		add("divide", divide)
+		add("divideByRoots", divideByRoots)
 		add("summarize", summarize)
 		add("deviate", deviate)
 		add("compare", compare)
@@ -66,6 +67,16 @@ func sumSquares(m machine, from floats) {
 func divide(m machine, from floats) {
 	divisor := parameter(m, 0, 8)
 	mapDoubles(m, from, from, func(x vector) vector { return m.Binary(double.div, x, divisor) })
+}
+
+// divideByRoots divides each value by the square root of its own float64 at first.
+func divideByRoots(m machine, from floats) {
+	squares := m.Argument(argFirst)
+	mapDoubles(m, from, from, func(x vector) vector {
+		root := m.Unary(squareRoot64, m.Load(squares, 0))
+		m.Advance(squares, 4*m.Lanes())
+		return m.Binary(double.div, x, root)
+	})
 }
 
 func summarize(m machine, from floats) {
