@@ -13,6 +13,9 @@ const (
 // doubles the speed of a transposition there, and slows one that is in the L2 cache.
 const coldSpan = 4 << 20
 
+// streamSpan is the size of output from which it is taken to leave the caches before it is read.
+const streamSpan = 12 << 20
+
 // cacheSets is how many sets of the cache a short walk with this stride lands in. Strides at or near a
 // multiple of a large power of two land in few.
 func cacheSets(stride int) int {

@@ -24,8 +24,9 @@ func naiveCopy(dst, src *tensor.View, axis int, to, from int64) {
 // memory that faults, at its start and its end by turns.
 type tester struct {
 	*testing.T
-	input  []byte
-	checks int
+	input   []byte
+	checks  int
+	aligned bool // whether the output starts on a cache line
 }
 
 func newTester(t *testing.T) *tester {
@@ -44,6 +45,9 @@ func (t *tester) check(r recipe) {
 		src.Data = t.input[:srcSpan]
 	}
 	dst.Offset = int64(guard + t.checks%67)
+	if t.aligned {
+		dst.Offset = guard // large allocations start on a page
+	}
 	blank := bytes.Repeat([]byte{0xa5}, int(dst.Offset)+dstSpan+guard)
 	want := slices.Clone(blank)
 	dst.Data = want
@@ -177,6 +181,19 @@ func TestBoxOfALargeInput(t *testing.T) {
 		for _, rows := range []int64{33, 100, 300} {
 			pad := (coldSpan+1<<20)/rows/int64(size) - 70
 			tester.check(recipe{size: size, shape: tensor.Shape{rows, 70}, order: []int{1, 0}, srcPad: []int64{0, pad}})
+		}
+	}
+}
+
+func TestBoxOfALargeOutput(t *testing.T) {
+	tester := newTester(t)
+	tester.aligned = true
+	// Chunks of these two axes end between cache lines.
+	tester.check(recipe{size: 4, shape: tensor.Shape{7, 64, 70}, order: []int{2, 1, 0}, dstPad: []int64{0, 8192 - 64, 0}})
+	for _, size := range []int{1, 2, 4, 8} {
+		for _, rows := range []int64{320, 100} {
+			pad := streamSpan/64/int64(size) - rows
+			tester.check(recipe{size: size, shape: tensor.Shape{rows, 70}, steps: []int64{1, -1}, order: []int{1, 0}, dstPad: []int64{0, pad}})
 		}
 	}
 }

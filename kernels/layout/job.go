@@ -34,6 +34,7 @@ func abs(n int) int { return max(n, -n) }
 type job struct {
 	dst, src unsafe.Pointer
 	to, from int // of the first element
+	dstSpan  int // from the first element of the output to the end of the last
 	srcStart int // of the lowest element of the input
 	srcEnd   int // just past the highest element of the input
 	width    int // of an element, which takes in any inner run that is contiguous on both sides
@@ -63,7 +64,7 @@ func (j *job) reduce(dst, src *tensor.View) bool {
 		panic("layout: a view reaches outside its data")
 	}
 	j.dst, j.src = unsafe.Pointer(unsafe.SliceData(dst.Data)), unsafe.Pointer(unsafe.SliceData(src.Data))
-	j.srcStart, j.srcEnd = srcStart, srcEnd
+	j.dstSpan, j.srcStart, j.srcEnd = dstEnd-j.to, srcStart, srcEnd
 	return true
 }
 

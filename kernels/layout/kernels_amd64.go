@@ -33,3 +33,8 @@ func transpose32(width int, dst *byte, src *byte, dstRows []int, srcRows []int, 
 //
 //go:noescape
 func transpose64(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
+
+// transposeStreaming is transpose64 with stores that bypass the caches. They must be aligned.
+//
+//go:noescape
+func transposeStreaming(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)

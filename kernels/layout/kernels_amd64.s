@@ -2643,3 +2643,674 @@ width8_columns_done:
 width8_rows_done:
 	VZEROUPPER
 	RET
+
+// func transposeStreaming(width int, dst *byte, src *byte, dstRows []int, srcRows []int, cold bool)
+// Requires: AVX, AVX512BW, AVX512F, CMOV, MMX+
+TEXT ·transposeStreaming(SB), NOSPLIT, $0-73
+	MOVQ width+0(FP), AX
+	CMPQ AX, $0x02
+	JEQ  width2
+	CMPQ AX, $0x04
+	JEQ  width4
+	CMPQ AX, $0x08
+	JEQ  width8
+	MOVQ dst+8(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ dstRows_base+24(FP), DX
+	MOVQ srcRows_base+48(FP), BX
+	MOVQ srcRows_len+56(FP), DI
+	SUBQ $0x40, DI
+	XORQ SI, SI
+
+width1_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width1_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x01, R10, R10
+	LEAQ    64(SI), R8
+	LEAQ    128(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width1_prefetch_test
+
+width1_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width1_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width1_prefetch_line
+	INCQ       R8
+
+width1_prefetch_test:
+	CMPQ R8, R9
+	JLT  width1_prefetch_row
+
+width1_prefetched:
+	LEAQ (AX)(SI*1), R8
+	MOVQ dstRows_len+32(FP), R11
+	SUBQ $0x10, R11
+	XORQ R10, R10
+
+width1_columns:
+	LEAQ            (CX)(R10*1), R9
+	MOVQ            (BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z0
+	MOVQ            128(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z0, Z0
+	MOVQ            256(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z0, Z0
+	MOVQ            384(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z0, Z0
+	MOVQ            64(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z1
+	MOVQ            192(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z1, Z1
+	MOVQ            320(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z1, Z1
+	MOVQ            448(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z1, Z1
+	VPUNPCKLBW      Z1, Z0, Z2
+	VPUNPCKHBW      Z1, Z0, Z0
+	MOVQ            8(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z1
+	MOVQ            136(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z1, Z1
+	MOVQ            264(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z1, Z1
+	MOVQ            392(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z1, Z1
+	MOVQ            72(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z3
+	MOVQ            200(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z3, Z3
+	MOVQ            328(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z3, Z3
+	MOVQ            456(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z3, Z3
+	VPUNPCKLBW      Z3, Z1, Z4
+	VPUNPCKHBW      Z3, Z1, Z1
+	MOVQ            16(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z3
+	MOVQ            144(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z3, Z3
+	MOVQ            272(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z3, Z3
+	MOVQ            400(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z3, Z3
+	MOVQ            80(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z5
+	MOVQ            208(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z5, Z5
+	MOVQ            336(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z5, Z5
+	MOVQ            464(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z5, Z5
+	VPUNPCKLBW      Z5, Z3, Z6
+	VPUNPCKHBW      Z5, Z3, Z3
+	MOVQ            24(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z5
+	MOVQ            152(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z5, Z5
+	MOVQ            280(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z5, Z5
+	MOVQ            408(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z5, Z5
+	MOVQ            88(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z7
+	MOVQ            216(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z7, Z7
+	MOVQ            344(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z7, Z7
+	MOVQ            472(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z7, Z7
+	VPUNPCKLBW      Z7, Z5, Z8
+	VPUNPCKHBW      Z7, Z5, Z5
+	MOVQ            32(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z7
+	MOVQ            160(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z7, Z7
+	MOVQ            288(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z7, Z7
+	MOVQ            416(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z7, Z7
+	MOVQ            96(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z9
+	MOVQ            224(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z9, Z9
+	MOVQ            352(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z9, Z9
+	MOVQ            480(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z9, Z9
+	VPUNPCKLBW      Z9, Z7, Z10
+	VPUNPCKHBW      Z9, Z7, Z7
+	MOVQ            40(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z9
+	MOVQ            168(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z9, Z9
+	MOVQ            296(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z9, Z9
+	MOVQ            424(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z9, Z9
+	MOVQ            104(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z11
+	MOVQ            232(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z11, Z11
+	MOVQ            360(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z11, Z11
+	MOVQ            488(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z11, Z11
+	VPUNPCKLBW      Z11, Z9, Z12
+	VPUNPCKHBW      Z11, Z9, Z9
+	MOVQ            48(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z11
+	MOVQ            176(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z11, Z11
+	MOVQ            304(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z11, Z11
+	MOVQ            432(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z11, Z11
+	MOVQ            112(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z13
+	MOVQ            240(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z13, Z13
+	MOVQ            368(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z13, Z13
+	MOVQ            496(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z13, Z13
+	VPUNPCKLBW      Z13, Z11, Z14
+	VPUNPCKHBW      Z13, Z11, Z11
+	MOVQ            56(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z13
+	MOVQ            184(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z13, Z13
+	MOVQ            312(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z13, Z13
+	MOVQ            440(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z13, Z13
+	MOVQ            120(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z15
+	MOVQ            248(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z15, Z15
+	MOVQ            376(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z15, Z15
+	MOVQ            504(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z15, Z15
+	VPUNPCKLBW      Z15, Z13, Z16
+	VPUNPCKHBW      Z15, Z13, Z13
+	VPUNPCKLBW      Z10, Z2, Z15
+	VPUNPCKHBW      Z10, Z2, Z2
+	VPUNPCKLBW      Z12, Z4, Z10
+	VPUNPCKHBW      Z12, Z4, Z4
+	VPUNPCKLBW      Z14, Z6, Z12
+	VPUNPCKHBW      Z14, Z6, Z6
+	VPUNPCKLBW      Z16, Z8, Z14
+	VPUNPCKHBW      Z16, Z8, Z8
+	VPUNPCKLBW      Z12, Z15, Z16
+	VPUNPCKHBW      Z12, Z15, Z12
+	VPUNPCKLBW      Z14, Z10, Z15
+	VPUNPCKHBW      Z14, Z10, Z10
+	VPUNPCKLBW      Z15, Z16, Z14
+	VPUNPCKHBW      Z15, Z16, Z15
+	MOVQ            (DX)(R10*8), R9
+	VMOVNTDQ        Z14, (R8)(R9*1)
+	MOVQ            8(DX)(R10*8), R9
+	VMOVNTDQ        Z15, (R8)(R9*1)
+	VPUNPCKLBW      Z10, Z12, Z14
+	VPUNPCKHBW      Z10, Z12, Z10
+	MOVQ            16(DX)(R10*8), R9
+	VMOVNTDQ        Z14, (R8)(R9*1)
+	MOVQ            24(DX)(R10*8), R9
+	VMOVNTDQ        Z10, (R8)(R9*1)
+	VPUNPCKLBW      Z6, Z2, Z10
+	VPUNPCKHBW      Z6, Z2, Z2
+	VPUNPCKLBW      Z8, Z4, Z6
+	VPUNPCKHBW      Z8, Z4, Z4
+	VPUNPCKLBW      Z6, Z10, Z8
+	VPUNPCKHBW      Z6, Z10, Z6
+	MOVQ            32(DX)(R10*8), R9
+	VMOVNTDQ        Z8, (R8)(R9*1)
+	MOVQ            40(DX)(R10*8), R9
+	VMOVNTDQ        Z6, (R8)(R9*1)
+	VPUNPCKLBW      Z4, Z2, Z6
+	VPUNPCKHBW      Z4, Z2, Z2
+	MOVQ            48(DX)(R10*8), R9
+	VMOVNTDQ        Z6, (R8)(R9*1)
+	MOVQ            56(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	VPUNPCKLBW      Z7, Z0, Z2
+	VPUNPCKHBW      Z7, Z0, Z0
+	VPUNPCKLBW      Z9, Z1, Z4
+	VPUNPCKHBW      Z9, Z1, Z1
+	VPUNPCKLBW      Z11, Z3, Z6
+	VPUNPCKHBW      Z11, Z3, Z3
+	VPUNPCKLBW      Z13, Z5, Z7
+	VPUNPCKHBW      Z13, Z5, Z5
+	VPUNPCKLBW      Z6, Z2, Z8
+	VPUNPCKHBW      Z6, Z2, Z2
+	VPUNPCKLBW      Z7, Z4, Z6
+	VPUNPCKHBW      Z7, Z4, Z4
+	VPUNPCKLBW      Z6, Z8, Z7
+	VPUNPCKHBW      Z6, Z8, Z6
+	MOVQ            64(DX)(R10*8), R9
+	VMOVNTDQ        Z7, (R8)(R9*1)
+	MOVQ            72(DX)(R10*8), R9
+	VMOVNTDQ        Z6, (R8)(R9*1)
+	VPUNPCKLBW      Z4, Z2, Z6
+	VPUNPCKHBW      Z4, Z2, Z2
+	MOVQ            80(DX)(R10*8), R9
+	VMOVNTDQ        Z6, (R8)(R9*1)
+	MOVQ            88(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	VPUNPCKLBW      Z3, Z0, Z2
+	VPUNPCKHBW      Z3, Z0, Z0
+	VPUNPCKLBW      Z5, Z1, Z3
+	VPUNPCKHBW      Z5, Z1, Z1
+	VPUNPCKLBW      Z3, Z2, Z4
+	VPUNPCKHBW      Z3, Z2, Z2
+	MOVQ            96(DX)(R10*8), R9
+	VMOVNTDQ        Z4, (R8)(R9*1)
+	MOVQ            104(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	VPUNPCKLBW      Z1, Z0, Z2
+	VPUNPCKHBW      Z1, Z0, Z0
+	MOVQ            112(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	MOVQ            120(DX)(R10*8), R9
+	VMOVNTDQ        Z0, (R8)(R9*1)
+	CMPQ            R10, R11
+	JEQ             width1_columns_done
+	ADDQ            $0x10, R10
+	CMPQ            R10, R11
+	CMOVQGT         R11, R10
+	JMP             width1_columns
+
+width1_columns_done:
+	CMPQ    SI, DI
+	JEQ     width1_rows_done
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	JMP     width1_rows
+
+width1_rows_done:
+	SFENCE
+	VZEROUPPER
+	RET
+
+width2:
+	MOVQ dst+8(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ dstRows_base+24(FP), DX
+	MOVQ srcRows_base+48(FP), BX
+	MOVQ srcRows_len+56(FP), DI
+	SUBQ $0x20, DI
+	XORQ SI, SI
+
+width2_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width2_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x02, R10, R10
+	LEAQ    32(SI), R8
+	LEAQ    64(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width2_prefetch_test
+
+width2_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width2_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width2_prefetch_line
+	INCQ       R8
+
+width2_prefetch_test:
+	CMPQ R8, R9
+	JLT  width2_prefetch_row
+
+width2_prefetched:
+	LEAQ (AX)(SI*2), R8
+	MOVQ dstRows_len+32(FP), R11
+	SUBQ $0x08, R11
+	XORQ R10, R10
+
+width2_columns:
+	LEAQ            (CX)(R10*2), R9
+	MOVQ            (BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z0
+	MOVQ            64(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z0, Z0
+	MOVQ            128(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z0, Z0
+	MOVQ            192(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z0, Z0
+	MOVQ            32(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z1
+	MOVQ            96(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z1, Z1
+	MOVQ            160(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z1, Z1
+	MOVQ            224(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z1, Z1
+	VPUNPCKLWD      Z1, Z0, Z2
+	VPUNPCKHWD      Z1, Z0, Z0
+	MOVQ            8(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z1
+	MOVQ            72(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z1, Z1
+	MOVQ            136(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z1, Z1
+	MOVQ            200(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z1, Z1
+	MOVQ            40(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z3
+	MOVQ            104(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z3, Z3
+	MOVQ            168(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z3, Z3
+	MOVQ            232(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z3, Z3
+	VPUNPCKLWD      Z3, Z1, Z4
+	VPUNPCKHWD      Z3, Z1, Z1
+	MOVQ            16(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z3
+	MOVQ            80(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z3, Z3
+	MOVQ            144(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z3, Z3
+	MOVQ            208(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z3, Z3
+	MOVQ            48(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z5
+	MOVQ            112(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z5, Z5
+	MOVQ            176(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z5, Z5
+	MOVQ            240(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z5, Z5
+	VPUNPCKLWD      Z5, Z3, Z6
+	VPUNPCKHWD      Z5, Z3, Z3
+	MOVQ            24(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z5
+	MOVQ            88(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z5, Z5
+	MOVQ            152(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z5, Z5
+	MOVQ            216(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z5, Z5
+	MOVQ            56(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z7
+	MOVQ            120(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z7, Z7
+	MOVQ            184(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z7, Z7
+	MOVQ            248(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z7, Z7
+	VPUNPCKLWD      Z7, Z5, Z8
+	VPUNPCKHWD      Z7, Z5, Z5
+	VPUNPCKLWD      Z6, Z2, Z7
+	VPUNPCKHWD      Z6, Z2, Z2
+	VPUNPCKLWD      Z8, Z4, Z6
+	VPUNPCKHWD      Z8, Z4, Z4
+	VPUNPCKLWD      Z6, Z7, Z8
+	VPUNPCKHWD      Z6, Z7, Z6
+	MOVQ            (DX)(R10*8), R9
+	VMOVNTDQ        Z8, (R8)(R9*1)
+	MOVQ            8(DX)(R10*8), R9
+	VMOVNTDQ        Z6, (R8)(R9*1)
+	VPUNPCKLWD      Z4, Z2, Z6
+	VPUNPCKHWD      Z4, Z2, Z2
+	MOVQ            16(DX)(R10*8), R9
+	VMOVNTDQ        Z6, (R8)(R9*1)
+	MOVQ            24(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	VPUNPCKLWD      Z3, Z0, Z2
+	VPUNPCKHWD      Z3, Z0, Z0
+	VPUNPCKLWD      Z5, Z1, Z3
+	VPUNPCKHWD      Z5, Z1, Z1
+	VPUNPCKLWD      Z3, Z2, Z4
+	VPUNPCKHWD      Z3, Z2, Z2
+	MOVQ            32(DX)(R10*8), R9
+	VMOVNTDQ        Z4, (R8)(R9*1)
+	MOVQ            40(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	VPUNPCKLWD      Z1, Z0, Z2
+	VPUNPCKHWD      Z1, Z0, Z0
+	MOVQ            48(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	MOVQ            56(DX)(R10*8), R9
+	VMOVNTDQ        Z0, (R8)(R9*1)
+	CMPQ            R10, R11
+	JEQ             width2_columns_done
+	ADDQ            $0x08, R10
+	CMPQ            R10, R11
+	CMOVQGT         R11, R10
+	JMP             width2_columns
+
+width2_columns_done:
+	CMPQ    SI, DI
+	JEQ     width2_rows_done
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	JMP     width2_rows
+
+width2_rows_done:
+	SFENCE
+	VZEROUPPER
+	RET
+
+width4:
+	MOVQ dst+8(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ dstRows_base+24(FP), DX
+	MOVQ srcRows_base+48(FP), BX
+	MOVQ srcRows_len+56(FP), DI
+	SUBQ $0x10, DI
+	XORQ SI, SI
+
+width4_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width4_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x04, R10, R10
+	LEAQ    16(SI), R8
+	LEAQ    32(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width4_prefetch_test
+
+width4_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width4_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width4_prefetch_line
+	INCQ       R8
+
+width4_prefetch_test:
+	CMPQ R8, R9
+	JLT  width4_prefetch_row
+
+width4_prefetched:
+	LEAQ (AX)(SI*4), R8
+	MOVQ dstRows_len+32(FP), R11
+	SUBQ $0x04, R11
+	XORQ R10, R10
+
+width4_columns:
+	LEAQ            (CX)(R10*4), R9
+	MOVQ            (BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z0
+	MOVQ            32(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z0, Z0
+	MOVQ            64(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z0, Z0
+	MOVQ            96(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z0, Z0
+	MOVQ            16(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z1
+	MOVQ            48(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z1, Z1
+	MOVQ            80(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z1, Z1
+	MOVQ            112(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z1, Z1
+	VPUNPCKLDQ      Z1, Z0, Z2
+	VPUNPCKHDQ      Z1, Z0, Z0
+	MOVQ            8(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z1
+	MOVQ            40(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z1, Z1
+	MOVQ            72(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z1, Z1
+	MOVQ            104(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z1, Z1
+	MOVQ            24(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z3
+	MOVQ            56(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z3, Z3
+	MOVQ            88(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z3, Z3
+	MOVQ            120(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z3, Z3
+	VPUNPCKLDQ      Z3, Z1, Z4
+	VPUNPCKHDQ      Z3, Z1, Z1
+	VPUNPCKLDQ      Z4, Z2, Z3
+	VPUNPCKHDQ      Z4, Z2, Z2
+	MOVQ            (DX)(R10*8), R9
+	VMOVNTDQ        Z3, (R8)(R9*1)
+	MOVQ            8(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	VPUNPCKLDQ      Z1, Z0, Z2
+	VPUNPCKHDQ      Z1, Z0, Z0
+	MOVQ            16(DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	MOVQ            24(DX)(R10*8), R9
+	VMOVNTDQ        Z0, (R8)(R9*1)
+	CMPQ            R10, R11
+	JEQ             width4_columns_done
+	ADDQ            $0x04, R10
+	CMPQ            R10, R11
+	CMOVQGT         R11, R10
+	JMP             width4_columns
+
+width4_columns_done:
+	CMPQ    SI, DI
+	JEQ     width4_rows_done
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	JMP     width4_rows
+
+width4_rows_done:
+	SFENCE
+	VZEROUPPER
+	RET
+
+width8:
+	MOVQ dst+8(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ dstRows_base+24(FP), DX
+	MOVQ srcRows_base+48(FP), BX
+	MOVQ srcRows_len+56(FP), DI
+	SUBQ $0x08, DI
+	XORQ SI, SI
+
+width8_rows:
+	CMPB    cold+72(FP), $0x00
+	JEQ     width8_prefetched
+	MOVQ    dstRows_len+32(FP), R10
+	IMUL3Q  $0x08, R10, R10
+	LEAQ    8(SI), R8
+	LEAQ    16(SI), R9
+	MOVQ    srcRows_len+56(FP), R11
+	CMPQ    R9, R11
+	CMOVQGT R11, R9
+	JMP     width8_prefetch_test
+
+width8_prefetch_row:
+	MOVQ (BX)(R8*8), R11
+	ADDQ CX, R11
+	LEAQ (R11)(R10*1), R12
+	ANDQ $-64, R11
+
+width8_prefetch_line:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, R12
+	JCS        width8_prefetch_line
+	INCQ       R8
+
+width8_prefetch_test:
+	CMPQ R8, R9
+	JLT  width8_prefetch_row
+
+width8_prefetched:
+	LEAQ (AX)(SI*8), R8
+	MOVQ dstRows_len+32(FP), R11
+	SUBQ $0x02, R11
+	XORQ R10, R10
+
+width8_columns:
+	LEAQ            (CX)(R10*8), R9
+	MOVQ            (BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z0
+	MOVQ            16(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z0, Z0
+	MOVQ            32(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z0, Z0
+	MOVQ            48(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z0, Z0
+	MOVQ            8(BX)(SI*8), R12
+	VBROADCASTI32X4 (R9)(R12*1), Z1
+	MOVQ            24(BX)(SI*8), R12
+	VINSERTI32X4    $0x01, (R9)(R12*1), Z1, Z1
+	MOVQ            40(BX)(SI*8), R12
+	VINSERTI32X4    $0x02, (R9)(R12*1), Z1, Z1
+	MOVQ            56(BX)(SI*8), R12
+	VINSERTI32X4    $0x03, (R9)(R12*1), Z1, Z1
+	VPUNPCKLQDQ     Z1, Z0, Z2
+	VPUNPCKHQDQ     Z1, Z0, Z0
+	MOVQ            (DX)(R10*8), R9
+	VMOVNTDQ        Z2, (R8)(R9*1)
+	MOVQ            8(DX)(R10*8), R9
+	VMOVNTDQ        Z0, (R8)(R9*1)
+	CMPQ            R10, R11
+	JEQ             width8_columns_done
+	ADDQ            $0x02, R10
+	CMPQ            R10, R11
+	CMOVQGT         R11, R10
+	JMP             width8_columns
+
+width8_columns_done:
+	CMPQ    SI, DI
+	JEQ     width8_rows_done
+	ADDQ    $0x08, SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	JMP     width8_rows
+
+width8_rows_done:
+	SFENCE
+	VZEROUPPER
+	RET

@@ -35,7 +35,7 @@ func (j *job) runStaged(largest vectors, write, read axis, outer loops) {
 	var room [stageRows * stagePitch]byte
 	width := j.width
 	pack := job{dst: unsafe.Pointer(&room), src: j.src, srcStart: j.srcStart, srcEnd: j.srcEnd}
-	turn := job{dst: j.dst, src: unsafe.Pointer(&room), srcEnd: len(room)}
+	turn := job{dst: j.dst, dstSpan: j.dstSpan, src: unsafe.Pointer(&room), srcEnd: len(room)}
 	outer.each(j.to, j.from, func(to, from int) {
 		for r := 0; r < read.n; r += stageRowBytes / width {
 			for w := 0; w < write.n; w += stageRows {

@@ -104,14 +104,31 @@ func (c *cut) at(step int) (to, from, elements int) {
 }
 
 // openRows is how many rows of the output to work on at once. Their current lines must stay in the L1 cache.
-func (t *transposition) openRows(j *job) int {
+func (t *transposition) openRows(j *job, streams bool) int {
 	if t.write.length*j.width <= 2*cacheLine {
 		return maxSide
+	}
+	if streams {
+		return 2 * cacheLine / j.width
 	}
 	if sets := cacheSets(j.axes[t.read.chain[0]].to); sets <= 8 {
 		return min(cacheWays*sets, cacheLine/j.width)
 	}
 	return maxSide / j.width
+}
+
+// streams reports whether to store past the caches. That pays for whole lines of a large output whose
+// rows would collide in them.
+func (t *transposition) streams(j *job) bool {
+	if t.size != cacheLine || j.dstSpan < streamSpan {
+		return false
+	}
+	for _, i := range t.read.chain[:t.read.axes] {
+		if j.axes[i].to%(cacheWay/4) != 0 {
+			return false
+		}
+	}
+	return (uintptr(j.dst)+uintptr(j.to))%cacheLine == 0 && t.write.length*j.width%cacheLine == 0
 }
 
 // thrashes reports whether the rows that one block loads evict each other before their lines are used up.
@@ -128,9 +145,10 @@ func (t *transposition) run(j *job) {
 			a.to, a.from = -a.to, -a.from
 		}
 	}
+	streams := t.streams(j)
 	var srcRows, dstRows [maxSide]int
 	write := t.write.cut(j, &srcRows, maxSide, t.size/j.width, func(a axis) int { return a.from })
-	read := t.read.cut(j, &dstRows, t.openRows(j), min(t.size, 16)/j.width, func(a axis) int { return a.to })
+	read := t.read.cut(j, &dstRows, t.openRows(j, streams), min(t.size, 16)/j.width, func(a axis) int { return a.to })
 	outer := loops(j.axes[:0])
 	for i, a := range j.axes[:j.rank] {
 		if t.taken&(1<<i) == 0 {
@@ -148,7 +166,8 @@ func (t *transposition) run(j *job) {
 				if t.inWords {
 					transposeWords(j.width, dst, src, dstRows[:columns], srcRows[:rows])
 				} else {
-					transposeVectors(t.size, j.width, (*byte)(dst), (*byte)(src), dstRows[:columns], srcRows[:rows], cold)
+					stream := streams && (uintptr(dst)|uintptr(rows*j.width))%cacheLine == 0
+					transposeVectors(t.size, j.width, (*byte)(dst), (*byte)(src), dstRows[:columns], srcRows[:rows], cold, stream)
 				}
 			}
 		}

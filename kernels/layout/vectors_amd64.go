@@ -28,13 +28,15 @@ func gatherVectors(size int, dst, src *byte, p *pattern, a, b axis) {
 	}
 }
 
-func transposeVectors(size, width int, dst, src *byte, dstRows, srcRows []int, cold bool) {
-	switch size {
-	case 64:
+func transposeVectors(size, width int, dst, src *byte, dstRows, srcRows []int, cold, stream bool) {
+	switch {
+	case stream:
+		transposeStreaming(width, dst, src, dstRows, srcRows, cold)
+	case size == 64:
 		transpose64(width, dst, src, dstRows, srcRows, cold)
-	case 32:
+	case size == 32:
 		transpose32(width, dst, src, dstRows, srcRows, cold)
-	case 16:
+	case size == 16:
 		transpose16(width, dst, src, dstRows, srcRows, cold)
 	default:
 		transpose8(width, dst, src, dstRows, srcRows, cold)

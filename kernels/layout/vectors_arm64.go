@@ -15,7 +15,7 @@ func gatherVectors(_ int, dst, src *byte, p *pattern, a, b axis) {
 	gather16(dst, src, &p.index[0], a.n, a.to, a.from, b.n, b.to-a.n*a.to, b.from-a.n*a.from)
 }
 
-func transposeVectors(size, width int, dst, src *byte, dstRows, srcRows []int, cold bool) {
+func transposeVectors(size, width int, dst, src *byte, dstRows, srcRows []int, cold, _ bool) {
 	if size == 16 {
 		transpose16(width, dst, src, dstRows, srcRows, cold)
 	} else {

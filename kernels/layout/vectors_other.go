@@ -10,6 +10,6 @@ func gatherVectors(int, *byte, *byte, *pattern, axis, axis) {
 	panic("layout: this build has no vector kernels")
 }
 
-func transposeVectors(int, int, *byte, *byte, []int, []int, bool) {
+func transposeVectors(int, int, *byte, *byte, []int, []int, bool, bool) {
 	panic("layout: this build has no vector kernels")
 }

@@ -65,7 +65,8 @@ func main() {
 	gatherAMD64(16)
 	gatherAMD64(64)
 	for size := 8; size <= 64; size *= 2 {
-		transposeAMD64(size)
+		transposeAMD64(size, false)
 	}
+	transposeAMD64(64, true)
 	build.Generate()
 }

@@ -135,8 +135,12 @@ func shuffleVBMI(pattern Mem, windows int) func(dst Mem, sources []Mem) {
 	}
 }
 
-func transposeAMD64(size int) {
-	function(fmt.Sprint("transpose", size), transposeSignature, transposeDoc(size))
+func transposeAMD64(size int, streams bool) {
+	if streams {
+		function("transposeStreaming", transposeSignature, "transposeStreaming is transpose64 with stores that bypass the caches. They must be aligned.")
+	} else {
+		function(fmt.Sprint("transpose", size), transposeSignature, transposeDoc(size))
+	}
 	var spill Mem
 	if size == 16 || size == 32 {
 		spill = AllocLocal(2 * size)
@@ -148,7 +152,7 @@ func transposeAMD64(size int) {
 			if size >= 32 {
 				prefetchRows(label, src, srcRows, row, size/width, width)
 			}
-			b := block{size: size, width: width, spill: spill, dst: GP64(), src: GP64()}
+			b := block{size: size, width: width, streams: streams, spill: spill, dst: GP64(), src: GP64()}
 			LEAQ(Mem{Base: dst, Index: row, Scale: uint8(width)}, b.dst)
 			b.srcRows = Mem{Base: srcRows, Index: row, Scale: 8}
 			blocks(label+"_columns", "dstRows", min(size, 16)/width, func(column reg.Register) {
@@ -157,6 +161,9 @@ func transposeAMD64(size int) {
 				b.transpose()
 			})
 		})
+		if streams {
+			SFENCE()
+		}
 	})
 }
 
@@ -214,6 +221,7 @@ type block struct {
 	dstRows, srcRows Mem
 	spill            Mem
 	stored           int
+	streams          bool
 }
 
 func (b *block) transpose() {
@@ -268,17 +276,19 @@ func (b *block) store(v Op) {
 	target := func() Mem {
 		b.stored++
 		m := row(b.dst, b.dstRows, b.stored-1)
-		if b.size >= 32 {
+		if b.size >= 32 && !b.streams {
 			// The hardware does not follow so many streams.
 			PREFETCHT0(m.Offset(64))
 		}
 		return m
 	}
-	switch b.size {
-	case 8:
+	switch {
+	case b.streams:
+		VMOVNTDQ(v, target())
+	case b.size == 8:
 		VMOVQ(v, target())
 		VMOVHPS(v, target())
-	case 64:
+	case b.size == 64:
 		VMOVDQU64(v, target())
 	default:
 		VMOVDQU(v, target())
