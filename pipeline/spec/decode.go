@@ -1,0 +1,174 @@
+package spec
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
+)
+
+// decoder fills option structs from YAML nodes. It reads a scalar from its text and by the type of
+// its field, never by YAML's guess: 010 is ten, and a tensor may be called "no".
+type decoder struct {
+	source  string // a file's path, or a flag
+	located bool   // source is a file, so lines and columns mean something
+	dir     string // where relative paths start
+	// literalPrefix has, for each scalar that held a variable, the text before the first.
+	literalPrefix map[*yaml.Node]string
+}
+
+func (d *decoder) origin(node *yaml.Node) string {
+	if !d.located || node == nil || node.Line == 0 {
+		return d.source
+	}
+	return fmt.Sprintf("%s:%d:%d", d.source, node.Line, node.Column)
+}
+
+func (d *decoder) errorf(node *yaml.Node, format string, args ...any) *pipeline.Error {
+	return &pipeline.Error{Origin: d.origin(node), Invalid: true, Err: fmt.Errorf(format, args...)}
+}
+
+// mismatch says that the value of a key is of the wrong kind.
+func (d *decoder) mismatch(node *yaml.Node, key, wanted string) error {
+	return d.errorf(node, "%s takes %s, not %s", key, wanted, describe(node))
+}
+
+// mapping fills a struct from a map. Its name is empty at the top level.
+func (d *decoder) mapping(node *yaml.Node, owner reflect.Value, name string) error {
+	options := optionsOf(owner.Type())
+	seen := map[string]*yaml.Node{}
+	for i := 0; i < len(node.Content); i += 2 {
+		key := node.Content[i]
+		option, ok := findOption(options, key.Value)
+		if !ok || key.Kind != yaml.ScalarNode || d.hasVariable(key) {
+			return d.unknownKey(key, name, keysOf(options))
+		}
+		if first := seen[key.Value]; first != nil {
+			return d.errorf(key, "the key %q is repeated (first on line %d); keep one", key.Value, first.Line)
+		}
+		seen[key.Value] = key
+		if err := d.option(node.Content[i+1], owner, option); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) unknownKey(key *yaml.Node, owner string, keys []string) error {
+	advice := Suggest(key.Value, keys)
+	_, isStage := findKind(key.Value)
+	switch end := strings.IndexAny(key.Value, ":="); {
+	case end > 0:
+		advice = "write a colon and a space after " + quote(key.Value[:end])
+	case key.Value == "<<":
+		advice = "maps cannot be merged, so write the keys out"
+	case isStage && owner == "":
+		advice = `list it under stages, as "- ` + key.Value + `: ..."`
+	}
+	if owner != "" {
+		owner = " in " + owner
+	}
+	return d.errorf(key, "unknown key %s%s; %s", describe(key), owner, advice)
+}
+
+// option fills one field of owner. An empty value leaves it unset.
+func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) error {
+	if node = resolve(node); isNull(node) {
+		return nil
+	}
+	field := owner.FieldByIndex(option.index)
+	if slice, ok := owner.Addr().Interface().(*stages.Slice); ok && option.Key == "index" {
+		return d.index(node, &slice.Index)
+	}
+	if err := d.value(node, field, option.Key); err != nil {
+		return err
+	}
+	if output, ok := owner.Addr().Interface().(*pipeline.Output); ok {
+		output.Compression = strings.ToLower(output.Compression)
+		if option.Key == "path" {
+			return d.checkConfined(node)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error {
+	switch target := field.Addr().Interface().(type) {
+	case *[]stages.Stage:
+		return d.stages(node, target)
+	case *stages.Parameter:
+		return d.parameter(node, target, key)
+	case *pipeline.Input, *pipeline.Output:
+		if node.Kind == yaml.MappingNode {
+			return d.mapping(node, field, key)
+		}
+		return d.option(node, field, optionsOf(field.Type())[0])
+	}
+	switch field.Kind() {
+	case reflect.Pointer:
+		field.Set(reflect.New(field.Type().Elem()))
+		return d.value(node, field.Elem(), key)
+	case reflect.Slice:
+		return d.list(node, field, key)
+	default:
+		return d.scalar(node, field, key)
+	}
+}
+
+// list also takes a lone item, and integers in one scalar: 0,-1 or (2, 3).
+func (d *decoder) list(node *yaml.Node, field reflect.Value, key string) error {
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	} else if node.Kind == yaml.ScalarNode && field.Type().Elem().Kind() != reflect.String {
+		items = splitIntegers(node)
+	}
+	field.Set(reflect.MakeSlice(field.Type(), len(items), len(items)))
+	for i, item := range items {
+		item = resolve(item)
+		if err := d.scalar(item, field.Index(i), key); err != nil {
+			return err
+		}
+		if item.Value == "" {
+			return d.errorf(item, "%s has an empty entry", key)
+		}
+	}
+	return nil
+}
+
+func splitIntegers(node *yaml.Node) []*yaml.Node {
+	text := strings.TrimSpace(node.Value)
+	if last := len(text) - 1; last > 0 && (text[0] == '[' && text[last] == ']' || text[0] == '(' && text[last] == ')') {
+		if text = strings.TrimSpace(text[1:last]); text == "" {
+			return nil
+		}
+	}
+	var items []*yaml.Node
+	for part := range strings.SplitSeq(strings.TrimSuffix(text, ","), ",") {
+		items = append(items, &yaml.Node{Kind: yaml.ScalarNode, Value: part, Line: node.Line, Column: node.Column})
+	}
+	return items
+}
+
+func (d *decoder) scalar(node *yaml.Node, field reflect.Value, key string) error {
+	wanted, parse := scalarParser(field)
+	if node.Kind != yaml.ScalarNode || isNull(node) {
+		return d.mismatch(node, key, wanted)
+	}
+	if parse(node.Value) {
+		return nil
+	}
+	choices := choicesOf(field.Type())
+	if choices == nil {
+		return d.mismatch(node, key, wanted)
+	}
+	if field.Type() == reflect.TypeFor[tensor.Type]() {
+		key = "type"
+	}
+	return d.errorf(node, "unknown %s %s; %s", key, quote(node.Value), Suggest(node.Value, choices))
+}

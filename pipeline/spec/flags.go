@@ -1,0 +1,79 @@
+package spec
+
+import (
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/stages"
+)
+
+// NoOptions is the value of a stage's flag that was given bare.
+const NoOptions = "{}"
+
+// ParseStage reads the value of the flag --name as a pipeline file would after "name:".
+// A map's braces may be left out. Variables are not filled: the shell has its own.
+func ParseStage(name, text string) (stages.Stage, error) {
+	d := &decoder{source: "--" + name}
+	text = strings.TrimSpace(text)
+	if text == "" {
+		return nil, d.errorf(nil, "the value is empty")
+	}
+	isIndex := name == (*stages.Slice)(nil).Name()
+	isYAML := strings.ContainsAny(text[:1], `{"'`) || !isIndex && text[0] == '['
+	if !isYAML && !isIndex && strings.Contains(text, ": ") {
+		text, isYAML = "{"+text+"}", true
+	}
+	value := textNode(text)
+	if isYAML {
+		var err error
+		if value, err = d.parse([]byte(text)); err != nil {
+			return nil, err
+		}
+		if err := d.checkExpansion(value); err != nil {
+			return nil, err
+		}
+	}
+	return d.stage(textNode(name), value)
+}
+
+// FlagExample shows a stage's flag as one types it in a shell.
+func FlagExample(kind stages.Kind) string {
+	value := kind.Example
+	switch {
+	case strings.HasPrefix(value, "["):
+		value = strings.ReplaceAll(strings.Trim(value, "[]"), " ", "")
+	case strings.Contains(value, "'"):
+		value = `"` + value + `"`
+	case strings.ContainsAny(value, " {"):
+		value = "'" + strings.Trim(value, `"`) + "'"
+	}
+	return "--" + kind.New().Name() + " " + value
+}
+
+// Set fills a key of the input or the output from the values of a flag, which errors name.
+// A key that takes a list of names gets them all, and any other key the last.
+func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values []string) error {
+	d := &decoder{source: flag}
+	owner := reflect.ValueOf(target).Elem()
+	options := optionsOf(owner.Type())
+	option, ok := findOption(options, key)
+	if !ok {
+		return d.unknownKey(textNode(key), "", keysOf(options))
+	}
+	if len(values) == 0 {
+		return nil
+	}
+	node := textNode(values[len(values)-1])
+	if option.typ == reflect.TypeFor[[]string]() {
+		node = &yaml.Node{Kind: yaml.SequenceNode}
+		for _, value := range values {
+			node.Content = append(node.Content, textNode(value))
+		}
+	}
+	return d.option(node, owner, option)
+}
+
+func textNode(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }

@@ -1,0 +1,145 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/stages"
+)
+
+// StageNames lists the built-in stages.
+func StageNames() []string {
+	var names []string
+	for _, kind := range stages.Kinds() {
+		names = append(names, kind.New().Name())
+	}
+	return names
+}
+
+func findKind(name string) (stages.Kind, bool) {
+	for _, kind := range stages.Kinds() {
+		if kind.New().Name() == name {
+			return kind, true
+		}
+	}
+	return stages.Kind{}, false
+}
+
+func (d *decoder) stages(node *yaml.Node, target *[]stages.Stage) error {
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	for _, item := range items {
+		name, value, err := d.stageEntry(resolve(item))
+		if err != nil {
+			return err
+		}
+		stage, err := d.stage(name, value)
+		if err != nil {
+			return err
+		}
+		stage.Selection().Origin = d.origin(name)
+		*target = append(*target, stage)
+	}
+	return nil
+}
+
+// stageEntry takes apart "name" or "name: value". The value of a bare name is nil.
+func (d *decoder) stageEntry(item *yaml.Node) (name, value *yaml.Node, err error) {
+	switch {
+	case item.Kind == yaml.ScalarNode && !isNull(item):
+		return item, nil, nil
+	case item.Kind != yaml.MappingNode || len(item.Content) == 0:
+		return nil, nil, d.errorf(item, `expected a stage, as in "- cast: float16", but found %s`, describe(item))
+	case len(item.Content) > 2:
+		return nil, nil, d.errorf(item.Content[2], `%s stands beside the stage %s; indent an option further, or start the next stage with "- "`,
+			describe(item.Content[2]), describe(item.Content[0]))
+	}
+	return resolve(item.Content[0]), resolve(item.Content[1]), nil
+}
+
+func (d *decoder) stage(name, value *yaml.Node) (stages.Stage, error) {
+	if d.hasVariable(name) {
+		return nil, d.errorf(name, "a variable cannot name a stage")
+	}
+	kind, ok := findKind(name.Value)
+	if !ok {
+		advice := Suggest(name.Value, StageNames())
+		if end := strings.IndexAny(name.Value, ":= "); end > 0 {
+			advice = "write a colon and a space after " + quote(name.Value[:end])
+		}
+		return nil, d.errorf(name, "unknown stage %s; %s", describe(name), advice)
+	}
+	switch stage := kind.New(); {
+	case value == nil:
+		return stage, nil
+	case value.Kind == yaml.MappingNode:
+		return stage, d.mapping(value, reflect.ValueOf(stage).Elem(), stage.Name())
+	}
+	return d.shortForm(kind, value)
+}
+
+func (d *decoder) shortForm(kind stages.Kind, value *yaml.Node) (stages.Stage, error) {
+	var first, misspelt error
+	for _, option := range shortOptions(kind.New()) {
+		stage := kind.New()
+		err := d.option(value, reflect.ValueOf(stage).Elem(), option)
+		if err == nil {
+			return stage, nil
+		}
+		if first == nil {
+			first = err
+		}
+		if _, near := Nearest(value.Value, option.Choices); near && misspelt == nil {
+			misspelt = err
+		}
+	}
+	if misspelt != nil {
+		return nil, misspelt
+	}
+	if failure, ok := errors.AsType[*pipeline.Error](first); ok {
+		example := kind.New().Name() + ": " + kind.Example
+		if !d.located {
+			example = FlagExample(kind)
+		}
+		failure.Err = fmt.Errorf("%w; for example, %s", failure.Err, example)
+	}
+	return nil, first
+}
+
+// index reads a NumPy index. Typed without quotes, it is a YAML list in which "1:" and ":" are maps.
+func (d *decoder) index(node *yaml.Node, target *string) error {
+	if node.Kind == yaml.ScalarNode {
+		if *target = strings.TrimSpace(node.Value); *target != "" && !strings.HasPrefix(*target, "[") {
+			*target = "[" + *target + "]"
+		}
+		return nil
+	}
+	const wanted = "integers and ranges, as in NumPy"
+	if node.Kind != yaml.SequenceNode {
+		return d.mismatch(node, "index", wanted)
+	}
+	entries := make([]string, len(node.Content))
+	for i, item := range node.Content {
+		parts := []*yaml.Node{item}
+		if item = resolve(item); item.Kind == yaml.MappingNode && len(item.Content) == 2 {
+			parts = item.Content
+		}
+		bounds := make([]string, len(parts))
+		for j, part := range parts {
+			if part = resolve(part); part.Kind != yaml.ScalarNode {
+				return d.mismatch(part, "index", wanted)
+			}
+			bounds[j] = part.Value
+		}
+		entries[i] = strings.Join(bounds, ":")
+	}
+	*target = "[" + strings.Join(entries, ", ") + "]"
+	return nil
+}
