@@ -122,8 +122,14 @@ func (c *Cast) planEncode() leg {
 	case tensor.Float64:
 		return leg{kernel: encodeFloat64}
 	case tensor.Float16:
+		if c.alwaysFits() {
+			return leg{kernel: encodeFittingFloat16}
+		}
 		k = encodeFloat16
 	case tensor.BFloat16:
+		if c.alwaysFits() {
+			return leg{kernel: encodeFittingBFloat16}
+		}
 		k = encodeBFloat16
 	case tensor.Float8E4M3:
 		k = encodeE4M3
@@ -139,6 +145,13 @@ func (c *Cast) planEncode() leg {
 		replacement += 1 << (23 - f.mantissa)
 	}
 	return leg{k, constants{uint64(replacement)}, saturate || c.options.Overflow == tensor.OverflowInf}
+}
+
+// alwaysFits reports whether a cast to a float can meet neither NaN nor overflow.
+func (c *Cast) alwaysFits() bool {
+	low, high := c.from.Range()
+	_, largest := c.to.Range()
+	return !c.from.IsFloat() && max(-low, high) <= largest
 }
 
 func (c *Cast) planEncodeInteger() leg {

@@ -39,6 +39,8 @@ const (
 	encodeE5M2
 	encodeFloat16
 	encodeBFloat16
+	encodeFittingFloat16
+	encodeFittingBFloat16
 	encodeFloat64
 	encodeInt8Zero
 	encodeInt8Even

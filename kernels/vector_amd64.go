@@ -44,6 +44,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return encodeFloat16AVX512(a)
 		case encodeBFloat16:
 			return encodeBFloat16AVX512(a)
+		case encodeFittingFloat16:
+			return encodeFittingFloat16AVX512(a)
+		case encodeFittingBFloat16:
+			return encodeFittingBFloat16AVX512(a)
 		case encodeFloat64:
 			return encodeFloat64AVX512(a)
 		case encodeInt8Zero:
@@ -223,6 +227,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return encodeFloat16AVX2(a)
 	case encodeBFloat16:
 		return encodeBFloat16AVX2(a)
+	case encodeFittingFloat16:
+		return encodeFittingFloat16AVX2(a)
+	case encodeFittingBFloat16:
+		return encodeFittingBFloat16AVX2(a)
 	case encodeFloat64:
 		return encodeFloat64AVX2(a)
 	case encodeInt8Zero:
@@ -423,6 +431,12 @@ func encodeFloat16AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func encodeBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func encodeFittingFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func encodeFittingBFloat16AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func encodeFloat64AVX512(a *arguments) (flagged bool)
@@ -687,6 +701,12 @@ func encodeFloat16AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func encodeBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func encodeFittingFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func encodeFittingBFloat16AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func encodeFloat64AVX2(a *arguments) (flagged bool)

@@ -41,6 +41,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return encodeFloat16NEON(a)
 	case encodeBFloat16:
 		return encodeBFloat16NEON(a)
+	case encodeFittingFloat16:
+		return encodeFittingFloat16NEON(a)
+	case encodeFittingBFloat16:
+		return encodeFittingBFloat16NEON(a)
 	case encodeFloat64:
 		return encodeFloat64NEON(a)
 	case encodeInt8Zero:
@@ -241,6 +245,12 @@ func encodeFloat16NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func encodeBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func encodeFittingFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func encodeFittingBFloat16NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func encodeFloat64NEON(a *arguments) (flagged bool)

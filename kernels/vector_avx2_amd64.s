@@ -1167,6 +1167,88 @@ DATA repeat0000ffff0000ffff<>+16(SB)/8, $0x0000ffff0000ffff
 DATA repeat0000ffff0000ffff<>+24(SB)/8, $0x0000ffff0000ffff
 GLOBL repeat0000ffff0000ffff<>(SB), RODATA|NOPTR, $32
 
+// func encodeFittingFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·encodeFittingFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 32(AX), AX
+
+loop3:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   64(DX), Y2
+	VMOVUPS   96(DX), Y3
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	VCVTPS2PH $0x00, Y1, X0
+	VMOVUPS   X0, 16(CX)
+	VCVTPS2PH $0x00, Y2, X0
+	VMOVUPS   X0, 32(CX)
+	VCVTPS2PH $0x00, Y3, X0
+	VMOVUPS   X0, 48(CX)
+	ADDQ      $+128, DX
+	ADDQ      $+64, CX
+	SUBQ      $+32, AX
+	JGT       loop3
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func encodeFittingBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·encodeFittingBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 32(AX), AX
+
+loop3:
+	VMOVUPS   (DX), Y0
+	VMOVUPS   32(DX), Y1
+	VMOVUPS   64(DX), Y2
+	VMOVUPS   96(DX), Y3
+	VPSRLD    $0x10, Y0, Y4
+	VANDPS    repeat0000000100000001<>+0(SB), Y4, Y4
+	VPADDD    repeat00007fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y4, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VPSRLD    $0x10, Y1, Y4
+	VANDPS    repeat0000000100000001<>+0(SB), Y4, Y4
+	VPADDD    repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD    Y4, Y1, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VPSRLD    $0x10, Y2, Y4
+	VANDPS    repeat0000000100000001<>+0(SB), Y4, Y4
+	VPADDD    repeat00007fff00007fff<>+0(SB), Y2, Y2
+	VPADDD    Y4, Y2, Y2
+	VPSRLD    $0x10, Y2, Y2
+	VPSRLD    $0x10, Y3, Y4
+	VANDPS    repeat0000000100000001<>+0(SB), Y4, Y4
+	VPADDD    repeat00007fff00007fff<>+0(SB), Y3, Y3
+	VPADDD    Y4, Y3, Y3
+	VPSRLD    $0x10, Y3, Y3
+	VANDPS    repeat0000ffff0000ffff<>+0(SB), Y0, Y0
+	VANDPS    repeat0000ffff0000ffff<>+0(SB), Y1, Y1
+	VPACKUSDW Y1, Y0, Y0
+	VANDPS    repeat0000ffff0000ffff<>+0(SB), Y2, Y1
+	VANDPS    repeat0000ffff0000ffff<>+0(SB), Y3, Y2
+	VPACKUSDW Y2, Y1, Y1
+	VPERMQ    $0xd8, Y0, Y0
+	VMOVUPS   Y0, (CX)
+	VPERMQ    $0xd8, Y1, Y0
+	VMOVUPS   Y0, 32(CX)
+	ADDQ      $+128, DX
+	ADDQ      $+64, CX
+	SUBQ      $+32, AX
+	JGT       loop3
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func encodeFloat64AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·encodeFloat64AVX2(SB), NOSPLIT, $0-9

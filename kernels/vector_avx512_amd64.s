@@ -998,6 +998,64 @@ DATA repeat00007fff00007fff<>+48(SB)/8, $0x00007fff00007fff
 DATA repeat00007fff00007fff<>+56(SB)/8, $0x00007fff00007fff
 GLOBL repeat00007fff00007fff<>(SB), RODATA|NOPTR, $64
 
+// func encodeFittingFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·encodeFittingFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 32(AX), AX
+
+loop3:
+	VMOVUPS   (DX), Z0
+	VMOVUPS   64(DX), Z1
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (CX)
+	VCVTPS2PH $0x00, Z1, Y0
+	VMOVUPS   Y0, 32(CX)
+	ADDQ      $+128, DX
+	ADDQ      $+64, CX
+	SUBQ      $+32, AX
+	JGT       loop3
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func encodeFittingBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·encodeFittingBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS repeat00007fff00007fff<>+0(SB), Z4
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    32(AX), AX
+
+loop3:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VPSRLD  $0x10, Z0, Z2
+	VANDPS  Z3, Z2, Z2
+	VPADDD  Z4, Z0, Z0
+	VPADDD  Z2, Z0, Z0
+	VPSRLD  $0x10, Z0, Z0
+	VPSRLD  $0x10, Z1, Z2
+	VANDPS  Z3, Z2, Z2
+	VPADDD  Z4, Z1, Z1
+	VPADDD  Z2, Z1, Z1
+	VPSRLD  $0x10, Z1, Z1
+	VPMOVDW Z0, (CX)
+	VPMOVDW Z1, 32(CX)
+	ADDQ    $+128, DX
+	ADDQ    $+64, CX
+	SUBQ    $+32, AX
+	JGT     loop3
+	MOVB    $0x00, AL
+	MOVB    AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func encodeFloat64AVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·encodeFloat64AVX512(SB), NOSPLIT, $0-9

@@ -1737,6 +1737,114 @@ loop5:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func encodeFittingFloat16NEON(a *arguments) (flagged bool)
+TEXT ·encodeFittingFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+loop3:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc00461 // ldr q1, [x3, #16]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00c63 // ldr q3, [x3, #48]
+	WORD $0x3dc01064 // ldr q4, [x3, #64]
+	WORD $0x3dc01465 // ldr q5, [x3, #80]
+	WORD $0x3dc01866 // ldr q6, [x3, #96]
+	WORD $0x3dc01c67 // ldr q7, [x3, #112]
+	WORD $0x0e216808 // fcvtn v8.4h, v0.4s
+	WORD $0x4e216828 // fcvtn2 v8.8h, v1.4s
+	WORD $0x0e216840 // fcvtn v0.4h, v2.4s
+	WORD $0x4e216860 // fcvtn2 v0.8h, v3.4s
+	WORD $0x0e216881 // fcvtn v1.4h, v4.4s
+	WORD $0x4e2168a1 // fcvtn2 v1.8h, v5.4s
+	WORD $0x0e2168c2 // fcvtn v2.4h, v6.4s
+	WORD $0x4e2168e2 // fcvtn2 v2.8h, v7.4s
+	WORD $0x3d800048 // str q8, [x2, #0]
+	WORD $0x3d800440 // str q0, [x2, #16]
+	WORD $0x3d800841 // str q1, [x2, #32]
+	WORD $0x3d800c42 // str q2, [x2, #48]
+	ADD $128, R3
+	ADD $64, R2
+	SUBS $32, R4
+	BGT loop3
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func encodeFittingBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·encodeFittingBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x100000001, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+loop3:
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00463 // ldr q3, [x3, #16]
+	WORD $0x3dc00864 // ldr q4, [x3, #32]
+	WORD $0x3dc00c65 // ldr q5, [x3, #48]
+	WORD $0x3dc01066 // ldr q6, [x3, #64]
+	WORD $0x3dc01467 // ldr q7, [x3, #80]
+	WORD $0x3dc01868 // ldr q8, [x3, #96]
+	WORD $0x3dc01c69 // ldr q9, [x3, #112]
+	WORD $0x6f30044a // ushr v10.4s, v2.4s, #16
+	WORD $0x4e201d4b // and v11.16b, v10.16b, v0.16b
+	WORD $0x4ea1844a // add v10.4s, v2.4s, v1.4s
+	WORD $0x4eab8542 // add v2.4s, v10.4s, v11.4s
+	WORD $0x6f30044a // ushr v10.4s, v2.4s, #16
+	WORD $0x6f300462 // ushr v2.4s, v3.4s, #16
+	WORD $0x4e201c4b // and v11.16b, v2.16b, v0.16b
+	WORD $0x4ea18462 // add v2.4s, v3.4s, v1.4s
+	WORD $0x4eab8443 // add v3.4s, v2.4s, v11.4s
+	WORD $0x6f300462 // ushr v2.4s, v3.4s, #16
+	WORD $0x6f300483 // ushr v3.4s, v4.4s, #16
+	WORD $0x4e201c6b // and v11.16b, v3.16b, v0.16b
+	WORD $0x4ea18483 // add v3.4s, v4.4s, v1.4s
+	WORD $0x4eab8464 // add v4.4s, v3.4s, v11.4s
+	WORD $0x6f300483 // ushr v3.4s, v4.4s, #16
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x4e201c8b // and v11.16b, v4.16b, v0.16b
+	WORD $0x4ea184a4 // add v4.4s, v5.4s, v1.4s
+	WORD $0x4eab8485 // add v5.4s, v4.4s, v11.4s
+	WORD $0x6f3004a4 // ushr v4.4s, v5.4s, #16
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x4e201cab // and v11.16b, v5.16b, v0.16b
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4eab84a6 // add v6.4s, v5.4s, v11.4s
+	WORD $0x6f3004c5 // ushr v5.4s, v6.4s, #16
+	WORD $0x6f3004e6 // ushr v6.4s, v7.4s, #16
+	WORD $0x4e201ccb // and v11.16b, v6.16b, v0.16b
+	WORD $0x4ea184e6 // add v6.4s, v7.4s, v1.4s
+	WORD $0x4eab84c7 // add v7.4s, v6.4s, v11.4s
+	WORD $0x6f3004e6 // ushr v6.4s, v7.4s, #16
+	WORD $0x6f300507 // ushr v7.4s, v8.4s, #16
+	WORD $0x4e201ceb // and v11.16b, v7.16b, v0.16b
+	WORD $0x4ea18507 // add v7.4s, v8.4s, v1.4s
+	WORD $0x4eab84e8 // add v8.4s, v7.4s, v11.4s
+	WORD $0x6f300507 // ushr v7.4s, v8.4s, #16
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e201d0b // and v11.16b, v8.16b, v0.16b
+	WORD $0x4ea18528 // add v8.4s, v9.4s, v1.4s
+	WORD $0x4eab8509 // add v9.4s, v8.4s, v11.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e421949 // uzp1 v9.8h, v10.8h, v2.8h
+	WORD $0x4e441862 // uzp1 v2.8h, v3.8h, v4.8h
+	WORD $0x4e4618a3 // uzp1 v3.8h, v5.8h, v6.8h
+	WORD $0x4e4818e4 // uzp1 v4.8h, v7.8h, v8.8h
+	WORD $0x3d800049 // str q9, [x2, #0]
+	WORD $0x3d800442 // str q2, [x2, #16]
+	WORD $0x3d800843 // str q3, [x2, #32]
+	WORD $0x3d800c44 // str q4, [x2, #48]
+	ADD $128, R3
+	ADD $64, R2
+	SUBS $32, R4
+	BGT loop3
+	MOVB ZR, flagged+8(FP)
+	RET
+
 // func encodeFloat64NEON(a *arguments) (flagged bool)
 TEXT ·encodeFloat64NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0

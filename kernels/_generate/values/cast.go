@@ -25,6 +25,8 @@ func castKernels() []kernel {
 		{name: "encodeE5M2", emit: e5m2.encode},
 		{name: "encodeFloat16", emit: encodeFloat16},
 		{name: "encodeBFloat16", emit: encodeBFloat16},
+		{name: "encodeFittingFloat16", emit: func(m machine) { mapValues(m, words, halves, unchanged) }},
+		{name: "encodeFittingBFloat16", emit: encodeFittingBFloat16},
 		{name: "encodeFloat64", emit: func(m machine) { mapDoubles(m, single, double, unchanged) }},
 	}
 	for _, to := range []memoryType{int8s, int16s, words, int64s} {
@@ -132,6 +134,11 @@ func encodeBFloat16(m machine) {
 		rounded := roundTopHalf(m, replaceOverflows(m, x, replacement, 0x1.ffp127))
 		return m.Shift(shiftRight, m.Select(isNaN(m, x), m.Binary(or, x, word(m, quietBit)), rounded), 16)
 	})
+}
+
+// encodeFittingBFloat16 is for values that are neither NaN nor too large.
+func encodeFittingBFloat16(m machine) {
+	mapValues(m, words, uint16s, func(x vector) vector { return m.Shift(shiftRight, roundTopHalf(m, x), 16) })
 }
 
 type float8 struct {
