@@ -16,7 +16,7 @@ import (
 var Format = format.Format{Name: "raw", Extensions: []string{".bin", ".raw"}, Lone: true, Read: read, Plan: plan}
 
 func read(_ context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
-	t := &format.Tensor{Type: options.Type, Shape: options.Shape.Clone(), Data: format.Data{Source: in, Offset: options.Offset}}
+	t := &format.Tensor{Type: options.Type, Shape: options.Shape.Clone(), Data: format.Data{Offset: options.Offset}}
 	switch {
 	case t.Type.IsZero():
 		return nil, errors.New("a raw file does not say what it holds; give its dtype and shape")
@@ -32,6 +32,7 @@ func read(_ context.Context, in store.Input, options format.ReadOptions) (*forma
 	if err := fitShape(t, in); err != nil {
 		return nil, err
 	}
+	t.Data.Source = format.EndingAt(in, options.Offset+t.Bytes())
 	return &format.File{Tensors: []*format.Tensor{t}}, nil
 }
 

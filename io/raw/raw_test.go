@@ -1,6 +1,7 @@
 package raw_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/tproc/tproc/io/format"
@@ -34,6 +35,16 @@ func TestReadAndWrite(t *testing.T) {
 			t.Errorf("shape %v at %d gave %v %q", c.given, c.offset, got.Tensors[0].Shape, written)
 		}
 	}
+}
+
+func TestPipeLongerThanTheShape(t *testing.T) {
+	pipe := store.NewPipeInput(t.Context(), "-", strings.NewReader(content), formattest.Options().Scratch)
+	file, err := raw.Format.Read(t.Context(), pipe, format.ReadOptions{Type: tensor.Int16, Shape: tensor.Shape{5}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = file.Tensors[0].Data.Source.(store.OnceReader).ReadOnceAt(make([]byte, 10), 0)
+	formattest.WantError(t, err, "goes on after the 10 bytes")
 }
 
 func TestRefusals(t *testing.T) {

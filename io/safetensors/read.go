@@ -79,10 +79,13 @@ func locate(tensors []*format.Tensor, in store.Input, start, size int64) error {
 		if size >= 0 && start+end > size {
 			return fmt.Errorf("the file is cut short: tensor %q ends at byte %d, and the file at %d", t.Name, start+end, size)
 		}
-		t.Data = format.Data{Source: in, Offset: start + t.Data.Offset}
 	}
 	if size > start+end {
 		return fmt.Errorf("the file has %d bytes after its last tensor", size-start-end)
+	}
+	source := format.EndingAt(in, start+end)
+	for _, t := range tensors {
+		t.Data = format.Data{Source: source, Offset: start + t.Data.Offset}
 	}
 	return nil
 }

@@ -113,6 +113,8 @@ func TestReadRefusals(t *testing.T) {
 	many := store.Bytes("x", build(strings.Repeat(`"data_offsets"`, format.MaxTensors+1), ""))
 	_, err := safetensors.Format.Read(t.Context(), many, format.ReadOptions{})
 	formattest.WantError(t, err, "limit of 1000000")
+	_, _, err = formattest.TryRead(t, safetensors.Format, formattest.Pipe(t, "-", build("{"+a+"}", "xyz")), format.ReadOptions{})
+	formattest.WantError(t, err, "goes on after")
 }
 
 func TestPlanRefusals(t *testing.T) {

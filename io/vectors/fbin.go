@@ -30,12 +30,12 @@ func readFbin(_ context.Context, in store.Input, options format.ReadOptions) (*f
 	t := &format.Tensor{
 		Type:  fbinFamily.readType(in.Name(), options.Type),
 		Shape: tensor.Shape{int64(binary.LittleEndian.Uint32(header[:])), int64(binary.LittleEndian.Uint32(header[4:]))},
-		Data:  format.Data{Source: in, Offset: fbinHeaderBytes},
 	}
 	need, err := t.Shape.Bytes(t.Type)
 	if err != nil {
 		return nil, err
 	}
+	t.Data = format.Data{Source: format.EndingAt(in, fbinHeaderBytes+need), Offset: fbinHeaderBytes}
 	file := &format.File{Tensors: []*format.Tensor{t}}
 	if in.Piped() {
 		return file, nil

@@ -107,6 +107,12 @@ func TestReadRefusals(t *testing.T) {
 	}
 }
 
+func TestFbinPipeLongerThanItsHeaderSays(t *testing.T) {
+	pipe := formattest.Pipe(t, "-", []byte("\x01\x00\x00\x00\x01\x00\x00\x00abcdefgh"))
+	_, _, err := formattest.TryRead(t, vectors.Fbin, pipe, format.ReadOptions{})
+	formattest.WantError(t, err, "goes on after the 12 bytes")
+}
+
 func TestPlanRefusals(t *testing.T) {
 	for _, c := range []struct {
 		f               format.Format
