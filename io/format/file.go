@@ -86,4 +86,7 @@ type Table struct {
 }
 
 // Rider is a column that is copied row by row.
-type Rider struct{ Name, Type string }
+type Rider struct {
+	Name, Type string
+	Why        string // what makes it no tensor, as in "row 7 is null"
+}

@@ -1,0 +1,162 @@
+package arrow
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// batch says where the buffers of one record or dictionary batch are.
+type batch struct {
+	part    *part
+	offset  int64 // of its message
+	rows    int64
+	codec   codec
+	columns []array
+
+	metadataBytes int64
+}
+
+// array is one field's share of a batch.
+type array struct {
+	*field
+	batch         *batch
+	length, nulls int64
+	buffers       []buffer // the first is the validity bitmap, even for types that have none
+	children      []array
+}
+
+// buffer is a range of the file. In a compressed batch, pages.resolve must see it before its fields are used.
+type buffer struct {
+	batch          *batch
+	offset, stored int64
+	size           int64 // once inflated; -1 until resolved
+	codec          codec
+	last           *page
+}
+
+// offsetWidth gives the width of the offsets of a type that has them.
+func offsetWidth(t arrow.DataType) int64 {
+	switch t.ID() {
+	case arrow.LARGE_LIST, arrow.LARGE_LIST_VIEW, arrow.LARGE_BINARY, arrow.LARGE_STRING:
+		return 8
+	}
+	return 4
+}
+
+func byteWidth(t arrow.DataType) int64 { return int64(t.(arrow.FixedWidthDataType).BitWidth() / 8) }
+
+// batchParser deals out a message's flat lists of nodes and buffers to the fields.
+type batchParser struct {
+	message
+	batch                    *batch
+	nodes, buffers, variadic []byte
+}
+
+func parseBatch(p *part, m message, header table, fields []*field) *batch {
+	b := &batch{part: p, offset: m.offset, rows: header.int(0, 8), metadataBytes: m.body - m.offset}
+	if header.has(3) {
+		compression := header.table(3)
+		b.codec = lz4Codec + codec(compression.int(0, 1))
+		if b.codec != lz4Codec && b.codec != zstdCodec || compression.int(1, 1) != 0 {
+			failf("the batch at byte %d has a compression other than lz4 and zstd", m.offset)
+		}
+	}
+	parser := batchParser{m, b, header.vector(1, 16), header.vector(2, 16), header.vector(4, 8)}
+	b.columns = parser.arrays(fields)
+	parser.require(len(parser.nodes) == 0 && b.rows >= 0 && b.rows <= tensor.MaxBytes)
+	for i := range b.columns {
+		parser.require(b.columns[i].length == b.rows)
+	}
+	return b
+}
+
+func (p *batchParser) require(ok bool) {
+	if !ok {
+		damaged("the batch at byte %d does not agree with the schema or with its own length", p.offset)
+	}
+}
+
+func (p *batchParser) next(list *[]byte) int64 {
+	p.require(len(*list) >= 8)
+	value := signed((*list)[:8])
+	*list = (*list)[8:]
+	p.require(value >= 0 && value <= tensor.MaxBytes)
+	return value
+}
+
+func (p *batchParser) arrays(fields []*field) []array {
+	arrays := make([]array, len(fields))
+	for i, f := range fields {
+		a := &arrays[i]
+		*a = array{field: f, batch: p.batch, length: p.next(&p.nodes), nulls: p.next(&p.nodes)}
+		p.require(a.nulls <= a.length)
+		first, count := p.bufferCount(f.storage)
+		p.require(count <= int64(len(p.buffers)/16)+1)
+		a.buffers = make([]buffer, count)
+		for j := first; j < count; j++ {
+			offset, stored := p.body+p.next(&p.buffers), p.next(&p.buffers)
+			p.require(stored == 0 || offset+stored <= p.end)
+			a.buffers[j] = buffer{batch: p.batch, offset: offset, stored: stored, size: -1}
+		}
+		a.children = p.arrays(f.children)
+	}
+	return arrays
+}
+
+// bufferCount gives the number of a type's buffers, and 1 for first if it stores no validity bitmap.
+func (p *batchParser) bufferCount(t arrow.DataType) (first, count int64) {
+	if p.version > version4 {
+		first = 1
+	}
+	switch t.ID() {
+	case arrow.NULL, arrow.RUN_END_ENCODED:
+		return 1, 1
+	case arrow.SPARSE_UNION:
+		return first, 2
+	case arrow.DENSE_UNION:
+		return first, 3
+	case arrow.STRUCT, arrow.FIXED_SIZE_LIST:
+		return 0, 1
+	case arrow.BINARY, arrow.STRING, arrow.LARGE_BINARY, arrow.LARGE_STRING, arrow.LIST_VIEW, arrow.LARGE_LIST_VIEW:
+		return 0, 3
+	case arrow.BINARY_VIEW, arrow.STRING_VIEW:
+		return 0, 2 + p.next(&p.variadic)
+	}
+	return 0, 2
+}
+
+// span is count elements of an array, step apart.
+type span struct {
+	*array
+	start, step, count int64
+}
+
+// slice gives the elements from start to before end, both of which come from the file.
+func (a *array) slice(start, end int64) span {
+	if start < 0 || end < start || end > a.length {
+		damaged("the batch at byte %d points outside one of its arrays", a.batch.offset)
+	}
+	return span{a, start, 1, end - start}
+}
+
+// groups gives the elements of count groups of size elements, from group start.
+func (a *array) groups(start, count, size int64) span {
+	if size > 0 && start+count > a.length/size {
+		return a.slice(-1, -1)
+	}
+	return a.slice(start*size, (start+count)*size)
+}
+
+func (s span) index(i int64) int64 { return s.start + i*s.step }
+
+// runs visits the stretches of consecutive elements, as a start and a count.
+func (s span) runs(visit func(start, count int64)) {
+	if s.step == 1 && s.count > 0 {
+		visit(s.start, s.count)
+		return
+	}
+	for i := range s.count {
+		visit(s.index(i), 1)
+	}
+}

@@ -1,0 +1,90 @@
+package arrow
+
+import (
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// Arrow lacks some element types. They are stored as fixed-size binary under an extension name.
+const (
+	bfloat16Extension = "lance.bfloat16"
+	ownExtension      = "tproc."       // followed by the name of a float8
+	opaqueExtension   = "tproc.opaque" // its metadata is the type's name
+)
+
+// arrowType gives the Arrow type that is t, or nil.
+func arrowType(t tensor.Type) arrow.DataType {
+	switch t {
+	case tensor.Bool:
+		return arrow.FixedWidthTypes.Boolean
+	case tensor.Int8:
+		return arrow.PrimitiveTypes.Int8
+	case tensor.Int16:
+		return arrow.PrimitiveTypes.Int16
+	case tensor.Int32:
+		return arrow.PrimitiveTypes.Int32
+	case tensor.Int64:
+		return arrow.PrimitiveTypes.Int64
+	case tensor.Uint8:
+		return arrow.PrimitiveTypes.Uint8
+	case tensor.Uint16:
+		return arrow.PrimitiveTypes.Uint16
+	case tensor.Uint32:
+		return arrow.PrimitiveTypes.Uint32
+	case tensor.Uint64:
+		return arrow.PrimitiveTypes.Uint64
+	case tensor.Float16:
+		return arrow.FixedWidthTypes.Float16
+	case tensor.Float32:
+		return arrow.PrimitiveTypes.Float32
+	case tensor.Float64:
+		return arrow.PrimitiveTypes.Float64
+	}
+	return nil
+}
+
+// elementOf gives the type of a field's values, or the zero Type. known is false if an extension that
+// tproc does not know gives them another meaning.
+func elementOf(f arrow.Field) (element tensor.Type, known bool) {
+	name, metadata := extensionOf(f)
+	if binary, ok := storageOf(f.Type).(*arrow.FixedSizeBinaryType); ok {
+		switch {
+		case name == bfloat16Extension:
+			element = tensor.BFloat16
+		case name == opaqueExtension && metadata != "" && metadata == printable(metadata) && binary.ByteWidth > 0:
+			element = tensor.Opaque(metadata, binary.ByteWidth)
+		case strings.HasPrefix(name, ownExtension) && binary.ByteWidth == 1:
+			if t, _ := tensor.ParseType(name[len(ownExtension):]); t.IsFloat() {
+				element = t
+			}
+		}
+		if element.Size() != binary.ByteWidth {
+			return tensor.Type{}, false
+		}
+		return element, true
+	}
+	for _, t := range tensor.Types() {
+		if match := arrowType(t); match != nil && match.ID() == storageOf(f.Type).ID() {
+			return t, name == ""
+		}
+	}
+	return tensor.Type{}, false
+}
+
+// withElement gives f the type t.
+func withElement(f arrow.Field, t tensor.Type) arrow.Field {
+	if f.Type = arrowType(t); f.Type != nil {
+		return f
+	}
+	f.Type = &arrow.FixedSizeBinaryType{ByteWidth: t.Size()}
+	switch {
+	case t == tensor.BFloat16:
+		return withExtension(f, bfloat16Extension, "")
+	case t.IsFloat():
+		return withExtension(f, ownExtension+t.String(), "")
+	}
+	return withExtension(f, opaqueExtension, t.String())
+}

@@ -1,0 +1,164 @@
+package arrow
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/store"
+)
+
+// part is one file or stream. It is a File's Native, and an entry of Table.Parts.
+type part struct {
+	in        store.Input
+	size      int64
+	options   format.ReadOptions
+	memory    budget
+	isFile    bool
+	bigEndian bool
+	schema    *arrow.Schema
+	fields    []*field
+	riders    []int // the columns that ride along
+
+	// A file's footer lists its messages. A stream's follow one another from firstMessage.
+	dictionaryBlocks, batchBlocks []byte
+	firstMessage                  int64
+
+	rows         int64
+	batches      []batchEntry // all but the empty ones
+	dictionaries map[int64][]dictionaryEntry
+
+	spill     spill
+	inflaters atomic.Int64
+	streams   []io.Closer
+}
+
+// batchEntry is all that is kept of a batch, as there may be millions.
+type batchEntry struct{ offset, firstRow int64 }
+
+type dictionaryEntry struct {
+	offset int64
+	delta  bool
+}
+
+func (*part) FormatName() string { return formatName }
+
+// messages reads metadata through a cache. A message holds until the next is read.
+type messages struct {
+	pages
+	metadata []byte
+}
+
+func (r *messages) fetch(p *part, offset, n int64) []byte {
+	// The parsed form of a batch is several times its metadata.
+	check(p.options.Afford(4*min(n, p.size), "the metadata"))
+	r.metadata = resize(r.metadata, min(n, p.size+1))
+	r.readFile(p, r.metadata, offset)
+	return r.metadata
+}
+
+func (r *messages) message(p *part, offset int64) message {
+	m := readMessage(func(offset, n int64) []byte { return r.fetch(p, offset, n) }, offset)
+	if m.end > p.size {
+		failf("the file is cut short: it ends at byte %d, inside a batch that runs to byte %d", p.size, m.end)
+	}
+	return m
+}
+
+// openPart reads the schema. The number of rows is known only at the end, so a pipe is spilled whole.
+func openPart(in store.Input, options format.ReadOptions, isFile bool) *part {
+	size, err := in.Size()
+	check(err)
+	p := &part{in: in, size: size, options: options, isFile: isFile, memory: budget{limit: options.Memory}}
+	var r messages
+	var schema table
+	if isFile {
+		const trailer = int64(4 + len(magic))
+		if size < 8+trailer || string(r.fetch(p, size-trailer, trailer)[4:]) != magic {
+			failf("the file is cut short: it has no footer")
+		}
+		length := metadataLength(signed(r.metadata[:4]))
+		if length > size-8-trailer {
+			damaged("its footer is longer than the file")
+		}
+		p.memory.spend(length, "the footer")
+		data := make([]byte, length)
+		r.readFile(p, data, size-trailer-length)
+		footer := rootTable(data)
+		schema, p.dictionaryBlocks, p.batchBlocks = footer.table(1), footer.vector(2, 24), footer.vector(3, 24)
+	} else if m := r.message(p, 0); m.kind == schemaMessage {
+		schema, p.firstMessage = m.header, m.end
+	}
+	if schema.data == nil {
+		damaged("it has no schema")
+	}
+	p.bigEndian = schema.int(0, 2) != 0
+	p.schema, p.fields = decodeSchema(schema, &p.memory)
+	return p
+}
+
+// eachMessage visits the messages after the schema.
+func (p *part) eachMessage(r *messages, visit func(message)) {
+	if p.isFile {
+		total := int64(0)
+		for _, blocks := range [][]byte{p.dictionaryBlocks, p.batchBlocks} {
+			for ; len(blocks) > 0; blocks = blocks[24:] {
+				m := r.message(p, signed(blocks[:8]))
+				if total += m.end - m.offset; total > p.size {
+					damaged("the batches in its footer overlap")
+				}
+				visit(m)
+			}
+		}
+		return
+	}
+	for offset := p.firstMessage; ; {
+		if offset == p.size {
+			failf("the stream is cut short: it stops after %d rows without its end marker", p.rows)
+		}
+		m := r.message(p, offset)
+		if offset = m.end; m.kind != 0 {
+			visit(m)
+			continue
+		}
+		// Writers may pad with zeros. Anything else is probably a second stream, whose rows would be lost.
+		if left := min(8, p.size-offset); left >= 4 && signed(r.fetch(p, offset, 4)) != 0 {
+			failf("more data follows the end of the stream at byte %d; give each stream as its own input", offset)
+		}
+		return
+	}
+}
+
+// scan indexes the messages, and shows visit each batch that has rows.
+func (p *part) scan(ctx context.Context, visit func(c *pages, b *batch, firstRow int64)) {
+	var r messages
+	p.rows, p.batches, p.dictionaries = 0, p.batches[:0], map[int64][]dictionaryEntry{}
+	p.eachMessage(&r, func(m message) {
+		check(ctx.Err())
+		p.memory.spend(24, "the list of batches")
+		switch m.kind {
+		case dictionaryMessage:
+			id := m.header.int(0, 8)
+			p.dictionaries[id] = append(p.dictionaries[id], dictionaryEntry{m.offset, m.header.int(2, 1) != 0})
+		case batchMessage:
+			if b := parseBatch(p, m, m.header, p.fields); b.rows > 0 {
+				visit(&r.pages, b, p.rows)
+				p.batches = append(p.batches, batchEntry{m.offset, p.rows})
+				p.rows = addCounts(p.rows, b.rows)
+			}
+		default:
+			damaged("the message at byte %d is neither a batch nor a dictionary", m.offset)
+		}
+	})
+}
+
+func (p *part) close() error {
+	p.spill.release()
+	for _, stream := range p.streams {
+		_ = stream.Close() // it was only read
+	}
+	return nil
+}
