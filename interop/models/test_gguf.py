@@ -20,9 +20,9 @@ SPECIAL_NAMES = """
     blk.0.laurel_l blk.0.ssm_conv1d blk.0.ssm_conv1d_q blk.0.shortconv.conv blk.0.attn_q_norm blk.0.attn_kv_b
     blk.0.ffn_down_shexp blk.0.ffn_gate_inp_shexp blk.1.cross_attn_k blk.0.time_mix_first blk.0.time_mix_lerp_fused
     blk.0.time_mix_decay_w1 blk.0.time_mix_w0 blk.0.time_mix_v2 blk.0.time_mix_a1 blk.0.time_mix_g2 blk.0.time_mix_key
-""".split()
+"""
 SPECIAL_SHAPES = (("one_row.weight", (1, 256)), ("one_matrix.weight", (1, 2, 256)), ("matrix.bias", (2, 256)))
-SPECIAL = (*((f"{name}.weight", (2, 256)) for name in SPECIAL_NAMES), *SPECIAL_SHAPES)
+SPECIAL = (*((f"{name}.weight", (2, 256)) for name in SPECIAL_NAMES.split()), *SPECIAL_SHAPES)
 
 RUNNABLE = {
     "dense": Model(layers=12, vocabulary=4000),

@@ -94,9 +94,8 @@ func newMix(h header, tensors []*format.Tensor, base tensor.Type) (*mix, error) 
 	}
 	m := &mix{base: base, falcon: architecture == "falcon", tied: true}
 	var given bool
-	// A multimodal projector is the one kind of model without this key.
-	if m.layers, given = h.integer(architecture + ".block_count"); !given && architecture != "clip" {
-		return nil, fmt.Errorf("needs the key %q, which every model that llama.cpp loads has", architecture+".block_count")
+	if m.layers, given = h.integer(architecture + ".block_count"); !given {
+		return nil, fmt.Errorf("needs the key %q, which every language model has", architecture+".block_count")
 	}
 	m.experts, _ = h.integer(architecture + ".expert_count")
 	m.seventyB = isSeventyB(h, architecture, m.layers)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 )
@@ -39,28 +38,30 @@ var (
 )
 
 type neon struct {
-	bytes.Buffer
+	text      []byte
 	constants []int
 }
 
 func assembleNEON(_ target, programs []*program) ([]byte, error) {
 	a := &neon{constants: constants(programs)}
-	a.WriteString("#include \"textflag.h\"\n\n")
+	a.printf("#include \"textflag.h\"\n\n")
 	for i, bits := range a.constants {
 		for half := range 2 {
-			fmt.Fprintf(a, "DATA constants<>+%d(SB)/8, $0x%08x%08[2]x\n", 16*i+8*half, bits)
+			a.printf("DATA constants<>+%d(SB)/8, $0x%08x%08[2]x\n", 16*i+8*half, bits)
 		}
 	}
-	fmt.Fprintf(a, "GLOBL constants<>(SB), RODATA|NOPTR, $%d\n", 16*len(a.constants))
+	a.printf("GLOBL constants<>(SB), RODATA|NOPTR, $%d\n", 16*len(a.constants))
 	for _, p := range programs {
 		if err := a.function(p); err != nil {
 			return nil, err
 		}
 	}
-	return a.Bytes(), nil
+	return a.text, nil
 }
 
-func (a *neon) linef(text string, args ...any) { fmt.Fprintf(a, "\t"+text+"\n", args...) }
+func (a *neon) printf(text string, args ...any) { a.text = fmt.Appendf(a.text, text, args...) }
+
+func (a *neon) linef(text string, args ...any) { a.printf("\t"+text+"\n", args...) }
 
 func (a *neon) word(w neonWord, result int, args ...int) {
 	bits, text := w.bits|result, fmt.Sprintf("%s v%d", w.text, result)
@@ -76,7 +77,7 @@ func (a *neon) function(p *program) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(a, "\nTEXT ·%s(SB), 0, $%d-%d\n", p.name, p.scratchBytes+16, either(p.returns(), 25, 24))
+	a.printf("\nTEXT ·%s(SB), 0, $%d-%d\n", p.name, p.scratchBytes+16, either(p.returns(), 25, 24))
 	a.linef("MOVD blocks+0(FP), R%d", blocksPointer)
 	a.linef("MOVD values+8(FP), R%d", valuesPointer)
 	a.linef("MOVD batches+16(FP), R%d", batchCounter)
@@ -157,7 +158,7 @@ func (a *neon) memoryOrControl(in instruction, result int, args []int) {
 	case opCount:
 		a.linef("MOVD $%d, R%d", in.number, in.pointer)
 	case opLoop:
-		fmt.Fprintf(a, "\nloop%d:\n", in.number)
+		a.printf("\nloop%d:\n", in.number)
 	case opEndLoop:
 		a.linef("SUB $1, R%d", in.pointer)
 		a.linef("CBNZ R%d, loop%d", in.pointer, in.number)
