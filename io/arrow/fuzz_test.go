@@ -1,0 +1,78 @@
+package arrow
+
+import (
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/format/formattest"
+	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/tensor"
+)
+
+// FuzzRead checks that any bytes are refused in one line, or can be copied to a file that reads again.
+func FuzzRead(f *testing.F) {
+	for _, name := range []string{"tensors.arrow", "tensors_zstd.arrows", "datasets.arrow", "pandas.arrow", "fortran.tensor"} {
+		f.Add(fixture(f, name), false)
+	}
+	view := arrow.BinaryTypes.StringView
+	for _, t := range []arrow.DataType{
+		arrow.ListViewOf(view), arrow.LargeListOf(arrow.BinaryTypes.String),
+		arrow.ListOf(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Uint8, ValueType: arrow.BinaryTypes.String}),
+	} {
+		batches := []arrow.RecordBatch{record("x", t, `[["a", null], null, ["longer than twelve bytes"]]`), record("x", t, `[["b"]]`)}
+		f.Add(libraryWrite(f, batches), true)
+		f.Add(libraryWrite(f, batches, ipc.WithLZ4()), false)
+	}
+	runs := arrow.RunEndEncodedOf(arrow.PrimitiveTypes.Int32, arrow.BinaryTypes.String)
+	f.Add(libraryWrite(f, []arrow.RecordBatch{record("x", runs, `["a", "a", null, "b"]`)}), true)
+	union := arrow.DenseUnionOf([]arrow.Field{{Name: "a", Type: view}, {Name: "b", Type: arrow.FixedWidthTypes.Boolean}}, []int8{0, 1})
+	f.Add(libraryWrite(f, []arrow.RecordBatch{record("x", union, `[[0, "a"], [1, true]]`)}), true)
+	quantized, data := formattest.Quantized()
+	for _, codes := range quantized.Tensors[:2] {
+		f.Add(formattest.Encode(f, Stream, &format.File{Tensors: []*format.Tensor{codes}}, data, writeOptions("")), false)
+	}
+	f.Fuzz(copyAnything)
+}
+
+func copyAnything(t *testing.T, input []byte, reverse bool) {
+	const small = 1 << 20 // the test holds everything in memory
+	refused := func(err error) bool {
+		if err != nil {
+			formattest.WantError(t, err, "")
+		}
+		return err != nil
+	}
+	Stream.Sniff(input)
+	file, err := File.Read(t.Context(), store.Bytes("fuzz", input), formattest.Options())
+	if refused(err) || file.Table != nil && file.Table.Rows.Count > small {
+		return
+	}
+	if file.Close != nil {
+		defer file.Close()
+	}
+	for _, x := range file.Tensors {
+		if x.Bytes() > small {
+			return
+		}
+	}
+	data, err := formattest.Load(file)
+	if refused(err) {
+		return
+	}
+	if reverse && file.Table != nil {
+		rows := file.Table.Rows.Count
+		file.Table.Rows = tensor.Range{Start: rows - 1, Step: -1, Count: rows}
+	}
+	layout, err := File.Plan(file, writeOptions(""))
+	var out store.Buffer
+	if refused(err) || layout.Size > small || refused(layout.Write(t.Context(), &out, data)) {
+		return
+	}
+	if int64(len(out.Data)) != layout.Size {
+		t.Fatalf("wrote %d bytes, planned %d", len(out.Data), layout.Size)
+	}
+	open(t, "again", out.Data, formattest.Options())
+}

@@ -1,0 +1,226 @@
+package arrow
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/format/formattest"
+	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/tensor"
+)
+
+func fileOf(data formattest.Filler) *format.File {
+	file := &format.File{}
+	for t := range data {
+		file.Tensors = append(file.Tensors, t)
+	}
+	slices.SortFunc(file.Tensors, func(a, b *format.Tensor) int { return strings.Compare(a.Name, b.Name) })
+	return file
+}
+
+func TestReadsWhatPyarrowWrites(t *testing.T) {
+	var permuted []int16 // np.arange(120).reshape(5, 2, 3, 4).transpose(0, 3, 1, 2)
+	for i := range int16(120) {
+		row, c, h, w := i/24, i/6%4, i/3%2, i%3
+		permuted = append(permuted, row*24+h*12+w*4+c)
+	}
+	mask := make([]byte, 55)
+	for i := 0; i < len(mask); i += 3 {
+		mask[i] = 1
+	}
+	want := formattest.Filler{
+		{Name: "plain", Type: tensor.Float32, Shape: tensor.Shape{5, 2, 3}}:     counting[float32](30),
+		{Name: "permuted", Type: tensor.Int16, Shape: tensor.Shape{5, 4, 2, 3}}: tensor.AsBytes(permuted),
+		{Name: "fixed", Type: tensor.Uint8, Shape: tensor.Shape{5, 4}}:          counting[uint8](20),
+		{Name: "even", Type: tensor.Int32, Shape: tensor.Shape{5, 2, 3}}:        counting[int32](30),
+		{Name: "mask", Type: tensor.Bool, Shape: tensor.Shape{5, 11}}:           mask,
+	}
+	for _, name := range []string{"tensors.arrow", "tensors.arrows", "tensors_lz4.arrow", "tensors_zstd.arrows"} {
+		for _, memory := range []int64{1 << 20, 1 << 30} {
+			options := formattest.Options()
+			options.Memory = memory
+			file, data := open(t, name, fixture(t, name), options)
+			formattest.WantSame(t, file, data, fileOf(want), want)
+			riders := file.Table.Riders
+			if len(riders) != 3 || riders[0].Type != "int64" || riders[2].Why != "row 4 has a list of length 2 where 1 is expected" {
+				t.Errorf("%s: riders %+v", name, riders)
+			}
+			if !slices.Equal(file.Metadata, []format.Pair{{Key: "source", Value: "fixture"}}) {
+				t.Errorf("%s: metadata %v", name, file.Metadata)
+			}
+		}
+	}
+}
+
+func TestSniffTellsTheFormatsApart(t *testing.T) {
+	for name, want := range map[string]string{
+		"tensors.arrow": "arrow", "tensors.arrows": "arrow-stream", "datasets.arrow": "arrow-stream",
+		"fortran.tensor": "arrow-tensor", "generate.py": "",
+	} {
+		data, got := fixture(t, name), ""
+		for _, f := range []format.Format{File, Stream, Tensor} {
+			if f.Sniff(data[:min(len(data), format.SniffBytes)]) {
+				got += f.Name
+			}
+			if f.Sniff(data[:3]) {
+				t.Errorf("%s knows three bytes of %s", f.Name, name)
+			}
+		}
+		if got != want {
+			t.Errorf("%s is %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestTakeAndNamedChooseTheTensors(t *testing.T) {
+	for _, test := range []struct {
+		take, named func(string) bool
+		want        string
+	}{
+		{oneOf("id", "text", "fixed"), nil, "fixed, riding id text"},
+		{oneOf("id", "text", "fixed"), oneOf("id", "text"), "id fixed, riding text"},
+		{oneOf("id", "text", "ragged"), nil, "id, riding text ragged"},
+		{oneOf("text"), nil, ", riding text"},
+	} {
+		options := formattest.Options()
+		options.Take, options.Named = test.take, test.named
+		file, _ := open(t, "in", fixture(t, "tensors.arrow"), options)
+		var tensors, riders []string
+		for _, tensor := range file.Tensors {
+			tensors = append(tensors, tensor.Name)
+		}
+		for _, rider := range file.Table.Riders {
+			riders = append(riders, rider.Name)
+		}
+		if got := strings.Join(tensors, " ") + ", riding " + strings.Join(riders, " "); got != test.want || file.Table.Rows.Count != 5 {
+			t.Errorf("got %q with rows %+v, want %q", got, file.Table.Rows, test.want)
+		}
+	}
+}
+
+func TestRaggedRowsAndNullsNameTheRow(t *testing.T) {
+	pair, list := arrow.FixedSizeListOf(2, arrow.PrimitiveTypes.Int8), arrow.ListOf(arrow.PrimitiveTypes.Int8)
+	for _, test := range []struct {
+		t             arrow.DataType
+		first, second string
+		named         bool
+		want          string
+	}{
+		{pair, "[[1,2]]", "[[1,2],null]", false, "row 2 is null"},
+		{pair, "[[1,2]]", "[[1,2],[3,4],[5,null]]", false, "row 3 holds a null"},
+		{list, "[[1,2]]", "[[1],[2]]", true, "row 1 has a list of length 1 where 2 is expected"},
+		{arrow.ListOf(list), "[[[1],[2]]]", "[[[1],[2]],[[3],[]]]", true, "row 2 has a list of length 0 where 1 is expected"},
+		{arrow.PrimitiveTypes.Int8, "[1]", "[null]", true, "row 1 is null"},
+	} {
+		options := formattest.Options()
+		options.Named = func(string) bool { return test.named }
+		input := libraryWrite(t, []arrow.RecordBatch{record("x", test.t, test.first), record("x", test.t, test.second)})
+		formattest.WantError(t, readError(t, input, options), `column "x" is not a tensor: `+test.want)
+	}
+}
+
+func TestEveryCutIsAnError(t *testing.T) {
+	for _, name := range []string{"tensors.arrow", "tensors.arrows", "fortran.tensor"} {
+		whole := fixture(t, name)
+		for n := 0; n < len(whole); n += 4 {
+			formattest.WantError(t, readError(t, whole[:n], formattest.Options()), "cut short")
+		}
+	}
+	stream := fixture(t, "tensors.arrows")
+	formattest.WantError(t, readError(t, slices.Concat(stream, stream), formattest.Options()), "more data follows")
+}
+
+func TestReadsAnyRangeOfManyBatches(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	var batches []arrow.RecordBatch
+	count := 0
+	for range 1500 {
+		var values []string
+		for range []int{0, 1, 1, 5, 9, 40}[random.IntN(6)] + 3000*(random.IntN(100)/99) {
+			values, count = append(values, fmt.Sprint(count)), count+1
+		}
+		batches = append(batches, record("x", arrow.PrimitiveTypes.Int32, "["+strings.Join(values, ",")+"]"))
+	}
+	want := counting[int32](count)
+	for _, input := range [][]byte{libraryWrite(t, batches), libraryWrite(t, batches[:200], ipc.WithLZ4(), ipc.WithMinSpaceSavings(0.01))} {
+		file, _ := open(t, "in", input, formattest.Options())
+		x := file.Tensors[0]
+		for range 200 {
+			start := random.Int64N(x.Bytes())
+			got := make([]byte, random.Int64N(x.Bytes()-start)+1)
+			if _, err := x.Data.Source.ReadAt(got, x.Data.Offset+start); err != nil || !bytes.Equal(got, want[start:][:len(got)]) {
+				t.Fatalf("%d bytes at %d differ (%v)", len(got), start, err)
+			}
+		}
+	}
+	options := formattest.Options()
+	options.Memory = 32 << 10
+	formattest.WantError(t, readError(t, libraryWrite(t, batches), options), "raise memory")
+}
+
+func TestOneBatchIsReadInPlace(t *testing.T) {
+	in := store.Bytes("in", fixture(t, "datasets.arrow"))
+	file, data := formattest.Read(t, Stream, in)
+	want := formattest.Filler{
+		{Name: "image", Type: tensor.Float32, Shape: tensor.Shape{5, 2, 3}}: counting[float32](30),
+		{Name: "tokens", Type: tensor.Int32, Shape: tensor.Shape{5, 4}}:     counting[int32](20),
+	}
+	formattest.WantSame(t, file, data, fileOf(want), want)
+	if file.Tensors[0].Data.Source != in {
+		t.Errorf("the source is a %T", file.Tensors[0].Data.Source)
+	}
+}
+
+// nestedSchema is a stream whose field has fanOut copies of one struct for children, depth levels down.
+func nestedSchema(depth, fanOut int) []byte {
+	const structTag = 13
+	b := flatbuffers.NewBuilder(0)
+	var children []flatbuffers.UOffsetT
+	for range depth {
+		vector := b.CreateVectorOfTables(children)
+		b.StartObject(0)
+		details := b.EndObject()
+		b.StartObject(7)
+		b.PrependByteSlot(2, structTag, 0)
+		b.PrependUOffsetTSlot(3, details, 0)
+		b.PrependUOffsetTSlot(5, vector, 0)
+		children = slices.Repeat([]flatbuffers.UOffsetT{b.EndObject()}, fanOut)
+	}
+	fields := b.CreateVectorOfTables(children)
+	b.StartObject(4)
+	b.PrependUOffsetTSlot(1, fields, 0)
+	return append(frame(finishMessage(b, schemaMessage, b.EndObject(), 0), 0), endMarker...)
+}
+
+func TestLimits(t *testing.T) {
+	if err := readError(t, nestedSchema(64, 1), formattest.Options()); err != nil {
+		t.Error(err)
+	}
+	inflated := libraryWrite(t, []arrow.RecordBatch{record("x", arrow.PrimitiveTypes.Int64, "[1,2,3]")}, ipc.WithZstd())
+	prefix := bytes.Index(inflated, []byte("\x28\xb5\x2f\xfd")) - 8
+	declaring := func(size int64) []byte {
+		return slices.Concat(appendInt(slices.Clone(inflated[:prefix]), size, 8), inflated[prefix+8:])
+	}
+	for want, input := range map[string][]byte{
+		"64 levels":                  nestedSchema(65, 1),
+		"the schema: more than":      nestedSchema(40, 2),
+		"limit of 64 MiB":            []byte("\xff\xff\xff\xff\xf8\xff\xff\x7f"),
+		"cannot inflate":             declaring(1 << 40),
+		"does not inflate":           declaring(32),
+		"shorter than its array":     declaring(16),
+		"Feather version 1":          []byte("FEA1\x00\x00\x00\x00"),
+		"not an Arrow file":          []byte("id,name\n1,a\n"),
+		"which does not describe it": bytes.ReplaceAll(fixture(t, "tensors.arrows"), []byte("[2,0,1]"), []byte("[2,0,0]")),
+	} {
+		formattest.WantError(t, readError(t, input, formattest.Options()), want)
+	}
+}
