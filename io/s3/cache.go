@@ -10,7 +10,7 @@ import (
 const (
 	// smallRead is the longest read that, on its own, fetches only the pages it needs.
 	smallRead = 4 * pageSize
-	// densePages is how many pages of a large block are fetched singly before all of it is.
+	// densePages is how many pages in and beside a large block are fetched singly before all of it is.
 	densePages = 6
 )
 
@@ -55,9 +55,10 @@ type block struct {
 }
 
 func newCache(pages int) *cache {
-	c := &cache{large: 1 << 20, pool: pagePool{available: pages}, blocks: map[blockKey]*block{}}
-	if pages*pageSize >= 32<<20 {
-		c.large = 2 << 20
+	c := &cache{large: 512 << 10, pool: pagePool{available: pages}, blocks: map[blockKey]*block{}}
+	// Larger blocks save requests, but several sweeps at once need a few dozen to share.
+	for c.large < 8<<20 && int64(pages)*pageSize >= 64*c.large {
+		c.large *= 2
 	}
 	c.capacity = int64(pages) * pageSize / c.large
 	c.released.L = &c.mu
@@ -118,7 +119,7 @@ func (c *cache) isDense(in *input, first, last int64) bool {
 		return true
 	}
 	held := 0
-	for index := first * c.large / pageSize; index < (first+1)*c.large/pageSize; index++ {
+	for index := (first - 1) * c.large / pageSize; index < (last+2)*c.large/pageSize; index++ {
 		if c.blocks[blockKey{in, pageSize, index}] != nil {
 			held++
 		}

@@ -203,7 +203,7 @@ func TestSweepsAreReadAheadAndOnce(t *testing.T) {
 		in := must(s.Open(t.Context(), s3test.URL("x")))
 		check(t, errors.Join(readTiles(in, 1, sweep.size, order), in.Close()))
 		s.cache.fetches.Wait()
-		if traffic := server.Traffic(); traffic.MostAtOnce < 2 || traffic.Requests > 34 || traffic.Sent > 29<<20 {
+		if traffic := server.Traffic(); traffic.MostAtOnce < 2 || traffic.Requests > 64 || traffic.Sent > 29<<20 {
 			t.Errorf("%s: %+v", name, traffic)
 		}
 	}

@@ -4,6 +4,7 @@ import "slices"
 
 const (
 	mostSweeps = 16
+	mostDepth  = 40
 	// slack is by how many large blocks a read may miss a sweep and still be part of it.
 	slack = 2
 )
@@ -44,7 +45,7 @@ func (c *cache) follow(in *input, first, last int64) *sweep {
 		c.sweeps = append(c.sweeps[max(len(c.sweeps)+1-mostSweeps, 0):], s)
 	}
 	s.used = c.served
-	c.dropSweeps(func(s *sweep) bool { return c.served-s.used > c.capacity*c.large/2 })
+	c.dropSweeps(func(s *sweep) bool { return c.served-s.used > c.capacity*c.large })
 
 	direction, step := int64(1), last-s.last
 	if step <= 0 {
@@ -67,7 +68,7 @@ func (c *cache) dropSweeps(isOver func(*sweep) bool) { c.sweeps = slices.DeleteF
 // when the sweep stops, up to an even share of the cache.
 func (c *cache) depth(s *sweep) int64 {
 	share := c.capacity/int64(len(c.sweeps)) - (s.last - s.first + 2)
-	return max(min(2*s.travelled, share), 0)
+	return max(min(2*s.travelled, share, mostDepth), 0)
 }
 
 // isWanted reports whether a sweep is on a block, has only just left it, or is coming to it.

@@ -61,8 +61,8 @@ func folderOf(path string) string {
 }
 
 func parentOf(folder string) string {
-	if trimmed := strings.TrimRight(folder, "/"+string(filepath.Separator)); trimmed != "" {
-		return folderOf(trimmed)
+	if trimmed := strings.TrimRight(filepath.ToSlash(folder), "/"); trimmed != "" {
+		return folderOf(folder[:len(trimmed)])
 	}
 	return folder
 }

@@ -84,13 +84,11 @@ func (l *Local) take(c *commit, i int) bool {
 		return false
 	}
 	var m move
-	switch step := c.steps[i]; {
-	case step.Publish == nil:
-		m, c.err = l.moveExisting(step)
-	default:
-		if file, ok := c.outputs[i].(*fileOutput); ok {
-			m, c.err = l.publish(file)
-		}
+	switch output := c.outputs[i].(type) {
+	case nil:
+		m, c.err = l.moveExisting(c.steps[i])
+	case *fileOutput:
+		m, c.err = l.publish(output)
 	}
 	if c.err != nil || m.to == "" {
 		l.dispose(m.garbage)
