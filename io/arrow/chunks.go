@@ -53,8 +53,7 @@ func (c *chunks) add(b *buffer, offset, n int64) {
 func (c *chunks) data() format.Data {
 	for _, chunk := range c.list {
 		if chunk.packed != nil {
-			open := func() (io.ReadCloser, error) { return &chunkReader{chunks: c}, nil }
-			stream := store.NewStream(open, c.size(), c.part.options.Scratch)
+			stream := store.NewStream(c.open, c.size(), c.part.options.Scratch)
 			c.part.streams = append(c.part.streams, stream)
 			return format.Data{Source: stream}
 		}
@@ -110,74 +109,3 @@ func (c *chunks) reach(i int, at, end, limit int64) (reach int64) {
 	}
 	return reach
 }
-
-// chunkReader reads chunks in order, inflating them as it goes.
-type chunkReader struct {
-	*chunks
-	next    int
-	current io.Reader
-	finish  func(drain bool) error
-}
-
-func (r *chunkReader) Read(p []byte) (int, error) {
-	for {
-		if r.current == nil {
-			if r.next == len(r.list) {
-				return 0, io.EOF
-			}
-			if err := r.open(r.list[r.next], r.list[r.next].end-r.start(r.next)); err != nil {
-				return 0, err
-			}
-			r.next++
-		}
-		n, err := r.current.Read(p)
-		if !errors.Is(err, io.EOF) {
-			return n, err
-		}
-		if err := r.stop(true); n > 0 || err != nil {
-			return n, err
-		}
-	}
-}
-
-func (r *chunkReader) open(c chunk, n int64) error {
-	p := r.part
-	if c.packed == nil {
-		r.current = io.NewSectionReader(p.in, c.offset, n)
-		return nil
-	}
-	source, err := p.inflate(c.packed.codec, c.packed.offset, c.packed.stored, c.packed.size)
-	if err != nil {
-		return err
-	}
-	// Many columns may be half read at once. Those past what the budget has decoders for wait in scratch space.
-	if p.inflaters.Add(1) > max(1, p.options.Memory/inflaterCost) {
-		p.inflaters.Add(-1)
-		defer source.Close()
-		scratch := p.options.Scratch.NewScratch()
-		r.current, r.finish = io.NewSectionReader(scratch, c.offset, n), func(bool) error { return scratch.Close() }
-		return copyAll(io.NewOffsetWriter(scratch, 0), source)
-	}
-	r.current = io.LimitReader(source, n)
-	r.finish = func(drain bool) error {
-		defer p.inflaters.Add(-1)
-		defer source.Close()
-		if drain {
-			return copyAll(io.Discard, source)
-		}
-		return nil
-	}
-	_, err = io.CopyN(io.Discard, source, c.offset)
-	return err
-}
-
-func (r *chunkReader) stop(drain bool) error {
-	finish := r.finish
-	r.current, r.finish = nil, nil
-	if finish == nil {
-		return nil
-	}
-	return finish(drain)
-}
-
-func (r *chunkReader) Close() error { return r.stop(false) }

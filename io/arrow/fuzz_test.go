@@ -1,6 +1,8 @@
 package arrow
 
 import (
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,8 +16,28 @@ import (
 
 // FuzzRead checks that any bytes are refused in one line, or can be copied to a file that reads again.
 func FuzzRead(f *testing.F) {
+	for i, seed := range seeds(f) {
+		f.Add(seed, i%2 == 0)
+	}
+	f.Fuzz(copyAnything)
+}
+
+func TestDamageIsRefusedOrHarmless(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+	for _, seed := range seeds(t) {
+		for i := range 200 {
+			input := slices.Clone(seed)
+			for range 1 + i%3 {
+				input[random.IntN(len(input))] = []byte{0, 1, 2, 0x7f, 0x80, 0xff, byte(random.Uint32())}[random.IntN(7)]
+			}
+			copyAnything(t, input, i%2 == 0)
+		}
+	}
+}
+
+func seeds(f testing.TB) (list [][]byte) {
 	for _, name := range []string{"tensors.arrow", "tensors_zstd.arrows", "datasets.arrow", "pandas.arrow", "fortran.tensor"} {
-		f.Add(fixture(f, name), false)
+		list = append(list, fixture(f, name))
 	}
 	view := arrow.BinaryTypes.StringView
 	for _, t := range []arrow.DataType{
@@ -23,18 +45,18 @@ func FuzzRead(f *testing.F) {
 		arrow.ListOf(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Uint8, ValueType: arrow.BinaryTypes.String}),
 	} {
 		batches := []arrow.RecordBatch{record("x", t, `[["a", null], null, ["longer than twelve bytes"]]`), record("x", t, `[["b"]]`)}
-		f.Add(libraryWrite(f, batches), true)
-		f.Add(libraryWrite(f, batches, ipc.WithLZ4()), false)
+		list = append(list, libraryWrite(f, batches))
+		list = append(list, libraryWrite(f, batches, ipc.WithLZ4()))
 	}
 	runs := arrow.RunEndEncodedOf(arrow.PrimitiveTypes.Int32, arrow.BinaryTypes.String)
-	f.Add(libraryWrite(f, []arrow.RecordBatch{record("x", runs, `["a", "a", null, "b"]`)}), true)
+	list = append(list, libraryWrite(f, []arrow.RecordBatch{record("x", runs, `["a", "a", null, "b"]`)}))
 	union := arrow.DenseUnionOf([]arrow.Field{{Name: "a", Type: view}, {Name: "b", Type: arrow.FixedWidthTypes.Boolean}}, []int8{0, 1})
-	f.Add(libraryWrite(f, []arrow.RecordBatch{record("x", union, `[[0, "a"], [1, true]]`)}), true)
+	list = append(list, libraryWrite(f, []arrow.RecordBatch{record("x", union, `[[0, "a"], [1, true]]`)}))
 	quantized, data := formattest.Quantized()
 	for _, codes := range quantized.Tensors[:2] {
-		f.Add(formattest.Encode(f, Stream, &format.File{Tensors: []*format.Tensor{codes}}, data, writeOptions("")), false)
+		list = append(list, formattest.Encode(f, Stream, &format.File{Tensors: []*format.Tensor{codes}}, data, writeOptions("")))
 	}
-	f.Fuzz(copyAnything)
+	return list
 }
 
 func copyAnything(t *testing.T, input []byte, reverse bool) {

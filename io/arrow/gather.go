@@ -44,8 +44,11 @@ func (list spans) each(visit func(a *array, i int64)) {
 	})
 }
 
-// maxSpans bounds the work on one buffer: list views may name the same elements over and over.
-const maxSpans = 1 << 24
+// These bound the work on one buffer, since list views may name the same elements over and over.
+const (
+	maxSpans            = 1 << 24
+	maxGatheredElements = 1 << 28
+)
 
 // errTooLarge asks for a batch of fewer rows.
 var errTooLarge = errors.New("one row of a column is too large for its type")
@@ -74,10 +77,10 @@ func (g *gatherer) gather(b *body, f *field, list spans) {
 	var count, visited int64
 	anyNulls := false
 	list(func(s span) {
-		if visited++; visited > maxSpans {
+		count, anyNulls = addCounts(count, s.count), anyNulls || s.nulls > 0
+		if visited++; visited > maxSpans || visited > 1 && count > maxGatheredElements {
 			check(errTooLarge)
 		}
-		count, anyNulls = addCounts(count, s.count), anyNulls || s.nulls > 0
 	})
 	switch t := f.storage.(type) {
 	case *arrow.NullType:

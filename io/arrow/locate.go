@@ -1,7 +1,9 @@
 package arrow
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -61,7 +63,11 @@ func (l *locator) locate(c *pages, b *batch, firstRow int64) (why string) {
 		offsets, width := &s.buffers[1], offsetWidth(s.storage)
 		start := c.int(offsets, s.start, width)
 		end := start
-		for i := range s.count {
+		for i := int64(0); i < s.count; i++ {
+			if even := c.evenSteps(offsets, s.start+i+1, s.count-i, width, end, l.shape[depth]); even > 0 {
+				i, end = i+even-1, end+even*l.shape[depth]
+				continue
+			}
 			next := c.int(offsets, s.start+i+1, width)
 			if next-end != l.shape[depth] || next < end {
 				length := s.children[0].slice(end, next).count
@@ -74,6 +80,25 @@ func (l *locator) locate(c *pages, b *batch, firstRow int64) (why string) {
 		}
 		s = s.children[0].slice(start, end)
 	}
+}
+
+// evenSteps counts how many of up to n offsets, from the one at first, each lie step after the last. It looks at
+// one page at most. An image in nested lists has an offset a pixel, so this loop sets the pace.
+func (c *pages) evenSteps(offsets *buffer, first, n, width, last, step int64) (count int64) {
+	if step < 0 || step > math.MaxInt32 || offsets.batch.part.bigEndian {
+		return 0
+	}
+	for data := c.view(offsets, first*width, n*width); int64(len(data)) >= width; data = data[width:] {
+		next := int64(int32(binary.LittleEndian.Uint32(data)))
+		if width == 8 {
+			next = int64(binary.LittleEndian.Uint64(data))
+		}
+		if last += step; next != last {
+			break
+		}
+		count++
+	}
+	return count
 }
 
 func (l *locator) add(c *pages, s span) {

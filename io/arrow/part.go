@@ -32,7 +32,7 @@ type part struct {
 	dictionaries map[int64][]dictionaryEntry
 
 	spill     spill
-	inflaters atomic.Int64
+	inflating atomic.Int64 // the memory that the readers of compressed tensors hold
 	streams   []io.Closer
 }
 

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
 	"slices"
@@ -264,11 +265,7 @@ func (b *body) addTensor(f *field, t *format.Tensor) {
 			lists, extent, width := count, t.Shape[axis], offsetWidth(f.storage)
 			count *= extent
 			fits(count, width)
-			b.add(piece{size: (lists + 1) * width, write: func(w *bufio.Writer) {
-				for i := range lists + 1 {
-					putInt(w, i*extent, width)
-				}
-			}})
+			b.add(piece{size: (lists + 1) * width, write: func(w *bufio.Writer) { putMultiples(w, lists+1, extent, width) }})
 		}
 		f = f.children[0]
 	}
@@ -276,5 +273,19 @@ func (b *body) addTensor(f *field, t *format.Tensor) {
 		b.add(piece{size: (count + 7) / 8, tensor: t})
 	} else {
 		b.add(piece{size: count * int64(t.Type.Size()), tensor: t})
+	}
+}
+
+// putMultiples writes the offsets 0, step, 2*step and so on.
+func putMultiples(w *bufio.Writer, count, step, width int64) {
+	var block [4096 + 8]byte
+	for offset := int64(0); count > 0; {
+		n := min(count, 4096/width)
+		for i := range n {
+			binary.LittleEndian.PutUint64(block[i*width:], uint64(offset)) // the next one overwrites any excess
+			offset += step
+		}
+		write(w, block[:n*width])
+		count -= n
 	}
 }

@@ -9,7 +9,9 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	arrays "github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/tproc/tproc/io/format"
@@ -45,9 +47,9 @@ func TestReadsWhatPyarrowWrites(t *testing.T) {
 		{Name: "mask", Type: tensor.Bool, Shape: tensor.Shape{5, 11}}:           mask,
 	}
 	for _, name := range []string{"tensors.arrow", "tensors.arrows", "tensors_lz4.arrow", "tensors_zstd.arrows"} {
-		for _, memory := range []int64{1 << 20, 1 << 30} {
+		for _, budget := range []int64{1 << 20, 1 << 30} {
 			options := formattest.Options()
-			options.Memory = memory
+			options.Memory = budget
 			file, data := open(t, name, fixture(t, name), options)
 			formattest.WantSame(t, file, data, fileOf(want), want)
 			riders := file.Table.Riders
@@ -165,6 +167,31 @@ func TestReadsAnyRangeOfManyBatches(t *testing.T) {
 	options := formattest.Options()
 	options.Memory = 32 << 10
 	formattest.WantError(t, readError(t, libraryWrite(t, batches), options), "raise memory")
+}
+
+func TestLargeCompressedBatchesAreStreamed(t *testing.T) {
+	const count = 1 << 20
+	want := counting[int64](count)
+	values := arrays.NewData(arrow.PrimitiveTypes.Int64, count, []*memory.Buffer{nil, memory.NewBufferBytes(want)}, nil, 0, 0)
+	whole := recordOf("x", arrays.MakeFromData(values))
+	input := libraryWrite(t, []arrow.RecordBatch{whole.NewSlice(0, 5), whole.NewSlice(5, count)}, ipc.WithLZ4())
+	// The first budget has room for a decoder, and the second to read ahead.
+	for _, budget := range []int64{1 << 20, 1 << 30} {
+		options := formattest.Options()
+		options.Memory = budget
+		file, data := open(t, "in", input, options)
+		crowded := must(Stream.Read(t.Context(), store.Bytes("in", input), options))
+		crowded.Native.(*part).inflating.Store(1 << 30) // as if other columns had all the decoders
+		if got, err := formattest.ReadAll(crowded.Tensors[0]); err != nil || !bytes.Equal(got, want) || crowded.Close() != nil {
+			t.Errorf("budget %d: the values differ by way of scratch space (%v)", budget, err)
+		}
+		if _, once := file.Tensors[0].Data.Source.(store.OnceReader); !once || !bytes.Equal(data[file.Tensors[0]], want) {
+			t.Errorf("budget %d: the values differ, or are no stream", budget)
+		}
+		if held := file.Native.(*part).inflating.Load(); held != 0 {
+			t.Errorf("budget %d: %d bytes are still held", budget, held)
+		}
+	}
 }
 
 func TestOneBatchIsReadInPlace(t *testing.T) {
