@@ -65,7 +65,7 @@ func describeColumn(f arrow.Field, position int) *column {
 		f = storageOf(f.Type).(arrow.ListLikeType).ElemField()
 		c.levels, c.shape = append(c.levels, f), append(c.shape, extent)
 	}
-	element, known := elementOf(f)
+	element, known := elementOf(withNamedElement(f, c.levels[0]))
 	if element.IsZero() || len(c.shape) >= tensor.MaxRank {
 		return nil
 	}
@@ -148,7 +148,7 @@ func (c *column) outputField(name string, t *format.Tensor) arrow.Field {
 		if depth == 0 || depth < len(c.levels) && len(levels) == len(c.levels) {
 			levels[depth] = c.levels[depth]
 			levels[depth].Metadata = withoutKeys(c.levels[depth].Metadata,
-				ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName, quantrecord.Key, scaleKey, zeroPointKey)
+				ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName, elementKey, quantrecord.Key, scaleKey, zeroPointKey)
 		}
 	}
 	f := withElement(levels[len(extents)], t.Type)
@@ -176,6 +176,9 @@ func (c *column) outputField(name string, t *format.Tensor) arrow.Field {
 		metadata := tensorMetadata{Shape: row}
 		if row.Equal(permuted(c.shape, c.permutation)) {
 			metadata.Names = permuted(c.names, c.permutation)
+		}
+		if arrowType(t.Type) == nil {
+			f = withKey(f, elementKey, t.Type.String())
 		}
 		return withExtension(f, tensorExtension, string(marshal(metadata)))
 	case datasetsArray:

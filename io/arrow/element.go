@@ -15,6 +15,26 @@ const (
 	opaqueExtension   = "tproc.opaque" // its metadata is the type's name
 )
 
+// elementKey repeats such a type on a fixed-shape tensor's own field, since pyarrow drops the metadata of its items.
+const elementKey = "tproc.dtype"
+
+// withNamedElement gives the items of a column the extension that its elementKey stands for, if they have lost it.
+func withNamedElement(items, column arrow.Field) arrow.Field {
+	name, named := column.Metadata.GetValue(elementKey)
+	binary, isBinary := items.Type.(*arrow.FixedSizeBinaryType)
+	if extension, _ := extensionOf(items); !named || !isBinary || extension != "" {
+		return items
+	}
+	t, err := tensor.ParseType(name)
+	if err != nil {
+		t = tensor.Opaque(name, binary.ByteWidth)
+	}
+	if t.Size() != binary.ByteWidth || arrowType(t) != nil {
+		return items
+	}
+	return withElement(items, t)
+}
+
 // arrowType gives the Arrow type that is t, or nil.
 func arrowType(t tensor.Type) arrow.DataType {
 	switch t {

@@ -73,7 +73,7 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		return
 	}
 	if file.Close != nil {
-		defer file.Close()
+		defer file.Close() //nolint:errcheck // only read
 	}
 	for _, x := range file.Tensors {
 		if x.Bytes() > small {

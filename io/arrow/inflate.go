@@ -138,7 +138,7 @@ func (c *chunks) copyChunk(to io.Writer, i int) error {
 	if err != nil {
 		return err
 	}
-	defer source.Close()
+	defer source.Close() //nolint:errcheck // it only hands the decoder on
 	return copyAll(to, source)
 }
 

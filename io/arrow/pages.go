@@ -217,7 +217,7 @@ func (s *spill) read(b *buffer, to []byte, offset int64) error {
 		if err != nil {
 			return err
 		}
-		defer source.Close()
+		defer source.Close() //nolint:errcheck // it only hands the decoder on
 		if err := copyAll(io.NewOffsetWriter(s.scratch, s.size), source); err != nil {
 			return err
 		}

@@ -172,8 +172,15 @@ func TestEveryTypeSurvives(t *testing.T) {
 	for _, compression := range []string{"none", "lz4", "zstd"} {
 		written := formattest.Encode(t, File, fileOf(data), data, writeOptions(compression))
 		libraryRead(t, written)
-		got, gotData := open(t, "out", written, formattest.Options())
-		formattest.WantSame(t, got, gotData, fileOf(data), data)
+		// pyarrow forgets the extension of a tensor's items.
+		forgotten := written
+		for _, name := range []string{bfloat16Extension, opaqueExtension, "tproc.float8_e5m2"} {
+			forgotten = bytes.ReplaceAll(forgotten, append(appendInt(nil, int64(len(name)), 4), name...), make([]byte, 4+len(name)))
+		}
+		for _, input := range [][]byte{written, forgotten} {
+			got, gotData := open(t, "out", input, formattest.Options())
+			formattest.WantSame(t, got, gotData, fileOf(data), data)
+		}
 	}
 }
 
