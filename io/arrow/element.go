@@ -32,7 +32,7 @@ func withNamedElement(items, column arrow.Field) arrow.Field {
 	if t.Size() != binary.ByteWidth || arrowType(t) != nil {
 		return items
 	}
-	return withElement(items, t)
+	return withElement(arrow.Field{}, t)
 }
 
 // arrowType gives the Arrow type that is t, or nil.
