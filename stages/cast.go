@@ -1,6 +1,14 @@
 package stages
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/tensor"
+)
 
 // Cast changes the element type, with one rounding.
 type Cast struct {
@@ -12,3 +20,65 @@ type Cast struct {
 
 // Name is "cast".
 func (*Cast) Name() string { return "cast" }
+
+func (c *Cast) check() error {
+	switch c.To {
+	case tensor.Type{}:
+		return errors.New("needs a type, such as float16")
+	case tensor.Bit:
+		return errors.New("bit is a kind of quantization; use quantize: bit, or cast: bool")
+	}
+	return errors.Join(oneOf("overflow", c.Overflow), oneOf("rounding", c.Rounding))
+}
+
+func (*Cast) prefers(t *Tensor) bool { return t.Type().IsFloat() }
+
+// Apply casts the values of t.
+func (c *Cast) Apply(step *Step, t *Tensor) error {
+	values, err := t.Values()
+	if err != nil {
+		return err
+	}
+	cast, err := kernels.NewCast(values.Type(), c.To, kernels.CastOptions{Overflow: c.Overflow, Rounding: c.Rounding})
+	if err != nil {
+		return err
+	}
+	if values.Type() != c.To {
+		values = engine.Map(values, c.To, cast.Apply, step.Fault(t, func(index tensor.Shape, value string) error {
+			return &OverflowError{Value: value, Index: index, To: c.To}
+		}))
+	}
+	t.SetValues(values)
+	return nil
+}
+
+// OverflowError reports a value that the target of a cast cannot hold.
+type OverflowError struct {
+	Value string
+	Index tensor.Shape // in the tensor as the stage got it
+	To    tensor.Type
+}
+
+func (e *OverflowError) Error() string {
+	low, high := e.To.Range()
+	limit := fmt.Sprintf("largest %g", high)
+	if e.To.IsInteger() {
+		least, most := integerRange(e.To)
+		limit = fmt.Sprintf("%v to %v", least, most)
+	} else if strings.HasPrefix(e.Value, "-") {
+		limit = fmt.Sprintf("least %g", low)
+	}
+	return fmt.Sprintf("%s at %v does not fit %v (%s); cast with overflow: saturate to clamp", e.Value, e.Index, e.To, limit)
+}
+
+// integerRange is Type.Range without its rounding.
+func integerRange(t tensor.Type) (least int64, most uint64) {
+	switch t.Kind() {
+	case tensor.KindInt:
+		return -1 << (t.Bits() - 1), 1<<(t.Bits()-1) - 1
+	case tensor.KindUint:
+		return 0, 1<<t.Bits() - 1
+	default:
+		return 0, 1
+	}
+}

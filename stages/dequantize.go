@@ -1,6 +1,12 @@
 package stages
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/tproc/tproc/tensor"
+)
 
 // Dequantize turns codes back into values: (code - zero point) * scale.
 type Dequantize struct {
@@ -13,3 +19,37 @@ type Dequantize struct {
 
 // Name is "dequantize".
 func (*Dequantize) Name() string { return "dequantize" }
+
+func (d *Dequantize) check() error {
+	switch {
+	case !d.To.IsZero() && !d.To.IsFloat():
+		return fmt.Errorf("the values of codes are floats, not %v; add a cast after it", d.To)
+	case d.given() > 0 && !d.Scale.Given():
+		return errors.New("axis, group and block describe a given scale; a quantized tensor knows its own")
+	}
+	return checkParameters(d.Scale, d.ZeroPoint, d.Blocking)
+}
+
+func (*Dequantize) prefers(t *Tensor) bool { return t.Quantized() }
+
+// Apply turns the codes of t into values.
+func (d *Dequantize) Apply(step *Step, t *Tensor) error {
+	switch {
+	case d.Scale.Given():
+		if code := t.Type(); !code.IsInteger() && (!code.IsFloat() || code.Size() != 1) {
+			return fmt.Errorf("a given scale is for integer or float8 codes, not %v", code)
+		}
+		block, err := d.blockOf(t.Shape())
+		if err != nil {
+			return err
+		}
+		if t.Quant, err = givenQuant(step, t, t.Type(), d.Scale, d.ZeroPoint, block); err != nil {
+			return err
+		}
+	case !t.Quantized() && step.File.Sidecar != "":
+		return fmt.Errorf("the %v tensor has no scale, and there is no %s; put that file beside it, or give a scale", t.Type(), step.File.Sidecar)
+	case !t.Quantized():
+		return fmt.Errorf("the %v tensor has no scale; give one", t.Type())
+	}
+	return (&Cast{To: cmp.Or(d.To, tensor.Float32)}).Apply(step, t)
+}

@@ -1,6 +1,13 @@
 package stages
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tproc/tproc/tensor"
+)
 
 // Expect fails the plan unless the tensor has this shape and type.
 type Expect struct {
@@ -11,3 +18,26 @@ type Expect struct {
 
 // Name is "expect".
 func (*Expect) Name() string { return "expect" }
+
+func (e *Expect) check() error {
+	if e.Shape == nil && e.Type.IsZero() {
+		return errors.New("needs a shape, a dtype or both")
+	}
+	return nil
+}
+
+// Apply checks t.
+func (e *Expect) Apply(_ *Step, t *Tensor) error {
+	var faults []string
+	fits := func(want, have int64) bool { return want == -1 || want == have }
+	if e.Shape != nil && !slices.EqualFunc(e.Shape, t.Shape(), fits) {
+		faults = append(faults, fmt.Sprintf("the shape is %v, not %v", t.Shape(), tensor.Shape(e.Shape)))
+	}
+	if !e.Type.IsZero() && e.Type != t.Type() {
+		faults = append(faults, fmt.Sprintf("the type is %v, not %v", t.Type(), e.Type))
+	}
+	if faults != nil {
+		return errors.New(strings.Join(faults, ", and "))
+	}
+	return nil
+}

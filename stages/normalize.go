@@ -1,5 +1,16 @@
 package stages
 
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/tensor"
+)
+
 // Normalize computes (x - mean) / std, or scales rows to unit length.
 type Normalize struct {
 	Mean  Parameter `yaml:"mean" help:"a number, or a list or .npy file with one entry for each index of axis; 0 by default"`
@@ -20,3 +31,129 @@ const L2 Norm = "l2"
 
 // Choices lists the norms.
 func (Norm) Choices() []string { return []string{string(L2)} }
+
+func (n *Normalize) check() error {
+	switch affine := n.Mean.Given() || n.Std.Given(); {
+	case n.Norm == "" && !affine:
+		return errors.New("needs mean and std, or norm: l2")
+	case n.Norm != "" && affine:
+		return errors.New("give norm, or mean and std, but not both; two stages can do both")
+	}
+	return oneOf("norm", n.Norm)
+}
+
+// Apply normalizes the values of t, in float32 unless they are float64.
+func (n *Normalize) Apply(step *Step, t *Tensor) error {
+	values, err := t.Values()
+	if err != nil {
+		return err
+	}
+	shape := values.Shape()
+	axis := len(shape) - 1
+	if n.Axis != nil {
+		if axis, err = shape.Axis(*n.Axis); err != nil {
+			return err
+		}
+	}
+	wide := values.Type() == tensor.Float64
+	switch {
+	case n.Norm != "" && (axis < 0 || axis != len(shape)-1):
+		return fmt.Errorf("norm works along the last axis, which is not axis %d of shape %v", max(axis, 0), shape)
+	case n.Norm != "" && wide:
+		values = unitRows(values, kernels.UnitRows64, kernels.SumSquares64)
+	case n.Norm != "":
+		values = unitRows(engine.Convert(values, tensor.Float32), kernels.UnitRows, kernels.SumSquares)
+	case wide:
+		values, err = standardize(n, step, t, values, axis, tensor.Float64, kernels.Normalize64)
+	default:
+		values, err = standardize(n, step, t, values, axis, tensor.Float32, kernels.Normalize)
+	}
+	if err == nil {
+		t.SetValues(values)
+	}
+	return err
+}
+
+func standardize[T engine.Float](
+	n *Normalize, step *Step, t *Tensor, values engine.Array, axis int, to tensor.Type, kernel func(dst, x, mean, std []T, group int),
+) (engine.Array, error) {
+	block := values.Shape().Clone()
+	if axis >= 0 && (len(n.Mean.Values) > 1 || len(n.Std.Values) > 1 || n.Mean.Path != "" || n.Std.Path != "") {
+		block[axis] = 1
+	}
+	grid := values.Shape().Grid(block)
+	mean, std := n.Mean, n.Std
+	if !mean.Given() {
+		mean = Values(0)
+	}
+	if !std.Given() {
+		std = Values(1)
+	}
+	finite := func(x float64) bool { return math.Abs(float64(T(x))) <= math.MaxFloat64 }
+	means, err := mean.array(step, t, grid, rule{"mean", to, "finite", finite})
+	if err != nil {
+		return nil, err
+	}
+	stds, err := std.array(step, t, grid, rule{"std", to, "finite and not zero", func(x float64) bool { return finite(x) && T(x) != 0 }})
+	if err != nil {
+		return nil, err
+	}
+	return engine.MapBlocks(values, engine.Blockwise[T]{
+		Block: block, First: means, Second: stds, To: to,
+		Kernel: func(dst []byte, x, mean, std []T, group int) int {
+			kernel(tensor.As[T](dst), x, mean, std, group)
+			return -1
+		},
+	}), nil
+}
+
+// longestRow is the most values that are normalized in one piece; the smallest worker can hold them.
+const longestRow = 8 * kernels.SumChunk
+
+func unitRows[T engine.Float](values engine.Array, whole func(dst, x []T, row int), sumSquares func(x []T) float64) engine.Array {
+	row := lastExtent(values.Shape())
+	if row <= longestRow {
+		return engine.Regroup(values, engine.Regrouping{
+			In: row, Out: row, To: values.Type(), Length: row,
+			Kernel: func(dst, src []byte, row, _ int) int {
+				whole(tensor.As[T](dst), tensor.As[T](src), row)
+				return -1
+			},
+		})
+	}
+	// The sums of the chunks, added in order, are the kernel's sum of the whole row.
+	chunks := sumRuns(values, kernels.SumChunk, sumSquares)
+	sums := sumRuns(chunks, lastExtent(chunks.Shape()), func(parts []float64) (sum float64) {
+		for _, part := range parts {
+			sum += part
+		}
+		return sum
+	})
+	block := slices.Repeat(tensor.Shape{1}, len(values.Shape()))
+	block[len(block)-1] = row
+	return engine.Convert(engine.MapBlocks(values, engine.Blockwise[float64]{
+		Block: block, First: sums, To: tensor.Float64,
+		Kernel: func(dst []byte, x, sums, _ []float64, group int) int {
+			for i, sum := range sums {
+				from, to := i*group, min((i+1)*group, len(x))
+				kernels.DivideByNorm64(tensor.As[float64](dst)[from:to], x[from:to], sum)
+			}
+			return -1
+		},
+	}), values.Type())
+}
+
+func sumRuns[T engine.Float](values engine.Array, run int64, sum func([]T) float64) engine.Array {
+	return engine.Reusable(engine.Regroup(values, engine.Regrouping{
+		In: run, Out: 1, To: tensor.Float64, Length: tensor.CeilDiv(lastExtent(values.Shape()), run),
+		Kernel: func(dst, src []byte, row, _ int) int {
+			sums := tensor.As[float64](dst)[:0]
+			for values := range slices.Chunk(tensor.As[T](src), row) {
+				for part := range slices.Chunk(values, int(run)) {
+					sums = append(sums, sum(part))
+				}
+			}
+			return -1
+		},
+	}))
+}

@@ -1,6 +1,12 @@
 package stages
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/tensor"
+)
 
 // Parameter is a number, a list of numbers or the path of a .npy file. The zero value means "not given".
 type Parameter struct {
@@ -15,9 +21,69 @@ func Values(values ...float64) Parameter { return Parameter{Values: values} }
 // Given reports whether the user set p.
 func (p Parameter) Given() bool { return p.Values != nil || p.Path != "" }
 
-// Blocking says which elements share one scale. With no field set, the whole tensor does.
-type Blocking struct {
-	Axis  *int    `yaml:"axis" help:"one scale for each index of this axis"`
-	Group *int64  `yaml:"group" help:"one scale for each run of this many elements along the last axis"`
-	Block []int64 `yaml:"block" help:"one scale for each block of these extents, for the last axes"`
+// rule is what a parameter must be.
+type rule struct {
+	name    string
+	to      tensor.Type
+	allowed string
+	allows  func(float64) bool
+}
+
+// array gives p with one entry for each block of a grid. Numbers are checked now, and a file as it is read.
+func (p Parameter) array(step *Step, t *Tensor, grid tensor.Shape, r rule) (engine.Array, error) {
+	firstBad := func(values []float64) int {
+		return slices.IndexFunc(values, func(x float64) bool { return !r.allows(x) })
+	}
+	var a engine.Array
+	if p.Path == "" {
+		if bad := firstBad(p.Values); bad >= 0 {
+			return nil, fmt.Errorf("%s is %v; it must be %s", r.name, p.Values[bad], r.allowed)
+		}
+		shape := p.Shape
+		if shape.Count() != int64(len(p.Values)) {
+			shape = tensor.Shape{int64(len(p.Values))}
+		}
+		a = engine.FromBytes(tensor.Float64, shape, tensor.AsBytes(p.Values))
+	} else {
+		loaded, err := step.Load(p.Path)
+		if err != nil {
+			return nil, err
+		}
+		if !loaded.Type().IsNumeric() {
+			return nil, fmt.Errorf("%s %s holds %q, not numbers", r.name, p.Path, loaded.Type())
+		}
+		a = engine.Map(engine.Convert(loaded, tensor.Float64), tensor.Float64, func(dst, src []byte) int {
+			copy(dst, src)
+			return firstBad(tensor.As[float64](src))
+		}, step.Fault(t, func(index tensor.Shape, value string) error {
+			return fmt.Errorf("%s is %s at %v of %s; it must be %s", r.name, value, index, p.Path, r.allowed)
+		}))
+	}
+	a = engine.Convert(a, r.to)
+
+	have := a.Shape()
+	switch {
+	case have.Count() == 1:
+		return Broadcast(engine.Reshape(a, grid.Grid(grid)), grid), nil
+	case have.Count() == grid.Count() && (len(have) == 1 || squeezed(have).Equal(squeezed(grid))):
+		return engine.Reshape(a, grid), nil
+	case grid.Count() == 1:
+		return nil, fmt.Errorf("%s has shape %v, and one is needed; say with axis, group or block what each belongs to", r.name, have)
+	}
+	return nil, fmt.Errorf("%s has shape %v, and shape %v needs %v, or a single number", r.name, have, t.Shape(), grid)
+}
+
+func squeezed(shape tensor.Shape) tensor.Shape {
+	return slices.DeleteFunc(shape.Clone(), func(extent int64) bool { return extent == 1 })
+}
+
+// Broadcast repeats an array along its axes of extent 1, up to a shape of the same rank.
+func Broadcast(a engine.Array, shape tensor.Shape) engine.Array {
+	ranges := engine.AllOf(shape)
+	for axis, extent := range a.Shape() {
+		if extent != shape[axis] {
+			ranges[axis].Step = 0
+		}
+	}
+	return engine.Pick(a, ranges)
 }

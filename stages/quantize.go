@@ -1,6 +1,13 @@
 package stages
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/tensor"
+)
 
 // Quantize turns values into codes: clamp(round(x / scale) + zero point).
 type Quantize struct {
@@ -17,3 +24,95 @@ type Quantize struct {
 
 // Name is "quantize".
 func (*Quantize) Name() string { return "quantize" }
+
+func (q *Quantize) check() error {
+	if q.Scheme != "" {
+		if !q.To.IsZero() || q.Scale.Given() || q.ZeroPoint.Given() || q.given() > 0 || q.Symmetric != nil || q.Rounding != "" || q.Pack != nil {
+			return fmt.Errorf("scheme %s sets the type and the scales itself; give it only with only and skip", q.Scheme)
+		}
+		return oneOf("scheme", q.Scheme)
+	}
+	switch {
+	case q.To.IsZero():
+		return errors.New("needs a type, such as int8, or a scheme")
+	case q.To == tensor.Bit && (q.Scale.Given() || q.ZeroPoint.Given() || q.given() > 0 || q.Symmetric != nil || q.Rounding != ""):
+		return errors.New("bit keeps only the signs, and has no scale, blocks or rounding")
+	case q.Pack != nil && *q.Pack != (q.To.Bits() < 8) && q.To.Bits() != 4:
+		return fmt.Errorf("pack is for int4 and uint4, not %v", q.To)
+	case q.To == tensor.Bit:
+		return nil
+	}
+	if _, err := kernels.NewQuantizer(q.spec()); err != nil {
+		return err
+	}
+	return checkParameters(q.Scale, q.ZeroPoint, q.Blocking)
+}
+
+func (q *Quantize) spec() kernels.QuantSpec {
+	symmetric := q.To.Kind() != tensor.KindUint
+	if q.Symmetric != nil {
+		symmetric = *q.Symmetric
+	}
+	return kernels.QuantSpec{Code: q.To, Symmetric: symmetric, Rounding: q.Rounding}
+}
+
+func (*Quantize) prefers(t *Tensor) bool { return t.Type().IsFloat() && len(t.Shape()) >= 2 }
+
+func (q *Quantize) plan(step *Step) (Stage, error) {
+	if q.Scheme == "" {
+		return q, nil
+	}
+	return q.Scheme.plan(q, step)
+}
+
+// Apply quantizes the values of t.
+func (q *Quantize) Apply(step *Step, t *Tensor) error { return q.applyAs(q.spec(), step, t) }
+
+// applyAs is Apply with the arithmetic of spec.
+func (q *Quantize) applyAs(spec kernels.QuantSpec, step *Step, t *Tensor) error {
+	values, err := t.Values()
+	if err != nil {
+		return err
+	}
+	nan := step.Fault(t, func(index tensor.Shape, _ string) error {
+		return fmt.Errorf("NaN at %v has no code; remove it from the data first", index)
+	})
+	if q.To == tensor.Bit {
+		t.SetValues(packSigns(values, nan))
+		return nil
+	}
+	quantizer, err := kernels.NewQuantizer(spec)
+	if err != nil {
+		return err
+	}
+	block, err := q.blockOf(values.Shape())
+	if err != nil {
+		return err
+	}
+
+	quant := &Quant{Block: block}
+	if q.Scale.Given() {
+		if quant, err = givenQuant(step, t, q.To, q.Scale, q.ZeroPoint, block); err != nil {
+			return err
+		}
+	} else {
+		infinity := step.Fault(t, func(index tensor.Shape, _ string) error {
+			where := "the data holds"
+			if !block.Equal(values.Shape()) {
+				where = fmt.Sprintf("the block that starts at %v holds", index)
+			}
+			return fmt.Errorf("%s infinity (in float32), so it has no scale; clip first, or give a scale", where)
+		})
+		measured := engine.Calibrate(values, block, quantizer, spec.Symmetric, func(index tensor.Shape) error { return infinity(index, "") })
+		values, quant.Scale = measured.Values, measured.Scale
+		if !spec.Symmetric || q.To.Kind() == tensor.KindUint {
+			quant.ZeroPoint = engine.Convert(measured.Zero, q.To.Container())
+		}
+	}
+	quant.Packed = q.To.Bits() == 4 && (q.Pack == nil || *q.Pack)
+	t.SetValues(engine.MapBlocks(values, engine.Blockwise[float32]{
+		Block: block, First: quant.Scale, Second: quant.ZeroPoint, To: q.To, Kernel: quantizer.Apply, Fault: nan,
+	}))
+	t.Quant = quant
+	return nil
+}

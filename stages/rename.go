@@ -1,5 +1,13 @@
 package stages
 
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+)
+
 // Rename renames tensors by a regular expression.
 type Rename struct {
 	From  string  `yaml:"from" help:"a regular expression (RE2); every match in a name is replaced"`
@@ -9,3 +17,54 @@ type Rename struct {
 
 // Name is "rename".
 func (*Rename) Name() string { return "rename" }
+
+func (r *Rename) check() error {
+	_, err := r.plan(nil)
+	return err
+}
+
+func (r *Rename) plan(*Step) (Stage, error) {
+	if r.To == nil {
+		return nil, errors.New("needs from and to, such as {from: '^module\\.', to: ''}")
+	}
+	from, err := regexp.Compile(cmp.Or(r.From, "^.*$"))
+	if err != nil {
+		return nil, fmt.Errorf("from: %w", err)
+	}
+	// Braces keep the text after a group's number from being taken as part of its name.
+	to := regexp.MustCompile(`\$\$|[$\\]\d+`).ReplaceAllStringFunc(*r.To, func(reference string) string {
+		if reference == "$$" {
+			return reference
+		}
+		if group, _ := strconv.Atoi(reference[1:]); group > from.NumSubexp() {
+			err = fmt.Errorf("to uses %s, and from has %d groups", reference, from.NumSubexp())
+		}
+		return "${" + reference[1:] + "}"
+	})
+	return &renaming{r, from, to}, err
+}
+
+// Apply renames t.
+func (r *Rename) Apply(step *Step, t *Tensor) error {
+	compiled, err := r.plan(step)
+	if err != nil {
+		return err
+	}
+	return compiled.Apply(step, t)
+}
+
+type renaming struct {
+	*Rename
+	from *regexp.Regexp
+	to   string
+}
+
+func (r *renaming) Apply(step *Step, t *Tensor) error {
+	step.declined = !r.from.MatchString(t.Name)
+	name := r.from.ReplaceAllString(t.Name, r.to)
+	if name == "" {
+		return errors.New("the new name would be empty")
+	}
+	t.Name = name
+	return nil
+}

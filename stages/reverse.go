@@ -1,5 +1,10 @@
 package stages
 
+import (
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/tensor"
+)
+
 // Reverse flips axes, as np.flip does.
 type Reverse struct {
 	Axes           []int `yaml:"axes" help:"the axes to flip, negative from the end; all by default"`
@@ -9,3 +14,26 @@ type Reverse struct {
 
 // Name is "reverse".
 func (*Reverse) Name() string { return "reverse" }
+
+// Apply flips t.
+func (r *Reverse) Apply(step *Step, t *Tensor) error {
+	shape := t.Shape()
+	flipped := make([]bool, len(shape))
+	for _, given := range r.Axes {
+		axis, err := shape.Axis(given)
+		if err != nil {
+			return err
+		}
+		if r.InnermostFirst {
+			axis = len(shape) - 1 - axis
+		}
+		flipped[axis] = true
+	}
+	ranges := engine.AllOf(shape)
+	for axis, extent := range shape {
+		if (r.Axes == nil || flipped[axis]) && extent > 1 {
+			ranges[axis] = tensor.Range{Start: extent - 1, Step: -1, Count: extent}
+		}
+	}
+	return step.pick(t, ranges)
+}

@@ -2,12 +2,50 @@
 // description and adds to the recipe for its elements. It moves no data and knows no file format.
 package stages
 
+import (
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/tensor"
+)
+
 // Stage is one step of a pipeline. To write your own, embed Scope, or use Map.
 type Stage interface {
 	// Name is the stage's key in a pipeline file.
 	Name() string
 	// Selection gives the stage's embedded Scope.
 	Selection() *Scope
+	// Apply changes one tensor that the stage has taken. It may be called from many goroutines.
+	Apply(step *Step, t *Tensor) error
+}
+
+// checker is a stage whose options can be wrong whatever the tensor.
+type checker interface{ check() error }
+
+// chooser is a stage that, without Only, takes just some of several tensors.
+type chooser interface{ prefers(t *Tensor) bool }
+
+// planner is a stage that must see a whole file before it takes any of its tensors.
+type planner interface {
+	// plan gives the stage to apply to this file.
+	plan(step *Step) (Stage, error)
+}
+
+// Step is one stage at work on one file.
+type Step struct {
+	File *File
+	// Load opens the .npy file of a Parameter.
+	Load func(path string) (engine.Array, error)
+	// Locate adds the file, stage and tensor to an error that will only show when the data is read.
+	Locate func(stage Stage, tensor string, err error) error
+
+	stage    Stage
+	declined bool          // the stage found nothing to do to the tensor
+	rows     *tensor.Range // what it picked along axis 0
+}
+
+// Fault makes the errors for values of t that a kernel refuses.
+func (s *Step) Fault(t *Tensor, describe engine.Fault) engine.Fault {
+	stage, name := s.stage, t.Name
+	return func(index tensor.Shape, value string) error { return s.Locate(stage, name, describe(index, value)) }
 }
 
 // Scope picks the tensors that a stage takes.

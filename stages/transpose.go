@@ -1,5 +1,10 @@
 package stages
 
+import (
+	"fmt"
+	"slices"
+)
+
 // Transpose permutes axes, as np.transpose does.
 type Transpose struct {
 	Axes  []int `yaml:"axes" help:"for each axis of the result, the axis it comes from; reversed order by default"`
@@ -8,3 +13,28 @@ type Transpose struct {
 
 // Name is "transpose".
 func (*Transpose) Name() string { return "transpose" }
+
+// Apply permutes the axes of t.
+func (tr *Transpose) Apply(step *Step, t *Tensor) error {
+	shape := t.Shape()
+	if tr.Axes != nil && len(tr.Axes) != len(shape) {
+		return fmt.Errorf("%d axes are given, and shape %v has %d; name each axis once", len(tr.Axes), shape, len(shape))
+	}
+	axes := make([]int, len(shape))
+	for i := range axes {
+		axes[i] = len(shape) - 1 - i
+	}
+	for i, given := range tr.Axes {
+		var err error
+		if axes[i], err = shape.Axis(given); err != nil {
+			return err
+		}
+		if slices.Contains(axes[:i], axes[i]) {
+			return fmt.Errorf("axis %d is given twice; name each axis once", axes[i])
+		}
+	}
+	if len(axes) > 0 && axes[0] != 0 {
+		step.mixRows()
+	}
+	return t.Transpose(axes)
+}

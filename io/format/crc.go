@@ -1,19 +1,29 @@
 package format
 
-import "hash/crc32"
+import (
+	"hash/crc32"
+	"math/bits"
+	"sync"
+)
 
 // CombineCRC gives the CRC-32 (IEEE) of two runs of bytes laid end to end, from the CRC of each.
 // It is its own inverse: given the CRC of the whole as second, it gives that of the second run.
 func CombineCRC(first, second uint32, secondLength int64) uint32 {
 	// Appending n bytes multiplies the first run's remainder by x^(8n).
-	for power := uint32(1) << (31 - 8); secondLength > 0; secondLength >>= 1 {
-		if secondLength&1 != 0 {
-			first = multiplyRemainders(first, power)
-		}
-		power = multiplyRemainders(power, power)
+	for powers, left := bytePowers(), uint64(secondLength); left != 0; left &= left - 1 {
+		first = multiplyRemainders(first, powers[bits.TrailingZeros64(left)])
 	}
 	return first ^ second
 }
+
+// bytePowers holds x^(8·2^i) modulo the CRC's polynomial.
+var bytePowers = sync.OnceValue(func() *[64]uint32 {
+	powers := &[64]uint32{1 << (31 - 8)}
+	for i := 1; i < len(powers); i++ {
+		powers[i] = multiplyRemainders(powers[i-1], powers[i-1])
+	}
+	return powers
+})
 
 // multiplyRemainders multiplies polynomials modulo the CRC's. The top bit is the constant term.
 func multiplyRemainders(a, b uint32) (product uint32) {

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Blockwise is an operation on each value with up to two parameters of the block that it lies in.
+type Blockwise[T Float] struct {
+	Block tensor.Shape
+	// First and Second have one entry a block. Second may be nil.
+	First, Second Array
+	To            tensor.Type
+	// Kernel fills dst from x, of which value i has the parameters first[i/group] and second[i/group].
+	// It returns the index of a value that it refuses, or -1.
+	Kernel func(dst []byte, x, first, second []T, group int) (bad int)
+	Fault  Fault
+}
+
+type blockwise[T Float] struct {
+	described
+	input Array
+	widen *kernels.Cast
+	how   Blockwise[T]
+}
+
+// MapBlocks applies an operation to a numeric array. Values and parameters are converted to T first.
+func MapBlocks[T Float](a Array, how Blockwise[T]) Array {
+	how.First = Convert(how.First, floatType[T]())
+	if how.Second != nil {
+		how.Second = Convert(how.Second, floatType[T]())
+	}
+	return &blockwise[T]{described{how.To, a.Shape()}, a, widener[T](a.Type()), how}
+}
+
+func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
+	// The parameters come first: measuring them reads whole blocks, in which the box is then found.
+	blocks := w.blocksOver(box, b.how.Block, b.shape)
+	var views [2]tensor.View
+	for which, parameter := range [2]Array{b.how.First, b.how.Second} {
+		if parameter == nil {
+			continue
+		}
+		var err error
+		if views[which], err = w.readParameter(parameter, blocks); err != nil {
+			return tensor.View{}, err
+		}
+	}
+	input, err := b.input.read(w, box)
+	if err != nil {
+		return input, err
+	}
+	size := b.typ.Size()
+	input, o := w.flatten(input, size)
+	var parameters [2][]T
+	for which, view := range views {
+		if view.Size == 0 {
+			continue
+		}
+		if view = w.dense(o.turn(w, view)); !w.rehearsing() {
+			parameters[which] = tensor.As[T](view.Bytes())
+		}
+	}
+	result := w.newView(input.Shape, size)
+	var walk blockWalk[T]
+	if walk.start(w, input, b.widen, o, box, b.how.Block); w.rehearsing() {
+		return o.restore(w, result), nil
+	}
+	bad := walk.run(parameters[0], parameters[1], func(at int, x, first, second []T, group int) int {
+		return b.how.Kernel(result.Data[at*size:(at+len(x))*size], x, first, second, group)
+	})
+	if bad >= 0 {
+		return result, b.how.Fault(o.index(box, int64(bad)), valueAt(b.input.Type(), input, bad))
+	}
+	return o.restore(w, result), nil
+}
+
+func (w *worker) readParameter(parameter Array, blocks Box) (tensor.View, error) {
+	if !w.rehearsing() {
+		return parameter.read(w, blocks)
+	}
+	return w.rehearsal.reading(true, func() (tensor.View, error) { return parameter.read(w, blocks) })
+}

@@ -1,0 +1,62 @@
+package engine
+
+import "github.com/tproc/tproc/tensor"
+
+// What the planner takes things to cost, in nanoseconds on a warm page cache. Only the ratios matter.
+const (
+	readCallCost  = 400
+	writeCallCost = 3000
+	readByteCost  = 0.08
+	writeByteCost = 0.2
+	tileCost      = 4000
+	passCost      = 50_000
+	// Each byte of a tile's working memory; more once that has left the second-level cache.
+	cachedByteCost   = 0.02
+	uncachedByteCost = 0.03
+	cacheBytes       = 1 << 20
+	// Moving a tile into a slab, and touching and draining the slabs while no other work overlaps.
+	slabRunCost      = 6
+	slabByteCost     = 0.06
+	slabStartingCost = 0.5
+
+	measureByteCost = 0.15
+	spillByteCost   = 0.6
+
+	// An object store reads ahead for a few streams; beyond those, every run is a request.
+	remoteStreams  = 4
+	remoteCallCost = 2_000_000
+	remoteByteCost = 2
+)
+
+// transfers is the cost of a box's reads and writes.
+func (r *rehearsal) transfers() float64 {
+	cost := float64(r.writeCalls)*writeCallCost + float64(r.writeBytes)*writeByteCost
+	for _, use := range r.sources {
+		call, perByte := float64(readCallCost), readByteCost
+		if use.source.remote && r.assumed != storable(use.source) {
+			perByte = remoteByteCost
+			if use.calls > remoteStreams {
+				call = remoteCallCost
+			}
+		}
+		cost += float64(use.calls)*call + float64(use.bytes)*perByte
+	}
+	return cost
+}
+
+// work is the cost of a box as a tile, apart from its transfers.
+func (r *rehearsal) work() float64 {
+	return tileCost + float64(r.memory)*cachedByteCost + float64(max(0, r.memory-cacheBytes))*uncachedByteCost
+}
+
+// runsIn counts the contiguous runs that a box of the inner shape makes in a dense array of the outer one.
+func runsIn(inner, outer tensor.Shape) int64 { return inner[:outerAxes(inner, outer)].Count() }
+
+// outerAxes counts the leading axes along which such a box is not contiguous.
+func outerAxes(inner, outer tensor.Shape) int {
+	axis := len(inner) - 1
+	for axis > 0 && inner[axis] == outer[axis] {
+		axis--
+	}
+	return max(axis, 0)
+}

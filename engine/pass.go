@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// pass is one sweep over a box.
+type pass struct {
+	box     Box
+	produce func(w *worker, box Box) (tensor.View, error)
+	// consume, if set, gets what produce gave in C order, a tile or a slab at a time.
+	consume func(w *worker, box Box, dense tensor.View) error
+	size    int  // of the elements that consume gets
+	ordered bool // consume wants the boxes one at a time, in C order
+	last    bool // nothing reads these elements again
+	partial bool // other passes read other parts of the same array
+}
+
+// ErrNoFit reports that a recipe needs more memory for its smallest tile than a worker has.
+var ErrNoFit = errors.New("even the smallest tile does not fit in memory; raise memory or lower the number of threads")
+
+func (s *Session) run(ctx context.Context, p *pass) error {
+	if p.box.Shape.Count() == 0 {
+		return ctx.Err()
+	}
+	t := &tiler{pass: p, engine: s.engine}
+	plan, whole, err := s.plan(ctx, t)
+	if err != nil {
+		return err
+	}
+	keep := !whole.sparse
+	for _, use := range whole.calibrations {
+		use.makeRoom(s)
+		use.keeping = keep
+	}
+	tile := whole
+	if !plan.tile.Equal(p.box.Shape) {
+		tile = t.rehearse(plan.tile, false, true)
+	}
+	times := t.times(plan.tile)
+	final := p.last && !whole.sparse && (!p.partial || len(whole.storables) == 0 && !whole.widened)
+
+	inTurn := false
+	for _, use := range whole.sources {
+		if each := tile.use(use.source); each != nil && !use.reread && !each.reread &&
+			math.Abs(float64(each.bytes)*times/float64(use.bytes)-1) < 1e-12 {
+			use.inOneSweep, use.last = each.calls == 1, final
+		}
+		if err == nil {
+			err = use.source.begin(ctx, s, use)
+		}
+		inTurn = inTurn || use.source.once != nil
+	}
+	if err == nil && s.forecast != nil {
+		s.forecastPass(whole, tile, times)
+	} else if err == nil {
+		err = s.engine.sweep(ctx, p, plan, inTurn)
+	}
+	for _, use := range whole.sources {
+		if ended := use.source.end(ctx, s, err == nil); err == nil {
+			err = ended
+		}
+	}
+	for _, use := range whole.calibrations {
+		if use.keeping = false; keep && err == nil {
+			use.keptBox = &use.blocks
+		}
+	}
+	return err
+}
+
+// plan finds a pass's tiling, after storing each part of the recipe for which that pays.
+func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *rehearsal, error) {
+	for {
+		t.assumed = nil
+		whole := t.rehearse(t.pass.box.Shape, true, false)
+		plan := t.best(whole)
+		var choice storable
+		least := plan.cost
+		for _, candidate := range whole.storables {
+			if candidate.storeCost() >= least || plan.tile.Equal(t.pass.box.Shape) && plan.cost < math.Inf(1) {
+				continue
+			}
+			t.assumed = candidate
+			cost := t.best(t.rehearse(t.pass.box.Shape, true, false)).cost + candidate.storeCost()
+			if cost < least || choice == nil && math.IsInf(least, 1) {
+				choice, least = candidate, cost
+			}
+		}
+		t.assumed = nil
+		if choice == nil {
+			if math.IsInf(plan.cost, 1) {
+				return plan, nil, ErrNoFit
+			}
+			return plan, whole, nil
+		}
+		if err := choice.store(ctx, s); err != nil {
+			return plan, nil, err
+		}
+	}
+}

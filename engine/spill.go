@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"context"
+	"io"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// storable is a part of a recipe that may be computed in a pass of its own, and kept in scratch space.
+// The planner does that when it is cheaper, or the only way to fit a tile in memory.
+type storable interface {
+	storeCost() float64
+	store(ctx context.Context, session *Session) error
+}
+
+// spill is an array that may be copied to scratch space.
+type spill struct {
+	described
+	input  Array   // nil if the array can be read only from its copy
+	parts  []Array // one after another, they hold the elements in C order
+	copied *stored
+}
+
+func spillable(a Array) *spill {
+	return &spill{described: described{a.Type(), a.Shape()}, input: a, parts: []Array{a}}
+}
+
+func (s *spill) read(w *worker, box Box) (tensor.View, error) {
+	switch {
+	case s.copied != nil:
+		return s.copied.read(w, box)
+	case w.rehearsing() && w.rehearsal.takesAsStored(s):
+		return inCOrder(s.typ, s.shape, nil).read(w, box)
+	case s.input == nil:
+		w.rehearsal.impossible = true
+		return w.newView(box.Shape, s.typ.Size()), nil
+	}
+	return s.input.read(w, box)
+}
+
+func (s *spill) storeCost() float64 { return float64(Bytes(s)) * spillByteCost }
+
+func (s *spill) store(ctx context.Context, session *Session) error {
+	scratch := session.newScratch(Bytes(s))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(session.engine.Threads())
+	offset := int64(0)
+	for _, part := range s.parts {
+		if r, ok := part.(*reshaped); ok {
+			part = r.input
+		}
+		to := io.NewOffsetWriter(scratch, offset)
+		group.Go(func() error { return session.Write(ctx, part, Destination{At: to}) })
+		offset += Bytes(part)
+	}
+	err := group.Wait()
+	if err == nil {
+		s.copied = inCOrder(s.typ, s.shape, scratch)
+	}
+	return err
+}
+
+// Join lays arrays of one type end to end in C order, as an array of the given shape.
+func Join(parts []Array, shape tensor.Shape) Array {
+	t := parts[0].Type()
+	var segments format.Segments
+	var checks []*check
+	remote := false
+	for _, part := range parts {
+		s, ok := part.(*stored)
+		if !ok || !s.view().IsDense() || s.swap != parts[0].(*stored).swap {
+			return &spill{described: described{t, shape}, parts: parts}
+		}
+		segments.Add(format.Segment{From: s.source.reader, Offset: s.offset, Length: Bytes(s)})
+		for _, c := range s.source.checks {
+			checks = append(checks, &check{Check: c.Check, reader: c.reader, joined: true})
+		}
+		remote = remote || s.source.remote
+	}
+	data := segments.Data()
+	data.Swap = parts[0].(*stored).swap
+	joined := Stored(t, shape, data, remote)
+	joined.(*stored).source.checks = checks
+	return joined
+}

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tproc/tproc/kernels/layout"
+	"github.com/tproc/tproc/tensor"
+)
+
+// slabsInFlight lets one slab fill while another is written.
+const slabsInFlight = 2
+
+// sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next tile,
+// and the one that completes a slab writes it.
+type sweep struct {
+	*pass
+	tiling
+	engine       *Engine
+	tiles        int64
+	tilesPerSlab int64
+	slabs        []byte
+	next         atomic.Int64
+	turn         *sync.Mutex // set if tiles must start their reads in order
+
+	mu       sync.Mutex
+	changed  sync.Cond
+	consumed int64 // how many tiles or slabs an ordered pass has consumed
+	filling  [slabsInFlight]struct{ slab, tiles int64 }
+	err      error
+	failedAt int64
+}
+
+func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, inTurn bool) error {
+	s := &sweep{pass: p, tiling: plan, engine: e, tiles: p.box.Shape.Grid(plan.tile).Count()}
+	s.changed.L = &s.mu
+	if inTurn {
+		s.turn = new(sync.Mutex)
+	}
+	if plan.slab != nil {
+		slabs, err := e.slabs.take(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer e.slabs.give(slabs)
+		s.slabs, s.tilesPerSlab = slabs.arena, plan.slab.Grid(plan.tile).Count()
+		s.tiles = p.box.Shape.Grid(plan.slab).Count() * s.tilesPerSlab
+		for i := range s.filling {
+			s.filling[i].slab = int64(i)
+		}
+	}
+
+	first, err := e.workers.take(ctx, nil)
+	if err != nil {
+		return err
+	}
+	var helpers sync.WaitGroup
+	var claimed chan struct{}
+	for range min(int64(e.Threads()), s.tiles) - 1 {
+		if claimed == nil {
+			claimed = make(chan struct{})
+		}
+		stop := claimed
+		helpers.Go(func() {
+			// A helper that gets no worker only leaves the tiles to the others.
+			if w, _ := e.workers.take(ctx, stop); w != nil {
+				s.work(ctx, w)
+			}
+		})
+	}
+	s.work(ctx, first)
+	if claimed != nil {
+		close(claimed)
+	}
+	helpers.Wait()
+	return s.err
+}
+
+func (s *sweep) work(ctx context.Context, w *worker) {
+	defer s.engine.workers.give(w)
+	for {
+		if s.turn != nil {
+			s.turn.Lock()
+			w.endTurn = s.turn.Unlock
+		}
+		index := s.next.Add(1) - 1
+		if index >= s.tiles {
+			w.passTurn()
+			return
+		}
+		w.reset()
+		err := ctx.Err()
+		if err == nil && s.slab != nil {
+			err = s.gatherTile(w, index)
+		} else if err == nil {
+			err = s.passTile(w, index)
+		}
+		w.passTurn()
+		s.engine.count(w)
+		if err != nil {
+			s.fail(index, err)
+		}
+	}
+}
+
+// fail stops the sweep. The earliest tile's error wins, so that it does not depend on timing.
+func (s *sweep) fail(index int64, err error) {
+	s.next.Store(s.tiles)
+	s.update(func() {
+		if s.err == nil || index < s.failedAt {
+			s.err, s.failedAt = err, index
+		}
+	})
+}
+
+func (s *sweep) update(change func()) {
+	s.mu.Lock()
+	change()
+	s.mu.Unlock()
+	s.changed.Broadcast()
+}
+
+// await waits for a condition, and reports false if the sweep failed first.
+func (s *sweep) await(ready func() bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !ready() && s.err == nil {
+		s.changed.Wait()
+	}
+	return ready()
+}
+
+func (s *sweep) passTile(w *worker, index int64) error {
+	box := w.cell(s.box, s.tile, index)
+	view, err := s.produce(w, box)
+	w.passTurn()
+	if err != nil || s.consume == nil {
+		return err
+	}
+	return s.deliver(w, index, box, w.dense(view))
+}
+
+func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) error {
+	if !s.ordered {
+		return s.consume(w, box, dense)
+	}
+	if !s.await(func() bool { return s.consumed == index }) {
+		return nil
+	}
+	err := s.consume(w, box, dense)
+	if err == nil {
+		s.update(func() { s.consumed++ })
+	}
+	return err
+}
+
+func (s *sweep) gatherTile(w *worker, index int64) error {
+	slab, inSlab := index/s.tilesPerSlab, index%s.tilesPerSlab
+	buffer := &s.filling[slab%slabsInFlight]
+	if !s.await(func() bool { return buffer.slab == slab }) {
+		return nil
+	}
+	slabBox := w.cell(s.box, s.slab, slab)
+	gathered := w.viewOf(s.slabs[slab%slabsInFlight*s.slab.Count()*int64(s.size):], slabBox.Shape, s.size)
+	cells := int64(1) // a slab at an edge has fewer tiles
+	for axis, extent := range slabBox.Shape {
+		cells *= tensor.CeilDiv(extent, s.tile[axis])
+	}
+	if inSlab < cells {
+		box := w.cell(slabBox, s.tile, inSlab)
+		view, err := s.produce(w, box)
+		if err != nil {
+			return err
+		}
+		layout.Copy(slabBox.within(gathered, box), view)
+	}
+	w.passTurn()
+
+	s.mu.Lock()
+	buffer.tiles++
+	full := buffer.tiles == s.tilesPerSlab
+	s.mu.Unlock()
+	if !full {
+		return nil
+	}
+	err := s.deliver(w, slab, slabBox, gathered)
+	s.update(func() {
+		if err == nil && s.err == nil {
+			buffer.slab, buffer.tiles = slab+slabsInFlight, 0
+		}
+	})
+	return err
+}

@@ -1,0 +1,89 @@
+package engine
+
+import "github.com/tproc/tproc/tensor"
+
+// rearranged picks ranges of an array and permutes its axes. It only changes strides.
+type rearranged struct {
+	described
+	input  Array
+	axes   []int          // for each axis of the result, that of the input
+	ranges []tensor.Range // by axis of the result
+}
+
+// Pick takes a range along each axis, which covers flips and slices.
+func Pick(a Array, ranges []tensor.Range) Array {
+	axes := make([]int, len(ranges))
+	for axis := range axes {
+		axes[axis] = axis
+	}
+	return rearrange(a, axes, ranges)
+}
+
+// Rows takes a range along axis 0.
+func Rows(a Array, rows tensor.Range) Array {
+	ranges := AllOf(a.Shape())
+	ranges[0] = rows
+	return Pick(a, ranges)
+}
+
+// AllOf gives the ranges that pick a whole shape.
+func AllOf(shape tensor.Shape) []tensor.Range {
+	ranges := make([]tensor.Range, len(shape))
+	for axis, extent := range shape {
+		ranges[axis] = tensor.All(extent)
+	}
+	return ranges
+}
+
+// Transpose makes axis axes[i] of a the result's axis i.
+func Transpose(a Array, axes []int) Array {
+	ranges := make([]tensor.Range, len(axes))
+	for axis, from := range axes {
+		ranges[axis] = tensor.All(a.Shape()[from])
+	}
+	return rearrange(a, axes, ranges)
+}
+
+func rearrange(a Array, axes []int, ranges []tensor.Range) Array {
+	r := &rearranged{described{a.Type(), make(tensor.Shape, len(axes))}, a, axes, ranges}
+	changes := false
+	for axis, picked := range ranges {
+		r.shape[axis] = picked.Count
+		changes = changes || axes[axis] != axis || picked != tensor.All(a.Shape()[axis])
+	}
+	if !changes {
+		return a
+	}
+	if s, ok := a.(*stored); ok {
+		return s.as(r.apply(s.view(), make(tensor.Shape, len(axes)), Whole(r.shape), make([]int64, len(axes))))
+	}
+	return r
+}
+
+// apply finds a box of the result in a view of the input that begins at origin.
+func (r *rearranged) apply(input tensor.View, origin tensor.Shape, box Box, strides []int64) tensor.View {
+	view := tensor.View{Data: input.Data, Offset: input.Offset, Shape: box.Shape, Strides: strides, Size: input.Size}
+	for axis, from := range r.axes {
+		picked := r.ranges[axis]
+		view.Offset += (picked.Start + box.Start[axis]*picked.Step - origin[from]) * input.Strides[from]
+		strides[axis] = picked.Step * input.Strides[from]
+	}
+	return view
+}
+
+func (r *rearranged) read(w *worker, box Box) (tensor.View, error) {
+	bounds := w.box(len(r.axes))
+	for axis, from := range r.axes {
+		picked := r.ranges[axis].Pick(tensor.Range{Start: box.Start[axis], Step: 1, Count: box.Shape[axis]})
+		reach := (picked.Count - 1) * picked.Step
+		bounds.Start[from], bounds.Shape[from] = picked.Start+min(reach, 0), abs(reach)+1
+		if w.rehearsing() && abs(reach) >= picked.Count {
+			w.rehearsal.sparse = true
+		}
+	}
+	input, err := r.input.read(w, bounds)
+	if err != nil {
+		return input, err
+	}
+	return r.apply(input, bounds.Start, box, w.ints(len(r.axes))), nil
+}

@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"github.com/tproc/tproc/kernels/layout"
+	"github.com/tproc/tproc/tensor"
+)
+
+// worker is the memory in which one goroutine takes a tile through a whole recipe.
+// Everything is carved from arenas that the next tile reuses, so a tile allocates nothing.
+type worker struct {
+	arena    []byte
+	used     int64
+	integers []int64
+	counted  int
+	memos    []memo
+	// endTurn, if set, lets the next tile start: forward-only sources want their reads in order.
+	endTurn func()
+	// Bytes moved since the engine's counters were last told.
+	bytesRead, bytesWritten int64
+	// rehearsal is set on a worker that only works out what a tile would cost.
+	rehearsal *rehearsal
+}
+
+// memo is a result that the same tile may ask for again.
+type memo struct {
+	of   Array
+	box  Box
+	view tensor.View
+}
+
+// stagger keeps buffers of equal size from starting in the same cache sets.
+const stagger = 5 * 64
+
+func (w *worker) reset() { w.used, w.counted, w.memos = 0, 0, w.memos[:0] }
+
+func (w *worker) rehearsing() bool { return w.rehearsal != nil }
+
+func (w *worker) bytes(n int64) []byte {
+	start := w.used
+	w.used += (n+63)&^63 + stagger
+	if w.rehearsing() {
+		return nil
+	}
+	if start+n > int64(len(w.arena)) {
+		// The planner rehearses one tile; another may need a little more.
+		return make([]byte, n)
+	}
+	return w.arena[start : start+n : start+n]
+}
+
+// ints gives n zeros.
+func (w *worker) ints(n int) []int64 {
+	if w.counted+n > len(w.integers) {
+		w.integers, w.counted = make([]int64, 2*(len(w.integers)+n)+32), 0
+	}
+	ints := w.integers[w.counted : w.counted+n : w.counted+n]
+	w.counted += n
+	clear(ints)
+	return ints
+}
+
+func (w *worker) box(rank int) Box { return Box{w.ints(rank), w.ints(rank)} }
+
+func (w *worker) copyOf(ints []int64) []int64 { return append(w.ints(len(ints))[:0], ints...) }
+
+// viewOf lays a shape over data in C order.
+func (w *worker) viewOf(data []byte, shape tensor.Shape, size int) tensor.View {
+	strides := w.ints(len(shape))
+	shape.PutStrides(strides, size)
+	return tensor.View{Data: data, Shape: shape, Strides: strides, Size: size}
+}
+
+func (w *worker) newView(shape tensor.Shape, size int) tensor.View {
+	return w.viewOf(w.bytes(shape.Count()*int64(size)), shape, size)
+}
+
+// dense gives the view in C order, copying only if it is not.
+func (w *worker) dense(view tensor.View) tensor.View {
+	if view.IsDense() {
+		return view
+	}
+	dense := w.newView(view.Shape, view.Size)
+	if !w.rehearsing() {
+		layout.Copy(dense, view)
+	}
+	return dense
+}
+
+func (w *worker) recall(of Array, box Box) (tensor.View, bool) {
+	for i := range w.memos {
+		if m := &w.memos[i]; m.of == of && m.box.contains(box) {
+			return m.box.within(m.view, box), true
+		}
+	}
+	return tensor.View{}, false
+}
+
+func (w *worker) remember(of Array, box Box, view tensor.View) {
+	w.memos = append(w.memos, memo{of, box, view})
+}
+
+func (w *worker) passTurn() {
+	if w.endTurn != nil {
+		w.endTurn()
+		w.endTurn = nil
+	}
+}
+
+// cover gives the blocks that hold count elements from start, along an axis of the given extent.
+func (w *worker) cover(start, count, block, extent int64) (first, blocks int64) {
+	first = start / block
+	blocks = tensor.CeilDiv(start+count, block) - first
+	if w.rehearsing() && count != extent && (start%block != 0 || count%block != 0) {
+		w.rehearsal.widened = true
+		if w.rehearsal.worstCase && (start%count != 0 || block%count != 0) {
+			// Another tile of this size may straddle one more edge.
+			all := tensor.CeilDiv(extent, block)
+			blocks = min(all, tensor.CeilDiv(count, block)+1)
+			first = min(first, all-blocks)
+		}
+	}
+	return first, blocks
+}
+
+// eachOffset visits offset + Σ i[a]*strides[a] for every index i within extents, in C order.
+func (w *worker) eachOffset(offset int64, extents, strides []int64, visit func(offset int64) error) error {
+	index := w.ints(len(extents))
+	for {
+		if err := visit(offset); err != nil {
+			return err
+		}
+		axis := len(extents) - 1
+		for ; axis >= 0 && index[axis] == extents[axis]-1; axis-- {
+			offset -= index[axis] * strides[axis]
+			index[axis] = 0
+		}
+		if axis < 0 {
+			return nil
+		}
+		index[axis]++
+		offset += strides[axis]
+	}
+}

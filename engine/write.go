@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"io"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// Destination is where an array's bytes go, in C order. Set At or InOrder.
+type Destination struct {
+	At      io.WriterAt // gets each byte once, from many goroutines
+	InOrder io.Writer
+	// Part, if set, is all that is written. At gets it at the offsets that it has in the whole array.
+	Part *Box
+	// CRC, if set, receives the CRC-32 of the array. For a Part it is a share: the XOR of all parts' is the whole.
+	CRC *uint32
+	// Last promises that these elements are not asked for again, so that a pipe need not keep them.
+	Last bool
+	// Piece says that the array is itself a part of another, of which other passes write the rest.
+	Piece bool
+}
+
+// Write computes an array.
+func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
+	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, partial: to.Piece}
+	if to.Part != nil && !to.Part.Shape.Equal(a.Shape()) {
+		p.box, p.partial = *to.Part, true
+	} else {
+		a = unshaped(a)
+		p.box = Whole(a.Shape())
+		if p.ordered && !p.partial {
+			// Writing out of order to scratch space may beat reading out of order.
+			a = spillable(a)
+		}
+	}
+	var sum *crcSum
+	if to.CRC != nil {
+		sum = &crcSum{end: Bytes(a)}
+	}
+	p.produce = a.read
+	p.consume = func(w *worker, box Box, dense tensor.View) error {
+		return w.scatter(dense, box, a.Shape(), func(run []byte, offset int64) (err error) {
+			if sum != nil {
+				sum.add(run, offset)
+			}
+			w.bytesWritten += int64(len(run))
+			if p.ordered {
+				_, err = to.InOrder.Write(run)
+			} else {
+				_, err = to.At.WriteAt(run, offset)
+			}
+			return err
+		})
+	}
+	err := s.run(ctx, p)
+	if sum != nil {
+		*to.CRC = sum.value()
+	}
+	return err
+}
+
+// scatter hands out a dense box as the runs that it makes in a C-order array of a shape, with their byte offsets.
+func (w *worker) scatter(dense tensor.View, box Box, shape tensor.Shape, put func(run []byte, offset int64) error) error {
+	outer := outerAxes(box.Shape, shape)
+	run := box.Shape[outer:].Count() * int64(dense.Size)
+	if w.rehearsing() {
+		runs := box.Shape[:outer].Count()
+		w.rehearsal.writeCalls += runs
+		w.rehearsal.writeBytes += runs * run
+		return nil
+	}
+	target := Box{Start: w.ints(len(shape))}.within(w.viewOf(nil, shape, dense.Size), box)
+	rest := dense.Bytes()
+	return w.eachOffset(target.Offset, box.Shape[:outer], target.Strides[:outer], func(offset int64) error {
+		part := rest[:run]
+		rest = rest[run:]
+		return put(part, offset)
+	})
+}
+
+func writeTo(to io.WriterAt) func(run []byte, offset int64) error {
+	return func(run []byte, offset int64) error {
+		_, err := to.WriteAt(run, offset)
+		return err
+	}
+}

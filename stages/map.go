@@ -1,0 +1,35 @@
+package stages
+
+import (
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Map is a stage of the caller's own that computes each float32 result from one value.
+// Its function fills dst from as many values of x. It is called from many goroutines, on pieces in no set order.
+// Among several tensors, the stage takes the floating ones.
+func Map(name string, function func(dst, x []float32)) Stage {
+	return &mapping{name: name, function: function}
+}
+
+type mapping struct {
+	Scope
+	name     string
+	function func(dst, x []float32)
+}
+
+func (m *mapping) Name() string { return m.name }
+
+func (*mapping) prefers(t *Tensor) bool { return t.Type().IsFloat() }
+
+func (m *mapping) Apply(_ *Step, t *Tensor) error {
+	values, err := t.Values()
+	if err != nil {
+		return err
+	}
+	t.SetValues(engine.Map(engine.Convert(values, tensor.Float32), tensor.Float32, func(dst, src []byte) int {
+		m.function(tensor.As[float32](dst), tensor.As[float32](src))
+		return -1
+	}, nil))
+	return nil
+}

@@ -1,0 +1,129 @@
+package stages
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// Prepared is a stage whose options are checked. It picks tensors from files, and remembers whether it ever took one.
+type Prepared struct {
+	Stage
+	only, skip *Globs
+	took       atomic.Bool
+}
+
+// Prepare checks a stage's options.
+func Prepare(stage Stage) (p *Prepared, err error) {
+	if c, ok := stage.(checker); ok {
+		if err := c.check(); err != nil {
+			return nil, err
+		}
+	}
+	p = &Prepared{Stage: stage}
+	if p.only, err = NewGlobs(stage.Selection().Only); err != nil {
+		return nil, err
+	}
+	p.skip, err = NewGlobs(stage.Selection().Skip)
+	return p, err
+}
+
+// Run applies the stage to the tensors of step.File that it takes, and calls changed for each.
+// Its errors have been through step.Locate.
+func (p *Prepared) Run(step Step, changed func(*Tensor)) error {
+	step.stage = p.Stage
+	stage, file := p.Stage, step.File
+	if whole, ok := stage.(planner); ok {
+		var err error
+		if stage, err = whole.plan(&step); err != nil {
+			return step.Locate(p.Stage, "", err)
+		}
+	}
+	var rows *tensor.Range
+	moved := make([]bool, len(file.Tensors))
+	for i, t := range file.Tensors {
+		if !p.takes(stage, t, len(file.Tensors) == 1) {
+			continue
+		}
+		name := t.Name
+		step.declined, step.rows = false, nil
+		err := stage.Apply(&step, t)
+		if err == nil {
+			_, err = t.Shape().Bytes(t.Type())
+		}
+		if err == nil && file.Rows != nil && rows != nil && step.rows != nil && *rows != *step.rows {
+			err = errors.New("the columns would keep different rows")
+		}
+		if err != nil {
+			return step.Locate(p.Stage, name, err)
+		}
+		rows, moved[i] = cmp.Or(rows, step.rows), step.rows != nil
+		if !step.declined {
+			p.took.Store(true)
+			changed(t)
+		}
+	}
+	if file.Rows != nil && rows != nil && file.RowsMixedBy == "" {
+		file.Rows = new(file.Rows.Pick(*rows))
+		for i, t := range file.Tensors {
+			if moved[i] {
+				continue
+			}
+			if err := t.PickRows(*rows); err != nil {
+				return step.Locate(p.Stage, t.Name, err)
+			}
+			changed(t)
+		}
+	}
+	return p.checkNames(&step)
+}
+
+func (p *Prepared) takes(stage Stage, t *Tensor, lone bool) bool {
+	named, skipped := p.only.Match(t.Name), p.skip.Match(t.Name)
+	if skipped || !p.only.Empty() {
+		return named && !skipped
+	}
+	choice, chooses := stage.(chooser)
+	return lone || !chooses || choice.prefers(t)
+}
+
+func (p *Prepared) checkNames(step *Step) error {
+	if len(step.File.Tensors) < 2 {
+		return nil
+	}
+	seen := make(map[string]bool, len(step.File.Tensors))
+	for _, t := range step.File.Tensors {
+		if seen[t.Name] {
+			return step.Locate(p.Stage, "", fmt.Errorf("two tensors would be named %q", t.Name))
+		}
+		seen[t.Name] = true
+	}
+	return nil
+}
+
+// Unused reports that the stage, or one of its globs, took nothing from all the files so far.
+func (p *Prepared) Unused() error {
+	if err := cmp.Or(p.only.Unused("only"), p.skip.Unused("skip")); err != nil || p.took.Load() {
+		return err
+	}
+	if r, ok := p.Stage.(*Rename); ok {
+		return fmt.Errorf("%q matches no tensor's name; tproc inspect lists them", r.From)
+	}
+	return errors.New("it takes no tensor; name the ones that it should take with only")
+}
+
+// oneOf checks an option that has a fixed list of values, for stages made in Go.
+func oneOf[T interface {
+	~string
+	Choices() []string
+}](name string, value T) error {
+	if value == "" || slices.Contains(value.Choices(), string(value)) {
+		return nil
+	}
+	return fmt.Errorf("%s is %q; use one of %s", name, string(value), strings.Join(value.Choices(), ", "))
+}
