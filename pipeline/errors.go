@@ -38,3 +38,31 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Is makes the error match ErrInvalid if it is the pipeline's fault.
 func (e *Error) Is(target error) bool { return target == ErrInvalid && e.Invalid }
+
+func invalidf(format string, arguments ...any) error {
+	return &Error{Invalid: true, Err: fmt.Errorf(format, arguments...)}
+}
+
+// inFile names the file in an error that has none yet.
+func inFile(file string, err error) error {
+	var placed *Error
+	switch {
+	case err == nil:
+		return nil
+	case !errors.As(err, &placed):
+		if strings.Contains(err.Error(), file) {
+			file = ""
+		}
+		return &Error{File: file, Err: err}
+	case placed.File == "" && !strings.Contains(placed.Err.Error(), file):
+		named := *placed
+		named.File = file
+		return &named
+	}
+	return placed
+}
+
+// invalidIn is inFile for an error that is the pipeline's fault.
+func invalidIn(file string, err error) error {
+	return &Error{File: file, Invalid: true, Err: err}
+}

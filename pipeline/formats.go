@@ -1,6 +1,97 @@
 package pipeline
 
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tproc/tproc/io/arrow"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/gguf"
+	"github.com/tproc/tproc/io/npy"
+	"github.com/tproc/tproc/io/npz"
+	"github.com/tproc/tproc/io/raw"
+	"github.com/tproc/tproc/io/safetensors"
+	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/io/vectors"
+)
+
+var formats = []*format.Format{
+	&npy.Format, &npz.Format, &arrow.File, &arrow.Stream, &arrow.Tensor,
+	&safetensors.Format, &raw.Format, &vectors.Fbin, &vectors.Fvecs, &gguf.Format,
+}
+
 // Choices lists the formats.
 func (Format) Choices() []string {
-	return []string{"npy", "npz", "arrow", "arrow-stream", "arrow-tensor", "safetensors", "raw", "fbin", "fvecs", "gguf"}
+	names := make([]string, len(formats))
+	for i, f := range formats {
+		names[i] = f.Name
+	}
+	return names
 }
+
+func formatList() string { return strings.Join(Format("").Choices(), ", ") }
+
+// find gives nil for the empty name.
+func (f Format) find() (*format.Format, error) {
+	if f == "" {
+		return nil, nil
+	}
+	if i := slices.Index(f.Choices(), string(f)); i >= 0 {
+		return formats[i], nil
+	}
+	return nil, invalidf("unknown format %q; the formats are %s", f, formatList())
+}
+
+func extensionOf(path string) string { return strings.ToLower(filepath.Ext(path)) }
+
+func formatByExtension(path string) *format.Format {
+	for _, f := range formats {
+		if slices.Contains(f.Extensions, extensionOf(path)) {
+			return f
+		}
+	}
+	return nil
+}
+
+func holdsTables(f *format.Format) bool { return f == &arrow.File || f == &arrow.Stream }
+
+// detectFormat goes by the first bytes, else by the extension. With a type and a shape, anything else is raw.
+func detectFormat(in store.Input, described bool) (*format.Format, error) {
+	head := make([]byte, format.SniffBytes)
+	n, err := in.ReadAt(head, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	head = head[:n]
+	named := formatByExtension(in.Name())
+	if named != nil && named.Sniff == nil && (named != &raw.Format || described) {
+		return named, nil // its first bytes are data, which can look like anything
+	}
+	for _, f := range formats {
+		if f.Sniff != nil && f.Sniff(head) {
+			if f == &npz.Format && slices.Contains([]string{".pt", ".pth", ".bin", ".ckpt"}, extensionOf(in.Name())) {
+				return nil, errPickle
+			}
+			return f, nil
+		}
+	}
+	switch {
+	case described && named == nil:
+		return &raw.Format, nil
+	case n == 0:
+		return nil, errors.New("it is empty")
+	case strings.HasPrefix(string(head), "version https://git-lfs"):
+		return nil, errors.New("it is a Git LFS pointer, not the data; run git lfs pull")
+	case n > 1 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5 && (named == nil || named == &raw.Format):
+		return nil, errPickle
+	case named != nil:
+		return named, nil
+	}
+	return nil, fmt.Errorf("it is in no format that tproc knows (%s); for bare elements, give their dtype and shape", formatList())
+}
+
+var errPickle = errors.New("it is a pickle, as torch.save writes, which tproc never runs; save it as safetensors")

@@ -1,0 +1,49 @@
+package pipeline
+
+import (
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/s3"
+)
+
+// budget divides Pipeline.Memory. The shares add up to it, less what the program itself takes.
+type budget struct {
+	engine  engine.Limits
+	formats int64 // descriptions of files, compressors and decompressors
+	scratch int64 // scratch space that stays in memory
+	remote  int64 // the buffers of S3
+	garbage int64 // lets the collector rest
+}
+
+const (
+	// programBytes covers the mapped code, stacks and the runtime's own memory.
+	programBytes       = 18 << 20
+	remoteProgramBytes = 24 << 20
+	// The engine would not use more than this for each thread.
+	tileBytesPerThread = 8 << 20
+)
+
+func divideBudget(memory int64, threads int, remote bool) budget {
+	free := memory - programBytes
+	b := budget{formats: free / 4, scratch: free / 16, garbage: free / 16}
+	tiles := free / 4
+	if remote {
+		free = memory - remoteProgramBytes
+		b = budget{formats: free / 6, scratch: free / 32, garbage: free / 12, remote: max(s3.LeastMemory, min(free*9/20, 2*s3.DefaultMemory))}
+		tiles = free / 8
+	}
+	tiles = min(tiles, int64(threads)*tileBytesPerThread)
+	b.engine = engine.Limits{Threads: threads, Tiles: tiles, Slabs: free - tiles - b.formats - b.scratch - b.garbage - b.remote}
+	return b
+}
+
+// heap is the share that lies in the Go heap.
+func (b budget) heap() int64 {
+	heap := b.formats + b.scratch + b.remote + b.garbage + 4<<20
+	if !engine.OffHeap {
+		heap += b.engine.Tiles + b.engine.Slabs
+	}
+	return heap
+}
+
+// HeapLimit is a memory limit for the Go runtime that suits a local run within memory.
+func HeapLimit(memory int64) int64 { return divideBudget(memory, 1, false).heap() }

@@ -1,0 +1,93 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/stages"
+)
+
+// Catalog is the inputs of a pipeline, for a caller that reads their tensors itself.
+type Catalog struct {
+	run   *run
+	units []*unit
+}
+
+// Catalog finds the pipeline's inputs. Its Output is not used. The caller closes the Catalog.
+func (p *Pipeline) Catalog(ctx context.Context, options Options) (*Catalog, error) {
+	r, err := p.start(ctx, options, false)
+	if err != nil {
+		return nil, err
+	}
+	c := &Catalog{run: r}
+	if c.units, err = r.findUnits(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	r.units = len(c.units)
+	return c, nil
+}
+
+// Len is the number of inputs. Files that are joined, or that hold one model, count as one.
+func (c *Catalog) Len() int { return len(c.units) }
+
+// Unused reports a stage or glob that took nothing from the inputs opened so far.
+func (c *Catalog) Unused() error { return c.run.checkAllUsed() }
+
+// Close gives back the catalog's memory. Its inputs must be closed first.
+func (c *Catalog) Close() { _ = c.run.close() }
+
+// Contents is one open input, after the pipeline's stages.
+type Contents struct {
+	Name     string // as the user would write it
+	Below    string // the part of its path below the folder or the glob's fixed start
+	Format   Format
+	Nameless bool  // the format holds one tensor without a name, which is named after the file
+	Size     int64 // of its files
+	Tensors  []*stages.Tensor
+	Metadata []format.Pair
+	Riders   []format.Rider // the columns of a table that are not tensors
+	// Session reads the tensors.
+	Session *engine.Session
+
+	source *source
+}
+
+// Open reads the headers of one input, counted from 0. The caller closes it.
+func (c *Catalog) Open(ctx context.Context, index int) (*Contents, error) {
+	r := c.run
+	s, err := r.open(ctx, c.units[index])
+	if err != nil {
+		return nil, err
+	}
+	w, err := r.load(s)
+	if err == nil {
+		err = r.transform(ctx, w, nil)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	first := s.parts[0].format
+	contents := &Contents{
+		Name: s.name(), Below: s.matches[0].below, Format: Format(first.Name), Nameless: first.Lone, Size: s.size(),
+		Tensors: w.Tensors, Metadata: w.header.Metadata, Session: r.engine.NewSession(r.scratch), source: s,
+	}
+	if w.header.Table != nil {
+		contents.Riders = w.header.Table.Riders
+	}
+	return contents, nil
+}
+
+// Locate names the input in an error from reading it.
+func (c *Contents) Locate(err error) error { return inFile(c.Name, err) }
+
+// Verify fails if a file has changed since it was opened.
+func (c *Contents) Verify() error { return c.source.verify() }
+
+// Close closes the files.
+func (c *Contents) Close() {
+	_ = c.Session.Close()
+	c.source.close()
+}

@@ -1,0 +1,174 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/s3"
+)
+
+// destination is Output.Path, understood.
+type destination struct {
+	path     string
+	isFolder bool
+	template []segment // nil unless the path has placeholders
+	// folder holds every output of a folder or a template, and ends in a slash; else it is empty.
+	folder string
+	// isStream is set for the writer, a FIFO or a device: nothing can lie beside those.
+	isStream bool
+}
+
+// segment is literal text, then a placeholder if it has a key.
+type segment struct {
+	text, key string
+	width     int
+}
+
+func (r *run) findDestination(ctx context.Context) (d destination, err error) {
+	given := r.Output.Path
+	if given == "" || given == standardStream {
+		return destination{path: standardStream, isStream: true}, nil
+	}
+	d.path = joinPath(r.Output.Dir, given)
+	if d.template, err = parseTemplate(d.path[:len(d.path)-len(given)], given); err != nil {
+		return d, err
+	}
+	if d.template != nil {
+		d.folder = folderOf(d.template[0].text)
+		d.isFolder = endsAsFolder(given)
+		return d, nil
+	}
+	if d.isFolder = endsAsFolder(d.path); !d.isFolder {
+		// Any other trouble with the path shows when the file is made.
+		if entry, err := r.storeOf(d.path).Stat(ctx, d.path); err == nil {
+			d.isFolder, d.isStream = entry.IsDir, !entry.IsDir && entry.Identity == "" && !s3.IsURL(d.path)
+		}
+	}
+	if d.isFolder {
+		d.path = strings.TrimSuffix(d.path, "/") + "/"
+		d.folder = d.path
+	}
+	return d, nil
+}
+
+func parseTemplate(prefix, path string) (segments []segment, err error) {
+	for rest := path; ; prefix = "" {
+		text, after, opens := strings.Cut(rest, "{")
+		placeholder, after, closes := strings.Cut(after, "}")
+		if !opens || !closes {
+			if segments == nil {
+				return nil, nil
+			}
+			return append(segments, segment{text: rest}), nil
+		}
+		s := segment{text: prefix + text}
+		var digits string
+		var padded bool
+		if s.key, digits, padded = strings.Cut(placeholder, ":"); padded {
+			s.width, err = strconv.Atoi(strings.TrimSuffix(digits, "d"))
+		}
+		if !slices.Contains([]string{"stem", "name", "index"}, s.key) || padded && (err != nil || s.key != "index" || s.width < 0 || s.width > 20) {
+			return nil, invalidf("the output %q has {%s}; the placeholders are {stem}, {name}, {index} and {index:05}", path, placeholder)
+		}
+		segments, rest = append(segments, s), after
+	}
+}
+
+func (d *destination) has(key string) bool {
+	return slices.ContainsFunc(d.template, func(s segment) bool { return s.key == key })
+}
+
+// naming is what the placeholders of one output stand for.
+type naming struct {
+	input        match
+	tensor       string
+	index        int
+	piece, count int // of a split; count is 0 if there is none
+}
+
+func (d *destination) pathFor(n naming, f *format.Format, keepsFormat bool) string {
+	below, _ := splitModelName(n.input.below)
+	if below == standardStream {
+		below = "stdin"
+	}
+	path := d.path
+	if d.template != nil {
+		var text strings.Builder
+		for _, s := range d.template {
+			text.WriteString(s.text)
+			switch s.key {
+			case "stem":
+				text.WriteString(asFileName(stemOf(below), ""))
+			case "name":
+				text.WriteString(asFileName(n.tensor, `/\:*?"<>|%`))
+			case "index":
+				fmt.Fprintf(&text, "%0*d", s.width, n.index)
+			}
+		}
+		path = text.String()
+	}
+	if d.isFolder {
+		if !keepsFormat || filepath.Ext(below) == "" {
+			below = strings.TrimSuffix(below, filepath.Ext(below)) + f.Extensions[0]
+		}
+		path += withoutClimbing(below)
+	}
+	if n.count > 0 && !d.has("index") {
+		extension := filepath.Ext(path)
+		path = fmt.Sprintf("%s-%05d-of-%05d%s", strings.TrimSuffix(path, extension), n.piece+1, n.count, extension)
+	}
+	return path
+}
+
+// asFileName escapes, as in a URL, whatever would make a name more than one visible file name.
+func asFileName(name, unsafe string) string {
+	var text strings.Builder
+	for i, r := range name {
+		if unicode.IsControl(r) || strings.ContainsRune(unsafe, r) || i == 0 && r == '.' && (unsafe != "" || strings.Trim(name, ".") == "") {
+			for _, b := range []byte(string(r)) {
+				fmt.Fprintf(&text, "%%%02X", b)
+			}
+		} else if r == unicode.ReplacementChar && !strings.HasPrefix(name[i:], string(r)) {
+			text.WriteByte(name[i])
+		} else {
+			text.WriteRune(r)
+		}
+	}
+	return text.String()
+}
+
+// withoutClimbing keeps a path below its folder. An object's key may hold "..".
+func withoutClimbing(path string) string {
+	names := strings.Split(filepath.ToSlash(path), "/")
+	for i, name := range names {
+		if name == ".." {
+			names[i] = "%2E."
+		}
+	}
+	return strings.Join(names, "/")
+}
+
+// formatFor picks the format of the outputs of an input.
+func (r *run) formatFor(input *format.Format) (*format.Format, error) {
+	d := &r.destination
+	path := d.path
+	if d.template != nil {
+		path = d.template[len(d.template)-1].text
+	}
+	named := formatByExtension(path)
+	switch {
+	case r.outputFormat != nil:
+		return r.outputFormat, nil
+	case named != nil && !d.isFolder:
+		return named, nil
+	case d.isFolder || d.isStream || extensionOf(path) == "":
+		return input, nil
+	}
+	return nil, invalidf("the output %s has the extension of no format; end it with / for a folder, or give its format: %s", d.path, formatList())
+}

@@ -1,0 +1,214 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/gguf"
+	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
+)
+
+// work is a source's tensors on their way through the stages. It serves one engine session.
+type work struct {
+	*source
+	stages.File
+	header format.File // metadata and table, without tensors
+	// packed finds the stored bytes of codes that no stage touched, which need not be unpacked to be written.
+	packed map[engine.Array]engine.Array
+}
+
+// load gives the tensors of a source, before any stage.
+func (r *run) load(s *source) (*work, error) {
+	first := s.parts[0]
+	w := &work{source: s, header: *first.file}
+	w.header.Tensors, w.header.Close = nil, nil
+	var err error
+	if w.Tensors, err = r.loadPart(w, first); err != nil {
+		return nil, err
+	}
+	if r.Input.Join != "" {
+		if err := r.join(w); err != nil {
+			return nil, err
+		}
+	} else {
+		w.Sidecar = first.sidecar
+	}
+	if w.header.Table != nil {
+		w.Rows = new(w.header.Table.Rows)
+	}
+	w.BlockTypes = w.chooseBlockTypes
+	return w, nil
+}
+
+func (r *run) loadPart(w *work, p part) ([]*stages.Tensor, error) {
+	var tensors []*stages.Tensor
+	for _, stored := range p.file.Tensors {
+		name := stored.Name
+		switch {
+		case name != "":
+		case r.Input.Join != "" || p.path == standardStream || p.piped:
+			name = "data"
+		default:
+			name = cmp.Or(stemOf(p.path), "data")
+		}
+		if r.taken.Match(name) || r.taken.Empty() {
+			t := w.tensorOf(stored, s3.IsURL(p.path))
+			t.Name = name
+			tensors = append(tensors, t)
+		}
+	}
+	if table := p.file.Table; len(tensors) == 0 && table != nil && len(table.Riders) > 0 && r.needsTensors {
+		rider := table.Riders[0]
+		if i := slices.IndexFunc(table.Riders, func(rider format.Rider) bool { return rider.Why != "" }); i >= 0 {
+			rider = table.Riders[i]
+		}
+		return nil, &Error{File: displayed(p.path), Err: fmt.Errorf("no column is a tensor: column %q (%s): %s",
+			rider.Name, rider.Type, cmp.Or(rider.Why, "it holds no numbers"))}
+	}
+	if err := r.reinterpret(w, tensors); err != nil {
+		return nil, invalidIn(displayed(p.path), err)
+	}
+	return tensors, nil
+}
+
+// arrayOf gives stored elements. Those of a block type are its blocks.
+func arrayOf(t *format.Tensor, remote bool) engine.Array {
+	shape := t.Shape
+	if values := int64(t.Type.BlockValues()); values > 1 {
+		if last := len(shape) - 1; last >= 0 && shape[last]%values == 0 {
+			shape = append(shape[:last:last], shape[last]/values)
+		} else {
+			shape = tensor.Shape{shape.Count() / values}
+		}
+	}
+	return engine.Stored(t.Type, shape, t.Data, remote)
+}
+
+func (w *work) tensorOf(stored *format.Tensor, remote bool) *stages.Tensor {
+	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native}
+	if stored.Type.BlockValues() > 1 {
+		t.BlockedShape = stored.Shape
+	}
+	q := stored.Quant
+	if q == nil {
+		return t
+	}
+	if q.Packed {
+		w.unpack(t, q.Code, q.Shape)
+	} else {
+		t.Data = engine.Retype(t.Data, q.Code)
+	}
+	t.Quant = &stages.Quant{Block: q.Block.Clone(), Scale: arrayOf(q.Scale, remote), Packed: q.Packed, Scheme: stages.Scheme(q.Scheme)}
+	for axis, extent := range q.Shape {
+		t.Quant.Block[axis] = min(q.Block[axis], max(extent, 1))
+	}
+	if q.ZeroPoint != nil {
+		t.Quant.ZeroPoint = arrayOf(q.ZeroPoint, remote)
+	}
+	return t
+}
+
+func (w *work) unpack(t *stages.Tensor, code tensor.Type, shape tensor.Shape) {
+	packed := engine.Retype(t.Data, tensor.Uint8)
+	t.Data = stages.UnpackNibbles(packed, code, shape, 0)
+	if len(shape) > 0 {
+		if w.packed == nil {
+			w.packed = map[engine.Array]engine.Array{}
+		}
+		w.packed[t.Data] = packed
+	}
+}
+
+// reinterpret applies Input.Type. Among several tensors it takes those of that width which are not floats already.
+func (r *run) reinterpret(w *work, tensors []*stages.Tensor) error {
+	want := r.Input.Type
+	if want.IsZero() || len(tensors) == 0 {
+		return nil
+	}
+	took := false
+	for _, t := range tensors {
+		have := t.Type()
+		switch {
+		case have == want || t.Quant != nil && (have.Container() == want || t.Quant.Packed && want == tensor.Uint8):
+		case t.Quantized() || have.Size() != want.Size() || len(tensors) > 1 && (have.IsFloat() || have == tensor.Bool):
+			continue
+		case want.Bits() == 4:
+			shape := t.Shape().Clone()
+			if len(shape) == 0 {
+				shape = tensor.Shape{1}
+			}
+			last := len(shape) - 1
+			if shape[last] *= 2; len(r.Input.Shape) > last && r.Input.Shape[last] > 0 {
+				shape[last] = r.Input.Shape[last]
+			}
+			w.unpack(t, want, shape)
+		default:
+			t.Data = engine.Retype(t.Data, want)
+		}
+		took = true
+	}
+	switch {
+	case took:
+		return nil
+	case tensors[0].Quantized():
+		return fmt.Errorf("dtype is %v, and the file says that it holds %v codes; leave dtype out", want, tensors[0].Type())
+	}
+	return fmt.Errorf("dtype says what the stored bytes mean, and %v cannot be read as %v; to convert, use the cast stage", tensors[0].Type(), want)
+}
+
+func (w *work) chooseBlockTypes(scheme stages.Scheme) (map[string]tensor.Type, error) {
+	file := w.header
+	for _, t := range w.Tensors {
+		file.Tensors = append(file.Tensors, &format.Tensor{Name: t.Name, Type: t.Type(), Shape: t.Shape(), Native: t.Native})
+	}
+	recipe, err := gguf.Quantize(&file, string(scheme))
+	if err == nil {
+		w.header.Native = recipe.Native
+	}
+	return recipe.Types, err
+}
+
+// transform runs the stages. It shows each tensor that a stage changes to changed, which may be nil.
+func (r *run) transform(ctx context.Context, w *work, changed func(stage string, t *stages.Tensor)) error {
+	locate := func(stage stages.Stage, name string, err error) error {
+		return &Error{File: w.name(), Tensor: w.shown(name), Stage: stage.Name(), Err: err}
+	}
+	step := stages.Step{File: &w.File, Locate: locate, Load: func(path string) (engine.Array, error) {
+		p, err := r.openParameter(ctx, w.source, path)
+		if err != nil {
+			return nil, err
+		}
+		return w.tensorOf(p.file.Tensors[0], s3.IsURL(path)).Values()
+	}}
+	for _, stage := range r.stages {
+		err := stage.Run(step, func(t *stages.Tensor) {
+			if changed != nil {
+				changed(stage.Name(), t)
+			}
+		})
+		if located, ok := errors.AsType[*Error](err); ok {
+			// A parameter file that cannot be read is no fault of the pipeline's.
+			inner, nested := errors.AsType[*Error](located.Err)
+			located.Origin, located.Invalid = stage.Selection().Origin, !nested || inner.Invalid
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// shown is a tensor's name for an error: none, if the file has no names.
+func (w *work) shown(name string) string {
+	if w.parts[0].format.Lone {
+		return ""
+	}
+	return name
+}

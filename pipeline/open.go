@@ -1,0 +1,241 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"hash/fnv"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/gguf"
+	"github.com/tproc/tproc/io/raw"
+	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/sidecar"
+	"github.com/tproc/tproc/io/store"
+)
+
+// source is a unit whose files are open and described.
+type source struct {
+	*unit
+	parts []part // one, unless files are joined
+
+	mu         sync.Mutex
+	inputs     []store.OpenInput // all that is read: sidecars and parameter files too
+	parameters map[string]part   // by path
+}
+
+// part is one file, or one model that is split over several.
+type part struct {
+	path    string
+	format  *format.Format
+	file    *format.File
+	sidecar string // where parameters were looked for in vain
+	piped   bool
+}
+
+func (s *source) add(inputs ...store.OpenInput) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inputs = append(s.inputs, inputs...)
+}
+
+func (s *source) piped() bool {
+	return slices.ContainsFunc(s.parts, func(p part) bool { return p.piped })
+}
+
+func (s *source) size() (size int64) {
+	for _, in := range s.inputs {
+		size += max(0, in.Entry().Size)
+	}
+	return size
+}
+
+// verify fails if an input has changed since it was opened.
+func (s *source) verify() error {
+	var group errgroup.Group
+	group.SetLimit(remoteRequests)
+	for _, in := range s.inputs {
+		if s3.IsURL(in.Name()) {
+			group.Go(func() error { return inFile(in.Name(), in.Verify()) })
+		} else if err := in.Verify(); err != nil {
+			return errors.Join(inFile(in.Name(), err), group.Wait())
+		}
+	}
+	return group.Wait()
+}
+
+// close drops errors: nothing was written to these files.
+func (s *source) close() {
+	closeFile := func(p part) {
+		if p.file != nil && p.file.Close != nil {
+			_ = p.file.Close()
+		}
+	}
+	for _, p := range s.parts {
+		closeFile(p)
+	}
+	for _, p := range s.parameters {
+		closeFile(p)
+	}
+	for _, in := range s.inputs {
+		_ = in.Close()
+	}
+}
+
+// remoteRequests is how many small requests are in flight at once.
+const remoteRequests = 16
+
+func (r *run) open(ctx context.Context, u *unit) (*source, error) {
+	s := &source{unit: u, parts: make([]part, len(u.matches))}
+	err := forEach(ctx, len(u.matches), r.openers(), func(i int) (err error) {
+		s.parts[i], err = r.openPart(ctx, s, u.matches[i].path)
+		return inFile(displayed(u.matches[i].path), err)
+	})
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func displayed(input string) string {
+	if input == standardStream {
+		return "standard input"
+	}
+	return input
+}
+
+func (r *run) openInput(ctx context.Context, s *source, path string) (in store.OpenInput, err error) {
+	if path == standardStream {
+		in = store.NewPipeInput(ctx, displayed(path), r.Input.Reader, r.scratch)
+	} else if in, err = r.storeOf(path).Open(ctx, path); err != nil {
+		return nil, err
+	}
+	s.add(in)
+	return in, nil
+}
+
+func (r *run) readOptions() format.ReadOptions {
+	options := format.ReadOptions{Type: r.Input.Type, Shape: r.Input.Shape, Offset: r.Input.Offset, Scratch: r.scratch, Memory: r.readMemory}
+	if !r.taken.Empty() {
+		options.Take, options.Named = r.taken.Match, r.taken.Match
+	} else if len(r.named) > 0 {
+		options.Named = r.isNamed
+	}
+	if rank := len(options.Shape); rank > 0 && options.Type.Bits() == 4 && options.Shape[rank-1] > 0 {
+		// The user counts codes, and the reader bytes.
+		options.Shape = options.Shape.Clone()
+		options.Shape[rank-1] = (options.Shape[rank-1] + 1) / 2
+	}
+	return options
+}
+
+// isNamed reports that a stage asks for a column by its very name. A wildcard does not make ids a tensor.
+func (r *run) isNamed(column string) bool { return slices.Contains(r.named, column) }
+
+func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err error) {
+	in, err := r.openInput(ctx, s, path)
+	if err != nil {
+		return p, err
+	}
+	p = part{path: path, format: r.inputFormat, piped: in.Piped()}
+	if p.format == nil {
+		if p.format, err = detectFormat(in, !r.Input.Type.IsZero() && (r.Input.Shape != nil || formatByExtension(path) == &raw.Format)); err != nil {
+			return p, err
+		}
+	}
+	options := r.readOptions()
+	if p.format != &raw.Format && (r.Input.Shape != nil || r.Input.Offset != 0) {
+		return p, invalidf("shape and offset are for raw files, and this is %s; use the reshape stage, or format: raw", p.format.Name)
+	}
+	hasSidecar := p.format.Lone && path != standardStream && !p.piped
+	if hasSidecar && p.format == &raw.Format {
+		if options, err = sidecar.RawOptions(ctx, r.storeOf(path), path, options); err != nil {
+			return p, err
+		}
+	}
+	if p.format == &raw.Format && options.Type.IsZero() {
+		return p, invalidf("a raw file does not say what it holds; give its dtype and shape")
+	}
+	if p.file, err = p.format.Read(ctx, in, options); err != nil {
+		return p, err
+	}
+	if hasSidecar {
+		options.Take = nil
+		opened, err := sidecar.Attach(ctx, r.storeOf(path), path, p.file, options)
+		if s.add(opened...); len(opened) == 0 {
+			p.sidecar = sidecar.Path(path)
+		}
+		return p, err
+	}
+	if p.format == &gguf.Format {
+		err = r.openOtherParts(ctx, s, &p, options)
+	}
+	return p, err
+}
+
+// openOtherParts makes p the whole of a split GGUF model.
+func (r *run) openOtherParts(ctx context.Context, s *source, p *part, options format.ReadOptions) error {
+	paths, err := gguf.SplitPaths(p.path, p.file)
+	if paths == nil {
+		return err
+	}
+	files := make([]*format.File, len(paths))
+	for i, path := range paths {
+		if files[i] = p.file; path == p.path {
+			continue
+		}
+		in, err := r.openInput(ctx, s, path)
+		if err == nil {
+			files[i], err = gguf.Format.Read(ctx, in, options)
+		}
+		if err != nil {
+			return inFile(path, err)
+		}
+	}
+	merged, err := gguf.Merge(files)
+	if err == nil {
+		p.file = merged
+	}
+	return err
+}
+
+// openParameter opens a stage's parameter file, once for each source.
+func (r *run) openParameter(ctx context.Context, s *source, path string) (part, error) {
+	if p, ok := s.parameters[path]; ok {
+		return p, nil
+	}
+	p := part{path: path}
+	in, err := r.openInput(ctx, s, path)
+	if err == nil {
+		p.format, err = detectFormat(in, false)
+	}
+	if err == nil {
+		p.file, err = p.format.Read(ctx, in, format.ReadOptions{Scratch: r.scratch, Memory: r.readMemory})
+	}
+	if err != nil {
+		return p, inFile(path, err)
+	}
+	if s.parameters == nil {
+		s.parameters = map[string]part{}
+	}
+	if s.parameters[path] = p; len(p.file.Tensors) != 1 {
+		return p, invalidf("%s holds %d tensors, and a parameter is one", path, len(p.file.Tensors))
+	}
+	return p, nil
+}
+
+// fingerprint differs between two openings of a unit if one of its files has changed.
+func (s *source) fingerprint() (sum uint64) {
+	for _, in := range s.inputs {
+		if _, parameter := s.parameters[in.Name()]; !parameter {
+			hash := fnv.New64a()
+			_, _ = hash.Write([]byte(in.Name() + "\x00" + in.Entry().Version))
+			sum += hash.Sum64()
+		}
+	}
+	return sum
+}

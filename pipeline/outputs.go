@@ -1,0 +1,161 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/sidecar"
+	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
+)
+
+// output is one planned file.
+type output struct {
+	path   string
+	format *format.Format
+	file   *format.File
+	layout *format.Layout
+	filler *filler
+	// withSidecar is set if the parameters of the lone tensor go into a file of their own.
+	withSidecar bool
+}
+
+// paths lists the files that the output makes.
+func (o *output) paths() []string {
+	if o.withSidecar {
+		return []string{o.path, sidecar.Path(o.path)}
+	}
+	return []string{o.path}
+}
+
+// piece is what goes into one output file.
+type piece struct {
+	tensors []*stages.Tensor
+	rows    *tensor.Range // of the table, if there is one
+	partial bool          // other pieces hold other rows of the same tensors
+}
+
+// planOutputs lays out the files of a unit whose stages have run.
+func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session) ([]*output, error) {
+	d, input := &r.destination, w.parts[0].format
+	f, err := r.formatFor(input)
+	if err != nil {
+		return nil, err
+	}
+	if d.isFolder && r.Input.Join != "" {
+		return nil, invalidf("a join makes one file, and the output %s is a folder; name the file", d.path)
+	}
+	if err := r.settleTable(w, f); err != nil {
+		return nil, invalidIn(w.name(), err)
+	}
+	for _, t := range w.Tensors {
+		if err := settleParameters(ctx, t, f, session); err != nil {
+			return nil, err
+		}
+	}
+
+	groups := [][]*stages.Tensor{w.Tensors}
+	if d.has("name") {
+		groups = slices.Collect(slices.Chunk(w.Tensors, 1))
+	}
+	var outputs []*output
+	for number, tensors := range groups {
+		n := naming{input: w.matches[0], index: w.index}
+		if d.has("name") {
+			if n.tensor = tensors[0].Name; r.units == 1 {
+				n.index = number
+			}
+		}
+		describe := func(p piece) (*output, error) { return r.planOutput(w, session, p, d.pathFor(n, f, f == input), f) }
+		pieces, err := r.split(w, piece{tensors: tensors, rows: w.Rows}, f, describe)
+		if err != nil {
+			return nil, err
+		}
+		for i, p := range pieces {
+			if r.Output.Split != (Split{}) {
+				n.index, n.piece, n.count = i, i, len(pieces)
+			}
+			o, err := describe(p)
+			if err != nil {
+				return nil, err
+			}
+			outputs = append(outputs, o)
+		}
+	}
+	return outputs, nil
+}
+
+// settleTable decides what becomes of the columns that are not tensors.
+func (r *run) settleTable(w *work, f *format.Format) error {
+	table := w.header.Table
+	switch {
+	case table == nil:
+	case !holdsTables(f):
+		if len(table.Riders) > 0 {
+			names := make([]string, len(table.Riders))
+			for i, rider := range table.Riders {
+				names[i] = fmt.Sprintf("%q", rider.Name)
+				if rider.Why != "" {
+					names[i] += " (" + rider.Why + ")"
+				}
+			}
+			r.notice(fmt.Sprintf("%s holds only tensors, so these columns are left out: %s", f.Name, strings.Join(names, ", ")))
+		}
+		w.header.Table, w.Rows = nil, nil
+	case w.RowsMixedBy != "" && len(table.Riders) > 0:
+		return fmt.Errorf("after %s, axis 0 no longer runs over the rows of column %q; keep axis 0 first, or take the tensors alone with tensors",
+			w.RowsMixedBy, table.Riders[0].Name)
+	case w.RowsMixedBy != "":
+		w.header.Table, w.Rows = nil, nil
+	}
+	return nil
+}
+
+// settleParameters gives a tensor the parameters that are to be stored.
+func settleParameters(ctx context.Context, t *stages.Tensor, f *format.Format, session *engine.Session) error {
+	if t.Quant == nil && t.Type().Bits() == 4 {
+		// A scale of 1 brings the record that tells packed codes from plain bytes.
+		one := engine.FromBytes(tensor.Float32, t.Shape().Grid(t.Shape()), tensor.AsBytes([]float32{1}))
+		t.Quant = &stages.Quant{Block: t.Shape(), Scale: one, Packed: true, Given: true}
+	}
+	if t.Quant == nil || t.Quant.ZeroPoint == nil || f.Lone {
+		return nil
+	}
+	zero, err := session.AllZero(ctx, t.Quant.ZeroPoint)
+	if zero {
+		q := *t.Quant
+		q.ZeroPoint, t.Quant = nil, &q
+	}
+	return err
+}
+
+func (r *run) planOutput(w *work, session *engine.Session, p piece, path string, f *format.Format) (*output, error) {
+	o := &output{path: path, format: f, file: new(w.header), filler: newFiller(r, w, session, p.partial)}
+	if p.rows != nil {
+		o.file.Table = new(*w.header.Table)
+		o.file.Table.Rows = *p.rows
+	}
+	for _, t := range p.tensors {
+		o.file.Tensors = append(o.file.Tensors, o.filler.add(t))
+	}
+	options := format.WriteOptions{Extension: extensionOf(path), Compression: r.Output.Compression, Scratch: r.scratch, Memory: r.writeMemory}
+	var err error
+	if o.layout, err = f.Plan(o.file, options); err != nil {
+		return nil, invalidIn(w.name(), err)
+	}
+	if !f.Lone || p.tensors[0].Quant == nil {
+		return o, nil
+	}
+	if o.withSidecar = !r.destination.isStream; !o.withSidecar && !p.tensors[0].Quant.Given && path != os.DevNull {
+		return nil, invalidIn(w.name(), fmt.Errorf(
+			"%s has no room for the scales, and nothing can lie beside %s; set the output's format to safetensors, npz or arrow-stream",
+			f.Name, cmp.Or(strings.TrimPrefix(path, standardStream), "standard output")))
+	}
+	return o, nil
+}

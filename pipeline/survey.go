@@ -1,0 +1,279 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/sidecar"
+	"github.com/tproc/tproc/stages"
+)
+
+// survey is the plan of a run, made from the headers of all inputs before any output exists.
+// It keeps little of each, so that it holds a million files.
+type survey struct {
+	units []surveyed
+
+	mu       sync.Mutex
+	total    engine.Forecast   // Passes and Scratch are the most of any
+	written  int64             // the size of all outputs
+	inputs   map[string]string // paths, by identity
+	outputs  map[string]*unit  // by place
+	existing map[string]string // outputs that are there already, by identity
+	kinds    *fileKinds        // nil unless the details are wanted
+}
+
+// surveyed is one unit's plan. Its unit is nil if that failed.
+type surveyed struct {
+	*unit
+	kept        *source // left open if opening it again would cost much, or not work
+	fingerprint uint64
+	memory      int64 // at most this much of the formats' memory is in use while it runs
+}
+
+func (s *survey) close() {
+	for i := range s.units {
+		if kept := s.units[i].kept; kept != nil {
+			kept.close()
+			s.units[i].kept = nil
+		}
+	}
+}
+
+func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) {
+	units, err := r.findUnits(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.units = len(units); r.units > 1 {
+		r.readMemory, r.writeMemory = r.readMemory/2, r.writeMemory/2
+	}
+	s := &survey{units: make([]surveyed, len(units)), inputs: map[string]string{}, outputs: map[string]*unit{}, existing: map[string]string{}}
+	if detailed {
+		s.kinds = &fileKinds{}
+	}
+	defer func() {
+		if err != nil {
+			s.close()
+		}
+	}()
+	err = forEach(ctx, len(units), r.openers(), func(i int) error {
+		paths, err := r.surveyUnit(ctx, s, units[i])
+		if err != nil && r.KeepGoing && ctx.Err() == nil {
+			r.fail(units[i], err)
+			return nil
+		} else if err != nil {
+			return inFile(units[i].name(), err)
+		}
+		return r.claim(ctx, s, units[i], paths)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for identity, output := range s.existing {
+		if input, both := s.inputs[identity]; both {
+			return nil, invalidf("the output %s is also the input %s, and an input is never changed; write elsewhere", output, input)
+		}
+	}
+	return s, r.checkAllUsed()
+}
+
+// checkAllUsed refuses a stage or glob that takes nothing, unless a file that failed might have had it.
+func (r *run) checkAllUsed() error {
+	if len(r.failures) > 0 {
+		return nil
+	}
+	if err := r.taken.Unused("tensors"); err != nil {
+		return &Error{Invalid: true, Err: err}
+	}
+	for _, stage := range r.stages {
+		if err := stage.Unused(); err != nil {
+			return &Error{Origin: stage.Selection().Origin, Stage: stage.Name(), Invalid: true, Err: err}
+		}
+	}
+	return nil
+}
+
+func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []string, err error) {
+	src, err := r.open(ctx, u)
+	if err != nil {
+		s.noteUnread(ctx, r, u)
+		return nil, err
+	}
+	plan := surveyed{unit: u, fingerprint: src.fingerprint(), memory: 64<<10 + 2*src.size()}
+	defer func() {
+		s.noteInputs(src)
+		if err == nil && (r.units == 1 || src.piped()) {
+			plan.kept = src
+		} else {
+			src.close()
+		}
+		if err == nil {
+			s.units[u.index] = plan
+		}
+	}()
+	w, err := r.load(src)
+	if err != nil {
+		return nil, err
+	}
+	var trace *tracer
+	var changed func(string, *stages.Tensor)
+	if s.kinds != nil {
+		trace = newTracer(w)
+		changed = trace.note
+	}
+	if err := r.transform(ctx, w, changed); err != nil {
+		return nil, err
+	}
+	session := r.engine.NewForecast()
+	outputs, err := r.planOutputs(ctx, w, session)
+	if err != nil {
+		return nil, r.explainEmpty(w, err)
+	}
+	passes, written := map[string]int{}, int64(0)
+	for _, o := range outputs {
+		size, err := o.forecast(ctx, passes)
+		if err != nil {
+			return nil, err
+		}
+		written += size
+		plan.memory += o.layout.Memory
+		paths = append(paths, o.paths()...)
+	}
+	s.add(session.Forecast(), passes, written)
+	if trace != nil {
+		s.kinds.add(u, trace.forecast(w, outputs, passes))
+	}
+	return paths, nil
+}
+
+// explainEmpty prefers the cause to its effect, where a glob left a writer nothing.
+func (r *run) explainEmpty(w *work, err error) error {
+	if unused := r.taken.Unused("tensors"); len(w.Tensors) == 0 && unused != nil {
+		return invalidIn(w.name(), unused)
+	}
+	return err
+}
+
+// forecast plans the passes of an output, counts them by tensor, and gives its size or a guess at it.
+func (o *output) forecast(ctx context.Context, passes map[string]int) (size int64, err error) {
+	session := o.filler.session
+	ordered := o.path == standardStream || s3.IsURL(o.path) || !o.layout.Scattered
+	plan := func(t *format.Tensor) {
+		if err == nil && t != nil {
+			to := engine.Destination{At: nowhere{}}
+			if ordered {
+				to = engine.Destination{InOrder: nowhere{}}
+			}
+			err = o.filler.write(ctx, t, to)
+			size += t.Bytes()
+		}
+	}
+	for _, t := range o.file.Tensors {
+		before := session.Forecast().Passes
+		plan(t)
+		passes[t.Name] = max(passes[t.Name], session.Forecast().Passes-before)
+		if t.Quant != nil {
+			plan(t.Quant.Scale)
+			plan(t.Quant.ZeroPoint)
+		}
+	}
+	if err != nil {
+		return 0, &Error{Invalid: true, Err: err}
+	}
+	if o.layout.Size < 0 {
+		return size, nil
+	}
+	size = o.layout.Size
+	if o.withSidecar {
+		layout, err := sidecar.Plan(o.path, o.file.Tensors[0], 0)
+		if err != nil {
+			return 0, err
+		}
+		size += layout.Size
+	}
+	return size, nil
+}
+
+// nowhere stands for an output in a forecast, which writes nothing.
+type nowhere struct{}
+
+func (nowhere) Write(p []byte) (int, error)            { return len(p), nil }
+func (nowhere) WriteAt(p []byte, _ int64) (int, error) { return len(p), nil }
+
+func (s *survey) add(unit engine.Forecast, passes map[string]int, written int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.total.Read += unit.Read
+	s.total.Written += unit.Written
+	s.total.Scratch = max(s.total.Scratch, unit.Scratch)
+	s.written += written
+	for _, count := range passes {
+		s.total.Passes = max(s.total.Passes, count)
+	}
+}
+
+func (s *survey) noteInputs(src *source) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, in := range src.inputs {
+		if identity := in.Entry().Identity; identity != "" {
+			s.inputs[identity] = in.Name()
+		}
+	}
+}
+
+// noteUnread protects inputs that could not be read from being overwritten by another's output.
+func (s *survey) noteUnread(ctx context.Context, r *run, u *unit) {
+	for i := 0; r.KeepGoing && r.units > 1 && i < len(u.matches); i++ {
+		path := u.matches[i].path
+		if entry, err := r.storeOf(path).Stat(ctx, path); err == nil && entry.Identity != "" {
+			s.mu.Lock()
+			s.inputs[entry.Identity] = path
+			s.mu.Unlock()
+		}
+	}
+}
+
+// claim refuses a path that two outputs share, and notes those that exist.
+func (r *run) claim(ctx context.Context, s *survey, u *unit, paths []string) error {
+	for _, path := range paths {
+		place, identity := path, ""
+		if path != standardStream {
+			place = r.placeOf(path)
+			if entry, err := r.storeOf(path).Stat(ctx, path); err == nil {
+				if identity = entry.Identity; entry.IsDir && !s3.IsURL(path) {
+					return invalidf("the output %s is a folder", path)
+				}
+			}
+		}
+		s.mu.Lock()
+		other := s.outputs[place]
+		s.outputs[place] = u
+		if identity != "" {
+			s.existing[identity] = path
+		}
+		s.mu.Unlock()
+		if other != nil {
+			return collision(path, other, u)
+		}
+	}
+	return nil
+}
+
+func collision(path string, a, b *unit) error {
+	if a.index > b.index {
+		a, b = b, a
+	}
+	who := fmt.Sprintf("%s and %s would both", a.name(), b.name())
+	if a == b {
+		who = fmt.Sprintf("two parts of %s would", a.name())
+	}
+	if path == standardStream {
+		return invalidf("%s go to standard output, which takes one file; join them, or write to a folder", who)
+	}
+	return invalidf("%s be written to %s; join the inputs, or use a folder or a template with {stem}, {name} or {index}", who, path)
+}

@@ -1,0 +1,144 @@
+package pipeline
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/tproc/tproc/io/sidecar"
+	"github.com/tproc/tproc/io/store"
+)
+
+// written is an output whose bytes are all there, and which waits to be published.
+type written struct {
+	*output
+	data       store.Pending
+	parameters *sidecar.Pending
+	size       int64
+}
+
+func (w *written) discard() {
+	if w.data != nil {
+		w.data.Discard()
+	}
+	if w.parameters != nil {
+		w.parameters.Discard()
+	}
+}
+
+// counted counts the bytes of an output whose size is not known beforehand.
+type counted struct {
+	store.Output
+	bytes atomic.Int64
+}
+
+func (c *counted) Write(p []byte) (int, error) {
+	n, err := c.Output.Write(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+func (c *counted) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := c.Output.WriteAt(p, offset)
+	c.bytes.Add(int64(n))
+	return n, err
+}
+
+// write makes the files of an output. The caller discards or publishes what it returns, after an error too.
+func (r *run) write(ctx context.Context, o *output) (w *written, err error) {
+	w = &written{output: o, size: o.layout.Size}
+	var out store.Output
+	if o.path == standardStream {
+		out = store.NewPipeOutput(ctx, r.Output.Writer)
+	} else {
+		if w.data, err = r.storeOf(o.path).Create(r.lasting, o.path, o.layout.Size); err != nil {
+			return w, err
+		}
+		out = w.data
+	}
+	if o.withSidecar {
+		o.filler.fingerprint = new(uint32)
+	}
+	if w.size < 0 {
+		counter := &counted{Output: out}
+		err = o.layout.Write(ctx, counter, o.filler)
+		w.size = counter.bytes.Load()
+	} else {
+		err = o.layout.Write(ctx, out, o.filler)
+	}
+	if err != nil || !o.withSidecar {
+		return w, err
+	}
+	return w, r.writeSidecar(ctx, w)
+}
+
+func (r *run) writeSidecar(ctx context.Context, w *written) error {
+	layout, err := sidecar.Plan(w.path, w.file.Tensors[0], *w.filler.fingerprint)
+	if err != nil {
+		return err
+	}
+	if w.parameters, err = sidecar.Create(r.lasting, r.storeOf(w.path), w.path, layout.Size); err != nil {
+		return err
+	}
+	w.size += layout.Size
+	return layout.Write(ctx, w.parameters, w.filler)
+}
+
+// publish is the one commit path. It may return before the output is on disk; the run waits for that at its end.
+func (r *run) publish(u *unit, w *written) {
+	paths, size := w.paths(), w.size
+	done := func(err error) {
+		if err != nil {
+			r.fail(u, inFile(paths[0], err))
+		} else {
+			r.published(paths, size)
+		}
+	}
+	if w.data == nil {
+		done(nil)
+		return
+	}
+	st, steps := r.storeOf(w.path), []store.Step{{Publish: w.data}}
+	if w.format.Lone && !r.destination.isStream {
+		var err error
+		if steps, err = sidecar.Steps(r.lasting, st, w.path, w.data, w.parameters); err != nil {
+			w.discard()
+			done(err)
+			return
+		}
+	}
+	st.Commit(r.lasting, steps, done)
+}
+
+// process takes one unit from its open files to its published outputs.
+func (r *run) process(ctx context.Context, s *source) (err error) {
+	session := r.engine.NewSession(r.scratch)
+	defer func() { _ = session.Close() }() // scratch space holds nothing that is still needed
+	w, err := r.load(s)
+	if err != nil {
+		return err
+	}
+	if err := r.transform(ctx, w, nil); err != nil {
+		return err
+	}
+	outputs, err := r.planOutputs(ctx, w, session)
+	var all []*written
+	for i := 0; err == nil && i < len(outputs); i++ {
+		var next *written
+		next, err = r.write(ctx, outputs[i])
+		all = append(all, next)
+	}
+	// A changed input explains any other error, so it comes first.
+	if ctx.Err() == nil {
+		if changed := s.verify(); changed != nil {
+			err = changed
+		}
+	}
+	for _, w := range all {
+		if err != nil {
+			w.discard()
+		} else {
+			r.publish(s.unit, w)
+		}
+	}
+	return err
+}
