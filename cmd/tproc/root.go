@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tproc/tproc/kernels/tier"
+	"github.com/tproc/tproc/pipeline/spec"
+)
+
+func commands(c *console) []*cobra.Command {
+	return []*cobra.Command{
+		convertCommand(c),
+		runCommand(c),
+		planCommand(c),
+		finishCommand(c),
+		stagesCommand(c),
+		schemaCommand(c),
+		versionCommand(c),
+	}
+}
+
+// execute runs one command line and returns the exit status.
+func execute(ctx context.Context, args []string) int {
+	c := newConsole()
+	root := rootCommand(c)
+	// An error in an earlier flag must come as JSON too, and the parser stops at the first.
+	c.json = slices.Contains(args, "--json")
+	accepted := false
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if err := tier.Check(); err != nil {
+			return err
+		}
+		accepted = true
+		return nil
+	}
+	root.SetArgs(fillBareStages(args))
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return statusDone
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case !accepted:
+		err = usagef("%w", err)
+	}
+	return c.fail(cmd, err)
+}
+
+func rootCommand(c *console) *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "tproc",
+		Short: "Stream tensor files through stages in bounded memory",
+		Long: `tproc streams tensor files through reverse, transpose, cast, quantize and other
+stages, on parallel SIMD kernels and in bounded memory.
+
+Exit status: 0 done, 1 the data or the system failed, 2 the command or the
+pipeline is wrong.`,
+		Example: `  tproc convert images.npy -o out.npy --transpose 0,3,1,2 --cast float16
+  tproc plan pipeline.yaml
+  tproc run pipeline.yaml`,
+		Args:          refuseUnknownCommand,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	var version bool
+	root.Flags().BoolVar(&version, "version", false, "print the version")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if version {
+			return printVersion(c)
+		}
+		return cmd.Help()
+	}
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "report in JSON, errors too")
+	root.SetFlagErrorFunc(explainFlagError)
+	root.AddCommand(commands(c)...)
+	for _, cmd := range root.Commands() {
+		cmd.Flags().SortFlags = false
+	}
+	return root
+}
+
+func refuseUnknownCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if strings.HasSuffix(args[0], ".yaml") || strings.HasSuffix(args[0], ".yml") {
+		return usagef("unknown command %q; to run a pipeline, type tproc run %s", args[0], args[0])
+	}
+	if slices.Contains(spec.StageNames(), args[0]) {
+		return usagef("%s is a stage; type tproc convert IN -o OUT --%[1]s", args[0])
+	}
+	var names []string
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() {
+			names = append(names, cmd.Name())
+		}
+	}
+	return usagef("unknown command %q; %s", args[0], spec.Suggest(args[0], names))
+}
+
+// explainFlagError offers the flags that an unknown one may stand for.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	if words := cmd.Flags().Args(); !cmd.HasParent() && len(words) > 0 {
+		return refuseUnknownCommand(cmd, words)
+	}
+	typed := unknown.GetSpecifiedName()
+	var names, likely []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		names = append(names, flag.Name)
+		if len(typed) > 2 && strings.Contains(flag.Name, typed) {
+			likely = append(likely, flag.Name)
+		}
+	})
+	if nearest, ok := spec.Nearest(typed, names); ok && likely == nil {
+		likely = []string{nearest}
+	}
+	if likely == nil {
+		return usagef("%w; see %s --help", err, cmd.CommandPath())
+	}
+	return usagef("%w; did you mean --%s?", err, strings.Join(likely, " or --"))
+}
+
+// wantArgs accepts from least to most arguments, and shows the command's usage otherwise.
+func wantArgs(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return usagef("an argument is missing; usage: %s", cmd.UseLine())
+		case len(args) > most:
+			return usagef("unexpected argument %q; usage: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}

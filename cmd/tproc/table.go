@@ -1,0 +1,70 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rivo/uniseg"
+)
+
+// table lines up text in columns, and leaves out those that are empty in every row.
+type table struct {
+	header []string // may be nil
+	right  []int    // the columns that hold numbers
+	indent string
+	rows   []tableRow
+}
+
+type tableRow struct {
+	look  style
+	cells []string
+}
+
+// add appends a row, and makes its cells safe for a terminal.
+func (t *table) add(look style, cells ...string) {
+	row := tableRow{look: look}
+	for _, cell := range cells {
+		row.cells = append(row.cells, safe(cell))
+	}
+	t.rows = append(t.rows, row)
+}
+
+func (t *table) render(paint paint) string {
+	widths := t.widths()
+	rows := t.rows
+	if t.header != nil {
+		rows = append([]tableRow{{faint, t.header}}, rows...)
+	}
+	var out strings.Builder
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row.cells {
+			if widths[i] == 0 {
+				continue
+			}
+			padding := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
+			if slices.Contains(t.right, i) {
+				line.WriteString(padding + cell + "  ")
+			} else {
+				line.WriteString(cell + padding + "  ")
+			}
+		}
+		out.WriteString(t.indent + paint(row.look, strings.TrimRight(line.String(), " ")) + "\n")
+	}
+	return out.String()
+}
+
+func (t *table) widths() map[int]int {
+	widths := map[int]int{}
+	for _, row := range t.rows {
+		for i, cell := range row.cells {
+			widths[i] = max(widths[i], uniseg.StringWidth(cell))
+		}
+	}
+	for i, title := range t.header {
+		if widths[i] > 0 {
+			widths[i] = max(widths[i], uniseg.StringWidth(title))
+		}
+	}
+	return widths
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tproc/tproc/kernels/tier"
+)
+
+// versionReport describes this build, and the kernels that it uses on this processor.
+type versionReport struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+	Kernels  string `json:"kernels"`
+}
+
+func versionCommand(c *console) *cobra.Command {
+	return &cobra.Command{
+		Use:               "version",
+		Short:             "Print the version and the kernel tier in use",
+		Example:           "  tproc version\n  " + tier.Variable + "=generic tproc version",
+		Args:              wantArgs(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(*cobra.Command, []string) error { return printVersion(c) },
+	}
+}
+
+func printVersion(c *console) error {
+	report := versionReport{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, tier.Active().String()}
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		report.Version = build.Main.Version
+	}
+	if c.json {
+		return c.printJSON(report)
+	}
+	return c.print(fmt.Sprintf("tproc %s %s %s\nkernels: %s\n", report.Version, report.Go, report.Platform, report.Kernels))
+}
