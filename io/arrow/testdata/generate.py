@@ -28,7 +28,9 @@ def tensors() -> pa.Table:
         {
             "id": count("int64", 5),
             "plain": pa.FixedShapeTensorArray.from_numpy_ndarray(count("float32", 5, 2, 3)),
-            "permuted": pa.ExtensionArray.from_storage(permuted, pa.FixedSizeListArray.from_arrays(count("int16", 120), 24)),
+            "permuted": pa.ExtensionArray.from_storage(
+                permuted, pa.FixedSizeListArray.from_arrays(count("int16", 120), 24)
+            ),
             "text": ["a", None, "ccc", "", "e"],
             "fixed": pa.FixedSizeListArray.from_arrays(count("uint8", 20), 4),
             "even": pa.array(count("int32", 5, 2, 3).tolist(), pa.large_list(pa.list_(pa.int32()))),
