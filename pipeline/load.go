@@ -11,6 +11,7 @@ import (
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -22,6 +23,8 @@ type work struct {
 	header format.File // metadata and table, without tensors
 	// packed finds the stored bytes of codes that no stage touched, which need not be unpacked to be written.
 	packed map[engine.Array]engine.Array
+	// commit, if set, gives the steps that publish all the outputs together, in a safe order.
+	commit func(ctx context.Context, outputs []*written) ([]store.Step, error)
 }
 
 // load gives the tensors of a source, before any stage.

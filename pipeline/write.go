@@ -85,14 +85,7 @@ func (r *run) writeSidecar(ctx context.Context, w *written) error {
 
 // publish is the one commit path. It may return before the output is on disk; the run waits for that at its end.
 func (r *run) publish(u *unit, w *written) {
-	paths, size := w.paths(), w.size
-	done := func(err error) {
-		if err != nil {
-			r.fail(u, inFile(paths[0], err))
-		} else {
-			r.published(paths, size)
-		}
-	}
+	done := r.whenCommitted(u, w.paths(), w.size)
 	if w.data == nil {
 		done(nil)
 		return
@@ -133,6 +126,11 @@ func (r *run) process(ctx context.Context, s *source) (err error) {
 			err = changed
 		}
 	}
+	if err == nil && w.commit != nil {
+		if err = r.publishTogether(w, all); err == nil {
+			return nil
+		}
+	}
 	for _, w := range all {
 		if err != nil {
 			w.discard()
@@ -141,4 +139,29 @@ func (r *run) process(ctx context.Context, s *source) (err error) {
 		}
 	}
 	return err
+}
+
+// publishTogether commits outputs that make sense only as a whole.
+func (r *run) publishTogether(w *work, all []*written) error {
+	steps, err := w.commit(r.lasting, all)
+	if err != nil {
+		return err
+	}
+	var paths []string
+	size := int64(0)
+	for _, each := range all {
+		paths, size = append(paths, each.paths()...), size+each.size
+	}
+	r.storeOf(paths[0]).Commit(r.lasting, steps, r.whenCommitted(w.unit, paths, size))
+	return nil
+}
+
+func (r *run) whenCommitted(u *unit, paths []string, size int64) func(error) {
+	return func(err error) {
+		if err != nil {
+			r.fail(u, inFile(paths[0], err))
+		} else {
+			r.published(paths, size)
+		}
+	}
 }
