@@ -87,6 +87,8 @@ func describeOutputs(paths []string) string {
 		text = counted(len(files), "file")
 		if folder := commonFolder(files); folder != "" {
 			text += " in " + folder
+		} else {
+			text += " (" + files[0] + ", ...)"
 		}
 	}
 	switch {

@@ -70,8 +70,6 @@ func suits(owner, field reflect.Type, choice string) bool {
 		return typ != tensor.Bool && (typ.Bits() <= 8 || typ.IsInteger() && typ.Bits() == 16)
 	case owner == reflect.TypeFor[stages.Dequantize]():
 		return typ.IsFloat()
-	case owner == reflect.TypeFor[stages.Cast]():
-		return typ.Bits() >= 8
 	}
 	return typ != tensor.Bit
 }
@@ -94,7 +92,7 @@ func findOption(options []Option, key string) (Option, bool) {
 }
 
 // shortOptions lists the keys that a stage's short form may set: its first, and for some stages a
-// second whose values cannot be mistaken for the first's, as in quantize: w4a16.
+// second whose values cannot be mistaken for the first's, as in quantize: q4_k_m.
 func shortOptions(stage stages.Stage) []Option {
 	options := StageOptions(stage)
 	var key string

@@ -41,7 +41,7 @@ func TestSchemaJudgesPipelines(t *testing.T) {
 		}
 		return resolved.Validate(document)
 	}
-	good := []string{sample, "stages: [quantize: w4a16, cast: '${type}', reverse: -1, slice: [:10, 3]]"}
+	good := []string{sample, "stages: [quantize: q4_k_m, cast: '${type}', reverse: -1, slice: [:10, 3]]"}
 	for _, kind := range stages.Kinds() {
 		good = append(good, "stages:\n- "+kind.New().Name()+": "+kind.Example)
 	}

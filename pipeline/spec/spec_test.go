@@ -101,7 +101,7 @@ var stageForms = []struct {
 	{"reshape", "[010, 1_000]", &stages.Reshape{Shape: []int64{10, 1000}}},
 	{"cast", "{to: u8, overflow: SATURATE}", &stages.Cast{To: tensor.Uint8, Overflow: tensor.OverflowSaturate}},
 	{"quantize", "int8", &stages.Quantize{To: tensor.Int8}},
-	{"quantize", "W4A16", &stages.Quantize{Scheme: "w4a16"}},
+	{"quantize", "Q4_K_M", &stages.Quantize{Scheme: "q4_k_m"}},
 	{"quantize", "{to: u4, scale: 1e-1, zero_point: [8], axis: 0, pack: false, group: null}", &stages.Quantize{
 		To: tensor.Uint4, Scale: stages.Values(0.1), ZeroPoint: stages.Values(8), Blocking: stages.Blocking{Axis: new(0)}, Pack: new(false),
 	}},
@@ -193,7 +193,7 @@ var faults = []struct{ text, want string }{
 	{"stages:\n- cast: flaot16", `unknown type "flaot16"; did you mean "float16"?`},
 	{"stages:\n- cast: {to:f16}", `write a colon and a space after "to"`},
 	{"stages:\n- cast: {to: f16, to: f32}", `p.yaml:2:19: the key "to" is repeated`},
-	{"stages:\n- quantize: w4a61", `unknown scheme "w4a61"; did you mean "w4a16"?`},
+	{"stages:\n- quantize: q4_km", `unknown scheme "q4_km"; did you mean "q4_k_m"?`},
 	{"stages:\n- quantize: {scale: [[1], [2, 3]]}", "p.yaml:2:27: the lists in scale differ"},
 	{"stages:\n- quantize: {scale: [1, [2]]}", "the lists in scale differ"},
 	{"stages:\n- quantize: {scale: []}", "scale has an empty list"},
