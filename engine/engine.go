@@ -9,15 +9,12 @@ import (
 // Limits is the threads and memory that an Engine may use.
 type Limits struct {
 	Threads int
-	Tiles   int64 // bytes for all workers together
+	Arena   int64 // bytes for each thread's tile
 	Slabs   int64 // bytes for gathering tiles into long writes
 }
 
-const (
-	// A worker gains nothing from more memory than mostArena, and fewer threads run where each would get less than leastArena.
-	mostArena  = 8 << 20
-	leastArena = 2 << 20
-)
+// Bytes is all the memory that the limits allow.
+func (l Limits) Bytes() int64 { return int64(l.Threads)*l.Arena + l.Slabs }
 
 // Engine is the workers and memory of one run, shared by all its tensors and files.
 type Engine struct {
@@ -28,12 +25,7 @@ type Engine struct {
 
 // New makes an engine. Memory is taken only when a pass needs it.
 func New(limits Limits) *Engine {
-	threads := max(1, min(int64(limits.Threads), limits.Tiles/leastArena))
-	return newEngine(int(threads), min(mostArena, limits.Tiles/threads), limits.Slabs)
-}
-
-func newEngine(threads int, arenaSize, slabSize int64) *Engine {
-	return &Engine{workers: newPool(threads, arenaSize), slabs: newPool(1, slabSize), arenaSize: arenaSize, slabSize: slabSize}
+	return &Engine{workers: newPool(limits.Threads, limits.Arena), slabs: newPool(1, limits.Slabs), arenaSize: limits.Arena, slabSize: limits.Slabs}
 }
 
 // Threads is the number of workers.

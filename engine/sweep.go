@@ -12,6 +12,9 @@ import (
 // slabsInFlight lets one slab fill while another is written.
 const slabsInFlight = 2
 
+// slabShare is the most bytes of one slab. Each starts on a cache line, which lets stores bypass the cache.
+func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ 63 }
+
 // sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next tile,
 // and the one that completes a slab writes it.
 type sweep struct {
@@ -162,7 +165,7 @@ func (s *sweep) gatherTile(w *worker, index int64) error {
 		return nil
 	}
 	slabBox := w.cell(s.box, s.slab, slab)
-	gathered := w.viewOf(s.slabs[slab%slabsInFlight*s.slab.Count()*int64(s.size):], slabBox.Shape, s.size)
+	gathered := w.viewOf(s.slabs[slab%slabsInFlight*s.engine.slabShare():], slabBox.Shape, s.size)
 	cells := int64(1) // a slab at an edge has fewer tiles
 	for axis, extent := range slabBox.Shape {
 		cells *= tensor.CeilDiv(extent, s.tile[axis])

@@ -56,7 +56,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 		return best
 	}
 	slab := shape
-	for most := t.engine.slabSize / slabsInFlight; most >= 2*cacheBytes || most == t.engine.slabSize/slabsInFlight; most /= 2 {
+	for most := t.engine.slabShare(); most >= 2*cacheBytes || most == t.engine.slabShare(); most /= 2 {
 		slab = t.shrinkSlab(slab, most/int64(t.pass.size))
 		if slab == nil {
 			break

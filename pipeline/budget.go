@@ -18,8 +18,9 @@ const (
 	// programBytes covers the mapped code, stacks and the runtime's own memory.
 	programBytes       = 18 << 20
 	remoteProgramBytes = 24 << 20
-	// The engine would not use more than this for each thread.
-	tileBytesPerThread = 8 << 20
+	// A thread gains nothing from more memory than mostArena. Fewer run where each would get less than leastArena.
+	mostArena  = 8 << 20
+	leastArena = 2 << 20
 )
 
 func divideBudget(memory int64, threads int, remote bool) budget {
@@ -31,8 +32,9 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 		b = budget{formats: free / 6, scratch: free / 32, garbage: free / 12, remote: max(s3.LeastMemory, min(free*9/20, 2*s3.DefaultMemory))}
 		tiles = free / 8
 	}
-	tiles = min(tiles, int64(threads)*tileBytesPerThread)
-	b.engine = engine.Limits{Threads: threads, Tiles: tiles, Slabs: free - tiles - b.formats - b.scratch - b.garbage - b.remote}
+	threads = min(threads, int(tiles/leastArena))
+	b.engine = engine.Limits{Threads: threads, Arena: min(mostArena, tiles/int64(threads))}
+	b.engine.Slabs = free - b.engine.Bytes() - b.formats - b.scratch - b.garbage - b.remote
 	return b
 }
 
@@ -40,7 +42,7 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 func (b budget) heap() int64 {
 	heap := b.formats + b.scratch + b.remote + b.garbage + 4<<20
 	if !engine.OffHeap {
-		heap += b.engine.Tiles + b.engine.Slabs
+		heap += b.engine.Bytes()
 	}
 	return heap
 }
