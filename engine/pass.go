@@ -48,7 +48,8 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	for _, use := range whole.sources {
 		if each := tile.use(use.source); each != nil && !use.reread && !each.reread &&
 			math.Abs(float64(each.bytes)*times/float64(use.bytes)-1) < 1e-12 {
-			use.inOneSweep, use.last = each.calls == 1, final
+			// Where parts interleave in the source, a later one may read through this one's bytes.
+			use.inOneSweep, use.last = each.calls == 1, final && (!p.partial || use.calls == 1)
 		}
 		if err == nil {
 			err = use.source.begin(ctx, s, use)
