@@ -81,6 +81,10 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 	if node = resolve(node); isNull(node) {
 		return nil
 	}
+	// Text pasted from a web page: YAML reads "path:<no-break space>a.npy" as one word.
+	if node.Style == 0 && strings.Contains(node.Value, ":\u00a0") {
+		return d.errorf(node, "%s has a no-break space after the colon; type a plain space", describe(node))
+	}
 	field := owner.FieldByIndex(option.index)
 	if slice, ok := owner.Addr().Interface().(*stages.Slice); ok && option.Key == "index" {
 		return d.index(node, &slice.Index)

@@ -171,6 +171,7 @@ var faults = []struct{ text, want string }{
 	{"input: a\r\n# c\r\ninput: b", `p.yaml:3:1: the key "input" is repeated (first on line 1)`},
 	{"input: a\n---\ninput: b", "p.yaml:3:1: a second document"},
 	{"input: ''", "p.yaml:1:8: path has an empty entry"},
+	{"input:\n  path:\u00a0a.npy", "p.yaml:2:3: \"path:\\u00a0a.npy\" has a no-break space"},
 	{"input: *.npy", "put quotes around a glob"},
 	{"input: -", `write "-" in quotes`},
 	{"output: {stem}.npy", "put quotes around a value that holds {"},
@@ -223,7 +224,7 @@ func TestLimits(t *testing.T) {
 	_, err = parse("input: "+strings.Repeat("${a}", 2000), map[string]string{"a": strings.Repeat("x", 1000)})
 	refused(t, err, "expand past the limit")
 	_, err = parse(strings.Repeat("#", spec.MaxFileSize+1), nil)
-	refused(t, err, "past the limit of 256 KiB")
+	refused(t, err, "past the limit of 128 KiB")
 	_, err = parse("input: "+strings.Repeat("[", 100)+strings.Repeat("]", 100), nil)
 	refused(t, err, "nested past the limit")
 	_, err = parse("input: "+strings.Repeat("[", 100_000), nil)

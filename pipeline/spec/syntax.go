@@ -12,9 +12,9 @@ import (
 // Limits of a pipeline file.
 const (
 	// MaxFileSize keeps the parsed file well inside the least memory budget.
-	MaxFileSize = 256 << 10
+	MaxFileSize = 128 << 10
 	// MaxExpansion bounds the values' bytes once aliases and variables are written out.
-	MaxExpansion = 4 * MaxFileSize
+	MaxExpansion = 1 << 20
 	// MaxDepth leaves room for a parameter of the greatest rank.
 	MaxDepth = tensor.MaxRank + 8
 )
@@ -69,7 +69,7 @@ func syntaxAdvice(failure *yaml.LoadError) string {
 	case says("sequence entries are not allowed"):
 		return `; write "-" in quotes, and start each stage on a line of its own`
 	case says("cannot start any token"), says("tab character"):
-		return "; indent with spaces, not tabs, and put quotes around a value that starts with a sign"
+		return "; indent with spaces, not tabs, remove any ``` line, and put quotes around a value that starts with @ or %"
 	case says("escape"), says("hexadecimal"), says("hexdecimal"):
 		return "; put text with backslashes in single quotes"
 	case says("expected key"), says("mapping values are not allowed"):
