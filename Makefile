@@ -42,3 +42,5 @@ dist-%:
 
 clean:
 	rm -rf bin dist examples/*/out
+
+include $(wildcard */targets.mk */*/targets.mk)

@@ -1,0 +1,38 @@
+# Python comes from two conda-forge environments, which micromamba makes in .envs/ when they are missing.
+# PYTHON=... and MODELS_PYTHON=... use others. ARGS=... goes to the script, or to pytest.
+PYTHON ?= .envs/peers/bin/python
+MODELS_PYTHON ?= .envs/models/bin/python
+TPROC ?= $(CURDIR)/bin/tproc
+
+# $(call python,INTERPRETER) runs it with the programs of its environment on PATH.
+python = PATH="$$($(1) -c 'import sys; print(sys.prefix)')/bin:$$PATH" TPROC="$(TPROC)" $(1)
+
+.PHONY: peers-env models-env bench bench-sweep bench-cold bench-chart bench-gguf bench-model bench-s3 bench-analysis
+
+peers-env: $(filter .envs/%,$(PYTHON))
+models-env: $(filter .envs/%,$(MODELS_PYTHON))
+
+.envs/peers/bin/python: bench/environment.yml
+.envs/models/bin/python: bench/environment-models.yml
+.envs/peers/bin/python .envs/models/bin/python:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@:/bin/python=)" --file $<
+	touch $@
+
+bench: build peers-env
+	$(call python,$(PYTHON)) bench/race.py $(ARGS)
+
+bench-sweep: build peers-env
+	$(BUILD) -o bin/ ./bench/driver
+	$(call python,$(PYTHON)) bench/sweep.py --driver bin/driver $(ARGS)
+
+bench-cold: build peers-env
+	$(call python,$(PYTHON)) bench/cold_transpose.py $(ARGS)
+
+bench-chart: peers-env
+	$(call python,$(PYTHON)) bench/chart.py $(ARGS)
+
+bench-s3 bench-analysis: bench-%: build peers-env
+	$(call python,$(PYTHON)) bench/$*_race.py --tproc "$(TPROC)" $(ARGS)
+
+bench-gguf bench-model: bench-%: build models-env
+	$(call python,$(MODELS_PYTHON)) bench/$*_race.py --tproc "$(TPROC)" $(ARGS)
