@@ -56,6 +56,12 @@ type inflater struct {
 func (p *part) inflate(c codec, offset, stored, size int64) (*inflater, error) {
 	source := io.NewSectionReader(p.in, offset, stored)
 	if c == lz4Codec {
+		var header [len(linkedHeader)]byte
+		if n, _ := source.ReadAt(header[:], 0); string(header[:n]) == linkedHeader {
+			decoder := linkedReaders.Get().(*linkedReader)
+			decoder.reset(io.NewSectionReader(source, int64(n), stored-int64(n)))
+			return &inflater{decoder, &linkedReaders, offset, size}, nil
+		}
 		decoder, ok := lz4Readers.Get().(*lz4.Reader)
 		if !ok {
 			decoder = lz4.NewReader(nil)

@@ -36,7 +36,7 @@ func TestDamageIsRefusedOrHarmless(t *testing.T) {
 }
 
 func seeds(f testing.TB) (list [][]byte) {
-	for _, name := range []string{"tensors.arrow", "tensors_zstd.arrows", "datasets.arrow", "pandas.arrow", "fortran.tensor"} {
+	for _, name := range []string{"tensors.arrow", "tensors_zstd.arrows", "datasets.arrow", "pandas.arrow", "linked_lz4.arrows", "fortran.tensor"} {
 		list = append(list, fixture(f, name))
 	}
 	view := arrow.BinaryTypes.StringView

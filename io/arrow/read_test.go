@@ -194,6 +194,18 @@ func TestLargeCompressedBatchesAreStreamed(t *testing.T) {
 	}
 }
 
+func TestLinkedBlocksReferBack(t *testing.T) {
+	input := fixture(t, "linked_lz4.arrows")
+	want := make([]int32, 100_000)
+	for i := range want {
+		want[i] = int32(i % 251)
+	}
+	file, data := open(t, "in", input, formattest.Options())
+	if !bytes.Contains(input, []byte(linkedHeader)) || !bytes.Equal(data[file.Tensors[0]], tensor.AsBytes(want)) {
+		t.Error("the values differ, or the blocks are not linked")
+	}
+}
+
 func TestOneBatchIsReadInPlace(t *testing.T) {
 	in := store.Bytes("in", fixture(t, "datasets.arrow"))
 	file, data := formattest.Read(t, Stream, in)

@@ -1,4 +1,4 @@
-"""Writes the fixtures in this folder with pyarrow, pandas and datasets. Every tensor counts up from 0."""
+"""Writes the fixtures in this folder with pyarrow, pandas and datasets. Tensors count up from 0."""
 
 import shutil
 import tempfile
@@ -46,6 +46,8 @@ def main() -> None:
     write("tensors.arrows", tensors())
     write("tensors_lz4.arrow", tensors(), "lz4")
     write("tensors_zstd.arrows", tensors(), "zstd")
+    cycles = np.arange(100_000, dtype="int32") % 251  # each lz4 block refers back to the one before
+    write("linked_lz4.arrows", pa.table({"x": pa.FixedSizeListArray.from_arrays(cycles, 100_000)}), "lz4")
     frame = pd.DataFrame({"e": list(count("float32", 5, 2)), "label": list("abcde")})
     write("pandas.arrow", pa.Table.from_pandas(frame))
 

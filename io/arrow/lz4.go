@@ -1,0 +1,76 @@
+package arrow
+
+import (
+	"io"
+	"sync"
+
+	"github.com/pierrec/lz4/v4"
+)
+
+// linkedHeader starts the lz4 frames that pyarrow writes: linked blocks of 64 KiB, without checksums.
+const linkedHeader = "\x04\x22\x4d\x18\x40\x40\xc0"
+
+const linkedBlockBytes = 64 << 10
+
+var linkedReaders = sync.Pool{New: func() any { return new(linkedReader) }}
+
+// linkedReader reads the blocks of such a frame. lz4.Reader can too, but it allocates a new history for each.
+type linkedReader struct {
+	source     io.Reader
+	header     int64 // of the next block; -1 before the first
+	start, end int   // the part of window not yet read; the history lies before it
+	window     [5 * linkedBlockBytes]byte
+	block      [linkedBlockBytes + 4]byte
+}
+
+func (r *linkedReader) reset(source io.Reader) {
+	r.source, r.header, r.start, r.end = source, -1, 0, 0
+}
+
+func (r *linkedReader) Read(p []byte) (int, error) {
+	for r.start == r.end {
+		if err := r.nextBlock(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, r.window[r.start:r.end])
+	r.start += n
+	return n, nil
+}
+
+// fetch reads size bytes, and with them the header that follows.
+func (r *linkedReader) fetch(size int64) ([]byte, error) {
+	if _, err := io.ReadFull(r.source, r.block[:size+4]); err != nil {
+		return nil, err
+	}
+	r.header = unsigned(r.block[size : size+4])
+	return r.block[:size], nil
+}
+
+func (r *linkedReader) nextBlock() error {
+	const storedFlag = 1 << 31
+	size, stored := r.header&^storedFlag, r.header&storedFlag != 0
+	switch {
+	case r.header < 0:
+		size = 0
+	case r.header == 0:
+		return io.EOF
+	case size > linkedBlockBytes:
+		return lz4.ErrInvalidSourceShortBuffer
+	}
+	block, err := r.fetch(size)
+	if err != nil {
+		return err
+	}
+	if r.end+linkedBlockBytes > len(r.window) {
+		r.end = copy(r.window[:], r.window[r.end-linkedBlockBytes:r.end])
+	}
+	to, n := r.window[r.end:r.end+linkedBlockBytes], 0
+	if stored {
+		n = copy(to, block)
+	} else if n, err = lz4.UncompressBlockWithDict(block, to, r.window[:r.end]); err != nil {
+		return err
+	}
+	r.start, r.end = r.end, r.end+n
+	return nil
+}
