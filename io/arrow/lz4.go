@@ -65,7 +65,8 @@ func (r *linkedReader) nextBlock() error {
 	if r.end+linkedBlockBytes > len(r.window) {
 		r.end = copy(r.window[:], r.window[r.end-linkedBlockBytes:r.end])
 	}
-	to, n := r.window[r.end:r.end+linkedBlockBytes], 0
+	to := r.window[r.end : r.end+linkedBlockBytes]
+	var n int
 	if stored {
 		n = copy(to, block)
 	} else if n, err = lz4.UncompressBlockWithDict(block, to, r.window[:r.end]); err != nil {
