@@ -10,6 +10,9 @@ import (
 	"github.com/tproc/tproc/kernels/tier"
 )
 
+// release is the version that the Makefile links in. Without it, the module's version stands.
+var release string
+
 // versionReport describes this build, and the kernels that it uses on this processor.
 type versionReport struct {
 	Version  string `json:"version"`
@@ -30,8 +33,8 @@ func versionCommand(c *console) *cobra.Command {
 }
 
 func printVersion(c *console) error {
-	report := versionReport{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, tier.Active().String()}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+	report := versionReport{release, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, tier.Active().String()}
+	if build, ok := debug.ReadBuildInfo(); ok && release == "" {
 		report.Version = build.Main.Version
 	}
 	if c.json {
