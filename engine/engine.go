@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/tproc/tproc/io/store"
 )
 
 // Limits is the threads and memory that an Engine may use.
@@ -11,6 +13,8 @@ type Limits struct {
 	Threads int
 	Arena   int64 // bytes for each thread's tile
 	Slabs   int64 // bytes for gathering tiles into long writes
+	// Cache is the size of the page cache; 0 means that the system is asked.
+	Cache int64
 }
 
 // Bytes is all the memory that the limits allow.
@@ -20,12 +24,23 @@ func (l Limits) Bytes() int64 { return int64(l.Threads)*l.Arena + l.Slabs }
 type Engine struct {
 	workers, slabs      pool
 	arenaSize, slabSize int64
+	cacheSize           int64
 	read, written       atomic.Int64
 }
 
 // New makes an engine. Memory is taken only when a pass needs it.
 func New(limits Limits) *Engine {
-	return &Engine{workers: newPool(limits.Threads, limits.Arena), slabs: newPool(1, limits.Slabs), arenaSize: limits.Arena, slabSize: limits.Slabs}
+	return &Engine{
+		workers: newPool(limits.Threads, limits.Arena), slabs: newPool(1, limits.Slabs),
+		arenaSize: limits.Arena, slabSize: limits.Slabs, cacheSize: limits.Cache,
+	}
+}
+
+func (e *Engine) cacheBytes() int64 {
+	if e.cacheSize > 0 {
+		return e.cacheSize
+	}
+	return store.CacheBytes()
 }
 
 // Threads is the number of workers.

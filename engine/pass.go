@@ -18,6 +18,8 @@ type pass struct {
 	ordered bool // consume wants the boxes one at a time, in C order
 	last    bool // nothing reads these elements again
 	partial bool // other passes read other parts of the same array
+	// slab is set for a pass whose runs on a disk are chosen already. It reads a slab ahead.
+	slab tensor.Shape
 }
 
 // ErrNoFit reports that a recipe needs more memory for its smallest tile than a worker has.
@@ -31,6 +33,9 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	plan, whole, err := s.plan(ctx, t)
 	if err != nil {
 		return err
+	}
+	if reading, writing := t.diskSlabs(plan, whole); reading != nil {
+		return s.runInTwo(ctx, p, reading, writing)
 	}
 	keep := !whole.sparse
 	for _, use := range whole.calibrations {
@@ -46,7 +51,11 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 
 	inTurn := false
 	for _, use := range whole.sources {
-		if each := tile.use(use.source); each != nil && !use.reread && !each.reread &&
+		each := tile.use(use.source)
+		if each != nil && err == nil {
+			err = s.warm(ctx, use, *each)
+		}
+		if each != nil && !use.reread && !each.reread &&
 			math.Abs(float64(each.bytes)*times/float64(use.bytes)-1) < 1e-12 {
 			// Where parts interleave in the source, a later one may read through this one's bytes.
 			use.inOneSweep, use.last = each.calls == 1, final && (!p.partial || use.calls == 1)

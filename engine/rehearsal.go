@@ -8,8 +8,9 @@ import (
 
 // rehearsal is what reading one box would take. Arrays fill it in from the code that does the work.
 type rehearsal struct {
-	worstCase bool     // assume that the box straddles as many blocks as one of its size can
-	assumed   storable // take this as stored
+	worstCase   bool     // assume that the box straddles as many blocks as one of its size can
+	assumed     storable // take this as stored
+	prefetching bool     // ask the system for the bytes that would be read
 
 	memory       int64
 	sources      []sourceUse

@@ -47,7 +47,7 @@ func (s *Session) forecastPass(whole, tile *rehearsal, tiles float64) {
 	s.forecast.Passes++
 	s.forecast.Written += whole.writeBytes
 	for _, use := range tile.sources {
-		if !use.source.inMemory {
+		if !use.source.uncounted {
 			s.forecast.Read += int64(float64(use.bytes)*tiles + 0.5)
 		}
 	}
@@ -63,6 +63,13 @@ func (s *Session) newScratch(size int64) store.Scratch {
 	}
 	s.files = append(s.files, s.scratch.NewScratch())
 	return s.files[len(s.files)-1]
+}
+
+// dropScratch frees a file early, so that a model's tensors do not each keep a copy on the disk.
+func (s *Session) dropScratch(file store.Scratch) {
+	if file != nil {
+		_ = file.Close() // closing it again does no harm
+	}
 }
 
 // Close drops the session's scratch files.

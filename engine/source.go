@@ -15,7 +15,7 @@ type source struct {
 	reader    io.ReaderAt
 	low, high int64 // the range that the arrays use; known for files only
 	remote    bool
-	inMemory  bool
+	uncounted bool     // its bytes are no input or output
 	checks    []*check // not yet verified
 
 	// For the length of one pass:
@@ -42,13 +42,28 @@ func (s *source) readAt(w *worker, p []byte, offset int64) error {
 	if s.sum != nil {
 		s.sum.add(p, offset)
 	}
-	if !s.inMemory {
+	if !s.uncounted {
 		w.bytesRead += int64(n)
 	}
 	return nil
 }
 
-func byteRange(reader io.ReaderAt, offset, length int64) Array {
+// readRuns fills p with runs that start at offset and every stride bytes after it.
+func (s *source) readRuns(w *worker, p []byte, run, offset, stride int64) (err error) {
+	if file, ok := s.reader.(store.CachedFile); ok && s.sum == nil && int64(len(p)) > run {
+		w.bytesRead += int64(len(p))
+		if err = file.ReadRuns(p, int(run), offset, stride); errors.Is(err, io.EOF) {
+			return errCutShort
+		}
+		return err
+	}
+	for ; len(p) > 0 && err == nil; p, offset = p[run:], offset+stride {
+		err = s.readAt(w, p[:run], offset)
+	}
+	return err
+}
+
+func byteRange(reader io.ReaderAt, offset, length int64) *stored {
 	bytes := inCOrder(tensor.Uint8, tensor.Shape{length}, reader)
 	bytes.offset = offset
 	return bytes

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
@@ -42,7 +43,7 @@ func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Ar
 // FromBytes is an array of elements in C order. A single element stands for all.
 func FromBytes(t tensor.Type, shape tensor.Shape, elements []byte) Array {
 	s := inCOrder(t, shape, bytes.NewReader(elements))
-	s.source.inMemory = true
+	s.source.uncounted = true
 	if len(elements) == t.Size() {
 		clear(s.strides)
 	}
@@ -85,14 +86,24 @@ func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 	got.Data = w.bytes(total)
 	if w.rehearsing() {
 		w.rehearsal.noteRead(s.source, total/run, total, gaps)
+		if file, local := s.source.reader.(store.CachedFile); local && w.rehearsal.prefetching {
+			_ = w.eachOffset(wanted.Offset, wanted.Shape[:outer], wanted.Strides[:outer], func(offset int64) error {
+				file.Prefetch(offset, run)
+				return nil
+			})
+		}
 		return o.restore(w, got), nil
 	}
 
-	rest := got.Data
+	rest, runs, stride := got.Data, int64(1), int64(0)
+	if outer > 0 {
+		outer--
+		runs, stride = wanted.Shape[outer], wanted.Strides[outer]
+	}
 	err := w.eachOffset(wanted.Offset, wanted.Shape[:outer], wanted.Strides[:outer], func(offset int64) error {
-		part := rest[:run]
-		rest = rest[run:]
-		return s.source.readAt(w, part, offset)
+		part := rest[:runs*run]
+		rest = rest[runs*run:]
+		return s.source.readRuns(w, part, run, offset, stride)
 	})
 	if s.source.once != nil {
 		w.passTurn()

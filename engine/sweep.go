@@ -19,7 +19,7 @@ func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ 63 }
 // and the one that completes a slab writes it.
 type sweep struct {
 	*pass
-	tiling
+	plan         tiling
 	engine       *Engine
 	tiles        int64
 	tilesPerSlab int64
@@ -36,7 +36,7 @@ type sweep struct {
 }
 
 func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, inTurn bool) error {
-	s := &sweep{pass: p, tiling: plan, engine: e, tiles: p.box.Shape.Grid(plan.tile).Count()}
+	s := &sweep{pass: p, plan: plan, engine: e, tiles: p.box.Shape.Grid(plan.tile).Count()}
 	s.changed.L = &s.mu
 	if inTurn {
 		s.turn = new(sync.Mutex)
@@ -94,7 +94,7 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 		}
 		w.reset()
 		err := ctx.Err()
-		if err == nil && s.slab != nil {
+		if err == nil && s.plan.slab != nil {
 			err = s.gatherTile(w, index)
 		} else if err == nil {
 			err = s.passTile(w, index)
@@ -135,7 +135,7 @@ func (s *sweep) await(ready func() bool) bool {
 }
 
 func (s *sweep) passTile(w *worker, index int64) error {
-	box := w.cell(s.box, s.tile, index)
+	box := w.cell(s.box, s.plan.tile, index)
 	view, err := s.produce(w, box)
 	w.passTurn()
 	if err != nil || s.consume == nil {
@@ -160,18 +160,21 @@ func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) erro
 
 func (s *sweep) gatherTile(w *worker, index int64) error {
 	slab, inSlab := index/s.tilesPerSlab, index%s.tilesPerSlab
+	if inSlab == 0 && s.pass.slab != nil {
+		s.prefetch(slab)
+	}
 	buffer := &s.filling[slab%slabsInFlight]
 	if !s.await(func() bool { return buffer.slab == slab }) {
 		return nil
 	}
-	slabBox := w.cell(s.box, s.slab, slab)
+	slabBox := w.cell(s.box, s.plan.slab, slab)
 	gathered := w.viewOf(s.slabs[slab%slabsInFlight*s.engine.slabShare():], slabBox.Shape, s.size)
 	cells := int64(1) // a slab at an edge has fewer tiles
 	for axis, extent := range slabBox.Shape {
-		cells *= tensor.CeilDiv(extent, s.tile[axis])
+		cells *= tensor.CeilDiv(extent, s.plan.tile[axis])
 	}
 	if inSlab < cells {
-		box := w.cell(slabBox, s.tile, inSlab)
+		box := w.cell(slabBox, s.plan.tile, inSlab)
 		view, err := s.produce(w, box)
 		if err != nil {
 			return err
@@ -194,4 +197,16 @@ func (s *sweep) gatherTile(w *worker, index int64) error {
 		}
 	})
 	return err
+}
+
+// prefetch has the disk read the slab after this one, in long runs, before its tiles ask for short ones.
+func (s *sweep) prefetch(slab int64) {
+	next := slab + 1
+	if slab == 0 {
+		next = 0
+	}
+	for ; next <= slab+1 && next < s.tiles/s.tilesPerSlab; next++ {
+		w := &worker{rehearsal: &rehearsal{prefetching: true}}
+		_, _ = s.produce(w, w.cell(s.box, s.plan.slab, next)) // a rehearsal cannot fail
+	}
 }

@@ -48,6 +48,9 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 
 func (t *tiler) best(whole *rehearsal) tiling {
 	shape := t.pass.box.Shape
+	if t.pass.slab != nil {
+		return t.tiles(t.pass.slab)
+	}
 	if t.assumed == nil && !whole.impossible && whole.memory <= min(cacheBytes, t.engine.arenaSize) {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
@@ -57,7 +60,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 	}
 	slab := shape
 	for most := t.engine.slabShare(); most >= 2*cacheBytes || most == t.engine.slabShare(); most /= 2 {
-		slab = t.shrinkSlab(slab, most/int64(t.pass.size))
+		slab = t.shrinkSlab(slab, most/int64(t.pass.size), t.pass.ordered, true)
 		if slab == nil {
 			break
 		}
@@ -71,11 +74,11 @@ func (t *tiler) best(whole *rehearsal) tiling {
 	return best
 }
 
-// shrinkSlab cuts a slab down to a number of elements, keeping its reads and writes as long as it can.
-func (t *tiler) shrinkSlab(slab tensor.Shape, most int64) tensor.Shape {
+// shrinkSlab cuts a slab down to a number of elements, keeping its reads, and its writes if they count, as long as it can.
+func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) tensor.Shape {
 	for slab != nil && slab.Count() > most {
-		slab = t.halved(slab, t.pass.ordered, func(shape tensor.Shape) float64 {
-			return t.rehearse(shape, true, true).transfers() * t.times(shape)
+		slab = t.halved(slab, ordered, func(shape tensor.Shape) float64 {
+			return t.rehearse(shape, writes, true).transfers() * t.times(shape)
 		})
 	}
 	return slab

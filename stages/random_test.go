@@ -210,7 +210,7 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := chance{rand.New(rand.NewPCG(seed, 1))}
-			e := engine.New(engine.Limits{Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10, 100<<10)})
+			e := engine.New(engine.Limits{Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10, 100<<10), Cache: int64(seed % 2)})
 			defer e.Close()
 			scratch := store.NewScratchSpace(t.TempDir(), 64<<20)
 			session := e.NewSession(scratch)

@@ -1,0 +1,42 @@
+package store
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func readRuns(file *os.File, p []byte, run int, offset, stride int64) error {
+	return control(file, func(fd int) error {
+		for ; len(p) > 0; p, offset = p[run:], offset+stride {
+			if n, _ := unix.Pread(fd, p[:run], offset); n == run {
+				continue
+			}
+			// The general path retries, and words the error.
+			if err := readRun(file, p[:run], offset); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func isCached(file *os.File, offset int64) bool {
+	err := control(file, func(fd int) error {
+		_, err := unix.Preadv2(fd, [][]byte{{0}}, offset, unix.RWF_NOWAIT)
+		return err
+	})
+	return !errors.Is(err, unix.EAGAIN)
+}
+
+func prefetch(file *os.File, offset, length int64) error {
+	// Linux reads at most one read-ahead window for each call, and that may be as small as this.
+	const window = 128 << 10
+	return control(file, func(fd int) (err error) {
+		for done := int64(0); done < length && err == nil; done += window {
+			err = unix.Fadvise(fd, offset+done, min(window, length-done), unix.FADV_WILLNEED)
+		}
+		return err
+	})
+}
