@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
@@ -12,21 +14,30 @@ import (
 type Catalog struct {
 	run   *run
 	units []*unit
+
+	closed             bool     // or its resources are another catalog's
+	identities         sync.Map // of the files opened
+	opened, openedSize atomic.Int64
 }
 
-// Catalog finds the pipeline's inputs. Its Output is not used. The caller closes the Catalog.
+// Catalog finds the pipeline's inputs. Its Output is used only by Publish. The caller closes the Catalog.
 func (p *Pipeline) Catalog(ctx context.Context, options Options) (*Catalog, error) {
 	r, err := p.start(ctx, options, false)
 	if err != nil {
 		return nil, err
 	}
 	c := &Catalog{run: r}
-	if c.units, err = r.findUnits(ctx); err != nil {
+	if err := c.find(ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
-	r.units = len(c.units)
 	return c, nil
+}
+
+func (c *Catalog) find(ctx context.Context) (err error) {
+	c.units, err = c.run.findUnits(ctx)
+	c.run.units = len(c.units)
+	return err
 }
 
 // Len is the number of inputs. Files that are joined, or that hold one model, count as one.
@@ -36,7 +47,15 @@ func (c *Catalog) Len() int { return len(c.units) }
 func (c *Catalog) Unused() error { return c.run.checkAllUsed() }
 
 // Close gives back the catalog's memory. Its inputs must be closed first.
-func (c *Catalog) Close() { _ = c.run.close() }
+func (c *Catalog) Close() { _ = c.close() }
+
+func (c *Catalog) close() error {
+	if c.closed {
+		return nil
+	}
+	c.closed = true
+	return c.run.close()
+}
 
 // Contents is one open input, after the pipeline's stages.
 type Contents struct {
@@ -61,6 +80,7 @@ func (c *Catalog) Open(ctx context.Context, index int) (*Contents, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.noteOpened(s)
 	w, err := r.load(s)
 	if err == nil {
 		err = r.transform(ctx, w, nil)

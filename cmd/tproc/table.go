@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"io"
 	"slices"
 	"strings"
 
@@ -30,12 +32,22 @@ func (t *table) add(look style, cells ...string) {
 }
 
 func (t *table) render(paint paint) string {
+	var out strings.Builder
+	_ = t.write(&out, paint) // a Builder does not fail
+	return out.String()
+}
+
+// write gives nothing for a table without rows.
+func (t *table) write(to io.Writer, paint paint) error {
+	if t.rows == nil {
+		return nil
+	}
 	widths := t.widths()
 	rows := t.rows
 	if t.header != nil {
 		rows = append([]tableRow{{faint, t.header}}, rows...)
 	}
-	var out strings.Builder
+	out := bufio.NewWriter(to)
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row.cells {
@@ -49,9 +61,9 @@ func (t *table) render(paint paint) string {
 				line.WriteString(cell + padding + "  ")
 			}
 		}
-		out.WriteString(t.indent + paint(row.look, strings.TrimRight(line.String(), " ")) + "\n")
+		_, _ = out.WriteString(t.indent + paint(row.look, strings.TrimRight(line.String(), " ")) + "\n") // Flush reports a failure
 	}
-	return out.String()
+	return out.Flush()
 }
 
 func (t *table) widths() map[int]int {

@@ -1,0 +1,76 @@
+package analysis
+
+import (
+	"context"
+
+	"github.com/tproc/tproc/pipeline"
+)
+
+// Description is what the headers of one input say.
+type Description struct {
+	File     string          `json:"file"`
+	Format   pipeline.Format `json:"format"`
+	Bytes    int64           `json:"bytes"` // of its files; 0 for a pipe
+	Tensors  []Tensor        `json:"tensors"`
+	Columns  []Column        `json:"other_columns,omitempty"`
+	Metadata []Entry         `json:"metadata,omitempty"`
+}
+
+// Tensor is a tensor's header, and its corners if those were asked for.
+type Tensor struct {
+	pipeline.State
+	Values *Corners `json:"values,omitempty"`
+	// NoValues says why the corners are left out.
+	NoValues string `json:"no_values,omitempty"`
+}
+
+// Column is a column of a table that is not a tensor.
+type Column struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	Why  string `json:"why,omitempty"` // what makes it no tensor
+}
+
+// Entry is one item of a file's metadata.
+type Entry struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+// InspectOptions asks for more than headers. Neither option verifies checksums.
+type InspectOptions struct {
+	Values bool // read each tensor's corners
+	// Also, if set, is called with each input while it is open, from many goroutines.
+	Also func(*pipeline.Contents) error
+}
+
+// Inspect describes the inputs of a catalog from their headers.
+// An input that cannot be read does not stop the others: its error is among the failures.
+func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (files []*Description, failures []error, err error) {
+	var reading turns
+	return eachFile(ctx, c, func(file *pipeline.Contents) (*Description, error) {
+		defer reading.take(file.Size > largeFile)()
+		file.Session.Unchecked = true
+		d := &Description{File: file.Name, Format: file.Format, Bytes: file.Size, Tensors: make([]Tensor, len(file.Tensors))}
+		for _, rider := range file.Riders {
+			d.Columns = append(d.Columns, Column(rider))
+		}
+		for _, item := range file.Metadata {
+			d.Metadata = append(d.Metadata, Entry(item))
+		}
+		for i, t := range file.Tensors {
+			described := &d.Tensors[i]
+			described.State = pipeline.StateOf(t)
+			described.Shape = described.Shape.Clone()
+			if options.Values {
+				if err := described.readCorners(ctx, file.Session, t); err != nil {
+					return nil, inTensor(file, t, err)
+				}
+			}
+		}
+		if options.Also != nil {
+			return d, options.Also(file)
+		}
+		return d, nil
+	})
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tproc/tproc/analysis"
+	"github.com/tproc/tproc/pipeline"
+)
+
+type differ struct {
+	viewer
+	tolerance analysis.Tolerance
+	all       bool
+}
+
+func diffCommand(c *console) *cobra.Command {
+	d := &differ{viewer: viewer{console: c}}
+	cmd := &cobra.Command{
+		Use:   "diff A B",
+		Short: "Compare values across formats and types",
+		Long: `Compare the values of two files or folders, whatever their formats and types,
+dequantizing where needed. Tensors pair up by name; a lone tensor pairs with a
+lone tensor. Two values are close if |a - b| <= atol + rtol * |b|, or both are
+NaN. B is the reference: it is also the signal of the SNR.
+
+Exit status: 0 all values are close, 1 the inputs differ, 2 any trouble.`,
+		Example: `  tproc diff out.safetensors expected.npz
+  tproc diff half.npy full.npy --rtol 1e-3
+  tproc diff model-q4.gguf model-f16.gguf`,
+		Args:        wantArgs(2, 2),
+		Annotations: map[string]string{compares: ""},
+		RunE:        func(cmd *cobra.Command, paths []string) error { return d.run(cmd.Context(), paths[0], paths[1]) },
+	}
+	cmd.Flags().Float64Var(&d.tolerance.Absolute, "atol", 0, "allow this absolute `ERROR` (default none)")
+	cmd.Flags().Float64Var(&d.tolerance.Relative, "rtol", 0, "allow this `ERROR` as a share of the value in B (default none)")
+	cmd.Flags().BoolVarP(&d.all, "all", "a", false, "list the equal tensors too")
+	d.addFlags(cmd)
+	return cmd
+}
+
+func (d *differ) run(ctx context.Context, pathA, pathB string) error {
+	for _, tolerance := range []float64{d.tolerance.Absolute, d.tolerance.Relative} {
+		if tolerance < 0 || math.IsNaN(tolerance) || math.IsInf(tolerance, 0) {
+			return usagef("--atol and --rtol take a finite number that is 0 or more, not %v", tolerance)
+		}
+	}
+	first, errA := d.side(pathA, pathB)
+	second, errB := d.side(pathB, pathA)
+	if err := cmp.Or(errA, errB); err != nil {
+		return err
+	}
+	a, b, err := pipeline.Catalogs(ctx, first, second, d.options)
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	defer b.Close()
+	stop := d.watch(a, b)
+	differences, err := analysis.Diff(ctx, a, b, d.tolerance)
+	if stop(); err != nil {
+		return err
+	}
+	return d.report(differences)
+}
+
+// side keeps from one input the flags that can only be meant for the other.
+func (d *differ) side(path, other string) (*pipeline.Pipeline, error) {
+	p, err := d.pipelineOf(path)
+	if err != nil {
+		return nil, err
+	}
+	described, nameless := pipeline.Traits(path)
+	otherDescribed, otherNameless := pipeline.Traits(other)
+	if described && !otherDescribed {
+		p.Input = pipeline.Input{Paths: p.Input.Paths, Tensors: p.Input.Tensors, Join: p.Input.Join}
+	}
+	if nameless && !otherNameless {
+		p.Input.Tensors = nil
+	}
+	return p, nil
+}
+
+func (d *differ) report(differences *analysis.Differences) (err error) {
+	status := statusDone
+	if differences.Differing() > 0 {
+		status = statusFailed
+	}
+	if d.json {
+		err = printList(d.console, "tensors", differences.Tensors, viewReport{Equal: new(status == statusDone), Notices: differences.Notices, Status: status})
+	} else {
+		if err = d.table(differences.Tensors).write(d.stdout, painter(d.stdout)); err == nil && !d.quiet {
+			err = d.print(verdict(differences) + "\n")
+		}
+		d.notices(differences.Notices)
+	}
+	// A reader that left early must not turn a difference into success.
+	if status != statusDone && (err == nil || d.readerLeft(err)) {
+		return exitStatus(status)
+	}
+	return err
+}
+
+func verdict(differences *analysis.Differences) string {
+	all, differing := counted(len(differences.Tensors), "tensor"), differences.Differing()
+	switch {
+	case differing > 0:
+		return fmt.Sprintf("different: %d of %s", differing, all)
+	case slices.ContainsFunc(differences.Tensors, func(c *analysis.Comparison) bool { return c.At != nil }):
+		return "within tolerance: " + all
+	}
+	return "equal: " + all
+}
+
+func (d *differ) table(comparisons []*analysis.Comparison) *table {
+	t := &table{
+		header: []string{"file", "tensor", "types", "differing", "max error", "at", "a", "b", "rmse", "snr dB", "problem"},
+		right:  []int{3, 4, 6, 7, 8, 9},
+	}
+	severalFiles := spansFiles(comparisons)
+	for _, c := range comparisons {
+		if c.Equal && c.At == nil && !d.all {
+			continue
+		}
+		side, cells := cmp.Or(c.A, c.B), make([]string, len(t.header))
+		if severalFiles {
+			cells[0] = side.File
+		}
+		cells[1], cells[2], cells[10] = side.Name, side.Type.String(), c.Problem
+		if c.A != nil && c.B != nil && c.A.Type != c.B.Type {
+			cells[2] += ", " + c.B.Type.String()
+		}
+		if c.Problem == "" {
+			cells[3] = fmt.Sprintf("%d of %d", c.Outside, c.Count)
+		}
+		if c.At != nil {
+			cells[5] = c.At.String()
+		}
+		if c.Errors != nil {
+			cells[4] = c.Max.String()
+		}
+		if c.Errors != nil && c.At != nil {
+			copy(cells[6:], []string{c.ValueA.Full(), c.ValueB.Full(), c.RMSE.String(), decibels(c.SNR)})
+		}
+		look := plain
+		if c.Equal {
+			look = faint
+		}
+		t.add(look, cells...)
+	}
+	return t
+}
+
+// spansFiles reports whether either side has more than one file.
+func spansFiles(comparisons []*analysis.Comparison) bool {
+	var seen [2]string
+	for _, c := range comparisons {
+		for i, side := range []*analysis.Side{c.A, c.B} {
+			if side == nil {
+				continue
+			}
+			if seen[i] = cmp.Or(seen[i], side.File); seen[i] != side.File {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func decibels(ratio analysis.Float) string {
+	if math.IsInf(float64(ratio), 0) || math.IsNaN(float64(ratio)) {
+		return ratio.String()
+	}
+	return strconv.FormatFloat(float64(ratio), 'f', 1, 64)
+}
