@@ -1,72 +1,115 @@
 package analysis
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-analyze/charts"
+	"github.com/go-analyze/charts/chartdraw"
+	"github.com/go-analyze/charts/chartdraw/drawing"
+
+	"github.com/tproc/tproc/tensor"
 )
 
 // MaxPanels is the most histograms in one plot.
 const MaxPanels = 12
 
 const (
-	panelWidth, panelHeight = 520, 300
-	maxTitle                = 60
+	panelWidth, panelHeight = 560, 320
+	maxTitle                = 64
 )
 
 // Plot draws the histograms of the first MaxPanels tensors that have one, as "png" or "svg".
 // The caption says how many those are.
 func Plot(tensors []*Statistics, format string) (data []byte, caption string, err error) {
-	var shown []*Statistics
-	for _, s := range tensors {
-		if s.Spread != nil {
-			shown = append(shown, s)
-		}
-	}
-	if shown == nil {
+	shown := slices.DeleteFunc(slices.Clone(tensors), func(s *Statistics) bool { return s.Spread == nil })
+	if len(shown) == 0 {
 		return nil, "", errors.New("there is nothing to plot: no tensor has a finite value")
 	}
 	caption = fmt.Sprintf("%d of %d histograms", min(len(shown), MaxPanels), len(shown))
 	shown = shown[:min(len(shown), MaxPanels)]
 	columns := min(3, int(math.Ceil(math.Sqrt(float64(len(shown))))))
-	rows, width, height := (len(shown)+columns-1)/columns, panelWidth, panelHeight
+	width, height := panelWidth, panelHeight
 	if len(shown) == 1 {
-		width, height = width*3/2, height*3/2
+		caption, width, height = "1 histogram", width*3/2, height*3/2
 	}
-	page := charts.NewPainter(charts.PainterOptions{OutputFormat: format, Width: columns * width, Height: rows * height})
-	page.FilledRect(0, 0, columns*width, rows*height, charts.ColorWhite, charts.ColorWhite, 0)
+	whole := chartdraw.Box{Right: columns * width, Bottom: (len(shown) + columns - 1) / columns * height}
+	newPage := chartdraw.PNG
+	if format == "svg" {
+		newPage = chartdraw.SVG
+	}
+	page := newPage(whole.Right, whole.Bottom)
+	chartdraw.Draw.Box(page, whole, chartdraw.Style{FillColor: drawing.ColorWhite})
 	for i, s := range shown {
 		left, top := i%columns*width, i/columns*height
-		if err := page.Child(charts.PainterBoxOption(charts.NewBox(left, top, left+width, top+height))).BarChart(s.chart()); err != nil {
+		chart := s.chart()
+		// Each chart spans the page, and its padding confines it to its panel.
+		chart.Width, chart.Height = whole.Right, whole.Bottom
+		chart.Background = chartdraw.Style{FillColor: unpainted, StrokeColor: unpainted, Padding: chartdraw.Box{
+			Left: left + 30, Top: top + 60, Right: whole.Right - left - width + 10, Bottom: whole.Bottom - top - height + 10,
+		}}
+		if err := chart.Render(func(int, int) chartdraw.Renderer { return unsaved{page} }, io.Discard); err != nil {
 			return nil, "", fmt.Errorf("cannot plot tensor %q: %w", s.Name, err)
 		}
 	}
-	data, err = page.Bytes()
-	return data, caption, err
+	var encoded bytes.Buffer
+	err = page.Save(&encoded)
+	return encoded.Bytes(), caption, err
 }
 
-func (s *Statistics) chart() charts.BarChartOption {
+// unpainted is transparent, and yet not the zero colour, which stands for the default.
+var unpainted = drawing.Color{R: 1}
+
+// unsaved is a page on which more charts will be drawn.
+type unsaved struct{ chartdraw.Renderer }
+
+func (unsaved) Save(io.Writer) error { return nil }
+
+// chart counts its x axis in bins, since the range of the values may be empty or overflow.
+func (s *Statistics) chart() chartdraw.Chart {
 	h := &s.Histogram
-	shares, labels := make([]float64, len(h.Counts)), h.Labels()
+	blue := drawing.Color{R: 60, G: 100, B: 190, A: 255}
+	outline := chartdraw.ContinuousSeries{Style: chartdraw.Style{StrokeColor: blue, StrokeWidth: 1, FillColor: blue.WithAlpha(110)}}
 	for bin, count := range h.Counts {
-		shares[bin] = 100 * float64(count) / float64(max(h.Total(), 1))
+		share := 100 * float64(count) / float64(max(h.Total(), 1))
+		outline.XValues = append(outline.XValues, float64(bin), float64(bin), float64(bin+1), float64(bin+1))
+		outline.YValues = append(outline.YValues, 0, share, share, 0)
 	}
-	chart := charts.NewBarChartOptionWithData([][]float64{shares})
-	title := []rune(strings.Trim(strconv.QuoteToASCII(s.Name), `"`))
-	chart.Title = charts.TitleOption{
-		Text:             string(title[max(0, len(title)-maxTitle):]),
-		Subtext:          fmt.Sprintf("min %v, max %v, mean %v, std %v", s.Min, s.Max, s.Mean, s.Deviation),
-		FontStyle:        charts.NewFontStyleWithSize(11),
-		SubtextFontStyle: charts.NewFontStyleWithSize(9),
+	chart := chartdraw.Chart{Series: []chartdraw.Series{outline}, Elements: []chartdraw.Renderable{s.drawTitle}}
+	chart.YAxisSecondary = chartdraw.HideYAxis()
+
+	labels, bins := h.Labels(), len(h.Counts)
+	step := int(tensor.CeilDiv(int64(bins), 4))
+	for bin, label := range labels {
+		if bin == bins || bin%step == 0 && bins-bin > step/2 {
+			chart.XAxis.Ticks = append(chart.XAxis.Ticks, chartdraw.Tick{Value: float64(bin), Label: label})
+		}
 	}
-	chart.CategoryAxis = charts.CategoryAxisOption{Labels: labels[:len(shares)], LabelCount: min(len(shares), 5), LabelFontStyle: charts.NewFontStyleWithSize(9)}
-	chart.ValueAxis = []charts.ValueAxisOption{{
-		Min: new(0.0), LabelCount: 5, PreferNiceIntervals: new(true), LabelFontStyle: charts.NewFontStyleWithSize(9),
-		ValueFormatter: func(share float64) string { return fmt.Sprintf("%.3g%%", share) },
-	}}
+	highest, rise := max(slices.Max(outline.YValues), 1), 20.0
+	for _, rise = range []float64{0.2, 0.5, 1, 2, 5, 10, 20} {
+		if highest <= 5*rise {
+			break
+		}
+	}
+	for i := range int(math.Ceil(highest/rise)) + 1 {
+		share := float64(i) * rise
+		chart.YAxis.Ticks = append(chart.YAxis.Ticks, chartdraw.Tick{Value: share, Label: fmt.Sprintf("%.3g%%", share)})
+	}
 	return chart
+}
+
+func (s *Statistics) drawTitle(page chartdraw.Renderer, canvas chartdraw.Box, style chartdraw.Style) {
+	title := strings.Trim(strconv.QuoteToASCII(s.File+": "+s.Name), `"`)
+	if len(title) > maxTitle {
+		title = ellipsis + title[len(title)-maxTitle:]
+	}
+	style.FontColor, style.FontSize = drawing.ColorBlack, 11
+	chartdraw.Draw.Text(page, title, canvas.Left, canvas.Top-34, style)
+	style.FontSize = 9
+	chartdraw.Draw.Text(page, fmt.Sprintf("min %v, max %v, mean %v, std %v", s.Min, s.Max, s.Mean, s.Deviation), canvas.Left, canvas.Top-16, style)
 }
