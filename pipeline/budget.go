@@ -46,6 +46,3 @@ func (b budget) heap() int64 {
 	}
 	return heap
 }
-
-// HeapLimit is a memory limit for the Go runtime that suits a local run within memory.
-func HeapLimit(memory int64) int64 { return divideBudget(memory, 1, false).heap() }

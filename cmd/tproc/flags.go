@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,15 +88,6 @@ func addBudgetFlags(cmd *cobra.Command) *budgetFlags {
 	completeWords(cmd, "memory", nil)
 	completeWords(cmd, "threads", nil)
 	return budget
-}
-
-// limitHeap makes the collector keep the process within a budget; 0 stands for the default.
-func limitHeap(memory int64) {
-	if memory == 0 {
-		memory = pipeline.DefaultMemory
-	}
-	// The run refuses a budget under the least, and should get as far as saying so.
-	debug.SetMemoryLimit(pipeline.HeapLimit(max(memory, pipeline.LeastMemory)))
 }
 
 func parseShard(text string) (pipeline.Shard, error) {

@@ -59,9 +59,8 @@ func (j *job) configure(p *pipeline.Pipeline) error {
 	if j.budget.memory != 0 {
 		p.Memory = j.budget.memory
 	}
-	j.options.Threads = j.budget.threads
+	j.options.Threads, j.options.LimitHeap = j.budget.threads, true
 	p.Output.Writer = j.stdout
-	limitHeap(p.Memory)
 	return j.connectInput(&p.Input)
 }
 
