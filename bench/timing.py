@@ -1,0 +1,98 @@
+"""Times commands and the I/O floor, from a warm or a cold page cache. Needs Linux and GNU time."""
+
+import os
+import platform
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+CHUNK = 512 << 10
+THREADS = len(os.sched_getaffinity(0))
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_mib: float = 0
+
+
+class CommandError(Exception):
+    pass
+
+
+def machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+    return f"{cpu}, {THREADS} cores"
+
+
+def proc_bytes(path: str, key: str) -> int:
+    """Read a size from a file such as /proc/meminfo."""
+    return next(int(line.split()[1]) << 10 for line in Path(path).read_text().splitlines() if line.startswith(f"{key}:"))
+
+
+def evict(paths: Iterable[Path]) -> None:
+    """Drop files from the page cache."""
+    for path in paths:
+        with path.open("rb", 0) as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def measure(command: list[str], folder: Path, stdin: Path | None = None, stdout: Path | None = None) -> tuple[Run, str]:
+    """Run a command in a folder, and return what it printed. cat carries stdin and stdout through pipes."""
+    with tempfile.NamedTemporaryFile("r") as report, open(stdout or os.devnull, "wb") as sink:
+        start = time.perf_counter()
+        feed = subprocess.Popen(["cat", stdin], stdout=subprocess.PIPE) if stdin else None
+        drain = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=sink) if stdout else None
+        done = subprocess.run(
+            ["time", "-f%M", "-o", report.name, *command],
+            cwd=folder,
+            stdin=feed.stdout if feed else subprocess.DEVNULL,
+            stdout=drain.stdin if drain else subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
+        for cat in filter(None, (feed, drain)):
+            with cat:  # closes its pipe, and waits
+                pass
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            raise CommandError(done.stderr.strip()[:400])
+        return Run(seconds, int(report.read()) / 1024), done.stdout
+
+
+def floor(sizes: dict[Path, int], out: Path, sync: bool) -> float:
+    """Time reading each file once and writing as many bytes as it maps to, on all cores, computing nothing."""
+
+    def copy(source: Path, share: int, shares: int) -> None:
+        have, want = source.stat().st_size, sizes[source]
+        steps = max(1, -(-max(have, want) // CHUNK))
+        read, write = (min(CHUNK, -(-n // steps // 4096) * 4096) for n in (have, want))
+        buffer = buffers[share]
+        with source.open("rb", 0) as reader, (out / source.name).open("r+b" if shares > 1 else "wb", 0) as writer:
+            for i in range(share % shares, steps, shares):
+                os.preadv(reader.fileno(), [buffer[:read]], i * read)
+                os.pwrite(writer.fileno(), buffer[: max(0, min(write, want - i * write))], i * write)
+
+    def copy_whole(share: int) -> None:
+        for source in small[share::THREADS]:
+            copy(source, share, 1)
+
+    buffers = [memoryview(bytearray(CHUNK)) for _ in range(THREADS)]
+    large = [source for source, size in sizes.items() if max(size, source.stat().st_size) > THREADS * CHUNK]
+    small = sorted(sizes.keys() - large)
+    start = time.perf_counter()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for source in large:
+            with (out / source.name).open("wb", 0) as file:
+                os.posix_fallocate(file.fileno(), 0, max(1, sizes[source]))
+            list(pool.map(copy, [source] * THREADS, range(THREADS), [THREADS] * THREADS))
+        list(pool.map(copy_whole, range(min(THREADS, len(small)))))
+    if sync:
+        os.sync()
+    return time.perf_counter() - start
