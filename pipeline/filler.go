@@ -9,6 +9,7 @@ import (
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -69,9 +70,25 @@ func (f *filler) add(t *stages.Tensor) *format.Tensor {
 	return stored
 }
 
+// addParts describes the tensors that a runtime's layout stores for one.
+func (f *filler) addParts(t *stages.Tensor) (stored []*format.Tensor) {
+	owner := &family{name: t.Name}
+	for i, part := range t.Parts() {
+		stored = append(stored, &format.Tensor{Name: model.PartName(t.Name, part.Suffix), Type: part.Data.Type(), Shape: part.Data.Shape()})
+		f.payloads[stored[i]] = &payload{array: part.Data, parameter: i > 0, family: owner}
+	}
+	return stored
+}
+
 // storedBytes is the size of a tensor in a file, with its parameters.
-func storedBytes(t *stages.Tensor) int64 {
-	size := engine.Bytes(t.Data)
+func storedBytes(t *stages.Tensor) (size int64) {
+	if parts := t.Parts(); parts != nil {
+		for _, part := range parts {
+			size += engine.Bytes(part.Data)
+		}
+		return size
+	}
+	size = engine.Bytes(t.Data)
 	if packed := t.Quant == nil || t.Quant.Packed; packed && t.Type().Bits() == 4 {
 		size = engine.Bytes(stages.PackNibbles(t.Data, 0))
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/io/store"
@@ -17,6 +18,7 @@ import (
 type match struct {
 	path  string
 	below string // the part of path that a folder of outputs keeps
+	model string // for a model folder, the path of its index or of its one file of weights
 }
 
 // unit is the files that are read as one, and whose outputs succeed or fail together.
@@ -66,13 +68,18 @@ func (p *Pipeline) inputPaths() []string {
 // expand lists the files of one entry of Input.Paths. A file that exists is never taken for a pattern.
 func (r *run) expand(ctx context.Context, given string) ([]match, error) {
 	path := joinPath(r.Input.Dir, given)
-	single := []match{{path, path[len(folderOf(path)):]}}
+	single := []match{{path: path, below: path[len(folderOf(path)):]}}
 	if path == standardStream {
 		return single, nil
 	}
 	entry, err := r.storeOf(path).Stat(ctx, path)
 	switch {
+	case err == nil && !entry.IsDir && strings.HasSuffix(path, model.IndexSuffix):
+		return []match{r.modelMatch(path, path)}, nil
 	case err == nil && entry.IsDir:
+		if found, err := r.findModel(ctx, path); found != nil || err != nil {
+			return found, err
+		}
 		return r.glob(ctx, path, joinPath(store.EscapePattern(path), "**/*"), r.belongsInFolder)
 	case err != nil && store.IsPattern(given):
 		return r.glob(ctx, path, joinPath(store.EscapePattern(r.Input.Dir), given), nil)
@@ -112,7 +119,10 @@ func (r *run) glob(ctx context.Context, given, pattern string, wanted func(strin
 	}
 	matches := make([]match, len(paths))
 	for i, path := range paths {
-		matches[i] = match{path, strings.TrimPrefix(path, base)}
+		matches[i] = match{path: path, below: strings.TrimPrefix(path, base)}
+		if strings.HasSuffix(path, model.IndexSuffix) {
+			matches[i] = r.modelMatch(path, path)
+		}
 	}
 	return matches, nil
 }

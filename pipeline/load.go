@@ -10,6 +10,7 @@ import (
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
+	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
@@ -95,7 +96,11 @@ func arrayOf(t *format.Tensor, remote bool) engine.Array {
 }
 
 func (w *work) tensorOf(stored *format.Tensor, remote bool) *stages.Tensor {
-	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native}
+	origin := model.OriginOf(stored.Native)
+	if origin.Parts != nil {
+		return checkpointTensor(stored, origin.Parts, remote)
+	}
+	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native, Sealed: origin.Sealed}
 	if stored.Type.BlockValues() > 1 {
 		t.BlockedShape = stored.Shape
 	}
@@ -108,10 +113,7 @@ func (w *work) tensorOf(stored *format.Tensor, remote bool) *stages.Tensor {
 	} else {
 		t.Data = engine.Retype(t.Data, q.Code)
 	}
-	t.Quant = &stages.Quant{Block: q.Block.Clone(), Scale: arrayOf(q.Scale, remote), Packed: q.Packed, Scheme: stages.Scheme(q.Scheme)}
-	for axis, extent := range q.Shape {
-		t.Quant.Block[axis] = min(q.Block[axis], max(extent, 1))
-	}
+	t.Quant = &stages.Quant{Block: clampBlock(q), Scale: arrayOf(q.Scale, remote), Packed: q.Packed}
 	if q.ZeroPoint != nil {
 		t.Quant.ZeroPoint = arrayOf(q.ZeroPoint, remote)
 	}

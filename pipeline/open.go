@@ -13,6 +13,7 @@ import (
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/io/store"
 )
@@ -34,6 +35,7 @@ type part struct {
 	file    *format.File
 	sidecar string // where parameters were looked for in vain
 	piped   bool
+	model   *openModel // set for a model folder
 }
 
 func (s *source) add(inputs ...store.OpenInput) {
@@ -91,7 +93,11 @@ const remoteRequests = 16
 func (r *run) open(ctx context.Context, u *unit) (*source, error) {
 	s := &source{unit: u, parts: make([]part, len(u.matches))}
 	err := forEach(ctx, len(u.matches), r.openers(), func(i int) (err error) {
-		s.parts[i], err = r.openPart(ctx, s, u.matches[i].path)
+		if m := u.matches[i]; m.model != "" {
+			s.parts[i], err = r.openModel(ctx, s, m)
+		} else {
+			s.parts[i], err = r.openPart(ctx, s, m.path)
+		}
 		return inFile(displayed(u.matches[i].path), err)
 	})
 	if err != nil {
@@ -171,8 +177,11 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 		}
 		return p, err
 	}
-	if p.format == &gguf.Format {
+	switch p.format {
+	case &gguf.Format:
 		err = r.openOtherParts(ctx, s, &p, options)
+	case &safetensors.Format:
+		err = recognizeLone(p)
 	}
 	return p, err
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/gguf"
+	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
@@ -58,6 +60,16 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 		if err := settleParameters(ctx, t, f, session); err != nil {
 			return nil, err
 		}
+	}
+
+	switch m := w.parts[0].model; {
+	case m == nil:
+	case r.writesModelFolder():
+		return r.planModel(ctx, w, session)
+	case f == &gguf.Format:
+		return nil, invalidIn(w.name(), errModelToGGUF)
+	case m.config != nil:
+		r.notice("only the model's tensors are written; for a model that loads, write safetensors to a folder, whose path ends in /")
 	}
 
 	groups := [][]*stages.Tensor{w.Tensors}
@@ -119,6 +131,12 @@ func (r *run) settleTable(w *work, f *format.Format) error {
 
 // settleParameters gives a tensor the parameters that are to be stored.
 func settleParameters(ctx context.Context, t *stages.Tensor, f *format.Format, session *engine.Session) error {
+	if f == &safetensors.Format && t.Checkpoint() != nil {
+		return nil
+	}
+	if t.Quant != nil && t.Quant.Scheme == stages.MXFP4 {
+		return &Error{Tensor: t.Name, Invalid: true, Err: fmt.Errorf("%s cannot hold %s blocks; dequantize first, or write safetensors", f.Name, stages.MXFP4)}
+	}
 	if t.Quant == nil && t.Type().Bits() == 4 {
 		// A scale of 1 brings the record that tells packed codes from plain bytes.
 		one := engine.FromBytes(tensor.Float32, t.Shape().Grid(t.Shape()), tensor.AsBytes([]float32{1}))
@@ -142,7 +160,11 @@ func (r *run) planOutput(w *work, session *engine.Session, p piece, path string,
 		o.file.Table.Rows = *p.rows
 	}
 	for _, t := range p.tensors {
-		o.file.Tensors = append(o.file.Tensors, o.filler.add(t))
+		if f == &safetensors.Format && t.Checkpoint() != nil {
+			o.file.Tensors = append(o.file.Tensors, o.filler.addParts(t)...)
+		} else {
+			o.file.Tensors = append(o.file.Tensors, o.filler.add(t))
+		}
 	}
 	options := format.WriteOptions{Extension: extensionOf(path), Compression: r.Output.Compression, Scratch: r.scratch, Memory: r.writeMemory}
 	var err error

@@ -175,7 +175,8 @@ func (o *output) forecast(ctx context.Context, passes map[string]int) (size int6
 	for _, t := range o.file.Tensors {
 		before := session.Forecast().Passes
 		plan(t)
-		passes[t.Name] = max(passes[t.Name], session.Forecast().Passes-before)
+		name := o.filler.payloads[t].family.name
+		passes[name] = max(passes[name], session.Forecast().Passes-before)
 		if t.Quant != nil {
 			plan(t.Quant.Scale)
 			plan(t.Quant.ZeroPoint)

@@ -30,7 +30,7 @@ func (d *Dequantize) check() error {
 	return checkParameters(d.Scale, d.ZeroPoint, d.Blocking)
 }
 
-func (*Dequantize) prefers(t *Tensor) bool { return t.Quantized() }
+func (*Dequantize) prefers(t *Tensor) bool { return t.Quantized() || t.Sealed != "" }
 
 // Apply turns the codes of t into values.
 func (d *Dequantize) Apply(step *Step, t *Tensor) error {

@@ -22,6 +22,12 @@ func (t *Tensor) rearrange(data engine.Array, block tensor.Shape, move func(engi
 }
 
 func (t *Tensor) checkMovable() error {
+	if t.Sealed != "" {
+		return fmt.Errorf("it is %s", t.Sealed)
+	}
+	if t.Quant != nil && t.Quant.Scheme == MXFP4 {
+		return fmt.Errorf("values in %s blocks cannot be moved; dequantize first", MXFP4)
+	}
 	if t.inBlocks() {
 		return fmt.Errorf("values in %v blocks cannot be moved; dequantize first", t.Type())
 	}

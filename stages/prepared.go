@@ -51,6 +51,9 @@ func (p *Prepared) Run(step Step, changed func(*Tensor)) error {
 			continue
 		}
 		name := t.Name
+		if kind := stage.Name(); t.Sealed != "" && kind != "rename" && kind != "expect" {
+			return step.Locate(p.Stage, name, fmt.Errorf("it is %s", t.Sealed))
+		}
 		step.declined, step.rows = false, nil
 		err := stage.Apply(&step, t)
 		if err == nil {

@@ -32,6 +32,8 @@ type Tensor struct {
 	Native format.Native
 	// BlockedShape is the shape of a tensor of a block type, counted in values.
 	BlockedShape tensor.Shape
+	// Sealed, if set, says why the elements can only be copied, as in "apart from its scales".
+	Sealed string
 }
 
 // Quant says what codes stand for: (code - zero point) * scale, with one pair a block.
@@ -42,6 +44,8 @@ type Quant struct {
 	Packed    bool         // 4-bit codes are to be stored two a byte
 	Given     bool         // the user gave the parameters, and so has them
 	Scheme    Scheme       // the checkpoint layout that the tensor follows, if any
+	// Checkpoint says how that layout stores it; see Tensor.Parts.
+	Checkpoint *Checkpoint
 }
 
 // Type is that of the values or codes.
@@ -67,7 +71,7 @@ func (t *Tensor) Quantization() string {
 	case t.inBlocks():
 		return fmt.Sprintf("blocks of %d values in %d bytes", t.Type().BlockValues(), t.Type().Size())
 	case q == nil:
-		return ""
+		return t.Sealed
 	}
 	text := "one scale"
 	if q.ZeroPoint != nil {
@@ -79,7 +83,7 @@ func (t *Tensor) Quantization() string {
 	if q.Packed {
 		text += ", packed"
 	}
-	if q.Scheme != "" {
+	if t.Checkpoint() != nil {
 		text = string(q.Scheme) + ", " + text
 	}
 	return text
@@ -101,7 +105,7 @@ func (t *Tensor) Values() (engine.Array, error) {
 	case t.Quant == nil:
 		return t.Data, nil
 	}
-	return engine.MapBlocks(t.Data, engine.Blockwise[float32]{
+	return engine.MapBlocks(t.numbers(), engine.Blockwise[float32]{
 		Block: t.Quant.Block, First: t.Quant.Scale, Second: t.Quant.ZeroPoint, To: tensor.Float32,
 		Kernel: func(dst []byte, codes, scale, zero []float32, group int) int {
 			kernels.Dequantize(tensor.As[float32](dst), codes, scale, zero, group)

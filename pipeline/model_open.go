@@ -1,0 +1,242 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/model"
+	"github.com/tproc/tproc/io/safetensors"
+	"github.com/tproc/tproc/io/store"
+)
+
+// openModel is a model folder whose files are open.
+type openModel struct {
+	folder   string // empty, or with a final slash
+	whole    string // what the weights are called if they are one file
+	index    *model.Index
+	config   *model.Config // nil if there is none
+	shards   []string
+	metadata [][]format.Pair // by shard
+	side     []sideFile      // only if the output is a folder
+}
+
+type sideFile struct {
+	name string
+	store.OpenInput
+}
+
+var errPickledModel = errors.New("the model's weights are a pickle, as torch.save writes, which tproc never runs; " +
+	"download its safetensors, or save it again with save_pretrained")
+
+func (r *run) isFile(ctx context.Context, path string) bool {
+	entry, err := r.storeOf(path).Stat(ctx, path)
+	return err == nil && !entry.IsDir
+}
+
+// modelMatch is the model that an index, or the one file of weights in a model's folder, stands for.
+func (r *run) modelMatch(given, entry string) match {
+	name := filepath.Base(r.placeOf(folderOf(entry)))
+	return match{path: given, below: name + ".safetensors", model: entry}
+}
+
+// findModel gives the model that a folder holds, or nothing if it is a plain folder.
+func (r *run) findModel(ctx context.Context, folder string) ([]match, error) {
+	if r.inputFormat != nil && r.inputFormat != &safetensors.Format {
+		return nil, nil
+	}
+	index, whole := joinPath(folder, model.IndexName), joinPath(folder, model.WeightsName)
+	if folder == "." {
+		index, whole = "./"+index, "./"+whole
+	}
+	indexed := r.isFile(ctx, index)
+	switch {
+	case !indexed && !r.isFile(ctx, joinPath(folder, model.ConfigName)):
+		return nil, nil
+	case r.isFile(ctx, whole):
+		if indexed {
+			r.notice(fmt.Sprintf("%s is read, as transformers would; to read the shards, name %s", whole, index))
+		}
+		return []match{r.modelMatch(folder, whole)}, nil
+	case indexed:
+		return []match{r.modelMatch(folder, index)}, nil
+	}
+	names, err := r.list(ctx, folderOf(whole), "*")
+	switch {
+	case err != nil:
+		return nil, inFile(folder, err)
+	case slices.ContainsFunc(names, func(name string) bool { return model.WholeName(name) == model.WeightsName }):
+		return nil, &Error{File: folder, Err: fmt.Errorf("the model has shards but no %s, so it may not be whole; to read them anyway, use a glob", model.IndexName)}
+	case slices.ContainsFunc(names, model.IsPickle) && !slices.ContainsFunc(names, r.belongsInFolder):
+		return nil, &Error{File: folder, Err: errPickledModel}
+	}
+	return nil, nil
+}
+
+// list gives the names below a folder, with slashes, that match a pattern.
+func (r *run) list(ctx context.Context, folder, pattern string) ([]string, error) {
+	pattern = store.EscapePattern(folder) + pattern
+	paths, err := r.storeOf(pattern).Glob(ctx, pattern)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	base, _ := store.SplitPattern(pattern)
+	for i, path := range paths {
+		paths[i] = strings.TrimPrefix(filepath.ToSlash(path), filepath.ToSlash(base))
+	}
+	return paths, nil
+}
+
+// readText reads an index or a config.
+func (r *run) readText(ctx context.Context, s *source, path string) ([]byte, error) {
+	in, err := r.openInput(ctx, s, path)
+	if err != nil {
+		return nil, err
+	}
+	size, err := in.Size()
+	if err != nil {
+		return nil, err
+	}
+	const copies = 3 // the text, its members, and what they decode to
+	if err := r.readOptions().Afford(copies*size, "it"); err != nil {
+		return nil, err
+	}
+	text := make([]byte, size)
+	return text, format.ReadFull(in, text, 0, "its JSON")
+}
+
+// openModel makes one part of all the shards of a model.
+func (r *run) openModel(ctx context.Context, s *source, found match) (p part, err error) {
+	m := &openModel{folder: folderOf(found.model)}
+	p = part{path: found.path, format: &safetensors.Format, model: m}
+	if model.IsPickle(found.model) {
+		return p, errPickledModel
+	}
+	if r.Input.Shape != nil || r.Input.Offset != 0 {
+		return p, invalidf("shape and offset are for raw files, and this is a model")
+	}
+	entry := found.model[len(m.folder):]
+	m.whole = strings.TrimSuffix(entry, model.IndexSuffix)
+	if m.shards = []string{entry}; m.whole != entry {
+		text, err := r.readText(ctx, s, found.model)
+		if err == nil {
+			m.index, err = model.ParseIndex(text)
+		}
+		if err == nil {
+			err = r.affordTensors(m.index.Tensors())
+		}
+		if err != nil {
+			return p, inFile(found.model, err)
+		}
+		m.shards = m.index.Shards
+	}
+	path := m.folder + model.ConfigName
+	text, err := r.readText(ctx, s, path)
+	if err == nil {
+		m.config, err = model.ParseConfig(text)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return p, inFile(path, err)
+	}
+	if p.file, err = r.readShards(ctx, s, m); err != nil {
+		return p, err
+	}
+	if err := model.Recognize(p.file, m.config, false); err != nil {
+		return p, err
+	}
+	if r.writesModelFolder() {
+		err = r.openSideFiles(ctx, s, m, entry)
+	}
+	return p, err
+}
+
+// affordTensors refuses a model whose recipes, all held at once, would not fit the budget.
+func (r *run) affordTensors(count int) error {
+	const bytesEach = 384 // of the readers' share; the rest comes out of the engine's, which a model's many small passes leave
+	return r.readOptions().Afford(int64(count)*bytesEach, fmt.Sprintf("the headers of %d tensors", count))
+}
+
+func (r *run) readShards(ctx context.Context, s *source, m *openModel) (*format.File, error) {
+	files := make([]*format.File, len(m.shards))
+	m.metadata = make([][]format.Pair, len(m.shards))
+	err := forEach(ctx, len(files), r.openers(), func(i int) error {
+		path := m.folder + m.shards[i]
+		if model.IsPickle(path) {
+			return errPickledModel
+		}
+		in, err := r.openInput(ctx, s, path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the index names the shard %q, which is missing; download it again", m.shards[i])
+		}
+		if err == nil {
+			files[i], err = safetensors.Format.Read(ctx, in, format.ReadOptions{Scratch: r.scratch, Memory: r.readMemory})
+		}
+		if err == nil {
+			m.metadata[i] = files[i].Metadata
+		}
+		return inFile(path, err)
+	})
+	if err != nil || m.index == nil {
+		return files[0], err
+	}
+	return m.index.Merge(files)
+}
+
+// Limits of what counts as a model's small files.
+const (
+	maxSideBytes = 256 << 20
+	maxSideFiles = 10_000
+)
+
+func (r *run) openSideFiles(ctx context.Context, s *source, m *openModel, entry string) error {
+	names, err := r.list(ctx, m.folder, "**/*")
+	if err != nil {
+		return err
+	}
+	if outputs := r.placeOf(r.destination.folder); inside(outputs, r.placeOf(m.folder)) {
+		names = slices.DeleteFunc(names, func(name string) bool { return inside(r.placeOf(m.folder+name), outputs) })
+	}
+	names, left := model.SideFiles(names, append([]string{entry, model.ConfigName}, m.shards...))
+	if len(names) > maxSideFiles {
+		return fmt.Errorf("the folder holds %d files besides the model's, past the limit of %d; move them out", len(names), maxSideFiles)
+	}
+	for _, name := range names {
+		path := m.folder + name
+		if found, err := r.storeOf(path).Stat(ctx, path); err != nil || found.Size > maxSideBytes || found.Version == "" {
+			left = append(left, name)
+			continue
+		}
+		in, err := r.openInput(ctx, s, path)
+		if err != nil {
+			return inFile(path, err)
+		}
+		m.side = append(m.side, sideFile{name, in})
+	}
+	if len(left) > 0 {
+		r.notice("these are neither the model's weights nor small files, and are left out: " + someOf(left))
+	}
+	return nil
+}
+
+// someOf quotes the first few of many names.
+func someOf(names []string) string {
+	const shown = 4
+	var quoted []string
+	for _, name := range names[:min(len(names), shown)] {
+		quoted = append(quoted, fmt.Sprintf("%q", name))
+	}
+	if len(names) > shown {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-shown))
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// recognizeLone finds the checkpoint layouts in a safetensors file that is read by itself.
+func recognizeLone(p part) error {
+	return model.Recognize(p.file, nil, model.WholeName(p.path) != p.path && !strings.HasSuffix(p.path, "-of-00001.safetensors"))
+}

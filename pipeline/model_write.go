@@ -1,0 +1,160 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/model"
+	"github.com/tproc/tproc/io/safetensors"
+	"github.com/tproc/tproc/io/store"
+)
+
+// otherFile stands in for the format of a model's files that hold no tensors.
+var otherFile = format.Format{Name: "file"}
+
+var errModelToGGUF = errors.New("tproc does not make a GGUF model from a Hugging Face folder; " +
+	"make one with llama.cpp's convert_hf_to_gguf.py, which tproc can then quantize")
+
+// writesModelFolder reports whether a model that is read comes out as a model folder.
+func (r *run) writesModelFolder() bool {
+	d := &r.destination
+	return d.isFolder && !d.has("name") && r.Input.Join == "" && (r.outputFormat == nil || r.outputFormat == &safetensors.Format)
+}
+
+// planModel lays out the files of a model folder, in the order in which they are to be published.
+func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) ([]*output, error) {
+	m, d := w.parts[0].model, &r.destination
+	folder := d.pathFor(naming{input: w.matches[0], index: w.index}, &safetensors.Format, true)
+	if r.units > 1 && d.template == nil {
+		folder = folderOf(folder) + stemOf(folder) + "/"
+	}
+	if folder = folderOf(folder); r.placeOf(folder) == r.placeOf(m.folder) {
+		return nil, invalidf("the output %s is also the input, and an input is never changed; write elsewhere", folder)
+	}
+	config, err := r.updateConfig(w)
+	if err != nil {
+		return nil, invalidIn(w.name(), err)
+	}
+	names, pieces, err := r.cutShards(w)
+	if err != nil {
+		return nil, invalidIn(w.name(), err)
+	}
+	var shards, others []*output
+	var files []*format.File
+	for i, p := range pieces {
+		w.header.Metadata = m.metadata[model.OriginOf(p.tensors[0].Native).Shard]
+		o, err := r.planOutput(w, session, p, folder+names[i], &safetensors.Format)
+		if err != nil {
+			return nil, err
+		}
+		shards, files = append(shards, o), append(files, o.file)
+	}
+	add := func(name string, fill func(*format.Pieces)) {
+		var content format.Pieces
+		fill(&content)
+		others = append(others, &output{
+			path: folder + name, format: &otherFile, file: &format.File{}, layout: content.Layout(), filler: newFiller(r, w, session, false),
+		})
+	}
+	for _, file := range m.side {
+		add(file.name, func(p *format.Pieces) { p.AddRange(file, 0, file.Entry().Size) })
+	}
+	if config != nil {
+		add(model.ConfigName, func(p *format.Pieces) { p.Add(config.Text()) })
+	}
+	outputs := slices.Concat(others, shards)
+	if m.index != nil && r.Output.Split == (Split{}) || len(shards) > 1 {
+		index := m.index
+		if index == nil {
+			index = &model.Index{}
+		}
+		text, err := index.Rewrite(names, files)
+		if err != nil {
+			return nil, invalidIn(w.name(), err)
+		}
+		add(m.whole+model.IndexSuffix, func(p *format.Pieces) { p.Add(text) })
+		outputs = append(outputs, others[len(others)-1])
+	}
+	if _, err := r.staleFiles(ctx, w, folder, nil); err != nil {
+		return nil, err
+	}
+	w.commit = func(ctx context.Context, all []*written) ([]store.Step, error) {
+		return r.modelSteps(ctx, w, folder, all)
+	}
+	return outputs, nil
+}
+
+// cutShards puts each tensor in the shard that it came from, or cuts new shards by Output.Split.
+func (r *run) cutShards(w *work) (names []string, pieces []piece, err error) {
+	m := w.parts[0].model
+	switch split := r.Output.Split; {
+	case len(w.Tensors) == 0:
+		return nil, nil, errors.New("the model would have no tensors")
+	case split.Rows > 0:
+		return nil, nil, errors.New("split: a model is cut between tensors, not rows; give a size, such as 5GB")
+	case split.Bytes > 0:
+		pieces = splitTensors(w.Tensors, split.Bytes)
+		for i := range pieces {
+			names = append(names, model.ShardName(m.whole, i, len(pieces)))
+		}
+		return names, pieces, nil
+	}
+	byShard := make([]piece, len(m.shards))
+	for _, t := range w.Tensors {
+		p := &byShard[model.OriginOf(t.Native).Shard]
+		p.tensors = append(p.tensors, t)
+	}
+	for i, p := range byShard {
+		if len(p.tensors) > 0 {
+			names, pieces = append(names, m.shards[i]), append(pieces, p)
+		}
+	}
+	return names, pieces, nil
+}
+
+// staleFiles lists an earlier model's files in a folder: those by which a loader finds it, and the numbered
+// shards that are not replaced. It refuses if one of them is an input.
+func (r *run) staleFiles(ctx context.Context, w *work, folder string, replaced map[string]bool) ([]string, error) {
+	whole := w.parts[0].model.whole
+	names, err := r.list(ctx, folder, "*.safetensors")
+	if err != nil {
+		return nil, inFile(folder, err)
+	}
+	inputs := map[string]string{}
+	for _, in := range w.inputs {
+		inputs[in.Entry().Identity] = in.Name()
+	}
+	// The index goes first: while both are there, loaders take the single file.
+	stale := []string{folder + whole + model.IndexSuffix, folder + whole}
+	for _, name := range names {
+		if name != whole && model.WholeName(name) == whole && !replaced[folder+name] {
+			stale = append(stale, folder+name)
+		}
+	}
+	for _, path := range stale {
+		if entry, err := r.storeOf(path).Stat(ctx, path); err == nil && entry.Identity != "" && inputs[entry.Identity] != "" {
+			return nil, &Error{Invalid: true, Err: fmt.Errorf("%s is also the input %s, and an input is never changed; write elsewhere", path, inputs[entry.Identity])}
+		}
+	}
+	return stale, nil
+}
+
+// modelSteps first makes a folder one that does not load, and last publishes the file by which loaders find the rest.
+func (r *run) modelSteps(ctx context.Context, w *work, folder string, all []*written) (steps []store.Step, err error) {
+	replaced := map[string]bool{}
+	for _, each := range all {
+		replaced[each.path] = true
+	}
+	stale, err := r.staleFiles(ctx, w, folder, replaced)
+	for _, path := range stale {
+		steps = append(steps, store.Step{Path: path})
+	}
+	for _, each := range all {
+		steps = append(steps, store.Step{Publish: each.data})
+	}
+	return steps, err
+}
