@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -95,6 +96,7 @@ func (t *Tensor) Transpose(axes []int) error {
 	for axis := 0; t.Quant != nil && axis < len(axes); axis++ {
 		block[axis] = t.Quant.Block[axes[axis]]
 	}
+	t.moveAxes(axes)
 	t.rearrange(engine.Transpose(t.Data, axes), block, func(a engine.Array) engine.Array { return engine.Transpose(a, axes) })
 	return nil
 }
@@ -114,8 +116,17 @@ func (t *Tensor) Reshape(shape tensor.Shape) error {
 	} else if q != nil {
 		block = q.Block
 	}
+	if !shape.Equal(t.Shape()) {
+		t.moveAxes(nil)
+	}
 	t.rearrange(engine.Reshape(t.Data, shape), block, move)
 	return nil
+}
+
+func (t *Tensor) moveAxes(from []int) {
+	if namer, ok := t.Native.(format.AxisNamer); ok {
+		t.Native = namer.MoveAxes(from)
+	}
 }
 
 // reshapeBlock finds the block that holds the same elements in another shape.

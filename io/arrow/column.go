@@ -39,11 +39,19 @@ type column struct {
 
 	shape       tensor.Shape // of a row, as stored; -1 where only the data tells
 	permutation []int
-	names       []string // of the stored axes
+	names       []string // of a row's logical axes
 	anyLength   bool     // a datasets array whose first extent is declared as null
 }
 
 func (*column) FormatName() string { return formatName }
+
+func (c *column) MoveAxes(from []int) format.Native {
+	moved := *c
+	if moved.names = nil; len(from) == len(c.names)+1 && from[0] == 0 {
+		moved.names = permuted(append([]string{""}, c.names...), from)[1:]
+	}
+	return &moved
+}
 
 type tensorMetadata struct {
 	Shape       tensor.Shape `json:"shape"`
@@ -105,7 +113,7 @@ func (c *column) parseTensorMetadata(text string) {
 	}
 	c.style, c.shape, c.permutation = fixedShapeTensor, metadata.Shape, metadata.Permutation
 	if len(metadata.Names) == rank {
-		c.names = metadata.Names
+		c.names = permuted(metadata.Names, c.permutation)
 	}
 }
 
@@ -174,8 +182,8 @@ func (c *column) outputField(name string, t *format.Tensor) arrow.Field {
 	switch style {
 	case fixedShapeTensor:
 		metadata := tensorMetadata{Shape: row}
-		if row.Equal(permuted(c.shape, c.permutation)) {
-			metadata.Names = permuted(c.names, c.permutation)
+		if len(c.names) == len(row) {
+			metadata.Names = c.names
 		}
 		if arrowType(t.Type) == nil {
 			f = withKey(f, elementKey, t.Type.String())

@@ -155,7 +155,8 @@ func (p *tablePlan) model(origin *column, t *format.Tensor) *column {
 	if origin != nil {
 		return origin
 	}
-	return blankColumn(math.MaxInt, len(t.Shape) > 1)
+	// Streams are the format of Hugging Face datasets, which refuses arrow.fixed_shape_tensor.
+	return blankColumn(math.MaxInt, len(t.Shape) > 1 && p.isFile)
 }
 
 func blankColumn(position int, isTensor bool) *column {

@@ -18,12 +18,16 @@ const (
 )
 
 // axisNames is the Native of a tensor whose axes have names.
-type axisNames struct {
-	shape tensor.Shape
-	names []string
-}
+type axisNames []string
 
-func (*axisNames) FormatName() string { return "arrow-tensor" }
+func (axisNames) FormatName() string { return "arrow-tensor" }
+
+func (n axisNames) MoveAxes(from []int) format.Native {
+	if len(from) != len(n) {
+		return nil
+	}
+	return permuted(n, from)
+}
 
 // readTensor reads only the head of a pipe.
 func readTensor(in store.Input, options format.ReadOptions) *format.File {
@@ -44,7 +48,7 @@ func readTensor(in store.Input, options format.ReadOptions) *format.File {
 	})
 	size, err := t.Shape.Bytes(t.Type)
 	check(err)
-	t.Native = &axisNames{t.Shape.Clone(), names}
+	t.Native = axisNames(names)
 	if !m.header.has(4) {
 		damaged("the tensor has no data")
 	}
@@ -143,8 +147,8 @@ func encodeTensor(t *format.Tensor) []byte {
 	element := b.EndObject()
 
 	names := make([]string, len(t.Shape))
-	if native, ok := t.Native.(*axisNames); ok && native.shape.Equal(t.Shape) {
-		names = native.names
+	if native, ok := t.Native.(axisNames); ok && len(native) == len(t.Shape) {
+		names = native
 	}
 	axes := make([]flatbuffers.UOffsetT, len(t.Shape))
 	for axis, extent := range t.Shape {

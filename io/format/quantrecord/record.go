@@ -87,9 +87,10 @@ func (r Record) Stored() (tensor.Type, tensor.Shape) {
 		return r.Code.Container(), r.Shape
 	}
 	shape := r.Shape.Clone()
-	if last := len(shape) - 1; last >= 0 {
-		shape[last] = tensor.CeilDiv(shape[last], 2)
+	if len(shape) == 0 {
+		return tensor.Uint8, tensor.Shape{1} // packing gives a scalar an axis
 	}
+	shape[len(shape)-1] = tensor.CeilDiv(shape[len(shape)-1], 2)
 	return tensor.Uint8, shape
 }
 
