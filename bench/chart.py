@@ -38,7 +38,9 @@ def main() -> None:
     axes.set_yticks(range(len(jobs)), [job["name"] for job in jobs])
     axes.set_ylim(len(jobs) - 0.4, -0.6)
     cache = "cold" if report["cold"] else "warm"
-    axes.set_xlabel(f"Time, as a multiple of only reading and writing the bytes (less is better)\n{report['machine']}, {cache} cache")
+    axes.set_xlabel(
+        f"Time, as a multiple of only reading and writing the bytes (less is better)\n{report['machine']}, {cache} cache"
+    )
     axes.grid(color="#e4e4e4")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

@@ -1,5 +1,6 @@
 """Time the transpose of a file larger than the page cache, beside a copy and np.memmap. All start cold and wait for the disk.
 
+The copy is the faster of cp and the I/O floor.
 The script caps the cache by holding the rest of the machine's memory, so run it alone and without swap.
 It needs free disk for three times the file. Exits 1 if the result is wrong or takes over three times the copy.
 """
@@ -92,11 +93,17 @@ def main() -> None:
                 timing.evict([source])
 
             copy = timing.floor({source: source.stat().st_size}, target.parent, sync=True)
+            reset()
+            copy = min(copy, timing.measure(["sh", "-c", "cp --reflink=never x.npy out/ && sync out/x.npy"], folder)[0].seconds)
             print(f"copy      {copy:.1f}s", flush=True)
             reset()
             run, _ = timing.measure([args.tproc, "convert", str(source), "-o", str(target), "--transpose=1,0"], folder)
             exact = is_transposed(target, rows, columns)
-            print(f"tproc     {run.seconds:.1f}s, {run.seconds / copy:.2f}x, {run.peak_mib:.0f} MiB", "exact" if exact else "WRONG", flush=True)
+            print(
+                f"tproc     {run.seconds:.1f}s, {run.seconds / copy:.2f}x, {run.peak_mib:.0f} MiB",
+                "exact" if exact else "WRONG",
+                flush=True,
+            )
             reset()
             memmap = time_memmap(source, target, args.patience * copy)
             print("np.memmap", f"{memmap:.1f}s, {memmap / copy:.2f}x" if memmap else f"not done at {args.patience:g}x")

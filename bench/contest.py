@@ -5,11 +5,11 @@ Each figure is the best of the rounds, since noise only ever adds time.
 
 import argparse
 import json
-import tempfile
 import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 import time
 import warnings
 from contextlib import suppress
@@ -120,7 +120,10 @@ class Contest:
         self.prepare()
         source, out = self.sources[0], self.folder / "out"
         seconds = timing.floor(self.sizes, out, self.args.sync)
-        for piped, path, sink in ((self.job.pipes_in, source, Path(os.devnull)), (self.job.pipes_out, out / source.name, out / "x")):
+        for piped, path, sink in (
+            (self.job.pipes_in, source, Path(os.devnull)),
+            (self.job.pipes_out, out / source.name, out / "x"),
+        ):
             if piped:
                 seconds = max(seconds, timing.measure(["cat", str(path)], self.folder, stdout=sink)[0].seconds)
         self.result.record("floor", Run(seconds))
@@ -134,7 +137,9 @@ class Contest:
         self.result.command = f"cat in/{source.name} | " * job.pipes_in + shlex.join(command)
         self.result.command += f" | cat > out/{target.name}" * job.pipes_out
         run, printed = timing.measure(command, self.folder, source if job.pipes_in else None, target if job.pipes_out else None)
-        self.result.record(f"tproc {threads}" if threads else "tproc", Run(float(printed), run.peak_mib) if job.via == "api" else run)
+        self.result.record(
+            f"tproc {threads}" if threads else "tproc", Run(float(printed), run.peak_mib) if job.via == "api" else run
+        )
 
     def check(self) -> str:
         for target, want in self.expected.items():

@@ -50,7 +50,9 @@ class Job:
             low, high = reference.limits(self.dtype)
             low, high = self.span or (low if kind.itemsize <= 2 else 0, min(high, 65000))
             values = rng.integers(int(low), int(high), period, endpoint=True)
-        x = np.resize(values.astype(kind).astype(kind.newbyteorder(">") if self.big_endian else kind).view(f"V{kind.itemsize}"), count)
+        x = np.resize(
+            values.astype(kind).astype(kind.newbyteorder(">") if self.big_endian else kind).view(f"V{kind.itemsize}"), count
+        )
         x = x.view(kind.newbyteorder(">") if self.big_endian else kind)
         return x.reshape(self.shape, order="F" if self.fortran else "C")
 

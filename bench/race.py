@@ -52,7 +52,9 @@ def main() -> None:
     add_options(parser, rounds=5)
     args = parser.parse_args()
 
-    jobs = {name: Job(**fields | {"shape": tuple(fields["shape"])}) for name, fields in yaml.safe_load(args.jobs.read_text()).items()}
+    jobs = {
+        name: Job(**fields | {"shape": tuple(fields["shape"])}) for name, fields in yaml.safe_load(args.jobs.read_text()).items()
+    }
     chosen = [name for name in jobs if name.startswith(tuple(args.names) or "")]
     if not chosen:
         parser.error(f"no such job; there are {', '.join(jobs)}")

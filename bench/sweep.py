@@ -42,7 +42,9 @@ def show(title: str, results: Iterable[Result], args: argparse.Namespace) -> Non
     for result in results:
         modes = " --cold" * args.cold + " --sync" * args.sync
         print(line(result))
-        print(f"     make bench-sweep ARGS='--seed {args.seed} --max-mib {args.max_mib:g}{modes} --only {result.name} --keep kept'")
+        print(
+            f"     make bench-sweep ARGS='--seed {args.seed} --max-mib {args.max_mib:g}{modes} --only {result.name} --keep kept'"
+        )
 
 
 def summarize(results: list[Result], args: argparse.Namespace) -> bool:
@@ -56,7 +58,11 @@ def summarize(results: list[Result], args: argparse.Namespace) -> bool:
     bad = [result for result in results if result.fault or result.runs["tproc"].peak_mib > PEAK_MIB]
 
     show(f"Furthest from the floor, of the jobs above {LARGE_MIB} MiB", large[: args.worst], args)
-    show(f"Slower than the fastest peer by more than the {start * 1000:.1f} ms that a process takes to start", beaten[: args.worst], args)
+    show(
+        f"Slower than the fastest peer by more than the {start * 1000:.1f} ms that a process takes to start",
+        beaten[: args.worst],
+        args,
+    )
     show(f"Failed, wrong or above {PEAK_MIB} MiB", bad, args)
     print(f"\n{len(results) - len(bad)} of {len(results)} jobs are exact and within the budget")
     print(f"{len(slower)} are slower than the fastest peer, {len(beaten)} of them by more than a process start")

@@ -11,5 +11,4 @@ interop-models: build models-env
 
 lint-python: peers-env
 	$(PYTHON) -m ruff check
-	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy

@@ -73,7 +73,11 @@ def is_tiled(owners):
     block = tuple(int(np.cumprod(line == line[0]).sum()) for line in lines)
     corners = np.asarray(owners[tuple(slice(None, None, b) for b in block)])
     even = all(len(set(np.diff(corners, axis=a).flat) - {0}) == (n > 1) for a, n in enumerate(corners.shape))
-    return even and len(np.unique(corners)) == corners.size and (Quant(corners, corners, block).spread(owners.shape).scale == owners).all()
+    return (
+        even
+        and len(np.unique(corners)) == corners.size
+        and (Quant(corners, corners, block).spread(owners.shape).scale == owners).all()
+    )
 
 
 def random_pipeline(rng, t, count):
@@ -154,7 +158,9 @@ def run(rng, source, before, stages, output, after):
     """Run stages, perhaps through pipes."""
     source_format, output_format = files.format_of(source), files.format_of(output)
     arguments = [*described(source, before), *flags(stages), f"--threads={rng.choice((1, 2, 5))}", "--memory=64MiB"]
-    pipe_in = rng.random() < 0.3 and source_format not in ("fbin", "fvecs") and (not before.quant or source_format in SELF_CONTAINED)
+    pipe_in = (
+        rng.random() < 0.3 and source_format not in ("fbin", "fvecs") and (not before.quant or source_format in SELF_CONTAINED)
+    )
     pipe_out = rng.random() < 0.3 and (not after.quant or output_format in SELF_CONTAINED)
     if pipe_in and not FORMATS[source_format].named:
         arguments.append("--rename={from: '^.*$', to: x}")
