@@ -40,6 +40,7 @@ class Job:
     def values(self, rng: np.random.Generator) -> np.ndarray:
         kind, count = reference.dtype(self.dtype), math.prod(self.shape)
         period = min(count, PERIOD)
+        values: np.ndarray
         if self.dtype in reference.FLOATS:
             values = rng.standard_normal(period)
             if self.span:
