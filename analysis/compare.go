@@ -110,6 +110,11 @@ func (c *Comparison) compareNumbers(ctx context.Context, session *engine.Session
 }
 
 func compareFloats[T engine.Float](a, b []T, t Tolerance, compare func(a, b []T, atol, rtol float64) kernels.Difference, sumSquares func([]T) float64) tileErrors {
+	if bytes.Equal(tensor.AsBytes(a), tensor.AsBytes(b)) {
+		if signal := sumSquares(b); isFinite(signal) {
+			return tileErrors{kernels.Difference{MaxAt: -1, SquaredSignal: signal}, int64(len(a))}
+		}
+	}
 	e := tileErrors{compare(a, b, t.Absolute, t.Relative), int64(len(a))}
 	// A sum is the quickest way to see that all values are finite. If all pairs are close, one side speaks for both.
 	if isFinite(sumSquares(b)) && (e.Outside == 0 || isFinite(sumSquares(a))) {

@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/tproc/tproc/pipeline"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -72,14 +68,14 @@ func (d *Differences) Differing() (count int) {
 
 // Diff compares the values in two catalogs that come from one call of pipeline.Catalogs.
 // Files pair up by their paths below the folder and tensors by name, but a lone one pairs with a lone one.
+// The tensors of a lone file are looked for in all the files of the other catalog.
 func Diff(ctx context.Context, a, b *pipeline.Catalog, tolerance Tolerance) (*Differences, error) {
 	d := &differ{a: a, b: b, tolerance: tolerance}
-	pairs := pairUp(filesOf(a), filesOf(b), func(below string) string { return strings.TrimSuffix(below, path.Ext(below)) })
-	results := make([]Differences, len(pairs))
-	err := a.ForEach(ctx, len(pairs), func(i int) (err error) {
-		results[i], err = d.files(ctx, pairs[i])
-		return err
-	})
+	compare := d.fileByFile
+	if (a.Len() == 1) != (b.Len() == 1) {
+		compare = d.oneWithMany
+	}
+	results, err := compare(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -120,117 +116,4 @@ func (c *Comparison) quality() Float {
 		return Float(math.Inf(-1))
 	}
 	return c.SNR
-}
-
-func filesOf(c *pipeline.Catalog) []string {
-	paths := make([]string, c.Len())
-	for i := range paths {
-		_, paths[i] = c.Name(i)
-	}
-	return paths
-}
-
-// pair is an index into each of two lists, or missing.
-type pair struct{ a, b int }
-
-const missing = -1
-
-// pairUp matches equal names, and then those of the rest that have the same loose form, which may be nil.
-func pairUp(a, b []string, loose func(string) string) []pair {
-	if len(a) == 1 && len(b) == 1 {
-		return []pair{{0, 0}}
-	}
-	pairs, taken := make([]pair, len(a)), make([]bool, len(b))
-	for i := range pairs {
-		pairs[i] = pair{i, missing}
-	}
-	match := func(key func(string) string) {
-		free := map[string][]int{}
-		for i, name := range b {
-			if !taken[i] {
-				free[key(name)] = append(free[key(name)], i)
-			}
-		}
-		for i, name := range a {
-			if others := free[key(name)]; pairs[i].b == missing && len(others) > 0 {
-				pairs[i].b, taken[others[0]], free[key(name)] = others[0], true, others[1:]
-			}
-		}
-	}
-	if match(func(name string) string { return name }); loose != nil {
-		match(loose)
-	}
-	for i := range b {
-		if !taken[i] {
-			pairs = append(pairs, pair{missing, i})
-		}
-	}
-	return pairs
-}
-
-type differ struct {
-	a, b      *pipeline.Catalog
-	tolerance Tolerance
-	turns     turns
-}
-
-func onlyInA(side *Side) *Comparison { return &Comparison{A: side, Problem: "only in A"} }
-func onlyInB(side *Side) *Comparison { return &Comparison{B: side, Problem: "only in B"} }
-
-func (d *differ) files(ctx context.Context, p pair) (result Differences, err error) {
-	switch {
-	case p.b == missing:
-		name, _ := d.a.Name(p.a)
-		return Differences{Tensors: []*Comparison{onlyInA(&Side{File: name})}}, nil
-	case p.a == missing:
-		name, _ := d.b.Name(p.b)
-		return Differences{Tensors: []*Comparison{onlyInB(&Side{File: name})}}, nil
-	}
-	a, err := d.a.Open(ctx, p.a)
-	if err != nil {
-		return result, err
-	}
-	defer a.Close()
-	b, err := d.b.Open(ctx, p.b)
-	if err != nil {
-		return result, err
-	}
-	defer b.Close()
-	defer d.turns.take(a.Size+b.Size > largeFile)()
-
-	var tensors turns
-	pairs := pairUp(namesOf(a), namesOf(b), nil)
-	result.Tensors = make([]*Comparison, len(pairs))
-	err = d.a.ForEach(ctx, len(pairs), func(i int) error {
-		switch p := pairs[i]; {
-		case p.b == missing:
-			result.Tensors[i] = onlyInA(sideOf(a, a.Tensors[p.a]))
-		case p.a == missing:
-			result.Tensors[i] = onlyInB(sideOf(b, b.Tensors[p.b]))
-		default:
-			x, y := a.Tensors[p.a], b.Tensors[p.b]
-			defer tensors.take(isLarge(x) || isLarge(y))()
-			result.Tensors[i] = &Comparison{A: sideOf(a, x), B: sideOf(b, y)}
-			if err := result.Tensors[i].compare(ctx, a.Session, x, y, d.tolerance); err != nil {
-				return &pipeline.Error{File: a.Name + " or " + b.Name, Tensor: x.Name, Err: err}
-			}
-		}
-		return nil
-	})
-	for _, rider := range slices.Concat(a.Riders, b.Riders) {
-		result.Notices = append(result.Notices, fmt.Sprintf("column %q is not a tensor, and was not compared", rider.Name))
-	}
-	return result, cmp.Or(err, a.Verify(), b.Verify())
-}
-
-func namesOf(file *pipeline.Contents) []string {
-	names := make([]string, len(file.Tensors))
-	for i, t := range file.Tensors {
-		names[i] = t.Name
-	}
-	return names
-}
-
-func sideOf(file *pipeline.Contents, t *stages.Tensor) *Side {
-	return &Side{File: file.Name, Name: t.Name, Type: t.Type(), Shape: t.Shape().Clone()}
 }

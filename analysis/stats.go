@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/pipeline"
@@ -39,15 +41,19 @@ type Spread struct {
 	Histogram Histogram `json:"histogram"`
 }
 
+// samplesInFlight bounds the values in the samples of all tensors that are being read.
+const samplesInFlight = 8 * SampleSize
+
 var errNoTensors = errors.New("it holds no tensor; tproc inspect shows what it holds")
 
 // Stats reads each tensor of a catalog once, and gives it a histogram of up to bins bins.
 // An input that cannot be read does not stop the others: its error is among the failures.
 func Stats(ctx context.Context, c *pipeline.Catalog, bins int) (tensors []*Statistics, failures []error, err error) {
 	var files turns
+	sampling := semaphore.NewWeighted(samplesInFlight)
 	results, failures, err := eachFile(ctx, c, func(file *pipeline.Contents) ([]*Statistics, error) {
 		defer files.take(file.Size > largeFile)()
-		return fileStats(ctx, c, file, max(bins, 1))
+		return fileStats(ctx, c, file, max(bins, 1), sampling)
 	})
 	if tensors = slices.Concat(results...); err == nil && len(tensors) == 0 && len(failures) == 0 {
 		name, _ := c.Name(0)
@@ -56,13 +62,18 @@ func Stats(ctx context.Context, c *pipeline.Catalog, bins int) (tensors []*Stati
 	return tensors, failures, err
 }
 
-func fileStats(ctx context.Context, c *pipeline.Catalog, file *pipeline.Contents, bins int) ([]*Statistics, error) {
+func fileStats(ctx context.Context, c *pipeline.Catalog, file *pipeline.Contents, bins int, sampling *semaphore.Weighted) ([]*Statistics, error) {
 	var tensors turns
 	results := make([]*Statistics, len(file.Tensors))
 	return results, c.ForEach(ctx, len(results), func(i int) error {
 		t := file.Tensors[i]
 		defer tensors.take(isLarge(t))()
 		results[i] = &Statistics{File: file.Name, Name: t.Name, Type: t.Type(), Shape: t.Shape().Clone(), Count: t.Shape().Count()}
+		size := min(results[i].Count, SampleSize)
+		if err := sampling.Acquire(ctx, size); err != nil {
+			return err
+		}
+		defer sampling.Release(size)
 		values, err := t.Values()
 		switch {
 		case err == nil:

@@ -57,6 +57,19 @@ def numpy_stats(paths: Sequence[Path], mapping: Mapping) -> Figures:
 
 def numpy_diff(paths: Sequence[Path], mapping: Mapping) -> Figures:
     a, b = (np.load(path, mmap_mode=mapping).ravel() for path in paths)
+    error = np.abs(a - b)
+    noise = float(np.square(error).sum())
+    return {
+        "outside": float(a.size - np.count_nonzero(np.isclose(a, b, rtol=0, atol=0, equal_nan=True))),
+        "max_error": error[error.argmax()],
+        "rmse": math.sqrt(noise / error.size),
+        "snr_db": 10 * math.log10(float(np.square(b).sum()) / noise),
+    }
+
+
+def lean_numpy_diff(paths: Sequence[Path], mapping: Mapping) -> Figures:
+    """Do less than tproc, as fast as NumPy can: no tolerance, no care for NaN, and sums through BLAS."""
+    a, b = (np.load(path, mmap_mode=mapping).ravel() for path in paths)
     error = a - b
     np.abs(error, out=error)
     noise = float(error @ error)
@@ -95,6 +108,9 @@ def race_scans(tproc: str, folder: Path, rounds: int) -> bool:
         ours = best(rounds, partial(run, command, status))
         theirs = min(best(rounds, partial(peer, paths, None)), best(rounds, partial(peer, paths, "r")))
         print(f"{title:24}{ours:8.3f} s  NumPy {theirs:.3f} s  {theirs / ours:.1f}x  peak {peak:.0f} MiB", flush=True)
+        if verb == "diff":
+            lean = best(rounds, partial(lean_numpy_diff, paths, "r"))
+            print(f"{'':31}lean NumPy {lean:.3f} s  {lean / ours:.1f}x (no tolerance or NaN; not a target)")
         if not agrees:
             print("  the results differ")
         passed &= agrees and theirs >= LEAST_SPEEDUP * ours and peak <= PEAK_MIB
