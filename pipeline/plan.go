@@ -24,8 +24,12 @@ func (p *Pipeline) Plan(ctx context.Context, options Options) (*Forecast, error)
 		return nil, err
 	}
 	s.close()
+	if r.Shard != (Shard{}) {
+		r.explainDivision(s, s.assign(r.Shard))
+	}
+	work := s.remaining()
 	return &Forecast{
-		Files: s.kinds.list(), Passes: s.total.Passes, BytesRead: s.total.Read, BytesWritten: s.written, Scratch: s.total.Scratch,
+		Files: s.kinds.list(), Passes: work.Passes, BytesRead: work.Read, BytesWritten: work.written, Scratch: work.Scratch,
 		Memory: cmp.Or(p.Memory, DefaultMemory), Threads: r.engine.Threads(), Notices: r.result.Notices,
 	}, nil
 }

@@ -18,8 +18,6 @@ type survey struct {
 	units []surveyed
 
 	mu       sync.Mutex
-	total    engine.Forecast   // Passes and Scratch are the most of any
-	written  int64             // the size of all outputs
 	inputs   map[string]string // paths, by identity
 	outputs  map[string]*unit  // by place
 	existing map[string]string // outputs that are there already, by identity
@@ -32,6 +30,36 @@ type surveyed struct {
 	kept        *source // left open if opening it again would cost much, or not work
 	fingerprint uint64
 	memory      int64 // at most this much of the formats' memory is in use while it runs
+	digest      digest
+	work        engine.Forecast // Passes is the most over any tensor
+	written     int64           // the size of its outputs
+	done        bool            // its outputs are up to date, and need not be made
+	portion     float64         // how much of it falls to this run
+	load        *load           // nil unless the run is a shard or a finish
+}
+
+func (u *surveyed) wanted() bool { return u.unit != nil && !u.done && u.portion > 0 }
+
+// workload is what some units take. Passes and Scratch are the most of any.
+type workload struct {
+	engine.Forecast
+	written int64
+	units   int
+}
+
+// remaining sums what falls to this run.
+func (s *survey) remaining() (total workload) {
+	for i := range s.units {
+		if u := &s.units[i]; u.wanted() {
+			part := func(bytes int64) int64 { return int64(float64(bytes) * u.portion) }
+			total.Read += part(u.work.Read)
+			total.Written += part(u.work.Written)
+			total.written += part(u.written)
+			total.Passes, total.Scratch = max(total.Passes, u.work.Passes), max(total.Scratch, u.work.Scratch)
+			total.units++
+		}
+	}
+	return total
 }
 
 func (s *survey) close() {
@@ -103,7 +131,7 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 		s.noteUnread(ctx, r, u)
 		return nil, err
 	}
-	plan := surveyed{unit: u, fingerprint: src.fingerprint(), memory: 64<<10 + 2*src.size()}
+	plan := surveyed{unit: u, fingerprint: src.fingerprint(), memory: 64<<10 + 2*src.size(), portion: 1}
 	defer func() {
 		s.noteInputs(src)
 		if err == nil && (r.units == 1 || src.piped()) {
@@ -133,17 +161,35 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 	if err != nil {
 		return nil, r.explainEmpty(w, err)
 	}
-	passes, written := map[string]int{}, int64(0)
-	for _, o := range outputs {
-		size, err := o.forecast(ctx, passes)
-		if err != nil {
+	passes, sizes := map[string]int{}, make([]int64, len(outputs))
+	for i, o := range outputs {
+		if sizes[i], err = o.forecast(ctx, passes); err != nil {
 			return nil, err
 		}
-		written += size
+		plan.written += sizes[i]
 		plan.memory += o.layout.Memory
 		paths = append(paths, o.paths()...)
 	}
-	s.add(session.Forecast(), passes, written)
+	plan.work, plan.digest = session.Forecast(), r.digestOfUnit(src, paths)
+	plan.work.Passes = 0
+	for _, count := range passes {
+		plan.work.Passes = max(plan.work.Passes, count)
+	}
+	if r.finishing || r.Shard != (Shard{}) {
+		if plan.digest == (digest{}) {
+			return nil, invalidf("shards cannot share a pipe or a device; read and write files or objects")
+		}
+		plan.load = loadOf(w, outputs, sizes, passes)
+	}
+	if r.finishing {
+		plan.load.paths = paths
+		plan.done, err = r.upToDate(ctx, plan.digest, paths)
+	} else {
+		plan.done, err = r.maySkip(ctx, plan.digest, paths)
+	}
+	if err != nil {
+		return nil, err
+	}
 	if trace != nil {
 		s.kinds.add(u, trace.forecast(w, outputs, passes))
 	}
@@ -204,18 +250,6 @@ type nowhere struct{}
 
 func (nowhere) Write(p []byte) (int, error)            { return len(p), nil }
 func (nowhere) WriteAt(p []byte, _ int64) (int, error) { return len(p), nil }
-
-func (s *survey) add(unit engine.Forecast, passes map[string]int, written int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.total.Read += unit.Read
-	s.total.Written += unit.Written
-	s.total.Scratch = max(s.total.Scratch, unit.Scratch)
-	s.written += written
-	for _, count := range passes {
-		s.total.Passes = max(s.total.Passes, count)
-	}
-}
 
 func (s *survey) noteInputs(src *source) {
 	s.mu.Lock()

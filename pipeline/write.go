@@ -2,8 +2,10 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/io/store"
 )
@@ -44,7 +46,7 @@ func (c *counted) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 // write makes the files of an output. The caller discards or publishes what it returns, after an error too.
-func (r *run) write(ctx context.Context, o *output) (w *written, err error) {
+func (r *run) write(ctx context.Context, o *output, unit digest) (w *written, err error) {
 	w = &written{output: o, size: o.layout.Size}
 	var out store.Output
 	if o.path == standardStream {
@@ -53,6 +55,7 @@ func (r *run) write(ctx context.Context, o *output) (w *written, err error) {
 		if w.data, err = r.storeOf(o.path).Create(r.lasting, o.path, o.layout.Size); err != nil {
 			return w, err
 		}
+		setLabel(w.data, unit, o.path)
 		out = w.data
 	}
 	if o.withSidecar {
@@ -68,19 +71,20 @@ func (r *run) write(ctx context.Context, o *output) (w *written, err error) {
 	if err != nil || !o.withSidecar {
 		return w, err
 	}
-	return w, r.writeSidecar(ctx, w)
+	return w, r.writeSidecar(ctx, w, unit, r.storeOf(o.path), *o.filler.fingerprint, o.filler)
 }
 
-func (r *run) writeSidecar(ctx context.Context, w *written) error {
-	layout, err := sidecar.Plan(w.path, w.file.Tensors[0], *w.filler.fingerprint)
+func (r *run) writeSidecar(ctx context.Context, w *written, unit digest, st store.Store, fingerprint uint32, data format.Filler) error {
+	layout, err := sidecar.Plan(w.path, w.file.Tensors[0], fingerprint)
 	if err != nil {
 		return err
 	}
-	if w.parameters, err = sidecar.Create(r.lasting, r.storeOf(w.path), w.path, layout.Size); err != nil {
+	if w.parameters, err = sidecar.Create(r.lasting, st, w.path, layout.Size); err != nil {
 		return err
 	}
+	setLabel(w.parameters, unit, sidecar.Path(w.path))
 	w.size += layout.Size
-	return layout.Write(ctx, w.parameters, w.filler)
+	return layout.Write(ctx, w.parameters, data)
 }
 
 // publish is the one commit path. It may return before the output is on disk; the run waits for that at its end.
@@ -102,51 +106,14 @@ func (r *run) publish(u *unit, w *written) {
 	st.Commit(r.lasting, steps, done)
 }
 
-// process takes one unit from its open files to its published outputs.
-func (r *run) process(ctx context.Context, s *source) (err error) {
-	session := r.engine.NewSession(r.scratch)
-	defer func() { _ = session.Close() }() // scratch space holds nothing that is still needed
-	w, err := r.load(s)
-	if err != nil {
-		return err
-	}
-	if err := r.transform(ctx, w, nil); err != nil {
-		return err
-	}
-	outputs, err := r.planOutputs(ctx, w, session)
-	var all []*written
-	for i := 0; err == nil && i < len(outputs); i++ {
-		var next *written
-		next, err = r.write(ctx, outputs[i])
-		all = append(all, next)
-	}
-	// A changed input explains any other error, so it comes first.
-	if ctx.Err() == nil {
-		if changed := s.verify(); changed != nil {
-			err = changed
-		}
-	}
-	if err == nil && w.commit != nil {
-		if err = r.publishTogether(w, all); err == nil {
-			return nil
-		}
-	}
-	for _, w := range all {
-		if err != nil {
-			w.discard()
-		} else {
-			r.publish(s.unit, w)
-		}
-	}
-	return err
-}
-
 // publishTogether commits outputs that make sense only as a whole.
 func (r *run) publishTogether(w *work, all []*written) error {
 	steps, err := w.commit(r.lasting, all)
 	if err != nil {
 		return err
 	}
+	// An output that a shard has published has no data, and so an empty step.
+	steps = slices.DeleteFunc(steps, func(step store.Step) bool { return step == store.Step{} })
 	var paths []string
 	size := int64(0)
 	for _, each := range all {

@@ -24,6 +24,7 @@ const (
 	cleanupLimit = 10 * time.Second
 	// uploadTag is the metadata by which an object is known to come from one upload.
 	uploadTag = "tproc-upload"
+	labelTag  = "tproc-label"
 )
 
 var errTooLarge = errors.New("too large for one object; set split to write several")
@@ -35,13 +36,13 @@ type output struct {
 	ctx    context.Context // its cause is the output's first error
 	cancel context.CancelCauseFunc
 	size   int64
+	tags   map[string]string // the object's metadata
 
 	mu      sync.Mutex
 	filling *part
 	parts   []*types.CompletedPart
 	sending sync.WaitGroup
 	upload  *string // the id of the open upload
-	tag     string
 }
 
 // Create implements store.Store. The output cannot seek. It sends nothing until a part is full.
@@ -53,7 +54,7 @@ func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pend
 	if err != nil {
 		return nil, failed("create", path, err)
 	}
-	out := &output{location: at, store: s, size: size}
+	out := &output{location: at, store: s, size: size, tags: map[string]string{}}
 	out.ctx, out.cancel = context.WithCancelCause(ctx)
 	out.startPart()
 	s.mu.Lock()
@@ -70,6 +71,8 @@ func (s *Store) untrack(out *output) bool {
 	delete(s.uncommitted, out)
 	return ok
 }
+
+func (o *output) SetLabel(label string) { o.tags[labelTag] = label }
 
 func (o *output) Seekable() bool { return false }
 
@@ -127,9 +130,9 @@ func (o *output) openUpload() error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(o.ctx))
 	defer cancel()
 	defer context.AfterFunc(o.ctx, func() { time.AfterFunc(cleanupLimit, cancel) })()
-	o.tag = rand.Text()
+	o.tags[uploadTag] = rand.Text()
 	answer, err := o.client.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{
-		Bucket: o.bucket, Key: o.key, ChecksumAlgorithm: o.checksum(), Metadata: map[string]string{uploadTag: o.tag},
+		Bucket: o.bucket, Key: o.key, ChecksumAlgorithm: o.checksum(), Metadata: o.tags,
 	})
 	if err == nil {
 		o.upload = answer.UploadId
@@ -190,7 +193,9 @@ func (o *output) publish(ctx context.Context) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.upload == nil {
-		_, err := o.client.PutObject(ctx, &sdk.PutObjectInput{Bucket: o.bucket, Key: o.key, Body: o.filling.body(), ContentLength: &o.filling.size})
+		_, err := o.client.PutObject(ctx, &sdk.PutObjectInput{
+			Bucket: o.bucket, Key: o.key, Body: o.filling.body(), ContentLength: &o.filling.size, Metadata: o.tags,
+		})
 		return failed("write", o.url, err)
 	}
 	parts := make([]types.CompletedPart, len(o.parts))
@@ -201,7 +206,7 @@ func (o *output) publish(ctx context.Context) error {
 		Bucket: o.bucket, Key: o.key, UploadId: o.upload, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
 	})
 	if codeOf(err) == "NoSuchUpload" { // an earlier attempt may have worked, and its answer been lost
-		if head, headErr := o.head(ctx); headErr == nil && head.Metadata[uploadTag] == o.tag {
+		if head, headErr := o.head(ctx); headErr == nil && head.Metadata[uploadTag] == o.tags[uploadTag] {
 			err = nil
 		}
 	}

@@ -136,6 +136,21 @@ func (s *Store) Stat(ctx context.Context, path string) (store.Entry, error) {
 	return store.Entry{IsDir: err == nil}, failed("stat", path, err)
 }
 
+// Label implements store.Store. A label is metadata of the object, and goes when that is replaced.
+func (s *Store) Label(ctx context.Context, path string) (string, error) {
+	at, err := s.locateObject(ctx, path)
+	if err != nil {
+		return "", failed("stat", path, err)
+	}
+	head, err := at.head(ctx)
+	if isMissing(err) {
+		return "", nil
+	} else if err != nil {
+		return "", failed("stat", path, err)
+	}
+	return head.Metadata[labelTag], nil
+}
+
 // Close implements store.Store. It fails if an upload could not be aborted.
 func (s *Store) Close() error {
 	s.background.Wait()

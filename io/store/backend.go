@@ -14,6 +14,8 @@ type Store interface {
 	// Create starts an output that nobody sees until it is committed, and makes its folders.
 	// A size that is not -1 is reserved, so that a full disk shows early.
 	Create(ctx context.Context, path string, size int64) (Pending, error)
+	// Label gives what the file at path was labelled with, or "" if it has no label, has changed since or is missing.
+	Label(ctx context.Context, path string) (string, error)
 	// Commit takes the steps in order, each durable before the next starts, and the data before all.
 	// It may put them off, to wait for the disk once for many files. Then it calls done, exactly once.
 	// After a failure, the steps taken are undone where they can be, and the outputs left are discarded.
@@ -44,6 +46,8 @@ type OpenInput interface {
 // Pending is an output that is not yet published.
 type Pending interface {
 	Output
+	// SetLabel, before the first write, gives the file a short ASCII word that is published with it.
+	SetLabel(label string)
 	// Discard drops what was written. It does nothing after Commit or a first Discard.
 	Discard()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"sync"
 	"sync/atomic"
 )
@@ -27,6 +28,8 @@ type Local struct {
 	queue       commitQueue
 	background  sync.WaitGroup
 	closed      atomic.Bool
+	// setAttribute is the system's, except in tests.
+	setAttribute func(file *os.File, value string) error
 
 	mu          sync.Mutex
 	uncommitted map[localPending]struct{}
@@ -40,7 +43,7 @@ func NewLocal(options LocalOptions) *Local {
 	if options.Scratch == nil {
 		options.Scratch = NewScratchSpace("", 0)
 	}
-	l := &Local{options: options, uncommitted: map[localPending]struct{}{}}
+	l := &Local{options: options, setAttribute: setAttribute, uncommitted: map[localPending]struct{}{}}
 	l.queue.init()
 	return l
 }

@@ -48,9 +48,6 @@ func (l *Local) Commit(ctx context.Context, steps []Step, done func(error)) {
 			continue
 		}
 		output, ok := step.Publish.(localPending)
-		if shared, isShared := output.(sharedOutput); isShared {
-			output = shared.fileOutput
-		}
 		if !ok || !l.untrack(output) {
 			step.Publish.Discard()
 			c.fail(errNotPending)
@@ -103,8 +100,7 @@ func (l *Local) publish(file *fileOutput) (move, error) {
 	if err := file.handle.close(); err != nil {
 		return m, failed("write", file.path, err)
 	}
-	// A swap would leave the old output, for a moment, where a later run takes it for shared work.
-	err := l.try("rename", m.path, func() error { return l.replace(&m, !file.shared) })
+	err := l.try("rename", m.path, func() error { return l.replace(&m, true) })
 	return m, err
 }
 
@@ -179,6 +175,9 @@ func (l *Local) conclude(c *commit) {
 	}
 	for _, m := range c.moves {
 		l.dispose(m.garbage)
+	}
+	if c.err == nil {
+		c.writeLabelFiles()
 	}
 }
 

@@ -132,6 +132,9 @@ type fileOutput struct {
 	opened   bool
 	created  bool
 	appended int64
+	label    string
+	// stamped is the label with the state of the file, if it still has to be put beside it.
+	stamped string
 
 	mu        sync.Mutex
 	end       int64
@@ -215,6 +218,9 @@ func (f *fileOutput) finish() error {
 	f.mu.Unlock()
 	if err == nil && !f.shared && end < f.reserved {
 		err = f.handle.use(func(file *os.File) error { return file.Truncate(end) })
+	}
+	if err == nil && f.label != "" {
+		err = f.handle.use(f.stamp)
 	}
 	if err == nil {
 		err = f.handle.rest()

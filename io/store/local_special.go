@@ -80,6 +80,7 @@ func (s *specialOutput) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (s *specialOutput) Discard()      { s.local.discard(s) }
-func (s *specialOutput) finish() error { return failed("write", s.path, s.file.Close()) }
-func (s *specialOutput) drop()         { _ = s.file.Close() }
+func (s *specialOutput) SetLabel(string) {}
+func (s *specialOutput) Discard()        { s.local.discard(s) }
+func (s *specialOutput) finish() error   { return failed("write", s.path, s.file.Close()) }
+func (s *specialOutput) drop()           { _ = s.file.Close() }

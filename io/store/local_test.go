@@ -283,14 +283,10 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 	dir := files{"x": "old"}.writeTo(t, t.TempDir())
 	path := filepath.Join(dir, "x")
 	var writers sync.WaitGroup
-	var creators atomic.Int64
 	for i := range 4 {
 		writers.Go(func() {
 			l := NewLocal(LocalOptions{Sync: true})
 			part := must(l.OpenShared(t.Context(), path, "plan", 8))
-			if part.Created() {
-				creators.Add(1)
-			}
 			must(part.WriteAt(bytes.Repeat([]byte{'a' + byte(i)}, 2), int64(2*i)))
 			if err := errors.Join(part.Keep(), l.Close()); err != nil {
 				t.Error(err)
@@ -301,22 +297,43 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 
 	l := NewLocal(LocalOptions{})
 	must(l.OpenShared(t.Context(), path, "plan", 8)).Discard()
-	other := must(l.OpenShared(t.Context(), path, "another plan", 8))
-	other.Discard()
-	whole := must(l.OpenShared(t.Context(), path, "plan", 8))
-	if creators.Load() != 1 || whole.Created() || !other.Created() {
-		t.Errorf("created by %d writers, at the end %v, for another key %v", creators.Load(), whole.Created(), other.Created())
-	}
-	if commitAndWait(l, Step{Publish: whole}, Step{Path: dir}) == nil || filesIn(t, dir)["x"] != "old" {
+	must(l.OpenShared(t.Context(), path, "another plan", 8)).Discard()
+	shared := must(l.SharedPath(t.Context(), path, "plan"))
+	if commitAndWait(l, Step{Publish: must(l.CreateFrom(t.Context(), path, shared))}, Step{Path: dir}) == nil || filesIn(t, dir)["x"] != "old" {
 		t.Fatal("a failed commit was not undone")
 	}
-	whole = must(l.OpenShared(t.Context(), path, "plan", 8))
-	if got := must(io.ReadAll(io.NewSectionReader(whole, 1, 100))); string(got) != "abbccdd" {
-		t.Errorf("read %q", got)
+	for range 2 {
+		check(t, commitAndWait(l, Step{Publish: must(l.CreateFrom(t.Context(), path, shared))}))
 	}
-	check(t, commitAndWait(l, Step{Publish: whole}, Step{Path: other.Staging()}))
+	check(t, l.DropShared([]string{path}))
 	check(t, l.Close())
 	expectFiles(t, dir, files{"x": "aabbccdd"})
+}
+
+func TestLabelLastsUntilTheFileChanges(t *testing.T) {
+	for _, refused := range []bool{false, true} {
+		dir := t.TempDir()
+		spare, path := filepath.Join(dir, "spare"), filepath.Join(dir, "x")
+		l := NewLocal(LocalOptions{Sync: true})
+		if refused {
+			l.setAttribute = func(*os.File, string) error { return errors.ErrUnsupported }
+		}
+		out := must(l.Create(t.Context(), spare, 100))
+		out.SetLabel("word")
+		must(out.Write([]byte("data")))
+		check(t, commitAndWait(l, Step{Publish: out}, Step{Path: spare, RenameTo: path}))
+		if got := must(l.Label(t.Context(), path)); got != "word" {
+			t.Errorf("refused %v: label %q", refused, got)
+		}
+		if found := must(l.Glob(t.Context(), EscapePattern(dir)+"/.*/*")); len(found) > 0 {
+			t.Errorf("a glob finds %q", found)
+		}
+		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(time.Second)))
+		if got := must(l.Label(t.Context(), path)) + must(l.Label(t.Context(), spare)); got != "" {
+			t.Errorf("refused %v: a changed or missing file has label %q", refused, got)
+		}
+		check(t, l.Close())
+	}
 }
 
 func TestLeftoversOfOtherMachinesGoOnlyWhenOld(t *testing.T) {

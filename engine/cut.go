@@ -1,0 +1,28 @@
+package engine
+
+import "github.com/tproc/tproc/tensor"
+
+// runBytes is how many bytes could be moved in the time that it takes to start a read or write.
+const runBytes = 4096
+
+// CutAxis gives the axis along which parts of an array are cheapest to compute apart, the outermost of equals.
+// On an array that no pass has read, the answer is the same on every machine.
+func CutAxis(a Array, parts int64) (best int) {
+	shape, least := a.Shape(), int64(-1)
+	for axis := 0; axis < len(shape) && shape.Count() > 0; axis++ {
+		box := Whole(shape.Clone())
+		box.Shape[axis] = tensor.CeilDiv(shape[axis], parts)
+		w := &worker{rehearsal: &rehearsal{}}
+		_, _ = a.read(w, box) // a rehearsal reads nothing, and so cannot fail
+		cost := box.Shape.Count()*int64(a.Type().Size()) + runsIn(box.Shape, shape)*runBytes
+		for _, use := range w.rehearsal.sources {
+			if !use.source.inMemory {
+				cost += use.bytes + use.calls*runBytes
+			}
+		}
+		if least < 0 || cost < least {
+			best, least = axis, cost
+		}
+	}
+	return best
+}

@@ -1,0 +1,160 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/tproc/tproc/io/store"
+)
+
+// recordVersion is part of the plan's digest, so a record of another version belongs to another plan.
+const recordVersion = 1
+
+// record says that a shard is done. Whole units need no entry: their outputs' labels speak for them.
+type record struct {
+	Units map[int]*unitNote `json:"shared_inputs"`
+}
+
+// unitNote is a shard's work on a unit that it shares with others.
+type unitNote struct {
+	Key      string            `json:"key"`
+	Files    map[int]*fileNote `json:"files"`              // by output
+	Sidecars map[int]*fileNote `json:"sidecars,omitempty"` // by output
+}
+
+// fileNote is a shard's work on one shared file. The CRCs of all shards XOR to those of the whole tensors.
+type fileNote struct {
+	Witness     *witness       `json:"witness,omitempty"`
+	CRCs        map[int]uint32 `json:"crc32,omitempty"` // by position in the Fill
+	Fingerprint uint32         `json:"fingerprint,omitempty"`
+}
+
+// witness is a byte other than zero that a shard wrote. A shared file that was removed and made again lacks it.
+type witness struct {
+	Offset int64 `json:"offset"`
+	Value  byte  `json:"value"`
+}
+
+// records names the records of a plan, which lie beside its first output: .tproc.OUTPUT.PLAN.I-of-N.json.
+type records struct {
+	output string // the start of the paths of all plans with this output
+	plan   string // the start of this plan's
+}
+
+var errNoUnits = errors.New("no input can be read")
+
+func (r *run) recordsOf(s *survey) (records, error) {
+	first, text := "", fmt.Appendf(nil, "%d", recordVersion)
+	for _, u := range s.units {
+		if u.unit != nil {
+			text = fmt.Appendf(text, " %d %v %d %t", u.index, u.digest, u.load.weight, u.load.divisible)
+			if first == "" {
+				first = u.load.first
+			}
+		}
+	}
+	if first == "" {
+		return records{}, errNoUnits
+	}
+	place := r.placeOf(strings.TrimRight(r.destination.path, "/"))
+	output := fmt.Sprintf("%s.tproc.%.8s.", folderOf(first), digestOf([]byte(place)))
+	return records{output, fmt.Sprintf("%s%.16s.", output, digestOf(text))}, nil
+}
+
+const recordName = "%d-of-%d.json"
+
+func (rs records) path(shard Shard) string {
+	return rs.plan + fmt.Sprintf(recordName, shard.Index, shard.Count)
+}
+
+// shardOf reports false for the record of another plan.
+func (rs records) shardOf(path string) (shard Shard, ok bool) {
+	_, err := fmt.Sscanf(strings.TrimPrefix(nameOf(path), nameOf(rs.plan)), recordName, &shard.Index, &shard.Count)
+	ok = err == nil && nameOf(path) == nameOf(rs.path(shard))
+	return shard, ok && 0 <= shard.Index && shard.Index < shard.Count && shard.Count <= maxShards
+}
+
+// listRecords gives those of all plans with this output.
+func (r *run) listRecords(ctx context.Context, rs records) ([]string, error) {
+	paths, err := r.storeOf(rs.output).Glob(ctx, store.EscapePattern(rs.output)+"*.json")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return paths, err
+}
+
+// readRecord gives an empty record for one that is missing or damaged.
+func (r *run) readRecord(ctx context.Context, path string) (read record, err error) {
+	in, err := r.storeOf(path).Open(ctx, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return record{}, nil
+	} else if err != nil {
+		return record{}, err
+	}
+	defer in.Close() //nolint:errcheck // only read
+	text, err := io.ReadAll(io.NewSectionReader(in, 0, min(in.Entry().Size, r.budget.formats)))
+	if err != nil || json.Unmarshal(text, &read) != nil {
+		return record{}, err
+	}
+	return read, nil
+}
+
+func (r *run) writeRecord(path string, done record) error {
+	text, err := json.Marshal(done)
+	if err != nil {
+		return err
+	}
+	out, err := r.storeOf(path).Create(r.lasting, path, int64(len(text)))
+	if err != nil {
+		return err
+	}
+	if _, err := out.Write(text); err != nil {
+		return err
+	}
+	return r.commitNow(path, store.Step{Publish: out})
+}
+
+// holds reports whether the shared files of a task have the work that a shard's note tells of.
+func (r *run) holds(ctx context.Context, t *task, key string, note *unitNote) (bool, error) {
+	if note == nil || note.Key != key {
+		return false, nil
+	}
+	for which, notes := range []map[int]*fileNote{note.Files, note.Sidecars} {
+		for i, file := range notes {
+			if file == nil || i < 0 || i >= len(t.outputs) || which >= len(t.outputs[i].paths()) {
+				return false, nil
+			}
+			if ok, err := r.witnessed(ctx, t.outputs[i].paths()[which], key, file.Witness); !ok {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}
+
+func (r *run) witnessed(ctx context.Context, path, key string, w *witness) (bool, error) {
+	shared, err := r.local.SharedPath(ctx, path, key)
+	if err != nil {
+		return false, err
+	}
+	in, err := r.local.Open(ctx, shared)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer in.Close() //nolint:errcheck // only read
+	if w == nil {
+		return true, nil
+	}
+	var found [1]byte
+	if _, err := in.ReadAt(found[:], w.Offset); err != nil && !errors.Is(err, io.EOF) {
+		return false, err
+	}
+	return found[0] == w.Value, nil
+}

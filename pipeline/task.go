@@ -1,0 +1,93 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/tproc/tproc/engine"
+)
+
+// task is a unit whose outputs are laid out for good. That can depend on the data, and so differ from the survey.
+type task struct {
+	*work
+	session *engine.Session
+	outputs []*output
+	paths   []string
+	digest  digest
+	axes    map[string]int // along which shards cut each tensor, by name
+}
+
+// withTask plans a unit that so many shards have a part in, and hands it to do.
+func (r *run) withTask(ctx context.Context, s *source, shards int, do func(*task) error) (err error) {
+	t := &task{session: r.engine.NewSession(r.scratch)}
+	defer func() { _ = t.session.Close() }() // scratch space holds nothing that is still needed
+	if t.work, err = r.load(s); err != nil {
+		return err
+	}
+	if err := r.transform(ctx, t.work, nil); err != nil {
+		return err
+	}
+	if shards > 1 {
+		t.axes = cutAxes(t.Tensors, shards)
+	}
+	if t.outputs, err = r.planOutputs(ctx, t.work, t.session); err != nil {
+		return t.verdict(ctx, err)
+	}
+	for _, o := range t.outputs {
+		t.paths = append(t.paths, o.paths()...)
+	}
+	t.digest = r.digestOfUnit(s, t.paths)
+	return do(t)
+}
+
+// verdict gives the outcome of work that ended with err. A changed input explains any other error, so it comes first.
+func (t *task) verdict(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		if changed := t.verify(); changed != nil {
+			return changed
+		}
+	}
+	return err
+}
+
+// process takes one unit from its open files to its published outputs.
+func (r *run) process(ctx context.Context, u *surveyed, s *source) error {
+	return r.withTask(ctx, s, 1, func(t *task) error {
+		if skip, err := r.skips(ctx, u, t); skip || err != nil {
+			return err
+		}
+		return r.produce(ctx, t, func(i int) (*written, error) { return r.write(ctx, t.outputs[i], t.digest) })
+	})
+}
+
+// skips is Options.Resume for a unit whose outputs are not those that the survey looked at.
+func (r *run) skips(ctx context.Context, u *surveyed, t *task) (skip bool, err error) {
+	if t.digest != u.digest {
+		if skip, err = r.maySkip(ctx, t.digest, t.paths); skip {
+			r.skipped()
+		}
+	}
+	return skip, err
+}
+
+// produce publishes all the outputs of a task, or none if write fails for one.
+func (r *run) produce(ctx context.Context, t *task, write func(index int) (*written, error)) (err error) {
+	var all []*written
+	for i := 0; err == nil && i < len(t.outputs); i++ {
+		var next *written
+		next, err = write(i)
+		all = append(all, next)
+	}
+	if err = t.verdict(ctx, err); err == nil && t.commit != nil {
+		if err = r.publishTogether(t.work, all); err == nil {
+			return nil
+		}
+	}
+	for _, w := range all {
+		if err != nil {
+			w.discard()
+		} else {
+			r.publish(t.unit, w)
+		}
+	}
+	return err
+}
