@@ -2,8 +2,11 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// runBytes is how many bytes could be moved in the time that it takes to start a read or write.
-const runBytes = 4096
+// What starting a read, and a write, is worth in bytes.
+const (
+	readRunBytes  = 1 << 10
+	writeRunBytes = 4 << 10
+)
 
 // CutAxis gives the axis along which parts of an array are cheapest to compute apart, the outermost of equals.
 // On an array that no pass has read, the answer is the same on every machine.
@@ -14,10 +17,10 @@ func CutAxis(a Array, parts int64) (best int) {
 		box.Shape[axis] = tensor.CeilDiv(shape[axis], parts)
 		w := &worker{rehearsal: &rehearsal{}}
 		_, _ = a.read(w, box) // a rehearsal reads nothing, and so cannot fail
-		cost := box.Shape.Count()*int64(a.Type().Size()) + runsIn(box.Shape, shape)*runBytes
+		cost := box.Shape.Count()*int64(a.Type().Size()) + runsIn(box.Shape, shape)*writeRunBytes
 		for _, use := range w.rehearsal.sources {
-			if !use.source.inMemory {
-				cost += use.bytes + use.calls*runBytes
+			if !use.source.uncounted {
+				cost += use.bytes + use.calls*readRunBytes
 			}
 		}
 		if least < 0 || cost < least {

@@ -65,8 +65,9 @@ func (r *run) appendOption(text []byte, v reflect.Value) []byte {
 		return r.appendOption(text, v.Elem())
 	case reflect.Struct:
 		for i := range v.NumField() {
-			key := v.Type().Field(i).Tag.Get("yaml")
-			if key != "" && key != "-" && !v.Field(i).IsZero() {
+			if key := v.Type().Field(i).Tag.Get("yaml"); key == ",inline" {
+				text = r.appendOption(text, v.Field(i))
+			} else if key != "" && key != "-" && !v.Field(i).IsZero() {
 				text = r.appendOption(fmt.Appendf(text, " %s=", key), v.Field(i))
 			}
 		}

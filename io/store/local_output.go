@@ -148,16 +148,17 @@ func (l *Local) newFileOutput(path string, target target, staging string, size i
 	return out
 }
 
+// open asks for no reading, which would let an NFS client write back whole pages that other machines share.
 func (f *fileOutput) open() (file *os.File, err error) {
 	err = f.local.try("open", f.path, func() error {
 		if !f.opened {
-			file, err = os.OpenFile(f.staging, os.O_RDWR|os.O_CREATE|os.O_EXCL|unpolled, f.target.perm)
+			file, err = os.OpenFile(f.staging, os.O_WRONLY|os.O_CREATE|os.O_EXCL|unpolled, f.target.perm)
 			f.opened, f.created = true, err == nil
 			if !f.shared || !errors.Is(err, fs.ErrExist) {
 				return err
 			}
 		}
-		file, err = os.OpenFile(f.staging, os.O_RDWR|unpolled, 0)
+		file, err = os.OpenFile(f.staging, os.O_WRONLY|unpolled, 0)
 		return err
 	})
 	return file, err
