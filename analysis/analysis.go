@@ -4,6 +4,7 @@ package analysis
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/tproc/tproc/engine"
@@ -43,7 +44,9 @@ func eachFile[T any](ctx context.Context, c *pipeline.Catalog, look func(*pipeli
 			}
 			err = file.Locate(err)
 		}
-		errs[i] = err
+		if errs[i] = err; errors.Is(err, ErrTooMany) {
+			return ErrTooMany
+		}
 		return ctx.Err()
 	})
 	if err != nil {

@@ -3,6 +3,7 @@ package analysis
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"image/color"
 	"image/png"
 	"math"
@@ -69,6 +70,13 @@ func TestStatsOfWideIntegersAreExact(t *testing.T) {
 	want := "[-9223372036854775807,9223372036854775806,18446744073709551613,18446744073709551614]"
 	if got := string(must(json.Marshal([]Number{s.Min, s.Max, u.Min, u.Max}))); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestTooManyResultsAreRefused(t *testing.T) {
+	c := piped(t, 1, tensor.Uint8, nil, []uint8{1})
+	if _, _, err := Stats(t.Context(), c, pipeline.DefaultMemory/8); !errors.Is(err, ErrTooMany) {
+		t.Errorf("got %v, want %v", err, ErrTooMany)
 	}
 }
 

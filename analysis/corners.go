@@ -30,7 +30,7 @@ type Corners struct {
 	data        []byte // in the C order of kept
 }
 
-func (d *Tensor) readCorners(ctx context.Context, session *engine.Session, t *stages.Tensor) error {
+func (d *Tensor) readCorners(ctx context.Context, session *engine.Session, t *stages.Tensor, room *allowance) error {
 	values, err := t.Values()
 	if err != nil {
 		values = t.Data // shown as bytes
@@ -45,6 +45,9 @@ func (d *Tensor) readCorners(ctx context.Context, session *engine.Session, t *st
 	if size > maxCornerBytes {
 		d.NoValues = "the corners are too many to print"
 		return nil
+	}
+	if err := room.spend(int(size)); err != nil {
+		return err
 	}
 	d.Values, c.data = c, make([]byte, size)
 	return c.read(ctx, session, values, engine.AllOf(c.shape), make(tensor.Shape, len(c.shape)), 0)

@@ -70,7 +70,7 @@ func (d *Differences) Differing() (count int) {
 // Files pair up by their paths below the folder and tensors by name, but a lone one pairs with a lone one.
 // The tensors of a lone file are looked for in all the files of the other catalog.
 func Diff(ctx context.Context, a, b *pipeline.Catalog, tolerance Tolerance) (*Differences, error) {
-	d := &differ{a: a, b: b, tolerance: tolerance}
+	d := &differ{a: a, b: b, tolerance: tolerance, room: newAllowance(a)}
 	compare := d.fileByFile
 	if (a.Len() == 1) != (b.Len() == 1) {
 		compare = d.oneWithMany

@@ -17,6 +17,7 @@ type differ struct {
 	a, b      *pipeline.Catalog
 	tolerance Tolerance
 	turns     turns
+	room      *allowance
 }
 
 func onlyInA(side *Side) *Comparison { return &Comparison{A: side, Problem: "only in A"} }
@@ -127,6 +128,9 @@ func (d *differ) withPart(ctx context.Context, whole *pipeline.Contents, many *p
 }
 
 func (d *differ) tensors(ctx context.Context, a, b *pipeline.Contents, pairs []pair) (Differences, error) {
+	if err := d.room.spend(len(pairs) * (resultBytes + len(a.Name) + len(b.Name))); err != nil {
+		return Differences{}, err
+	}
 	defer d.turns.take(a.Size+b.Size > largeFile)()
 	result := Differences{Tensors: make([]*Comparison, len(pairs))}
 	for _, rider := range slices.Concat(a.Riders, b.Riders) {

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/tproc/tproc/pipeline"
@@ -48,22 +49,29 @@ type InspectOptions struct {
 // An input that cannot be read does not stop the others: its error is among the failures.
 func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (files []*Description, failures []error, err error) {
 	var reading turns
+	room := newAllowance(c)
 	return eachFile(ctx, c, func(file *pipeline.Contents) (*Description, error) {
 		defer reading.take(file.Size > largeFile)()
 		file.Session.Unchecked = true
 		d := &Description{File: file.Name, Format: file.Format, Bytes: file.Size, Tensors: make([]Tensor, len(file.Tensors))}
+		kept := 0
 		for _, rider := range file.Riders {
 			d.Columns = append(d.Columns, Column(rider))
+			kept += len(rider.Name) + len(rider.Type) + len(rider.Why)
 		}
 		for _, item := range file.Metadata {
 			d.Metadata = append(d.Metadata, Entry(item))
+			kept += len(item.Key) + len(item.Value)
+		}
+		if err := cmp.Or(room.spendOn(file, 0), room.spend(kept)); err != nil {
+			return nil, err
 		}
 		for i, t := range file.Tensors {
 			described := &d.Tensors[i]
 			described.State = pipeline.StateOf(t)
 			described.Shape = described.Shape.Clone()
 			if options.Values {
-				if err := described.readCorners(ctx, file.Session, t); err != nil {
+				if err := described.readCorners(ctx, file.Session, t, room); err != nil {
 					return nil, inTensor(file, t, err)
 				}
 			}

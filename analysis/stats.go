@@ -50,8 +50,12 @@ var errNoTensors = errors.New("it holds no tensor; tproc inspect shows what it h
 // An input that cannot be read does not stop the others: its error is among the failures.
 func Stats(ctx context.Context, c *pipeline.Catalog, bins int) (tensors []*Statistics, failures []error, err error) {
 	var files turns
+	room := newAllowance(c)
 	sampling := semaphore.NewWeighted(samplesInFlight)
 	results, failures, err := eachFile(ctx, c, func(file *pipeline.Contents) ([]*Statistics, error) {
+		if err := room.spendOn(file, 8*bins); err != nil {
+			return nil, err
+		}
 		defer files.take(file.Size > largeFile)()
 		return fileStats(ctx, c, file, max(bins, 1), sampling)
 	})

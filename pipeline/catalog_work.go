@@ -101,3 +101,6 @@ func (c *Catalog) Publish(ctx context.Context, data []byte) error {
 	closing := c.close()
 	return inFile(path, cmp.Or(<-done, closing))
 }
+
+// Spare is the bytes of the budget that scanning leaves to the caller: those that a run would gather its writes in.
+func (c *Catalog) Spare() int64 { return c.run.budget.engine.Slabs }

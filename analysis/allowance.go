@@ -1,0 +1,39 @@
+package analysis
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/tproc/tproc/pipeline"
+)
+
+// ErrTooMany reports that the results would not fit in the memory budget.
+var ErrTooMany = errors.New("the results for so many tensors do not fit in memory; raise memory, or take fewer files or tensors")
+
+// resultBytes covers one result and its row in a table, apart from names, bins and values.
+const resultBytes = 1024
+
+// allowance is the memory left for results, which are kept until all inputs are read.
+type allowance struct{ left atomic.Int64 }
+
+func newAllowance(c *pipeline.Catalog) *allowance {
+	a := &allowance{}
+	a.left.Store(c.Spare())
+	return a
+}
+
+func (a *allowance) spend(bytes int) error {
+	if a.left.Add(-int64(bytes)) < 0 {
+		return ErrTooMany
+	}
+	return nil
+}
+
+// spendOn charges for a result for each tensor of a file.
+func (a *allowance) spendOn(file *pipeline.Contents, extraEach int) error {
+	bytes := 0
+	for _, t := range file.Tensors {
+		bytes += resultBytes + extraEach + 2*(len(file.Name)+len(t.Name))
+	}
+	return a.spend(bytes)
+}
