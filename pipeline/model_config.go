@@ -100,6 +100,9 @@ func (r *run) compressedConfig(config *model.Config, tensors []*stages.Tensor, c
 		if t.Quant == nil && len(t.Shape()) == 3 && strings.Contains(t.Name, ".experts.") && t.Type().IsFloat() {
 			r.notice(fmt.Sprintf("experts that are stacked in one tensor of rank 3 do not fit scheme %s, and are left as they are", c.Scheme))
 		}
+		if q := t.Quant; q != nil && q.Block[0] > 1 && q.Block[0] < t.Shape()[0] && q.Block[1] == t.Shape()[1] {
+			r.notice(fmt.Sprintf("compressed-tensors 0.14 cannot decode %s layers that are one block wide; to run the model in transformers, skip them", c.Scheme))
+		}
 		if t.Quant != nil || stages.RoleOf(t) < stages.Sensitive {
 			continue
 		}
