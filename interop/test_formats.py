@@ -44,7 +44,8 @@ def test_every_type_of_a_format(tmp_path, name, kind):
     assert not files.difference(files.load(output, kind, SHAPE[::-1]), {"x": x.T})
 
 
-@pytest.mark.parametrize("source", FORMATS)
+# A table's columns keep their kind, and datasets refuses the fixed-shape tensors that these inputs would have.
+@pytest.mark.parametrize("source", [name for name in FORMATS if name not in ("arrow", "arrow-stream")])
 def test_datasets_loads_a_stream(tmp_path, source):
     x, path, described = make(tmp_path, source, "float32")
     convert(path, *described, "-o", tmp_path / "y.arrow", "--output-format=arrow-stream")
@@ -62,6 +63,18 @@ def test_parameters_are_saved_and_found_again(tmp_path, target, blocking):
     assert not files.difference(files.load(output, "uint8", SHAPE), want.named("x"))
     convert(output, "-o", tmp_path / "y.npy", "--dequantize={}")
     assert not files.difference(files.load(tmp_path / "y.npy"), {"x": want.values()})
+
+
+@pytest.mark.parametrize("target", [".npy", ".npz", ".safetensors", ".arrow"])
+@pytest.mark.parametrize("group", [1, 2, 3])
+def test_packed_codes_of_a_vector(tmp_path, target, group):
+    """Packing halves the rows, so they are no longer those of the parameters."""
+    x = np.arange(-3, 5, dtype=np.float32)
+    options = {"to": "uint4", "group": group}
+    np.save(tmp_path / "x.npy", x)
+    convert(tmp_path / "x.npy", "-o", tmp_path / f"q{target}", *flags([{"quantize": options}]))
+    convert(tmp_path / f"q{target}", "-o", tmp_path / "y.npy", "--dequantize={}")
+    assert not files.difference(files.load(tmp_path / "y.npy"), {"x": reference.quantize(x, options).values()})
 
 
 @pytest.mark.parametrize("target", [".npz", ".safetensors"])

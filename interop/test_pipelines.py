@@ -66,22 +66,24 @@ def random_stage(rng, t):
 
 
 def is_tiled(owners):
-    """Tell whether the elements that share an owner form a regular grid of blocks, whose owners are evenly spaced."""
+    """Tell whether the elements that share an owner form a regular grid of blocks."""
     if owners.size == 0:
         return False
     lines = (np.moveaxis(owners, a, -1)[(0,) * (owners.ndim - 1)] for a in range(owners.ndim))
     block = tuple(int(np.cumprod(line == line[0]).sum()) for line in lines)
     corners = np.asarray(owners[tuple(slice(None, None, b) for b in block)])
-    even = all(len(set(np.diff(corners, axis=a).flat) - {0}) == (n > 1) for a, n in enumerate(corners.shape))
-    return (
-        even
-        and len(np.unique(corners)) == corners.size
-        and (Quant(corners, corners, block).spread(owners.shape).scale == owners).all()
-    )
+    spread = Quant(corners, corners, block).spread(owners.shape).scale
+    return len(np.unique(corners)) == corners.size and (spread == owners).all()
+
+
+def skips(name, options):
+    """Tell whether a stage takes every nth element, which may line up with blocks only by luck."""
+    items = reference.parse_index(options["index"]) if name == "slice" else ()
+    return any(isinstance(item, slice) and abs(item.step) > 1 for item in items)
 
 
 def random_pipeline(rng, t, count):
-    """Return stages and the tensor after each. They end early at one that leaves blocks out of line."""
+    """Return stages and the tensor after each. They end early at one that may leave blocks out of line."""
     stages, states, owners = [], [t], None
     for _ in range(count):
         stages.append(random_stage(rng, t))
@@ -90,8 +92,10 @@ def random_pipeline(rng, t, count):
         if t.quant and name == "quantize":
             numbers = np.arange(t.quant.scale.size).reshape(t.quant.scale.shape)
             owners = replace(t.quant, scale=numbers).spread(t.data.shape).scale
-        elif t.quant and name in LAYOUTS and not is_tiled(owners := np.asarray(LAYOUTS[name](owners, options))):
-            return stages, states, False
+        elif t.quant and name in LAYOUTS:
+            owners = np.asarray(LAYOUTS[name](owners, options))
+            if not is_tiled(owners) or skips(name, options):
+                return stages, states, False
     return stages, states, True
 
 
