@@ -333,3 +333,12 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAliasesCannotMultiplyStages(t *testing.T) {
+	for aliases, refused := range map[int]bool{spec.MaxStages - 1: false, spec.MaxStages: true} {
+		text := "input: a.npy\noutput: b.npy\nstages: [&t transpose" + strings.Repeat(", *t", aliases) + "]"
+		if _, err := spec.Parse(strings.NewReader(text), "p.yaml", nil); refused != (err != nil) {
+			t.Errorf("%d aliases: %v", aliases, err)
+		}
+	}
+}

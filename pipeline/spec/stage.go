@@ -35,6 +35,9 @@ func (d *decoder) stages(node *yaml.Node, target *[]stages.Stage) error {
 	if node.Kind == yaml.SequenceNode {
 		items = node.Content
 	}
+	if len(items) > MaxStages {
+		return d.errorf(node, "%d stages are past the limit of %d", len(items), MaxStages)
+	}
 	for _, item := range items {
 		name, value, err := d.stageEntry(resolve(item))
 		if err != nil {

@@ -17,6 +17,8 @@ const (
 	MaxExpansion = 1 << 20
 	// MaxDepth leaves room for a parameter of the greatest rank.
 	MaxDepth = tensor.MaxRank + 8
+	// MaxStages keeps planning quick, however aliases repeat them.
+	MaxStages = 1000
 )
 
 // parse returns the root of the one YAML document in text.
