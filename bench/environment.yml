@@ -13,6 +13,8 @@ dependencies:
   - datasets=5
   - gguf
   - matplotlib-base
+  - boto3
+  - seaweedfs
   - pyyaml
   - time
   - pytest

@@ -101,12 +101,31 @@ func (s *shardRun) writeParts(ctx context.Context, t *task, note *unitNote) (err
 
 func (s *shardRun) publishSolid(ctx context.Context, t *task, o *output) error {
 	w, err := s.write(ctx, o, t.digest)
-	if err = t.verdict(ctx, err); err != nil {
+	if err = t.verdict(ctx, err); err == nil && t.commit != nil {
+		err = s.retire(ctx, t)
+	}
+	if err != nil {
 		w.discard()
 		return err
 	}
 	s.publish(t.unit, w)
 	return nil
+}
+
+// retire takes the steps of a task's commit that only remove, so that no old index leads to new weights.
+func (s *shardRun) retire(ctx context.Context, t *task) error {
+	if done, err := s.upToDate(ctx, t.digest, t.paths[len(t.paths)-1:]); done || err != nil {
+		return err // the last to be published is of this plan already
+	}
+	all := make([]*written, len(t.outputs))
+	for i, o := range t.outputs {
+		all[i] = &written{output: o}
+	}
+	steps, err := t.commit(ctx, all)
+	if err != nil {
+		return err
+	}
+	return s.commitNow(t.paths[0], withoutPublished(steps, all)...)
 }
 
 // stage writes slices of the codes, and then the parameters of their blocks.

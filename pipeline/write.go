@@ -112,8 +112,7 @@ func (r *run) publishTogether(w *work, all []*written) error {
 	if err != nil {
 		return err
 	}
-	// An output that a shard has published has no data, and so an empty step.
-	steps = slices.DeleteFunc(steps, func(step store.Step) bool { return step == store.Step{} })
+	steps = withoutPublished(steps, all)
 	var paths []string
 	size := int64(0)
 	for _, each := range all {
@@ -131,4 +130,14 @@ func (r *run) whenCommitted(u *unit, paths []string, size int64) func(error) {
 			r.published(paths, size)
 		}
 	}
+}
+
+// withoutPublished drops the steps that would publish, or remove, outputs without data: those are for shards to publish.
+func withoutPublished(steps []store.Step, all []*written) []store.Step {
+	return slices.DeleteFunc(steps, func(step store.Step) bool {
+		if step.Path == "" {
+			return step.Publish == nil
+		}
+		return slices.ContainsFunc(all, func(w *written) bool { return w.path == step.Path && w.role() == solid && w.data == nil })
+	})
 }
