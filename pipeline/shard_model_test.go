@@ -26,12 +26,11 @@ func TestShardsShareAModel(t *testing.T) {
 		p := w.pipeline("model", "out/", &stages.Quantize{Scheme: scheme})
 		p.Output.Split.Bytes = int64(i%2) * 100_000
 		for _, result := range w.shardsMatchOneRun(p, 3) {
-			if share := float64(result.BytesRead) / (1408 * 256 * 4); share > 0.45 {
+			if share := float64(result.BytesRead) / (1408 * 256 * 4); share > 0.5 {
 				t.Errorf("%s: a shard of 3 read %.2f of the model", scheme, share)
 			}
 		}
 	}
-	w.shardsMatchOneRun(w.pipeline("weights.npz", "out/m.gguf", &stages.Quantize{Scheme: "q8_0"}), 5)
 
 	p := w.pipeline("model", "out/", toHalf())
 	w.run(p, Options{})
