@@ -18,9 +18,18 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    errorlint:
+      # io.EOF and a system call's errno come unwrapped, and some code must tell them from wrapped ones.
+      asserts: false
+      comparison: false
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      # Tests misspell names to check the suggestions.
+      - path: _test\.go$
+        linters: [misspell]
 
 formatters:
   enable: [gofmt]
