@@ -85,7 +85,8 @@ type Options struct {
 	// Progress, if set, is called a few times a second, from one goroutine at a time.
 	Progress func(Progress)
 
-	fault func(op, path string) error // see store.LocalOptions
+	finishing bool
+	fault     func(op, path string) error // see store.LocalOptions
 }
 
 // Shard is one of Count shares of a run, counted from 0. The zero value is the whole run.

@@ -27,7 +27,6 @@ type run struct {
 	destination               destination
 	units                     int
 	recipe                    recipe
-	finishing                 bool
 
 	budget                  budget
 	readMemory, writeMemory int64
@@ -51,20 +50,19 @@ type run struct {
 // The Result is never nil: after an error it says what was done.
 func (p *Pipeline) Run(ctx context.Context, options Options) (*Result, error) {
 	if options.Shard != (Shard{}) {
-		return p.execute(ctx, options, false, (*run).runShard)
+		return p.execute(ctx, options, (*run).runShard)
 	}
-	return p.execute(ctx, options, false, func(r *run, ctx context.Context, survey *survey) error {
+	return p.execute(ctx, options, func(r *run, ctx context.Context, survey *survey) error {
 		r.processAll(ctx, survey, r.process)
 		return nil
 	})
 }
 
-func (p *Pipeline) execute(ctx context.Context, options Options, finishing bool, perform func(*run, context.Context, *survey) error) (*Result, error) {
+func (p *Pipeline) execute(ctx context.Context, options Options, perform func(*run, context.Context, *survey) error) (*Result, error) {
 	r, err := p.start(ctx, options, true)
 	if err != nil {
 		return &Result{}, err
 	}
-	r.finishing = finishing
 	survey, err := r.survey(ctx, false)
 	if err == nil {
 		err = perform(r, ctx, survey)

@@ -207,9 +207,20 @@ func TestLabelAndRecordOfVersion1(t *testing.T) {
 	b.runShards(p, 2, 0)
 	name := b.Keys()[1]
 	got := fmt.Sprintf("%s %s %s", label, name, b.Get(name))
-	const want = `1:bddb240024a679dee3952543615810b5 out/.tproc.c346ca89.5e9362c2fde1db3a.0-of-2.json ` +
+	const want = `1:bddb240024a679dee3952543615810b5 out/.tproc.c346ca89.60a40640b56b06e7.0-of-2.json ` +
 		`{"shared_inputs":{"0":{"key":"fc793ada779dd4428643ce78c352ce22","files":{}}}}`
 	if got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestS3ShardOfManyObjectsGoesByTheListing(t *testing.T) {
+	b := newBucket(t)
+	for i := range manyUnits + 1 {
+		b.Put(fmt.Sprintf("in/%d.npy", i), b.noise(1, -1, 4))
+	}
+	result := b.run(inBucket(b.pipeline("in/", "out/")), Options{Shard: Shard{7, 100}})
+	if requests := b.Traffic().Requests; len(result.Outputs) != 10 || requests > 200 {
+		t.Errorf("%d requests for %d outputs", requests, len(result.Outputs))
 	}
 }

@@ -80,36 +80,47 @@ func scaled(x, part, whole int64) int64 {
 
 // division lays the units end to end by weight, and gives each shard an equal stretch of that line.
 type division struct {
-	units  []surveyed
-	starts []int64 // of each unit, and then the end of the last
-	shards int
+	starts    []int64 // of each unit, and then the end of the last
+	divisible []bool
+	shards    int
 }
 
-func (s *survey) divide(shards int) *division {
-	d := &division{units: s.units, starts: make([]int64, len(s.units)+1), shards: shards}
-	for i, u := range s.units {
-		if d.starts[i+1] = d.starts[i]; u.unit != nil {
-			d.starts[i+1] += u.load.weight
-		}
+func newDivision(weights []int64, divisible []bool, shards int) *division {
+	d := &division{starts: make([]int64, len(weights)+1), divisible: divisible, shards: shards}
+	for i, weight := range weights {
+		d.starts[i+1] = d.starts[i] + weight
 	}
 	return d
 }
 
-func (d *division) total() int64 { return d.starts[len(d.units)] }
+func (s *survey) divide(shards int) *division {
+	if d := s.listing.divide(shards); d != nil {
+		return d
+	}
+	weights, divisible := make([]int64, len(s.units)), make([]bool, len(s.units))
+	for i, u := range s.units {
+		if u.unit != nil {
+			weights[i], divisible[i] = u.load.weight, u.load.divisible
+		}
+	}
+	return newDivision(weights, divisible, shards)
+}
+
+func (d *division) total() int64 { return d.starts[len(d.divisible)] }
 func (d *division) share() int64 { return d.total() / int64(d.shards) }
 
 // border is where a shard's stretch starts.
 func (d *division) border(shard int) int64 {
 	at := scaled(d.total(), int64(shard), int64(d.shards))
-	i := sort.Search(len(d.units), func(i int) bool { return d.starts[i+1] > at })
-	if i == len(d.units) {
+	i := sort.Search(len(d.divisible), func(i int) bool { return d.starts[i+1] > at })
+	if i == len(d.divisible) {
 		return at
 	}
 	edge := d.starts[i]
 	if at-edge > d.starts[i+1]-at {
 		edge = d.starts[i+1]
 	}
-	if d.units[i].load.divisible && max(at-edge, edge-at) > d.share()/slackDivisor {
+	if d.divisible[i] && max(at-edge, edge-at) > d.share()/slackDivisor {
 		return at
 	}
 	return edge
@@ -124,11 +135,13 @@ func (d *division) stretchOf(shard, unit int) stretch {
 	return stretch{within(d.border(shard)), within(d.border(shard + 1)), weight}
 }
 
+func (s stretch) empty() bool { return s.from == s.to }
+
 // shardsOf lists the shards that have a part in a unit.
 func (d *division) shardsOf(unit int) (shards []int) {
 	shard := sort.Search(d.shards, func(shard int) bool { return d.border(shard+1) > d.starts[unit] })
 	for ; shard < d.shards && d.border(shard) < d.starts[unit+1]; shard++ {
-		if s := d.stretchOf(shard, unit); s.from < s.to {
+		if !d.stretchOf(shard, unit).empty() {
 			shards = append(shards, shard)
 		}
 	}

@@ -19,8 +19,8 @@ var ErrUnfinished = errors.New("cannot finish")
 // Finish checks that every shard of this very plan is done, publishes the outputs that they share,
 // and removes their hidden files. It may be repeated, also after a kill. It ignores Options.Shard.
 func (p *Pipeline) Finish(ctx context.Context, options Options) (*Result, error) {
-	options.Shard = Shard{}
-	return p.execute(ctx, options, true, (*run).finish)
+	options.Shard, options.finishing = Shard{}, true
+	return p.execute(ctx, options, (*run).finish)
 }
 
 // finisher is a Finish at work.
@@ -31,11 +31,12 @@ type finisher struct {
 	missing  error     // then, which are not
 }
 
-func (r *run) finish(ctx context.Context, survey *survey) (err error) {
-	f := &finisher{run: r}
-	if f.records, err = r.recordsOf(survey); errors.Is(err, errNoUnits) {
+func (r *run) finish(ctx context.Context, survey *survey) error {
+	rs, ok := r.recordsOf(survey)
+	if !ok {
 		return nil // the failures say why
 	}
+	f := &finisher{run: r, records: rs}
 	found, err := r.listRecords(ctx, f.records)
 	if err != nil {
 		return err
@@ -70,12 +71,7 @@ func (r *run) finish(ctx context.Context, survey *survey) (err error) {
 
 // count gives the number of shards if all have left a record, and else an error that names the others.
 func (rs records) count(paths []string) (int, error) {
-	done := map[int][]int{} // by number of shards
-	for _, path := range paths {
-		if shard, ok := rs.shardOf(path); ok {
-			done[shard.Count] = append(done[shard.Count], shard.Index)
-		}
-	}
+	done := rs.done(paths)
 	switch {
 	case len(paths) == 0:
 		return 0, fmt.Errorf("%w: no shard is done; run each with --shard I/N first", ErrUnfinished)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,43 +41,69 @@ type witness struct {
 	Value  byte  `json:"value"`
 }
 
-// records names the records of a plan, which lie beside its first output: .tproc.OUTPUT.PLAN.I-of-N.json.
+// records names the records of a plan, which lie among its outputs: .tproc.OUTPUT.PLAN.I-of-N.json.
 type records struct {
 	output string // the start of the paths of all plans with this output
-	plan   string // the start of this plan's
+	// The starts of this plan's, for shards that read all headers and for those that go by the listing.
+	surveyed, listed string
+	listing          *listing
 }
 
-var errNoUnits = errors.New("no input can be read")
-
-func (r *run) recordsOf(s *survey) (records, error) {
-	first, text := "", fmt.Appendf(nil, "%d", recordVersion)
+// recordsOf reports false if no input can be read.
+func (r *run) recordsOf(s *survey) (rs records, ok bool) {
+	first, plan := "", digest{}
 	for _, u := range s.units {
 		if u.unit != nil {
-			text = fmt.Appendf(text, " %d %v %d %t", u.index, u.digest, u.load.weight, u.load.divisible)
-			if first == "" {
-				first = u.load.first
-			}
+			plan = digestOf(fmt.Appendf(nil, "%v %d %v %d %t", plan, u.index, u.digest, u.load.weight, u.load.divisible))
+			first = cmp.Or(first, u.load.first)
 		}
 	}
-	if first == "" {
-		return records{}, errNoUnits
+	folder := folderOf(first)
+	if s.listing != nil {
+		folder = r.destination.folder
 	}
-	place := r.placeOf(strings.TrimRight(r.destination.path, "/"))
-	output := fmt.Sprintf("%s.tproc.%.8s.", folderOf(first), digestOf([]byte(place)))
-	return records{output, fmt.Sprintf("%s%.16s.", output, digestOf(text))}, nil
+	rs.output = fmt.Sprintf("%s.tproc.%.8s.", folder, digestOf([]byte(r.placeOf(strings.TrimRight(r.destination.path, "/")))))
+	name := func(plan digest) string {
+		return fmt.Sprintf("%s%.16s.", rs.output, digestOf(fmt.Appendf(nil, "%d %v", recordVersion, plan)))
+	}
+	if rs.surveyed, rs.listing = name(plan), s.listing; s.listing != nil {
+		rs.listed = name(s.listing.digest)
+	}
+	return rs, first != "" || s.listing != nil
 }
 
 const recordName = "%d-of-%d.json"
 
-func (rs records) path(shard Shard) string {
-	return rs.plan + fmt.Sprintf(recordName, shard.Index, shard.Count)
+func (rs records) start(shards int) string {
+	if rs.listing.divide(shards) != nil {
+		return rs.listed
+	}
+	return rs.surveyed
 }
 
-// shardOf reports false for the record of another plan.
-func (rs records) shardOf(path string) (shard Shard, ok bool) {
-	_, err := fmt.Sscanf(strings.TrimPrefix(nameOf(path), nameOf(rs.plan)), recordName, &shard.Index, &shard.Count)
-	ok = err == nil && nameOf(path) == nameOf(rs.path(shard))
-	return shard, ok && 0 <= shard.Index && shard.Index < shard.Count && shard.Count <= maxShards
+func (rs records) path(shard Shard) string {
+	return rs.start(shard.Count) + fmt.Sprintf(recordName, shard.Index, shard.Count)
+}
+
+// done sorts the shards that have left this plan's record at one of paths by their number.
+func (rs records) done(paths []string) map[int][]int {
+	done, starts := map[int][]int{}, map[int]string{}
+	for _, path := range paths {
+		var index, count int
+		stem := strings.TrimSuffix(path, ".json")
+		cut := strings.LastIndexByte(stem, '.') + 1
+		_, err := fmt.Sscanf(path[cut:], recordName, &index, &count)
+		if err != nil || path[cut:] != fmt.Sprintf(recordName, index, count) || index < 0 || index >= count || count > maxShards {
+			continue
+		}
+		if starts[count] == "" {
+			starts[count] = nameOf(rs.start(count))
+		}
+		if nameOf(path[:cut]) == starts[count] {
+			done[count] = append(done[count], index)
+		}
+	}
+	return done
 }
 
 // listRecords gives those of all plans with this output.

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/tproc/tproc/io/format"
@@ -22,9 +21,9 @@ type shardRun struct {
 }
 
 // runShard publishes the units that are the shard's alone, does its part of the others, and then leaves its record.
-func (r *run) runShard(ctx context.Context, survey *survey) error {
-	rs, err := r.recordsOf(survey)
-	if errors.Is(err, errNoUnits) {
+func (r *run) runShard(ctx context.Context, survey *survey) (err error) {
+	rs, ok := r.recordsOf(survey)
+	if !ok {
 		return nil // the failures say why
 	}
 	s := &shardRun{run: r, division: survey.assign(r.Shard), path: rs.path(r.Shard), record: record{Units: map[int]*unitNote{}}}

@@ -257,3 +257,38 @@ func TestPlanSaysWhatCannotBeSplit(t *testing.T) {
 		t.Errorf("a shard into a pipe gave %v", err)
 	}
 }
+
+func TestShardOfManyFilesOpensOnlyItsOwn(t *testing.T) {
+	w := newWorkshop(t)
+	for i := range manyUnits {
+		w.put(fmt.Sprintf("in/%d.npy", i), w.noise(uint64(i), -1, 4))
+	}
+	p := w.pipeline("in", "out/", toHalf())
+	var opened sync.Map
+	result := w.run(p, Options{Shard: Shard{1, 4}, fault: func(op, path string) error {
+		if op == "open" && strings.HasPrefix(path, w.path("in")) {
+			opened.Store(path, nil)
+		}
+		return nil
+	}})
+	count := 0
+	for range opened.Range {
+		count++
+	}
+	if count != manyUnits/4 || len(result.Outputs) != count {
+		t.Errorf("opened %d inputs for %d outputs", count, len(result.Outputs))
+	}
+	w.refusesFinish(p, "shards 0,2-3 of 4")
+	w.runShards(p, 4, 0, 2, 3)
+	w.put("in/999.npy", w.noise(0, 0, 4))
+	w.refusesFinish(p, "--shard 3/4")
+	w.runShards(p, 4, 3)
+	w.ok(w.finish(p))
+	w.same(w.files("out"), w.oneRun(p))
+
+	// The outputs of the last shard are inputs of the first.
+	w.ok(os.Rename(w.path("in/0.npy"), w.path("in/0-999.npy")))
+	if _, err := w.pipeline("in", "in/0-{stem}.npy").Run(t.Context(), Options{Shard: Shard{3, 4}}); !errors.Is(err, ErrInvalid) {
+		t.Errorf("overwriting another shard's input gave %v", err)
+	}
+}

@@ -118,7 +118,7 @@ func (r *run) openers() int {
 func (r *run) openStores(remote bool) {
 	r.local = store.NewLocal(store.LocalOptions{Sync: !r.NoSync, Scratch: r.scratch, Fault: r.fault})
 	if remote {
-		r.remote = s3.New(s3.Options{Memory: r.budget.remote, Scratch: r.scratch})
+		r.remote = s3.New(s3.Options{Memory: r.budget.remote, Scratch: r.scratch, KeepListings: r.finishing || r.Shard != Shard{}})
 	}
 }
 

@@ -9,13 +9,15 @@ import (
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/sidecar"
+	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 
 // survey is the plan of a run, made from the headers of all inputs before any output exists.
 // It keeps little of each, so that it holds a million files.
 type survey struct {
-	units []surveyed
+	units   []surveyed
+	listing *listing // nil unless shards may go by it
 
 	mu       sync.Mutex
 	inputs   map[string]string // paths, by identity
@@ -88,7 +90,19 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 			s.close()
 		}
 	}()
+	if r.finishing || r.Shard != (Shard{}) {
+		if s.listing, err = r.listUnits(ctx, s, units); err != nil {
+			return nil, err
+		}
+	}
+	var own *division // set if the run looks only at its own units
+	if r.Shard != (Shard{}) && !detailed {
+		own = s.listing.divide(r.Shard.Count)
+	}
 	err = forEach(ctx, len(units), r.openers(), func(i int) error {
+		if own != nil && own.stretchOf(r.Shard.Index, i).empty() {
+			return nil
+		}
 		paths, err := r.surveyUnit(ctx, s, units[i])
 		if err != nil && r.KeepGoing && ctx.Err() == nil {
 			r.fail(units[i], err)
@@ -105,6 +119,9 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 		if input, both := s.inputs[identity]; both {
 			return nil, invalidf("the output %s is also the input %s, and an input is never changed; write elsewhere", output, input)
 		}
+	}
+	if own != nil {
+		return s, nil
 	}
 	return s, r.checkAllUsed()
 }
@@ -252,12 +269,16 @@ func (nowhere) Write(p []byte) (int, error)            { return len(p), nil }
 func (nowhere) WriteAt(p []byte, _ int64) (int, error) { return len(p), nil }
 
 func (s *survey) noteInputs(src *source) {
+	for _, in := range src.inputs {
+		s.noteInput(in.Name(), in.Entry())
+	}
+}
+
+func (s *survey) noteInput(path string, entry store.Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, in := range src.inputs {
-		if identity := in.Entry().Identity; identity != "" {
-			s.inputs[identity] = in.Name()
-		}
+	if entry.Identity != "" {
+		s.inputs[entry.Identity] = path
 	}
 }
 
@@ -265,10 +286,8 @@ func (s *survey) noteInputs(src *source) {
 func (s *survey) noteUnread(ctx context.Context, r *run, u *unit) {
 	for i := 0; r.KeepGoing && r.units > 1 && i < len(u.matches); i++ {
 		path := u.matches[i].path
-		if entry, err := r.storeOf(path).Stat(ctx, path); err == nil && entry.Identity != "" {
-			s.mu.Lock()
-			s.inputs[entry.Identity] = path
-			s.mu.Unlock()
+		if entry, err := r.storeOf(path).Stat(ctx, path); err == nil {
+			s.noteInput(path, entry)
 		}
 	}
 }

@@ -45,11 +45,28 @@ func (s *Store) glob(ctx context.Context, pattern string) (matches []string, err
 			name, below := strings.CutPrefix(aws.ToString(object.Key), *at.key)
 			if below && doublestar.MatchUnvalidated(rest, name) && isVisible(rest, name) {
 				matches = append(matches, folder+name)
+				s.keep(matches[len(matches)-1], aws.ToInt64(object.Size))
 			}
 		}
 	}
 	slices.SortFunc(matches, store.NaturalCompare)
 	return matches, nil
+}
+
+func (s *Store) keep(url string, size int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.listed != nil {
+		s.listed[url] = size
+	}
+}
+
+// Listed describes an object that Glob has matched, without a request and without its Version. See Options.KeepListings.
+func (s *Store) Listed(url string) (store.Entry, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	size, ok := s.listed[url]
+	return store.Entry{Size: size, Identity: url}, ok
 }
 
 // isVisible reports whether name is no folder's placeholder, and pattern spells each of its dots.

@@ -34,6 +34,8 @@ type Options struct {
 	Memory int64
 	// Scratch takes the parts of uploads that do not fit. The default is the system's temporary folder.
 	Scratch store.ScratchSpace
+	// KeepListings has Glob remember the sizes of its matches, for Listed.
+	KeepListings bool
 }
 
 // Store implements store.Store. The context given to Open or Create governs the input or output for
@@ -53,6 +55,7 @@ type Store struct {
 	mu          sync.Mutex
 	uncommitted map[*output]struct{}
 	abortErr    error
+	listed      map[string]int64 // nil unless listings are kept
 }
 
 var _ store.Store = (*Store)(nil)
@@ -67,7 +70,7 @@ func New(options Options) *Store {
 	}
 	// Uploads get half, the cache two fifths, and the rest is for the connections' own buffers.
 	pages := int(max(options.Memory, LeastMemory) / pageSize)
-	return &Store{
+	s := &Store{
 		scratch:     options.Scratch,
 		cache:       newCache(pages * 2 / 5),
 		writing:     newWriteMemory(pages / 2),
@@ -75,6 +78,10 @@ func New(options Options) *Store {
 		commits:     semaphore.NewWeighted(parallelCommits),
 		uncommitted: map[*output]struct{}{},
 	}
+	if options.KeepListings {
+		s.listed = map[string]int64{}
+	}
+	return s
 }
 
 // location is an object, or a prefix, and the client that reaches it.
