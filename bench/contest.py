@@ -79,7 +79,11 @@ class Contest:
         self.sources = job.make_inputs(folder / "in")
         self.expected: dict[Path, Arrays] = {}  # by output
         self.sizes: dict[Path, int] = {}  # of the output, by input
-        os.sync()
+        if len(self.sources) > 1:
+            os.sync()  # or writing the inputs back would slow whoever runs first
+        else:
+            with self.sources[0].open("rb") as file:
+                os.fsync(file.fileno())
 
     def prepare(self) -> None:
         shutil.rmtree(self.folder / "out", ignore_errors=True)
