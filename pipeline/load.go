@@ -26,12 +26,15 @@ type work struct {
 	packed map[engine.Array]engine.Array
 	// commit, if set, gives the steps that publish all the outputs together, in a safe order.
 	commit func(ctx context.Context, outputs []*written) ([]store.Step, error)
+	// outline is set if the tensors are mere outlines, made from those in stored. See run.outlines.
+	outline bool
+	stored  []*format.Tensor
 }
 
 // load gives the tensors of a source, before any stage.
 func (r *run) load(s *source) (*work, error) {
 	first := s.parts[0]
-	w := &work{source: s, header: *first.file}
+	w := &work{source: s, header: *first.file, outline: r.outlines(s)}
 	w.header.Tensors, w.header.Close = nil, nil
 	var err error
 	if w.Tensors, err = r.loadPart(w, first); err != nil {
@@ -64,7 +67,10 @@ func (r *run) loadPart(w *work, p part) ([]*stages.Tensor, error) {
 		}
 		if r.taken.Match(name) || r.taken.Empty() {
 			t := w.tensorOf(stored, s3.IsURL(p.path))
-			t.Name = name
+			if t.Name = name; w.outline {
+				t.Outline()
+				w.stored = append(w.stored, stored)
+			}
 			tensors = append(tensors, t)
 		}
 	}
@@ -194,6 +200,9 @@ func (r *run) transform(ctx context.Context, w *work, changed func(stage string,
 	}}
 	for _, stage := range r.stages {
 		err := stage.Run(step, func(t *stages.Tensor) {
+			if w.outline {
+				t.Outline()
+			}
 			if changed != nil {
 				changed(stage.Name(), t)
 			}

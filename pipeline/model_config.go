@@ -16,6 +16,12 @@ import (
 // updateConfig makes a model's config true of its tensors after the stages, or says why no config can be.
 func (r *run) updateConfig(w *work) (*model.Config, error) {
 	config := w.parts[0].model.config
+	for _, t := range w.Tensors {
+		if (t.Quant != nil || t.Type().Bits() == 4) && t.Checkpoint() == nil {
+			return nil, fmt.Errorf("tensor %q would be codes in a layout that no model loader knows; "+
+				"quantize with a scheme as the last stage, or write to a .safetensors file", t.Name)
+		}
+	}
 	if config == nil {
 		return nil, nil
 	}
@@ -36,9 +42,6 @@ func (r *run) updateConfig(w *work) (*model.Config, error) {
 			if role := stages.RoleOf(t); old == nil && role >= stages.Sensitive || old != nil && old.Quant != nil {
 				newlyPlain = append(newlyPlain, model.ModuleOf(t.Name))
 			}
-		case layout == nil:
-			return nil, fmt.Errorf("tensor %q would be codes in a layout that no model loader knows; "+
-				"quantize with a scheme as the last stage, or write to a .safetensors file", t.Name)
 		case layout.Made == nil:
 			kept = t
 		case made != nil && made.Quant.Scheme != t.Quant.Scheme:

@@ -13,6 +13,7 @@ import (
 	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/stages"
 )
 
 // openModel is a model folder whose files are open.
@@ -128,7 +129,7 @@ func (r *run) openModel(ctx context.Context, s *source, found match) (p part, er
 			m.index, err = model.ParseIndex(text)
 		}
 		if err == nil {
-			err = r.affordTensors(m.index.Tensors())
+			err = r.affordModel(m.index.Tensors(), 0)
 		}
 		if err != nil {
 			return p, inFile(found.model, err)
@@ -150,15 +151,13 @@ func (r *run) openModel(ctx context.Context, s *source, found match) (p part, er
 		return p, err
 	}
 	if r.writesModelFolder() {
-		err = r.openSideFiles(ctx, s, m, entry)
+		return p, r.openSideFiles(ctx, s, m, entry)
 	}
-	return p, err
+	return p, r.affordModel(len(p.file.Tensors), len(p.file.Tensors))
 }
 
-// affordTensors refuses a model whose recipes, all held at once, would not fit the budget.
-func (r *run) affordTensors(count int) error {
-	const bytesEach = 384 // of the readers' share; the rest comes out of the engine's, which a model's many small passes leave
-	return r.readOptions().Afford(int64(count)*bytesEach, fmt.Sprintf("the headers of %d tensors", count))
+func (m *openModel) metadataOf(t *stages.Tensor) []format.Pair {
+	return m.metadata[model.OriginOf(t.Native).Shard]
 }
 
 func (r *run) readShards(ctx context.Context, s *source, m *openModel) (*format.File, error) {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/stages"
 )
 
 // otherFile stands in for the format of a model's files that hold no tensors.
@@ -39,45 +39,45 @@ func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) (
 	if err != nil {
 		return nil, invalidIn(w.name(), err)
 	}
-	names, pieces, err := r.cutShards(w)
+	shards, err := r.cutShards(w)
 	if err != nil {
 		return nil, invalidIn(w.name(), err)
 	}
-	var shards, others []*output
-	var files []*format.File
-	for i, p := range pieces {
-		w.header.Metadata = m.metadata[model.OriginOf(p.tensors[0].Native).Shard]
-		o, err := r.planOutput(w, session, p, folder+names[i], &safetensors.Format)
-		if err != nil {
-			return nil, err
-		}
-		shards, files = append(shards, o), append(files, o.file)
-	}
-	add := func(name string, fill func(*format.Pieces)) {
+
+	var outputs []*output
+	plain := func(name string, fill func(*format.Pieces)) *output {
 		var content format.Pieces
 		fill(&content)
-		others = append(others, &output{
-			path: folder + name, format: &otherFile, file: &format.File{}, layout: content.Layout(), filler: newFiller(r, w, session, false),
-		})
+		return &output{path: folder + name, format: &otherFile, file: &format.File{}, layout: content.Layout(), filler: newFiller(r, w, session, false)}
 	}
 	for _, file := range m.side {
-		add(file.name, func(p *format.Pieces) { p.AddRange(file, 0, file.Entry().Size) })
+		outputs = append(outputs, plain(file.name, func(p *format.Pieces) { p.AddRange(file, 0, file.Entry().Size) }))
 	}
 	if config != nil {
-		add(model.ConfigName, func(p *format.Pieces) { p.Add(config.Text()) })
+		outputs = append(outputs, plain(model.ConfigName, func(p *format.Pieces) { p.Add(config.Text()) }))
 	}
-	outputs := slices.Concat(others, shards)
-	if m.index != nil && r.Output.Split == (Split{}) || len(shards) > 1 {
-		index := m.index
-		if index == nil {
-			index = &model.Index{}
-		}
-		text, err := index.Rewrite(names, files)
-		if err != nil {
-			return nil, invalidIn(w.name(), err)
-		}
-		add(m.whole+model.IndexSuffix, func(p *format.Pieces) { p.Add(text) })
-		outputs = append(outputs, others[len(others)-1])
+	atOnce := 0
+	for _, s := range shards {
+		atOnce = max(atOnce, s.to-s.from)
+		outputs = append(outputs, &output{path: folder + s.name, format: &safetensors.Format, later: func(ctx context.Context, session *engine.Session) (*output, error) {
+			return r.planShard(ctx, w, session, folder+s.name, s.from, s.to)
+		}})
+	}
+	if name := m.whole + model.IndexSuffix; m.index != nil && r.Output.Split == (Split{}) || len(shards) > 1 {
+		outputs = append(outputs, &output{path: folder + name, format: &otherFile, later: func(context.Context, *engine.Session) (*output, error) {
+			text, err := indexOf(w, shards)
+			return plain(name, func(p *format.Pieces) { p.Add(text) }), err
+		}})
+	}
+	if !w.outline {
+		atOnce = len(w.Tensors)
+	}
+	err = r.affordModel(len(w.Tensors), atOnce)
+	for i := 0; err == nil && !w.outline && i < len(outputs); i++ {
+		outputs[i], err = outputs[i].laidOut(ctx, session)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if _, err := r.staleFiles(ctx, w, folder, nil); err != nil {
 		return nil, err
@@ -88,32 +88,56 @@ func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) (
 	return outputs, nil
 }
 
-// cutShards puts each tensor in the shard that it came from, or cuts new shards by Output.Split.
-func (r *run) cutShards(w *work) (names []string, pieces []piece, err error) {
+// modelShard holds a model's tensors from and after from, and before to.
+type modelShard struct {
+	name     string
+	from, to int
+}
+
+// cutShards leaves each tensor in the shard that it came from, or cuts new shards by Output.Split.
+func (r *run) cutShards(w *work) (shards []modelShard, err error) {
 	m := w.parts[0].model
 	switch split := r.Output.Split; {
 	case len(w.Tensors) == 0:
-		return nil, nil, errors.New("the model would have no tensors")
+		return nil, errors.New("the model would have no tensors")
 	case split.Rows > 0:
-		return nil, nil, errors.New("split: a model is cut between tensors, not rows; give a size, such as 5GB")
+		return nil, errors.New("split: a model is cut between tensors, not rows; give a size, such as 5GB")
 	case split.Bytes > 0:
-		pieces = splitTensors(w.Tensors, split.Bytes)
-		for i := range pieces {
-			names = append(names, model.ShardName(m.whole, i, len(pieces)))
+		pieces, from := splitTensors(w.Tensors, split.Bytes), 0
+		for i, p := range pieces {
+			shards = append(shards, modelShard{model.ShardName(m.whole, i, len(pieces)), from, from + len(p.tensors)})
+			from += len(p.tensors)
 		}
-		return names, pieces, nil
+		return shards, nil
 	}
-	byShard := make([]piece, len(m.shards))
-	for _, t := range w.Tensors {
-		p := &byShard[model.OriginOf(t.Native).Shard]
-		p.tensors = append(p.tensors, t)
+	for i, t := range w.Tensors {
+		if name := m.shards[model.OriginOf(t.Native).Shard]; i == 0 || name != shards[len(shards)-1].name {
+			shards = append(shards, modelShard{name: name, from: i})
+		}
+		shards[len(shards)-1].to = i + 1
 	}
-	for i, p := range byShard {
-		if len(p.tensors) > 0 {
-			names, pieces = append(names, m.shards[i]), append(pieces, p)
+	return shards, nil
+}
+
+// indexOf gives the text of the index of a model's new shards.
+func indexOf(w *work, shards []modelShard) ([]byte, error) {
+	entries, size := make([]model.Entry, 0, len(w.Tensors)), int64(0)
+	for _, s := range shards {
+		for _, t := range w.Tensors[s.from:s.to] {
+			parts := t.Parts()
+			if parts == nil {
+				parts = []stages.Part{{Data: t.Data}}
+			}
+			for _, part := range parts {
+				entries, size = append(entries, model.Entry{Tensor: model.PartName(t.Name, part.Suffix), Shard: s.name}), size+engine.Bytes(part.Data)
+			}
 		}
 	}
-	return names, pieces, nil
+	text, err := w.parts[0].model.index.Rewrite(entries, size)
+	if err != nil {
+		return nil, invalidIn(w.name(), err)
+	}
+	return text, nil
 }
 
 // staleFiles lists an earlier model's files in a folder: those by which a loader finds it, and the numbered

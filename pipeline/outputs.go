@@ -26,6 +26,8 @@ type output struct {
 	filler *filler
 	// withSidecar is set if the parameters of the lone tensor go into a file of their own.
 	withSidecar bool
+	// later, if set, lays the file out when it is needed. Until then only path and format are set.
+	later func(ctx context.Context, session *engine.Session) (*output, error)
 }
 
 // paths lists the files that the output makes.
@@ -53,15 +55,6 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 	if d.isFolder && r.Input.Join != "" {
 		return nil, invalidf("a join makes one file, and the output %s is a folder; name the file", d.path)
 	}
-	if err := r.settleTable(w, f); err != nil {
-		return nil, invalidIn(w.name(), err)
-	}
-	for _, t := range w.Tensors {
-		if err := settleParameters(ctx, t, f, session); err != nil {
-			return nil, err
-		}
-	}
-
 	switch m := w.parts[0].model; {
 	case m == nil:
 	case r.writesModelFolder():
@@ -70,6 +63,14 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 		return nil, invalidIn(w.name(), errModelToGGUF)
 	case m.config != nil:
 		r.notice("only the model's tensors are written; for a model that loads, write safetensors to a folder, whose path ends in /")
+	}
+	if err := r.settleTable(w, f); err != nil {
+		return nil, invalidIn(w.name(), err)
+	}
+	for _, t := range w.Tensors {
+		if err := settleParameters(ctx, t, f, session); err != nil {
+			return nil, err
+		}
 	}
 
 	groups := [][]*stages.Tensor{w.Tensors}

@@ -180,6 +180,9 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 	}
 	passes, sizes := map[string]int{}, make([]int64, len(outputs))
 	for i, o := range outputs {
+		if o, err = o.laidOut(ctx, session); err != nil {
+			return nil, err
+		}
 		if sizes[i], err = o.forecast(ctx, passes); err != nil {
 			return nil, err
 		}

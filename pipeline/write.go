@@ -47,6 +47,9 @@ func (c *counted) WriteAt(p []byte, offset int64) (int, error) {
 
 // write makes the files of an output. The caller discards or publishes what it returns, after an error too.
 func (r *run) write(ctx context.Context, o *output, unit digest) (w *written, err error) {
+	if o.later != nil {
+		return r.writeLater(ctx, o, unit)
+	}
 	w = &written{output: o, size: o.layout.Size}
 	var out store.Output
 	if o.path == standardStream {

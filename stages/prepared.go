@@ -47,7 +47,7 @@ func (p *Prepared) Run(step Step, changed func(*Tensor)) error {
 	var rows *tensor.Range
 	moved := make([]bool, len(file.Tensors))
 	for i, t := range file.Tensors {
-		if !p.takes(stage, t, len(file.Tensors) == 1) {
+		if !p.takes(stage, t, file.lone()) {
 			continue
 		}
 		name := t.Name

@@ -77,7 +77,13 @@ func newCompressing(q *Quantize, c *Compression, file *File) (Stage, error) {
 			return nil, fmt.Errorf("tensor %q is %s", t.Name, t.Sealed)
 		}
 	}
-	return &compressing{general, c, cmp.Or(UsualFloat(file.Tensors), tensor.Float32)}, nil
+	if file.usual == nil {
+		file.usual = map[*Quantize]tensor.Type{}
+	}
+	if !file.excerpt {
+		file.usual[q] = cmp.Or(UsualFloat(file.Tensors), tensor.Float32)
+	}
+	return &compressing{general, c, file.usual[q]}, nil
 }
 
 // UsualFloat is the float type, of 16 bits or more, that most plain values have. It is zero if none has one.
@@ -97,7 +103,7 @@ func (*compressing) prefers(t *Tensor) bool { return RoleOf(t) == Linear }
 
 // Apply quantizes a matrix of weights. It passes over whatever else a glob has caught.
 func (c *compressing) Apply(step *Step, t *Tensor) error {
-	role, lone := RoleOf(t), len(step.File.Tensors) == 1
+	role, lone := RoleOf(t), step.File.lone()
 	if unfit := role == Embedding || role == NoMatrix && (!lone || len(t.Shape()) != 2); unfit {
 		if lone || slices.Contains(c.Only, t.Name) {
 			return fmt.Errorf("scheme %s is for the weights of linear layers, which are floats of rank 2 named *.weight, and no embeddings", c.row.Scheme)

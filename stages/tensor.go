@@ -21,6 +21,9 @@ type File struct {
 	Sidecar string
 	// BlockTypes gives the type that a GGUF scheme chooses for each tensor that it changes.
 	BlockTypes func(scheme Scheme) (map[string]tensor.Type, error)
+
+	excerpt bool                      // the tensors are some of several
+	usual   map[*Quantize]tensor.Type // the UsualFloat that each scheme found
 }
 
 // Tensor is plain values, or codes with their parameters.

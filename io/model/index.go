@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,7 +17,7 @@ import (
 
 const weightMapKey = "weight_map"
 
-// Index is model.safetensors.index.json. The zero value is one with no keys to keep.
+// Index is model.safetensors.index.json.
 type Index struct {
 	Shards []string // in natural order
 
@@ -84,27 +85,33 @@ func (x *Index) Merge(shards []*format.File) (*format.File, error) {
 	return merged, nil
 }
 
-// Rewrite gives the text of an index of other shards. It keeps the keys that it does not know.
-func (x *Index) Rewrite(names []string, shards []*format.File) ([]byte, error) {
-	var weights object
-	size := int64(0)
-	for number, shard := range shards {
-		stored, err := quantrecord.Flatten(shard.Tensors)
-		if err != nil {
-			return nil, err
-		}
-		name := encode(names[number])
-		for _, t := range stored {
-			weights, size = append(weights, member{t.Name, name}), size+t.Tensor.Bytes()
-		}
+// Entry is one line of a weight map.
+type Entry struct{ Tensor, Shard string }
+
+// Rewrite gives the text of an index of other tensors, of size bytes in all. It sorts entries, and keeps
+// the keys that it does not know. The index may be nil.
+func (x *Index) Rewrite(entries []Entry, size int64) ([]byte, error) {
+	var root object
+	if x != nil {
+		root = x.rest
 	}
-	slices.SortFunc(weights, func(a, b member) int { return strings.Compare(a.key, b.key) })
-	for i := 1; i < len(weights); i++ {
-		if weights[i].key == weights[i-1].key {
-			return nil, fmt.Errorf("two tensors would be named %q; rename one", weights[i].key)
-		}
+	// The weight map is nearly all of the file, so it is written straight into the text, in place of a mark.
+	const mark = `"\u0000weights"`
+	root = root.with("metadata", encode(get[object](root, "metadata").with("total_size", encode(size))))
+	head, tail, _ := bytes.Cut(root.with(weightMapKey, []byte(mark)).python(), []byte(mark))
+	length := len(head) + len(tail)
+	for _, e := range entries {
+		length += len(e.Tensor) + len(e.Shard) + 16
 	}
-	weightMap, _ := weights.MarshalJSON()
-	metadata := get[object](x.rest, "metadata").with("total_size", encode(size))
-	return x.rest.with("metadata", encode(metadata)).with(weightMapKey, weightMap).python(), nil
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Tensor, b.Tensor) })
+	text := append(append(make([]byte, 0, length), head...), '{')
+	for i, e := range entries {
+		if i > 0 && e.Tensor == entries[i-1].Tensor {
+			return nil, fmt.Errorf("two tensors would be named %q; rename one", e.Tensor)
+		} else if i > 0 {
+			text = append(text, ',')
+		}
+		text = fmt.Appendf(text, "\n    %s: %s", encode(e.Tensor), encode(e.Shard))
+	}
+	return append(append(text, "\n  }"...), tail...), nil
 }
