@@ -1,0 +1,5 @@
+# Block FP8, as DeepSeek ships it, to a plain model. The scales lie in another shard than their codes.
+input: ../data/tiny-llama-fp8
+output: out/bfloat16/
+stages:
+  - dequantize: bfloat16
