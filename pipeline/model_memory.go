@@ -46,7 +46,7 @@ func (r *run) affordModel(tensors, atOnce int) error {
 		return fmt.Errorf("planning %d tensors, %d of them at once, needs %d MiB and the budget leaves it %d MiB; raise memory",
 			tensors, atOnce, need>>20+1, room>>20)
 	}
-	if limit := r.budget.heap() + min(2*need, room) - r.budget.formats; r.LimitHeap && limit > debug.SetMemoryLimit(-1) {
+	if limit := r.budget.heap() + min(2*need, room*7/8) - r.budget.formats; r.LimitHeap && limit > debug.SetMemoryLimit(-1) {
 		debug.SetMemoryLimit(limit)
 	}
 	return nil
