@@ -297,3 +297,27 @@ func TestModelInAHubCache(t *testing.T) {
 	w.holdsModel("out/main", want)
 	w.same(w.files("out/main"), w.files("out/blobs"))
 }
+
+func TestModelInABucket(t *testing.T) {
+	b := newBucket(t)
+	b.putBlockFP8("in")
+	for name, data := range b.files("in") {
+		b.Put("in/"+name, data)
+	}
+	b.putBoth("out/model.safetensors", []byte("stale"))
+	b.matchesDisk(b.pipeline("in", "out/", byScheme("w8a16")))
+	b.matchesDisk(b.pipeline("out/", "back/", &stages.Dequantize{}))
+}
+
+func TestResumeSkipsAModel(t *testing.T) {
+	w := newWorkshop(t)
+	w.putPlainModel("in")
+	for i, want := range []int{0, 1, 0} {
+		if i == 2 {
+			w.put("in/tokenizer.json", []byte("other words"))
+		}
+		if got := w.run(w.pipeline("in", "out/", toHalf()), Options{Resume: true}).Skipped; got != want {
+			t.Errorf("run %d skipped %d, want %d", i, got, want)
+		}
+	}
+}

@@ -141,6 +141,6 @@ func withoutPublished(steps []store.Step, all []*written) []store.Step {
 		if step.Path == "" {
 			return step.Publish == nil
 		}
-		return slices.ContainsFunc(all, func(w *written) bool { return w.path == step.Path && w.role() == solid && w.data == nil })
+		return slices.ContainsFunc(all, func(w *written) bool { return w.path == step.Path && w.data == nil && w.role() == solid })
 	})
 }
