@@ -228,7 +228,7 @@ func TestAFailedCommitLeavesTheEarlierModel(t *testing.T) {
 	w.same(w.files("out"), before)
 }
 
-func TestShardsShareAModel(t *testing.T) {
+func TestShardsShareAScheme(t *testing.T) {
 	w, values := newWorkshop(t), make([]float32, 384*256)
 	for i := range values {
 		values[i] = float32(i*7919%1009) - 500

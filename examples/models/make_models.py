@@ -24,7 +24,9 @@ def weights(width: int) -> dict[str, np.ndarray]:
 
 def in_fp8(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Quantize as DeepSeek does. Each matrix is one short block."""
-    scales = {name: np.abs(value.astype(np.float32)).max(keepdims=True) / 448 for name, value in tensors.items() if "_proj" in name}
+    scales = {
+        name: np.abs(value.astype(np.float32)).max(keepdims=True) / 448 for name, value in tensors.items() if "_proj" in name
+    }
     codes = {name: (tensors[name] / scale).astype(ml_dtypes.float8_e4m3fn) for name, scale in scales.items()}
     return tensors | codes | {f"{name}_scale_inv": scale for name, scale in scales.items()}
 
