@@ -7,7 +7,7 @@ TPROC ?= $(CURDIR)/bin/tproc
 # $(call python,INTERPRETER) runs it with the programs of its environment on PATH.
 python = PATH="$$($(1) -c 'import sys; print(sys.prefix)')/bin:$$PATH" TPROC="$(TPROC)" $(1)
 
-.PHONY: peers-env models-env bench bench-sweep bench-cold bench-chart bench-gguf bench-model bench-s3 bench-analysis
+.PHONY: peers-env models-env bench bench-sweep bench-cold bench-chart bench-gguf bench-model bench-s3 bench-analysis bench-limits
 
 peers-env: $(filter .envs/%,$(PYTHON))
 models-env: $(filter .envs/%,$(MODELS_PYTHON))
@@ -27,6 +27,9 @@ bench-sweep: build peers-env
 
 bench-cold: build peers-env
 	$(call python,$(PYTHON)) bench/cold_transpose.py $(ARGS)
+
+bench-limits: build peers-env
+	$(call python,$(PYTHON)) bench/limits.py --tproc "$(TPROC)" $(ARGS)
 
 bench-chart: peers-env
 	$(call python,$(PYTHON)) bench/chart.py $(ARGS)
