@@ -116,8 +116,7 @@ func compareFloats[T engine.Float](a, b []T, t Tolerance, compare func(a, b []T,
 		}
 	}
 	e := tileErrors{compare(a, b, t.Absolute, t.Relative), int64(len(a))}
-	// A sum is the quickest way to see that all values are finite. If all pairs are close, one side speaks for both.
-	if isFinite(sumSquares(b)) && (e.Outside == 0 || isFinite(sumSquares(a))) {
+	if !e.NotFinite {
 		return e
 	}
 	for i := range a {

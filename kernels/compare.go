@@ -1,11 +1,15 @@
 package kernels
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Difference describes how one slice departs from another.
 type Difference struct {
-	Outside int64 // pairs that are not close
-	First   int   // the first of them, or -1
+	Outside   int64 // pairs that are not close
+	First     int   // the first of them, or -1
+	NotFinite bool  // some value is NaN or infinite
 	// The rest cover the pairs in which both values are finite.
 	MaxError      float64
 	MaxAt         int     // the first pair with MaxError, or -1 if that is zero
@@ -57,6 +61,7 @@ func compare[T float](a, b []T, t tolerance) Difference {
 			d.MaxError, d.MaxAt = chunk.MaxError, start
 		}
 		d.Outside += chunk.Outside
+		d.NotFinite = d.NotFinite || chunk.NotFinite
 		d.SquaredError += chunk.SquaredError
 		d.SquaredSignal += chunk.SquaredSignal
 	}
@@ -73,10 +78,14 @@ func compareChunk[T float](a, b []T, t tolerance) (d Difference) {
 	var rows [comparisonRows]partialSums
 	done := vectorPart(len(a), sumLanes)
 	if done > 0 {
-		byWidth[T](compareFloat32, compareFloat64).run(&arguments{
+		args := arguments{
 			dst: address(rows[0][:]), first: address(a), second: address(b), n: done,
 			constants: constants{math.Float64bits(t.absolute), math.Float64bits(t.relative)},
-		})
+		}
+		if byWidth[T](compareFiniteFloat32, compareFiniteFloat64).run(&args); !isFinite(rows[rowSquaredError].total()) {
+			byWidth[T](compareFloat32, compareFloat64).run(&args)
+			d.NotFinite = anyNotFinite(a[:done]) || anyNotFinite(b[:done])
+		}
 		d.Outside = int64(done) - int64(rows[rowClose].total())
 		for _, v := range rows[rowMaxError] {
 			d.MaxError = greater(v, d.MaxError)
@@ -91,8 +100,14 @@ func compareChunk[T float](a, b []T, t tolerance) (d Difference) {
 			d.MaxError = greater(math.Abs(x-y), d.MaxError)
 			rows[rowSquaredError][uint(i)%sumLanes] += square(x - y)
 			rows[rowSquaredSignal][uint(i)%sumLanes] += square(y)
+		} else {
+			d.NotFinite = true
 		}
 	}
 	d.SquaredError, d.SquaredSignal = rows[rowSquaredError].total(), rows[rowSquaredSignal].total()
 	return d
+}
+
+func anyNotFinite[T float](x []T) bool {
+	return slices.ContainsFunc(x, func(v T) bool { return !isFinite(float64(v)) })
 }

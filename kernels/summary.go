@@ -37,7 +37,12 @@ func summarize[T float](x []T) Summary {
 		for i := range sumLanes {
 			rows[rowMin][i], rows[rowMax][i] = s.Min, s.Max
 		}
-		byWidth[T](summarizeFloat32, summarizeFloat64).run(&arguments{dst: address(rows[0][:]), src: address(x), n: done})
+		a := arguments{dst: address(rows[0][:]), src: address(x), n: done}
+		if byWidth[T](summarizeFiniteFloat32, summarizeFiniteFloat64).run(&a); isFinite(rows[rowSum].total()) {
+			rows[rowFinite][0] = float64(done)
+		} else {
+			byWidth[T](summarizeFloat32, summarizeFloat64).run(&a)
+		}
 		for i := range sumLanes {
 			s.Min, s.Max = lesser(rows[rowMin][i], s.Min), greater(rows[rowMax][i], s.Max)
 		}

@@ -82,12 +82,12 @@ func TestCompare(t *testing.T) {
 		const n = vectorStep + 1
 		// The relative tolerance scales with b: 3 is close to 4, and 4 is not close to 3.
 		got := Compare(long(nan32, inf32, 3, 4, 1, nan32, 9), long(nan32, inf32, 4, 3, inf32, 1, 1), 0, 0.25)
-		want := Difference{Outside: 4 * n, First: 3, MaxError: 8, MaxAt: 6, SquaredError: 66 * n, SquaredSignal: 26 * n}
+		want := Difference{NotFinite: true, Outside: 4 * n, First: 3, MaxError: 8, MaxAt: 6, SquaredError: 66 * n, SquaredSignal: 26 * n}
 		expect(t, "mixed", []Difference{got}, []Difference{want})
 		a, b := make([]float64, 3*SumChunk), make([]float64, 3*SumChunk)
 		expect(t, "equal", []Difference{Compare64(a, b, 0, 0)}, []Difference{{First: -1, MaxAt: -1}})
 		a[5], a[SumChunk+1], a[2*SumChunk+2] = 1, 2, 3
-		expect(t, "late", []Difference{Compare64(a, b, 1, 0)}, []Difference{{2, SumChunk + 1, 3, 2*SumChunk + 2, 14, 0}})
+		expect(t, "late", []Difference{Compare64(a, b, 1, 0)}, []Difference{{2, SumChunk + 1, false, 3, 2*SumChunk + 2, 14, 0}})
 	})
 }
 

@@ -93,12 +93,16 @@ const (
 	summarizeFloat32
 	deviateFloat32
 	compareFloat32
+	summarizeFiniteFloat32
+	compareFiniteFloat32
 	sumSquaresFloat64
 	divideFloat64
 	divideByRootsFloat64
 	summarizeFloat64
 	deviateFloat64
 	compareFloat64
+	summarizeFiniteFloat64
+	compareFiniteFloat64
 	clipInt8
 	clipInt16
 	clipInt32

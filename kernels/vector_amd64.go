@@ -148,6 +148,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return deviateFloat32AVX512(a)
 		case compareFloat32:
 			return compareFloat32AVX512(a)
+		case summarizeFiniteFloat32:
+			return summarizeFiniteFloat32AVX512(a)
+		case compareFiniteFloat32:
+			return compareFiniteFloat32AVX512(a)
 		case sumSquaresFloat64:
 			return sumSquaresFloat64AVX512(a)
 		case divideFloat64:
@@ -160,6 +164,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return deviateFloat64AVX512(a)
 		case compareFloat64:
 			return compareFloat64AVX512(a)
+		case summarizeFiniteFloat64:
+			return summarizeFiniteFloat64AVX512(a)
+		case compareFiniteFloat64:
+			return compareFiniteFloat64AVX512(a)
 		case clipInt8:
 			return clipInt8AVX512(a)
 		case clipInt16:
@@ -335,6 +343,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return deviateFloat32AVX2(a)
 	case compareFloat32:
 		return compareFloat32AVX2(a)
+	case summarizeFiniteFloat32:
+		return summarizeFiniteFloat32AVX2(a)
+	case compareFiniteFloat32:
+		return compareFiniteFloat32AVX2(a)
 	case sumSquaresFloat64:
 		return sumSquaresFloat64AVX2(a)
 	case divideFloat64:
@@ -347,6 +359,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return deviateFloat64AVX2(a)
 	case compareFloat64:
 		return compareFloat64AVX2(a)
+	case summarizeFiniteFloat64:
+		return summarizeFiniteFloat64AVX2(a)
+	case compareFiniteFloat64:
+		return compareFiniteFloat64AVX2(a)
 	case clipInt8:
 		return clipInt8AVX2(a)
 	case clipInt16:
@@ -589,6 +605,12 @@ func deviateFloat32AVX512(a *arguments) (flagged bool)
 func compareFloat32AVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func summarizeFiniteFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func compareFiniteFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func sumSquaresFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
@@ -605,6 +627,12 @@ func deviateFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func summarizeFiniteFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func compareFiniteFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func clipInt8AVX512(a *arguments) (flagged bool)
@@ -865,6 +893,12 @@ func deviateFloat32AVX2(a *arguments) (flagged bool)
 func compareFloat32AVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func summarizeFiniteFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func compareFiniteFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func sumSquaresFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
@@ -881,6 +915,12 @@ func deviateFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func summarizeFiniteFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func compareFiniteFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func clipInt8AVX2(a *arguments) (flagged bool)

@@ -149,6 +149,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return deviateFloat32NEON(a)
 	case compareFloat32:
 		return compareFloat32NEON(a)
+	case summarizeFiniteFloat32:
+		return summarizeFiniteFloat32NEON(a)
+	case compareFiniteFloat32:
+		return compareFiniteFloat32NEON(a)
 	case sumSquaresFloat64:
 		return sumSquaresFloat64NEON(a)
 	case divideFloat64:
@@ -161,6 +165,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return deviateFloat64NEON(a)
 	case compareFloat64:
 		return compareFloat64NEON(a)
+	case summarizeFiniteFloat64:
+		return summarizeFiniteFloat64NEON(a)
+	case compareFiniteFloat64:
+		return compareFiniteFloat64NEON(a)
 	case clipInt8:
 		return clipInt8NEON(a)
 	case clipInt16:
@@ -409,6 +417,12 @@ func deviateFloat32NEON(a *arguments) (flagged bool)
 func compareFloat32NEON(a *arguments) (flagged bool)
 
 //go:noescape
+func summarizeFiniteFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func compareFiniteFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
 func sumSquaresFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
@@ -425,6 +439,12 @@ func deviateFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func summarizeFiniteFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func compareFiniteFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func clipInt8NEON(a *arguments) (flagged bool)

@@ -5207,6 +5207,174 @@ loop13:
 	VZEROUPPER
 	RET
 
+// func summarizeFiniteFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeFiniteFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    8(AX), CX
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Y4
+	VMOVUPS repeatfff0000000000000<>+0(SB), Y5
+	VMOVUPS repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS repeat0000000000000000<>+0(SB), Y7
+	MOVQ    32(AX), DX
+
+loop10:
+	VCVTPS2PD (CX), Y8
+	VMINPD    Y4, Y8, Y4
+	VMAXPD    Y5, Y8, Y5
+	VADDPD    Y0, Y8, Y0
+	VCMPPD    $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS    repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD    Y7, Y8, Y7
+	VCVTPS2PD 16(CX), Y8
+	VMINPD    Y4, Y8, Y4
+	VMAXPD    Y5, Y8, Y5
+	VADDPD    Y1, Y8, Y1
+	VCMPPD    $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS    repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD    Y7, Y8, Y7
+	VCVTPS2PD 32(CX), Y8
+	VMINPD    Y4, Y8, Y4
+	VMAXPD    Y5, Y8, Y5
+	VADDPD    Y2, Y8, Y2
+	VCMPPD    $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS    repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD    Y7, Y8, Y7
+	VCVTPS2PD 48(CX), Y8
+	VMINPD    Y4, Y8, Y4
+	VMAXPD    Y5, Y8, Y5
+	VADDPD    Y3, Y8, Y3
+	VCMPPD    $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS    repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD    Y7, Y8, Y7
+	ADDQ      $+64, CX
+	SUBQ      $+16, DX
+	JGT       loop10
+	MOVQ      (AX), AX
+	VMOVUPS   Y0, (AX)
+	VMOVUPS   Y1, 32(AX)
+	VMOVUPS   Y2, 64(AX)
+	VMOVUPS   Y3, 96(AX)
+	VMOVUPS   Y4, 128(AX)
+	VMOVUPS   Y5, 256(AX)
+	VMOVUPS   Y6, 384(AX)
+	VMOVUPS   Y7, 512(AX)
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func compareFiniteFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·compareFiniteFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    16(AX), CX
+	MOVQ    24(AX), DX
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS repeat0000000000000000<>+0(SB), Y5
+	VMOVUPS repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS repeat0000000000000000<>+0(SB), Y7
+	VMOVUPS repeat0000000000000000<>+0(SB), Y8
+	VMOVUPS repeat0000000000000000<>+0(SB), Y9
+	MOVQ    32(AX), BX
+
+loop13:
+	VCVTPS2PD    (DX), Y10
+	VCVTPS2PD    (CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y0, Y12, Y0
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y4, Y12, Y4
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	VCVTPS2PD    16(DX), Y10
+	VCVTPS2PD    16(CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y1, Y12, Y1
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y5, Y12, Y5
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	VCVTPS2PD    32(DX), Y10
+	VCVTPS2PD    32(CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y2, Y12, Y2
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y6, Y12, Y6
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	VCVTPS2PD    48(DX), Y10
+	VCVTPS2PD    48(CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y3, Y12, Y3
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	SUBQ         $+16, BX
+	JGT          loop13
+	MOVQ         (AX), AX
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	VMOVUPS      Y4, 128(AX)
+	VMOVUPS      Y5, 160(AX)
+	VMOVUPS      Y6, 192(AX)
+	VMOVUPS      Y7, 224(AX)
+	VMOVUPS      Y8, 256(AX)
+	VMOVUPS      Y9, 384(AX)
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func sumSquaresFloat64AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·sumSquaresFloat64AVX2(SB), NOSPLIT, $0-9
@@ -5618,6 +5786,174 @@ loop13:
 	VCMPPD       $0x1d, Y10, Y11, Y10
 	VANDPS       Y13, Y10, Y10
 	VORPS        Y12, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	SUBQ         $+16, BX
+	JGT          loop13
+	MOVQ         (AX), AX
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	VMOVUPS      Y4, 128(AX)
+	VMOVUPS      Y5, 160(AX)
+	VMOVUPS      Y6, 192(AX)
+	VMOVUPS      Y7, 224(AX)
+	VMOVUPS      Y8, 256(AX)
+	VMOVUPS      Y9, 384(AX)
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func summarizeFiniteFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeFiniteFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    8(AX), CX
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Y4
+	VMOVUPS repeatfff0000000000000<>+0(SB), Y5
+	VMOVUPS repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS repeat0000000000000000<>+0(SB), Y7
+	MOVQ    32(AX), DX
+
+loop10:
+	VMOVUPS (CX), Y8
+	VMINPD  Y4, Y8, Y4
+	VMAXPD  Y5, Y8, Y5
+	VADDPD  Y0, Y8, Y0
+	VCMPPD  $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS  repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD  Y7, Y8, Y7
+	VMOVUPS 32(CX), Y8
+	VMINPD  Y4, Y8, Y4
+	VMAXPD  Y5, Y8, Y5
+	VADDPD  Y1, Y8, Y1
+	VCMPPD  $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS  repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD  Y7, Y8, Y7
+	VMOVUPS 64(CX), Y8
+	VMINPD  Y4, Y8, Y4
+	VMAXPD  Y5, Y8, Y5
+	VADDPD  Y2, Y8, Y2
+	VCMPPD  $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS  repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD  Y7, Y8, Y7
+	VMOVUPS 96(CX), Y8
+	VMINPD  Y4, Y8, Y4
+	VMAXPD  Y5, Y8, Y5
+	VADDPD  Y3, Y8, Y3
+	VCMPPD  $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS  repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD  Y7, Y8, Y7
+	ADDQ    $+128, CX
+	SUBQ    $+16, DX
+	JGT     loop10
+	MOVQ    (AX), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, 128(AX)
+	VMOVUPS Y5, 256(AX)
+	VMOVUPS Y6, 384(AX)
+	VMOVUPS Y7, 512(AX)
+	MOVB    $0x00, AL
+	MOVB    AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func compareFiniteFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·compareFiniteFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    16(AX), CX
+	MOVQ    24(AX), DX
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS repeat0000000000000000<>+0(SB), Y5
+	VMOVUPS repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS repeat0000000000000000<>+0(SB), Y7
+	VMOVUPS repeat0000000000000000<>+0(SB), Y8
+	VMOVUPS repeat0000000000000000<>+0(SB), Y9
+	MOVQ    32(AX), BX
+
+loop13:
+	VMOVUPS      (DX), Y10
+	VMOVUPS      (CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y0, Y12, Y0
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y4, Y12, Y4
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	VMOVUPS      32(DX), Y10
+	VMOVUPS      32(CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y1, Y12, Y1
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y5, Y12, Y5
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	VMOVUPS      64(DX), Y10
+	VMOVUPS      64(CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y2, Y12, Y2
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y6, Y12, Y6
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
+	VADDPD       Y9, Y10, Y9
+	VMOVUPS      96(DX), Y10
+	VMOVUPS      96(CX), Y11
+	VSUBPD       Y10, Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y10, Y10
+	VMULPD       Y11, Y11, Y12
+	VADDPD       Y3, Y12, Y3
+	VMULPD       Y10, Y10, Y12
+	VADDPD       Y7, Y12, Y7
+	VMAXPD       Y8, Y11, Y8
+	VBROADCASTSD 64(AX), Y12
+	VMULPD       Y12, Y10, Y10
+	VBROADCASTSD 56(AX), Y12
+	VADDPD       Y12, Y10, Y10
+	VCMPPD       $0x1d, Y11, Y10, Y10
 	VANDPS       repeat3ff0000000000000<>+0(SB), Y10, Y10
 	VADDPD       Y9, Y10, Y9
 	ADDQ         $+128, CX

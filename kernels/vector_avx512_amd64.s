@@ -3770,6 +3770,121 @@ loop9:
 	VZEROUPPER
 	RET
 
+// func summarizeFiniteFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeFiniteFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Z3
+	VMOVUPS repeatfff0000000000000<>+0(SB), Z4
+	VMOVUPS repeat3ff0000000000000<>+0(SB), Z5
+	MOVQ    8(AX), CX
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z3, Z3
+	VMOVUPS Z4, Z4
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	MOVQ    32(AX), DX
+
+loop8:
+	VCVTPS2PD (CX), Z8
+	VMINPD    Z3, Z8, Z3
+	VMAXPD    Z4, Z8, Z4
+	VADDPD    Z1, Z8, Z1
+	VCMPPD    $0x00, Z0, Z8, K1
+	VMOVAPD.Z Z5, K1, Z8
+	VADDPD    Z7, Z8, Z7
+	VCVTPS2PD 32(CX), Z8
+	VMINPD    Z3, Z8, Z3
+	VMAXPD    Z4, Z8, Z4
+	VADDPD    Z2, Z8, Z2
+	VCMPPD    $0x00, Z0, Z8, K1
+	VMOVAPD.Z Z5, K1, Z8
+	VADDPD    Z7, Z8, Z7
+	ADDQ      $+64, CX
+	SUBQ      $+16, DX
+	JGT       loop8
+	MOVQ      (AX), AX
+	VMOVUPS   Z1, (AX)
+	VMOVUPS   Z2, 64(AX)
+	VMOVUPS   Z3, 128(AX)
+	VMOVUPS   Z4, 256(AX)
+	VMOVUPS   Z6, 384(AX)
+	VMOVUPS   Z7, 512(AX)
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func compareFiniteFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·compareFiniteFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS repeat7fffffffffffffff<>+0(SB), Z6
+	VMOVUPS repeat3ff0000000000000<>+0(SB), Z7
+	MOVQ    16(AX), CX
+	MOVQ    24(AX), DX
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z0
+	MOVQ    32(AX), BX
+
+loop9:
+	VCVTPS2PD    (DX), Z8
+	VCVTPS2PD    (CX), Z9
+	VSUBPD       Z8, Z9, Z9
+	VANDPS       Z6, Z9, Z9
+	VANDPS       Z6, Z8, Z8
+	VMULPD       Z9, Z9, Z10
+	VADDPD       Z1, Z10, Z1
+	VMULPD       Z8, Z8, Z10
+	VADDPD       Z3, Z10, Z3
+	VMAXPD       Z5, Z9, Z5
+	VBROADCASTSD 64(AX), Z10
+	VMULPD       Z10, Z8, Z8
+	VBROADCASTSD 56(AX), Z10
+	VADDPD       Z10, Z8, Z8
+	VCMPPD       $0x1d, Z9, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z8
+	VADDPD       Z0, Z8, Z0
+	VCVTPS2PD    32(DX), Z8
+	VCVTPS2PD    32(CX), Z9
+	VSUBPD       Z8, Z9, Z9
+	VANDPS       Z6, Z9, Z9
+	VANDPS       Z6, Z8, Z8
+	VMULPD       Z9, Z9, Z10
+	VADDPD       Z2, Z10, Z2
+	VMULPD       Z8, Z8, Z10
+	VADDPD       Z4, Z10, Z4
+	VMAXPD       Z5, Z9, Z5
+	VBROADCASTSD 64(AX), Z10
+	VMULPD       Z10, Z8, Z8
+	VBROADCASTSD 56(AX), Z10
+	VADDPD       Z10, Z8, Z8
+	VCMPPD       $0x1d, Z9, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z8
+	VADDPD       Z0, Z8, Z0
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	SUBQ         $+16, BX
+	JGT          loop9
+	MOVQ         (AX), AX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	VMOVUPS      Z5, 256(AX)
+	VMOVUPS      Z0, 384(AX)
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func sumSquaresFloat64AVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·sumSquaresFloat64AVX512(SB), NOSPLIT, $0-9
@@ -4040,6 +4155,121 @@ loop9:
 	VCMPPD       $0x1d, Z8, Z9, K3
 	KANDW        K2, K3, K2
 	KORW         K1, K2, K1
+	VMOVAPD.Z    Z7, K1, Z8
+	VADDPD       Z0, Z8, Z0
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	SUBQ         $+16, BX
+	JGT          loop9
+	MOVQ         (AX), AX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	VMOVUPS      Z5, 256(AX)
+	VMOVUPS      Z0, 384(AX)
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func summarizeFiniteFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeFiniteFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Z3
+	VMOVUPS repeatfff0000000000000<>+0(SB), Z4
+	VMOVUPS repeat3ff0000000000000<>+0(SB), Z5
+	MOVQ    8(AX), CX
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z3, Z3
+	VMOVUPS Z4, Z4
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	MOVQ    32(AX), DX
+
+loop8:
+	VMOVUPS   (CX), Z8
+	VMINPD    Z3, Z8, Z3
+	VMAXPD    Z4, Z8, Z4
+	VADDPD    Z1, Z8, Z1
+	VCMPPD    $0x00, Z0, Z8, K1
+	VMOVAPD.Z Z5, K1, Z8
+	VADDPD    Z7, Z8, Z7
+	VMOVUPS   64(CX), Z8
+	VMINPD    Z3, Z8, Z3
+	VMAXPD    Z4, Z8, Z4
+	VADDPD    Z2, Z8, Z2
+	VCMPPD    $0x00, Z0, Z8, K1
+	VMOVAPD.Z Z5, K1, Z8
+	VADDPD    Z7, Z8, Z7
+	ADDQ      $+128, CX
+	SUBQ      $+16, DX
+	JGT       loop8
+	MOVQ      (AX), AX
+	VMOVUPS   Z1, (AX)
+	VMOVUPS   Z2, 64(AX)
+	VMOVUPS   Z3, 128(AX)
+	VMOVUPS   Z4, 256(AX)
+	VMOVUPS   Z6, 384(AX)
+	VMOVUPS   Z7, 512(AX)
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func compareFiniteFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·compareFiniteFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS repeat7fffffffffffffff<>+0(SB), Z6
+	VMOVUPS repeat3ff0000000000000<>+0(SB), Z7
+	MOVQ    16(AX), CX
+	MOVQ    24(AX), DX
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z0
+	MOVQ    32(AX), BX
+
+loop9:
+	VMOVUPS      (DX), Z8
+	VMOVUPS      (CX), Z9
+	VSUBPD       Z8, Z9, Z9
+	VANDPS       Z6, Z9, Z9
+	VANDPS       Z6, Z8, Z8
+	VMULPD       Z9, Z9, Z10
+	VADDPD       Z1, Z10, Z1
+	VMULPD       Z8, Z8, Z10
+	VADDPD       Z3, Z10, Z3
+	VMAXPD       Z5, Z9, Z5
+	VBROADCASTSD 64(AX), Z10
+	VMULPD       Z10, Z8, Z8
+	VBROADCASTSD 56(AX), Z10
+	VADDPD       Z10, Z8, Z8
+	VCMPPD       $0x1d, Z9, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z8
+	VADDPD       Z0, Z8, Z0
+	VMOVUPS      64(DX), Z8
+	VMOVUPS      64(CX), Z9
+	VSUBPD       Z8, Z9, Z9
+	VANDPS       Z6, Z9, Z9
+	VANDPS       Z6, Z8, Z8
+	VMULPD       Z9, Z9, Z10
+	VADDPD       Z2, Z10, Z2
+	VMULPD       Z8, Z8, Z10
+	VADDPD       Z4, Z10, Z4
+	VMAXPD       Z5, Z9, Z5
+	VBROADCASTSD 64(AX), Z10
+	VMULPD       Z10, Z8, Z8
+	VBROADCASTSD 56(AX), Z10
+	VADDPD       Z10, Z8, Z8
+	VCMPPD       $0x1d, Z9, Z8, K1
 	VMOVAPD.Z    Z7, K1, Z8
 	VADDPD       Z0, Z8, Z0
 	ADDQ         $+128, CX

@@ -8329,6 +8329,364 @@ loop21:
 	MOVB ZR, flagged+8(FP)
 	RET
 
+// func summarizeFiniteFloat32NEON(a *arguments) (flagged bool)
+TEXT ·summarizeFiniteFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7ff0000000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0xfff0000000000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3ff0000000000000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD 8(R0), R2
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea21c41 // orr v1.16b, v2.16b, v2.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0d // orr v13.16b, v0.16b, v0.16b
+	MOVD 32(R0), R3
+loop14:
+	WORD $0xfd40004e // ldr d14, [x2, #0]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e64d5e4 // fadd v4.2d, v15.2d, v4.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0xfd40044e // ldr d14, [x2, #8]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e65d5e5 // fadd v5.2d, v15.2d, v5.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0xfd40084e // ldr d14, [x2, #16]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e66d5e6 // fadd v6.2d, v15.2d, v6.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0xfd400c4e // ldr d14, [x2, #24]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e67d5e7 // fadd v7.2d, v15.2d, v7.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0xfd40104e // ldr d14, [x2, #32]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e68d5e8 // fadd v8.2d, v15.2d, v8.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0xfd40144e // ldr d14, [x2, #40]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e69d5e9 // fadd v9.2d, v15.2d, v9.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0xfd40184e // ldr d14, [x2, #48]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e6ad5ea // fadd v10.2d, v15.2d, v10.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0xfd401c4e // ldr d14, [x2, #56]
+	WORD $0x0e6179cf // fcvtl v15.2d, v14.2s
+	WORD $0x6eefe58e // fcmgt v14.2d, v12.2d, v15.2d
+	WORD $0x6eae1dec // bit v12.16b, v15.16b, v14.16b
+	WORD $0x6ee1e5ee // fcmgt v14.2d, v15.2d, v1.2d
+	WORD $0x6eae1de1 // bit v1.16b, v15.16b, v14.16b
+	WORD $0x4e6bd5eb // fadd v11.2d, v15.2d, v11.2d
+	WORD $0x4e60e5ee // fcmeq v14.2d, v15.2d, v0.2d
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	ADD $64, R2
+	SUBS $16, R3
+	BGT loop14
+	MOVD 0(R0), R4
+	WORD $0x3d800084 // str q4, [x4, #0]
+	WORD $0x3d800485 // str q5, [x4, #16]
+	WORD $0x3d800886 // str q6, [x4, #32]
+	WORD $0x3d800c87 // str q7, [x4, #48]
+	WORD $0x3d801088 // str q8, [x4, #64]
+	WORD $0x3d801489 // str q9, [x4, #80]
+	WORD $0x3d80188a // str q10, [x4, #96]
+	WORD $0x3d801c8b // str q11, [x4, #112]
+	WORD $0x3d80208c // str q12, [x4, #128]
+	WORD $0x3d804081 // str q1, [x4, #256]
+	WORD $0x3d806082 // str q2, [x4, #384]
+	WORD $0x3d80808d // str q13, [x4, #512]
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func compareFiniteFloat32NEON(a *arguments) (flagged bool)
+TEXT ·compareFiniteFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x3ff0000000000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 16(R0), R2
+	MOVD 24(R0), R3
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0c // orr v12.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0d // orr v13.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0e // orr v14.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	MOVD 32(R0), R4
+loop21:
+	WORD $0xfd400060 // ldr d0, [x3, #0]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd400040 // ldr d0, [x2, #0]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e63d6a3 // fadd v3.2d, v21.2d, v3.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e6bd6ab // fadd v11.2d, v21.2d, v11.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0xfd400460 // ldr d0, [x3, #8]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd400440 // ldr d0, [x2, #8]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e64d6a4 // fadd v4.2d, v21.2d, v4.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e6cd6ac // fadd v12.2d, v21.2d, v12.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0xfd400860 // ldr d0, [x3, #16]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd400840 // ldr d0, [x2, #16]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e65d6a5 // fadd v5.2d, v21.2d, v5.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e6dd6ad // fadd v13.2d, v21.2d, v13.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0xfd400c60 // ldr d0, [x3, #24]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd400c40 // ldr d0, [x2, #24]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e66d6a6 // fadd v6.2d, v21.2d, v6.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e6ed6ae // fadd v14.2d, v21.2d, v14.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0xfd401060 // ldr d0, [x3, #32]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd401040 // ldr d0, [x2, #32]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e67d6a7 // fadd v7.2d, v21.2d, v7.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e6fd6af // fadd v15.2d, v21.2d, v15.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0xfd401460 // ldr d0, [x3, #40]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd401440 // ldr d0, [x2, #40]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e68d6a8 // fadd v8.2d, v21.2d, v8.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e70d6b0 // fadd v16.2d, v21.2d, v16.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0xfd401860 // ldr d0, [x3, #48]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd401840 // ldr d0, [x2, #48]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e69d6a9 // fadd v9.2d, v21.2d, v9.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0xfd401c60 // ldr d0, [x3, #56]
+	WORD $0x0e617815 // fcvtl v21.2d, v0.2s
+	WORD $0xfd401c40 // ldr d0, [x2, #56]
+	WORD $0x0e617816 // fcvtl v22.2d, v0.2s
+	WORD $0x4ef5d6c0 // fsub v0.2d, v22.2d, v21.2d
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x4e211ea0 // and v0.16b, v21.16b, v1.16b
+	WORD $0x6e76ded5 // fmul v21.2d, v22.2d, v22.2d
+	WORD $0x4e6ad6aa // fadd v10.2d, v21.2d, v10.2d
+	WORD $0x6e60dc15 // fmul v21.2d, v0.2d, v0.2d
+	WORD $0x4e72d6b2 // fadd v18.2d, v21.2d, v18.2d
+	WORD $0x6ef3e6d5 // fcmgt v21.2d, v22.2d, v19.2d
+	WORD $0x6eb51ed3 // bit v19.16b, v22.16b, v21.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc35 // ld1r {v21.2d}, [x1]
+	WORD $0x6e75dc17 // fmul v23.2d, v0.2d, v21.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f5 // fadd v21.2d, v23.2d, v0.2d
+	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGT loop21
+	MOVD 0(R0), R5
+	WORD $0x3d8000a3 // str q3, [x5, #0]
+	WORD $0x3d8004a4 // str q4, [x5, #16]
+	WORD $0x3d8008a5 // str q5, [x5, #32]
+	WORD $0x3d800ca6 // str q6, [x5, #48]
+	WORD $0x3d8010a7 // str q7, [x5, #64]
+	WORD $0x3d8014a8 // str q8, [x5, #80]
+	WORD $0x3d8018a9 // str q9, [x5, #96]
+	WORD $0x3d801caa // str q10, [x5, #112]
+	WORD $0x3d8020ab // str q11, [x5, #128]
+	WORD $0x3d8024ac // str q12, [x5, #144]
+	WORD $0x3d8028ad // str q13, [x5, #160]
+	WORD $0x3d802cae // str q14, [x5, #176]
+	WORD $0x3d8030af // str q15, [x5, #192]
+	WORD $0x3d8034b0 // str q16, [x5, #208]
+	WORD $0x3d8038b1 // str q17, [x5, #224]
+	WORD $0x3d803cb2 // str q18, [x5, #240]
+	WORD $0x3d8040b3 // str q19, [x5, #256]
+	WORD $0x3d8060b4 // str q20, [x5, #384]
+	MOVB ZR, flagged+8(FP)
+	RET
+
 // func sumSquaresFloat64NEON(a *arguments) (flagged bool)
 TEXT ·sumSquaresFloat64NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -9094,6 +9452,340 @@ loop21:
 	WORD $0x6e76e6a0 // fcmge v0.2d, v21.2d, v22.2d
 	WORD $0x4e201f35 // and v21.16b, v25.16b, v0.16b
 	WORD $0x4eb51f00 // orr v0.16b, v24.16b, v21.16b
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	ADD $128, R2
+	ADD $128, R3
+	SUBS $16, R4
+	BGT loop21
+	MOVD 0(R0), R5
+	WORD $0x3d8000a3 // str q3, [x5, #0]
+	WORD $0x3d8004a4 // str q4, [x5, #16]
+	WORD $0x3d8008a5 // str q5, [x5, #32]
+	WORD $0x3d800ca6 // str q6, [x5, #48]
+	WORD $0x3d8010a7 // str q7, [x5, #64]
+	WORD $0x3d8014a8 // str q8, [x5, #80]
+	WORD $0x3d8018a9 // str q9, [x5, #96]
+	WORD $0x3d801caa // str q10, [x5, #112]
+	WORD $0x3d8020ab // str q11, [x5, #128]
+	WORD $0x3d8024ac // str q12, [x5, #144]
+	WORD $0x3d8028ad // str q13, [x5, #160]
+	WORD $0x3d802cae // str q14, [x5, #176]
+	WORD $0x3d8030af // str q15, [x5, #192]
+	WORD $0x3d8034b0 // str q16, [x5, #208]
+	WORD $0x3d8038b1 // str q17, [x5, #224]
+	WORD $0x3d803cb2 // str q18, [x5, #240]
+	WORD $0x3d8040b3 // str q19, [x5, #256]
+	WORD $0x3d8060b4 // str q20, [x5, #384]
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func summarizeFiniteFloat64NEON(a *arguments) (flagged bool)
+TEXT ·summarizeFiniteFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7ff0000000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0xfff0000000000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3ff0000000000000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD 8(R0), R2
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea21c41 // orr v1.16b, v2.16b, v2.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0d // orr v13.16b, v0.16b, v0.16b
+	MOVD 32(R0), R3
+loop14:
+	WORD $0x3dc0004e // ldr q14, [x2, #0]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e64d5c4 // fadd v4.2d, v14.2d, v4.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x3dc0044e // ldr q14, [x2, #16]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e65d5c5 // fadd v5.2d, v14.2d, v5.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x3dc0084e // ldr q14, [x2, #32]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e66d5c6 // fadd v6.2d, v14.2d, v6.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x3dc00c4e // ldr q14, [x2, #48]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e67d5c7 // fadd v7.2d, v14.2d, v7.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x3dc0104e // ldr q14, [x2, #64]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e68d5c8 // fadd v8.2d, v14.2d, v8.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x3dc0144e // ldr q14, [x2, #80]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e69d5c9 // fadd v9.2d, v14.2d, v9.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x3dc0184e // ldr q14, [x2, #96]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e6ad5ca // fadd v10.2d, v14.2d, v10.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x3dc01c4e // ldr q14, [x2, #112]
+	WORD $0x6eeee58f // fcmgt v15.2d, v12.2d, v14.2d
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6ee1e5cf // fcmgt v15.2d, v14.2d, v1.2d
+	WORD $0x6eaf1dc1 // bit v1.16b, v14.16b, v15.16b
+	WORD $0x4e6bd5cb // fadd v11.2d, v14.2d, v11.2d
+	WORD $0x4e60e5cf // fcmeq v15.2d, v14.2d, v0.2d
+	WORD $0x4e231dee // and v14.16b, v15.16b, v3.16b
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	ADD $128, R2
+	SUBS $16, R3
+	BGT loop14
+	MOVD 0(R0), R4
+	WORD $0x3d800084 // str q4, [x4, #0]
+	WORD $0x3d800485 // str q5, [x4, #16]
+	WORD $0x3d800886 // str q6, [x4, #32]
+	WORD $0x3d800c87 // str q7, [x4, #48]
+	WORD $0x3d801088 // str q8, [x4, #64]
+	WORD $0x3d801489 // str q9, [x4, #80]
+	WORD $0x3d80188a // str q10, [x4, #96]
+	WORD $0x3d801c8b // str q11, [x4, #112]
+	WORD $0x3d80208c // str q12, [x4, #128]
+	WORD $0x3d804081 // str q1, [x4, #256]
+	WORD $0x3d806082 // str q2, [x4, #384]
+	WORD $0x3d80808d // str q13, [x4, #512]
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func compareFiniteFloat64NEON(a *arguments) (flagged bool)
+TEXT ·compareFiniteFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x3ff0000000000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 16(R0), R2
+	MOVD 24(R0), R3
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0c // orr v12.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0d // orr v13.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0e // orr v14.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	MOVD 32(R0), R4
+loop21:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc00055 // ldr q21, [x2, #0]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e63d403 // fadd v3.2d, v0.2d, v3.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e6bd40b // fadd v11.2d, v0.2d, v11.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0x3dc00460 // ldr q0, [x3, #16]
+	WORD $0x3dc00455 // ldr q21, [x2, #16]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e64d404 // fadd v4.2d, v0.2d, v4.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e6cd40c // fadd v12.2d, v0.2d, v12.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0x3dc00860 // ldr q0, [x3, #32]
+	WORD $0x3dc00855 // ldr q21, [x2, #32]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e65d405 // fadd v5.2d, v0.2d, v5.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e6dd40d // fadd v13.2d, v0.2d, v13.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0x3dc00c60 // ldr q0, [x3, #48]
+	WORD $0x3dc00c55 // ldr q21, [x2, #48]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e66d406 // fadd v6.2d, v0.2d, v6.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e6ed40e // fadd v14.2d, v0.2d, v14.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0x3dc01060 // ldr q0, [x3, #64]
+	WORD $0x3dc01055 // ldr q21, [x2, #64]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e67d407 // fadd v7.2d, v0.2d, v7.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e6fd40f // fadd v15.2d, v0.2d, v15.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0x3dc01460 // ldr q0, [x3, #80]
+	WORD $0x3dc01455 // ldr q21, [x2, #80]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e68d408 // fadd v8.2d, v0.2d, v8.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e70d410 // fadd v16.2d, v0.2d, v16.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0x3dc01860 // ldr q0, [x3, #96]
+	WORD $0x3dc01855 // ldr q21, [x2, #96]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e69d409 // fadd v9.2d, v0.2d, v9.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e71d411 // fadd v17.2d, v0.2d, v17.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
+	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	WORD $0x3dc01c60 // ldr q0, [x3, #112]
+	WORD $0x3dc01c55 // ldr q21, [x2, #112]
+	WORD $0x4ee0d6b6 // fsub v22.2d, v21.2d, v0.2d
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4e211c16 // and v22.16b, v0.16b, v1.16b
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e6ad40a // fadd v10.2d, v0.2d, v10.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e72d412 // fadd v18.2d, v0.2d, v18.2d
+	WORD $0x6ef3e6a0 // fcmgt v0.2d, v21.2d, v19.2d
+	WORD $0x6ea01eb3 // bit v19.16b, v21.16b, v0.16b
+	ADD $64, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x6e60ded7 // fmul v23.2d, v22.2d, v0.2d
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	WORD $0x4e60d6f6 // fadd v22.2d, v23.2d, v0.2d
+	WORD $0x6e75e6c0 // fcmge v0.2d, v22.2d, v21.2d
 	WORD $0x4e221c15 // and v21.16b, v0.16b, v2.16b
 	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
 	ADD $128, R2

@@ -17,6 +17,8 @@ func sumKernels() (kernels []kernel) {
 		add("summarize", summarize)
 		add("deviate", deviate)
 		add("compare", compare)
+		add("summarizeFinite", summarizeFinite)
+		add("compareFinite", compareFinite)
 	}
 	return kernels
 }
@@ -121,5 +123,35 @@ func compare(m machine, from floats) {
 		// The tolerances are read afresh because AVX2 has no registers left for them.
 		allowed := m.Binary(double.add, m.Binary(double.mul, signal, parameter(m, 1, 8)), parameter(m, 0, 8))
 		count(m, closes, m.Either(same, m.Both(finite, m.Compare(double.atLeast, allowed, distance))))
+	})
+}
+
+// summarizeFinite is summarize for finite values, which it does not count. Any other leaves the sum not finite.
+func summarizeFinite(m machine, from floats) {
+	src, sums := m.Argument(argSrc), orderedRow(m)
+	low, high := unorderedRow(m, math.Inf(1)), unorderedRow(m, math.Inf(-1))
+	finites, zeros := unorderedRow(m, 0), unorderedRow(m, 0)
+	total(m, from, []scalar{src}, []row{sums, low, high, finites, zeros}, func(i int) {
+		x := loadDoubles(m, from, src, i)
+		m.Fold(double.min, low[0], x)
+		m.Fold(double.max, high[0], x)
+		m.Fold(double.add, sums[i], x)
+		count(m, zeros, m.Compare(double.equal, x, m.Constant(0)))
+	})
+}
+
+// compareFinite is compare for finite values. Any other leaves the squared error not finite.
+func compareFinite(m machine, from floats) {
+	first, second := m.Argument(argFirst), m.Argument(argSecond)
+	errors, signals, largest, closes := orderedRow(m), orderedRow(m), unorderedRow(m, 0), unorderedRow(m, 0)
+	total(m, from, []scalar{first, second}, []row{errors, signals, largest, closes}, func(i int) {
+		b := loadDoubles(m, from, second, i)
+		distance := abs64(m, m.Binary(double.sub, loadDoubles(m, from, first, i), b))
+		signal := abs64(m, b)
+		addSquare(m, errors[i], distance)
+		addSquare(m, signals[i], signal)
+		m.Fold(double.max, largest[0], distance)
+		allowed := m.Binary(double.add, m.Binary(double.mul, signal, parameter(m, 1, 8)), parameter(m, 0, 8))
+		count(m, closes, m.Compare(double.atLeast, allowed, distance))
 	})
 }
