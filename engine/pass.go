@@ -49,7 +49,7 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	times := t.times(plan.tile)
 	final := p.last && !whole.sparse && (!p.partial || len(whole.storables) == 0 && !whole.widened)
 
-	inTurn := false
+	forwardOnly := 0
 	for _, use := range whole.sources {
 		each := tile.use(use.source)
 		if each != nil && err == nil {
@@ -63,12 +63,14 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		if err == nil {
 			err = use.source.begin(ctx, s, use)
 		}
-		inTurn = inTurn || use.source.once != nil
+		if use.source.once != nil {
+			forwardOnly++
+		}
 	}
 	if err == nil && s.forecast != nil {
 		s.forecastPass(whole, tile, times)
 	} else if err == nil {
-		err = s.engine.sweep(ctx, p, plan, inTurn)
+		err = s.engine.sweep(ctx, p, plan, forwardOnly)
 	}
 	for _, use := range whole.sources {
 		if ended := use.source.end(ctx, s, err == nil); err == nil {

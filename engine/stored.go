@@ -106,7 +106,9 @@ func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 		return s.source.readRuns(w, part, run, offset, stride)
 	})
 	if s.source.once != nil {
-		w.passTurn()
+		if w.turnReads--; w.turnReads == 0 {
+			w.passTurn()
+		}
 	}
 	if err == nil && s.swap > 1 {
 		kernels.Swap(got.Data, got.Data, s.swap)

@@ -25,7 +25,8 @@ type sweep struct {
 	tilesPerSlab int64
 	slabs        []byte
 	next         atomic.Int64
-	turn         *sync.Mutex // set if tiles must start their reads in order
+	forwardOnly  int        // how many sources want their reads in order
+	turn         sync.Mutex // held by a tile until it has read those
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -35,12 +36,9 @@ type sweep struct {
 	failedAt int64
 }
 
-func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, inTurn bool) error {
-	s := &sweep{pass: p, plan: plan, engine: e, tiles: p.box.Shape.Grid(plan.tile).Count()}
+func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, forwardOnly int) error {
+	s := &sweep{pass: p, plan: plan, engine: e, forwardOnly: forwardOnly, tiles: p.box.Shape.Grid(plan.tile).Count()}
 	s.changed.L = &s.mu
-	if inTurn {
-		s.turn = new(sync.Mutex)
-	}
 	if plan.slab != nil {
 		slabs, err := e.slabs.take(ctx, nil)
 		if err != nil {
@@ -83,9 +81,9 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, inTurn bool) e
 func (s *sweep) work(ctx context.Context, w *worker) {
 	defer s.engine.workers.give(w)
 	for {
-		if s.turn != nil {
+		if s.forwardOnly > 0 {
 			s.turn.Lock()
-			w.endTurn = s.turn.Unlock
+			w.endTurn, w.turnReads = s.turn.Unlock, s.forwardOnly
 		}
 		index := s.next.Add(1) - 1
 		if index >= s.tiles {

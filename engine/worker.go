@@ -14,7 +14,8 @@ type worker struct {
 	counted  int
 	memos    []memo
 	// endTurn, if set, lets the next tile start: forward-only sources want their reads in order.
-	endTurn func()
+	endTurn   func()
+	turnReads int // how many such sources the tile has yet to read
 	// Bytes moved since the engine's counters were last told.
 	bytesRead, bytesWritten int64
 	// rehearsal is set on a worker that only works out what a tile would cost.
