@@ -83,7 +83,7 @@ def generate(folder: Path, gigabytes: float) -> None:
     torch.manual_seed(0)
     pool = (torch.randn(max(math.prod(shape) for _, shape in shapes(gigabytes)) + spare) * 0.02).bfloat16()
     folder.mkdir()
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for i, shard in enumerate(shards):
         file = f"model-{i + 1:05}-of-{len(shards):05}.safetensors"
         windows = {name: pool[int(torch.randint(spare, ())) :][: math.prod(shape)].view(shape) for name, shape in shard.items()}
@@ -117,7 +117,7 @@ def peer(source: Path, output: Path, scheme: Scheme) -> None:
     start = time.perf_counter()
     output.mkdir()
     for shard in sorted(source.glob("*.safetensors")):
-        stored = {}
+        stored: dict[str, torch.Tensor] = {}
         for name, weight in load_file(shard).items():
             parts = compress(weight, scheme) if name.endswith("_proj.weight") else {"": weight}
             stored |= {name + suffix: part for suffix, part in parts.items()}
