@@ -98,7 +98,8 @@ func (b *blockWalk[T]) along(level, at, count int, first, second []T, visit stri
 	for i := int64(0); i < axis.extent; {
 		from := int((axis.phase+i)/axis.block) * blockStep
 		first, second := part(first, from, blockStep), part(second, from, blockStep)
-		rows, bad := int64(1), 0
+		rows := int64(1)
+		var bad int
 		if level == 1 {
 			rows = min(axis.block-(axis.phase+i)%axis.block, axis.extent-i)
 			bad = b.rows(at+int(i)*step, int(rows), first, second, visit)

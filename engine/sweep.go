@@ -158,7 +158,7 @@ func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) erro
 
 func (s *sweep) gatherTile(w *worker, index int64) error {
 	slab, inSlab := index/s.tilesPerSlab, index%s.tilesPerSlab
-	if inSlab == 0 && s.pass.slab != nil {
+	if inSlab == 0 && s.slab != nil {
 		s.prefetch(slab)
 	}
 	buffer := &s.filling[slab%slabsInFlight]

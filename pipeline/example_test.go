@@ -54,7 +54,7 @@ func ExamplePipeline_Run_streams() {
 	if _, err := p.Run(context.Background(), pipeline.Options{}); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(out.Bytes())
+	fmt.Printf("%d\n", out.Bytes())
 	// Output: [1 4 2 5 3 6]
 }
 

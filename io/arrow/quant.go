@@ -111,8 +111,10 @@ func parseList(name, text string, element tensor.Type, shape tensor.Shape) *form
 	return &format.Tensor{Name: name, Type: element, Shape: shape.Clone(), Data: format.Data{Source: bytes.NewReader(data)}}
 }
 
-// variesByRow reports whether the parameters are columns.
-func variesByRow(q *format.Quant) bool { return len(q.Block) > 0 && q.Block[0] == 1 }
+// variesByRow reports whether the parameters are columns. Packed codes of rank 1 lie two in a row.
+func variesByRow(q *format.Quant) bool {
+	return len(q.Block) > 0 && q.Block[0] == 1 && (!q.Packed || len(q.Block) > 1)
+}
 
 // withQuantization adds the record, and the parameters that are no columns. Without a Filler it lists zeros,
 // which take the same room.
