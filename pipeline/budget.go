@@ -16,7 +16,7 @@ type budget struct {
 
 const (
 	// programBytes covers the mapped code, stacks and the runtime's own memory.
-	programBytes       = 18 << 20
+	programBytes       = 20 << 20
 	remoteProgramBytes = 24 << 20
 	// A thread gains nothing from more memory than mostArena. Fewer run where each would get less than leastArena.
 	mostArena  = 8 << 20
