@@ -40,6 +40,7 @@ WITH_S3 = Path(__file__).parents[1] / "examples" / "cluster" / "with_s3.sh"
 class Run(NamedTuple):
     seconds: float
     cpu_seconds: float
+    served_seconds: float  # the CPU time of the server and the proxy, which share the machine
     peak_mib: float
 
 
@@ -95,13 +96,20 @@ def cast_with_numpy(folder: Path) -> None:
     client.upload_file(folder / "out.npy", BUCKET, "numpy.npy", Config=TRANSFER)
 
 
+def serving_seconds() -> float:
+    processes = [path.read_text().split() for path in Path("/proc").glob("[0-9]*/stat")]
+    ticks = sum(int(fields[13]) + int(fields[14]) for fields in processes if fields[1] == "(weed)")
+    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
+
+
 def measure(command: list[str | Path], endpoint: str) -> Run:
     os.sync()
+    before = serving_seconds()
     with tempfile.NamedTemporaryFile("r") as report:
         timed = ["time", "-f%e %U %S %M", "-o", report.name, *command]
         subprocess.run(timed, env=os.environ | {"AWS_ENDPOINT_URL": endpoint}, check=True)
         seconds, user, system, peak = map(float, report.read().split())
-    return Run(seconds, user + system, peak / 1024)
+    return Run(seconds, user + system, serving_seconds() - before, peak / 1024)
 
 
 def race(tproc: Path, gibibytes: float, delay: float, rounds: int, folder: Path) -> bool:
@@ -121,7 +129,9 @@ def race(tproc: Path, gibibytes: float, delay: float, rounds: int, folder: Path)
             runs[name].append(measure(command, proxy))
     peaks = {name: max(run.peak_mib for run in each) for name, each in runs.items()}
     for name, each in runs.items():
-        print(f"{name}: {min(each).seconds:.2f} s, {min(each).cpu_seconds:.2f} s of CPU, peak {peaks[name]:.0f} MiB")
+        best = min(each)
+        cpu = f"CPU {best.cpu_seconds:.1f} s, and {best.served_seconds:.1f} s in the server and proxy"
+        print(f"{name}: {best.seconds:.2f} s, peak {peaks[name]:.0f} MiB; {cpu}")
     client.download_file(BUCKET, "tproc.npy", folder / "tproc.npy", Config=TRANSFER)
     same = filecmp.cmp(folder / "tproc.npy", folder / "out.npy", shallow=False)
     speedup = min(runs["numpy"]).seconds / min(runs["tproc"]).seconds
