@@ -18,8 +18,12 @@ func floatType[T Float]() tensor.Type {
 const (
 	// stripValues is how many values are widened at a time, to stay in the first-level cache.
 	stripValues = 4096
-	// Rows shorter than shortRow that share their parameters are run together.
-	shortRow = 256
+	// vectorValues is the kernels' step; what is left over they do one by one.
+	vectorValues = 32
+	// Rows shorter than shortRow are run several at a time.
+	shortRow = 512
+	// From sharedRows rows with the same parameters on, it pays to treat each column alike.
+	sharedRows = 4
 )
 
 // blockAxis says how blocks cut one axis of a tile.
@@ -29,29 +33,26 @@ type blockAxis struct {
 	blocks        int64
 }
 
-// blockWalk pairs the values of a dense tile with the parameters of their blocks, a strip at a time.
+// blockWalk pairs the values of a dense tile with their blocks, a band of rows at a time.
 type blockWalk[T Float] struct {
-	axes   [tensor.MaxRank + 2]blockAxis // innermost first, merged where they can be
+	axes   [tensor.MaxRank + 2]blockAxis // innermost first, merged where they can be; the first is a row
 	rank   int
 	values []byte
 	size   int
 	widen  *kernels.Cast // nil if the values are of type T
 	strip  []T
-	spread [2][]T // the parameters of short rows, one a value
-	// gather, if set, folds spread parameters that the visitor changed back into their block's.
-	gather func(first, second *T, spreadFirst, spreadSecond T)
+	spare  [2][]T // for parameters or ranges, one a value
 }
 
-// stripVisitor gets the values from position at, of which value i belongs to first[i/group] and second[i/group].
-// It returns the index of a value that it refuses, or -1.
-type stripVisitor[T Float] func(at int, x, first, second []T, group int) (bad int)
+// band is rows that follow one another. The blocks of each are step further on than those of the last.
+type band struct{ at, rows, block, step int }
 
 // start readies a walk over values, which hold a box turned to an orientation.
 func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast, o orientation, box Box, block tensor.Shape) {
 	width := int64(floatType[T]().Size())
 	length := min(stripValues, box.Shape.Count())
 	b.strip = tensor.As[T](w.bytes(length * width))
-	b.spread = [2][]T{tensor.As[T](w.bytes(length * width)), tensor.As[T](w.bytes(length * width))}
+	b.spare = [2][]T{tensor.As[T](w.bytes(length * width)), tensor.As[T](w.bytes(length * width))}
 	if w.rehearsing() {
 		return
 	}
@@ -87,101 +88,74 @@ func (b *blockWalk[T]) add(outer blockAxis) {
 	}
 }
 
-// run visits every value, and returns the position of the first that is refused, or -1. Second may be nil.
-func (b *blockWalk[T]) run(first, second []T, visit stripVisitor[T]) int {
-	return b.along(b.rank-1, 0, len(b.values)/b.size, first, second, visit)
+// eachBand stops when visit gives a position, and returns that or -1.
+func (b *blockWalk[T]) eachBand(visit func(band) int) int {
+	blocks := 1
+	for _, axis := range b.axes[:b.rank] {
+		blocks *= int(axis.blocks)
+	}
+	return b.along(b.rank-1, 0, len(b.values)/b.size, 0, blocks, visit)
 }
 
-func (b *blockWalk[T]) along(level, at, count int, first, second []T, visit stripVisitor[T]) int {
+func (b *blockWalk[T]) along(level, at, values, block, blocks int, visit func(band) int) int {
 	axis := b.axes[level]
-	step, blockStep := count/int(axis.extent), len(first)/int(axis.blocks)
-	for i := int64(0); i < axis.extent; {
-		from := int((axis.phase+i)/axis.block) * blockStep
-		first, second := part(first, from, blockStep), part(second, from, blockStep)
-		rows := int64(1)
-		var bad int
+	values, blocks = values/int(axis.extent), blocks/int(axis.blocks)
+	if level == 1 && axis.block == 1 {
+		return visit(band{at, int(axis.extent), block, blocks})
+	}
+	bad := -1
+	for i := int64(0); i < axis.extent && bad < 0; {
+		at, block := at+int(i)*values, block+int((axis.phase+i)/axis.block)*blocks
 		if level == 1 {
-			rows = min(axis.block-(axis.phase+i)%axis.block, axis.extent-i)
-			bad = b.rows(at+int(i)*step, int(rows), first, second, visit)
+			rows := min(axis.block-(axis.phase+i)%axis.block, axis.extent-i)
+			bad, i = visit(band{at, int(rows), block, 0}), i+rows
 		} else {
-			bad = b.along(level-1, at+int(i)*step, step, first, second, visit)
+			bad, i = b.along(level-1, at, values, block, blocks, visit), i+1
 		}
-		if bad >= 0 {
+	}
+	return bad
+}
+
+// eachPiece cuts the columns from from to to of a row into pieces of at most most values, that are
+// a part of one block, or start a block. It stops when visit gives a position, and returns that or -1.
+func (b *blockWalk[T]) eachPiece(from, to, most int, visit func(column, n, block, group int) int) int {
+	length, phase := int(b.axes[0].block), int(b.axes[0].phase)
+	whole := most / length * length
+	if even := length * vectorValues; most >= even {
+		whole = most / even * even
+	}
+	for from < to {
+		block, into := (phase+from)/length, (phase+from)%length
+		n := min(whole, to-from)
+		if into != 0 || n == 0 {
+			n = min(length-into, most, to-from)
+		}
+		if bad := visit(from, n, block, min(length, n)); bad >= 0 {
 			return bad
 		}
-		i += rows
+		from += n
 	}
 	return -1
 }
 
-// rows visits rows that all have the same parameters.
-func (b *blockWalk[T]) rows(at, rows int, first, second []T, visit stripVisitor[T]) int {
-	row := b.axes[0]
-	length, block, phase := int(row.extent), int(row.block), int(row.phase)
-	if length < shortRow && rows >= 4*length {
-		return b.shortRows(at, rows, first, second, visit)
+// widened gives n values from a position, as T.
+func (b *blockWalk[T]) widened(at, n int) []T {
+	if b.widen == nil {
+		return tensor.As[T](b.values[at*b.size : (at+n)*b.size])
 	}
-	for ; rows > 0; rows, at = rows-1, at+length {
-		for done := 0; done < length; {
-			from, into := (phase+done)/block, (phase+done)%block
-			n := min(stripValues/block*block, length-done)
-			if into != 0 || n == 0 {
-				n = min(block-into, stripValues, length-done)
-			}
-			blocks := (n + block - 1) / block
-			if bad := b.visit(at+done, n, part(first, from, blocks), part(second, from, blocks), min(block, n), visit); bad >= 0 {
-				return bad
-			}
-			done += n
-		}
-	}
-	return -1
+	// Widening a few more is quicker than a ragged end.
+	padded := min((n+vectorValues-1)&^(vectorValues-1), len(b.strip), len(b.values)/b.size-at)
+	b.widen.Apply(tensor.AsBytes(b.strip[:padded]), b.values[at*b.size:(at+padded)*b.size])
+	return b.strip[:n]
 }
 
-func (b *blockWalk[T]) shortRows(at, rows int, first, second []T, visit stripVisitor[T]) int {
-	row := b.axes[0]
-	length := int(row.extent)
-	span := min(max(1, rows/32)*length, len(b.strip)/4/length*length)
-	span = max(span, length)
-	blockOf := func(i int) int { return (int(row.phase) + i%length) / int(row.block) }
-	var spread [2][]T
-	for which, parameters := range [2][]T{first, second} {
-		if parameters == nil {
-			continue
-		}
-		spread[which] = b.spread[which][:span]
-		for i := range length {
-			spread[which][i] = parameters[blockOf(i)]
-		}
-		for filled := length; filled < span; filled *= 2 {
-			copy(spread[which][filled:], spread[which][:filled])
-		}
+// rowsAtOnce is how many rows of a length make a strip, if possible of whole vectors.
+func (b *blockWalk[T]) rowsAtOnce(length, rows int) int {
+	most := max(1, min(rows, len(b.strip)/2/length))
+	if most > vectorValues {
+		most &^= vectorValues - 1
 	}
-	for end := at + rows*length; at < end; at += span {
-		n := min(span, end-at)
-		if bad := b.visit(at, n, spread[0][:n], part(spread[1], 0, n), 1, visit); bad >= 0 {
-			return bad
-		}
-	}
-	if b.gather != nil {
-		for i := range span {
-			b.gather(&first[blockOf(i)], &second[blockOf(i)], spread[0][i], spread[1][i])
-		}
-	}
-	return -1
-}
-
-func (b *blockWalk[T]) visit(at, n int, first, second []T, group int, visit stripVisitor[T]) int {
-	values := b.values[at*b.size : (at+n)*b.size]
-	x := tensor.As[T](values)
-	if b.widen != nil {
-		x = b.strip[:n]
-		b.widen.Apply(tensor.AsBytes(x), values)
-	}
-	if bad := visit(at, x, first, second, group); bad >= 0 {
-		return at + bad
-	}
-	return -1
+	return most
 }
 
 func part[T Float](parameters []T, from, count int) []T {

@@ -89,7 +89,7 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	}
 	results := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
 	if w.rehearsing() {
-		w.rehearsal.noteCalibration(c, blocks)
+		w.rehearsal.noteCalibration(c, blocks, runsIn(blocks.Shape, r.shape))
 	} else if err := c.calibrate(w, results, low.Bytes(), high.Bytes(), blocks, c.keeping); err != nil {
 		return low, err
 	}
@@ -121,20 +121,13 @@ func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View
 	values, o := w.flatten(values, 0)
 	grid := o.turn(w, w.viewOf(nil, blocks.Shape, 4)).Shape
 	low, high = w.newView(grid, 4), w.newView(grid, 4)
-	walk := blockWalk[float32]{gather: widenRange}
+	var walk blockWalk[float32]
 	if walk.start(w, values, c.widen, o, box, c.block); !w.rehearsing() {
 		clear(low.Data)
 		clear(high.Data)
-		walk.run(tensor.As[float32](low.Data), tensor.As[float32](high.Data), func(_ int, x, low, high []float32, group int) int {
-			kernels.RangeGroups(low, high, x, group)
-			return -1
-		})
+		widenRanges(&walk, tensor.As[float32](low.Data), tensor.As[float32](high.Data))
 	}
 	return w.dense(o.restore(w, low)), w.dense(o.restore(w, high)), nil
-}
-
-func widenRange(low, high *float32, otherLow, otherHigh float32) {
-	*low, *high = min(*low, otherLow), max(*high, otherHigh)
 }
 
 func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []byte, blocks Box, keep bool) error {

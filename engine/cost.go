@@ -6,6 +6,7 @@ import "github.com/tproc/tproc/tensor"
 const (
 	readCallCost  = 400
 	writeCallCost = 3000
+	keptRunCost   = 500 // scratch space may be memory or a file
 	readByteCost  = 0.08
 	writeByteCost = 0.2
 	tileCost      = 4000
@@ -30,7 +31,7 @@ const (
 
 // transfers is the cost of a box's reads and writes.
 func (r *rehearsal) transfers() float64 {
-	cost := float64(r.writeCalls)*writeCallCost + float64(r.writeBytes)*writeByteCost
+	cost := float64(r.writeCalls)*writeCallCost + float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost
 	for _, use := range r.sources {
 		call, perByte := float64(readCallCost), readByteCost
 		if use.source.remote && r.assumed != storable(use.source) {

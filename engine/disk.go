@@ -113,12 +113,10 @@ func (c *chunks) each(w *worker, box Box, visit func(chunk Box, offset int64) er
 		first += touched.Start[axis] * strides[axis]
 	}
 	return w.eachOffset(first, touched.Shape, strides, func(index int64) error {
-		used, integers, counted := w.used, w.integers, w.counted
+		used, counted := w.used, w.counted
 		err := visit(w.cell(c.box, c.chunk, index), index*c.chunk.Count()*int64(c.size))
-		// Nothing that the visit took outlives it. Integers that had to move are kept, as their place is not known.
-		if w.used = used; len(w.integers) == len(integers) {
-			w.counted = counted
-		}
+		w.used = used
+		w.forgetInts(counted)
 		return err
 	})
 }

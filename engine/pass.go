@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/tproc/tproc/tensor"
 )
@@ -17,13 +18,14 @@ type pass struct {
 	size    int  // of the elements that consume gets
 	ordered bool // consume wants the boxes one at a time, in C order
 	last    bool // nothing reads these elements again
+	alone   bool // nor the parameters that are measured on the way
 	partial bool // other passes read other parts of the same array
 	// slab is set for a pass whose runs on a disk are chosen already. It reads a slab ahead.
 	slab tensor.Shape
 }
 
 // ErrNoFit reports that a recipe needs more memory for its smallest tile than a worker has.
-var ErrNoFit = errors.New("even the smallest tile does not fit in memory; raise memory or lower the number of threads")
+var ErrNoFit = errors.New("even the smallest tile does not fit in a thread's memory, which is 2 to 8 MiB; raise memory, lower the number of threads, or use narrower elements")
 
 func (s *Session) run(ctx context.Context, p *pass) error {
 	if p.box.Shape.Count() == 0 {
@@ -37,7 +39,7 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	if reading, writing := t.diskSlabs(plan, whole); reading != nil {
 		return s.runInTwo(ctx, p, reading, writing)
 	}
-	keep := !whole.sparse
+	keep := !whole.sparse && !p.alone
 	for _, use := range whole.calibrations {
 		use.makeRoom(s)
 		use.keeping = keep
@@ -94,7 +96,7 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *rehearsal, error
 		var choice storable
 		least := plan.cost
 		for _, candidate := range whole.storables {
-			if candidate.storeCost() >= least || plan.tile.Equal(t.pass.box.Shape) && plan.cost < math.Inf(1) {
+			if candidate.storeCost() >= least {
 				continue
 			}
 			t.assumed = candidate
@@ -108,6 +110,13 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *rehearsal, error
 			if math.IsInf(plan.cost, 1) {
 				return plan, nil, ErrNoFit
 			}
+			whole.storables = slices.DeleteFunc(whole.storables, func(candidate storable) bool {
+				pieces, ok := candidate.(*spill)
+				if ok && pieces.inPieces {
+					pieces.declined = true
+				}
+				return ok && pieces.declined
+			})
 			return plan, whole, nil
 		}
 		if err := choice.store(ctx, s); err != nil {

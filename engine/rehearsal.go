@@ -10,12 +10,14 @@ import (
 type rehearsal struct {
 	worstCase   bool     // assume that the box straddles as many blocks as one of its size can
 	assumed     storable // take this as stored
+	keeps       bool     // measured parameters are kept for a later pass
 	prefetching bool     // ask the system for the bytes that would be read
 
 	memory       int64
 	sources      []sourceUse
 	writeCalls   int64
 	writeBytes   int64
+	keptRuns     int64
 	storables    []storable // those not yet stored, outermost first
 	calibrations []calibrationUse
 	widened      bool // more than the box was read, to have whole blocks
@@ -67,7 +69,10 @@ func (r *rehearsal) takesAsStored(s storable) bool {
 	return s == r.assumed
 }
 
-func (r *rehearsal) noteCalibration(c *calibration, blocks Box) {
+func (r *rehearsal) noteCalibration(c *calibration, blocks Box, runs int64) {
+	if r.keeps {
+		r.keptRuns += runs
+	}
 	if !slices.ContainsFunc(r.calibrations, func(use calibrationUse) bool { return use.calibration == c }) {
 		r.calibrations = append(r.calibrations, calibrationUse{c, blocks.clone()})
 	}

@@ -23,6 +23,21 @@ type spill struct {
 	input  Array   // nil if the array can be read only from its copy
 	parts  []Array // one after another, they hold the elements in C order
 	copied *stored
+
+	// An array that is written in pieces is copied for the first, or never.
+	inPieces, declined bool
+	piece              int64 // how many elements the first one has
+}
+
+// InPieces marks an array that many passes will each write a part of. If those would be short runs of its input,
+// the planner rearranges it once, in scratch space.
+func InPieces(a Array) Array {
+	if s, ok := a.(*spill); ok && s.inPieces {
+		return a
+	}
+	s := spillable(a)
+	s.inPieces = true
+	return s
 }
 
 func spillable(a Array) *spill {
@@ -30,9 +45,13 @@ func spillable(a Array) *spill {
 }
 
 func (s *spill) read(w *worker, box Box) (tensor.View, error) {
+	if s.inPieces && w.rehearsing() && !w.rehearsal.worstCase && !w.rehearsal.prefetching {
+		s.piece = box.Shape.Count()
+	}
 	switch {
 	case s.copied != nil:
 		return s.copied.read(w, box)
+	case s.declined:
 	case w.rehearsing() && w.rehearsal.takesAsStored(s):
 		return inCOrder(s.typ, s.shape, nil).read(w, box)
 	case s.input == nil:
@@ -42,7 +61,12 @@ func (s *spill) read(w *worker, box Box) (tensor.View, error) {
 	return s.input.read(w, box)
 }
 
-func (s *spill) storeCost() float64 { return float64(Bytes(s)) * spillByteCost }
+func (s *spill) storeCost() float64 {
+	if s.inPieces {
+		return (passCost/float64(s.shape.Count()) + float64(s.typ.Size())*spillByteCost) * float64(s.piece) // this pass's share
+	}
+	return passCost + float64(Bytes(s))*spillByteCost
+}
 
 func (s *spill) store(ctx context.Context, session *Session) error {
 	scratch := session.newScratch(Bytes(s))

@@ -28,7 +28,7 @@ type tiler struct {
 
 // rehearse works out what the pass's first box of a shape would take.
 func (t *tiler) rehearse(shape tensor.Shape, consume, worstCase bool) *rehearsal {
-	r := &rehearsal{worstCase: worstCase, assumed: t.assumed}
+	r := &rehearsal{worstCase: worstCase, assumed: t.assumed, keeps: !t.pass.alone}
 	w := &t.worker
 	w.reset()
 	w.rehearsal = r
@@ -51,7 +51,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 	if t.pass.slab != nil {
 		return t.tiles(t.pass.slab)
 	}
-	if t.assumed == nil && !whole.impossible && whole.memory <= min(cacheBytes, t.engine.arenaSize) {
+	if !whole.impossible && whole.memory <= min(cacheBytes, t.engine.arenaSize) {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
 	best := t.tiles(nil)
@@ -90,7 +90,7 @@ func (t *tiler) tiles(slab tensor.Shape) tiling {
 	shape, fixed := t.pass.box.Shape, 0.0
 	if slab != nil {
 		r, bytes := t.rehearse(slab, true, true), float64(slab.Count()*int64(t.pass.size))
-		r.sources = nil
+		r.sources, r.keptRuns = nil, 0
 		shape, fixed = slab, (r.transfers()+bytes*slabByteCost)*t.times(slab)+bytes*slabStartingCost
 	}
 	transfers := func(r *rehearsal, shape tensor.Shape) float64 {

@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"slices"
+
+	"github.com/tproc/tproc/tensor"
+)
 
 // rearranged picks ranges of an array and permutes its axes. It only changes strides.
 type rearranged struct {
@@ -56,6 +60,16 @@ func rearrange(a Array, axes []int, ranges []tensor.Range) Array {
 	}
 	if s, ok := a.(*stored); ok {
 		return s.as(r.apply(s.view(), make(tensor.Shape, len(axes)), Whole(r.shape), make([]int64, len(axes))))
+	}
+	if e, ok := a.(*elementwise); ok && slices.ContainsFunc(ranges, func(picked tensor.Range) bool { return abs(picked.Step) > 1 }) {
+		// Picking first skips the elements in between, so that none of them is refused.
+		return Map(rearrange(e.input, axes, ranges), e.typ, e.kernel, func(index tensor.Shape, value string) error {
+			before := make(tensor.Shape, len(index))
+			for axis, from := range axes {
+				before[from] = ranges[axis].Start + index[axis]*ranges[axis].Step
+			}
+			return e.fault(before, value)
+		})
 	}
 	return r
 }

@@ -60,6 +60,10 @@ func (w *worker) ints(n int) []int64 {
 	return ints
 }
 
+// forgetInts frees the integers taken since counted had this value. It is safe after they have moved, too:
+// those taken before stay where they were.
+func (w *worker) forgetInts(counted int) { w.counted = min(w.counted, counted) }
+
 func (w *worker) box(rank int) Box { return Box{w.ints(rank), w.ints(rank)} }
 
 func (w *worker) copyOf(ints []int64) []int64 { return append(w.ints(len(ints))[:0], ints...) }

@@ -17,13 +17,15 @@ type Destination struct {
 	CRC *uint32
 	// Last promises that these elements are not asked for again, so that a pipe need not keep them.
 	Last bool
+	// Alone promises the same of the parameters that are measured on the way, so that those are not kept.
+	Alone bool
 	// Piece says that the array is itself a part of another, of which other passes write the rest.
 	Piece bool
 }
 
 // Write computes an array.
 func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
-	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, partial: to.Piece}
+	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, alone: to.Alone, partial: to.Piece}
 	if to.Part != nil && !to.Part.Shape.Equal(a.Shape()) {
 		p.box, p.partial = *to.Part, true
 	} else {

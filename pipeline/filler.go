@@ -35,7 +35,8 @@ type payload struct {
 
 type family struct {
 	sync.Mutex
-	name string
+	name  string
+	plain bool // there are no parameters
 }
 
 func newFiller(r *run, w *work, session *engine.Session, partial bool) *filler {
@@ -44,10 +45,10 @@ func newFiller(r *run, w *work, session *engine.Session, partial bool) *filler {
 
 // add describes a tensor as files store it.
 func (f *filler) add(t *stages.Tensor) *format.Tensor {
-	owner := &family{name: t.Name}
+	owner := &family{name: t.Name, plain: t.Quant == nil}
 	describe := func(name string, a engine.Array, parameter bool) *format.Tensor {
 		stored := &format.Tensor{Name: name, Type: a.Type().Container(), Shape: a.Shape()}
-		f.payloads[stored] = &payload{a, parameter, owner}
+		f.payloads[stored] = &payload{array: a, parameter: parameter, family: owner}
 		return stored
 	}
 	data, q := t.Data, t.Quant
@@ -104,7 +105,7 @@ func (f *filler) write(ctx context.Context, t *format.Tensor, to engine.Destinat
 	p := f.payloads[t]
 	p.family.Lock()
 	defer p.family.Unlock()
-	to.Last, to.Piece = !p.parameter, f.partial
+	to.Last, to.Alone, to.Piece = !p.parameter, p.family.plain, f.partial
 	fingerprinted := f.fingerprint != nil && !p.parameter
 	if fingerprinted && to.CRC == nil {
 		to.CRC = new(uint32)
@@ -163,7 +164,11 @@ func (f *filler) Stream(ctx context.Context, t *format.Tensor, w io.Writer) erro
 
 // StreamRows implements format.Filler.
 func (f *filler) StreamRows(ctx context.Context, t *format.Tensor, first, end int64, w io.Writer) error {
-	rows := engine.Whole(f.payloads[t].array.Shape().Clone())
+	p := f.payloads[t]
+	p.family.Lock()
+	p.array = engine.InPieces(p.array)
+	rows := engine.Whole(p.array.Shape().Clone())
+	p.family.Unlock()
 	rows.Start[0], rows.Shape[0] = first, end-first
 	return f.write(ctx, t, engine.Destination{InOrder: w, Part: &rows})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sort"
 
+	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/stages"
@@ -71,6 +72,9 @@ func splitRows(whole piece, limit Split, describe func(piece) (*output, error)) 
 	}
 	if count := tensor.CeilDiv(rows, each); count > maxPieces {
 		return nil, fmt.Errorf("%d files are past the limit of %d; make them larger", count, maxPieces)
+	}
+	for _, t := range whole.tensors {
+		t.Data = engine.InPieces(t.Data)
 	}
 	var pieces []piece
 	for first := int64(0); first < rows; first += each {

@@ -38,12 +38,14 @@ func packSigns(values engine.Array, nan engine.Fault) engine.Array {
 	if values.Type() == tensor.Float64 {
 		// Rounding to float32 would take the smallest positive values for zero.
 		values = engine.Map(values, tensor.Float32, func(dst, src []byte) int {
-			signs := tensor.As[float32](dst)
-			for i, x := range tensor.As[float64](src) {
-				if x > 0 {
-					x = 1
+			const signBit, infinity, one, nan = 1 << 63, 0x7ff << 52, 0x3f80_0000, 0x7fc0_0000
+			signs := tensor.As[uint32](dst)
+			for i, bits := range tensor.As[uint64](src) {
+				// The sign of random data is no branch to take.
+				signs[i] = uint32(bits>>63)<<31 | uint32(-int64(bits&^signBit)>>63)&one
+				if bits&^signBit > infinity {
+					signs[i] = nan
 				}
-				signs[i] = float32(x)
 			}
 			return -1
 		}, nil)

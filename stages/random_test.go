@@ -179,7 +179,7 @@ func (r chance) write(t *testing.T, session *engine.Session, a engine.Array, las
 		head, tail := engine.Whole(shape.Clone()), engine.Whole(shape.Clone())
 		head.Shape[0] = 1 + r.Int64N(shape[0]-1)
 		tail.Start[0], tail.Shape[0] = head.Shape[0], shape[0]-head.Shape[0]
-		parts = []*engine.Box{&head, &tail}
+		parts, a = []*engine.Box{&head, &tail}, oneOf(r, a, engine.InPieces(a))
 	}
 	sum := uint32(0)
 	for _, part := range parts {

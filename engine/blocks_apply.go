@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"math"
+
+	"github.com/tproc/tproc/kernels/layout"
+	"github.com/tproc/tproc/tensor"
+)
+
+// stripKernel gets the values from position at, of which value i belongs to first[i/group] and second[i/group].
+// It returns the index of a value that it refuses, or -1. It may get a value twice.
+type stripKernel[T Float] func(at int, x, first, second []T, group int) (bad int)
+
+// apply gives a kernel every value with its parameters, of which the second may be nil.
+// It returns the position of a value that is refused, or -1.
+func (b *blockWalk[T]) apply(w *worker, parameters [2][]T, kernel stripKernel[T]) int {
+	length, block := int(b.axes[0].extent), int(b.axes[0].block)
+	ragged := block > 1 && block < shortRow && block%vectorValues != 0
+	return b.eachBand(func(rows band) int {
+		if length < shortRow && rows.rows > 1 || ragged && rows.step == 0 && rows.rows >= sharedRows {
+			return b.applySpread(w, rows, parameters, kernel)
+		}
+		bad := -1
+		for row := 0; row < rows.rows && bad < 0; row++ {
+			bad = b.eachPiece(0, length, len(b.strip), func(column, n, block, group int) int {
+				from, count := rows.block+row*rows.step+block, (n+group-1)/group
+				return b.run(rows.at+row*length+column, n, part(parameters[0], from, count), part(parameters[1], from, count), group, kernel)
+			})
+		}
+		return bad
+	})
+}
+
+// applySpread gives each value parameters of its own, so that one call can take several rows.
+func (b *blockWalk[T]) applySpread(w *worker, rows band, parameters [2][]T, kernel stripKernel[T]) int {
+	length := int(b.axes[0].extent)
+	for from := 0; from < length; from += len(b.strip) {
+		columns := min(length-from, len(b.strip))
+		together := 1
+		if columns == length {
+			together = b.rowsAtOnce(length, rows.rows)
+		}
+		for row := 0; row < rows.rows; row += together {
+			count := min(together, rows.rows-row)
+			var spread [2][]T
+			for which, all := range parameters {
+				if all == nil {
+					continue
+				}
+				if spread[which] = b.spare[which][:count*columns]; row == 0 || rows.step != 0 {
+					b.spread(w, spread[which], all[rows.block+row*rows.step:], rows.step, from, columns)
+				}
+			}
+			if bad := b.run(rows.at+row*length+from, count*columns, spread[0], spread[1], 1, kernel); bad >= 0 {
+				return bad
+			}
+		}
+	}
+	return -1
+}
+
+// spread fills rows of columns values with the parameters of their blocks, which are step further on for each row.
+func (b *blockWalk[T]) spread(w *worker, rows, parameters []T, step, from, columns int) {
+	counted, size := w.counted, int64(len(tensor.AsBytes(rows[:1])))
+	repeat := func(column, block, blocks, times int) {
+		if blocks*times == 0 {
+			return
+		}
+		view := func(data []T, strides ...int64) tensor.View {
+			shape := w.copyOf([]int64{int64(len(rows) / columns), int64(blocks), int64(times)})
+			return tensor.View{Data: tensor.AsBytes(data), Shape: shape, Strides: w.copyOf(strides), Size: int(size)}
+		}
+		layout.Copy(view(rows[column-from:], int64(columns)*size, int64(times)*size, size), view(parameters[block:], int64(step)*size, size, 0))
+	}
+	b.eachPiece(from, from+columns, math.MaxInt32, func(column, n, block, group int) int {
+		repeat(column, block, n/group, group)
+		repeat(column+n/group*group, block+n/group, 1, n%group)
+		return -1
+	})
+	w.forgetInts(counted)
+}
+
+func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel stripKernel[T]) int {
+	x, whole := b.widened(at, n), n&^(vectorValues-1)
+	if whole == 0 || whole == n || group != 1 && group != n {
+		return positionOf(at, kernel(at, x, first, second, group))
+	}
+	// A last vector that overlaps the one before is quicker than a ragged end.
+	for _, piece := range [2][2]int{{0, whole}, {n - vectorValues, vectorValues}} {
+		from, count := piece[0], piece[1]
+		first, second, group := first, second, min(group, count)
+		if len(first) > 1 {
+			first, second = part(first, from, count), part(second, from, count)
+		}
+		if bad := kernel(at+from, x[from:from+count], first, second, group); bad >= 0 {
+			return at + from + bad
+		}
+	}
+	return -1
+}
+
+func positionOf(at, bad int) int {
+	if bad < 0 {
+		return bad
+	}
+	return at + bad
+}
