@@ -12,6 +12,8 @@ type budget struct {
 	scratch int64 // scratch space that stays in memory
 	remote  int64 // the buffers of S3
 	garbage int64 // lets the collector rest
+	lent    int64 // by the engine, to a large plan
+	plan    *planMemory
 }
 
 const (
@@ -32,6 +34,7 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 		b = budget{formats: free / 6, scratch: free / 32, garbage: free / 12, remote: max(s3.LeastMemory, min(free*9/20, 2*s3.DefaultMemory))}
 		tiles = free / 8
 	}
+	b.plan = &planMemory{}
 	threads = min(threads, int(tiles/leastArena))
 	b.engine = engine.Limits{Threads: threads, Arena: min(mostArena, tiles/int64(threads))}
 	b.engine.Slabs = free - b.engine.Bytes() - b.formats - b.scratch - b.garbage - b.remote
@@ -40,7 +43,7 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 
 // heap is the share that lies in the Go heap.
 func (b budget) heap() int64 {
-	heap := b.formats + b.scratch + b.remote + b.garbage + 4<<20
+	heap := b.formats + b.scratch + b.remote + b.garbage + b.lent + 4<<20
 	if !engine.OffHeap {
 		heap += b.engine.Bytes()
 	}

@@ -87,6 +87,9 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 		}
 		describe := func(p piece) (*output, error) { return r.planOutput(w, session, p, d.pathFor(n, f, f == input), f) }
 		pieces, err := r.split(w, piece{tensors: tensors, rows: w.Rows}, f, describe)
+		if err == nil {
+			err = r.holdPieces(w, len(outputs), pieces)
+		}
 		if err != nil {
 			return nil, err
 		}

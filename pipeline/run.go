@@ -86,7 +86,7 @@ func (r *run) processAll(ctx context.Context, survey *survey, process func(conte
 			}
 			return nil
 		}
-		weight := min(u.memory, r.budget.formats/2)
+		weight := min(max(min(u.memory, r.budget.formats/2), u.writerMemory), r.budget.formats)
 		if err := memory.Acquire(ctx, weight); err != nil {
 			return err
 		}

@@ -29,15 +29,16 @@ type survey struct {
 // surveyed is one unit's plan. Its unit is nil if that failed.
 type surveyed struct {
 	*unit
-	kept        *source // left open if opening it again would cost much, or not work
-	fingerprint uint64
-	memory      int64 // at most this much of the formats' memory is in use while it runs
-	digest      digest
-	work        engine.Forecast // Passes is the most over any tensor
-	written     int64           // the size of its outputs
-	done        bool            // its outputs are up to date, and need not be made
-	portion     float64         // how much of it falls to this run
-	load        *load           // nil unless the run is a shard or a finish
+	kept         *source // left open if opening it again would cost much, or not work
+	fingerprint  uint64
+	memory       int64 // at most this much of the formats' memory is in use while it runs
+	writerMemory int64 // a writer may need more than its share, and then runs alone
+	digest       digest
+	work         engine.Forecast // Passes is the most over any tensor
+	written      int64           // the size of its outputs
+	done         bool            // its outputs are up to date, and need not be made
+	portion      float64         // how much of it falls to this run
+	load         *load           // nil unless the run is a shard or a finish
 }
 
 func (u *surveyed) wanted() bool { return u.unit != nil && !u.done && u.portion > 0 }
@@ -81,6 +82,9 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 	if r.units = len(units); r.units > 1 {
 		r.readMemory, r.writeMemory = r.readMemory/2, r.writeMemory/2
 	}
+	if err := r.holdInputs(units); err != nil {
+		return nil, err
+	}
 	s := &survey{units: make([]surveyed, len(units)), inputs: map[string]string{}, outputs: map[string]*unit{}, existing: map[string]string{}}
 	if detailed {
 		s.kinds = &fileKinds{}
@@ -120,6 +124,7 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 			return nil, invalidf("the output %s is also the input %s, and an input is never changed; write elsewhere", output, input)
 		}
 	}
+	r.fitEngine()
 	if own != nil {
 		return s, nil
 	}
@@ -164,6 +169,11 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 	if err != nil {
 		return nil, err
 	}
+	held := r.bytesOfWork(w)
+	if err := r.hold(0, held, len(w.Tensors), "tensors"); err != nil {
+		return nil, err
+	}
+	plan.memory += held
 	var trace *tracer
 	var changed func(string, *stages.Tensor)
 	if s.kinds != nil {
@@ -188,7 +198,11 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 		}
 		plan.written += sizes[i]
 		plan.memory += o.layout.Memory
+		plan.writerMemory = max(plan.writerMemory, o.layout.Memory)
 		paths = append(paths, o.paths()...)
+	}
+	if err := r.holdOutputs(paths); err != nil {
+		return nil, err
 	}
 	plan.work, plan.digest = session.Forecast(), r.digestOfUnit(src, paths)
 	plan.work.Passes = 0

@@ -1,0 +1,140 @@
+package pipeline
+
+import (
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/npz"
+	"github.com/tproc/tproc/stages"
+)
+
+// What a plan holds in the heap, in bytes, as measured and rounded up.
+const (
+	bytesPerPath        = 200 // with pathCopies of its text
+	pathCopies          = 2
+	bytesPerUnit        = 300
+	bytesPerJoinedFile  = 600
+	bytesPerJoinedTable = 2800 // or zip archive
+	bytesPerTensorRead  = 600
+	bytesPerTensor      = 800
+	bytesPerStage       = 500 // for each tensor
+	bytesPerQuantize    = 4500
+	bytesPerOutput      = 1000
+)
+
+// planMemory counts what grows with the number of files, tensors and stages, and not with the data.
+// Past half the formats' share, it comes out of the engine's.
+type planMemory struct {
+	mu      sync.Mutex
+	lasting int64 // held for the whole run
+	largest int64 // held while one unit runs
+}
+
+// lend moves bytes from the engine to the heap. It keeps the size of a tile, and so what a plan can do.
+func (b budget) lend(bytes int64) (_ budget, ok bool) {
+	if bytes <= 0 {
+		return b, true
+	}
+	e, left := &b.engine, b.engine.Bytes()-bytes
+	e.Threads = max(1, min(e.Threads, int(left/2/e.Arena)))
+	e.Slabs, b.lent = left-int64(e.Threads)*e.Arena, bytes
+	return b, e.Slabs >= leastArena
+}
+
+// fitted is the budget with room for the plan so far. Two large units run at a time.
+func (r *run) fitted() (budget, bool) {
+	plan := r.budget.plan
+	return r.budget.lend(plan.lasting + plan.largest*int64(min(r.units, 2)) - r.budget.formats/2)
+}
+
+// hold makes room for more of the plan, or refuses what the count stands for.
+func (r *run) hold(lasting, unit int64, count int, what string) error {
+	plan := r.budget.plan
+	plan.mu.Lock()
+	defer plan.mu.Unlock()
+	if lasting == 0 && unit <= plan.largest {
+		return nil
+	}
+	before := plan.largest
+	plan.lasting, plan.largest = plan.lasting+lasting, max(plan.largest, unit)
+	b, ok := r.fitted()
+	if !ok {
+		plan.lasting, plan.largest = plan.lasting-lasting, before
+		return &Error{Invalid: true, Err: fmt.Errorf("the plan for %d %s needs %d MiB, more than the budget leaves it; raise memory, or do them in several runs",
+			count, what, (plan.lasting+lasting+max(before, unit)*int64(min(r.units, 2)))>>20+1)}
+	}
+	if r.LimitHeap && b.lent > 0 {
+		debug.SetMemoryLimit(b.heap())
+	}
+	return nil
+}
+
+func bytesOfPath(path string) int64 { return bytesPerPath + pathCopies*int64(len(path)) }
+
+// holdInputs comes before any file is opened. It counts one output for each unit.
+func (r *run) holdInputs(units []*unit) error {
+	var bytes int64
+	files := 0
+	for _, u := range units {
+		bytes += bytesPerUnit + bytesOfPath(r.destination.path+u.matches[0].below)
+		files += len(u.matches)
+		for _, m := range u.matches {
+			bytes += bytesOfPath(m.path)
+			if f := formatByExtension(m.path); len(u.matches) > 1 && (holdsTables(f) || f == &npz.Format) {
+				bytes += bytesPerJoinedTable
+			} else if len(u.matches) > 1 {
+				bytes += bytesPerJoinedFile
+			}
+		}
+	}
+	return r.hold(bytes, 0, files, "files")
+}
+
+// holdOutputs counts the outputs of a unit past its first.
+func (r *run) holdOutputs(paths []string) error {
+	var bytes int64
+	for _, path := range paths[min(1, len(paths)):] {
+		bytes += bytesOfPath(path)
+	}
+	return r.hold(bytes, 0, len(paths), "outputs")
+}
+
+// bytesOfWork is what a unit holds while it runs, without a split.
+func (r *run) bytesOfWork(w *work) int64 {
+	each := int64(bytesPerTensor)
+	for _, stage := range r.Stages {
+		if each += bytesPerStage; stage.Name() == (*stages.Quantize)(nil).Name() {
+			each += bytesPerQuantize
+		}
+	}
+	bytes := each * int64(len(w.Tensors))
+	for _, p := range w.parts {
+		bytes += bytesPerTensorRead * int64(max(0, len(p.file.Tensors)-1)) // the first came with its file
+		for _, t := range p.file.Tensors {
+			if t.Quant != nil {
+				bytes += bytesPerTensorRead + bytesPerTensor
+			}
+		}
+	}
+	return bytes
+}
+
+// holdPieces comes before the files of a split are laid out.
+func (r *run) holdPieces(w *work, earlier int, pieces []piece) error {
+	if len(pieces) < 2 {
+		return nil
+	}
+	files := earlier + len(pieces)
+	each := bytesPerOutput + int64(len(pieces[0].tensors))*(bytesPerTensor+bytesPerStage*int64(len(r.Stages)))
+	return r.hold(0, r.bytesOfWork(w)+int64(files)*each, files, "outputs")
+}
+
+// fitEngine ends the planning, during which the engine has taken none of its memory.
+func (r *run) fitEngine() {
+	if b, _ := r.fitted(); b.lent > 0 {
+		r.engine.Close()
+		r.engine = engine.New(b.engine)
+	}
+}
