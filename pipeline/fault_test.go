@@ -197,7 +197,7 @@ func (y yard) judge(in *injector, result *Result, err error, old, fresh tree) st
 		return "the fault went unnoticed"
 	case err == nil:
 		return ""
-	case !errors.Is(err, errInjected) && !strings.Contains(err.Error(), "no schema"): // a failed read can hide an Arrow tensor
+	case !errors.Is(err, errInjected):
 		return "the error has lost its cause"
 	case errors.Is(err, ErrInvalid):
 		return "the error blames the pipeline"

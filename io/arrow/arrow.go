@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
@@ -77,7 +78,10 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (file
 	options.Memory = cmp.Or(options.Memory, defaultMemory)
 	head := make([]byte, format.SniffBytes)
 	check(format.ReadFull(in, head[:8], 0, "its first message"))
-	n, _ := in.ReadAt(head, 0) // a short file is fine, and a fault shows again at the next read
+	n, err := in.ReadAt(head, 0)
+	if !errors.Is(err, io.EOF) { // a short file is fine
+		check(err)
+	}
 	head = head[:max(n, 8)]
 	switch {
 	case bytes.HasPrefix(head, []byte("FEA1")):
