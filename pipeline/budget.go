@@ -1,6 +1,9 @@
 package pipeline
 
 import (
+	"runtime"
+	"runtime/debug"
+
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/s3"
 )
@@ -48,4 +51,14 @@ func (b budget) heap() int64 {
 		heap += b.engine.Bytes()
 	}
 	return heap
+}
+
+// limitRuntime holds the process to the budget. Each processor of the runtime keeps caches and pooled buffers
+// of its own, so a large machine gets no more of them than the budget has threads for.
+func (b budget) limitRuntime() {
+	const leastProcessors = 4 // for compressors and the collector
+	debug.SetMemoryLimit(b.heap())
+	if most := max(b.engine.Threads, leastProcessors); most < runtime.GOMAXPROCS(0) {
+		runtime.GOMAXPROCS(most)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"runtime/debug"
 	"slices"
 
 	"github.com/tproc/tproc/engine"
@@ -75,7 +74,7 @@ func (p *Pipeline) start(ctx context.Context, options Options, writes bool) (r *
 	r.budget = divideBudget(cmp.Or(p.Memory, DefaultMemory), cmp.Or(options.Threads, runtime.GOMAXPROCS(0)), remote)
 	r.readMemory, r.writeMemory = r.budget.formats*2/3, r.budget.formats/3
 	if options.LimitHeap {
-		debug.SetMemoryLimit(r.budget.heap())
+		r.budget.limitRuntime()
 	}
 	r.scratch = store.NewScratchSpace(r.scratchFolder(output), r.budget.scratch)
 	r.openStores(remote)
