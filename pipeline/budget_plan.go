@@ -66,7 +66,7 @@ func (r *run) hold(lasting, unit int64, count int, what string) error {
 			count, what, (plan.lasting+lasting+max(before, unit)*int64(min(r.units, 2)))>>20+1)}
 	}
 	if r.LimitHeap && b.lent > 0 {
-		debug.SetMemoryLimit(b.heap())
+		debug.SetMemoryLimit(max(b.heap(), debug.SetMemoryLimit(-1)))
 	}
 	return nil
 }
@@ -103,6 +103,9 @@ func (r *run) holdOutputs(paths []string) error {
 
 // bytesOfWork is what a unit holds while it runs, without a split.
 func (r *run) bytesOfWork(w *work) int64 {
+	if w.parts[0].model != nil {
+		return 0 // affordModel counts it, a shard at a time
+	}
 	each := int64(bytesPerTensor)
 	for _, stage := range r.Stages {
 		if each += bytesPerStage; stage.Name() == (*stages.Quantize)(nil).Name() {
