@@ -1,6 +1,7 @@
 """Time a float32 to float16 cast from S3 to S3 beside download, NumPy and upload with boto3.
 
 It starts SeaweedFS on a private loopback network, behind a proxy that delays every request.
+SeaweedFS takes much of a small machine; --bare races against a server that only moves bytes.
 Each figure is the best of --rounds. Needs Linux, weed and GNU time. Exits 1 if the objects differ or a target is missed.
 """
 
@@ -24,6 +25,8 @@ import numpy as np
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.handlers import add_expect_header
+
+import bare_s3
 
 if TYPE_CHECKING:
     from botocore.client import BaseClient
@@ -145,6 +148,7 @@ def main() -> None:
     parser.add_argument("--gib", type=float, default=2, help="the size of the input")
     parser.add_argument("--delay", type=float, default=30, help="milliseconds added to each request")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--bare", action="store_true", help="use bare_s3.py in place of SeaweedFS")
     parser.add_argument("--served", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--as-peer", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -153,6 +157,8 @@ def main() -> None:
     elif not options.served:
         os.execv(WITH_S3, [WITH_S3, sys.executable, *sys.argv, "--served"])
     else:
+        if options.bare:
+            os.environ["AWS_ENDPOINT_URL"] = bare_s3.start()
         with tempfile.TemporaryDirectory() as folder:
             sys.exit(not race(options.tproc, options.gib, options.delay / 1000, options.rounds, Path(folder)))
 
