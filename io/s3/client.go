@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -121,6 +122,15 @@ func (c *connection) Read(p []byte) (int, error) {
 func (c *connection) Write(p []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(stallLimit)) // fails only if the write will
 	return c.Conn.Write(p)
+}
+
+var sendBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+
+// ReadFrom sends a body in longer writes than io.Copy would.
+func (c *connection) ReadFrom(body io.Reader) (int64, error) {
+	buffer := sendBuffers.Get().(*[128 << 10]byte)
+	defer sendBuffers.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{c}, body, buffer[:])
 }
 
 func (c *connection) Close() error {
