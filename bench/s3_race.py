@@ -155,7 +155,7 @@ def main() -> None:
     if options.as_peer:
         cast_with_numpy(options.as_peer)
     elif not options.served:
-        os.execv(WITH_S3, [WITH_S3, sys.executable, *sys.argv, "--served"])
+        os.execv(WITH_S3, [str(WITH_S3), sys.executable, *sys.argv, "--served"])
     else:
         if options.bare:
             os.environ["AWS_ENDPOINT_URL"] = bare_s3.start()
