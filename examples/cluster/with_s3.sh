@@ -24,7 +24,7 @@ export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=testtest AWS_REGION=us-east-
 export AWS_ENDPOINT_URL=http://127.0.0.1:$port AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 export no_proxy=127.0.0.1 NO_PROXY=127.0.0.1
 
-weed server -dir="$folder" -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3 -s3.port.iceberg=0 \
+TMPDIR=$folder weed server -dir="$folder" -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3 -s3.port.iceberg=0 \
 	-s3.port="$port" -master.port=$((port + 1)) -volume.port=$((port + 2)) -filer.port=$((port + 3)) \
 	-master.volumeSizeLimitMB=1024 -volume.max=64 >"$folder/log" 2>&1 &
 curl --silent --show-error --fail --output /dev/null --retry 90 --retry-delay 1 --retry-all-errors --request PUT \
