@@ -2,6 +2,7 @@
 package tensor
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -32,19 +33,19 @@ type Type struct {
 // The numeric types. In memory, Int4 and Uint4 take a byte each, as int8 and uint8 do.
 // Bit is only a target of quantization, whose result is Uint8.
 var (
-	Bool       = define("bool", KindBool, 8, 0, 1, "bool_", "boolean")
-	Int8       = define("int8", KindInt, 8, math.MinInt8, math.MaxInt8, "i8")
-	Int16      = define("int16", KindInt, 16, math.MinInt16, math.MaxInt16, "i16", "short")
-	Int32      = define("int32", KindInt, 32, math.MinInt32, math.MaxInt32, "i32")
-	Int64      = define("int64", KindInt, 64, math.MinInt64, math.MaxInt64, "i64", "long")
-	Uint8      = define("uint8", KindUint, 8, 0, math.MaxUint8, "u8", "ubyte")
-	Uint16     = define("uint16", KindUint, 16, 0, math.MaxUint16, "u16", "ushort")
-	Uint32     = define("uint32", KindUint, 32, 0, math.MaxUint32, "u32")
-	Uint64     = define("uint64", KindUint, 64, 0, math.MaxUint64, "u64")
-	Float16    = define("float16", KindFloat, 16, -65504, 65504, "f16", "fp16", "half")
+	Bool       = define("bool", KindBool, 8, 0, 1, "bool_", "boolean", "<b1", "|b1")
+	Int8       = define("int8", KindInt, 8, math.MinInt8, math.MaxInt8, "i8", "<i1", "|i1")
+	Int16      = define("int16", KindInt, 16, math.MinInt16, math.MaxInt16, "i16", "short", "<i2")
+	Int32      = define("int32", KindInt, 32, math.MinInt32, math.MaxInt32, "i32", "<i4")
+	Int64      = define("int64", KindInt, 64, math.MinInt64, math.MaxInt64, "i64", "long", "<i8")
+	Uint8      = define("uint8", KindUint, 8, 0, math.MaxUint8, "u8", "ubyte", "<u1", "|u1")
+	Uint16     = define("uint16", KindUint, 16, 0, math.MaxUint16, "u16", "ushort", "<u2")
+	Uint32     = define("uint32", KindUint, 32, 0, math.MaxUint32, "u32", "<u4")
+	Uint64     = define("uint64", KindUint, 64, 0, math.MaxUint64, "u64", "<u8")
+	Float16    = define("float16", KindFloat, 16, -65504, 65504, "f16", "fp16", "half", "f2", "<f2")
 	BFloat16   = define("bfloat16", KindFloat, 16, -0x1.fep127, 0x1.fep127, "bf16")
-	Float32    = define("float32", KindFloat, 32, -math.MaxFloat32, math.MaxFloat32, "f32", "fp32", "single")
-	Float64    = define("float64", KindFloat, 64, -math.MaxFloat64, math.MaxFloat64, "f64", "fp64", "double")
+	Float32    = define("float32", KindFloat, 32, -math.MaxFloat32, math.MaxFloat32, "f32", "fp32", "single", "f4", "<f4")
+	Float64    = define("float64", KindFloat, 64, -math.MaxFloat64, math.MaxFloat64, "f64", "fp64", "double", "<f8")
 	Float8E4M3 = define("float8_e4m3fn", KindFloat, 8, -448, 448, "fp8", "e4m3", "e4m3fn", "fp8_e4m3", "f8_e4m3")
 	Float8E5M2 = define("float8_e5m2", KindFloat, 8, -57344, 57344, "e5m2", "fp8_e5m2", "f8_e5m2")
 	Int4       = define("int4", KindInt, 4, -8, 7, "i4")
@@ -85,10 +86,20 @@ func Types() []Type {
 	return types
 }
 
-// ParseType finds a type by its name or an alias, in any letter case.
+// ErrAmbiguousType is ParseType's error for f8.
+var ErrAmbiguousType = errors.New(`the type "f8" is ambiguous: NumPy counts bytes, and others bits; write float64, float8_e4m3fn or float8_e5m2`)
+
+// ParseType finds a type by its name or an alias, in any letter case, or by a NumPy descr that starts with < or |.
+// A descr counts bytes, so "<i8" is Int64, whereas "i8" is Int8.
 func ParseType(name string) (Type, error) {
 	want := strings.ToLower(strings.TrimSpace(name))
 	want = strings.TrimPrefix(strings.TrimPrefix(want, "torch."), "np.")
+	switch {
+	case want == "f8":
+		return Type{}, ErrAmbiguousType
+	case strings.IndexAny(want, "<|") == 0:
+		want = "<" + strings.TrimSpace(name)[1:] // its case matters: <U4 is text
+	}
 	names := make([]string, len(table))
 	for i, row := range table {
 		for _, known := range row.Names() {

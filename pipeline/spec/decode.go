@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -61,14 +62,14 @@ func (d *decoder) mapping(node *yaml.Node, owner reflect.Value, name string) err
 
 func (d *decoder) unknownKey(key *yaml.Node, owner string, keys []string) error {
 	advice := Suggest(key.Value, keys)
-	_, isStage := findKind(key.Value)
+	_, isStage := findKind(OwnWord(key.Value))
 	switch end := strings.IndexAny(key.Value, ":="); {
 	case end > 0:
 		advice = "write a colon and a space after " + quote(key.Value[:end])
 	case key.Value == "<<":
 		advice = "maps cannot be merged, so write the keys out"
 	case isStage && owner == "":
-		advice = `list it under stages, as "- ` + key.Value + `: ..."`
+		advice = `list it under stages, as "- ` + OwnWord(key.Value) + `: ..."`
 	}
 	if owner != "" {
 		owner = " in " + owner
@@ -89,6 +90,9 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 	if slice, ok := owner.Addr().Interface().(*stages.Slice); ok && option.Key == "index" {
 		return d.index(node, &slice.Index)
 	}
+	if typ, ok := field.Addr().Interface().(*tensor.Type); ok && node.Kind == yaml.ScalarNode {
+		return d.elementType(node, typ, option.Choices)
+	}
 	if err := d.value(node, field, option.Key); err != nil {
 		return err
 	}
@@ -99,6 +103,17 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 		}
 	}
 	return nil
+}
+
+// elementType suggests only from choices, the types that suit the option.
+func (d *decoder) elementType(node *yaml.Node, target *tensor.Type, choices []string) (err error) {
+	switch *target, err = tensor.ParseType(node.Value); {
+	case err == nil:
+		return nil
+	case errors.Is(err, tensor.ErrAmbiguousType):
+		return d.errorf(node, "%w", err)
+	}
+	return d.errorf(node, "unknown type %s; %s", quote(node.Value), suggestType(node.Value, choices))
 }
 
 func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error {
@@ -170,9 +185,6 @@ func (d *decoder) scalar(node *yaml.Node, field reflect.Value, key string) error
 	choices := choicesOf(field.Type())
 	if choices == nil {
 		return d.mismatch(node, key, wanted)
-	}
-	if field.Type() == reflect.TypeFor[tensor.Type]() {
-		key = "type"
 	}
 	return d.errorf(node, "unknown %s %s; %s", key, quote(node.Value), Suggest(node.Value, choices))
 }

@@ -53,6 +53,22 @@ func FlagExample(kind stages.Kind) string {
 	return "--" + kind.New().Name() + " " + value
 }
 
+// OptionExample shows how a stage's flag takes the option key. It is empty if the stage has no such option.
+func OptionExample(kind stages.Kind, key string) string {
+	options := StageOptions(kind.New())
+	if _, ok := findOption(options, key); !ok {
+		return ""
+	}
+	switch isMap := strings.HasPrefix(kind.Example, "{"); {
+	case strings.Contains(kind.Example, key+": "), !isMap && key == options[0].Key:
+	case isMap:
+		kind.Example = strings.TrimSuffix(kind.Example, "}") + ", " + key + ": VALUE}"
+	default:
+		kind.Example = "{" + options[0].Key + ": " + kind.Example + ", " + key + ": VALUE}"
+	}
+	return FlagExample(kind)
+}
+
 // Set fills a key of the input or the output from the values of a flag, which errors name.
 // A key that takes a list of names gets them all, and any other key the last.
 func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values []string) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
 )
 
 // StageNames lists the built-in stages.
@@ -31,6 +32,9 @@ func findKind(name string) (stages.Kind, bool) {
 }
 
 func (d *decoder) stages(node *yaml.Node, target *[]stages.Stage) error {
+	if node.Kind == yaml.MappingNode {
+		return d.errorf(node, `stages is a list, not a map; start each stage with "- ", as in "- cast: float16"`)
+	}
 	items := []*yaml.Node{node}
 	if node.Kind == yaml.SequenceNode {
 		items = node.Content
@@ -95,6 +99,9 @@ func (d *decoder) shortForm(kind stages.Kind, value *yaml.Node) (stages.Stage, e
 		err := d.option(value, reflect.ValueOf(stage).Elem(), option)
 		if err == nil {
 			return stage, nil
+		}
+		if errors.Is(err, tensor.ErrAmbiguousType) {
+			return nil, err
 		}
 		if first == nil {
 			first = err

@@ -2,19 +2,40 @@ package spec
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/tproc/tproc/tensor"
 )
 
 // longestQuote bounds how many characters of the user's text an error repeats.
 const longestQuote = 80
 
-// Nearest finds the name that typed is likeliest a slip for, if any is close.
+// OwnWord gives the stage that does what NumPy or PyTorch calls typed. Any other word stays as it is.
+func OwnWord(typed string) string {
+	switch strings.ToLower(typed) {
+	case "flip":
+		return "reverse"
+	case "astype":
+		return "cast"
+	case "permute":
+		return "transpose"
+	case "clamp":
+		return "clip"
+	}
+	return typed
+}
+
+// Nearest finds the name that typed is a synonym of or likeliest a slip for, if any is close.
 func Nearest(typed string, names []string) (nearest string, ok bool) {
 	if len(typed) > longestQuote {
 		return "", false
+	}
+	if own := OwnWord(typed); slices.Contains(names, own) {
+		return own, true
 	}
 	least := max(3, len(typed)/3+1)
 	for _, name := range names {
@@ -35,6 +56,31 @@ func Suggest(typed string, names []string) string {
 		return "use " + names[0]
 	}
 	return "use one of " + strings.Join(names, ", ")
+}
+
+// suggestType never offers a narrower type than the one typed, since taking it would lose data.
+func suggestType(typed string, names []string) string {
+	typed = strings.ToLower(strings.TrimSpace(typed))
+	typed = typed[strings.LastIndex(typed, ".")+1:]
+	family := strings.TrimRight(typed, "0123456789")
+	bits, err := strconv.Atoi(typed[len(family):])
+	all := "use one of " + strings.Join(names, ", ")
+	if err != nil && !strings.HasPrefix(typed, "b") { // bfloat has one width
+		if family, ok := Nearest(strings.TrimSuffix(typed, "eger"), []string{"float", "int", "uint"}); ok {
+			if !slices.Contains(names, family+"32") {
+				return all
+			}
+			return fmt.Sprintf(`did you mean "%s32" or "%[1]s64"?`, family)
+		}
+	}
+	if typed == "float8" {
+		return fmt.Sprintf("did you mean %q or %q?", tensor.Float8E4M3, tensor.Float8E5M2)
+	}
+	nearest, _ := Nearest(typed, names)
+	if typ, unknown := tensor.ParseType(nearest); unknown == nil && typ.Bits() < bits {
+		return all
+	}
+	return Suggest(typed, names)
 }
 
 func quote(text string) string {
