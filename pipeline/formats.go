@@ -79,6 +79,9 @@ func detectFormat(in store.Input, described bool) (*format.Format, error) {
 			return f, nil
 		}
 	}
+	if err := refuseForeign(head, extensionOf(in.Name()), described || named == &raw.Format); err != nil {
+		return nil, err
+	}
 	switch {
 	case described && named == nil:
 		return &raw.Format, nil

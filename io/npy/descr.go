@@ -15,10 +15,10 @@ const (
 	maxNesting      = 32
 )
 
-var (
-	errPickle      = errors.New("the array holds pickled Python objects, which tproc never runs; save it with a fixed-width dtype")
-	errWideElement = errors.New("the dtype's elements are past the limit of 2 GiB")
-)
+// ErrPickle refuses an array of Python objects.
+var ErrPickle = errors.New("the array holds pickled Python objects, which tproc never runs; save it with a fixed-width dtype")
+
+var errWideElement = errors.New("the dtype's elements are past the limit of 2 GiB")
 
 // element is a type as a file stores it.
 type element struct {
@@ -89,7 +89,7 @@ func parseTypeCode(code string) (element, error) {
 	}
 	switch {
 	case strings.HasPrefix(code, "O"):
-		return element{}, errPickle
+		return element{}, ErrPickle
 	case isTimeCode(code):
 		return element{tensor.Opaque("<"+code, 8), 8}, nil
 	case code != "" && strings.IndexByte("SUV", code[0]) >= 0:
@@ -188,13 +188,16 @@ func appendDescr(text []byte, t tensor.Type) ([]byte, error) {
 			return append(append(append(text, '\''), row.descr...), '\''), nil
 		}
 	}
+	if t.BlockValues() > 1 {
+		return nil, fmt.Errorf("NumPy has no type for %v; add the dequantize stage, or keep the input's format", t)
+	}
 	literal := t.String()
 	if !strings.HasPrefix(literal, "[") {
 		literal = "'" + literal + "'"
 	}
 	s := scanner{rest: literal}
 	e := s.descr()
-	if s.expectEnd(); s.err != nil || e.Size() != t.Size() || t.BlockValues() != 1 || t.IsNumeric() {
+	if s.expectEnd(); s.err != nil || e.Size() != t.Size() || t.IsNumeric() {
 		return nil, fmt.Errorf("NumPy has no type for %v; keep the input's format, or leave the tensor out", t)
 	}
 	return append(text, literal...), nil

@@ -138,6 +138,8 @@ func TestPlanRefusals(t *testing.T) {
 		_, err = npy.Header(typ, nil)
 		formattest.WantError(t, err, "no type for "+typ.String())
 	}
+	_, err = npy.Header(tensor.Blocks("q4_0", 32, 18), nil)
+	formattest.WantError(t, err, "add the dequantize stage")
 }
 
 func TestWithNpyio(t *testing.T) {

@@ -238,6 +238,7 @@ func TestReadRefusals(t *testing.T) {
 		want  string
 	}{
 		{formattest.Contents(t, "testdata/mixed.npz"), `member "objects.npy": dtype "|O": the array holds pickled`},
+		{formattest.Contents(t, "testdata/mixed.npz"), "pick the other members with --tensors"},
 		{zipOf("model/data.pkl"), "PyTorch"},
 		{zipOf("folder/", "notes.txt"), `member "notes.txt": not an npy file`},
 		{zipOf("a.npy", "a"), `two members are named "a"`},

@@ -52,6 +52,9 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 			limit = min(limit, entries[i+1].offset)
 		}
 		t, err := r.readMember(e, limit)
+		if errors.Is(err, npy.ErrPickle) && len(entries) > 1 {
+			err = fmt.Errorf("%w, or pick the other members with --tensors", err)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("member %q: %w", e.name, err)
 		}

@@ -125,6 +125,7 @@ func TestPlanRefusals(t *testing.T) {
 		`named "__metadata__"`:           {Name: "__metadata__", Type: tensor.Int8},
 		`named "\xff"`:                   {Name: "\xff", Type: tensor.Int8},
 		"no type for <U3":                {Name: "text", Type: tensor.Opaque("<U3", 12)},
+		"add the dequantize stage":       {Name: "blocks", Type: tensor.Blocks("q4_0", 32, 18), Shape: tensor.Shape{32}},
 		"limit of 4 PiB":                 {Name: "huge", Type: tensor.Int8, Shape: tensor.Shape{tensor.MaxBytes}},
 	} {
 		file, _ := formattest.Quantized()

@@ -69,6 +69,9 @@ func remedy(t tensor.Type) string {
 	if t == tensor.Opaque("|V1", 1) {
 		return "say which float8 it is with the input's dtype"
 	}
+	if t.BlockValues() > 1 {
+		return "add the dequantize stage, or keep the input's format"
+	}
 	return "keep the input's format, or leave the tensor out"
 }
 
