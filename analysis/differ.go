@@ -3,9 +3,7 @@ package analysis
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/pipeline"
@@ -55,11 +53,7 @@ func (d *differ) files(ctx context.Context, p pair) (Differences, error) {
 		return Differences{}, err
 	}
 	defer b.Close()
-	pairs := pairUp(namesOf(a), namesOf(b), nil)
-	if len(a.Tensors) == 1 && len(b.Tensors) == 1 {
-		pairs = []pair{{0, 0}}
-	}
-	result, err := d.tensors(ctx, a, b, pairs)
+	result, err := d.tensors(ctx, a, b, pairTensors(a, b))
 	return result, cmp.Or(err, a.Verify(), b.Verify())
 }
 
@@ -85,8 +79,13 @@ func (d *differ) oneWithMany(ctx context.Context) ([]Differences, error) {
 		}
 	}
 	var rest Differences
+	beside := besideTensors(whole)
 	for i, t := range whole.Tensors {
-		if !unclaimed.taken[i] {
+		switch {
+		case unclaimed.taken[i]:
+		case beside[i]:
+			rest.Notices = append(rest.Notices, notCompared(t.Name, noCounterpart))
+		default:
 			rest.Tensors = append(rest.Tensors, alone(sideOf(whole, t)))
 		}
 	}
@@ -132,10 +131,8 @@ func (d *differ) tensors(ctx context.Context, a, b *pipeline.Contents, pairs []p
 		return Differences{}, err
 	}
 	defer d.turns.take(a.Size+b.Size > largeFile)()
-	result := Differences{Tensors: make([]*Comparison, len(pairs))}
-	for _, rider := range slices.Concat(a.Riders, b.Riders) {
-		result.Notices = append(result.Notices, fmt.Sprintf("column %q was not compared; a column of numbers is, if tensors names it", rider.Name))
-	}
+	pairs, notices := withoutOddColumns(a, b, pairs)
+	result := Differences{Tensors: make([]*Comparison, len(pairs)), Notices: notices}
 	var tensors turns
 	return result, d.a.ForEach(ctx, len(pairs), func(i int) error {
 		switch p := pairs[i]; {

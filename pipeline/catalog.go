@@ -67,6 +67,8 @@ type Contents struct {
 	Tensors  []*stages.Tensor
 	Metadata []format.Pair
 	Riders   []format.Rider // the columns of a table that are not tensors
+	// ScalarColumns is set for a table whose columns of one number a row are among Tensors unasked.
+	ScalarColumns bool
 	// Session reads the tensors.
 	Session *engine.Session
 
@@ -95,7 +97,7 @@ func (c *Catalog) Open(ctx context.Context, index int) (*Contents, error) {
 		Tensors: w.Tensors, Metadata: w.header.Metadata, Session: r.engine.NewSession(r.scratch), source: s,
 	}
 	if w.header.Table != nil {
-		contents.Riders = w.header.Table.Riders
+		contents.Riders, contents.ScalarColumns = w.header.Table.Riders, r.scalarColumns
 	}
 	return contents, nil
 }

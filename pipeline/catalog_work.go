@@ -11,6 +11,7 @@ import (
 
 // Catalogs finds the inputs of two pipelines that are to be read side by side, with one set of threads
 // and within the memory of one. A session of either reads the tensors of both. The caller closes both.
+// Unless an input gives Tensors or Type, its columns of one number a row count as tensors.
 func Catalogs(ctx context.Context, first, second *Pipeline, options Options) (a, b *Catalog, err error) {
 	if slices.Contains(first.inputPaths(), standardStream) && slices.Contains(second.inputPaths(), standardStream) {
 		return nil, nil, invalidf("standard input can be read only once")
@@ -22,6 +23,9 @@ func Catalogs(ctx context.Context, first, second *Pipeline, options Options) (a,
 	if b.run, err = second.start(ctx, options, false); err != nil {
 		a.Close()
 		return nil, nil, err
+	}
+	for _, r := range []*run{a.run, b.run} {
+		r.scalarColumns = r.taken.Empty() && r.Input.Type.IsZero() // a dtype is not meant for ids
 	}
 	owner, guest := a.run, b
 	if owner.remote == nil && b.run.remote != nil {

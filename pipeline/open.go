@@ -126,6 +126,7 @@ func (r *run) openInput(ctx context.Context, s *source, path string) (in store.O
 
 func (r *run) readOptions() format.ReadOptions {
 	options := format.ReadOptions{Type: r.Input.Type, Shape: r.Input.Shape, Offset: r.Input.Offset, Scratch: r.scratch, Memory: r.readMemory}
+	options.ScalarColumns = r.scalarColumns
 	if !r.taken.Empty() {
 		options.Take, options.Named = r.taken.Match, r.taken.Match
 	} else if len(r.named) > 0 {

@@ -22,6 +22,7 @@ type run struct {
 	stages                    []*stages.Prepared
 	taken                     *stages.Globs // Input.Tensors
 	named                     []string      // the stages' only
+	scalarColumns             bool          // see format.ReadOptions
 	needsTensors              bool
 	inputFormat, outputFormat *format.Format
 	destination               destination

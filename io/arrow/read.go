@@ -85,6 +85,8 @@ func (r *tableReader) candidates() (first, second []*locator) {
 			first = append(first, l)
 		case c.foreign:
 			r.why[i] = "it has an extension type; name it to use the stored values"
+		case len(c.levels) == 1 && r.options.ScalarColumns:
+			first = append(first, l)
 		case len(c.levels) == 1:
 			r.why[i] = "it has one value a row; name it to use it as a tensor"
 			second = append(second, l)

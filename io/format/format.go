@@ -35,9 +35,11 @@ type ReadOptions struct {
 	// The caller filters File.Tensors too, so a reader needs this only to pass over what it would refuse.
 	Take func(name string) bool
 	// Named reports that the user asked for a column, which makes it a tensor. It may be nil.
-	Named   func(name string) bool
-	Scratch store.ScratchSpace
-	Memory  int64 // the most that the file's description and decompressors may hold, in bytes
+	Named func(name string) bool
+	// ScalarColumns makes a tensor of every column of one number a row that can be one.
+	ScalarColumns bool
+	Scratch       store.ScratchSpace
+	Memory        int64 // the most that the file's description and decompressors may hold, in bytes
 }
 
 // WriteOptions is what the user said about an output, and what the writer may use.
