@@ -3,7 +3,9 @@ package analysis
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/kernels"
@@ -77,7 +79,7 @@ func (c *Corners) read(ctx context.Context, session *engine.Session, values engi
 	return err
 }
 
-// String is what print shows in NumPy. Elements that are not numbers are in hexadecimal.
+// String is what print shows in NumPy. Records and other unknown elements are in hexadecimal.
 func (c *Corners) String() string {
 	if c.kept.Count() == 0 {
 		return "[]"
@@ -90,8 +92,13 @@ func (c *Corners) String() string {
 }
 
 func (c *Corners) scalar() string {
-	word := kernels.FormatValue(c.typ, c.data)
-	switch {
+	word := plainText(c.typ, c.data)
+	switch family := familyOf(c.typ); {
+	case family == unicodeText:
+		quoted := quoteText(c.typ, c.data) // control codes stay escaped
+		return quoted[1 : len(quoted)-1]
+	case family == byteText:
+		return quoteText(c.typ, c.data)
 	case c.typ == tensor.Bool:
 		return strings.ToUpper(word[:1]) + word[1:]
 	case c.typ.IsFloat() && !strings.ContainsAny(word, ".en"):
@@ -100,18 +107,37 @@ func (c *Corners) scalar() string {
 	return word
 }
 
-// words gives the elements as text of one width.
+// words gives the elements as text, which but for strings is of one width.
 func (c *Corners) words() []string {
-	words := make([]string, c.kept.Count())
-	for i := range words {
-		words[i] = kernels.FormatValue(c.typ, c.data[i*c.typ.Size():])
-		if c.typ == tensor.Bool {
-			words[i] = map[string]string{"true": " True", "false": "False"}[words[i]]
+	switch familyOf(c.typ) {
+	case complexNumber:
+		return complexWords(c.typ, c.data)
+	case unicodeText, byteText:
+		return eachElement(c.typ, c.data, quoteText)
+	case date, duration:
+		return padded(eachElement(c.typ, c.data, timeWord))
+	}
+	words := eachElement(c.typ, c.data, kernels.FormatValue)
+	if c.typ == tensor.Bool {
+		for i, word := range words {
+			words[i] = map[string]string{"true": " True", "false": "False"}[word]
 		}
 	}
 	if c.typ.IsFloat() {
-		alignFloats(words, c.floats(), c.typ)
+		alignFloats(words, floatsOf(c.typ, c.data), c.typ)
 	}
+	return padded(words)
+}
+
+func eachElement(t tensor.Type, data []byte, text func(tensor.Type, []byte) string) (words []string) {
+	for element := range slices.Chunk(data, t.Size()) {
+		words = append(words, text(t, element))
+	}
+	return words
+}
+
+// padded aligns words on the right, in place.
+func padded(words []string) []string {
 	width := 0
 	for _, word := range words {
 		width = max(width, len(word))
@@ -122,10 +148,10 @@ func (c *Corners) words() []string {
 	return words
 }
 
-func (c *Corners) floats() []float64 {
-	values := make([]float64, c.kept.Count())
-	if cast, err := kernels.NewCast(c.typ, tensor.Float64, kernels.CastOptions{}); err == nil {
-		cast.Apply(tensor.AsBytes(values), c.data)
+func floatsOf(t tensor.Type, data []byte) []float64 {
+	values := make([]float64, len(data)/t.Size())
+	if cast, err := kernels.NewCast(t, tensor.Float64, kernels.CastOptions{}); err == nil {
+		cast.Apply(tensor.AsBytes(values), data)
 	}
 	return values
 }
@@ -155,7 +181,7 @@ func (c *Corners) layOut(words []string, axis int) string {
 	line := ""
 	for _, item := range items {
 		// Each level has a bracket on either side.
-		if line != "" && len(line)+len(item) > lineWidth-2*rank {
+		if line != "" && utf8.RuneCountInString(line+item) > lineWidth-2*rank {
 			lines, line = append(lines, strings.TrimRight(line, " ")), ""
 		}
 		line += item + " "
@@ -168,10 +194,11 @@ func (c *Corners) MarshalJSON() ([]byte, error) {
 	if c.kept.Count() == 0 {
 		return []byte("[]"), nil
 	}
-	words := make([]string, c.kept.Count())
-	for i := range words {
-		if words[i] = kernels.FormatValue(c.typ, c.data[i*c.typ.Size():]); !json.Valid([]byte(words[i])) {
-			words[i] = `"` + words[i] + `"`
+	words := eachElement(c.typ, c.data, plainText)
+	for i, word := range words {
+		if !c.typ.IsNumeric() || !json.Valid([]byte(word)) {
+			quoted, _ := json.Marshal(word) // any string will do
+			words[i] = string(quoted)
 		}
 	}
 	return []byte(c.nest(words, 0)), nil
