@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -69,6 +70,14 @@ func (c *console) notices(notices []string) {
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// widthOf is the columns of a terminal. Any other file has no limit.
+func widthOf(file *os.File) int {
+	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+		return width
+	}
+	return math.MaxInt32
+}
 
 // drawsOn reports whether file is a terminal that can redraw a line.
 func drawsOn(file *os.File) bool { return isTerminal(file) && os.Getenv("TERM") != "dumb" }

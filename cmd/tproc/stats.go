@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -69,13 +68,18 @@ func (v *viewer) stats(ctx context.Context, paths []string, bins int) error {
 	}
 	return conclude(v, "tensors", tensors, failures, caption, func() error {
 		if len(tensors) == 1 {
-			return v.print(renderOne(tensors[0], painter(v.stdout)))
+			return v.print(renderOne(tensors[0], widthOf(v.stdout), painter(v.stdout)))
 		}
-		return statsTable(tensors).write(v.stdout, painter(v.stdout))
+		t, dropped := statsTable(tensors, widthOf(v.stdout))
+		err := t.write(v.stdout, painter(v.stdout))
+		if dropped != nil && !v.quiet {
+			v.say("", plain, "no room for "+strings.Join(dropped, ", ")+"; a pipe or --json gets all")
+		}
+		return err
 	})
 }
 
-func renderOne(s *analysis.Statistics, paint paint) string {
+func renderOne(s *analysis.Statistics, width int, paint paint) string {
 	text := fmt.Sprintf("%s: %s %v %v, %s\n", paint(bold, safe(s.File)), safe(s.Name), s.Type, s.Shape, countedValues(s.Count))
 	facts := &table{indent: "  "}
 	if s.Spread != nil {
@@ -92,7 +96,7 @@ func renderOne(s *analysis.Statistics, paint paint) string {
 	if s.Spread == nil {
 		return text
 	}
-	text += "\n" + histogramTable(&s.Histogram).render(paint)
+	text += "\n" + histogramTable(&s.Histogram, width).render(paint)
 	if s.Histogram.Sampled {
 		text += paint(faint, "  The histogram is of a sample of "+countedValues(int64(s.Histogram.Total()))+".") + "\n"
 	}
@@ -106,13 +110,13 @@ func alarmAt(count int64) style {
 	return plain
 }
 
-func histogramTable(h *analysis.Histogram) *table {
+func histogramTable(h *analysis.Histogram, width int) *table {
 	t := &table{header: []string{"from", "share", ""}, right: []int{0, 1}, indent: "  "}
 	labels, total, most := h.Labels(), float64(max(h.Total(), 1)), max(slices.Max(h.Counts), h.Below, h.Above)
+	var counts []int32
 	add := func(label string, count int32) {
-		eighths := scaled(count, most, 8*barWidth)
-		bar := strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
-		t.add(plain, label, fmt.Sprintf("%.2f%%", 100*float64(count)/total), bar)
+		counts = append(counts, count)
+		t.add(plain, label, fmt.Sprintf("%.2f%%", 100*float64(count)/total), "")
 	}
 	if h.Below > 0 {
 		add("below", h.Below)
@@ -123,42 +127,15 @@ func histogramTable(h *analysis.Histogram) *table {
 	if h.Above > 0 {
 		add(labels[len(h.Counts)]+" up", h.Above)
 	}
+	room := min(barWidth, max(1, width-t.width()-len(gap)))
+	for i, count := range counts {
+		eighths := scaled(count, most, 8*room)
+		t.rows[i].cells[2] = strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
+	}
 	return t
 }
 
 // scaled rounds up, so that a bin with anything in it shows.
 func scaled(count, most int32, steps int) int {
 	return int(math.Ceil(float64(count) * float64(steps) / float64(max(most, 1))))
-}
-
-func sparkline(h *analysis.Histogram) string {
-	levels, most := []rune(" ▁▂▃▄▅▆▇█"), slices.Max(h.Counts)
-	line := make([]rune, len(h.Counts))
-	for bin, count := range h.Counts {
-		line[bin] = levels[scaled(count, most, len(levels)-1)]
-	}
-	return string(line)
-}
-
-func statsTable(tensors []*analysis.Statistics) *table {
-	t := &table{
-		header: []string{"file", "tensor", "type", "shape", "min", "max", "mean", "std", "zeros", "nan", "inf", "histogram"},
-		right:  []int{4, 5, 6, 7, 8, 9, 10},
-	}
-	oneFile := !slices.ContainsFunc(tensors, func(s *analysis.Statistics) bool { return s.File != tensors[0].File })
-	for _, s := range tensors {
-		cells := []string{s.File, s.Name, s.Type.String(), s.Shape.String(), "", "", "", "", "", "", "", "not numbers"}
-		if oneFile {
-			cells[0] = ""
-		}
-		if s.Skipped == "" {
-			copy(cells[8:], []string{strconv.FormatInt(s.Zeros, 10), strconv.FormatInt(s.NaN, 10), strconv.FormatInt(s.PosInf+s.NegInf, 10), ""})
-		}
-		if s.Spread != nil {
-			copy(cells[4:], []string{s.Min.String(), s.Max.String(), s.Mean.String(), s.Deviation.String()})
-			cells[11] = sparkline(&s.Histogram)
-		}
-		t.add(alarmAt(s.NaN+s.PosInf+s.NegInf), cells...)
-	}
-	return t
 }

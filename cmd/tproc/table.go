@@ -9,6 +9,9 @@ import (
 	"github.com/rivo/uniseg"
 )
 
+// gap separates columns.
+const gap = "  "
+
 // table lines up text in columns, and leaves out those that are empty in every row.
 type table struct {
 	header []string // may be nil
@@ -56,9 +59,9 @@ func (t *table) write(to io.Writer, paint paint) error {
 			}
 			padding := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
 			if slices.Contains(t.right, i) {
-				line.WriteString(padding + cell + "  ")
+				line.WriteString(padding + cell + gap)
 			} else {
-				line.WriteString(cell + padding + "  ")
+				line.WriteString(cell + padding + gap)
 			}
 		}
 		_, _ = out.WriteString(t.indent + paint(row.look, strings.TrimRight(line.String(), " ")) + "\n") // Flush reports a failure
@@ -79,4 +82,39 @@ func (t *table) widths() map[int]int {
 		}
 	}
 	return widths
+}
+
+// width is that of a row whose every cell is full.
+func (t *table) width() int {
+	total := len(t.indent) - len(gap)
+	for _, width := range t.widths() {
+		if width > 0 {
+			total += width + len(gap)
+		}
+	}
+	return total
+}
+
+// drop empties a column, so that it is left out.
+func (t *table) drop(column int) {
+	for _, row := range t.rows {
+		row.cells[column] = ""
+	}
+}
+
+// shorten cuts the start off a column's cells, where names are most alike, until the table fits width.
+func (t *table) shorten(column, width int) {
+	const mark, least = "…", 12
+	most := max(least, t.widths()[column]-(t.width()-width))
+	for _, row := range t.rows {
+		cell := row.cells[column]
+		excess := uniseg.StringWidth(cell) - most
+		if excess <= 0 {
+			continue
+		}
+		for cut := 0; excess >= 0; excess -= cut {
+			_, cell, cut, _ = uniseg.FirstGraphemeClusterInString(cell, -1)
+		}
+		row.cells[column] = mark + cell
+	}
 }
