@@ -44,7 +44,7 @@ Without stages, only the format changes.`,
 		completeWords(cmd, stage.Name(), spec.ShortChoices(stage))
 	}
 	j.addFlags(cmd)
-	dryRun := cmd.Flags().BoolP("dry-run", "n", false, "show the plan, as tproc plan does, and write nothing")
+	dryRun := cmd.Flags().BoolP("dry-run", "n", false, dryRunHelp)
 	finish := cmd.Flags().Bool("finish", false, "publish the outputs of a sharded run, as tproc finish does")
 	cmd.RunE = func(cmd *cobra.Command, inputs []string) error {
 		if j.output == "" {

@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/tproc/tproc/kernels/tier"
 	"github.com/tproc/tproc/pipeline/spec"
@@ -41,6 +39,9 @@ func execute(ctx context.Context, args []string) int {
 		}
 		accepted = true
 		return nil
+	}
+	if err := refuseSpacedIntegers(args); err != nil {
+		return c.fail(root, err)
 	}
 	root.SetArgs(fillBareStages(args))
 	cmd, err := root.ExecuteContextC(ctx)
@@ -96,8 +97,8 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 	if strings.HasSuffix(args[0], ".yaml") || strings.HasSuffix(args[0], ".yml") {
 		return usagef("unknown command %q; to run a pipeline, type tproc run %s", args[0], args[0])
 	}
-	if slices.Contains(spec.StageNames(), args[0]) {
-		return usagef("%s is a stage; type tproc convert IN -o OUT --%[1]s", args[0])
+	if stage := spec.OwnWord(args[0]); slices.Contains(spec.StageNames(), stage) {
+		return usagef("%s is a stage; type tproc convert IN -o OUT --%s", args[0], stage)
 	}
 	var names []string
 	for _, cmd := range root.Commands() {
@@ -106,32 +107,6 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 		}
 	}
 	return usagef("unknown command %q; %s", args[0], spec.Suggest(args[0], names))
-}
-
-// explainFlagError offers the flags that an unknown one may stand for.
-func explainFlagError(cmd *cobra.Command, err error) error {
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok {
-		return err
-	}
-	if words := cmd.Flags().Args(); !cmd.HasParent() && len(words) > 0 {
-		return refuseUnknownCommand(cmd, words)
-	}
-	typed := unknown.GetSpecifiedName()
-	var names, likely []string
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		names = append(names, flag.Name)
-		if len(typed) > 2 && strings.Contains(flag.Name, typed) {
-			likely = append(likely, flag.Name)
-		}
-	})
-	if nearest, ok := spec.Nearest(typed, names); ok && likely == nil {
-		likely = []string{nearest}
-	}
-	if likely == nil {
-		return usagef("%w; see %s --help", err, cmd.CommandPath())
-	}
-	return usagef("%w; did you mean --%s?", err, strings.Join(likely, " or --"))
 }
 
 // wantArgs accepts from least to most arguments, and shows the command's usage otherwise.

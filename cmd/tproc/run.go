@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -10,9 +11,18 @@ import (
 	"github.com/tproc/tproc/pipeline/spec"
 )
 
+const dryRunHelp = "show the plan, as tproc plan does, and write nothing"
+
 func runCommand(c *console) *cobra.Command {
 	j := &job{console: c}
-	return j.fileCommand(j.run, &cobra.Command{
+	var dryRun bool
+	runOrPlan := func(ctx context.Context, p *pipeline.Pipeline) error {
+		if dryRun {
+			return j.plan(ctx, p)
+		}
+		return j.run(ctx, p)
+	}
+	cmd := j.fileCommand(runOrPlan, &cobra.Command{
 		Use:   "run FILE",
 		Short: "Run a pipeline file",
 		Long: `Run the pipeline in a YAML file, or on standard input if FILE is -.
@@ -29,6 +39,8 @@ working folder. "tproc stages" lists the stages and their options.`,
   tproc run pipeline.yaml -i 'shards/*.npy' -o out/ --keep-going
   tproc run pipeline.yaml --set type=bfloat16`,
 	})
+	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, dryRunHelp)
+	return cmd
 }
 
 func finishCommand(c *console) *cobra.Command {
