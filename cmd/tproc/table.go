@@ -112,8 +112,10 @@ func (t *table) shorten(column, width int) {
 		if excess <= 0 {
 			continue
 		}
-		for cut := 0; excess >= 0; excess -= cut {
+		for excess >= 0 {
+			var cut int
 			_, cell, cut, _ = uniseg.FirstGraphemeClusterInString(cell, -1)
+			excess -= cut
 		}
 		row.cells[column] = mark + cell
 	}
