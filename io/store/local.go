@@ -15,6 +15,8 @@ type LocalOptions struct {
 	Sync bool
 	// Scratch takes the spill of FIFOs. The default is the system's temporary folder.
 	Scratch ScratchSpace
+	// MaxMatches, if above 0, is the most files that Glob lists. It fails rather than hold more.
+	MaxMatches int
 	// Fault, if set, is asked before each "open", "read", "write", "allocate", "sync", "rename"
 	// and "remove", from any goroutine. An error from it stands for the failure of that operation.
 	Fault func(op, path string) error

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -17,8 +19,15 @@ import (
 // Glob implements Store. It follows links, but not one that leads back to a folder above it.
 func (l *Local) Glob(ctx context.Context, pattern string) ([]string, error) {
 	folder, rest := SplitPattern(pattern)
+	t := tree{ctx: ctx, folder: folder, files: "*", most: l.options.MaxMatches}
+	if !strings.Contains(rest, "{") { // an alternative may hold a slash
+		t.files = path.Base(rest)
+	}
 	var matches []string
-	err := doublestar.GlobWalk(tree{ctx, folder}, rest, func(match string, _ fs.DirEntry) error {
+	err := doublestar.GlobWalk(t, rest, func(match string, _ fs.DirEntry) error {
+		if err := t.afford(len(matches) + 1); err != nil {
+			return err
+		}
 		matches = append(matches, filepath.FromSlash(folder+match))
 		return nil
 	}, doublestar.WithFilesOnly(), doublestar.WithNoHidden(), doublestar.WithFailOnIOErrors())
@@ -36,19 +45,43 @@ func (l *Local) Glob(ctx context.Context, pattern string) ([]string, error) {
 type tree struct {
 	ctx    context.Context
 	folder string // empty, or with a final slash
+	files  string // a pattern that the name of every match fits
+	most   int
+}
+
+func (t tree) afford(matches int) error {
+	if t.most > 0 && matches > t.most {
+		return fmt.Errorf("more than %d files match, which is all that the budget can list; raise memory, or do them in several runs", t.most)
+	}
+	return nil
 }
 
 func (t tree) Open(name string) (fs.File, error)     { return os.Open(t.folder + name) }
 func (t tree) Stat(name string) (fs.FileInfo, error) { return os.Stat(cmp.Or(t.folder+name, ".")) }
 
-func (t tree) ReadDir(name string) ([]fs.DirEntry, error) {
-	if err := context.Cause(t.ctx); err != nil {
+// ReadDir reads a folder in batches, and keeps only what may match or lead to a match.
+func (t tree) ReadDir(name string) (entries []fs.DirEntry, err error) {
+	folder, err := os.OpenFile(t.folder+name, os.O_RDONLY|unpolled, 0)
+	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(t.folder + name)
-	return slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
-		return strings.HasPrefix(entry.Name(), temporaryPrefix) || entry.Type()&fs.ModeSymlink != 0 && t.loops(name, entry.Name())
-	}), err
+	defer folder.Close() //nolint:errcheck // only read
+	for err == nil {
+		var batch []fs.DirEntry
+		batch, err = folder.ReadDir(1024)
+		entries = append(entries, slices.DeleteFunc(batch, func(entry fs.DirEntry) bool { return t.hides(name, entry) })...)
+		err = cmp.Or(context.Cause(t.ctx), t.afford(len(entries)), err)
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return entries, err
+}
+
+func (t tree) hides(folder string, entry fs.DirEntry) bool {
+	return strings.HasPrefix(entry.Name(), temporaryPrefix) ||
+		entry.Type().IsRegular() && !doublestar.MatchUnvalidated(t.files, entry.Name()) ||
+		entry.Type()&fs.ModeSymlink != 0 && t.loops(folder, entry.Name())
 }
 
 func (t tree) loops(folder, link string) bool {

@@ -24,6 +24,14 @@ type OnceReader interface {
 	ReadOnceAt(p []byte, offset int64) (int, error)
 }
 
+// Skipper is a source that moves forward, and whose length can be checked without a spill.
+type Skipper interface {
+	// SkipTo drops what has not been read before offset. It gives how far the source has come, which is less at its end.
+	SkipTo(offset int64) (int64, error)
+	// Ended gives the length, if a read has met the end.
+	Ended() (int64, bool)
+}
+
 // Output is a file, pipe or object being written.
 type Output interface {
 	// Write appends, starting at offset 0.

@@ -50,11 +50,29 @@ func (s *Stream) Size() (int64, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	if s.size < 0 {
-		if err := s.spillUpTo(math.MaxInt64); s.size < 0 {
+		if err := s.advance(math.MaxInt64, true); s.size < 0 {
 			return 0, err
 		}
 	}
 	return s.size, nil
+}
+
+// SkipTo implements Skipper.
+func (s *Stream) SkipTo(offset int64) (int64, error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	err := s.advance(offset, false)
+	if err == io.EOF {
+		err = nil
+	}
+	return s.position, err
+}
+
+// Ended implements Skipper.
+func (s *Stream) Ended() (int64, bool) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	return s.position, s.err == io.EOF
 }
 
 // Close closes the source and frees the spill.
@@ -96,7 +114,7 @@ func (s *Stream) read(p []byte, offset int64, keep bool) (int, error) {
 	case offset < s.position:
 		return done, fmt.Errorf("byte %d of the stream has gone by and was not kept", offset)
 	}
-	if err := s.spillUpTo(offset); err != nil {
+	if err := s.advance(offset, true); err != nil {
 		return done, err
 	}
 	n, err = s.pull(p, keep)
@@ -117,14 +135,14 @@ func (s *Stream) readSpilled(p []byte, offset int64) (int, error) {
 
 var skipBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
 
-func (s *Stream) spillUpTo(offset int64) error {
+func (s *Stream) advance(offset int64, keep bool) error {
 	if s.position >= offset {
 		return nil
 	}
 	buffer := skipBuffers.Get().(*[256 << 10]byte)
 	defer skipBuffers.Put(buffer)
 	for s.position < offset {
-		if _, err := s.pull(buffer[:min(int64(len(buffer)), offset-s.position)], true); err != nil {
+		if _, err := s.pull(buffer[:min(int64(len(buffer)), offset-s.position)], keep); err != nil {
 			return err
 		}
 	}

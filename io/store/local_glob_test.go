@@ -1,0 +1,26 @@
+package store
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestGlobHoldsOnlySoManyMatches(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"a/1.npy", "a/2.npy", "a/3.txt", "a/4.txt", "b/5.npy"} {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777))
+		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
+	}
+	l := NewLocal(LocalOptions{MaxMatches: 2})
+	if matches, err := l.Glob(t.Context(), EscapePattern(dir)+"/a/*.npy"); err != nil || len(matches) != 2 {
+		t.Errorf("got %q, %v", matches, err)
+	}
+	for _, pattern := range []string{"/a/*", "/**/*.npy"} {
+		if _, err := l.Glob(t.Context(), EscapePattern(dir)+pattern); err == nil || !strings.Contains(err.Error(), "more than 2 files") {
+			t.Errorf("%s gave %v", pattern, err)
+		}
+	}
+	check(t, l.Close())
+}
