@@ -56,7 +56,7 @@ func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (
 		d := &Description{File: file.Name, Format: file.Format, Bytes: file.Size, Tensors: make([]Tensor, len(file.Tensors))}
 		kept := 0
 		for _, rider := range file.Riders {
-			d.Columns = append(d.Columns, Column(rider))
+			d.Columns = append(d.Columns, Column{Name: rider.Name, Type: rider.Type, Why: rider.Why})
 			kept += len(rider.Name) + len(rider.Type) + len(rider.Why)
 		}
 		for _, item := range file.Metadata {

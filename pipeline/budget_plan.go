@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/npz"
@@ -14,6 +15,7 @@ import (
 const (
 	bytesPerPath        = 200 // with pathCopies of its text
 	pathCopies          = 2
+	bytesPerMatch       = 400 // while a folder is listed; an estimate
 	bytesPerUnit        = 300
 	bytesPerJoinedFile  = 600
 	bytesPerJoinedTable = 2800 // or zip archive
@@ -69,6 +71,15 @@ func (r *run) hold(lasting, unit int64, count int, what string) error {
 		debug.SetMemoryLimit(max(b.heap(), debug.SetMemoryLimit(-1)))
 	}
 	return nil
+}
+
+// matches is how many files a listing may hold. The engine has taken none of its memory by then.
+func (b budget) matches() int { return int((b.formats + b.engine.Bytes()) / bytesPerMatch) }
+
+// holdJoined counts the header of one more file of a join, since each is read with the whole of the readers' share.
+func (r *run) holdJoined(tensors *atomic.Int64, p part) error {
+	count := tensors.Add(int64(max(0, len(p.file.Tensors)-1))) // the first came with its file
+	return r.hold(0, count*bytesPerTensorRead, int(count), "joined tensors")
 }
 
 func bytesOfPath(path string) int64 { return bytesPerPath + pathCopies*int64(len(path)) }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -103,7 +104,12 @@ func (c *Catalog) Open(ctx context.Context, index int) (*Contents, error) {
 }
 
 // Locate names the input in an error from reading it.
-func (c *Contents) Locate(err error) error { return inFile(c.Name, err) }
+func (c *Contents) Locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	return inFile(c.Name, cmp.Or(c.source.eachPipe((*format.PipeWatch).CutShort), err))
+}
 
 // Verify fails if a file has changed since it was opened.
 func (c *Contents) Verify() error { return c.source.verify() }

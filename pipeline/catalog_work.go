@@ -85,9 +85,9 @@ func (c *Catalog) Progress() Progress {
 // Publish writes a small file to the pipeline's output path, whole or not at all, and closes the catalog.
 // It refuses to replace a file that the catalog has opened.
 func (c *Catalog) Publish(ctx context.Context, data []byte) error {
-	path := joinPath(c.run.Output.Dir, c.run.Output.Path)
+	path := withoutDetours(joinPath(c.run.Output.Dir, c.run.Output.Path))
 	files := c.run.storeOf(path)
-	if entry, err := files.Stat(ctx, path); err == nil {
+	if entry, err := c.run.statOutput(ctx, path); err == nil {
 		if _, isInput := c.identities.Load(entry.Identity); isInput {
 			return invalidf("%s is also an input; name another file", path)
 		}

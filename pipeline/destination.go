@@ -10,7 +10,9 @@ import (
 	"unicode"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/store"
 )
 
 // destination is Output.Path, understood.
@@ -40,14 +42,19 @@ func (r *run) findDestination(ctx context.Context) (d destination, err error) {
 		return d, err
 	}
 	if d.template != nil {
-		d.folder = folderOf(d.template[0].text)
+		start := d.template[0].text
+		d.folder = withoutDetours(folderOf(start))
+		d.template[0].text = d.folder + start[len(folderOf(start)):]
 		d.isFolder = endsAsFolder(given)
 		return d, nil
 	}
+	d.path = withoutDetours(d.path)
 	if d.isFolder = endsAsFolder(d.path); !d.isFolder {
 		// Any other trouble with the path shows when the file is made.
 		if entry, err := r.storeOf(d.path).Stat(ctx, d.path); err == nil {
 			d.isFolder, d.isStream = entry.IsDir, !entry.IsDir && entry.Identity == "" && !s3.IsURL(d.path)
+		} else {
+			d.isFolder = extensionOf(d.path) == "" && r.readsMany(ctx)
 		}
 	}
 	if d.isFolder {
@@ -55,6 +62,20 @@ func (r *run) findDestination(ctx context.Context) (d destination, err error) {
 		d.folder = d.path
 	}
 	return d, nil
+}
+
+// readsMany reports that the input is a model, a folder, a glob or several files, and is not joined.
+func (r *run) readsMany(ctx context.Context) bool {
+	paths := r.inputPaths()
+	if r.Input.Join != "" || len(paths) > 1 || paths[0] == standardStream {
+		return r.Input.Join == "" && len(paths) > 1
+	}
+	path := joinPath(r.Input.Dir, paths[0])
+	entry, err := r.storeOf(path).Stat(ctx, path)
+	if err != nil {
+		return store.IsPattern(paths[0])
+	}
+	return entry.IsDir || strings.HasSuffix(path, model.IndexSuffix)
 }
 
 func parseTemplate(prefix, path string) (segments []segment, err error) {

@@ -3,6 +3,8 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 )
 
@@ -50,6 +52,9 @@ func inFile(file string, err error) error {
 	case err == nil:
 		return nil
 	case !errors.As(err, &placed):
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == file && os.IsNotExist(failed) && (failed.Op == "stat" || failed.Op == "open") {
+			return &Error{File: file, Err: missingError{failed}}
+		}
 		if strings.Contains(err.Error(), file) {
 			file = ""
 		}
@@ -61,6 +66,12 @@ func inFile(file string, err error) error {
 	}
 	return placed
 }
+
+// missingError words a missing file without the system call that found it so.
+type missingError struct{ cause error }
+
+func (missingError) Error() string   { return "no such file" }
+func (e missingError) Unwrap() error { return e.cause }
 
 // invalidIn is inFile for an error that is the pipeline's fault.
 func invalidIn(file string, err error) error {

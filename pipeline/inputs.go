@@ -16,9 +16,10 @@ import (
 
 // match is one input file.
 type match struct {
-	path  string
-	below string // the part of path that a folder of outputs keeps
-	model string // for a model folder, the path of its index or of its one file of weights
+	path     string
+	below    string // the part of path that a folder of outputs keeps
+	model    string // for a model folder, the path of its index or of its one file of weights
+	inFolder bool   // the user named a folder that holds it
 }
 
 // unit is the files that are read as one, and whose outputs succeed or fail together.
@@ -80,7 +81,9 @@ func (r *run) expand(ctx context.Context, given string) ([]match, error) {
 		if found, err := r.findModel(ctx, path); found != nil || err != nil {
 			return found, err
 		}
-		return r.glob(ctx, path, joinPath(store.EscapePattern(path), "**/*"), r.belongsInFolder)
+		return r.glob(ctx, path, joinPath(store.EscapePattern(path), "**/*"), func(path string) bool {
+			return r.belongsInFolder(path) || r.inputFormat == nil && r.isDescribedRaw(ctx, path)
+		})
 	case err != nil && store.IsPattern(given):
 		return r.glob(ctx, path, joinPath(store.EscapePattern(r.Input.Dir), given), nil)
 	case err != nil && !r.KeepGoing:
@@ -119,7 +122,7 @@ func (r *run) glob(ctx context.Context, given, pattern string, wanted func(strin
 	}
 	matches := make([]match, len(paths))
 	for i, path := range paths {
-		matches[i] = match{path: path, below: strings.TrimPrefix(path, base)}
+		matches[i] = match{path: path, below: strings.TrimPrefix(path, base), inFolder: wanted != nil}
 		if strings.HasSuffix(path, model.IndexSuffix) {
 			matches[i] = r.modelMatch(path, path)
 		}

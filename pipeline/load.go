@@ -29,6 +29,8 @@ type work struct {
 	// outline is set if the tensors are mere outlines, made from those in stored. See run.outlines.
 	outline bool
 	stored  []*format.Tensor
+	// surveying is set while the outputs are laid out without a look at the data.
+	surveying bool
 }
 
 // load gives the tensors of a source, before any stage.
@@ -50,7 +52,14 @@ func (r *run) load(s *source) (*work, error) {
 	if w.header.Table != nil {
 		w.Rows = new(w.header.Table.Rows)
 	}
-	w.BlockTypes = w.chooseBlockTypes
+	w.BlockTypes, w.Notice = w.chooseBlockTypes, r.notice
+	if r.needsTensors && gguf.IsModel(&w.header) {
+		if f, _ := r.formatFor(first.format); f == &gguf.Format {
+			w.KeepsType = func(t *stages.Tensor) bool {
+				return gguf.KeepsType(&format.Tensor{Name: t.Name, Type: t.Type(), Shape: t.Shape()})
+			}
+		}
+	}
 	return w, nil
 }
 
@@ -106,7 +115,7 @@ func (w *work) tensorOf(stored *format.Tensor, remote bool) *stages.Tensor {
 	if origin.Parts != nil {
 		return checkpointTensor(stored, origin.Parts, remote)
 	}
-	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native, Sealed: origin.Sealed}
+	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native, Sealed: origin.Sealed, Aside: stored.Aside}
 	if stored.Type.BlockValues() > 1 {
 		t.BlockedShape = stored.Shape
 	}

@@ -19,7 +19,7 @@ func (r *run) updateConfig(w *work) (*model.Config, error) {
 	for _, t := range w.Tensors {
 		if (t.Quant != nil || t.Type().Bits() == 4) && t.Checkpoint() == nil {
 			return nil, fmt.Errorf("tensor %q would be codes in a layout that no model loader knows; "+
-				"quantize with a scheme as the last stage, or write to a .safetensors file", t.Name)
+				"quantize with a scheme (%s) as the last stage, or write to a .safetensors file", t.Name, strings.Join(stages.FolderSchemes(), ", "))
 		}
 	}
 	if config == nil {

@@ -16,6 +16,10 @@ import (
 // otherFile stands in for the format of a model's files that hold no tensors.
 var otherFile = format.Format{Name: "file"}
 
+func (r *run) otherOutput(w *work, session *engine.Session, path string, content *format.Pieces) *output {
+	return &output{path: path, format: &otherFile, file: &format.File{}, layout: content.Layout(), filler: newFiller(r, w, session, false)}
+}
+
 var errModelToGGUF = errors.New("tproc does not make a GGUF model from a Hugging Face folder; " +
 	"make one with llama.cpp's convert_hf_to_gguf.py, which tproc can then quantize")
 
@@ -48,7 +52,7 @@ func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) (
 	plain := func(name string, fill func(*format.Pieces)) *output {
 		var content format.Pieces
 		fill(&content)
-		return &output{path: folder + name, format: &otherFile, file: &format.File{}, layout: content.Layout(), filler: newFiller(r, w, session, false)}
+		return r.otherOutput(w, session, folder+name, &content)
 	}
 	for _, file := range m.side {
 		outputs = append(outputs, plain(file.name, func(p *format.Pieces) { p.AddRange(file, 0, file.Entry().Size) }))
@@ -160,7 +164,7 @@ func (r *run) staleFiles(ctx context.Context, w *work, folder string, replaced m
 		}
 	}
 	for _, path := range stale {
-		if entry, err := r.storeOf(path).Stat(ctx, path); err == nil && entry.Identity != "" && inputs[entry.Identity] != "" {
+		if entry, err := r.statOutput(ctx, path); err == nil && entry.Identity != "" && inputs[entry.Identity] != "" {
 			return nil, &Error{Invalid: true, Err: fmt.Errorf("%s is also the input %s, and an input is never changed; write elsewhere", path, inputs[entry.Identity])}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -35,7 +36,9 @@ type part struct {
 	file    *format.File
 	sidecar string // where parameters were looked for in vain
 	piped   bool
-	model   *openModel // set for a model folder
+	pipe    *format.PipeWatch // set if the tensors are read from a pipe as they come
+	model   *openModel        // set for a model folder
+	dataset *savedDataset
 }
 
 func (s *source) add(inputs ...store.OpenInput) {
@@ -55,8 +58,23 @@ func (s *source) size() (size int64) {
 	return size
 }
 
-// verify fails if an input has changed since it was opened.
+func (s *source) eachPipe(check func(*format.PipeWatch) error) error {
+	for _, p := range s.parts {
+		if p.pipe == nil {
+			continue
+		}
+		if err := check(p.pipe); err != nil {
+			return &Error{File: displayed(p.path), Err: err}
+		}
+	}
+	return nil
+}
+
+// verify fails if an input has changed since it was opened, or is a pipe that has ended too soon.
 func (s *source) verify() error {
+	if err := s.eachPipe((*format.PipeWatch).CutShort); err != nil {
+		return err
+	}
 	var group errgroup.Group
 	group.SetLimit(remoteRequests)
 	for _, in := range s.inputs {
@@ -92,11 +110,15 @@ const remoteRequests = 16
 
 func (r *run) open(ctx context.Context, u *unit) (*source, error) {
 	s := &source{unit: u, parts: make([]part, len(u.matches))}
+	var joined atomic.Int64
 	err := forEach(ctx, len(u.matches), r.openers(), func(i int) (err error) {
 		if m := u.matches[i]; m.model != "" {
 			s.parts[i], err = r.openModel(ctx, s, m)
-		} else {
-			s.parts[i], err = r.openPart(ctx, s, m.path)
+		} else if s.parts[i], err = r.openPart(ctx, s, m.path); err == nil {
+			s.parts[i].dataset, err = r.openDataset(ctx, s, m, s.parts[i].format)
+		}
+		if err == nil && len(u.matches) > 1 {
+			err = r.holdJoined(&joined, s.parts[i])
 		}
 		return inFile(displayed(u.matches[i].path), err)
 	})
@@ -128,9 +150,10 @@ func (r *run) readOptions() format.ReadOptions {
 	options := format.ReadOptions{Type: r.Input.Type, Shape: r.Input.Shape, Offset: r.Input.Offset, Scratch: r.scratch, Memory: r.readMemory}
 	options.ScalarColumns = r.scalarColumns
 	if !r.taken.Empty() {
-		options.Take, options.Named = r.taken.Match, r.taken.Match
-	} else if len(r.named) > 0 {
-		options.Named = r.isNamed
+		options.Take, options.Named = r.taken.Match, r.taken.Names
+	}
+	if len(r.named) > 0 {
+		options.Wanted = r.isNamed
 	}
 	if rank := len(options.Shape); rank > 0 && options.Type.Bits() == 4 && options.Shape[rank-1] > 0 {
 		// The user counts codes, and the reader bytes.
@@ -143,6 +166,18 @@ func (r *run) readOptions() format.ReadOptions {
 // isNamed reports that a stage asks for a column by its very name. A wildcard does not make ids a tensor.
 func (r *run) isNamed(column string) bool { return slices.Contains(r.named, column) }
 
+// isDescribedRaw reports that a path has a raw file's extension, and that the user or a sidecar gives its type.
+func (r *run) isDescribedRaw(ctx context.Context, path string) bool {
+	if formatByExtension(path) != &raw.Format {
+		return false
+	}
+	if !r.Input.Type.IsZero() {
+		return true
+	}
+	options, err := r.rawOptions(ctx, path, r.readOptions())
+	return err != nil || !options.Type.IsZero() // the error shows when the file is read
+}
+
 func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err error) {
 	in, err := r.openInput(ctx, s, path)
 	if err != nil {
@@ -150,7 +185,8 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 	}
 	p = part{path: path, format: r.inputFormat, piped: in.Piped()}
 	if p.format == nil {
-		if p.format, err = detectFormat(in, !r.Input.Type.IsZero() && (r.Input.Shape != nil || formatByExtension(path) == &raw.Format)); err != nil {
+		described := !r.Input.Type.IsZero() && r.Input.Shape != nil || r.isDescribedRaw(ctx, path)
+		if p.format, err = detectFormat(in, described); err != nil {
 			return p, err
 		}
 	}
@@ -160,7 +196,7 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 	}
 	hasSidecar := p.format.Lone && path != standardStream && !p.piped
 	if hasSidecar && p.format == &raw.Format {
-		if options, err = sidecar.RawOptions(ctx, r.storeOf(path), path, options); err != nil {
+		if options, err = r.rawOptions(ctx, path, options); err != nil {
 			return p, err
 		}
 	}
@@ -170,9 +206,12 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 	if p.file, err = p.format.Read(ctx, in, options); err != nil {
 		return p, err
 	}
+	if p.piped {
+		p.pipe = format.WatchPipe(in, p.file)
+	}
 	if hasSidecar {
 		options.Take = nil
-		opened, err := sidecar.Attach(ctx, r.storeOf(path), path, p.file, options)
+		opened, err := r.attachSidecar(ctx, path, p.file, options)
 		if s.add(opened...); len(opened) == 0 {
 			p.sidecar = sidecar.Path(path)
 		}

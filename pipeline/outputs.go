@@ -26,6 +26,8 @@ type output struct {
 	filler *filler
 	// withSidecar is set if the parameters of the lone tensor go into a file of their own.
 	withSidecar bool
+	// target is, for a lone tensor, the file that path leads to. The sidecar lies beside it.
+	target string
 	// later, if set, lays the file out when it is needed. Until then only path and format are set.
 	later func(ctx context.Context, session *engine.Session) (*output, error)
 }
@@ -33,7 +35,7 @@ type output struct {
 // paths lists the files that the output makes.
 func (o *output) paths() []string {
 	if o.withSidecar {
-		return []string{o.path, sidecar.Path(o.path)}
+		return []string{o.path, sidecar.Path(o.target)}
 	}
 	return []string{o.path}
 }
@@ -57,6 +59,9 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 	}
 	switch m := w.parts[0].model; {
 	case m == nil:
+		if slices.ContainsFunc(w.Tensors, func(t *stages.Tensor) bool { return t.Checkpoint() != nil && t.Checkpoint().Made != nil }) {
+			r.notice("these files have no config that tells a loader of the scheme; for a model that loads, read the model's folder and write to a folder")
+		}
 	case r.writesModelFolder():
 		return r.planModel(ctx, w, session)
 	case f == &gguf.Format:
@@ -103,15 +108,29 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 			}
 			outputs = append(outputs, o)
 		}
+		if n.count > 0 && !r.piecesMayChange(w, f) {
+			n.index, n.piece = n.count, n.count
+			if err := r.refuseLeftovers(ctx, d.pathFor(n, f, f == input), n.count); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return outputs, nil
+	if w.parts[0].dataset == nil {
+		return outputs, nil
+	}
+	small, err := r.planDataset(w, session, outputs[0])
+	return append(outputs, small...), err
 }
 
 // settleTable decides what becomes of the columns that are not tensors.
 func (r *run) settleTable(w *work, f *format.Format) error {
 	table := w.header.Table
+	if table == nil {
+		return nil
+	}
+	r.noteUneven(table.Riders, holdsTables(f))
+	rider := w.firstRider()
 	switch {
-	case table == nil:
 	case !holdsTables(f):
 		if len(table.Riders) > 0 {
 			names := make([]string, len(table.Riders))
@@ -124,13 +143,38 @@ func (r *run) settleTable(w *work, f *format.Format) error {
 			r.notice(fmt.Sprintf("%s holds only tensors, so these columns are left out: %s", f.Name, strings.Join(names, ", ")))
 		}
 		w.header.Table, w.Rows = nil, nil
-	case w.RowsMixedBy != "" && len(table.Riders) > 0:
+	case w.RowsMixedBy != "" && rider != nil:
 		return fmt.Errorf("after %s, axis 0 no longer runs over the rows of column %q; keep axis 0 first, or take the tensors alone with tensors",
-			w.RowsMixedBy, table.Riders[0].Name)
+			w.RowsMixedBy, *rider)
+	case w.RowsPartedBy != "" && !r.destination.has("name"):
+		return fmt.Errorf("%s picks rows of only some columns, and after %s the others cannot follow; pick the rows first, or in all columns",
+			w.RowsPartedBy, w.RowsMixedBy)
 	case w.RowsMixedBy != "":
 		w.header.Table, w.Rows = nil, nil
 	}
 	return nil
+}
+
+// firstRider names a column that follows the rows and not the stages, if there is one.
+func (w *work) firstRider() *string {
+	if riders := w.header.Table.Riders; len(riders) > 0 {
+		return &riders[0].Name
+	}
+	if i := slices.IndexFunc(w.Tensors, func(t *stages.Tensor) bool { return t.Aside }); i >= 0 {
+		return &w.Tensors[i].Name
+	}
+	return nil
+}
+
+// noteUneven tells of the columns that are written, and that a stage would have computed on but for a null or a ragged row.
+func (r *run) noteUneven(riders []format.Rider, written bool) {
+	for _, rider := range riders {
+		for _, stage := range r.stages {
+			if rider.Uneven && stage.WouldCompute(rider.Name) && written {
+				r.notice(fmt.Sprintf("column %q is no tensor (%s), so %s leaves it as it is", rider.Name, rider.Why, stage.Name()))
+			}
+		}
+	}
 }
 
 // settleParameters gives a tensor the parameters that are to be stored.
@@ -174,6 +218,9 @@ func (r *run) planOutput(w *work, session *engine.Session, p piece, path string,
 	var err error
 	if o.layout, err = f.Plan(o.file, options); err != nil {
 		return nil, invalidIn(w.name(), err)
+	}
+	if f.Lone {
+		o.target = r.followed(path)
 	}
 	if !f.Lone || p.tensors[0].Quant == nil {
 		return o, nil

@@ -33,8 +33,17 @@ func stemOf(path string) string {
 	return strings.TrimSuffix(name, filepath.Ext(name))
 }
 
-// placeOf is equal for two spellings of one path, whether or not the file exists.
+// placeOf is equal for two spellings of one path, whether or not the file exists. It does not follow a last link.
 func (r *run) placeOf(path string) string {
+	place := r.realPath(path)
+	if !s3.IsURL(path) && (runtime.GOOS == "darwin" || runtime.GOOS == "windows") {
+		return strings.ToLower(place)
+	}
+	return place
+}
+
+// realPath gives a path with the folder that it will be in once all missing folders are made.
+func (r *run) realPath(path string) string {
 	if s3.IsURL(path) {
 		return path
 	}
@@ -43,28 +52,22 @@ func (r *run) placeOf(path string) string {
 	if !ok {
 		resolved, _ = r.realFolders.LoadOrStore(folder, realFolder(folder))
 	}
-	place := filepath.Join(resolved.(string), path[len(folder):])
-	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
-		return strings.ToLower(place)
-	}
-	return place
+	return filepath.Join(resolved.(string), path[len(folder):])
 }
 
 // realFolder resolves the links in as much of a folder as exists.
 func realFolder(folder string) string {
-	if resolved, err := filepath.EvalSymlinks(folder + "."); err == nil {
-		absolute, _ := filepath.Abs(resolved)
-		if again, err := filepath.EvalSymlinks(absolute); err == nil {
-			return again
-		}
-		return absolute
-	}
 	trimmed := strings.TrimRight(filepath.ToSlash(folder), "/")
-	if trimmed == "" {
-		return folder
+	var path string
+	if parent := folderOf(trimmed); len(trimmed) > len(filepath.VolumeName(folder)) {
+		path = filepath.Join(realFolder(parent), trimmed[len(parent):])
+	} else {
+		path, _ = filepath.Abs(folder + ".")
 	}
-	parent := folderOf(trimmed)
-	return filepath.Join(realFolder(parent), trimmed[len(parent):])
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
 }
 
 // inside reports whether a place lies strictly below a folder's.

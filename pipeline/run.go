@@ -36,6 +36,7 @@ type run struct {
 	local                   *store.Local
 	remote                  *s3.Store // nil unless a path is a URL
 	realFolders             sync.Map
+	splits                  sync.Map // see splitsIn
 
 	// lasting outlives a failure, so that files which were done are still published.
 	lasting context.Context

@@ -69,7 +69,7 @@ func (p *Pipeline) start(ctx context.Context, options Options, writes bool) (r *
 	}
 	r.needsTensors = writes
 
-	output := joinPath(p.Output.Dir, p.Output.Path)
+	output := withoutDetours(joinPath(p.Output.Dir, p.Output.Path))
 	remote := s3.IsURL(output) || s3.IsURL(p.Input.Dir) || slices.ContainsFunc(p.Input.Paths, s3.IsURL)
 	r.budget = divideBudget(cmp.Or(p.Memory, DefaultMemory), cmp.Or(options.Threads, runtime.GOMAXPROCS(0)), remote)
 	r.readMemory, r.writeMemory = r.budget.formats*2/3, r.budget.formats/3
@@ -115,7 +115,7 @@ func (r *run) openers() int {
 }
 
 func (r *run) openStores(remote bool) {
-	r.local = store.NewLocal(store.LocalOptions{Sync: !r.NoSync, Scratch: r.scratch, Fault: r.fault})
+	r.local = store.NewLocal(store.LocalOptions{Sync: !r.NoSync, Scratch: r.scratch, MaxMatches: r.budget.matches(), Fault: r.fault})
 	if remote {
 		r.remote = s3.New(s3.Options{Memory: r.budget.remote, Scratch: r.scratch, KeepListings: r.finishing || r.Shard != Shard{}})
 	}

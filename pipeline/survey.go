@@ -184,6 +184,7 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 		return nil, err
 	}
 	session := r.engine.NewForecast()
+	w.surveying = true
 	outputs, err := r.planOutputs(ctx, w, session)
 	if err != nil {
 		return nil, r.explainEmpty(w, err)
@@ -270,7 +271,7 @@ func (o *output) forecast(ctx context.Context, passes map[string]int) (size int6
 	}
 	size = o.layout.Size
 	if o.withSidecar {
-		layout, err := sidecar.Plan(o.path, o.file.Tensors[0], 0)
+		layout, err := sidecar.Plan(o.target, o.file.Tensors[0], 0)
 		if err != nil {
 			return 0, err
 		}
@@ -314,8 +315,9 @@ func (r *run) claim(ctx context.Context, s *survey, u *unit, paths []string) err
 	for _, path := range paths {
 		place, identity := path, ""
 		if path != standardStream {
-			place = r.placeOf(path)
-			if entry, err := r.storeOf(path).Stat(ctx, path); err == nil {
+			target := r.followed(path)
+			place = r.placeOf(target)
+			if entry, err := r.storeOf(path).Stat(ctx, r.realPath(target)); err == nil {
 				if identity = entry.Identity; entry.IsDir && !s3.IsURL(path) {
 					return invalidf("the output %s is a folder", path)
 				}
@@ -329,13 +331,13 @@ func (r *run) claim(ctx context.Context, s *survey, u *unit, paths []string) err
 		}
 		s.mu.Unlock()
 		if other != nil {
-			return collision(path, other, u)
+			return collision(path, r.followed(path), other, u)
 		}
 	}
 	return nil
 }
 
-func collision(path string, a, b *unit) error {
+func collision(path, target string, a, b *unit) error {
 	if a.index > b.index {
 		a, b = b, a
 	}
@@ -345,6 +347,9 @@ func collision(path string, a, b *unit) error {
 	}
 	if path == standardStream {
 		return invalidf("%s go to standard output, which takes one file; join them, or write to a folder", who)
+	}
+	if target != path {
+		return invalidf("%s be written to %s, where the link %s leads; remove the link, or write elsewhere", who, target, path)
 	}
 	return invalidf("%s be written to %s; join the inputs, or use a folder or a template with {stem}, {name} or {index}", who, path)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
 )
 
 // task is a unit whose outputs are laid out for good. That can depend on the data, and so differ from the survey.
@@ -76,6 +77,9 @@ func (r *run) produce(ctx context.Context, t *task, write func(index int) (*writ
 		var next *written
 		next, err = write(i)
 		all = append(all, next)
+	}
+	if err == nil {
+		err = t.eachPipe((*format.PipeWatch).Drain)
 	}
 	if err = t.verdict(ctx, err); err == nil && t.commit != nil {
 		if err = r.publishTogether(t.work, all); err == nil {

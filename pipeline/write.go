@@ -78,14 +78,14 @@ func (r *run) write(ctx context.Context, o *output, unit digest) (w *written, er
 }
 
 func (r *run) writeSidecar(ctx context.Context, w *written, unit digest, st store.Store, fingerprint uint32, data format.Filler) error {
-	layout, err := sidecar.Plan(w.path, w.file.Tensors[0], fingerprint)
+	layout, err := sidecar.Plan(w.target, w.file.Tensors[0], fingerprint)
 	if err != nil {
 		return err
 	}
-	if w.parameters, err = sidecar.Create(r.lasting, st, w.path, layout.Size); err != nil {
+	if w.parameters, err = sidecar.Create(r.lasting, st, w.target, layout.Size); err != nil {
 		return err
 	}
-	setLabel(w.parameters, unit, sidecar.Path(w.path))
+	setLabel(w.parameters, unit, sidecar.Path(w.target))
 	w.size += layout.Size
 	return layout.Write(ctx, w.parameters, data)
 }
@@ -100,7 +100,7 @@ func (r *run) publish(u *unit, w *written) {
 	st, steps := r.storeOf(w.path), []store.Step{{Publish: w.data}}
 	if w.format.Lone && !r.destination.isStream {
 		var err error
-		if steps, err = sidecar.Steps(r.lasting, st, w.path, w.data, w.parameters); err != nil {
+		if steps, err = r.sidecarSteps(r.lasting, w); err != nil {
 			w.discard()
 			done(err)
 			return

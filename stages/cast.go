@@ -33,6 +33,17 @@ func (c *Cast) check() error {
 
 func (*Cast) prefers(t *Tensor) bool { return t.Type().IsFloat() }
 
+// spares gives the notice for one of several tensors that the user may expect a cast to take, and that it leaves.
+func (c *Cast) spares(file *File, t *Tensor) string {
+	switch {
+	case !c.prefers(t) && t.Quantized():
+		return "cast leaves quantized tensors as they are; to get their values, put dequantize first"
+	case c.prefers(t) && c.To != tensor.Float32 && c.To != t.Type() && file.KeepsType != nil && file.KeepsType(t):
+		return "cast leaves norms, biases, routers and the like in their type, as llama.cpp needs; to cast them too, give only: '*'"
+	}
+	return ""
+}
+
 // Apply casts the values of t.
 func (c *Cast) Apply(step *Step, t *Tensor) error {
 	values, err := t.Values()

@@ -34,9 +34,11 @@ func (*Dequantize) prefers(t *Tensor) bool { return t.Quantized() || t.Sealed !=
 
 // Apply turns the codes of t into values.
 func (d *Dequantize) Apply(step *Step, t *Tensor) error {
+	code := t.Type()
+	mayBeCodes := code.IsInteger() || code.IsFloat() && code.Size() == 1
 	switch {
 	case d.Scale.Given():
-		if code := t.Type(); !code.IsInteger() && (!code.IsFloat() || code.Size() != 1) {
+		if !mayBeCodes {
 			return fmt.Errorf("a given scale is for integer or float8 codes, not %v", code)
 		}
 		block, err := d.blockOf(t.Shape())
@@ -46,6 +48,8 @@ func (d *Dequantize) Apply(step *Step, t *Tensor) error {
 		if t.Quant, err = givenQuant(step, t, t.Type(), d.Scale, d.ZeroPoint, block); err != nil {
 			return err
 		}
+	case !t.Quantized() && !mayBeCodes && code.IsNumeric():
+		return fmt.Errorf("the %v tensor is not quantized; to change its type, use cast", code)
 	case !t.Quantized() && step.File.Sidecar != "":
 		return fmt.Errorf("the %v tensor has no scale, and there is no %s; put that file beside it, or give a scale", t.Type(), step.File.Sidecar)
 	case !t.Quantized():

@@ -2,6 +2,7 @@ package stages
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -39,6 +40,9 @@ func (g *Globs) Match(name string) (matched bool) {
 	}
 	return matched
 }
+
+// Names reports whether a pattern is the very name.
+func (g *Globs) Names(name string) bool { return slices.Contains(g.patterns, name) }
 
 // Unused reports a pattern that has matched nothing. The option is what the user gave it as.
 func (g *Globs) Unused(option string) error {

@@ -77,11 +77,6 @@ func (n *Normalize) Apply(step *Step, t *Tensor) error {
 func standardize[T engine.Float](
 	n *Normalize, step *Step, t *Tensor, values engine.Array, axis int, to tensor.Type, kernel func(dst, x, mean, std []T, group int),
 ) (engine.Array, error) {
-	block := values.Shape().Clone()
-	if axis >= 0 && (len(n.Mean.Values) > 1 || len(n.Std.Values) > 1 || n.Mean.Path != "" || n.Std.Path != "") {
-		block[axis] = 1
-	}
-	grid := values.Shape().Grid(block)
 	mean, std := n.Mean, n.Std
 	if !mean.Given() {
 		mean = Values(0)
@@ -90,21 +85,49 @@ func standardize[T engine.Float](
 		std = Values(1)
 	}
 	finite := func(x float64) bool { return math.Abs(float64(T(x))) <= math.MaxFloat64 }
-	means, err := mean.array(step, t, grid, rule{"mean", to, "finite", finite})
+	means, err := n.aligned(step, t, mean, axis, rule{"mean", to, "finite", finite})
 	if err != nil {
 		return nil, err
 	}
-	stds, err := std.array(step, t, grid, rule{"std", to, "finite and not zero", func(x float64) bool { return finite(x) && T(x) != 0 }})
+	stds, err := n.aligned(step, t, std, axis, rule{"std", to, "finite and not zero", func(x float64) bool { return finite(x) && T(x) != 0 }})
 	if err != nil {
 		return nil, err
 	}
+	block := values.Shape().Clone()
+	for i := range block {
+		if means.Shape()[i] != 1 || stds.Shape()[i] != 1 {
+			block[i] = 1
+		}
+	}
+	grid := values.Shape().Grid(block)
 	return engine.MapBlocks(values, engine.Blockwise[T]{
-		Block: block, First: means, Second: stds, To: to,
+		Block: block, First: Broadcast(means, grid), Second: Broadcast(stds, grid), To: to,
 		Kernel: func(dst []byte, x, mean, std []T, group int) int {
 			kernel(tensor.As[T](dst), x, mean, std, group)
 			return -1
 		},
 	}), nil
+}
+
+// aligned gives a parameter the rank of t: along the axis if the user gave one, and else as NumPy broadcasts.
+func (n *Normalize) aligned(step *Step, t *Tensor, p Parameter, axis int, r rule) (engine.Array, error) {
+	a, err := p.load(step, t, r)
+	if err != nil {
+		return nil, err
+	}
+	have, shape := a.Shape(), t.Shape()
+	if n.Axis != nil && have.Count() != 1 {
+		grid := along(shape, axis)
+		if !fills(have, grid) {
+			return nil, fmt.Errorf("%s has shape %v, and axis %d of shape %v needs %v, or a single number%s", r.name, have, axis, shape, grid, axisHint(have, shape))
+		}
+		return engine.Reshape(a, grid), nil
+	}
+	padded := append(slices.Repeat(tensor.Shape{1}, len(shape)), have...)[len(have):]
+	if padded.Count() != have.Count() || !slices.EqualFunc(padded, shape, func(given, extent int64) bool { return given == 1 || given == extent }) {
+		return nil, fmt.Errorf("%s has shape %v, which does not broadcast to shape %v%s", r.name, have, shape, axisHint(have, shape))
+	}
+	return engine.Reshape(a, padded), nil
 }
 
 // longestRow is the most values that are normalized in one piece; the smallest worker can hold them.

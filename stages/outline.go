@@ -37,4 +37,12 @@ func (t *Tensor) Outline() {
 // The same stages treat them there as they did among all the others.
 func (f *File) Excerpt() File { return File{excerpt: len(f.Tensors) > 1, usual: f.usual} }
 
-func (f *File) lone() bool { return len(f.Tensors) == 1 && !f.excerpt }
+func (f *File) lone() bool {
+	count := 0
+	for i := 0; i < len(f.Tensors) && count < 2; i++ {
+		if !f.Tensors[i].Aside {
+			count++
+		}
+	}
+	return count == 1 && !f.excerpt
+}

@@ -3,6 +3,7 @@ package stages
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/tensor"
@@ -29,8 +30,8 @@ type rule struct {
 	allows  func(float64) bool
 }
 
-// array gives p with one entry for each block of a grid. Numbers are checked now, and a file as it is read.
-func (p Parameter) array(step *Step, t *Tensor, grid tensor.Shape, r rule) (engine.Array, error) {
+// load gives p in its own shape. Numbers are checked now, and a file as it is read.
+func (p Parameter) load(step *Step, t *Tensor, r rule) (engine.Array, error) {
 	firstBad := func(values []float64) int {
 		return slices.IndexFunc(values, func(x float64) bool { return !r.allows(x) })
 	}
@@ -59,18 +60,54 @@ func (p Parameter) array(step *Step, t *Tensor, grid tensor.Shape, r rule) (engi
 			return fmt.Errorf("%s is %s at %v of %s; it must be %s", r.name, value, index, p.Path, r.allowed)
 		}))
 	}
-	a = engine.Convert(a, r.to)
+	return engine.Convert(a, r.to), nil
+}
 
+// array gives p with one entry for each block of a grid.
+func (p Parameter) array(step *Step, t *Tensor, grid tensor.Shape, r rule) (engine.Array, error) {
+	a, err := p.load(step, t, r)
+	if err != nil {
+		return nil, err
+	}
 	have := a.Shape()
 	switch {
 	case have.Count() == 1:
 		return Broadcast(engine.Reshape(a, grid.Grid(grid)), grid), nil
-	case have.Count() == grid.Count() && (len(have) == 1 || squeezed(have).Equal(squeezed(grid))):
+	case fills(have, grid):
 		return engine.Reshape(a, grid), nil
 	case grid.Count() == 1:
-		return nil, fmt.Errorf("%s has shape %v, and one is needed; say with axis, group or block what each belongs to", r.name, have)
+		return nil, fmt.Errorf("%s has shape %v, and one is needed; say with axis, group or block what each belongs to%s", r.name, have, axisHint(have, t.Shape()))
 	}
-	return nil, fmt.Errorf("%s has shape %v, and shape %v needs %v, or a single number", r.name, have, t.Shape(), grid)
+	return nil, fmt.Errorf("%s has shape %v, and shape %v needs %v, or a single number%s", r.name, have, t.Shape(), grid, axisHint(have, t.Shape()))
+}
+
+// fills reports that a parameter has one entry for each block of a grid, and does not say that they lie another way.
+func fills(have, grid tensor.Shape) bool {
+	if len(have) == len(grid) {
+		return have.Equal(grid)
+	}
+	return have.Count() == grid.Count() && (len(have) == 1 || squeezed(have).Equal(squeezed(grid)))
+}
+
+// axisHint ends an error with the axes that a parameter would fit, if there are any.
+func axisHint(have, shape tensor.Shape) string {
+	var options []string
+	for axis := range shape {
+		if fills(have, along(shape, axis)) {
+			options = append(options, fmt.Sprintf("axis: %d", axis))
+		}
+	}
+	if options == nil {
+		return ""
+	}
+	return "; it fits " + strings.Join(options, " or ")
+}
+
+// along is the shape of a parameter with one entry for each index of an axis.
+func along(shape tensor.Shape, axis int) tensor.Shape {
+	grid := slices.Repeat(tensor.Shape{1}, len(shape))
+	grid[axis] = shape[axis]
+	return grid
 }
 
 func squeezed(shape tensor.Shape) tensor.Shape {

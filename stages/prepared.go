@@ -45,9 +45,10 @@ func (p *Prepared) Run(step Step, changed func(*Tensor)) error {
 		}
 	}
 	var rows *tensor.Range
-	moved := make([]bool, len(file.Tensors))
+	moved, lone, tookAll := make([]bool, len(file.Tensors)), file.lone(), true
 	for i, t := range file.Tensors {
-		if !p.takes(stage, t, file.lone()) {
+		if !p.takes(stage, file, t, lone) {
+			tookAll = false
 			continue
 		}
 		name := t.Name
@@ -71,7 +72,13 @@ func (p *Prepared) Run(step Step, changed func(*Tensor)) error {
 			changed(t)
 		}
 	}
-	if file.Rows != nil && rows != nil && file.RowsMixedBy == "" {
+	switch {
+	case file.Rows == nil || rows == nil:
+	case file.RowsMixedBy != "":
+		if !tookAll {
+			file.RowsPartedBy = cmp.Or(file.RowsPartedBy, p.Name())
+		}
+	default:
 		file.Rows = new(file.Rows.Pick(*rows))
 		for i, t := range file.Tensors {
 			if moved[i] {
@@ -86,13 +93,35 @@ func (p *Prepared) Run(step Step, changed func(*Tensor)) error {
 	return p.checkNames(&step)
 }
 
-func (p *Prepared) takes(stage Stage, t *Tensor, lone bool) bool {
+func (p *Prepared) takes(stage Stage, file *File, t *Tensor, lone bool) bool {
 	named, skipped := p.only.Match(t.Name), p.skip.Match(t.Name)
-	if skipped || !p.only.Empty() {
+	switch {
+	case t.Aside:
+		return p.only.Names(t.Name) && !skipped
+	case skipped || !p.only.Empty():
 		return named && !skipped
+	case lone:
+		return true
+	}
+	if cast, ok := stage.(*Cast); ok {
+		if why := cast.spares(file, t); why != "" {
+			if file.Notice != nil {
+				file.Notice(why)
+			}
+			return false
+		}
 	}
 	choice, chooses := stage.(chooser)
-	return lone || !chooses || choice.prefers(t)
+	return !chooses || choice.prefers(t)
+}
+
+// WouldCompute reports that the stage changes values, and that its globs do not leave out a column of this name.
+func (p *Prepared) WouldCompute(column string) bool {
+	switch p.Stage.(type) {
+	case *Reverse, *Transpose, *Slice, *Reshape, *Rename, *Expect, *Dequantize:
+		return false
+	}
+	return !p.skip.Match(column) && (p.only.Empty() || p.only.Match(column))
 }
 
 func (p *Prepared) checkNames(step *Step) error {
@@ -116,6 +145,9 @@ func (p *Prepared) Unused() error {
 	}
 	if r, ok := p.Stage.(*Rename); ok {
 		return fmt.Errorf("%q matches no tensor's name; tproc inspect lists them", r.From)
+	}
+	if d, ok := p.Stage.(*Dequantize); ok && p.only.Empty() && p.skip.Empty() && !d.Scale.Given() {
+		return errors.New("it takes no tensor, since none is quantized; to change the type of plain values, use cast")
 	}
 	return errors.New("it takes no tensor; name the ones that it should take with only")
 }

@@ -38,11 +38,14 @@ func compressions() []Compression {
 var ggufSchemes = []string{"q8_0", "q4_0", "q4_k_m", "q5_k_m", "q6_k"}
 
 // Choices lists the schemes.
-func (Scheme) Choices() (names []string) {
+func (Scheme) Choices() []string { return append(FolderSchemes(), ggufSchemes...) }
+
+// FolderSchemes lists the schemes for a model folder.
+func FolderSchemes() (names []string) {
 	for _, c := range compressions() {
 		names = append(names, string(c.Scheme))
 	}
-	return append(names, ggufSchemes...)
+	return names
 }
 
 // plan gives the stage that applies the scheme to one file.

@@ -17,10 +17,16 @@ type File struct {
 	Rows *tensor.Range
 	// RowsMixedBy names the first stage after which axis 0 of some column no longer ran over the rows.
 	RowsMixedBy string
+	// RowsPartedBy names the first stage that, from then on, picked rows of only some columns.
+	RowsPartedBy string
 	// Sidecar is where the parameters of a lone tensor were looked for, if anywhere.
 	Sidecar string
 	// BlockTypes gives the type that a GGUF scheme chooses for each tensor that it changes.
 	BlockTypes func(scheme Scheme) (map[string]tensor.Type, error)
+	// KeepsType, if set, reports that llama.cpp needs a tensor in the type that it has.
+	KeepsType func(t *Tensor) bool
+	// Notice, if set, takes what the user should know.
+	Notice func(text string)
 
 	excerpt bool                      // the tensors are some of several
 	usual   map[*Quantize]tensor.Type // the UsualFloat that each scheme found
@@ -37,6 +43,8 @@ type Tensor struct {
 	BlockedShape tensor.Shape
 	// Sealed, if set, says why the elements can only be copied, as in "apart from its scales".
 	Sealed string
+	// Aside marks a column that follows the rows, and that only a stage that names it takes.
+	Aside bool
 }
 
 // Quant says what codes stand for: (code - zero point) * scale, with one pair a block.

@@ -118,6 +118,15 @@ def test_llama_cpp_runs_the_model(model, ours, name):
     assert b"decoded" in llama("simple", "-m", ours, "-n", 2, "hi").stderr
 
 
+@pytest.mark.parametrize(("name", "to"), [("float32_tied", "f16"), ("4_experts", "bf16")])
+def test_cast_leaves_what_llama_quantize_leaves(model, ours, theirs, name, to):
+    llama("quantize", model(name), theirs, to)
+    assert b"as llama.cpp needs" in convert(model(name), ours, "--cast", to).stderr
+    got, want = ({t.name: t.tensor_type for t in gguf.GGUFReader(path).tensors} for path in (ours, theirs))
+    assert got == want
+    assert b"decoded" in llama("simple", "-m", ours, "-n", 2, "hi").stderr
+
+
 def test_split_model(model, tmp_path, ours, theirs):
     llama("gguf-split", "--split-max-tensors", 40, model("dense"), tmp_path / "part")
     first = tmp_path / "part-00001-of-00003.gguf"

@@ -15,6 +15,7 @@ import (
 type locator struct {
 	*column
 	required bool   // it is an error if it is no tensor
+	aside    bool   // it is a tensor only for the stages that name it
 	why      string // what makes it no tensor
 	chunks   chunks
 	bits     []bitRun
@@ -133,7 +134,7 @@ func (l *locator) tensor(p *part) *format.Tensor {
 	if _, err := stored.Bytes(l.element); err != nil {
 		failf("column %q: %w", l.name(), err)
 	}
-	t := &format.Tensor{Name: l.name(), Type: l.element, Native: l.column, Data: l.chunks.data()}
+	t := &format.Tensor{Name: l.name(), Type: l.element, Native: l.column, Aside: l.aside, Data: l.chunks.data()}
 	t.Shape = append(tensor.Shape{p.rows}, permuted(l.shape, l.permutation)...)
 	if l.element == tensor.Bool {
 		t.Data = format.Data{Source: &bitReader{t.Data, l.bits}}

@@ -14,6 +14,7 @@ type tableReader struct {
 	*part
 	taken    []bool
 	why      []string // for each column that is no tensor
+	uneven   []bool
 	locators []*locator
 }
 
@@ -24,8 +25,14 @@ func readTable(ctx context.Context, p *part) *format.File {
 	if len(lists) > 0 {
 		r.locate(ctx, lists)
 	}
-	if len(r.locators) == 0 && (len(primitives) > 0 || len(lists) == 0) {
-		r.locate(ctx, primitives)
+	if !slices.ContainsFunc(r.locators, func(l *locator) bool { return !l.aside }) {
+		for _, l := range r.locators {
+			l.aside = l.foreign // the table has nothing else, so its plain columns are all tensors
+		}
+		if len(primitives) > 0 || len(lists) == 0 {
+			r.locate(ctx, primitives)
+		}
+		slices.SortFunc(r.locators, func(a, b *locator) int { return a.position - b.position })
 	}
 	p.dictionaryBlocks, p.batchBlocks = nil, nil
 
@@ -38,7 +45,7 @@ func readTable(ctx context.Context, p *part) *format.File {
 	for i, rides := range r.taken {
 		if f := p.schema.Field(i); rides {
 			p.riders = append(p.riders, i)
-			file.Table.Riders = append(file.Table.Riders, format.Rider{Name: f.Name, Type: typeName(f), Why: r.why[i]})
+			file.Table.Riders = append(file.Table.Riders, format.Rider{Name: f.Name, Type: typeName(f), Why: r.why[i], Uneven: r.uneven[i]})
 		}
 	}
 	metadata := withoutKeys(p.schema.Metadata(), datasetsKey, pandasKey)
@@ -51,7 +58,7 @@ func readTable(ctx context.Context, p *part) *format.File {
 // candidates sorts the columns that may be tensors into those tried first, and those tried if that leaves none.
 func (r *tableReader) candidates() (first, second []*locator) {
 	fields := r.schema.Fields()
-	r.taken, r.why = make([]bool, len(fields)), make([]string, len(fields))
+	r.taken, r.why, r.uneven = make([]bool, len(fields)), make([]string, len(fields)), make([]bool, len(fields))
 	uses, codesOf := map[string]int{}, map[string]string{}
 	for _, f := range fields {
 		uses[f.Name]++
@@ -68,6 +75,7 @@ func (r *tableReader) candidates() (first, second []*locator) {
 			continue
 		}
 		named := quantized || r.options.Named != nil && r.options.Named(f.Name)
+		wanted := r.options.Wanted != nil && r.options.Wanted(f.Name)
 		c := describeColumn(f, i)
 		if c == nil {
 			if r.why[i] = "its values are not numbers"; f.Metadata.FindKey(quantrecord.Key) >= 0 {
@@ -75,13 +83,14 @@ func (r *tableReader) candidates() (first, second []*locator) {
 			}
 			continue
 		}
-		l := &locator{column: c, required: named, chunks: chunks{part: r.part}}
+		l := &locator{column: c, required: named || wanted, chunks: chunks{part: r.part}}
 		switch {
 		case uses[f.Name] > 1:
-			if r.why[i] = "another column has the same name"; named {
+			if r.why[i] = "another column has the same name"; l.required {
 				failf("%d columns are named %q", uses[f.Name], f.Name)
 			}
-		case named:
+		case l.required:
+			l.aside = !named && (c.foreign || len(c.levels) == 1 && !r.options.ScalarColumns)
 			first = append(first, l)
 		case c.foreign:
 			r.why[i] = "it has an extension type; name it to use the stored values"
@@ -109,6 +118,8 @@ func (r *tableReader) locate(ctx context.Context, candidates []*locator) {
 	for _, l := range candidates {
 		if r.why[l.position] = l.why; l.why == "" {
 			r.locators = append(r.locators, l)
+		} else {
+			r.uneven[l.position] = true
 		}
 	}
 	if len(r.locators) == 0 {

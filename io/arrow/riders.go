@@ -1,6 +1,7 @@
 package arrow
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -33,6 +34,12 @@ func newRiders(table *format.Table) *riders {
 		}
 		total = addCounts(total, p.rows)
 		r.parts, r.ends = append(r.parts, p), append(r.ends, total)
+	}
+	// If the first part has no riders, the table lists those of a later one.
+	if at := slices.IndexFunc(r.parts, func(p *part) bool { return len(p.riders) > 0 }); at > 0 {
+		r.match(r.parts[at], nil)
+	}
+	for _, p := range r.parts {
 		r.columns = append(r.columns, r.match(p, table.Riders))
 	}
 	last := r.rows.Start + (r.rows.Count-1)*r.rows.Step

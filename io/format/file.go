@@ -37,6 +37,7 @@ type Tensor struct {
 	Quant  *Quant
 	Native Native // follows the tensor through all stages, whatever becomes of its name, type and shape
 	Data   Data   // set by readers; writers use a Filler
+	Aside  bool   // it is a column that would ride along, but for ReadOptions.Wanted
 }
 
 // Bytes is the size of the tensor's elements in C order. Readers have checked it with Shape.Bytes.
@@ -89,4 +90,5 @@ type Table struct {
 type Rider struct {
 	Name, Type string
 	Why        string // what makes it no tensor, as in "row 7 is null"
+	Uneven     bool   // but for a null or a ragged row, it would be a tensor
 }

@@ -36,6 +36,8 @@ type ReadOptions struct {
 	Take func(name string) bool
 	// Named reports that the user asked for a column, which makes it a tensor. It may be nil.
 	Named func(name string) bool
+	// Wanted reports that some stage asks for a column. If nothing else makes it a tensor, it is one that is Aside. It may be nil.
+	Wanted func(name string) bool
 	// ScalarColumns makes a tensor of every column of one number a row that can be one.
 	ScalarColumns bool
 	Scratch       store.ScratchSpace

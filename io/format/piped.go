@@ -40,9 +40,92 @@ func (e *endingPipe) read(readAt func([]byte, int64) (int, error), p []byte, off
 	}
 	switch more, err := e.in.ReadAt(make([]byte, 1), e.size); {
 	case more > 0:
-		return 0, fmt.Errorf("the input goes on after the %d bytes that its types and shapes account for", e.size)
+		return 0, goesOn(e.size)
 	case !errors.Is(err, io.EOF):
 		return 0, err
 	}
 	return n, nil
+}
+
+func goesOn(size int64) error {
+	return fmt.Errorf("the input goes on after the %d bytes that its types and shapes account for", size)
+}
+
+// PipeWatch makes the checks of length that a reader makes of a file, once a pipe's data has been read.
+type PipeWatch struct {
+	pipe    store.Skipper
+	tensors []*Tensor // those that lie in the pipe as they are
+	size    int64     // as the header declares it
+	exact   bool      // nothing may follow
+}
+
+// WatchPipe gives nil unless in is a pipe. The file is what a reader has made of it.
+func WatchPipe(in store.Input, file *File) *PipeWatch {
+	pipe, ok := in.(store.Skipper)
+	if !ok {
+		return nil
+	}
+	w := &PipeWatch{pipe: pipe}
+	for _, t := range file.Tensors {
+		if ending, ok := t.Data.Source.(*endingPipe); ok {
+			w.size, w.exact = ending.size, true
+		} else if t.Data.Source != io.ReaderAt(in) {
+			continue
+		}
+		w.tensors, w.size = append(w.tensors, t), max(w.size, t.end())
+	}
+	return w
+}
+
+// end is the offset after a tensor's last byte, or 0 if it has none.
+func (t *Tensor) end() int64 {
+	switch {
+	case t.Bytes() == 0:
+		return 0
+	case t.Data.Strides == nil:
+		return t.Data.Offset + t.Bytes()
+	}
+	end := t.Data.Offset + int64(t.Type.Size())
+	for axis, stride := range t.Data.Strides {
+		end += max(0, stride) * (t.Shape[axis] - 1)
+	}
+	return end
+}
+
+// Drain drops the rest of the pipe's data, and fails unless it has the declared length.
+func (w *PipeWatch) Drain() error {
+	end := w.size
+	if w.exact {
+		end++
+	}
+	reached, err := w.pipe.SkipTo(end)
+	switch {
+	case err != nil:
+		return err
+	case w.exact && reached > w.size:
+		return goesOn(w.size)
+	}
+	return w.CutShort()
+}
+
+// CutShort fails if the pipe has ended before its declared length. It reads nothing.
+func (w *PipeWatch) CutShort() error {
+	size, ended := w.pipe.Ended()
+	if !ended || size >= w.size {
+		return nil
+	}
+	var cut *Tensor
+	for _, t := range w.tensors {
+		if t.end() > size && (cut == nil || t.end() < cut.end()) {
+			cut = t
+		}
+	}
+	where := ""
+	if cut != nil {
+		if where = fmt.Sprintf("%v of shape %v", cut.Type, cut.Shape); cut.Name != "" {
+			where = fmt.Sprintf("tensor %q, %s", cut.Name, where)
+		}
+		where = ", before the end of " + where
+	}
+	return fmt.Errorf("it is cut short: it ends after %d of the %d bytes expected%s", size, w.size, where)
 }

@@ -69,6 +69,18 @@ func Quantize(file *format.File, schemeName string) (Recipe, error) {
 	return Recipe{Types: types, Native: h}, nil
 }
 
+// IsModel reports whether a file is a language model or a projector for llama.cpp, and not just tensors.
+func IsModel(file *format.File) bool {
+	h, _ := file.Native.(header)
+	e, _ := h.find(keyArchitecture)
+	architecture, _ := e.text()
+	_, layered := h.find(architecture + ".block_count")
+	return layered || architecture == "clip"
+}
+
+// KeepsType reports that llama-quantize leaves a model's tensor as it is, even for F16, since ggml takes it in no other type.
+func KeepsType(t *format.Tensor) bool { return !isQuantizable(t) }
+
 var errNoModel = errors.New("needs a GGUF model as its input; make one from a Hugging Face folder with llama.cpp's convert_hf_to_gguf.py")
 
 // mix chooses the types of one model's tensors, which it must be shown in layer order.

@@ -61,6 +61,12 @@ func RawOptions(ctx context.Context, st store.Store, codesPath string, options f
 	return options, nil
 }
 
+// Has reports whether a sidecar or marker that was written for the codes lies beside them.
+func Has(ctx context.Context, st store.Store, codesPath string) (bool, error) {
+	s, err := survey(ctx, st, codesPath, false)
+	return s.sidecar, err
+}
+
 // findOwn gives the readable sidecar or marker of the codes, or nil if there is none or it is another file's.
 func findOwn(ctx context.Context, st store.Store, codesPath string, options format.ReadOptions) (*found, error) {
 	f, err := find(ctx, st, Path(codesPath), options)

@@ -1,0 +1,104 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/sidecar"
+	"github.com/tproc/tproc/io/store"
+)
+
+// withoutDetours drops each "name/.." whose folder is missing. It would lead nowhere in the plan, and somewhere once made.
+func withoutDetours(path string) string {
+	if s3.IsURL(path) || !strings.Contains(path, "..") {
+		return path
+	}
+	kept := ""
+	for name := range strings.SplitAfterSeq(filepath.ToSlash(path), "/") {
+		last := strings.TrimRight(kept, "/")
+		for strings.HasSuffix(last, "/.") {
+			last = strings.TrimRight(strings.TrimSuffix(last, "."), "/")
+		}
+		if (name == "../" || name == "..") && last != "" && !strings.Contains(last, "{") {
+			if _, err := os.Lstat(last); errors.Is(err, fs.ErrNotExist) {
+				kept, name = folderOf(last), "./"
+			}
+		}
+		kept += name
+	}
+	return kept
+}
+
+// linkChain gives a path and each that it leads to as a symbolic link. The last need not exist.
+func (r *run) linkChain(path string) []string {
+	const mostLinks = 40
+	chain := []string{path}
+	for len(chain) <= mostLinks && path != standardStream && !s3.IsURL(path) {
+		link := r.realPath(path)
+		target, err := os.Readlink(link)
+		if err != nil || inside(link, "/proc") { // /dev/stdout and its kin stand for a descriptor
+			break
+		}
+		if !filepath.IsAbs(target) {
+			target = folderOf(path) + target
+		}
+		path, chain = target, append(chain, target)
+	}
+	return chain
+}
+
+// followed gives the file that writing to a path makes or replaces.
+func (r *run) followed(path string) string {
+	chain := r.linkChain(path)
+	return chain[len(chain)-1]
+}
+
+// statOutput describes what writing to a path would replace.
+func (r *run) statOutput(ctx context.Context, path string) (store.Entry, error) {
+	return r.storeOf(path).Stat(ctx, r.realPath(r.followed(path)))
+}
+
+// attachSidecar looks beside a link and then beside its target, since a hub's cache links both files.
+func (r *run) attachSidecar(ctx context.Context, path string, file *format.File, options format.ReadOptions) (opened []store.OpenInput, err error) {
+	for _, codes := range r.linkChain(path) {
+		if opened, err = sidecar.Attach(ctx, r.storeOf(path), codes, file, options); len(opened) > 0 || err != nil {
+			break
+		}
+	}
+	return opened, err
+}
+
+// rawOptions fills in a raw file's type and shape from the sidecar that attachSidecar would find.
+func (r *run) rawOptions(ctx context.Context, path string, options format.ReadOptions) (_ format.ReadOptions, err error) {
+	for _, codes := range r.linkChain(path) {
+		if options, err = sidecar.RawOptions(ctx, r.storeOf(path), codes, options); err != nil {
+			break
+		}
+	}
+	return options, err
+}
+
+// sidecarSteps publishes a lone tensor with its sidecar beside the file itself. A sidecar beside a link to it
+// would be found first, and so goes.
+func (r *run) sidecarSteps(ctx context.Context, w *written) ([]store.Step, error) {
+	st, chain := r.storeOf(w.path), r.linkChain(w.path)
+	var removals []store.Step
+	for _, link := range chain[:len(chain)-1] {
+		if r.placeOf(r.followed(sidecar.Path(link))) == r.placeOf(r.followed(sidecar.Path(w.target))) {
+			continue
+		}
+		if stale, err := sidecar.Has(ctx, st, link); err != nil {
+			return nil, err
+		} else if stale {
+			removals = append(removals, store.Step{Path: sidecar.Path(link)})
+		}
+	}
+	steps, err := sidecar.Steps(ctx, st, w.target, w.data, w.parameters)
+	return append(steps, removals...), err
+}
