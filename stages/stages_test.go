@@ -95,7 +95,7 @@ func TestWrongOptionsAreRefusedInThePlan(t *testing.T) {
 		"finite and not zero":     {&stages.Normalize{Std: stages.Values(0)}},
 		"cast to a float first":   {&stages.Cast{To: tensor.Uint8}, &stages.Clip{Min: "0.5"}},
 		"min 300 does not fit":    {&stages.Cast{To: tensor.Uint8}, &stages.Clip{Min: "300"}},
-		"is not quantized":            {&stages.Dequantize{}},
+		"is not quantized":        {&stages.Dequantize{}},
 		"uses $2, and from has 1": {&stages.Rename{From: "(a)", To: new("$2")}},
 	} {
 		if err := apply(counting(3, 6), list...); err == nil || !strings.Contains(err.Error(), want) {
