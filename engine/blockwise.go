@@ -61,9 +61,10 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 			parameters[which] = tensor.As[T](view.Bytes())
 		}
 	}
-	result := w.newView(input.Shape, size)
 	var walk blockWalk[T]
-	if walk.start(w, input, b.widen, o, box, b.how.Block); w.rehearsing() {
+	walk.start(w, input, b.widen, o, box, b.how.Block)
+	result := w.newView(input.Shape, size)
+	if w.rehearsing() {
 		return o.restore(w, result), nil
 	}
 	bad := walk.apply(w, parameters, func(at int, x, first, second []T, group int) int {

@@ -4,21 +4,25 @@ import "github.com/tproc/tproc/tensor"
 
 // What the planner takes things to cost, in nanoseconds on a warm page cache. Only the ratios matter.
 const (
-	readCallCost  = 400
-	writeCallCost = 3000
-	keptRunCost   = 500 // scratch space may be memory or a file
+	readCallCost  = 800
 	readByteCost  = 0.08
+	writeCallCost = 3000
 	writeByteCost = 0.2
-	tileCost      = 4000
-	passCost      = 50_000
+	// The cache takes the ends of a write in small pages; that is all of a short one.
+	writeEdgeBytes    = 256 << 10
+	writeEdgeByteCost = 0.08
+	keptRunCost       = 500 // scratch space may be memory or a file
+	tileCost          = 4000
+	passCost          = 50_000
 	// Each byte of a tile's working memory; more once that has left the second-level cache.
 	cachedByteCost   = 0.02
-	uncachedByteCost = 0.03
+	uncachedByteCost = 0.08
 	cacheBytes       = 1 << 20
 	// Moving a tile into a slab, and touching and draining the slabs while no other work overlaps.
-	slabRunCost      = 6
-	slabByteCost     = 0.06
-	slabStartingCost = 0.5
+	slabRunCost        = 6
+	ownSlabByteCost    = 0.015
+	sharedSlabByteCost = 0.06
+	slabStartingCost   = 0.4
 
 	measureByteCost = 0.15
 	spillByteCost   = 0.6
@@ -32,6 +36,7 @@ const (
 // transfers is the cost of a box's reads and writes.
 func (r *rehearsal) transfers() float64 {
 	cost := float64(r.writeCalls)*writeCallCost + float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost
+	cost += float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes)) * writeEdgeByteCost
 	for _, use := range r.sources {
 		call, perByte := float64(readCallCost), readByteCost
 		if use.source.remote && r.assumed != storable(use.source) {

@@ -85,7 +85,7 @@ func (p pool) take(ctx context.Context, stop <-chan struct{}) (*worker, error) {
 	case w := <-p.idle:
 		if w.arena == nil {
 			var err error
-			if w.arena, err = reserve(p.arenaSize); err != nil {
+			if w.arena, w.release, err = reserve(p.arenaSize); err != nil {
 				p.give(w)
 				return nil, fmt.Errorf("cannot get %d bytes of memory: %w", p.arenaSize, err)
 			}
@@ -99,7 +99,7 @@ func (p pool) give(w *worker) { p.idle <- w }
 func (p pool) close() {
 	for range len(p.idle) {
 		if w := <-p.idle; w.arena != nil {
-			release(w.arena)
+			w.release()
 		}
 	}
 }

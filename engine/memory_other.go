@@ -5,6 +5,6 @@ package engine
 // OffHeap reports whether an Engine's memory lies outside the Go heap.
 const OffHeap = false
 
-func reserve(size int64) ([]byte, error) { return make([]byte, size), nil }
-
-func release([]byte) {}
+func reserve(size int64) (memory []byte, release func(), err error) {
+	return make([]byte, size), func() {}, nil
+}

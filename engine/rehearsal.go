@@ -13,6 +13,8 @@ type rehearsal struct {
 	keeps       bool     // measured parameters are kept for a later pass
 	prefetching bool     // ask the system for the bytes that would be read
 
+	lastBuffer   int64 // where in the arena it starts
+	resultAt     int64 // the same, if that buffer is the result in C order; else -1
 	memory       int64
 	sources      []sourceUse
 	writeCalls   int64

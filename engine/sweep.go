@@ -39,7 +39,9 @@ type sweep struct {
 func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, forwardOnly int) error {
 	s := &sweep{pass: p, plan: plan, engine: e, forwardOnly: forwardOnly, tiles: p.box.Shape.Grid(plan.tile).Count()}
 	s.changed.L = &s.mu
-	if plan.slab != nil {
+	if plan.slab != nil && !plan.shared {
+		s.tiles = p.box.Shape.Grid(plan.slab).Count()
+	} else if plan.slab != nil {
 		slabs, err := e.slabs.take(ctx, nil)
 		if err != nil {
 			return err
@@ -92,10 +94,14 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 		}
 		w.reset()
 		err := ctx.Err()
-		if err == nil && s.plan.slab != nil {
-			err = s.gatherTile(w, index)
-		} else if err == nil {
+		switch {
+		case err != nil:
+		case s.plan.slab == nil:
 			err = s.passTile(w, index)
+		case s.plan.shared:
+			err = s.gatherTile(w, index)
+		default:
+			err = s.passSlab(w, index)
 		}
 		w.passTurn()
 		s.engine.count(w)
@@ -142,6 +148,54 @@ func (s *sweep) passTile(w *worker, index int64) error {
 	return s.deliver(w, index, box, w.dense(view))
 }
 
+// passSlab takes all the tiles of a small slab.
+func (s *sweep) passSlab(w *worker, index int64) error {
+	slab := w.cell(s.box, s.plan.slab, index)
+	gathered, tiles := w.newView(slab.Shape, s.size), cellsIn(slab.Shape, s.plan.tile)
+	w.turnReads *= int(tiles)
+	for i := range tiles {
+		used, counted := w.used, w.counted
+		if err := s.gather(w, slab, gathered, i); err != nil {
+			return err
+		}
+		w.used, w.memos = used, w.memos[:0]
+		w.forgetInts(counted)
+	}
+	w.passTurn()
+	return s.deliver(w, index, slab, gathered)
+}
+
+func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) error {
+	box := w.cell(slab, s.plan.tile, index)
+	to := slab.within(gathered, box)
+	if !s.plan.shared && to.IsDense() {
+		w.offered, w.offeredAt = to.Bytes(), w.used+s.plan.resultAt
+	}
+	view, err := s.produce(w, box)
+	if w.offered = nil; err != nil {
+		return err
+	}
+	if &view.Data[0] == &to.Data[to.Offset] {
+		if view.IsDense() && view.Offset == 0 {
+			return nil
+		}
+		// A tile at an edge took the offer for another buffer.
+		apart := w.newView(view.Shape, view.Size)
+		layout.Copy(apart, view)
+		view = apart
+	}
+	layout.Copy(to, view)
+	return nil
+}
+
+func cellsIn(outer, cell tensor.Shape) int64 {
+	cells := int64(1)
+	for axis, extent := range outer {
+		cells *= tensor.CeilDiv(extent, cell[axis])
+	}
+	return cells
+}
+
 func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) error {
 	if !s.ordered {
 		return s.consume(w, box, dense)
@@ -167,17 +221,10 @@ func (s *sweep) gatherTile(w *worker, index int64) error {
 	}
 	slabBox := w.cell(s.box, s.plan.slab, slab)
 	gathered := w.viewOf(s.slabs[slab%slabsInFlight*s.engine.slabShare():], slabBox.Shape, s.size)
-	cells := int64(1) // a slab at an edge has fewer tiles
-	for axis, extent := range slabBox.Shape {
-		cells *= tensor.CeilDiv(extent, s.plan.tile[axis])
-	}
-	if inSlab < cells {
-		box := w.cell(slabBox, s.plan.tile, inSlab)
-		view, err := s.produce(w, box)
-		if err != nil {
+	if inSlab < cellsIn(slabBox.Shape, s.plan.tile) { // a slab at an edge has fewer tiles
+		if err := s.gather(w, slabBox, gathered, inSlab); err != nil {
 			return err
 		}
-		layout.Copy(slabBox.within(gathered, box), view)
 	}
 	w.passTurn()
 

@@ -12,11 +12,18 @@ import (
 type tiling struct {
 	tile tensor.Shape
 	slab tensor.Shape // nil if tiles are written as they are
-	cost float64      // infinite if no tile fits a worker
+	// All workers fill a shared slab together. Otherwise each fills small ones of its own.
+	shared   bool
+	resultAt int64   // see rehearsal
+	cost     float64 // infinite if no tile fits a worker
 }
 
-// leastTile is the working memory below which smaller tiles are not worth trying.
-const leastTile = 128 << 10
+const (
+	// leastTile is the working memory below which smaller tiles are not worth trying.
+	leastTile = 128 << 10
+	// ownSlabBytes is the length from which a longer write is no faster.
+	ownSlabBytes = 2 << 20
+)
 
 // tiler searches for the cheapest tiling, by halving one axis at a time.
 type tiler struct {
@@ -34,6 +41,9 @@ func (t *tiler) rehearse(shape tensor.Shape, consume, worstCase bool) *rehearsal
 	w.rehearsal = r
 	box := Box{t.pass.box.Start, shape}
 	view, _ := t.pass.produce(w, box) // a rehearsal reads nothing, and so cannot fail
+	if r.resultAt = -1; view.IsDense() {
+		r.resultAt = r.lastBuffer
+	}
 	if consume && t.pass.consume != nil {
 		_ = t.pass.consume(w, box, w.dense(view))
 	}
@@ -49,49 +59,79 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 func (t *tiler) best(whole *rehearsal) tiling {
 	shape := t.pass.box.Shape
 	if t.pass.slab != nil {
-		return t.tiles(t.pass.slab)
+		return t.tiles(t.pass.slab, true)
 	}
 	if !whole.impossible && whole.memory <= min(cacheBytes, t.engine.arenaSize) {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
-	best := t.tiles(nil)
-	if t.pass.consume == nil || best.cost < 1.25*(whole.transfers()+float64(whole.memory)*cachedByteCost) {
+	best := t.tiles(nil, false)
+	if t.pass.consume == nil {
 		return best
 	}
-	slab := shape
-	for most := t.engine.slabShare(); most >= 2*cacheBytes || most == t.engine.slabShare(); most /= 2 {
-		slab = t.shrinkSlab(slab, most/int64(t.pass.size), t.pass.ordered, true)
-		if slab == nil {
-			break
+	try := func(most int64, shared bool) {
+		if shape = t.shrinkSlab(shape, most/int64(t.pass.size), t.pass.ordered, true); shape != nil {
+			if gathered := t.tiles(t.widened(shape, most, shared), shared); gathered.cost < best.cost {
+				best = gathered
+			}
 		}
-		if gathered := t.tiles(slab); gathered.cost < best.cost {
-			best = gathered
+	}
+	if nearlyIdeal := 1.5 * (whole.transfers() + float64(whole.memory)*cachedByteCost); best.cost > nearlyIdeal {
+		for most := t.engine.slabShare(); ; most /= 2 {
+			if try(most, true); most <= 2*ownSlabBytes {
+				break
+			}
 		}
-		if most == 0 {
-			break
+	}
+	shape = t.pass.box.Shape
+	own := min(ownSlabBytes, t.engine.arenaSize/2)
+	try(own, false)
+	try(own/2, false)
+	return best
+}
+
+// widened lets a shared slab use the room that halving has left, by up to three quarters along the axis that gains most.
+func (t *tiler) widened(slab tensor.Shape, most int64, shared bool) tensor.Shape {
+	quarters := min(7, 4*most/(slab.Count()*int64(t.pass.size)))
+	best, least := slab, t.transfers(slab, true)
+	for axis, extent := range slab {
+		if !shared || extent < 256 || extent == t.pass.box.Shape[axis] {
+			continue
+		}
+		wider := slab.Clone()
+		wider[axis] = min(extent/4*quarters, t.pass.box.Shape[axis])
+		if cost := t.transfers(wider, true); cost < least {
+			best, least = wider, cost
 		}
 	}
 	return best
 }
 
+// transfers is what the whole pass would spend on reads, and on writes if they count, in boxes of a shape.
+func (t *tiler) transfers(shape tensor.Shape, writes bool) float64 {
+	return t.rehearse(shape, writes, true).transfers() * t.times(shape)
+}
+
 // shrinkSlab cuts a slab down to a number of elements, keeping its reads, and its writes if they count, as long as it can.
 func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) tensor.Shape {
 	for slab != nil && slab.Count() > most {
-		slab = t.halved(slab, ordered, func(shape tensor.Shape) float64 {
-			return t.rehearse(shape, writes, true).transfers() * t.times(shape)
-		})
+		slab = t.halved(slab, ordered, func(shape tensor.Shape) float64 { return t.transfers(shape, writes) })
 	}
 	return slab
 }
 
 // tiles finds the best tile for a slab, which may be nil.
-func (t *tiler) tiles(slab tensor.Shape) tiling {
+func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 	best := tiling{cost: math.Inf(1)}
-	shape, fixed := t.pass.box.Shape, 0.0
+	shape, fixed, room := t.pass.box.Shape, 0.0, t.engine.arenaSize
 	if slab != nil {
 		r, bytes := t.rehearse(slab, true, true), float64(slab.Count()*int64(t.pass.size))
 		r.sources, r.keptRuns = nil, 0
-		shape, fixed = slab, (r.transfers()+bytes*slabByteCost)*t.times(slab)+bytes*slabStartingCost
+		shape, fixed = slab, r.transfers()*t.times(slab)+bytes*slabStartingCost
+		if shared {
+			fixed += bytes * sharedSlabByteCost * t.times(slab)
+		} else {
+			fixed, room = fixed+bytes*ownSlabByteCost*t.times(slab), room-int64(bytes)-2*stagger
+		}
 	}
 	transfers := func(r *rehearsal, shape tensor.Shape) float64 {
 		if slab == nil {
@@ -104,10 +144,10 @@ func (t *tiler) tiles(slab tensor.Shape) tiling {
 		if r.impossible {
 			break
 		}
-		if cost := fixed + (transfers(r, shape)+r.work())*t.times(shape); r.memory <= t.engine.arenaSize && cost < best.cost {
-			best = tiling{shape, slab, cost}
+		if cost := fixed + (transfers(r, shape)+r.work())*t.times(shape); r.memory <= room && cost < best.cost {
+			best = tiling{shape, slab, shared, r.resultAt, cost}
 		}
-		if r.memory <= min(leastTile, t.engine.arenaSize) {
+		if r.memory <= min(leastTile, room) {
 			break
 		}
 		shape = t.halved(shape, t.pass.ordered && slab == nil, func(shape tensor.Shape) float64 {

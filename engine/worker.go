@@ -9,10 +9,14 @@ import (
 // Everything is carved from arenas that the next tile reuses, so a tile allocates nothing.
 type worker struct {
 	arena    []byte
+	release  func() // the arena
 	used     int64
 	integers []int64
 	counted  int
 	memos    []memo
+	// offered stands in for the buffer at offeredAt, so that a result is made where it is wanted.
+	offered   []byte
+	offeredAt int64
 	// endTurn, if set, lets the next tile start: forward-only sources want their reads in order.
 	endTurn   func()
 	turnReads int // how many such sources the tile has yet to read
@@ -40,7 +44,11 @@ func (w *worker) bytes(n int64) []byte {
 	start := w.used
 	w.used += (n+63)&^63 + stagger
 	if w.rehearsing() {
+		w.rehearsal.lastBuffer = start
 		return nil
+	}
+	if start == w.offeredAt && n == int64(len(w.offered)) {
+		return w.offered
 	}
 	if start+n > int64(len(w.arena)) {
 		// The planner rehearses one tile; another may need a little more.

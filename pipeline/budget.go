@@ -3,6 +3,7 @@ package pipeline
 import (
 	"runtime"
 	"runtime/debug"
+	"sync"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/s3"
@@ -54,11 +55,13 @@ func (b budget) heap() int64 {
 }
 
 // limitRuntime holds the process to the budget. Each processor of the runtime keeps caches and pooled buffers
-// of its own, so a large machine gets no more of them than the budget has threads for.
+// of its own, so a large machine gets few more of them than the budget has threads. One to spare keeps the runtime
+// from taking a worker's away during each long read or write.
 func (b budget) limitRuntime() {
 	const leastProcessors = 4 // for compressors and the collector
 	debug.SetMemoryLimit(b.heap())
-	if most := max(b.engine.Threads, leastProcessors); most < runtime.GOMAXPROCS(0) {
-		runtime.GOMAXPROCS(most)
-	}
+	runtime.GOMAXPROCS(max(b.engine.Threads+1, min(leastProcessors, processors())))
 }
+
+// processors is GOMAXPROCS before any run has changed it.
+var processors = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })

@@ -79,7 +79,7 @@ type Options struct {
 	KeepGoing bool // do the good files, and list the bad ones in Result.Failures
 	Shard     Shard
 	TempDir   string // for scratch files; beside the output by default
-	// LimitHeap sets the Go runtime's memory limit to the heap's share of Pipeline.Memory, and lowers GOMAXPROCS to suit.
+	// LimitHeap sets the Go runtime's memory limit to the heap's share of Pipeline.Memory, and sets GOMAXPROCS to suit.
 	// It is for programs that do nothing but the run; without it, garbage may pile up past the budget.
 	LimitHeap bool
 	// Progress, if set, is called a few times a second, from one goroutine at a time.

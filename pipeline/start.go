@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 
 	"github.com/tproc/tproc/engine"
@@ -71,7 +70,7 @@ func (p *Pipeline) start(ctx context.Context, options Options, writes bool) (r *
 
 	output := withoutDetours(joinPath(p.Output.Dir, p.Output.Path))
 	remote := s3.IsURL(output) || s3.IsURL(p.Input.Dir) || slices.ContainsFunc(p.Input.Paths, s3.IsURL)
-	r.budget = divideBudget(cmp.Or(p.Memory, DefaultMemory), cmp.Or(options.Threads, runtime.GOMAXPROCS(0)), remote)
+	r.budget = divideBudget(cmp.Or(p.Memory, DefaultMemory), cmp.Or(options.Threads, processors()), remote)
 	r.readMemory, r.writeMemory = r.budget.formats*2/3, r.budget.formats/3
 	if options.LimitHeap {
 		r.budget.limitRuntime()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -100,13 +101,13 @@ func ParseType(name string) (Type, error) {
 	case strings.IndexAny(want, "<|") == 0:
 		want = "<" + strings.TrimSpace(name)[1:] // its case matters: <U4 is text
 	}
+	for i := range table {
+		if table[i].name == want || slices.Contains(table[i].aliases, want) {
+			return table[i].Type, nil
+		}
+	}
 	names := make([]string, len(table))
 	for i, row := range table {
-		for _, known := range row.Names() {
-			if known == want {
-				return row.Type, nil
-			}
-		}
 		names[i] = row.name
 	}
 	return Type{}, fmt.Errorf("unknown type %q; the types are %s", name, strings.Join(names, ", "))

@@ -3,6 +3,7 @@ package spec
 import (
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/stages"
@@ -49,14 +50,17 @@ func choicesOf(typ reflect.Type) []string {
 	case chooser:
 		return slices.Clone(zero.Choices())
 	case tensor.Type:
-		var names []string
-		for _, known := range tensor.Types() {
-			names = append(names, known.String())
-		}
-		return names
+		return slices.Clone(typeNames())
 	}
 	return nil
 }
+
+var typeNames = sync.OnceValue(func() (names []string) {
+	for _, known := range tensor.Types() {
+		names = append(names, known.String())
+	}
+	return names
+})
 
 // suits keeps help and completion from offering a value that the stage would refuse.
 func suits(owner, field reflect.Type, choice string) bool {
