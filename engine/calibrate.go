@@ -6,6 +6,7 @@ import (
 
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/kernels/layout"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -200,24 +201,23 @@ func (c *calibration) storeChunk(ctx context.Context, session *Session, owner *w
 	err := session.run(ctx, &pass{box: c.elementsOf(owner, chunk), produce: func(w *worker, box Box) (tensor.View, error) {
 		blocks := w.blocksOver(box, c.block, c.values.Shape())
 		tileLow, tileHigh, err := c.measure(w, box, blocks)
+		merged := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
 		if err != nil || w.rehearsing() {
 			return tileLow, err
 		}
-		inChunk := Box{w.copyOf(blocks.Start), blocks.Shape}
-		for axis := range inChunk.Start {
-			inChunk.Start[axis] -= chunk.Start[axis]
-		}
-		highs := tensor.As[float32](tileHigh.Bytes())
+		var sofar [2]tensor.View
 		mu.Lock()
 		defer mu.Unlock()
-		return tileLow, w.scatter(tileLow, inChunk, chunk.Shape, func(run []byte, offset int64) error {
-			lows := tensor.As[float32](run)
-			low, high := low[offset/4:][:len(lows)], high[offset/4:][:len(lows)]
-			kernels.RangeRows(low, high, lows)
-			kernels.RangeRows(low, high, highs[:len(lows)])
-			highs = highs[len(lows):]
-			return nil
-		})
+		for i, all := range [2][]float32{low, high} {
+			sofar[i] = chunk.within(w.viewOf(tensor.AsBytes(all), chunk.Shape, 4), blocks)
+			layout.Copy(merged[i], sofar[i])
+		}
+		for _, tile := range [2]tensor.View{tileLow, tileHigh} {
+			kernels.RangeRows(tensor.As[float32](merged[0].Data), tensor.As[float32](merged[1].Data), tensor.As[float32](tile.Bytes()))
+		}
+		layout.Copy(sofar[0], merged[0])
+		layout.Copy(sofar[1], merged[1])
+		return tileLow, nil
 	}})
 	if err != nil || session.forecast != nil {
 		return err

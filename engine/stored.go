@@ -11,7 +11,7 @@ import (
 )
 
 // readGap is the widest gap that is cheaper to read through than to start another read after.
-const readGap = 2048
+const readGap = 4096
 
 // stored is a strided array in a file, in scratch space or in memory.
 type stored struct {

@@ -1,5 +1,7 @@
 package kernels
 
+import "encoding/binary"
+
 // packedRows is the geometry of a kernel that works row by row. Sizes are in bytes.
 type packedRows struct {
 	dstRow, srcRow   int
@@ -40,6 +42,8 @@ func PackNibbles(dst, src []byte, row int, flip byte) {
 	}
 	if row%2 == 0 {
 		row = len(src)
+	} else if row < 8 {
+		dst, src = packTinyRows(dst, src, row, flip)
 	}
 	packed, rows := ceilDiv(row, 2), len(src)/row
 	whole, steps, _ := packedRows{packed, row, vectorStep, 2 * vectorStep}.run(packNibbles, dst, src, constants{uint64(flip)})
@@ -52,6 +56,20 @@ func PackNibbles(dst, src []byte, row int, flip byte) {
 	for r := 1; r <= rows && row%2 == 1; r++ {
 		dst[r*packed-1] = src[r*row-1]&15 ^ flip
 	}
+}
+
+// packTinyRows packs rows that fit a word, for which a vector each would be wasted. It returns the rows left over.
+func packTinyRows(dst, src []byte, row int, flip byte) (restDst, restSrc []byte) {
+	packed, codes, flips := ceilDiv(row, 2), uint64(0x0f0f0f0f0f0f0f0f)>>(64-8*row), uint32(flip)*0x01010101
+	dst = dst[:len(src)/row*packed]
+	from, to := 0, 0
+	for ; from+8 <= len(src) && to+4 <= len(dst); from, to = from+row, to+packed {
+		x := binary.LittleEndian.Uint64(src[from:from+8]) & codes
+		x = (x | x>>4) & 0x00ff00ff00ff00ff
+		x = (x | x>>8) & 0x0000ffff0000ffff
+		binary.LittleEndian.PutUint32(dst[to:to+4], uint32(x|x>>16)^flips)
+	}
+	return dst[to:], src[from:]
 }
 
 // UnpackNibbles undoes PackNibbles for all of src. Signed codes are extended to int8.

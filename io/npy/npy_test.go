@@ -194,6 +194,8 @@ func FuzzRead(f *testing.F) {
 	for _, path := range formattest.Glob(f, "testdata/*.npy") {
 		seeds = append(seeds, formattest.Contents(f, path))
 	}
+	const e5m2 = "{'descr': '<f1', 'fortran_order': False, 'shape': (1,)}"
+	seeds = append(seeds, []byte("\x93NUMPY\x01\x00"+string(rune(len(e5m2)))+"\x00"+e5m2+"\x3c"))
 	formattest.Fuzz(f, npy.Format, seeds...)
 }
 

@@ -158,6 +158,10 @@ func Fuzz(f *testing.F, subject format.Format, seeds ...[]byte) {
 		}
 		written := Write(t, layout, data)
 		again, againData := Read(t, subject, store.Bytes("again", written))
+		if subject.Lone && file.Tensors[0].Type.Size() == 1 && file.Tensors[0].Type.IsFloat() {
+			// .npy has no name for a float8, so the user gives it again.
+			again.Tensors[0].Type = file.Tensors[0].Type
+		}
 		WantSame(t, again, againData, file, data)
 		if !bytes.Equal(Encode(t, subject, again, againData, format.WriteOptions{}), written) {
 			t.Error("a second copy differs from the first")
