@@ -19,13 +19,17 @@ type CachedFile interface {
 	Prefetch(offset, length int64)
 }
 
-// CacheBytes is the most that the page cache can hold: the machine's memory, or the container's.
+// CacheBytes is the most that the page cache can hold: what other programs leave of the machine's memory,
+// within the container's limit.
 var CacheBytes = sync.OnceValue(func() int64 {
 	most := uint64(math.MaxInt64)
 	for _, limit := range []memlimit.Provider{memlimit.FromCgroup, memlimit.FromSystem} {
 		if bytes, err := limit(); err == nil && bytes > 0 {
 			most = min(most, bytes)
 		}
+	}
+	if available, err := availableBytes(); err == nil {
+		return min(int64(most), available)
 	}
 	return int64(most)
 })

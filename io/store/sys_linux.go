@@ -84,12 +84,17 @@ func swap(a, b string) error {
 }
 
 // dirtyBytes is how much the whole machine has yet to start writing to disk.
-func dirtyBytes() (int64, error) {
+func dirtyBytes() (int64, error) { return memoryFigure("Dirty") }
+
+// availableBytes is the memory that programs do not hold.
+func availableBytes() (int64, error) { return memoryFigure("MemAvailable") }
+
+func memoryFigure(name string) (int64, error) {
 	text, err := os.ReadFile("/proc/meminfo")
 	if err != nil {
 		return 0, err
 	}
-	_, line, _ := strings.Cut(string(text), "\nDirty:")
+	_, line, _ := strings.Cut(string(text), "\n"+name+":")
 	var kibibytes int64
 	_, err = fmt.Sscan(line, &kibibytes)
 	return kibibytes << 10, err

@@ -23,6 +23,8 @@ func startWriteback(*os.File) {}
 
 func swap(_, _ string) error { return errors.ErrUnsupported }
 
+func availableBytes() (int64, error) { return 0, errors.ErrUnsupported }
+
 func dirtyBytes() (int64, error) { return 0, errors.ErrUnsupported }
 
 func syncFileSystem(string) error { return errors.ErrUnsupported }
