@@ -111,3 +111,30 @@ func TestElementsBetweenStepsAreNeverRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAColumnOfNarrowRowsFitsATile(t *testing.T) {
+	const rows, columns = 5000, 2179
+	stored := make([]byte, rows*columns)
+	for i := range stored {
+		stored[i] = byte(i % 251)
+	}
+	// Each result needs a whole column, whose gaps are short enough to read through and together larger than a tile.
+	firstAndLast := engine.Regroup(engine.Transpose(engine.FromBytes(tensor.Uint8, tensor.Shape{rows, columns}, stored), []int{1, 0}), engine.Regrouping{
+		In: rows, Out: 1, To: tensor.Uint8, Length: 1,
+		Kernel: func(dst, src []byte, _, _ int) int {
+			for i := range dst {
+				dst[i] = src[i*rows] ^ src[i*rows+rows-1]
+			}
+			return -1
+		},
+	})
+	got, err := newEngine(t, 0).NewSession(nil).Load(t.Context(), firstAndLast)
+	if err != nil || len(got) != columns {
+		t.Fatal(len(got), err)
+	}
+	for column, value := range got {
+		if want := stored[column] ^ stored[(rows-1)*columns+column]; value != want {
+			t.Fatalf("column %d gives %d, want %d", column, value, want)
+		}
+	}
+}

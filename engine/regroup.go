@@ -50,6 +50,6 @@ func (r *regrouped) read(w *worker, box Box) (tensor.View, error) {
 	return to.within(result, box), nil
 }
 
-// Reusable marks an array that is far smaller than its input and is read many times over,
-// so that the planner may compute it once.
+// Reusable marks an array that may be read many times over, or across its grain,
+// so that the planner may compute it once, in scratch space.
 func Reusable(a Array) Array { return spillable(a) }

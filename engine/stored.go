@@ -7,11 +7,16 @@ import (
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/kernels/layout"
 	"github.com/tproc/tproc/tensor"
 )
 
-// readGap is the widest gap that is cheaper to read through than to start another read after.
-const readGap = 4096
+const (
+	// readGap is the widest gap that is cheaper to read through than to start another read after.
+	readGap = 4096
+	// sieveBytes is how much is read at a time where most of it is gaps.
+	sieveBytes = 128 << 10
+)
 
 // stored is a strided array in a file, in scratch space or in memory.
 type stored struct {
@@ -67,51 +72,107 @@ func (s *stored) as(view tensor.View) *stored {
 func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 	o := w.orientationOf(s.strides)
 	wanted := o.turn(w, Box{Start: w.ints(len(s.shape))}.within(s.view(), box))
-	got := tensor.View{Shape: wanted.Shape, Strides: w.copyOf(wanted.Strides), Size: wanted.Size}
-
-	run, gaps, outer := int64(got.Size), false, len(got.Shape)
-	for ; outer > 0; outer-- {
-		extent, stride := got.Shape[outer-1], got.Strides[outer-1]
-		if extent > 1 && stride > run+readGap {
-			break
-		}
-		gaps = gaps || extent > 1 && stride != run
-		run += (extent - 1) * stride
+	r := w.runsOf(wanted)
+	if dense := wanted.Shape.Count() * int64(wanted.Size); r.total > 2*dense+sieveBytes {
+		got, err := s.sieve(w, wanted)
+		return o.restore(w, got), err
 	}
-	total := run
-	for axis := outer - 1; axis >= 0; axis-- {
-		got.Strides[axis] = total
-		total *= got.Shape[axis]
-	}
-	got.Data = w.bytes(total)
-	if w.rehearsing() {
-		w.rehearsal.noteRead(s.source, total/run, total, gaps)
-		if file, local := s.source.reader.(store.CachedFile); local && w.rehearsal.prefetching {
-			_ = w.eachOffset(wanted.Offset, wanted.Shape[:outer], wanted.Strides[:outer], func(offset int64) error {
-				file.Prefetch(offset, run)
-				return nil
-			})
-		}
-		return o.restore(w, got), nil
-	}
-
-	rest, runs, stride := got.Data, int64(1), int64(0)
-	if outer > 0 {
-		outer--
-		runs, stride = wanted.Shape[outer], wanted.Strides[outer]
-	}
-	err := w.eachOffset(wanted.Offset, wanted.Shape[:outer], wanted.Strides[:outer], func(offset int64) error {
-		part := rest[:runs*run]
-		rest = rest[runs*run:]
-		return s.source.readRuns(w, part, run, offset, stride)
-	})
+	got, err := s.fetch(w, wanted, r)
 	if s.source.once != nil {
 		if w.turnReads--; w.turnReads == 0 {
 			w.passTurn()
 		}
 	}
+	return o.restore(w, got), err
+}
+
+// runs is how a view of a source, whose strides descend, is read.
+type runs struct {
+	outer         int     // the axes that step from one run to the next
+	length, total int64   // of one run and of all, in bytes
+	gaps          bool    // runs hold bytes that the view does not
+	strides       []int64 // of the view, once the runs lie end to end
+}
+
+func (w *worker) runsOf(wanted tensor.View) runs {
+	r := runs{outer: len(wanted.Shape), length: int64(wanted.Size), strides: w.copyOf(wanted.Strides)}
+	for ; r.outer > 0; r.outer-- {
+		extent, stride := wanted.Shape[r.outer-1], wanted.Strides[r.outer-1]
+		if extent > 1 && stride > r.length+readGap {
+			break
+		}
+		r.gaps = r.gaps || extent > 1 && stride != r.length
+		r.length += (extent - 1) * stride
+	}
+	r.total = r.length
+	for axis := r.outer - 1; axis >= 0; axis-- {
+		r.strides[axis] = r.total
+		r.total *= wanted.Shape[axis]
+	}
+	return r
+}
+
+func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, error) {
+	got := tensor.View{Data: w.bytes(r.total), Shape: wanted.Shape, Strides: r.strides, Size: wanted.Size}
+	if w.rehearsing() {
+		s.rehearse(w, wanted, r, 1)
+		return got, nil
+	}
+	rest, outer, count, stride := got.Data, r.outer, int64(1), int64(0)
+	if outer > 0 {
+		outer--
+		count, stride = wanted.Shape[outer], wanted.Strides[outer]
+	}
+	err := w.eachOffset(wanted.Offset, wanted.Shape[:outer], wanted.Strides[:outer], func(offset int64) error {
+		part := rest[:count*r.length]
+		rest = rest[count*r.length:]
+		return s.source.readRuns(w, part, r.length, offset, stride)
+	})
 	if err == nil && s.swap > 1 {
 		kernels.Swap(got.Data, got.Data, s.swap)
 	}
-	return o.restore(w, got), err
+	return got, err
+}
+
+// rehearse notes the reads of a view that is fetched in some number of pieces.
+func (s *stored) rehearse(w *worker, wanted tensor.View, r runs, pieces int64) {
+	w.rehearsal.noteRead(s.source, max(r.total/r.length, pieces), r.total, r.gaps)
+	if file, local := s.source.reader.(store.CachedFile); local && w.rehearsal.prefetching {
+		_ = w.eachOffset(wanted.Offset, wanted.Shape[:r.outer], wanted.Strides[:r.outer], func(offset int64) error {
+			file.Prefetch(offset, r.length)
+			return nil
+		})
+	}
+}
+
+// sieve reads runs that are mostly gaps a piece at a time, and keeps only the elements.
+func (s *stored) sieve(w *worker, wanted tensor.View) (tensor.View, error) {
+	all, piece := Box{w.ints(len(wanted.Shape)), wanted.Shape}, wanted
+	piece.Shape = w.copyOf(wanted.Shape)
+	for axis := 0; axis < len(piece.Shape) && w.runsOf(piece).total > sieveBytes; {
+		if piece.Shape[axis] == 1 {
+			axis++
+		} else {
+			piece.Shape[axis] = halve(piece.Shape[axis])
+		}
+	}
+	got, pieces := w.newView(wanted.Shape, wanted.Size), cellsIn(wanted.Shape, piece.Shape)
+	if w.rehearsing() {
+		w.bytes(sieveBytes)
+		s.rehearse(w, wanted, w.runsOf(wanted), pieces)
+		return got, nil
+	}
+	for i := range pieces {
+		used, counted := w.used, w.counted
+		cell := w.cell(all, piece.Shape, i)
+		part := all.within(wanted, cell)
+		part, err := s.fetch(w, part, w.runsOf(part))
+		if err != nil {
+			return got, err
+		}
+		layout.Copy(all.within(got, cell), part)
+		w.used = used
+		w.forgetInts(counted)
+	}
+	return got, nil
 }

@@ -136,7 +136,7 @@ const longestRow = 8 * kernels.SumChunk
 func unitRows[T engine.Float](values engine.Array, whole func(dst, x []T, row int), sumSquares func(x []T) float64) engine.Array {
 	row := lastExtent(values.Shape())
 	if row <= longestRow {
-		return engine.Regroup(values, engine.Regrouping{
+		return engine.Regroup(engine.Reusable(values), engine.Regrouping{
 			In: row, Out: row, To: values.Type(), Length: row,
 			Kernel: func(dst, src []byte, row, _ int) int {
 				whole(tensor.As[T](dst), tensor.As[T](src), row)
