@@ -30,8 +30,9 @@ type calibration struct {
 
 	scratch [2]store.Scratch
 	kept    [2]*stored
-	keptBox *Box // what kept holds
-	keeping bool // the running pass adds to kept
+	keptBox *Box       // what kept holds
+	keepers sync.Mutex // two tiles may measure the same block
+	keeping bool       // the running pass adds to kept
 }
 
 // calibrated is the scales (0) or the zero points (1) of a calibration.
@@ -140,8 +141,13 @@ func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []b
 		}
 		return c.fault(index)
 	}
+	if !keep {
+		return nil
+	}
+	c.keepers.Lock()
+	defer c.keepers.Unlock()
 	for which, result := range results {
-		if !keep || c.scratch[which] == nil {
+		if c.scratch[which] == nil {
 			continue
 		}
 		if err := w.scatter(result, blocks, c.results[which].shape, writeTo(c.scratch[which])); err != nil {
