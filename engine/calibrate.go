@@ -31,7 +31,7 @@ type calibration struct {
 	scratch [2]store.Scratch
 	kept    [2]*stored
 	keptBox *Box       // what kept holds
-	keepers sync.Mutex // two tiles may measure the same block
+	keepers sync.Mutex // one tile may measure a block again while another stores or reads it
 	keeping bool       // the running pass adds to kept
 }
 
@@ -77,6 +77,10 @@ func (r *remembered) read(w *worker, box Box) (tensor.View, error) {
 func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	c := r.of
 	if c.keptBox != nil && c.keptBox.contains(blocks) {
+		if c.keeping {
+			c.keepers.Lock()
+			defer c.keepers.Unlock()
+		}
 		return c.kept[r.which].read(w, blocks)
 	}
 	if view, ok := w.recall(r, blocks); ok {
