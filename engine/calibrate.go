@@ -195,7 +195,7 @@ func (c *calibration) store(ctx context.Context, session *Session) error {
 		chunk[axis] = halve(chunk[axis])
 	}
 	var w worker
-	for i := range grid.Shape.Grid(chunk).Count() {
+	for i := range cellsIn(grid.Shape, chunk) {
 		w.reset()
 		if err := c.storeChunk(ctx, session, &w, w.cell(grid, chunk, i)); err != nil {
 			return err

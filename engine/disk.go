@@ -124,7 +124,7 @@ func (c *chunks) each(w *worker, box Box, visit func(chunk Box, offset int64) er
 // put stores a slab of the first pass, in which every chunk is one run.
 func (c *chunks) put(w *worker, slab Box, dense tensor.View) error {
 	if w.rehearsing() {
-		w.rehearsal.writeCalls += slab.Shape.Grid(c.chunk).Count()
+		w.rehearsal.writeCalls += cellsIn(slab.Shape, c.chunk)
 		w.rehearsal.writeBytes += slab.Shape.Count() * int64(c.size)
 		return nil
 	}
@@ -140,7 +140,7 @@ func (c *chunks) get(w *worker, box Box) (tensor.View, error) {
 	if w.rehearsing() {
 		part := overlap(box.Shape, c.chunk)
 		w.bytes(part.Count() * int64(c.size) * min(4, c.chunk.Count()/part.Count()))
-		w.rehearsal.noteRead(c.source, box.Shape.Grid(c.chunk).Count()*runsIn(part, c.chunk), box.Shape.Count()*int64(c.size), false)
+		w.rehearsal.noteRead(c.source, cellsIn(box.Shape, c.chunk)*runsIn(part, c.chunk), box.Shape.Count()*int64(c.size), false)
 		return result, nil
 	}
 	return result, c.each(w, box, func(chunk Box, offset int64) error {

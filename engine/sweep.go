@@ -37,18 +37,18 @@ type sweep struct {
 }
 
 func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, forwardOnly int) error {
-	s := &sweep{pass: p, plan: plan, engine: e, forwardOnly: forwardOnly, tiles: p.box.Shape.Grid(plan.tile).Count()}
+	s := &sweep{pass: p, plan: plan, engine: e, forwardOnly: forwardOnly, tiles: cellsIn(p.box.Shape, plan.tile)}
 	s.changed.L = &s.mu
 	if plan.slab != nil && !plan.shared {
-		s.tiles = p.box.Shape.Grid(plan.slab).Count()
+		s.tiles = cellsIn(p.box.Shape, plan.slab)
 	} else if plan.slab != nil {
 		slabs, err := e.slabs.take(ctx, nil)
 		if err != nil {
 			return err
 		}
 		defer e.slabs.give(slabs)
-		s.slabs, s.tilesPerSlab = slabs.arena, plan.slab.Grid(plan.tile).Count()
-		s.tiles = p.box.Shape.Grid(plan.slab).Count() * s.tilesPerSlab
+		s.slabs, s.tilesPerSlab = slabs.arena, cellsIn(plan.slab, plan.tile)
+		s.tiles = cellsIn(p.box.Shape, plan.slab) * s.tilesPerSlab
 		for i := range s.filling {
 			s.filling[i].slab = int64(i)
 		}
@@ -59,23 +59,17 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, forwardOnly in
 		return err
 	}
 	var helpers sync.WaitGroup
-	var claimed chan struct{}
+	claimed := make(chan struct{})
 	for range min(int64(e.Threads()), s.tiles) - 1 {
-		if claimed == nil {
-			claimed = make(chan struct{})
-		}
-		stop := claimed
 		helpers.Go(func() {
 			// A helper that gets no worker only leaves the tiles to the others.
-			if w, _ := e.workers.take(ctx, stop); w != nil {
+			if w, _ := e.workers.take(ctx, claimed); w != nil {
 				s.work(ctx, w)
 			}
 		})
 	}
 	s.work(ctx, first)
-	if claimed != nil {
-		close(claimed)
-	}
+	close(claimed)
 	helpers.Wait()
 	return s.err
 }
@@ -186,14 +180,6 @@ func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) e
 	}
 	layout.Copy(to, view)
 	return nil
-}
-
-func cellsIn(outer, cell tensor.Shape) int64 {
-	cells := int64(1)
-	for axis, extent := range outer {
-		cells *= tensor.CeilDiv(extent, cell[axis])
-	}
-	return cells
 }
 
 func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) error {

@@ -69,10 +69,15 @@ func (t *tiler) best(whole *rehearsal) tiling {
 		return best
 	}
 	try := func(most int64, shared bool) {
-		if shape = t.shrinkSlab(shape, most/int64(t.pass.size), t.pass.ordered, true); shape != nil {
-			if gathered := t.tiles(t.widened(shape, most, shared), shared); gathered.cost < best.cost {
-				best = gathered
-			}
+		if shape = t.shrinkSlab(shape, most/int64(t.pass.size), t.pass.ordered, true); shape == nil {
+			return
+		}
+		slab := shape
+		if shared {
+			slab = t.widened(slab, most)
+		}
+		if gathered := t.tiles(slab, shared); gathered.cost < best.cost {
+			best = gathered
 		}
 	}
 	if nearlyIdeal := 1.5 * (whole.transfers() + float64(whole.memory)*cachedByteCost); best.cost > nearlyIdeal {
@@ -90,11 +95,11 @@ func (t *tiler) best(whole *rehearsal) tiling {
 }
 
 // widened lets a shared slab use the room that halving has left, by up to three quarters along the axis that gains most.
-func (t *tiler) widened(slab tensor.Shape, most int64, shared bool) tensor.Shape {
+func (t *tiler) widened(slab tensor.Shape, most int64) tensor.Shape {
 	quarters := min(7, 4*most/(slab.Count()*int64(t.pass.size)))
 	best, least := slab, t.transfers(slab, true)
 	for axis, extent := range slab {
-		if !shared || extent < 256 || extent == t.pass.box.Shape[axis] {
+		if extent < 256 || extent == t.pass.box.Shape[axis] {
 			continue
 		}
 		wider := slab.Clone()
@@ -181,6 +186,15 @@ func (t *tiler) halved(shape tensor.Shape, ordered bool, cost func(tensor.Shape)
 
 // halve gives the largest power of two below an extent, so that tiles line up with pages and usual blocks.
 func halve(extent int64) int64 { return 1 << (bits.Len64(uint64(extent-1)) - 1) }
+
+// cellsIn counts the boxes of a shape that cut an outer one.
+func cellsIn(outer, cell tensor.Shape) int64 {
+	cells := int64(1)
+	for axis, extent := range outer {
+		cells *= tensor.CeilDiv(extent, cell[axis])
+	}
+	return cells
+}
 
 // cell gives one of the boxes of a shape that cut an outer box, counted in C order.
 func (w *worker) cell(outer Box, shape tensor.Shape, index int64) Box {
