@@ -15,20 +15,21 @@ TEXT ·decodeBoolAVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop3:
-	VPMOVZXBD (DX), Z0
-	VPMOVZXBD 16(DX), Z1
-	VPCMPGTD  Z2, Z0, K1
-	VMOVAPS.Z Z3, K1, Z0
-	VPCMPGTD  Z2, Z1, K1
-	VMOVAPS.Z Z3, K1, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVZXBD  (DX), Z0
+	VPMOVZXBD  16(DX), Z1
+	VPCMPGTD   Z2, Z0, K1
+	VMOVAPS.Z  Z3, K1, Z0
+	VPCMPGTD   Z2, Z1, K1
+	VMOVAPS.Z  Z3, K1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+32, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -61,18 +62,19 @@ TEXT ·decodeInt8AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop3:
-	VPMOVSXBD (DX), Z0
-	VPMOVSXBD 16(DX), Z1
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVSXBD  (DX), Z0
+	VPMOVSXBD  16(DX), Z1
+	VCVTDQ2PS  Z0, Z0
+	VCVTDQ2PS  Z1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+32, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -85,18 +87,19 @@ TEXT ·decodeUint8AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop3:
-	VPMOVZXBD (DX), Z0
-	VPMOVZXBD 16(DX), Z1
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVZXBD  (DX), Z0
+	VPMOVZXBD  16(DX), Z1
+	VCVTDQ2PS  Z0, Z0
+	VCVTDQ2PS  Z1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+32, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -109,18 +112,19 @@ TEXT ·decodeInt16AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop3:
-	VPMOVSXWD (DX), Z0
-	VPMOVSXWD 32(DX), Z1
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVSXWD  (DX), Z0
+	VPMOVSXWD  32(DX), Z1
+	VCVTDQ2PS  Z0, Z0
+	VCVTDQ2PS  Z1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -133,18 +137,19 @@ TEXT ·decodeUint16AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop3:
-	VPMOVZXWD (DX), Z0
-	VPMOVZXWD 32(DX), Z1
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z0
+	VPMOVZXWD  32(DX), Z1
+	VCVTDQ2PS  Z0, Z0
+	VCVTDQ2PS  Z1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -161,27 +166,29 @@ TEXT ·decodeInt32AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS   (DX), Z2
-	VMOVUPS   64(DX), Z3
-	VPCMPGTD  Z2, Z0, K1
-	VPCMPGTD  Z1, Z2, K2
-	KORW      K1, K2, K1
-	KORW      K1, K3, K3
-	VCVTDQ2PS Z2, Z2
-	VPCMPGTD  Z3, Z0, K1
-	VPCMPGTD  Z1, Z3, K2
-	KORW      K1, K2, K1
-	KORW      K1, K3, K3
-	VCVTDQ2PS Z3, Z3
-	VMOVUPS   Z2, (CX)
-	VMOVUPS   Z3, 64(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop5
-	KORTESTW  K3, K3
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VPCMPGTD   Z2, Z0, K1
+	VPCMPGTD   Z1, Z2, K2
+	KORW       K1, K2, K1
+	KORW       K1, K3, K3
+	VCVTDQ2PS  Z2, Z2
+	VPCMPGTD   Z3, Z0, K1
+	VPCMPGTD   Z1, Z3, K2
+	KORW       K1, K2, K1
+	KORW       K1, K3, K3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	KORTESTW   K3, K3
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -199,31 +206,33 @@ TEXT ·decodeInt64AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS   (DX), Z3
-	VPCMPGTQ  Z3, Z0, K1
-	VPCMPGTQ  Z1, Z3, K2
-	KORW      K1, K2, K1
-	KORW      K1, K3, K3
-	VPADDQ    Z2, Z3, Z3
-	VSUBPD    Z2, Z3, Z3
-	VCVTPD2PS Z3, Y3
-	VMOVUPS   Y3, (CX)
-	VMOVUPS   64(DX), Z3
-	VPCMPGTQ  Z3, Z0, K1
-	VPCMPGTQ  Z1, Z3, K2
-	KORW      K1, K2, K1
-	KORW      K1, K3, K3
-	VPADDQ    Z2, Z3, Z3
-	VSUBPD    Z2, Z3, Z3
-	VCVTPD2PS Z3, Y3
-	VMOVUPS   Y3, 32(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+64, CX
-	SUBQ      $+16, AX
-	JGT       loop5
-	KORTESTW  K3, K3
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z3
+	VPCMPGTQ   Z3, Z0, K1
+	VPCMPGTQ   Z1, Z3, K2
+	KORW       K1, K2, K1
+	KORW       K1, K3, K3
+	VPADDQ     Z2, Z3, Z3
+	VSUBPD     Z2, Z3, Z3
+	VCVTPD2PS  Z3, Y3
+	VMOVUPS    Y3, (CX)
+	VMOVUPS    64(DX), Z3
+	VPCMPGTQ   Z3, Z0, K1
+	VPCMPGTQ   Z1, Z3, K2
+	KORW       K1, K2, K1
+	KORW       K1, K3, K3
+	VPADDQ     Z2, Z3, Z3
+	VSUBPD     Z2, Z3, Z3
+	VCVTPD2PS  Z3, Y3
+	VMOVUPS    Y3, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+16, AX
+	JGT        loop5
+	KORTESTW   K3, K3
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -253,36 +262,37 @@ TEXT ·decodeE4M3AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop3:
-	VPMOVSXBD (DX), Z0
-	VPMOVSXBD 16(DX), Z1
-	VANDPS    Z2, Z0, Z3
-	VPSLLD    $0x14, Z3, Z4
-	VPADDD    Z5, Z4, Z4
-	VPADDD    Z6, Z4, Z11
-	VSUBPS    Z7, Z11, Z11
-	VPCMPGTD  Z9, Z3, K1
-	VPMINSD   Z11, Z4, Z3
-	VBLENDMPS Z8, Z3, K1, Z3
-	VANDPS    Z10, Z0, Z0
-	VORPS     Z0, Z3, Z0
-	VANDPS    Z2, Z1, Z3
-	VPSLLD    $0x14, Z3, Z4
-	VPADDD    Z5, Z4, Z4
-	VPADDD    Z6, Z4, Z11
-	VSUBPS    Z7, Z11, Z11
-	VPCMPGTD  Z9, Z3, K1
-	VPMINSD   Z11, Z4, Z3
-	VBLENDMPS Z8, Z3, K1, Z3
-	VANDPS    Z10, Z1, Z1
-	VORPS     Z1, Z3, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVSXBD  (DX), Z0
+	VPMOVSXBD  16(DX), Z1
+	VANDPS     Z2, Z0, Z3
+	VPSLLD     $0x14, Z3, Z4
+	VPADDD     Z5, Z4, Z4
+	VPADDD     Z6, Z4, Z11
+	VSUBPS     Z7, Z11, Z11
+	VPCMPGTD   Z9, Z3, K1
+	VPMINSD    Z11, Z4, Z3
+	VBLENDMPS  Z8, Z3, K1, Z3
+	VANDPS     Z10, Z0, Z0
+	VORPS      Z0, Z3, Z0
+	VANDPS     Z2, Z1, Z3
+	VPSLLD     $0x14, Z3, Z4
+	VPADDD     Z5, Z4, Z4
+	VPADDD     Z6, Z4, Z11
+	VSUBPS     Z7, Z11, Z11
+	VPCMPGTD   Z9, Z3, K1
+	VPMINSD    Z11, Z4, Z3
+	VBLENDMPS  Z8, Z3, K1, Z3
+	VANDPS     Z10, Z1, Z1
+	VORPS      Z1, Z3, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+32, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -374,44 +384,45 @@ TEXT ·decodeE5M2AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop3:
-	VPMOVSXBD (DX), Z0
-	VPMOVSXBD 16(DX), Z1
-	VANDPS    Z2, Z0, Z3
-	VPSLLD    $0x15, Z3, Z4
-	VPADDD    Z5, Z4, Z6
-	VPADDD    Z7, Z6, Z8
-	VSUBPS    Z9, Z8, Z8
-	VORPS     Z10, Z4, Z4
-	VCMPPS    $0x04, Z4, Z4, K1
-	VMOVAPS.Z Z11, K1, Z14
-	VORPS     Z14, Z4, Z4
-	VPCMPGTD  Z12, Z3, K1
-	VPMINSD   Z8, Z6, Z3
-	VBLENDMPS Z4, Z3, K1, Z3
-	VANDPS    Z13, Z0, Z0
-	VORPS     Z0, Z3, Z0
-	VANDPS    Z2, Z1, Z3
-	VPSLLD    $0x15, Z3, Z4
-	VPADDD    Z5, Z4, Z6
-	VPADDD    Z7, Z6, Z8
-	VSUBPS    Z9, Z8, Z8
-	VORPS     Z10, Z4, Z4
-	VCMPPS    $0x04, Z4, Z4, K1
-	VMOVAPS.Z Z11, K1, Z14
-	VORPS     Z14, Z4, Z4
-	VPCMPGTD  Z12, Z3, K1
-	VPMINSD   Z8, Z6, Z3
-	VBLENDMPS Z4, Z3, K1, Z3
-	VANDPS    Z13, Z1, Z1
-	VORPS     Z1, Z3, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVSXBD  (DX), Z0
+	VPMOVSXBD  16(DX), Z1
+	VANDPS     Z2, Z0, Z3
+	VPSLLD     $0x15, Z3, Z4
+	VPADDD     Z5, Z4, Z6
+	VPADDD     Z7, Z6, Z8
+	VSUBPS     Z9, Z8, Z8
+	VORPS      Z10, Z4, Z4
+	VCMPPS     $0x04, Z4, Z4, K1
+	VMOVAPS.Z  Z11, K1, Z14
+	VORPS      Z14, Z4, Z4
+	VPCMPGTD   Z12, Z3, K1
+	VPMINSD    Z8, Z6, Z3
+	VBLENDMPS  Z4, Z3, K1, Z3
+	VANDPS     Z13, Z0, Z0
+	VORPS      Z0, Z3, Z0
+	VANDPS     Z2, Z1, Z3
+	VPSLLD     $0x15, Z3, Z4
+	VPADDD     Z5, Z4, Z6
+	VPADDD     Z7, Z6, Z8
+	VSUBPS     Z9, Z8, Z8
+	VORPS      Z10, Z4, Z4
+	VCMPPS     $0x04, Z4, Z4, K1
+	VMOVAPS.Z  Z11, K1, Z14
+	VORPS      Z14, Z4, Z4
+	VPCMPGTD   Z12, Z3, K1
+	VPMINSD    Z8, Z6, Z3
+	VBLENDMPS  Z4, Z3, K1, Z3
+	VANDPS     Z13, Z1, Z1
+	VORPS      Z1, Z3, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+32, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -474,16 +485,17 @@ TEXT ·decodeFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop3:
-	VCVTPH2PS (DX), Z0
-	VCVTPH2PS 32(DX), Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z0
+	VCVTPH2PS  32(DX), Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -497,24 +509,25 @@ TEXT ·decodeBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop3:
-	VPMOVZXWD (DX), Z0
-	VPMOVZXWD 32(DX), Z1
-	VPSLLD    $0x10, Z0, Z0
-	VCMPPS    $0x04, Z0, Z0, K1
-	VMOVAPS.Z Z2, K1, Z3
-	VORPS     Z3, Z0, Z0
-	VPSLLD    $0x10, Z1, Z1
-	VCMPPS    $0x04, Z1, Z1, K1
-	VMOVAPS.Z Z2, K1, Z3
-	VORPS     Z3, Z1, Z1
-	VMOVUPS   Z0, (CX)
-	VMOVUPS   Z1, 64(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z0
+	VPMOVZXWD  32(DX), Z1
+	VPSLLD     $0x10, Z0, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	VMOVAPS.Z  Z2, K1, Z3
+	VORPS      Z3, Z0, Z0
+	VPSLLD     $0x10, Z1, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	VMOVAPS.Z  Z2, K1, Z3
+	VORPS      Z3, Z1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -535,35 +548,37 @@ TEXT ·decodeFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS   (DX), Z5
-	VANDPS    Z2, Z5, Z6
-	VPADDQ    Z3, Z6, Z6
-	VPCMPGTQ  Z4, Z6, K1
-	KORW      K1, K2, K2
-	VANDPS    Z0, Z5, Z6
-	VPADDQ    Z0, Z6, Z6
-	VORPS     Z6, Z5, Z5
-	VANDPS    Z1, Z5, Z5
-	VCVTPD2PS Z5, Y5
-	VMOVUPS   Y5, (CX)
-	VMOVUPS   64(DX), Z5
-	VANDPS    Z2, Z5, Z6
-	VPADDQ    Z3, Z6, Z6
-	VPCMPGTQ  Z4, Z6, K1
-	KORW      K1, K2, K2
-	VANDPS    Z0, Z5, Z6
-	VPADDQ    Z0, Z6, Z6
-	VORPS     Z6, Z5, Z5
-	VANDPS    Z1, Z5, Z5
-	VCVTPD2PS Z5, Y5
-	VMOVUPS   Y5, 32(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+64, CX
-	SUBQ      $+16, AX
-	JGT       loop5
-	KORTESTW  K2, K2
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z5
+	VANDPS     Z2, Z5, Z6
+	VPADDQ     Z3, Z6, Z6
+	VPCMPGTQ   Z4, Z6, K1
+	KORW       K1, K2, K2
+	VANDPS     Z0, Z5, Z6
+	VPADDQ     Z0, Z6, Z6
+	VORPS      Z6, Z5, Z5
+	VANDPS     Z1, Z5, Z5
+	VCVTPD2PS  Z5, Y5
+	VMOVUPS    Y5, (CX)
+	VMOVUPS    64(DX), Z5
+	VANDPS     Z2, Z5, Z6
+	VPADDQ     Z3, Z6, Z6
+	VPCMPGTQ   Z4, Z6, K1
+	KORW       K1, K2, K2
+	VANDPS     Z0, Z5, Z6
+	VPADDQ     Z0, Z6, Z6
+	VORPS      Z6, Z5, Z5
+	VANDPS     Z1, Z5, Z5
+	VCVTPD2PS  Z5, Y5
+	VMOVUPS    Y5, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+16, AX
+	JGT        loop5
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -618,20 +633,22 @@ TEXT ·encodeBoolAVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop3:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VANDPS  Z2, Z0, Z0
-	VPMINUD Z3, Z0, Z0
-	VANDPS  Z2, Z1, Z1
-	VPMINUD Z3, Z1, Z1
-	VPMOVDB Z0, (CX)
-	VPMOVDB Z1, 16(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+32, CX
-	SUBQ    $+32, AX
-	JGT     loop3
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z0
+	VMOVUPS    64(DX), Z1
+	VANDPS     Z2, Z0, Z0
+	VPMINUD    Z3, Z0, Z0
+	VANDPS     Z2, Z1, Z1
+	VPMINUD    Z3, Z1, Z1
+	VPMOVDB    Z0, (CX)
+	VPMOVDB    Z1, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -675,49 +692,51 @@ TEXT ·encodeE4M3AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop4:
-	VMOVUPS   (DX), Z1
-	VMOVUPS   64(DX), Z2
-	VANDPS    Z3, Z1, Z4
-	VPADDD    Z6, Z4, Z7
-	VPCMPGTD  Z8, Z7, K1
-	KORW      K1, K2, K2
-	VPMINSD   Z0, Z4, Z7
-	VANDPS    Z9, Z7, Z13
-	VPMAXSD   Z10, Z13, Z13
-	VPADDD    Z11, Z13, Z14
-	VADDPS    Z14, Z7, Z7
-	VPSRLD    $0x14, Z13, Z13
-	VPADDD    Z13, Z7, Z7
-	VPCMPGTD  Z9, Z4, K1
-	VBLENDMPS Z5, Z7, K1, Z4
-	VANDPS    Z12, Z1, Z1
-	VPSRLD    $0x18, Z1, Z1
-	VORPS     Z1, Z4, Z1
-	VANDPS    Z3, Z2, Z4
-	VPADDD    Z6, Z4, Z7
-	VPCMPGTD  Z8, Z7, K1
-	KORW      K1, K2, K2
-	VPMINSD   Z0, Z4, Z7
-	VANDPS    Z9, Z7, Z13
-	VPMAXSD   Z10, Z13, Z13
-	VPADDD    Z11, Z13, Z14
-	VADDPS    Z14, Z7, Z7
-	VPSRLD    $0x14, Z13, Z13
-	VPADDD    Z13, Z7, Z7
-	VPCMPGTD  Z9, Z4, K1
-	VBLENDMPS Z5, Z7, K1, Z4
-	VANDPS    Z12, Z2, Z2
-	VPSRLD    $0x18, Z2, Z2
-	VORPS     Z2, Z4, Z2
-	VPMOVDB   Z1, (CX)
-	VPMOVDB   Z2, 16(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+32, CX
-	SUBQ      $+32, AX
-	JGT       loop4
-	KORTESTW  K2, K2
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z1
+	VMOVUPS    64(DX), Z2
+	VANDPS     Z3, Z1, Z4
+	VPADDD     Z6, Z4, Z7
+	VPCMPGTD   Z8, Z7, K1
+	KORW       K1, K2, K2
+	VPMINSD    Z0, Z4, Z7
+	VANDPS     Z9, Z7, Z13
+	VPMAXSD    Z10, Z13, Z13
+	VPADDD     Z11, Z13, Z14
+	VADDPS     Z14, Z7, Z7
+	VPSRLD     $0x14, Z13, Z13
+	VPADDD     Z13, Z7, Z7
+	VPCMPGTD   Z9, Z4, K1
+	VBLENDMPS  Z5, Z7, K1, Z4
+	VANDPS     Z12, Z1, Z1
+	VPSRLD     $0x18, Z1, Z1
+	VORPS      Z1, Z4, Z1
+	VANDPS     Z3, Z2, Z4
+	VPADDD     Z6, Z4, Z7
+	VPCMPGTD   Z8, Z7, K1
+	KORW       K1, K2, K2
+	VPMINSD    Z0, Z4, Z7
+	VANDPS     Z9, Z7, Z13
+	VPMAXSD    Z10, Z13, Z13
+	VPADDD     Z11, Z13, Z14
+	VADDPS     Z14, Z7, Z7
+	VPSRLD     $0x14, Z13, Z13
+	VPADDD     Z13, Z7, Z7
+	VPCMPGTD   Z9, Z4, K1
+	VBLENDMPS  Z5, Z7, K1, Z4
+	VANDPS     Z12, Z2, Z2
+	VPSRLD     $0x18, Z2, Z2
+	VORPS      Z2, Z4, Z2
+	VPMOVDB    Z1, (CX)
+	VPMOVDB    Z2, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, AX
+	JGT        loop4
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -773,59 +792,61 @@ TEXT ·encodeE5M2AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop4:
-	VMOVUPS   (DX), Z1
-	VMOVUPS   64(DX), Z2
-	VANDPS    Z3, Z1, Z4
-	VCMPPS    $0x04, Z1, Z1, K1
-	VMOVAPS.Z Z6, K1, Z7
-	VORPS     Z7, Z1, Z7
-	VPSRLD    $0x15, Z7, Z7
-	VANDPS    Z5, Z7, Z7
-	VPADDD    Z8, Z4, Z15
-	VPCMPGTD  Z9, Z15, K1
-	KORW      K1, K2, K2
-	VPMINSD   Z0, Z4, Z15
-	VANDPS    Z10, Z15, Z16
-	VPMAXSD   Z11, Z16, Z16
-	VPADDD    Z12, Z16, Z17
-	VADDPS    Z17, Z15, Z15
-	VPSRLD    $0x15, Z16, Z16
-	VPADDD    Z16, Z15, Z15
-	VPCMPGTD  Z13, Z4, K1
-	VBLENDMPS Z7, Z15, K1, Z4
-	VANDPS    Z14, Z1, Z1
-	VPSRLD    $0x18, Z1, Z1
-	VORPS     Z1, Z4, Z1
-	VANDPS    Z3, Z2, Z4
-	VCMPPS    $0x04, Z2, Z2, K1
-	VMOVAPS.Z Z6, K1, Z7
-	VORPS     Z7, Z2, Z7
-	VPSRLD    $0x15, Z7, Z7
-	VANDPS    Z5, Z7, Z7
-	VPADDD    Z8, Z4, Z15
-	VPCMPGTD  Z9, Z15, K1
-	KORW      K1, K2, K2
-	VPMINSD   Z0, Z4, Z15
-	VANDPS    Z10, Z15, Z16
-	VPMAXSD   Z11, Z16, Z16
-	VPADDD    Z12, Z16, Z17
-	VADDPS    Z17, Z15, Z15
-	VPSRLD    $0x15, Z16, Z16
-	VPADDD    Z16, Z15, Z15
-	VPCMPGTD  Z13, Z4, K1
-	VBLENDMPS Z7, Z15, K1, Z4
-	VANDPS    Z14, Z2, Z2
-	VPSRLD    $0x18, Z2, Z2
-	VORPS     Z2, Z4, Z2
-	VPMOVDB   Z1, (CX)
-	VPMOVDB   Z2, 16(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+32, CX
-	SUBQ      $+32, AX
-	JGT       loop4
-	KORTESTW  K2, K2
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z1
+	VMOVUPS    64(DX), Z2
+	VANDPS     Z3, Z1, Z4
+	VCMPPS     $0x04, Z1, Z1, K1
+	VMOVAPS.Z  Z6, K1, Z7
+	VORPS      Z7, Z1, Z7
+	VPSRLD     $0x15, Z7, Z7
+	VANDPS     Z5, Z7, Z7
+	VPADDD     Z8, Z4, Z15
+	VPCMPGTD   Z9, Z15, K1
+	KORW       K1, K2, K2
+	VPMINSD    Z0, Z4, Z15
+	VANDPS     Z10, Z15, Z16
+	VPMAXSD    Z11, Z16, Z16
+	VPADDD     Z12, Z16, Z17
+	VADDPS     Z17, Z15, Z15
+	VPSRLD     $0x15, Z16, Z16
+	VPADDD     Z16, Z15, Z15
+	VPCMPGTD   Z13, Z4, K1
+	VBLENDMPS  Z7, Z15, K1, Z4
+	VANDPS     Z14, Z1, Z1
+	VPSRLD     $0x18, Z1, Z1
+	VORPS      Z1, Z4, Z1
+	VANDPS     Z3, Z2, Z4
+	VCMPPS     $0x04, Z2, Z2, K1
+	VMOVAPS.Z  Z6, K1, Z7
+	VORPS      Z7, Z2, Z7
+	VPSRLD     $0x15, Z7, Z7
+	VANDPS     Z5, Z7, Z7
+	VPADDD     Z8, Z4, Z15
+	VPCMPGTD   Z9, Z15, K1
+	KORW       K1, K2, K2
+	VPMINSD    Z0, Z4, Z15
+	VANDPS     Z10, Z15, Z16
+	VPMAXSD    Z11, Z16, Z16
+	VPADDD     Z12, Z16, Z17
+	VADDPS     Z17, Z15, Z15
+	VPSRLD     $0x15, Z16, Z16
+	VPADDD     Z16, Z15, Z15
+	VPCMPGTD   Z13, Z4, K1
+	VBLENDMPS  Z7, Z15, K1, Z4
+	VANDPS     Z14, Z2, Z2
+	VPSRLD     $0x18, Z2, Z2
+	VORPS      Z2, Z4, Z2
+	VPMOVDB    Z1, (CX)
+	VPMOVDB    Z2, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, AX
+	JGT        loop4
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -875,33 +896,35 @@ TEXT ·encodeFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop4:
-	VMOVUPS   (DX), Z1
-	VMOVUPS   64(DX), Z2
-	VANDPS    Z3, Z1, Z4
-	VPADDD    Z5, Z4, Z4
-	VPCMPGTD  Z6, Z4, K1
-	KORW      K1, K2, K2
-	VANDPS    Z7, Z1, Z4
-	VORPS     Z0, Z4, Z4
-	VBLENDMPS Z4, Z1, K1, Z1
-	VANDPS    Z3, Z2, Z4
-	VPADDD    Z5, Z4, Z4
-	VPCMPGTD  Z6, Z4, K1
-	KORW      K1, K2, K2
-	VANDPS    Z7, Z2, Z4
-	VORPS     Z0, Z4, Z4
-	VBLENDMPS Z4, Z2, K1, Z2
-	VCVTPS2PH $0x00, Z1, Y1
-	VMOVUPS   Y1, (CX)
-	VCVTPS2PH $0x00, Z2, Y1
-	VMOVUPS   Y1, 32(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+64, CX
-	SUBQ      $+32, AX
-	JGT       loop4
-	KORTESTW  K2, K2
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z1
+	VMOVUPS    64(DX), Z2
+	VANDPS     Z3, Z1, Z4
+	VPADDD     Z5, Z4, Z4
+	VPCMPGTD   Z6, Z4, K1
+	KORW       K1, K2, K2
+	VANDPS     Z7, Z1, Z4
+	VORPS      Z0, Z4, Z4
+	VBLENDMPS  Z4, Z1, K1, Z1
+	VANDPS     Z3, Z2, Z4
+	VPADDD     Z5, Z4, Z4
+	VPCMPGTD   Z6, Z4, K1
+	KORW       K1, K2, K2
+	VANDPS     Z7, Z2, Z4
+	VORPS      Z0, Z4, Z4
+	VBLENDMPS  Z4, Z2, K1, Z2
+	VCVTPS2PH  $0x00, Z1, Y1
+	VMOVUPS    Y1, (CX)
+	VCVTPS2PH  $0x00, Z2, Y1
+	VMOVUPS    Y1, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, AX
+	JGT        loop4
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -934,47 +957,49 @@ TEXT ·encodeBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop4:
-	VMOVUPS   (DX), Z1
-	VMOVUPS   64(DX), Z2
-	VANDPS    Z3, Z1, Z4
-	VPADDD    Z5, Z4, Z4
-	VPCMPGTD  Z6, Z4, K1
-	KORW      K1, K2, K2
-	VANDPS    Z7, Z1, Z4
-	VORPS     Z0, Z4, Z4
-	VBLENDMPS Z4, Z1, K1, Z4
-	VPSRLD    $0x10, Z4, Z11
-	VANDPS    Z8, Z11, Z11
-	VPADDD    Z9, Z4, Z4
-	VPADDD    Z11, Z4, Z4
-	VCMPPS    $0x04, Z1, Z1, K1
-	VORPS     Z10, Z1, Z1
-	VBLENDMPS Z1, Z4, K1, Z1
-	VPSRLD    $0x10, Z1, Z1
-	VANDPS    Z3, Z2, Z4
-	VPADDD    Z5, Z4, Z4
-	VPCMPGTD  Z6, Z4, K1
-	KORW      K1, K2, K2
-	VANDPS    Z7, Z2, Z4
-	VORPS     Z0, Z4, Z4
-	VBLENDMPS Z4, Z2, K1, Z4
-	VPSRLD    $0x10, Z4, Z11
-	VANDPS    Z8, Z11, Z11
-	VPADDD    Z9, Z4, Z4
-	VPADDD    Z11, Z4, Z4
-	VCMPPS    $0x04, Z2, Z2, K1
-	VORPS     Z10, Z2, Z2
-	VBLENDMPS Z2, Z4, K1, Z2
-	VPSRLD    $0x10, Z2, Z2
-	VPMOVDW   Z1, (CX)
-	VPMOVDW   Z2, 32(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+64, CX
-	SUBQ      $+32, AX
-	JGT       loop4
-	KORTESTW  K2, K2
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z1
+	VMOVUPS    64(DX), Z2
+	VANDPS     Z3, Z1, Z4
+	VPADDD     Z5, Z4, Z4
+	VPCMPGTD   Z6, Z4, K1
+	KORW       K1, K2, K2
+	VANDPS     Z7, Z1, Z4
+	VORPS      Z0, Z4, Z4
+	VBLENDMPS  Z4, Z1, K1, Z4
+	VPSRLD     $0x10, Z4, Z11
+	VANDPS     Z8, Z11, Z11
+	VPADDD     Z9, Z4, Z4
+	VPADDD     Z11, Z4, Z4
+	VCMPPS     $0x04, Z1, Z1, K1
+	VORPS      Z10, Z1, Z1
+	VBLENDMPS  Z1, Z4, K1, Z1
+	VPSRLD     $0x10, Z1, Z1
+	VANDPS     Z3, Z2, Z4
+	VPADDD     Z5, Z4, Z4
+	VPCMPGTD   Z6, Z4, K1
+	KORW       K1, K2, K2
+	VANDPS     Z7, Z2, Z4
+	VORPS      Z0, Z4, Z4
+	VBLENDMPS  Z4, Z2, K1, Z4
+	VPSRLD     $0x10, Z4, Z11
+	VANDPS     Z8, Z11, Z11
+	VPADDD     Z9, Z4, Z4
+	VPADDD     Z11, Z4, Z4
+	VCMPPS     $0x04, Z2, Z2, K1
+	VORPS      Z10, Z2, Z2
+	VBLENDMPS  Z2, Z4, K1, Z2
+	VPSRLD     $0x10, Z2, Z2
+	VPMOVDW    Z1, (CX)
+	VPMOVDW    Z2, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, AX
+	JGT        loop4
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1007,18 +1032,20 @@ TEXT ·encodeFittingFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop3:
-	VMOVUPS   (DX), Z0
-	VMOVUPS   64(DX), Z1
-	VCVTPS2PH $0x00, Z0, Y0
-	VMOVUPS   Y0, (CX)
-	VCVTPS2PH $0x00, Z1, Y0
-	VMOVUPS   Y0, 32(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+64, CX
-	SUBQ      $+32, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z0
+	VMOVUPS    64(DX), Z1
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (CX)
+	VCVTPS2PH  $0x00, Z1, Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1033,26 +1060,28 @@ TEXT ·encodeFittingBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop3:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VPSRLD  $0x10, Z0, Z2
-	VANDPS  Z3, Z2, Z2
-	VPADDD  Z4, Z0, Z0
-	VPADDD  Z2, Z0, Z0
-	VPSRLD  $0x10, Z0, Z0
-	VPSRLD  $0x10, Z1, Z2
-	VANDPS  Z3, Z2, Z2
-	VPADDD  Z4, Z1, Z1
-	VPADDD  Z2, Z1, Z1
-	VPSRLD  $0x10, Z1, Z1
-	VPMOVDW Z0, (CX)
-	VPMOVDW Z1, 32(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+64, CX
-	SUBQ    $+32, AX
-	JGT     loop3
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z0
+	VMOVUPS    64(DX), Z1
+	VPSRLD     $0x10, Z0, Z2
+	VANDPS     Z3, Z2, Z2
+	VPADDD     Z4, Z0, Z0
+	VPADDD     Z2, Z0, Z0
+	VPSRLD     $0x10, Z0, Z0
+	VPSRLD     $0x10, Z1, Z2
+	VANDPS     Z3, Z2, Z2
+	VPADDD     Z4, Z1, Z1
+	VPADDD     Z2, Z1, Z1
+	VPSRLD     $0x10, Z1, Z1
+	VPMOVDW    Z0, (CX)
+	VPMOVDW    Z1, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1065,16 +1094,17 @@ TEXT ·encodeFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop3:
-	VCVTPS2PD (DX), Z0
-	VMOVUPS   Z0, (CX)
-	VCVTPS2PD 32(DX), Z0
-	VMOVUPS   Z0, 64(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+128, CX
-	SUBQ      $+16, AX
-	JGT       loop3
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VCVTPS2PD  (DX), Z0
+	VMOVUPS    Z0, (CX)
+	VCVTPS2PD  32(DX), Z0
+	VMOVUPS    Z0, 64(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+128, CX
+	SUBQ       $+16, AX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1091,6 +1121,8 @@ TEXT ·encodeInt8ZeroAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VRNDSCALEPS $0x0b, Z2, Z4
@@ -1134,6 +1166,8 @@ TEXT ·encodeInt8EvenAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VRNDSCALEPS $0x08, Z2, Z4
@@ -1179,6 +1213,8 @@ TEXT ·encodeInt8AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VANDPS      Z4, Z2, Z5
@@ -1238,6 +1274,8 @@ TEXT ·encodeInt16ZeroAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VRNDSCALEPS $0x0b, Z2, Z4
@@ -1281,6 +1319,8 @@ TEXT ·encodeInt16EvenAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VRNDSCALEPS $0x08, Z2, Z4
@@ -1326,6 +1366,8 @@ TEXT ·encodeInt16AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VANDPS      Z4, Z2, Z5
@@ -1375,6 +1417,8 @@ TEXT ·encodeInt32ZeroAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VRNDSCALEPS $0x0b, Z2, Z4
@@ -1418,6 +1462,8 @@ TEXT ·encodeInt32EvenAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VRNDSCALEPS $0x08, Z2, Z4
@@ -1463,6 +1509,8 @@ TEXT ·encodeInt32AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
 	VMOVUPS     (DX), Z2
 	VMOVUPS     64(DX), Z3
 	VANDPS      Z4, Z2, Z5
@@ -1512,6 +1560,8 @@ TEXT ·encodeInt64ZeroAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0    4096(DX)
+	PREFETCHT0    4160(DX)
 	VMOVUPS       (DX), Z2
 	VMOVUPS       64(DX), Z3
 	VRNDSCALEPS   $0x0b, Z2, Z4
@@ -1563,6 +1613,8 @@ TEXT ·encodeInt64EvenAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0    4096(DX)
+	PREFETCHT0    4160(DX)
 	VMOVUPS       (DX), Z2
 	VMOVUPS       64(DX), Z3
 	VRNDSCALEPS   $0x08, Z2, Z4
@@ -1616,6 +1668,8 @@ TEXT ·encodeInt64AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
+	PREFETCHT0    4096(DX)
+	PREFETCHT0    4160(DX)
 	VMOVUPS       (DX), Z2
 	VMOVUPS       64(DX), Z3
 	VANDPS        Z4, Z2, Z5
@@ -1664,10 +1718,15 @@ loop5:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -1676,54 +1735,70 @@ TEXT ·quantizeInt8AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop9:
-	VBROADCASTSS (BX), Z2
-	VBROADCASTSS (SI), Z3
+loop13:
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (SI), Z6
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop15:
-	VMOVUPS     (DX), Z4
-	VMOVUPS     64(DX), Z5
-	VDIVPS      Z2, Z4, Z4
-	VCMPPS      $0x04, Z4, Z4, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z4, Z4
-	VADDPS      Z3, Z4, Z4
-	VMAXPS      Z0, Z4, Z4
-	VMINPS      Z1, Z4, Z4
-	VCVTTPS2DQ  Z4, Z4
-	VDIVPS      Z2, Z5, Z5
-	VCMPPS      $0x04, Z5, Z5, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z5, Z5
-	VADDPS      Z3, Z5, Z5
-	VMAXPS      Z0, Z5, Z5
-	VMINPS      Z1, Z5, Z5
-	VCVTTPS2DQ  Z5, Z5
-	VPMOVDB     Z4, (CX)
-	VPMOVDB     Z5, 16(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+32, CX
-	SUBQ        $+32, R9
-	JGT         loop15
-	SUBQ        DI, AX
-	JGT         loop9
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z7
+	VMOVUPS    64(DX), Z8
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z5, Z7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z6, Z7, Z7
+	VMAXPS     Z0, Z7, Z7
+	VMINPS     Z3, Z7, Z7
+	VADDPS     Z4, Z8, Z4
+	VDIVPS     Z5, Z8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z6, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z3, Z8, Z8
+	VPMOVDB    Z7, (CX)
+	VPMOVDB    Z8, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
+
+DATA repeat4b4000004b400000<>+0(SB)/8, $0x4b4000004b400000
+DATA repeat4b4000004b400000<>+8(SB)/8, $0x4b4000004b400000
+DATA repeat4b4000004b400000<>+16(SB)/8, $0x4b4000004b400000
+DATA repeat4b4000004b400000<>+24(SB)/8, $0x4b4000004b400000
+DATA repeat4b4000004b400000<>+32(SB)/8, $0x4b4000004b400000
+DATA repeat4b4000004b400000<>+40(SB)/8, $0x4b4000004b400000
+DATA repeat4b4000004b400000<>+48(SB)/8, $0x4b4000004b400000
+DATA repeat4b4000004b400000<>+56(SB)/8, $0x4b4000004b400000
+GLOBL repeat4b4000004b400000<>(SB), RODATA|NOPTR, $64
 
 // func quantizeInt8EachAVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -1731,40 +1806,41 @@ TEXT ·quantizeInt8EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop8:
-	VMOVUPS     (DX), Z2
-	VMOVUPS     64(DX), Z3
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (SI), Z5
-	VDIVPS      Z4, Z2, Z2
-	VCMPPS      $0x04, Z2, Z2, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z2, Z2
-	VADDPS      Z5, Z2, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTTPS2DQ  Z2, Z2
-	VMOVUPS     64(BX), Z4
-	VMOVUPS     64(SI), Z5
-	VDIVPS      Z4, Z3, Z3
-	VCMPPS      $0x04, Z3, Z3, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z3, Z3
-	VADDPS      Z5, Z3, Z3
-	VMAXPS      Z0, Z3, Z3
-	VMINPS      Z1, Z3, Z3
-	VCVTTPS2DQ  Z3, Z3
-	VPMOVDB     Z2, (CX)
-	VPMOVDB     Z3, 16(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+32, CX
-	ADDQ        $+128, BX
-	LEAQ        (SI)(DI*1), SI
-	SUBQ        $+32, AX
-	JGT         loop8
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z5
+	VMOVUPS    64(DX), Z6
+	VMOVUPS    (BX), Z7
+	VMOVUPS    (SI), Z8
+	VADDPS     Z2, Z5, Z2
+	VDIVPS     Z7, Z5, Z5
+	VADDPS     Z1, Z5, Z5
+	VADDPS     Z8, Z5, Z5
+	VMAXPS     Z0, Z5, Z5
+	VMINPS     Z3, Z5, Z5
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z8
+	VADDPS     Z4, Z6, Z4
+	VDIVPS     Z7, Z6, Z6
+	VADDPS     Z1, Z6, Z6
+	VADDPS     Z8, Z6, Z6
+	VMAXPS     Z0, Z6, Z6
+	VMINPS     Z3, Z6, Z6
+	VPMOVDB    Z5, (CX)
+	VPMOVDB    Z6, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1772,10 +1848,15 @@ loop8:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8Float16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -1784,47 +1865,48 @@ TEXT ·quantizeInt8Float16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop9:
-	VBROADCASTSS (BX), Z2
-	VBROADCASTSS (SI), Z3
+loop13:
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (SI), Z6
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop15:
-	VMOVUPS     (DX), Z4
-	VMOVUPS     64(DX), Z5
-	VDIVPS      Z2, Z4, Z4
-	VCMPPS      $0x04, Z4, Z4, K1
-	KORW        K1, K2, K2
-	VCVTPS2PH   $0x00, Z4, Y4
-	VCVTPH2PS   Y4, Z4
-	VRNDSCALEPS $0x08, Z4, Z4
-	VADDPS      Z3, Z4, Z4
-	VMAXPS      Z0, Z4, Z4
-	VMINPS      Z1, Z4, Z4
-	VCVTTPS2DQ  Z4, Z4
-	VDIVPS      Z2, Z5, Z5
-	VCMPPS      $0x04, Z5, Z5, K1
-	KORW        K1, K2, K2
-	VCVTPS2PH   $0x00, Z5, Y5
-	VCVTPH2PS   Y5, Z5
-	VRNDSCALEPS $0x08, Z5, Z5
-	VADDPS      Z3, Z5, Z5
-	VMAXPS      Z0, Z5, Z5
-	VMINPS      Z1, Z5, Z5
-	VCVTTPS2DQ  Z5, Z5
-	VPMOVDB     Z4, (CX)
-	VPMOVDB     Z5, 16(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+32, CX
-	SUBQ        $+32, R9
-	JGT         loop15
-	SUBQ        DI, AX
-	JGT         loop9
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z7
+	VMOVUPS    64(DX), Z8
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z5, Z7, Z7
+	VCVTPS2PH  $0x00, Z7, Y7
+	VCVTPH2PS  Y7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z6, Z7, Z7
+	VMAXPS     Z0, Z7, Z7
+	VMINPS     Z3, Z7, Z7
+	VADDPS     Z4, Z8, Z4
+	VDIVPS     Z5, Z8, Z8
+	VCVTPS2PH  $0x00, Z8, Y8
+	VCVTPH2PS  Y8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z6, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z3, Z8, Z8
+	VPMOVDB    Z7, (CX)
+	VPMOVDB    Z8, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1832,10 +1914,15 @@ loop15:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8Float16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -1843,44 +1930,45 @@ TEXT ·quantizeInt8Float16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop8:
-	VMOVUPS     (DX), Z2
-	VMOVUPS     64(DX), Z3
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (SI), Z5
-	VDIVPS      Z4, Z2, Z2
-	VCMPPS      $0x04, Z2, Z2, K1
-	KORW        K1, K2, K2
-	VCVTPS2PH   $0x00, Z2, Y2
-	VCVTPH2PS   Y2, Z2
-	VRNDSCALEPS $0x08, Z2, Z2
-	VADDPS      Z5, Z2, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTTPS2DQ  Z2, Z2
-	VMOVUPS     64(BX), Z4
-	VMOVUPS     64(SI), Z5
-	VDIVPS      Z4, Z3, Z3
-	VCMPPS      $0x04, Z3, Z3, K1
-	KORW        K1, K2, K2
-	VCVTPS2PH   $0x00, Z3, Y3
-	VCVTPH2PS   Y3, Z3
-	VRNDSCALEPS $0x08, Z3, Z3
-	VADDPS      Z5, Z3, Z3
-	VMAXPS      Z0, Z3, Z3
-	VMINPS      Z1, Z3, Z3
-	VCVTTPS2DQ  Z3, Z3
-	VPMOVDB     Z2, (CX)
-	VPMOVDB     Z3, 16(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+32, CX
-	ADDQ        $+128, BX
-	LEAQ        (SI)(DI*1), SI
-	SUBQ        $+32, AX
-	JGT         loop8
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z5
+	VMOVUPS    64(DX), Z6
+	VMOVUPS    (BX), Z7
+	VMOVUPS    (SI), Z8
+	VADDPS     Z2, Z5, Z2
+	VDIVPS     Z7, Z5, Z5
+	VCVTPS2PH  $0x00, Z5, Y5
+	VCVTPH2PS  Y5, Z5
+	VADDPS     Z1, Z5, Z5
+	VADDPS     Z8, Z5, Z5
+	VMAXPS     Z0, Z5, Z5
+	VMINPS     Z3, Z5, Z5
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z8
+	VADDPS     Z4, Z6, Z4
+	VDIVPS     Z7, Z6, Z6
+	VCVTPS2PH  $0x00, Z6, Y6
+	VCVTPH2PS  Y6, Z6
+	VADDPS     Z1, Z6, Z6
+	VADDPS     Z8, Z6, Z6
+	VMAXPS     Z0, Z6, Z6
+	VMINPS     Z3, Z6, Z6
+	VPMOVDB    Z5, (CX)
+	VPMOVDB    Z6, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1888,13 +1976,18 @@ loop8:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8BFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat0000000100000001<>+0(SB), Z6
-	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z7
-	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z8
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
+	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VMOVUPS      Z2, Z7
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -1903,53 +1996,54 @@ TEXT ·quantizeInt8BFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop9:
-	VBROADCASTSS (BX), Z2
-	VBROADCASTSS (SI), Z3
+loop13:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop15:
-	VMOVUPS     (DX), Z4
-	VMOVUPS     64(DX), Z5
-	VDIVPS      Z2, Z4, Z4
-	VCMPPS      $0x04, Z4, Z4, K1
-	KORW        K1, K2, K2
-	VPSRLD      $0x10, Z4, Z9
-	VANDPS      Z6, Z9, Z9
-	VPADDD      Z7, Z4, Z4
-	VPADDD      Z9, Z4, Z4
-	VANDPS      Z8, Z4, Z4
-	VRNDSCALEPS $0x08, Z4, Z4
-	VADDPS      Z3, Z4, Z4
-	VMAXPS      Z0, Z4, Z4
-	VMINPS      Z1, Z4, Z4
-	VCVTTPS2DQ  Z4, Z4
-	VDIVPS      Z2, Z5, Z5
-	VCMPPS      $0x04, Z5, Z5, K1
-	KORW        K1, K2, K2
-	VPSRLD      $0x10, Z5, Z9
-	VANDPS      Z6, Z9, Z9
-	VPADDD      Z7, Z5, Z5
-	VPADDD      Z9, Z5, Z5
-	VANDPS      Z8, Z5, Z5
-	VRNDSCALEPS $0x08, Z5, Z5
-	VADDPS      Z3, Z5, Z5
-	VMAXPS      Z0, Z5, Z5
-	VMINPS      Z1, Z5, Z5
-	VCVTTPS2DQ  Z5, Z5
-	VPMOVDB     Z4, (CX)
-	VPMOVDB     Z5, 16(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+32, CX
-	SUBQ        $+32, R9
-	JGT         loop15
-	SUBQ        DI, AX
-	JGT         loop9
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z10
+	VMOVUPS    64(DX), Z11
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VPSRLD     $0x10, Z10, Z12
+	VANDPS     Z3, Z12, Z12
+	VPADDD     Z4, Z10, Z10
+	VPADDD     Z12, Z10, Z10
+	VANDPS     Z5, Z10, Z10
+	VADDPS     Z1, Z10, Z10
+	VADDPS     Z9, Z10, Z10
+	VMAXPS     Z0, Z10, Z10
+	VMINPS     Z6, Z10, Z10
+	VADDPS     Z7, Z11, Z7
+	VDIVPS     Z8, Z11, Z11
+	VPSRLD     $0x10, Z11, Z12
+	VANDPS     Z3, Z12, Z12
+	VPADDD     Z4, Z11, Z11
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z5, Z11, Z11
+	VADDPS     Z1, Z11, Z11
+	VADDPS     Z9, Z11, Z11
+	VMAXPS     Z0, Z11, Z11
+	VMINPS     Z6, Z11, Z11
+	VPMOVDB    Z10, (CX)
+	VPMOVDB    Z11, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z7, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -1967,13 +2061,18 @@ GLOBL repeatffff0000ffff0000<>(SB), RODATA|NOPTR, $64
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8BFloat16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat0000000100000001<>+0(SB), Z6
-	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z7
-	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z8
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
+	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VMOVUPS      Z2, Z7
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -1981,50 +2080,51 @@ TEXT ·quantizeInt8BFloat16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop8:
-	VMOVUPS     (DX), Z2
-	VMOVUPS     64(DX), Z3
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (SI), Z5
-	VDIVPS      Z4, Z2, Z2
-	VCMPPS      $0x04, Z2, Z2, K1
-	KORW        K1, K2, K2
-	VPSRLD      $0x10, Z2, Z4
-	VANDPS      Z6, Z4, Z4
-	VPADDD      Z7, Z2, Z2
-	VPADDD      Z4, Z2, Z2
-	VANDPS      Z8, Z2, Z2
-	VRNDSCALEPS $0x08, Z2, Z2
-	VADDPS      Z5, Z2, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTTPS2DQ  Z2, Z2
-	VMOVUPS     64(BX), Z4
-	VMOVUPS     64(SI), Z5
-	VDIVPS      Z4, Z3, Z3
-	VCMPPS      $0x04, Z3, Z3, K1
-	KORW        K1, K2, K2
-	VPSRLD      $0x10, Z3, Z4
-	VANDPS      Z6, Z4, Z4
-	VPADDD      Z7, Z3, Z3
-	VPADDD      Z4, Z3, Z3
-	VANDPS      Z8, Z3, Z3
-	VRNDSCALEPS $0x08, Z3, Z3
-	VADDPS      Z5, Z3, Z3
-	VMAXPS      Z0, Z3, Z3
-	VMINPS      Z1, Z3, Z3
-	VCVTTPS2DQ  Z3, Z3
-	VPMOVDB     Z2, (CX)
-	VPMOVDB     Z3, 16(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+32, CX
-	ADDQ        $+128, BX
-	LEAQ        (SI)(DI*1), SI
-	SUBQ        $+32, AX
-	JGT         loop8
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z8
+	VMOVUPS    64(DX), Z9
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z2, Z8, Z2
+	VDIVPS     Z10, Z8, Z8
+	VPSRLD     $0x10, Z8, Z10
+	VANDPS     Z3, Z10, Z10
+	VPADDD     Z4, Z8, Z8
+	VPADDD     Z10, Z8, Z8
+	VANDPS     Z5, Z8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z11, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z6, Z8, Z8
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z7, Z9, Z7
+	VDIVPS     Z10, Z9, Z9
+	VPSRLD     $0x10, Z9, Z10
+	VANDPS     Z3, Z10, Z10
+	VPADDD     Z4, Z9, Z9
+	VPADDD     Z10, Z9, Z9
+	VANDPS     Z5, Z9, Z9
+	VADDPS     Z1, Z9, Z9
+	VADDPS     Z11, Z9, Z9
+	VMAXPS     Z0, Z9, Z9
+	VMINPS     Z6, Z9, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z7, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2032,12 +2132,17 @@ loop8:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z6
-	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z7
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2046,46 +2151,49 @@ TEXT ·quantizeInt8AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop9:
-	VBROADCASTSS (BX), Z2
-	VBROADCASTSS (SI), Z3
+loop13:
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop15:
-	VMOVUPS     (DX), Z4
-	VMOVUPS     64(DX), Z5
-	VDIVPS      Z2, Z4, Z4
-	VCMPPS      $0x04, Z4, Z4, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z4, Z8
-	VORPS       Z7, Z8, Z8
-	VADDPS      Z8, Z4, Z4
-	VRNDSCALEPS $0x0b, Z4, Z4
-	VADDPS      Z3, Z4, Z4
-	VMAXPS      Z0, Z4, Z4
-	VMINPS      Z1, Z4, Z4
-	VCVTTPS2DQ  Z4, Z4
-	VDIVPS      Z2, Z5, Z5
-	VCMPPS      $0x04, Z5, Z5, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z5, Z8
-	VORPS       Z7, Z8, Z8
-	VADDPS      Z8, Z5, Z5
-	VRNDSCALEPS $0x0b, Z5, Z5
-	VADDPS      Z3, Z5, Z5
-	VMAXPS      Z0, Z5, Z5
-	VMINPS      Z1, Z5, Z5
-	VCVTTPS2DQ  Z5, Z5
-	VPMOVDB     Z4, (CX)
-	VPMOVDB     Z5, 16(CX)
+loop19:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z9
+	VMOVUPS     64(DX), Z10
+	VADDPS      Z2, Z9, Z2
+	VDIVPS      Z7, Z9, Z9
+	VANDPS      Z3, Z9, Z11
+	VORPS       Z4, Z11, Z11
+	VADDPS      Z11, Z9, Z9
+	VRNDSCALEPS $0x0b, Z9, Z9
+	VADDPS      Z1, Z9, Z9
+	VADDPS      Z8, Z9, Z9
+	VMAXPS      Z0, Z9, Z9
+	VMINPS      Z5, Z9, Z9
+	VADDPS      Z6, Z10, Z6
+	VDIVPS      Z7, Z10, Z10
+	VANDPS      Z3, Z10, Z11
+	VORPS       Z4, Z11, Z11
+	VADDPS      Z11, Z10, Z10
+	VRNDSCALEPS $0x0b, Z10, Z10
+	VADDPS      Z1, Z10, Z10
+	VADDPS      Z8, Z10, Z10
+	VMAXPS      Z0, Z10, Z10
+	VMINPS      Z5, Z10, Z10
+	VPMOVDB     Z9, (CX)
+	VPMOVDB     Z10, 16(CX)
 	ADDQ        $+128, DX
 	ADDQ        $+32, CX
 	SUBQ        $+32, R9
-	JGT         loop15
+	JGT         loop19
 	SUBQ        DI, AX
-	JGT         loop9
+	JGT         loop13
+	VADDPS      Z2, Z6, Z0
+	VCMPPS      $0x04, Z0, Z0, K1
+	KORW        K1, K2, K2
 	KORTESTW    K2, K2
 	SETNE       AL
 	MOVB        AL, flagged+8(FP)
@@ -2096,12 +2204,17 @@ loop15:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8AwayEachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z6
-	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z7
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2109,43 +2222,46 @@ TEXT ·quantizeInt8AwayEachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop8:
-	VMOVUPS     (DX), Z2
-	VMOVUPS     64(DX), Z3
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (SI), Z5
-	VDIVPS      Z4, Z2, Z2
-	VCMPPS      $0x04, Z2, Z2, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z2, Z4
-	VORPS       Z7, Z4, Z4
-	VADDPS      Z4, Z2, Z2
-	VRNDSCALEPS $0x0b, Z2, Z2
-	VADDPS      Z5, Z2, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTTPS2DQ  Z2, Z2
-	VMOVUPS     64(BX), Z4
-	VMOVUPS     64(SI), Z5
-	VDIVPS      Z4, Z3, Z3
-	VCMPPS      $0x04, Z3, Z3, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z3, Z4
-	VORPS       Z7, Z4, Z4
-	VADDPS      Z4, Z3, Z3
-	VRNDSCALEPS $0x0b, Z3, Z3
-	VADDPS      Z5, Z3, Z3
-	VMAXPS      Z0, Z3, Z3
-	VMINPS      Z1, Z3, Z3
-	VCVTTPS2DQ  Z3, Z3
-	VPMOVDB     Z2, (CX)
-	VPMOVDB     Z3, 16(CX)
+loop12:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z7
+	VMOVUPS     64(DX), Z8
+	VMOVUPS     (BX), Z9
+	VMOVUPS     (SI), Z10
+	VADDPS      Z2, Z7, Z2
+	VDIVPS      Z9, Z7, Z7
+	VANDPS      Z3, Z7, Z9
+	VORPS       Z4, Z9, Z9
+	VADDPS      Z9, Z7, Z7
+	VRNDSCALEPS $0x0b, Z7, Z7
+	VADDPS      Z1, Z7, Z7
+	VADDPS      Z10, Z7, Z7
+	VMAXPS      Z0, Z7, Z7
+	VMINPS      Z5, Z7, Z7
+	VMOVUPS     64(BX), Z9
+	VMOVUPS     64(SI), Z10
+	VADDPS      Z6, Z8, Z6
+	VDIVPS      Z9, Z8, Z8
+	VANDPS      Z3, Z8, Z9
+	VORPS       Z4, Z9, Z9
+	VADDPS      Z9, Z8, Z8
+	VRNDSCALEPS $0x0b, Z8, Z8
+	VADDPS      Z1, Z8, Z8
+	VADDPS      Z10, Z8, Z8
+	VMAXPS      Z0, Z8, Z8
+	VMINPS      Z5, Z8, Z8
+	VPMOVDB     Z7, (CX)
+	VPMOVDB     Z8, 16(CX)
 	ADDQ        $+128, DX
 	ADDQ        $+32, CX
 	ADDQ        $+128, BX
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $+32, AX
-	JGT         loop8
+	JGT         loop12
+	VADDPS      Z2, Z6, Z0
+	VCMPPS      $0x04, Z0, Z0, K1
+	KORW        K1, K2, K2
 	KORTESTW    K2, K2
 	SETNE       AL
 	MOVB        AL, flagged+8(FP)
@@ -2156,10 +2272,15 @@ loop8:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2168,43 +2289,44 @@ TEXT ·quantizeInt16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop9:
-	VBROADCASTSS (BX), Z2
-	VBROADCASTSS (SI), Z3
+loop13:
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (SI), Z6
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop15:
-	VMOVUPS     (DX), Z4
-	VMOVUPS     64(DX), Z5
-	VDIVPS      Z2, Z4, Z4
-	VCMPPS      $0x04, Z4, Z4, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z4, Z4
-	VADDPS      Z3, Z4, Z4
-	VMAXPS      Z0, Z4, Z4
-	VMINPS      Z1, Z4, Z4
-	VCVTTPS2DQ  Z4, Z4
-	VDIVPS      Z2, Z5, Z5
-	VCMPPS      $0x04, Z5, Z5, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z5, Z5
-	VADDPS      Z3, Z5, Z5
-	VMAXPS      Z0, Z5, Z5
-	VMINPS      Z1, Z5, Z5
-	VCVTTPS2DQ  Z5, Z5
-	VPMOVDW     Z4, (CX)
-	VPMOVDW     Z5, 32(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+64, CX
-	SUBQ        $+32, R9
-	JGT         loop15
-	SUBQ        DI, AX
-	JGT         loop9
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z7
+	VMOVUPS    64(DX), Z8
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z5, Z7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z6, Z7, Z7
+	VMAXPS     Z0, Z7, Z7
+	VMINPS     Z3, Z7, Z7
+	VADDPS     Z4, Z8, Z4
+	VDIVPS     Z5, Z8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z6, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z3, Z8, Z8
+	VPMOVDW    Z7, (CX)
+	VPMOVDW    Z8, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2212,10 +2334,15 @@ loop15:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2223,40 +2350,41 @@ TEXT ·quantizeInt16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop8:
-	VMOVUPS     (DX), Z2
-	VMOVUPS     64(DX), Z3
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (SI), Z5
-	VDIVPS      Z4, Z2, Z2
-	VCMPPS      $0x04, Z2, Z2, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z2, Z2
-	VADDPS      Z5, Z2, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTTPS2DQ  Z2, Z2
-	VMOVUPS     64(BX), Z4
-	VMOVUPS     64(SI), Z5
-	VDIVPS      Z4, Z3, Z3
-	VCMPPS      $0x04, Z3, Z3, K1
-	KORW        K1, K2, K2
-	VRNDSCALEPS $0x08, Z3, Z3
-	VADDPS      Z5, Z3, Z3
-	VMAXPS      Z0, Z3, Z3
-	VMINPS      Z1, Z3, Z3
-	VCVTTPS2DQ  Z3, Z3
-	VPMOVDW     Z2, (CX)
-	VPMOVDW     Z3, 32(CX)
-	ADDQ        $+128, DX
-	ADDQ        $+64, CX
-	ADDQ        $+128, BX
-	LEAQ        (SI)(DI*1), SI
-	SUBQ        $+32, AX
-	JGT         loop8
-	KORTESTW    K2, K2
-	SETNE       AL
-	MOVB        AL, flagged+8(FP)
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z5
+	VMOVUPS    64(DX), Z6
+	VMOVUPS    (BX), Z7
+	VMOVUPS    (SI), Z8
+	VADDPS     Z2, Z5, Z2
+	VDIVPS     Z7, Z5, Z5
+	VADDPS     Z1, Z5, Z5
+	VADDPS     Z8, Z5, Z5
+	VMAXPS     Z0, Z5, Z5
+	VMINPS     Z3, Z5, Z5
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z8
+	VADDPS     Z4, Z6, Z4
+	VDIVPS     Z7, Z6, Z6
+	VADDPS     Z1, Z6, Z6
+	VADDPS     Z8, Z6, Z6
+	VMAXPS     Z0, Z6, Z6
+	VMINPS     Z3, Z6, Z6
+	VPMOVDW    Z5, (CX)
+	VPMOVDW    Z6, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2264,12 +2392,17 @@ loop8:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt16AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z6
-	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z7
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2278,46 +2411,49 @@ TEXT ·quantizeInt16AwayAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop9:
-	VBROADCASTSS (BX), Z2
-	VBROADCASTSS (SI), Z3
+loop13:
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop15:
-	VMOVUPS     (DX), Z4
-	VMOVUPS     64(DX), Z5
-	VDIVPS      Z2, Z4, Z4
-	VCMPPS      $0x04, Z4, Z4, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z4, Z8
-	VORPS       Z7, Z8, Z8
-	VADDPS      Z8, Z4, Z4
-	VRNDSCALEPS $0x0b, Z4, Z4
-	VADDPS      Z3, Z4, Z4
-	VMAXPS      Z0, Z4, Z4
-	VMINPS      Z1, Z4, Z4
-	VCVTTPS2DQ  Z4, Z4
-	VDIVPS      Z2, Z5, Z5
-	VCMPPS      $0x04, Z5, Z5, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z5, Z8
-	VORPS       Z7, Z8, Z8
-	VADDPS      Z8, Z5, Z5
-	VRNDSCALEPS $0x0b, Z5, Z5
-	VADDPS      Z3, Z5, Z5
-	VMAXPS      Z0, Z5, Z5
-	VMINPS      Z1, Z5, Z5
-	VCVTTPS2DQ  Z5, Z5
-	VPMOVDW     Z4, (CX)
-	VPMOVDW     Z5, 32(CX)
+loop19:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z9
+	VMOVUPS     64(DX), Z10
+	VADDPS      Z2, Z9, Z2
+	VDIVPS      Z7, Z9, Z9
+	VANDPS      Z3, Z9, Z11
+	VORPS       Z4, Z11, Z11
+	VADDPS      Z11, Z9, Z9
+	VRNDSCALEPS $0x0b, Z9, Z9
+	VADDPS      Z1, Z9, Z9
+	VADDPS      Z8, Z9, Z9
+	VMAXPS      Z0, Z9, Z9
+	VMINPS      Z5, Z9, Z9
+	VADDPS      Z6, Z10, Z6
+	VDIVPS      Z7, Z10, Z10
+	VANDPS      Z3, Z10, Z11
+	VORPS       Z4, Z11, Z11
+	VADDPS      Z11, Z10, Z10
+	VRNDSCALEPS $0x0b, Z10, Z10
+	VADDPS      Z1, Z10, Z10
+	VADDPS      Z8, Z10, Z10
+	VMAXPS      Z0, Z10, Z10
+	VMINPS      Z5, Z10, Z10
+	VPMOVDW     Z9, (CX)
+	VPMOVDW     Z10, 32(CX)
 	ADDQ        $+128, DX
 	ADDQ        $+64, CX
 	SUBQ        $+32, R9
-	JGT         loop15
+	JGT         loop19
 	SUBQ        DI, AX
-	JGT         loop9
+	JGT         loop13
+	VADDPS      Z2, Z6, Z0
+	VCMPPS      $0x04, Z0, Z0, K1
+	KORW        K1, K2, K2
 	KORTESTW    K2, K2
 	SETNE       AL
 	MOVB        AL, flagged+8(FP)
@@ -2328,12 +2464,17 @@ loop15:
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt16AwayEachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z6
-	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z7
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VPCMPGTD     Z2, Z2, K2
 	VBROADCASTSS 56(AX), Z0
-	VBROADCASTSS 64(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2341,43 +2482,46 @@ TEXT ·quantizeInt16AwayEachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop8:
-	VMOVUPS     (DX), Z2
-	VMOVUPS     64(DX), Z3
-	VMOVUPS     (BX), Z4
-	VMOVUPS     (SI), Z5
-	VDIVPS      Z4, Z2, Z2
-	VCMPPS      $0x04, Z2, Z2, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z2, Z4
-	VORPS       Z7, Z4, Z4
-	VADDPS      Z4, Z2, Z2
-	VRNDSCALEPS $0x0b, Z2, Z2
-	VADDPS      Z5, Z2, Z2
-	VMAXPS      Z0, Z2, Z2
-	VMINPS      Z1, Z2, Z2
-	VCVTTPS2DQ  Z2, Z2
-	VMOVUPS     64(BX), Z4
-	VMOVUPS     64(SI), Z5
-	VDIVPS      Z4, Z3, Z3
-	VCMPPS      $0x04, Z3, Z3, K1
-	KORW        K1, K2, K2
-	VANDPS      Z6, Z3, Z4
-	VORPS       Z7, Z4, Z4
-	VADDPS      Z4, Z3, Z3
-	VRNDSCALEPS $0x0b, Z3, Z3
-	VADDPS      Z5, Z3, Z3
-	VMAXPS      Z0, Z3, Z3
-	VMINPS      Z1, Z3, Z3
-	VCVTTPS2DQ  Z3, Z3
-	VPMOVDW     Z2, (CX)
-	VPMOVDW     Z3, 32(CX)
+loop12:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z7
+	VMOVUPS     64(DX), Z8
+	VMOVUPS     (BX), Z9
+	VMOVUPS     (SI), Z10
+	VADDPS      Z2, Z7, Z2
+	VDIVPS      Z9, Z7, Z7
+	VANDPS      Z3, Z7, Z9
+	VORPS       Z4, Z9, Z9
+	VADDPS      Z9, Z7, Z7
+	VRNDSCALEPS $0x0b, Z7, Z7
+	VADDPS      Z1, Z7, Z7
+	VADDPS      Z10, Z7, Z7
+	VMAXPS      Z0, Z7, Z7
+	VMINPS      Z5, Z7, Z7
+	VMOVUPS     64(BX), Z9
+	VMOVUPS     64(SI), Z10
+	VADDPS      Z6, Z8, Z6
+	VDIVPS      Z9, Z8, Z8
+	VANDPS      Z3, Z8, Z9
+	VORPS       Z4, Z9, Z9
+	VADDPS      Z9, Z8, Z8
+	VRNDSCALEPS $0x0b, Z8, Z8
+	VADDPS      Z1, Z8, Z8
+	VADDPS      Z10, Z8, Z8
+	VMAXPS      Z0, Z8, Z8
+	VMINPS      Z5, Z8, Z8
+	VPMOVDW     Z7, (CX)
+	VPMOVDW     Z8, 32(CX)
 	ADDQ        $+128, DX
 	ADDQ        $+64, CX
 	ADDQ        $+128, BX
 	LEAQ        (SI)(DI*1), SI
 	SUBQ        $+32, AX
-	JGT         loop8
+	JGT         loop12
+	VADDPS      Z2, Z6, Z0
+	VCMPPS      $0x04, Z0, Z0, K1
+	KORW        K1, K2, K2
 	KORTESTW    K2, K2
 	SETNE       AL
 	MOVB        AL, flagged+8(FP)
@@ -2388,14 +2532,16 @@ loop8:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
 	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
 	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
 	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
 	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
 	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2404,55 +2550,58 @@ TEXT ·quantizeE4M3AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop8:
-	VBROADCASTSS (BX), Z1
-	VBROADCASTSS (SI), Z2
+loop10:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop14:
-	VMOVUPS  (DX), Z2
-	VMOVUPS  64(DX), Z8
-	VDIVPS   Z1, Z2, Z2
-	VCMPPS   $0x04, Z2, Z2, K1
-	KORW     K1, K2, K2
-	VANDPS   Z3, Z2, Z9
-	VPMINSD  Z0, Z9, Z9
-	VANDPS   Z4, Z9, Z10
-	VPMAXSD  Z5, Z10, Z10
-	VPADDD   Z6, Z10, Z11
-	VADDPS   Z11, Z9, Z9
-	VPSRLD   $0x14, Z10, Z10
-	VPADDD   Z10, Z9, Z9
-	VANDPS   Z7, Z2, Z2
-	VPSRLD   $0x18, Z2, Z2
-	VORPS    Z2, Z9, Z2
-	VDIVPS   Z1, Z8, Z8
-	VCMPPS   $0x04, Z8, Z8, K1
-	KORW     K1, K2, K2
-	VANDPS   Z3, Z8, Z9
-	VPMINSD  Z0, Z9, Z9
-	VANDPS   Z4, Z9, Z10
-	VPMAXSD  Z5, Z10, Z10
-	VPADDD   Z6, Z10, Z11
-	VADDPS   Z11, Z9, Z9
-	VPSRLD   $0x14, Z10, Z10
-	VPADDD   Z10, Z9, Z9
-	VANDPS   Z7, Z8, Z8
-	VPSRLD   $0x18, Z8, Z8
-	VORPS    Z8, Z9, Z8
-	VPMOVDB  Z2, (CX)
-	VPMOVDB  Z8, 16(CX)
-	ADDQ     $+128, DX
-	ADDQ     $+32, CX
-	SUBQ     $+32, R9
-	JGT      loop14
-	SUBQ     DI, AX
-	JGT      loop8
-	KORTESTW K2, K2
-	SETNE    AL
-	MOVB     AL, flagged+8(FP)
+loop16:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z9
+	VMOVUPS    64(DX), Z10
+	VADDPS     Z1, Z9, Z1
+	VDIVPS     Z8, Z9, Z9
+	VANDPS     Z3, Z9, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z11, Z9
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VANDPS     Z3, Z10, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z11, Z10
+	VPMOVDB    Z9, (CX)
+	VPMOVDB    Z10, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2460,14 +2609,16 @@ loop14:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z5
-	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z6
-	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z7
-	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z8
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z9
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2475,52 +2626,55 @@ TEXT ·quantizeE4M3EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop7:
-	VMOVUPS  (DX), Z1
-	VMOVUPS  64(DX), Z2
-	VMOVUPS  (BX), Z3
-	VMOVUPS  (SI), Z4
-	VDIVPS   Z3, Z1, Z1
-	VCMPPS   $0x04, Z1, Z1, K1
-	KORW     K1, K2, K2
-	VANDPS   Z5, Z1, Z3
-	VPMINSD  Z0, Z3, Z3
-	VANDPS   Z6, Z3, Z4
-	VPMAXSD  Z7, Z4, Z4
-	VPADDD   Z8, Z4, Z10
-	VADDPS   Z10, Z3, Z3
-	VPSRLD   $0x14, Z4, Z4
-	VPADDD   Z4, Z3, Z3
-	VANDPS   Z9, Z1, Z1
-	VPSRLD   $0x18, Z1, Z1
-	VORPS    Z1, Z3, Z1
-	VMOVUPS  64(BX), Z3
-	VMOVUPS  64(SI), Z4
-	VDIVPS   Z3, Z2, Z2
-	VCMPPS   $0x04, Z2, Z2, K1
-	KORW     K1, K2, K2
-	VANDPS   Z5, Z2, Z3
-	VPMINSD  Z0, Z3, Z3
-	VANDPS   Z6, Z3, Z4
-	VPMAXSD  Z7, Z4, Z4
-	VPADDD   Z8, Z4, Z10
-	VADDPS   Z10, Z3, Z3
-	VPSRLD   $0x14, Z4, Z4
-	VPADDD   Z4, Z3, Z3
-	VANDPS   Z9, Z2, Z2
-	VPSRLD   $0x18, Z2, Z2
-	VORPS    Z2, Z3, Z2
-	VPMOVDB  Z1, (CX)
-	VPMOVDB  Z2, 16(CX)
-	ADDQ     $+128, DX
-	ADDQ     $+32, CX
-	ADDQ     $+128, BX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $+32, AX
-	JGT      loop7
-	KORTESTW K2, K2
-	SETNE    AL
-	MOVB     AL, flagged+8(FP)
+loop9:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z8
+	VMOVUPS    64(DX), Z9
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z1, Z8, Z1
+	VDIVPS     Z10, Z8, Z8
+	VANDPS     Z3, Z8, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z8, Z8
+	VPSRLD     $0x18, Z8, Z8
+	VORPS      Z8, Z10, Z8
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z10, Z9, Z9
+	VANDPS     Z3, Z9, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z10, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2528,14 +2682,16 @@ loop7:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3Float16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
 	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
 	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
 	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
 	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
 	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2544,59 +2700,62 @@ TEXT ·quantizeE4M3Float16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop8:
-	VBROADCASTSS (BX), Z1
-	VBROADCASTSS (SI), Z2
+loop10:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop14:
-	VMOVUPS   (DX), Z2
-	VMOVUPS   64(DX), Z8
-	VDIVPS    Z1, Z2, Z2
-	VCMPPS    $0x04, Z2, Z2, K1
-	KORW      K1, K2, K2
-	VCVTPS2PH $0x00, Z2, Y2
-	VCVTPH2PS Y2, Z2
-	VANDPS    Z3, Z2, Z9
-	VPMINSD   Z0, Z9, Z9
-	VANDPS    Z4, Z9, Z10
-	VPMAXSD   Z5, Z10, Z10
-	VPADDD    Z6, Z10, Z11
-	VADDPS    Z11, Z9, Z9
-	VPSRLD    $0x14, Z10, Z10
-	VPADDD    Z10, Z9, Z9
-	VANDPS    Z7, Z2, Z2
-	VPSRLD    $0x18, Z2, Z2
-	VORPS     Z2, Z9, Z2
-	VDIVPS    Z1, Z8, Z8
-	VCMPPS    $0x04, Z8, Z8, K1
-	KORW      K1, K2, K2
-	VCVTPS2PH $0x00, Z8, Y8
-	VCVTPH2PS Y8, Z8
-	VANDPS    Z3, Z8, Z9
-	VPMINSD   Z0, Z9, Z9
-	VANDPS    Z4, Z9, Z10
-	VPMAXSD   Z5, Z10, Z10
-	VPADDD    Z6, Z10, Z11
-	VADDPS    Z11, Z9, Z9
-	VPSRLD    $0x14, Z10, Z10
-	VPADDD    Z10, Z9, Z9
-	VANDPS    Z7, Z8, Z8
-	VPSRLD    $0x18, Z8, Z8
-	VORPS     Z8, Z9, Z8
-	VPMOVDB   Z2, (CX)
-	VPMOVDB   Z8, 16(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+32, CX
-	SUBQ      $+32, R9
-	JGT       loop14
-	SUBQ      DI, AX
-	JGT       loop8
-	KORTESTW  K2, K2
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+loop16:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z9
+	VMOVUPS    64(DX), Z10
+	VADDPS     Z1, Z9, Z1
+	VDIVPS     Z8, Z9, Z9
+	VCVTPS2PH  $0x00, Z9, Y9
+	VCVTPH2PS  Y9, Z9
+	VANDPS     Z3, Z9, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z11, Z9
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VCVTPS2PH  $0x00, Z10, Y10
+	VCVTPH2PS  Y10, Z10
+	VANDPS     Z3, Z10, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z11, Z10
+	VPMOVDB    Z9, (CX)
+	VPMOVDB    Z10, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2604,14 +2763,16 @@ loop14:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3Float16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z5
-	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z6
-	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z7
-	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z8
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z9
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2619,56 +2780,59 @@ TEXT ·quantizeE4M3Float16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop7:
-	VMOVUPS   (DX), Z1
-	VMOVUPS   64(DX), Z2
-	VMOVUPS   (BX), Z3
-	VMOVUPS   (SI), Z4
-	VDIVPS    Z3, Z1, Z1
-	VCMPPS    $0x04, Z1, Z1, K1
-	KORW      K1, K2, K2
-	VCVTPS2PH $0x00, Z1, Y1
-	VCVTPH2PS Y1, Z1
-	VANDPS    Z5, Z1, Z3
-	VPMINSD   Z0, Z3, Z3
-	VANDPS    Z6, Z3, Z4
-	VPMAXSD   Z7, Z4, Z4
-	VPADDD    Z8, Z4, Z10
-	VADDPS    Z10, Z3, Z3
-	VPSRLD    $0x14, Z4, Z4
-	VPADDD    Z4, Z3, Z3
-	VANDPS    Z9, Z1, Z1
-	VPSRLD    $0x18, Z1, Z1
-	VORPS     Z1, Z3, Z1
-	VMOVUPS   64(BX), Z3
-	VMOVUPS   64(SI), Z4
-	VDIVPS    Z3, Z2, Z2
-	VCMPPS    $0x04, Z2, Z2, K1
-	KORW      K1, K2, K2
-	VCVTPS2PH $0x00, Z2, Y2
-	VCVTPH2PS Y2, Z2
-	VANDPS    Z5, Z2, Z3
-	VPMINSD   Z0, Z3, Z3
-	VANDPS    Z6, Z3, Z4
-	VPMAXSD   Z7, Z4, Z4
-	VPADDD    Z8, Z4, Z10
-	VADDPS    Z10, Z3, Z3
-	VPSRLD    $0x14, Z4, Z4
-	VPADDD    Z4, Z3, Z3
-	VANDPS    Z9, Z2, Z2
-	VPSRLD    $0x18, Z2, Z2
-	VORPS     Z2, Z3, Z2
-	VPMOVDB   Z1, (CX)
-	VPMOVDB   Z2, 16(CX)
-	ADDQ      $+128, DX
-	ADDQ      $+32, CX
-	ADDQ      $+128, BX
-	LEAQ      (SI)(DI*1), SI
-	SUBQ      $+32, AX
-	JGT       loop7
-	KORTESTW  K2, K2
-	SETNE     AL
-	MOVB      AL, flagged+8(FP)
+loop9:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z8
+	VMOVUPS    64(DX), Z9
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z1, Z8, Z1
+	VDIVPS     Z10, Z8, Z8
+	VCVTPS2PH  $0x00, Z8, Y8
+	VCVTPH2PS  Y8, Z8
+	VANDPS     Z3, Z8, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z8, Z8
+	VPSRLD     $0x18, Z8, Z8
+	VORPS      Z8, Z10, Z8
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z10, Z9, Z9
+	VCVTPS2PH  $0x00, Z9, Y9
+	VCVTPH2PS  Y9, Z9
+	VANDPS     Z3, Z9, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z10, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2676,8 +2840,7 @@ loop7:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3BFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
 	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
 	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
 	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
@@ -2686,7 +2849,10 @@ TEXT ·quantizeE4M3BFloat16AVX512(SB), NOSPLIT, $0-9
 	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z8
 	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z9
 	VMOVUPS      repeat8000000080000000<>+0(SB), Z10
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2695,65 +2861,68 @@ TEXT ·quantizeE4M3BFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop8:
-	VBROADCASTSS (BX), Z1
-	VBROADCASTSS (SI), Z2
+loop10:
+	VBROADCASTSS (BX), Z11
+	VBROADCASTSS (SI), Z12
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop14:
-	VMOVUPS  (DX), Z2
-	VMOVUPS  64(DX), Z11
-	VDIVPS   Z1, Z2, Z2
-	VCMPPS   $0x04, Z2, Z2, K1
-	KORW     K1, K2, K2
-	VPSRLD   $0x10, Z2, Z12
-	VANDPS   Z3, Z12, Z12
-	VPADDD   Z4, Z2, Z2
-	VPADDD   Z12, Z2, Z2
-	VANDPS   Z5, Z2, Z2
-	VANDPS   Z6, Z2, Z12
-	VPMINSD  Z0, Z12, Z12
-	VANDPS   Z7, Z12, Z13
-	VPMAXSD  Z8, Z13, Z13
-	VPADDD   Z9, Z13, Z14
-	VADDPS   Z14, Z12, Z12
-	VPSRLD   $0x14, Z13, Z13
-	VPADDD   Z13, Z12, Z12
-	VANDPS   Z10, Z2, Z2
-	VPSRLD   $0x18, Z2, Z2
-	VORPS    Z2, Z12, Z2
-	VDIVPS   Z1, Z11, Z11
-	VCMPPS   $0x04, Z11, Z11, K1
-	KORW     K1, K2, K2
-	VPSRLD   $0x10, Z11, Z12
-	VANDPS   Z3, Z12, Z12
-	VPADDD   Z4, Z11, Z11
-	VPADDD   Z12, Z11, Z11
-	VANDPS   Z5, Z11, Z11
-	VANDPS   Z6, Z11, Z12
-	VPMINSD  Z0, Z12, Z12
-	VANDPS   Z7, Z12, Z13
-	VPMAXSD  Z8, Z13, Z13
-	VPADDD   Z9, Z13, Z14
-	VADDPS   Z14, Z12, Z12
-	VPSRLD   $0x14, Z13, Z13
-	VPADDD   Z13, Z12, Z12
-	VANDPS   Z10, Z11, Z11
-	VPSRLD   $0x18, Z11, Z11
-	VORPS    Z11, Z12, Z11
-	VPMOVDB  Z2, (CX)
-	VPMOVDB  Z11, 16(CX)
-	ADDQ     $+128, DX
-	ADDQ     $+32, CX
-	SUBQ     $+32, R9
-	JGT      loop14
-	SUBQ     DI, AX
-	JGT      loop8
-	KORTESTW K2, K2
-	SETNE    AL
-	MOVB     AL, flagged+8(FP)
+loop16:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z12
+	VMOVUPS    64(DX), Z13
+	VADDPS     Z1, Z12, Z1
+	VDIVPS     Z11, Z12, Z12
+	VPSRLD     $0x10, Z12, Z14
+	VANDPS     Z3, Z14, Z14
+	VPADDD     Z4, Z12, Z12
+	VPADDD     Z14, Z12, Z12
+	VANDPS     Z5, Z12, Z12
+	VANDPS     Z6, Z12, Z14
+	VPMINSD    Z0, Z14, Z14
+	VANDPS     Z7, Z14, Z15
+	VPMAXSD    Z8, Z15, Z15
+	VPADDD     Z9, Z15, Z16
+	VADDPS     Z16, Z14, Z14
+	VPSRLD     $0x14, Z15, Z15
+	VPADDD     Z15, Z14, Z14
+	VANDPS     Z10, Z12, Z12
+	VPSRLD     $0x18, Z12, Z12
+	VORPS      Z12, Z14, Z12
+	VADDPS     Z2, Z13, Z2
+	VDIVPS     Z11, Z13, Z13
+	VPSRLD     $0x10, Z13, Z14
+	VANDPS     Z3, Z14, Z14
+	VPADDD     Z4, Z13, Z13
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z5, Z13, Z13
+	VANDPS     Z6, Z13, Z14
+	VPMINSD    Z0, Z14, Z14
+	VANDPS     Z7, Z14, Z15
+	VPMAXSD    Z8, Z15, Z15
+	VPADDD     Z9, Z15, Z16
+	VADDPS     Z16, Z14, Z14
+	VPSRLD     $0x14, Z15, Z15
+	VPADDD     Z15, Z14, Z14
+	VANDPS     Z10, Z13, Z13
+	VPSRLD     $0x18, Z13, Z13
+	VORPS      Z13, Z14, Z13
+	VPMOVDB    Z12, (CX)
+	VPMOVDB    Z13, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2761,17 +2930,19 @@ loop14:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3BFloat16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat0000000100000001<>+0(SB), Z5
-	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z6
-	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z7
-	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z8
-	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z9
-	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z10
-	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z11
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z12
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
+	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z6
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z7
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z8
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z9
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z10
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2779,62 +2950,65 @@ TEXT ·quantizeE4M3BFloat16EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop7:
-	VMOVUPS  (DX), Z1
-	VMOVUPS  64(DX), Z2
-	VMOVUPS  (BX), Z3
-	VMOVUPS  (SI), Z4
-	VDIVPS   Z3, Z1, Z1
-	VCMPPS   $0x04, Z1, Z1, K1
-	KORW     K1, K2, K2
-	VPSRLD   $0x10, Z1, Z3
-	VANDPS   Z5, Z3, Z3
-	VPADDD   Z6, Z1, Z1
-	VPADDD   Z3, Z1, Z1
-	VANDPS   Z7, Z1, Z1
-	VANDPS   Z8, Z1, Z3
-	VPMINSD  Z0, Z3, Z3
-	VANDPS   Z9, Z3, Z4
-	VPMAXSD  Z10, Z4, Z4
-	VPADDD   Z11, Z4, Z13
-	VADDPS   Z13, Z3, Z3
-	VPSRLD   $0x14, Z4, Z4
-	VPADDD   Z4, Z3, Z3
-	VANDPS   Z12, Z1, Z1
-	VPSRLD   $0x18, Z1, Z1
-	VORPS    Z1, Z3, Z1
-	VMOVUPS  64(BX), Z3
-	VMOVUPS  64(SI), Z4
-	VDIVPS   Z3, Z2, Z2
-	VCMPPS   $0x04, Z2, Z2, K1
-	KORW     K1, K2, K2
-	VPSRLD   $0x10, Z2, Z3
-	VANDPS   Z5, Z3, Z3
-	VPADDD   Z6, Z2, Z2
-	VPADDD   Z3, Z2, Z2
-	VANDPS   Z7, Z2, Z2
-	VANDPS   Z8, Z2, Z3
-	VPMINSD  Z0, Z3, Z3
-	VANDPS   Z9, Z3, Z4
-	VPMAXSD  Z10, Z4, Z4
-	VPADDD   Z11, Z4, Z13
-	VADDPS   Z13, Z3, Z3
-	VPSRLD   $0x14, Z4, Z4
-	VPADDD   Z4, Z3, Z3
-	VANDPS   Z12, Z2, Z2
-	VPSRLD   $0x18, Z2, Z2
-	VORPS    Z2, Z3, Z2
-	VPMOVDB  Z1, (CX)
-	VPMOVDB  Z2, 16(CX)
-	ADDQ     $+128, DX
-	ADDQ     $+32, CX
-	ADDQ     $+128, BX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $+32, AX
-	JGT      loop7
-	KORTESTW K2, K2
-	SETNE    AL
-	MOVB     AL, flagged+8(FP)
+loop9:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z11
+	VMOVUPS    64(DX), Z12
+	VMOVUPS    (BX), Z13
+	VMOVUPS    (SI), Z14
+	VADDPS     Z1, Z11, Z1
+	VDIVPS     Z13, Z11, Z11
+	VPSRLD     $0x10, Z11, Z13
+	VANDPS     Z3, Z13, Z13
+	VPADDD     Z4, Z11, Z11
+	VPADDD     Z13, Z11, Z11
+	VANDPS     Z5, Z11, Z11
+	VANDPS     Z6, Z11, Z13
+	VPMINSD    Z0, Z13, Z13
+	VANDPS     Z7, Z13, Z14
+	VPMAXSD    Z8, Z14, Z14
+	VPADDD     Z9, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x14, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z10, Z11, Z11
+	VPSRLD     $0x18, Z11, Z11
+	VORPS      Z11, Z13, Z11
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    64(SI), Z14
+	VADDPS     Z2, Z12, Z2
+	VDIVPS     Z13, Z12, Z12
+	VPSRLD     $0x10, Z12, Z13
+	VANDPS     Z3, Z13, Z13
+	VPADDD     Z4, Z12, Z12
+	VPADDD     Z13, Z12, Z12
+	VANDPS     Z5, Z12, Z12
+	VANDPS     Z6, Z12, Z13
+	VPMINSD    Z0, Z13, Z13
+	VANDPS     Z7, Z13, Z14
+	VPMAXSD    Z8, Z14, Z14
+	VPADDD     Z9, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x14, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z10, Z12, Z12
+	VPSRLD     $0x18, Z12, Z12
+	VORPS      Z12, Z13, Z12
+	VPMOVDB    Z11, (CX)
+	VPMOVDB    Z12, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2842,14 +3016,16 @@ loop7:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE5M2AVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
 	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
 	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
 	VMOVUPS      repeat3880000038800000<>+0(SB), Z5
 	VMOVUPS      repeat0a80003c0a80003c<>+0(SB), Z6
 	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2858,55 +3034,58 @@ TEXT ·quantizeE5M2AVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), R8
 	MOVQ         32(AX), AX
 
-loop8:
-	VBROADCASTSS (BX), Z1
-	VBROADCASTSS (SI), Z2
+loop10:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
 	ADDQ         $+4, BX
 	LEAQ         (SI)(R8*1), SI
 	MOVQ         DI, R9
 
-loop14:
-	VMOVUPS  (DX), Z2
-	VMOVUPS  64(DX), Z8
-	VDIVPS   Z1, Z2, Z2
-	VCMPPS   $0x04, Z2, Z2, K1
-	KORW     K1, K2, K2
-	VANDPS   Z3, Z2, Z9
-	VPMINSD  Z0, Z9, Z9
-	VANDPS   Z4, Z9, Z10
-	VPMAXSD  Z5, Z10, Z10
-	VPADDD   Z6, Z10, Z11
-	VADDPS   Z11, Z9, Z9
-	VPSRLD   $0x15, Z10, Z10
-	VPADDD   Z10, Z9, Z9
-	VANDPS   Z7, Z2, Z2
-	VPSRLD   $0x18, Z2, Z2
-	VORPS    Z2, Z9, Z2
-	VDIVPS   Z1, Z8, Z8
-	VCMPPS   $0x04, Z8, Z8, K1
-	KORW     K1, K2, K2
-	VANDPS   Z3, Z8, Z9
-	VPMINSD  Z0, Z9, Z9
-	VANDPS   Z4, Z9, Z10
-	VPMAXSD  Z5, Z10, Z10
-	VPADDD   Z6, Z10, Z11
-	VADDPS   Z11, Z9, Z9
-	VPSRLD   $0x15, Z10, Z10
-	VPADDD   Z10, Z9, Z9
-	VANDPS   Z7, Z8, Z8
-	VPSRLD   $0x18, Z8, Z8
-	VORPS    Z8, Z9, Z8
-	VPMOVDB  Z2, (CX)
-	VPMOVDB  Z8, 16(CX)
-	ADDQ     $+128, DX
-	ADDQ     $+32, CX
-	SUBQ     $+32, R9
-	JGT      loop14
-	SUBQ     DI, AX
-	JGT      loop8
-	KORTESTW K2, K2
-	SETNE    AL
-	MOVB     AL, flagged+8(FP)
+loop16:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z9
+	VMOVUPS    64(DX), Z10
+	VADDPS     Z1, Z9, Z1
+	VDIVPS     Z8, Z9, Z9
+	VANDPS     Z3, Z9, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x15, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z11, Z9
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VANDPS     Z3, Z10, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x15, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z11, Z10
+	VPMOVDB    Z9, (CX)
+	VPMOVDB    Z10, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2914,14 +3093,16 @@ loop14:
 // Requires: AVX, AVX512F
 TEXT ·quantizeE5M2EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
-	VPCMPGTD     Z0, Z0, K2
-	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z5
-	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z6
-	VMOVUPS      repeat3880000038800000<>+0(SB), Z7
-	VMOVUPS      repeat0a80003c0a80003c<>+0(SB), Z8
-	VMOVUPS      repeat8000000080000000<>+0(SB), Z9
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3880000038800000<>+0(SB), Z5
+	VMOVUPS      repeat0a80003c0a80003c<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
 	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
 	MOVQ         16(AX), BX
@@ -2929,52 +3110,55 @@ TEXT ·quantizeE5M2EachAVX512(SB), NOSPLIT, $0-9
 	MOVQ         48(AX), DI
 	MOVQ         32(AX), AX
 
-loop7:
-	VMOVUPS  (DX), Z1
-	VMOVUPS  64(DX), Z2
-	VMOVUPS  (BX), Z3
-	VMOVUPS  (SI), Z4
-	VDIVPS   Z3, Z1, Z1
-	VCMPPS   $0x04, Z1, Z1, K1
-	KORW     K1, K2, K2
-	VANDPS   Z5, Z1, Z3
-	VPMINSD  Z0, Z3, Z3
-	VANDPS   Z6, Z3, Z4
-	VPMAXSD  Z7, Z4, Z4
-	VPADDD   Z8, Z4, Z10
-	VADDPS   Z10, Z3, Z3
-	VPSRLD   $0x15, Z4, Z4
-	VPADDD   Z4, Z3, Z3
-	VANDPS   Z9, Z1, Z1
-	VPSRLD   $0x18, Z1, Z1
-	VORPS    Z1, Z3, Z1
-	VMOVUPS  64(BX), Z3
-	VMOVUPS  64(SI), Z4
-	VDIVPS   Z3, Z2, Z2
-	VCMPPS   $0x04, Z2, Z2, K1
-	KORW     K1, K2, K2
-	VANDPS   Z5, Z2, Z3
-	VPMINSD  Z0, Z3, Z3
-	VANDPS   Z6, Z3, Z4
-	VPMAXSD  Z7, Z4, Z4
-	VPADDD   Z8, Z4, Z10
-	VADDPS   Z10, Z3, Z3
-	VPSRLD   $0x15, Z4, Z4
-	VPADDD   Z4, Z3, Z3
-	VANDPS   Z9, Z2, Z2
-	VPSRLD   $0x18, Z2, Z2
-	VORPS    Z2, Z3, Z2
-	VPMOVDB  Z1, (CX)
-	VPMOVDB  Z2, 16(CX)
-	ADDQ     $+128, DX
-	ADDQ     $+32, CX
-	ADDQ     $+128, BX
-	LEAQ     (SI)(DI*1), SI
-	SUBQ     $+32, AX
-	JGT      loop7
-	KORTESTW K2, K2
-	SETNE    AL
-	MOVB     AL, flagged+8(FP)
+loop9:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z8
+	VMOVUPS    64(DX), Z9
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z1, Z8, Z1
+	VDIVPS     Z10, Z8, Z8
+	VANDPS     Z3, Z8, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x15, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z8, Z8
+	VPSRLD     $0x18, Z8, Z8
+	VORPS      Z8, Z10, Z8
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z10, Z9, Z9
+	VANDPS     Z3, Z9, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x15, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z10, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -2998,22 +3182,24 @@ loop7:
 	MOVQ         DI, R9
 
 loop13:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VSUBPS  Z1, Z2, Z2
-	VMULPS  Z0, Z2, Z2
-	VSUBPS  Z1, Z3, Z3
-	VMULPS  Z0, Z3, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, R9
-	JGT     loop13
-	SUBQ    DI, AX
-	JGT     loop7
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VSUBPS     Z1, Z2, Z2
+	VMULPS     Z0, Z2, Z2
+	VSUBPS     Z1, Z3, Z3
+	VMULPS     Z0, Z3, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, R9
+	JGT        loop13
+	SUBQ       DI, AX
+	JGT        loop7
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3029,26 +3215,28 @@ TEXT ·dequantizeEachAVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop6:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (SI), Z3
-	VSUBPS  Z3, Z0, Z0
-	VMULPS  Z2, Z0, Z0
-	VMOVUPS 64(BX), Z2
-	VMOVUPS 64(SI), Z3
-	VSUBPS  Z3, Z1, Z1
-	VMULPS  Z2, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	ADDQ    $+128, BX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $+32, AX
-	JGT     loop6
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z0
+	VMOVUPS    64(DX), Z1
+	VMOVUPS    (BX), Z2
+	VMOVUPS    (SI), Z3
+	VSUBPS     Z3, Z0, Z0
+	VMULPS     Z2, Z0, Z0
+	VMOVUPS    64(BX), Z2
+	VMOVUPS    64(SI), Z3
+	VSUBPS     Z3, Z1, Z1
+	VMULPS     Z2, Z1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop6
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3072,22 +3260,24 @@ loop7:
 	MOVQ         DI, R9
 
 loop13:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VSUBPS  Z1, Z2, Z2
-	VDIVPS  Z0, Z2, Z2
-	VSUBPS  Z1, Z3, Z3
-	VDIVPS  Z0, Z3, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, R9
-	JGT     loop13
-	SUBQ    DI, AX
-	JGT     loop7
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VSUBPS     Z1, Z2, Z2
+	VDIVPS     Z0, Z2, Z2
+	VSUBPS     Z1, Z3, Z3
+	VDIVPS     Z0, Z3, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, R9
+	JGT        loop13
+	SUBQ       DI, AX
+	JGT        loop7
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3103,26 +3293,28 @@ TEXT ·normalizeEachAVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop6:
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (SI), Z3
-	VSUBPS  Z3, Z0, Z0
-	VDIVPS  Z2, Z0, Z0
-	VMOVUPS 64(BX), Z2
-	VMOVUPS 64(SI), Z3
-	VSUBPS  Z3, Z1, Z1
-	VDIVPS  Z2, Z1, Z1
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	ADDQ    $+128, BX
-	LEAQ    (SI)(DI*1), SI
-	SUBQ    $+32, AX
-	JGT     loop6
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z0
+	VMOVUPS    64(DX), Z1
+	VMOVUPS    (BX), Z2
+	VMOVUPS    (SI), Z3
+	VSUBPS     Z3, Z0, Z0
+	VDIVPS     Z2, Z0, Z0
+	VMOVUPS    64(BX), Z2
+	VMOVUPS    64(SI), Z3
+	VSUBPS     Z3, Z1, Z1
+	VDIVPS     Z2, Z1, Z1
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop6
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3360,6 +3552,8 @@ loop4:
 	MOVQ         40(AX), R8
 
 loop11:
+	PREFETCHT0    4096(CX)
+	PREFETCHT0    4160(CX)
 	VMOVUPS       (CX), Z4
 	VMOVUPS       64(CX), Z5
 	VMINPS        Z0, Z4, Z0
@@ -3417,34 +3611,36 @@ loop3:
 	MOVQ 40(AX), R9
 
 loop8:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS (SI), Z2
-	VMINPS  Z2, Z0, Z2
-	VADDPS  Z3, Z2, Z2
-	VMOVUPS Z2, (SI)
-	VMOVUPS (DI), Z2
-	VMAXPS  Z2, Z0, Z0
-	VADDPS  Z3, Z0, Z0
-	VMOVUPS Z0, (DI)
-	VMOVUPS 64(SI), Z0
-	VMINPS  Z0, Z1, Z0
-	VADDPS  Z3, Z0, Z0
-	VMOVUPS Z0, 64(SI)
-	VMOVUPS 64(DI), Z0
-	VMAXPS  Z0, Z1, Z0
-	VADDPS  Z3, Z0, Z0
-	VMOVUPS Z0, 64(DI)
-	LEAQ    (CX)(R8*4), CX
-	LEAQ    (SI)(R8*4), SI
-	LEAQ    (DI)(R8*4), DI
-	MOVQ    $+32, R8
-	SUBQ    $+32, R9
-	JGT     loop8
-	SUBQ    BX, DX
-	JGT     loop3
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z0
+	VMOVUPS    64(CX), Z1
+	VMOVUPS    (SI), Z2
+	VMINPS     Z2, Z0, Z2
+	VADDPS     Z3, Z2, Z2
+	VMOVUPS    Z2, (SI)
+	VMOVUPS    (DI), Z2
+	VMAXPS     Z2, Z0, Z0
+	VADDPS     Z3, Z0, Z0
+	VMOVUPS    Z0, (DI)
+	VMOVUPS    64(SI), Z0
+	VMINPS     Z0, Z1, Z0
+	VADDPS     Z3, Z0, Z0
+	VMOVUPS    Z0, 64(SI)
+	VMOVUPS    64(DI), Z0
+	VMAXPS     Z0, Z1, Z0
+	VADDPS     Z3, Z0, Z0
+	VMOVUPS    Z0, 64(DI)
+	LEAQ       (CX)(R8*4), CX
+	LEAQ       (SI)(R8*4), SI
+	LEAQ       (DI)(R8*4), DI
+	MOVQ       $+32, R8
+	SUBQ       $+32, R9
+	JGT        loop8
+	SUBQ       BX, DX
+	JGT        loop3
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3459,20 +3655,21 @@ TEXT ·sumSquaresFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), DX
 
 loop4:
-	VCVTPS2PD (CX), Z2
-	VMULPD    Z2, Z2, Z2
-	VADDPD    Z1, Z2, Z1
-	VCVTPS2PD 32(CX), Z2
-	VMULPD    Z2, Z2, Z2
-	VADDPD    Z0, Z2, Z0
-	ADDQ      $+64, CX
-	SUBQ      $+16, DX
-	JGT       loop4
-	MOVQ      (AX), AX
-	VMOVUPS   Z1, (AX)
-	VMOVUPS   Z0, 64(AX)
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	VCVTPS2PD  (CX), Z2
+	VMULPD     Z2, Z2, Z2
+	VADDPD     Z1, Z2, Z1
+	VCVTPS2PD  32(CX), Z2
+	VMULPD     Z2, Z2, Z2
+	VADDPD     Z0, Z2, Z0
+	PREFETCHT0 4096(CX)
+	ADDQ       $+64, CX
+	SUBQ       $+16, DX
+	JGT        loop4
+	MOVQ       (AX), AX
+	VMOVUPS    Z1, (AX)
+	VMOVUPS    Z0, 64(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3486,20 +3683,21 @@ TEXT ·divideFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop4:
-	VCVTPS2PD (DX), Z1
-	VDIVPD    Z0, Z1, Z1
-	VCVTPD2PS Z1, Y1
-	VMOVUPS   Y1, (CX)
-	VCVTPS2PD 32(DX), Z1
-	VDIVPD    Z0, Z1, Z1
-	VCVTPD2PS Z1, Y1
-	VMOVUPS   Y1, 32(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+64, CX
-	SUBQ      $+16, AX
-	JGT       loop4
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VCVTPS2PD  (DX), Z1
+	VDIVPD     Z0, Z1, Z1
+	VCVTPD2PS  Z1, Y1
+	VMOVUPS    Y1, (CX)
+	VCVTPS2PD  32(DX), Z1
+	VDIVPD     Z0, Z1, Z1
+	VCVTPD2PS  Z1, Y1
+	VMOVUPS    Y1, 32(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, CX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3513,26 +3711,27 @@ TEXT ·divideByRootsFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop4:
-	VCVTPS2PD (BX), Z0
-	VMOVUPS   (CX), Z1
-	VSQRTPD   Z1, Z1
-	ADDQ      $+64, CX
-	VDIVPD    Z1, Z0, Z0
-	VCVTPD2PS Z0, Y0
-	VMOVUPS   Y0, (DX)
-	VCVTPS2PD 32(BX), Z0
-	VMOVUPS   (CX), Z1
-	VSQRTPD   Z1, Z1
-	ADDQ      $+64, CX
-	VDIVPD    Z1, Z0, Z0
-	VCVTPD2PS Z0, Y0
-	VMOVUPS   Y0, 32(DX)
-	ADDQ      $+64, BX
-	ADDQ      $+64, DX
-	SUBQ      $+16, AX
-	JGT       loop4
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(BX)
+	VCVTPS2PD  (BX), Z0
+	VMOVUPS    (CX), Z1
+	VSQRTPD    Z1, Z1
+	ADDQ       $+64, CX
+	VDIVPD     Z1, Z0, Z0
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, (DX)
+	VCVTPS2PD  32(BX), Z0
+	VMOVUPS    (CX), Z1
+	VSQRTPD    Z1, Z1
+	ADDQ       $+64, CX
+	VDIVPD     Z1, Z0, Z0
+	VCVTPD2PS  Z0, Y0
+	VMOVUPS    Y0, 32(DX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, DX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3556,58 +3755,59 @@ TEXT ·summarizeFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), DX
 
 loop10:
-	VCVTPS2PD (CX), Z11
-	VSUBPD    Z11, Z11, Z12
-	VADDPD    Z12, Z11, Z13
-	VMINPD    Z4, Z13, Z4
-	VMAXPD    Z6, Z13, Z6
-	VCMPPD    $0x00, Z12, Z12, K1
-	VMOVAPD.Z Z11, K1, Z12
-	VADDPD    Z1, Z12, Z1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z7, Z12, Z7
-	VCMPPD    $0x00, Z0, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z8, Z12, Z8
-	VCMPPD    $0x00, Z3, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z9, Z12, Z9
-	VCMPPD    $0x00, Z5, Z11, K1
-	VMOVAPD.Z Z14, K1, Z11
-	VADDPD    Z10, Z11, Z10
-	VCVTPS2PD 32(CX), Z11
-	VSUBPD    Z11, Z11, Z12
-	VADDPD    Z12, Z11, Z13
-	VMINPD    Z4, Z13, Z4
-	VMAXPD    Z6, Z13, Z6
-	VCMPPD    $0x00, Z12, Z12, K1
-	VMOVAPD.Z Z11, K1, Z12
-	VADDPD    Z2, Z12, Z2
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z7, Z12, Z7
-	VCMPPD    $0x00, Z0, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z8, Z12, Z8
-	VCMPPD    $0x00, Z3, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z9, Z12, Z9
-	VCMPPD    $0x00, Z5, Z11, K1
-	VMOVAPD.Z Z14, K1, Z11
-	VADDPD    Z10, Z11, Z10
-	ADDQ      $+64, CX
-	SUBQ      $+16, DX
-	JGT       loop10
-	MOVQ      (AX), AX
-	VMOVUPS   Z1, (AX)
-	VMOVUPS   Z2, 64(AX)
-	VMOVUPS   Z4, 128(AX)
-	VMOVUPS   Z6, 256(AX)
-	VMOVUPS   Z7, 384(AX)
-	VMOVUPS   Z8, 512(AX)
-	VMOVUPS   Z9, 640(AX)
-	VMOVUPS   Z10, 768(AX)
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	VCVTPS2PD  (CX), Z11
+	VSUBPD     Z11, Z11, Z12
+	VADDPD     Z12, Z11, Z13
+	VMINPD     Z4, Z13, Z4
+	VMAXPD     Z6, Z13, Z6
+	VCMPPD     $0x00, Z12, Z12, K1
+	VMOVAPD.Z  Z11, K1, Z12
+	VADDPD     Z1, Z12, Z1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z7, Z12, Z7
+	VCMPPD     $0x00, Z0, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z8, Z12, Z8
+	VCMPPD     $0x00, Z3, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z9, Z12, Z9
+	VCMPPD     $0x00, Z5, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z11
+	VADDPD     Z10, Z11, Z10
+	VCVTPS2PD  32(CX), Z11
+	VSUBPD     Z11, Z11, Z12
+	VADDPD     Z12, Z11, Z13
+	VMINPD     Z4, Z13, Z4
+	VMAXPD     Z6, Z13, Z6
+	VCMPPD     $0x00, Z12, Z12, K1
+	VMOVAPD.Z  Z11, K1, Z12
+	VADDPD     Z2, Z12, Z2
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z7, Z12, Z7
+	VCMPPD     $0x00, Z0, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z8, Z12, Z8
+	VCMPPD     $0x00, Z3, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z9, Z12, Z9
+	VCMPPD     $0x00, Z5, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z11
+	VADDPD     Z10, Z11, Z10
+	PREFETCHT0 4096(CX)
+	ADDQ       $+64, CX
+	SUBQ       $+16, DX
+	JGT        loop10
+	MOVQ       (AX), AX
+	VMOVUPS    Z1, (AX)
+	VMOVUPS    Z2, 64(AX)
+	VMOVUPS    Z4, 128(AX)
+	VMOVUPS    Z6, 256(AX)
+	VMOVUPS    Z7, 384(AX)
+	VMOVUPS    Z8, 512(AX)
+	VMOVUPS    Z9, 640(AX)
+	VMOVUPS    Z10, 768(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3653,28 +3853,29 @@ TEXT ·deviateFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), DX
 
 loop5:
-	VCVTPS2PD (CX), Z4
-	VSUBPD    Z4, Z4, Z5
-	VCMPPD    $0x00, Z1, Z5, K1
-	VSUBPD    Z0, Z4, Z4
-	VMOVAPD.Z Z4, K1, Z4
-	VMULPD    Z4, Z4, Z4
-	VADDPD    Z2, Z4, Z2
-	VCVTPS2PD 32(CX), Z4
-	VSUBPD    Z4, Z4, Z5
-	VCMPPD    $0x00, Z1, Z5, K1
-	VSUBPD    Z0, Z4, Z4
-	VMOVAPD.Z Z4, K1, Z4
-	VMULPD    Z4, Z4, Z4
-	VADDPD    Z3, Z4, Z3
-	ADDQ      $+64, CX
-	SUBQ      $+16, DX
-	JGT       loop5
-	MOVQ      (AX), AX
-	VMOVUPS   Z2, (AX)
-	VMOVUPS   Z3, 64(AX)
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	VCVTPS2PD  (CX), Z4
+	VSUBPD     Z4, Z4, Z5
+	VCMPPD     $0x00, Z1, Z5, K1
+	VSUBPD     Z0, Z4, Z4
+	VMOVAPD.Z  Z4, K1, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z2, Z4, Z2
+	VCVTPS2PD  32(CX), Z4
+	VSUBPD     Z4, Z4, Z5
+	VCMPPD     $0x00, Z1, Z5, K1
+	VSUBPD     Z0, Z4, Z4
+	VMOVAPD.Z  Z4, K1, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z3, Z4, Z3
+	PREFETCHT0 4096(CX)
+	ADDQ       $+64, CX
+	SUBQ       $+16, DX
+	JGT        loop5
+	MOVQ       (AX), AX
+	VMOVUPS    Z2, (AX)
+	VMOVUPS    Z3, 64(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3754,7 +3955,9 @@ loop9:
 	KORW         K1, K2, K1
 	VMOVAPD.Z    Z7, K1, Z8
 	VADDPD       Z0, Z8, Z0
+	PREFETCHT0   4096(CX)
 	ADDQ         $+64, CX
+	PREFETCHT0   4096(DX)
 	ADDQ         $+64, DX
 	SUBQ         $+16, BX
 	JGT          loop9
@@ -3788,32 +3991,33 @@ TEXT ·summarizeFiniteFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), DX
 
 loop8:
-	VCVTPS2PD (CX), Z8
-	VMINPD    Z3, Z8, Z3
-	VMAXPD    Z4, Z8, Z4
-	VADDPD    Z1, Z8, Z1
-	VCMPPD    $0x00, Z0, Z8, K1
-	VMOVAPD.Z Z5, K1, Z8
-	VADDPD    Z7, Z8, Z7
-	VCVTPS2PD 32(CX), Z8
-	VMINPD    Z3, Z8, Z3
-	VMAXPD    Z4, Z8, Z4
-	VADDPD    Z2, Z8, Z2
-	VCMPPD    $0x00, Z0, Z8, K1
-	VMOVAPD.Z Z5, K1, Z8
-	VADDPD    Z7, Z8, Z7
-	ADDQ      $+64, CX
-	SUBQ      $+16, DX
-	JGT       loop8
-	MOVQ      (AX), AX
-	VMOVUPS   Z1, (AX)
-	VMOVUPS   Z2, 64(AX)
-	VMOVUPS   Z3, 128(AX)
-	VMOVUPS   Z4, 256(AX)
-	VMOVUPS   Z6, 384(AX)
-	VMOVUPS   Z7, 512(AX)
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	VCVTPS2PD  (CX), Z8
+	VMINPD     Z3, Z8, Z3
+	VMAXPD     Z4, Z8, Z4
+	VADDPD     Z1, Z8, Z1
+	VCMPPD     $0x00, Z0, Z8, K1
+	VMOVAPD.Z  Z5, K1, Z8
+	VADDPD     Z7, Z8, Z7
+	VCVTPS2PD  32(CX), Z8
+	VMINPD     Z3, Z8, Z3
+	VMAXPD     Z4, Z8, Z4
+	VADDPD     Z2, Z8, Z2
+	VCMPPD     $0x00, Z0, Z8, K1
+	VMOVAPD.Z  Z5, K1, Z8
+	VADDPD     Z7, Z8, Z7
+	PREFETCHT0 4096(CX)
+	ADDQ       $+64, CX
+	SUBQ       $+16, DX
+	JGT        loop8
+	MOVQ       (AX), AX
+	VMOVUPS    Z1, (AX)
+	VMOVUPS    Z2, 64(AX)
+	VMOVUPS    Z3, 128(AX)
+	VMOVUPS    Z4, 256(AX)
+	VMOVUPS    Z6, 384(AX)
+	VMOVUPS    Z7, 512(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3869,7 +4073,9 @@ loop9:
 	VCMPPD       $0x1d, Z9, Z8, K1
 	VMOVAPD.Z    Z7, K1, Z8
 	VADDPD       Z0, Z8, Z0
+	PREFETCHT0   4096(CX)
 	ADDQ         $+64, CX
+	PREFETCHT0   4096(DX)
 	ADDQ         $+64, DX
 	SUBQ         $+16, BX
 	JGT          loop9
@@ -3896,20 +4102,22 @@ TEXT ·sumSquaresFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), DX
 
 loop4:
-	VMOVUPS (CX), Z2
-	VMULPD  Z2, Z2, Z2
-	VADDPD  Z1, Z2, Z1
-	VMOVUPS 64(CX), Z2
-	VMULPD  Z2, Z2, Z2
-	VADDPD  Z0, Z2, Z0
-	ADDQ    $+128, CX
-	SUBQ    $+16, DX
-	JGT     loop4
-	MOVQ    (AX), AX
-	VMOVUPS Z1, (AX)
-	VMOVUPS Z0, 64(AX)
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	VMOVUPS    (CX), Z2
+	VMULPD     Z2, Z2, Z2
+	VADDPD     Z1, Z2, Z1
+	VMOVUPS    64(CX), Z2
+	VMULPD     Z2, Z2, Z2
+	VADDPD     Z0, Z2, Z0
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	ADDQ       $+128, CX
+	SUBQ       $+16, DX
+	JGT        loop4
+	MOVQ       (AX), AX
+	VMOVUPS    Z1, (AX)
+	VMOVUPS    Z0, 64(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3923,18 +4131,20 @@ TEXT ·divideFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop4:
-	VMOVUPS (DX), Z1
-	VDIVPD  Z0, Z1, Z1
-	VMOVUPS Z1, (CX)
-	VMOVUPS 64(DX), Z1
-	VDIVPD  Z0, Z1, Z1
-	VMOVUPS Z1, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+16, AX
-	JGT     loop4
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z1
+	VDIVPD     Z0, Z1, Z1
+	VMOVUPS    Z1, (CX)
+	VMOVUPS    64(DX), Z1
+	VDIVPD     Z0, Z1, Z1
+	VMOVUPS    Z1, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3948,24 +4158,26 @@ TEXT ·divideByRootsFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop4:
-	VMOVUPS (BX), Z0
-	VMOVUPS (CX), Z1
-	VSQRTPD Z1, Z1
-	ADDQ    $+64, CX
-	VDIVPD  Z1, Z0, Z0
-	VMOVUPS Z0, (DX)
-	VMOVUPS 64(BX), Z0
-	VMOVUPS (CX), Z1
-	VSQRTPD Z1, Z1
-	ADDQ    $+64, CX
-	VDIVPD  Z1, Z0, Z0
-	VMOVUPS Z0, 64(DX)
-	ADDQ    $+128, BX
-	ADDQ    $+128, DX
-	SUBQ    $+16, AX
-	JGT     loop4
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(BX)
+	PREFETCHT0 4160(BX)
+	VMOVUPS    (BX), Z0
+	VMOVUPS    (CX), Z1
+	VSQRTPD    Z1, Z1
+	ADDQ       $+64, CX
+	VDIVPD     Z1, Z0, Z0
+	VMOVUPS    Z0, (DX)
+	VMOVUPS    64(BX), Z0
+	VMOVUPS    (CX), Z1
+	VSQRTPD    Z1, Z1
+	ADDQ       $+64, CX
+	VDIVPD     Z1, Z0, Z0
+	VMOVUPS    Z0, 64(DX)
+	ADDQ       $+128, BX
+	ADDQ       $+128, DX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -3989,58 +4201,60 @@ TEXT ·summarizeFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), DX
 
 loop10:
-	VMOVUPS   (CX), Z11
-	VSUBPD    Z11, Z11, Z12
-	VADDPD    Z12, Z11, Z13
-	VMINPD    Z4, Z13, Z4
-	VMAXPD    Z6, Z13, Z6
-	VCMPPD    $0x00, Z12, Z12, K1
-	VMOVAPD.Z Z11, K1, Z12
-	VADDPD    Z1, Z12, Z1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z7, Z12, Z7
-	VCMPPD    $0x00, Z0, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z8, Z12, Z8
-	VCMPPD    $0x00, Z3, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z9, Z12, Z9
-	VCMPPD    $0x00, Z5, Z11, K1
-	VMOVAPD.Z Z14, K1, Z11
-	VADDPD    Z10, Z11, Z10
-	VMOVUPS   64(CX), Z11
-	VSUBPD    Z11, Z11, Z12
-	VADDPD    Z12, Z11, Z13
-	VMINPD    Z4, Z13, Z4
-	VMAXPD    Z6, Z13, Z6
-	VCMPPD    $0x00, Z12, Z12, K1
-	VMOVAPD.Z Z11, K1, Z12
-	VADDPD    Z2, Z12, Z2
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z7, Z12, Z7
-	VCMPPD    $0x00, Z0, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z8, Z12, Z8
-	VCMPPD    $0x00, Z3, Z11, K1
-	VMOVAPD.Z Z14, K1, Z12
-	VADDPD    Z9, Z12, Z9
-	VCMPPD    $0x00, Z5, Z11, K1
-	VMOVAPD.Z Z14, K1, Z11
-	VADDPD    Z10, Z11, Z10
-	ADDQ      $+128, CX
-	SUBQ      $+16, DX
-	JGT       loop10
-	MOVQ      (AX), AX
-	VMOVUPS   Z1, (AX)
-	VMOVUPS   Z2, 64(AX)
-	VMOVUPS   Z4, 128(AX)
-	VMOVUPS   Z6, 256(AX)
-	VMOVUPS   Z7, 384(AX)
-	VMOVUPS   Z8, 512(AX)
-	VMOVUPS   Z9, 640(AX)
-	VMOVUPS   Z10, 768(AX)
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	VMOVUPS    (CX), Z11
+	VSUBPD     Z11, Z11, Z12
+	VADDPD     Z12, Z11, Z13
+	VMINPD     Z4, Z13, Z4
+	VMAXPD     Z6, Z13, Z6
+	VCMPPD     $0x00, Z12, Z12, K1
+	VMOVAPD.Z  Z11, K1, Z12
+	VADDPD     Z1, Z12, Z1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z7, Z12, Z7
+	VCMPPD     $0x00, Z0, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z8, Z12, Z8
+	VCMPPD     $0x00, Z3, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z9, Z12, Z9
+	VCMPPD     $0x00, Z5, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z11
+	VADDPD     Z10, Z11, Z10
+	VMOVUPS    64(CX), Z11
+	VSUBPD     Z11, Z11, Z12
+	VADDPD     Z12, Z11, Z13
+	VMINPD     Z4, Z13, Z4
+	VMAXPD     Z6, Z13, Z6
+	VCMPPD     $0x00, Z12, Z12, K1
+	VMOVAPD.Z  Z11, K1, Z12
+	VADDPD     Z2, Z12, Z2
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z7, Z12, Z7
+	VCMPPD     $0x00, Z0, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z8, Z12, Z8
+	VCMPPD     $0x00, Z3, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z12
+	VADDPD     Z9, Z12, Z9
+	VCMPPD     $0x00, Z5, Z11, K1
+	VMOVAPD.Z  Z14, K1, Z11
+	VADDPD     Z10, Z11, Z10
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	ADDQ       $+128, CX
+	SUBQ       $+16, DX
+	JGT        loop10
+	MOVQ       (AX), AX
+	VMOVUPS    Z1, (AX)
+	VMOVUPS    Z2, 64(AX)
+	VMOVUPS    Z4, 128(AX)
+	VMOVUPS    Z6, 256(AX)
+	VMOVUPS    Z7, 384(AX)
+	VMOVUPS    Z8, 512(AX)
+	VMOVUPS    Z9, 640(AX)
+	VMOVUPS    Z10, 768(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4056,28 +4270,30 @@ TEXT ·deviateFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), DX
 
 loop5:
-	VMOVUPS   (CX), Z4
-	VSUBPD    Z4, Z4, Z5
-	VCMPPD    $0x00, Z1, Z5, K1
-	VSUBPD    Z0, Z4, Z4
-	VMOVAPD.Z Z4, K1, Z4
-	VMULPD    Z4, Z4, Z4
-	VADDPD    Z2, Z4, Z2
-	VMOVUPS   64(CX), Z4
-	VSUBPD    Z4, Z4, Z5
-	VCMPPD    $0x00, Z1, Z5, K1
-	VSUBPD    Z0, Z4, Z4
-	VMOVAPD.Z Z4, K1, Z4
-	VMULPD    Z4, Z4, Z4
-	VADDPD    Z3, Z4, Z3
-	ADDQ      $+128, CX
-	SUBQ      $+16, DX
-	JGT       loop5
-	MOVQ      (AX), AX
-	VMOVUPS   Z2, (AX)
-	VMOVUPS   Z3, 64(AX)
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	VMOVUPS    (CX), Z4
+	VSUBPD     Z4, Z4, Z5
+	VCMPPD     $0x00, Z1, Z5, K1
+	VSUBPD     Z0, Z4, Z4
+	VMOVAPD.Z  Z4, K1, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z2, Z4, Z2
+	VMOVUPS    64(CX), Z4
+	VSUBPD     Z4, Z4, Z5
+	VCMPPD     $0x00, Z1, Z5, K1
+	VSUBPD     Z0, Z4, Z4
+	VMOVAPD.Z  Z4, K1, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z3, Z4, Z3
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	ADDQ       $+128, CX
+	SUBQ       $+16, DX
+	JGT        loop5
+	MOVQ       (AX), AX
+	VMOVUPS    Z2, (AX)
+	VMOVUPS    Z3, 64(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4157,7 +4373,11 @@ loop9:
 	KORW         K1, K2, K1
 	VMOVAPD.Z    Z7, K1, Z8
 	VADDPD       Z0, Z8, Z0
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
 	ADDQ         $+128, CX
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
 	ADDQ         $+128, DX
 	SUBQ         $+16, BX
 	JGT          loop9
@@ -4191,32 +4411,34 @@ TEXT ·summarizeFiniteFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), DX
 
 loop8:
-	VMOVUPS   (CX), Z8
-	VMINPD    Z3, Z8, Z3
-	VMAXPD    Z4, Z8, Z4
-	VADDPD    Z1, Z8, Z1
-	VCMPPD    $0x00, Z0, Z8, K1
-	VMOVAPD.Z Z5, K1, Z8
-	VADDPD    Z7, Z8, Z7
-	VMOVUPS   64(CX), Z8
-	VMINPD    Z3, Z8, Z3
-	VMAXPD    Z4, Z8, Z4
-	VADDPD    Z2, Z8, Z2
-	VCMPPD    $0x00, Z0, Z8, K1
-	VMOVAPD.Z Z5, K1, Z8
-	VADDPD    Z7, Z8, Z7
-	ADDQ      $+128, CX
-	SUBQ      $+16, DX
-	JGT       loop8
-	MOVQ      (AX), AX
-	VMOVUPS   Z1, (AX)
-	VMOVUPS   Z2, 64(AX)
-	VMOVUPS   Z3, 128(AX)
-	VMOVUPS   Z4, 256(AX)
-	VMOVUPS   Z6, 384(AX)
-	VMOVUPS   Z7, 512(AX)
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	VMOVUPS    (CX), Z8
+	VMINPD     Z3, Z8, Z3
+	VMAXPD     Z4, Z8, Z4
+	VADDPD     Z1, Z8, Z1
+	VCMPPD     $0x00, Z0, Z8, K1
+	VMOVAPD.Z  Z5, K1, Z8
+	VADDPD     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPD     Z3, Z8, Z3
+	VMAXPD     Z4, Z8, Z4
+	VADDPD     Z2, Z8, Z2
+	VCMPPD     $0x00, Z0, Z8, K1
+	VMOVAPD.Z  Z5, K1, Z8
+	VADDPD     Z7, Z8, Z7
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	ADDQ       $+128, CX
+	SUBQ       $+16, DX
+	JGT        loop8
+	MOVQ       (AX), AX
+	VMOVUPS    Z1, (AX)
+	VMOVUPS    Z2, 64(AX)
+	VMOVUPS    Z3, 128(AX)
+	VMOVUPS    Z4, 256(AX)
+	VMOVUPS    Z6, 384(AX)
+	VMOVUPS    Z7, 512(AX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4272,7 +4494,11 @@ loop9:
 	VCMPPD       $0x1d, Z9, Z8, K1
 	VMOVAPD.Z    Z7, K1, Z8
 	VADDPD       Z0, Z8, Z0
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
 	ADDQ         $+128, CX
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
 	ADDQ         $+128, DX
 	SUBQ         $+16, BX
 	JGT          loop9
@@ -4299,20 +4525,22 @@ TEXT ·clipInt8AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VPMAXSB Z2, Z0, Z2
-	VPMINSB Z2, Z1, Z2
-	VPMAXSB Z3, Z0, Z3
-	VPMINSB Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VPMAXSB    Z2, Z0, Z2
+	VPMINSB    Z2, Z1, Z2
+	VPMAXSB    Z3, Z0, Z3
+	VPMINSB    Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4327,20 +4555,22 @@ TEXT ·clipInt16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VPMAXSW Z2, Z0, Z2
-	VPMINSW Z2, Z1, Z2
-	VPMAXSW Z3, Z0, Z3
-	VPMINSW Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VPMAXSW    Z2, Z0, Z2
+	VPMINSW    Z2, Z1, Z2
+	VPMAXSW    Z3, Z0, Z3
+	VPMINSW    Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4355,20 +4585,22 @@ TEXT ·clipInt32AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VPMAXSD Z2, Z0, Z2
-	VPMINSD Z2, Z1, Z2
-	VPMAXSD Z3, Z0, Z3
-	VPMINSD Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VPMAXSD    Z2, Z0, Z2
+	VPMINSD    Z2, Z1, Z2
+	VPMAXSD    Z3, Z0, Z3
+	VPMINSD    Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4383,20 +4615,22 @@ TEXT ·clipUint8AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VPMAXUB Z2, Z0, Z2
-	VPMINUB Z2, Z1, Z2
-	VPMAXUB Z3, Z0, Z3
-	VPMINUB Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VPMAXUB    Z2, Z0, Z2
+	VPMINUB    Z2, Z1, Z2
+	VPMAXUB    Z3, Z0, Z3
+	VPMINUB    Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4411,20 +4645,22 @@ TEXT ·clipUint16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VPMAXUW Z2, Z0, Z2
-	VPMINUW Z2, Z1, Z2
-	VPMAXUW Z3, Z0, Z3
-	VPMINUW Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VPMAXUW    Z2, Z0, Z2
+	VPMINUW    Z2, Z1, Z2
+	VPMAXUW    Z3, Z0, Z3
+	VPMINUW    Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4439,20 +4675,22 @@ TEXT ·clipUint32AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VPMAXUD Z2, Z0, Z2
-	VPMINUD Z2, Z1, Z2
-	VPMAXUD Z3, Z0, Z3
-	VPMINUD Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VPMAXUD    Z2, Z0, Z2
+	VPMINUD    Z2, Z1, Z2
+	VPMAXUD    Z3, Z0, Z3
+	VPMINUD    Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4467,20 +4705,22 @@ TEXT ·clipFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMAXPS  Z3, Z0, Z3
-	VMINPS  Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VMAXPS     Z2, Z0, Z2
+	VMINPS     Z2, Z1, Z2
+	VMAXPS     Z3, Z0, Z3
+	VMINPS     Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4495,20 +4735,22 @@ TEXT ·clipFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	VMAXPD  Z2, Z0, Z2
-	VMINPD  Z2, Z1, Z2
-	VMAXPD  Z3, Z0, Z3
-	VMINPD  Z3, Z1, Z3
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z2
+	VMOVUPS    64(DX), Z3
+	VMAXPD     Z2, Z0, Z2
+	VMINPD     Z2, Z1, Z2
+	VMAXPD     Z3, Z0, Z3
+	VMINPD     Z3, Z1, Z3
+	VMOVUPS    Z2, (CX)
+	VMOVUPS    Z3, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4527,36 +4769,37 @@ TEXT ·clipMini8AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop8:
-	VPMOVSXBD (DX), Z5
-	VPMOVSXBD 16(DX), Z6
-	VANDPS    Z7, Z5, Z8
-	VPSRAD    $0x1f, Z5, Z9
-	VXORPS    Z9, Z8, Z10
-	VPSUBD    Z9, Z10, Z9
-	VPCMPGTD  Z9, Z2, K1
-	VBLENDMPS Z0, Z5, K1, Z10
-	VPCMPGTD  Z3, Z9, K1
-	VBLENDMPS Z1, Z10, K1, Z9
-	VPCMPGTD  Z4, Z8, K1
-	VBLENDMPS Z5, Z9, K1, Z5
-	VANDPS    Z7, Z6, Z8
-	VPSRAD    $0x1f, Z6, Z9
-	VXORPS    Z9, Z8, Z10
-	VPSUBD    Z9, Z10, Z9
-	VPCMPGTD  Z9, Z2, K1
-	VBLENDMPS Z0, Z6, K1, Z10
-	VPCMPGTD  Z3, Z9, K1
-	VBLENDMPS Z1, Z10, K1, Z9
-	VPCMPGTD  Z4, Z8, K1
-	VBLENDMPS Z6, Z9, K1, Z6
-	VPMOVDB   Z5, (CX)
-	VPMOVDB   Z6, 16(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+32, CX
-	SUBQ      $+32, AX
-	JGT       loop8
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVSXBD  (DX), Z5
+	VPMOVSXBD  16(DX), Z6
+	VANDPS     Z7, Z5, Z8
+	VPSRAD     $0x1f, Z5, Z9
+	VXORPS     Z9, Z8, Z10
+	VPSUBD     Z9, Z10, Z9
+	VPCMPGTD   Z9, Z2, K1
+	VBLENDMPS  Z0, Z5, K1, Z10
+	VPCMPGTD   Z3, Z9, K1
+	VBLENDMPS  Z1, Z10, K1, Z9
+	VPCMPGTD   Z4, Z8, K1
+	VBLENDMPS  Z5, Z9, K1, Z5
+	VANDPS     Z7, Z6, Z8
+	VPSRAD     $0x1f, Z6, Z9
+	VXORPS     Z9, Z8, Z10
+	VPSUBD     Z9, Z10, Z9
+	VPCMPGTD   Z9, Z2, K1
+	VBLENDMPS  Z0, Z6, K1, Z10
+	VPCMPGTD   Z3, Z9, K1
+	VBLENDMPS  Z1, Z10, K1, Z9
+	VPCMPGTD   Z4, Z8, K1
+	VBLENDMPS  Z6, Z9, K1, Z6
+	VPMOVDB    Z5, (CX)
+	VPMOVDB    Z6, 16(CX)
+	ADDQ       $+32, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, AX
+	JGT        loop8
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4575,36 +4818,37 @@ TEXT ·clipMini16AVX512(SB), NOSPLIT, $0-9
 	MOVQ         32(AX), AX
 
 loop8:
-	VPMOVSXWD (DX), Z5
-	VPMOVSXWD 32(DX), Z6
-	VANDPS    Z7, Z5, Z8
-	VPSRAD    $0x1f, Z5, Z9
-	VXORPS    Z9, Z8, Z10
-	VPSUBD    Z9, Z10, Z9
-	VPCMPGTD  Z9, Z2, K1
-	VBLENDMPS Z0, Z5, K1, Z10
-	VPCMPGTD  Z3, Z9, K1
-	VBLENDMPS Z1, Z10, K1, Z9
-	VPCMPGTD  Z4, Z8, K1
-	VBLENDMPS Z5, Z9, K1, Z5
-	VANDPS    Z7, Z6, Z8
-	VPSRAD    $0x1f, Z6, Z9
-	VXORPS    Z9, Z8, Z10
-	VPSUBD    Z9, Z10, Z9
-	VPCMPGTD  Z9, Z2, K1
-	VBLENDMPS Z0, Z6, K1, Z10
-	VPCMPGTD  Z3, Z9, K1
-	VBLENDMPS Z1, Z10, K1, Z9
-	VPCMPGTD  Z4, Z8, K1
-	VBLENDMPS Z6, Z9, K1, Z6
-	VPMOVDW   Z5, (CX)
-	VPMOVDW   Z6, 32(CX)
-	ADDQ      $+64, DX
-	ADDQ      $+64, CX
-	SUBQ      $+32, AX
-	JGT       loop8
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVSXWD  (DX), Z5
+	VPMOVSXWD  32(DX), Z6
+	VANDPS     Z7, Z5, Z8
+	VPSRAD     $0x1f, Z5, Z9
+	VXORPS     Z9, Z8, Z10
+	VPSUBD     Z9, Z10, Z9
+	VPCMPGTD   Z9, Z2, K1
+	VBLENDMPS  Z0, Z5, K1, Z10
+	VPCMPGTD   Z3, Z9, K1
+	VBLENDMPS  Z1, Z10, K1, Z9
+	VPCMPGTD   Z4, Z8, K1
+	VBLENDMPS  Z5, Z9, K1, Z5
+	VANDPS     Z7, Z6, Z8
+	VPSRAD     $0x1f, Z6, Z9
+	VXORPS     Z9, Z8, Z10
+	VPSUBD     Z9, Z10, Z9
+	VPCMPGTD   Z9, Z2, K1
+	VBLENDMPS  Z0, Z6, K1, Z10
+	VPCMPGTD   Z3, Z9, K1
+	VBLENDMPS  Z1, Z10, K1, Z9
+	VPCMPGTD   Z4, Z8, K1
+	VBLENDMPS  Z6, Z9, K1, Z6
+	VPMOVDW    Z5, (CX)
+	VPMOVDW    Z6, 32(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, AX
+	JGT        loop8
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4619,18 +4863,20 @@ TEXT ·shuffleBytesAVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop5:
-	VMOVUPS (DX), Z1
-	VMOVUPS 64(DX), Z2
-	VPSHUFB Z0, Z1, Z1
-	VPSHUFB Z0, Z2, Z2
-	VMOVUPS Z1, (CX)
-	VMOVUPS Z2, 64(CX)
-	ADDQ    $+128, DX
-	ADDQ    $+128, CX
-	SUBQ    $+32, AX
-	JGT     loop5
-	MOVB    $0x00, AL
-	MOVB    AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z1
+	VMOVUPS    64(DX), Z2
+	VPSHUFB    Z0, Z1, Z1
+	VPSHUFB    Z0, Z2, Z2
+	VMOVUPS    Z1, (CX)
+	VMOVUPS    Z2, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4653,28 +4899,29 @@ loop7:
 	MOVQ BX, R10
 
 loop11:
-	VPMOVZXWD (R9), Z1
-	VPMOVZXWD 32(R9), Z2
-	VANDPS    Z3, Z1, Z1
-	VPSRLD    $0x04, Z1, Z4
-	VORPS     Z4, Z1, Z1
-	VXORPS    Z0, Z1, Z1
-	VANDPS    Z3, Z2, Z2
-	VPSRLD    $0x04, Z2, Z4
-	VORPS     Z4, Z2, Z2
-	VXORPS    Z0, Z2, Z2
-	VPMOVDB   Z1, (R8)
-	VPMOVDB   Z2, 16(R8)
-	ADDQ      $+64, R9
-	ADDQ      $+32, R8
-	SUBQ      $+32, R10
-	JGT       loop11
-	LEAQ      (CX)(DI*1), CX
-	LEAQ      (DX)(SI*1), DX
-	SUBQ      $+1, AX
-	JGT       loop7
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(R9)
+	VPMOVZXWD  (R9), Z1
+	VPMOVZXWD  32(R9), Z2
+	VANDPS     Z3, Z1, Z1
+	VPSRLD     $0x04, Z1, Z4
+	VORPS      Z4, Z1, Z1
+	VXORPS     Z0, Z1, Z1
+	VANDPS     Z3, Z2, Z2
+	VPSRLD     $0x04, Z2, Z4
+	VORPS      Z4, Z2, Z2
+	VXORPS     Z0, Z2, Z2
+	VPMOVDB    Z1, (R8)
+	VPMOVDB    Z2, 16(R8)
+	ADDQ       $+64, R9
+	ADDQ       $+32, R8
+	SUBQ       $+32, R10
+	JGT        loop11
+	LEAQ       (CX)(DI*1), CX
+	LEAQ       (DX)(SI*1), DX
+	SUBQ       $+1, AX
+	JGT        loop7
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4708,32 +4955,33 @@ loop8:
 	MOVQ BX, R10
 
 loop12:
-	VPMOVZXBD (R9), Z2
-	VPMOVZXBD 16(R9), Z3
-	VXORPS    Z0, Z2, Z2
-	VPSLLD    $0x04, Z2, Z5
-	VORPS     Z5, Z2, Z2
-	VANDPS    Z4, Z2, Z2
-	VXORPS    Z1, Z2, Z2
-	VPSUBB    Z1, Z2, Z2
-	VXORPS    Z0, Z3, Z3
-	VPSLLD    $0x04, Z3, Z5
-	VORPS     Z5, Z3, Z3
-	VANDPS    Z4, Z3, Z3
-	VXORPS    Z1, Z3, Z3
-	VPSUBB    Z1, Z3, Z3
-	VPMOVDW   Z2, (R8)
-	VPMOVDW   Z3, 32(R8)
-	ADDQ      $+32, R9
-	ADDQ      $+64, R8
-	SUBQ      $+32, R10
-	JGT       loop12
-	LEAQ      (CX)(DI*1), CX
-	LEAQ      (DX)(SI*1), DX
-	SUBQ      $+1, AX
-	JGT       loop8
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(R9)
+	VPMOVZXBD  (R9), Z2
+	VPMOVZXBD  16(R9), Z3
+	VXORPS     Z0, Z2, Z2
+	VPSLLD     $0x04, Z2, Z5
+	VORPS      Z5, Z2, Z2
+	VANDPS     Z4, Z2, Z2
+	VXORPS     Z1, Z2, Z2
+	VPSUBB     Z1, Z2, Z2
+	VXORPS     Z0, Z3, Z3
+	VPSLLD     $0x04, Z3, Z5
+	VORPS      Z5, Z3, Z3
+	VANDPS     Z4, Z3, Z3
+	VXORPS     Z1, Z3, Z3
+	VPSUBB     Z1, Z3, Z3
+	VPMOVDW    Z2, (R8)
+	VPMOVDW    Z3, 32(R8)
+	ADDQ       $+32, R9
+	ADDQ       $+64, R8
+	SUBQ       $+32, R10
+	JGT        loop12
+	LEAQ       (CX)(DI*1), CX
+	LEAQ       (DX)(SI*1), DX
+	SUBQ       $+1, AX
+	JGT        loop8
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4757,29 +5005,31 @@ loop6:
 	MOVQ BX, R10
 
 loop10:
-	VMOVUPS  (R9), Z0
-	VMOVUPS  64(R9), Z1
-	VCMPPS   $0x04, Z0, Z0, K1
-	KORW     K1, K2, K2
-	VCMPPS   $0x04, Z1, Z1, K1
-	KORW     K1, K2, K2
-	VPERMPS  Z0, Z3, Z0
-	VCMPPS   $0x1e, Z2, Z0, K1
-	KMOVW    K1, (R8)
-	VPERMPS  Z1, Z3, Z0
-	VCMPPS   $0x1e, Z2, Z0, K1
-	KMOVW    K1, 2(R8)
-	ADDQ     $+128, R9
-	ADDQ     $+4, R8
-	SUBQ     $+32, R10
-	JGT      loop10
-	LEAQ     (CX)(DI*1), CX
-	LEAQ     (DX)(SI*1), DX
-	SUBQ     $+1, AX
-	JGT      loop6
-	KORTESTW K2, K2
-	SETNE    AL
-	MOVB     AL, flagged+8(FP)
+	PREFETCHT0 4096(R9)
+	PREFETCHT0 4160(R9)
+	VMOVUPS    (R9), Z0
+	VMOVUPS    64(R9), Z1
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	VPERMPS    Z0, Z3, Z0
+	VCMPPS     $0x1e, Z2, Z0, K1
+	KMOVW      K1, (R8)
+	VPERMPS    Z1, Z3, Z0
+	VCMPPS     $0x1e, Z2, Z0, K1
+	KMOVW      K1, 2(R8)
+	ADDQ       $+128, R9
+	ADDQ       $+4, R8
+	SUBQ       $+32, R10
+	JGT        loop10
+	LEAQ       (CX)(DI*1), CX
+	LEAQ       (DX)(SI*1), DX
+	SUBQ       $+1, AX
+	JGT        loop6
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4804,17 +5054,18 @@ TEXT ·lookupAVX512(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), AX
 
 loop5:
-	VPMOVZXBD (DX), Z1
-	VPMOVZXBD 16(DX), Z2
-	VPERMPS   Z0, Z1, Z1
-	VPERMPS   Z0, Z2, Z2
-	VMOVUPS   Z1, (CX)
-	VMOVUPS   Z2, 64(CX)
-	ADDQ      $+32, DX
-	ADDQ      $+128, CX
-	SUBQ      $+32, AX
-	JGT       loop5
-	MOVB      $0x00, AL
-	MOVB      AL, flagged+8(FP)
+	PREFETCHT0 4096(DX)
+	VPMOVZXBD  (DX), Z1
+	VPMOVZXBD  16(DX), Z2
+	VPERMPS    Z0, Z1, Z1
+	VPERMPS    Z0, Z2, Z2
+	VMOVUPS    Z1, (CX)
+	VMOVUPS    Z2, 64(CX)
+	ADDQ       $+32, DX
+	ADDQ       $+128, CX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET

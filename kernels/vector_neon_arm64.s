@@ -3390,555 +3390,19 @@ loop7:
 // func quantizeInt8NEON(a *arguments) (flagged bool)
 TEXT ·quantizeInt8NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	ADD $56, R0, R1
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 32(R0), R8
-loop11:
-	WORD $0x4d40c883 // ld1r {v3.4s}, [x4]
-	WORD $0x4d40c8a4 // ld1r {v4.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
-loop17:
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x3dc00466 // ldr q6, [x3, #16]
-	WORD $0x3dc00867 // ldr q7, [x3, #32]
-	WORD $0x3dc00c68 // ldr q8, [x3, #48]
-	WORD $0x3dc01069 // ldr q9, [x3, #64]
-	WORD $0x3dc0146a // ldr q10, [x3, #80]
-	WORD $0x3dc0186b // ldr q11, [x3, #96]
-	WORD $0x3dc01c6c // ldr q12, [x3, #112]
-	WORD $0x6e23fcad // fdiv v13.4s, v5.4s, v3.4s
-	WORD $0x4e2de5a5 // fcmeq v5.4s, v13.4s, v13.4s
-	WORD $0x6e2058ae // mvn v14.16b, v5.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a5 // frintn v5.4s, v13.4s
-	WORD $0x4e24d4ad // fadd v13.4s, v5.4s, v4.4s
-	WORD $0x4e21f5a5 // fmax v5.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4ad // fmin v13.4s, v5.4s, v2.4s
-	WORD $0x4ea1b9a5 // fcvtzs v5.4s, v13.4s
-	WORD $0x6e23fccd // fdiv v13.4s, v6.4s, v3.4s
-	WORD $0x4e2de5a6 // fcmeq v6.4s, v13.4s, v13.4s
-	WORD $0x6e2058ce // mvn v14.16b, v6.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a6 // frintn v6.4s, v13.4s
-	WORD $0x4e24d4cd // fadd v13.4s, v6.4s, v4.4s
-	WORD $0x4e21f5a6 // fmax v6.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4cd // fmin v13.4s, v6.4s, v2.4s
-	WORD $0x4ea1b9a6 // fcvtzs v6.4s, v13.4s
-	WORD $0x6e23fced // fdiv v13.4s, v7.4s, v3.4s
-	WORD $0x4e2de5a7 // fcmeq v7.4s, v13.4s, v13.4s
-	WORD $0x6e2058ee // mvn v14.16b, v7.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a7 // frintn v7.4s, v13.4s
-	WORD $0x4e24d4ed // fadd v13.4s, v7.4s, v4.4s
-	WORD $0x4e21f5a7 // fmax v7.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4ed // fmin v13.4s, v7.4s, v2.4s
-	WORD $0x4ea1b9a7 // fcvtzs v7.4s, v13.4s
-	WORD $0x6e23fd0d // fdiv v13.4s, v8.4s, v3.4s
-	WORD $0x4e2de5a8 // fcmeq v8.4s, v13.4s, v13.4s
-	WORD $0x6e20590e // mvn v14.16b, v8.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a8 // frintn v8.4s, v13.4s
-	WORD $0x4e24d50d // fadd v13.4s, v8.4s, v4.4s
-	WORD $0x4e21f5a8 // fmax v8.4s, v13.4s, v1.4s
-	WORD $0x4ea2f50d // fmin v13.4s, v8.4s, v2.4s
-	WORD $0x4ea1b9a8 // fcvtzs v8.4s, v13.4s
-	WORD $0x6e23fd2d // fdiv v13.4s, v9.4s, v3.4s
-	WORD $0x4e2de5a9 // fcmeq v9.4s, v13.4s, v13.4s
-	WORD $0x6e20592e // mvn v14.16b, v9.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a9 // frintn v9.4s, v13.4s
-	WORD $0x4e24d52d // fadd v13.4s, v9.4s, v4.4s
-	WORD $0x4e21f5a9 // fmax v9.4s, v13.4s, v1.4s
-	WORD $0x4ea2f52d // fmin v13.4s, v9.4s, v2.4s
-	WORD $0x4ea1b9a9 // fcvtzs v9.4s, v13.4s
-	WORD $0x6e23fd4d // fdiv v13.4s, v10.4s, v3.4s
-	WORD $0x4e2de5aa // fcmeq v10.4s, v13.4s, v13.4s
-	WORD $0x6e20594e // mvn v14.16b, v10.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189aa // frintn v10.4s, v13.4s
-	WORD $0x4e24d54d // fadd v13.4s, v10.4s, v4.4s
-	WORD $0x4e21f5aa // fmax v10.4s, v13.4s, v1.4s
-	WORD $0x4ea2f54d // fmin v13.4s, v10.4s, v2.4s
-	WORD $0x4ea1b9aa // fcvtzs v10.4s, v13.4s
-	WORD $0x6e23fd6d // fdiv v13.4s, v11.4s, v3.4s
-	WORD $0x4e2de5ab // fcmeq v11.4s, v13.4s, v13.4s
-	WORD $0x6e20596e // mvn v14.16b, v11.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189ab // frintn v11.4s, v13.4s
-	WORD $0x4e24d56d // fadd v13.4s, v11.4s, v4.4s
-	WORD $0x4e21f5ab // fmax v11.4s, v13.4s, v1.4s
-	WORD $0x4ea2f56d // fmin v13.4s, v11.4s, v2.4s
-	WORD $0x4ea1b9ab // fcvtzs v11.4s, v13.4s
-	WORD $0x6e23fd8d // fdiv v13.4s, v12.4s, v3.4s
-	WORD $0x4e2de5ac // fcmeq v12.4s, v13.4s, v13.4s
-	WORD $0x6e20598e // mvn v14.16b, v12.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189ac // frintn v12.4s, v13.4s
-	WORD $0x4e24d58d // fadd v13.4s, v12.4s, v4.4s
-	WORD $0x4e21f5ac // fmax v12.4s, v13.4s, v1.4s
-	WORD $0x4ea2f58d // fmin v13.4s, v12.4s, v2.4s
-	WORD $0x4ea1b9ac // fcvtzs v12.4s, v13.4s
-	WORD $0x4e4618ad // uzp1 v13.8h, v5.8h, v6.8h
-	WORD $0x4e4818e5 // uzp1 v5.8h, v7.8h, v8.8h
-	WORD $0x4e4a1926 // uzp1 v6.8h, v9.8h, v10.8h
-	WORD $0x4e4c1967 // uzp1 v7.8h, v11.8h, v12.8h
-	WORD $0x4e0519a8 // uzp1 v8.16b, v13.16b, v5.16b
-	WORD $0x4e0718c5 // uzp1 v5.16b, v6.16b, v7.16b
-	WORD $0x3d800048 // str q8, [x2, #0]
-	WORD $0x3d800445 // str q5, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	SUBS $32, R9
-	BGT loop17
-	SUBS R6, R8
-	BGT loop11
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt8EachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt8EachNEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	ADD $56, R0, R1
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 48(R0), R6
-	MOVD 32(R0), R7
-loop10:
-	WORD $0x3dc00063 // ldr q3, [x3, #0]
-	WORD $0x3dc00464 // ldr q4, [x3, #16]
-	WORD $0x3dc00865 // ldr q5, [x3, #32]
-	WORD $0x3dc00c66 // ldr q6, [x3, #48]
-	WORD $0x3dc01067 // ldr q7, [x3, #64]
-	WORD $0x3dc01468 // ldr q8, [x3, #80]
-	WORD $0x3dc01869 // ldr q9, [x3, #96]
-	WORD $0x3dc01c6a // ldr q10, [x3, #112]
-	WORD $0x3dc0008b // ldr q11, [x4, #0]
-	WORD $0x3dc000ac // ldr q12, [x5, #0]
-	WORD $0x6e2bfc6d // fdiv v13.4s, v3.4s, v11.4s
-	WORD $0x4e2de5a3 // fcmeq v3.4s, v13.4s, v13.4s
-	WORD $0x6e20586b // mvn v11.16b, v3.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a3 // frintn v3.4s, v13.4s
-	WORD $0x4e2cd46b // fadd v11.4s, v3.4s, v12.4s
-	WORD $0x4e21f563 // fmax v3.4s, v11.4s, v1.4s
-	WORD $0x4ea2f46b // fmin v11.4s, v3.4s, v2.4s
-	WORD $0x4ea1b963 // fcvtzs v3.4s, v11.4s
-	WORD $0x3dc0048b // ldr q11, [x4, #16]
-	WORD $0x3dc004ac // ldr q12, [x5, #16]
-	WORD $0x6e2bfc8d // fdiv v13.4s, v4.4s, v11.4s
-	WORD $0x4e2de5a4 // fcmeq v4.4s, v13.4s, v13.4s
-	WORD $0x6e20588b // mvn v11.16b, v4.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a4 // frintn v4.4s, v13.4s
-	WORD $0x4e2cd48b // fadd v11.4s, v4.4s, v12.4s
-	WORD $0x4e21f564 // fmax v4.4s, v11.4s, v1.4s
-	WORD $0x4ea2f48b // fmin v11.4s, v4.4s, v2.4s
-	WORD $0x4ea1b964 // fcvtzs v4.4s, v11.4s
-	WORD $0x3dc0088b // ldr q11, [x4, #32]
-	WORD $0x3dc008ac // ldr q12, [x5, #32]
-	WORD $0x6e2bfcad // fdiv v13.4s, v5.4s, v11.4s
-	WORD $0x4e2de5a5 // fcmeq v5.4s, v13.4s, v13.4s
-	WORD $0x6e2058ab // mvn v11.16b, v5.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a5 // frintn v5.4s, v13.4s
-	WORD $0x4e2cd4ab // fadd v11.4s, v5.4s, v12.4s
-	WORD $0x4e21f565 // fmax v5.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4ab // fmin v11.4s, v5.4s, v2.4s
-	WORD $0x4ea1b965 // fcvtzs v5.4s, v11.4s
-	WORD $0x3dc00c8b // ldr q11, [x4, #48]
-	WORD $0x3dc00cac // ldr q12, [x5, #48]
-	WORD $0x6e2bfccd // fdiv v13.4s, v6.4s, v11.4s
-	WORD $0x4e2de5a6 // fcmeq v6.4s, v13.4s, v13.4s
-	WORD $0x6e2058cb // mvn v11.16b, v6.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a6 // frintn v6.4s, v13.4s
-	WORD $0x4e2cd4cb // fadd v11.4s, v6.4s, v12.4s
-	WORD $0x4e21f566 // fmax v6.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4cb // fmin v11.4s, v6.4s, v2.4s
-	WORD $0x4ea1b966 // fcvtzs v6.4s, v11.4s
-	WORD $0x3dc0108b // ldr q11, [x4, #64]
-	WORD $0x3dc010ac // ldr q12, [x5, #64]
-	WORD $0x6e2bfced // fdiv v13.4s, v7.4s, v11.4s
-	WORD $0x4e2de5a7 // fcmeq v7.4s, v13.4s, v13.4s
-	WORD $0x6e2058eb // mvn v11.16b, v7.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a7 // frintn v7.4s, v13.4s
-	WORD $0x4e2cd4eb // fadd v11.4s, v7.4s, v12.4s
-	WORD $0x4e21f567 // fmax v7.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4eb // fmin v11.4s, v7.4s, v2.4s
-	WORD $0x4ea1b967 // fcvtzs v7.4s, v11.4s
-	WORD $0x3dc0148b // ldr q11, [x4, #80]
-	WORD $0x3dc014ac // ldr q12, [x5, #80]
-	WORD $0x6e2bfd0d // fdiv v13.4s, v8.4s, v11.4s
-	WORD $0x4e2de5a8 // fcmeq v8.4s, v13.4s, v13.4s
-	WORD $0x6e20590b // mvn v11.16b, v8.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a8 // frintn v8.4s, v13.4s
-	WORD $0x4e2cd50b // fadd v11.4s, v8.4s, v12.4s
-	WORD $0x4e21f568 // fmax v8.4s, v11.4s, v1.4s
-	WORD $0x4ea2f50b // fmin v11.4s, v8.4s, v2.4s
-	WORD $0x4ea1b968 // fcvtzs v8.4s, v11.4s
-	WORD $0x3dc0188b // ldr q11, [x4, #96]
-	WORD $0x3dc018ac // ldr q12, [x5, #96]
-	WORD $0x6e2bfd2d // fdiv v13.4s, v9.4s, v11.4s
-	WORD $0x4e2de5a9 // fcmeq v9.4s, v13.4s, v13.4s
-	WORD $0x6e20592b // mvn v11.16b, v9.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a9 // frintn v9.4s, v13.4s
-	WORD $0x4e2cd52b // fadd v11.4s, v9.4s, v12.4s
-	WORD $0x4e21f569 // fmax v9.4s, v11.4s, v1.4s
-	WORD $0x4ea2f52b // fmin v11.4s, v9.4s, v2.4s
-	WORD $0x4ea1b969 // fcvtzs v9.4s, v11.4s
-	WORD $0x3dc01c8b // ldr q11, [x4, #112]
-	WORD $0x3dc01cac // ldr q12, [x5, #112]
-	WORD $0x6e2bfd4d // fdiv v13.4s, v10.4s, v11.4s
-	WORD $0x4e2de5aa // fcmeq v10.4s, v13.4s, v13.4s
-	WORD $0x6e20594b // mvn v11.16b, v10.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189aa // frintn v10.4s, v13.4s
-	WORD $0x4e2cd54b // fadd v11.4s, v10.4s, v12.4s
-	WORD $0x4e21f56a // fmax v10.4s, v11.4s, v1.4s
-	WORD $0x4ea2f54b // fmin v11.4s, v10.4s, v2.4s
-	WORD $0x4ea1b96a // fcvtzs v10.4s, v11.4s
-	WORD $0x4e44186b // uzp1 v11.8h, v3.8h, v4.8h
-	WORD $0x4e4618a3 // uzp1 v3.8h, v5.8h, v6.8h
-	WORD $0x4e4818e4 // uzp1 v4.8h, v7.8h, v8.8h
-	WORD $0x4e4a1925 // uzp1 v5.8h, v9.8h, v10.8h
-	WORD $0x4e031966 // uzp1 v6.16b, v11.16b, v3.16b
-	WORD $0x4e051883 // uzp1 v3.16b, v4.16b, v5.16b
-	WORD $0x3d800046 // str q6, [x2, #0]
-	WORD $0x3d800443 // str q3, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	ADD $128, R4
-	ADD R6<<0, R5
-	SUBS $32, R7
-	BGT loop10
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt8Float16NEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt8Float16NEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	ADD $56, R0, R1
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 32(R0), R8
-loop11:
-	WORD $0x4d40c883 // ld1r {v3.4s}, [x4]
-	WORD $0x4d40c8a4 // ld1r {v4.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
-loop17:
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x3dc00466 // ldr q6, [x3, #16]
-	WORD $0x3dc00867 // ldr q7, [x3, #32]
-	WORD $0x3dc00c68 // ldr q8, [x3, #48]
-	WORD $0x3dc01069 // ldr q9, [x3, #64]
-	WORD $0x3dc0146a // ldr q10, [x3, #80]
-	WORD $0x3dc0186b // ldr q11, [x3, #96]
-	WORD $0x3dc01c6c // ldr q12, [x3, #112]
-	WORD $0x6e23fcad // fdiv v13.4s, v5.4s, v3.4s
-	WORD $0x4e2de5a5 // fcmeq v5.4s, v13.4s, v13.4s
-	WORD $0x6e2058ae // mvn v14.16b, v5.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169a5 // fcvtn v5.4h, v13.4s
-	WORD $0x0e2178ad // fcvtl v13.4s, v5.4h
-	WORD $0x4e2189a5 // frintn v5.4s, v13.4s
-	WORD $0x4e24d4ad // fadd v13.4s, v5.4s, v4.4s
-	WORD $0x4e21f5a5 // fmax v5.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4ad // fmin v13.4s, v5.4s, v2.4s
-	WORD $0x4ea1b9a5 // fcvtzs v5.4s, v13.4s
-	WORD $0x6e23fccd // fdiv v13.4s, v6.4s, v3.4s
-	WORD $0x4e2de5a6 // fcmeq v6.4s, v13.4s, v13.4s
-	WORD $0x6e2058ce // mvn v14.16b, v6.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169a6 // fcvtn v6.4h, v13.4s
-	WORD $0x0e2178cd // fcvtl v13.4s, v6.4h
-	WORD $0x4e2189a6 // frintn v6.4s, v13.4s
-	WORD $0x4e24d4cd // fadd v13.4s, v6.4s, v4.4s
-	WORD $0x4e21f5a6 // fmax v6.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4cd // fmin v13.4s, v6.4s, v2.4s
-	WORD $0x4ea1b9a6 // fcvtzs v6.4s, v13.4s
-	WORD $0x6e23fced // fdiv v13.4s, v7.4s, v3.4s
-	WORD $0x4e2de5a7 // fcmeq v7.4s, v13.4s, v13.4s
-	WORD $0x6e2058ee // mvn v14.16b, v7.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169a7 // fcvtn v7.4h, v13.4s
-	WORD $0x0e2178ed // fcvtl v13.4s, v7.4h
-	WORD $0x4e2189a7 // frintn v7.4s, v13.4s
-	WORD $0x4e24d4ed // fadd v13.4s, v7.4s, v4.4s
-	WORD $0x4e21f5a7 // fmax v7.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4ed // fmin v13.4s, v7.4s, v2.4s
-	WORD $0x4ea1b9a7 // fcvtzs v7.4s, v13.4s
-	WORD $0x6e23fd0d // fdiv v13.4s, v8.4s, v3.4s
-	WORD $0x4e2de5a8 // fcmeq v8.4s, v13.4s, v13.4s
-	WORD $0x6e20590e // mvn v14.16b, v8.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169a8 // fcvtn v8.4h, v13.4s
-	WORD $0x0e21790d // fcvtl v13.4s, v8.4h
-	WORD $0x4e2189a8 // frintn v8.4s, v13.4s
-	WORD $0x4e24d50d // fadd v13.4s, v8.4s, v4.4s
-	WORD $0x4e21f5a8 // fmax v8.4s, v13.4s, v1.4s
-	WORD $0x4ea2f50d // fmin v13.4s, v8.4s, v2.4s
-	WORD $0x4ea1b9a8 // fcvtzs v8.4s, v13.4s
-	WORD $0x6e23fd2d // fdiv v13.4s, v9.4s, v3.4s
-	WORD $0x4e2de5a9 // fcmeq v9.4s, v13.4s, v13.4s
-	WORD $0x6e20592e // mvn v14.16b, v9.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169a9 // fcvtn v9.4h, v13.4s
-	WORD $0x0e21792d // fcvtl v13.4s, v9.4h
-	WORD $0x4e2189a9 // frintn v9.4s, v13.4s
-	WORD $0x4e24d52d // fadd v13.4s, v9.4s, v4.4s
-	WORD $0x4e21f5a9 // fmax v9.4s, v13.4s, v1.4s
-	WORD $0x4ea2f52d // fmin v13.4s, v9.4s, v2.4s
-	WORD $0x4ea1b9a9 // fcvtzs v9.4s, v13.4s
-	WORD $0x6e23fd4d // fdiv v13.4s, v10.4s, v3.4s
-	WORD $0x4e2de5aa // fcmeq v10.4s, v13.4s, v13.4s
-	WORD $0x6e20594e // mvn v14.16b, v10.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169aa // fcvtn v10.4h, v13.4s
-	WORD $0x0e21794d // fcvtl v13.4s, v10.4h
-	WORD $0x4e2189aa // frintn v10.4s, v13.4s
-	WORD $0x4e24d54d // fadd v13.4s, v10.4s, v4.4s
-	WORD $0x4e21f5aa // fmax v10.4s, v13.4s, v1.4s
-	WORD $0x4ea2f54d // fmin v13.4s, v10.4s, v2.4s
-	WORD $0x4ea1b9aa // fcvtzs v10.4s, v13.4s
-	WORD $0x6e23fd6d // fdiv v13.4s, v11.4s, v3.4s
-	WORD $0x4e2de5ab // fcmeq v11.4s, v13.4s, v13.4s
-	WORD $0x6e20596e // mvn v14.16b, v11.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169ab // fcvtn v11.4h, v13.4s
-	WORD $0x0e21796d // fcvtl v13.4s, v11.4h
-	WORD $0x4e2189ab // frintn v11.4s, v13.4s
-	WORD $0x4e24d56d // fadd v13.4s, v11.4s, v4.4s
-	WORD $0x4e21f5ab // fmax v11.4s, v13.4s, v1.4s
-	WORD $0x4ea2f56d // fmin v13.4s, v11.4s, v2.4s
-	WORD $0x4ea1b9ab // fcvtzs v11.4s, v13.4s
-	WORD $0x6e23fd8d // fdiv v13.4s, v12.4s, v3.4s
-	WORD $0x4e2de5ac // fcmeq v12.4s, v13.4s, v13.4s
-	WORD $0x6e20598e // mvn v14.16b, v12.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x0e2169ac // fcvtn v12.4h, v13.4s
-	WORD $0x0e21798d // fcvtl v13.4s, v12.4h
-	WORD $0x4e2189ac // frintn v12.4s, v13.4s
-	WORD $0x4e24d58d // fadd v13.4s, v12.4s, v4.4s
-	WORD $0x4e21f5ac // fmax v12.4s, v13.4s, v1.4s
-	WORD $0x4ea2f58d // fmin v13.4s, v12.4s, v2.4s
-	WORD $0x4ea1b9ac // fcvtzs v12.4s, v13.4s
-	WORD $0x4e4618ad // uzp1 v13.8h, v5.8h, v6.8h
-	WORD $0x4e4818e5 // uzp1 v5.8h, v7.8h, v8.8h
-	WORD $0x4e4a1926 // uzp1 v6.8h, v9.8h, v10.8h
-	WORD $0x4e4c1967 // uzp1 v7.8h, v11.8h, v12.8h
-	WORD $0x4e0519a8 // uzp1 v8.16b, v13.16b, v5.16b
-	WORD $0x4e0718c5 // uzp1 v5.16b, v6.16b, v7.16b
-	WORD $0x3d800048 // str q8, [x2, #0]
-	WORD $0x3d800445 // str q5, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	SUBS $32, R9
-	BGT loop17
-	SUBS R6, R8
-	BGT loop11
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt8Float16EachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt8Float16EachNEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	ADD $56, R0, R1
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 48(R0), R6
-	MOVD 32(R0), R7
-loop10:
-	WORD $0x3dc00063 // ldr q3, [x3, #0]
-	WORD $0x3dc00464 // ldr q4, [x3, #16]
-	WORD $0x3dc00865 // ldr q5, [x3, #32]
-	WORD $0x3dc00c66 // ldr q6, [x3, #48]
-	WORD $0x3dc01067 // ldr q7, [x3, #64]
-	WORD $0x3dc01468 // ldr q8, [x3, #80]
-	WORD $0x3dc01869 // ldr q9, [x3, #96]
-	WORD $0x3dc01c6a // ldr q10, [x3, #112]
-	WORD $0x3dc0008b // ldr q11, [x4, #0]
-	WORD $0x3dc000ac // ldr q12, [x5, #0]
-	WORD $0x6e2bfc6d // fdiv v13.4s, v3.4s, v11.4s
-	WORD $0x4e2de5a3 // fcmeq v3.4s, v13.4s, v13.4s
-	WORD $0x6e20586b // mvn v11.16b, v3.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169a3 // fcvtn v3.4h, v13.4s
-	WORD $0x0e21786b // fcvtl v11.4s, v3.4h
-	WORD $0x4e218963 // frintn v3.4s, v11.4s
-	WORD $0x4e2cd46b // fadd v11.4s, v3.4s, v12.4s
-	WORD $0x4e21f563 // fmax v3.4s, v11.4s, v1.4s
-	WORD $0x4ea2f46b // fmin v11.4s, v3.4s, v2.4s
-	WORD $0x4ea1b963 // fcvtzs v3.4s, v11.4s
-	WORD $0x3dc0048b // ldr q11, [x4, #16]
-	WORD $0x3dc004ac // ldr q12, [x5, #16]
-	WORD $0x6e2bfc8d // fdiv v13.4s, v4.4s, v11.4s
-	WORD $0x4e2de5a4 // fcmeq v4.4s, v13.4s, v13.4s
-	WORD $0x6e20588b // mvn v11.16b, v4.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169a4 // fcvtn v4.4h, v13.4s
-	WORD $0x0e21788b // fcvtl v11.4s, v4.4h
-	WORD $0x4e218964 // frintn v4.4s, v11.4s
-	WORD $0x4e2cd48b // fadd v11.4s, v4.4s, v12.4s
-	WORD $0x4e21f564 // fmax v4.4s, v11.4s, v1.4s
-	WORD $0x4ea2f48b // fmin v11.4s, v4.4s, v2.4s
-	WORD $0x4ea1b964 // fcvtzs v4.4s, v11.4s
-	WORD $0x3dc0088b // ldr q11, [x4, #32]
-	WORD $0x3dc008ac // ldr q12, [x5, #32]
-	WORD $0x6e2bfcad // fdiv v13.4s, v5.4s, v11.4s
-	WORD $0x4e2de5a5 // fcmeq v5.4s, v13.4s, v13.4s
-	WORD $0x6e2058ab // mvn v11.16b, v5.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169a5 // fcvtn v5.4h, v13.4s
-	WORD $0x0e2178ab // fcvtl v11.4s, v5.4h
-	WORD $0x4e218965 // frintn v5.4s, v11.4s
-	WORD $0x4e2cd4ab // fadd v11.4s, v5.4s, v12.4s
-	WORD $0x4e21f565 // fmax v5.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4ab // fmin v11.4s, v5.4s, v2.4s
-	WORD $0x4ea1b965 // fcvtzs v5.4s, v11.4s
-	WORD $0x3dc00c8b // ldr q11, [x4, #48]
-	WORD $0x3dc00cac // ldr q12, [x5, #48]
-	WORD $0x6e2bfccd // fdiv v13.4s, v6.4s, v11.4s
-	WORD $0x4e2de5a6 // fcmeq v6.4s, v13.4s, v13.4s
-	WORD $0x6e2058cb // mvn v11.16b, v6.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169a6 // fcvtn v6.4h, v13.4s
-	WORD $0x0e2178cb // fcvtl v11.4s, v6.4h
-	WORD $0x4e218966 // frintn v6.4s, v11.4s
-	WORD $0x4e2cd4cb // fadd v11.4s, v6.4s, v12.4s
-	WORD $0x4e21f566 // fmax v6.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4cb // fmin v11.4s, v6.4s, v2.4s
-	WORD $0x4ea1b966 // fcvtzs v6.4s, v11.4s
-	WORD $0x3dc0108b // ldr q11, [x4, #64]
-	WORD $0x3dc010ac // ldr q12, [x5, #64]
-	WORD $0x6e2bfced // fdiv v13.4s, v7.4s, v11.4s
-	WORD $0x4e2de5a7 // fcmeq v7.4s, v13.4s, v13.4s
-	WORD $0x6e2058eb // mvn v11.16b, v7.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169a7 // fcvtn v7.4h, v13.4s
-	WORD $0x0e2178eb // fcvtl v11.4s, v7.4h
-	WORD $0x4e218967 // frintn v7.4s, v11.4s
-	WORD $0x4e2cd4eb // fadd v11.4s, v7.4s, v12.4s
-	WORD $0x4e21f567 // fmax v7.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4eb // fmin v11.4s, v7.4s, v2.4s
-	WORD $0x4ea1b967 // fcvtzs v7.4s, v11.4s
-	WORD $0x3dc0148b // ldr q11, [x4, #80]
-	WORD $0x3dc014ac // ldr q12, [x5, #80]
-	WORD $0x6e2bfd0d // fdiv v13.4s, v8.4s, v11.4s
-	WORD $0x4e2de5a8 // fcmeq v8.4s, v13.4s, v13.4s
-	WORD $0x6e20590b // mvn v11.16b, v8.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169a8 // fcvtn v8.4h, v13.4s
-	WORD $0x0e21790b // fcvtl v11.4s, v8.4h
-	WORD $0x4e218968 // frintn v8.4s, v11.4s
-	WORD $0x4e2cd50b // fadd v11.4s, v8.4s, v12.4s
-	WORD $0x4e21f568 // fmax v8.4s, v11.4s, v1.4s
-	WORD $0x4ea2f50b // fmin v11.4s, v8.4s, v2.4s
-	WORD $0x4ea1b968 // fcvtzs v8.4s, v11.4s
-	WORD $0x3dc0188b // ldr q11, [x4, #96]
-	WORD $0x3dc018ac // ldr q12, [x5, #96]
-	WORD $0x6e2bfd2d // fdiv v13.4s, v9.4s, v11.4s
-	WORD $0x4e2de5a9 // fcmeq v9.4s, v13.4s, v13.4s
-	WORD $0x6e20592b // mvn v11.16b, v9.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169a9 // fcvtn v9.4h, v13.4s
-	WORD $0x0e21792b // fcvtl v11.4s, v9.4h
-	WORD $0x4e218969 // frintn v9.4s, v11.4s
-	WORD $0x4e2cd52b // fadd v11.4s, v9.4s, v12.4s
-	WORD $0x4e21f569 // fmax v9.4s, v11.4s, v1.4s
-	WORD $0x4ea2f52b // fmin v11.4s, v9.4s, v2.4s
-	WORD $0x4ea1b969 // fcvtzs v9.4s, v11.4s
-	WORD $0x3dc01c8b // ldr q11, [x4, #112]
-	WORD $0x3dc01cac // ldr q12, [x5, #112]
-	WORD $0x6e2bfd4d // fdiv v13.4s, v10.4s, v11.4s
-	WORD $0x4e2de5aa // fcmeq v10.4s, v13.4s, v13.4s
-	WORD $0x6e20594b // mvn v11.16b, v10.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x0e2169aa // fcvtn v10.4h, v13.4s
-	WORD $0x0e21794b // fcvtl v11.4s, v10.4h
-	WORD $0x4e21896a // frintn v10.4s, v11.4s
-	WORD $0x4e2cd54b // fadd v11.4s, v10.4s, v12.4s
-	WORD $0x4e21f56a // fmax v10.4s, v11.4s, v1.4s
-	WORD $0x4ea2f54b // fmin v11.4s, v10.4s, v2.4s
-	WORD $0x4ea1b96a // fcvtzs v10.4s, v11.4s
-	WORD $0x4e44186b // uzp1 v11.8h, v3.8h, v4.8h
-	WORD $0x4e4618a3 // uzp1 v3.8h, v5.8h, v6.8h
-	WORD $0x4e4818e4 // uzp1 v4.8h, v7.8h, v8.8h
-	WORD $0x4e4a1925 // uzp1 v5.8h, v9.8h, v10.8h
-	WORD $0x4e031966 // uzp1 v6.16b, v11.16b, v3.16b
-	WORD $0x4e051883 // uzp1 v3.16b, v4.16b, v5.16b
-	WORD $0x3d800046 // str q6, [x2, #0]
-	WORD $0x3d800443 // str q3, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	ADD $128, R4
-	ADD R6<<0, R5
-	SUBS $32, R7
-	BGT loop10
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt8BFloat16NEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt8BFloat16NEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x100000001, R1
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7fff00007fff, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0xffff0000ffff0000, R1
-	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
 	ADD $56, R0, R1
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
 	ADD $64, R0, R1
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 16(R0), R4
@@ -3946,13 +3410,13 @@ TEXT ·quantizeInt8BFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD 40(R0), R6
 	MOVD 48(R0), R7
 	MOVD 32(R0), R8
-loop11:
-	WORD $0x4d40c886 // ld1r {v6.4s}, [x4]
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
 	WORD $0x4d40c8a7 // ld1r {v7.4s}, [x5]
 	ADD $4, R4
 	ADD R7<<0, R5
 	MOVD R6, R9
-loop17:
+loop21:
 	WORD $0x3dc00068 // ldr q8, [x3, #0]
 	WORD $0x3dc00469 // ldr q9, [x3, #16]
 	WORD $0x3dc0086a // ldr q10, [x3, #32]
@@ -3961,118 +3425,54 @@ loop17:
 	WORD $0x3dc0146d // ldr q13, [x3, #80]
 	WORD $0x3dc0186e // ldr q14, [x3, #96]
 	WORD $0x3dc01c6f // ldr q15, [x3, #112]
-	WORD $0x6e26fd10 // fdiv v16.4s, v8.4s, v6.4s
-	WORD $0x4e30e608 // fcmeq v8.4s, v16.4s, v16.4s
-	WORD $0x6e205911 // mvn v17.16b, v8.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f300608 // ushr v8.4s, v16.4s, #16
-	WORD $0x4e211d11 // and v17.16b, v8.16b, v1.16b
-	WORD $0x4ea28608 // add v8.4s, v16.4s, v2.4s
-	WORD $0x4eb18510 // add v16.4s, v8.4s, v17.4s
-	WORD $0x4e231e08 // and v8.16b, v16.16b, v3.16b
-	WORD $0x4e218910 // frintn v16.4s, v8.4s
-	WORD $0x4e27d608 // fadd v8.4s, v16.4s, v7.4s
-	WORD $0x4e24f510 // fmax v16.4s, v8.4s, v4.4s
-	WORD $0x4ea5f608 // fmin v8.4s, v16.4s, v5.4s
-	WORD $0x4ea1b910 // fcvtzs v16.4s, v8.4s
-	WORD $0x6e26fd28 // fdiv v8.4s, v9.4s, v6.4s
-	WORD $0x4e28e509 // fcmeq v9.4s, v8.4s, v8.4s
-	WORD $0x6e205931 // mvn v17.16b, v9.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f300509 // ushr v9.4s, v8.4s, #16
-	WORD $0x4e211d31 // and v17.16b, v9.16b, v1.16b
-	WORD $0x4ea28509 // add v9.4s, v8.4s, v2.4s
-	WORD $0x4eb18528 // add v8.4s, v9.4s, v17.4s
-	WORD $0x4e231d09 // and v9.16b, v8.16b, v3.16b
-	WORD $0x4e218928 // frintn v8.4s, v9.4s
-	WORD $0x4e27d509 // fadd v9.4s, v8.4s, v7.4s
-	WORD $0x4e24f528 // fmax v8.4s, v9.4s, v4.4s
-	WORD $0x4ea5f509 // fmin v9.4s, v8.4s, v5.4s
-	WORD $0x4ea1b928 // fcvtzs v8.4s, v9.4s
-	WORD $0x6e26fd49 // fdiv v9.4s, v10.4s, v6.4s
-	WORD $0x4e29e52a // fcmeq v10.4s, v9.4s, v9.4s
-	WORD $0x6e205951 // mvn v17.16b, v10.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f30052a // ushr v10.4s, v9.4s, #16
-	WORD $0x4e211d51 // and v17.16b, v10.16b, v1.16b
-	WORD $0x4ea2852a // add v10.4s, v9.4s, v2.4s
-	WORD $0x4eb18549 // add v9.4s, v10.4s, v17.4s
-	WORD $0x4e231d2a // and v10.16b, v9.16b, v3.16b
-	WORD $0x4e218949 // frintn v9.4s, v10.4s
-	WORD $0x4e27d52a // fadd v10.4s, v9.4s, v7.4s
-	WORD $0x4e24f549 // fmax v9.4s, v10.4s, v4.4s
-	WORD $0x4ea5f52a // fmin v10.4s, v9.4s, v5.4s
-	WORD $0x4ea1b949 // fcvtzs v9.4s, v10.4s
-	WORD $0x6e26fd6a // fdiv v10.4s, v11.4s, v6.4s
-	WORD $0x4e2ae54b // fcmeq v11.4s, v10.4s, v10.4s
-	WORD $0x6e205971 // mvn v17.16b, v11.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f30054b // ushr v11.4s, v10.4s, #16
-	WORD $0x4e211d71 // and v17.16b, v11.16b, v1.16b
-	WORD $0x4ea2854b // add v11.4s, v10.4s, v2.4s
-	WORD $0x4eb1856a // add v10.4s, v11.4s, v17.4s
-	WORD $0x4e231d4b // and v11.16b, v10.16b, v3.16b
-	WORD $0x4e21896a // frintn v10.4s, v11.4s
-	WORD $0x4e27d54b // fadd v11.4s, v10.4s, v7.4s
-	WORD $0x4e24f56a // fmax v10.4s, v11.4s, v4.4s
-	WORD $0x4ea5f54b // fmin v11.4s, v10.4s, v5.4s
-	WORD $0x4ea1b96a // fcvtzs v10.4s, v11.4s
-	WORD $0x6e26fd8b // fdiv v11.4s, v12.4s, v6.4s
-	WORD $0x4e2be56c // fcmeq v12.4s, v11.4s, v11.4s
-	WORD $0x6e205991 // mvn v17.16b, v12.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f30056c // ushr v12.4s, v11.4s, #16
-	WORD $0x4e211d91 // and v17.16b, v12.16b, v1.16b
-	WORD $0x4ea2856c // add v12.4s, v11.4s, v2.4s
-	WORD $0x4eb1858b // add v11.4s, v12.4s, v17.4s
-	WORD $0x4e231d6c // and v12.16b, v11.16b, v3.16b
-	WORD $0x4e21898b // frintn v11.4s, v12.4s
-	WORD $0x4e27d56c // fadd v12.4s, v11.4s, v7.4s
-	WORD $0x4e24f58b // fmax v11.4s, v12.4s, v4.4s
-	WORD $0x4ea5f56c // fmin v12.4s, v11.4s, v5.4s
-	WORD $0x4ea1b98b // fcvtzs v11.4s, v12.4s
-	WORD $0x6e26fdac // fdiv v12.4s, v13.4s, v6.4s
-	WORD $0x4e2ce58d // fcmeq v13.4s, v12.4s, v12.4s
-	WORD $0x6e2059b1 // mvn v17.16b, v13.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f30058d // ushr v13.4s, v12.4s, #16
-	WORD $0x4e211db1 // and v17.16b, v13.16b, v1.16b
-	WORD $0x4ea2858d // add v13.4s, v12.4s, v2.4s
-	WORD $0x4eb185ac // add v12.4s, v13.4s, v17.4s
-	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
-	WORD $0x4e2189ac // frintn v12.4s, v13.4s
-	WORD $0x4e27d58d // fadd v13.4s, v12.4s, v7.4s
-	WORD $0x4e24f5ac // fmax v12.4s, v13.4s, v4.4s
-	WORD $0x4ea5f58d // fmin v13.4s, v12.4s, v5.4s
-	WORD $0x4ea1b9ac // fcvtzs v12.4s, v13.4s
-	WORD $0x6e26fdcd // fdiv v13.4s, v14.4s, v6.4s
-	WORD $0x4e2de5ae // fcmeq v14.4s, v13.4s, v13.4s
-	WORD $0x6e2059d1 // mvn v17.16b, v14.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f3005ae // ushr v14.4s, v13.4s, #16
-	WORD $0x4e211dd1 // and v17.16b, v14.16b, v1.16b
-	WORD $0x4ea285ae // add v14.4s, v13.4s, v2.4s
-	WORD $0x4eb185cd // add v13.4s, v14.4s, v17.4s
-	WORD $0x4e231dae // and v14.16b, v13.16b, v3.16b
-	WORD $0x4e2189cd // frintn v13.4s, v14.4s
-	WORD $0x4e27d5ae // fadd v14.4s, v13.4s, v7.4s
-	WORD $0x4e24f5cd // fmax v13.4s, v14.4s, v4.4s
-	WORD $0x4ea5f5ae // fmin v14.4s, v13.4s, v5.4s
-	WORD $0x4ea1b9cd // fcvtzs v13.4s, v14.4s
-	WORD $0x6e26fdee // fdiv v14.4s, v15.4s, v6.4s
-	WORD $0x4e2ee5cf // fcmeq v15.4s, v14.4s, v14.4s
-	WORD $0x6e2059f1 // mvn v17.16b, v15.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f3005cf // ushr v15.4s, v14.4s, #16
-	WORD $0x4e211df1 // and v17.16b, v15.16b, v1.16b
-	WORD $0x4ea285cf // add v15.4s, v14.4s, v2.4s
-	WORD $0x4eb185ee // add v14.4s, v15.4s, v17.4s
-	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
-	WORD $0x4e2189ee // frintn v14.4s, v15.4s
-	WORD $0x4e27d5cf // fadd v15.4s, v14.4s, v7.4s
-	WORD $0x4e24f5ee // fmax v14.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5cf // fmin v15.4s, v14.4s, v5.4s
-	WORD $0x4ea1b9ee // fcvtzs v14.4s, v15.4s
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
+	WORD $0x4e20d608 // fadd v8.4s, v16.4s, v0.4s
+	WORD $0x4e27d510 // fadd v16.4s, v8.4s, v7.4s
+	WORD $0x4e24f608 // fmax v8.4s, v16.4s, v4.4s
+	WORD $0x4ea5f510 // fmin v16.4s, v8.4s, v5.4s
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e21fd28 // fdiv v8.4s, v9.4s, v1.4s
+	WORD $0x4e20d509 // fadd v9.4s, v8.4s, v0.4s
+	WORD $0x4e27d528 // fadd v8.4s, v9.4s, v7.4s
+	WORD $0x4e24f509 // fmax v9.4s, v8.4s, v4.4s
+	WORD $0x4ea5f528 // fmin v8.4s, v9.4s, v5.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd49 // fdiv v9.4s, v10.4s, v1.4s
+	WORD $0x4e20d52a // fadd v10.4s, v9.4s, v0.4s
+	WORD $0x4e27d549 // fadd v9.4s, v10.4s, v7.4s
+	WORD $0x4e24f52a // fmax v10.4s, v9.4s, v4.4s
+	WORD $0x4ea5f549 // fmin v9.4s, v10.4s, v5.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e27d56a // fadd v10.4s, v11.4s, v7.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56a // fmin v10.4s, v11.4s, v5.4s
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd8b // fdiv v11.4s, v12.4s, v1.4s
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e27d58b // fadd v11.4s, v12.4s, v7.4s
+	WORD $0x4e24f56c // fmax v12.4s, v11.4s, v4.4s
+	WORD $0x4ea5f58b // fmin v11.4s, v12.4s, v5.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e27d5ac // fadd v12.4s, v13.4s, v7.4s
+	WORD $0x4e24f58d // fmax v13.4s, v12.4s, v4.4s
+	WORD $0x4ea5f5ac // fmin v12.4s, v13.4s, v5.4s
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x6e21fdcd // fdiv v13.4s, v14.4s, v1.4s
+	WORD $0x4e20d5ae // fadd v14.4s, v13.4s, v0.4s
+	WORD $0x4e27d5cd // fadd v13.4s, v14.4s, v7.4s
+	WORD $0x4e24f5ae // fmax v14.4s, v13.4s, v4.4s
+	WORD $0x4ea5f5cd // fmin v13.4s, v14.4s, v5.4s
+	WORD $0x4e23d5e3 // fadd v3.4s, v15.4s, v3.4s
+	WORD $0x6e21fdee // fdiv v14.4s, v15.4s, v1.4s
+	WORD $0x4e20d5cf // fadd v15.4s, v14.4s, v0.4s
+	WORD $0x4e27d5ee // fadd v14.4s, v15.4s, v7.4s
+	WORD $0x4e24f5cf // fmax v15.4s, v14.4s, v4.4s
+	WORD $0x4ea5f5ee // fmin v14.4s, v15.4s, v5.4s
 	WORD $0x4e481a0f // uzp1 v15.8h, v16.8h, v8.8h
 	WORD $0x4e4a1928 // uzp1 v8.8h, v9.8h, v10.8h
 	WORD $0x4e4c1969 // uzp1 v9.8h, v11.8h, v12.8h
@@ -4084,37 +3484,43 @@ loop17:
 	ADD $128, R3
 	ADD $32, R2
 	SUBS $32, R9
-	BGT loop17
+	BGT loop21
 	SUBS R6, R8
-	BGT loop11
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
+	BGT loop15
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
 	RET
 
-// func quantizeInt8BFloat16EachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt8BFloat16EachNEON(SB), NOSPLIT, $0-9
+// func quantizeInt8EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8EachNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x100000001, R1
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7fff00007fff, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0xffff0000ffff0000, R1
-	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
 	ADD $56, R0, R1
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
 	ADD $64, R0, R1
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 16(R0), R4
 	MOVD 24(R0), R5
 	MOVD 48(R0), R6
 	MOVD 32(R0), R7
-loop10:
-	WORD $0x3dc00066 // ldr q6, [x3, #0]
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
 	WORD $0x3dc00467 // ldr q7, [x3, #16]
 	WORD $0x3dc00868 // ldr q8, [x3, #32]
 	WORD $0x3dc00c69 // ldr q9, [x3, #48]
@@ -4124,164 +3530,108 @@ loop10:
 	WORD $0x3dc01c6d // ldr q13, [x3, #112]
 	WORD $0x3dc0008e // ldr q14, [x4, #0]
 	WORD $0x3dc000af // ldr q15, [x5, #0]
-	WORD $0x6e2efcd0 // fdiv v16.4s, v6.4s, v14.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058ce // mvn v14.16b, v6.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211cce // and v14.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4eae84d0 // add v16.4s, v6.4s, v14.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188ce // frintn v14.4s, v6.4s
-	WORD $0x4e2fd5c6 // fadd v6.4s, v14.4s, v15.4s
-	WORD $0x4e24f4ce // fmax v14.4s, v6.4s, v4.4s
-	WORD $0x4ea5f5c6 // fmin v6.4s, v14.4s, v5.4s
-	WORD $0x4ea1b8ce // fcvtzs v14.4s, v6.4s
-	WORD $0x3dc00486 // ldr q6, [x4, #16]
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e2efc30 // fdiv v16.4s, v1.4s, v14.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42e // fadd v14.4s, v1.4s, v15.4s
+	WORD $0x4e24f5c1 // fmax v1.4s, v14.4s, v4.4s
+	WORD $0x4ea5f42e // fmin v14.4s, v1.4s, v5.4s
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
 	WORD $0x3dc004af // ldr q15, [x5, #16]
-	WORD $0x6e26fcf0 // fdiv v16.4s, v7.4s, v6.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058c7 // mvn v7.16b, v6.16b
-	WORD $0x4ea01ce0 // orr v0.16b, v7.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4ea784d0 // add v16.4s, v6.4s, v7.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188c7 // frintn v7.4s, v6.4s
-	WORD $0x4e2fd4e6 // fadd v6.4s, v7.4s, v15.4s
-	WORD $0x4e24f4c7 // fmax v7.4s, v6.4s, v4.4s
-	WORD $0x4ea5f4e6 // fmin v6.4s, v7.4s, v5.4s
-	WORD $0x4ea1b8c7 // fcvtzs v7.4s, v6.4s
-	WORD $0x3dc00886 // ldr q6, [x4, #32]
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x6e21fcf0 // fdiv v16.4s, v7.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd427 // fadd v7.4s, v1.4s, v15.4s
+	WORD $0x4e24f4e1 // fmax v1.4s, v7.4s, v4.4s
+	WORD $0x4ea5f427 // fmin v7.4s, v1.4s, v5.4s
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
 	WORD $0x3dc008af // ldr q15, [x5, #32]
-	WORD $0x6e26fd10 // fdiv v16.4s, v8.4s, v6.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058c8 // mvn v8.16b, v6.16b
-	WORD $0x4ea01d00 // orr v0.16b, v8.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211cc8 // and v8.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4ea884d0 // add v16.4s, v6.4s, v8.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188c8 // frintn v8.4s, v6.4s
-	WORD $0x4e2fd506 // fadd v6.4s, v8.4s, v15.4s
-	WORD $0x4e24f4c8 // fmax v8.4s, v6.4s, v4.4s
-	WORD $0x4ea5f506 // fmin v6.4s, v8.4s, v5.4s
-	WORD $0x4ea1b8c8 // fcvtzs v8.4s, v6.4s
-	WORD $0x3dc00c86 // ldr q6, [x4, #48]
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd428 // fadd v8.4s, v1.4s, v15.4s
+	WORD $0x4e24f501 // fmax v1.4s, v8.4s, v4.4s
+	WORD $0x4ea5f428 // fmin v8.4s, v1.4s, v5.4s
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
 	WORD $0x3dc00caf // ldr q15, [x5, #48]
-	WORD $0x6e26fd30 // fdiv v16.4s, v9.4s, v6.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058c9 // mvn v9.16b, v6.16b
-	WORD $0x4ea01d20 // orr v0.16b, v9.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211cc9 // and v9.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4ea984d0 // add v16.4s, v6.4s, v9.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188c9 // frintn v9.4s, v6.4s
-	WORD $0x4e2fd526 // fadd v6.4s, v9.4s, v15.4s
-	WORD $0x4e24f4c9 // fmax v9.4s, v6.4s, v4.4s
-	WORD $0x4ea5f526 // fmin v6.4s, v9.4s, v5.4s
-	WORD $0x4ea1b8c9 // fcvtzs v9.4s, v6.4s
-	WORD $0x3dc01086 // ldr q6, [x4, #64]
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e21fd30 // fdiv v16.4s, v9.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd429 // fadd v9.4s, v1.4s, v15.4s
+	WORD $0x4e24f521 // fmax v1.4s, v9.4s, v4.4s
+	WORD $0x4ea5f429 // fmin v9.4s, v1.4s, v5.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
 	WORD $0x3dc010af // ldr q15, [x5, #64]
-	WORD $0x6e26fd50 // fdiv v16.4s, v10.4s, v6.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058ca // mvn v10.16b, v6.16b
-	WORD $0x4ea01d40 // orr v0.16b, v10.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211cca // and v10.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4eaa84d0 // add v16.4s, v6.4s, v10.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188ca // frintn v10.4s, v6.4s
-	WORD $0x4e2fd546 // fadd v6.4s, v10.4s, v15.4s
-	WORD $0x4e24f4ca // fmax v10.4s, v6.4s, v4.4s
-	WORD $0x4ea5f546 // fmin v6.4s, v10.4s, v5.4s
-	WORD $0x4ea1b8ca // fcvtzs v10.4s, v6.4s
-	WORD $0x3dc01486 // ldr q6, [x4, #80]
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd50 // fdiv v16.4s, v10.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42a // fadd v10.4s, v1.4s, v15.4s
+	WORD $0x4e24f541 // fmax v1.4s, v10.4s, v4.4s
+	WORD $0x4ea5f42a // fmin v10.4s, v1.4s, v5.4s
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
 	WORD $0x3dc014af // ldr q15, [x5, #80]
-	WORD $0x6e26fd70 // fdiv v16.4s, v11.4s, v6.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058cb // mvn v11.16b, v6.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211ccb // and v11.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4eab84d0 // add v16.4s, v6.4s, v11.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188cb // frintn v11.4s, v6.4s
-	WORD $0x4e2fd566 // fadd v6.4s, v11.4s, v15.4s
-	WORD $0x4e24f4cb // fmax v11.4s, v6.4s, v4.4s
-	WORD $0x4ea5f566 // fmin v6.4s, v11.4s, v5.4s
-	WORD $0x4ea1b8cb // fcvtzs v11.4s, v6.4s
-	WORD $0x3dc01886 // ldr q6, [x4, #96]
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd70 // fdiv v16.4s, v11.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42b // fadd v11.4s, v1.4s, v15.4s
+	WORD $0x4e24f561 // fmax v1.4s, v11.4s, v4.4s
+	WORD $0x4ea5f42b // fmin v11.4s, v1.4s, v5.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
 	WORD $0x3dc018af // ldr q15, [x5, #96]
-	WORD $0x6e26fd90 // fdiv v16.4s, v12.4s, v6.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058cc // mvn v12.16b, v6.16b
-	WORD $0x4ea01d80 // orr v0.16b, v12.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211ccc // and v12.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4eac84d0 // add v16.4s, v6.4s, v12.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188cc // frintn v12.4s, v6.4s
-	WORD $0x4e2fd586 // fadd v6.4s, v12.4s, v15.4s
-	WORD $0x4e24f4cc // fmax v12.4s, v6.4s, v4.4s
-	WORD $0x4ea5f586 // fmin v6.4s, v12.4s, v5.4s
-	WORD $0x4ea1b8cc // fcvtzs v12.4s, v6.4s
-	WORD $0x3dc01c86 // ldr q6, [x4, #112]
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd90 // fdiv v16.4s, v12.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42c // fadd v12.4s, v1.4s, v15.4s
+	WORD $0x4e24f581 // fmax v1.4s, v12.4s, v4.4s
+	WORD $0x4ea5f42c // fmin v12.4s, v1.4s, v5.4s
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
 	WORD $0x3dc01caf // ldr q15, [x5, #112]
-	WORD $0x6e26fdb0 // fdiv v16.4s, v13.4s, v6.4s
-	WORD $0x4e30e606 // fcmeq v6.4s, v16.4s, v16.4s
-	WORD $0x6e2058cd // mvn v13.16b, v6.16b
-	WORD $0x4ea01da0 // orr v0.16b, v13.16b, v0.16b
-	WORD $0x6f300606 // ushr v6.4s, v16.4s, #16
-	WORD $0x4e211ccd // and v13.16b, v6.16b, v1.16b
-	WORD $0x4ea28606 // add v6.4s, v16.4s, v2.4s
-	WORD $0x4ead84d0 // add v16.4s, v6.4s, v13.4s
-	WORD $0x4e231e06 // and v6.16b, v16.16b, v3.16b
-	WORD $0x4e2188cd // frintn v13.4s, v6.4s
-	WORD $0x4e2fd5a6 // fadd v6.4s, v13.4s, v15.4s
-	WORD $0x4e24f4cd // fmax v13.4s, v6.4s, v4.4s
-	WORD $0x4ea5f5a6 // fmin v6.4s, v13.4s, v5.4s
-	WORD $0x4ea1b8cd // fcvtzs v13.4s, v6.4s
-	WORD $0x4e4719c6 // uzp1 v6.8h, v14.8h, v7.8h
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdb0 // fdiv v16.4s, v13.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42d // fadd v13.4s, v1.4s, v15.4s
+	WORD $0x4e24f5a1 // fmax v1.4s, v13.4s, v4.4s
+	WORD $0x4ea5f42d // fmin v13.4s, v1.4s, v5.4s
+	WORD $0x4e4719c1 // uzp1 v1.8h, v14.8h, v7.8h
 	WORD $0x4e491907 // uzp1 v7.8h, v8.8h, v9.8h
 	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
 	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
-	WORD $0x4e0718ca // uzp1 v10.16b, v6.16b, v7.16b
-	WORD $0x4e091906 // uzp1 v6.16b, v8.16b, v9.16b
+	WORD $0x4e07182a // uzp1 v10.16b, v1.16b, v7.16b
+	WORD $0x4e091901 // uzp1 v1.16b, v8.16b, v9.16b
 	WORD $0x3d80004a // str q10, [x2, #0]
-	WORD $0x3d800446 // str q6, [x2, #16]
+	WORD $0x3d800441 // str q1, [x2, #16]
 	ADD $128, R3
 	ADD $32, R2
 	ADD $128, R4
 	ADD R6<<0, R5
 	SUBS $32, R7
-	BGT loop10
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
 	RET
 
-// func quantizeInt8AwayNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt8AwayNEON(SB), NOSPLIT, $0-9
+// func quantizeInt8Float16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8Float16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x8000000080000000, R1
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x3effffff3effffff, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
 	ADD $56, R0, R1
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
 	ADD $64, R0, R1
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 16(R0), R4
@@ -4289,888 +3639,13 @@ TEXT ·quantizeInt8AwayNEON(SB), NOSPLIT, $0-9
 	MOVD 40(R0), R6
 	MOVD 48(R0), R7
 	MOVD 32(R0), R8
-loop11:
-	WORD $0x4d40c885 // ld1r {v5.4s}, [x4]
-	WORD $0x4d40c8a6 // ld1r {v6.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
-loop17:
-	WORD $0x3dc00067 // ldr q7, [x3, #0]
-	WORD $0x3dc00468 // ldr q8, [x3, #16]
-	WORD $0x3dc00869 // ldr q9, [x3, #32]
-	WORD $0x3dc00c6a // ldr q10, [x3, #48]
-	WORD $0x3dc0106b // ldr q11, [x3, #64]
-	WORD $0x3dc0146c // ldr q12, [x3, #80]
-	WORD $0x3dc0186d // ldr q13, [x3, #96]
-	WORD $0x3dc01c6e // ldr q14, [x3, #112]
-	WORD $0x6e25fcef // fdiv v15.4s, v7.4s, v5.4s
-	WORD $0x4e2fe5e7 // fcmeq v7.4s, v15.4s, v15.4s
-	WORD $0x6e2058f0 // mvn v16.16b, v7.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211de7 // and v7.16b, v15.16b, v1.16b
-	WORD $0x4ea21cf0 // orr v16.16b, v7.16b, v2.16b
-	WORD $0x4e30d5e7 // fadd v7.4s, v15.4s, v16.4s
-	WORD $0x4ea198ef // frintz v15.4s, v7.4s
-	WORD $0x4e26d5e7 // fadd v7.4s, v15.4s, v6.4s
-	WORD $0x4e23f4ef // fmax v15.4s, v7.4s, v3.4s
-	WORD $0x4ea4f5e7 // fmin v7.4s, v15.4s, v4.4s
-	WORD $0x4ea1b8ef // fcvtzs v15.4s, v7.4s
-	WORD $0x6e25fd07 // fdiv v7.4s, v8.4s, v5.4s
-	WORD $0x4e27e4e8 // fcmeq v8.4s, v7.4s, v7.4s
-	WORD $0x6e205910 // mvn v16.16b, v8.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0x4ea21d10 // orr v16.16b, v8.16b, v2.16b
-	WORD $0x4e30d4e8 // fadd v8.4s, v7.4s, v16.4s
-	WORD $0x4ea19907 // frintz v7.4s, v8.4s
-	WORD $0x4e26d4e8 // fadd v8.4s, v7.4s, v6.4s
-	WORD $0x4e23f507 // fmax v7.4s, v8.4s, v3.4s
-	WORD $0x4ea4f4e8 // fmin v8.4s, v7.4s, v4.4s
-	WORD $0x4ea1b907 // fcvtzs v7.4s, v8.4s
-	WORD $0x6e25fd28 // fdiv v8.4s, v9.4s, v5.4s
-	WORD $0x4e28e509 // fcmeq v9.4s, v8.4s, v8.4s
-	WORD $0x6e205930 // mvn v16.16b, v9.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x4ea21d30 // orr v16.16b, v9.16b, v2.16b
-	WORD $0x4e30d509 // fadd v9.4s, v8.4s, v16.4s
-	WORD $0x4ea19928 // frintz v8.4s, v9.4s
-	WORD $0x4e26d509 // fadd v9.4s, v8.4s, v6.4s
-	WORD $0x4e23f528 // fmax v8.4s, v9.4s, v3.4s
-	WORD $0x4ea4f509 // fmin v9.4s, v8.4s, v4.4s
-	WORD $0x4ea1b928 // fcvtzs v8.4s, v9.4s
-	WORD $0x6e25fd49 // fdiv v9.4s, v10.4s, v5.4s
-	WORD $0x4e29e52a // fcmeq v10.4s, v9.4s, v9.4s
-	WORD $0x6e205950 // mvn v16.16b, v10.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4ea21d50 // orr v16.16b, v10.16b, v2.16b
-	WORD $0x4e30d52a // fadd v10.4s, v9.4s, v16.4s
-	WORD $0x4ea19949 // frintz v9.4s, v10.4s
-	WORD $0x4e26d52a // fadd v10.4s, v9.4s, v6.4s
-	WORD $0x4e23f549 // fmax v9.4s, v10.4s, v3.4s
-	WORD $0x4ea4f52a // fmin v10.4s, v9.4s, v4.4s
-	WORD $0x4ea1b949 // fcvtzs v9.4s, v10.4s
-	WORD $0x6e25fd6a // fdiv v10.4s, v11.4s, v5.4s
-	WORD $0x4e2ae54b // fcmeq v11.4s, v10.4s, v10.4s
-	WORD $0x6e205970 // mvn v16.16b, v11.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
-	WORD $0x4ea21d70 // orr v16.16b, v11.16b, v2.16b
-	WORD $0x4e30d54b // fadd v11.4s, v10.4s, v16.4s
-	WORD $0x4ea1996a // frintz v10.4s, v11.4s
-	WORD $0x4e26d54b // fadd v11.4s, v10.4s, v6.4s
-	WORD $0x4e23f56a // fmax v10.4s, v11.4s, v3.4s
-	WORD $0x4ea4f54b // fmin v11.4s, v10.4s, v4.4s
-	WORD $0x4ea1b96a // fcvtzs v10.4s, v11.4s
-	WORD $0x6e25fd8b // fdiv v11.4s, v12.4s, v5.4s
-	WORD $0x4e2be56c // fcmeq v12.4s, v11.4s, v11.4s
-	WORD $0x6e205990 // mvn v16.16b, v12.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d6c // and v12.16b, v11.16b, v1.16b
-	WORD $0x4ea21d90 // orr v16.16b, v12.16b, v2.16b
-	WORD $0x4e30d56c // fadd v12.4s, v11.4s, v16.4s
-	WORD $0x4ea1998b // frintz v11.4s, v12.4s
-	WORD $0x4e26d56c // fadd v12.4s, v11.4s, v6.4s
-	WORD $0x4e23f58b // fmax v11.4s, v12.4s, v3.4s
-	WORD $0x4ea4f56c // fmin v12.4s, v11.4s, v4.4s
-	WORD $0x4ea1b98b // fcvtzs v11.4s, v12.4s
-	WORD $0x6e25fdac // fdiv v12.4s, v13.4s, v5.4s
-	WORD $0x4e2ce58d // fcmeq v13.4s, v12.4s, v12.4s
-	WORD $0x6e2059b0 // mvn v16.16b, v13.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d8d // and v13.16b, v12.16b, v1.16b
-	WORD $0x4ea21db0 // orr v16.16b, v13.16b, v2.16b
-	WORD $0x4e30d58d // fadd v13.4s, v12.4s, v16.4s
-	WORD $0x4ea199ac // frintz v12.4s, v13.4s
-	WORD $0x4e26d58d // fadd v13.4s, v12.4s, v6.4s
-	WORD $0x4e23f5ac // fmax v12.4s, v13.4s, v3.4s
-	WORD $0x4ea4f58d // fmin v13.4s, v12.4s, v4.4s
-	WORD $0x4ea1b9ac // fcvtzs v12.4s, v13.4s
-	WORD $0x6e25fdcd // fdiv v13.4s, v14.4s, v5.4s
-	WORD $0x4e2de5ae // fcmeq v14.4s, v13.4s, v13.4s
-	WORD $0x6e2059d0 // mvn v16.16b, v14.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211dae // and v14.16b, v13.16b, v1.16b
-	WORD $0x4ea21dd0 // orr v16.16b, v14.16b, v2.16b
-	WORD $0x4e30d5ae // fadd v14.4s, v13.4s, v16.4s
-	WORD $0x4ea199cd // frintz v13.4s, v14.4s
-	WORD $0x4e26d5ae // fadd v14.4s, v13.4s, v6.4s
-	WORD $0x4e23f5cd // fmax v13.4s, v14.4s, v3.4s
-	WORD $0x4ea4f5ae // fmin v14.4s, v13.4s, v4.4s
-	WORD $0x4ea1b9cd // fcvtzs v13.4s, v14.4s
-	WORD $0x4e4719ee // uzp1 v14.8h, v15.8h, v7.8h
-	WORD $0x4e491907 // uzp1 v7.8h, v8.8h, v9.8h
-	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
-	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
-	WORD $0x4e0719ca // uzp1 v10.16b, v14.16b, v7.16b
-	WORD $0x4e091907 // uzp1 v7.16b, v8.16b, v9.16b
-	WORD $0x3d80004a // str q10, [x2, #0]
-	WORD $0x3d800447 // str q7, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	SUBS $32, R9
-	BGT loop17
-	SUBS R6, R8
-	BGT loop11
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt8AwayEachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt8AwayEachNEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x3effffff3effffff, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	ADD $56, R0, R1
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 48(R0), R6
-	MOVD 32(R0), R7
-loop10:
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x3dc00466 // ldr q6, [x3, #16]
-	WORD $0x3dc00867 // ldr q7, [x3, #32]
-	WORD $0x3dc00c68 // ldr q8, [x3, #48]
-	WORD $0x3dc01069 // ldr q9, [x3, #64]
-	WORD $0x3dc0146a // ldr q10, [x3, #80]
-	WORD $0x3dc0186b // ldr q11, [x3, #96]
-	WORD $0x3dc01c6c // ldr q12, [x3, #112]
-	WORD $0x3dc0008d // ldr q13, [x4, #0]
-	WORD $0x3dc000ae // ldr q14, [x5, #0]
-	WORD $0x6e2dfcaf // fdiv v15.4s, v5.4s, v13.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058ad // mvn v13.16b, v5.16b
-	WORD $0x4ea01da0 // orr v0.16b, v13.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21cad // orr v13.16b, v5.16b, v2.16b
-	WORD $0x4e2dd5e5 // fadd v5.4s, v15.4s, v13.4s
-	WORD $0x4ea198ad // frintz v13.4s, v5.4s
-	WORD $0x4e2ed5a5 // fadd v5.4s, v13.4s, v14.4s
-	WORD $0x4e23f4ad // fmax v13.4s, v5.4s, v3.4s
-	WORD $0x4ea4f5a5 // fmin v5.4s, v13.4s, v4.4s
-	WORD $0x4ea1b8ad // fcvtzs v13.4s, v5.4s
-	WORD $0x3dc00485 // ldr q5, [x4, #16]
-	WORD $0x3dc004ae // ldr q14, [x5, #16]
-	WORD $0x6e25fccf // fdiv v15.4s, v6.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a6 // mvn v6.16b, v5.16b
-	WORD $0x4ea01cc0 // orr v0.16b, v6.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca6 // orr v6.16b, v5.16b, v2.16b
-	WORD $0x4e26d5e5 // fadd v5.4s, v15.4s, v6.4s
-	WORD $0x4ea198a6 // frintz v6.4s, v5.4s
-	WORD $0x4e2ed4c5 // fadd v5.4s, v6.4s, v14.4s
-	WORD $0x4e23f4a6 // fmax v6.4s, v5.4s, v3.4s
-	WORD $0x4ea4f4c5 // fmin v5.4s, v6.4s, v4.4s
-	WORD $0x4ea1b8a6 // fcvtzs v6.4s, v5.4s
-	WORD $0x3dc00885 // ldr q5, [x4, #32]
-	WORD $0x3dc008ae // ldr q14, [x5, #32]
-	WORD $0x6e25fcef // fdiv v15.4s, v7.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a7 // mvn v7.16b, v5.16b
-	WORD $0x4ea01ce0 // orr v0.16b, v7.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca7 // orr v7.16b, v5.16b, v2.16b
-	WORD $0x4e27d5e5 // fadd v5.4s, v15.4s, v7.4s
-	WORD $0x4ea198a7 // frintz v7.4s, v5.4s
-	WORD $0x4e2ed4e5 // fadd v5.4s, v7.4s, v14.4s
-	WORD $0x4e23f4a7 // fmax v7.4s, v5.4s, v3.4s
-	WORD $0x4ea4f4e5 // fmin v5.4s, v7.4s, v4.4s
-	WORD $0x4ea1b8a7 // fcvtzs v7.4s, v5.4s
-	WORD $0x3dc00c85 // ldr q5, [x4, #48]
-	WORD $0x3dc00cae // ldr q14, [x5, #48]
-	WORD $0x6e25fd0f // fdiv v15.4s, v8.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a8 // mvn v8.16b, v5.16b
-	WORD $0x4ea01d00 // orr v0.16b, v8.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca8 // orr v8.16b, v5.16b, v2.16b
-	WORD $0x4e28d5e5 // fadd v5.4s, v15.4s, v8.4s
-	WORD $0x4ea198a8 // frintz v8.4s, v5.4s
-	WORD $0x4e2ed505 // fadd v5.4s, v8.4s, v14.4s
-	WORD $0x4e23f4a8 // fmax v8.4s, v5.4s, v3.4s
-	WORD $0x4ea4f505 // fmin v5.4s, v8.4s, v4.4s
-	WORD $0x4ea1b8a8 // fcvtzs v8.4s, v5.4s
-	WORD $0x3dc01085 // ldr q5, [x4, #64]
-	WORD $0x3dc010ae // ldr q14, [x5, #64]
-	WORD $0x6e25fd2f // fdiv v15.4s, v9.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a9 // mvn v9.16b, v5.16b
-	WORD $0x4ea01d20 // orr v0.16b, v9.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca9 // orr v9.16b, v5.16b, v2.16b
-	WORD $0x4e29d5e5 // fadd v5.4s, v15.4s, v9.4s
-	WORD $0x4ea198a9 // frintz v9.4s, v5.4s
-	WORD $0x4e2ed525 // fadd v5.4s, v9.4s, v14.4s
-	WORD $0x4e23f4a9 // fmax v9.4s, v5.4s, v3.4s
-	WORD $0x4ea4f525 // fmin v5.4s, v9.4s, v4.4s
-	WORD $0x4ea1b8a9 // fcvtzs v9.4s, v5.4s
-	WORD $0x3dc01485 // ldr q5, [x4, #80]
-	WORD $0x3dc014ae // ldr q14, [x5, #80]
-	WORD $0x6e25fd4f // fdiv v15.4s, v10.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058aa // mvn v10.16b, v5.16b
-	WORD $0x4ea01d40 // orr v0.16b, v10.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21caa // orr v10.16b, v5.16b, v2.16b
-	WORD $0x4e2ad5e5 // fadd v5.4s, v15.4s, v10.4s
-	WORD $0x4ea198aa // frintz v10.4s, v5.4s
-	WORD $0x4e2ed545 // fadd v5.4s, v10.4s, v14.4s
-	WORD $0x4e23f4aa // fmax v10.4s, v5.4s, v3.4s
-	WORD $0x4ea4f545 // fmin v5.4s, v10.4s, v4.4s
-	WORD $0x4ea1b8aa // fcvtzs v10.4s, v5.4s
-	WORD $0x3dc01885 // ldr q5, [x4, #96]
-	WORD $0x3dc018ae // ldr q14, [x5, #96]
-	WORD $0x6e25fd6f // fdiv v15.4s, v11.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058ab // mvn v11.16b, v5.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21cab // orr v11.16b, v5.16b, v2.16b
-	WORD $0x4e2bd5e5 // fadd v5.4s, v15.4s, v11.4s
-	WORD $0x4ea198ab // frintz v11.4s, v5.4s
-	WORD $0x4e2ed565 // fadd v5.4s, v11.4s, v14.4s
-	WORD $0x4e23f4ab // fmax v11.4s, v5.4s, v3.4s
-	WORD $0x4ea4f565 // fmin v5.4s, v11.4s, v4.4s
-	WORD $0x4ea1b8ab // fcvtzs v11.4s, v5.4s
-	WORD $0x3dc01c85 // ldr q5, [x4, #112]
-	WORD $0x3dc01cae // ldr q14, [x5, #112]
-	WORD $0x6e25fd8f // fdiv v15.4s, v12.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058ac // mvn v12.16b, v5.16b
-	WORD $0x4ea01d80 // orr v0.16b, v12.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21cac // orr v12.16b, v5.16b, v2.16b
-	WORD $0x4e2cd5e5 // fadd v5.4s, v15.4s, v12.4s
-	WORD $0x4ea198ac // frintz v12.4s, v5.4s
-	WORD $0x4e2ed585 // fadd v5.4s, v12.4s, v14.4s
-	WORD $0x4e23f4ac // fmax v12.4s, v5.4s, v3.4s
-	WORD $0x4ea4f585 // fmin v5.4s, v12.4s, v4.4s
-	WORD $0x4ea1b8ac // fcvtzs v12.4s, v5.4s
-	WORD $0x4e4619a5 // uzp1 v5.8h, v13.8h, v6.8h
-	WORD $0x4e4818e6 // uzp1 v6.8h, v7.8h, v8.8h
-	WORD $0x4e4a1927 // uzp1 v7.8h, v9.8h, v10.8h
-	WORD $0x4e4c1968 // uzp1 v8.8h, v11.8h, v12.8h
-	WORD $0x4e0618a9 // uzp1 v9.16b, v5.16b, v6.16b
-	WORD $0x4e0818e5 // uzp1 v5.16b, v7.16b, v8.16b
-	WORD $0x3d800049 // str q9, [x2, #0]
-	WORD $0x3d800445 // str q5, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	ADD $128, R4
-	ADD R6<<0, R5
-	SUBS $32, R7
-	BGT loop10
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt16NEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt16NEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	ADD $56, R0, R1
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 32(R0), R8
-loop11:
-	WORD $0x4d40c883 // ld1r {v3.4s}, [x4]
-	WORD $0x4d40c8a4 // ld1r {v4.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
-loop17:
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x3dc00466 // ldr q6, [x3, #16]
-	WORD $0x3dc00867 // ldr q7, [x3, #32]
-	WORD $0x3dc00c68 // ldr q8, [x3, #48]
-	WORD $0x3dc01069 // ldr q9, [x3, #64]
-	WORD $0x3dc0146a // ldr q10, [x3, #80]
-	WORD $0x3dc0186b // ldr q11, [x3, #96]
-	WORD $0x3dc01c6c // ldr q12, [x3, #112]
-	WORD $0x6e23fcad // fdiv v13.4s, v5.4s, v3.4s
-	WORD $0x4e2de5a5 // fcmeq v5.4s, v13.4s, v13.4s
-	WORD $0x6e2058ae // mvn v14.16b, v5.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a5 // frintn v5.4s, v13.4s
-	WORD $0x4e24d4ad // fadd v13.4s, v5.4s, v4.4s
-	WORD $0x4e21f5a5 // fmax v5.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4ad // fmin v13.4s, v5.4s, v2.4s
-	WORD $0x4ea1b9a5 // fcvtzs v5.4s, v13.4s
-	WORD $0x6e23fccd // fdiv v13.4s, v6.4s, v3.4s
-	WORD $0x4e2de5a6 // fcmeq v6.4s, v13.4s, v13.4s
-	WORD $0x6e2058ce // mvn v14.16b, v6.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a6 // frintn v6.4s, v13.4s
-	WORD $0x4e24d4cd // fadd v13.4s, v6.4s, v4.4s
-	WORD $0x4e21f5a6 // fmax v6.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4cd // fmin v13.4s, v6.4s, v2.4s
-	WORD $0x4ea1b9a6 // fcvtzs v6.4s, v13.4s
-	WORD $0x6e23fced // fdiv v13.4s, v7.4s, v3.4s
-	WORD $0x4e2de5a7 // fcmeq v7.4s, v13.4s, v13.4s
-	WORD $0x6e2058ee // mvn v14.16b, v7.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a7 // frintn v7.4s, v13.4s
-	WORD $0x4e24d4ed // fadd v13.4s, v7.4s, v4.4s
-	WORD $0x4e21f5a7 // fmax v7.4s, v13.4s, v1.4s
-	WORD $0x4ea2f4ed // fmin v13.4s, v7.4s, v2.4s
-	WORD $0x4ea1b9a7 // fcvtzs v7.4s, v13.4s
-	WORD $0x6e23fd0d // fdiv v13.4s, v8.4s, v3.4s
-	WORD $0x4e2de5a8 // fcmeq v8.4s, v13.4s, v13.4s
-	WORD $0x6e20590e // mvn v14.16b, v8.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a8 // frintn v8.4s, v13.4s
-	WORD $0x4e24d50d // fadd v13.4s, v8.4s, v4.4s
-	WORD $0x4e21f5a8 // fmax v8.4s, v13.4s, v1.4s
-	WORD $0x4ea2f50d // fmin v13.4s, v8.4s, v2.4s
-	WORD $0x4ea1b9a8 // fcvtzs v8.4s, v13.4s
-	WORD $0x6e23fd2d // fdiv v13.4s, v9.4s, v3.4s
-	WORD $0x4e2de5a9 // fcmeq v9.4s, v13.4s, v13.4s
-	WORD $0x6e20592e // mvn v14.16b, v9.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189a9 // frintn v9.4s, v13.4s
-	WORD $0x4e24d52d // fadd v13.4s, v9.4s, v4.4s
-	WORD $0x4e21f5a9 // fmax v9.4s, v13.4s, v1.4s
-	WORD $0x4ea2f52d // fmin v13.4s, v9.4s, v2.4s
-	WORD $0x4ea1b9a9 // fcvtzs v9.4s, v13.4s
-	WORD $0x6e23fd4d // fdiv v13.4s, v10.4s, v3.4s
-	WORD $0x4e2de5aa // fcmeq v10.4s, v13.4s, v13.4s
-	WORD $0x6e20594e // mvn v14.16b, v10.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189aa // frintn v10.4s, v13.4s
-	WORD $0x4e24d54d // fadd v13.4s, v10.4s, v4.4s
-	WORD $0x4e21f5aa // fmax v10.4s, v13.4s, v1.4s
-	WORD $0x4ea2f54d // fmin v13.4s, v10.4s, v2.4s
-	WORD $0x4ea1b9aa // fcvtzs v10.4s, v13.4s
-	WORD $0x6e23fd6d // fdiv v13.4s, v11.4s, v3.4s
-	WORD $0x4e2de5ab // fcmeq v11.4s, v13.4s, v13.4s
-	WORD $0x6e20596e // mvn v14.16b, v11.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189ab // frintn v11.4s, v13.4s
-	WORD $0x4e24d56d // fadd v13.4s, v11.4s, v4.4s
-	WORD $0x4e21f5ab // fmax v11.4s, v13.4s, v1.4s
-	WORD $0x4ea2f56d // fmin v13.4s, v11.4s, v2.4s
-	WORD $0x4ea1b9ab // fcvtzs v11.4s, v13.4s
-	WORD $0x6e23fd8d // fdiv v13.4s, v12.4s, v3.4s
-	WORD $0x4e2de5ac // fcmeq v12.4s, v13.4s, v13.4s
-	WORD $0x6e20598e // mvn v14.16b, v12.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x4e2189ac // frintn v12.4s, v13.4s
-	WORD $0x4e24d58d // fadd v13.4s, v12.4s, v4.4s
-	WORD $0x4e21f5ac // fmax v12.4s, v13.4s, v1.4s
-	WORD $0x4ea2f58d // fmin v13.4s, v12.4s, v2.4s
-	WORD $0x4ea1b9ac // fcvtzs v12.4s, v13.4s
-	WORD $0x4e4618ad // uzp1 v13.8h, v5.8h, v6.8h
-	WORD $0x4e4818e5 // uzp1 v5.8h, v7.8h, v8.8h
-	WORD $0x4e4a1926 // uzp1 v6.8h, v9.8h, v10.8h
-	WORD $0x4e4c1967 // uzp1 v7.8h, v11.8h, v12.8h
-	WORD $0x3d80004d // str q13, [x2, #0]
-	WORD $0x3d800445 // str q5, [x2, #16]
-	WORD $0x3d800846 // str q6, [x2, #32]
-	WORD $0x3d800c47 // str q7, [x2, #48]
-	ADD $128, R3
-	ADD $64, R2
-	SUBS $32, R9
-	BGT loop17
-	SUBS R6, R8
-	BGT loop11
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt16EachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt16EachNEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	ADD $56, R0, R1
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 48(R0), R6
-	MOVD 32(R0), R7
-loop10:
-	WORD $0x3dc00063 // ldr q3, [x3, #0]
-	WORD $0x3dc00464 // ldr q4, [x3, #16]
-	WORD $0x3dc00865 // ldr q5, [x3, #32]
-	WORD $0x3dc00c66 // ldr q6, [x3, #48]
-	WORD $0x3dc01067 // ldr q7, [x3, #64]
-	WORD $0x3dc01468 // ldr q8, [x3, #80]
-	WORD $0x3dc01869 // ldr q9, [x3, #96]
-	WORD $0x3dc01c6a // ldr q10, [x3, #112]
-	WORD $0x3dc0008b // ldr q11, [x4, #0]
-	WORD $0x3dc000ac // ldr q12, [x5, #0]
-	WORD $0x6e2bfc6d // fdiv v13.4s, v3.4s, v11.4s
-	WORD $0x4e2de5a3 // fcmeq v3.4s, v13.4s, v13.4s
-	WORD $0x6e20586b // mvn v11.16b, v3.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a3 // frintn v3.4s, v13.4s
-	WORD $0x4e2cd46b // fadd v11.4s, v3.4s, v12.4s
-	WORD $0x4e21f563 // fmax v3.4s, v11.4s, v1.4s
-	WORD $0x4ea2f46b // fmin v11.4s, v3.4s, v2.4s
-	WORD $0x4ea1b963 // fcvtzs v3.4s, v11.4s
-	WORD $0x3dc0048b // ldr q11, [x4, #16]
-	WORD $0x3dc004ac // ldr q12, [x5, #16]
-	WORD $0x6e2bfc8d // fdiv v13.4s, v4.4s, v11.4s
-	WORD $0x4e2de5a4 // fcmeq v4.4s, v13.4s, v13.4s
-	WORD $0x6e20588b // mvn v11.16b, v4.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a4 // frintn v4.4s, v13.4s
-	WORD $0x4e2cd48b // fadd v11.4s, v4.4s, v12.4s
-	WORD $0x4e21f564 // fmax v4.4s, v11.4s, v1.4s
-	WORD $0x4ea2f48b // fmin v11.4s, v4.4s, v2.4s
-	WORD $0x4ea1b964 // fcvtzs v4.4s, v11.4s
-	WORD $0x3dc0088b // ldr q11, [x4, #32]
-	WORD $0x3dc008ac // ldr q12, [x5, #32]
-	WORD $0x6e2bfcad // fdiv v13.4s, v5.4s, v11.4s
-	WORD $0x4e2de5a5 // fcmeq v5.4s, v13.4s, v13.4s
-	WORD $0x6e2058ab // mvn v11.16b, v5.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a5 // frintn v5.4s, v13.4s
-	WORD $0x4e2cd4ab // fadd v11.4s, v5.4s, v12.4s
-	WORD $0x4e21f565 // fmax v5.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4ab // fmin v11.4s, v5.4s, v2.4s
-	WORD $0x4ea1b965 // fcvtzs v5.4s, v11.4s
-	WORD $0x3dc00c8b // ldr q11, [x4, #48]
-	WORD $0x3dc00cac // ldr q12, [x5, #48]
-	WORD $0x6e2bfccd // fdiv v13.4s, v6.4s, v11.4s
-	WORD $0x4e2de5a6 // fcmeq v6.4s, v13.4s, v13.4s
-	WORD $0x6e2058cb // mvn v11.16b, v6.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a6 // frintn v6.4s, v13.4s
-	WORD $0x4e2cd4cb // fadd v11.4s, v6.4s, v12.4s
-	WORD $0x4e21f566 // fmax v6.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4cb // fmin v11.4s, v6.4s, v2.4s
-	WORD $0x4ea1b966 // fcvtzs v6.4s, v11.4s
-	WORD $0x3dc0108b // ldr q11, [x4, #64]
-	WORD $0x3dc010ac // ldr q12, [x5, #64]
-	WORD $0x6e2bfced // fdiv v13.4s, v7.4s, v11.4s
-	WORD $0x4e2de5a7 // fcmeq v7.4s, v13.4s, v13.4s
-	WORD $0x6e2058eb // mvn v11.16b, v7.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a7 // frintn v7.4s, v13.4s
-	WORD $0x4e2cd4eb // fadd v11.4s, v7.4s, v12.4s
-	WORD $0x4e21f567 // fmax v7.4s, v11.4s, v1.4s
-	WORD $0x4ea2f4eb // fmin v11.4s, v7.4s, v2.4s
-	WORD $0x4ea1b967 // fcvtzs v7.4s, v11.4s
-	WORD $0x3dc0148b // ldr q11, [x4, #80]
-	WORD $0x3dc014ac // ldr q12, [x5, #80]
-	WORD $0x6e2bfd0d // fdiv v13.4s, v8.4s, v11.4s
-	WORD $0x4e2de5a8 // fcmeq v8.4s, v13.4s, v13.4s
-	WORD $0x6e20590b // mvn v11.16b, v8.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a8 // frintn v8.4s, v13.4s
-	WORD $0x4e2cd50b // fadd v11.4s, v8.4s, v12.4s
-	WORD $0x4e21f568 // fmax v8.4s, v11.4s, v1.4s
-	WORD $0x4ea2f50b // fmin v11.4s, v8.4s, v2.4s
-	WORD $0x4ea1b968 // fcvtzs v8.4s, v11.4s
-	WORD $0x3dc0188b // ldr q11, [x4, #96]
-	WORD $0x3dc018ac // ldr q12, [x5, #96]
-	WORD $0x6e2bfd2d // fdiv v13.4s, v9.4s, v11.4s
-	WORD $0x4e2de5a9 // fcmeq v9.4s, v13.4s, v13.4s
-	WORD $0x6e20592b // mvn v11.16b, v9.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189a9 // frintn v9.4s, v13.4s
-	WORD $0x4e2cd52b // fadd v11.4s, v9.4s, v12.4s
-	WORD $0x4e21f569 // fmax v9.4s, v11.4s, v1.4s
-	WORD $0x4ea2f52b // fmin v11.4s, v9.4s, v2.4s
-	WORD $0x4ea1b969 // fcvtzs v9.4s, v11.4s
-	WORD $0x3dc01c8b // ldr q11, [x4, #112]
-	WORD $0x3dc01cac // ldr q12, [x5, #112]
-	WORD $0x6e2bfd4d // fdiv v13.4s, v10.4s, v11.4s
-	WORD $0x4e2de5aa // fcmeq v10.4s, v13.4s, v13.4s
-	WORD $0x6e20594b // mvn v11.16b, v10.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e2189aa // frintn v10.4s, v13.4s
-	WORD $0x4e2cd54b // fadd v11.4s, v10.4s, v12.4s
-	WORD $0x4e21f56a // fmax v10.4s, v11.4s, v1.4s
-	WORD $0x4ea2f54b // fmin v11.4s, v10.4s, v2.4s
-	WORD $0x4ea1b96a // fcvtzs v10.4s, v11.4s
-	WORD $0x4e44186b // uzp1 v11.8h, v3.8h, v4.8h
-	WORD $0x4e4618a3 // uzp1 v3.8h, v5.8h, v6.8h
-	WORD $0x4e4818e4 // uzp1 v4.8h, v7.8h, v8.8h
-	WORD $0x4e4a1925 // uzp1 v5.8h, v9.8h, v10.8h
-	WORD $0x3d80004b // str q11, [x2, #0]
-	WORD $0x3d800443 // str q3, [x2, #16]
-	WORD $0x3d800844 // str q4, [x2, #32]
-	WORD $0x3d800c45 // str q5, [x2, #48]
-	ADD $128, R3
-	ADD $64, R2
-	ADD $128, R4
-	ADD R6<<0, R5
-	SUBS $32, R7
-	BGT loop10
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt16AwayNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt16AwayNEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x3effffff3effffff, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	ADD $56, R0, R1
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 32(R0), R8
-loop11:
-	WORD $0x4d40c885 // ld1r {v5.4s}, [x4]
-	WORD $0x4d40c8a6 // ld1r {v6.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
-loop17:
-	WORD $0x3dc00067 // ldr q7, [x3, #0]
-	WORD $0x3dc00468 // ldr q8, [x3, #16]
-	WORD $0x3dc00869 // ldr q9, [x3, #32]
-	WORD $0x3dc00c6a // ldr q10, [x3, #48]
-	WORD $0x3dc0106b // ldr q11, [x3, #64]
-	WORD $0x3dc0146c // ldr q12, [x3, #80]
-	WORD $0x3dc0186d // ldr q13, [x3, #96]
-	WORD $0x3dc01c6e // ldr q14, [x3, #112]
-	WORD $0x6e25fcef // fdiv v15.4s, v7.4s, v5.4s
-	WORD $0x4e2fe5e7 // fcmeq v7.4s, v15.4s, v15.4s
-	WORD $0x6e2058f0 // mvn v16.16b, v7.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211de7 // and v7.16b, v15.16b, v1.16b
-	WORD $0x4ea21cf0 // orr v16.16b, v7.16b, v2.16b
-	WORD $0x4e30d5e7 // fadd v7.4s, v15.4s, v16.4s
-	WORD $0x4ea198ef // frintz v15.4s, v7.4s
-	WORD $0x4e26d5e7 // fadd v7.4s, v15.4s, v6.4s
-	WORD $0x4e23f4ef // fmax v15.4s, v7.4s, v3.4s
-	WORD $0x4ea4f5e7 // fmin v7.4s, v15.4s, v4.4s
-	WORD $0x4ea1b8ef // fcvtzs v15.4s, v7.4s
-	WORD $0x6e25fd07 // fdiv v7.4s, v8.4s, v5.4s
-	WORD $0x4e27e4e8 // fcmeq v8.4s, v7.4s, v7.4s
-	WORD $0x6e205910 // mvn v16.16b, v8.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0x4ea21d10 // orr v16.16b, v8.16b, v2.16b
-	WORD $0x4e30d4e8 // fadd v8.4s, v7.4s, v16.4s
-	WORD $0x4ea19907 // frintz v7.4s, v8.4s
-	WORD $0x4e26d4e8 // fadd v8.4s, v7.4s, v6.4s
-	WORD $0x4e23f507 // fmax v7.4s, v8.4s, v3.4s
-	WORD $0x4ea4f4e8 // fmin v8.4s, v7.4s, v4.4s
-	WORD $0x4ea1b907 // fcvtzs v7.4s, v8.4s
-	WORD $0x6e25fd28 // fdiv v8.4s, v9.4s, v5.4s
-	WORD $0x4e28e509 // fcmeq v9.4s, v8.4s, v8.4s
-	WORD $0x6e205930 // mvn v16.16b, v9.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x4ea21d30 // orr v16.16b, v9.16b, v2.16b
-	WORD $0x4e30d509 // fadd v9.4s, v8.4s, v16.4s
-	WORD $0x4ea19928 // frintz v8.4s, v9.4s
-	WORD $0x4e26d509 // fadd v9.4s, v8.4s, v6.4s
-	WORD $0x4e23f528 // fmax v8.4s, v9.4s, v3.4s
-	WORD $0x4ea4f509 // fmin v9.4s, v8.4s, v4.4s
-	WORD $0x4ea1b928 // fcvtzs v8.4s, v9.4s
-	WORD $0x6e25fd49 // fdiv v9.4s, v10.4s, v5.4s
-	WORD $0x4e29e52a // fcmeq v10.4s, v9.4s, v9.4s
-	WORD $0x6e205950 // mvn v16.16b, v10.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4ea21d50 // orr v16.16b, v10.16b, v2.16b
-	WORD $0x4e30d52a // fadd v10.4s, v9.4s, v16.4s
-	WORD $0x4ea19949 // frintz v9.4s, v10.4s
-	WORD $0x4e26d52a // fadd v10.4s, v9.4s, v6.4s
-	WORD $0x4e23f549 // fmax v9.4s, v10.4s, v3.4s
-	WORD $0x4ea4f52a // fmin v10.4s, v9.4s, v4.4s
-	WORD $0x4ea1b949 // fcvtzs v9.4s, v10.4s
-	WORD $0x6e25fd6a // fdiv v10.4s, v11.4s, v5.4s
-	WORD $0x4e2ae54b // fcmeq v11.4s, v10.4s, v10.4s
-	WORD $0x6e205970 // mvn v16.16b, v11.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
-	WORD $0x4ea21d70 // orr v16.16b, v11.16b, v2.16b
-	WORD $0x4e30d54b // fadd v11.4s, v10.4s, v16.4s
-	WORD $0x4ea1996a // frintz v10.4s, v11.4s
-	WORD $0x4e26d54b // fadd v11.4s, v10.4s, v6.4s
-	WORD $0x4e23f56a // fmax v10.4s, v11.4s, v3.4s
-	WORD $0x4ea4f54b // fmin v11.4s, v10.4s, v4.4s
-	WORD $0x4ea1b96a // fcvtzs v10.4s, v11.4s
-	WORD $0x6e25fd8b // fdiv v11.4s, v12.4s, v5.4s
-	WORD $0x4e2be56c // fcmeq v12.4s, v11.4s, v11.4s
-	WORD $0x6e205990 // mvn v16.16b, v12.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d6c // and v12.16b, v11.16b, v1.16b
-	WORD $0x4ea21d90 // orr v16.16b, v12.16b, v2.16b
-	WORD $0x4e30d56c // fadd v12.4s, v11.4s, v16.4s
-	WORD $0x4ea1998b // frintz v11.4s, v12.4s
-	WORD $0x4e26d56c // fadd v12.4s, v11.4s, v6.4s
-	WORD $0x4e23f58b // fmax v11.4s, v12.4s, v3.4s
-	WORD $0x4ea4f56c // fmin v12.4s, v11.4s, v4.4s
-	WORD $0x4ea1b98b // fcvtzs v11.4s, v12.4s
-	WORD $0x6e25fdac // fdiv v12.4s, v13.4s, v5.4s
-	WORD $0x4e2ce58d // fcmeq v13.4s, v12.4s, v12.4s
-	WORD $0x6e2059b0 // mvn v16.16b, v13.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211d8d // and v13.16b, v12.16b, v1.16b
-	WORD $0x4ea21db0 // orr v16.16b, v13.16b, v2.16b
-	WORD $0x4e30d58d // fadd v13.4s, v12.4s, v16.4s
-	WORD $0x4ea199ac // frintz v12.4s, v13.4s
-	WORD $0x4e26d58d // fadd v13.4s, v12.4s, v6.4s
-	WORD $0x4e23f5ac // fmax v12.4s, v13.4s, v3.4s
-	WORD $0x4ea4f58d // fmin v13.4s, v12.4s, v4.4s
-	WORD $0x4ea1b9ac // fcvtzs v12.4s, v13.4s
-	WORD $0x6e25fdcd // fdiv v13.4s, v14.4s, v5.4s
-	WORD $0x4e2de5ae // fcmeq v14.4s, v13.4s, v13.4s
-	WORD $0x6e2059d0 // mvn v16.16b, v14.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x4e211dae // and v14.16b, v13.16b, v1.16b
-	WORD $0x4ea21dd0 // orr v16.16b, v14.16b, v2.16b
-	WORD $0x4e30d5ae // fadd v14.4s, v13.4s, v16.4s
-	WORD $0x4ea199cd // frintz v13.4s, v14.4s
-	WORD $0x4e26d5ae // fadd v14.4s, v13.4s, v6.4s
-	WORD $0x4e23f5cd // fmax v13.4s, v14.4s, v3.4s
-	WORD $0x4ea4f5ae // fmin v14.4s, v13.4s, v4.4s
-	WORD $0x4ea1b9cd // fcvtzs v13.4s, v14.4s
-	WORD $0x4e4719ee // uzp1 v14.8h, v15.8h, v7.8h
-	WORD $0x4e491907 // uzp1 v7.8h, v8.8h, v9.8h
-	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
-	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
-	WORD $0x3d80004e // str q14, [x2, #0]
-	WORD $0x3d800447 // str q7, [x2, #16]
-	WORD $0x3d800848 // str q8, [x2, #32]
-	WORD $0x3d800c49 // str q9, [x2, #48]
-	ADD $128, R3
-	ADD $64, R2
-	SUBS $32, R9
-	BGT loop17
-	SUBS R6, R8
-	BGT loop11
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeInt16AwayEachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeInt16AwayEachNEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x3effffff3effffff, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	ADD $56, R0, R1
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	ADD $64, R0, R1
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 48(R0), R6
-	MOVD 32(R0), R7
-loop10:
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x3dc00466 // ldr q6, [x3, #16]
-	WORD $0x3dc00867 // ldr q7, [x3, #32]
-	WORD $0x3dc00c68 // ldr q8, [x3, #48]
-	WORD $0x3dc01069 // ldr q9, [x3, #64]
-	WORD $0x3dc0146a // ldr q10, [x3, #80]
-	WORD $0x3dc0186b // ldr q11, [x3, #96]
-	WORD $0x3dc01c6c // ldr q12, [x3, #112]
-	WORD $0x3dc0008d // ldr q13, [x4, #0]
-	WORD $0x3dc000ae // ldr q14, [x5, #0]
-	WORD $0x6e2dfcaf // fdiv v15.4s, v5.4s, v13.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058ad // mvn v13.16b, v5.16b
-	WORD $0x4ea01da0 // orr v0.16b, v13.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21cad // orr v13.16b, v5.16b, v2.16b
-	WORD $0x4e2dd5e5 // fadd v5.4s, v15.4s, v13.4s
-	WORD $0x4ea198ad // frintz v13.4s, v5.4s
-	WORD $0x4e2ed5a5 // fadd v5.4s, v13.4s, v14.4s
-	WORD $0x4e23f4ad // fmax v13.4s, v5.4s, v3.4s
-	WORD $0x4ea4f5a5 // fmin v5.4s, v13.4s, v4.4s
-	WORD $0x4ea1b8ad // fcvtzs v13.4s, v5.4s
-	WORD $0x3dc00485 // ldr q5, [x4, #16]
-	WORD $0x3dc004ae // ldr q14, [x5, #16]
-	WORD $0x6e25fccf // fdiv v15.4s, v6.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a6 // mvn v6.16b, v5.16b
-	WORD $0x4ea01cc0 // orr v0.16b, v6.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca6 // orr v6.16b, v5.16b, v2.16b
-	WORD $0x4e26d5e5 // fadd v5.4s, v15.4s, v6.4s
-	WORD $0x4ea198a6 // frintz v6.4s, v5.4s
-	WORD $0x4e2ed4c5 // fadd v5.4s, v6.4s, v14.4s
-	WORD $0x4e23f4a6 // fmax v6.4s, v5.4s, v3.4s
-	WORD $0x4ea4f4c5 // fmin v5.4s, v6.4s, v4.4s
-	WORD $0x4ea1b8a6 // fcvtzs v6.4s, v5.4s
-	WORD $0x3dc00885 // ldr q5, [x4, #32]
-	WORD $0x3dc008ae // ldr q14, [x5, #32]
-	WORD $0x6e25fcef // fdiv v15.4s, v7.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a7 // mvn v7.16b, v5.16b
-	WORD $0x4ea01ce0 // orr v0.16b, v7.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca7 // orr v7.16b, v5.16b, v2.16b
-	WORD $0x4e27d5e5 // fadd v5.4s, v15.4s, v7.4s
-	WORD $0x4ea198a7 // frintz v7.4s, v5.4s
-	WORD $0x4e2ed4e5 // fadd v5.4s, v7.4s, v14.4s
-	WORD $0x4e23f4a7 // fmax v7.4s, v5.4s, v3.4s
-	WORD $0x4ea4f4e5 // fmin v5.4s, v7.4s, v4.4s
-	WORD $0x4ea1b8a7 // fcvtzs v7.4s, v5.4s
-	WORD $0x3dc00c85 // ldr q5, [x4, #48]
-	WORD $0x3dc00cae // ldr q14, [x5, #48]
-	WORD $0x6e25fd0f // fdiv v15.4s, v8.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a8 // mvn v8.16b, v5.16b
-	WORD $0x4ea01d00 // orr v0.16b, v8.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca8 // orr v8.16b, v5.16b, v2.16b
-	WORD $0x4e28d5e5 // fadd v5.4s, v15.4s, v8.4s
-	WORD $0x4ea198a8 // frintz v8.4s, v5.4s
-	WORD $0x4e2ed505 // fadd v5.4s, v8.4s, v14.4s
-	WORD $0x4e23f4a8 // fmax v8.4s, v5.4s, v3.4s
-	WORD $0x4ea4f505 // fmin v5.4s, v8.4s, v4.4s
-	WORD $0x4ea1b8a8 // fcvtzs v8.4s, v5.4s
-	WORD $0x3dc01085 // ldr q5, [x4, #64]
-	WORD $0x3dc010ae // ldr q14, [x5, #64]
-	WORD $0x6e25fd2f // fdiv v15.4s, v9.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058a9 // mvn v9.16b, v5.16b
-	WORD $0x4ea01d20 // orr v0.16b, v9.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21ca9 // orr v9.16b, v5.16b, v2.16b
-	WORD $0x4e29d5e5 // fadd v5.4s, v15.4s, v9.4s
-	WORD $0x4ea198a9 // frintz v9.4s, v5.4s
-	WORD $0x4e2ed525 // fadd v5.4s, v9.4s, v14.4s
-	WORD $0x4e23f4a9 // fmax v9.4s, v5.4s, v3.4s
-	WORD $0x4ea4f525 // fmin v5.4s, v9.4s, v4.4s
-	WORD $0x4ea1b8a9 // fcvtzs v9.4s, v5.4s
-	WORD $0x3dc01485 // ldr q5, [x4, #80]
-	WORD $0x3dc014ae // ldr q14, [x5, #80]
-	WORD $0x6e25fd4f // fdiv v15.4s, v10.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058aa // mvn v10.16b, v5.16b
-	WORD $0x4ea01d40 // orr v0.16b, v10.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21caa // orr v10.16b, v5.16b, v2.16b
-	WORD $0x4e2ad5e5 // fadd v5.4s, v15.4s, v10.4s
-	WORD $0x4ea198aa // frintz v10.4s, v5.4s
-	WORD $0x4e2ed545 // fadd v5.4s, v10.4s, v14.4s
-	WORD $0x4e23f4aa // fmax v10.4s, v5.4s, v3.4s
-	WORD $0x4ea4f545 // fmin v5.4s, v10.4s, v4.4s
-	WORD $0x4ea1b8aa // fcvtzs v10.4s, v5.4s
-	WORD $0x3dc01885 // ldr q5, [x4, #96]
-	WORD $0x3dc018ae // ldr q14, [x5, #96]
-	WORD $0x6e25fd6f // fdiv v15.4s, v11.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058ab // mvn v11.16b, v5.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21cab // orr v11.16b, v5.16b, v2.16b
-	WORD $0x4e2bd5e5 // fadd v5.4s, v15.4s, v11.4s
-	WORD $0x4ea198ab // frintz v11.4s, v5.4s
-	WORD $0x4e2ed565 // fadd v5.4s, v11.4s, v14.4s
-	WORD $0x4e23f4ab // fmax v11.4s, v5.4s, v3.4s
-	WORD $0x4ea4f565 // fmin v5.4s, v11.4s, v4.4s
-	WORD $0x4ea1b8ab // fcvtzs v11.4s, v5.4s
-	WORD $0x3dc01c85 // ldr q5, [x4, #112]
-	WORD $0x3dc01cae // ldr q14, [x5, #112]
-	WORD $0x6e25fd8f // fdiv v15.4s, v12.4s, v5.4s
-	WORD $0x4e2fe5e5 // fcmeq v5.4s, v15.4s, v15.4s
-	WORD $0x6e2058ac // mvn v12.16b, v5.16b
-	WORD $0x4ea01d80 // orr v0.16b, v12.16b, v0.16b
-	WORD $0x4e211de5 // and v5.16b, v15.16b, v1.16b
-	WORD $0x4ea21cac // orr v12.16b, v5.16b, v2.16b
-	WORD $0x4e2cd5e5 // fadd v5.4s, v15.4s, v12.4s
-	WORD $0x4ea198ac // frintz v12.4s, v5.4s
-	WORD $0x4e2ed585 // fadd v5.4s, v12.4s, v14.4s
-	WORD $0x4e23f4ac // fmax v12.4s, v5.4s, v3.4s
-	WORD $0x4ea4f585 // fmin v5.4s, v12.4s, v4.4s
-	WORD $0x4ea1b8ac // fcvtzs v12.4s, v5.4s
-	WORD $0x4e4619a5 // uzp1 v5.8h, v13.8h, v6.8h
-	WORD $0x4e4818e6 // uzp1 v6.8h, v7.8h, v8.8h
-	WORD $0x4e4a1927 // uzp1 v7.8h, v9.8h, v10.8h
-	WORD $0x4e4c1968 // uzp1 v8.8h, v11.8h, v12.8h
-	WORD $0x3d800045 // str q5, [x2, #0]
-	WORD $0x3d800446 // str q6, [x2, #16]
-	WORD $0x3d800847 // str q7, [x2, #32]
-	WORD $0x3d800c48 // str q8, [x2, #48]
-	ADD $128, R3
-	ADD $64, R2
-	ADD $128, R4
-	ADD R6<<0, R5
-	SUBS $32, R7
-	BGT loop10
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeE4M3NEON(a *arguments) (flagged bool)
-TEXT ·quantizeE4M3NEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x7fffffff7fffffff, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0x3c8000003c800000, R1
-	WORD $0x4e080c23 // dup v3.2d, x1
-	MOVD $0xa0000380a000038, R1
-	WORD $0x4e080c24 // dup v4.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c25 // dup v5.2d, x1
-	ADD $64, R0, R1
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 32(R0), R8
-loop9:
-	WORD $0x4d40c887 // ld1r {v7.4s}, [x4]
-	WORD $0x4d40c8a8 // ld1r {v8.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
 loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8a7 // ld1r {v7.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
 	WORD $0x3dc00068 // ldr q8, [x3, #0]
 	WORD $0x3dc00469 // ldr q9, [x3, #16]
 	WORD $0x3dc0086a // ldr q10, [x3, #32]
@@ -5179,752 +3654,251 @@ loop15:
 	WORD $0x3dc0146d // ldr q13, [x3, #80]
 	WORD $0x3dc0186e // ldr q14, [x3, #96]
 	WORD $0x3dc01c6f // ldr q15, [x3, #112]
-	WORD $0x6e27fd10 // fdiv v16.4s, v8.4s, v7.4s
-	WORD $0x4e30e608 // fcmeq v8.4s, v16.4s, v16.4s
-	WORD $0x6e205911 // mvn v17.16b, v8.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e08 // and v8.16b, v16.16b, v1.16b
-	WORD $0x4ea66d11 // smin v17.4s, v8.4s, v6.4s
-	WORD $0x4e221e28 // and v8.16b, v17.16b, v2.16b
-	WORD $0x4ea36512 // smax v18.4s, v8.4s, v3.4s
-	WORD $0x4ea48648 // add v8.4s, v18.4s, v4.4s
-	WORD $0x4e28d633 // fadd v19.4s, v17.4s, v8.4s
-	WORD $0x6f2c0648 // ushr v8.4s, v18.4s, #20
-	WORD $0x4ea88671 // add v17.4s, v19.4s, v8.4s
-	WORD $0x4e251e08 // and v8.16b, v16.16b, v5.16b
-	WORD $0x6f280510 // ushr v16.4s, v8.4s, #24
-	WORD $0x4eb01e28 // orr v8.16b, v17.16b, v16.16b
-	WORD $0x6e27fd30 // fdiv v16.4s, v9.4s, v7.4s
-	WORD $0x4e30e609 // fcmeq v9.4s, v16.4s, v16.4s
-	WORD $0x6e205931 // mvn v17.16b, v9.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
-	WORD $0x4ea66d31 // smin v17.4s, v9.4s, v6.4s
-	WORD $0x4e221e29 // and v9.16b, v17.16b, v2.16b
-	WORD $0x4ea36532 // smax v18.4s, v9.4s, v3.4s
-	WORD $0x4ea48649 // add v9.4s, v18.4s, v4.4s
-	WORD $0x4e29d633 // fadd v19.4s, v17.4s, v9.4s
-	WORD $0x6f2c0649 // ushr v9.4s, v18.4s, #20
-	WORD $0x4ea98671 // add v17.4s, v19.4s, v9.4s
-	WORD $0x4e251e09 // and v9.16b, v16.16b, v5.16b
-	WORD $0x6f280530 // ushr v16.4s, v9.4s, #24
-	WORD $0x4eb01e29 // orr v9.16b, v17.16b, v16.16b
-	WORD $0x6e27fd50 // fdiv v16.4s, v10.4s, v7.4s
-	WORD $0x4e30e60a // fcmeq v10.4s, v16.4s, v16.4s
-	WORD $0x6e205951 // mvn v17.16b, v10.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4ea66d51 // smin v17.4s, v10.4s, v6.4s
-	WORD $0x4e221e2a // and v10.16b, v17.16b, v2.16b
-	WORD $0x4ea36552 // smax v18.4s, v10.4s, v3.4s
-	WORD $0x4ea4864a // add v10.4s, v18.4s, v4.4s
-	WORD $0x4e2ad633 // fadd v19.4s, v17.4s, v10.4s
-	WORD $0x6f2c064a // ushr v10.4s, v18.4s, #20
-	WORD $0x4eaa8671 // add v17.4s, v19.4s, v10.4s
-	WORD $0x4e251e0a // and v10.16b, v16.16b, v5.16b
-	WORD $0x6f280550 // ushr v16.4s, v10.4s, #24
-	WORD $0x4eb01e2a // orr v10.16b, v17.16b, v16.16b
-	WORD $0x6e27fd70 // fdiv v16.4s, v11.4s, v7.4s
-	WORD $0x4e30e60b // fcmeq v11.4s, v16.4s, v16.4s
-	WORD $0x6e205971 // mvn v17.16b, v11.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0b // and v11.16b, v16.16b, v1.16b
-	WORD $0x4ea66d71 // smin v17.4s, v11.4s, v6.4s
-	WORD $0x4e221e2b // and v11.16b, v17.16b, v2.16b
-	WORD $0x4ea36572 // smax v18.4s, v11.4s, v3.4s
-	WORD $0x4ea4864b // add v11.4s, v18.4s, v4.4s
-	WORD $0x4e2bd633 // fadd v19.4s, v17.4s, v11.4s
-	WORD $0x6f2c064b // ushr v11.4s, v18.4s, #20
-	WORD $0x4eab8671 // add v17.4s, v19.4s, v11.4s
-	WORD $0x4e251e0b // and v11.16b, v16.16b, v5.16b
-	WORD $0x6f280570 // ushr v16.4s, v11.4s, #24
-	WORD $0x4eb01e2b // orr v11.16b, v17.16b, v16.16b
-	WORD $0x6e27fd90 // fdiv v16.4s, v12.4s, v7.4s
-	WORD $0x4e30e60c // fcmeq v12.4s, v16.4s, v16.4s
-	WORD $0x6e205991 // mvn v17.16b, v12.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0c // and v12.16b, v16.16b, v1.16b
-	WORD $0x4ea66d91 // smin v17.4s, v12.4s, v6.4s
-	WORD $0x4e221e2c // and v12.16b, v17.16b, v2.16b
-	WORD $0x4ea36592 // smax v18.4s, v12.4s, v3.4s
-	WORD $0x4ea4864c // add v12.4s, v18.4s, v4.4s
-	WORD $0x4e2cd633 // fadd v19.4s, v17.4s, v12.4s
-	WORD $0x6f2c064c // ushr v12.4s, v18.4s, #20
-	WORD $0x4eac8671 // add v17.4s, v19.4s, v12.4s
-	WORD $0x4e251e0c // and v12.16b, v16.16b, v5.16b
-	WORD $0x6f280590 // ushr v16.4s, v12.4s, #24
-	WORD $0x4eb01e2c // orr v12.16b, v17.16b, v16.16b
-	WORD $0x6e27fdb0 // fdiv v16.4s, v13.4s, v7.4s
-	WORD $0x4e30e60d // fcmeq v13.4s, v16.4s, v16.4s
-	WORD $0x6e2059b1 // mvn v17.16b, v13.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0d // and v13.16b, v16.16b, v1.16b
-	WORD $0x4ea66db1 // smin v17.4s, v13.4s, v6.4s
-	WORD $0x4e221e2d // and v13.16b, v17.16b, v2.16b
-	WORD $0x4ea365b2 // smax v18.4s, v13.4s, v3.4s
-	WORD $0x4ea4864d // add v13.4s, v18.4s, v4.4s
-	WORD $0x4e2dd633 // fadd v19.4s, v17.4s, v13.4s
-	WORD $0x6f2c064d // ushr v13.4s, v18.4s, #20
-	WORD $0x4ead8671 // add v17.4s, v19.4s, v13.4s
-	WORD $0x4e251e0d // and v13.16b, v16.16b, v5.16b
-	WORD $0x6f2805b0 // ushr v16.4s, v13.4s, #24
-	WORD $0x4eb01e2d // orr v13.16b, v17.16b, v16.16b
-	WORD $0x6e27fdd0 // fdiv v16.4s, v14.4s, v7.4s
-	WORD $0x4e30e60e // fcmeq v14.4s, v16.4s, v16.4s
-	WORD $0x6e2059d1 // mvn v17.16b, v14.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
-	WORD $0x4ea66dd1 // smin v17.4s, v14.4s, v6.4s
-	WORD $0x4e221e2e // and v14.16b, v17.16b, v2.16b
-	WORD $0x4ea365d2 // smax v18.4s, v14.4s, v3.4s
-	WORD $0x4ea4864e // add v14.4s, v18.4s, v4.4s
-	WORD $0x4e2ed633 // fadd v19.4s, v17.4s, v14.4s
-	WORD $0x6f2c064e // ushr v14.4s, v18.4s, #20
-	WORD $0x4eae8671 // add v17.4s, v19.4s, v14.4s
-	WORD $0x4e251e0e // and v14.16b, v16.16b, v5.16b
-	WORD $0x6f2805d0 // ushr v16.4s, v14.4s, #24
-	WORD $0x4eb01e2e // orr v14.16b, v17.16b, v16.16b
-	WORD $0x6e27fdf0 // fdiv v16.4s, v15.4s, v7.4s
-	WORD $0x4e30e60f // fcmeq v15.4s, v16.4s, v16.4s
-	WORD $0x6e2059f1 // mvn v17.16b, v15.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
-	WORD $0x4ea66df1 // smin v17.4s, v15.4s, v6.4s
-	WORD $0x4e221e2f // and v15.16b, v17.16b, v2.16b
-	WORD $0x4ea365f2 // smax v18.4s, v15.4s, v3.4s
-	WORD $0x4ea4864f // add v15.4s, v18.4s, v4.4s
-	WORD $0x4e2fd633 // fadd v19.4s, v17.4s, v15.4s
-	WORD $0x6f2c064f // ushr v15.4s, v18.4s, #20
-	WORD $0x4eaf8671 // add v17.4s, v19.4s, v15.4s
-	WORD $0x4e251e0f // and v15.16b, v16.16b, v5.16b
-	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
-	WORD $0x4eb01e2f // orr v15.16b, v17.16b, v16.16b
-	WORD $0x4e491910 // uzp1 v16.8h, v8.8h, v9.8h
-	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
-	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
-	WORD $0x4e4f19ca // uzp1 v10.8h, v14.8h, v15.8h
-	WORD $0x4e081a0b // uzp1 v11.16b, v16.16b, v8.16b
-	WORD $0x4e0a1928 // uzp1 v8.16b, v9.16b, v10.16b
-	WORD $0x3d80004b // str q11, [x2, #0]
-	WORD $0x3d800448 // str q8, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	SUBS $32, R9
-	BGT loop15
-	SUBS R6, R8
-	BGT loop9
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeE4M3EachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeE4M3EachNEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x7fffffff7fffffff, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0x3c8000003c800000, R1
-	WORD $0x4e080c23 // dup v3.2d, x1
-	MOVD $0xa0000380a000038, R1
-	WORD $0x4e080c24 // dup v4.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c25 // dup v5.2d, x1
-	ADD $64, R0, R1
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 48(R0), R6
-	MOVD 32(R0), R7
-loop8:
-	WORD $0x3dc00067 // ldr q7, [x3, #0]
-	WORD $0x3dc00468 // ldr q8, [x3, #16]
-	WORD $0x3dc00869 // ldr q9, [x3, #32]
-	WORD $0x3dc00c6a // ldr q10, [x3, #48]
-	WORD $0x3dc0106b // ldr q11, [x3, #64]
-	WORD $0x3dc0146c // ldr q12, [x3, #80]
-	WORD $0x3dc0186d // ldr q13, [x3, #96]
-	WORD $0x3dc01c6e // ldr q14, [x3, #112]
-	WORD $0x3dc0008f // ldr q15, [x4, #0]
-	WORD $0x3dc000b0 // ldr q16, [x5, #0]
-	WORD $0x6e2ffcf0 // fdiv v16.4s, v7.4s, v15.4s
-	WORD $0x4e30e607 // fcmeq v7.4s, v16.4s, v16.4s
-	WORD $0x6e2058ef // mvn v15.16b, v7.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e07 // and v7.16b, v16.16b, v1.16b
-	WORD $0x4ea66cef // smin v15.4s, v7.4s, v6.4s
-	WORD $0x4e221de7 // and v7.16b, v15.16b, v2.16b
-	WORD $0x4ea364f1 // smax v17.4s, v7.4s, v3.4s
-	WORD $0x4ea48627 // add v7.4s, v17.4s, v4.4s
-	WORD $0x4e27d5f2 // fadd v18.4s, v15.4s, v7.4s
-	WORD $0x6f2c0627 // ushr v7.4s, v17.4s, #20
-	WORD $0x4ea7864f // add v15.4s, v18.4s, v7.4s
-	WORD $0x4e251e07 // and v7.16b, v16.16b, v5.16b
-	WORD $0x6f2804f0 // ushr v16.4s, v7.4s, #24
-	WORD $0x4eb01de7 // orr v7.16b, v15.16b, v16.16b
-	WORD $0x3dc0048f // ldr q15, [x4, #16]
-	WORD $0x3dc004b0 // ldr q16, [x5, #16]
-	WORD $0x6e2ffd10 // fdiv v16.4s, v8.4s, v15.4s
-	WORD $0x4e30e608 // fcmeq v8.4s, v16.4s, v16.4s
-	WORD $0x6e20590f // mvn v15.16b, v8.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e08 // and v8.16b, v16.16b, v1.16b
-	WORD $0x4ea66d0f // smin v15.4s, v8.4s, v6.4s
-	WORD $0x4e221de8 // and v8.16b, v15.16b, v2.16b
-	WORD $0x4ea36511 // smax v17.4s, v8.4s, v3.4s
-	WORD $0x4ea48628 // add v8.4s, v17.4s, v4.4s
-	WORD $0x4e28d5f2 // fadd v18.4s, v15.4s, v8.4s
-	WORD $0x6f2c0628 // ushr v8.4s, v17.4s, #20
-	WORD $0x4ea8864f // add v15.4s, v18.4s, v8.4s
-	WORD $0x4e251e08 // and v8.16b, v16.16b, v5.16b
-	WORD $0x6f280510 // ushr v16.4s, v8.4s, #24
-	WORD $0x4eb01de8 // orr v8.16b, v15.16b, v16.16b
-	WORD $0x3dc0088f // ldr q15, [x4, #32]
-	WORD $0x3dc008b0 // ldr q16, [x5, #32]
-	WORD $0x6e2ffd30 // fdiv v16.4s, v9.4s, v15.4s
-	WORD $0x4e30e609 // fcmeq v9.4s, v16.4s, v16.4s
-	WORD $0x6e20592f // mvn v15.16b, v9.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
-	WORD $0x4ea66d2f // smin v15.4s, v9.4s, v6.4s
-	WORD $0x4e221de9 // and v9.16b, v15.16b, v2.16b
-	WORD $0x4ea36531 // smax v17.4s, v9.4s, v3.4s
-	WORD $0x4ea48629 // add v9.4s, v17.4s, v4.4s
-	WORD $0x4e29d5f2 // fadd v18.4s, v15.4s, v9.4s
-	WORD $0x6f2c0629 // ushr v9.4s, v17.4s, #20
-	WORD $0x4ea9864f // add v15.4s, v18.4s, v9.4s
-	WORD $0x4e251e09 // and v9.16b, v16.16b, v5.16b
-	WORD $0x6f280530 // ushr v16.4s, v9.4s, #24
-	WORD $0x4eb01de9 // orr v9.16b, v15.16b, v16.16b
-	WORD $0x3dc00c8f // ldr q15, [x4, #48]
-	WORD $0x3dc00cb0 // ldr q16, [x5, #48]
-	WORD $0x6e2ffd50 // fdiv v16.4s, v10.4s, v15.4s
-	WORD $0x4e30e60a // fcmeq v10.4s, v16.4s, v16.4s
-	WORD $0x6e20594f // mvn v15.16b, v10.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4ea66d4f // smin v15.4s, v10.4s, v6.4s
-	WORD $0x4e221dea // and v10.16b, v15.16b, v2.16b
-	WORD $0x4ea36551 // smax v17.4s, v10.4s, v3.4s
-	WORD $0x4ea4862a // add v10.4s, v17.4s, v4.4s
-	WORD $0x4e2ad5f2 // fadd v18.4s, v15.4s, v10.4s
-	WORD $0x6f2c062a // ushr v10.4s, v17.4s, #20
-	WORD $0x4eaa864f // add v15.4s, v18.4s, v10.4s
-	WORD $0x4e251e0a // and v10.16b, v16.16b, v5.16b
-	WORD $0x6f280550 // ushr v16.4s, v10.4s, #24
-	WORD $0x4eb01dea // orr v10.16b, v15.16b, v16.16b
-	WORD $0x3dc0108f // ldr q15, [x4, #64]
-	WORD $0x3dc010b0 // ldr q16, [x5, #64]
-	WORD $0x6e2ffd70 // fdiv v16.4s, v11.4s, v15.4s
-	WORD $0x4e30e60b // fcmeq v11.4s, v16.4s, v16.4s
-	WORD $0x6e20596f // mvn v15.16b, v11.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0b // and v11.16b, v16.16b, v1.16b
-	WORD $0x4ea66d6f // smin v15.4s, v11.4s, v6.4s
-	WORD $0x4e221deb // and v11.16b, v15.16b, v2.16b
-	WORD $0x4ea36571 // smax v17.4s, v11.4s, v3.4s
-	WORD $0x4ea4862b // add v11.4s, v17.4s, v4.4s
-	WORD $0x4e2bd5f2 // fadd v18.4s, v15.4s, v11.4s
-	WORD $0x6f2c062b // ushr v11.4s, v17.4s, #20
-	WORD $0x4eab864f // add v15.4s, v18.4s, v11.4s
-	WORD $0x4e251e0b // and v11.16b, v16.16b, v5.16b
-	WORD $0x6f280570 // ushr v16.4s, v11.4s, #24
-	WORD $0x4eb01deb // orr v11.16b, v15.16b, v16.16b
-	WORD $0x3dc0148f // ldr q15, [x4, #80]
-	WORD $0x3dc014b0 // ldr q16, [x5, #80]
-	WORD $0x6e2ffd90 // fdiv v16.4s, v12.4s, v15.4s
-	WORD $0x4e30e60c // fcmeq v12.4s, v16.4s, v16.4s
-	WORD $0x6e20598f // mvn v15.16b, v12.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0c // and v12.16b, v16.16b, v1.16b
-	WORD $0x4ea66d8f // smin v15.4s, v12.4s, v6.4s
-	WORD $0x4e221dec // and v12.16b, v15.16b, v2.16b
-	WORD $0x4ea36591 // smax v17.4s, v12.4s, v3.4s
-	WORD $0x4ea4862c // add v12.4s, v17.4s, v4.4s
-	WORD $0x4e2cd5f2 // fadd v18.4s, v15.4s, v12.4s
-	WORD $0x6f2c062c // ushr v12.4s, v17.4s, #20
-	WORD $0x4eac864f // add v15.4s, v18.4s, v12.4s
-	WORD $0x4e251e0c // and v12.16b, v16.16b, v5.16b
-	WORD $0x6f280590 // ushr v16.4s, v12.4s, #24
-	WORD $0x4eb01dec // orr v12.16b, v15.16b, v16.16b
-	WORD $0x3dc0188f // ldr q15, [x4, #96]
-	WORD $0x3dc018b0 // ldr q16, [x5, #96]
-	WORD $0x6e2ffdb0 // fdiv v16.4s, v13.4s, v15.4s
-	WORD $0x4e30e60d // fcmeq v13.4s, v16.4s, v16.4s
-	WORD $0x6e2059af // mvn v15.16b, v13.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0d // and v13.16b, v16.16b, v1.16b
-	WORD $0x4ea66daf // smin v15.4s, v13.4s, v6.4s
-	WORD $0x4e221ded // and v13.16b, v15.16b, v2.16b
-	WORD $0x4ea365b1 // smax v17.4s, v13.4s, v3.4s
-	WORD $0x4ea4862d // add v13.4s, v17.4s, v4.4s
-	WORD $0x4e2dd5f2 // fadd v18.4s, v15.4s, v13.4s
-	WORD $0x6f2c062d // ushr v13.4s, v17.4s, #20
-	WORD $0x4ead864f // add v15.4s, v18.4s, v13.4s
-	WORD $0x4e251e0d // and v13.16b, v16.16b, v5.16b
-	WORD $0x6f2805b0 // ushr v16.4s, v13.4s, #24
-	WORD $0x4eb01ded // orr v13.16b, v15.16b, v16.16b
-	WORD $0x3dc01c8f // ldr q15, [x4, #112]
-	WORD $0x3dc01cb0 // ldr q16, [x5, #112]
-	WORD $0x6e2ffdd0 // fdiv v16.4s, v14.4s, v15.4s
-	WORD $0x4e30e60e // fcmeq v14.4s, v16.4s, v16.4s
-	WORD $0x6e2059cf // mvn v15.16b, v14.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
-	WORD $0x4ea66dcf // smin v15.4s, v14.4s, v6.4s
-	WORD $0x4e221dee // and v14.16b, v15.16b, v2.16b
-	WORD $0x4ea365d1 // smax v17.4s, v14.4s, v3.4s
-	WORD $0x4ea4862e // add v14.4s, v17.4s, v4.4s
-	WORD $0x4e2ed5f2 // fadd v18.4s, v15.4s, v14.4s
-	WORD $0x6f2c062e // ushr v14.4s, v17.4s, #20
-	WORD $0x4eae864f // add v15.4s, v18.4s, v14.4s
-	WORD $0x4e251e0e // and v14.16b, v16.16b, v5.16b
-	WORD $0x6f2805d0 // ushr v16.4s, v14.4s, #24
-	WORD $0x4eb01dee // orr v14.16b, v15.16b, v16.16b
-	WORD $0x4e4818ef // uzp1 v15.8h, v7.8h, v8.8h
-	WORD $0x4e4a1927 // uzp1 v7.8h, v9.8h, v10.8h
-	WORD $0x4e4c1968 // uzp1 v8.8h, v11.8h, v12.8h
-	WORD $0x4e4e19a9 // uzp1 v9.8h, v13.8h, v14.8h
-	WORD $0x4e0719ea // uzp1 v10.16b, v15.16b, v7.16b
-	WORD $0x4e091907 // uzp1 v7.16b, v8.16b, v9.16b
-	WORD $0x3d80004a // str q10, [x2, #0]
-	WORD $0x3d800447 // str q7, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
-	ADD $128, R4
-	ADD R6<<0, R5
-	SUBS $32, R7
-	BGT loop8
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeE4M3Float16NEON(a *arguments) (flagged bool)
-TEXT ·quantizeE4M3Float16NEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x7fffffff7fffffff, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0x3c8000003c800000, R1
-	WORD $0x4e080c23 // dup v3.2d, x1
-	MOVD $0xa0000380a000038, R1
-	WORD $0x4e080c24 // dup v4.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c25 // dup v5.2d, x1
-	ADD $64, R0, R1
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 32(R0), R8
-loop9:
-	WORD $0x4d40c887 // ld1r {v7.4s}, [x4]
-	WORD $0x4d40c8a8 // ld1r {v8.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
-loop15:
-	WORD $0x3dc00068 // ldr q8, [x3, #0]
-	WORD $0x3dc00469 // ldr q9, [x3, #16]
-	WORD $0x3dc0086a // ldr q10, [x3, #32]
-	WORD $0x3dc00c6b // ldr q11, [x3, #48]
-	WORD $0x3dc0106c // ldr q12, [x3, #64]
-	WORD $0x3dc0146d // ldr q13, [x3, #80]
-	WORD $0x3dc0186e // ldr q14, [x3, #96]
-	WORD $0x3dc01c6f // ldr q15, [x3, #112]
-	WORD $0x6e27fd10 // fdiv v16.4s, v8.4s, v7.4s
-	WORD $0x4e30e608 // fcmeq v8.4s, v16.4s, v16.4s
-	WORD $0x6e205911 // mvn v17.16b, v8.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
 	WORD $0x0e216a08 // fcvtn v8.4h, v16.4s
 	WORD $0x0e217910 // fcvtl v16.4s, v8.4h
-	WORD $0x4e211e08 // and v8.16b, v16.16b, v1.16b
-	WORD $0x4ea66d11 // smin v17.4s, v8.4s, v6.4s
-	WORD $0x4e221e28 // and v8.16b, v17.16b, v2.16b
-	WORD $0x4ea36512 // smax v18.4s, v8.4s, v3.4s
-	WORD $0x4ea48648 // add v8.4s, v18.4s, v4.4s
-	WORD $0x4e28d633 // fadd v19.4s, v17.4s, v8.4s
-	WORD $0x6f2c0648 // ushr v8.4s, v18.4s, #20
-	WORD $0x4ea88671 // add v17.4s, v19.4s, v8.4s
-	WORD $0x4e251e08 // and v8.16b, v16.16b, v5.16b
-	WORD $0x6f280510 // ushr v16.4s, v8.4s, #24
-	WORD $0x4eb01e28 // orr v8.16b, v17.16b, v16.16b
-	WORD $0x6e27fd30 // fdiv v16.4s, v9.4s, v7.4s
-	WORD $0x4e30e609 // fcmeq v9.4s, v16.4s, v16.4s
-	WORD $0x6e205931 // mvn v17.16b, v9.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x0e216a09 // fcvtn v9.4h, v16.4s
-	WORD $0x0e217930 // fcvtl v16.4s, v9.4h
-	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
-	WORD $0x4ea66d31 // smin v17.4s, v9.4s, v6.4s
-	WORD $0x4e221e29 // and v9.16b, v17.16b, v2.16b
-	WORD $0x4ea36532 // smax v18.4s, v9.4s, v3.4s
-	WORD $0x4ea48649 // add v9.4s, v18.4s, v4.4s
-	WORD $0x4e29d633 // fadd v19.4s, v17.4s, v9.4s
-	WORD $0x6f2c0649 // ushr v9.4s, v18.4s, #20
-	WORD $0x4ea98671 // add v17.4s, v19.4s, v9.4s
-	WORD $0x4e251e09 // and v9.16b, v16.16b, v5.16b
-	WORD $0x6f280530 // ushr v16.4s, v9.4s, #24
-	WORD $0x4eb01e29 // orr v9.16b, v17.16b, v16.16b
-	WORD $0x6e27fd50 // fdiv v16.4s, v10.4s, v7.4s
-	WORD $0x4e30e60a // fcmeq v10.4s, v16.4s, v16.4s
-	WORD $0x6e205951 // mvn v17.16b, v10.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x0e216a0a // fcvtn v10.4h, v16.4s
-	WORD $0x0e217950 // fcvtl v16.4s, v10.4h
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4ea66d51 // smin v17.4s, v10.4s, v6.4s
-	WORD $0x4e221e2a // and v10.16b, v17.16b, v2.16b
-	WORD $0x4ea36552 // smax v18.4s, v10.4s, v3.4s
-	WORD $0x4ea4864a // add v10.4s, v18.4s, v4.4s
-	WORD $0x4e2ad633 // fadd v19.4s, v17.4s, v10.4s
-	WORD $0x6f2c064a // ushr v10.4s, v18.4s, #20
-	WORD $0x4eaa8671 // add v17.4s, v19.4s, v10.4s
-	WORD $0x4e251e0a // and v10.16b, v16.16b, v5.16b
-	WORD $0x6f280550 // ushr v16.4s, v10.4s, #24
-	WORD $0x4eb01e2a // orr v10.16b, v17.16b, v16.16b
-	WORD $0x6e27fd70 // fdiv v16.4s, v11.4s, v7.4s
-	WORD $0x4e30e60b // fcmeq v11.4s, v16.4s, v16.4s
-	WORD $0x6e205971 // mvn v17.16b, v11.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x0e216a0b // fcvtn v11.4h, v16.4s
-	WORD $0x0e217970 // fcvtl v16.4s, v11.4h
-	WORD $0x4e211e0b // and v11.16b, v16.16b, v1.16b
-	WORD $0x4ea66d71 // smin v17.4s, v11.4s, v6.4s
-	WORD $0x4e221e2b // and v11.16b, v17.16b, v2.16b
-	WORD $0x4ea36572 // smax v18.4s, v11.4s, v3.4s
-	WORD $0x4ea4864b // add v11.4s, v18.4s, v4.4s
-	WORD $0x4e2bd633 // fadd v19.4s, v17.4s, v11.4s
-	WORD $0x6f2c064b // ushr v11.4s, v18.4s, #20
-	WORD $0x4eab8671 // add v17.4s, v19.4s, v11.4s
-	WORD $0x4e251e0b // and v11.16b, v16.16b, v5.16b
-	WORD $0x6f280570 // ushr v16.4s, v11.4s, #24
-	WORD $0x4eb01e2b // orr v11.16b, v17.16b, v16.16b
-	WORD $0x6e27fd90 // fdiv v16.4s, v12.4s, v7.4s
-	WORD $0x4e30e60c // fcmeq v12.4s, v16.4s, v16.4s
-	WORD $0x6e205991 // mvn v17.16b, v12.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x0e216a0c // fcvtn v12.4h, v16.4s
-	WORD $0x0e217990 // fcvtl v16.4s, v12.4h
-	WORD $0x4e211e0c // and v12.16b, v16.16b, v1.16b
-	WORD $0x4ea66d91 // smin v17.4s, v12.4s, v6.4s
-	WORD $0x4e221e2c // and v12.16b, v17.16b, v2.16b
-	WORD $0x4ea36592 // smax v18.4s, v12.4s, v3.4s
-	WORD $0x4ea4864c // add v12.4s, v18.4s, v4.4s
-	WORD $0x4e2cd633 // fadd v19.4s, v17.4s, v12.4s
-	WORD $0x6f2c064c // ushr v12.4s, v18.4s, #20
-	WORD $0x4eac8671 // add v17.4s, v19.4s, v12.4s
-	WORD $0x4e251e0c // and v12.16b, v16.16b, v5.16b
-	WORD $0x6f280590 // ushr v16.4s, v12.4s, #24
-	WORD $0x4eb01e2c // orr v12.16b, v17.16b, v16.16b
-	WORD $0x6e27fdb0 // fdiv v16.4s, v13.4s, v7.4s
-	WORD $0x4e30e60d // fcmeq v13.4s, v16.4s, v16.4s
-	WORD $0x6e2059b1 // mvn v17.16b, v13.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x0e216a0d // fcvtn v13.4h, v16.4s
-	WORD $0x0e2179b0 // fcvtl v16.4s, v13.4h
-	WORD $0x4e211e0d // and v13.16b, v16.16b, v1.16b
-	WORD $0x4ea66db1 // smin v17.4s, v13.4s, v6.4s
-	WORD $0x4e221e2d // and v13.16b, v17.16b, v2.16b
-	WORD $0x4ea365b2 // smax v18.4s, v13.4s, v3.4s
-	WORD $0x4ea4864d // add v13.4s, v18.4s, v4.4s
-	WORD $0x4e2dd633 // fadd v19.4s, v17.4s, v13.4s
-	WORD $0x6f2c064d // ushr v13.4s, v18.4s, #20
-	WORD $0x4ead8671 // add v17.4s, v19.4s, v13.4s
-	WORD $0x4e251e0d // and v13.16b, v16.16b, v5.16b
-	WORD $0x6f2805b0 // ushr v16.4s, v13.4s, #24
-	WORD $0x4eb01e2d // orr v13.16b, v17.16b, v16.16b
-	WORD $0x6e27fdd0 // fdiv v16.4s, v14.4s, v7.4s
-	WORD $0x4e30e60e // fcmeq v14.4s, v16.4s, v16.4s
-	WORD $0x6e2059d1 // mvn v17.16b, v14.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x0e216a0e // fcvtn v14.4h, v16.4s
-	WORD $0x0e2179d0 // fcvtl v16.4s, v14.4h
-	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
-	WORD $0x4ea66dd1 // smin v17.4s, v14.4s, v6.4s
-	WORD $0x4e221e2e // and v14.16b, v17.16b, v2.16b
-	WORD $0x4ea365d2 // smax v18.4s, v14.4s, v3.4s
-	WORD $0x4ea4864e // add v14.4s, v18.4s, v4.4s
-	WORD $0x4e2ed633 // fadd v19.4s, v17.4s, v14.4s
-	WORD $0x6f2c064e // ushr v14.4s, v18.4s, #20
-	WORD $0x4eae8671 // add v17.4s, v19.4s, v14.4s
-	WORD $0x4e251e0e // and v14.16b, v16.16b, v5.16b
-	WORD $0x6f2805d0 // ushr v16.4s, v14.4s, #24
-	WORD $0x4eb01e2e // orr v14.16b, v17.16b, v16.16b
-	WORD $0x6e27fdf0 // fdiv v16.4s, v15.4s, v7.4s
-	WORD $0x4e30e60f // fcmeq v15.4s, v16.4s, v16.4s
-	WORD $0x6e2059f1 // mvn v17.16b, v15.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x0e216a0f // fcvtn v15.4h, v16.4s
-	WORD $0x0e2179f0 // fcvtl v16.4s, v15.4h
-	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
-	WORD $0x4ea66df1 // smin v17.4s, v15.4s, v6.4s
-	WORD $0x4e221e2f // and v15.16b, v17.16b, v2.16b
-	WORD $0x4ea365f2 // smax v18.4s, v15.4s, v3.4s
-	WORD $0x4ea4864f // add v15.4s, v18.4s, v4.4s
-	WORD $0x4e2fd633 // fadd v19.4s, v17.4s, v15.4s
-	WORD $0x6f2c064f // ushr v15.4s, v18.4s, #20
-	WORD $0x4eaf8671 // add v17.4s, v19.4s, v15.4s
-	WORD $0x4e251e0f // and v15.16b, v16.16b, v5.16b
-	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
-	WORD $0x4eb01e2f // orr v15.16b, v17.16b, v16.16b
-	WORD $0x4e491910 // uzp1 v16.8h, v8.8h, v9.8h
-	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
-	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
-	WORD $0x4e4f19ca // uzp1 v10.8h, v14.8h, v15.8h
-	WORD $0x4e081a0b // uzp1 v11.16b, v16.16b, v8.16b
+	WORD $0x4e20d608 // fadd v8.4s, v16.4s, v0.4s
+	WORD $0x4e27d510 // fadd v16.4s, v8.4s, v7.4s
+	WORD $0x4e24f608 // fmax v8.4s, v16.4s, v4.4s
+	WORD $0x4ea5f510 // fmin v16.4s, v8.4s, v5.4s
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e21fd28 // fdiv v8.4s, v9.4s, v1.4s
+	WORD $0x0e216909 // fcvtn v9.4h, v8.4s
+	WORD $0x0e217928 // fcvtl v8.4s, v9.4h
+	WORD $0x4e20d509 // fadd v9.4s, v8.4s, v0.4s
+	WORD $0x4e27d528 // fadd v8.4s, v9.4s, v7.4s
+	WORD $0x4e24f509 // fmax v9.4s, v8.4s, v4.4s
+	WORD $0x4ea5f528 // fmin v8.4s, v9.4s, v5.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd49 // fdiv v9.4s, v10.4s, v1.4s
+	WORD $0x0e21692a // fcvtn v10.4h, v9.4s
+	WORD $0x0e217949 // fcvtl v9.4s, v10.4h
+	WORD $0x4e20d52a // fadd v10.4s, v9.4s, v0.4s
+	WORD $0x4e27d549 // fadd v9.4s, v10.4s, v7.4s
+	WORD $0x4e24f52a // fmax v10.4s, v9.4s, v4.4s
+	WORD $0x4ea5f549 // fmin v9.4s, v10.4s, v5.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x0e21694b // fcvtn v11.4h, v10.4s
+	WORD $0x0e21796a // fcvtl v10.4s, v11.4h
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e27d56a // fadd v10.4s, v11.4s, v7.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56a // fmin v10.4s, v11.4s, v5.4s
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd8b // fdiv v11.4s, v12.4s, v1.4s
+	WORD $0x0e21696c // fcvtn v12.4h, v11.4s
+	WORD $0x0e21798b // fcvtl v11.4s, v12.4h
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e27d58b // fadd v11.4s, v12.4s, v7.4s
+	WORD $0x4e24f56c // fmax v12.4s, v11.4s, v4.4s
+	WORD $0x4ea5f58b // fmin v11.4s, v12.4s, v5.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x0e21698d // fcvtn v13.4h, v12.4s
+	WORD $0x0e2179ac // fcvtl v12.4s, v13.4h
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e27d5ac // fadd v12.4s, v13.4s, v7.4s
+	WORD $0x4e24f58d // fmax v13.4s, v12.4s, v4.4s
+	WORD $0x4ea5f5ac // fmin v12.4s, v13.4s, v5.4s
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x6e21fdcd // fdiv v13.4s, v14.4s, v1.4s
+	WORD $0x0e2169ae // fcvtn v14.4h, v13.4s
+	WORD $0x0e2179cd // fcvtl v13.4s, v14.4h
+	WORD $0x4e20d5ae // fadd v14.4s, v13.4s, v0.4s
+	WORD $0x4e27d5cd // fadd v13.4s, v14.4s, v7.4s
+	WORD $0x4e24f5ae // fmax v14.4s, v13.4s, v4.4s
+	WORD $0x4ea5f5cd // fmin v13.4s, v14.4s, v5.4s
+	WORD $0x4e23d5e3 // fadd v3.4s, v15.4s, v3.4s
+	WORD $0x6e21fdee // fdiv v14.4s, v15.4s, v1.4s
+	WORD $0x0e2169cf // fcvtn v15.4h, v14.4s
+	WORD $0x0e2179ee // fcvtl v14.4s, v15.4h
+	WORD $0x4e20d5cf // fadd v15.4s, v14.4s, v0.4s
+	WORD $0x4e27d5ee // fadd v14.4s, v15.4s, v7.4s
+	WORD $0x4e24f5cf // fmax v15.4s, v14.4s, v4.4s
+	WORD $0x4ea5f5ee // fmin v14.4s, v15.4s, v5.4s
+	WORD $0x4e481a0f // uzp1 v15.8h, v16.8h, v8.8h
+	WORD $0x4e4a1928 // uzp1 v8.8h, v9.8h, v10.8h
+	WORD $0x4e4c1969 // uzp1 v9.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x4e0819eb // uzp1 v11.16b, v15.16b, v8.16b
 	WORD $0x4e0a1928 // uzp1 v8.16b, v9.16b, v10.16b
 	WORD $0x3d80004b // str q11, [x2, #0]
 	WORD $0x3d800448 // str q8, [x2, #16]
 	ADD $128, R3
 	ADD $32, R2
 	SUBS $32, R9
-	BGT loop15
+	BGT loop21
 	SUBS R6, R8
-	BGT loop9
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
+	BGT loop15
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
 	RET
 
-// func quantizeE4M3Float16EachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeE4M3Float16EachNEON(SB), NOSPLIT, $0-9
+// func quantizeInt8Float16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8Float16EachNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x7fffffff7fffffff, R1
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0x3c8000003c800000, R1
-	WORD $0x4e080c23 // dup v3.2d, x1
-	MOVD $0xa0000380a000038, R1
-	WORD $0x4e080c24 // dup v4.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
 	ADD $64, R0, R1
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 16(R0), R4
 	MOVD 24(R0), R5
 	MOVD 48(R0), R6
 	MOVD 32(R0), R7
-loop8:
-	WORD $0x3dc00067 // ldr q7, [x3, #0]
-	WORD $0x3dc00468 // ldr q8, [x3, #16]
-	WORD $0x3dc00869 // ldr q9, [x3, #32]
-	WORD $0x3dc00c6a // ldr q10, [x3, #48]
-	WORD $0x3dc0106b // ldr q11, [x3, #64]
-	WORD $0x3dc0146c // ldr q12, [x3, #80]
-	WORD $0x3dc0186d // ldr q13, [x3, #96]
-	WORD $0x3dc01c6e // ldr q14, [x3, #112]
-	WORD $0x3dc0008f // ldr q15, [x4, #0]
-	WORD $0x3dc000b0 // ldr q16, [x5, #0]
-	WORD $0x6e2ffcf0 // fdiv v16.4s, v7.4s, v15.4s
-	WORD $0x4e30e607 // fcmeq v7.4s, v16.4s, v16.4s
-	WORD $0x6e2058ef // mvn v15.16b, v7.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a07 // fcvtn v7.4h, v16.4s
-	WORD $0x0e2178ef // fcvtl v15.4s, v7.4h
-	WORD $0x4e211de7 // and v7.16b, v15.16b, v1.16b
-	WORD $0x4ea66cf0 // smin v16.4s, v7.4s, v6.4s
-	WORD $0x4e221e07 // and v7.16b, v16.16b, v2.16b
-	WORD $0x4ea364f1 // smax v17.4s, v7.4s, v3.4s
-	WORD $0x4ea48627 // add v7.4s, v17.4s, v4.4s
-	WORD $0x4e27d612 // fadd v18.4s, v16.4s, v7.4s
-	WORD $0x6f2c0627 // ushr v7.4s, v17.4s, #20
-	WORD $0x4ea78650 // add v16.4s, v18.4s, v7.4s
-	WORD $0x4e251de7 // and v7.16b, v15.16b, v5.16b
-	WORD $0x6f2804ef // ushr v15.4s, v7.4s, #24
-	WORD $0x4eaf1e07 // orr v7.16b, v16.16b, v15.16b
-	WORD $0x3dc0048f // ldr q15, [x4, #16]
-	WORD $0x3dc004b0 // ldr q16, [x5, #16]
-	WORD $0x6e2ffd10 // fdiv v16.4s, v8.4s, v15.4s
-	WORD $0x4e30e608 // fcmeq v8.4s, v16.4s, v16.4s
-	WORD $0x6e20590f // mvn v15.16b, v8.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a08 // fcvtn v8.4h, v16.4s
-	WORD $0x0e21790f // fcvtl v15.4s, v8.4h
-	WORD $0x4e211de8 // and v8.16b, v15.16b, v1.16b
-	WORD $0x4ea66d10 // smin v16.4s, v8.4s, v6.4s
-	WORD $0x4e221e08 // and v8.16b, v16.16b, v2.16b
-	WORD $0x4ea36511 // smax v17.4s, v8.4s, v3.4s
-	WORD $0x4ea48628 // add v8.4s, v17.4s, v4.4s
-	WORD $0x4e28d612 // fadd v18.4s, v16.4s, v8.4s
-	WORD $0x6f2c0628 // ushr v8.4s, v17.4s, #20
-	WORD $0x4ea88650 // add v16.4s, v18.4s, v8.4s
-	WORD $0x4e251de8 // and v8.16b, v15.16b, v5.16b
-	WORD $0x6f28050f // ushr v15.4s, v8.4s, #24
-	WORD $0x4eaf1e08 // orr v8.16b, v16.16b, v15.16b
-	WORD $0x3dc0088f // ldr q15, [x4, #32]
-	WORD $0x3dc008b0 // ldr q16, [x5, #32]
-	WORD $0x6e2ffd30 // fdiv v16.4s, v9.4s, v15.4s
-	WORD $0x4e30e609 // fcmeq v9.4s, v16.4s, v16.4s
-	WORD $0x6e20592f // mvn v15.16b, v9.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a09 // fcvtn v9.4h, v16.4s
-	WORD $0x0e21792f // fcvtl v15.4s, v9.4h
-	WORD $0x4e211de9 // and v9.16b, v15.16b, v1.16b
-	WORD $0x4ea66d30 // smin v16.4s, v9.4s, v6.4s
-	WORD $0x4e221e09 // and v9.16b, v16.16b, v2.16b
-	WORD $0x4ea36531 // smax v17.4s, v9.4s, v3.4s
-	WORD $0x4ea48629 // add v9.4s, v17.4s, v4.4s
-	WORD $0x4e29d612 // fadd v18.4s, v16.4s, v9.4s
-	WORD $0x6f2c0629 // ushr v9.4s, v17.4s, #20
-	WORD $0x4ea98650 // add v16.4s, v18.4s, v9.4s
-	WORD $0x4e251de9 // and v9.16b, v15.16b, v5.16b
-	WORD $0x6f28052f // ushr v15.4s, v9.4s, #24
-	WORD $0x4eaf1e09 // orr v9.16b, v16.16b, v15.16b
-	WORD $0x3dc00c8f // ldr q15, [x4, #48]
-	WORD $0x3dc00cb0 // ldr q16, [x5, #48]
-	WORD $0x6e2ffd50 // fdiv v16.4s, v10.4s, v15.4s
-	WORD $0x4e30e60a // fcmeq v10.4s, v16.4s, v16.4s
-	WORD $0x6e20594f // mvn v15.16b, v10.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a0a // fcvtn v10.4h, v16.4s
-	WORD $0x0e21794f // fcvtl v15.4s, v10.4h
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4ea66d50 // smin v16.4s, v10.4s, v6.4s
-	WORD $0x4e221e0a // and v10.16b, v16.16b, v2.16b
-	WORD $0x4ea36551 // smax v17.4s, v10.4s, v3.4s
-	WORD $0x4ea4862a // add v10.4s, v17.4s, v4.4s
-	WORD $0x4e2ad612 // fadd v18.4s, v16.4s, v10.4s
-	WORD $0x6f2c062a // ushr v10.4s, v17.4s, #20
-	WORD $0x4eaa8650 // add v16.4s, v18.4s, v10.4s
-	WORD $0x4e251dea // and v10.16b, v15.16b, v5.16b
-	WORD $0x6f28054f // ushr v15.4s, v10.4s, #24
-	WORD $0x4eaf1e0a // orr v10.16b, v16.16b, v15.16b
-	WORD $0x3dc0108f // ldr q15, [x4, #64]
-	WORD $0x3dc010b0 // ldr q16, [x5, #64]
-	WORD $0x6e2ffd70 // fdiv v16.4s, v11.4s, v15.4s
-	WORD $0x4e30e60b // fcmeq v11.4s, v16.4s, v16.4s
-	WORD $0x6e20596f // mvn v15.16b, v11.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a0b // fcvtn v11.4h, v16.4s
-	WORD $0x0e21796f // fcvtl v15.4s, v11.4h
-	WORD $0x4e211deb // and v11.16b, v15.16b, v1.16b
-	WORD $0x4ea66d70 // smin v16.4s, v11.4s, v6.4s
-	WORD $0x4e221e0b // and v11.16b, v16.16b, v2.16b
-	WORD $0x4ea36571 // smax v17.4s, v11.4s, v3.4s
-	WORD $0x4ea4862b // add v11.4s, v17.4s, v4.4s
-	WORD $0x4e2bd612 // fadd v18.4s, v16.4s, v11.4s
-	WORD $0x6f2c062b // ushr v11.4s, v17.4s, #20
-	WORD $0x4eab8650 // add v16.4s, v18.4s, v11.4s
-	WORD $0x4e251deb // and v11.16b, v15.16b, v5.16b
-	WORD $0x6f28056f // ushr v15.4s, v11.4s, #24
-	WORD $0x4eaf1e0b // orr v11.16b, v16.16b, v15.16b
-	WORD $0x3dc0148f // ldr q15, [x4, #80]
-	WORD $0x3dc014b0 // ldr q16, [x5, #80]
-	WORD $0x6e2ffd90 // fdiv v16.4s, v12.4s, v15.4s
-	WORD $0x4e30e60c // fcmeq v12.4s, v16.4s, v16.4s
-	WORD $0x6e20598f // mvn v15.16b, v12.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a0c // fcvtn v12.4h, v16.4s
-	WORD $0x0e21798f // fcvtl v15.4s, v12.4h
-	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
-	WORD $0x4ea66d90 // smin v16.4s, v12.4s, v6.4s
-	WORD $0x4e221e0c // and v12.16b, v16.16b, v2.16b
-	WORD $0x4ea36591 // smax v17.4s, v12.4s, v3.4s
-	WORD $0x4ea4862c // add v12.4s, v17.4s, v4.4s
-	WORD $0x4e2cd612 // fadd v18.4s, v16.4s, v12.4s
-	WORD $0x6f2c062c // ushr v12.4s, v17.4s, #20
-	WORD $0x4eac8650 // add v16.4s, v18.4s, v12.4s
-	WORD $0x4e251dec // and v12.16b, v15.16b, v5.16b
-	WORD $0x6f28058f // ushr v15.4s, v12.4s, #24
-	WORD $0x4eaf1e0c // orr v12.16b, v16.16b, v15.16b
-	WORD $0x3dc0188f // ldr q15, [x4, #96]
-	WORD $0x3dc018b0 // ldr q16, [x5, #96]
-	WORD $0x6e2ffdb0 // fdiv v16.4s, v13.4s, v15.4s
-	WORD $0x4e30e60d // fcmeq v13.4s, v16.4s, v16.4s
-	WORD $0x6e2059af // mvn v15.16b, v13.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a0d // fcvtn v13.4h, v16.4s
-	WORD $0x0e2179af // fcvtl v15.4s, v13.4h
-	WORD $0x4e211ded // and v13.16b, v15.16b, v1.16b
-	WORD $0x4ea66db0 // smin v16.4s, v13.4s, v6.4s
-	WORD $0x4e221e0d // and v13.16b, v16.16b, v2.16b
-	WORD $0x4ea365b1 // smax v17.4s, v13.4s, v3.4s
-	WORD $0x4ea4862d // add v13.4s, v17.4s, v4.4s
-	WORD $0x4e2dd612 // fadd v18.4s, v16.4s, v13.4s
-	WORD $0x6f2c062d // ushr v13.4s, v17.4s, #20
-	WORD $0x4ead8650 // add v16.4s, v18.4s, v13.4s
-	WORD $0x4e251ded // and v13.16b, v15.16b, v5.16b
-	WORD $0x6f2805af // ushr v15.4s, v13.4s, #24
-	WORD $0x4eaf1e0d // orr v13.16b, v16.16b, v15.16b
-	WORD $0x3dc01c8f // ldr q15, [x4, #112]
-	WORD $0x3dc01cb0 // ldr q16, [x5, #112]
-	WORD $0x6e2ffdd0 // fdiv v16.4s, v14.4s, v15.4s
-	WORD $0x4e30e60e // fcmeq v14.4s, v16.4s, v16.4s
-	WORD $0x6e2059cf // mvn v15.16b, v14.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x0e216a0e // fcvtn v14.4h, v16.4s
-	WORD $0x0e2179cf // fcvtl v15.4s, v14.4h
-	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
-	WORD $0x4ea66dd0 // smin v16.4s, v14.4s, v6.4s
-	WORD $0x4e221e0e // and v14.16b, v16.16b, v2.16b
-	WORD $0x4ea365d1 // smax v17.4s, v14.4s, v3.4s
-	WORD $0x4ea4862e // add v14.4s, v17.4s, v4.4s
-	WORD $0x4e2ed612 // fadd v18.4s, v16.4s, v14.4s
-	WORD $0x6f2c062e // ushr v14.4s, v17.4s, #20
-	WORD $0x4eae8650 // add v16.4s, v18.4s, v14.4s
-	WORD $0x4e251dee // and v14.16b, v15.16b, v5.16b
-	WORD $0x6f2805cf // ushr v15.4s, v14.4s, #24
-	WORD $0x4eaf1e0e // orr v14.16b, v16.16b, v15.16b
-	WORD $0x4e4818ef // uzp1 v15.8h, v7.8h, v8.8h
-	WORD $0x4e4a1927 // uzp1 v7.8h, v9.8h, v10.8h
-	WORD $0x4e4c1968 // uzp1 v8.8h, v11.8h, v12.8h
-	WORD $0x4e4e19a9 // uzp1 v9.8h, v13.8h, v14.8h
-	WORD $0x4e0719ea // uzp1 v10.16b, v15.16b, v7.16b
-	WORD $0x4e091907 // uzp1 v7.16b, v8.16b, v9.16b
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x3dc0106a // ldr q10, [x3, #64]
+	WORD $0x3dc0146b // ldr q11, [x3, #80]
+	WORD $0x3dc0186c // ldr q12, [x3, #96]
+	WORD $0x3dc01c6d // ldr q13, [x3, #112]
+	WORD $0x3dc0008e // ldr q14, [x4, #0]
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e2efc30 // fdiv v16.4s, v1.4s, v14.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782e // fcvtl v14.4s, v1.4h
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x4e2fd42e // fadd v14.4s, v1.4s, v15.4s
+	WORD $0x4e24f5c1 // fmax v1.4s, v14.4s, v4.4s
+	WORD $0x4ea5f42e // fmin v14.4s, v1.4s, v5.4s
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x3dc004af // ldr q15, [x5, #16]
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x6e21fcf0 // fdiv v16.4s, v7.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e217827 // fcvtl v7.4s, v1.4h
+	WORD $0x4e20d4e1 // fadd v1.4s, v7.4s, v0.4s
+	WORD $0x4e2fd427 // fadd v7.4s, v1.4s, v15.4s
+	WORD $0x4e24f4e1 // fmax v1.4s, v7.4s, v4.4s
+	WORD $0x4ea5f427 // fmin v7.4s, v1.4s, v5.4s
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x3dc008af // ldr q15, [x5, #32]
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e217828 // fcvtl v8.4s, v1.4h
+	WORD $0x4e20d501 // fadd v1.4s, v8.4s, v0.4s
+	WORD $0x4e2fd428 // fadd v8.4s, v1.4s, v15.4s
+	WORD $0x4e24f501 // fmax v1.4s, v8.4s, v4.4s
+	WORD $0x4ea5f428 // fmin v8.4s, v1.4s, v5.4s
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x3dc00caf // ldr q15, [x5, #48]
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e21fd30 // fdiv v16.4s, v9.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e217829 // fcvtl v9.4s, v1.4h
+	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
+	WORD $0x4e2fd429 // fadd v9.4s, v1.4s, v15.4s
+	WORD $0x4e24f521 // fmax v1.4s, v9.4s, v4.4s
+	WORD $0x4ea5f429 // fmin v9.4s, v1.4s, v5.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x3dc010af // ldr q15, [x5, #64]
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd50 // fdiv v16.4s, v10.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782a // fcvtl v10.4s, v1.4h
+	WORD $0x4e20d541 // fadd v1.4s, v10.4s, v0.4s
+	WORD $0x4e2fd42a // fadd v10.4s, v1.4s, v15.4s
+	WORD $0x4e24f541 // fmax v1.4s, v10.4s, v4.4s
+	WORD $0x4ea5f42a // fmin v10.4s, v1.4s, v5.4s
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x3dc014af // ldr q15, [x5, #80]
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd70 // fdiv v16.4s, v11.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782b // fcvtl v11.4s, v1.4h
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x4e2fd42b // fadd v11.4s, v1.4s, v15.4s
+	WORD $0x4e24f561 // fmax v1.4s, v11.4s, v4.4s
+	WORD $0x4ea5f42b // fmin v11.4s, v1.4s, v5.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x3dc018af // ldr q15, [x5, #96]
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd90 // fdiv v16.4s, v12.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782c // fcvtl v12.4s, v1.4h
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x4e2fd42c // fadd v12.4s, v1.4s, v15.4s
+	WORD $0x4e24f581 // fmax v1.4s, v12.4s, v4.4s
+	WORD $0x4ea5f42c // fmin v12.4s, v1.4s, v5.4s
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x3dc01caf // ldr q15, [x5, #112]
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdb0 // fdiv v16.4s, v13.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782d // fcvtl v13.4s, v1.4h
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x4e2fd42d // fadd v13.4s, v1.4s, v15.4s
+	WORD $0x4e24f5a1 // fmax v1.4s, v13.4s, v4.4s
+	WORD $0x4ea5f42d // fmin v13.4s, v1.4s, v5.4s
+	WORD $0x4e4719c1 // uzp1 v1.8h, v14.8h, v7.8h
+	WORD $0x4e491907 // uzp1 v7.8h, v8.8h, v9.8h
+	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
+	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
+	WORD $0x4e07182a // uzp1 v10.16b, v1.16b, v7.16b
+	WORD $0x4e091901 // uzp1 v1.16b, v8.16b, v9.16b
 	WORD $0x3d80004a // str q10, [x2, #0]
-	WORD $0x3d800447 // str q7, [x2, #16]
+	WORD $0x3d800441 // str q1, [x2, #16]
 	ADD $128, R3
 	ADD $32, R2
 	ADD $128, R4
 	ADD R6<<0, R5
 	SUBS $32, R7
-	BGT loop8
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
 	RET
 
-// func quantizeE4M3BFloat16NEON(a *arguments) (flagged bool)
-TEXT ·quantizeE4M3BFloat16NEON(SB), NOSPLIT, $0-9
+// func quantizeInt8BFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8BFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x100000001, R1
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7fff00007fff, R1
+	MOVD $0x100000001, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0xffff0000ffff0000, R1
+	MOVD $0x7fff00007fff, R1
 	WORD $0x4e080c23 // dup v3.2d, x1
-	MOVD $0x7fffffff7fffffff, R1
+	MOVD $0xffff0000ffff0000, R1
 	WORD $0x4e080c24 // dup v4.2d, x1
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c25 // dup v5.2d, x1
-	MOVD $0x3c8000003c800000, R1
-	WORD $0x4e080c26 // dup v6.2d, x1
-	MOVD $0xa0000380a000038, R1
-	WORD $0x4e080c27 // dup v7.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c28 // dup v8.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c7 // fadd v7.4s, v6.4s, v0.4s
 	ADD $64, R0, R1
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 16(R0), R4
@@ -5932,13 +3906,13 @@ TEXT ·quantizeE4M3BFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD 40(R0), R6
 	MOVD 48(R0), R7
 	MOVD 32(R0), R8
-loop9:
-	WORD $0x4d40c88a // ld1r {v10.4s}, [x4]
-	WORD $0x4d40c8ab // ld1r {v11.4s}, [x5]
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
 	ADD $4, R4
 	ADD R7<<0, R5
 	MOVD R6, R9
-loop15:
+loop21:
 	WORD $0x3dc0006b // ldr q11, [x3, #0]
 	WORD $0x3dc0046c // ldr q12, [x3, #16]
 	WORD $0x3dc0086d // ldr q13, [x3, #32]
@@ -5947,190 +3921,1849 @@ loop15:
 	WORD $0x3dc01470 // ldr q16, [x3, #80]
 	WORD $0x3dc01871 // ldr q17, [x3, #96]
 	WORD $0x3dc01c72 // ldr q18, [x3, #112]
-	WORD $0x6e2afd73 // fdiv v19.4s, v11.4s, v10.4s
-	WORD $0x4e33e66b // fcmeq v11.4s, v19.4s, v19.4s
-	WORD $0x6e205974 // mvn v20.16b, v11.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e21fd73 // fdiv v19.4s, v11.4s, v1.4s
 	WORD $0x6f30066b // ushr v11.4s, v19.4s, #16
-	WORD $0x4e211d74 // and v20.16b, v11.16b, v1.16b
-	WORD $0x4ea2866b // add v11.4s, v19.4s, v2.4s
+	WORD $0x4e221d74 // and v20.16b, v11.16b, v2.16b
+	WORD $0x4ea3866b // add v11.4s, v19.4s, v3.4s
 	WORD $0x4eb48573 // add v19.4s, v11.4s, v20.4s
-	WORD $0x4e231e6b // and v11.16b, v19.16b, v3.16b
-	WORD $0x4e241d73 // and v19.16b, v11.16b, v4.16b
-	WORD $0x4ea96e74 // smin v20.4s, v19.4s, v9.4s
-	WORD $0x4e251e93 // and v19.16b, v20.16b, v5.16b
-	WORD $0x4ea66675 // smax v21.4s, v19.4s, v6.4s
-	WORD $0x4ea786b3 // add v19.4s, v21.4s, v7.4s
-	WORD $0x4e33d696 // fadd v22.4s, v20.4s, v19.4s
-	WORD $0x6f2c06b3 // ushr v19.4s, v21.4s, #20
-	WORD $0x4eb386d4 // add v20.4s, v22.4s, v19.4s
-	WORD $0x4e281d73 // and v19.16b, v11.16b, v8.16b
-	WORD $0x6f28066b // ushr v11.4s, v19.4s, #24
-	WORD $0x4eab1e93 // orr v19.16b, v20.16b, v11.16b
-	WORD $0x6e2afd8b // fdiv v11.4s, v12.4s, v10.4s
-	WORD $0x4e2be56c // fcmeq v12.4s, v11.4s, v11.4s
-	WORD $0x6e205994 // mvn v20.16b, v12.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
-	WORD $0x6f30056c // ushr v12.4s, v11.4s, #16
-	WORD $0x4e211d94 // and v20.16b, v12.16b, v1.16b
-	WORD $0x4ea2856c // add v12.4s, v11.4s, v2.4s
-	WORD $0x4eb4858b // add v11.4s, v12.4s, v20.4s
-	WORD $0x4e231d6c // and v12.16b, v11.16b, v3.16b
-	WORD $0x4e241d8b // and v11.16b, v12.16b, v4.16b
-	WORD $0x4ea96d74 // smin v20.4s, v11.4s, v9.4s
-	WORD $0x4e251e8b // and v11.16b, v20.16b, v5.16b
-	WORD $0x4ea66575 // smax v21.4s, v11.4s, v6.4s
-	WORD $0x4ea786ab // add v11.4s, v21.4s, v7.4s
-	WORD $0x4e2bd696 // fadd v22.4s, v20.4s, v11.4s
-	WORD $0x6f2c06ab // ushr v11.4s, v21.4s, #20
-	WORD $0x4eab86d4 // add v20.4s, v22.4s, v11.4s
-	WORD $0x4e281d8b // and v11.16b, v12.16b, v8.16b
-	WORD $0x6f28056c // ushr v12.4s, v11.4s, #24
-	WORD $0x4eac1e8b // orr v11.16b, v20.16b, v12.16b
-	WORD $0x6e2afdac // fdiv v12.4s, v13.4s, v10.4s
-	WORD $0x4e2ce58d // fcmeq v13.4s, v12.4s, v12.4s
-	WORD $0x6e2059b4 // mvn v20.16b, v13.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
-	WORD $0x6f30058d // ushr v13.4s, v12.4s, #16
-	WORD $0x4e211db4 // and v20.16b, v13.16b, v1.16b
-	WORD $0x4ea2858d // add v13.4s, v12.4s, v2.4s
-	WORD $0x4eb485ac // add v12.4s, v13.4s, v20.4s
-	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
-	WORD $0x4e241dac // and v12.16b, v13.16b, v4.16b
-	WORD $0x4ea96d94 // smin v20.4s, v12.4s, v9.4s
-	WORD $0x4e251e8c // and v12.16b, v20.16b, v5.16b
-	WORD $0x4ea66595 // smax v21.4s, v12.4s, v6.4s
-	WORD $0x4ea786ac // add v12.4s, v21.4s, v7.4s
-	WORD $0x4e2cd696 // fadd v22.4s, v20.4s, v12.4s
-	WORD $0x6f2c06ac // ushr v12.4s, v21.4s, #20
-	WORD $0x4eac86d4 // add v20.4s, v22.4s, v12.4s
-	WORD $0x4e281dac // and v12.16b, v13.16b, v8.16b
-	WORD $0x6f28058d // ushr v13.4s, v12.4s, #24
-	WORD $0x4ead1e8c // orr v12.16b, v20.16b, v13.16b
-	WORD $0x6e2afdcd // fdiv v13.4s, v14.4s, v10.4s
-	WORD $0x4e2de5ae // fcmeq v14.4s, v13.4s, v13.4s
-	WORD $0x6e2059d4 // mvn v20.16b, v14.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
-	WORD $0x6f3005ae // ushr v14.4s, v13.4s, #16
-	WORD $0x4e211dd4 // and v20.16b, v14.16b, v1.16b
-	WORD $0x4ea285ae // add v14.4s, v13.4s, v2.4s
-	WORD $0x4eb485cd // add v13.4s, v14.4s, v20.4s
-	WORD $0x4e231dae // and v14.16b, v13.16b, v3.16b
-	WORD $0x4e241dcd // and v13.16b, v14.16b, v4.16b
-	WORD $0x4ea96db4 // smin v20.4s, v13.4s, v9.4s
-	WORD $0x4e251e8d // and v13.16b, v20.16b, v5.16b
-	WORD $0x4ea665b5 // smax v21.4s, v13.4s, v6.4s
-	WORD $0x4ea786ad // add v13.4s, v21.4s, v7.4s
-	WORD $0x4e2dd696 // fadd v22.4s, v20.4s, v13.4s
-	WORD $0x6f2c06ad // ushr v13.4s, v21.4s, #20
-	WORD $0x4ead86d4 // add v20.4s, v22.4s, v13.4s
-	WORD $0x4e281dcd // and v13.16b, v14.16b, v8.16b
-	WORD $0x6f2805ae // ushr v14.4s, v13.4s, #24
-	WORD $0x4eae1e8d // orr v13.16b, v20.16b, v14.16b
-	WORD $0x6e2afdee // fdiv v14.4s, v15.4s, v10.4s
-	WORD $0x4e2ee5cf // fcmeq v15.4s, v14.4s, v14.4s
-	WORD $0x6e2059f4 // mvn v20.16b, v15.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
-	WORD $0x6f3005cf // ushr v15.4s, v14.4s, #16
-	WORD $0x4e211df4 // and v20.16b, v15.16b, v1.16b
-	WORD $0x4ea285cf // add v15.4s, v14.4s, v2.4s
-	WORD $0x4eb485ee // add v14.4s, v15.4s, v20.4s
-	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
-	WORD $0x4e241dee // and v14.16b, v15.16b, v4.16b
-	WORD $0x4ea96dd4 // smin v20.4s, v14.4s, v9.4s
-	WORD $0x4e251e8e // and v14.16b, v20.16b, v5.16b
-	WORD $0x4ea665d5 // smax v21.4s, v14.4s, v6.4s
-	WORD $0x4ea786ae // add v14.4s, v21.4s, v7.4s
-	WORD $0x4e2ed696 // fadd v22.4s, v20.4s, v14.4s
-	WORD $0x6f2c06ae // ushr v14.4s, v21.4s, #20
-	WORD $0x4eae86d4 // add v20.4s, v22.4s, v14.4s
-	WORD $0x4e281dee // and v14.16b, v15.16b, v8.16b
-	WORD $0x6f2805cf // ushr v15.4s, v14.4s, #24
-	WORD $0x4eaf1e8e // orr v14.16b, v20.16b, v15.16b
-	WORD $0x6e2afe0f // fdiv v15.4s, v16.4s, v10.4s
-	WORD $0x4e2fe5f0 // fcmeq v16.4s, v15.4s, v15.4s
-	WORD $0x6e205a14 // mvn v20.16b, v16.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
-	WORD $0x6f3005f0 // ushr v16.4s, v15.4s, #16
-	WORD $0x4e211e14 // and v20.16b, v16.16b, v1.16b
-	WORD $0x4ea285f0 // add v16.4s, v15.4s, v2.4s
-	WORD $0x4eb4860f // add v15.4s, v16.4s, v20.4s
-	WORD $0x4e231df0 // and v16.16b, v15.16b, v3.16b
-	WORD $0x4e241e0f // and v15.16b, v16.16b, v4.16b
-	WORD $0x4ea96df4 // smin v20.4s, v15.4s, v9.4s
-	WORD $0x4e251e8f // and v15.16b, v20.16b, v5.16b
-	WORD $0x4ea665f5 // smax v21.4s, v15.4s, v6.4s
-	WORD $0x4ea786af // add v15.4s, v21.4s, v7.4s
-	WORD $0x4e2fd696 // fadd v22.4s, v20.4s, v15.4s
-	WORD $0x6f2c06af // ushr v15.4s, v21.4s, #20
-	WORD $0x4eaf86d4 // add v20.4s, v22.4s, v15.4s
-	WORD $0x4e281e0f // and v15.16b, v16.16b, v8.16b
-	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
-	WORD $0x4eb01e8f // orr v15.16b, v20.16b, v16.16b
-	WORD $0x6e2afe30 // fdiv v16.4s, v17.4s, v10.4s
-	WORD $0x4e30e611 // fcmeq v17.4s, v16.4s, v16.4s
-	WORD $0x6e205a34 // mvn v20.16b, v17.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
-	WORD $0x6f300611 // ushr v17.4s, v16.4s, #16
-	WORD $0x4e211e34 // and v20.16b, v17.16b, v1.16b
-	WORD $0x4ea28611 // add v17.4s, v16.4s, v2.4s
-	WORD $0x4eb48630 // add v16.4s, v17.4s, v20.4s
-	WORD $0x4e231e11 // and v17.16b, v16.16b, v3.16b
-	WORD $0x4e241e30 // and v16.16b, v17.16b, v4.16b
-	WORD $0x4ea96e14 // smin v20.4s, v16.4s, v9.4s
-	WORD $0x4e251e90 // and v16.16b, v20.16b, v5.16b
-	WORD $0x4ea66615 // smax v21.4s, v16.4s, v6.4s
-	WORD $0x4ea786b0 // add v16.4s, v21.4s, v7.4s
-	WORD $0x4e30d696 // fadd v22.4s, v20.4s, v16.4s
-	WORD $0x6f2c06b0 // ushr v16.4s, v21.4s, #20
-	WORD $0x4eb086d4 // add v20.4s, v22.4s, v16.4s
-	WORD $0x4e281e30 // and v16.16b, v17.16b, v8.16b
-	WORD $0x6f280611 // ushr v17.4s, v16.4s, #24
-	WORD $0x4eb11e90 // orr v16.16b, v20.16b, v17.16b
-	WORD $0x6e2afe51 // fdiv v17.4s, v18.4s, v10.4s
-	WORD $0x4e31e632 // fcmeq v18.4s, v17.4s, v17.4s
-	WORD $0x6e205a54 // mvn v20.16b, v18.16b
-	WORD $0x4ea01e80 // orr v0.16b, v20.16b, v0.16b
-	WORD $0x6f300632 // ushr v18.4s, v17.4s, #16
-	WORD $0x4e211e54 // and v20.16b, v18.16b, v1.16b
-	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
-	WORD $0x4eb48651 // add v17.4s, v18.4s, v20.4s
-	WORD $0x4e231e32 // and v18.16b, v17.16b, v3.16b
-	WORD $0x4e241e51 // and v17.16b, v18.16b, v4.16b
-	WORD $0x4ea96e34 // smin v20.4s, v17.4s, v9.4s
-	WORD $0x4e251e91 // and v17.16b, v20.16b, v5.16b
-	WORD $0x4ea66635 // smax v21.4s, v17.4s, v6.4s
-	WORD $0x4ea786b1 // add v17.4s, v21.4s, v7.4s
-	WORD $0x4e31d696 // fadd v22.4s, v20.4s, v17.4s
-	WORD $0x6f2c06b1 // ushr v17.4s, v21.4s, #20
-	WORD $0x4eb186d4 // add v20.4s, v22.4s, v17.4s
-	WORD $0x4e281e51 // and v17.16b, v18.16b, v8.16b
-	WORD $0x6f280632 // ushr v18.4s, v17.4s, #24
-	WORD $0x4eb21e91 // orr v17.16b, v20.16b, v18.16b
-	WORD $0x4e4b1a72 // uzp1 v18.8h, v19.8h, v11.8h
-	WORD $0x4e4d198b // uzp1 v11.8h, v12.8h, v13.8h
-	WORD $0x4e4f19cc // uzp1 v12.8h, v14.8h, v15.8h
-	WORD $0x4e511a0d // uzp1 v13.8h, v16.8h, v17.8h
-	WORD $0x4e0b1a4e // uzp1 v14.16b, v18.16b, v11.16b
+	WORD $0x4e241e6b // and v11.16b, v19.16b, v4.16b
+	WORD $0x4e20d573 // fadd v19.4s, v11.4s, v0.4s
+	WORD $0x4e2ad66b // fadd v11.4s, v19.4s, v10.4s
+	WORD $0x4e27f573 // fmax v19.4s, v11.4s, v7.4s
+	WORD $0x4ea8f66b // fmin v11.4s, v19.4s, v8.4s
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd93 // fdiv v19.4s, v12.4s, v1.4s
+	WORD $0x6f30066c // ushr v12.4s, v19.4s, #16
+	WORD $0x4e221d94 // and v20.16b, v12.16b, v2.16b
+	WORD $0x4ea3866c // add v12.4s, v19.4s, v3.4s
+	WORD $0x4eb48593 // add v19.4s, v12.4s, v20.4s
+	WORD $0x4e241e6c // and v12.16b, v19.16b, v4.16b
+	WORD $0x4e20d593 // fadd v19.4s, v12.4s, v0.4s
+	WORD $0x4e2ad66c // fadd v12.4s, v19.4s, v10.4s
+	WORD $0x4e27f593 // fmax v19.4s, v12.4s, v7.4s
+	WORD $0x4ea8f66c // fmin v12.4s, v19.4s, v8.4s
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e21fdb3 // fdiv v19.4s, v13.4s, v1.4s
+	WORD $0x6f30066d // ushr v13.4s, v19.4s, #16
+	WORD $0x4e221db4 // and v20.16b, v13.16b, v2.16b
+	WORD $0x4ea3866d // add v13.4s, v19.4s, v3.4s
+	WORD $0x4eb485b3 // add v19.4s, v13.4s, v20.4s
+	WORD $0x4e241e6d // and v13.16b, v19.16b, v4.16b
+	WORD $0x4e20d5b3 // fadd v19.4s, v13.4s, v0.4s
+	WORD $0x4e2ad66d // fadd v13.4s, v19.4s, v10.4s
+	WORD $0x4e27f5b3 // fmax v19.4s, v13.4s, v7.4s
+	WORD $0x4ea8f66d // fmin v13.4s, v19.4s, v8.4s
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x6e21fdd3 // fdiv v19.4s, v14.4s, v1.4s
+	WORD $0x6f30066e // ushr v14.4s, v19.4s, #16
+	WORD $0x4e221dd4 // and v20.16b, v14.16b, v2.16b
+	WORD $0x4ea3866e // add v14.4s, v19.4s, v3.4s
+	WORD $0x4eb485d3 // add v19.4s, v14.4s, v20.4s
+	WORD $0x4e241e6e // and v14.16b, v19.16b, v4.16b
+	WORD $0x4e20d5d3 // fadd v19.4s, v14.4s, v0.4s
+	WORD $0x4e2ad66e // fadd v14.4s, v19.4s, v10.4s
+	WORD $0x4e27f5d3 // fmax v19.4s, v14.4s, v7.4s
+	WORD $0x4ea8f66e // fmin v14.4s, v19.4s, v8.4s
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e21fdf3 // fdiv v19.4s, v15.4s, v1.4s
+	WORD $0x6f30066f // ushr v15.4s, v19.4s, #16
+	WORD $0x4e221df4 // and v20.16b, v15.16b, v2.16b
+	WORD $0x4ea3866f // add v15.4s, v19.4s, v3.4s
+	WORD $0x4eb485f3 // add v19.4s, v15.4s, v20.4s
+	WORD $0x4e241e6f // and v15.16b, v19.16b, v4.16b
+	WORD $0x4e20d5f3 // fadd v19.4s, v15.4s, v0.4s
+	WORD $0x4e2ad66f // fadd v15.4s, v19.4s, v10.4s
+	WORD $0x4e27f5f3 // fmax v19.4s, v15.4s, v7.4s
+	WORD $0x4ea8f66f // fmin v15.4s, v19.4s, v8.4s
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x6e21fe13 // fdiv v19.4s, v16.4s, v1.4s
+	WORD $0x6f300670 // ushr v16.4s, v19.4s, #16
+	WORD $0x4e221e14 // and v20.16b, v16.16b, v2.16b
+	WORD $0x4ea38670 // add v16.4s, v19.4s, v3.4s
+	WORD $0x4eb48613 // add v19.4s, v16.4s, v20.4s
+	WORD $0x4e241e70 // and v16.16b, v19.16b, v4.16b
+	WORD $0x4e20d613 // fadd v19.4s, v16.4s, v0.4s
+	WORD $0x4e2ad670 // fadd v16.4s, v19.4s, v10.4s
+	WORD $0x4e27f613 // fmax v19.4s, v16.4s, v7.4s
+	WORD $0x4ea8f670 // fmin v16.4s, v19.4s, v8.4s
+	WORD $0x4e29d629 // fadd v9.4s, v17.4s, v9.4s
+	WORD $0x6e21fe33 // fdiv v19.4s, v17.4s, v1.4s
+	WORD $0x6f300671 // ushr v17.4s, v19.4s, #16
+	WORD $0x4e221e34 // and v20.16b, v17.16b, v2.16b
+	WORD $0x4ea38671 // add v17.4s, v19.4s, v3.4s
+	WORD $0x4eb48633 // add v19.4s, v17.4s, v20.4s
+	WORD $0x4e241e71 // and v17.16b, v19.16b, v4.16b
+	WORD $0x4e20d633 // fadd v19.4s, v17.4s, v0.4s
+	WORD $0x4e2ad671 // fadd v17.4s, v19.4s, v10.4s
+	WORD $0x4e27f633 // fmax v19.4s, v17.4s, v7.4s
+	WORD $0x4ea8f671 // fmin v17.4s, v19.4s, v8.4s
+	WORD $0x4e26d646 // fadd v6.4s, v18.4s, v6.4s
+	WORD $0x6e21fe53 // fdiv v19.4s, v18.4s, v1.4s
+	WORD $0x6f300672 // ushr v18.4s, v19.4s, #16
+	WORD $0x4e221e54 // and v20.16b, v18.16b, v2.16b
+	WORD $0x4ea38672 // add v18.4s, v19.4s, v3.4s
+	WORD $0x4eb48653 // add v19.4s, v18.4s, v20.4s
+	WORD $0x4e241e72 // and v18.16b, v19.16b, v4.16b
+	WORD $0x4e20d653 // fadd v19.4s, v18.4s, v0.4s
+	WORD $0x4e2ad672 // fadd v18.4s, v19.4s, v10.4s
+	WORD $0x4e27f653 // fmax v19.4s, v18.4s, v7.4s
+	WORD $0x4ea8f672 // fmin v18.4s, v19.4s, v8.4s
+	WORD $0x4e4c1973 // uzp1 v19.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ab // uzp1 v11.8h, v13.8h, v14.8h
+	WORD $0x4e5019ec // uzp1 v12.8h, v15.8h, v16.8h
+	WORD $0x4e521a2d // uzp1 v13.8h, v17.8h, v18.8h
+	WORD $0x4e0b1a6e // uzp1 v14.16b, v19.16b, v11.16b
 	WORD $0x4e0d198b // uzp1 v11.16b, v12.16b, v13.16b
 	WORD $0x3d80004e // str q14, [x2, #0]
 	WORD $0x3d80044b // str q11, [x2, #16]
 	ADD $128, R3
 	ADD $32, R2
 	SUBS $32, R9
-	BGT loop15
+	BGT loop21
 	SUBS R6, R8
-	BGT loop9
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
+	BGT loop15
+	WORD $0x4e29d4c0 // fadd v0.4s, v6.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
+	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
 	RET
 
-// func quantizeE4M3BFloat16EachNEON(a *arguments) (flagged bool)
-TEXT ·quantizeE4M3BFloat16EachNEON(SB), NOSPLIT, $0-9
+// func quantizeInt8BFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8BFloat16EachNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c7 // fadd v7.4s, v6.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x3dc0106d // ldr q13, [x3, #64]
+	WORD $0x3dc0146e // ldr q14, [x3, #80]
+	WORD $0x3dc0186f // ldr q15, [x3, #96]
+	WORD $0x3dc01c70 // ldr q16, [x3, #112]
+	WORD $0x3dc00091 // ldr q17, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d429 // fadd v9.4s, v1.4s, v9.4s
+	WORD $0x6e31fc33 // fdiv v19.4s, v1.4s, v17.4s
+	WORD $0x6f300661 // ushr v1.4s, v19.4s, #16
+	WORD $0x4e221c31 // and v17.16b, v1.16b, v2.16b
+	WORD $0x4ea38661 // add v1.4s, v19.4s, v3.4s
+	WORD $0x4eb18433 // add v19.4s, v1.4s, v17.4s
+	WORD $0x4e241e61 // and v1.16b, v19.16b, v4.16b
+	WORD $0x4e20d431 // fadd v17.4s, v1.4s, v0.4s
+	WORD $0x4e32d621 // fadd v1.4s, v17.4s, v18.4s
+	WORD $0x4e27f431 // fmax v17.4s, v1.4s, v7.4s
+	WORD $0x4ea8f621 // fmin v1.4s, v17.4s, v8.4s
+	WORD $0x3dc00491 // ldr q17, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e31fd53 // fdiv v19.4s, v10.4s, v17.4s
+	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
+	WORD $0x4e221d51 // and v17.16b, v10.16b, v2.16b
+	WORD $0x4ea3866a // add v10.4s, v19.4s, v3.4s
+	WORD $0x4eb18553 // add v19.4s, v10.4s, v17.4s
+	WORD $0x4e241e6a // and v10.16b, v19.16b, v4.16b
+	WORD $0x4e20d551 // fadd v17.4s, v10.4s, v0.4s
+	WORD $0x4e32d62a // fadd v10.4s, v17.4s, v18.4s
+	WORD $0x4e27f551 // fmax v17.4s, v10.4s, v7.4s
+	WORD $0x4ea8f62a // fmin v10.4s, v17.4s, v8.4s
+	WORD $0x3dc00891 // ldr q17, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e31fd73 // fdiv v19.4s, v11.4s, v17.4s
+	WORD $0x6f30066b // ushr v11.4s, v19.4s, #16
+	WORD $0x4e221d71 // and v17.16b, v11.16b, v2.16b
+	WORD $0x4ea3866b // add v11.4s, v19.4s, v3.4s
+	WORD $0x4eb18573 // add v19.4s, v11.4s, v17.4s
+	WORD $0x4e241e6b // and v11.16b, v19.16b, v4.16b
+	WORD $0x4e20d571 // fadd v17.4s, v11.4s, v0.4s
+	WORD $0x4e32d62b // fadd v11.4s, v17.4s, v18.4s
+	WORD $0x4e27f571 // fmax v17.4s, v11.4s, v7.4s
+	WORD $0x4ea8f62b // fmin v11.4s, v17.4s, v8.4s
+	WORD $0x3dc00c91 // ldr q17, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e31fd93 // fdiv v19.4s, v12.4s, v17.4s
+	WORD $0x6f30066c // ushr v12.4s, v19.4s, #16
+	WORD $0x4e221d91 // and v17.16b, v12.16b, v2.16b
+	WORD $0x4ea3866c // add v12.4s, v19.4s, v3.4s
+	WORD $0x4eb18593 // add v19.4s, v12.4s, v17.4s
+	WORD $0x4e241e6c // and v12.16b, v19.16b, v4.16b
+	WORD $0x4e20d591 // fadd v17.4s, v12.4s, v0.4s
+	WORD $0x4e32d62c // fadd v12.4s, v17.4s, v18.4s
+	WORD $0x4e27f591 // fmax v17.4s, v12.4s, v7.4s
+	WORD $0x4ea8f62c // fmin v12.4s, v17.4s, v8.4s
+	WORD $0x3dc01091 // ldr q17, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e31fdb3 // fdiv v19.4s, v13.4s, v17.4s
+	WORD $0x6f30066d // ushr v13.4s, v19.4s, #16
+	WORD $0x4e221db1 // and v17.16b, v13.16b, v2.16b
+	WORD $0x4ea3866d // add v13.4s, v19.4s, v3.4s
+	WORD $0x4eb185b3 // add v19.4s, v13.4s, v17.4s
+	WORD $0x4e241e6d // and v13.16b, v19.16b, v4.16b
+	WORD $0x4e20d5b1 // fadd v17.4s, v13.4s, v0.4s
+	WORD $0x4e32d62d // fadd v13.4s, v17.4s, v18.4s
+	WORD $0x4e27f5b1 // fmax v17.4s, v13.4s, v7.4s
+	WORD $0x4ea8f62d // fmin v13.4s, v17.4s, v8.4s
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x6e31fdd3 // fdiv v19.4s, v14.4s, v17.4s
+	WORD $0x6f30066e // ushr v14.4s, v19.4s, #16
+	WORD $0x4e221dd1 // and v17.16b, v14.16b, v2.16b
+	WORD $0x4ea3866e // add v14.4s, v19.4s, v3.4s
+	WORD $0x4eb185d3 // add v19.4s, v14.4s, v17.4s
+	WORD $0x4e241e6e // and v14.16b, v19.16b, v4.16b
+	WORD $0x4e20d5d1 // fadd v17.4s, v14.4s, v0.4s
+	WORD $0x4e32d62e // fadd v14.4s, v17.4s, v18.4s
+	WORD $0x4e27f5d1 // fmax v17.4s, v14.4s, v7.4s
+	WORD $0x4ea8f62e // fmin v14.4s, v17.4s, v8.4s
+	WORD $0x3dc01891 // ldr q17, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e31fdf3 // fdiv v19.4s, v15.4s, v17.4s
+	WORD $0x6f30066f // ushr v15.4s, v19.4s, #16
+	WORD $0x4e221df1 // and v17.16b, v15.16b, v2.16b
+	WORD $0x4ea3866f // add v15.4s, v19.4s, v3.4s
+	WORD $0x4eb185f3 // add v19.4s, v15.4s, v17.4s
+	WORD $0x4e241e6f // and v15.16b, v19.16b, v4.16b
+	WORD $0x4e20d5f1 // fadd v17.4s, v15.4s, v0.4s
+	WORD $0x4e32d62f // fadd v15.4s, v17.4s, v18.4s
+	WORD $0x4e27f5f1 // fmax v17.4s, v15.4s, v7.4s
+	WORD $0x4ea8f62f // fmin v15.4s, v17.4s, v8.4s
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x6e31fe13 // fdiv v19.4s, v16.4s, v17.4s
+	WORD $0x6f300670 // ushr v16.4s, v19.4s, #16
+	WORD $0x4e221e11 // and v17.16b, v16.16b, v2.16b
+	WORD $0x4ea38670 // add v16.4s, v19.4s, v3.4s
+	WORD $0x4eb18613 // add v19.4s, v16.4s, v17.4s
+	WORD $0x4e241e70 // and v16.16b, v19.16b, v4.16b
+	WORD $0x4e20d611 // fadd v17.4s, v16.4s, v0.4s
+	WORD $0x4e32d630 // fadd v16.4s, v17.4s, v18.4s
+	WORD $0x4e27f611 // fmax v17.4s, v16.4s, v7.4s
+	WORD $0x4ea8f630 // fmin v16.4s, v17.4s, v8.4s
+	WORD $0x4e4a1831 // uzp1 v17.8h, v1.8h, v10.8h
+	WORD $0x4e4c1961 // uzp1 v1.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x4e5019eb // uzp1 v11.8h, v15.8h, v16.8h
+	WORD $0x4e011a2c // uzp1 v12.16b, v17.16b, v1.16b
+	WORD $0x4e0b1941 // uzp1 v1.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d800441 // str q1, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e29d4c0 // fadd v0.4s, v6.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8AwayNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8AwayNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a6 // fadd v6.4s, v5.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a7 // fadd v7.4s, v5.4s, v0.4s
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8a9 // ld1r {v9.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
+	WORD $0x3dc0006a // ldr q10, [x3, #0]
+	WORD $0x3dc0046b // ldr q11, [x3, #16]
+	WORD $0x3dc0086c // ldr q12, [x3, #32]
+	WORD $0x3dc00c6d // ldr q13, [x3, #48]
+	WORD $0x3dc0106e // ldr q14, [x3, #64]
+	WORD $0x3dc0146f // ldr q15, [x3, #80]
+	WORD $0x3dc01870 // ldr q16, [x3, #96]
+	WORD $0x3dc01c71 // ldr q17, [x3, #112]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e221e4a // and v10.16b, v18.16b, v2.16b
+	WORD $0x4ea31d53 // orr v19.16b, v10.16b, v3.16b
+	WORD $0x4e33d64a // fadd v10.4s, v18.4s, v19.4s
+	WORD $0x4ea19952 // frintz v18.4s, v10.4s
+	WORD $0x4e20d64a // fadd v10.4s, v18.4s, v0.4s
+	WORD $0x4e29d552 // fadd v18.4s, v10.4s, v9.4s
+	WORD $0x4e26f64a // fmax v10.4s, v18.4s, v6.4s
+	WORD $0x4ea7f552 // fmin v18.4s, v10.4s, v7.4s
+	WORD $0x4e25d565 // fadd v5.4s, v11.4s, v5.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea31d73 // orr v19.16b, v11.16b, v3.16b
+	WORD $0x4e33d54b // fadd v11.4s, v10.4s, v19.4s
+	WORD $0x4ea1996a // frintz v10.4s, v11.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56a // fmin v10.4s, v11.4s, v7.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd8b // fdiv v11.4s, v12.4s, v1.4s
+	WORD $0x4e221d6c // and v12.16b, v11.16b, v2.16b
+	WORD $0x4ea31d93 // orr v19.16b, v12.16b, v3.16b
+	WORD $0x4e33d56c // fadd v12.4s, v11.4s, v19.4s
+	WORD $0x4ea1998b // frintz v11.4s, v12.4s
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e29d58b // fadd v11.4s, v12.4s, v9.4s
+	WORD $0x4e26f56c // fmax v12.4s, v11.4s, v6.4s
+	WORD $0x4ea7f58b // fmin v11.4s, v12.4s, v7.4s
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db3 // orr v19.16b, v13.16b, v3.16b
+	WORD $0x4e33d58d // fadd v13.4s, v12.4s, v19.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e29d5ac // fadd v12.4s, v13.4s, v9.4s
+	WORD $0x4e26f58d // fmax v13.4s, v12.4s, v6.4s
+	WORD $0x4ea7f5ac // fmin v12.4s, v13.4s, v7.4s
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdcd // fdiv v13.4s, v14.4s, v1.4s
+	WORD $0x4e221dae // and v14.16b, v13.16b, v2.16b
+	WORD $0x4ea31dd3 // orr v19.16b, v14.16b, v3.16b
+	WORD $0x4e33d5ae // fadd v14.4s, v13.4s, v19.4s
+	WORD $0x4ea199cd // frintz v13.4s, v14.4s
+	WORD $0x4e20d5ae // fadd v14.4s, v13.4s, v0.4s
+	WORD $0x4e29d5cd // fadd v13.4s, v14.4s, v9.4s
+	WORD $0x4e26f5ae // fmax v14.4s, v13.4s, v6.4s
+	WORD $0x4ea7f5cd // fmin v13.4s, v14.4s, v7.4s
+	WORD $0x4e25d5e5 // fadd v5.4s, v15.4s, v5.4s
+	WORD $0x6e21fdee // fdiv v14.4s, v15.4s, v1.4s
+	WORD $0x4e221dcf // and v15.16b, v14.16b, v2.16b
+	WORD $0x4ea31df3 // orr v19.16b, v15.16b, v3.16b
+	WORD $0x4e33d5cf // fadd v15.4s, v14.4s, v19.4s
+	WORD $0x4ea199ee // frintz v14.4s, v15.4s
+	WORD $0x4e20d5cf // fadd v15.4s, v14.4s, v0.4s
+	WORD $0x4e29d5ee // fadd v14.4s, v15.4s, v9.4s
+	WORD $0x4e26f5cf // fmax v15.4s, v14.4s, v6.4s
+	WORD $0x4ea7f5ee // fmin v14.4s, v15.4s, v7.4s
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e21fe0f // fdiv v15.4s, v16.4s, v1.4s
+	WORD $0x4e221df0 // and v16.16b, v15.16b, v2.16b
+	WORD $0x4ea31e13 // orr v19.16b, v16.16b, v3.16b
+	WORD $0x4e33d5f0 // fadd v16.4s, v15.4s, v19.4s
+	WORD $0x4ea19a0f // frintz v15.4s, v16.4s
+	WORD $0x4e20d5f0 // fadd v16.4s, v15.4s, v0.4s
+	WORD $0x4e29d60f // fadd v15.4s, v16.4s, v9.4s
+	WORD $0x4e26f5f0 // fmax v16.4s, v15.4s, v6.4s
+	WORD $0x4ea7f60f // fmin v15.4s, v16.4s, v7.4s
+	WORD $0x4e25d625 // fadd v5.4s, v17.4s, v5.4s
+	WORD $0x6e21fe30 // fdiv v16.4s, v17.4s, v1.4s
+	WORD $0x4e221e11 // and v17.16b, v16.16b, v2.16b
+	WORD $0x4ea31e33 // orr v19.16b, v17.16b, v3.16b
+	WORD $0x4e33d611 // fadd v17.4s, v16.4s, v19.4s
+	WORD $0x4ea19a30 // frintz v16.4s, v17.4s
+	WORD $0x4e20d611 // fadd v17.4s, v16.4s, v0.4s
+	WORD $0x4e29d630 // fadd v16.4s, v17.4s, v9.4s
+	WORD $0x4e26f611 // fmax v17.4s, v16.4s, v6.4s
+	WORD $0x4ea7f630 // fmin v16.4s, v17.4s, v7.4s
+	WORD $0x4e4a1a51 // uzp1 v17.8h, v18.8h, v10.8h
+	WORD $0x4e4c196a // uzp1 v10.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ab // uzp1 v11.8h, v13.8h, v14.8h
+	WORD $0x4e5019ec // uzp1 v12.8h, v15.8h, v16.8h
+	WORD $0x4e0a1a2d // uzp1 v13.16b, v17.16b, v10.16b
+	WORD $0x4e0c196a // uzp1 v10.16b, v11.16b, v12.16b
+	WORD $0x3d80004d // str q13, [x2, #0]
+	WORD $0x3d80044a // str q10, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop21
+	SUBS R6, R8
+	BGT loop15
+	WORD $0x4e28d4a0 // fadd v0.4s, v5.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea41c04 // orr v4.16b, v0.16b, v4.16b
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8AwayEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8AwayEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a6 // fadd v6.4s, v5.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a7 // fadd v7.4s, v5.4s, v0.4s
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x3dc0086a // ldr q10, [x3, #32]
+	WORD $0x3dc00c6b // ldr q11, [x3, #48]
+	WORD $0x3dc0106c // ldr q12, [x3, #64]
+	WORD $0x3dc0146d // ldr q13, [x3, #80]
+	WORD $0x3dc0186e // ldr q14, [x3, #96]
+	WORD $0x3dc01c6f // ldr q15, [x3, #112]
+	WORD $0x3dc00090 // ldr q16, [x4, #0]
+	WORD $0x3dc000b1 // ldr q17, [x5, #0]
+	WORD $0x4e28d428 // fadd v8.4s, v1.4s, v8.4s
+	WORD $0x6e30fc32 // fdiv v18.4s, v1.4s, v16.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c30 // orr v16.16b, v1.16b, v3.16b
+	WORD $0x4e30d641 // fadd v1.4s, v18.4s, v16.4s
+	WORD $0x4ea19830 // frintz v16.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e31d430 // fadd v16.4s, v1.4s, v17.4s
+	WORD $0x4e26f601 // fmax v1.4s, v16.4s, v6.4s
+	WORD $0x4ea7f430 // fmin v16.4s, v1.4s, v7.4s
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x3dc004b1 // ldr q17, [x5, #16]
+	WORD $0x4e25d525 // fadd v5.4s, v9.4s, v5.4s
+	WORD $0x6e21fd32 // fdiv v18.4s, v9.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c29 // orr v9.16b, v1.16b, v3.16b
+	WORD $0x4e29d641 // fadd v1.4s, v18.4s, v9.4s
+	WORD $0x4ea19829 // frintz v9.4s, v1.4s
+	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
+	WORD $0x4e31d429 // fadd v9.4s, v1.4s, v17.4s
+	WORD $0x4e26f521 // fmax v1.4s, v9.4s, v6.4s
+	WORD $0x4ea7f429 // fmin v9.4s, v1.4s, v7.4s
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x3dc008b1 // ldr q17, [x5, #32]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2a // orr v10.16b, v1.16b, v3.16b
+	WORD $0x4e2ad641 // fadd v1.4s, v18.4s, v10.4s
+	WORD $0x4ea1982a // frintz v10.4s, v1.4s
+	WORD $0x4e20d541 // fadd v1.4s, v10.4s, v0.4s
+	WORD $0x4e31d42a // fadd v10.4s, v1.4s, v17.4s
+	WORD $0x4e26f541 // fmax v1.4s, v10.4s, v6.4s
+	WORD $0x4ea7f42a // fmin v10.4s, v1.4s, v7.4s
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x3dc00cb1 // ldr q17, [x5, #48]
+	WORD $0x4e25d565 // fadd v5.4s, v11.4s, v5.4s
+	WORD $0x6e21fd72 // fdiv v18.4s, v11.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2b // orr v11.16b, v1.16b, v3.16b
+	WORD $0x4e2bd641 // fadd v1.4s, v18.4s, v11.4s
+	WORD $0x4ea1982b // frintz v11.4s, v1.4s
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x4e31d42b // fadd v11.4s, v1.4s, v17.4s
+	WORD $0x4e26f561 // fmax v1.4s, v11.4s, v6.4s
+	WORD $0x4ea7f42b // fmin v11.4s, v1.4s, v7.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x3dc010b1 // ldr q17, [x5, #64]
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd92 // fdiv v18.4s, v12.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2c // orr v12.16b, v1.16b, v3.16b
+	WORD $0x4e2cd641 // fadd v1.4s, v18.4s, v12.4s
+	WORD $0x4ea1982c // frintz v12.4s, v1.4s
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x4e31d42c // fadd v12.4s, v1.4s, v17.4s
+	WORD $0x4e26f581 // fmax v1.4s, v12.4s, v6.4s
+	WORD $0x4ea7f42c // fmin v12.4s, v1.4s, v7.4s
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x3dc014b1 // ldr q17, [x5, #80]
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x6e21fdb2 // fdiv v18.4s, v13.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2d // orr v13.16b, v1.16b, v3.16b
+	WORD $0x4e2dd641 // fadd v1.4s, v18.4s, v13.4s
+	WORD $0x4ea1982d // frintz v13.4s, v1.4s
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x4e31d42d // fadd v13.4s, v1.4s, v17.4s
+	WORD $0x4e26f5a1 // fmax v1.4s, v13.4s, v6.4s
+	WORD $0x4ea7f42d // fmin v13.4s, v1.4s, v7.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x3dc018b1 // ldr q17, [x5, #96]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdd2 // fdiv v18.4s, v14.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2e // orr v14.16b, v1.16b, v3.16b
+	WORD $0x4e2ed641 // fadd v1.4s, v18.4s, v14.4s
+	WORD $0x4ea1982e // frintz v14.4s, v1.4s
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x4e31d42e // fadd v14.4s, v1.4s, v17.4s
+	WORD $0x4e26f5c1 // fmax v1.4s, v14.4s, v6.4s
+	WORD $0x4ea7f42e // fmin v14.4s, v1.4s, v7.4s
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x3dc01cb1 // ldr q17, [x5, #112]
+	WORD $0x4e25d5e5 // fadd v5.4s, v15.4s, v5.4s
+	WORD $0x6e21fdf2 // fdiv v18.4s, v15.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2f // orr v15.16b, v1.16b, v3.16b
+	WORD $0x4e2fd641 // fadd v1.4s, v18.4s, v15.4s
+	WORD $0x4ea1982f // frintz v15.4s, v1.4s
+	WORD $0x4e20d5e1 // fadd v1.4s, v15.4s, v0.4s
+	WORD $0x4e31d42f // fadd v15.4s, v1.4s, v17.4s
+	WORD $0x4e26f5e1 // fmax v1.4s, v15.4s, v6.4s
+	WORD $0x4ea7f42f // fmin v15.4s, v1.4s, v7.4s
+	WORD $0x4e491a01 // uzp1 v1.8h, v16.8h, v9.8h
+	WORD $0x4e4b1949 // uzp1 v9.8h, v10.8h, v11.8h
+	WORD $0x4e4d198a // uzp1 v10.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cb // uzp1 v11.8h, v14.8h, v15.8h
+	WORD $0x4e09182c // uzp1 v12.16b, v1.16b, v9.16b
+	WORD $0x4e0b1941 // uzp1 v1.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d800441 // str q1, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e28d4a0 // fadd v0.4s, v5.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea41c04 // orr v4.16b, v0.16b, v4.16b
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8a7 // ld1r {v7.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x3dc0086a // ldr q10, [x3, #32]
+	WORD $0x3dc00c6b // ldr q11, [x3, #48]
+	WORD $0x3dc0106c // ldr q12, [x3, #64]
+	WORD $0x3dc0146d // ldr q13, [x3, #80]
+	WORD $0x3dc0186e // ldr q14, [x3, #96]
+	WORD $0x3dc01c6f // ldr q15, [x3, #112]
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
+	WORD $0x4e20d608 // fadd v8.4s, v16.4s, v0.4s
+	WORD $0x4e27d510 // fadd v16.4s, v8.4s, v7.4s
+	WORD $0x4e24f608 // fmax v8.4s, v16.4s, v4.4s
+	WORD $0x4ea5f510 // fmin v16.4s, v8.4s, v5.4s
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e21fd28 // fdiv v8.4s, v9.4s, v1.4s
+	WORD $0x4e20d509 // fadd v9.4s, v8.4s, v0.4s
+	WORD $0x4e27d528 // fadd v8.4s, v9.4s, v7.4s
+	WORD $0x4e24f509 // fmax v9.4s, v8.4s, v4.4s
+	WORD $0x4ea5f528 // fmin v8.4s, v9.4s, v5.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd49 // fdiv v9.4s, v10.4s, v1.4s
+	WORD $0x4e20d52a // fadd v10.4s, v9.4s, v0.4s
+	WORD $0x4e27d549 // fadd v9.4s, v10.4s, v7.4s
+	WORD $0x4e24f52a // fmax v10.4s, v9.4s, v4.4s
+	WORD $0x4ea5f549 // fmin v9.4s, v10.4s, v5.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e27d56a // fadd v10.4s, v11.4s, v7.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56a // fmin v10.4s, v11.4s, v5.4s
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd8b // fdiv v11.4s, v12.4s, v1.4s
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e27d58b // fadd v11.4s, v12.4s, v7.4s
+	WORD $0x4e24f56c // fmax v12.4s, v11.4s, v4.4s
+	WORD $0x4ea5f58b // fmin v11.4s, v12.4s, v5.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e27d5ac // fadd v12.4s, v13.4s, v7.4s
+	WORD $0x4e24f58d // fmax v13.4s, v12.4s, v4.4s
+	WORD $0x4ea5f5ac // fmin v12.4s, v13.4s, v5.4s
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x6e21fdcd // fdiv v13.4s, v14.4s, v1.4s
+	WORD $0x4e20d5ae // fadd v14.4s, v13.4s, v0.4s
+	WORD $0x4e27d5cd // fadd v13.4s, v14.4s, v7.4s
+	WORD $0x4e24f5ae // fmax v14.4s, v13.4s, v4.4s
+	WORD $0x4ea5f5cd // fmin v13.4s, v14.4s, v5.4s
+	WORD $0x4e23d5e3 // fadd v3.4s, v15.4s, v3.4s
+	WORD $0x6e21fdee // fdiv v14.4s, v15.4s, v1.4s
+	WORD $0x4e20d5cf // fadd v15.4s, v14.4s, v0.4s
+	WORD $0x4e27d5ee // fadd v14.4s, v15.4s, v7.4s
+	WORD $0x4e24f5cf // fmax v15.4s, v14.4s, v4.4s
+	WORD $0x4ea5f5ee // fmin v14.4s, v15.4s, v5.4s
+	WORD $0x4e481a0f // uzp1 v15.8h, v16.8h, v8.8h
+	WORD $0x4e4a1928 // uzp1 v8.8h, v9.8h, v10.8h
+	WORD $0x4e4c1969 // uzp1 v9.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x3d80004f // str q15, [x2, #0]
+	WORD $0x3d800448 // str q8, [x2, #16]
+	WORD $0x3d800849 // str q9, [x2, #32]
+	WORD $0x3d800c4a // str q10, [x2, #48]
+	ADD $128, R3
+	ADD $64, R2
+	SUBS $32, R9
+	BGT loop21
+	SUBS R6, R8
+	BGT loop15
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x3dc0106a // ldr q10, [x3, #64]
+	WORD $0x3dc0146b // ldr q11, [x3, #80]
+	WORD $0x3dc0186c // ldr q12, [x3, #96]
+	WORD $0x3dc01c6d // ldr q13, [x3, #112]
+	WORD $0x3dc0008e // ldr q14, [x4, #0]
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e2efc30 // fdiv v16.4s, v1.4s, v14.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42e // fadd v14.4s, v1.4s, v15.4s
+	WORD $0x4e24f5c1 // fmax v1.4s, v14.4s, v4.4s
+	WORD $0x4ea5f42e // fmin v14.4s, v1.4s, v5.4s
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x3dc004af // ldr q15, [x5, #16]
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x6e21fcf0 // fdiv v16.4s, v7.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd427 // fadd v7.4s, v1.4s, v15.4s
+	WORD $0x4e24f4e1 // fmax v1.4s, v7.4s, v4.4s
+	WORD $0x4ea5f427 // fmin v7.4s, v1.4s, v5.4s
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x3dc008af // ldr q15, [x5, #32]
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd428 // fadd v8.4s, v1.4s, v15.4s
+	WORD $0x4e24f501 // fmax v1.4s, v8.4s, v4.4s
+	WORD $0x4ea5f428 // fmin v8.4s, v1.4s, v5.4s
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x3dc00caf // ldr q15, [x5, #48]
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e21fd30 // fdiv v16.4s, v9.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd429 // fadd v9.4s, v1.4s, v15.4s
+	WORD $0x4e24f521 // fmax v1.4s, v9.4s, v4.4s
+	WORD $0x4ea5f429 // fmin v9.4s, v1.4s, v5.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x3dc010af // ldr q15, [x5, #64]
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd50 // fdiv v16.4s, v10.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42a // fadd v10.4s, v1.4s, v15.4s
+	WORD $0x4e24f541 // fmax v1.4s, v10.4s, v4.4s
+	WORD $0x4ea5f42a // fmin v10.4s, v1.4s, v5.4s
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x3dc014af // ldr q15, [x5, #80]
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd70 // fdiv v16.4s, v11.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42b // fadd v11.4s, v1.4s, v15.4s
+	WORD $0x4e24f561 // fmax v1.4s, v11.4s, v4.4s
+	WORD $0x4ea5f42b // fmin v11.4s, v1.4s, v5.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x3dc018af // ldr q15, [x5, #96]
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd90 // fdiv v16.4s, v12.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42c // fadd v12.4s, v1.4s, v15.4s
+	WORD $0x4e24f581 // fmax v1.4s, v12.4s, v4.4s
+	WORD $0x4ea5f42c // fmin v12.4s, v1.4s, v5.4s
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x3dc01caf // ldr q15, [x5, #112]
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdb0 // fdiv v16.4s, v13.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42d // fadd v13.4s, v1.4s, v15.4s
+	WORD $0x4e24f5a1 // fmax v1.4s, v13.4s, v4.4s
+	WORD $0x4ea5f42d // fmin v13.4s, v1.4s, v5.4s
+	WORD $0x4e4719c1 // uzp1 v1.8h, v14.8h, v7.8h
+	WORD $0x4e491907 // uzp1 v7.8h, v8.8h, v9.8h
+	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
+	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
+	WORD $0x3d800041 // str q1, [x2, #0]
+	WORD $0x3d800447 // str q7, [x2, #16]
+	WORD $0x3d800848 // str q8, [x2, #32]
+	WORD $0x3d800c49 // str q9, [x2, #48]
+	ADD $128, R3
+	ADD $64, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16AwayNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16AwayNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a6 // fadd v6.4s, v5.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a7 // fadd v7.4s, v5.4s, v0.4s
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8a9 // ld1r {v9.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
+	WORD $0x3dc0006a // ldr q10, [x3, #0]
+	WORD $0x3dc0046b // ldr q11, [x3, #16]
+	WORD $0x3dc0086c // ldr q12, [x3, #32]
+	WORD $0x3dc00c6d // ldr q13, [x3, #48]
+	WORD $0x3dc0106e // ldr q14, [x3, #64]
+	WORD $0x3dc0146f // ldr q15, [x3, #80]
+	WORD $0x3dc01870 // ldr q16, [x3, #96]
+	WORD $0x3dc01c71 // ldr q17, [x3, #112]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e221e4a // and v10.16b, v18.16b, v2.16b
+	WORD $0x4ea31d53 // orr v19.16b, v10.16b, v3.16b
+	WORD $0x4e33d64a // fadd v10.4s, v18.4s, v19.4s
+	WORD $0x4ea19952 // frintz v18.4s, v10.4s
+	WORD $0x4e20d64a // fadd v10.4s, v18.4s, v0.4s
+	WORD $0x4e29d552 // fadd v18.4s, v10.4s, v9.4s
+	WORD $0x4e26f64a // fmax v10.4s, v18.4s, v6.4s
+	WORD $0x4ea7f552 // fmin v18.4s, v10.4s, v7.4s
+	WORD $0x4e25d565 // fadd v5.4s, v11.4s, v5.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea31d73 // orr v19.16b, v11.16b, v3.16b
+	WORD $0x4e33d54b // fadd v11.4s, v10.4s, v19.4s
+	WORD $0x4ea1996a // frintz v10.4s, v11.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56a // fmin v10.4s, v11.4s, v7.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd8b // fdiv v11.4s, v12.4s, v1.4s
+	WORD $0x4e221d6c // and v12.16b, v11.16b, v2.16b
+	WORD $0x4ea31d93 // orr v19.16b, v12.16b, v3.16b
+	WORD $0x4e33d56c // fadd v12.4s, v11.4s, v19.4s
+	WORD $0x4ea1998b // frintz v11.4s, v12.4s
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e29d58b // fadd v11.4s, v12.4s, v9.4s
+	WORD $0x4e26f56c // fmax v12.4s, v11.4s, v6.4s
+	WORD $0x4ea7f58b // fmin v11.4s, v12.4s, v7.4s
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db3 // orr v19.16b, v13.16b, v3.16b
+	WORD $0x4e33d58d // fadd v13.4s, v12.4s, v19.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e29d5ac // fadd v12.4s, v13.4s, v9.4s
+	WORD $0x4e26f58d // fmax v13.4s, v12.4s, v6.4s
+	WORD $0x4ea7f5ac // fmin v12.4s, v13.4s, v7.4s
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdcd // fdiv v13.4s, v14.4s, v1.4s
+	WORD $0x4e221dae // and v14.16b, v13.16b, v2.16b
+	WORD $0x4ea31dd3 // orr v19.16b, v14.16b, v3.16b
+	WORD $0x4e33d5ae // fadd v14.4s, v13.4s, v19.4s
+	WORD $0x4ea199cd // frintz v13.4s, v14.4s
+	WORD $0x4e20d5ae // fadd v14.4s, v13.4s, v0.4s
+	WORD $0x4e29d5cd // fadd v13.4s, v14.4s, v9.4s
+	WORD $0x4e26f5ae // fmax v14.4s, v13.4s, v6.4s
+	WORD $0x4ea7f5cd // fmin v13.4s, v14.4s, v7.4s
+	WORD $0x4e25d5e5 // fadd v5.4s, v15.4s, v5.4s
+	WORD $0x6e21fdee // fdiv v14.4s, v15.4s, v1.4s
+	WORD $0x4e221dcf // and v15.16b, v14.16b, v2.16b
+	WORD $0x4ea31df3 // orr v19.16b, v15.16b, v3.16b
+	WORD $0x4e33d5cf // fadd v15.4s, v14.4s, v19.4s
+	WORD $0x4ea199ee // frintz v14.4s, v15.4s
+	WORD $0x4e20d5cf // fadd v15.4s, v14.4s, v0.4s
+	WORD $0x4e29d5ee // fadd v14.4s, v15.4s, v9.4s
+	WORD $0x4e26f5cf // fmax v15.4s, v14.4s, v6.4s
+	WORD $0x4ea7f5ee // fmin v14.4s, v15.4s, v7.4s
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e21fe0f // fdiv v15.4s, v16.4s, v1.4s
+	WORD $0x4e221df0 // and v16.16b, v15.16b, v2.16b
+	WORD $0x4ea31e13 // orr v19.16b, v16.16b, v3.16b
+	WORD $0x4e33d5f0 // fadd v16.4s, v15.4s, v19.4s
+	WORD $0x4ea19a0f // frintz v15.4s, v16.4s
+	WORD $0x4e20d5f0 // fadd v16.4s, v15.4s, v0.4s
+	WORD $0x4e29d60f // fadd v15.4s, v16.4s, v9.4s
+	WORD $0x4e26f5f0 // fmax v16.4s, v15.4s, v6.4s
+	WORD $0x4ea7f60f // fmin v15.4s, v16.4s, v7.4s
+	WORD $0x4e25d625 // fadd v5.4s, v17.4s, v5.4s
+	WORD $0x6e21fe30 // fdiv v16.4s, v17.4s, v1.4s
+	WORD $0x4e221e11 // and v17.16b, v16.16b, v2.16b
+	WORD $0x4ea31e33 // orr v19.16b, v17.16b, v3.16b
+	WORD $0x4e33d611 // fadd v17.4s, v16.4s, v19.4s
+	WORD $0x4ea19a30 // frintz v16.4s, v17.4s
+	WORD $0x4e20d611 // fadd v17.4s, v16.4s, v0.4s
+	WORD $0x4e29d630 // fadd v16.4s, v17.4s, v9.4s
+	WORD $0x4e26f611 // fmax v17.4s, v16.4s, v6.4s
+	WORD $0x4ea7f630 // fmin v16.4s, v17.4s, v7.4s
+	WORD $0x4e4a1a51 // uzp1 v17.8h, v18.8h, v10.8h
+	WORD $0x4e4c196a // uzp1 v10.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ab // uzp1 v11.8h, v13.8h, v14.8h
+	WORD $0x4e5019ec // uzp1 v12.8h, v15.8h, v16.8h
+	WORD $0x3d800051 // str q17, [x2, #0]
+	WORD $0x3d80044a // str q10, [x2, #16]
+	WORD $0x3d80084b // str q11, [x2, #32]
+	WORD $0x3d800c4c // str q12, [x2, #48]
+	ADD $128, R3
+	ADD $64, R2
+	SUBS $32, R9
+	BGT loop21
+	SUBS R6, R8
+	BGT loop15
+	WORD $0x4e28d4a0 // fadd v0.4s, v5.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea41c04 // orr v4.16b, v0.16b, v4.16b
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16AwayEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16AwayEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a6 // fadd v6.4s, v5.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e20d4a7 // fadd v7.4s, v5.4s, v0.4s
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x3dc0086a // ldr q10, [x3, #32]
+	WORD $0x3dc00c6b // ldr q11, [x3, #48]
+	WORD $0x3dc0106c // ldr q12, [x3, #64]
+	WORD $0x3dc0146d // ldr q13, [x3, #80]
+	WORD $0x3dc0186e // ldr q14, [x3, #96]
+	WORD $0x3dc01c6f // ldr q15, [x3, #112]
+	WORD $0x3dc00090 // ldr q16, [x4, #0]
+	WORD $0x3dc000b1 // ldr q17, [x5, #0]
+	WORD $0x4e28d428 // fadd v8.4s, v1.4s, v8.4s
+	WORD $0x6e30fc32 // fdiv v18.4s, v1.4s, v16.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c30 // orr v16.16b, v1.16b, v3.16b
+	WORD $0x4e30d641 // fadd v1.4s, v18.4s, v16.4s
+	WORD $0x4ea19830 // frintz v16.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e31d430 // fadd v16.4s, v1.4s, v17.4s
+	WORD $0x4e26f601 // fmax v1.4s, v16.4s, v6.4s
+	WORD $0x4ea7f430 // fmin v16.4s, v1.4s, v7.4s
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x3dc004b1 // ldr q17, [x5, #16]
+	WORD $0x4e25d525 // fadd v5.4s, v9.4s, v5.4s
+	WORD $0x6e21fd32 // fdiv v18.4s, v9.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c29 // orr v9.16b, v1.16b, v3.16b
+	WORD $0x4e29d641 // fadd v1.4s, v18.4s, v9.4s
+	WORD $0x4ea19829 // frintz v9.4s, v1.4s
+	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
+	WORD $0x4e31d429 // fadd v9.4s, v1.4s, v17.4s
+	WORD $0x4e26f521 // fmax v1.4s, v9.4s, v6.4s
+	WORD $0x4ea7f429 // fmin v9.4s, v1.4s, v7.4s
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x3dc008b1 // ldr q17, [x5, #32]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2a // orr v10.16b, v1.16b, v3.16b
+	WORD $0x4e2ad641 // fadd v1.4s, v18.4s, v10.4s
+	WORD $0x4ea1982a // frintz v10.4s, v1.4s
+	WORD $0x4e20d541 // fadd v1.4s, v10.4s, v0.4s
+	WORD $0x4e31d42a // fadd v10.4s, v1.4s, v17.4s
+	WORD $0x4e26f541 // fmax v1.4s, v10.4s, v6.4s
+	WORD $0x4ea7f42a // fmin v10.4s, v1.4s, v7.4s
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x3dc00cb1 // ldr q17, [x5, #48]
+	WORD $0x4e25d565 // fadd v5.4s, v11.4s, v5.4s
+	WORD $0x6e21fd72 // fdiv v18.4s, v11.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2b // orr v11.16b, v1.16b, v3.16b
+	WORD $0x4e2bd641 // fadd v1.4s, v18.4s, v11.4s
+	WORD $0x4ea1982b // frintz v11.4s, v1.4s
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x4e31d42b // fadd v11.4s, v1.4s, v17.4s
+	WORD $0x4e26f561 // fmax v1.4s, v11.4s, v6.4s
+	WORD $0x4ea7f42b // fmin v11.4s, v1.4s, v7.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x3dc010b1 // ldr q17, [x5, #64]
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd92 // fdiv v18.4s, v12.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2c // orr v12.16b, v1.16b, v3.16b
+	WORD $0x4e2cd641 // fadd v1.4s, v18.4s, v12.4s
+	WORD $0x4ea1982c // frintz v12.4s, v1.4s
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x4e31d42c // fadd v12.4s, v1.4s, v17.4s
+	WORD $0x4e26f581 // fmax v1.4s, v12.4s, v6.4s
+	WORD $0x4ea7f42c // fmin v12.4s, v1.4s, v7.4s
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x3dc014b1 // ldr q17, [x5, #80]
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x6e21fdb2 // fdiv v18.4s, v13.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2d // orr v13.16b, v1.16b, v3.16b
+	WORD $0x4e2dd641 // fadd v1.4s, v18.4s, v13.4s
+	WORD $0x4ea1982d // frintz v13.4s, v1.4s
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x4e31d42d // fadd v13.4s, v1.4s, v17.4s
+	WORD $0x4e26f5a1 // fmax v1.4s, v13.4s, v6.4s
+	WORD $0x4ea7f42d // fmin v13.4s, v1.4s, v7.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x3dc018b1 // ldr q17, [x5, #96]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdd2 // fdiv v18.4s, v14.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2e // orr v14.16b, v1.16b, v3.16b
+	WORD $0x4e2ed641 // fadd v1.4s, v18.4s, v14.4s
+	WORD $0x4ea1982e // frintz v14.4s, v1.4s
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x4e31d42e // fadd v14.4s, v1.4s, v17.4s
+	WORD $0x4e26f5c1 // fmax v1.4s, v14.4s, v6.4s
+	WORD $0x4ea7f42e // fmin v14.4s, v1.4s, v7.4s
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x3dc01cb1 // ldr q17, [x5, #112]
+	WORD $0x4e25d5e5 // fadd v5.4s, v15.4s, v5.4s
+	WORD $0x6e21fdf2 // fdiv v18.4s, v15.4s, v1.4s
+	WORD $0x4e221e41 // and v1.16b, v18.16b, v2.16b
+	WORD $0x4ea31c2f // orr v15.16b, v1.16b, v3.16b
+	WORD $0x4e2fd641 // fadd v1.4s, v18.4s, v15.4s
+	WORD $0x4ea1982f // frintz v15.4s, v1.4s
+	WORD $0x4e20d5e1 // fadd v1.4s, v15.4s, v0.4s
+	WORD $0x4e31d42f // fadd v15.4s, v1.4s, v17.4s
+	WORD $0x4e26f5e1 // fmax v1.4s, v15.4s, v6.4s
+	WORD $0x4ea7f42f // fmin v15.4s, v1.4s, v7.4s
+	WORD $0x4e491a01 // uzp1 v1.8h, v16.8h, v9.8h
+	WORD $0x4e4b1949 // uzp1 v9.8h, v10.8h, v11.8h
+	WORD $0x4e4d198a // uzp1 v10.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cb // uzp1 v11.8h, v14.8h, v15.8h
+	WORD $0x3d800041 // str q1, [x2, #0]
+	WORD $0x3d800449 // str q9, [x2, #16]
+	WORD $0x3d80084a // str q10, [x2, #32]
+	WORD $0x3d800c4b // str q11, [x2, #48]
+	ADD $128, R3
+	ADD $64, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e28d4a0 // fadd v0.4s, v5.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea41c04 // orr v4.16b, v0.16b, v4.16b
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
+	WORD $0x3dc0006a // ldr q10, [x3, #0]
+	WORD $0x3dc0046b // ldr q11, [x3, #16]
+	WORD $0x3dc0086c // ldr q12, [x3, #32]
+	WORD $0x3dc00c6d // ldr q13, [x3, #48]
+	WORD $0x3dc0106e // ldr q14, [x3, #64]
+	WORD $0x3dc0146f // ldr q15, [x3, #80]
+	WORD $0x3dc01870 // ldr q16, [x3, #96]
+	WORD $0x3dc01c71 // ldr q17, [x3, #112]
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	WORD $0x6e20fd52 // fdiv v18.4s, v10.4s, v0.4s
+	WORD $0x4e211e4a // and v10.16b, v18.16b, v1.16b
+	WORD $0x4ea76d53 // smin v19.4s, v10.4s, v7.4s
+	WORD $0x4e221e6a // and v10.16b, v19.16b, v2.16b
+	WORD $0x4ea36554 // smax v20.4s, v10.4s, v3.4s
+	WORD $0x4ea4868a // add v10.4s, v20.4s, v4.4s
+	WORD $0x4e2ad675 // fadd v21.4s, v19.4s, v10.4s
+	WORD $0x6f2c068a // ushr v10.4s, v20.4s, #20
+	WORD $0x4eaa86b3 // add v19.4s, v21.4s, v10.4s
+	WORD $0x4e251e4a // and v10.16b, v18.16b, v5.16b
+	WORD $0x6f280552 // ushr v18.4s, v10.4s, #24
+	WORD $0x4eb21e6a // orr v10.16b, v19.16b, v18.16b
+	WORD $0x4e28d568 // fadd v8.4s, v11.4s, v8.4s
+	WORD $0x6e20fd72 // fdiv v18.4s, v11.4s, v0.4s
+	WORD $0x4e211e4b // and v11.16b, v18.16b, v1.16b
+	WORD $0x4ea76d73 // smin v19.4s, v11.4s, v7.4s
+	WORD $0x4e221e6b // and v11.16b, v19.16b, v2.16b
+	WORD $0x4ea36574 // smax v20.4s, v11.4s, v3.4s
+	WORD $0x4ea4868b // add v11.4s, v20.4s, v4.4s
+	WORD $0x4e2bd675 // fadd v21.4s, v19.4s, v11.4s
+	WORD $0x6f2c068b // ushr v11.4s, v20.4s, #20
+	WORD $0x4eab86b3 // add v19.4s, v21.4s, v11.4s
+	WORD $0x4e251e4b // and v11.16b, v18.16b, v5.16b
+	WORD $0x6f280572 // ushr v18.4s, v11.4s, #24
+	WORD $0x4eb21e6b // orr v11.16b, v19.16b, v18.16b
+	WORD $0x4e29d589 // fadd v9.4s, v12.4s, v9.4s
+	WORD $0x6e20fd92 // fdiv v18.4s, v12.4s, v0.4s
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d93 // smin v19.4s, v12.4s, v7.4s
+	WORD $0x4e221e6c // and v12.16b, v19.16b, v2.16b
+	WORD $0x4ea36594 // smax v20.4s, v12.4s, v3.4s
+	WORD $0x4ea4868c // add v12.4s, v20.4s, v4.4s
+	WORD $0x4e2cd675 // fadd v21.4s, v19.4s, v12.4s
+	WORD $0x6f2c068c // ushr v12.4s, v20.4s, #20
+	WORD $0x4eac86b3 // add v19.4s, v21.4s, v12.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21e6c // orr v12.16b, v19.16b, v18.16b
+	WORD $0x4e28d5a8 // fadd v8.4s, v13.4s, v8.4s
+	WORD $0x6e20fdb2 // fdiv v18.4s, v13.4s, v0.4s
+	WORD $0x4e211e4d // and v13.16b, v18.16b, v1.16b
+	WORD $0x4ea76db3 // smin v19.4s, v13.4s, v7.4s
+	WORD $0x4e221e6d // and v13.16b, v19.16b, v2.16b
+	WORD $0x4ea365b4 // smax v20.4s, v13.4s, v3.4s
+	WORD $0x4ea4868d // add v13.4s, v20.4s, v4.4s
+	WORD $0x4e2dd675 // fadd v21.4s, v19.4s, v13.4s
+	WORD $0x6f2c068d // ushr v13.4s, v20.4s, #20
+	WORD $0x4ead86b3 // add v19.4s, v21.4s, v13.4s
+	WORD $0x4e251e4d // and v13.16b, v18.16b, v5.16b
+	WORD $0x6f2805b2 // ushr v18.4s, v13.4s, #24
+	WORD $0x4eb21e6d // orr v13.16b, v19.16b, v18.16b
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e20fdd2 // fdiv v18.4s, v14.4s, v0.4s
+	WORD $0x4e211e4e // and v14.16b, v18.16b, v1.16b
+	WORD $0x4ea76dd3 // smin v19.4s, v14.4s, v7.4s
+	WORD $0x4e221e6e // and v14.16b, v19.16b, v2.16b
+	WORD $0x4ea365d4 // smax v20.4s, v14.4s, v3.4s
+	WORD $0x4ea4868e // add v14.4s, v20.4s, v4.4s
+	WORD $0x4e2ed675 // fadd v21.4s, v19.4s, v14.4s
+	WORD $0x6f2c068e // ushr v14.4s, v20.4s, #20
+	WORD $0x4eae86b3 // add v19.4s, v21.4s, v14.4s
+	WORD $0x4e251e4e // and v14.16b, v18.16b, v5.16b
+	WORD $0x6f2805d2 // ushr v18.4s, v14.4s, #24
+	WORD $0x4eb21e6e // orr v14.16b, v19.16b, v18.16b
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e20fdf2 // fdiv v18.4s, v15.4s, v0.4s
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4ea76df3 // smin v19.4s, v15.4s, v7.4s
+	WORD $0x4e221e6f // and v15.16b, v19.16b, v2.16b
+	WORD $0x4ea365f4 // smax v20.4s, v15.4s, v3.4s
+	WORD $0x4ea4868f // add v15.4s, v20.4s, v4.4s
+	WORD $0x4e2fd675 // fadd v21.4s, v19.4s, v15.4s
+	WORD $0x6f2c068f // ushr v15.4s, v20.4s, #20
+	WORD $0x4eaf86b3 // add v19.4s, v21.4s, v15.4s
+	WORD $0x4e251e4f // and v15.16b, v18.16b, v5.16b
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4eb21e6f // orr v15.16b, v19.16b, v18.16b
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x6e20fe12 // fdiv v18.4s, v16.4s, v0.4s
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
+	WORD $0x4ea76e13 // smin v19.4s, v16.4s, v7.4s
+	WORD $0x4e221e70 // and v16.16b, v19.16b, v2.16b
+	WORD $0x4ea36614 // smax v20.4s, v16.4s, v3.4s
+	WORD $0x4ea48690 // add v16.4s, v20.4s, v4.4s
+	WORD $0x4e30d675 // fadd v21.4s, v19.4s, v16.4s
+	WORD $0x6f2c0690 // ushr v16.4s, v20.4s, #20
+	WORD $0x4eb086b3 // add v19.4s, v21.4s, v16.4s
+	WORD $0x4e251e50 // and v16.16b, v18.16b, v5.16b
+	WORD $0x6f280612 // ushr v18.4s, v16.4s, #24
+	WORD $0x4eb21e70 // orr v16.16b, v19.16b, v18.16b
+	WORD $0x4e28d628 // fadd v8.4s, v17.4s, v8.4s
+	WORD $0x6e20fe32 // fdiv v18.4s, v17.4s, v0.4s
+	WORD $0x4e211e51 // and v17.16b, v18.16b, v1.16b
+	WORD $0x4ea76e33 // smin v19.4s, v17.4s, v7.4s
+	WORD $0x4e221e71 // and v17.16b, v19.16b, v2.16b
+	WORD $0x4ea36634 // smax v20.4s, v17.4s, v3.4s
+	WORD $0x4ea48691 // add v17.4s, v20.4s, v4.4s
+	WORD $0x4e31d675 // fadd v21.4s, v19.4s, v17.4s
+	WORD $0x6f2c0691 // ushr v17.4s, v20.4s, #20
+	WORD $0x4eb186b3 // add v19.4s, v21.4s, v17.4s
+	WORD $0x4e251e51 // and v17.16b, v18.16b, v5.16b
+	WORD $0x6f280632 // ushr v18.4s, v17.4s, #24
+	WORD $0x4eb21e71 // orr v17.16b, v19.16b, v18.16b
+	WORD $0x4e4b1952 // uzp1 v18.8h, v10.8h, v11.8h
+	WORD $0x4e4d198a // uzp1 v10.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cb // uzp1 v11.8h, v14.8h, v15.8h
+	WORD $0x4e511a0c // uzp1 v12.8h, v16.8h, v17.8h
+	WORD $0x4e0a1a4d // uzp1 v13.16b, v18.16b, v10.16b
+	WORD $0x4e0c196a // uzp1 v10.16b, v11.16b, v12.16b
+	WORD $0x3d80004d // str q13, [x2, #0]
+	WORD $0x3d80044a // str q10, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop17
+	SUBS R6, R8
+	BGT loop11
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x3dc0106d // ldr q13, [x3, #64]
+	WORD $0x3dc0146e // ldr q14, [x3, #80]
+	WORD $0x3dc0186f // ldr q15, [x3, #96]
+	WORD $0x3dc01c70 // ldr q16, [x3, #112]
+	WORD $0x3dc00091 // ldr q17, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d409 // fadd v9.4s, v0.4s, v9.4s
+	WORD $0x6e31fc12 // fdiv v18.4s, v0.4s, v17.4s
+	WORD $0x4e211e40 // and v0.16b, v18.16b, v1.16b
+	WORD $0x4ea76c11 // smin v17.4s, v0.4s, v7.4s
+	WORD $0x4e221e20 // and v0.16b, v17.16b, v2.16b
+	WORD $0x4ea36413 // smax v19.4s, v0.4s, v3.4s
+	WORD $0x4ea48660 // add v0.4s, v19.4s, v4.4s
+	WORD $0x4e20d634 // fadd v20.4s, v17.4s, v0.4s
+	WORD $0x6f2c0660 // ushr v0.4s, v19.4s, #20
+	WORD $0x4ea08691 // add v17.4s, v20.4s, v0.4s
+	WORD $0x4e251e40 // and v0.16b, v18.16b, v5.16b
+	WORD $0x6f280412 // ushr v18.4s, v0.4s, #24
+	WORD $0x4eb21e20 // orr v0.16b, v17.16b, v18.16b
+	WORD $0x3dc00491 // ldr q17, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e31fd52 // fdiv v18.4s, v10.4s, v17.4s
+	WORD $0x4e211e4a // and v10.16b, v18.16b, v1.16b
+	WORD $0x4ea76d51 // smin v17.4s, v10.4s, v7.4s
+	WORD $0x4e221e2a // and v10.16b, v17.16b, v2.16b
+	WORD $0x4ea36553 // smax v19.4s, v10.4s, v3.4s
+	WORD $0x4ea4866a // add v10.4s, v19.4s, v4.4s
+	WORD $0x4e2ad634 // fadd v20.4s, v17.4s, v10.4s
+	WORD $0x6f2c066a // ushr v10.4s, v19.4s, #20
+	WORD $0x4eaa8691 // add v17.4s, v20.4s, v10.4s
+	WORD $0x4e251e4a // and v10.16b, v18.16b, v5.16b
+	WORD $0x6f280552 // ushr v18.4s, v10.4s, #24
+	WORD $0x4eb21e2a // orr v10.16b, v17.16b, v18.16b
+	WORD $0x3dc00891 // ldr q17, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e31fd72 // fdiv v18.4s, v11.4s, v17.4s
+	WORD $0x4e211e4b // and v11.16b, v18.16b, v1.16b
+	WORD $0x4ea76d71 // smin v17.4s, v11.4s, v7.4s
+	WORD $0x4e221e2b // and v11.16b, v17.16b, v2.16b
+	WORD $0x4ea36573 // smax v19.4s, v11.4s, v3.4s
+	WORD $0x4ea4866b // add v11.4s, v19.4s, v4.4s
+	WORD $0x4e2bd634 // fadd v20.4s, v17.4s, v11.4s
+	WORD $0x6f2c066b // ushr v11.4s, v19.4s, #20
+	WORD $0x4eab8691 // add v17.4s, v20.4s, v11.4s
+	WORD $0x4e251e4b // and v11.16b, v18.16b, v5.16b
+	WORD $0x6f280572 // ushr v18.4s, v11.4s, #24
+	WORD $0x4eb21e2b // orr v11.16b, v17.16b, v18.16b
+	WORD $0x3dc00c91 // ldr q17, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e31fd92 // fdiv v18.4s, v12.4s, v17.4s
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d91 // smin v17.4s, v12.4s, v7.4s
+	WORD $0x4e221e2c // and v12.16b, v17.16b, v2.16b
+	WORD $0x4ea36593 // smax v19.4s, v12.4s, v3.4s
+	WORD $0x4ea4866c // add v12.4s, v19.4s, v4.4s
+	WORD $0x4e2cd634 // fadd v20.4s, v17.4s, v12.4s
+	WORD $0x6f2c066c // ushr v12.4s, v19.4s, #20
+	WORD $0x4eac8691 // add v17.4s, v20.4s, v12.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21e2c // orr v12.16b, v17.16b, v18.16b
+	WORD $0x3dc01091 // ldr q17, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e31fdb2 // fdiv v18.4s, v13.4s, v17.4s
+	WORD $0x4e211e4d // and v13.16b, v18.16b, v1.16b
+	WORD $0x4ea76db1 // smin v17.4s, v13.4s, v7.4s
+	WORD $0x4e221e2d // and v13.16b, v17.16b, v2.16b
+	WORD $0x4ea365b3 // smax v19.4s, v13.4s, v3.4s
+	WORD $0x4ea4866d // add v13.4s, v19.4s, v4.4s
+	WORD $0x4e2dd634 // fadd v20.4s, v17.4s, v13.4s
+	WORD $0x6f2c066d // ushr v13.4s, v19.4s, #20
+	WORD $0x4ead8691 // add v17.4s, v20.4s, v13.4s
+	WORD $0x4e251e4d // and v13.16b, v18.16b, v5.16b
+	WORD $0x6f2805b2 // ushr v18.4s, v13.4s, #24
+	WORD $0x4eb21e2d // orr v13.16b, v17.16b, v18.16b
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e31fdd2 // fdiv v18.4s, v14.4s, v17.4s
+	WORD $0x4e211e4e // and v14.16b, v18.16b, v1.16b
+	WORD $0x4ea76dd1 // smin v17.4s, v14.4s, v7.4s
+	WORD $0x4e221e2e // and v14.16b, v17.16b, v2.16b
+	WORD $0x4ea365d3 // smax v19.4s, v14.4s, v3.4s
+	WORD $0x4ea4866e // add v14.4s, v19.4s, v4.4s
+	WORD $0x4e2ed634 // fadd v20.4s, v17.4s, v14.4s
+	WORD $0x6f2c066e // ushr v14.4s, v19.4s, #20
+	WORD $0x4eae8691 // add v17.4s, v20.4s, v14.4s
+	WORD $0x4e251e4e // and v14.16b, v18.16b, v5.16b
+	WORD $0x6f2805d2 // ushr v18.4s, v14.4s, #24
+	WORD $0x4eb21e2e // orr v14.16b, v17.16b, v18.16b
+	WORD $0x3dc01891 // ldr q17, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e31fdf2 // fdiv v18.4s, v15.4s, v17.4s
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4ea76df1 // smin v17.4s, v15.4s, v7.4s
+	WORD $0x4e221e2f // and v15.16b, v17.16b, v2.16b
+	WORD $0x4ea365f3 // smax v19.4s, v15.4s, v3.4s
+	WORD $0x4ea4866f // add v15.4s, v19.4s, v4.4s
+	WORD $0x4e2fd634 // fadd v20.4s, v17.4s, v15.4s
+	WORD $0x6f2c066f // ushr v15.4s, v19.4s, #20
+	WORD $0x4eaf8691 // add v17.4s, v20.4s, v15.4s
+	WORD $0x4e251e4f // and v15.16b, v18.16b, v5.16b
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4eb21e2f // orr v15.16b, v17.16b, v18.16b
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e31fe12 // fdiv v18.4s, v16.4s, v17.4s
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
+	WORD $0x4ea76e11 // smin v17.4s, v16.4s, v7.4s
+	WORD $0x4e221e30 // and v16.16b, v17.16b, v2.16b
+	WORD $0x4ea36613 // smax v19.4s, v16.4s, v3.4s
+	WORD $0x4ea48670 // add v16.4s, v19.4s, v4.4s
+	WORD $0x4e30d634 // fadd v20.4s, v17.4s, v16.4s
+	WORD $0x6f2c0670 // ushr v16.4s, v19.4s, #20
+	WORD $0x4eb08691 // add v17.4s, v20.4s, v16.4s
+	WORD $0x4e251e50 // and v16.16b, v18.16b, v5.16b
+	WORD $0x6f280612 // ushr v18.4s, v16.4s, #24
+	WORD $0x4eb21e30 // orr v16.16b, v17.16b, v18.16b
+	WORD $0x4e4a1811 // uzp1 v17.8h, v0.8h, v10.8h
+	WORD $0x4e4c1960 // uzp1 v0.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x4e5019eb // uzp1 v11.8h, v15.8h, v16.8h
+	WORD $0x4e001a2c // uzp1 v12.16b, v17.16b, v0.16b
+	WORD $0x4e0b1940 // uzp1 v0.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d800440 // str q0, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop10
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3Float16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3Float16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
+	WORD $0x3dc0006a // ldr q10, [x3, #0]
+	WORD $0x3dc0046b // ldr q11, [x3, #16]
+	WORD $0x3dc0086c // ldr q12, [x3, #32]
+	WORD $0x3dc00c6d // ldr q13, [x3, #48]
+	WORD $0x3dc0106e // ldr q14, [x3, #64]
+	WORD $0x3dc0146f // ldr q15, [x3, #80]
+	WORD $0x3dc01870 // ldr q16, [x3, #96]
+	WORD $0x3dc01c71 // ldr q17, [x3, #112]
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	WORD $0x6e20fd52 // fdiv v18.4s, v10.4s, v0.4s
+	WORD $0x0e216a4a // fcvtn v10.4h, v18.4s
+	WORD $0x0e217952 // fcvtl v18.4s, v10.4h
+	WORD $0x4e211e4a // and v10.16b, v18.16b, v1.16b
+	WORD $0x4ea76d53 // smin v19.4s, v10.4s, v7.4s
+	WORD $0x4e221e6a // and v10.16b, v19.16b, v2.16b
+	WORD $0x4ea36554 // smax v20.4s, v10.4s, v3.4s
+	WORD $0x4ea4868a // add v10.4s, v20.4s, v4.4s
+	WORD $0x4e2ad675 // fadd v21.4s, v19.4s, v10.4s
+	WORD $0x6f2c068a // ushr v10.4s, v20.4s, #20
+	WORD $0x4eaa86b3 // add v19.4s, v21.4s, v10.4s
+	WORD $0x4e251e4a // and v10.16b, v18.16b, v5.16b
+	WORD $0x6f280552 // ushr v18.4s, v10.4s, #24
+	WORD $0x4eb21e6a // orr v10.16b, v19.16b, v18.16b
+	WORD $0x4e28d568 // fadd v8.4s, v11.4s, v8.4s
+	WORD $0x6e20fd72 // fdiv v18.4s, v11.4s, v0.4s
+	WORD $0x0e216a4b // fcvtn v11.4h, v18.4s
+	WORD $0x0e217972 // fcvtl v18.4s, v11.4h
+	WORD $0x4e211e4b // and v11.16b, v18.16b, v1.16b
+	WORD $0x4ea76d73 // smin v19.4s, v11.4s, v7.4s
+	WORD $0x4e221e6b // and v11.16b, v19.16b, v2.16b
+	WORD $0x4ea36574 // smax v20.4s, v11.4s, v3.4s
+	WORD $0x4ea4868b // add v11.4s, v20.4s, v4.4s
+	WORD $0x4e2bd675 // fadd v21.4s, v19.4s, v11.4s
+	WORD $0x6f2c068b // ushr v11.4s, v20.4s, #20
+	WORD $0x4eab86b3 // add v19.4s, v21.4s, v11.4s
+	WORD $0x4e251e4b // and v11.16b, v18.16b, v5.16b
+	WORD $0x6f280572 // ushr v18.4s, v11.4s, #24
+	WORD $0x4eb21e6b // orr v11.16b, v19.16b, v18.16b
+	WORD $0x4e29d589 // fadd v9.4s, v12.4s, v9.4s
+	WORD $0x6e20fd92 // fdiv v18.4s, v12.4s, v0.4s
+	WORD $0x0e216a4c // fcvtn v12.4h, v18.4s
+	WORD $0x0e217992 // fcvtl v18.4s, v12.4h
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d93 // smin v19.4s, v12.4s, v7.4s
+	WORD $0x4e221e6c // and v12.16b, v19.16b, v2.16b
+	WORD $0x4ea36594 // smax v20.4s, v12.4s, v3.4s
+	WORD $0x4ea4868c // add v12.4s, v20.4s, v4.4s
+	WORD $0x4e2cd675 // fadd v21.4s, v19.4s, v12.4s
+	WORD $0x6f2c068c // ushr v12.4s, v20.4s, #20
+	WORD $0x4eac86b3 // add v19.4s, v21.4s, v12.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21e6c // orr v12.16b, v19.16b, v18.16b
+	WORD $0x4e28d5a8 // fadd v8.4s, v13.4s, v8.4s
+	WORD $0x6e20fdb2 // fdiv v18.4s, v13.4s, v0.4s
+	WORD $0x0e216a4d // fcvtn v13.4h, v18.4s
+	WORD $0x0e2179b2 // fcvtl v18.4s, v13.4h
+	WORD $0x4e211e4d // and v13.16b, v18.16b, v1.16b
+	WORD $0x4ea76db3 // smin v19.4s, v13.4s, v7.4s
+	WORD $0x4e221e6d // and v13.16b, v19.16b, v2.16b
+	WORD $0x4ea365b4 // smax v20.4s, v13.4s, v3.4s
+	WORD $0x4ea4868d // add v13.4s, v20.4s, v4.4s
+	WORD $0x4e2dd675 // fadd v21.4s, v19.4s, v13.4s
+	WORD $0x6f2c068d // ushr v13.4s, v20.4s, #20
+	WORD $0x4ead86b3 // add v19.4s, v21.4s, v13.4s
+	WORD $0x4e251e4d // and v13.16b, v18.16b, v5.16b
+	WORD $0x6f2805b2 // ushr v18.4s, v13.4s, #24
+	WORD $0x4eb21e6d // orr v13.16b, v19.16b, v18.16b
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e20fdd2 // fdiv v18.4s, v14.4s, v0.4s
+	WORD $0x0e216a4e // fcvtn v14.4h, v18.4s
+	WORD $0x0e2179d2 // fcvtl v18.4s, v14.4h
+	WORD $0x4e211e4e // and v14.16b, v18.16b, v1.16b
+	WORD $0x4ea76dd3 // smin v19.4s, v14.4s, v7.4s
+	WORD $0x4e221e6e // and v14.16b, v19.16b, v2.16b
+	WORD $0x4ea365d4 // smax v20.4s, v14.4s, v3.4s
+	WORD $0x4ea4868e // add v14.4s, v20.4s, v4.4s
+	WORD $0x4e2ed675 // fadd v21.4s, v19.4s, v14.4s
+	WORD $0x6f2c068e // ushr v14.4s, v20.4s, #20
+	WORD $0x4eae86b3 // add v19.4s, v21.4s, v14.4s
+	WORD $0x4e251e4e // and v14.16b, v18.16b, v5.16b
+	WORD $0x6f2805d2 // ushr v18.4s, v14.4s, #24
+	WORD $0x4eb21e6e // orr v14.16b, v19.16b, v18.16b
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e20fdf2 // fdiv v18.4s, v15.4s, v0.4s
+	WORD $0x0e216a4f // fcvtn v15.4h, v18.4s
+	WORD $0x0e2179f2 // fcvtl v18.4s, v15.4h
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4ea76df3 // smin v19.4s, v15.4s, v7.4s
+	WORD $0x4e221e6f // and v15.16b, v19.16b, v2.16b
+	WORD $0x4ea365f4 // smax v20.4s, v15.4s, v3.4s
+	WORD $0x4ea4868f // add v15.4s, v20.4s, v4.4s
+	WORD $0x4e2fd675 // fadd v21.4s, v19.4s, v15.4s
+	WORD $0x6f2c068f // ushr v15.4s, v20.4s, #20
+	WORD $0x4eaf86b3 // add v19.4s, v21.4s, v15.4s
+	WORD $0x4e251e4f // and v15.16b, v18.16b, v5.16b
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4eb21e6f // orr v15.16b, v19.16b, v18.16b
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x6e20fe12 // fdiv v18.4s, v16.4s, v0.4s
+	WORD $0x0e216a50 // fcvtn v16.4h, v18.4s
+	WORD $0x0e217a12 // fcvtl v18.4s, v16.4h
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
+	WORD $0x4ea76e13 // smin v19.4s, v16.4s, v7.4s
+	WORD $0x4e221e70 // and v16.16b, v19.16b, v2.16b
+	WORD $0x4ea36614 // smax v20.4s, v16.4s, v3.4s
+	WORD $0x4ea48690 // add v16.4s, v20.4s, v4.4s
+	WORD $0x4e30d675 // fadd v21.4s, v19.4s, v16.4s
+	WORD $0x6f2c0690 // ushr v16.4s, v20.4s, #20
+	WORD $0x4eb086b3 // add v19.4s, v21.4s, v16.4s
+	WORD $0x4e251e50 // and v16.16b, v18.16b, v5.16b
+	WORD $0x6f280612 // ushr v18.4s, v16.4s, #24
+	WORD $0x4eb21e70 // orr v16.16b, v19.16b, v18.16b
+	WORD $0x4e28d628 // fadd v8.4s, v17.4s, v8.4s
+	WORD $0x6e20fe32 // fdiv v18.4s, v17.4s, v0.4s
+	WORD $0x0e216a51 // fcvtn v17.4h, v18.4s
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x4e211e51 // and v17.16b, v18.16b, v1.16b
+	WORD $0x4ea76e33 // smin v19.4s, v17.4s, v7.4s
+	WORD $0x4e221e71 // and v17.16b, v19.16b, v2.16b
+	WORD $0x4ea36634 // smax v20.4s, v17.4s, v3.4s
+	WORD $0x4ea48691 // add v17.4s, v20.4s, v4.4s
+	WORD $0x4e31d675 // fadd v21.4s, v19.4s, v17.4s
+	WORD $0x6f2c0691 // ushr v17.4s, v20.4s, #20
+	WORD $0x4eb186b3 // add v19.4s, v21.4s, v17.4s
+	WORD $0x4e251e51 // and v17.16b, v18.16b, v5.16b
+	WORD $0x6f280632 // ushr v18.4s, v17.4s, #24
+	WORD $0x4eb21e71 // orr v17.16b, v19.16b, v18.16b
+	WORD $0x4e4b1952 // uzp1 v18.8h, v10.8h, v11.8h
+	WORD $0x4e4d198a // uzp1 v10.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cb // uzp1 v11.8h, v14.8h, v15.8h
+	WORD $0x4e511a0c // uzp1 v12.8h, v16.8h, v17.8h
+	WORD $0x4e0a1a4d // uzp1 v13.16b, v18.16b, v10.16b
+	WORD $0x4e0c196a // uzp1 v10.16b, v11.16b, v12.16b
+	WORD $0x3d80004d // str q13, [x2, #0]
+	WORD $0x3d80044a // str q10, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop17
+	SUBS R6, R8
+	BGT loop11
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3Float16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3Float16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x3dc0106d // ldr q13, [x3, #64]
+	WORD $0x3dc0146e // ldr q14, [x3, #80]
+	WORD $0x3dc0186f // ldr q15, [x3, #96]
+	WORD $0x3dc01c70 // ldr q16, [x3, #112]
+	WORD $0x3dc00091 // ldr q17, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d409 // fadd v9.4s, v0.4s, v9.4s
+	WORD $0x6e31fc12 // fdiv v18.4s, v0.4s, v17.4s
+	WORD $0x0e216a40 // fcvtn v0.4h, v18.4s
+	WORD $0x0e217811 // fcvtl v17.4s, v0.4h
+	WORD $0x4e211e20 // and v0.16b, v17.16b, v1.16b
+	WORD $0x4ea76c12 // smin v18.4s, v0.4s, v7.4s
+	WORD $0x4e221e40 // and v0.16b, v18.16b, v2.16b
+	WORD $0x4ea36413 // smax v19.4s, v0.4s, v3.4s
+	WORD $0x4ea48660 // add v0.4s, v19.4s, v4.4s
+	WORD $0x4e20d654 // fadd v20.4s, v18.4s, v0.4s
+	WORD $0x6f2c0660 // ushr v0.4s, v19.4s, #20
+	WORD $0x4ea08692 // add v18.4s, v20.4s, v0.4s
+	WORD $0x4e251e20 // and v0.16b, v17.16b, v5.16b
+	WORD $0x6f280411 // ushr v17.4s, v0.4s, #24
+	WORD $0x4eb11e40 // orr v0.16b, v18.16b, v17.16b
+	WORD $0x3dc00491 // ldr q17, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e31fd52 // fdiv v18.4s, v10.4s, v17.4s
+	WORD $0x0e216a4a // fcvtn v10.4h, v18.4s
+	WORD $0x0e217951 // fcvtl v17.4s, v10.4h
+	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
+	WORD $0x4ea76d52 // smin v18.4s, v10.4s, v7.4s
+	WORD $0x4e221e4a // and v10.16b, v18.16b, v2.16b
+	WORD $0x4ea36553 // smax v19.4s, v10.4s, v3.4s
+	WORD $0x4ea4866a // add v10.4s, v19.4s, v4.4s
+	WORD $0x4e2ad654 // fadd v20.4s, v18.4s, v10.4s
+	WORD $0x6f2c066a // ushr v10.4s, v19.4s, #20
+	WORD $0x4eaa8692 // add v18.4s, v20.4s, v10.4s
+	WORD $0x4e251e2a // and v10.16b, v17.16b, v5.16b
+	WORD $0x6f280551 // ushr v17.4s, v10.4s, #24
+	WORD $0x4eb11e4a // orr v10.16b, v18.16b, v17.16b
+	WORD $0x3dc00891 // ldr q17, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e31fd72 // fdiv v18.4s, v11.4s, v17.4s
+	WORD $0x0e216a4b // fcvtn v11.4h, v18.4s
+	WORD $0x0e217971 // fcvtl v17.4s, v11.4h
+	WORD $0x4e211e2b // and v11.16b, v17.16b, v1.16b
+	WORD $0x4ea76d72 // smin v18.4s, v11.4s, v7.4s
+	WORD $0x4e221e4b // and v11.16b, v18.16b, v2.16b
+	WORD $0x4ea36573 // smax v19.4s, v11.4s, v3.4s
+	WORD $0x4ea4866b // add v11.4s, v19.4s, v4.4s
+	WORD $0x4e2bd654 // fadd v20.4s, v18.4s, v11.4s
+	WORD $0x6f2c066b // ushr v11.4s, v19.4s, #20
+	WORD $0x4eab8692 // add v18.4s, v20.4s, v11.4s
+	WORD $0x4e251e2b // and v11.16b, v17.16b, v5.16b
+	WORD $0x6f280571 // ushr v17.4s, v11.4s, #24
+	WORD $0x4eb11e4b // orr v11.16b, v18.16b, v17.16b
+	WORD $0x3dc00c91 // ldr q17, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e31fd92 // fdiv v18.4s, v12.4s, v17.4s
+	WORD $0x0e216a4c // fcvtn v12.4h, v18.4s
+	WORD $0x0e217991 // fcvtl v17.4s, v12.4h
+	WORD $0x4e211e2c // and v12.16b, v17.16b, v1.16b
+	WORD $0x4ea76d92 // smin v18.4s, v12.4s, v7.4s
+	WORD $0x4e221e4c // and v12.16b, v18.16b, v2.16b
+	WORD $0x4ea36593 // smax v19.4s, v12.4s, v3.4s
+	WORD $0x4ea4866c // add v12.4s, v19.4s, v4.4s
+	WORD $0x4e2cd654 // fadd v20.4s, v18.4s, v12.4s
+	WORD $0x6f2c066c // ushr v12.4s, v19.4s, #20
+	WORD $0x4eac8692 // add v18.4s, v20.4s, v12.4s
+	WORD $0x4e251e2c // and v12.16b, v17.16b, v5.16b
+	WORD $0x6f280591 // ushr v17.4s, v12.4s, #24
+	WORD $0x4eb11e4c // orr v12.16b, v18.16b, v17.16b
+	WORD $0x3dc01091 // ldr q17, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e31fdb2 // fdiv v18.4s, v13.4s, v17.4s
+	WORD $0x0e216a4d // fcvtn v13.4h, v18.4s
+	WORD $0x0e2179b1 // fcvtl v17.4s, v13.4h
+	WORD $0x4e211e2d // and v13.16b, v17.16b, v1.16b
+	WORD $0x4ea76db2 // smin v18.4s, v13.4s, v7.4s
+	WORD $0x4e221e4d // and v13.16b, v18.16b, v2.16b
+	WORD $0x4ea365b3 // smax v19.4s, v13.4s, v3.4s
+	WORD $0x4ea4866d // add v13.4s, v19.4s, v4.4s
+	WORD $0x4e2dd654 // fadd v20.4s, v18.4s, v13.4s
+	WORD $0x6f2c066d // ushr v13.4s, v19.4s, #20
+	WORD $0x4ead8692 // add v18.4s, v20.4s, v13.4s
+	WORD $0x4e251e2d // and v13.16b, v17.16b, v5.16b
+	WORD $0x6f2805b1 // ushr v17.4s, v13.4s, #24
+	WORD $0x4eb11e4d // orr v13.16b, v18.16b, v17.16b
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e31fdd2 // fdiv v18.4s, v14.4s, v17.4s
+	WORD $0x0e216a4e // fcvtn v14.4h, v18.4s
+	WORD $0x0e2179d1 // fcvtl v17.4s, v14.4h
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4ea76dd2 // smin v18.4s, v14.4s, v7.4s
+	WORD $0x4e221e4e // and v14.16b, v18.16b, v2.16b
+	WORD $0x4ea365d3 // smax v19.4s, v14.4s, v3.4s
+	WORD $0x4ea4866e // add v14.4s, v19.4s, v4.4s
+	WORD $0x4e2ed654 // fadd v20.4s, v18.4s, v14.4s
+	WORD $0x6f2c066e // ushr v14.4s, v19.4s, #20
+	WORD $0x4eae8692 // add v18.4s, v20.4s, v14.4s
+	WORD $0x4e251e2e // and v14.16b, v17.16b, v5.16b
+	WORD $0x6f2805d1 // ushr v17.4s, v14.4s, #24
+	WORD $0x4eb11e4e // orr v14.16b, v18.16b, v17.16b
+	WORD $0x3dc01891 // ldr q17, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e31fdf2 // fdiv v18.4s, v15.4s, v17.4s
+	WORD $0x0e216a4f // fcvtn v15.4h, v18.4s
+	WORD $0x0e2179f1 // fcvtl v17.4s, v15.4h
+	WORD $0x4e211e2f // and v15.16b, v17.16b, v1.16b
+	WORD $0x4ea76df2 // smin v18.4s, v15.4s, v7.4s
+	WORD $0x4e221e4f // and v15.16b, v18.16b, v2.16b
+	WORD $0x4ea365f3 // smax v19.4s, v15.4s, v3.4s
+	WORD $0x4ea4866f // add v15.4s, v19.4s, v4.4s
+	WORD $0x4e2fd654 // fadd v20.4s, v18.4s, v15.4s
+	WORD $0x6f2c066f // ushr v15.4s, v19.4s, #20
+	WORD $0x4eaf8692 // add v18.4s, v20.4s, v15.4s
+	WORD $0x4e251e2f // and v15.16b, v17.16b, v5.16b
+	WORD $0x6f2805f1 // ushr v17.4s, v15.4s, #24
+	WORD $0x4eb11e4f // orr v15.16b, v18.16b, v17.16b
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e31fe12 // fdiv v18.4s, v16.4s, v17.4s
+	WORD $0x0e216a50 // fcvtn v16.4h, v18.4s
+	WORD $0x0e217a11 // fcvtl v17.4s, v16.4h
+	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
+	WORD $0x4ea76e12 // smin v18.4s, v16.4s, v7.4s
+	WORD $0x4e221e50 // and v16.16b, v18.16b, v2.16b
+	WORD $0x4ea36613 // smax v19.4s, v16.4s, v3.4s
+	WORD $0x4ea48670 // add v16.4s, v19.4s, v4.4s
+	WORD $0x4e30d654 // fadd v20.4s, v18.4s, v16.4s
+	WORD $0x6f2c0670 // ushr v16.4s, v19.4s, #20
+	WORD $0x4eb08692 // add v18.4s, v20.4s, v16.4s
+	WORD $0x4e251e30 // and v16.16b, v17.16b, v5.16b
+	WORD $0x6f280611 // ushr v17.4s, v16.4s, #24
+	WORD $0x4eb11e50 // orr v16.16b, v18.16b, v17.16b
+	WORD $0x4e4a1811 // uzp1 v17.8h, v0.8h, v10.8h
+	WORD $0x4e4c1960 // uzp1 v0.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x4e5019eb // uzp1 v11.8h, v15.8h, v16.8h
+	WORD $0x4e001a2c // uzp1 v12.16b, v17.16b, v0.16b
+	WORD $0x4e0b1940 // uzp1 v0.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d800440 // str q0, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop10
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3BFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3BFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD $0x100000001, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
 	MOVD $0x7fff00007fff, R1
@@ -6147,15 +5780,460 @@ TEXT ·quantizeE4M3BFloat16EachNEON(SB), NOSPLIT, $0-9
 	WORD $0x4e080c27 // dup v7.2d, x1
 	MOVD $0x8000000080000000, R1
 	WORD $0x4e080c28 // dup v8.2d, x1
+	WORD $0x6f00e409 // movi v9.2d, #0
 	ADD $64, R0, R1
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0c // orr v12.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8ad // ld1r {v13.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
+	WORD $0x3dc0006d // ldr q13, [x3, #0]
+	WORD $0x3dc0046e // ldr q14, [x3, #16]
+	WORD $0x3dc0086f // ldr q15, [x3, #32]
+	WORD $0x3dc00c70 // ldr q16, [x3, #48]
+	WORD $0x3dc01071 // ldr q17, [x3, #64]
+	WORD $0x3dc01472 // ldr q18, [x3, #80]
+	WORD $0x3dc01873 // ldr q19, [x3, #96]
+	WORD $0x3dc01c74 // ldr q20, [x3, #112]
+	WORD $0x4e2cd5ac // fadd v12.4s, v13.4s, v12.4s
+	WORD $0x6e20fdb5 // fdiv v21.4s, v13.4s, v0.4s
+	WORD $0x6f3006ad // ushr v13.4s, v21.4s, #16
+	WORD $0x4e211db6 // and v22.16b, v13.16b, v1.16b
+	WORD $0x4ea286ad // add v13.4s, v21.4s, v2.4s
+	WORD $0x4eb685b5 // add v21.4s, v13.4s, v22.4s
+	WORD $0x4e231ead // and v13.16b, v21.16b, v3.16b
+	WORD $0x4e241db5 // and v21.16b, v13.16b, v4.16b
+	WORD $0x4eaa6eb6 // smin v22.4s, v21.4s, v10.4s
+	WORD $0x4e251ed5 // and v21.16b, v22.16b, v5.16b
+	WORD $0x4ea666b7 // smax v23.4s, v21.4s, v6.4s
+	WORD $0x4ea786f5 // add v21.4s, v23.4s, v7.4s
+	WORD $0x4e35d6d8 // fadd v24.4s, v22.4s, v21.4s
+	WORD $0x6f2c06f5 // ushr v21.4s, v23.4s, #20
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4e281db5 // and v21.16b, v13.16b, v8.16b
+	WORD $0x6f2806ad // ushr v13.4s, v21.4s, #24
+	WORD $0x4ead1ed5 // orr v21.16b, v22.16b, v13.16b
+	WORD $0x4e2bd5cb // fadd v11.4s, v14.4s, v11.4s
+	WORD $0x6e20fdcd // fdiv v13.4s, v14.4s, v0.4s
+	WORD $0x6f3005ae // ushr v14.4s, v13.4s, #16
+	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
+	WORD $0x4ea285ae // add v14.4s, v13.4s, v2.4s
+	WORD $0x4eb685cd // add v13.4s, v14.4s, v22.4s
+	WORD $0x4e231dae // and v14.16b, v13.16b, v3.16b
+	WORD $0x4e241dcd // and v13.16b, v14.16b, v4.16b
+	WORD $0x4eaa6db6 // smin v22.4s, v13.4s, v10.4s
+	WORD $0x4e251ecd // and v13.16b, v22.16b, v5.16b
+	WORD $0x4ea665b7 // smax v23.4s, v13.4s, v6.4s
+	WORD $0x4ea786ed // add v13.4s, v23.4s, v7.4s
+	WORD $0x4e2dd6d8 // fadd v24.4s, v22.4s, v13.4s
+	WORD $0x6f2c06ed // ushr v13.4s, v23.4s, #20
+	WORD $0x4ead8716 // add v22.4s, v24.4s, v13.4s
+	WORD $0x4e281dcd // and v13.16b, v14.16b, v8.16b
+	WORD $0x6f2805ae // ushr v14.4s, v13.4s, #24
+	WORD $0x4eae1ecd // orr v13.16b, v22.16b, v14.16b
+	WORD $0x4e2cd5ec // fadd v12.4s, v15.4s, v12.4s
+	WORD $0x6e20fdee // fdiv v14.4s, v15.4s, v0.4s
+	WORD $0x6f3005cf // ushr v15.4s, v14.4s, #16
+	WORD $0x4e211df6 // and v22.16b, v15.16b, v1.16b
+	WORD $0x4ea285cf // add v15.4s, v14.4s, v2.4s
+	WORD $0x4eb685ee // add v14.4s, v15.4s, v22.4s
+	WORD $0x4e231dcf // and v15.16b, v14.16b, v3.16b
+	WORD $0x4e241dee // and v14.16b, v15.16b, v4.16b
+	WORD $0x4eaa6dd6 // smin v22.4s, v14.4s, v10.4s
+	WORD $0x4e251ece // and v14.16b, v22.16b, v5.16b
+	WORD $0x4ea665d7 // smax v23.4s, v14.4s, v6.4s
+	WORD $0x4ea786ee // add v14.4s, v23.4s, v7.4s
+	WORD $0x4e2ed6d8 // fadd v24.4s, v22.4s, v14.4s
+	WORD $0x6f2c06ee // ushr v14.4s, v23.4s, #20
+	WORD $0x4eae8716 // add v22.4s, v24.4s, v14.4s
+	WORD $0x4e281dee // and v14.16b, v15.16b, v8.16b
+	WORD $0x6f2805cf // ushr v15.4s, v14.4s, #24
+	WORD $0x4eaf1ece // orr v14.16b, v22.16b, v15.16b
+	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x6e20fe0f // fdiv v15.4s, v16.4s, v0.4s
+	WORD $0x6f3005f0 // ushr v16.4s, v15.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea285f0 // add v16.4s, v15.4s, v2.4s
+	WORD $0x4eb6860f // add v15.4s, v16.4s, v22.4s
+	WORD $0x4e231df0 // and v16.16b, v15.16b, v3.16b
+	WORD $0x4e241e0f // and v15.16b, v16.16b, v4.16b
+	WORD $0x4eaa6df6 // smin v22.4s, v15.4s, v10.4s
+	WORD $0x4e251ecf // and v15.16b, v22.16b, v5.16b
+	WORD $0x4ea665f7 // smax v23.4s, v15.4s, v6.4s
+	WORD $0x4ea786ef // add v15.4s, v23.4s, v7.4s
+	WORD $0x4e2fd6d8 // fadd v24.4s, v22.4s, v15.4s
+	WORD $0x6f2c06ef // ushr v15.4s, v23.4s, #20
+	WORD $0x4eaf8716 // add v22.4s, v24.4s, v15.4s
+	WORD $0x4e281e0f // and v15.16b, v16.16b, v8.16b
+	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
+	WORD $0x4eb01ecf // orr v15.16b, v22.16b, v16.16b
+	WORD $0x4e2cd62c // fadd v12.4s, v17.4s, v12.4s
+	WORD $0x6e20fe30 // fdiv v16.4s, v17.4s, v0.4s
+	WORD $0x6f300611 // ushr v17.4s, v16.4s, #16
+	WORD $0x4e211e36 // and v22.16b, v17.16b, v1.16b
+	WORD $0x4ea28611 // add v17.4s, v16.4s, v2.4s
+	WORD $0x4eb68630 // add v16.4s, v17.4s, v22.4s
+	WORD $0x4e231e11 // and v17.16b, v16.16b, v3.16b
+	WORD $0x4e241e30 // and v16.16b, v17.16b, v4.16b
+	WORD $0x4eaa6e16 // smin v22.4s, v16.4s, v10.4s
+	WORD $0x4e251ed0 // and v16.16b, v22.16b, v5.16b
+	WORD $0x4ea66617 // smax v23.4s, v16.4s, v6.4s
+	WORD $0x4ea786f0 // add v16.4s, v23.4s, v7.4s
+	WORD $0x4e30d6d8 // fadd v24.4s, v22.4s, v16.4s
+	WORD $0x6f2c06f0 // ushr v16.4s, v23.4s, #20
+	WORD $0x4eb08716 // add v22.4s, v24.4s, v16.4s
+	WORD $0x4e281e30 // and v16.16b, v17.16b, v8.16b
+	WORD $0x6f280611 // ushr v17.4s, v16.4s, #24
+	WORD $0x4eb11ed0 // orr v16.16b, v22.16b, v17.16b
+	WORD $0x4e2bd64b // fadd v11.4s, v18.4s, v11.4s
+	WORD $0x6e20fe51 // fdiv v17.4s, v18.4s, v0.4s
+	WORD $0x6f300632 // ushr v18.4s, v17.4s, #16
+	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4eb68651 // add v17.4s, v18.4s, v22.4s
+	WORD $0x4e231e32 // and v18.16b, v17.16b, v3.16b
+	WORD $0x4e241e51 // and v17.16b, v18.16b, v4.16b
+	WORD $0x4eaa6e36 // smin v22.4s, v17.4s, v10.4s
+	WORD $0x4e251ed1 // and v17.16b, v22.16b, v5.16b
+	WORD $0x4ea66637 // smax v23.4s, v17.4s, v6.4s
+	WORD $0x4ea786f1 // add v17.4s, v23.4s, v7.4s
+	WORD $0x4e31d6d8 // fadd v24.4s, v22.4s, v17.4s
+	WORD $0x6f2c06f1 // ushr v17.4s, v23.4s, #20
+	WORD $0x4eb18716 // add v22.4s, v24.4s, v17.4s
+	WORD $0x4e281e51 // and v17.16b, v18.16b, v8.16b
+	WORD $0x6f280632 // ushr v18.4s, v17.4s, #24
+	WORD $0x4eb21ed1 // orr v17.16b, v22.16b, v18.16b
+	WORD $0x4e2cd66c // fadd v12.4s, v19.4s, v12.4s
+	WORD $0x6e20fe72 // fdiv v18.4s, v19.4s, v0.4s
+	WORD $0x6f300653 // ushr v19.4s, v18.4s, #16
+	WORD $0x4e211e76 // and v22.16b, v19.16b, v1.16b
+	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
+	WORD $0x4eb68672 // add v18.4s, v19.4s, v22.4s
+	WORD $0x4e231e53 // and v19.16b, v18.16b, v3.16b
+	WORD $0x4e241e72 // and v18.16b, v19.16b, v4.16b
+	WORD $0x4eaa6e56 // smin v22.4s, v18.4s, v10.4s
+	WORD $0x4e251ed2 // and v18.16b, v22.16b, v5.16b
+	WORD $0x4ea66657 // smax v23.4s, v18.4s, v6.4s
+	WORD $0x4ea786f2 // add v18.4s, v23.4s, v7.4s
+	WORD $0x4e32d6d8 // fadd v24.4s, v22.4s, v18.4s
+	WORD $0x6f2c06f2 // ushr v18.4s, v23.4s, #20
+	WORD $0x4eb28716 // add v22.4s, v24.4s, v18.4s
+	WORD $0x4e281e72 // and v18.16b, v19.16b, v8.16b
+	WORD $0x6f280653 // ushr v19.4s, v18.4s, #24
+	WORD $0x4eb31ed2 // orr v18.16b, v22.16b, v19.16b
+	WORD $0x4e2bd68b // fadd v11.4s, v20.4s, v11.4s
+	WORD $0x6e20fe93 // fdiv v19.4s, v20.4s, v0.4s
+	WORD $0x6f300674 // ushr v20.4s, v19.4s, #16
+	WORD $0x4e211e96 // and v22.16b, v20.16b, v1.16b
+	WORD $0x4ea28674 // add v20.4s, v19.4s, v2.4s
+	WORD $0x4eb68693 // add v19.4s, v20.4s, v22.4s
+	WORD $0x4e231e74 // and v20.16b, v19.16b, v3.16b
+	WORD $0x4e241e93 // and v19.16b, v20.16b, v4.16b
+	WORD $0x4eaa6e76 // smin v22.4s, v19.4s, v10.4s
+	WORD $0x4e251ed3 // and v19.16b, v22.16b, v5.16b
+	WORD $0x4ea66677 // smax v23.4s, v19.4s, v6.4s
+	WORD $0x4ea786f3 // add v19.4s, v23.4s, v7.4s
+	WORD $0x4e33d6d8 // fadd v24.4s, v22.4s, v19.4s
+	WORD $0x6f2c06f3 // ushr v19.4s, v23.4s, #20
+	WORD $0x4eb38716 // add v22.4s, v24.4s, v19.4s
+	WORD $0x4e281e93 // and v19.16b, v20.16b, v8.16b
+	WORD $0x6f280674 // ushr v20.4s, v19.4s, #24
+	WORD $0x4eb41ed3 // orr v19.16b, v22.16b, v20.16b
+	WORD $0x4e4d1ab4 // uzp1 v20.8h, v21.8h, v13.8h
+	WORD $0x4e4f19cd // uzp1 v13.8h, v14.8h, v15.8h
+	WORD $0x4e511a0e // uzp1 v14.8h, v16.8h, v17.8h
+	WORD $0x4e531a4f // uzp1 v15.8h, v18.8h, v19.8h
+	WORD $0x4e0d1a90 // uzp1 v16.16b, v20.16b, v13.16b
+	WORD $0x4e0f19cd // uzp1 v13.16b, v14.16b, v15.16b
+	WORD $0x3d800050 // str q16, [x2, #0]
+	WORD $0x3d80044d // str q13, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop17
+	SUBS R6, R8
+	BGT loop11
+	WORD $0x4e2cd560 // fadd v0.4s, v11.4s, v12.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea91c09 // orr v9.16b, v0.16b, v9.16b
+	WORD $0x6eb0a920 // umaxv s0, v9.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3BFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3BFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c27 // dup v7.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c28 // dup v8.2d, x1
+	WORD $0x6f00e409 // movi v9.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0c // orr v12.16b, v0.16b, v0.16b
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 16(R0), R4
 	MOVD 24(R0), R5
 	MOVD 48(R0), R6
 	MOVD 32(R0), R7
-loop8:
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046d // ldr q13, [x3, #16]
+	WORD $0x3dc0086e // ldr q14, [x3, #32]
+	WORD $0x3dc00c6f // ldr q15, [x3, #48]
+	WORD $0x3dc01070 // ldr q16, [x3, #64]
+	WORD $0x3dc01471 // ldr q17, [x3, #80]
+	WORD $0x3dc01872 // ldr q18, [x3, #96]
+	WORD $0x3dc01c73 // ldr q19, [x3, #112]
+	WORD $0x3dc00094 // ldr q20, [x4, #0]
+	WORD $0x3dc000b5 // ldr q21, [x5, #0]
+	WORD $0x4e2cd40c // fadd v12.4s, v0.4s, v12.4s
+	WORD $0x6e34fc15 // fdiv v21.4s, v0.4s, v20.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c14 // and v20.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb48415 // add v21.4s, v0.4s, v20.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c14 // and v20.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e95 // smin v21.4s, v20.4s, v10.4s
+	WORD $0x4e251eb4 // and v20.16b, v21.16b, v5.16b
+	WORD $0x4ea66696 // smax v22.4s, v20.4s, v6.4s
+	WORD $0x4ea786d4 // add v20.4s, v22.4s, v7.4s
+	WORD $0x4e34d6b7 // fadd v23.4s, v21.4s, v20.4s
+	WORD $0x6f2c06d4 // ushr v20.4s, v22.4s, #20
+	WORD $0x4eb486f5 // add v21.4s, v23.4s, v20.4s
+	WORD $0x4e281c14 // and v20.16b, v0.16b, v8.16b
+	WORD $0x6f280680 // ushr v0.4s, v20.4s, #24
+	WORD $0x4ea01eb4 // orr v20.16b, v21.16b, v0.16b
+	WORD $0x3dc00480 // ldr q0, [x4, #16]
+	WORD $0x3dc004b5 // ldr q21, [x5, #16]
+	WORD $0x4e2bd5ab // fadd v11.4s, v13.4s, v11.4s
+	WORD $0x6e20fdb5 // fdiv v21.4s, v13.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c0d // and v13.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4ead8415 // add v21.4s, v0.4s, v13.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c0d // and v13.16b, v0.16b, v4.16b
+	WORD $0x4eaa6db5 // smin v21.4s, v13.4s, v10.4s
+	WORD $0x4e251ead // and v13.16b, v21.16b, v5.16b
+	WORD $0x4ea665b6 // smax v22.4s, v13.4s, v6.4s
+	WORD $0x4ea786cd // add v13.4s, v22.4s, v7.4s
+	WORD $0x4e2dd6b7 // fadd v23.4s, v21.4s, v13.4s
+	WORD $0x6f2c06cd // ushr v13.4s, v22.4s, #20
+	WORD $0x4ead86f5 // add v21.4s, v23.4s, v13.4s
+	WORD $0x4e281c0d // and v13.16b, v0.16b, v8.16b
+	WORD $0x6f2805a0 // ushr v0.4s, v13.4s, #24
+	WORD $0x4ea01ead // orr v13.16b, v21.16b, v0.16b
+	WORD $0x3dc00880 // ldr q0, [x4, #32]
+	WORD $0x3dc008b5 // ldr q21, [x5, #32]
+	WORD $0x4e2cd5cc // fadd v12.4s, v14.4s, v12.4s
+	WORD $0x6e20fdd5 // fdiv v21.4s, v14.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c0e // and v14.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eae8415 // add v21.4s, v0.4s, v14.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c0e // and v14.16b, v0.16b, v4.16b
+	WORD $0x4eaa6dd5 // smin v21.4s, v14.4s, v10.4s
+	WORD $0x4e251eae // and v14.16b, v21.16b, v5.16b
+	WORD $0x4ea665d6 // smax v22.4s, v14.4s, v6.4s
+	WORD $0x4ea786ce // add v14.4s, v22.4s, v7.4s
+	WORD $0x4e2ed6b7 // fadd v23.4s, v21.4s, v14.4s
+	WORD $0x6f2c06ce // ushr v14.4s, v22.4s, #20
+	WORD $0x4eae86f5 // add v21.4s, v23.4s, v14.4s
+	WORD $0x4e281c0e // and v14.16b, v0.16b, v8.16b
+	WORD $0x6f2805c0 // ushr v0.4s, v14.4s, #24
+	WORD $0x4ea01eae // orr v14.16b, v21.16b, v0.16b
+	WORD $0x3dc00c80 // ldr q0, [x4, #48]
+	WORD $0x3dc00cb5 // ldr q21, [x5, #48]
+	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
+	WORD $0x6e20fdf5 // fdiv v21.4s, v15.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c0f // and v15.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eaf8415 // add v21.4s, v0.4s, v15.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c0f // and v15.16b, v0.16b, v4.16b
+	WORD $0x4eaa6df5 // smin v21.4s, v15.4s, v10.4s
+	WORD $0x4e251eaf // and v15.16b, v21.16b, v5.16b
+	WORD $0x4ea665f6 // smax v22.4s, v15.4s, v6.4s
+	WORD $0x4ea786cf // add v15.4s, v22.4s, v7.4s
+	WORD $0x4e2fd6b7 // fadd v23.4s, v21.4s, v15.4s
+	WORD $0x6f2c06cf // ushr v15.4s, v22.4s, #20
+	WORD $0x4eaf86f5 // add v21.4s, v23.4s, v15.4s
+	WORD $0x4e281c0f // and v15.16b, v0.16b, v8.16b
+	WORD $0x6f2805e0 // ushr v0.4s, v15.4s, #24
+	WORD $0x4ea01eaf // orr v15.16b, v21.16b, v0.16b
+	WORD $0x3dc01080 // ldr q0, [x4, #64]
+	WORD $0x3dc010b5 // ldr q21, [x5, #64]
+	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
+	WORD $0x6e20fe15 // fdiv v21.4s, v16.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c10 // and v16.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb08415 // add v21.4s, v0.4s, v16.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c10 // and v16.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e15 // smin v21.4s, v16.4s, v10.4s
+	WORD $0x4e251eb0 // and v16.16b, v21.16b, v5.16b
+	WORD $0x4ea66616 // smax v22.4s, v16.4s, v6.4s
+	WORD $0x4ea786d0 // add v16.4s, v22.4s, v7.4s
+	WORD $0x4e30d6b7 // fadd v23.4s, v21.4s, v16.4s
+	WORD $0x6f2c06d0 // ushr v16.4s, v22.4s, #20
+	WORD $0x4eb086f5 // add v21.4s, v23.4s, v16.4s
+	WORD $0x4e281c10 // and v16.16b, v0.16b, v8.16b
+	WORD $0x6f280600 // ushr v0.4s, v16.4s, #24
+	WORD $0x4ea01eb0 // orr v16.16b, v21.16b, v0.16b
+	WORD $0x3dc01480 // ldr q0, [x4, #80]
+	WORD $0x3dc014b5 // ldr q21, [x5, #80]
+	WORD $0x4e2bd62b // fadd v11.4s, v17.4s, v11.4s
+	WORD $0x6e20fe35 // fdiv v21.4s, v17.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c11 // and v17.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb18415 // add v21.4s, v0.4s, v17.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c11 // and v17.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e35 // smin v21.4s, v17.4s, v10.4s
+	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
+	WORD $0x4ea66636 // smax v22.4s, v17.4s, v6.4s
+	WORD $0x4ea786d1 // add v17.4s, v22.4s, v7.4s
+	WORD $0x4e31d6b7 // fadd v23.4s, v21.4s, v17.4s
+	WORD $0x6f2c06d1 // ushr v17.4s, v22.4s, #20
+	WORD $0x4eb186f5 // add v21.4s, v23.4s, v17.4s
+	WORD $0x4e281c11 // and v17.16b, v0.16b, v8.16b
+	WORD $0x6f280620 // ushr v0.4s, v17.4s, #24
+	WORD $0x4ea01eb1 // orr v17.16b, v21.16b, v0.16b
+	WORD $0x3dc01880 // ldr q0, [x4, #96]
+	WORD $0x3dc018b5 // ldr q21, [x5, #96]
+	WORD $0x4e2cd64c // fadd v12.4s, v18.4s, v12.4s
+	WORD $0x6e20fe55 // fdiv v21.4s, v18.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c12 // and v18.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb28415 // add v21.4s, v0.4s, v18.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c12 // and v18.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e55 // smin v21.4s, v18.4s, v10.4s
+	WORD $0x4e251eb2 // and v18.16b, v21.16b, v5.16b
+	WORD $0x4ea66656 // smax v22.4s, v18.4s, v6.4s
+	WORD $0x4ea786d2 // add v18.4s, v22.4s, v7.4s
+	WORD $0x4e32d6b7 // fadd v23.4s, v21.4s, v18.4s
+	WORD $0x6f2c06d2 // ushr v18.4s, v22.4s, #20
+	WORD $0x4eb286f5 // add v21.4s, v23.4s, v18.4s
+	WORD $0x4e281c12 // and v18.16b, v0.16b, v8.16b
+	WORD $0x6f280640 // ushr v0.4s, v18.4s, #24
+	WORD $0x4ea01eb2 // orr v18.16b, v21.16b, v0.16b
+	WORD $0x3dc01c80 // ldr q0, [x4, #112]
+	WORD $0x3dc01cb5 // ldr q21, [x5, #112]
+	WORD $0x4e2bd66b // fadd v11.4s, v19.4s, v11.4s
+	WORD $0x6e20fe75 // fdiv v21.4s, v19.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c13 // and v19.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb38415 // add v21.4s, v0.4s, v19.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c13 // and v19.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e75 // smin v21.4s, v19.4s, v10.4s
+	WORD $0x4e251eb3 // and v19.16b, v21.16b, v5.16b
+	WORD $0x4ea66676 // smax v22.4s, v19.4s, v6.4s
+	WORD $0x4ea786d3 // add v19.4s, v22.4s, v7.4s
+	WORD $0x4e33d6b7 // fadd v23.4s, v21.4s, v19.4s
+	WORD $0x6f2c06d3 // ushr v19.4s, v22.4s, #20
+	WORD $0x4eb386f5 // add v21.4s, v23.4s, v19.4s
+	WORD $0x4e281c13 // and v19.16b, v0.16b, v8.16b
+	WORD $0x6f280660 // ushr v0.4s, v19.4s, #24
+	WORD $0x4ea01eb3 // orr v19.16b, v21.16b, v0.16b
+	WORD $0x4e4d1a80 // uzp1 v0.8h, v20.8h, v13.8h
+	WORD $0x4e4f19cd // uzp1 v13.8h, v14.8h, v15.8h
+	WORD $0x4e511a0e // uzp1 v14.8h, v16.8h, v17.8h
+	WORD $0x4e531a4f // uzp1 v15.8h, v18.8h, v19.8h
+	WORD $0x4e0d1810 // uzp1 v16.16b, v0.16b, v13.16b
+	WORD $0x4e0f19c0 // uzp1 v0.16b, v14.16b, v15.16b
+	WORD $0x3d800050 // str q16, [x2, #0]
+	WORD $0x3d800440 // str q0, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop10
+	WORD $0x4e2cd560 // fadd v0.4s, v11.4s, v12.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea91c09 // orr v9.16b, v0.16b, v9.16b
+	WORD $0x6eb0a920 // umaxv s0, v9.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE5M2NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE5M2NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3880000038800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa80003c0a80003c, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
 	WORD $0x3dc0006a // ldr q10, [x3, #0]
 	WORD $0x3dc0046b // ldr q11, [x3, #16]
 	WORD $0x3dc0086c // ldr q12, [x3, #32]
@@ -6164,376 +6242,130 @@ loop8:
 	WORD $0x3dc0146f // ldr q15, [x3, #80]
 	WORD $0x3dc01870 // ldr q16, [x3, #96]
 	WORD $0x3dc01c71 // ldr q17, [x3, #112]
-	WORD $0x3dc00092 // ldr q18, [x4, #0]
-	WORD $0x3dc000b3 // ldr q19, [x5, #0]
-	WORD $0x6e32fd53 // fdiv v19.4s, v10.4s, v18.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e205952 // mvn v18.16b, v10.16b
-	WORD $0x4ea01e40 // orr v0.16b, v18.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d52 // and v18.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4eb28553 // add v19.4s, v10.4s, v18.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d52 // and v18.16b, v10.16b, v4.16b
-	WORD $0x4ea96e53 // smin v19.4s, v18.4s, v9.4s
-	WORD $0x4e251e72 // and v18.16b, v19.16b, v5.16b
-	WORD $0x4ea66654 // smax v20.4s, v18.4s, v6.4s
-	WORD $0x4ea78692 // add v18.4s, v20.4s, v7.4s
-	WORD $0x4e32d675 // fadd v21.4s, v19.4s, v18.4s
-	WORD $0x6f2c0692 // ushr v18.4s, v20.4s, #20
-	WORD $0x4eb286b3 // add v19.4s, v21.4s, v18.4s
-	WORD $0x4e281d52 // and v18.16b, v10.16b, v8.16b
-	WORD $0x6f28064a // ushr v10.4s, v18.4s, #24
-	WORD $0x4eaa1e72 // orr v18.16b, v19.16b, v10.16b
-	WORD $0x3dc0048a // ldr q10, [x4, #16]
-	WORD $0x3dc004b3 // ldr q19, [x5, #16]
-	WORD $0x6e2afd73 // fdiv v19.4s, v11.4s, v10.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e20594b // mvn v11.16b, v10.16b
-	WORD $0x4ea01d60 // orr v0.16b, v11.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4eab8553 // add v19.4s, v10.4s, v11.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d4b // and v11.16b, v10.16b, v4.16b
-	WORD $0x4ea96d73 // smin v19.4s, v11.4s, v9.4s
-	WORD $0x4e251e6b // and v11.16b, v19.16b, v5.16b
-	WORD $0x4ea66574 // smax v20.4s, v11.4s, v6.4s
-	WORD $0x4ea7868b // add v11.4s, v20.4s, v7.4s
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	WORD $0x6e20fd52 // fdiv v18.4s, v10.4s, v0.4s
+	WORD $0x4e211e4a // and v10.16b, v18.16b, v1.16b
+	WORD $0x4ea76d53 // smin v19.4s, v10.4s, v7.4s
+	WORD $0x4e221e6a // and v10.16b, v19.16b, v2.16b
+	WORD $0x4ea36554 // smax v20.4s, v10.4s, v3.4s
+	WORD $0x4ea4868a // add v10.4s, v20.4s, v4.4s
+	WORD $0x4e2ad675 // fadd v21.4s, v19.4s, v10.4s
+	WORD $0x6f2b068a // ushr v10.4s, v20.4s, #21
+	WORD $0x4eaa86b3 // add v19.4s, v21.4s, v10.4s
+	WORD $0x4e251e4a // and v10.16b, v18.16b, v5.16b
+	WORD $0x6f280552 // ushr v18.4s, v10.4s, #24
+	WORD $0x4eb21e6a // orr v10.16b, v19.16b, v18.16b
+	WORD $0x4e28d568 // fadd v8.4s, v11.4s, v8.4s
+	WORD $0x6e20fd72 // fdiv v18.4s, v11.4s, v0.4s
+	WORD $0x4e211e4b // and v11.16b, v18.16b, v1.16b
+	WORD $0x4ea76d73 // smin v19.4s, v11.4s, v7.4s
+	WORD $0x4e221e6b // and v11.16b, v19.16b, v2.16b
+	WORD $0x4ea36574 // smax v20.4s, v11.4s, v3.4s
+	WORD $0x4ea4868b // add v11.4s, v20.4s, v4.4s
 	WORD $0x4e2bd675 // fadd v21.4s, v19.4s, v11.4s
-	WORD $0x6f2c068b // ushr v11.4s, v20.4s, #20
+	WORD $0x6f2b068b // ushr v11.4s, v20.4s, #21
 	WORD $0x4eab86b3 // add v19.4s, v21.4s, v11.4s
-	WORD $0x4e281d4b // and v11.16b, v10.16b, v8.16b
-	WORD $0x6f28056a // ushr v10.4s, v11.4s, #24
-	WORD $0x4eaa1e6b // orr v11.16b, v19.16b, v10.16b
-	WORD $0x3dc0088a // ldr q10, [x4, #32]
-	WORD $0x3dc008b3 // ldr q19, [x5, #32]
-	WORD $0x6e2afd93 // fdiv v19.4s, v12.4s, v10.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e20594c // mvn v12.16b, v10.16b
-	WORD $0x4ea01d80 // orr v0.16b, v12.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d4c // and v12.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4eac8553 // add v19.4s, v10.4s, v12.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d4c // and v12.16b, v10.16b, v4.16b
-	WORD $0x4ea96d93 // smin v19.4s, v12.4s, v9.4s
-	WORD $0x4e251e6c // and v12.16b, v19.16b, v5.16b
-	WORD $0x4ea66594 // smax v20.4s, v12.4s, v6.4s
-	WORD $0x4ea7868c // add v12.4s, v20.4s, v7.4s
+	WORD $0x4e251e4b // and v11.16b, v18.16b, v5.16b
+	WORD $0x6f280572 // ushr v18.4s, v11.4s, #24
+	WORD $0x4eb21e6b // orr v11.16b, v19.16b, v18.16b
+	WORD $0x4e29d589 // fadd v9.4s, v12.4s, v9.4s
+	WORD $0x6e20fd92 // fdiv v18.4s, v12.4s, v0.4s
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d93 // smin v19.4s, v12.4s, v7.4s
+	WORD $0x4e221e6c // and v12.16b, v19.16b, v2.16b
+	WORD $0x4ea36594 // smax v20.4s, v12.4s, v3.4s
+	WORD $0x4ea4868c // add v12.4s, v20.4s, v4.4s
 	WORD $0x4e2cd675 // fadd v21.4s, v19.4s, v12.4s
-	WORD $0x6f2c068c // ushr v12.4s, v20.4s, #20
+	WORD $0x6f2b068c // ushr v12.4s, v20.4s, #21
 	WORD $0x4eac86b3 // add v19.4s, v21.4s, v12.4s
-	WORD $0x4e281d4c // and v12.16b, v10.16b, v8.16b
-	WORD $0x6f28058a // ushr v10.4s, v12.4s, #24
-	WORD $0x4eaa1e6c // orr v12.16b, v19.16b, v10.16b
-	WORD $0x3dc00c8a // ldr q10, [x4, #48]
-	WORD $0x3dc00cb3 // ldr q19, [x5, #48]
-	WORD $0x6e2afdb3 // fdiv v19.4s, v13.4s, v10.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e20594d // mvn v13.16b, v10.16b
-	WORD $0x4ea01da0 // orr v0.16b, v13.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d4d // and v13.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4ead8553 // add v19.4s, v10.4s, v13.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d4d // and v13.16b, v10.16b, v4.16b
-	WORD $0x4ea96db3 // smin v19.4s, v13.4s, v9.4s
-	WORD $0x4e251e6d // and v13.16b, v19.16b, v5.16b
-	WORD $0x4ea665b4 // smax v20.4s, v13.4s, v6.4s
-	WORD $0x4ea7868d // add v13.4s, v20.4s, v7.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21e6c // orr v12.16b, v19.16b, v18.16b
+	WORD $0x4e28d5a8 // fadd v8.4s, v13.4s, v8.4s
+	WORD $0x6e20fdb2 // fdiv v18.4s, v13.4s, v0.4s
+	WORD $0x4e211e4d // and v13.16b, v18.16b, v1.16b
+	WORD $0x4ea76db3 // smin v19.4s, v13.4s, v7.4s
+	WORD $0x4e221e6d // and v13.16b, v19.16b, v2.16b
+	WORD $0x4ea365b4 // smax v20.4s, v13.4s, v3.4s
+	WORD $0x4ea4868d // add v13.4s, v20.4s, v4.4s
 	WORD $0x4e2dd675 // fadd v21.4s, v19.4s, v13.4s
-	WORD $0x6f2c068d // ushr v13.4s, v20.4s, #20
+	WORD $0x6f2b068d // ushr v13.4s, v20.4s, #21
 	WORD $0x4ead86b3 // add v19.4s, v21.4s, v13.4s
-	WORD $0x4e281d4d // and v13.16b, v10.16b, v8.16b
-	WORD $0x6f2805aa // ushr v10.4s, v13.4s, #24
-	WORD $0x4eaa1e6d // orr v13.16b, v19.16b, v10.16b
-	WORD $0x3dc0108a // ldr q10, [x4, #64]
-	WORD $0x3dc010b3 // ldr q19, [x5, #64]
-	WORD $0x6e2afdd3 // fdiv v19.4s, v14.4s, v10.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e20594e // mvn v14.16b, v10.16b
-	WORD $0x4ea01dc0 // orr v0.16b, v14.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d4e // and v14.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4eae8553 // add v19.4s, v10.4s, v14.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d4e // and v14.16b, v10.16b, v4.16b
-	WORD $0x4ea96dd3 // smin v19.4s, v14.4s, v9.4s
-	WORD $0x4e251e6e // and v14.16b, v19.16b, v5.16b
-	WORD $0x4ea665d4 // smax v20.4s, v14.4s, v6.4s
-	WORD $0x4ea7868e // add v14.4s, v20.4s, v7.4s
+	WORD $0x4e251e4d // and v13.16b, v18.16b, v5.16b
+	WORD $0x6f2805b2 // ushr v18.4s, v13.4s, #24
+	WORD $0x4eb21e6d // orr v13.16b, v19.16b, v18.16b
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e20fdd2 // fdiv v18.4s, v14.4s, v0.4s
+	WORD $0x4e211e4e // and v14.16b, v18.16b, v1.16b
+	WORD $0x4ea76dd3 // smin v19.4s, v14.4s, v7.4s
+	WORD $0x4e221e6e // and v14.16b, v19.16b, v2.16b
+	WORD $0x4ea365d4 // smax v20.4s, v14.4s, v3.4s
+	WORD $0x4ea4868e // add v14.4s, v20.4s, v4.4s
 	WORD $0x4e2ed675 // fadd v21.4s, v19.4s, v14.4s
-	WORD $0x6f2c068e // ushr v14.4s, v20.4s, #20
+	WORD $0x6f2b068e // ushr v14.4s, v20.4s, #21
 	WORD $0x4eae86b3 // add v19.4s, v21.4s, v14.4s
-	WORD $0x4e281d4e // and v14.16b, v10.16b, v8.16b
-	WORD $0x6f2805ca // ushr v10.4s, v14.4s, #24
-	WORD $0x4eaa1e6e // orr v14.16b, v19.16b, v10.16b
-	WORD $0x3dc0148a // ldr q10, [x4, #80]
-	WORD $0x3dc014b3 // ldr q19, [x5, #80]
-	WORD $0x6e2afdf3 // fdiv v19.4s, v15.4s, v10.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e20594f // mvn v15.16b, v10.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d4f // and v15.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4eaf8553 // add v19.4s, v10.4s, v15.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d4f // and v15.16b, v10.16b, v4.16b
-	WORD $0x4ea96df3 // smin v19.4s, v15.4s, v9.4s
-	WORD $0x4e251e6f // and v15.16b, v19.16b, v5.16b
-	WORD $0x4ea665f4 // smax v20.4s, v15.4s, v6.4s
-	WORD $0x4ea7868f // add v15.4s, v20.4s, v7.4s
+	WORD $0x4e251e4e // and v14.16b, v18.16b, v5.16b
+	WORD $0x6f2805d2 // ushr v18.4s, v14.4s, #24
+	WORD $0x4eb21e6e // orr v14.16b, v19.16b, v18.16b
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e20fdf2 // fdiv v18.4s, v15.4s, v0.4s
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4ea76df3 // smin v19.4s, v15.4s, v7.4s
+	WORD $0x4e221e6f // and v15.16b, v19.16b, v2.16b
+	WORD $0x4ea365f4 // smax v20.4s, v15.4s, v3.4s
+	WORD $0x4ea4868f // add v15.4s, v20.4s, v4.4s
 	WORD $0x4e2fd675 // fadd v21.4s, v19.4s, v15.4s
-	WORD $0x6f2c068f // ushr v15.4s, v20.4s, #20
+	WORD $0x6f2b068f // ushr v15.4s, v20.4s, #21
 	WORD $0x4eaf86b3 // add v19.4s, v21.4s, v15.4s
-	WORD $0x4e281d4f // and v15.16b, v10.16b, v8.16b
-	WORD $0x6f2805ea // ushr v10.4s, v15.4s, #24
-	WORD $0x4eaa1e6f // orr v15.16b, v19.16b, v10.16b
-	WORD $0x3dc0188a // ldr q10, [x4, #96]
-	WORD $0x3dc018b3 // ldr q19, [x5, #96]
-	WORD $0x6e2afe13 // fdiv v19.4s, v16.4s, v10.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e205950 // mvn v16.16b, v10.16b
-	WORD $0x4ea01e00 // orr v0.16b, v16.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d50 // and v16.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4eb08553 // add v19.4s, v10.4s, v16.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d50 // and v16.16b, v10.16b, v4.16b
-	WORD $0x4ea96e13 // smin v19.4s, v16.4s, v9.4s
-	WORD $0x4e251e70 // and v16.16b, v19.16b, v5.16b
-	WORD $0x4ea66614 // smax v20.4s, v16.4s, v6.4s
-	WORD $0x4ea78690 // add v16.4s, v20.4s, v7.4s
+	WORD $0x4e251e4f // and v15.16b, v18.16b, v5.16b
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4eb21e6f // orr v15.16b, v19.16b, v18.16b
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x6e20fe12 // fdiv v18.4s, v16.4s, v0.4s
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
+	WORD $0x4ea76e13 // smin v19.4s, v16.4s, v7.4s
+	WORD $0x4e221e70 // and v16.16b, v19.16b, v2.16b
+	WORD $0x4ea36614 // smax v20.4s, v16.4s, v3.4s
+	WORD $0x4ea48690 // add v16.4s, v20.4s, v4.4s
 	WORD $0x4e30d675 // fadd v21.4s, v19.4s, v16.4s
-	WORD $0x6f2c0690 // ushr v16.4s, v20.4s, #20
+	WORD $0x6f2b0690 // ushr v16.4s, v20.4s, #21
 	WORD $0x4eb086b3 // add v19.4s, v21.4s, v16.4s
-	WORD $0x4e281d50 // and v16.16b, v10.16b, v8.16b
-	WORD $0x6f28060a // ushr v10.4s, v16.4s, #24
-	WORD $0x4eaa1e70 // orr v16.16b, v19.16b, v10.16b
-	WORD $0x3dc01c8a // ldr q10, [x4, #112]
-	WORD $0x3dc01cb3 // ldr q19, [x5, #112]
-	WORD $0x6e2afe33 // fdiv v19.4s, v17.4s, v10.4s
-	WORD $0x4e33e66a // fcmeq v10.4s, v19.4s, v19.4s
-	WORD $0x6e205951 // mvn v17.16b, v10.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
-	WORD $0x4e211d51 // and v17.16b, v10.16b, v1.16b
-	WORD $0x4ea2866a // add v10.4s, v19.4s, v2.4s
-	WORD $0x4eb18553 // add v19.4s, v10.4s, v17.4s
-	WORD $0x4e231e6a // and v10.16b, v19.16b, v3.16b
-	WORD $0x4e241d51 // and v17.16b, v10.16b, v4.16b
-	WORD $0x4ea96e33 // smin v19.4s, v17.4s, v9.4s
-	WORD $0x4e251e71 // and v17.16b, v19.16b, v5.16b
-	WORD $0x4ea66634 // smax v20.4s, v17.4s, v6.4s
-	WORD $0x4ea78691 // add v17.4s, v20.4s, v7.4s
+	WORD $0x4e251e50 // and v16.16b, v18.16b, v5.16b
+	WORD $0x6f280612 // ushr v18.4s, v16.4s, #24
+	WORD $0x4eb21e70 // orr v16.16b, v19.16b, v18.16b
+	WORD $0x4e28d628 // fadd v8.4s, v17.4s, v8.4s
+	WORD $0x6e20fe32 // fdiv v18.4s, v17.4s, v0.4s
+	WORD $0x4e211e51 // and v17.16b, v18.16b, v1.16b
+	WORD $0x4ea76e33 // smin v19.4s, v17.4s, v7.4s
+	WORD $0x4e221e71 // and v17.16b, v19.16b, v2.16b
+	WORD $0x4ea36634 // smax v20.4s, v17.4s, v3.4s
+	WORD $0x4ea48691 // add v17.4s, v20.4s, v4.4s
 	WORD $0x4e31d675 // fadd v21.4s, v19.4s, v17.4s
-	WORD $0x6f2c0691 // ushr v17.4s, v20.4s, #20
+	WORD $0x6f2b0691 // ushr v17.4s, v20.4s, #21
 	WORD $0x4eb186b3 // add v19.4s, v21.4s, v17.4s
-	WORD $0x4e281d51 // and v17.16b, v10.16b, v8.16b
-	WORD $0x6f28062a // ushr v10.4s, v17.4s, #24
-	WORD $0x4eaa1e71 // orr v17.16b, v19.16b, v10.16b
-	WORD $0x4e4b1a4a // uzp1 v10.8h, v18.8h, v11.8h
-	WORD $0x4e4d198b // uzp1 v11.8h, v12.8h, v13.8h
-	WORD $0x4e4f19cc // uzp1 v12.8h, v14.8h, v15.8h
-	WORD $0x4e511a0d // uzp1 v13.8h, v16.8h, v17.8h
-	WORD $0x4e0b194e // uzp1 v14.16b, v10.16b, v11.16b
-	WORD $0x4e0d198a // uzp1 v10.16b, v12.16b, v13.16b
-	WORD $0x3d80004e // str q14, [x2, #0]
+	WORD $0x4e251e51 // and v17.16b, v18.16b, v5.16b
+	WORD $0x6f280632 // ushr v18.4s, v17.4s, #24
+	WORD $0x4eb21e71 // orr v17.16b, v19.16b, v18.16b
+	WORD $0x4e4b1952 // uzp1 v18.8h, v10.8h, v11.8h
+	WORD $0x4e4d198a // uzp1 v10.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cb // uzp1 v11.8h, v14.8h, v15.8h
+	WORD $0x4e511a0c // uzp1 v12.8h, v16.8h, v17.8h
+	WORD $0x4e0a1a4d // uzp1 v13.16b, v18.16b, v10.16b
+	WORD $0x4e0c196a // uzp1 v10.16b, v11.16b, v12.16b
+	WORD $0x3d80004d // str q13, [x2, #0]
 	WORD $0x3d80044a // str q10, [x2, #16]
 	ADD $128, R3
 	ADD $32, R2
-	ADD $128, R4
-	ADD R6<<0, R5
-	SUBS $32, R7
-	BGT loop8
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
-	AND $1, R1
-	MOVB R1, flagged+8(FP)
-	RET
-
-// func quantizeE5M2NEON(a *arguments) (flagged bool)
-TEXT ·quantizeE5M2NEON(SB), NOSPLIT, $0-9
-	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	MOVD $0x7fffffff7fffffff, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
-	MOVD $0x3880000038800000, R1
-	WORD $0x4e080c23 // dup v3.2d, x1
-	MOVD $0xa80003c0a80003c, R1
-	WORD $0x4e080c24 // dup v4.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c25 // dup v5.2d, x1
-	ADD $64, R0, R1
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	MOVD 0(R0), R2
-	MOVD 8(R0), R3
-	MOVD 16(R0), R4
-	MOVD 24(R0), R5
-	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 32(R0), R8
-loop9:
-	WORD $0x4d40c887 // ld1r {v7.4s}, [x4]
-	WORD $0x4d40c8a8 // ld1r {v8.4s}, [x5]
-	ADD $4, R4
-	ADD R7<<0, R5
-	MOVD R6, R9
-loop15:
-	WORD $0x3dc00068 // ldr q8, [x3, #0]
-	WORD $0x3dc00469 // ldr q9, [x3, #16]
-	WORD $0x3dc0086a // ldr q10, [x3, #32]
-	WORD $0x3dc00c6b // ldr q11, [x3, #48]
-	WORD $0x3dc0106c // ldr q12, [x3, #64]
-	WORD $0x3dc0146d // ldr q13, [x3, #80]
-	WORD $0x3dc0186e // ldr q14, [x3, #96]
-	WORD $0x3dc01c6f // ldr q15, [x3, #112]
-	WORD $0x6e27fd10 // fdiv v16.4s, v8.4s, v7.4s
-	WORD $0x4e30e608 // fcmeq v8.4s, v16.4s, v16.4s
-	WORD $0x6e205911 // mvn v17.16b, v8.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e08 // and v8.16b, v16.16b, v1.16b
-	WORD $0x4ea66d11 // smin v17.4s, v8.4s, v6.4s
-	WORD $0x4e221e28 // and v8.16b, v17.16b, v2.16b
-	WORD $0x4ea36512 // smax v18.4s, v8.4s, v3.4s
-	WORD $0x4ea48648 // add v8.4s, v18.4s, v4.4s
-	WORD $0x4e28d633 // fadd v19.4s, v17.4s, v8.4s
-	WORD $0x6f2b0648 // ushr v8.4s, v18.4s, #21
-	WORD $0x4ea88671 // add v17.4s, v19.4s, v8.4s
-	WORD $0x4e251e08 // and v8.16b, v16.16b, v5.16b
-	WORD $0x6f280510 // ushr v16.4s, v8.4s, #24
-	WORD $0x4eb01e28 // orr v8.16b, v17.16b, v16.16b
-	WORD $0x6e27fd30 // fdiv v16.4s, v9.4s, v7.4s
-	WORD $0x4e30e609 // fcmeq v9.4s, v16.4s, v16.4s
-	WORD $0x6e205931 // mvn v17.16b, v9.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
-	WORD $0x4ea66d31 // smin v17.4s, v9.4s, v6.4s
-	WORD $0x4e221e29 // and v9.16b, v17.16b, v2.16b
-	WORD $0x4ea36532 // smax v18.4s, v9.4s, v3.4s
-	WORD $0x4ea48649 // add v9.4s, v18.4s, v4.4s
-	WORD $0x4e29d633 // fadd v19.4s, v17.4s, v9.4s
-	WORD $0x6f2b0649 // ushr v9.4s, v18.4s, #21
-	WORD $0x4ea98671 // add v17.4s, v19.4s, v9.4s
-	WORD $0x4e251e09 // and v9.16b, v16.16b, v5.16b
-	WORD $0x6f280530 // ushr v16.4s, v9.4s, #24
-	WORD $0x4eb01e29 // orr v9.16b, v17.16b, v16.16b
-	WORD $0x6e27fd50 // fdiv v16.4s, v10.4s, v7.4s
-	WORD $0x4e30e60a // fcmeq v10.4s, v16.4s, v16.4s
-	WORD $0x6e205951 // mvn v17.16b, v10.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4ea66d51 // smin v17.4s, v10.4s, v6.4s
-	WORD $0x4e221e2a // and v10.16b, v17.16b, v2.16b
-	WORD $0x4ea36552 // smax v18.4s, v10.4s, v3.4s
-	WORD $0x4ea4864a // add v10.4s, v18.4s, v4.4s
-	WORD $0x4e2ad633 // fadd v19.4s, v17.4s, v10.4s
-	WORD $0x6f2b064a // ushr v10.4s, v18.4s, #21
-	WORD $0x4eaa8671 // add v17.4s, v19.4s, v10.4s
-	WORD $0x4e251e0a // and v10.16b, v16.16b, v5.16b
-	WORD $0x6f280550 // ushr v16.4s, v10.4s, #24
-	WORD $0x4eb01e2a // orr v10.16b, v17.16b, v16.16b
-	WORD $0x6e27fd70 // fdiv v16.4s, v11.4s, v7.4s
-	WORD $0x4e30e60b // fcmeq v11.4s, v16.4s, v16.4s
-	WORD $0x6e205971 // mvn v17.16b, v11.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0b // and v11.16b, v16.16b, v1.16b
-	WORD $0x4ea66d71 // smin v17.4s, v11.4s, v6.4s
-	WORD $0x4e221e2b // and v11.16b, v17.16b, v2.16b
-	WORD $0x4ea36572 // smax v18.4s, v11.4s, v3.4s
-	WORD $0x4ea4864b // add v11.4s, v18.4s, v4.4s
-	WORD $0x4e2bd633 // fadd v19.4s, v17.4s, v11.4s
-	WORD $0x6f2b064b // ushr v11.4s, v18.4s, #21
-	WORD $0x4eab8671 // add v17.4s, v19.4s, v11.4s
-	WORD $0x4e251e0b // and v11.16b, v16.16b, v5.16b
-	WORD $0x6f280570 // ushr v16.4s, v11.4s, #24
-	WORD $0x4eb01e2b // orr v11.16b, v17.16b, v16.16b
-	WORD $0x6e27fd90 // fdiv v16.4s, v12.4s, v7.4s
-	WORD $0x4e30e60c // fcmeq v12.4s, v16.4s, v16.4s
-	WORD $0x6e205991 // mvn v17.16b, v12.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0c // and v12.16b, v16.16b, v1.16b
-	WORD $0x4ea66d91 // smin v17.4s, v12.4s, v6.4s
-	WORD $0x4e221e2c // and v12.16b, v17.16b, v2.16b
-	WORD $0x4ea36592 // smax v18.4s, v12.4s, v3.4s
-	WORD $0x4ea4864c // add v12.4s, v18.4s, v4.4s
-	WORD $0x4e2cd633 // fadd v19.4s, v17.4s, v12.4s
-	WORD $0x6f2b064c // ushr v12.4s, v18.4s, #21
-	WORD $0x4eac8671 // add v17.4s, v19.4s, v12.4s
-	WORD $0x4e251e0c // and v12.16b, v16.16b, v5.16b
-	WORD $0x6f280590 // ushr v16.4s, v12.4s, #24
-	WORD $0x4eb01e2c // orr v12.16b, v17.16b, v16.16b
-	WORD $0x6e27fdb0 // fdiv v16.4s, v13.4s, v7.4s
-	WORD $0x4e30e60d // fcmeq v13.4s, v16.4s, v16.4s
-	WORD $0x6e2059b1 // mvn v17.16b, v13.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0d // and v13.16b, v16.16b, v1.16b
-	WORD $0x4ea66db1 // smin v17.4s, v13.4s, v6.4s
-	WORD $0x4e221e2d // and v13.16b, v17.16b, v2.16b
-	WORD $0x4ea365b2 // smax v18.4s, v13.4s, v3.4s
-	WORD $0x4ea4864d // add v13.4s, v18.4s, v4.4s
-	WORD $0x4e2dd633 // fadd v19.4s, v17.4s, v13.4s
-	WORD $0x6f2b064d // ushr v13.4s, v18.4s, #21
-	WORD $0x4ead8671 // add v17.4s, v19.4s, v13.4s
-	WORD $0x4e251e0d // and v13.16b, v16.16b, v5.16b
-	WORD $0x6f2805b0 // ushr v16.4s, v13.4s, #24
-	WORD $0x4eb01e2d // orr v13.16b, v17.16b, v16.16b
-	WORD $0x6e27fdd0 // fdiv v16.4s, v14.4s, v7.4s
-	WORD $0x4e30e60e // fcmeq v14.4s, v16.4s, v16.4s
-	WORD $0x6e2059d1 // mvn v17.16b, v14.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
-	WORD $0x4ea66dd1 // smin v17.4s, v14.4s, v6.4s
-	WORD $0x4e221e2e // and v14.16b, v17.16b, v2.16b
-	WORD $0x4ea365d2 // smax v18.4s, v14.4s, v3.4s
-	WORD $0x4ea4864e // add v14.4s, v18.4s, v4.4s
-	WORD $0x4e2ed633 // fadd v19.4s, v17.4s, v14.4s
-	WORD $0x6f2b064e // ushr v14.4s, v18.4s, #21
-	WORD $0x4eae8671 // add v17.4s, v19.4s, v14.4s
-	WORD $0x4e251e0e // and v14.16b, v16.16b, v5.16b
-	WORD $0x6f2805d0 // ushr v16.4s, v14.4s, #24
-	WORD $0x4eb01e2e // orr v14.16b, v17.16b, v16.16b
-	WORD $0x6e27fdf0 // fdiv v16.4s, v15.4s, v7.4s
-	WORD $0x4e30e60f // fcmeq v15.4s, v16.4s, v16.4s
-	WORD $0x6e2059f1 // mvn v17.16b, v15.16b
-	WORD $0x4ea01e20 // orr v0.16b, v17.16b, v0.16b
-	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
-	WORD $0x4ea66df1 // smin v17.4s, v15.4s, v6.4s
-	WORD $0x4e221e2f // and v15.16b, v17.16b, v2.16b
-	WORD $0x4ea365f2 // smax v18.4s, v15.4s, v3.4s
-	WORD $0x4ea4864f // add v15.4s, v18.4s, v4.4s
-	WORD $0x4e2fd633 // fadd v19.4s, v17.4s, v15.4s
-	WORD $0x6f2b064f // ushr v15.4s, v18.4s, #21
-	WORD $0x4eaf8671 // add v17.4s, v19.4s, v15.4s
-	WORD $0x4e251e0f // and v15.16b, v16.16b, v5.16b
-	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
-	WORD $0x4eb01e2f // orr v15.16b, v17.16b, v16.16b
-	WORD $0x4e491910 // uzp1 v16.8h, v8.8h, v9.8h
-	WORD $0x4e4b1948 // uzp1 v8.8h, v10.8h, v11.8h
-	WORD $0x4e4d1989 // uzp1 v9.8h, v12.8h, v13.8h
-	WORD $0x4e4f19ca // uzp1 v10.8h, v14.8h, v15.8h
-	WORD $0x4e081a0b // uzp1 v11.16b, v16.16b, v8.16b
-	WORD $0x4e0a1928 // uzp1 v8.16b, v9.16b, v10.16b
-	WORD $0x3d80004b // str q11, [x2, #0]
-	WORD $0x3d800448 // str q8, [x2, #16]
-	ADD $128, R3
-	ADD $32, R2
 	SUBS $32, R9
-	BGT loop15
+	BGT loop17
 	SUBS R6, R8
-	BGT loop9
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
+	BGT loop11
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
 	RET
@@ -6541,7 +6373,8 @@ loop15:
 // func quantizeE5M2EachNEON(a *arguments) (flagged bool)
 TEXT ·quantizeE5M2EachNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD $0x7fffffff7fffffff, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
 	MOVD $0x7f8000007f800000, R1
@@ -6552,175 +6385,166 @@ TEXT ·quantizeE5M2EachNEON(SB), NOSPLIT, $0-9
 	WORD $0x4e080c24 // dup v4.2d, x1
 	MOVD $0x8000000080000000, R1
 	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
 	ADD $64, R0, R1
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 16(R0), R4
 	MOVD 24(R0), R5
 	MOVD 48(R0), R6
 	MOVD 32(R0), R7
-loop8:
-	WORD $0x3dc00067 // ldr q7, [x3, #0]
-	WORD $0x3dc00468 // ldr q8, [x3, #16]
-	WORD $0x3dc00869 // ldr q9, [x3, #32]
-	WORD $0x3dc00c6a // ldr q10, [x3, #48]
-	WORD $0x3dc0106b // ldr q11, [x3, #64]
-	WORD $0x3dc0146c // ldr q12, [x3, #80]
-	WORD $0x3dc0186d // ldr q13, [x3, #96]
-	WORD $0x3dc01c6e // ldr q14, [x3, #112]
-	WORD $0x3dc0008f // ldr q15, [x4, #0]
-	WORD $0x3dc000b0 // ldr q16, [x5, #0]
-	WORD $0x6e2ffcf0 // fdiv v16.4s, v7.4s, v15.4s
-	WORD $0x4e30e607 // fcmeq v7.4s, v16.4s, v16.4s
-	WORD $0x6e2058ef // mvn v15.16b, v7.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e07 // and v7.16b, v16.16b, v1.16b
-	WORD $0x4ea66cef // smin v15.4s, v7.4s, v6.4s
-	WORD $0x4e221de7 // and v7.16b, v15.16b, v2.16b
-	WORD $0x4ea364f1 // smax v17.4s, v7.4s, v3.4s
-	WORD $0x4ea48627 // add v7.4s, v17.4s, v4.4s
-	WORD $0x4e27d5f2 // fadd v18.4s, v15.4s, v7.4s
-	WORD $0x6f2b0627 // ushr v7.4s, v17.4s, #21
-	WORD $0x4ea7864f // add v15.4s, v18.4s, v7.4s
-	WORD $0x4e251e07 // and v7.16b, v16.16b, v5.16b
-	WORD $0x6f2804f0 // ushr v16.4s, v7.4s, #24
-	WORD $0x4eb01de7 // orr v7.16b, v15.16b, v16.16b
-	WORD $0x3dc0048f // ldr q15, [x4, #16]
-	WORD $0x3dc004b0 // ldr q16, [x5, #16]
-	WORD $0x6e2ffd10 // fdiv v16.4s, v8.4s, v15.4s
-	WORD $0x4e30e608 // fcmeq v8.4s, v16.4s, v16.4s
-	WORD $0x6e20590f // mvn v15.16b, v8.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e08 // and v8.16b, v16.16b, v1.16b
-	WORD $0x4ea66d0f // smin v15.4s, v8.4s, v6.4s
-	WORD $0x4e221de8 // and v8.16b, v15.16b, v2.16b
-	WORD $0x4ea36511 // smax v17.4s, v8.4s, v3.4s
-	WORD $0x4ea48628 // add v8.4s, v17.4s, v4.4s
-	WORD $0x4e28d5f2 // fadd v18.4s, v15.4s, v8.4s
-	WORD $0x6f2b0628 // ushr v8.4s, v17.4s, #21
-	WORD $0x4ea8864f // add v15.4s, v18.4s, v8.4s
-	WORD $0x4e251e08 // and v8.16b, v16.16b, v5.16b
-	WORD $0x6f280510 // ushr v16.4s, v8.4s, #24
-	WORD $0x4eb01de8 // orr v8.16b, v15.16b, v16.16b
-	WORD $0x3dc0088f // ldr q15, [x4, #32]
-	WORD $0x3dc008b0 // ldr q16, [x5, #32]
-	WORD $0x6e2ffd30 // fdiv v16.4s, v9.4s, v15.4s
-	WORD $0x4e30e609 // fcmeq v9.4s, v16.4s, v16.4s
-	WORD $0x6e20592f // mvn v15.16b, v9.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
-	WORD $0x4ea66d2f // smin v15.4s, v9.4s, v6.4s
-	WORD $0x4e221de9 // and v9.16b, v15.16b, v2.16b
-	WORD $0x4ea36531 // smax v17.4s, v9.4s, v3.4s
-	WORD $0x4ea48629 // add v9.4s, v17.4s, v4.4s
-	WORD $0x4e29d5f2 // fadd v18.4s, v15.4s, v9.4s
-	WORD $0x6f2b0629 // ushr v9.4s, v17.4s, #21
-	WORD $0x4ea9864f // add v15.4s, v18.4s, v9.4s
-	WORD $0x4e251e09 // and v9.16b, v16.16b, v5.16b
-	WORD $0x6f280530 // ushr v16.4s, v9.4s, #24
-	WORD $0x4eb01de9 // orr v9.16b, v15.16b, v16.16b
-	WORD $0x3dc00c8f // ldr q15, [x4, #48]
-	WORD $0x3dc00cb0 // ldr q16, [x5, #48]
-	WORD $0x6e2ffd50 // fdiv v16.4s, v10.4s, v15.4s
-	WORD $0x4e30e60a // fcmeq v10.4s, v16.4s, v16.4s
-	WORD $0x6e20594f // mvn v15.16b, v10.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4ea66d4f // smin v15.4s, v10.4s, v6.4s
-	WORD $0x4e221dea // and v10.16b, v15.16b, v2.16b
-	WORD $0x4ea36551 // smax v17.4s, v10.4s, v3.4s
-	WORD $0x4ea4862a // add v10.4s, v17.4s, v4.4s
-	WORD $0x4e2ad5f2 // fadd v18.4s, v15.4s, v10.4s
-	WORD $0x6f2b062a // ushr v10.4s, v17.4s, #21
-	WORD $0x4eaa864f // add v15.4s, v18.4s, v10.4s
-	WORD $0x4e251e0a // and v10.16b, v16.16b, v5.16b
-	WORD $0x6f280550 // ushr v16.4s, v10.4s, #24
-	WORD $0x4eb01dea // orr v10.16b, v15.16b, v16.16b
-	WORD $0x3dc0108f // ldr q15, [x4, #64]
-	WORD $0x3dc010b0 // ldr q16, [x5, #64]
-	WORD $0x6e2ffd70 // fdiv v16.4s, v11.4s, v15.4s
-	WORD $0x4e30e60b // fcmeq v11.4s, v16.4s, v16.4s
-	WORD $0x6e20596f // mvn v15.16b, v11.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0b // and v11.16b, v16.16b, v1.16b
-	WORD $0x4ea66d6f // smin v15.4s, v11.4s, v6.4s
-	WORD $0x4e221deb // and v11.16b, v15.16b, v2.16b
-	WORD $0x4ea36571 // smax v17.4s, v11.4s, v3.4s
-	WORD $0x4ea4862b // add v11.4s, v17.4s, v4.4s
-	WORD $0x4e2bd5f2 // fadd v18.4s, v15.4s, v11.4s
-	WORD $0x6f2b062b // ushr v11.4s, v17.4s, #21
-	WORD $0x4eab864f // add v15.4s, v18.4s, v11.4s
-	WORD $0x4e251e0b // and v11.16b, v16.16b, v5.16b
-	WORD $0x6f280570 // ushr v16.4s, v11.4s, #24
-	WORD $0x4eb01deb // orr v11.16b, v15.16b, v16.16b
-	WORD $0x3dc0148f // ldr q15, [x4, #80]
-	WORD $0x3dc014b0 // ldr q16, [x5, #80]
-	WORD $0x6e2ffd90 // fdiv v16.4s, v12.4s, v15.4s
-	WORD $0x4e30e60c // fcmeq v12.4s, v16.4s, v16.4s
-	WORD $0x6e20598f // mvn v15.16b, v12.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0c // and v12.16b, v16.16b, v1.16b
-	WORD $0x4ea66d8f // smin v15.4s, v12.4s, v6.4s
-	WORD $0x4e221dec // and v12.16b, v15.16b, v2.16b
-	WORD $0x4ea36591 // smax v17.4s, v12.4s, v3.4s
-	WORD $0x4ea4862c // add v12.4s, v17.4s, v4.4s
-	WORD $0x4e2cd5f2 // fadd v18.4s, v15.4s, v12.4s
-	WORD $0x6f2b062c // ushr v12.4s, v17.4s, #21
-	WORD $0x4eac864f // add v15.4s, v18.4s, v12.4s
-	WORD $0x4e251e0c // and v12.16b, v16.16b, v5.16b
-	WORD $0x6f280590 // ushr v16.4s, v12.4s, #24
-	WORD $0x4eb01dec // orr v12.16b, v15.16b, v16.16b
-	WORD $0x3dc0188f // ldr q15, [x4, #96]
-	WORD $0x3dc018b0 // ldr q16, [x5, #96]
-	WORD $0x6e2ffdb0 // fdiv v16.4s, v13.4s, v15.4s
-	WORD $0x4e30e60d // fcmeq v13.4s, v16.4s, v16.4s
-	WORD $0x6e2059af // mvn v15.16b, v13.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0d // and v13.16b, v16.16b, v1.16b
-	WORD $0x4ea66daf // smin v15.4s, v13.4s, v6.4s
-	WORD $0x4e221ded // and v13.16b, v15.16b, v2.16b
-	WORD $0x4ea365b1 // smax v17.4s, v13.4s, v3.4s
-	WORD $0x4ea4862d // add v13.4s, v17.4s, v4.4s
-	WORD $0x4e2dd5f2 // fadd v18.4s, v15.4s, v13.4s
-	WORD $0x6f2b062d // ushr v13.4s, v17.4s, #21
-	WORD $0x4ead864f // add v15.4s, v18.4s, v13.4s
-	WORD $0x4e251e0d // and v13.16b, v16.16b, v5.16b
-	WORD $0x6f2805b0 // ushr v16.4s, v13.4s, #24
-	WORD $0x4eb01ded // orr v13.16b, v15.16b, v16.16b
-	WORD $0x3dc01c8f // ldr q15, [x4, #112]
-	WORD $0x3dc01cb0 // ldr q16, [x5, #112]
-	WORD $0x6e2ffdd0 // fdiv v16.4s, v14.4s, v15.4s
-	WORD $0x4e30e60e // fcmeq v14.4s, v16.4s, v16.4s
-	WORD $0x6e2059cf // mvn v15.16b, v14.16b
-	WORD $0x4ea01de0 // orr v0.16b, v15.16b, v0.16b
-	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
-	WORD $0x4ea66dcf // smin v15.4s, v14.4s, v6.4s
-	WORD $0x4e221dee // and v14.16b, v15.16b, v2.16b
-	WORD $0x4ea365d1 // smax v17.4s, v14.4s, v3.4s
-	WORD $0x4ea4862e // add v14.4s, v17.4s, v4.4s
-	WORD $0x4e2ed5f2 // fadd v18.4s, v15.4s, v14.4s
-	WORD $0x6f2b062e // ushr v14.4s, v17.4s, #21
-	WORD $0x4eae864f // add v15.4s, v18.4s, v14.4s
-	WORD $0x4e251e0e // and v14.16b, v16.16b, v5.16b
-	WORD $0x6f2805d0 // ushr v16.4s, v14.4s, #24
-	WORD $0x4eb01dee // orr v14.16b, v15.16b, v16.16b
-	WORD $0x4e4818ef // uzp1 v15.8h, v7.8h, v8.8h
-	WORD $0x4e4a1927 // uzp1 v7.8h, v9.8h, v10.8h
-	WORD $0x4e4c1968 // uzp1 v8.8h, v11.8h, v12.8h
-	WORD $0x4e4e19a9 // uzp1 v9.8h, v13.8h, v14.8h
-	WORD $0x4e0719ea // uzp1 v10.16b, v15.16b, v7.16b
-	WORD $0x4e091907 // uzp1 v7.16b, v8.16b, v9.16b
-	WORD $0x3d80004a // str q10, [x2, #0]
-	WORD $0x3d800447 // str q7, [x2, #16]
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x3dc0106d // ldr q13, [x3, #64]
+	WORD $0x3dc0146e // ldr q14, [x3, #80]
+	WORD $0x3dc0186f // ldr q15, [x3, #96]
+	WORD $0x3dc01c70 // ldr q16, [x3, #112]
+	WORD $0x3dc00091 // ldr q17, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d409 // fadd v9.4s, v0.4s, v9.4s
+	WORD $0x6e31fc12 // fdiv v18.4s, v0.4s, v17.4s
+	WORD $0x4e211e40 // and v0.16b, v18.16b, v1.16b
+	WORD $0x4ea76c11 // smin v17.4s, v0.4s, v7.4s
+	WORD $0x4e221e20 // and v0.16b, v17.16b, v2.16b
+	WORD $0x4ea36413 // smax v19.4s, v0.4s, v3.4s
+	WORD $0x4ea48660 // add v0.4s, v19.4s, v4.4s
+	WORD $0x4e20d634 // fadd v20.4s, v17.4s, v0.4s
+	WORD $0x6f2b0660 // ushr v0.4s, v19.4s, #21
+	WORD $0x4ea08691 // add v17.4s, v20.4s, v0.4s
+	WORD $0x4e251e40 // and v0.16b, v18.16b, v5.16b
+	WORD $0x6f280412 // ushr v18.4s, v0.4s, #24
+	WORD $0x4eb21e20 // orr v0.16b, v17.16b, v18.16b
+	WORD $0x3dc00491 // ldr q17, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e31fd52 // fdiv v18.4s, v10.4s, v17.4s
+	WORD $0x4e211e4a // and v10.16b, v18.16b, v1.16b
+	WORD $0x4ea76d51 // smin v17.4s, v10.4s, v7.4s
+	WORD $0x4e221e2a // and v10.16b, v17.16b, v2.16b
+	WORD $0x4ea36553 // smax v19.4s, v10.4s, v3.4s
+	WORD $0x4ea4866a // add v10.4s, v19.4s, v4.4s
+	WORD $0x4e2ad634 // fadd v20.4s, v17.4s, v10.4s
+	WORD $0x6f2b066a // ushr v10.4s, v19.4s, #21
+	WORD $0x4eaa8691 // add v17.4s, v20.4s, v10.4s
+	WORD $0x4e251e4a // and v10.16b, v18.16b, v5.16b
+	WORD $0x6f280552 // ushr v18.4s, v10.4s, #24
+	WORD $0x4eb21e2a // orr v10.16b, v17.16b, v18.16b
+	WORD $0x3dc00891 // ldr q17, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e31fd72 // fdiv v18.4s, v11.4s, v17.4s
+	WORD $0x4e211e4b // and v11.16b, v18.16b, v1.16b
+	WORD $0x4ea76d71 // smin v17.4s, v11.4s, v7.4s
+	WORD $0x4e221e2b // and v11.16b, v17.16b, v2.16b
+	WORD $0x4ea36573 // smax v19.4s, v11.4s, v3.4s
+	WORD $0x4ea4866b // add v11.4s, v19.4s, v4.4s
+	WORD $0x4e2bd634 // fadd v20.4s, v17.4s, v11.4s
+	WORD $0x6f2b066b // ushr v11.4s, v19.4s, #21
+	WORD $0x4eab8691 // add v17.4s, v20.4s, v11.4s
+	WORD $0x4e251e4b // and v11.16b, v18.16b, v5.16b
+	WORD $0x6f280572 // ushr v18.4s, v11.4s, #24
+	WORD $0x4eb21e2b // orr v11.16b, v17.16b, v18.16b
+	WORD $0x3dc00c91 // ldr q17, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e31fd92 // fdiv v18.4s, v12.4s, v17.4s
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d91 // smin v17.4s, v12.4s, v7.4s
+	WORD $0x4e221e2c // and v12.16b, v17.16b, v2.16b
+	WORD $0x4ea36593 // smax v19.4s, v12.4s, v3.4s
+	WORD $0x4ea4866c // add v12.4s, v19.4s, v4.4s
+	WORD $0x4e2cd634 // fadd v20.4s, v17.4s, v12.4s
+	WORD $0x6f2b066c // ushr v12.4s, v19.4s, #21
+	WORD $0x4eac8691 // add v17.4s, v20.4s, v12.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21e2c // orr v12.16b, v17.16b, v18.16b
+	WORD $0x3dc01091 // ldr q17, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e31fdb2 // fdiv v18.4s, v13.4s, v17.4s
+	WORD $0x4e211e4d // and v13.16b, v18.16b, v1.16b
+	WORD $0x4ea76db1 // smin v17.4s, v13.4s, v7.4s
+	WORD $0x4e221e2d // and v13.16b, v17.16b, v2.16b
+	WORD $0x4ea365b3 // smax v19.4s, v13.4s, v3.4s
+	WORD $0x4ea4866d // add v13.4s, v19.4s, v4.4s
+	WORD $0x4e2dd634 // fadd v20.4s, v17.4s, v13.4s
+	WORD $0x6f2b066d // ushr v13.4s, v19.4s, #21
+	WORD $0x4ead8691 // add v17.4s, v20.4s, v13.4s
+	WORD $0x4e251e4d // and v13.16b, v18.16b, v5.16b
+	WORD $0x6f2805b2 // ushr v18.4s, v13.4s, #24
+	WORD $0x4eb21e2d // orr v13.16b, v17.16b, v18.16b
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e31fdd2 // fdiv v18.4s, v14.4s, v17.4s
+	WORD $0x4e211e4e // and v14.16b, v18.16b, v1.16b
+	WORD $0x4ea76dd1 // smin v17.4s, v14.4s, v7.4s
+	WORD $0x4e221e2e // and v14.16b, v17.16b, v2.16b
+	WORD $0x4ea365d3 // smax v19.4s, v14.4s, v3.4s
+	WORD $0x4ea4866e // add v14.4s, v19.4s, v4.4s
+	WORD $0x4e2ed634 // fadd v20.4s, v17.4s, v14.4s
+	WORD $0x6f2b066e // ushr v14.4s, v19.4s, #21
+	WORD $0x4eae8691 // add v17.4s, v20.4s, v14.4s
+	WORD $0x4e251e4e // and v14.16b, v18.16b, v5.16b
+	WORD $0x6f2805d2 // ushr v18.4s, v14.4s, #24
+	WORD $0x4eb21e2e // orr v14.16b, v17.16b, v18.16b
+	WORD $0x3dc01891 // ldr q17, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e31fdf2 // fdiv v18.4s, v15.4s, v17.4s
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4ea76df1 // smin v17.4s, v15.4s, v7.4s
+	WORD $0x4e221e2f // and v15.16b, v17.16b, v2.16b
+	WORD $0x4ea365f3 // smax v19.4s, v15.4s, v3.4s
+	WORD $0x4ea4866f // add v15.4s, v19.4s, v4.4s
+	WORD $0x4e2fd634 // fadd v20.4s, v17.4s, v15.4s
+	WORD $0x6f2b066f // ushr v15.4s, v19.4s, #21
+	WORD $0x4eaf8691 // add v17.4s, v20.4s, v15.4s
+	WORD $0x4e251e4f // and v15.16b, v18.16b, v5.16b
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4eb21e2f // orr v15.16b, v17.16b, v18.16b
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e31fe12 // fdiv v18.4s, v16.4s, v17.4s
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
+	WORD $0x4ea76e11 // smin v17.4s, v16.4s, v7.4s
+	WORD $0x4e221e30 // and v16.16b, v17.16b, v2.16b
+	WORD $0x4ea36613 // smax v19.4s, v16.4s, v3.4s
+	WORD $0x4ea48670 // add v16.4s, v19.4s, v4.4s
+	WORD $0x4e30d634 // fadd v20.4s, v17.4s, v16.4s
+	WORD $0x6f2b0670 // ushr v16.4s, v19.4s, #21
+	WORD $0x4eb08691 // add v17.4s, v20.4s, v16.4s
+	WORD $0x4e251e50 // and v16.16b, v18.16b, v5.16b
+	WORD $0x6f280612 // ushr v18.4s, v16.4s, #24
+	WORD $0x4eb21e30 // orr v16.16b, v17.16b, v18.16b
+	WORD $0x4e4a1811 // uzp1 v17.8h, v0.8h, v10.8h
+	WORD $0x4e4c1960 // uzp1 v0.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x4e5019eb // uzp1 v11.8h, v15.8h, v16.8h
+	WORD $0x4e001a2c // uzp1 v12.16b, v17.16b, v0.16b
+	WORD $0x4e0b1940 // uzp1 v0.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d800440 // str q0, [x2, #16]
 	ADD $128, R3
 	ADD $32, R2
 	ADD $128, R4
 	ADD R6<<0, R5
 	SUBS $32, R7
-	BGT loop8
-	WORD $0x6eb0a801 // umaxv s1, v0.4s
-	WORD $0x1e260021 // fmov w1, s1
+	BGT loop10
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
 	RET

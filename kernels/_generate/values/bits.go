@@ -86,6 +86,7 @@ func unpackNibbles(m machine) {
 
 func packSigns(m machine) {
 	eachRow(m, func(dst, src scalar) {
+		m.Prefetch(src, 4*vectorStep)
 		values := m.LoadStep(src, words)
 		for _, x := range values {
 			m.Flag(isNaN(m, x))

@@ -23,6 +23,8 @@ type machine interface {
 	Variable(v vector) vector
 	// Broadcast repeats the value of size bytes, 4 or 8, found in memory.
 	Broadcast(p scalar, offset, size int) vector
+	// Prefetch asks for the bytes that a loop, which moves p on by step, will soon read.
+	Prefetch(p scalar, step int)
 	Load(p scalar, offset int) vector
 	Store(p scalar, offset int, v vector)
 	// LoadSingles widens float32s to a vector of float64s, and StoreSingles rounds them back.

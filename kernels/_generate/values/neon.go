@@ -206,6 +206,9 @@ func access(load bool, size int, p scalar, offset int) instruction {
 	return instruction{in.word | uint32(offset/size)<<10 | uint32(p)<<5, fmt.Sprintf("%s %sD, [x%d, #%d]", name, in.text, p, offset)}
 }
 
+// Prefetch is left to the hardware, since no gain has been measured on it.
+func (*neon) Prefetch(scalar, int) {}
+
 func (m *neon) Load(p scalar, offset int) vector { return m.compute(access(true, 16, p, offset), 0, 0) }
 
 func (m *neon) Store(p scalar, offset int, v vector) { m.emit(access(false, 16, p, offset), v, 0, 0) }

@@ -63,6 +63,7 @@ func tiesAway(m machine, x vector) vector {
 
 // mapStep applies f to one step of src, writes it to dst, and moves both on.
 func mapStep(m machine, dst, src scalar, from, to memoryType, f func(i int, x vector) vector) {
+	m.Prefetch(src, vectorStep*from.size)
 	values := m.LoadStep(src, from)
 	for i, x := range values {
 		values[i] = f(i, x)
@@ -95,6 +96,7 @@ func doubleVectors(m machine) int { return 2 * sumLanes / m.Lanes() }
 func mapDoubles(m machine, from, to floats, f func(x vector) vector) {
 	dst, src := m.Argument(argDst), m.Argument(argSrc)
 	m.Repeat(m.Argument(argN), sumLanes, func() {
+		m.Prefetch(src, sumLanes*from.size)
 		for i := range doubleVectors(m) {
 			if y := f(loadDoubles(m, from, src, i)); to.size == 4 {
 				m.StoreSingles(dst, i*2*m.Lanes(), y)

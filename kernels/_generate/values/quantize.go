@@ -5,7 +5,7 @@ import "math"
 // precision rounds float32s that are not NaN to a shorter float.
 type precision func(m machine, x vector) vector
 
-func fullPrecision(_ machine, x vector) vector { return x }
+func unrounded(_ machine, x vector) vector { return x }
 
 func halfPrecision(m machine, x vector) vector { return m.ThroughHalf(x) }
 
@@ -18,20 +18,27 @@ type formula func(x, first, second vector) vector
 
 func quantizeKernels() (kernels []kernel) {
 	add := func(name string, to memoryType, prepare func(machine) formula) {
-		kernels = append(kernels,
-			kernel{name: name, emit: func(m machine) { mapGroups(m, to, prepare(m)) }},
-			kernel{name: name + "Each", emit: func(m machine) { mapEach(m, to, prepare(m)) }})
+		with := func(loop func(machine, memoryType, formula)) func(machine) {
+			return func(m machine) {
+				if to == words {
+					loop(m, to, prepare(m))
+				} else {
+					flagNaN(m, prepare(m), func(f formula) { loop(m, to, f) })
+				}
+			}
+		}
+		kernels = append(kernels, kernel{name: name, emit: with(mapGroups)}, kernel{name: name + "Each", emit: with(mapEach)})
 	}
-	add("quantizeInt8", int8s, quantizeInteger(tiesToEven, fullPrecision))
-	add("quantizeInt8Float16", int8s, quantizeInteger(tiesToEven, halfPrecision))
-	add("quantizeInt8BFloat16", int8s, quantizeInteger(tiesToEven, bfloatPrecision))
-	add("quantizeInt8Away", int8s, quantizeInteger(tiesAway, fullPrecision))
-	add("quantizeInt16", int16s, quantizeInteger(tiesToEven, fullPrecision))
-	add("quantizeInt16Away", int16s, quantizeInteger(tiesAway, fullPrecision))
-	add("quantizeE4M3", uint8s, e4m3.quantize(fullPrecision))
+	add("quantizeInt8", int8s, quantizeInteger(unrounded, unrounded))
+	add("quantizeInt8Float16", int8s, quantizeInteger(unrounded, halfPrecision))
+	add("quantizeInt8BFloat16", int8s, quantizeInteger(unrounded, bfloatPrecision))
+	add("quantizeInt8Away", int8s, quantizeInteger(tiesAway, unrounded))
+	add("quantizeInt16", int16s, quantizeInteger(unrounded, unrounded))
+	add("quantizeInt16Away", int16s, quantizeInteger(tiesAway, unrounded))
+	add("quantizeE4M3", uint8s, e4m3.quantize(unrounded))
 	add("quantizeE4M3Float16", uint8s, e4m3.quantize(halfPrecision))
 	add("quantizeE4M3BFloat16", uint8s, e4m3.quantize(bfloatPrecision))
-	add("quantizeE5M2", uint8s, e5m2.quantize(fullPrecision))
+	add("quantizeE5M2", uint8s, e5m2.quantize(unrounded))
 	add("dequantize", words, func(m machine) formula {
 		return func(x, scale, zero vector) vector { return m.Binary(single.mul, m.Binary(single.sub, x, zero), scale) }
 	})
@@ -39,7 +46,7 @@ func quantizeKernels() (kernels []kernel) {
 		return func(x, std, mean vector) vector { return m.Binary(single.div, m.Binary(single.sub, x, mean), std) }
 	})
 	return append(kernels,
-		kernel{name: "calibrateSymmetric", emit: calibrateSymmetric(fullPrecision)},
+		kernel{name: "calibrateSymmetric", emit: calibrateSymmetric(unrounded)},
 		kernel{name: "calibrateFloat16", emit: calibrateSymmetric(halfPrecision)},
 		kernel{name: "calibrateBFloat16", emit: calibrateSymmetric(bfloatPrecision)},
 		kernel{name: "calibrateAsymmetric", emit: calibrateAsymmetric},
@@ -74,19 +81,30 @@ func mapEach(m machine, to memoryType, f formula) {
 	})
 }
 
-// quotient flags NaN.
-func quotient(m machine, x, scale vector, round precision) vector {
-	q := m.Binary(single.div, x, scale)
-	m.Flag(isNaN(m, q))
-	return round(m, q)
+// flagNaN runs a loop over f, and flags NaN among its values by adding them up, which takes half the work of
+// comparing each. Infinities of both signs flag too.
+func flagNaN(m machine, f formula, loop func(formula)) {
+	sums, seen := [2]vector{m.Variable(word(m, 0)), m.Variable(word(m, 0))}, 0
+	loop(func(x, first, second vector) vector {
+		seen++
+		m.Fold(single.add, sums[seen%2], x)
+		return f(x, first, second)
+	})
+	m.Flag(isNaN(m, m.Binary(single.add, sums[0], sums[1])))
 }
 
+func quotient(m machine, x, scale vector, round precision) vector {
+	return round(m, m.Binary(single.div, x, scale))
+}
+
+// quantizeInteger adds an anchor whose last place is 1. That rounds ties to even, and leaves the code in the low bits.
 func quantizeInteger(round rounding, p precision) func(machine) formula {
 	return func(m machine) formula {
-		least, greatest := parameter(m, 0, 4), parameter(m, 1, 4)
+		anchored := func(x vector) vector { return m.Binary(single.add, x, float32s(m, 0x1.8p23)) }
+		least, greatest := anchored(parameter(m, 0, 4)), anchored(parameter(m, 1, 4))
 		return func(x, scale, zero vector) vector {
-			code := m.Binary(single.add, round(m, quotient(m, x, scale, p)), zero)
-			return m.Unary(toInt, looseClamp(m, code, least, greatest))
+			code := m.Binary(single.add, anchored(round(m, quotient(m, x, scale, p))), zero)
+			return looseClamp(m, code, least, greatest)
 		}
 	}
 }

@@ -14,6 +14,7 @@ func rangeKernels() []kernel {
 func cover(m machine, width int, pointers []scalar, visit func()) {
 	move := m.Argument(argStep)
 	m.Repeat(m.Argument(argGroup), width, func() {
+		m.Prefetch(pointers[0], 4*width)
 		visit()
 		for _, p := range pointers {
 			m.AdvanceBy(p, move, 2)

@@ -46,6 +46,7 @@ func total(m machine, from floats, sources []scalar, rows []row, visit func(i in
 			visit(i)
 		}
 		for _, p := range sources {
+			m.Prefetch(p, sumLanes*from.size)
 			m.Advance(p, sumLanes*from.size)
 		}
 	})

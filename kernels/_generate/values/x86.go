@@ -216,6 +216,15 @@ func (m *x86) Broadcast(p scalar, offset, size int) vector {
 	return m.vector(m.compute(map[int]string{4: "VBROADCASTSS", 8: "VBROADCASTSD"}[size], m.at(p, offset)))
 }
 
+// Prefetch lets arithmetic overlap the wait for a mapped file, whose bytes are in no cache.
+func (m *x86) Prefetch(p scalar, step int) {
+	const ahead, line = 4096, 64
+	for offset := 0; offset < step; offset += line {
+		at := []operand.Op{m.at(p, ahead+offset)}
+		m.body = append(m.body, &ir.Instruction{Opcode: "PREFETCHT0", Operands: at, Inputs: at})
+	}
+}
+
 func (m *x86) Load(p scalar, offset int) vector {
 	return m.vector(m.compute("VMOVUPS", m.at(p, offset)))
 }
