@@ -11,7 +11,10 @@ const (
 
 // coldSpan is the size of input past which it is taken to be outside the caches. Prefetching nearly
 // doubles the speed of a transposition there, and slows one that is in the L2 cache.
-const coldSpan = 4 << 20
+const coldSpan = 2 << 20
+
+// prefetchBytes is about how much is on its way from memory at any time.
+const prefetchBytes = 4096
 
 // streamSpan is the size of output from which it is taken to leave the caches before it is read.
 const streamSpan = 12 << 20

@@ -27,15 +27,19 @@ func copyWith(t tier.Tier, dst, src *tensor.View) {
 	if !j.reduce(dst, src) {
 		return
 	}
-	if j.count < fewElements || j.width >= maxVector {
-		j.move()
-	} else if largest := vectorsOf(t); !j.runVectors(largest) && !j.stage(largest) {
+	switch largest := vectorsOf(t); {
+	case j.width >= maxVector && j.rank > 0 && j.cold() && largest.prefetches:
+		j.moveCold()
+	case j.count < fewElements || j.width >= maxVector || !j.runVectors(largest) && !j.stage(largest):
 		j.move()
 	}
 }
 
 // vectors gives the largest vector, in bytes, of each kind of kernel. A gather of 0 means none.
-type vectors struct{ gather, transpose int }
+type vectors struct {
+	gather, transpose int
+	prefetches        bool // there is a moveRowsAhead
+}
 
 const (
 	wordSize  = 8

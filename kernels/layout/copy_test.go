@@ -185,6 +185,15 @@ func TestBoxOfALargeInput(t *testing.T) {
 	}
 }
 
+func TestRowsOfALargeInput(t *testing.T) {
+	tester := newTester(t)
+	for _, width := range []int64{64, 65, 127, 128, 129, 1000, 5000} {
+		pad := (coldSpan+1<<20)/90 - width
+		tester.check(recipe{size: 1, shape: tensor.Shape{90, width}, order: []int{0, 1}, srcPad: []int64{0, pad}})
+		tester.check(recipe{size: 1, shape: tensor.Shape{30, 3, width}, order: []int{1, 0, 2}, srcPad: []int64{0, 0, pad}})
+	}
+}
+
 func TestBoxOfALargeOutput(t *testing.T) {
 	tester := newTester(t)
 	tester.aligned = true

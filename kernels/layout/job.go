@@ -88,6 +88,8 @@ func (j *job) add(a axis) {
 	j.rank++
 }
 
+func (j *job) cold() bool { return j.srcEnd-j.srcStart > coldSpan }
+
 // loops is a nest of axes, innermost first.
 type loops []axis
 

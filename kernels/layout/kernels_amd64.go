@@ -4,6 +4,11 @@
 
 package layout
 
+// moveAhead copies rows of 64 bytes or more, and prefetches what lies ahead bytes further on.
+//
+//go:noescape
+func moveAhead(dst *byte, src *byte, width int, rows int, to int, from int, ahead int)
+
 // gather16 builds rows of 16-byte vectors by a pattern. The skips lead from a row's end to the next row.
 //
 //go:noescape

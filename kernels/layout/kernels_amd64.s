@@ -4,6 +4,42 @@
 
 #include "textflag.h"
 
+// func moveAhead(dst *byte, src *byte, width int, rows int, to int, from int, ahead int)
+// Requires: AVX, MMX+
+TEXT ·moveAhead(SB), NOSPLIT, $0-56
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ width+16(FP), DX
+	MOVQ rows+24(FP), BX
+	SUBQ $0x40, DX
+
+row:
+	MOVQ ahead+48(FP), SI
+	ADDQ CX, SI
+	XORQ DI, DI
+
+line:
+	PREFETCHT1 (SI)(DI*1)
+	VMOVDQU    (CX)(DI*1), Y0
+	VMOVDQU    Y0, (AX)(DI*1)
+	VMOVDQU    32(CX)(DI*1), Y0
+	VMOVDQU    Y0, 32(AX)(DI*1)
+	ADDQ       $0x40, DI
+	CMPQ       DI, DX
+	JLT        line
+	PREFETCHT1 (SI)(DX*1)
+	VMOVDQU    (CX)(DX*1), Y0
+	VMOVDQU    Y0, (AX)(DX*1)
+	VMOVDQU    32(CX)(DX*1), Y0
+	VMOVDQU    Y0, 32(AX)(DX*1)
+	PREFETCHT1 63(SI)(DX*1)
+	ADDQ       from+40(FP), CX
+	ADDQ       to+32(FP), AX
+	DECQ       BX
+	JNZ        row
+	VZEROUPPER
+	RET
+
 // func gather16(dst *byte, src *byte, pattern *byte, steps int, to int, from int, rows int, skipTo int, skipFrom int)
 // Requires: AVX
 TEXT ·gather16(SB), NOSPLIT, $0-72

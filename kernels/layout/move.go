@@ -52,6 +52,18 @@ func (j *job) move() {
 	})
 }
 
+// moveCold copies long elements that are in no cache. The hardware does not see where the next ones start.
+func (j *job) moveCold() {
+	rows, outer := loops(j.axes[:j.rank]).pop()
+	next, ahead := rows, (prefetchBytes+j.width-1)/j.width
+	if len(outer) > 0 && rows.n < 4*ahead {
+		next, ahead = outer[0], (ahead+rows.n-1)/rows.n
+	}
+	outer.each(j.to, j.from, func(to, from int) {
+		moveRowsAhead((*byte)(unsafe.Add(j.dst, to)), (*byte)(unsafe.Add(j.src, from)), j.width, rows, ahead*next.from)
+	})
+}
+
 // moveBox copies three nested loops, a innermost.
 func (j *job) moveBox(to, from int, a, b, c axis) {
 	for range c.n {

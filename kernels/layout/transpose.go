@@ -156,7 +156,7 @@ func (t *transposition) run(j *job) {
 			outer[len(outer)-1] = a
 		}
 	}
-	cold := j.srcEnd-j.srcStart > coldSpan
+	cold := j.cold()
 	outer.nearestFirst().each(j.to, j.from, func(to, from int) {
 		for r := 0; r < read.outer.n; r += read.chunk {
 			readTo, readFrom, columns := read.at(r)

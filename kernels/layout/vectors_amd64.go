@@ -11,11 +11,11 @@ import (
 func vectorsOf(t tier.Tier) vectors {
 	switch {
 	case t == tier.AVX512 && cpu.X86.HasAVX512VBMI:
-		return vectors{gather: 64, transpose: 64}
+		return vectors{gather: 64, transpose: 64, prefetches: true}
 	case t == tier.AVX512:
-		return vectors{gather: 16, transpose: 64}
+		return vectors{gather: 16, transpose: 64, prefetches: true}
 	case t == tier.AVX2:
-		return vectors{gather: 16, transpose: 32}
+		return vectors{gather: 16, transpose: 32, prefetches: true}
 	}
 	return plainGo
 }
@@ -41,4 +41,8 @@ func transposeVectors(size, width int, dst, src *byte, dstRows, srcRows []int, c
 	default:
 		transpose8(width, dst, src, dstRows, srcRows, cold)
 	}
+}
+
+func moveRowsAhead(dst, src *byte, width int, rows axis, ahead int) {
+	moveAhead(dst, src, width, rows.n, rows.to, rows.from, ahead)
 }

@@ -62,6 +62,7 @@ func main() {
 		log.Fatal(err)
 	}
 	build.ConstraintExpr("!purego")
+	moveAheadAMD64()
 	gatherAMD64(16)
 	gatherAMD64(64)
 	for size := 8; size <= 64; size *= 2 {

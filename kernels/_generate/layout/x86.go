@@ -50,6 +50,38 @@ func cases(selector Op, name string, values []int, body func(label string, value
 	}
 }
 
+func moveAheadAMD64() {
+	function("moveAhead", "(dst, src *byte, width, rows, to, from, ahead int)",
+		"moveAhead copies rows of 64 bytes or more, and prefetches what lies ahead bytes further on.")
+	dst, src, last, rows := argument("dst"), argument("src"), argument("width"), argument("rows")
+	SUBQ(Imm(64), last)
+	Label("row")
+	next, at := argument("ahead"), GP64()
+	ADDQ(src, next)
+	line := func(at reg.Register) {
+		PREFETCHT1(Mem{Base: next, Index: at, Scale: 1})
+		for offset := 0; offset < 64; offset += 32 {
+			v := YMM()
+			VMOVDQU(Mem{Base: src, Index: at, Scale: 1, Disp: offset}, v)
+			VMOVDQU(v, Mem{Base: dst, Index: at, Scale: 1, Disp: offset})
+		}
+	}
+	XORQ(at, at)
+	Label("line")
+	line(at)
+	ADDQ(Imm(64), at)
+	CMPQ(at, last)
+	JLT(LabelRef("line"))
+	line(last)
+	PREFETCHT1(Mem{Base: next, Index: last, Scale: 1, Disp: 63})
+	ADDQ(inMemory("from"), src)
+	ADDQ(inMemory("to"), dst)
+	DECQ(rows)
+	JNZ(LabelRef("row"))
+	VZEROUPPER()
+	RET()
+}
+
 func gatherAMD64(size int) {
 	function(fmt.Sprint("gather", size), gatherSignature, gatherDoc(size))
 	pattern := Mem{Base: argument("pattern")}
