@@ -61,7 +61,7 @@ func (b *blockWalk[T]) applySpread(w *worker, rows band, parameters [2][]T, kern
 
 // spread fills rows of columns values with the parameters of their blocks, which are step further on for each row.
 func (b *blockWalk[T]) spread(w *worker, rows, parameters []T, step, from, columns int) {
-	counted, size := w.counted, int64(len(tensor.AsBytes(rows[:1])))
+	start, size := w.mark(), int64(len(tensor.AsBytes(rows[:1])))
 	repeat := func(column, block, blocks, times int) {
 		if blocks*times == 0 {
 			return
@@ -77,7 +77,7 @@ func (b *blockWalk[T]) spread(w *worker, rows, parameters []T, step, from, colum
 		repeat(column+n/group*group, block+n/group, 1, n%group)
 		return -1
 	})
-	w.forgetInts(counted)
+	w.rewind(start)
 }
 
 func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel stripKernel[T]) int {

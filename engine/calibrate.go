@@ -62,6 +62,9 @@ type remembered struct{ Array }
 
 func (r *remembered) read(w *worker, box Box) (tensor.View, error) {
 	if view, ok := w.recall(r, box); ok {
+		if w.rehearsing() {
+			w.rehearsal.revisits = true
+		}
 		return view, nil
 	}
 	view, err := r.Array.read(w, box)
@@ -181,6 +184,8 @@ func (c *calibration) makeRoom(session *Session) {
 func (c *calibration) storeCost() float64 {
 	return passCost + float64(Bytes(c.values))*measureByteCost
 }
+
+func (*calibration) decline() bool { return false }
 
 // store measures all blocks, as many at a time as a little memory holds the ranges of.
 func (c *calibration) store(ctx context.Context, session *Session) error {

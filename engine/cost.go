@@ -4,8 +4,15 @@ import "github.com/tproc/tproc/tensor"
 
 // What the planner takes things to cost, in nanoseconds on a warm page cache. Only the ratios matter.
 const (
-	readCallCost  = 800
-	readByteCost  = 0.08
+	readCallCost = 800
+	readByteCost = 0.08
+	// A mapping costs by the huge page, by the run, and by the byte of the cache lines that are touched.
+	// Less if those are used in place, since the arithmetic then overlaps the wait for them.
+	mappedPageCost  = 12_000
+	mappedRunCost   = 20
+	mappedByteCost  = 0.08
+	inPlaceByteCost = 0.05
+
 	writeCallCost = 3000
 	writeByteCost = 0.2
 	// The cache takes the ends of a write in small pages; that is all of a short one.
@@ -33,26 +40,37 @@ const (
 	remoteByteCost = 2
 )
 
+func readCost(calls, bytes int64) float64 {
+	return float64(calls)*readCallCost + float64(bytes)*readByteCost
+}
+
 // transfers is the cost of a box's reads and writes.
 func (r *rehearsal) transfers() float64 {
-	cost := float64(r.writeCalls)*writeCallCost + float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost
-	cost += float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes)) * writeEdgeByteCost
+	cost := float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost - r.mappingGain
+	if r.outboxBlock > 0 {
+		cost += float64(r.writeBytes) / float64(r.outboxBlock) * writeCallCost
+	} else {
+		cost += float64(r.writeCalls)*writeCallCost + float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes))*writeEdgeByteCost
+	}
 	for _, use := range r.sources {
-		call, perByte := float64(readCallCost), readByteCost
-		if use.source.remote && r.assumed != storable(use.source) {
-			perByte = remoteByteCost
-			if use.calls > remoteStreams {
-				call = remoteCallCost
-			}
+		if !use.source.remote || r.assumed == storable(use.source) {
+			cost += readCost(use.calls, use.bytes)
+		} else if cost += float64(use.bytes) * remoteByteCost; use.calls > remoteStreams {
+			cost += float64(use.calls) * remoteCallCost
+		} else {
+			cost += readCost(use.calls, 0)
 		}
-		cost += float64(use.calls)*call + float64(use.bytes)*perByte
 	}
 	return cost
 }
 
 // work is the cost of a box as a tile, apart from its transfers.
 func (r *rehearsal) work() float64 {
-	return tileCost + float64(r.memory)*cachedByteCost + float64(max(0, r.memory-cacheBytes))*uncachedByteCost
+	touched := r.memory
+	if r.revisits {
+		touched += r.inPlace
+	}
+	return tileCost + float64(touched)*cachedByteCost + float64(max(0, touched+r.outboxBlock-cacheBytes))*uncachedByteCost
 }
 
 // runsIn counts the contiguous runs that a box of the inner shape makes in a dense array of the outer one.

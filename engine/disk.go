@@ -49,10 +49,7 @@ func (t *tiler) diskSlabs(plan tiling, whole *rehearsal) (reading, writing tenso
 	if t.pass.consume == nil || t.pass.slab != nil || read <= t.engine.slabSize {
 		return nil, nil
 	}
-	unit := plan.slab
-	if unit == nil {
-		unit = plan.tile
-	}
+	unit := plan.unit()
 	r, calls := t.rehearse(unit, true, true), int64(0)
 	for _, use := range r.sources {
 		if !use.reread {
@@ -85,7 +82,7 @@ func (s *Session) runInTwo(ctx context.Context, p *pass, reading, writing tensor
 	scratch := s.newScratch(p.box.Shape.Count() * int64(p.size))
 	c.source, c.to = &source{reader: scratch}, scratch
 	first, second := *p, *p
-	first.consume, first.ordered, first.slab = c.put, false, reading
+	first.consume, first.to, first.ordered, first.slab = c.put, nil, false, reading
 	second.produce, second.slab = c.get, writing
 	if err := s.run(ctx, &first); err != nil {
 		return err
@@ -113,11 +110,8 @@ func (c *chunks) each(w *worker, box Box, visit func(chunk Box, offset int64) er
 		first += touched.Start[axis] * strides[axis]
 	}
 	return w.eachOffset(first, touched.Shape, strides, func(index int64) error {
-		used, counted := w.used, w.counted
-		err := visit(w.cell(c.box, c.chunk, index), index*c.chunk.Count()*int64(c.size))
-		w.used = used
-		w.forgetInts(counted)
-		return err
+		defer w.rewind(w.mark())
+		return visit(w.cell(c.box, c.chunk, index), index*c.chunk.Count()*int64(c.size))
 	})
 }
 

@@ -13,17 +13,20 @@ type Limits struct {
 	Threads int
 	Arena   int64 // bytes for each thread's tile
 	Slabs   int64 // bytes for gathering tiles into long writes
+	// Window is how many bytes of a mapped file each thread may keep resident: 0, or a power of two.
+	Window int64
 	// Cache is the size of the page cache; 0 means that the system is asked.
 	Cache int64
 }
 
 // Bytes is all the memory that the limits allow.
-func (l Limits) Bytes() int64 { return int64(l.Threads)*l.Arena + l.Slabs }
+func (l Limits) Bytes() int64 { return int64(l.Threads)*(l.Arena+l.Window) + l.Slabs }
 
 // Engine is the workers and memory of one run, shared by all its tensors and files.
 type Engine struct {
 	workers, slabs      pool
 	arenaSize, slabSize int64
+	windowSize          int64
 	cacheSize           int64
 	read, written       atomic.Int64
 }
@@ -32,7 +35,7 @@ type Engine struct {
 func New(limits Limits) *Engine {
 	return &Engine{
 		workers: newPool(limits.Threads, limits.Arena), slabs: newPool(1, limits.Slabs),
-		arenaSize: limits.Arena, slabSize: limits.Slabs, cacheSize: limits.Cache,
+		arenaSize: limits.Arena, slabSize: limits.Slabs, windowSize: limits.Window, cacheSize: limits.Cache,
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 const mib = 1 << 20
 
 func newEngine(t *testing.T, cache int64) *engine.Engine {
-	e := engine.New(engine.Limits{Threads: 2, Arena: 8 * mib, Slabs: 128 * mib, Cache: cache})
+	e := engine.New(engine.Limits{Threads: 2, Arena: 8 * mib, Slabs: 128 * mib, Window: 8 * mib, Cache: cache})
 	t.Cleanup(e.Close)
 	return e
 }

@@ -15,11 +15,12 @@ type pass struct {
 	produce func(w *worker, box Box) (tensor.View, error)
 	// consume, if set, gets what produce gave in C order, a tile or a slab at a time.
 	consume func(w *worker, box Box, dense tensor.View) error
-	size    int  // of the elements that consume gets
-	ordered bool // consume wants the boxes one at a time, in C order
-	last    bool // nothing reads these elements again
-	alone   bool // nor the parameters that are measured on the way
-	partial bool // other passes read other parts of the same array
+	to      *sink // set if consume only writes to it, in any order
+	size    int   // of the elements that consume gets
+	ordered bool  // consume wants the boxes one at a time, in C order
+	last    bool  // nothing reads these elements again
+	alone   bool  // nor the parameters that are measured on the way
+	partial bool  // other passes read other parts of the same array
 	// slab is set for a pass whose runs on a disk are chosen already. It reads a slab ahead.
 	slab tensor.Shape
 }
@@ -72,7 +73,7 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	if err == nil && s.forecast != nil {
 		s.forecastPass(whole, tile, times)
 	} else if err == nil {
-		err = s.engine.sweep(ctx, p, plan, forwardOnly)
+		err = s.engine.sweep(ctx, p, plan, whole.sequential(), forwardOnly)
 	}
 	for _, use := range whole.sources {
 		if ended := use.source.end(ctx, s, err == nil); err == nil {
@@ -110,13 +111,7 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *rehearsal, error
 			if math.IsInf(plan.cost, 1) {
 				return plan, nil, ErrNoFit
 			}
-			whole.storables = slices.DeleteFunc(whole.storables, func(candidate storable) bool {
-				pieces, ok := candidate.(*spill)
-				if ok && pieces.inPieces {
-					pieces.declined = true
-				}
-				return ok && pieces.declined
-			})
+			whole.storables = slices.DeleteFunc(whole.storables, storable.decline)
 			return plan, whole, nil
 		}
 		if err := choice.store(ctx, s); err != nil {

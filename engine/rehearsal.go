@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -20,6 +21,10 @@ type rehearsal struct {
 	writeCalls   int64
 	writeBytes   int64
 	keptRuns     int64
+	outboxBlock  int64      // the length of the writes, if they go through an outbox
+	inPlace      int64      // bytes that are used where they are mapped
+	revisits     bool       // the tile reads its values twice
+	mappingGain  float64    // over what the reads would cost
 	storables    []storable // those not yet stored, outermost first
 	calibrations []calibrationUse
 	widened      bool // more than the box was read, to have whole blocks
@@ -61,6 +66,14 @@ func (r *rehearsal) use(s *source) *sourceUse {
 		}
 	}
 	return nil
+}
+
+// sequential reports whether a source wants to be read from start to end, by all workers together.
+func (r *rehearsal) sequential() bool {
+	return slices.ContainsFunc(r.sources, func(use sourceUse) bool {
+		_, forwardOnly := use.source.reader.(store.OnceReader)
+		return forwardOnly || use.source.remote
+	})
 }
 
 // takesAsStored reports whether to assume that s is stored; if not, it notes that s could be.

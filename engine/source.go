@@ -71,6 +71,8 @@ func byteRange(reader io.ReaderAt, offset, length int64) *stored {
 
 func (s *source) storeCost() float64 { return float64(s.high-s.low) * (remoteByteCost + spillByteCost) }
 
+func (*source) decline() bool { return false }
+
 // store downloads a remote source, for a pass that would read it in small pieces.
 func (s *source) store(ctx context.Context, session *Session) error {
 	scratch := session.newScratch(s.high - s.low)

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"io"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +14,8 @@ import (
 type storable interface {
 	storeCost() float64
 	store(ctx context.Context, session *Session) error
+	// decline tells it that a pass will do without, and reports whether all later ones must too.
+	decline() (forGood bool)
 }
 
 // spill is an array that may be copied to scratch space.
@@ -68,6 +69,11 @@ func (s *spill) storeCost() float64 {
 	return passCost + float64(Bytes(s))*spillByteCost
 }
 
+func (s *spill) decline() bool {
+	s.declined = s.inPieces
+	return s.declined
+}
+
 func (s *spill) store(ctx context.Context, session *Session) error {
 	scratch := session.newScratch(Bytes(s))
 	group, ctx := errgroup.WithContext(ctx)
@@ -77,7 +83,7 @@ func (s *spill) store(ctx context.Context, session *Session) error {
 		if r, ok := part.(*reshaped); ok {
 			part = r.input
 		}
-		to := io.NewOffsetWriter(scratch, offset)
+		to := format.Section(scratch, offset, Bytes(part))
 		group.Go(func() error { return session.Write(ctx, part, Destination{At: to}) })
 		offset += Bytes(part)
 	}

@@ -72,7 +72,10 @@ func (s *stored) as(view tensor.View) *stored {
 func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 	o := w.orientationOf(s.strides)
 	wanted := o.turn(w, Box{Start: w.ints(len(s.shape))}.within(s.view(), box))
-	r := w.runsOf(wanted)
+	r := w.runsOf(wanted, readGap)
+	if got, ok := s.readMapped(w, wanted, r); ok {
+		return o.restore(w, got), nil
+	}
 	if dense := wanted.Shape.Count() * int64(wanted.Size); r.total > 2*dense+sieveBytes {
 		got, err := s.sieve(w, wanted)
 		return o.restore(w, got), err
@@ -94,11 +97,11 @@ type runs struct {
 	strides       []int64 // of the view, once the runs lie end to end
 }
 
-func (w *worker) runsOf(wanted tensor.View) runs {
+func (w *worker) runsOf(wanted tensor.View, gap int64) runs {
 	r := runs{outer: len(wanted.Shape), length: int64(wanted.Size), strides: w.copyOf(wanted.Strides)}
 	for ; r.outer > 0; r.outer-- {
 		extent, stride := wanted.Shape[r.outer-1], wanted.Strides[r.outer-1]
-		if extent > 1 && stride > r.length+readGap {
+		if extent > 1 && stride > r.length+gap {
 			break
 		}
 		r.gaps = r.gaps || extent > 1 && stride != r.length
@@ -147,32 +150,43 @@ func (s *stored) rehearse(w *worker, wanted tensor.View, r runs, pieces int64) {
 
 // sieve reads runs that are mostly gaps a piece at a time, and keeps only the elements.
 func (s *stored) sieve(w *worker, wanted tensor.View) (tensor.View, error) {
-	all, piece := Box{w.ints(len(wanted.Shape)), wanted.Shape}, wanted
-	piece.Shape = w.copyOf(wanted.Shape)
-	for axis := 0; axis < len(piece.Shape) && w.runsOf(piece).total > sieveBytes; {
-		if piece.Shape[axis] == 1 {
-			axis++
-		} else {
-			piece.Shape[axis] = halve(piece.Shape[axis])
-		}
-	}
-	got, pieces := w.newView(wanted.Shape, wanted.Size), cellsIn(wanted.Shape, piece.Shape)
+	piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.runsOf(piece, readGap).total <= sieveBytes })
+	got := w.newView(wanted.Shape, wanted.Size)
 	if w.rehearsing() {
 		w.bytes(sieveBytes)
-		s.rehearse(w, wanted, w.runsOf(wanted), pieces)
+		s.rehearse(w, wanted, w.runsOf(wanted, readGap), cellsIn(wanted.Shape, piece))
 		return got, nil
 	}
-	for i := range pieces {
-		used, counted := w.used, w.counted
-		cell := w.cell(all, piece.Shape, i)
-		part := all.within(wanted, cell)
-		part, err := s.fetch(w, part, w.runsOf(part))
+	return got, w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) {
+		return s.fetch(w, part, w.runsOf(part, readGap))
+	})
+}
+
+// pieceOf halves a view, from its outermost axis, until it fits.
+func (w *worker) pieceOf(view tensor.View, fits func(tensor.View) bool) tensor.Shape {
+	view.Shape = w.copyOf(view.Shape)
+	for axis := 0; axis < len(view.Shape) && !fits(view); {
+		if view.Shape[axis] == 1 {
+			axis++
+		} else {
+			view.Shape[axis] = halve(view.Shape[axis])
+		}
+	}
+	return view.Shape
+}
+
+// copyPieces fills got with the pieces of a view of a source, as get finds them in memory.
+func (w *worker) copyPieces(got, wanted tensor.View, piece tensor.Shape, get func(tensor.View) (tensor.View, error)) error {
+	all := Box{w.ints(len(wanted.Shape)), wanted.Shape}
+	start := w.mark()
+	for i := range cellsIn(wanted.Shape, piece) {
+		cell := w.cell(all, piece, i)
+		part, err := get(all.within(wanted, cell))
 		if err != nil {
-			return got, err
+			return err
 		}
 		layout.Copy(all.within(got, cell), part)
-		w.used = used
-		w.forgetInts(counted)
+		w.rewind(start)
 	}
-	return got, nil
+	return nil
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -9,8 +10,12 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// slabsInFlight lets one slab fill while another is written.
-const slabsInFlight = 2
+const (
+	// slabsInFlight lets one slab fill while another is written.
+	slabsInFlight = 2
+	// stretchElements is long enough that the ends of a worker's run of tiles cost little.
+	stretchElements = 8 << 20
+)
 
 // slabShare is the most bytes of one slab. Each starts on a cache line, which lets stores bypass the cache.
 func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ 63 }
@@ -25,18 +30,19 @@ type sweep struct {
 	tilesPerSlab int64
 	slabs        []byte
 	next         atomic.Int64
-	forwardOnly  int        // how many sources want their reads in order
-	turn         sync.Mutex // held by a tile until it has read those
+	stretch      int64        // the most tiles, or slabs of its own, that a worker claims at once
+	stopAt       atomic.Int64 // the earliest that has failed
+	forwardOnly  int          // how many sources want their reads in order
+	turn         sync.Mutex   // held by a tile until it has read those
 
 	mu       sync.Mutex
 	changed  sync.Cond
 	consumed int64 // how many tiles or slabs an ordered pass has consumed
 	filling  [slabsInFlight]struct{ slab, tiles int64 }
 	err      error
-	failedAt int64
 }
 
-func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, forwardOnly int) error {
+func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential bool, forwardOnly int) error {
 	s := &sweep{pass: p, plan: plan, engine: e, forwardOnly: forwardOnly, tiles: cellsIn(p.box.Shape, plan.tile)}
 	s.changed.L = &s.mu
 	if plan.slab != nil && !plan.shared {
@@ -52,6 +58,11 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, forwardOnly in
 		for i := range s.filling {
 			s.filling[i].slab = int64(i)
 		}
+	}
+
+	s.stopAt.Store(s.tiles)
+	if s.stretch = 1; !sequential && !p.ordered && !plan.shared {
+		s.stretch = max(1, stretchElements/plan.unit().Count())
 	}
 
 	first, err := e.workers.take(ctx, nil)
@@ -76,41 +87,69 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, forwardOnly in
 
 func (s *sweep) work(ctx context.Context, w *worker) {
 	defer s.engine.workers.give(w)
+	w.window.size = s.engine.windowSize
+	defer w.window.close()
+	if s.plan.outboxBlock > 0 {
+		w.openOutbox(s.to, s.plan.outboxBlock, s.plan.unit().Count()*int64(s.size))
+		defer w.closeOutbox()
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	for {
 		if s.forwardOnly > 0 {
 			s.turn.Lock()
 			w.endTurn, w.turnReads = s.turn.Unlock, s.forwardOnly
 		}
-		index := s.next.Add(1) - 1
-		if index >= s.tiles {
+		index, end := s.claim()
+		if index >= min(end, s.stopAt.Load()) {
 			w.passTurn()
 			return
 		}
-		w.reset()
-		err := ctx.Err()
-		switch {
-		case err != nil:
-		case s.plan.slab == nil:
-			err = s.passTile(w, index)
-		case s.plan.shared:
-			err = s.gatherTile(w, index)
-		default:
-			err = s.passSlab(w, index)
-		}
-		w.passTurn()
-		s.engine.count(w)
-		if err != nil {
-			s.fail(index, err)
+		for ; index < min(end, s.stopAt.Load()); index++ {
+			err := s.take(ctx, w, index, index == end-1)
+			w.passTurn()
+			s.engine.count(w)
+			if err != nil {
+				s.fail(index, err)
+			}
 		}
 	}
 }
 
-// fail stops the sweep. The earliest tile's error wins, so that it does not depend on timing.
+// claim gives the next stretch. They get shorter towards the end, so that the workers finish together.
+func (s *sweep) claim() (first, end int64) {
+	left := s.tiles - s.next.Load()
+	length := max(1, s.stretch/16, min(s.stretch, left/int64(2*s.engine.Threads())))
+	end = s.next.Add(length)
+	return end - length, min(end, s.tiles)
+}
+
+func (s *sweep) take(ctx context.Context, w *worker, index int64, endsStretch bool) (err error) {
+	defer w.window.catchFault(&err)
+	w.reset()
+	switch err = ctx.Err(); {
+	case err != nil:
+		return err
+	case s.plan.shared:
+		return s.gatherTile(w, index)
+	case s.plan.outboxBlock > 0:
+		return s.post(w, index, endsStretch)
+	case s.plan.slab == nil:
+		return s.passTile(w, index)
+	}
+	slab := w.cell(s.box, s.plan.slab, index)
+	gathered := w.newView(slab.Shape, s.size)
+	if err := s.gatherAll(w, slab, gathered); err != nil {
+		return err
+	}
+	return s.deliver(w, index, slab, gathered)
+}
+
+// fail stops the sweep. The tiles before this one still run, so that the error does not depend on timing.
 func (s *sweep) fail(index int64, err error) {
-	s.next.Store(s.tiles)
 	s.update(func() {
-		if s.err == nil || index < s.failedAt {
-			s.err, s.failedAt = err, index
+		if index < s.stopAt.Load() {
+			s.err = err
+			s.stopAt.Store(index)
 		}
 	})
 }
@@ -139,24 +178,34 @@ func (s *sweep) passTile(w *worker, index int64) error {
 	if err != nil || s.consume == nil {
 		return err
 	}
-	return s.deliver(w, index, box, w.dense(view))
+	return s.deliver(w, index, box, w.detached(view))
 }
 
-// passSlab takes all the tiles of a small slab.
-func (s *sweep) passSlab(w *worker, index int64) error {
-	slab := w.cell(s.box, s.plan.slab, index)
-	gathered, tiles := w.newView(slab.Shape, s.size), cellsIn(slab.Shape, s.plan.tile)
+// post computes a run of the output in the worker's outbox.
+func (s *sweep) post(w *worker, index int64, endsStretch bool) error {
+	box, size := w.cell(s.box, s.plan.unit(), index), int64(s.size)
+	room, err := w.extendOutbox(offsetOf(box, s.to.shape)*size, box.Shape.Count()*size)
+	if err == nil {
+		err = s.gatherAll(w, box, w.viewOf(room, box.Shape, s.size))
+	}
+	if err != nil {
+		return err
+	}
+	return w.sendOutbox(endsStretch)
+}
+
+// gatherAll takes all the tiles of a slab of the worker's own.
+func (s *sweep) gatherAll(w *worker, slab Box, gathered tensor.View) error {
+	tiles, start := cellsIn(slab.Shape, s.plan.tile), w.mark()
 	w.turnReads *= int(tiles)
 	for i := range tiles {
-		used, counted := w.used, w.counted
 		if err := s.gather(w, slab, gathered, i); err != nil {
 			return err
 		}
-		w.used, w.memos = used, w.memos[:0]
-		w.forgetInts(counted)
+		w.rewind(start)
 	}
 	w.passTurn()
-	return s.deliver(w, index, slab, gathered)
+	return nil
 }
 
 func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) error {
@@ -174,9 +223,7 @@ func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) e
 			return nil
 		}
 		// A tile at an edge took the offer for another buffer.
-		apart := w.newView(view.Shape, view.Size)
-		layout.Copy(apart, view)
-		view = apart
+		view = w.copied(view)
 	}
 	layout.Copy(to, view)
 	return nil

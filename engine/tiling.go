@@ -13,9 +13,19 @@ type tiling struct {
 	tile tensor.Shape
 	slab tensor.Shape // nil if tiles are written as they are
 	// All workers fill a shared slab together. Otherwise each fills small ones of its own.
-	shared   bool
-	resultAt int64   // see rehearsal
-	cost     float64 // infinite if no tile fits a worker
+	shared bool
+	// outboxBlock is set if each slab, or tile without one, is one run of a file: see outbox.
+	outboxBlock int64
+	resultAt    int64   // see rehearsal
+	cost        float64 // infinite if no tile fits a worker
+}
+
+// unit is what is written at once.
+func (t tiling) unit() tensor.Shape {
+	if t.slab != nil {
+		return t.slab
+	}
+	return t.tile
 }
 
 const (
@@ -38,14 +48,17 @@ func (t *tiler) rehearse(shape tensor.Shape, consume, worstCase bool) *rehearsal
 	r := &rehearsal{worstCase: worstCase, assumed: t.assumed, keeps: !t.pass.alone}
 	w := &t.worker
 	w.reset()
-	w.rehearsal = r
+	w.rehearsal, w.window.size = r, t.engine.windowSize
 	box := Box{t.pass.box.Start, shape}
 	view, _ := t.pass.produce(w, box) // a rehearsal reads nothing, and so cannot fail
 	if r.resultAt = -1; view.IsDense() {
 		r.resultAt = r.lastBuffer
 	}
 	if consume && t.pass.consume != nil {
-		_ = t.pass.consume(w, box, w.dense(view))
+		_ = t.pass.consume(w, box, w.detached(view))
+		if r.writeCalls == 1 && t.pass.to != nil && !r.sequential() {
+			r.outboxBlock = t.engine.outboxBlock()
+		}
 	}
 	r.memory = w.used
 	return r
@@ -61,7 +74,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 	if t.pass.slab != nil {
 		return t.tiles(t.pass.slab, true)
 	}
-	if !whole.impossible && whole.memory <= min(cacheBytes, t.engine.arenaSize) {
+	if !whole.impossible && whole.memory+whole.inPlace <= min(cacheBytes, t.engine.arenaSize) {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
 	best := t.tiles(nil, false)
@@ -80,7 +93,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 			best = gathered
 		}
 	}
-	if nearlyIdeal := 1.5 * (whole.transfers() + float64(whole.memory)*cachedByteCost); best.cost > nearlyIdeal {
+	if nearlyIdeal := 1.5 * (whole.transfers() + float64(whole.memory+whole.inPlace)*cachedByteCost); best.cost > nearlyIdeal {
 		for most := t.engine.slabShare(); ; most /= 2 {
 			if try(most, true); most <= 2*ownSlabBytes {
 				break
@@ -89,8 +102,9 @@ func (t *tiler) best(whole *rehearsal) tiling {
 	}
 	shape = t.pass.box.Shape
 	own := min(ownSlabBytes, t.engine.arenaSize/2)
-	try(own, false)
-	try(own/2, false)
+	for most := own; most >= own/8; most /= 2 {
+		try(most, false)
+	}
 	return best
 }
 
@@ -128,14 +142,17 @@ func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) 
 func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 	best := tiling{cost: math.Inf(1)}
 	shape, fixed, room := t.pass.box.Shape, 0.0, t.engine.arenaSize
+	slabBlock := int64(0)
 	if slab != nil {
 		r, bytes := t.rehearse(slab, true, true), float64(slab.Count()*int64(t.pass.size))
-		r.sources, r.keptRuns = nil, 0
+		r.sources, r.keptRuns, r.mappingGain = nil, 0, 0
 		shape, fixed = slab, r.transfers()*t.times(slab)+bytes*slabStartingCost
 		if shared {
 			fixed += bytes * sharedSlabByteCost * t.times(slab)
 		} else {
-			fixed, room = fixed+bytes*ownSlabByteCost*t.times(slab), room-int64(bytes)-2*stagger
+			slabBlock = r.outboxBlock
+			fixed += (bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*uncachedByteCost/4) * t.times(slab)
+			room -= int64(bytes) + slabBlock + 2*stagger
 		}
 	}
 	transfers := func(r *rehearsal, shape tensor.Shape) float64 {
@@ -149,15 +166,18 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 		if r.impossible {
 			break
 		}
-		if cost := fixed + (transfers(r, shape)+r.work())*t.times(shape); r.memory <= room && cost < best.cost {
-			best = tiling{shape, slab, shared, r.resultAt, cost}
+		if r.memory+r.outboxBytes() > room {
+			r.outboxBlock = 0
 		}
-		if r.memory <= min(leastTile, room) {
+		if cost := fixed + (transfers(r, shape)+r.work())*t.times(shape); r.memory <= room && cost < best.cost {
+			best = tiling{shape, slab, shared, max(slabBlock, r.outboxBlock), r.resultAt, cost}
+		}
+		if r.memory+r.inPlace <= min(leastTile, room) {
 			break
 		}
 		shape = t.halved(shape, t.pass.ordered && slab == nil, func(shape tensor.Shape) float64 {
 			r := t.rehearse(shape, slab == nil, true)
-			return (transfers(r, shape) + float64(r.memory)*cachedByteCost) * t.times(shape)
+			return (transfers(r, shape) + float64(r.memory+r.inPlace)*cachedByteCost) * t.times(shape)
 		})
 	}
 	return best

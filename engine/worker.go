@@ -17,6 +17,8 @@ type worker struct {
 	// offered stands in for the buffer at offeredAt, so that a result is made where it is wanted.
 	offered   []byte
 	offeredAt int64
+	outbox    outbox
+	window    window
 	// endTurn, if set, lets the next tile start: forward-only sources want their reads in order.
 	endTurn   func()
 	turnReads int // how many such sources the tile has yet to read
@@ -36,7 +38,22 @@ type memo struct {
 // stagger keeps buffers of equal size from starting in the same cache sets.
 const stagger = 5 * 64
 
-func (w *worker) reset() { w.used, w.counted, w.memos = 0, 0, w.memos[:0] }
+// reset starts a tile.
+func (w *worker) reset() { w.rewind(mark{used: int64(cap(w.outbox.bytes))}) }
+
+// mark is how much of a worker's memory is in use.
+type mark struct {
+	used           int64
+	counted, memos int
+	viewing        bool
+}
+
+func (w *worker) mark() mark { return mark{w.used, w.counted, len(w.memos), w.window.viewed} }
+
+// rewind frees what was taken since a mark. If the integers have moved meanwhile, the older ones stay where they were.
+func (w *worker) rewind(to mark) {
+	w.used, w.counted, w.memos, w.window.viewed = to.used, min(w.counted, to.counted), w.memos[:to.memos], to.viewing
+}
 
 func (w *worker) rehearsing() bool { return w.rehearsal != nil }
 
@@ -68,10 +85,6 @@ func (w *worker) ints(n int) []int64 {
 	return ints
 }
 
-// forgetInts frees the integers taken since counted had this value. It is safe after they have moved, too:
-// those taken before stay where they were.
-func (w *worker) forgetInts(counted int) { w.counted = min(w.counted, counted) }
-
 func (w *worker) box(rank int) Box { return Box{w.ints(rank), w.ints(rank)} }
 
 func (w *worker) copyOf(ints []int64) []int64 { return append(w.ints(len(ints))[:0], ints...) }
@@ -92,6 +105,10 @@ func (w *worker) dense(view tensor.View) tensor.View {
 	if view.IsDense() {
 		return view
 	}
+	return w.copied(view)
+}
+
+func (w *worker) copied(view tensor.View) tensor.View {
 	dense := w.newView(view.Shape, view.Size)
 	if !w.rehearsing() {
 		layout.Copy(dense, view)

@@ -36,30 +36,50 @@ func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
 			a = spillable(a)
 		}
 	}
-	var sum *crcSum
+	out := &sink{Destination: to, shape: a.Shape()}
 	if to.CRC != nil {
-		sum = &crcSum{end: Bytes(a)}
+		out.sum = &crcSum{end: Bytes(a)}
 	}
 	p.produce = a.read
 	p.consume = func(w *worker, box Box, dense tensor.View) error {
-		return w.scatter(dense, box, a.Shape(), func(run []byte, offset int64) (err error) {
-			if sum != nil {
-				sum.add(run, offset)
-			}
-			w.bytesWritten += int64(len(run))
-			if p.ordered {
-				_, err = to.InOrder.Write(run)
-			} else {
-				_, err = to.At.WriteAt(run, offset)
-			}
-			return err
-		})
+		return w.scatter(dense, box, out.shape, func(run []byte, offset int64) error { return out.put(w, run, offset) })
+	}
+	if !p.ordered {
+		p.to = out
 	}
 	err := s.run(ctx, p)
-	if sum != nil {
-		*to.CRC = sum.value()
+	if to.CRC != nil {
+		*to.CRC = out.sum.value()
 	}
 	return err
+}
+
+// sink is a Destination being written.
+type sink struct {
+	Destination
+	shape tensor.Shape
+	sum   *crcSum
+}
+
+func (s *sink) put(w *worker, run []byte, offset int64) (err error) {
+	if s.sum != nil {
+		s.sum.add(run, offset)
+	}
+	w.bytesWritten += int64(len(run))
+	if s.InOrder != nil {
+		_, err = s.InOrder.Write(run)
+	} else {
+		_, err = s.At.WriteAt(run, offset)
+	}
+	return err
+}
+
+// offsetOf gives where a box starts in a C-order array of a shape, in elements.
+func offsetOf(box Box, shape tensor.Shape) (offset int64) {
+	for axis, extent := range shape {
+		offset = offset*extent + box.Start[axis]
+	}
+	return offset
 }
 
 // scatter hands out a dense box as the runs that it makes in a C-order array of a shape, with their byte offsets.
@@ -72,9 +92,8 @@ func (w *worker) scatter(dense tensor.View, box Box, shape tensor.Shape, put fun
 		w.rehearsal.writeBytes += runs * run
 		return nil
 	}
-	target := Box{Start: w.ints(len(shape))}.within(w.viewOf(nil, shape, dense.Size), box)
-	rest := dense.Bytes()
-	return w.eachOffset(target.Offset, box.Shape[:outer], target.Strides[:outer], func(offset int64) error {
+	rest, strides := dense.Bytes(), w.viewOf(nil, shape, dense.Size).Strides
+	return w.eachOffset(offsetOf(box, shape)*int64(dense.Size), box.Shape[:outer], strides[:outer], func(offset int64) error {
 		part := rest[:run]
 		rest = rest[run:]
 		return put(part, offset)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/store"
 )
 
 // budget divides Pipeline.Memory. The shares add up to it, less what the program itself takes.
@@ -27,6 +28,8 @@ const (
 	// A thread gains nothing from more memory than mostArena. Fewer run where each would get less than leastArena.
 	mostArena  = 8 << 20
 	leastArena = 2 << 20
+	// window is four huge pages of a mapped input.
+	window = 4 * store.HugePage
 )
 
 func divideBudget(memory int64, threads int, remote bool) budget {
@@ -41,6 +44,9 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 	b.plan = &planMemory{}
 	threads = min(threads, int(tiles/leastArena))
 	b.engine = engine.Limits{Threads: threads, Arena: min(mostArena, tiles/int64(threads))}
+	if tiles/int64(threads) >= mostArena+window {
+		b.engine.Window = window
+	}
 	b.engine.Slabs = free - b.engine.Bytes() - b.formats - b.scratch - b.garbage - b.remote
 	return b
 }

@@ -41,7 +41,7 @@ func (b budget) lend(bytes int64) (_ budget, ok bool) {
 	}
 	e, left := &b.engine, b.engine.Bytes()-bytes
 	e.Threads = max(1, min(e.Threads, int(left/2/e.Arena)))
-	e.Slabs, b.lent = left-int64(e.Threads)*e.Arena, bytes
+	e.Slabs, e.Window, b.lent = left-int64(e.Threads)*e.Arena, 0, bytes
 	return b, e.Slabs >= leastArena
 }
 

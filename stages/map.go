@@ -27,7 +27,7 @@ func (m *mapping) Apply(_ *Step, t *Tensor) error {
 	if err != nil {
 		return err
 	}
-	t.SetValues(engine.Map(engine.Convert(values, tensor.Float32), tensor.Float32, func(dst, src []byte) int {
+	t.SetValues(engine.Map(engine.Detached(engine.Convert(values, tensor.Float32)), tensor.Float32, func(dst, src []byte) int {
 		m.function(tensor.As[float32](dst), tensor.As[float32](src))
 		return -1
 	}, nil))

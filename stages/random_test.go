@@ -52,7 +52,15 @@ func permuted(n naive, axes []int) naive {
 	})
 }
 
-// input makes a tensor, stored in C or Fortran order, either byte order, and a file or a pipe.
+type mapped struct {
+	*bytes.Reader
+	bytes []byte
+}
+
+func (m *mapped) Mapped() []byte { return m.bytes }
+func (*mapped) Unload([]byte)    {}
+
+// input makes a tensor, stored in C or Fortran order, either byte order, and a file, a mapping or a pipe.
 func (r chance) input(scratch store.ScratchSpace) (naive, engine.Array) {
 	n := naive{typ: oneOf(r, tensor.Uint8, tensor.Int16, tensor.Float16, tensor.Float32, tensor.Float64), shape: r.shape()}
 	for range n.shape.Count() {
@@ -77,6 +85,8 @@ func (r chance) input(scratch store.ScratchSpace) (naive, engine.Array) {
 	stored = append(make([]byte, data.Offset), stored...)
 	if data.Source = bytes.NewReader(stored); r.IntN(3) == 0 {
 		data.Source = store.NewStream(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(stored)), nil }, -1, scratch)
+	} else if r.IntN(2) == 0 {
+		data.Source = &mapped{bytes.NewReader(stored), stored}
 	}
 	if r.IntN(3) == 0 {
 		data.Check = &format.Check{Length: int64(len(stored)), CRC: crc32.ChecksumIEEE(stored), Mismatch: errors.New("wrong CRC")}
@@ -210,7 +220,10 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := chance{rand.New(rand.NewPCG(seed, 1))}
-			e := engine.New(engine.Limits{Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10, 100<<10), Cache: int64(seed % 2)})
+			e := engine.New(engine.Limits{
+				Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10, 100<<10),
+				Window: oneOf[int64](r, 0, 1<<10, 32<<10), Cache: int64(seed % 2),
+			})
 			defer e.Close()
 			scratch := store.NewScratchSpace(t.TempDir(), 64<<20)
 			session := e.NewSession(scratch)

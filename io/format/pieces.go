@@ -62,7 +62,7 @@ func (p *Pieces) write(ctx context.Context, out store.Output, data Filler) error
 	var targets []Target
 	for _, piece := range p.list {
 		if piece.tensor != nil {
-			targets = append(targets, Target{Tensor: piece.tensor, To: io.NewOffsetWriter(out, piece.offset)})
+			targets = append(targets, Target{Tensor: piece.tensor, To: Section(out, piece.offset, piece.tensor.Bytes())})
 		} else if err := piece.writeBytes(io.NewOffsetWriter(out, piece.offset)); err != nil {
 			return err
 		}

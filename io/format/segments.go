@@ -22,6 +22,13 @@ type Segments struct {
 	ends []int64
 }
 
+// Section is a range of a file to write to.
+func Section(file io.WriterAt, offset, length int64) *Segments {
+	s := &Segments{}
+	s.Add(Segment{To: file, Offset: offset, Length: length})
+	return s
+}
+
 // Add appends a range.
 func (s *Segments) Add(segment Segment) {
 	if segment.Length > 0 {
@@ -64,6 +71,12 @@ func (s *Segments) WriteAt(p []byte, offset int64) (int, error) {
 	return s.each(p, offset, io.ErrShortWrite, func(segment *Segment, part []byte, at int64) (int, error) {
 		return segment.To.WriteAt(part, at)
 	})
+}
+
+// FileOffset implements store.Placed.
+func (s *Segments) FileOffset(offset int64) int64 {
+	i, _ := slices.BinarySearch(s.ends, offset+1)
+	return s.list[i].Offset + s.list[i].Length - (s.ends[i] - offset)
 }
 
 func (s *Segments) each(p []byte, offset int64, pastEnd error, move func(*Segment, []byte, int64) (int, error)) (int, error) {

@@ -114,7 +114,7 @@ func (a *archive) scatter(ctx context.Context, out io.WriterAt, data format.Fill
 		m := &members[i]
 		gap = m.appendLocal(gap[:0])
 		starts[i] = m.offset + int64(len(gap)+len(m.header))
-		targets[i] = format.Target{Tensor: m.tensor, To: io.NewOffsetWriter(out, starts[i]), CRC: &m.crc}
+		targets[i] = format.Target{Tensor: m.tensor, To: format.Section(out, starts[i], m.tensor.Bytes()), CRC: &m.crc}
 	}
 	if err := data.Fill(ctx, targets); err != nil {
 		return err

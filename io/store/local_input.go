@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"sync"
 )
 
 // Open implements Store. For a FIFO it waits for a writer.
@@ -35,6 +36,9 @@ type fileInput struct {
 	path   string
 	state  fileState // as first opened
 	handle handle
+
+	probed  sync.Once
+	mapping []byte
 }
 
 func (f *fileInput) open() (file *os.File, err error) {
@@ -69,6 +73,7 @@ func (f *fileInput) Entry() Entry         { return f.state.entry() }
 func (f *fileInput) Verify() error        { return failed("read", f.path, f.compare(stateOfPath(f.path))) }
 
 func (f *fileInput) Close() error {
+	f.unmap()
 	_ = f.handle.close() // only read
 	return nil
 }

@@ -175,3 +175,24 @@ func TestFullDiskIsExplained(t *testing.T) {
 		check(t, l.Close())
 	}
 }
+
+func TestAMappedInputKeepsItsBytesWhenUnloaded(t *testing.T) {
+	content := strings.Repeat("0123456", leastMapped/6)
+	dir := files{"large": content, "small": "0123456"}.writeTo(t, t.TempDir())
+	l := NewLocal(LocalOptions{})
+	small, large := must(l.Open(t.Context(), filepath.Join(dir, "small"))), must(l.Open(t.Context(), filepath.Join(dir, "large")))
+	defer func() { check(t, errors.Join(small.Close(), large.Close(), l.Close())) }()
+	if small.(MappedFile).Mapped() != nil {
+		t.Error("a small file is mapped")
+	}
+	mapping := large.(MappedFile).Mapped()
+	if mapping == nil {
+		t.Skip("the page cache has no huge pages")
+	}
+	for range 2 {
+		if string(mapping) != content {
+			t.Fatal("the mapping differs from the file")
+		}
+		large.(MappedFile).Unload(mapping[HugePage:])
+	}
+}

@@ -62,11 +62,13 @@ func (s *scratchSpace) take(size int64) (extent, error) {
 		s.file, s.end, s.vacant = file, 0, map[int64][]int64{}
 	}
 	s.inFile++
-	offset := s.end
+	// Aligned writes to the extent are then aligned in the file, which is sparse.
+	alignment := min(size, HugePage)
+	offset := (s.end + alignment - 1) &^ (alignment - 1)
 	if vacant := s.vacant[size]; len(vacant) > 0 {
 		offset, s.vacant[size] = vacant[len(vacant)-1], vacant[:len(vacant)-1]
 	} else {
-		s.end += size
+		s.end = offset + size
 	}
 	return extent{file: s.file, offset: offset, size: size}, nil
 }

@@ -32,6 +32,12 @@ type Skipper interface {
 	Ended() (int64, bool)
 }
 
+// Placed is a WriterAt that stands for ranges of a file.
+type Placed interface {
+	// FileOffset gives the place in the file of one of its bytes.
+	FileOffset(offset int64) int64
+}
+
 // Output is a file, pipe or object being written.
 type Output interface {
 	// Write appends, starting at offset 0.

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"errors"
+	"math"
+	"unsafe"
+
+	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/tensor"
+)
+
+const (
+	pagesInWindow = 4
+	cacheLine     = 64
+)
+
+// window is the part of a mapped file that a worker keeps resident. Its size is in the memory budget.
+type window struct {
+	size      int64
+	file      store.MappedFile
+	mapping   []byte
+	low, high int64
+	viewed    bool // the tile holds a view of it, so it must not move
+}
+
+func (w *window) page() int64 { return w.size / pagesInWindow }
+
+// reach is the longest range that fits the window wherever it starts.
+func (w *window) reach() int64 { return w.size - w.page() }
+
+// show moves the window over a view of a file, and returns the view with its data.
+func (w *window) show(file store.MappedFile, view tensor.View, span int64) tensor.View {
+	low, high := view.Offset&^(w.page()-1), (view.Offset+span+w.page()-1)&^(w.page()-1)
+	if file != w.file || max(high, w.high)-min(low, w.low) > w.size {
+		w.close()
+		w.file, w.mapping, w.low, w.high = file, file.Mapped(), low, high
+	}
+	w.low, w.high = min(low, w.low), max(high, w.high)
+	view.Data, view.Offset = w.mapping[view.Offset:][:span:span], 0
+	return view
+}
+
+func (w *window) close() {
+	if w.file != nil {
+		w.file.Unload(w.mapping[w.low:min(w.high, int64(len(w.mapping)))])
+		w.file, w.mapping = nil, nil
+	}
+}
+
+func (w *window) holds(address uintptr) bool {
+	return address-uintptr(unsafe.Pointer(unsafe.SliceData(w.mapping))) < uintptr(len(w.mapping))
+}
+
+var errLost = errors.New("the file shrank during the run, or the disk cannot read it")
+
+// catchFault, deferred, turns a memory fault in the mapped file into an error.
+func (w *window) catchFault(err *error) {
+	if w.file == nil {
+		return
+	}
+	switch cause := recover().(type) {
+	case nil:
+	case interface{ Addr() uintptr }:
+		if *err = errLost; !w.holds(cause.Addr()) {
+			panic(cause)
+		}
+	default:
+		panic(cause)
+	}
+}
+
+// readMapped is read for a view whose strides descend. It reports false if reading its runs would be cheaper.
+func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.View, ok bool) {
+	file, ok := s.source.reader.(store.MappedFile)
+	// A tile has one window, which a short read should not take from a long one.
+	if !ok || w.window.size == 0 || w.window.viewed || r.total < w.window.page()/32 ||
+		wanted.Offset+w.spanOf(wanted) > int64(len(file.Mapped())) {
+		return got, false
+	}
+	size, calls := wanted.Shape.Count()*int64(wanted.Size), r.total/r.length
+	inPlace := wanted.IsDense() && size <= w.window.reach() && s.swap <= 1
+	cost := w.mappedCost(wanted, inPlace)
+	if cost >= readCost(calls, r.total) {
+		return got, false
+	}
+	if w.window.viewed = inPlace; !inPlace {
+		got = w.newView(wanted.Shape, wanted.Size)
+	}
+	show := func(part tensor.View) (tensor.View, error) { return w.window.show(file, part, w.spanOf(part)), nil }
+	switch {
+	case w.rehearsing():
+		w.rehearsal.noteRead(s.source, calls, size, r.gaps)
+		w.rehearsal.mappingGain += readCost(calls, size) - cost
+		if inPlace {
+			got, w.rehearsal.inPlace, w.rehearsal.lastBuffer = wanted, size, -1
+		}
+		return got, true
+	case inPlace:
+		got, _ = show(wanted)
+	default:
+		piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
+		_ = w.copyPieces(got, wanted, piece, show) // show cannot fail
+	}
+	if w.bytesRead += size; s.source.sum != nil {
+		s.source.sum.add(got.Bytes(), wanted.Offset)
+	}
+	if s.swap > 1 {
+		kernels.Swap(got.Data, got.Data, s.swap)
+	}
+	return got, true
+}
+
+func (w *worker) spanOf(view tensor.View) int64 { return w.runsOf(view, math.MaxInt64/2).total }
+
+func (w *worker) mappedCost(view tensor.View, inPlace bool) float64 {
+	pages, lines := w.runsOf(view, w.window.page()), w.runsOf(view, cacheLine)
+	runs, faults := lines.total/lines.length, float64(pages.total)/float64(w.window.page())
+	if !view.IsDense() { // else the next tile has the rest of the page
+		faults += float64(pages.total / pages.length)
+	}
+	perByte := mappedByteCost
+	if inPlace {
+		perByte = inPlaceByteCost
+	}
+	return faults*mappedPageCost*float64(w.window.page())/store.HugePage + float64(runs)*mappedRunCost + float64(lines.total+runs*cacheLine)*perByte
+}
+
+// detached gives a view in C order and in the worker's own memory, for code that may change it or hand it to another goroutine.
+func (w *worker) detached(view tensor.View) tensor.View {
+	if w.window.viewed && (w.rehearsing() && w.rehearsal.lastBuffer < 0 || w.window.holds(uintptr(unsafe.Pointer(unsafe.SliceData(view.Data))))) {
+		return w.copied(view)
+	}
+	return w.dense(view)
+}
+
+// Detached is an array whose elements a kernel of the caller's own may get.
+func Detached(a Array) Array { return &detached{a} }
+
+type detached struct{ Array }
+
+func (d *detached) read(w *worker, box Box) (tensor.View, error) {
+	view, err := d.Array.read(w, box)
+	if err != nil {
+		return view, err
+	}
+	return w.detached(view), nil
+}

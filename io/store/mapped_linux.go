@@ -1,0 +1,58 @@
+package store
+
+import (
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+func (f *fileInput) mapIfHuge() {
+	if os.Getpagesize() != 4096 { // huge pages are then far larger
+		return
+	}
+	// A file that cannot be mapped is read.
+	_ = f.handle.use(func(file *os.File) error {
+		return control(file, func(fd int) (err error) {
+			f.mapping, err = unix.Mmap(fd, 0, int(f.state.size), unix.PROT_READ, unix.MAP_SHARED)
+			return err
+		})
+	})
+	if f.mapping != nil && !f.mostlyHuge() {
+		f.unmap()
+	}
+}
+
+func (f *fileInput) mostlyHuge() bool {
+	const samples, mostSmall = 8, 2
+	runtime.LockOSThread() // the faults are counted by thread
+	defer runtime.UnlockOSThread()
+	small := 0
+	for i := 0; i < samples && small <= mostSmall; i++ {
+		page := f.mapping[(len(f.mapping)/HugePage*(2*i+1)/(2*samples))*HugePage:][:HugePage]
+		if !loadsAtOnce(page) {
+			small++
+		}
+		f.Unload(page)
+	}
+	return small <= mostSmall
+}
+
+// loadsAtOnce reports whether one fault maps both ends of a range.
+func loadsAtOnce(pages []byte) bool {
+	var before, after unix.Rusage
+	return unix.Getrusage(unix.RUSAGE_THREAD, &before) == nil &&
+		unix.Madvise(pages[:1], unix.MADV_POPULATE_READ) == nil &&
+		unix.Madvise(pages[len(pages)-4096:], unix.MADV_POPULATE_READ) == nil &&
+		unix.Getrusage(unix.RUSAGE_THREAD, &after) == nil &&
+		after.Minflt-before.Minflt == 1
+}
+
+func (f *fileInput) Unload(pages []byte) { _ = unix.Madvise(pages, unix.MADV_DONTNEED) } // cannot fail on a mapping
+
+func (f *fileInput) unmap() {
+	if f.mapping != nil {
+		_ = unix.Munmap(f.mapping) // as above
+		f.mapping = nil
+	}
+}
