@@ -28,7 +28,7 @@ func copyWith(t tier.Tier, dst, src *tensor.View) {
 		return
 	}
 	switch largest := vectorsOf(t); {
-	case j.width >= maxVector && j.rank > 0 && j.cold() && largest.prefetches:
+	case j.width >= maxVector && j.rank > 0 && (j.cold() || j.dstSpan > coldSpan) && largest.prefetches:
 		j.moveCold()
 	case j.count < fewElements || j.width >= maxVector || !j.runVectors(largest) && !j.stage(largest):
 		j.move()
@@ -38,7 +38,7 @@ func copyWith(t tier.Tier, dst, src *tensor.View) {
 // vectors gives the largest vector, in bytes, of each kind of kernel. A gather of 0 means none.
 type vectors struct {
 	gather, transpose int
-	prefetches        bool // there is a moveRowsAhead
+	prefetches        bool // there is a moveAhead
 }
 
 const (

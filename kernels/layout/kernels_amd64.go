@@ -4,10 +4,10 @@
 
 package layout
 
-// moveAhead copies rows of 64 bytes or more, and prefetches what lies ahead bytes further on.
+// moveAhead copies rows of 64 bytes or more, and prefetches as many from ahead, which need not be valid.
 //
 //go:noescape
-func moveAhead(dst *byte, src *byte, width int, rows int, to int, from int, ahead int)
+func moveAhead(dst *byte, src *byte, width int, rows int, to int, from int, ahead uintptr, aheadStep int)
 
 // gather16 builds rows of 16-byte vectors by a pattern. The skips lead from a row's end to the next row.
 //

@@ -4,18 +4,17 @@
 
 #include "textflag.h"
 
-// func moveAhead(dst *byte, src *byte, width int, rows int, to int, from int, ahead int)
+// func moveAhead(dst *byte, src *byte, width int, rows int, to int, from int, ahead uintptr, aheadStep int)
 // Requires: AVX, MMX+
-TEXT ·moveAhead(SB), NOSPLIT, $0-56
+TEXT ·moveAhead(SB), NOSPLIT, $0-64
 	MOVQ dst+0(FP), AX
 	MOVQ src+8(FP), CX
 	MOVQ width+16(FP), DX
 	MOVQ rows+24(FP), BX
 	SUBQ $0x40, DX
+	MOVQ ahead+48(FP), SI
 
 row:
-	MOVQ ahead+48(FP), SI
-	ADDQ CX, SI
 	XORQ DI, DI
 
 line:
@@ -35,6 +34,7 @@ line:
 	PREFETCHT1 63(SI)(DX*1)
 	ADDQ       from+40(FP), CX
 	ADDQ       to+32(FP), AX
+	ADDQ       aheadStep+56(FP), SI
 	DECQ       BX
 	JNZ        row
 	VZEROUPPER

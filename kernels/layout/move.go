@@ -52,15 +52,20 @@ func (j *job) move() {
 	})
 }
 
-// moveCold copies long elements that are in no cache. The hardware does not see where the next ones start.
+// moveCold copies long elements from, or else to, memory that is in no cache. The hardware does not see where the next ones start.
 func (j *job) moveCold() {
 	rows, outer := loops(j.axes[:j.rank]).pop()
-	next, ahead := rows, (prefetchBytes+j.width-1)/j.width
-	if len(outer) > 0 && rows.n < 4*ahead {
-		next, ahead = outer[0], (ahead+rows.n-1)/rows.n
+	next, steps := rows, (prefetchBytes+j.width-1)/j.width
+	if len(outer) > 0 && rows.n < 4*steps {
+		next, steps = outer[0], (steps+rows.n-1)/rows.n
 	}
 	outer.each(j.to, j.from, func(to, from int) {
-		moveRowsAhead((*byte)(unsafe.Add(j.dst, to)), (*byte)(unsafe.Add(j.src, from)), j.width, rows, ahead*next.from)
+		dst, src := unsafe.Add(j.dst, to), unsafe.Add(j.src, from)
+		ahead, aheadStep := uintptr(dst)+uintptr(steps*next.to), rows.to
+		if j.cold() {
+			ahead, aheadStep = uintptr(src)+uintptr(steps*next.from), rows.from
+		}
+		moveAhead((*byte)(dst), (*byte)(src), j.width, rows.n, rows.to, rows.from, ahead, aheadStep)
 	})
 }
 

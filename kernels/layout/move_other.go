@@ -2,4 +2,6 @@
 
 package layout
 
-func moveRowsAhead(*byte, *byte, int, axis, int) { panic("layout: this build does not prefetch") }
+func moveAhead(*byte, *byte, int, int, int, int, uintptr, int) {
+	panic("layout: this build does not prefetch")
+}

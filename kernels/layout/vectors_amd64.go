@@ -42,7 +42,3 @@ func transposeVectors(size, width int, dst, src *byte, dstRows, srcRows []int, c
 		transpose8(width, dst, src, dstRows, srcRows, cold)
 	}
 }
-
-func moveRowsAhead(dst, src *byte, width int, rows axis, ahead int) {
-	moveAhead(dst, src, width, rows.n, rows.to, rows.from, ahead)
-}

@@ -51,13 +51,12 @@ func cases(selector Op, name string, values []int, body func(label string, value
 }
 
 func moveAheadAMD64() {
-	function("moveAhead", "(dst, src *byte, width, rows, to, from, ahead int)",
-		"moveAhead copies rows of 64 bytes or more, and prefetches what lies ahead bytes further on.")
+	function("moveAhead", "(dst, src *byte, width, rows, to, from int, ahead uintptr, aheadStep int)",
+		"moveAhead copies rows of 64 bytes or more, and prefetches as many from ahead, which need not be valid.")
 	dst, src, last, rows := argument("dst"), argument("src"), argument("width"), argument("rows")
 	SUBQ(Imm(64), last)
-	Label("row")
 	next, at := argument("ahead"), GP64()
-	ADDQ(src, next)
+	Label("row")
 	line := func(at reg.Register) {
 		PREFETCHT1(Mem{Base: next, Index: at, Scale: 1})
 		for offset := 0; offset < 64; offset += 32 {
@@ -76,6 +75,7 @@ func moveAheadAMD64() {
 	PREFETCHT1(Mem{Base: next, Index: last, Scale: 1, Disp: 63})
 	ADDQ(inMemory("from"), src)
 	ADDQ(inMemory("to"), dst)
+	ADDQ(inMemory("aheadStep"), next)
 	DECQ(rows)
 	JNZ(LabelRef("row"))
 	VZEROUPPER()
