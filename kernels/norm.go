@@ -51,54 +51,64 @@ func sumFewSquares[T float](x []T) (sum float64) {
 	return sum
 }
 
-// UnitRows divides each run of row values by its Euclidean norm, as DivideByNorm does. dst may be x.
+// UnitRows divides each run of row values by its Euclidean norm, as DivideByNorm does.
 func UnitRows(dst, x []float32, row int) { unitRows(dst, x, row) }
 
 // UnitRows64 is UnitRows for float64.
 func UnitRows64(dst, x []float64, row int) { unitRows(dst, x, row) }
 
 func unitRows[T float](dst, x []T, row int) {
-	if row < 2*sumLanes && vectorPart(len(x), sumLanes) > 0 {
-		done := unitShortRows(dst, x, row)
-		dst, x = dst[done:], x[done:]
+	const batchValues = 4096 // stay in the L1 cache between their sums and their division
+	var sums [256]float64
+	// The kernels run up to a step past the end of a row.
+	for row <= batchValues/sumLanes && vectorPart(len(x)-sumLanes, 1) >= row {
+		rows := min(len(sums), batchValues/row&^(sumLanes-1), (len(x)-sumLanes)/row)
+		sumRows(sums[:rows], x, row)
+		if norms.run(&arguments{dst: address(sums[:]), src: address(sums[:]), n: rows}) {
+			unitEachRow(dst, x[:rows*row], row)
+			clear(sums[:])
+		} else {
+			a := arguments{dst: address(dst[:len(x)]), src: address(x), first: address(sums[:]), n: rows, group: row}
+			byWidth[T](divideRowsFloat32, divideRowsFloat64).run(&a)
+		}
+		dst, x = dst[rows*row:], x[rows*row:]
 	}
+	unitEachRow(dst, x, row)
+}
+
+// sumRows gives the sumSquares of short rows, after which x has a step more.
+func sumRows[T float](sums []float64, x []T, row int) {
+	if row < sumLanes {
+		// Four rows at a time hide the wait for each addition.
+		i := 0
+		for ; i+4 <= len(sums); i += 4 {
+			a, b, c, d := x[i*row:][:row], x[(i+1)*row:][:row], x[(i+2)*row:][:row], x[(i+3)*row:][:row]
+			var sumA, sumB, sumC, sumD float64
+			for k := range a {
+				sumA, sumB = sumA+square(float64(a[k])), sumB+square(float64(b[k]))
+				sumC, sumD = sumC+square(float64(c[k])), sumD+square(float64(d[k]))
+			}
+			sums[i], sums[i+1], sums[i+2], sums[i+3] = sumA, sumB, sumC, sumD
+		}
+		for ; i < len(sums); i++ {
+			sums[i] = sumFewSquares(x[i*row:][:row])
+		}
+		return
+	}
+	var masks [sumLanes]uint64
+	whole := max(sumLanes, (row-1)&^(sumLanes-1))
+	for lane := range row - whole {
+		masks[lane] = math.MaxUint64
+	}
+	a := arguments{dst: address(sums), src: address(x), first: address(masks[:]), n: len(sums), group: row, step: whole}
+	byWidth[T](sumRowSquaresFloat32, sumRowSquaresFloat64).run(&a)
+}
+
+func unitEachRow[T float](dst, x []T, row int) {
 	for start := 0; start < len(x); start += row {
 		values := x[start : start+row]
 		divideByNorm(dst[start:], values, sumSquares(values))
 	}
-}
-
-// unitShortRows gives each value its row's sum, so that vectors can span rows. It returns how many it did.
-func unitShortRows[T float](dst, x []T, row int) (done int) {
-	var buffer [stripLength / 2]float64
-	batch := len(buffer) / (row * sumLanes) * row * sumLanes
-	for ; done+batch <= len(x); done += batch {
-		in, out, ordinary := x[done:done+batch], dst[done:done+batch], true
-		for start := 0; start < batch; start += row {
-			var sum float64
-			if row < sumLanes {
-				sum = sumFewSquares(in[start : start+row])
-			} else {
-				sum = sumSquares(in[start : start+row])
-			}
-			if sum == 0 {
-				sum = 1
-			}
-			ordinary = ordinary && sum <= math.MaxFloat64
-			for i := range buffer[start : start+row] {
-				buffer[start+i] = sum
-			}
-		}
-		if ordinary {
-			a := arguments{dst: address(out), src: address(in), first: address(buffer[:]), n: batch}
-			byWidth[T](divideByRootsFloat32, divideByRootsFloat64).run(&a)
-			continue
-		}
-		for start := 0; start < batch; start += row {
-			divideByNorm(out[start:], in[start:start+row], buffer[start])
-		}
-	}
-	return done
 }
 
 // DivideByNorm writes x / sqrt(sumSquares), computed in float64 and then rounded.

@@ -40,10 +40,11 @@ func TestUnitRows(t *testing.T) {
 	onEveryTier(func() {
 		// The squares of the last row overflow float32.
 		x := slices.Repeat([]float32{3, -4, 0, 0, 0x3p100, 0x4p100}, 400)
-		UnitRows(x, x, 2)
-		expect(t, "UnitRows", x, slices.Repeat([]float32{0.6, -0.8, 0, 0, 0.6, 0.8}, 400))
-		wide := []float64{5, 12}
-		UnitRows64(wide, wide, 2)
+		got := make([]float32, len(x))
+		UnitRows(got, x, 2)
+		expect(t, "UnitRows", got, slices.Repeat([]float32{0.6, -0.8, 0, 0, 0.6, 0.8}, 400))
+		wide := make([]float64, 2)
+		UnitRows64(wide, []float64{5, 12}, 2)
 		expect(t, "UnitRows64", wide, []float64{5.0 / 13, 12.0 / 13})
 	})
 }

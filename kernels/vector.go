@@ -89,7 +89,8 @@ const (
 	rangeRows
 	sumSquaresFloat32
 	divideFloat32
-	divideByRootsFloat32
+	sumRowSquaresFloat32
+	divideRowsFloat32
 	summarizeFloat32
 	deviateFloat32
 	compareFloat32
@@ -97,12 +98,14 @@ const (
 	compareFiniteFloat32
 	sumSquaresFloat64
 	divideFloat64
-	divideByRootsFloat64
+	sumRowSquaresFloat64
+	divideRowsFloat64
 	summarizeFloat64
 	deviateFloat64
 	compareFloat64
 	summarizeFiniteFloat64
 	compareFiniteFloat64
+	norms
 	clipInt8
 	clipInt16
 	clipInt32

@@ -140,8 +140,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return sumSquaresFloat32AVX512(a)
 		case divideFloat32:
 			return divideFloat32AVX512(a)
-		case divideByRootsFloat32:
-			return divideByRootsFloat32AVX512(a)
+		case sumRowSquaresFloat32:
+			return sumRowSquaresFloat32AVX512(a)
+		case divideRowsFloat32:
+			return divideRowsFloat32AVX512(a)
 		case summarizeFloat32:
 			return summarizeFloat32AVX512(a)
 		case deviateFloat32:
@@ -156,8 +158,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return sumSquaresFloat64AVX512(a)
 		case divideFloat64:
 			return divideFloat64AVX512(a)
-		case divideByRootsFloat64:
-			return divideByRootsFloat64AVX512(a)
+		case sumRowSquaresFloat64:
+			return sumRowSquaresFloat64AVX512(a)
+		case divideRowsFloat64:
+			return divideRowsFloat64AVX512(a)
 		case summarizeFloat64:
 			return summarizeFloat64AVX512(a)
 		case deviateFloat64:
@@ -168,6 +172,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return summarizeFiniteFloat64AVX512(a)
 		case compareFiniteFloat64:
 			return compareFiniteFloat64AVX512(a)
+		case norms:
+			return normsAVX512(a)
 		case clipInt8:
 			return clipInt8AVX512(a)
 		case clipInt16:
@@ -335,8 +341,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat32AVX2(a)
 	case divideFloat32:
 		return divideFloat32AVX2(a)
-	case divideByRootsFloat32:
-		return divideByRootsFloat32AVX2(a)
+	case sumRowSquaresFloat32:
+		return sumRowSquaresFloat32AVX2(a)
+	case divideRowsFloat32:
+		return divideRowsFloat32AVX2(a)
 	case summarizeFloat32:
 		return summarizeFloat32AVX2(a)
 	case deviateFloat32:
@@ -351,8 +359,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat64AVX2(a)
 	case divideFloat64:
 		return divideFloat64AVX2(a)
-	case divideByRootsFloat64:
-		return divideByRootsFloat64AVX2(a)
+	case sumRowSquaresFloat64:
+		return sumRowSquaresFloat64AVX2(a)
+	case divideRowsFloat64:
+		return divideRowsFloat64AVX2(a)
 	case summarizeFloat64:
 		return summarizeFloat64AVX2(a)
 	case deviateFloat64:
@@ -363,6 +373,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return summarizeFiniteFloat64AVX2(a)
 	case compareFiniteFloat64:
 		return compareFiniteFloat64AVX2(a)
+	case norms:
+		return normsAVX2(a)
 	case clipInt8:
 		return clipInt8AVX2(a)
 	case clipInt16:
@@ -593,7 +605,10 @@ func sumSquaresFloat32AVX512(a *arguments) (flagged bool)
 func divideFloat32AVX512(a *arguments) (flagged bool)
 
 //go:noescape
-func divideByRootsFloat32AVX512(a *arguments) (flagged bool)
+func sumRowSquaresFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func divideRowsFloat32AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat32AVX512(a *arguments) (flagged bool)
@@ -617,7 +632,10 @@ func sumSquaresFloat64AVX512(a *arguments) (flagged bool)
 func divideFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
-func divideByRootsFloat64AVX512(a *arguments) (flagged bool)
+func sumRowSquaresFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func divideRowsFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat64AVX512(a *arguments) (flagged bool)
@@ -633,6 +651,9 @@ func summarizeFiniteFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFiniteFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func normsAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func clipInt8AVX512(a *arguments) (flagged bool)
@@ -881,7 +902,10 @@ func sumSquaresFloat32AVX2(a *arguments) (flagged bool)
 func divideFloat32AVX2(a *arguments) (flagged bool)
 
 //go:noescape
-func divideByRootsFloat32AVX2(a *arguments) (flagged bool)
+func sumRowSquaresFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func divideRowsFloat32AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat32AVX2(a *arguments) (flagged bool)
@@ -905,7 +929,10 @@ func sumSquaresFloat64AVX2(a *arguments) (flagged bool)
 func divideFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
-func divideByRootsFloat64AVX2(a *arguments) (flagged bool)
+func sumRowSquaresFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func divideRowsFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat64AVX2(a *arguments) (flagged bool)
@@ -921,6 +948,9 @@ func summarizeFiniteFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFiniteFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func normsAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func clipInt8AVX2(a *arguments) (flagged bool)

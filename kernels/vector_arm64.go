@@ -141,8 +141,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat32NEON(a)
 	case divideFloat32:
 		return divideFloat32NEON(a)
-	case divideByRootsFloat32:
-		return divideByRootsFloat32NEON(a)
+	case sumRowSquaresFloat32:
+		return sumRowSquaresFloat32NEON(a)
+	case divideRowsFloat32:
+		return divideRowsFloat32NEON(a)
 	case summarizeFloat32:
 		return summarizeFloat32NEON(a)
 	case deviateFloat32:
@@ -157,8 +159,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return sumSquaresFloat64NEON(a)
 	case divideFloat64:
 		return divideFloat64NEON(a)
-	case divideByRootsFloat64:
-		return divideByRootsFloat64NEON(a)
+	case sumRowSquaresFloat64:
+		return sumRowSquaresFloat64NEON(a)
+	case divideRowsFloat64:
+		return divideRowsFloat64NEON(a)
 	case summarizeFloat64:
 		return summarizeFloat64NEON(a)
 	case deviateFloat64:
@@ -169,6 +173,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return summarizeFiniteFloat64NEON(a)
 	case compareFiniteFloat64:
 		return compareFiniteFloat64NEON(a)
+	case norms:
+		return normsNEON(a)
 	case clipInt8:
 		return clipInt8NEON(a)
 	case clipInt16:
@@ -405,7 +411,10 @@ func sumSquaresFloat32NEON(a *arguments) (flagged bool)
 func divideFloat32NEON(a *arguments) (flagged bool)
 
 //go:noescape
-func divideByRootsFloat32NEON(a *arguments) (flagged bool)
+func sumRowSquaresFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func divideRowsFloat32NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat32NEON(a *arguments) (flagged bool)
@@ -429,7 +438,10 @@ func sumSquaresFloat64NEON(a *arguments) (flagged bool)
 func divideFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
-func divideByRootsFloat64NEON(a *arguments) (flagged bool)
+func sumRowSquaresFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func divideRowsFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func summarizeFloat64NEON(a *arguments) (flagged bool)
@@ -445,6 +457,9 @@ func summarizeFiniteFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFiniteFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func normsNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func clipInt8NEON(a *arguments) (flagged bool)

@@ -4947,49 +4947,109 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func divideByRootsFloat32AVX2(a *arguments) (flagged bool)
+// func sumRowSquaresFloat32AVX2(a *arguments) (flagged bool)
 // Requires: AVX
-TEXT ·divideByRootsFloat32AVX2(SB), NOSPLIT, $0-9
+TEXT ·sumRowSquaresFloat32AVX2(SB), NOSPLIT, $0-9
 	MOVQ a+0(FP), AX
-	MOVQ 16(AX), CX
-	MOVQ (AX), DX
-	MOVQ 8(AX), BX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 40(AX), SI
+	MOVQ 32(AX), DI
+
+loop5:
+	MOVQ    DX, R8
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS repeat0000000000000000<>+0(SB), Y3
+	MOVQ    48(AX), R9
+
+loop12:
+	PREFETCHT0   4096(R8)
+	VCVTPS2PD    (R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y0, Y4, Y0
+	VCVTPS2PD    16(R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y1, Y4, Y1
+	VCVTPS2PD    32(R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y2, Y4, Y2
+	VCVTPS2PD    48(R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y3, Y4, Y3
+	ADDQ         $+64, R8
+	SUBQ         $+16, R9
+	JGT          loop12
+	PREFETCHT0   4096(R8)
+	VCVTPS2PD    (R8), Y4
+	VMOVUPS      (BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y0, Y4, Y0
+	VCVTPS2PD    16(R8), Y4
+	VMOVUPS      32(BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y1, Y4, Y1
+	VCVTPS2PD    32(R8), Y4
+	VMOVUPS      64(BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y2, Y4, Y2
+	VCVTPS2PD    48(R8), Y4
+	VMOVUPS      96(BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y3, Y4, Y3
+	VADDPD       Y0, Y2, Y0
+	VADDPD       Y1, Y3, Y1
+	VADDPD       Y0, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VPSHUFD      $0x4e, X0, X1
+	VADDPD       X1, X0, X0
+	VMOVSD       X0, (CX)
+	ADDQ         $+8, CX
+	LEAQ         (DX)(SI*4), DX
+	SUBQ         $+1, DI
+	JGT          loop5
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideRowsFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideRowsFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 40(AX), SI
 	MOVQ 32(AX), AX
 
-loop4:
-	PREFETCHT0 4096(BX)
-	VCVTPS2PD  (BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVUPS    X0, (DX)
-	VCVTPS2PD  16(BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVUPS    X0, 16(DX)
-	VCVTPS2PD  32(BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVUPS    X0, 32(DX)
-	VCVTPS2PD  48(BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VCVTPD2PSY Y0, X0
-	VMOVUPS    X0, 48(DX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, DX
-	SUBQ       $+16, AX
-	JGT        loop4
+loop5:
+	MOVQ         CX, DI
+	MOVQ         DX, R8
+	VBROADCASTSD (BX), Y0
+	MOVQ         SI, R9
+
+loop10:
+	VCVTPS2PD  (R8), Y1
+	VDIVPD     Y0, Y1, Y1
+	VCVTPD2PSY Y1, X1
+	VMOVUPS    X1, (DI)
+	ADDQ       $+16, DI
+	ADDQ       $+16, R8
+	SUBQ       $+4, R9
+	JGT        loop10
+	ADDQ       $+8, BX
+	LEAQ       (CX)(SI*4), CX
+	LEAQ       (DX)(SI*4), DX
+	SUBQ       $+1, AX
+	JGT        loop5
 	MOVB       $0x00, AL
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
@@ -5582,48 +5642,111 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func divideByRootsFloat64AVX2(a *arguments) (flagged bool)
+// func sumRowSquaresFloat64AVX2(a *arguments) (flagged bool)
 // Requires: AVX
-TEXT ·divideByRootsFloat64AVX2(SB), NOSPLIT, $0-9
+TEXT ·sumRowSquaresFloat64AVX2(SB), NOSPLIT, $0-9
 	MOVQ a+0(FP), AX
-	MOVQ 16(AX), CX
-	MOVQ (AX), DX
-	MOVQ 8(AX), BX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 40(AX), SI
+	MOVQ 32(AX), DI
+
+loop5:
+	MOVQ    DX, R8
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS repeat0000000000000000<>+0(SB), Y3
+	MOVQ    48(AX), R9
+
+loop12:
+	PREFETCHT0   4096(R8)
+	PREFETCHT0   4160(R8)
+	VMOVUPS      (R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y0, Y4, Y0
+	VMOVUPS      32(R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y1, Y4, Y1
+	VMOVUPS      64(R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y2, Y4, Y2
+	VMOVUPS      96(R8), Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y3, Y4, Y3
+	ADDQ         $+128, R8
+	SUBQ         $+16, R9
+	JGT          loop12
+	PREFETCHT0   4096(R8)
+	VMOVUPS      (R8), Y4
+	VMOVUPS      (BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y0, Y4, Y0
+	VMOVUPS      32(R8), Y4
+	VMOVUPS      32(BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y1, Y4, Y1
+	VMOVUPS      64(R8), Y4
+	VMOVUPS      64(BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y2, Y4, Y2
+	VMOVUPS      96(R8), Y4
+	VMOVUPS      96(BX), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPD       Y4, Y4, Y4
+	VADDPD       Y3, Y4, Y3
+	VADDPD       Y0, Y2, Y0
+	VADDPD       Y1, Y3, Y1
+	VADDPD       Y0, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VPSHUFD      $0x4e, X0, X1
+	VADDPD       X1, X0, X0
+	VMOVSD       X0, (CX)
+	ADDQ         $+8, CX
+	LEAQ         (DX)(SI*8), DX
+	SUBQ         $+1, DI
+	JGT          loop5
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideRowsFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideRowsFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 40(AX), SI
 	MOVQ 32(AX), AX
 
-loop4:
-	PREFETCHT0 4096(BX)
-	PREFETCHT0 4160(BX)
-	VMOVUPS    (BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VMOVUPS    Y0, (DX)
-	VMOVUPS    32(BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VMOVUPS    Y0, 32(DX)
-	VMOVUPS    64(BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VMOVUPS    Y0, 64(DX)
-	VMOVUPS    96(BX), Y0
-	VMOVUPS    (CX), Y1
-	VSQRTPD    Y1, Y1
-	ADDQ       $+32, CX
-	VDIVPD     Y1, Y0, Y0
-	VMOVUPS    Y0, 96(DX)
-	ADDQ       $+128, BX
-	ADDQ       $+128, DX
-	SUBQ       $+16, AX
-	JGT        loop4
-	MOVB       $0x00, AL
-	MOVB       AL, flagged+8(FP)
+loop5:
+	MOVQ         CX, DI
+	MOVQ         DX, R8
+	VBROADCASTSD (BX), Y0
+	MOVQ         SI, R9
+
+loop10:
+	VMOVUPS (R8), Y1
+	VDIVPD  Y0, Y1, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    $+32, DI
+	ADDQ    $+32, R8
+	SUBQ    $+4, R9
+	JGT     loop10
+	ADDQ    $+8, BX
+	LEAQ    (CX)(SI*8), CX
+	LEAQ    (DX)(SI*8), DX
+	SUBQ    $+1, AX
+	JGT     loop5
+	MOVB    $0x00, AL
+	MOVB    AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -6128,6 +6251,61 @@ loop13:
 	VMOVUPS      Y9, 384(AX)
 	MOVB         $0x00, AL
 	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func normsAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·normsAVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     32(AX), AX
+
+loop3:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y0
+	VSUBPD     Y0, Y0, Y1
+	VCMPPD     $0x04, repeat0000000000000000<>+0(SB), Y1, Y1
+	VORPS      Y1, Y2, Y2
+	VCMPPD     $0x00, repeat0000000000000000<>+0(SB), Y0, Y1
+	VBLENDVPD  Y1, repeat3ff0000000000000<>+0(SB), Y0, Y0
+	VSQRTPD    Y0, Y0
+	VMOVUPS    Y0, (CX)
+	VMOVUPS    32(DX), Y0
+	VSUBPD     Y0, Y0, Y1
+	VCMPPD     $0x04, repeat0000000000000000<>+0(SB), Y1, Y1
+	VORPS      Y1, Y2, Y2
+	VCMPPD     $0x00, repeat0000000000000000<>+0(SB), Y0, Y1
+	VBLENDVPD  Y1, repeat3ff0000000000000<>+0(SB), Y0, Y0
+	VSQRTPD    Y0, Y0
+	VMOVUPS    Y0, 32(CX)
+	VMOVUPS    64(DX), Y0
+	VSUBPD     Y0, Y0, Y1
+	VCMPPD     $0x04, repeat0000000000000000<>+0(SB), Y1, Y1
+	VORPS      Y1, Y2, Y2
+	VCMPPD     $0x00, repeat0000000000000000<>+0(SB), Y0, Y1
+	VBLENDVPD  Y1, repeat3ff0000000000000<>+0(SB), Y0, Y0
+	VSQRTPD    Y0, Y0
+	VMOVUPS    Y0, 64(CX)
+	VMOVUPS    96(DX), Y0
+	VSUBPD     Y0, Y0, Y1
+	VCMPPD     $0x04, repeat0000000000000000<>+0(SB), Y1, Y1
+	VORPS      Y1, Y2, Y2
+	VCMPPD     $0x00, repeat0000000000000000<>+0(SB), Y0, Y1
+	VBLENDVPD  Y1, repeat3ff0000000000000<>+0(SB), Y0, Y0
+	VSQRTPD    Y0, Y0
+	VMOVUPS    Y0, 96(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+16, AX
+	JGT        loop3
+	VPTEST     Y2, Y2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 

@@ -3701,37 +3701,94 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func divideByRootsFloat32AVX512(a *arguments) (flagged bool)
+// func sumRowSquaresFloat32AVX512(a *arguments) (flagged bool)
 // Requires: AVX
-TEXT ·divideByRootsFloat32AVX512(SB), NOSPLIT, $0-9
+TEXT ·sumRowSquaresFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    16(AX), BX
+	MOVQ    40(AX), SI
+	MOVQ    32(AX), DI
+
+loop5:
+	MOVQ    DX, R8
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	MOVQ    48(AX), R9
+
+loop10:
+	PREFETCHT0    4096(R8)
+	VCVTPS2PD     (R8), Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z1, Z3, Z1
+	VCVTPS2PD     32(R8), Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z2, Z3, Z2
+	ADDQ          $+64, R8
+	SUBQ          $+16, R9
+	JGT           loop10
+	PREFETCHT0    4096(R8)
+	VCVTPS2PD     (R8), Z3
+	VMOVUPS       (BX), Z4
+	VANDPS        Z4, Z3, Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z1, Z3, Z1
+	VCVTPS2PD     32(R8), Z3
+	VMOVUPS       64(BX), Z4
+	VANDPS        Z4, Z3, Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z2, Z3, Z2
+	VADDPD        Z1, Z2, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPD        Y2, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X2
+	VADDPD        X2, X1, X1
+	VPSHUFD       $0x4e, X1, X2
+	VADDPD        X2, X1, X1
+	VMOVSD        X1, (CX)
+	ADDQ          $+8, CX
+	LEAQ          (DX)(SI*4), DX
+	SUBQ          $+1, DI
+	JGT           loop5
+	MOVB          $0x00, AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideRowsFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideRowsFloat32AVX512(SB), NOSPLIT, $0-9
 	MOVQ a+0(FP), AX
-	MOVQ 16(AX), CX
-	MOVQ (AX), DX
-	MOVQ 8(AX), BX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 40(AX), SI
 	MOVQ 32(AX), AX
 
-loop4:
-	PREFETCHT0 4096(BX)
-	VCVTPS2PD  (BX), Z0
-	VMOVUPS    (CX), Z1
-	VSQRTPD    Z1, Z1
-	ADDQ       $+64, CX
-	VDIVPD     Z1, Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Y0, (DX)
-	VCVTPS2PD  32(BX), Z0
-	VMOVUPS    (CX), Z1
-	VSQRTPD    Z1, Z1
-	ADDQ       $+64, CX
-	VDIVPD     Z1, Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Y0, 32(DX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, DX
-	SUBQ       $+16, AX
-	JGT        loop4
-	MOVB       $0x00, AL
-	MOVB       AL, flagged+8(FP)
+loop5:
+	MOVQ         CX, DI
+	MOVQ         DX, R8
+	VBROADCASTSD (BX), Z0
+	MOVQ         SI, R9
+
+loop10:
+	VCVTPS2PD (R8), Z1
+	VDIVPD    Z0, Z1, Z1
+	VCVTPD2PS Z1, Y1
+	VMOVUPS   Y1, (DI)
+	ADDQ      $+32, DI
+	ADDQ      $+32, R8
+	SUBQ      $+8, R9
+	JGT       loop10
+	ADDQ      $+8, BX
+	LEAQ      (CX)(SI*4), CX
+	LEAQ      (DX)(SI*4), DX
+	SUBQ      $+1, AX
+	JGT       loop5
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4148,36 +4205,94 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func divideByRootsFloat64AVX512(a *arguments) (flagged bool)
+// func sumRowSquaresFloat64AVX512(a *arguments) (flagged bool)
 // Requires: AVX
-TEXT ·divideByRootsFloat64AVX512(SB), NOSPLIT, $0-9
+TEXT ·sumRowSquaresFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    16(AX), BX
+	MOVQ    40(AX), SI
+	MOVQ    32(AX), DI
+
+loop5:
+	MOVQ    DX, R8
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	MOVQ    48(AX), R9
+
+loop10:
+	PREFETCHT0    4096(R8)
+	PREFETCHT0    4160(R8)
+	VMOVUPS       (R8), Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z1, Z3, Z1
+	VMOVUPS       64(R8), Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z2, Z3, Z2
+	ADDQ          $+128, R8
+	SUBQ          $+16, R9
+	JGT           loop10
+	PREFETCHT0    4096(R8)
+	VMOVUPS       (R8), Z3
+	VMOVUPS       (BX), Z4
+	VANDPS        Z4, Z3, Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z1, Z3, Z1
+	VMOVUPS       64(R8), Z3
+	VMOVUPS       64(BX), Z4
+	VANDPS        Z4, Z3, Z3
+	VMULPD        Z3, Z3, Z3
+	VADDPD        Z2, Z3, Z2
+	VADDPD        Z1, Z2, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPD        Y2, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X2
+	VADDPD        X2, X1, X1
+	VPSHUFD       $0x4e, X1, X2
+	VADDPD        X2, X1, X1
+	VMOVSD        X1, (CX)
+	ADDQ          $+8, CX
+	LEAQ          (DX)(SI*8), DX
+	SUBQ          $+1, DI
+	JGT           loop5
+	MOVB          $0x00, AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideRowsFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideRowsFloat64AVX512(SB), NOSPLIT, $0-9
 	MOVQ a+0(FP), AX
-	MOVQ 16(AX), CX
-	MOVQ (AX), DX
-	MOVQ 8(AX), BX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 40(AX), SI
 	MOVQ 32(AX), AX
 
-loop4:
-	PREFETCHT0 4096(BX)
-	PREFETCHT0 4160(BX)
-	VMOVUPS    (BX), Z0
-	VMOVUPS    (CX), Z1
-	VSQRTPD    Z1, Z1
-	ADDQ       $+64, CX
-	VDIVPD     Z1, Z0, Z0
-	VMOVUPS    Z0, (DX)
-	VMOVUPS    64(BX), Z0
-	VMOVUPS    (CX), Z1
-	VSQRTPD    Z1, Z1
-	ADDQ       $+64, CX
-	VDIVPD     Z1, Z0, Z0
-	VMOVUPS    Z0, 64(DX)
-	ADDQ       $+128, BX
-	ADDQ       $+128, DX
-	SUBQ       $+16, AX
-	JGT        loop4
-	MOVB       $0x00, AL
-	MOVB       AL, flagged+8(FP)
+loop5:
+	MOVQ         CX, DI
+	MOVQ         DX, R8
+	VBROADCASTSD (BX), Z0
+	MOVQ         SI, R9
+
+loop10:
+	VMOVUPS (R8), Z1
+	VDIVPD  Z0, Z1, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    $+64, DI
+	ADDQ    $+64, R8
+	SUBQ    $+8, R9
+	JGT     loop10
+	ADDQ    $+8, BX
+	LEAQ    (CX)(SI*8), CX
+	LEAQ    (DX)(SI*8), DX
+	SUBQ    $+1, AX
+	JGT     loop5
+	MOVB    $0x00, AL
+	MOVB    AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4511,6 +4626,46 @@ loop9:
 	VMOVUPS      Z0, 384(AX)
 	MOVB         $0x00, AL
 	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func normsAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·normsAVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD Z2, Z2, K2
+	VMOVUPS  repeat3ff0000000000000<>+0(SB), Z3
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     32(AX), AX
+
+loop3:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z0
+	VSUBPD     Z0, Z0, Z1
+	VCMPPD     $0x04, Z2, Z1, K1
+	KORW       K1, K2, K2
+	VCMPPD     $0x00, Z2, Z0, K1
+	VBLENDMPD  Z3, Z0, K1, Z0
+	VSQRTPD    Z0, Z0
+	VMOVUPS    Z0, (CX)
+	VMOVUPS    64(DX), Z0
+	VSUBPD     Z0, Z0, Z1
+	VCMPPD     $0x04, Z2, Z1, K1
+	KORW       K1, K2, K2
+	VCMPPD     $0x00, Z2, Z0, K1
+	VBLENDMPD  Z3, Z0, K1, Z0
+	VSQRTPD    Z0, Z0
+	VMOVUPS    Z0, 64(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+128, CX
+	SUBQ       $+16, AX
+	JGT        loop3
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 

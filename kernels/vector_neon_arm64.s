@@ -7407,82 +7407,155 @@ loop5:
 	MOVB ZR, flagged+8(FP)
 	RET
 
-// func divideByRootsFloat32NEON(a *arguments) (flagged bool)
-TEXT ·divideByRootsFloat32NEON(SB), NOSPLIT, $0-9
+// func sumRowSquaresFloat32NEON(a *arguments) (flagged bool)
+TEXT ·sumRowSquaresFloat32NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD 16(R0), R2
-	MOVD 0(R0), R3
-	MOVD 8(R0), R4
-	MOVD 32(R0), R5
-loop4:
-	WORD $0xfd400080 // ldr d0, [x4, #0]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd000061 // str d1, [x3, #0]
-	WORD $0xfd400480 // ldr d0, [x4, #8]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd000461 // str d1, [x3, #8]
-	WORD $0xfd400880 // ldr d0, [x4, #16]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd000861 // str d1, [x3, #16]
-	WORD $0xfd400c80 // ldr d0, [x4, #24]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd000c61 // str d1, [x3, #24]
-	WORD $0xfd401080 // ldr d0, [x4, #32]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd001061 // str d1, [x3, #32]
-	WORD $0xfd401480 // ldr d0, [x4, #40]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd001461 // str d1, [x3, #40]
-	WORD $0xfd401880 // ldr d0, [x4, #48]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd001861 // str d1, [x3, #48]
-	WORD $0xfd401c80 // ldr d0, [x4, #56]
-	WORD $0x0e617801 // fcvtl v1.2d, v0.2s
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x6ee1f802 // fsqrt v2.2d, v0.2d
-	ADD $16, R2
-	WORD $0x6e62fc20 // fdiv v0.2d, v1.2d, v2.2d
-	WORD $0x0e616801 // fcvtn v1.2s, v0.2d
-	WORD $0xfd001c61 // str d1, [x3, #56]
-	ADD $64, R4
-	ADD $64, R3
-	SUBS $16, R5
-	BGT loop4
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 40(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	MOVD R3, R7
+	WORD $0x4ea01c01 // orr v1.16b, v0.16b, v0.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	MOVD 48(R0), R8
+loop16:
+	WORD $0xfd4000e9 // ldr d9, [x7, #0]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e61d521 // fadd v1.2d, v9.2d, v1.2d
+	WORD $0xfd4004e9 // ldr d9, [x7, #8]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e62d522 // fadd v2.2d, v9.2d, v2.2d
+	WORD $0xfd4008e9 // ldr d9, [x7, #16]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e63d523 // fadd v3.2d, v9.2d, v3.2d
+	WORD $0xfd400ce9 // ldr d9, [x7, #24]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e64d524 // fadd v4.2d, v9.2d, v4.2d
+	WORD $0xfd4010e9 // ldr d9, [x7, #32]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e65d525 // fadd v5.2d, v9.2d, v5.2d
+	WORD $0xfd4014e9 // ldr d9, [x7, #40]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e66d526 // fadd v6.2d, v9.2d, v6.2d
+	WORD $0xfd4018e9 // ldr d9, [x7, #48]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e67d527 // fadd v7.2d, v9.2d, v7.2d
+	WORD $0xfd401ce9 // ldr d9, [x7, #56]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x6e6add49 // fmul v9.2d, v10.2d, v10.2d
+	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
+	ADD $64, R7
+	SUBS $16, R8
+	BGT loop16
+	WORD $0xfd4000e9 // ldr d9, [x7, #0]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e61d521 // fadd v1.2d, v9.2d, v1.2d
+	WORD $0xfd4004e9 // ldr d9, [x7, #8]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc00489 // ldr q9, [x4, #16]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e62d522 // fadd v2.2d, v9.2d, v2.2d
+	WORD $0xfd4008e9 // ldr d9, [x7, #16]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc00889 // ldr q9, [x4, #32]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e63d523 // fadd v3.2d, v9.2d, v3.2d
+	WORD $0xfd400ce9 // ldr d9, [x7, #24]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc00c89 // ldr q9, [x4, #48]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e64d524 // fadd v4.2d, v9.2d, v4.2d
+	WORD $0xfd4010e9 // ldr d9, [x7, #32]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc01089 // ldr q9, [x4, #64]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e65d525 // fadd v5.2d, v9.2d, v5.2d
+	WORD $0xfd4014e9 // ldr d9, [x7, #40]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc01489 // ldr q9, [x4, #80]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e66d526 // fadd v6.2d, v9.2d, v6.2d
+	WORD $0xfd4018e9 // ldr d9, [x7, #48]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc01889 // ldr q9, [x4, #96]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e67d527 // fadd v7.2d, v9.2d, v7.2d
+	WORD $0xfd401ce9 // ldr d9, [x7, #56]
+	WORD $0x0e61792a // fcvtl v10.2d, v9.2s
+	WORD $0x3dc01c89 // ldr q9, [x4, #112]
+	WORD $0x4e291d4b // and v11.16b, v10.16b, v9.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	WORD $0x4e62d4c2 // fadd v2.2d, v6.2d, v2.2d
+	WORD $0x4e63d4e3 // fadd v3.2d, v7.2d, v3.2d
+	WORD $0x4e64d504 // fadd v4.2d, v8.2d, v4.2d
+	WORD $0x4e61d461 // fadd v1.2d, v3.2d, v1.2d
+	WORD $0x4e62d482 // fadd v2.2d, v4.2d, v2.2d
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+	WORD $0x7e70d822 // faddp d2, v1.2d
+	WORD $0xfd000042 // str d2, [x2, #0]
+	ADD $8, R2
+	ADD R5<<2, R3
+	SUBS $1, R6
+	BGT loop5
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func divideRowsFloat32NEON(a *arguments) (flagged bool)
+TEXT ·divideRowsFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 40(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	MOVD R2, R7
+	MOVD R3, R8
+	WORD $0x4d40cc80 // ld1r {v0.2d}, [x4]
+	MOVD R5, R9
+loop10:
+	WORD $0xfd400101 // ldr d1, [x8, #0]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x6e60fc41 // fdiv v1.2d, v2.2d, v0.2d
+	WORD $0x0e616822 // fcvtn v2.2s, v1.2d
+	WORD $0xfd0000e2 // str d2, [x7, #0]
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $2, R9
+	BGT loop10
+	ADD $8, R4
+	ADD R5<<2, R2
+	ADD R5<<2, R3
+	SUBS $1, R6
+	BGT loop5
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -8606,66 +8679,137 @@ loop5:
 	MOVB ZR, flagged+8(FP)
 	RET
 
-// func divideByRootsFloat64NEON(a *arguments) (flagged bool)
-TEXT ·divideByRootsFloat64NEON(SB), NOSPLIT, $0-9
+// func sumRowSquaresFloat64NEON(a *arguments) (flagged bool)
+TEXT ·sumRowSquaresFloat64NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD 16(R0), R2
-	MOVD 0(R0), R3
-	MOVD 8(R0), R4
-	MOVD 32(R0), R5
-loop4:
-	WORD $0x3dc00080 // ldr q0, [x4, #0]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d800061 // str q1, [x3, #0]
-	WORD $0x3dc00480 // ldr q0, [x4, #16]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d800461 // str q1, [x3, #16]
-	WORD $0x3dc00880 // ldr q0, [x4, #32]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d800861 // str q1, [x3, #32]
-	WORD $0x3dc00c80 // ldr q0, [x4, #48]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d800c61 // str q1, [x3, #48]
-	WORD $0x3dc01080 // ldr q0, [x4, #64]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d801061 // str q1, [x3, #64]
-	WORD $0x3dc01480 // ldr q0, [x4, #80]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d801461 // str q1, [x3, #80]
-	WORD $0x3dc01880 // ldr q0, [x4, #96]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d801861 // str q1, [x3, #96]
-	WORD $0x3dc01c80 // ldr q0, [x4, #112]
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x6ee1f822 // fsqrt v2.2d, v1.2d
-	ADD $16, R2
-	WORD $0x6e62fc01 // fdiv v1.2d, v0.2d, v2.2d
-	WORD $0x3d801c61 // str q1, [x3, #112]
-	ADD $128, R4
-	ADD $128, R3
-	SUBS $16, R5
-	BGT loop4
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 40(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	MOVD R3, R7
+	WORD $0x4ea01c01 // orr v1.16b, v0.16b, v0.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	MOVD 48(R0), R8
+loop16:
+	WORD $0x3dc000e9 // ldr q9, [x7, #0]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e61d541 // fadd v1.2d, v10.2d, v1.2d
+	WORD $0x3dc004e9 // ldr q9, [x7, #16]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e62d542 // fadd v2.2d, v10.2d, v2.2d
+	WORD $0x3dc008e9 // ldr q9, [x7, #32]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e63d543 // fadd v3.2d, v10.2d, v3.2d
+	WORD $0x3dc00ce9 // ldr q9, [x7, #48]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e64d544 // fadd v4.2d, v10.2d, v4.2d
+	WORD $0x3dc010e9 // ldr q9, [x7, #64]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e65d545 // fadd v5.2d, v10.2d, v5.2d
+	WORD $0x3dc014e9 // ldr q9, [x7, #80]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e66d546 // fadd v6.2d, v10.2d, v6.2d
+	WORD $0x3dc018e9 // ldr q9, [x7, #96]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e67d547 // fadd v7.2d, v10.2d, v7.2d
+	WORD $0x3dc01ce9 // ldr q9, [x7, #112]
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	WORD $0x4e68d548 // fadd v8.2d, v10.2d, v8.2d
+	ADD $128, R7
+	SUBS $16, R8
+	BGT loop16
+	WORD $0x3dc000e9 // ldr q9, [x7, #0]
+	WORD $0x3dc0008a // ldr q10, [x4, #0]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e61d521 // fadd v1.2d, v9.2d, v1.2d
+	WORD $0x3dc004e9 // ldr q9, [x7, #16]
+	WORD $0x3dc0048a // ldr q10, [x4, #16]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e62d522 // fadd v2.2d, v9.2d, v2.2d
+	WORD $0x3dc008e9 // ldr q9, [x7, #32]
+	WORD $0x3dc0088a // ldr q10, [x4, #32]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e63d523 // fadd v3.2d, v9.2d, v3.2d
+	WORD $0x3dc00ce9 // ldr q9, [x7, #48]
+	WORD $0x3dc00c8a // ldr q10, [x4, #48]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e64d524 // fadd v4.2d, v9.2d, v4.2d
+	WORD $0x3dc010e9 // ldr q9, [x7, #64]
+	WORD $0x3dc0108a // ldr q10, [x4, #64]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e65d525 // fadd v5.2d, v9.2d, v5.2d
+	WORD $0x3dc014e9 // ldr q9, [x7, #80]
+	WORD $0x3dc0148a // ldr q10, [x4, #80]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e66d526 // fadd v6.2d, v9.2d, v6.2d
+	WORD $0x3dc018e9 // ldr q9, [x7, #96]
+	WORD $0x3dc0188a // ldr q10, [x4, #96]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e67d527 // fadd v7.2d, v9.2d, v7.2d
+	WORD $0x3dc01ce9 // ldr q9, [x7, #112]
+	WORD $0x3dc01c8a // ldr q10, [x4, #112]
+	WORD $0x4e2a1d2b // and v11.16b, v9.16b, v10.16b
+	WORD $0x6e6bdd69 // fmul v9.2d, v11.2d, v11.2d
+	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
+	WORD $0x4e61d4a1 // fadd v1.2d, v5.2d, v1.2d
+	WORD $0x4e62d4c2 // fadd v2.2d, v6.2d, v2.2d
+	WORD $0x4e63d4e3 // fadd v3.2d, v7.2d, v3.2d
+	WORD $0x4e64d504 // fadd v4.2d, v8.2d, v4.2d
+	WORD $0x4e61d461 // fadd v1.2d, v3.2d, v1.2d
+	WORD $0x4e62d482 // fadd v2.2d, v4.2d, v2.2d
+	WORD $0x4e61d441 // fadd v1.2d, v2.2d, v1.2d
+	WORD $0x7e70d822 // faddp d2, v1.2d
+	WORD $0xfd000042 // str d2, [x2, #0]
+	ADD $8, R2
+	ADD R5<<3, R3
+	SUBS $1, R6
+	BGT loop5
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func divideRowsFloat64NEON(a *arguments) (flagged bool)
+TEXT ·divideRowsFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 40(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	MOVD R2, R7
+	MOVD R3, R8
+	WORD $0x4d40cc80 // ld1r {v0.2d}, [x4]
+	MOVD R5, R9
+loop10:
+	WORD $0x3dc00101 // ldr q1, [x8, #0]
+	WORD $0x6e60fc22 // fdiv v2.2d, v1.2d, v0.2d
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	ADD $16, R7
+	ADD $16, R8
+	SUBS $2, R9
+	BGT loop10
+	ADD $8, R4
+	ADD R5<<3, R2
+	ADD R5<<3, R3
+	SUBS $1, R6
+	BGT loop5
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -9636,6 +9780,108 @@ loop21:
 	WORD $0x3d8040b3 // str q19, [x5, #256]
 	WORD $0x3d8060b4 // str q20, [x5, #384]
 	MOVB ZR, flagged+8(FP)
+	RET
+
+// func normsNEON(a *arguments) (flagged bool)
+TEXT ·normsNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	MOVD $0x3ff0000000000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+loop3:
+	WORD $0x3dc00063 // ldr q3, [x3, #0]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d800043 // str q3, [x2, #0]
+	WORD $0x3dc00463 // ldr q3, [x3, #16]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d800443 // str q3, [x2, #16]
+	WORD $0x3dc00863 // ldr q3, [x3, #32]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d800843 // str q3, [x2, #32]
+	WORD $0x3dc00c63 // ldr q3, [x3, #48]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d800c43 // str q3, [x2, #48]
+	WORD $0x3dc01063 // ldr q3, [x3, #64]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d801043 // str q3, [x2, #64]
+	WORD $0x3dc01463 // ldr q3, [x3, #80]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d801443 // str q3, [x2, #80]
+	WORD $0x3dc01863 // ldr q3, [x3, #96]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d801843 // str q3, [x2, #96]
+	WORD $0x3dc01c63 // ldr q3, [x3, #112]
+	WORD $0x4ee3d464 // fsub v4.2d, v3.2d, v3.2d
+	WORD $0x4e60e485 // fcmeq v5.2d, v4.2d, v0.2d
+	WORD $0x6e2058a4 // mvn v4.16b, v5.16b
+	WORD $0x4ea11c81 // orr v1.16b, v4.16b, v1.16b
+	WORD $0x4e60e464 // fcmeq v4.2d, v3.2d, v0.2d
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x6ee1f8a3 // fsqrt v3.2d, v5.2d
+	WORD $0x3d801c43 // str q3, [x2, #112]
+	ADD $128, R3
+	ADD $128, R2
+	SUBS $16, R4
+	BGT loop3
+	WORD $0x6eb0a820 // umaxv s0, v1.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
 	RET
 
 // func clipInt8NEON(a *arguments) (flagged bool)

@@ -37,6 +37,8 @@ type machine interface {
 	StorePositive(p scalar, values []vector)
 	// StoreReduced writes the least or greatest float32 of v, which holds no NaN. Zero is written positive.
 	StoreReduced(o operation, p scalar, v vector)
+	// StoreSum writes the sum of the float64s of v, adding the upper half to the lower until one is left.
+	StoreSum(p scalar, v vector)
 
 	Unary(o operation, a vector) vector
 	Binary(o operation, a, b vector) vector
@@ -162,6 +164,9 @@ type floats struct {
 	add, sub, mul, div, min, max     operation
 	greater, atLeast, equal, unequal comparison
 }
+
+// shift turns a count into bytes.
+func (f floats) shift() int { return 1 + f.size/4 }
 
 var single, double = floatsOf(4, "PS", 0, "4s"), floatsOf(8, "PD", 1<<22, "2d")
 

@@ -305,6 +305,10 @@ func (m *neon) StoreReduced(o operation, p scalar, v vector) {
 	m.emit(access(false, 4, p, 0), m.Binary(single.add, m.compute(across, v, 0), m.Constant(0)), 0, 0)
 }
 
+func (m *neon) StoreSum(p scalar, v vector) {
+	m.emit(access(false, 8, p, 0), m.compute(instruction{0x7e70d800, "faddp dD, N.2d"}, v, 0), 0, 0)
+}
+
 func (m *neon) Unary(o operation, a vector) vector { return m.compute(o.neon, a, 0) }
 
 // prefers gives the lanes in which a choice takes a.

@@ -89,6 +89,14 @@ func loadDoubles(m machine, f floats, p scalar, index int) vector {
 	return m.Load(p, index*4*m.Lanes())
 }
 
+func storeDoubles(m machine, f floats, p scalar, index int, v vector) {
+	if f.size == 4 {
+		m.StoreSingles(p, index*2*m.Lanes(), v)
+	} else {
+		m.Store(p, index*4*m.Lanes(), v)
+	}
+}
+
 // doubleVectors is how many vectors hold sumLanes float64s.
 func doubleVectors(m machine) int { return 2 * sumLanes / m.Lanes() }
 
@@ -98,11 +106,7 @@ func mapDoubles(m machine, from, to floats, f func(x vector) vector) {
 	m.Repeat(m.Argument(argN), sumLanes, func() {
 		m.Prefetch(src, sumLanes*from.size)
 		for i := range doubleVectors(m) {
-			if y := f(loadDoubles(m, from, src, i)); to.size == 4 {
-				m.StoreSingles(dst, i*2*m.Lanes(), y)
-			} else {
-				m.Store(dst, i*4*m.Lanes(), y)
-			}
+			storeDoubles(m, to, dst, i, f(loadDoubles(m, from, src, i)))
 		}
 		m.Advance(src, sumLanes*from.size)
 		m.Advance(dst, sumLanes*to.size)

@@ -13,14 +13,15 @@ func sumKernels() (kernels []kernel) {
 		}
 		add("sumSquares", sumSquares)
 		add("divide", divide)
-		add("divideByRoots", divideByRoots)
+		add("sumRowSquares", sumRowSquares)
+		add("divideRows", divideRows)
 		add("summarize", summarize)
 		add("deviate", deviate)
 		add("compare", compare)
 		add("summarizeFinite", summarizeFinite)
 		add("compareFinite", compareFinite)
 	}
-	return kernels
+	return append(kernels, kernel{name: "norms", emit: norms})
 }
 
 // row is a running total. An ordered one has sumLanes lanes on every tier; any other has one vector.
@@ -72,13 +73,55 @@ func divide(m machine, from floats) {
 	mapDoubles(m, from, from, func(x vector) vector { return m.Binary(double.div, x, divisor) })
 }
 
-// divideByRoots divides each value by the square root of its own float64 at first.
-func divideByRoots(m machine, from floats) {
-	squares := m.Argument(argFirst)
-	mapDoubles(m, from, from, func(x vector) vector {
-		root := m.Unary(squareRoot64, m.Load(squares, 0))
-		m.Advance(squares, 4*m.Lanes())
-		return m.Binary(double.div, x, root)
+// sumRowSquares writes a sum for each of n rows of group values. It reads whole steps: those that make step values,
+// at least one, and a last one that it masks with the lanes at first.
+func sumRowSquares(m machine, from floats) {
+	dst, rows, masks, length := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argGroup)
+	m.Repeat(m.Argument(argN), 1, func() {
+		src, sums := m.Copy(rows), orderedRow(m)
+		m.Repeat(m.Argument(argStep), sumLanes, func() {
+			m.Prefetch(src, sumLanes*from.size)
+			for i, sum := range sums {
+				addSquare(m, sum, loadDoubles(m, from, src, i))
+			}
+			m.Advance(src, sumLanes*from.size)
+		})
+		m.Prefetch(src, 1)
+		for i, sum := range sums {
+			addSquare(m, sum, m.Binary(and, loadDoubles(m, from, src, i), loadDoubles(m, double, masks, i)))
+		}
+		for ; len(sums) > 1; sums = sums[:len(sums)/2] {
+			for i, upper := range sums[len(sums)/2:] {
+				m.Fold(double.add, sums[i], upper)
+			}
+		}
+		m.StoreSum(dst, sums[0])
+		m.Advance(dst, 8)
+		m.AdvanceBy(rows, length, from.shift())
+	})
+}
+
+// divideRows divides each of n rows of group values by its float64 at first. It reads and writes whole vectors.
+func divideRows(m machine, from floats) {
+	dstRow, srcRow, divisors, length := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argGroup)
+	m.Repeat(m.Argument(argN), 1, func() {
+		dst, src, divisor, lanes := m.Copy(dstRow), m.Copy(srcRow), m.Broadcast(divisors, 0, 8), m.Lanes()/2
+		m.Repeat(m.Copy(length), lanes, func() {
+			storeDoubles(m, from, dst, 0, m.Binary(double.div, loadDoubles(m, from, src, 0), divisor))
+			m.Advance(dst, lanes*from.size)
+			m.Advance(src, lanes*from.size)
+		})
+		m.Advance(divisors, 8)
+		m.AdvanceBy(dstRow, length, from.shift())
+		m.AdvanceBy(srcRow, length, from.shift())
+	})
+}
+
+// norms takes the roots of sums of squares, with 1 for 0, and flags one that is not finite.
+func norms(m machine) {
+	mapDoubles(m, double, double, func(sum vector) vector {
+		m.Flag(m.Compare(double.unequal, m.Binary(double.sub, sum, sum), m.Constant(0)))
+		return m.Unary(squareRoot64, m.Select(m.Compare(double.equal, sum, m.Constant(0)), float64s(m, 1), sum))
 	})
 }
 

@@ -314,15 +314,25 @@ func (m *x86) StorePositive(p scalar, values []vector) {
 	}
 }
 
-func (m *x86) StoreReduced(o operation, p scalar, v vector) {
+// reduce folds v in halves down to 16 bytes, and then by each exchange of lanes.
+func (m *x86) reduce(o operation, v vector, exchanges ...string) operand.Op {
 	total := m.register(v)
 	for size := m.bytes; size > 16; size /= 2 {
 		low, high := m.halve(total.(reg.VecVirtual))
 		total = m.write(m.newRegister(size/2), o.x86, high, low)
 	}
-	for _, exchange := range []string{"VPSHUFD $78", "VPSHUFD $177"} {
+	for _, exchange := range exchanges {
 		total = m.write(m.avo.XMM(), o.x86, m.write(m.avo.XMM(), exchange, total), total)
 	}
+	return total
+}
+
+func (m *x86) StoreSum(p scalar, v vector) {
+	m.write(m.at(p, 0), "VMOVSD", m.reduce(double.add, v, "VPSHUFD $78"))
+}
+
+func (m *x86) StoreReduced(o operation, p scalar, v vector) {
+	total := m.reduce(o, v, "VPSHUFD $78", "VPSHUFD $177")
 	zero := m.operands[m.Constant(0)]
 	if m.evex() {
 		zero = zero.(reg.VecVirtual).AsX()
