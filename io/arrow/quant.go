@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -137,19 +136,25 @@ func formatList(ctx context.Context, t *format.Tensor, data format.Filler) strin
 	} else {
 		check(data.Stream(ctx, t, &values))
 	}
-	text := []byte{'['}
+	var number [24]byte
+	text := append(make([]byte, 0, 4*t.Bytes()+2), '[')
 	for values.Len() > 0 {
 		if len(text) > 1 {
 			text = append(text, ',')
 		}
 		switch value := values.Next(t.Type.Size()); {
 		case t.Type == tensor.Float32:
-			text = fmt.Appendf(text, "%15.8e", math.Float32frombits(uint32(signed(value))))
+			text = appendPadded(text, 15, strconv.AppendFloat(number[:0], float64(math.Float32frombits(uint32(signed(value)))), 'e', 8, 32))
 		case t.Type.Kind() == tensor.KindInt:
-			text = fmt.Appendf(text, "%6d", signed(value))
+			text = appendPadded(text, 6, strconv.AppendInt(number[:0], signed(value), 10))
 		default:
-			text = fmt.Appendf(text, "%6d", unsigned(value))
+			text = appendPadded(text, 6, strconv.AppendInt(number[:0], unsigned(value), 10))
 		}
 	}
 	return string(append(text, ']'))
+}
+
+func appendPadded(text []byte, width int, number []byte) []byte {
+	const spaces = "               "
+	return append(append(text, spaces[:max(0, width-len(number))]...), number...)
 }
