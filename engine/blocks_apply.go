@@ -17,7 +17,8 @@ func (b *blockWalk[T]) apply(w *worker, parameters [2][]T, kernel stripKernel[T]
 	length, block := int(b.axes[0].extent), int(b.axes[0].block)
 	ragged := block > 1 && block < shortRow && block%vectorValues != 0
 	return b.eachBand(func(rows band) int {
-		if length < shortRow && rows.rows > 1 || ragged && rows.step == 0 && rows.rows >= sharedRows {
+		alike := rows.step == 0 && rows.rows >= sharedRows
+		if length < shortRow && rows.rows > 1 || alike && (ragged || b.rowsAtOnce(length, rows.rows) > 1) {
 			return b.applySpread(w, rows, parameters, kernel)
 		}
 		bad := -1

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"io"
+	"slices"
 	"sync"
 
 	"github.com/tproc/tproc/io/store"
@@ -28,6 +30,8 @@ type calibration struct {
 	fault     func(block tensor.Shape) error
 	results   [2]*calibrated
 
+	// order is that of the values in their source. Scales are kept in it, so that a tile's make as few runs as its values.
+	order   orientation
 	scratch [2]store.Scratch
 	kept    [2]*stored
 	keptBox *Box       // what kept holds
@@ -51,6 +55,9 @@ func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmet
 		return Calibration{a, FromBytes(tensor.Float32, grid, tensor.AsBytes(scale)), FromBytes(tensor.Float32, grid, tensor.AsBytes(zero))}
 	}
 	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer, symmetric: symmetric, fault: fault}
+	w := &worker{rehearsal: &rehearsal{worstCase: true}}
+	view, _ := a.read(w, Whole(a.Shape())) // a rehearsal cannot fail
+	c.order = orientation{slices.Clone(w.orientationOf(view.Strides).axes), make([]int64, len(block))}
 	for which := range c.results {
 		c.results[which] = &calibrated{described{tensor.Float32, grid}, c, which}
 	}
@@ -90,7 +97,7 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 		return view, nil
 	}
 	if w.rehearsing() && w.rehearsal.takesAsStored(c) {
-		return inCOrder(r.typ, r.shape, nil).read(w, blocks)
+		return c.keptIn(w, nil).read(w, blocks)
 	}
 	low, high, err := c.measure(w, c.elementsOf(w, blocks), blocks)
 	if err != nil {
@@ -98,7 +105,7 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	}
 	results := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
 	if w.rehearsing() {
-		w.rehearsal.noteCalibration(c, blocks, runsIn(blocks.Shape, r.shape))
+		w.rehearsal.noteCalibration(c, blocks, c.runsOf(w, blocks))
 	} else if err := c.calibrate(w, results, low.Bytes(), high.Bytes(), blocks, c.keeping); err != nil {
 		return low, err
 	}
@@ -151,17 +158,30 @@ func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []b
 	if !keep {
 		return nil
 	}
+	turned, grid := Box{c.order.permute(w, blocks.Start), c.order.permute(w, blocks.Shape)}, c.order.permute(w, c.results[0].shape)
 	c.keepers.Lock()
 	defer c.keepers.Unlock()
 	for which, result := range results {
 		if c.scratch[which] == nil {
 			continue
 		}
-		if err := w.scatter(result, blocks, c.results[which].shape, writeTo(c.scratch[which])); err != nil {
+		if err := w.scatter(w.dense(c.order.turn(w, result)), turned, grid, writeTo(c.scratch[which])); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// keptIn gives scales or zero points as they lie in scratch space.
+func (c *calibration) keptIn(w *worker, scratch io.ReaderAt) *stored {
+	kept := inCOrder(tensor.Float32, c.results[0].shape, scratch)
+	copy(kept.strides, c.order.restore(w, w.viewOf(nil, c.order.permute(w, kept.shape), 4)).Strides)
+	return kept
+}
+
+// runsOf counts the runs that a box of blocks makes there.
+func (c *calibration) runsOf(w *worker, blocks Box) int64 {
+	return runsIn(c.order.permute(w, blocks.Shape), c.order.permute(w, c.results[0].shape))
 }
 
 // makeRoom readies scratch space. Zero points that do not depend on the data need none.
@@ -177,7 +197,7 @@ func (c *calibration) makeRoom(session *Session) {
 			continue
 		}
 		c.scratch[which] = session.newScratch(Bytes(result))
-		c.kept[which] = inCOrder(result.typ, result.shape, c.scratch[which])
+		c.kept[which] = c.keptIn(&worker{}, c.scratch[which])
 	}
 }
 
@@ -191,14 +211,11 @@ func (*calibration) decline() bool { return false }
 func (c *calibration) store(ctx context.Context, session *Session) error {
 	c.makeRoom(session)
 	grid := Whole(c.results[0].shape)
-	chunk := grid.Shape.Clone()
-	for axis := 0; chunk.Count() > session.engine.arenaSize/64; {
-		if chunk[axis] == 1 {
-			axis++
-			continue
-		}
-		chunk[axis] = halve(chunk[axis])
-	}
+	t := tiler{engine: session.engine, pass: &pass{box: grid, produce: func(w *worker, blocks Box) (tensor.View, error) {
+		w.rehearsal.keptRuns += c.runsOf(w, blocks)
+		return c.values.read(w, c.elementsOf(w, blocks))
+	}}}
+	chunk := t.shrinkSlab(grid.Shape, session.engine.arenaSize/64, false, false)
 	var w worker
 	for i := range cellsIn(grid.Shape, chunk) {
 		w.reset()

@@ -43,12 +43,13 @@ func TestPassesAreAddedOnlyWhereNeeded(t *testing.T) {
 		array         engine.Array
 		cache, passes int64
 	}{
-		"a chain":                           {engine.Convert(transposed(), tensor.Float16), 1 << 40, 1},
-		"scales for rows":                   {quantized(t, unread(side, side), tensor.Shape{1, side}), 1 << 40, 1},
-		"scales for blocks":                 {quantized(t, unread(side, side), tensor.Shape{128, 128}), 1 << 40, 1},
-		"one scale":                         {quantized(t, unread(side, side), tensor.Shape{side, side}), 1 << 40, 2},
-		"a cast larger than the cache":      {engine.Convert(unread(side, side), tensor.Float16), 1 << 30, 1},
-		"a transpose larger than the cache": {transposed(), 1 << 30, 2},
+		"a chain": {engine.Convert(transposed(), tensor.Float16), 1 << 40, 1},
+		"a reshape between a transpose and a cast": {engine.Convert(engine.Reshape(transposed(), tensor.Shape{side * side}), tensor.Float16), 1 << 40, 1},
+		"scales for rows":                          {quantized(t, unread(side, side), tensor.Shape{1, side}), 1 << 40, 1},
+		"scales for blocks":                        {quantized(t, unread(side, side), tensor.Shape{128, 128}), 1 << 40, 1},
+		"one scale":                                {quantized(t, unread(side, side), tensor.Shape{side, side}), 1 << 40, 2},
+		"a cast larger than the cache":             {engine.Convert(unread(side, side), tensor.Float16), 1 << 30, 1},
+		"a transpose larger than the cache":        {transposed(), 1 << 30, 2},
 	} {
 		session := newEngine(t, c.cache).NewForecast()
 		if err := session.Write(t.Context(), c.array, engine.Destination{At: &store.Buffer{}}); err != nil {
@@ -108,6 +109,15 @@ func TestElementsBetweenStepsAreNeverRefused(t *testing.T) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	if _, err := session.Load(t.Context(), engine.Rows(a, tensor.Range{Start: 5, Step: -2, Count: 3})); err == nil || err.Error() != "at [3]" {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestARefusedElementHasItsIndexAfterAReshape(t *testing.T) {
+	transposed := engine.Transpose(engine.FromBytes(tensor.Uint8, tensor.Shape{2, 6}, []byte{0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0}), []int{1, 0})
+	a := engine.Map(engine.Reshape(transposed, tensor.Shape{4, 3}), tensor.Uint8, func(_, src []byte) int { return bytes.IndexByte(src, 1) },
+		func(index tensor.Shape, _ string) error { return fmt.Errorf("at %v", index) })
+	if _, err := newEngine(t, 0).NewSession(nil).Load(t.Context(), a); err == nil || err.Error() != "at [2, 2]" {
 		t.Errorf("got %v", err)
 	}
 }

@@ -13,6 +13,8 @@ import (
 const (
 	pagesInWindow = 4
 	cacheLine     = 64
+	// sieveRatio is the most bytes that a view in place may span for each that it holds.
+	sieveRatio = 8
 )
 
 // window is the part of a mapped file that a worker keeps resident. Its size is in the memory budget.
@@ -22,6 +24,7 @@ type window struct {
 	mapping   []byte
 	low, high int64
 	viewed    bool // the tile holds a view of it, so it must not move
+	sum       byte // keeps the compiler from dropping the loads of warm
 }
 
 func (w *window) page() int64 { return w.size / pagesInWindow }
@@ -79,36 +82,54 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 		return got, false
 	}
 	size, calls := wanted.Shape.Count()*int64(wanted.Size), r.total/r.length
-	inPlace := wanted.IsDense() && size <= w.window.reach() && s.swap <= 1
+	inPlace := calls == 1 && r.total <= min(w.window.reach(), sieveRatio*size)
 	cost := w.mappedCost(wanted, inPlace)
 	if cost >= readCost(calls, r.total) {
 		return got, false
 	}
-	if w.window.viewed = inPlace; !inPlace {
-		got = w.newView(wanted.Shape, wanted.Size)
-	}
-	show := func(part tensor.View) (tensor.View, error) { return w.window.show(file, part, w.spanOf(part)), nil }
-	switch {
-	case w.rehearsing():
+	if w.rehearsing() {
 		w.rehearsal.noteRead(s.source, calls, size, r.gaps)
 		w.rehearsal.mappingGain += readCost(calls, size) - cost
-		if inPlace {
-			got, w.rehearsal.inPlace, w.rehearsal.lastBuffer = wanted, size, -1
-		}
-		return got, true
-	case inPlace:
-		got, _ = show(wanted)
-	default:
-		piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
-		_ = w.copyPieces(got, wanted, piece, show) // show cannot fail
+	} else {
+		w.bytesRead += size
 	}
-	if w.bytesRead += size; s.source.sum != nil {
-		s.source.sum.add(got.Bytes(), wanted.Offset)
+	if inPlace {
+		return s.viewMapped(w, file, wanted, r.total), true
+	}
+	return s.gatherMapped(w, file, wanted), true
+}
+
+func (s *stored) viewMapped(w *worker, file store.MappedFile, wanted tensor.View, span int64) tensor.View {
+	got := wanted
+	if w.rehearsing() {
+		w.rehearsal.inPlace, w.rehearsal.lastBuffer = span, -1
+	} else if got = w.window.show(file, wanted, span); s.source.sum != nil {
+		s.source.sum.add(got.Data, wanted.Offset)
+	}
+	if w.window.viewed = s.swap <= 1; !w.window.viewed {
+		swapped := w.bytes(span)
+		kernels.Swap(swapped, got.Data, s.swap)
+		got.Data, got.Offset = swapped, 0
+	}
+	return got
+}
+
+func (s *stored) gatherMapped(w *worker, file store.MappedFile, wanted tensor.View) tensor.View {
+	got := w.newView(wanted.Shape, wanted.Size)
+	if w.rehearsing() {
+		return got
+	}
+	piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
+	_ = w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) { // cannot fail
+		return w.window.show(file, part, w.spanOf(part)), nil
+	})
+	if s.source.sum != nil {
+		s.source.sum.add(got.Data, wanted.Offset)
 	}
 	if s.swap > 1 {
 		kernels.Swap(got.Data, got.Data, s.swap)
 	}
-	return got, true
+	return got
 }
 
 func (w *worker) spanOf(view tensor.View) int64 { return w.runsOf(view, math.MaxInt64/2).total }
@@ -116,7 +137,7 @@ func (w *worker) spanOf(view tensor.View) int64 { return w.runsOf(view, math.Max
 func (w *worker) mappedCost(view tensor.View, inPlace bool) float64 {
 	pages, lines := w.runsOf(view, w.window.page()), w.runsOf(view, cacheLine)
 	runs, faults := lines.total/lines.length, float64(pages.total)/float64(w.window.page())
-	if !view.IsDense() { // else the next tile has the rest of the page
+	if !inPlace { // else the next tile has the rest of the page
 		faults += float64(pages.total / pages.length)
 	}
 	perByte := mappedByteCost
@@ -126,9 +147,33 @@ func (w *worker) mappedCost(view tensor.View, inPlace bool) float64 {
 	return faults*mappedPageCost*float64(w.window.page())/store.HugePage + float64(runs)*mappedRunCost + float64(lines.total+runs*cacheLine)*perByte
 }
 
+// isMapped reports whether a view lies in the window. In a rehearsal, it must be the tile's latest.
+func (w *worker) isMapped(view tensor.View) bool {
+	if w.rehearsing() {
+		return w.rehearsal.lastBuffer < 0
+	}
+	return w.window.holds(uintptr(unsafe.Pointer(unsafe.SliceData(view.Data))))
+}
+
+// warm loads a mapped view that is about to be rearranged. Memory is several times slower out of order.
+func (w *worker) warm(view tensor.View) {
+	if !w.isMapped(view) || view.IsDense() {
+		return
+	}
+	if w.rehearsing() {
+		w.rehearsal.revisits = true
+		return
+	}
+	var sum byte
+	for i := 0; i < len(view.Data); i += cacheLine {
+		sum += view.Data[i]
+	}
+	w.window.sum = sum
+}
+
 // detached gives a view in C order and in the worker's own memory, for code that may change it or hand it to another goroutine.
 func (w *worker) detached(view tensor.View) tensor.View {
-	if w.window.viewed && (w.rehearsing() && w.rehearsal.lastBuffer < 0 || w.window.holds(uintptr(unsafe.Pointer(unsafe.SliceData(view.Data))))) {
+	if w.isMapped(view) {
 		return w.copied(view)
 	}
 	return w.dense(view)

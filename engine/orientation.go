@@ -35,6 +35,15 @@ func (o orientation) turn(w *worker, view tensor.View) tensor.View {
 	return turned
 }
 
+// permute puts the entries of a shape or index in this order.
+func (o orientation) permute(w *worker, shape tensor.Shape) tensor.Shape {
+	permuted := w.ints(len(o.axes))
+	for at, axis := range o.axes {
+		permuted[at] = shape[axis]
+	}
+	return permuted
+}
+
 // restore undoes turn.
 func (o orientation) restore(w *worker, turned tensor.View) tensor.View {
 	view := turned

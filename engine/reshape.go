@@ -41,6 +41,21 @@ func unshaped(a Array) Array {
 	return a
 }
 
+// inAnyShape is unshaped for a caller that takes every element. It also undoes a reshape that only casts follow.
+func inAnyShape(a Array) Array {
+	e, ok := a.(*elementwise)
+	if !ok {
+		return unshaped(a)
+	}
+	input := inAnyShape(e.input)
+	if input == e.input {
+		return a
+	}
+	return Map(input, e.typ, e.kernel, func(index tensor.Shape, value string) error {
+		return e.fault(e.shape.Unravel(offsetOf(index, input.Shape())), value)
+	})
+}
+
 // canRestride reports whether the axes of each group step through a view of the input as one axis would.
 func (r *reshaped) canRestride(input tensor.View) bool {
 	for _, group := range r.groups {

@@ -184,7 +184,7 @@ func (s *sweep) passTile(w *worker, index int64) error {
 // post computes a run of the output in the worker's outbox.
 func (s *sweep) post(w *worker, index int64, endsStretch bool) error {
 	box, size := w.cell(s.box, s.plan.unit(), index), int64(s.size)
-	room, err := w.extendOutbox(offsetOf(box, s.to.shape)*size, box.Shape.Count()*size)
+	room, err := w.extendOutbox(offsetOf(box.Start, s.to.shape)*size, box.Shape.Count()*size)
 	if err == nil {
 		err = s.gatherAll(w, box, w.viewOf(room, box.Shape, s.size))
 	}
@@ -225,6 +225,7 @@ func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) e
 		// A tile at an edge took the offer for another buffer.
 		view = w.copied(view)
 	}
+	w.warm(view)
 	layout.Copy(to, view)
 	return nil
 }

@@ -51,6 +51,7 @@ func (t *tiler) rehearse(shape tensor.Shape, consume, worstCase bool) *rehearsal
 	w.rehearsal, w.window.size = r, t.engine.windowSize
 	box := Box{t.pass.box.Start, shape}
 	view, _ := t.pass.produce(w, box) // a rehearsal reads nothing, and so cannot fail
+	w.warm(view)
 	if r.resultAt = -1; view.IsDense() {
 		r.resultAt = r.lastBuffer
 	}

@@ -109,6 +109,7 @@ func (w *worker) dense(view tensor.View) tensor.View {
 }
 
 func (w *worker) copied(view tensor.View) tensor.View {
+	w.warm(view)
 	dense := w.newView(view.Shape, view.Size)
 	if !w.rehearsing() {
 		layout.Copy(dense, view)

@@ -29,7 +29,7 @@ func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
 	if to.Part != nil && !to.Part.Shape.Equal(a.Shape()) {
 		p.box, p.partial = *to.Part, true
 	} else {
-		a = unshaped(a)
+		a = inAnyShape(a)
 		p.box = Whole(a.Shape())
 		if p.ordered && !p.partial {
 			// Writing out of order to scratch space may beat reading out of order.
@@ -74,10 +74,10 @@ func (s *sink) put(w *worker, run []byte, offset int64) (err error) {
 	return err
 }
 
-// offsetOf gives where a box starts in a C-order array of a shape, in elements.
-func offsetOf(box Box, shape tensor.Shape) (offset int64) {
+// offsetOf gives the position of an index in a C-order array of a shape.
+func offsetOf(index, shape tensor.Shape) (offset int64) {
 	for axis, extent := range shape {
-		offset = offset*extent + box.Start[axis]
+		offset = offset*extent + index[axis]
 	}
 	return offset
 }
@@ -93,7 +93,7 @@ func (w *worker) scatter(dense tensor.View, box Box, shape tensor.Shape, put fun
 		return nil
 	}
 	rest, strides := dense.Bytes(), w.viewOf(nil, shape, dense.Size).Strides
-	return w.eachOffset(offsetOf(box, shape)*int64(dense.Size), box.Shape[:outer], strides[:outer], func(offset int64) error {
+	return w.eachOffset(offsetOf(box.Start, shape)*int64(dense.Size), box.Shape[:outer], strides[:outer], func(offset int64) error {
 		part := rest[:run]
 		rest = rest[run:]
 		return put(part, offset)
