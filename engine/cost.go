@@ -10,7 +10,7 @@ const (
 	// Less if those are used in place, since the arithmetic then overlaps the wait for them.
 	mappedPageCost  = 12_000
 	mappedRunCost   = 20
-	mappedByteCost  = 0.08
+	mappedByteCost  = 0.11
 	inPlaceByteCost = 0.05
 
 	writeCallCost = 3000
@@ -26,7 +26,8 @@ const (
 	uncachedByteCost = 0.08
 	cacheBytes       = 1 << 20
 	// Moving a tile into a slab, and touching and draining the slabs while no other work overlaps.
-	slabRunCost        = 6
+	ownSlabRunCost     = 6
+	sharedSlabRunCost  = 12
 	ownSlabByteCost    = 0.015
 	sharedSlabByteCost = 0.06
 	slabStartingCost   = 0.4

@@ -185,7 +185,11 @@ func (w *worker) copyPieces(got, wanted tensor.View, piece tensor.Shape, get fun
 		if err != nil {
 			return err
 		}
-		layout.Copy(all.within(got, cell), part)
+		if w.isMapped(part) {
+			layout.CopyCold(all.within(got, cell), part)
+		} else {
+			layout.Copy(all.within(got, cell), part)
+		}
 		w.rewind(start)
 	}
 	return nil

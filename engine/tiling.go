@@ -143,13 +143,13 @@ func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) 
 func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 	best := tiling{cost: math.Inf(1)}
 	shape, fixed, room := t.pass.box.Shape, 0.0, t.engine.arenaSize
-	slabBlock := int64(0)
+	slabBlock, runCost := int64(0), float64(ownSlabRunCost)
 	if slab != nil {
 		r, bytes := t.rehearse(slab, true, true), float64(slab.Count()*int64(t.pass.size))
 		r.sources, r.keptRuns, r.mappingGain = nil, 0, 0
 		shape, fixed = slab, r.transfers()*t.times(slab)+bytes*slabStartingCost
 		if shared {
-			fixed += bytes * sharedSlabByteCost * t.times(slab)
+			fixed, runCost = fixed+bytes*sharedSlabByteCost*t.times(slab), sharedSlabRunCost
 		} else {
 			slabBlock = r.outboxBlock
 			fixed += (bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*uncachedByteCost/4) * t.times(slab)
@@ -160,7 +160,7 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 		if slab == nil {
 			return r.transfers()
 		}
-		return r.transfers() + float64(runsIn(shape, slab))*slabRunCost
+		return r.transfers() + float64(runsIn(shape, slab))*runCost
 	}
 	for shape != nil {
 		r := t.rehearse(shape, slab == nil, true)

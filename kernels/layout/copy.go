@@ -17,18 +17,22 @@ import (
 // Copy allocates nothing and writes only the elements of dst. It may read the gaps between the
 // elements of src, but nothing before the first or after the last. It panics if a view reaches
 // outside its Data.
-func Copy(dst, src tensor.View) { copyWith(tier.Active(), &dst, &src) }
+func Copy(dst, src tensor.View) { copyWith(tier.Active(), &dst, &src, false) }
+
+// CopyCold is Copy for a source that is known to be in no cache.
+func CopyCold(dst, src tensor.View) { copyWith(tier.Active(), &dst, &src, true) }
 
 // fewElements is the count below which planning a vector method costs more than it saves.
 const fewElements = 128
 
-func copyWith(t tier.Tier, dst, src *tensor.View) {
+func copyWith(t tier.Tier, dst, src *tensor.View, cold bool) {
 	var j job
 	if !j.reduce(dst, src) {
 		return
 	}
+	j.cold = cold || j.srcEnd-j.srcStart > coldSpan
 	switch largest := vectorsOf(t); {
-	case j.width >= maxVector && j.rank > 0 && (j.cold() || j.dstSpan > coldSpan) && largest.prefetches:
+	case j.width >= maxVector && j.rank > 0 && (j.cold || j.dstSpan > coldSpan) && largest.prefetches:
 		j.moveCold()
 	case j.count < fewElements || j.width >= maxVector || !j.runVectors(largest) && !j.stage(largest):
 		j.move()

@@ -55,7 +55,7 @@ func (t *tester) check(r recipe) {
 	dst.Data = make([]byte, len(want))
 	for _, kernels := range tier.Available() {
 		copy(dst.Data, blank)
-		copyWith(kernels, &dst, &src)
+		copyWith(kernels, &dst, &src, t.checks%3 == 0)
 		if !bytes.Equal(dst.Data, want) {
 			t.Fatalf("%v: wrong bytes for %v", kernels, r)
 		}

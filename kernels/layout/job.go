@@ -33,12 +33,13 @@ func abs(n int) int { return max(n, -n) }
 // ever leaves its buffer.
 type job struct {
 	dst, src unsafe.Pointer
-	to, from int // of the first element
-	dstSpan  int // from the first element of the output to the end of the last
-	srcStart int // of the lowest element of the input
-	srcEnd   int // just past the highest element of the input
-	width    int // of an element, which takes in any inner run that is contiguous on both sides
-	count    int // of such elements
+	to, from int  // of the first element
+	dstSpan  int  // from the first element of the output to the end of the last
+	srcStart int  // of the lowest element of the input
+	srcEnd   int  // just past the highest element of the input
+	width    int  // of an element, which takes in any inner run that is contiguous on both sides
+	count    int  // of such elements
+	cold     bool // the input is in no cache
 	rank     int
 	axes     [MaxRank]axis // innermost first
 }
@@ -87,8 +88,6 @@ func (j *job) add(a axis) {
 	j.axes[j.rank] = a
 	j.rank++
 }
-
-func (j *job) cold() bool { return j.srcEnd-j.srcStart > coldSpan }
 
 // loops is a nest of axes, innermost first.
 type loops []axis

@@ -62,7 +62,7 @@ func (j *job) moveCold() {
 	outer.each(j.to, j.from, func(to, from int) {
 		dst, src := unsafe.Add(j.dst, to), unsafe.Add(j.src, from)
 		ahead, aheadStep := uintptr(dst)+uintptr(steps*next.to), rows.to
-		if j.cold() {
+		if j.cold {
 			ahead, aheadStep = uintptr(src)+uintptr(steps*next.from), rows.from
 		}
 		moveAhead((*byte)(dst), (*byte)(src), j.width, rows.n, rows.to, rows.from, ahead, aheadStep)

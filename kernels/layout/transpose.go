@@ -156,7 +156,6 @@ func (t *transposition) run(j *job) {
 			outer[len(outer)-1] = a
 		}
 	}
-	cold := j.cold()
 	outer.nearestFirst().each(j.to, j.from, func(to, from int) {
 		for r := 0; r < read.outer.n; r += read.chunk {
 			readTo, readFrom, columns := read.at(r)
@@ -167,7 +166,7 @@ func (t *transposition) run(j *job) {
 					transposeWords(j.width, dst, src, dstRows[:columns], srcRows[:rows])
 				} else {
 					stream := streams && (uintptr(dst)|uintptr(rows*j.width))%cacheLine == 0
-					transposeVectors(t.size, j.width, (*byte)(dst), (*byte)(src), dstRows[:columns], srcRows[:rows], cold, stream)
+					transposeVectors(t.size, j.width, (*byte)(dst), (*byte)(src), dstRows[:columns], srcRows[:rows], j.cold, stream)
 				}
 			}
 		}
