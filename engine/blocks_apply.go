@@ -1,11 +1,6 @@
 package engine
 
-import (
-	"math"
-
-	"github.com/tproc/tproc/kernels/layout"
-	"github.com/tproc/tproc/tensor"
-)
+import "github.com/tproc/tproc/kernels"
 
 // stripKernel gets the values from position at, of which value i belongs to first[i/group] and second[i/group].
 // It returns the index of a value that it refuses, or -1. It may get a value twice.
@@ -13,13 +8,13 @@ type stripKernel[T Float] func(at int, x, first, second []T, group int) (bad int
 
 // apply gives a kernel every value with its parameters, of which the second may be nil.
 // It returns the position of a value that is refused, or -1.
-func (b *blockWalk[T]) apply(w *worker, parameters [2][]T, kernel stripKernel[T]) int {
+func (b *blockWalk[T]) apply(parameters [2][]T, kernel stripKernel[T]) int {
 	length, block := int(b.axes[0].extent), int(b.axes[0].block)
 	ragged := block > 1 && block < shortRow && block%vectorValues != 0
 	return b.eachBand(func(rows band) int {
 		alike := rows.step == 0 && rows.rows >= sharedRows
-		if length < shortRow && rows.rows > 1 || alike && (ragged || b.rowsAtOnce(length, rows.rows) > 1) {
-			return b.applySpread(w, rows, parameters, kernel)
+		if length < shortRow && rows.rows > 1 || alike && (ragged || block == 1 && b.rowsAtOnce(length, rows.rows) > 1) {
+			return b.applySpread(rows, parameters, kernel)
 		}
 		bad := -1
 		for row := 0; row < rows.rows && bad < 0; row++ {
@@ -33,8 +28,8 @@ func (b *blockWalk[T]) apply(w *worker, parameters [2][]T, kernel stripKernel[T]
 }
 
 // applySpread gives each value parameters of its own, so that one call can take several rows.
-func (b *blockWalk[T]) applySpread(w *worker, rows band, parameters [2][]T, kernel stripKernel[T]) int {
-	length := int(b.axes[0].extent)
+func (b *blockWalk[T]) applySpread(rows band, parameters [2][]T, kernel stripKernel[T]) int {
+	length, block, phase := int(b.axes[0].extent), int(b.axes[0].block), int(b.axes[0].phase)
 	for from := 0; from < length; from += len(b.strip) {
 		columns := min(length-from, len(b.strip))
 		together := 1
@@ -49,7 +44,8 @@ func (b *blockWalk[T]) applySpread(w *worker, rows band, parameters [2][]T, kern
 					continue
 				}
 				if spread[which] = b.spare[which][:count*columns]; row == 0 || rows.step != 0 {
-					b.spread(w, spread[which], all[rows.block+row*rows.step:], rows.step, from, columns)
+					how := kernels.Spreading{Rows: count, Columns: columns, Lead: block - (phase+from)%block, Group: block, Step: rows.step}
+					kernels.Spread(b.spare[which], all[rows.block+row*rows.step+(phase+from)/block:], how)
 				}
 			}
 			if bad := b.run(rows.at+row*length+from, count*columns, spread[0], spread[1], 1, kernel); bad >= 0 {
@@ -58,27 +54,6 @@ func (b *blockWalk[T]) applySpread(w *worker, rows band, parameters [2][]T, kern
 		}
 	}
 	return -1
-}
-
-// spread fills rows of columns values with the parameters of their blocks, which are step further on for each row.
-func (b *blockWalk[T]) spread(w *worker, rows, parameters []T, step, from, columns int) {
-	start, size := w.mark(), int64(len(tensor.AsBytes(rows[:1])))
-	repeat := func(column, block, blocks, times int) {
-		if blocks*times == 0 {
-			return
-		}
-		view := func(data []T, strides ...int64) tensor.View {
-			shape := w.copyOf([]int64{int64(len(rows) / columns), int64(blocks), int64(times)})
-			return tensor.View{Data: tensor.AsBytes(data), Shape: shape, Strides: w.copyOf(strides), Size: int(size)}
-		}
-		layout.Copy(view(rows[column-from:], int64(columns)*size, int64(times)*size, size), view(parameters[block:], int64(step)*size, size, 0))
-	}
-	b.eachPiece(from, from+columns, math.MaxInt32, func(column, n, block, group int) int {
-		repeat(column, block, n/group, group)
-		repeat(column+n/group*group, block+n/group, 1, n%group)
-		return -1
-	})
-	w.rewind(start)
 }
 
 func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel stripKernel[T]) int {

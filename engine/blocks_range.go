@@ -6,47 +6,77 @@ import (
 	"github.com/tproc/tproc/kernels"
 )
 
+// narrowBlock is the width below which it pays to fold rows into one before folding that into blocks.
+const narrowBlock = 128
+
 // widenRanges folds every value of a walk into the low and high of its block.
 func widenRanges(b *blockWalk[float32], low, high []float32) {
-	length := int(b.axes[0].extent)
-	// fold takes x for the columns of a row from from on.
-	fold := func(x []float32, from, firstBlock int) {
-		b.eachPiece(from, from+len(x), math.MaxInt32, func(column, n, block, group int) int {
-			kernels.RangeGroups(low[firstBlock+block:], high[firstBlock+block:], x[column-from:][:n], group)
-			return -1
-		})
-	}
-	width := len(b.strip)
-	if block := int(b.axes[0].block); length > width && block < width {
-		width = width / block * block
+	r := ranges{b, low, high, int(b.axes[0].extent), len(b.strip)}
+	block := int(b.axes[0].block)
+	if r.length > r.width && block < r.width {
+		r.width = r.width / block * block
 	}
 	b.eachBand(func(rows band) int {
-		byColumns := rows.step == 0 && rows.rows >= sharedRows && b.axes[0].block < shortRow
-		for from := 0; from < length; from += width {
-			columns, together := min(length-from, width), 1
-			if columns == length {
-				together = b.rowsAtOnce(length, rows.rows)
-			}
-			columnLow, columnHigh := b.spare[0][:columns], b.spare[1][:columns]
-			if byColumns {
-				clear(columnLow)
-				clear(columnHigh)
-			}
-			for row := 0; row < rows.rows; row += together {
-				x := b.widened(rows.at+row*length+from, min(together, rows.rows-row)*columns)
-				if byColumns {
-					kernels.RangeRows(columnLow, columnHigh, x)
-					continue
-				}
-				for i := 0; len(x) > 0; i, x = i+1, x[columns:] {
-					fold(x[:columns], from, rows.block+(row+i)*rows.step)
-				}
-			}
-			if byColumns {
-				fold(columnLow, from, rows.block)
-				fold(columnHigh, from, rows.block)
-			}
+		switch {
+		case rows.step != 0 || rows.rows < sharedRows || block >= narrowBlock:
+			r.foldRows(rows)
+		case block == 1 && (r.length <= r.width || b.widen == nil):
+			r.foldColumns(rows, 0, low[rows.block:][:r.length], high[rows.block:][:r.length])
+		default:
+			r.foldThroughColumns(rows)
 		}
 		return -1
 	})
+}
+
+type ranges struct {
+	*blockWalk[float32]
+	low, high     []float32
+	length, width int // of a row, and of the part of one that is widened at once
+}
+
+// fold takes x for the columns of a row from from on.
+func (r *ranges) fold(x []float32, from, firstBlock int) {
+	r.eachPiece(from, from+len(x), math.MaxInt32, func(column, n, block, group int) int {
+		kernels.RangeGroups(r.low[firstBlock+block:], r.high[firstBlock+block:], x[column-from:][:n], group)
+		return -1
+	})
+}
+
+func (r *ranges) foldRows(rows band) {
+	together := r.rowsAtOnce(r.length, rows.rows)
+	for row := 0; row < rows.rows; row += together {
+		for from := 0; from < r.length; from += r.width {
+			columns := min(r.length-from, r.width)
+			x := r.widened(rows.at+row*r.length+from, min(together, rows.rows-row)*columns)
+			for i := 0; len(x) > 0; i, x = i+1, x[columns:] {
+				r.fold(x[:columns], from, rows.block+(row+i)*rows.step)
+			}
+		}
+	}
+}
+
+// foldColumns finds the range of each of some columns.
+func (r *ranges) foldColumns(rows band, from int, low, high []float32) {
+	together := 1
+	if len(low) == r.length {
+		if together = len(r.strip) / r.length; r.widen == nil {
+			together = max(together, sharedRows)
+		}
+	}
+	for row := 0; row < rows.rows; row += together {
+		kernels.RangeRows(low, high, r.widened(rows.at+row*r.length+from, min(together, rows.rows-row)*len(low)))
+	}
+}
+
+func (r *ranges) foldThroughColumns(rows band) {
+	for from := 0; from < r.length; from += r.width {
+		columns := min(r.length-from, r.width)
+		low, high := r.spare[0][:columns], r.spare[1][:columns]
+		clear(low)
+		clear(high)
+		r.foldColumns(rows, from, low, high)
+		r.fold(low, from, rows.block)
+		r.fold(high, from, rows.block)
+	}
 }

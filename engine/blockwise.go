@@ -67,7 +67,7 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 	if w.rehearsing() {
 		return o.restore(w, result), nil
 	}
-	bad := walk.apply(w, parameters, func(at int, x, first, second []T, group int) int {
+	bad := walk.apply(parameters, func(at int, x, first, second []T, group int) int {
 		return b.how.Kernel(result.Data[at*size:(at+len(x))*size], x, first, second, group)
 	})
 	if bad >= 0 {

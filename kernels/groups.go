@@ -97,24 +97,11 @@ func (c *groupCall) uneven(k groupKernels, g groups[float32]) {
 			n = vectorStep
 		}
 		each := groups[float32]{size: 1}
-		each.first = spread(onCacheLine(buffers[0][:]), g.first[index:], n, left, min(g.size, long))
+		how := Spreading{Rows: 1, Columns: n, Lead: left, Group: g.size}
+		each.first = Spread(onCacheLine(buffers[0][:]), g.first[index:], how)
 		if g.second != nil {
-			each.second = spread(onCacheLine(buffers[1][:]), g.second[index:], n, left, min(g.size, long))
+			each.second = Spread(onCacheLine(buffers[1][:]), g.second[index:], how)
 		}
 		c.next(k.each, n, each, 0)
 	}
-}
-
-// spread fills n values of buffer with lead copies of src[0], then size copies of each later entry.
-// It may write size+vectorStep values past them.
-func spread(buffer, src []float32, n, lead, size int) []float32 {
-	k := spreadWide
-	if size <= 8 {
-		k = spreadNarrow
-	}
-	k.run(&arguments{dst: address(buffer), src: address(src), n: lead, group: lead})
-	if lead < n {
-		k.run(&arguments{dst: address(buffer[lead:]), src: address(src[1:]), n: n - lead, group: size})
-	}
-	return buffer[:n]
 }

@@ -78,7 +78,7 @@ func rangeLongRows(low, high, x []float32) {
 // firstMove is how far a kernel that reads width values at a time first moves, so as to end on the last of n.
 func firstMove(n, width int) int { return (n-1)%width + 1 }
 
-const shortRow = 64
+const shortRow = vectorStep
 
 // rangeShortRows folds several rows as one that fills whole vectors, and returns the rows left over.
 func rangeShortRows(low, high, x []float32) []float32 {

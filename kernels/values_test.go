@@ -171,3 +171,22 @@ func TestFormatValue(t *testing.T) {
 		}
 	}
 }
+
+func TestSpread(test *testing.T) {
+	t := newTester(test)
+	parameters := generate(3000, t.Float32)
+	for range 500 {
+		s := Spreading{Rows: 1 + t.IntN(9), Columns: 1 + t.IntN(200), Group: 1 + t.IntN(1<<t.IntN(9)), Step: t.IntN(3) * 100}
+		s.Lead = 1 + t.IntN(s.Group)
+		var want []float32
+		for i := range s.Rows * s.Columns {
+			want = append(want, parameters[i/s.Columns*s.Step+(i%s.Columns+s.Group-s.Lead)/s.Group])
+		}
+		room := len(want) + t.IntN(300)
+		onEveryTier(func() {
+			buffer := make([]float32, room+1)
+			expect(test, fmt.Sprint("Spread ", s), Spread(buffer[:room], parameters, s), want)
+			expect(test, "the value past the buffer", buffer[room:], []float32{0})
+		})
+	}
+}

@@ -559,166 +559,140 @@ TEXT ·decodeE5M2NEON(SB), NOSPLIT, $0-9
 	WORD $0x4e080c24 // dup v4.2d, x1
 	MOVD $0x7f8000007f800000, R1
 	WORD $0x4e080c24 // dup v4.2d, x1
-	MOVD $0x40000000400000, R1
+	MOVD $0x8000000080000000, R1
 	WORD $0x4e080c25 // dup v5.2d, x1
 	MOVD $0x7b0000007b, R1
 	WORD $0x4e080c26 // dup v6.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c27 // dup v7.2d, x1
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 loop3:
-	WORD $0x3dc00068 // ldr q8, [x3, #0]
-	WORD $0x3dc00469 // ldr q9, [x3, #16]
-	WORD $0x0f08a50a // sxtl v10.8h, v8.8b
+	WORD $0x3dc00067 // ldr q7, [x3, #0]
+	WORD $0x3dc00468 // ldr q8, [x3, #16]
+	WORD $0x0f08a4e9 // sxtl v9.8h, v7.8b
+	WORD $0x4f08a4ea // sxtl2 v10.8h, v7.16b
+	WORD $0x0f08a507 // sxtl v7.8h, v8.8b
 	WORD $0x4f08a50b // sxtl2 v11.8h, v8.16b
-	WORD $0x0f08a528 // sxtl v8.8h, v9.8b
-	WORD $0x4f08a52c // sxtl2 v12.8h, v9.16b
+	WORD $0x0f10a528 // sxtl v8.4s, v9.4h
+	WORD $0x4f10a52c // sxtl2 v12.4s, v9.8h
 	WORD $0x0f10a549 // sxtl v9.4s, v10.4h
 	WORD $0x4f10a54d // sxtl2 v13.4s, v10.8h
-	WORD $0x0f10a56a // sxtl v10.4s, v11.4h
-	WORD $0x4f10a56e // sxtl2 v14.4s, v11.8h
-	WORD $0x0f10a50b // sxtl v11.4s, v8.4h
-	WORD $0x4f10a50f // sxtl2 v15.4s, v8.8h
-	WORD $0x0f10a588 // sxtl v8.4s, v12.4h
-	WORD $0x4f10a590 // sxtl2 v16.4s, v12.8h
-	WORD $0x4e201d2c // and v12.16b, v9.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271d2c // and v12.16b, v9.16b, v7.16b
-	WORD $0x4eac1e49 // orr v9.16b, v18.16b, v12.16b
-	WORD $0x4e201dac // and v12.16b, v13.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271dac // and v12.16b, v13.16b, v7.16b
-	WORD $0x4eac1e4d // orr v13.16b, v18.16b, v12.16b
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271d4c // and v12.16b, v10.16b, v7.16b
-	WORD $0x4eac1e4a // orr v10.16b, v18.16b, v12.16b
-	WORD $0x4e201dcc // and v12.16b, v14.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271dcc // and v12.16b, v14.16b, v7.16b
-	WORD $0x4eac1e4e // orr v14.16b, v18.16b, v12.16b
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271d6c // and v12.16b, v11.16b, v7.16b
-	WORD $0x4eac1e4b // orr v11.16b, v18.16b, v12.16b
-	WORD $0x4e201dec // and v12.16b, v15.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271dec // and v12.16b, v15.16b, v7.16b
-	WORD $0x4eac1e4f // orr v15.16b, v18.16b, v12.16b
-	WORD $0x4e201d0c // and v12.16b, v8.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271d0c // and v12.16b, v8.16b, v7.16b
-	WORD $0x4eac1e48 // orr v8.16b, v18.16b, v12.16b
-	WORD $0x4e201e0c // and v12.16b, v16.16b, v0.16b
-	WORD $0x4f355591 // shl v17.4s, v12.4s, #21
-	WORD $0x4ea18632 // add v18.4s, v17.4s, v1.4s
-	WORD $0x4ea28653 // add v19.4s, v18.4s, v2.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4ea41e33 // orr v19.16b, v17.16b, v4.16b
-	WORD $0x4e33e671 // fcmeq v17.4s, v19.4s, v19.4s
-	WORD $0x6e205a35 // mvn v21.16b, v17.16b
-	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
-	WORD $0x4eb11e75 // orr v21.16b, v19.16b, v17.16b
-	WORD $0x4ea63591 // cmgt v17.4s, v12.4s, v6.4s
-	WORD $0x4eb46e4c // smin v12.4s, v18.4s, v20.4s
-	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
-	WORD $0x6e6c1eb2 // bsl v18.16b, v21.16b, v12.16b
-	WORD $0x4e271e0c // and v12.16b, v16.16b, v7.16b
-	WORD $0x4eac1e50 // orr v16.16b, v18.16b, v12.16b
-	WORD $0x3d800049 // str q9, [x2, #0]
-	WORD $0x3d80044d // str q13, [x2, #16]
-	WORD $0x3d80084a // str q10, [x2, #32]
-	WORD $0x3d800c4e // str q14, [x2, #48]
-	WORD $0x3d80104b // str q11, [x2, #64]
-	WORD $0x3d80144f // str q15, [x2, #80]
-	WORD $0x3d801848 // str q8, [x2, #96]
-	WORD $0x3d801c50 // str q16, [x2, #112]
+	WORD $0x0f10a4ea // sxtl v10.4s, v7.4h
+	WORD $0x4f10a4ee // sxtl2 v14.4s, v7.8h
+	WORD $0x0f10a567 // sxtl v7.4s, v11.4h
+	WORD $0x4f10a56f // sxtl2 v15.4s, v11.8h
+	WORD $0x4e201d0b // and v11.16b, v8.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251d0b // and v11.16b, v8.16b, v5.16b
+	WORD $0x4eab1e28 // orr v8.16b, v17.16b, v11.16b
+	WORD $0x4e201d8b // and v11.16b, v12.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251d8b // and v11.16b, v12.16b, v5.16b
+	WORD $0x4eab1e2c // orr v12.16b, v17.16b, v11.16b
+	WORD $0x4e201d2b // and v11.16b, v9.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251d2b // and v11.16b, v9.16b, v5.16b
+	WORD $0x4eab1e29 // orr v9.16b, v17.16b, v11.16b
+	WORD $0x4e201dab // and v11.16b, v13.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251dab // and v11.16b, v13.16b, v5.16b
+	WORD $0x4eab1e2d // orr v13.16b, v17.16b, v11.16b
+	WORD $0x4e201d4b // and v11.16b, v10.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251d4b // and v11.16b, v10.16b, v5.16b
+	WORD $0x4eab1e2a // orr v10.16b, v17.16b, v11.16b
+	WORD $0x4e201dcb // and v11.16b, v14.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251dcb // and v11.16b, v14.16b, v5.16b
+	WORD $0x4eab1e2e // orr v14.16b, v17.16b, v11.16b
+	WORD $0x4e201ceb // and v11.16b, v7.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251ceb // and v11.16b, v7.16b, v5.16b
+	WORD $0x4eab1e27 // orr v7.16b, v17.16b, v11.16b
+	WORD $0x4e201deb // and v11.16b, v15.16b, v0.16b
+	WORD $0x4f355570 // shl v16.4s, v11.4s, #21
+	WORD $0x4ea18611 // add v17.4s, v16.4s, v1.4s
+	WORD $0x4ea28632 // add v18.4s, v17.4s, v2.4s
+	WORD $0x4ea3d653 // fsub v19.4s, v18.4s, v3.4s
+	WORD $0x4ea41e12 // orr v18.16b, v16.16b, v4.16b
+	WORD $0x4e25d650 // fadd v16.4s, v18.4s, v5.4s
+	WORD $0x4ea63572 // cmgt v18.4s, v11.4s, v6.4s
+	WORD $0x4eb36e2b // smin v11.4s, v17.4s, v19.4s
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6e6b1e11 // bsl v17.16b, v16.16b, v11.16b
+	WORD $0x4e251deb // and v11.16b, v15.16b, v5.16b
+	WORD $0x4eab1e2f // orr v15.16b, v17.16b, v11.16b
+	WORD $0x3d800048 // str q8, [x2, #0]
+	WORD $0x3d80044c // str q12, [x2, #16]
+	WORD $0x3d800849 // str q9, [x2, #32]
+	WORD $0x3d800c4d // str q13, [x2, #48]
+	WORD $0x3d80104a // str q10, [x2, #64]
+	WORD $0x3d80144e // str q14, [x2, #80]
+	WORD $0x3d801847 // str q7, [x2, #96]
+	WORD $0x3d801c4f // str q15, [x2, #112]
 	ADD $32, R3
 	ADD $128, R2
 	SUBS $32, R4
@@ -763,7 +737,7 @@ loop3:
 // func decodeBFloat16NEON(a *arguments) (flagged bool)
 TEXT ·decodeBFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x40000000400000, R1
+	MOVD $0x8000000080000000, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
@@ -782,50 +756,26 @@ loop3:
 	WORD $0x2f10a483 // uxtl v3.4s, v4.4h
 	WORD $0x6f10a489 // uxtl2 v9.4s, v4.8h
 	WORD $0x4f3054a4 // shl v4.4s, v5.4s, #16
-	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
-	WORD $0x6e2058aa // mvn v10.16b, v5.16b
-	WORD $0x4e201d45 // and v5.16b, v10.16b, v0.16b
-	WORD $0x4ea51c8a // orr v10.16b, v4.16b, v5.16b
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	WORD $0x4f3054c4 // shl v4.4s, v6.4s, #16
-	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
-	WORD $0x6e2058a6 // mvn v6.16b, v5.16b
-	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
-	WORD $0x4ea51c86 // orr v6.16b, v4.16b, v5.16b
+	WORD $0x4e20d486 // fadd v6.4s, v4.4s, v0.4s
 	WORD $0x4f305424 // shl v4.4s, v1.4s, #16
-	WORD $0x4e24e481 // fcmeq v1.4s, v4.4s, v4.4s
-	WORD $0x6e205825 // mvn v5.16b, v1.16b
-	WORD $0x4e201ca1 // and v1.16b, v5.16b, v0.16b
-	WORD $0x4ea11c85 // orr v5.16b, v4.16b, v1.16b
-	WORD $0x4f3054e1 // shl v1.4s, v7.4s, #16
-	WORD $0x4e21e424 // fcmeq v4.4s, v1.4s, v1.4s
-	WORD $0x6e205887 // mvn v7.16b, v4.16b
-	WORD $0x4e201ce4 // and v4.16b, v7.16b, v0.16b
-	WORD $0x4ea41c27 // orr v7.16b, v1.16b, v4.16b
-	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
-	WORD $0x4e21e422 // fcmeq v2.4s, v1.4s, v1.4s
-	WORD $0x6e205844 // mvn v4.16b, v2.16b
-	WORD $0x4e201c82 // and v2.16b, v4.16b, v0.16b
-	WORD $0x4ea21c24 // orr v4.16b, v1.16b, v2.16b
-	WORD $0x4f305501 // shl v1.4s, v8.4s, #16
-	WORD $0x4e21e422 // fcmeq v2.4s, v1.4s, v1.4s
-	WORD $0x6e205848 // mvn v8.16b, v2.16b
-	WORD $0x4e201d02 // and v2.16b, v8.16b, v0.16b
-	WORD $0x4ea21c28 // orr v8.16b, v1.16b, v2.16b
-	WORD $0x4f305461 // shl v1.4s, v3.4s, #16
-	WORD $0x4e21e422 // fcmeq v2.4s, v1.4s, v1.4s
-	WORD $0x6e205843 // mvn v3.16b, v2.16b
-	WORD $0x4e201c62 // and v2.16b, v3.16b, v0.16b
-	WORD $0x4ea21c23 // orr v3.16b, v1.16b, v2.16b
-	WORD $0x4f305521 // shl v1.4s, v9.4s, #16
-	WORD $0x4e21e422 // fcmeq v2.4s, v1.4s, v1.4s
-	WORD $0x6e205849 // mvn v9.16b, v2.16b
-	WORD $0x4e201d22 // and v2.16b, v9.16b, v0.16b
-	WORD $0x4ea21c29 // orr v9.16b, v1.16b, v2.16b
-	WORD $0x3d80004a // str q10, [x2, #0]
+	WORD $0x4e20d481 // fadd v1.4s, v4.4s, v0.4s
+	WORD $0x4f3054e4 // shl v4.4s, v7.4s, #16
+	WORD $0x4e20d487 // fadd v7.4s, v4.4s, v0.4s
+	WORD $0x4f305444 // shl v4.4s, v2.4s, #16
+	WORD $0x4e20d482 // fadd v2.4s, v4.4s, v0.4s
+	WORD $0x4f305504 // shl v4.4s, v8.4s, #16
+	WORD $0x4e20d488 // fadd v8.4s, v4.4s, v0.4s
+	WORD $0x4f305464 // shl v4.4s, v3.4s, #16
+	WORD $0x4e20d483 // fadd v3.4s, v4.4s, v0.4s
+	WORD $0x4f305524 // shl v4.4s, v9.4s, #16
+	WORD $0x4e20d489 // fadd v9.4s, v4.4s, v0.4s
+	WORD $0x3d800045 // str q5, [x2, #0]
 	WORD $0x3d800446 // str q6, [x2, #16]
-	WORD $0x3d800845 // str q5, [x2, #32]
+	WORD $0x3d800841 // str q1, [x2, #32]
 	WORD $0x3d800c47 // str q7, [x2, #48]
-	WORD $0x3d801044 // str q4, [x2, #64]
+	WORD $0x3d801042 // str q2, [x2, #64]
 	WORD $0x3d801448 // str q8, [x2, #80]
 	WORD $0x3d801843 // str q3, [x2, #96]
 	WORD $0x3d801c49 // str q9, [x2, #112]
@@ -1198,7 +1148,7 @@ TEXT ·encodeE5M2NEON(SB), NOSPLIT, $0-9
 	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD $0x7f0000007f, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x40000000400000, R1
+	MOVD $0x8000000080000000, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
 	MOVD $0x80000000800000, R1
 	WORD $0x4e080c23 // dup v3.2d, x1
@@ -1213,214 +1163,188 @@ TEXT ·encodeE5M2NEON(SB), NOSPLIT, $0-9
 	WORD $0x4e080c28 // dup v8.2d, x1
 	MOVD $0x7f7fffff7f7fffff, R1
 	WORD $0x4e080c29 // dup v9.2d, x1
-	MOVD $0x8000000080000000, R1
-	WORD $0x4e080c2a // dup v10.2d, x1
 	ADD $56, R0, R1
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 32(R0), R4
 loop5:
-	WORD $0x3dc0006c // ldr q12, [x3, #0]
-	WORD $0x3dc0046d // ldr q13, [x3, #16]
-	WORD $0x3dc0086e // ldr q14, [x3, #32]
-	WORD $0x3dc00c6f // ldr q15, [x3, #48]
-	WORD $0x3dc01070 // ldr q16, [x3, #64]
-	WORD $0x3dc01471 // ldr q17, [x3, #80]
-	WORD $0x3dc01872 // ldr q18, [x3, #96]
-	WORD $0x3dc01c73 // ldr q19, [x3, #112]
-	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
-	WORD $0x4e2ce595 // fcmeq v21.4s, v12.4s, v12.4s
-	WORD $0x6e205ab6 // mvn v22.16b, v21.16b
-	WORD $0x4e221ed5 // and v21.16b, v22.16b, v2.16b
-	WORD $0x4eb51d96 // orr v22.16b, v12.16b, v21.16b
-	WORD $0x6f2b06d5 // ushr v21.4s, v22.4s, #21
-	WORD $0x4e211eb6 // and v22.16b, v21.16b, v1.16b
-	WORD $0x4ea38695 // add v21.4s, v20.4s, v3.4s
-	WORD $0x4ea436b7 // cmgt v23.4s, v21.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6e95 // smin v21.4s, v20.4s, v11.4s
-	WORD $0x4e261eb7 // and v23.16b, v21.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d6b9 // fadd v25.4s, v21.4s, v23.4s
-	WORD $0x6f2b0715 // ushr v21.4s, v24.4s, #21
-	WORD $0x4eb58737 // add v23.4s, v25.4s, v21.4s
-	WORD $0x4ea93695 // cmgt v21.4s, v20.4s, v9.4s
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x6e771ed4 // bsl v20.16b, v22.16b, v23.16b
-	WORD $0x4e2a1d95 // and v21.16b, v12.16b, v10.16b
-	WORD $0x6f2806ac // ushr v12.4s, v21.4s, #24
-	WORD $0x4eac1e95 // orr v21.16b, v20.16b, v12.16b
-	WORD $0x4e201dac // and v12.16b, v13.16b, v0.16b
-	WORD $0x4e2de5b4 // fcmeq v20.4s, v13.4s, v13.4s
-	WORD $0x6e205a96 // mvn v22.16b, v20.16b
-	WORD $0x4e221ed4 // and v20.16b, v22.16b, v2.16b
-	WORD $0x4eb41db6 // orr v22.16b, v13.16b, v20.16b
-	WORD $0x6f2b06d4 // ushr v20.4s, v22.4s, #21
-	WORD $0x4e211e96 // and v22.16b, v20.16b, v1.16b
-	WORD $0x4ea38594 // add v20.4s, v12.4s, v3.4s
-	WORD $0x4ea43697 // cmgt v23.4s, v20.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6d94 // smin v20.4s, v12.4s, v11.4s
-	WORD $0x4e261e97 // and v23.16b, v20.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d699 // fadd v25.4s, v20.4s, v23.4s
-	WORD $0x6f2b0714 // ushr v20.4s, v24.4s, #21
-	WORD $0x4eb48737 // add v23.4s, v25.4s, v20.4s
-	WORD $0x4ea93594 // cmgt v20.4s, v12.4s, v9.4s
-	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
-	WORD $0x6e771ecc // bsl v12.16b, v22.16b, v23.16b
-	WORD $0x4e2a1db4 // and v20.16b, v13.16b, v10.16b
-	WORD $0x6f28068d // ushr v13.4s, v20.4s, #24
-	WORD $0x4ead1d94 // orr v20.16b, v12.16b, v13.16b
-	WORD $0x4e201dcc // and v12.16b, v14.16b, v0.16b
-	WORD $0x4e2ee5cd // fcmeq v13.4s, v14.4s, v14.4s
-	WORD $0x6e2059b6 // mvn v22.16b, v13.16b
-	WORD $0x4e221ecd // and v13.16b, v22.16b, v2.16b
-	WORD $0x4ead1dd6 // orr v22.16b, v14.16b, v13.16b
-	WORD $0x6f2b06cd // ushr v13.4s, v22.4s, #21
-	WORD $0x4e211db6 // and v22.16b, v13.16b, v1.16b
-	WORD $0x4ea3858d // add v13.4s, v12.4s, v3.4s
-	WORD $0x4ea435b7 // cmgt v23.4s, v13.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6d8d // smin v13.4s, v12.4s, v11.4s
-	WORD $0x4e261db7 // and v23.16b, v13.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d5b9 // fadd v25.4s, v13.4s, v23.4s
-	WORD $0x6f2b070d // ushr v13.4s, v24.4s, #21
-	WORD $0x4ead8737 // add v23.4s, v25.4s, v13.4s
-	WORD $0x4ea9358d // cmgt v13.4s, v12.4s, v9.4s
-	WORD $0x4ead1dac // orr v12.16b, v13.16b, v13.16b
-	WORD $0x6e771ecc // bsl v12.16b, v22.16b, v23.16b
-	WORD $0x4e2a1dcd // and v13.16b, v14.16b, v10.16b
+	WORD $0x3dc0006b // ldr q11, [x3, #0]
+	WORD $0x3dc0046c // ldr q12, [x3, #16]
+	WORD $0x3dc0086d // ldr q13, [x3, #32]
+	WORD $0x3dc00c6e // ldr q14, [x3, #48]
+	WORD $0x3dc0106f // ldr q15, [x3, #64]
+	WORD $0x3dc01470 // ldr q16, [x3, #80]
+	WORD $0x3dc01871 // ldr q17, [x3, #96]
+	WORD $0x3dc01c72 // ldr q18, [x3, #112]
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e22d574 // fadd v20.4s, v11.4s, v2.4s
+	WORD $0x6f2b0695 // ushr v21.4s, v20.4s, #21
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4ea38675 // add v21.4s, v19.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6e75 // smin v21.4s, v19.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93675 // cmgt v21.4s, v19.4s, v9.4s
+	WORD $0x4eb51eb3 // orr v19.16b, v21.16b, v21.16b
+	WORD $0x6e761e93 // bsl v19.16b, v20.16b, v22.16b
+	WORD $0x4e221d74 // and v20.16b, v11.16b, v2.16b
+	WORD $0x6f28068b // ushr v11.4s, v20.4s, #24
+	WORD $0x4eab1e74 // orr v20.16b, v19.16b, v11.16b
+	WORD $0x4e201d8b // and v11.16b, v12.16b, v0.16b
+	WORD $0x4e22d593 // fadd v19.4s, v12.4s, v2.4s
+	WORD $0x6f2b0675 // ushr v21.4s, v19.4s, #21
+	WORD $0x4e211eb3 // and v19.16b, v21.16b, v1.16b
+	WORD $0x4ea38575 // add v21.4s, v11.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6d75 // smin v21.4s, v11.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93575 // cmgt v21.4s, v11.4s, v9.4s
+	WORD $0x4eb51eab // orr v11.16b, v21.16b, v21.16b
+	WORD $0x6e761e6b // bsl v11.16b, v19.16b, v22.16b
+	WORD $0x4e221d93 // and v19.16b, v12.16b, v2.16b
+	WORD $0x6f28066c // ushr v12.4s, v19.4s, #24
+	WORD $0x4eac1d73 // orr v19.16b, v11.16b, v12.16b
+	WORD $0x4e201dab // and v11.16b, v13.16b, v0.16b
+	WORD $0x4e22d5ac // fadd v12.4s, v13.4s, v2.4s
+	WORD $0x6f2b0595 // ushr v21.4s, v12.4s, #21
+	WORD $0x4e211eac // and v12.16b, v21.16b, v1.16b
+	WORD $0x4ea38575 // add v21.4s, v11.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6d75 // smin v21.4s, v11.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93575 // cmgt v21.4s, v11.4s, v9.4s
+	WORD $0x4eb51eab // orr v11.16b, v21.16b, v21.16b
+	WORD $0x6e761d8b // bsl v11.16b, v12.16b, v22.16b
+	WORD $0x4e221dac // and v12.16b, v13.16b, v2.16b
+	WORD $0x6f28058d // ushr v13.4s, v12.4s, #24
+	WORD $0x4ead1d6c // orr v12.16b, v11.16b, v13.16b
+	WORD $0x4e201dcb // and v11.16b, v14.16b, v0.16b
+	WORD $0x4e22d5cd // fadd v13.4s, v14.4s, v2.4s
+	WORD $0x6f2b05b5 // ushr v21.4s, v13.4s, #21
+	WORD $0x4e211ead // and v13.16b, v21.16b, v1.16b
+	WORD $0x4ea38575 // add v21.4s, v11.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6d75 // smin v21.4s, v11.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93575 // cmgt v21.4s, v11.4s, v9.4s
+	WORD $0x4eb51eab // orr v11.16b, v21.16b, v21.16b
+	WORD $0x6e761dab // bsl v11.16b, v13.16b, v22.16b
+	WORD $0x4e221dcd // and v13.16b, v14.16b, v2.16b
 	WORD $0x6f2805ae // ushr v14.4s, v13.4s, #24
-	WORD $0x4eae1d8d // orr v13.16b, v12.16b, v14.16b
-	WORD $0x4e201dec // and v12.16b, v15.16b, v0.16b
-	WORD $0x4e2fe5ee // fcmeq v14.4s, v15.4s, v15.4s
-	WORD $0x6e2059d6 // mvn v22.16b, v14.16b
-	WORD $0x4e221ece // and v14.16b, v22.16b, v2.16b
-	WORD $0x4eae1df6 // orr v22.16b, v15.16b, v14.16b
-	WORD $0x6f2b06ce // ushr v14.4s, v22.4s, #21
-	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
-	WORD $0x4ea3858e // add v14.4s, v12.4s, v3.4s
-	WORD $0x4ea435d7 // cmgt v23.4s, v14.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6d8e // smin v14.4s, v12.4s, v11.4s
-	WORD $0x4e261dd7 // and v23.16b, v14.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d5d9 // fadd v25.4s, v14.4s, v23.4s
-	WORD $0x6f2b070e // ushr v14.4s, v24.4s, #21
-	WORD $0x4eae8737 // add v23.4s, v25.4s, v14.4s
-	WORD $0x4ea9358e // cmgt v14.4s, v12.4s, v9.4s
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x6e771ecc // bsl v12.16b, v22.16b, v23.16b
-	WORD $0x4e2a1dee // and v14.16b, v15.16b, v10.16b
+	WORD $0x4eae1d6d // orr v13.16b, v11.16b, v14.16b
+	WORD $0x4e201deb // and v11.16b, v15.16b, v0.16b
+	WORD $0x4e22d5ee // fadd v14.4s, v15.4s, v2.4s
+	WORD $0x6f2b05d5 // ushr v21.4s, v14.4s, #21
+	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
+	WORD $0x4ea38575 // add v21.4s, v11.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6d75 // smin v21.4s, v11.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93575 // cmgt v21.4s, v11.4s, v9.4s
+	WORD $0x4eb51eab // orr v11.16b, v21.16b, v21.16b
+	WORD $0x6e761dcb // bsl v11.16b, v14.16b, v22.16b
+	WORD $0x4e221dee // and v14.16b, v15.16b, v2.16b
 	WORD $0x6f2805cf // ushr v15.4s, v14.4s, #24
-	WORD $0x4eaf1d8e // orr v14.16b, v12.16b, v15.16b
-	WORD $0x4e201e0c // and v12.16b, v16.16b, v0.16b
-	WORD $0x4e30e60f // fcmeq v15.4s, v16.4s, v16.4s
-	WORD $0x6e2059f6 // mvn v22.16b, v15.16b
-	WORD $0x4e221ecf // and v15.16b, v22.16b, v2.16b
-	WORD $0x4eaf1e16 // orr v22.16b, v16.16b, v15.16b
-	WORD $0x6f2b06cf // ushr v15.4s, v22.4s, #21
-	WORD $0x4e211df6 // and v22.16b, v15.16b, v1.16b
-	WORD $0x4ea3858f // add v15.4s, v12.4s, v3.4s
-	WORD $0x4ea435f7 // cmgt v23.4s, v15.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6d8f // smin v15.4s, v12.4s, v11.4s
-	WORD $0x4e261df7 // and v23.16b, v15.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d5f9 // fadd v25.4s, v15.4s, v23.4s
-	WORD $0x6f2b070f // ushr v15.4s, v24.4s, #21
-	WORD $0x4eaf8737 // add v23.4s, v25.4s, v15.4s
-	WORD $0x4ea9358f // cmgt v15.4s, v12.4s, v9.4s
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x6e771ecc // bsl v12.16b, v22.16b, v23.16b
-	WORD $0x4e2a1e0f // and v15.16b, v16.16b, v10.16b
+	WORD $0x4eaf1d6e // orr v14.16b, v11.16b, v15.16b
+	WORD $0x4e201e0b // and v11.16b, v16.16b, v0.16b
+	WORD $0x4e22d60f // fadd v15.4s, v16.4s, v2.4s
+	WORD $0x6f2b05f5 // ushr v21.4s, v15.4s, #21
+	WORD $0x4e211eaf // and v15.16b, v21.16b, v1.16b
+	WORD $0x4ea38575 // add v21.4s, v11.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6d75 // smin v21.4s, v11.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93575 // cmgt v21.4s, v11.4s, v9.4s
+	WORD $0x4eb51eab // orr v11.16b, v21.16b, v21.16b
+	WORD $0x6e761deb // bsl v11.16b, v15.16b, v22.16b
+	WORD $0x4e221e0f // and v15.16b, v16.16b, v2.16b
 	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
-	WORD $0x4eb01d8f // orr v15.16b, v12.16b, v16.16b
-	WORD $0x4e201e2c // and v12.16b, v17.16b, v0.16b
-	WORD $0x4e31e630 // fcmeq v16.4s, v17.4s, v17.4s
-	WORD $0x6e205a16 // mvn v22.16b, v16.16b
-	WORD $0x4e221ed0 // and v16.16b, v22.16b, v2.16b
-	WORD $0x4eb01e36 // orr v22.16b, v17.16b, v16.16b
-	WORD $0x6f2b06d0 // ushr v16.4s, v22.4s, #21
-	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
-	WORD $0x4ea38590 // add v16.4s, v12.4s, v3.4s
-	WORD $0x4ea43617 // cmgt v23.4s, v16.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6d90 // smin v16.4s, v12.4s, v11.4s
-	WORD $0x4e261e17 // and v23.16b, v16.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d619 // fadd v25.4s, v16.4s, v23.4s
-	WORD $0x6f2b0710 // ushr v16.4s, v24.4s, #21
-	WORD $0x4eb08737 // add v23.4s, v25.4s, v16.4s
-	WORD $0x4ea93590 // cmgt v16.4s, v12.4s, v9.4s
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x6e771ecc // bsl v12.16b, v22.16b, v23.16b
-	WORD $0x4e2a1e30 // and v16.16b, v17.16b, v10.16b
+	WORD $0x4eb01d6f // orr v15.16b, v11.16b, v16.16b
+	WORD $0x4e201e2b // and v11.16b, v17.16b, v0.16b
+	WORD $0x4e22d630 // fadd v16.4s, v17.4s, v2.4s
+	WORD $0x6f2b0615 // ushr v21.4s, v16.4s, #21
+	WORD $0x4e211eb0 // and v16.16b, v21.16b, v1.16b
+	WORD $0x4ea38575 // add v21.4s, v11.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6d75 // smin v21.4s, v11.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93575 // cmgt v21.4s, v11.4s, v9.4s
+	WORD $0x4eb51eab // orr v11.16b, v21.16b, v21.16b
+	WORD $0x6e761e0b // bsl v11.16b, v16.16b, v22.16b
+	WORD $0x4e221e30 // and v16.16b, v17.16b, v2.16b
 	WORD $0x6f280611 // ushr v17.4s, v16.4s, #24
-	WORD $0x4eb11d90 // orr v16.16b, v12.16b, v17.16b
-	WORD $0x4e201e4c // and v12.16b, v18.16b, v0.16b
-	WORD $0x4e32e651 // fcmeq v17.4s, v18.4s, v18.4s
-	WORD $0x6e205a36 // mvn v22.16b, v17.16b
-	WORD $0x4e221ed1 // and v17.16b, v22.16b, v2.16b
-	WORD $0x4eb11e56 // orr v22.16b, v18.16b, v17.16b
-	WORD $0x6f2b06d1 // ushr v17.4s, v22.4s, #21
-	WORD $0x4e211e36 // and v22.16b, v17.16b, v1.16b
-	WORD $0x4ea38591 // add v17.4s, v12.4s, v3.4s
-	WORD $0x4ea43637 // cmgt v23.4s, v17.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6d91 // smin v17.4s, v12.4s, v11.4s
-	WORD $0x4e261e37 // and v23.16b, v17.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d639 // fadd v25.4s, v17.4s, v23.4s
-	WORD $0x6f2b0711 // ushr v17.4s, v24.4s, #21
-	WORD $0x4eb18737 // add v23.4s, v25.4s, v17.4s
-	WORD $0x4ea93591 // cmgt v17.4s, v12.4s, v9.4s
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x6e771ecc // bsl v12.16b, v22.16b, v23.16b
-	WORD $0x4e2a1e51 // and v17.16b, v18.16b, v10.16b
+	WORD $0x4eb11d70 // orr v16.16b, v11.16b, v17.16b
+	WORD $0x4e201e4b // and v11.16b, v18.16b, v0.16b
+	WORD $0x4e22d651 // fadd v17.4s, v18.4s, v2.4s
+	WORD $0x6f2b0635 // ushr v21.4s, v17.4s, #21
+	WORD $0x4e211eb1 // and v17.16b, v21.16b, v1.16b
+	WORD $0x4ea38575 // add v21.4s, v11.4s, v3.4s
+	WORD $0x4ea436b6 // cmgt v22.4s, v21.4s, v4.4s
+	WORD $0x4ea51ec5 // orr v5.16b, v22.16b, v5.16b
+	WORD $0x4eaa6d75 // smin v21.4s, v11.4s, v10.4s
+	WORD $0x4e261eb6 // and v22.16b, v21.16b, v6.16b
+	WORD $0x4ea766d7 // smax v23.4s, v22.4s, v7.4s
+	WORD $0x4ea886f6 // add v22.4s, v23.4s, v8.4s
+	WORD $0x4e36d6b8 // fadd v24.4s, v21.4s, v22.4s
+	WORD $0x6f2b06f5 // ushr v21.4s, v23.4s, #21
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4ea93575 // cmgt v21.4s, v11.4s, v9.4s
+	WORD $0x4eb51eab // orr v11.16b, v21.16b, v21.16b
+	WORD $0x6e761e2b // bsl v11.16b, v17.16b, v22.16b
+	WORD $0x4e221e51 // and v17.16b, v18.16b, v2.16b
 	WORD $0x6f280632 // ushr v18.4s, v17.4s, #24
-	WORD $0x4eb21d91 // orr v17.16b, v12.16b, v18.16b
-	WORD $0x4e201e6c // and v12.16b, v19.16b, v0.16b
-	WORD $0x4e33e672 // fcmeq v18.4s, v19.4s, v19.4s
-	WORD $0x6e205a56 // mvn v22.16b, v18.16b
-	WORD $0x4e221ed2 // and v18.16b, v22.16b, v2.16b
-	WORD $0x4eb21e76 // orr v22.16b, v19.16b, v18.16b
-	WORD $0x6f2b06d2 // ushr v18.4s, v22.4s, #21
-	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
-	WORD $0x4ea38592 // add v18.4s, v12.4s, v3.4s
-	WORD $0x4ea43657 // cmgt v23.4s, v18.4s, v4.4s
-	WORD $0x4ea51ee5 // orr v5.16b, v23.16b, v5.16b
-	WORD $0x4eab6d92 // smin v18.4s, v12.4s, v11.4s
-	WORD $0x4e261e57 // and v23.16b, v18.16b, v6.16b
-	WORD $0x4ea766f8 // smax v24.4s, v23.4s, v7.4s
-	WORD $0x4ea88717 // add v23.4s, v24.4s, v8.4s
-	WORD $0x4e37d659 // fadd v25.4s, v18.4s, v23.4s
-	WORD $0x6f2b0712 // ushr v18.4s, v24.4s, #21
-	WORD $0x4eb28737 // add v23.4s, v25.4s, v18.4s
-	WORD $0x4ea93592 // cmgt v18.4s, v12.4s, v9.4s
-	WORD $0x4eb21e4c // orr v12.16b, v18.16b, v18.16b
-	WORD $0x6e771ecc // bsl v12.16b, v22.16b, v23.16b
-	WORD $0x4e2a1e72 // and v18.16b, v19.16b, v10.16b
-	WORD $0x6f280653 // ushr v19.4s, v18.4s, #24
-	WORD $0x4eb31d92 // orr v18.16b, v12.16b, v19.16b
-	WORD $0x4e541aac // uzp1 v12.8h, v21.8h, v20.8h
-	WORD $0x4e4e19b3 // uzp1 v19.8h, v13.8h, v14.8h
-	WORD $0x4e5019ed // uzp1 v13.8h, v15.8h, v16.8h
-	WORD $0x4e521a2e // uzp1 v14.8h, v17.8h, v18.8h
-	WORD $0x4e13198f // uzp1 v15.16b, v12.16b, v19.16b
-	WORD $0x4e0e19ac // uzp1 v12.16b, v13.16b, v14.16b
-	WORD $0x3d80004f // str q15, [x2, #0]
-	WORD $0x3d80044c // str q12, [x2, #16]
+	WORD $0x4eb21d71 // orr v17.16b, v11.16b, v18.16b
+	WORD $0x4e531a8b // uzp1 v11.8h, v20.8h, v19.8h
+	WORD $0x4e4d1992 // uzp1 v18.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cc // uzp1 v12.8h, v14.8h, v15.8h
+	WORD $0x4e511a0d // uzp1 v13.8h, v16.8h, v17.8h
+	WORD $0x4e12196e // uzp1 v14.16b, v11.16b, v18.16b
+	WORD $0x4e0d198b // uzp1 v11.16b, v12.16b, v13.16b
+	WORD $0x3d80004e // str q14, [x2, #0]
+	WORD $0x3d80044b // str q11, [x2, #16]
 	ADD $128, R3
 	ADD $32, R2
 	SUBS $32, R4
@@ -7019,20 +6943,34 @@ TEXT ·spreadWideNEON(SB), NOSPLIT, $0-9
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 40(R0), R4
-	MOVD 32(R0), R5
-loop4:
-	WORD $0x4d40c860 // ld1r {v0.4s}, [x3]
-	MOVD R2, R6
-	MOVD R4, R7
-loop8:
-	WORD $0x3d8000c0 // str q0, [x6, #0]
-	ADD $16, R6
-	SUBS $4, R7
-	BGT loop8
-	ADD $4, R3
-	ADD R4<<2, R2
-	SUBS R4, R5
-	BGT loop4
+	MOVD 56(R0), R5
+	MOVD 64(R0), R6
+	MOVD 32(R0), R7
+loop6:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD 48(R0), R10
+	MOVD R4, R11
+	MOVD R5, R12
+loop12:
+	WORD $0x4d40c920 // ld1r {v0.4s}, [x9]
+	MOVD R8, R13
+	MOVD R10, R14
+loop16:
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	ADD $16, R13
+	SUBS $4, R14
+	BGT loop16
+	ADD $4, R9
+	ADD R10<<2, R8
+	MOVD R10, R11
+	MOVD R4, R10
+	SUBS R11, R12
+	BGT loop12
+	ADD R5<<2, R2
+	ADD R6<<2, R3
+	SUBS $1, R7
+	BGT loop6
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -7042,20 +6980,34 @@ TEXT ·spreadNarrowNEON(SB), NOSPLIT, $0-9
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 40(R0), R4
-	MOVD 32(R0), R5
-loop4:
-	WORD $0x4d40c860 // ld1r {v0.4s}, [x3]
-	MOVD R2, R6
-	MOVD R4, R7
-loop8:
-	WORD $0x3d8000c0 // str q0, [x6, #0]
-	ADD $16, R6
-	SUBS $4, R7
-	BGT loop8
-	ADD $4, R3
-	ADD R4<<2, R2
-	SUBS R4, R5
-	BGT loop4
+	MOVD 56(R0), R5
+	MOVD 64(R0), R6
+	MOVD 32(R0), R7
+loop6:
+	MOVD R2, R8
+	MOVD R3, R9
+	MOVD 48(R0), R10
+	MOVD R4, R11
+	MOVD R5, R12
+loop12:
+	WORD $0x4d40c920 // ld1r {v0.4s}, [x9]
+	MOVD R8, R13
+	MOVD R10, R14
+loop16:
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	ADD $16, R13
+	SUBS $4, R14
+	BGT loop16
+	ADD $4, R9
+	ADD R10<<2, R8
+	MOVD R10, R11
+	MOVD R4, R10
+	SUBS R11, R12
+	BGT loop12
+	ADD R5<<2, R2
+	ADD R6<<2, R3
+	SUBS $1, R7
+	BGT loop6
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -7181,110 +7133,116 @@ TEXT ·rangeRowsNEON(SB), NOSPLIT, $0-9
 	MOVD $0x0, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD 8(R0), R2
-	MOVD 32(R0), R3
-	MOVD 40(R0), R4
-loop3:
-	MOVD 16(R0), R5
-	MOVD 24(R0), R6
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 40(R0), R6
 	MOVD 48(R0), R7
 	MOVD 40(R0), R8
-loop8:
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x3dc00442 // ldr q2, [x2, #16]
-	WORD $0x3dc00843 // ldr q3, [x2, #32]
-	WORD $0x3dc00c44 // ldr q4, [x2, #48]
-	WORD $0x3dc01045 // ldr q5, [x2, #64]
-	WORD $0x3dc01446 // ldr q6, [x2, #80]
-	WORD $0x3dc01847 // ldr q7, [x2, #96]
-	WORD $0x3dc01c48 // ldr q8, [x2, #112]
-	WORD $0x3dc000a9 // ldr q9, [x5, #0]
-	WORD $0x6ea1e52a // fcmgt v10.4s, v9.4s, v1.4s
-	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
-	WORD $0x4e20d549 // fadd v9.4s, v10.4s, v0.4s
-	WORD $0x3d8000a9 // str q9, [x5, #0]
-	WORD $0x3dc000c9 // ldr q9, [x6, #0]
-	WORD $0x6ea9e42a // fcmgt v10.4s, v1.4s, v9.4s
-	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+loop7:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00863 // ldr q3, [x3, #32]
+	WORD $0x3dc00c64 // ldr q4, [x3, #48]
+	WORD $0x3dc01065 // ldr q5, [x3, #64]
+	WORD $0x3dc01466 // ldr q6, [x3, #80]
+	WORD $0x3dc01867 // ldr q7, [x3, #96]
+	WORD $0x3dc01c68 // ldr q8, [x3, #112]
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x3dc0048a // ldr q10, [x4, #16]
+	WORD $0x3dc0088b // ldr q11, [x4, #32]
+	WORD $0x3dc00c8c // ldr q12, [x4, #48]
+	WORD $0x3dc0108d // ldr q13, [x4, #64]
+	WORD $0x3dc0148e // ldr q14, [x4, #80]
+	WORD $0x3dc0188f // ldr q15, [x4, #96]
+	WORD $0x3dc01c90 // ldr q16, [x4, #112]
+	MOVD R2, R9
+	MOVD R2, R10
+	ADD R5<<2, R10
+	MOVD R5, R11
+loop28:
+	WORD $0x3dc00131 // ldr q17, [x9, #0]
+	WORD $0x6eb1e432 // fcmgt v18.4s, v1.4s, v17.4s
+	WORD $0x6eb21e21 // bit v1.16b, v17.16b, v18.16b
+	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	WORD $0x6eb21e29 // bit v9.16b, v17.16b, v18.16b
+	WORD $0x3dc00531 // ldr q17, [x9, #16]
+	WORD $0x6eb1e452 // fcmgt v18.4s, v2.4s, v17.4s
+	WORD $0x6eb21e22 // bit v2.16b, v17.16b, v18.16b
+	WORD $0x6eaae632 // fcmgt v18.4s, v17.4s, v10.4s
+	WORD $0x6eb21e2a // bit v10.16b, v17.16b, v18.16b
+	WORD $0x3dc00931 // ldr q17, [x9, #32]
+	WORD $0x6eb1e472 // fcmgt v18.4s, v3.4s, v17.4s
+	WORD $0x6eb21e23 // bit v3.16b, v17.16b, v18.16b
+	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
+	WORD $0x6eb21e2b // bit v11.16b, v17.16b, v18.16b
+	WORD $0x3dc00d31 // ldr q17, [x9, #48]
+	WORD $0x6eb1e492 // fcmgt v18.4s, v4.4s, v17.4s
+	WORD $0x6eb21e24 // bit v4.16b, v17.16b, v18.16b
+	WORD $0x6eace632 // fcmgt v18.4s, v17.4s, v12.4s
+	WORD $0x6eb21e2c // bit v12.16b, v17.16b, v18.16b
+	WORD $0x3dc01131 // ldr q17, [x9, #64]
+	WORD $0x6eb1e4b2 // fcmgt v18.4s, v5.4s, v17.4s
+	WORD $0x6eb21e25 // bit v5.16b, v17.16b, v18.16b
+	WORD $0x6eade632 // fcmgt v18.4s, v17.4s, v13.4s
+	WORD $0x6eb21e2d // bit v13.16b, v17.16b, v18.16b
+	WORD $0x3dc01531 // ldr q17, [x9, #80]
+	WORD $0x6eb1e4d2 // fcmgt v18.4s, v6.4s, v17.4s
+	WORD $0x6eb21e26 // bit v6.16b, v17.16b, v18.16b
+	WORD $0x6eaee632 // fcmgt v18.4s, v17.4s, v14.4s
+	WORD $0x6eb21e2e // bit v14.16b, v17.16b, v18.16b
+	WORD $0x3dc01931 // ldr q17, [x9, #96]
+	WORD $0x6eb1e4f2 // fcmgt v18.4s, v7.4s, v17.4s
+	WORD $0x6eb21e27 // bit v7.16b, v17.16b, v18.16b
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	WORD $0x3dc01d31 // ldr q17, [x9, #112]
+	WORD $0x6eb1e512 // fcmgt v18.4s, v8.4s, v17.4s
+	WORD $0x6eb21e28 // bit v8.16b, v17.16b, v18.16b
+	WORD $0x6eb0e632 // fcmgt v18.4s, v17.4s, v16.4s
+	WORD $0x6eb21e30 // bit v16.16b, v17.16b, v18.16b
+	ADD R6<<2, R9
+	ADD R6<<2, R10
+	SUBS R6, R11
+	BGT loop28
+	WORD $0x4e20d431 // fadd v17.4s, v1.4s, v0.4s
+	WORD $0x3d800071 // str q17, [x3, #0]
+	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
+	WORD $0x3d800461 // str q1, [x3, #16]
 	WORD $0x4e20d541 // fadd v1.4s, v10.4s, v0.4s
-	WORD $0x3d8000c1 // str q1, [x6, #0]
-	WORD $0x3dc004a1 // ldr q1, [x5, #16]
-	WORD $0x6ea2e429 // fcmgt v9.4s, v1.4s, v2.4s
-	WORD $0x6e611c49 // bsl v9.16b, v2.16b, v1.16b
-	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
-	WORD $0x3d8004a1 // str q1, [x5, #16]
-	WORD $0x3dc004c1 // ldr q1, [x6, #16]
-	WORD $0x6ea1e449 // fcmgt v9.4s, v2.4s, v1.4s
-	WORD $0x6e611c49 // bsl v9.16b, v2.16b, v1.16b
-	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
-	WORD $0x3d8004c1 // str q1, [x6, #16]
-	WORD $0x3dc008a1 // ldr q1, [x5, #32]
-	WORD $0x6ea3e422 // fcmgt v2.4s, v1.4s, v3.4s
-	WORD $0x6e611c62 // bsl v2.16b, v3.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8008a1 // str q1, [x5, #32]
-	WORD $0x3dc008c1 // ldr q1, [x6, #32]
-	WORD $0x6ea1e462 // fcmgt v2.4s, v3.4s, v1.4s
-	WORD $0x6e611c62 // bsl v2.16b, v3.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8008c1 // str q1, [x6, #32]
-	WORD $0x3dc00ca1 // ldr q1, [x5, #48]
-	WORD $0x6ea4e422 // fcmgt v2.4s, v1.4s, v4.4s
-	WORD $0x6e611c82 // bsl v2.16b, v4.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d800ca1 // str q1, [x5, #48]
-	WORD $0x3dc00cc1 // ldr q1, [x6, #48]
-	WORD $0x6ea1e482 // fcmgt v2.4s, v4.4s, v1.4s
-	WORD $0x6e611c82 // bsl v2.16b, v4.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d800cc1 // str q1, [x6, #48]
-	WORD $0x3dc010a1 // ldr q1, [x5, #64]
-	WORD $0x6ea5e422 // fcmgt v2.4s, v1.4s, v5.4s
-	WORD $0x6e611ca2 // bsl v2.16b, v5.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8010a1 // str q1, [x5, #64]
-	WORD $0x3dc010c1 // ldr q1, [x6, #64]
-	WORD $0x6ea1e4a2 // fcmgt v2.4s, v5.4s, v1.4s
-	WORD $0x6e611ca2 // bsl v2.16b, v5.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8010c1 // str q1, [x6, #64]
-	WORD $0x3dc014a1 // ldr q1, [x5, #80]
-	WORD $0x6ea6e422 // fcmgt v2.4s, v1.4s, v6.4s
-	WORD $0x6e611cc2 // bsl v2.16b, v6.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8014a1 // str q1, [x5, #80]
-	WORD $0x3dc014c1 // ldr q1, [x6, #80]
-	WORD $0x6ea1e4c2 // fcmgt v2.4s, v6.4s, v1.4s
-	WORD $0x6e611cc2 // bsl v2.16b, v6.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8014c1 // str q1, [x6, #80]
-	WORD $0x3dc018a1 // ldr q1, [x5, #96]
-	WORD $0x6ea7e422 // fcmgt v2.4s, v1.4s, v7.4s
-	WORD $0x6e611ce2 // bsl v2.16b, v7.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8018a1 // str q1, [x5, #96]
-	WORD $0x3dc018c1 // ldr q1, [x6, #96]
-	WORD $0x6ea1e4e2 // fcmgt v2.4s, v7.4s, v1.4s
-	WORD $0x6e611ce2 // bsl v2.16b, v7.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d8018c1 // str q1, [x6, #96]
-	WORD $0x3dc01ca1 // ldr q1, [x5, #112]
-	WORD $0x6ea8e422 // fcmgt v2.4s, v1.4s, v8.4s
-	WORD $0x6e611d02 // bsl v2.16b, v8.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d801ca1 // str q1, [x5, #112]
-	WORD $0x3dc01cc1 // ldr q1, [x6, #112]
-	WORD $0x6ea1e502 // fcmgt v2.4s, v8.4s, v1.4s
-	WORD $0x6e611d02 // bsl v2.16b, v8.16b, v1.16b
-	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
-	WORD $0x3d801cc1 // str q1, [x6, #112]
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x4e20d461 // fadd v1.4s, v3.4s, v0.4s
+	WORD $0x3d800861 // str q1, [x3, #32]
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x4e20d481 // fadd v1.4s, v4.4s, v0.4s
+	WORD $0x3d800c61 // str q1, [x3, #48]
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x4e20d4a1 // fadd v1.4s, v5.4s, v0.4s
+	WORD $0x3d801061 // str q1, [x3, #64]
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x3d801081 // str q1, [x4, #64]
+	WORD $0x4e20d4c1 // fadd v1.4s, v6.4s, v0.4s
+	WORD $0x3d801461 // str q1, [x3, #80]
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x3d801481 // str q1, [x4, #80]
+	WORD $0x4e20d4e1 // fadd v1.4s, v7.4s, v0.4s
+	WORD $0x3d801861 // str q1, [x3, #96]
+	WORD $0x4e20d5e1 // fadd v1.4s, v15.4s, v0.4s
+	WORD $0x3d801881 // str q1, [x4, #96]
+	WORD $0x4e20d501 // fadd v1.4s, v8.4s, v0.4s
+	WORD $0x3d801c61 // str q1, [x3, #112]
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x3d801c81 // str q1, [x4, #112]
 	ADD R7<<2, R2
-	ADD R7<<2, R5
-	ADD R7<<2, R6
+	ADD R7<<2, R3
+	ADD R7<<2, R4
 	MOVD $32, R7
 	SUBS $32, R8
-	BGT loop8
-	SUBS R4, R3
-	BGT loop3
+	BGT loop7
 	MOVB ZR, flagged+8(FP)
 	RET
 

@@ -113,9 +113,8 @@ func encodeFloat16(m machine) {
 	mapValues(m, words, halves, func(x vector) vector { return replaceOverflows(m, x, replacement, 65520) })
 }
 
-func quieted(m machine, x vector) vector {
-	return m.Binary(or, x, m.Keep(isNaN(m, x), word(m, quietBit)))
-}
+// quieted adds -0, which changes nothing but a signalling NaN.
+func quieted(m machine, x vector) vector { return m.Binary(single.add, x, word(m, signBit)) }
 
 func decodeBFloat16(m machine) {
 	mapValues(m, uint16s, words, func(x vector) vector { return quieted(m, m.Shift(shiftLeft, x, 16)) })

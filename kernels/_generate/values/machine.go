@@ -10,6 +10,7 @@ type machine interface {
 	Arguments() scalar
 	Copy(s scalar) scalar
 	Set(s scalar, value int)
+	Assign(s, from scalar)
 	Advance(s scalar, by int)
 	// AdvanceBy adds by<<shift.
 	AdvanceBy(s, by scalar, shift int)

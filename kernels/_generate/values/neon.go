@@ -155,6 +155,8 @@ func (m *neon) Copy(s scalar) scalar { return m.newScalar(fmt.Sprintf("R%d", s))
 
 func (m *neon) Set(s scalar, value int) { m.text("MOVD $%d, R%d", value, s) }
 
+func (m *neon) Assign(s, from scalar) { m.text("MOVD R%d, R%d", from, s) }
+
 func (m *neon) Advance(s scalar, by int) { m.text("ADD $%d, R%d", by, s) }
 
 func (m *neon) AdvanceBy(s, by scalar, shift int) { m.text("ADD R%d<<%d, R%d", by, shift, s) }

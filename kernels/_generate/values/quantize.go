@@ -156,16 +156,25 @@ func calibrateAsymmetric(m machine) {
 	})
 }
 
-// spread writes group copies of each entry of src, until it has written n. It writes whole vectors.
+// spread fills n rows, whose length is the first constant, with step copies of an entry of src and then group copies
+// of each later one. A row's entries start as many further on as the second constant says. It writes whole groups and vectors.
 func spread(m machine) {
-	dst, src, group := m.Argument(argDst), m.Argument(argSrc), m.Argument(argGroup)
-	m.RepeatBy(m.Argument(argN), group, func() {
-		entry, to := m.Broadcast(src, 0, 4), m.Copy(dst)
-		m.Repeat(m.Copy(group), m.Lanes(), func() {
-			m.Store(to, 0, entry)
-			m.Advance(to, 4*m.Lanes())
+	dstRow, srcRow, group := m.Argument(argDst), m.Argument(argSrc), m.Argument(argGroup)
+	columns, entries := m.Argument(argConstants), m.Argument(argConstants+8)
+	m.Repeat(m.Argument(argN), 1, func() {
+		dst, src, copies, done := m.Copy(dstRow), m.Copy(srcRow), m.Argument(argStep), m.Copy(group)
+		m.RepeatBy(m.Copy(columns), done, func() {
+			entry, to := m.Broadcast(src, 0, 4), m.Copy(dst)
+			m.Repeat(m.Copy(copies), m.Lanes(), func() {
+				m.Store(to, 0, entry)
+				m.Advance(to, 4*m.Lanes())
+			})
+			m.Advance(src, 4)
+			m.AdvanceBy(dst, copies, 2)
+			m.Assign(done, copies)
+			m.Assign(copies, group)
 		})
-		m.Advance(src, 4)
-		m.AdvanceBy(dst, group, 2)
+		m.AdvanceBy(dstRow, columns, 2)
+		m.AdvanceBy(srcRow, entries, 2)
 	})
 }

@@ -14,7 +14,6 @@ func rangeKernels() []kernel {
 func cover(m machine, width int, pointers []scalar, visit func()) {
 	move := m.Argument(argStep)
 	m.Repeat(m.Argument(argGroup), width, func() {
-		m.Prefetch(pointers[0], 4*width)
 		visit()
 		for _, p := range pointers {
 			m.AdvanceBy(p, move, 2)
@@ -32,6 +31,7 @@ func rangeGroups(m machine, width, chains int, load func(src scalar) []vector) {
 			low, high = append(low, m.Broadcast(lows, 0, 4)), append(high, m.Broadcast(highs, 0, 4))
 		}
 		cover(m, width, []scalar{src}, func() {
+			m.Prefetch(src, 4*width)
 			for i, x := range load(src) {
 				m.Fold(single.min, low[i%chains], x)
 				m.Fold(single.max, high[i%chains], x)
@@ -58,17 +58,26 @@ func rangeGroupsNarrow(m machine) {
 	rangeGroups(m, 4, 1, func(src scalar) []vector { return []vector{m.Binary(or, m.Load(src, 0), beyond)} })
 }
 
-// rangeRows folds n values, in rows of group.
+// rangeRows folds n values, in rows of group. It goes down a step of columns at a time, which stay in registers.
 func rangeRows(m machine) {
-	src := m.Argument(argSrc)
-	m.RepeatBy(m.Argument(argN), m.Argument(argGroup), func() {
-		lows, highs := m.Argument(argFirst), m.Argument(argSecond)
-		cover(m, vectorStep, []scalar{src, lows, highs}, func() {
-			for i, x := range m.LoadStep(src, words) {
-				offset := 4 * m.Lanes() * i
-				m.Store(lows, offset, unsignedZero(m, m.Binary(single.min, x, m.Load(lows, offset))))
-				m.Store(highs, offset, unsignedZero(m, m.Binary(single.max, x, m.Load(highs, offset))))
+	columns, lows, highs := m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
+	n, row := m.Argument(argN), m.Argument(argGroup)
+	cover(m, vectorStep, []scalar{columns, lows, highs}, func() {
+		low, high, src, nextCall := m.LoadStep(lows, words), m.LoadStep(highs, words), m.Copy(columns), m.Copy(columns)
+		m.AdvanceBy(nextCall, n, 2)
+		m.RepeatBy(m.Copy(n), row, func() {
+			m.Prefetch(nextCall, 4*vectorStep)
+			for i := range low {
+				x := m.Load(src, 4*m.Lanes()*i)
+				m.Fold(single.min, low[i], x)
+				m.Fold(single.max, high[i], x)
 			}
+			m.AdvanceBy(src, row, 2)
+			m.AdvanceBy(nextCall, row, 2)
 		})
+		for i := range low {
+			m.Store(lows, 4*m.Lanes()*i, unsignedZero(m, low[i]))
+			m.Store(highs, 4*m.Lanes()*i, unsignedZero(m, high[i]))
+		}
 	})
 }

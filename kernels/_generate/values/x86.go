@@ -164,6 +164,8 @@ func (m *x86) Copy(s scalar) scalar {
 
 func (m *x86) Set(s scalar, value int) { m.write(m.operands[s], "MOVQ", operand.I32(value)) }
 
+func (m *x86) Assign(s, from scalar) { m.write(m.operands[s], "MOVQ", m.operands[from]) }
+
 func (m *x86) Advance(s scalar, by int) { m.update(m.operands[s], "ADDQ", operand.I32(by)) }
 
 func (m *x86) AdvanceBy(s, by scalar, shift int) {
