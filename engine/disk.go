@@ -135,7 +135,13 @@ func (c *chunks) get(w *worker, box Box) (tensor.View, error) {
 		part := overlap(box.Shape, c.chunk)
 		w.bytes(part.Count() * int64(c.size) * min(4, c.chunk.Count()/part.Count()))
 		w.rehearsal.noteRead(c.source, cellsIn(box.Shape, c.chunk)*runsIn(part, c.chunk), box.Shape.Count()*int64(c.size), false)
-		return result, nil
+		if w.rehearsal.load == nil {
+			return result, nil
+		}
+		return result, c.each(w, box, func(_ Box, offset int64) error {
+			w.rehearsal.load(c.source.reader, offset, c.chunk.Count()*int64(c.size))
+			return nil
+		})
 	}
 	return result, c.each(w, box, func(chunk Box, offset int64) error {
 		both, inChunk := w.box(len(c.chunk)), w.box(len(c.chunk))

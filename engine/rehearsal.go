@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"io"
 	"slices"
 
 	"github.com/tproc/tproc/io/store"
@@ -9,10 +10,11 @@ import (
 
 // rehearsal is what reading one box would take. Arrays fill it in from the code that does the work.
 type rehearsal struct {
-	worstCase   bool     // assume that the box straddles as many blocks as one of its size can
-	assumed     storable // take this as stored
-	keeps       bool     // measured parameters are kept for a later pass
-	prefetching bool     // ask the system for the bytes that would be read
+	worstCase bool     // assume that the box straddles as many blocks as one of its size can
+	assumed   storable // take this as stored
+	keeps     bool     // measured parameters are kept for a later pass
+	// load, if set, gets each range of a local file that would be read.
+	load func(file io.ReaderAt, offset, length int64)
 
 	lastBuffer   int64 // where in the arena it starts
 	resultAt     int64 // the same, if that buffer is the result in C order; else -1

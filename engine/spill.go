@@ -46,7 +46,7 @@ func spillable(a Array) *spill {
 }
 
 func (s *spill) read(w *worker, box Box) (tensor.View, error) {
-	if s.inPieces && w.rehearsing() && !w.rehearsal.worstCase && !w.rehearsal.prefetching {
+	if s.inPieces && w.rehearsing() && !w.rehearsal.worstCase && w.rehearsal.load == nil {
 		s.piece = box.Shape.Count()
 	}
 	switch {

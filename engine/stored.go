@@ -140,9 +140,9 @@ func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, erro
 // rehearse notes the reads of a view that is fetched in some number of pieces.
 func (s *stored) rehearse(w *worker, wanted tensor.View, r runs, pieces int64) {
 	w.rehearsal.noteRead(s.source, max(r.total/r.length, pieces), r.total, r.gaps)
-	if file, local := s.source.reader.(store.CachedFile); local && w.rehearsal.prefetching {
+	if _, local := s.source.reader.(store.CachedFile); local && w.rehearsal.load != nil {
 		_ = w.eachOffset(wanted.Offset, wanted.Shape[:r.outer], wanted.Strides[:r.outer], func(offset int64) error {
-			file.Prefetch(offset, r.length)
+			w.rehearsal.load(s.source.reader, offset, r.length)
 			return nil
 		})
 	}

@@ -38,6 +38,7 @@ type sweep struct {
 	mu       sync.Mutex
 	changed  sync.Cond
 	consumed int64 // how many tiles or slabs an ordered pass has consumed
+	loaded   int64 // how many slabs have their input in the page cache; see loadAhead
 	filling  [slabsInFlight]struct{ slab, tiles int64 }
 	err      error
 }
@@ -70,6 +71,9 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential boo
 		return err
 	}
 	var helpers sync.WaitGroup
+	if p.slab != nil {
+		helpers.Go(func() { s.loadAhead(ctx) })
+	}
 	claimed := make(chan struct{})
 	for range min(int64(e.Threads()), s.tiles) - 1 {
 		helpers.Go(func() {
@@ -246,11 +250,8 @@ func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) erro
 
 func (s *sweep) gatherTile(w *worker, index int64) error {
 	slab, inSlab := index/s.tilesPerSlab, index%s.tilesPerSlab
-	if inSlab == 0 && s.slab != nil {
-		s.prefetch(slab)
-	}
 	buffer := &s.filling[slab%slabsInFlight]
-	if !s.await(func() bool { return buffer.slab == slab }) {
+	if !s.await(func() bool { return buffer.slab == slab && (s.slab == nil || slab < s.loaded) }) {
 		return nil
 	}
 	slabBox := w.cell(s.box, s.plan.slab, slab)
@@ -276,16 +277,4 @@ func (s *sweep) gatherTile(w *worker, index int64) error {
 		}
 	})
 	return err
-}
-
-// prefetch has the disk read the slab after this one, in long runs, before its tiles ask for short ones.
-func (s *sweep) prefetch(slab int64) {
-	next := slab + 1
-	if slab == 0 {
-		next = 0
-	}
-	for ; next <= slab+1 && next < s.tiles/s.tilesPerSlab; next++ {
-		w := &worker{rehearsal: &rehearsal{prefetching: true}}
-		_, _ = s.produce(w, w.cell(s.box, s.plan.slab, next)) // a rehearsal cannot fail
-	}
 }
