@@ -29,6 +29,7 @@ type calibration struct {
 	symmetric bool
 	fault     func(block tensor.Shape) error
 	results   [2]*calibrated
+	passCost  float64 // of measuring in a pass of its own
 
 	// order is that of the values in their source. Scales are kept in it, so that a tile's make as few runs as its values.
 	order   orientation
@@ -57,6 +58,7 @@ func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmet
 	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer, symmetric: symmetric, fault: fault}
 	w := &worker{rehearsal: &rehearsal{worstCase: true}}
 	view, _ := a.read(w, Whole(a.Shape())) // a rehearsal cannot fail
+	c.passCost = passCost + w.rehearsal.transfers() + float64(Bytes(a))*measureByteCost + float64(4*grid.Count())*spillByteCost
 	c.order = orientation{slices.Clone(w.orientationOf(view.Strides).axes), make([]int64, len(block))}
 	for which := range c.results {
 		c.results[which] = &calibrated{described{tensor.Float32, grid}, c, which}
@@ -201,9 +203,7 @@ func (c *calibration) makeRoom(session *Session) {
 	}
 }
 
-func (c *calibration) storeCost() float64 {
-	return passCost + float64(Bytes(c.values))*measureByteCost
-}
+func (c *calibration) storeCost() float64 { return c.passCost }
 
 func (*calibration) decline() bool { return false }
 

@@ -8,7 +8,7 @@ const (
 	readByteCost = 0.08
 	// A mapping costs by the huge page, by the run, and by the byte of the cache lines that are touched.
 	// Less if those are used in place, since the arithmetic then overlaps the wait for them.
-	mappedPageCost  = 12_000
+	mappedPageCost  = 15_000
 	mappedRunCost   = 20
 	mappedByteCost  = 0.11
 	inPlaceByteCost = 0.05
@@ -17,7 +17,7 @@ const (
 	writeByteCost = 0.2
 	// The cache takes the ends of a write in small pages; that is all of a short one.
 	writeEdgeBytes    = 256 << 10
-	writeEdgeByteCost = 0.08
+	writeEdgeByteCost = 0.13
 	keptRunCost       = 500 // scratch space may be memory or a file
 	tileCost          = 4000
 	passCost          = 50_000
@@ -32,7 +32,7 @@ const (
 	sharedSlabByteCost = 0.06
 	slabStartingCost   = 0.4
 
-	measureByteCost = 0.15
+	measureByteCost = 0.07
 	spillByteCost   = 0.6
 
 	// An object store reads ahead for a few streams; beyond those, every run is a request.

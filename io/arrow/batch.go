@@ -1,6 +1,8 @@
 package arrow
 
 import (
+	"bytes"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/tensor"
@@ -69,6 +71,34 @@ func parseBatch(p *part, m message, header table, fields []*field) *batch {
 		parser.require(b.columns[i].length == b.rows)
 	}
 	return b
+}
+
+// lastBatch spares parsing a batch whose metadata equals the last one's, as that of most does.
+type lastBatch struct {
+	batch    *batch
+	metadata []byte
+	body     int64
+}
+
+// parse gives a record batch that holds until the next call.
+func (l *lastBatch) parse(p *part, m message) *batch {
+	if l.batch == nil || l.batch.codec != uncompressed || !bytes.Equal(l.metadata, m.header.data) {
+		l.batch, l.metadata = parseBatch(p, m, m.header, p.fields), append(l.metadata[:0], m.header.data...)
+	} else {
+		l.batch.offset, l.batch.metadataBytes = m.offset, m.body-m.offset
+		moveBuffers(l.batch.columns, m.body-l.body)
+	}
+	l.body = m.body
+	return l.batch
+}
+
+func moveBuffers(arrays []array, by int64) {
+	for i := range arrays {
+		for j := range arrays[i].buffers {
+			arrays[i].buffers[j].offset += by
+		}
+		moveBuffers(arrays[i].children, by)
+	}
 }
 
 func (p *batchParser) require(ok bool) {

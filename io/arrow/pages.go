@@ -21,6 +21,7 @@ type pages struct {
 	byKey map[pageKey]*page
 	ring  [pageCount]*page
 	next  int
+	last  *page // that readFile used
 	word  [8]byte
 }
 
@@ -74,7 +75,10 @@ func (c *pages) readFile(p *part, to []byte, offset int64) {
 		return
 	}
 	for len(to) > 0 {
-		n := copy(to, c.load(pageKey{p, 0, offset &^ (pageBytes - 1)}, nil).data[offset%pageBytes:])
+		if key := (pageKey{p, 0, offset &^ (pageBytes - 1)}); c.last == nil || c.last.pageKey != key {
+			c.last = c.load(key, nil)
+		}
+		n := copy(to, c.last.data[offset%pageBytes:])
 		to, offset = to[n:], offset+int64(n)
 	}
 }

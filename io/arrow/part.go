@@ -135,6 +135,7 @@ func (p *part) eachMessage(r *messages, visit func(message)) {
 // scan indexes the messages, and shows visit each batch that has rows.
 func (p *part) scan(ctx context.Context, visit func(c *pages, b *batch, firstRow int64)) {
 	var r messages
+	var last lastBatch
 	p.rows, p.batches, p.dictionaries = 0, p.batches[:0], map[int64][]dictionaryEntry{}
 	p.eachMessage(&r, func(m message) {
 		check(ctx.Err())
@@ -144,7 +145,7 @@ func (p *part) scan(ctx context.Context, visit func(c *pages, b *batch, firstRow
 			id := m.header.int(0, 8)
 			p.dictionaries[id] = append(p.dictionaries[id], dictionaryEntry{m.offset, m.header.int(2, 1) != 0})
 		case batchMessage:
-			if b := parseBatch(p, m, m.header, p.fields); b.rows > 0 {
+			if b := last.parse(p, m); b.rows > 0 {
 				visit(&r.pages, b, p.rows)
 				p.batches = append(p.batches, batchEntry{m.offset, p.rows})
 				p.rows = addCounts(p.rows, b.rows)
