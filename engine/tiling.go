@@ -79,7 +79,8 @@ func (t *tiler) best(whole *rehearsal) tiling {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
 	best := t.tiles(nil, false)
-	if t.pass.consume == nil {
+	nearlyIdeal := best.cost <= 1.5*(whole.transfers()+float64(whole.memory+whole.inPlace)*cachedByteCost)
+	if t.pass.consume == nil || nearlyIdeal && best.outboxBlock > 0 {
 		return best
 	}
 	try := func(most int64, shared bool) {
@@ -94,7 +95,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 			best = gathered
 		}
 	}
-	if nearlyIdeal := 1.5 * (whole.transfers() + float64(whole.memory+whole.inPlace)*cachedByteCost); best.cost > nearlyIdeal {
+	if !nearlyIdeal {
 		for most := t.engine.slabShare(); ; most /= 2 {
 			if try(most, true); most <= 2*ownSlabBytes {
 				break
@@ -103,7 +104,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 	}
 	shape = t.pass.box.Shape
 	own := min(ownSlabBytes, t.engine.arenaSize/2)
-	for most := own; most >= own/8; most /= 2 {
+	for most := own; most >= own/4; most /= 2 {
 		try(most, false)
 	}
 	return best
