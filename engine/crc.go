@@ -1,10 +1,9 @@
 package engine
 
 import (
-	"hash/crc32"
 	"sync/atomic"
 
-	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/kernels/crc"
 )
 
 // crcSum is the CRC-32 of a range whose pieces come in any order, from any goroutine.
@@ -15,7 +14,7 @@ type crcSum struct {
 }
 
 func (c *crcSum) add(piece []byte, offset int64) {
-	share := format.CombineCRC(crc32.ChecksumIEEE(piece), 0, c.end-offset-int64(len(piece)))
+	share := crc.Combine(crc.Sum(piece), 0, c.end-offset-int64(len(piece)))
 	for {
 		if old := c.sum.Load(); c.sum.CompareAndSwap(old, old^share) {
 			return

@@ -12,6 +12,7 @@ import (
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/io/npy"
 	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/kernels/crc"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -126,7 +127,7 @@ func (r *reader) readMember(e *entry, limit int64) (*format.Tensor, error) {
 	// Leaving the header out of the check lets a run verify just the bytes that it reads anyway, in their order.
 	skip := int64(len(header))
 	check := &format.Check{Length: e.size - skip, Mismatch: checksumError(e.name)}
-	check.CRC = format.CombineCRC(crc32.ChecksumIEEE(header), e.crc, check.Length)
+	check.CRC = crc.Combine(crc32.ChecksumIEEE(header), e.crc, check.Length)
 	t.Name, t.Data.Check = e.tensorName(), check
 	if e.method == methodStored {
 		t.Data.Source, t.Data.Offset, check.Offset = r.in, start+skip, start+skip

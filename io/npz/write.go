@@ -15,6 +15,7 @@ import (
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/io/npy"
 	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/kernels/crc"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -126,7 +127,7 @@ func (a *archive) scatter(ctx context.Context, out io.WriterAt, data format.Fill
 		if _, err := out.WriteAt(append(m.appendLocal(gap), m.header...), at); err != nil {
 			return err
 		}
-		m.crc = format.CombineCRC(crc32.ChecksumIEEE(m.header), m.crc, m.tensor.Bytes())
+		m.crc = crc.Combine(crc32.ChecksumIEEE(m.header), m.crc, m.tensor.Bytes())
 		at, gap = starts[i]+m.tensor.Bytes(), m.appendDescriptor(gap[:0])
 	}
 	_, err := out.WriteAt(appendDirectory(gap, members, end, a.comment), at)

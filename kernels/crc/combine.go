@@ -1,4 +1,4 @@
-package format
+package crc
 
 import (
 	"hash/crc32"
@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// CombineCRC gives the CRC-32 (IEEE) of two runs of bytes laid end to end, from the CRC of each.
+// Combine gives the CRC-32 (IEEE) of two runs of bytes laid end to end, from the CRC of each.
 // It is its own inverse: given the CRC of the whole as second, it gives that of the second run.
-func CombineCRC(first, second uint32, secondLength int64) uint32 {
+func Combine(first, second uint32, secondLength int64) uint32 {
 	// Appending n bytes multiplies the first run's remainder by x^(8n).
 	for powers, left := bytePowers(), uint64(secondLength); left != 0; left &= left - 1 {
 		first = multiplyRemainders(first, powers[bits.TrailingZeros64(left)])

@@ -1,0 +1,7 @@
+//go:build purego || !amd64
+
+package crc
+
+func canFold() bool { return false }
+
+func foldBlocks(*[256]byte, []byte) { panic("crc: this build has no vector kernel") }
