@@ -1,14 +1,10 @@
 package engine
 
 import (
-	"context"
-	"io"
-	"slices"
 	"sync"
 
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/kernels"
-	"github.com/tproc/tproc/kernels/layout"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -29,10 +25,11 @@ type calibration struct {
 	symmetric bool
 	fault     func(block tensor.Shape) error
 	results   [2]*calibrated
-	passCost  float64 // of measuring in a pass of its own
 
-	// order is that of the values in their source. Scales are kept in it, so that a tile's make as few runs as its values.
-	order   orientation
+	surveyed sync.Once
+	order    orientation // of the values in their source
+	passCost float64     // of measuring in a pass of its own
+
 	scratch [2]store.Scratch
 	kept    [2]*stored
 	keptBox *Box       // what kept holds
@@ -56,10 +53,6 @@ func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmet
 		return Calibration{a, FromBytes(tensor.Float32, grid, tensor.AsBytes(scale)), FromBytes(tensor.Float32, grid, tensor.AsBytes(zero))}
 	}
 	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer, symmetric: symmetric, fault: fault}
-	w := &worker{rehearsal: &rehearsal{worstCase: true}}
-	view, _ := a.read(w, Whole(a.Shape())) // a rehearsal cannot fail
-	c.passCost = passCost + w.rehearsal.transfers() + float64(Bytes(a))*measureByteCost + float64(4*grid.Count())*spillByteCost
-	c.order = orientation{slices.Clone(w.orientationOf(view.Strides).axes), make([]int64, len(block))}
 	for which := range c.results {
 		c.results[which] = &calibrated{described{tensor.Float32, grid}, c, which}
 	}
@@ -172,88 +165,4 @@ func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []b
 		}
 	}
 	return nil
-}
-
-// keptIn gives scales or zero points as they lie in scratch space.
-func (c *calibration) keptIn(w *worker, scratch io.ReaderAt) *stored {
-	kept := inCOrder(tensor.Float32, c.results[0].shape, scratch)
-	copy(kept.strides, c.order.restore(w, w.viewOf(nil, c.order.permute(w, kept.shape), 4)).Strides)
-	return kept
-}
-
-// runsOf counts the runs that a box of blocks makes there.
-func (c *calibration) runsOf(w *worker, blocks Box) int64 {
-	return runsIn(c.order.permute(w, blocks.Shape), c.order.permute(w, c.results[0].shape))
-}
-
-// makeRoom readies scratch space. Zero points that do not depend on the data need none.
-func (c *calibration) makeRoom(session *Session) {
-	if c.kept[0] != nil {
-		return
-	}
-	for which, result := range c.results {
-		if which == 1 && c.symmetric {
-			zero := []float32{0}
-			c.quantizer.Calibrate([]float32{0}, zero, []float32{0}, []float32{0})
-			c.kept[which] = FromBytes(result.typ, result.shape, tensor.AsBytes(zero)).(*stored)
-			continue
-		}
-		c.scratch[which] = session.newScratch(Bytes(result))
-		c.kept[which] = c.keptIn(&worker{}, c.scratch[which])
-	}
-}
-
-func (c *calibration) storeCost() float64 { return c.passCost }
-
-func (*calibration) decline() bool { return false }
-
-// store measures all blocks, as many at a time as a little memory holds the ranges of.
-func (c *calibration) store(ctx context.Context, session *Session) error {
-	c.makeRoom(session)
-	grid := Whole(c.results[0].shape)
-	t := tiler{engine: session.engine, pass: &pass{box: grid, produce: func(w *worker, blocks Box) (tensor.View, error) {
-		w.rehearsal.keptRuns += c.runsOf(w, blocks)
-		return c.values.read(w, c.elementsOf(w, blocks))
-	}}}
-	chunk := t.shrinkSlab(grid.Shape, session.engine.arenaSize/64, false, false)
-	var w worker
-	for i := range cellsIn(grid.Shape, chunk) {
-		w.reset()
-		if err := c.storeChunk(ctx, session, &w, w.cell(grid, chunk, i)); err != nil {
-			return err
-		}
-	}
-	c.keptBox = &grid
-	return nil
-}
-
-func (c *calibration) storeChunk(ctx context.Context, session *Session, owner *worker, chunk Box) error {
-	low, high := make([]float32, chunk.Shape.Count()), make([]float32, chunk.Shape.Count())
-	var mu sync.Mutex
-	err := session.run(ctx, &pass{box: c.elementsOf(owner, chunk), produce: func(w *worker, box Box) (tensor.View, error) {
-		blocks := w.blocksOver(box, c.block, c.values.Shape())
-		tileLow, tileHigh, err := c.measure(w, box, blocks)
-		merged := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
-		if err != nil || w.rehearsing() {
-			return tileLow, err
-		}
-		var sofar [2]tensor.View
-		mu.Lock()
-		defer mu.Unlock()
-		for i, all := range [2][]float32{low, high} {
-			sofar[i] = chunk.within(w.viewOf(tensor.AsBytes(all), chunk.Shape, 4), blocks)
-			layout.Copy(merged[i], sofar[i])
-		}
-		for _, tile := range [2]tensor.View{tileLow, tileHigh} {
-			kernels.RangeRows(tensor.As[float32](merged[0].Data), tensor.As[float32](merged[1].Data), tensor.As[float32](tile.Bytes()))
-		}
-		layout.Copy(sofar[0], merged[0])
-		layout.Copy(sofar[1], merged[1])
-		return tileLow, nil
-	}})
-	if err != nil || session.forecast != nil {
-		return err
-	}
-	results := [2]tensor.View{owner.newView(chunk.Shape, 4), owner.newView(chunk.Shape, 4)}
-	return c.calibrate(owner, results, tensor.AsBytes(low), tensor.AsBytes(high), chunk, true)
 }
