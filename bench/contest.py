@@ -23,8 +23,6 @@ from job import Job
 from peers import PEERS, UnsupportedError
 from timing import Run
 
-PEAK_MIB = 256
-
 
 @dataclass
 class Result:

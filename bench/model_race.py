@@ -5,27 +5,24 @@ PyTorch's time leaves out its import. Needs torch, safetensors and GNU time. Exi
 """
 
 import argparse
-import filecmp
 import json
 import math
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from safetensors.torch import load_file, save_file
 
+import timing
+from duel import duel
+
 LEAST_SPEEDUP = 5
 FLOOR_RATIO = 2.5
-PEAK_MIB = 256
-CHUNK = 512 << 10
 
 
 class Scheme(NamedTuple):
@@ -42,11 +39,6 @@ SCHEMES = {
     "w8a16": Scheme(127.5, bits=8, packed=True),
     "w4a16": Scheme(7.5, (1, 128), bits=4, packed=True),
 }
-
-
-class Run(NamedTuple):
-    seconds: float
-    peak_mib: float
 
 
 def shapes(gigabytes: float) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -115,7 +107,6 @@ def compress(weight: torch.Tensor, scheme: Scheme) -> dict[str, torch.Tensor]:
 
 def peer(source: Path, output: Path, scheme: Scheme) -> None:
     start = time.perf_counter()
-    output.mkdir()
     for shard in sorted(source.glob("*.safetensors")):
         stored: dict[str, torch.Tensor] = {}
         for name, weight in load_file(shard).items():
@@ -125,88 +116,28 @@ def peer(source: Path, output: Path, scheme: Scheme) -> None:
     print(time.perf_counter() - start)
 
 
-def measure(command: list[str | Path], output: Path) -> Run:
-    """Run a command. If it prints a time, that counts."""
-    shutil.rmtree(output, ignore_errors=True)
-    os.sync()
-    report = output.with_suffix(".peak")
-    start = time.perf_counter()
-    done = subprocess.run(["time", "-f%M", "-o", report, *command], capture_output=True, text=True, check=False)
-    seconds = time.perf_counter() - start
-    if done.returncode:
-        sys.exit(f"{command[0]} failed: {done.stderr[-500:]}")
-    return Run(float(done.stdout or seconds), int(report.read_text()) / 1024)
-
-
-def move(source: Path, output: Path, size: int, threads: int) -> None:
-    """Read a file once while writing size bytes."""
-    chunks = math.ceil(source.stat().st_size / CHUNK)
-    share = math.ceil(size / chunks / 4096) * 4096
-
-    def work(first: int) -> None:
-        buffer = memoryview(bytearray(CHUNK))
-        for i in range(first, chunks, threads):
-            os.preadv(reader.fileno(), [buffer], i * CHUNK)
-            os.pwrite(writer.fileno(), buffer[: max(0, min(share, size - i * share))], i * share)
-
-    with source.open("rb", 0) as reader, output.open("wb", 0) as writer, ThreadPoolExecutor(threads) as pool:
-        os.posix_fallocate(writer.fileno(), 0, size)
-        list(pool.map(work, range(threads)))
-
-
-def floor(source: Path, output: Path, sizes: dict[str, int], threads: int) -> float:
-    shutil.rmtree(output, ignore_errors=True)
-    output.mkdir()
-    os.sync()
-    start = time.perf_counter()
-    for name, size in sizes.items():
-        move(source / name, output / name, size, threads)
-    return time.perf_counter() - start
-
-
 def race(source: Path, scheme: str, args: argparse.Namespace) -> bool:
-    theirs, ours, threads = source.with_name("theirs"), source.with_name("ours"), str(args.threads)
-    peer_command = [sys.executable, __file__, "--tproc", args.tproc, "--threads", threads, "--schemes", scheme, "--peer", source]
-    command = [args.tproc, "convert", source, "-o", f"{ours}/", "--quantize", f"{{scheme: {scheme}}}", "--threads", threads]
-    peer_runs, floors, runs = [], [], []
-    for _ in range(args.rounds):
-        peer_runs.append(measure(peer_command, theirs))
-        sizes = {shard.name: shard.stat().st_size for shard in theirs.iterdir()}
-        floors.append(floor(source, ours, sizes, args.threads))
-        runs.append(measure([*command, "--no-sync"], ours))
-    best, least, seconds, peak = min(peer_runs), min(floors), min(runs).seconds, max(run.peak_mib for run in runs)
-    speedup, over_floor = best.seconds / seconds, seconds / least
-    faults = {
-        "WRONG": not all(filecmp.cmp(ours / name, theirs / name, shallow=False) for name in sizes),
-        "SLOW": speedup < LEAST_SPEEDUP or over_floor > FLOOR_RATIO,
-        "FAT": peak > PEAK_MIB,
-    }
-    verdict = " ".join(name for name, found in faults.items() if found) or "ok"
-    print(
-        f"{scheme:11} floor {least:.2f}s | PyTorch {best.seconds:.2f}s {best.peak_mib:.0f}MiB"
-        f" | tproc {seconds:.2f}s {peak:.0f}MiB | {speedup:.1f}x PyTorch, {over_floor:.2f}x floor: {verdict}",
-        flush=True,
-    )
-    return verdict == "ok"
+    peer = [sys.executable, os.path.abspath(__file__), "--tproc", args.tproc, "--schemes", scheme, "--peer", str(source)]
+    result = duel(source, peer, args.tproc, scheme, args.rounds, peer_prints_time=True)
+    return result.report(scheme, "PyTorch", slow=result.lead < LEAST_SPEEDUP or result.over_floor > FLOOR_RATIO)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tproc", required=True, help="the binary")
+    parser.add_argument("--tproc", required=True, type=os.path.abspath, help="the binary")
     parser.add_argument("--schemes", nargs="+", choices=SCHEMES, default=list(SCHEMES))
     parser.add_argument("--gigabytes", type=float, default=8, help="the least size of the model; needs 2.2 times that on disk")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    torch.set_num_threads(args.threads)
+    torch.set_num_threads(timing.THREADS)
     if args.peer:
         peer(args.peer, args.peer.with_name("theirs"), SCHEMES[args.schemes[0]])
         return
     with tempfile.TemporaryDirectory() as folder:
         generate(source := Path(folder, "model"), args.gigabytes)
         size = sum(shard.stat().st_size for shard in source.iterdir())
-        print(f"{size / 1e9:.2f} GB of bfloat16, {args.threads} threads", flush=True)
+        print(f"{size / 1e9:.2f} GB of bfloat16, {timing.THREADS} threads", flush=True)
         held = [race(source, scheme, args) for scheme in args.schemes]
     sys.exit(not all(held))
 

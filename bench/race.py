@@ -11,8 +11,9 @@ from pathlib import Path
 
 import yaml
 
-from contest import PEAK_MIB, Result, add_options, contest, write_json
+from contest import Result, add_options, contest, write_json
 from job import Job
+from timing import PEAK_MIB
 
 PEER_RATIO = 2.0
 FLOOR_RATIO = 1.15  # this near the floor is fast enough, whatever the lead

@@ -13,9 +13,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import timing
-from contest import PEAK_MIB, Result, add_options, contest, write_json
+from contest import Result, add_options, contest, write_json
 from job import Job
 from random_jobs import MIB, random_job
+from timing import PEAK_MIB
 
 LARGE_MIB = 64
 MEDIAN_OVER_FLOOR = 1.5

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CHUNK = 512 << 10
+PEAK_MIB = 256
 THREADS = len(os.sched_getaffinity(0))
 
 
@@ -55,6 +56,7 @@ def measure(command: list[str], folder: Path, stdin: Path | None = None, stdout:
             stdout=drain.stdin if drain else subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            errors="replace",
             check=False,
         )
         for cat in filter(None, (feed, drain)):
