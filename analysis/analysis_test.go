@@ -12,16 +12,10 @@ import (
 	"testing"
 
 	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/tensor"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // piped is a catalog of one raw tensor that arrives through a pipe.
 func piped[T tensor.Number](t *testing.T, threads int, typ tensor.Type, shape tensor.Shape, values []T) *pipeline.Catalog {
@@ -29,7 +23,7 @@ func piped[T tensor.Number](t *testing.T, threads int, typ tensor.Type, shape te
 	if threads > 1 {
 		p.Memory = pipeline.LeastMemory
 	}
-	c := must(p.Catalog(t.Context(), pipeline.Options{Threads: threads}))
+	c := must.Get(p.Catalog(t.Context(), pipeline.Options{Threads: threads}))
 	t.Cleanup(c.Close)
 	return c
 }
@@ -59,7 +53,7 @@ func TestStatsKeepTheirDigitsFarFromZero(t *testing.T) {
 		}
 	}
 	again := statsOf(t, piped(t, 7, tensor.Float64, tensor.Shape{1000, 1000}, values))
-	if got, want := must(json.Marshal(again)), must(json.Marshal(s)); !bytes.Equal(got, want) {
+	if got, want := must.Get(json.Marshal(again)), must.Get(json.Marshal(s)); !bytes.Equal(got, want) {
 		t.Errorf("other threads and memory give\n%s\nwant\n%s", got, want)
 	}
 }
@@ -68,7 +62,7 @@ func TestStatsOfWideIntegersAreExact(t *testing.T) {
 	s := statsOf(t, piped(t, 1, tensor.Int64, nil, []int64{math.MaxInt64 - 2, math.MinInt64 + 1, math.MaxInt64 - 1}))
 	u := statsOf(t, piped(t, 1, tensor.Uint64, nil, []uint64{math.MaxUint64 - 1, math.MaxUint64 - 2}))
 	want := "[-9223372036854775807,9223372036854775806,18446744073709551613,18446744073709551614]"
-	if got := string(must(json.Marshal([]Number{s.Min, s.Max, u.Min, u.Max}))); got != want {
+	if got := string(must.Get(json.Marshal([]Number{s.Min, s.Max, u.Min, u.Max}))); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -158,8 +152,8 @@ func TestImagesAreDrawnAsStored(t *testing.T) {
 		// The ends of the viridis colour map, as matplotlib has them.
 		{tensor.Shape{1, 2}, []float32{-3, 7}, color.RGBA{0x44, 0x01, 0x54, 255}, color.RGBA{0xfd, 0xe7, 0x25, 255}},
 	} {
-		file := must(piped(t, 1, tensor.Float32, test.shape, test.values).Open(t.Context(), 0))
-		picture := must(png.Decode(bytes.NewReader(must(Draw(t.Context(), file, "")).PNG)))
+		file := must.Get(piped(t, 1, tensor.Float32, test.shape, test.values).Open(t.Context(), 0))
+		picture := must.Get(png.Decode(bytes.NewReader(must.Get(Draw(t.Context(), file, "")).PNG)))
 		file.Close()
 		for x, want := range map[int]color.RGBA{0: test.left, picture.Bounds().Dx() - 1: test.right} {
 			got := color.RGBAModel.Convert(picture.At(x, 0)).(color.RGBA)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -59,7 +60,7 @@ func TestOpaqueElementsPrintAsInNumPy(t *testing.T) {
 		{"<M8[s]", 8, false, "ffffffffffffff7f0100000000000080",
 			"[ '292277026596-12-04T15:30:07' '-292277022657-01-27T08:29:53']"},
 	} {
-		c := &Corners{typ: tensor.Opaque(test.descr, test.size), data: must(hex.DecodeString(test.data))}
+		c := &Corners{typ: tensor.Opaque(test.descr, test.size), data: must.Get(hex.DecodeString(test.data))}
 		if !test.scalar {
 			c.shape = tensor.Shape{int64(len(c.data) / test.size)}
 			c.kept = c.shape
@@ -75,7 +76,7 @@ func TestOpaqueElementsPrintAsInNumPy(t *testing.T) {
 
 func TestDigitsInStringsStayStringsInJSON(t *testing.T) {
 	c := &Corners{typ: tensor.Opaque("|S2", 2), shape: tensor.Shape{2}, kept: tensor.Shape{2}, data: []byte("12\"\x00")}
-	if got, want := string(must(json.Marshal(c))), `["12","\""]`; got != want {
+	if got, want := string(must.Get(json.Marshal(c))), `["12","\""]`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

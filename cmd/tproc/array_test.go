@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/x448/float16"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 // array is a .npy file made without tproc's code.
@@ -18,7 +20,7 @@ type array struct {
 	values  []float64
 }
 
-func integer(text string) int { return must(strconv.Atoi(text)) }
+func integer(text string) int { return must.Get(strconv.Atoi(text)) }
 
 // newArray takes values as numbers and inclusive ranges, such as "1.5 3..0 0xff".
 func newArray(descr, shape, values string) array {
@@ -32,9 +34,9 @@ func newArray(descr, shape, values string) array {
 				a.values = append(a.values, from+math.Copysign(step, to-from))
 			}
 		case strings.HasPrefix(word, "0x"):
-			a.values = append(a.values, float64(must(strconv.ParseUint(word, 0, 32))))
+			a.values = append(a.values, float64(must.Get(strconv.ParseUint(word, 0, 32))))
 		default:
-			a.values = append(a.values, must(strconv.ParseFloat(word, 64)))
+			a.values = append(a.values, must.Get(strconv.ParseFloat(word, 64)))
 		}
 	}
 	return a

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/pipeline/spec"
 	"github.com/tproc/tproc/stages"
 )
@@ -20,8 +21,8 @@ func freshClone(t *testing.T) workspace {
 	t.Helper()
 	w, files := newWorkspace(t), fstest.MapFS{}
 	for _, path := range filesIn(filepath.Join(repository, "examples")) {
-		if name := filepath.ToSlash(must(filepath.Rel(repository, path))); !strings.Contains(name, "/out/") {
-			files[name] = &fstest.MapFile{Data: must(os.ReadFile(path))}
+		if name := filepath.ToSlash(must.Get(filepath.Rel(repository, path))); !strings.Contains(name, "/out/") {
+			files[name] = &fstest.MapFile{Data: must.Get(os.ReadFile(path))}
 		}
 	}
 	if err := os.CopyFS(w.dir, files); err != nil {
@@ -38,20 +39,20 @@ func TestExamplesMatchNumPy(t *testing.T) {
 	}
 	w.tproc("convert", "examples/embeddings/out/embeddings.arrow", "--tensors", "embedding", "-o", "embeddings.npy")
 	for _, path := range []string{"examples/first/out/x.npy", "examples/images/out/images.npy", "embeddings.npy", "examples/join/out/all.npy"} {
-		w.holds(path, must(os.ReadFile("testdata/examples/"+filepath.Base(path))))
+		w.holds(path, must.Get(os.ReadFile("testdata/examples/"+filepath.Base(path))))
 	}
 }
 
 func manualPages() []string {
 	var pages []string
 	for _, pattern := range []string{"README.md", "docs/*.md", "examples/README.md"} {
-		pages = append(pages, must(filepath.Glob(filepath.Join(repository, pattern)))...)
+		pages = append(pages, must.Get(filepath.Glob(filepath.Join(repository, pattern)))...)
 	}
 	return pages
 }
 
 func fencedBlocks(page, language string) []string {
-	text := strings.ReplaceAll(string(must(os.ReadFile(page))), "\r\n", "\n")
+	text := strings.ReplaceAll(string(must.Get(os.ReadFile(page))), "\r\n", "\n")
 	var blocks []string
 	for _, match := range regexp.MustCompile("(?ms)^ *```"+language+"\n(.*?)^ *```").FindAllStringSubmatch(text, -1) {
 		blocks = append(blocks, match[1])
@@ -104,7 +105,7 @@ func TestDocsPipelinesParse(t *testing.T) {
 }
 
 func TestDocsNameEveryOption(t *testing.T) {
-	page := string(must(os.ReadFile(filepath.Join(repository, "docs/stages.md"))))
+	page := string(must.Get(os.ReadFile(filepath.Join(repository, "docs/stages.md"))))
 	options := append(spec.InputOptions(), spec.OutputOptions()...)
 	for _, kind := range stages.Kinds() {
 		options = append(append(options, spec.Option{Key: kind.New().Name()}), spec.StageOptions(kind.New())...)

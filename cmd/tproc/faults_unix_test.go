@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 func (w workspace) check(err error) {
@@ -30,7 +32,7 @@ func (w workspace) at(name string) string { return filepath.Join(w.dir, name) }
 // names lists the files below a folder, hidden ones too.
 func (w workspace) names(folder string) (names []string) {
 	for _, path := range filesIn(w.at(folder)) {
-		names = append(names, must(filepath.Rel(w.at(folder), path)))
+		names = append(names, must.Get(filepath.Rel(w.at(folder), path)))
 	}
 	return names
 }
@@ -110,9 +112,9 @@ func TestNextRunClearsDeadRunsOnly(t *testing.T) {
 	stall := func(output string) (*exec.Cmd, io.WriteCloser) {
 		before := len(w.names("out"))
 		cmd := w.command("convert", "-", "-o", output, "--no-sync")
-		input := must(cmd.StdinPipe())
+		input := must.Get(cmd.StdinPipe())
 		w.check(cmd.Start())
-		must(input.Write(data[:len(data)/2]))
+		must.Get(input.Write(data[:len(data)/2]))
 		for len(w.names("out")) < before+2 { // its lock and its output
 			time.Sleep(time.Millisecond)
 		}
@@ -126,7 +128,7 @@ func TestNextRunClearsDeadRunsOnly(t *testing.T) {
 
 	w.tproc("convert", "in.npy", "-o", "out/next.npy")
 	w.has("out", append(ofLive, "next.npy")...)
-	must(input.Write(data[len(data)/2:]))
+	must.Get(input.Write(data[len(data)/2:]))
 	w.check(input.Close())
 	w.check(live.Wait())
 	w.has("out", "live.npy", "next.npy")
@@ -162,7 +164,7 @@ func TestOutputsHonourTheUmask(t *testing.T) {
 		t.Fatal(text)
 	}
 	for name, want := range map[string]os.FileMode{"out": 0o750, "out/x.npy": 0o640, "out/x.quant.npz": 0o640} {
-		if got := must(os.Stat(w.at(name))).Mode().Perm(); got != want {
+		if got := must.Get(os.Stat(w.at(name))).Mode().Perm(); got != want {
 			t.Errorf("%s has mode %v, want %v", name, got, want)
 		}
 	}
@@ -211,7 +213,7 @@ func TestSpecialOutputs(t *testing.T) {
 	w.holds("real/x.npy", codes)
 	w.tproc("convert", "link.npy", "-o", "back.npy", "--dequantize")
 	w.holds("back.npy", values)
-	must(os.Readlink(w.at("link.npy")))
+	must.Get(os.Readlink(w.at("link.npy")))
 }
 
 func TestAnInputIsNeverAnOutput(t *testing.T) {
@@ -239,7 +241,7 @@ func TestTensorNamesStayInTheFolder(t *testing.T) {
 		header[name] = fmt.Appendf(nil, `{"dtype":"U8","shape":[1],"data_offsets":[%d,%d]}`, i, i+1)
 		data = append(data, byte(i))
 	}
-	text := must(json.Marshal(header))
+	text := must.Get(json.Marshal(header))
 	w.write("in.safetensors", slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text, data))
 
 	status, said := w.try("convert", "in.safetensors", "-o", "out/{name}/{name}.bin", "--no-sync")

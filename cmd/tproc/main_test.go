@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 // TestMain puts this package's main on PATH as tproc, so that the tests run the real command.
@@ -24,7 +26,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestScripts(t *testing.T) {
-	examples := must(filepath.Abs("../../examples/data"))
+	examples := must.Get(filepath.Abs("../../examples/data"))
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
@@ -94,13 +96,6 @@ func filesIn(folder string) (files []string) {
 	return files
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // workspace is a folder in which a test runs tproc.
 type workspace struct {
 	*testing.T
@@ -140,7 +135,7 @@ func (w workspace) write(name string, data []byte) {
 	}
 }
 
-func (w workspace) read(name string) []byte { return must(os.ReadFile(filepath.Join(w.dir, name))) }
+func (w workspace) read(name string) []byte { return must.Get(os.ReadFile(filepath.Join(w.dir, name))) }
 
 func (w workspace) holds(name string, want []byte) {
 	w.Helper()

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 func TestClosedPipeEndsQuietly(t *testing.T) {
@@ -17,11 +19,11 @@ func TestClosedPipeEndsQuietly(t *testing.T) {
 	cmd := w.command("convert", "in.npy", "-o", "-")
 	var messages bytes.Buffer
 	cmd.Stderr = &messages
-	data := must(cmd.StdoutPipe())
+	data := must.Get(cmd.StdoutPipe())
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	must(io.ReadFull(data, make([]byte, 128)))
+	must.Get(io.ReadFull(data, make([]byte, 128)))
 	if err := data.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -38,11 +40,11 @@ func TestSignalsLeaveNoFiles(t *testing.T) {
 			t.Parallel()
 			w := newWorkspace(t)
 			cmd := w.command("convert", "-", "-o", "out/x.npy", "--cast", "float16")
-			input := must(cmd.StdinPipe())
+			input := must.Get(cmd.StdinPipe())
 			if err := cmd.Start(); err != nil {
 				t.Fatal(err)
 			}
-			must(input.Write(append(array{descr: "f4", shape: "4000000"}.header(), make([]byte, 8e6)...)))
+			must.Get(input.Write(append(array{descr: "f4", shape: "4000000"}.header(), make([]byte, 8e6)...)))
 			if err := cmd.Process.Signal(signal); err != nil {
 				t.Fatal(err)
 			}

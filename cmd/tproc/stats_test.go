@@ -6,12 +6,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/tproc/tproc/analysis"
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/pipeline"
 )
 
 func TestStatsFitTheTerminal(t *testing.T) {
 	p := &pipeline.Pipeline{Input: pipeline.Input{Paths: []string{"../../examples/data/weights.npz"}}}
-	catalog := must(p.Catalog(t.Context(), pipeline.Options{}))
+	catalog := must.Get(p.Catalog(t.Context(), pipeline.Options{}))
 	defer catalog.Close()
 	tensors, _, err := analysis.Stats(t.Context(), catalog, defaultBins)
 	if err != nil {

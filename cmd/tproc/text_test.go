@@ -3,6 +3,8 @@ package main
 import (
 	"encoding/json"
 	"testing"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 func TestSafeText(t *testing.T) {
@@ -10,7 +12,7 @@ func TestSafeText(t *testing.T) {
 	if got, want := safe(hostile+"\xff"), `é 模型\x1b[2J\n\u009b\u202e\U000e0001\xff`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	text := safeJSON(string(must(json.Marshal(hostile))))
+	text := safeJSON(string(must.Get(json.Marshal(hostile))))
 	var back string
 	if err := json.Unmarshal([]byte(text), &back); err != nil || back != hostile || safe(text) != text {
 		t.Errorf("%s reads back as %q, %v", text, back, err)

@@ -12,18 +12,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func fixture(t testing.TB, name string) []byte {
 	return formattest.Contents(t, filepath.Join("testdata", name))
@@ -83,7 +77,7 @@ func pickRows(file *format.File, data formattest.Filler, rows tensor.Range) {
 // record builds a batch of one column with arrow-go.
 func record(name string, t arrow.DataType, values string) arrow.RecordBatch {
 	column, _, err := arrays.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values))
-	return recordOf(name, must(column, err))
+	return recordOf(name, must.Get(column, err))
 }
 
 func recordOf(name string, column arrow.Array) arrow.RecordBatch {
@@ -111,13 +105,13 @@ func libraryWrite(t testing.TB, batches []arrow.RecordBatch, options ...ipc.Opti
 func libraryRead(t testing.TB, data []byte) (schema *arrow.Schema, batches []arrow.RecordBatch) {
 	t.Helper()
 	if File.Sniff(data) {
-		r := must(ipc.NewFileReader(bytes.NewReader(data)))
+		r := must.Get(ipc.NewFileReader(bytes.NewReader(data)))
 		schema = r.Schema()
 		for i := range r.NumRecords() {
-			batches = append(batches, must(r.RecordBatchAt(i)))
+			batches = append(batches, must.Get(r.RecordBatchAt(i)))
 		}
 	} else {
-		r := must(ipc.NewReader(bytes.NewReader(data)))
+		r := must.Get(ipc.NewReader(bytes.NewReader(data)))
 		for schema = r.Schema(); r.Next(); r.RecordBatch().Retain() {
 			batches = append(batches, r.RecordBatch())
 		}

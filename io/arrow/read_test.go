@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/store"
@@ -180,7 +181,7 @@ func TestLargeCompressedBatchesAreStreamed(t *testing.T) {
 		options := formattest.Options()
 		options.Memory = budget
 		file, data := open(t, "in", input, options)
-		crowded := must(Stream.Read(t.Context(), store.Bytes("in", input), options))
+		crowded := must.Get(Stream.Read(t.Context(), store.Bytes("in", input), options))
 		crowded.Native.(*part).inflating.Store(1 << 30) // as if other columns had all the decoders
 		if got, err := formattest.ReadAll(crowded.Tensors[0]); err != nil || !bytes.Equal(got, want) || crowded.Close() != nil {
 			t.Errorf("budget %d: the values differ by way of scratch space (%v)", budget, err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/tensor"
@@ -25,7 +26,7 @@ func TestTensorMessageSurvives(t *testing.T) {
 				formattest.WantError(t, err, "cannot hold "+element.String())
 				continue
 			}
-			written := formattest.Write(t, must(layout, err), data)
+			written := formattest.Write(t, must.Get(layout, err), data)
 			if !bytes.HasSuffix(written, data[x]) || (len(written)-len(data[x]))%64 != 0 {
 				t.Errorf("%v %v: the data is not aligned at the end", element, shape)
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/store"
@@ -189,7 +190,7 @@ func TestManyBatchesAreTheSameUnderAnyBudget(t *testing.T) {
 	data := formattest.Filler{x: counting[int32](4300 * 1000)}
 	for _, compression := range []string{"", "lz4"} {
 		options := writeOptions(compression)
-		layout := must(Stream.Plan(fileOf(data), options))
+		layout := must.Get(Stream.Plan(fileOf(data), options))
 		if layout.Scattered != (compression == "") || layout.Memory > options.Memory {
 			t.Errorf("%q: layout %+v", compression, layout)
 		}
@@ -204,7 +205,7 @@ func TestManyBatchesAreTheSameUnderAnyBudget(t *testing.T) {
 		}
 		options.Memory = 1 << 20
 		var small store.Buffer
-		if err := must(Stream.Plan(fileOf(data), options)).Write(t.Context(), &small, data); err != nil || !bytes.Equal(small.Data, written) {
+		if err := must.Get(Stream.Plan(fileOf(data), options)).Write(t.Context(), &small, data); err != nil || !bytes.Equal(small.Data, written) {
 			t.Errorf("%q: a small budget gives other bytes (%v)", compression, err)
 		}
 	}

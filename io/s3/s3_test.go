@@ -21,29 +21,16 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/s3/s3test"
 	"github.com/tproc/tproc/io/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 var noise = sync.OnceValue(func() []byte {
 	data := make([]byte, 24<<20+12345)
-	must(rand.NewChaCha8([32]byte{}).Read(data))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(data))
 	return data
 })
 
@@ -55,7 +42,7 @@ func start(t *testing.T) (*s3test.Server, *Store) {
 	server := s3test.Start(t)
 	s := New(Options{Memory: LeastMemory, Scratch: store.NewScratchSpace(t.TempDir(), 0)})
 	t.Cleanup(func() {
-		check(t, s.Close())
+		must.OK(t, s.Close())
 		if open := server.OpenUploads(); open > 0 {
 			t.Errorf("%d uploads are open", open)
 		}
@@ -102,8 +89,8 @@ func TestRoundTrip(t *testing.T) {
 	const key = "a b/ü+%.npy"
 	for i, size := range []int{0, 1, pageSize, pageSize + 1, leastPart, 2 * leastPart, len(noise())} {
 		data := noise()[:size]
-		check(t, put(t.Context(), s, s3test.URL(key), data, []int64{int64(size), -1}[i%2]))
-		if !bytes.Equal(server.Get(key), data) || !bytes.Equal(must(get(t.Context(), s, s3test.URL(key))), data) {
+		must.OK(t, put(t.Context(), s, s3test.URL(key), data, []int64{int64(size), -1}[i%2]))
+		if !bytes.Equal(server.Get(key), data) || !bytes.Equal(must.Get(get(t.Context(), s, s3test.URL(key))), data) {
 			t.Errorf("%d bytes came back changed", size)
 		}
 	}
@@ -126,18 +113,18 @@ func TestPartsCoverTheObject(t *testing.T) {
 
 func TestPartsThatDoNotFitAreSpooled(t *testing.T) {
 	server, s := start(t)
-	check(t, put(t.Context(), s, s3test.URL("huge"), noise(), 11<<20*mostParts))
+	must.OK(t, put(t.Context(), s, s3test.URL("huge"), noise(), 11<<20*mostParts))
 	if !bytes.Equal(server.Get("huge"), noise()) || len(s.writing.pool.spare) > 0 {
 		t.Errorf("wrong content, or %d pages used", len(s.writing.pool.spare))
 	}
 
 	var steps []store.Step
 	for i := range 4 { // together more than the memory, with nothing on its way to wait for
-		out := must(s.Create(t.Context(), s3test.URL(fmt.Sprint(i)), -1))
-		must(out.Write(noise()[i:][:4<<20]))
+		out := must.Get(s.Create(t.Context(), s3test.URL(fmt.Sprint(i)), -1))
+		must.Get(out.Write(noise()[i:][:4<<20]))
 		steps = append(steps, store.Step{Publish: out})
 	}
-	check(t, commitAndWait(t.Context(), s, steps...))
+	must.OK(t, commitAndWait(t.Context(), s, steps...))
 	for i := range 4 {
 		if !bytes.Equal(server.Get(fmt.Sprint(i)), noise()[i:][:4<<20]) {
 			t.Errorf("object %d is wrong", i)
@@ -148,14 +135,14 @@ func TestPartsThatDoNotFitAreSpooled(t *testing.T) {
 func TestHeadersCostLittle(t *testing.T) {
 	server, s := start(t)
 	server.Put("x", noise())
-	in := must(s.Open(t.Context(), s3test.URL("x")))
+	in := must.Get(s.Open(t.Context(), s3test.URL("x")))
 	for _, offset := range []int64{0, 8, 128, int64(len(noise())) - 100, 10 << 20} {
-		must(in.ReadAt(make([]byte, 100), offset))
+		must.Get(in.ReadAt(make([]byte, 100), offset))
 	}
 	if traffic := server.Traffic(); traffic.Requests != 3 || traffic.Sent > 3*pageSize {
 		t.Errorf("%+v", traffic)
 	}
-	if _, ok := in.(interface{ Remote() }); !ok || in.Entry() != must(s.Stat(t.Context(), s3test.URL("x"))) {
+	if _, ok := in.(interface{ Remote() }); !ok || in.Entry() != must.Get(s.Stat(t.Context(), s3test.URL("x"))) {
 		t.Errorf("remote: %v, entry: %v", ok, in.Entry())
 	}
 }
@@ -200,8 +187,8 @@ func TestSweepsAreReadAheadAndOnce(t *testing.T) {
 		for i := range order {
 			order[i] = sweep.tile(i)
 		}
-		in := must(s.Open(t.Context(), s3test.URL("x")))
-		check(t, errors.Join(readTiles(in, 1, sweep.size, order), in.Close()))
+		in := must.Get(s.Open(t.Context(), s3test.URL("x")))
+		must.OK(t, errors.Join(readTiles(in, 1, sweep.size, order), in.Close()))
 		s.cache.fetches.Wait()
 		if traffic := server.Traffic(); traffic.MostAtOnce < 2 || traffic.Requests > 64 || traffic.Sent > 29<<20 {
 			t.Errorf("%s: %+v", name, traffic)
@@ -212,9 +199,9 @@ func TestSweepsAreReadAheadAndOnce(t *testing.T) {
 func TestManyReadersInNoOrder(t *testing.T) {
 	server, s := start(t)
 	server.Put("x", noise())
-	in := must(s.Open(t.Context(), s3test.URL("x")))
+	in := must.Get(s.Open(t.Context(), s3test.URL("x")))
 	for _, size := range []int{100_000, 700_000} {
-		check(t, readTiles(in, 32, size, rand.New(rand.NewPCG(1, 2)).Perm(24<<20/size)))
+		must.OK(t, readTiles(in, 32, size, rand.New(rand.NewPCG(1, 2)).Perm(24<<20/size)))
 	}
 }
 
@@ -231,13 +218,13 @@ func TestStatAndGlob(t *testing.T) {
 		"many/*.npy": many, "many/10?.npy": many[100:110], "*.npy": {"dx.npy"}, "d/**": {"d/a.npy", "d/e/b.npy"}, "d/.*": {"d/.h.npy"},
 		"*/.git/*": {"d/.git/c.npy"}, store.EscapePattern("d[1]") + "/*": {"d[1]/x.npy"}, "none/*": nil,
 	} {
-		got := must(s.Glob(t.Context(), s3test.URL(pattern)))
+		got := must.Get(s.Glob(t.Context(), s3test.URL(pattern)))
 		if !slices.EqualFunc(got, want, func(url, key string) bool { return url == s3test.URL(key) }) {
 			t.Errorf("%s matched %q", pattern, got)
 		}
 	}
 	for key, isDir := range map[string]bool{"": true, "d": true, "d/": true, "d/a.npy": false} {
-		if entry := must(s.Stat(t.Context(), s3test.URL(key))); entry.IsDir != isDir || !isDir && entry.Size != 3 {
+		if entry := must.Get(s.Stat(t.Context(), s3test.URL(key))); entry.IsDir != isDir || !isDir && entry.Size != 3 {
 			t.Errorf("%q is %+v", key, entry)
 		}
 	}
@@ -265,12 +252,12 @@ func TestPassingFaultsAreOvercome(t *testing.T) {
 			})
 			for _, size := range []int{100, twoParts} {
 				url := s3test.URL(fmt.Sprint(size))
-				check(t, put(t.Context(), s, url, noise()[:size], -1))
-				if !bytes.Equal(must(get(t.Context(), s, url)), noise()[:size]) {
+				must.OK(t, put(t.Context(), s, url, noise()[:size], -1))
+				if !bytes.Equal(must.Get(get(t.Context(), s, url)), noise()[:size]) {
 					t.Errorf("%d bytes came back changed", size)
 				}
 			}
-			if got := must(s.Glob(t.Context(), s3test.URL("*"))); len(got) != 2 {
+			if got := must.Get(s.Glob(t.Context(), s3test.URL("*"))); len(got) != 2 {
 				t.Errorf("listed %q", got)
 			}
 		})
@@ -309,9 +296,9 @@ func TestRefusalOrCancelAtAnyRequestKeepsTheOldObject(t *testing.T) {
 
 func TestCloseAbortsWhatWasNotCommitted(t *testing.T) {
 	server, s := start(t)
-	must(must(s.Create(t.Context(), s3test.URL("x"), -1)).Write(noise()[:twoParts]))
+	must.Get(must.Get(s.Create(t.Context(), s3test.URL("x"), -1)).Write(noise()[:twoParts]))
 	before := server.OpenUploads()
-	check(t, s.Close())
+	must.OK(t, s.Close())
 	if before != 1 || server.OpenUploads() != 0 || len(server.Keys()) > 0 {
 		t.Errorf("%d uploads, then %d, and keys %q", before, server.OpenUploads(), server.Keys())
 	}
@@ -321,7 +308,7 @@ func TestReplacedObjectIsAnError(t *testing.T) {
 	server, s := start(t)
 	for _, size := range []int{1 << 20, 10} {
 		server.Put("x", noise()[:1<<20])
-		in := must(s.Open(t.Context(), s3test.URL("x")))
+		in := must.Get(s.Open(t.Context(), s3test.URL("x")))
 		server.Put("x", noise()[1:][:size])
 		if _, err := in.ReadAt(make([]byte, 10), 1<<19); !errors.Is(err, store.ErrChanged) || !errors.Is(in.Verify(), store.ErrChanged) {
 			t.Errorf("read gave %v and Verify %v", err, in.Verify())
@@ -335,7 +322,7 @@ func TestRenamesAndRemovals(t *testing.T) {
 	server.Put(side, []byte("old"))
 	server.Put("stale", nil)
 	replace := func() error {
-		out := must(s.Create(t.Context(), s3test.URL(side), 0))
+		out := must.Get(s.Create(t.Context(), s3test.URL(side), 0))
 		return commitAndWait(t.Context(), s, store.Step{Path: s3test.URL(side), RenameTo: s3test.URL("kept")},
 			store.Step{Path: s3test.URL("missing")}, store.Step{Publish: out}, store.Step{Path: s3test.URL("stale")})
 	}
@@ -375,10 +362,10 @@ func TestErrorsAreClear(t *testing.T) {
 	expect(second(s.Create(ctx, s3test.URL("x"), 1<<62)), "too large")
 
 	config := filepath.Join(t.TempDir(), "config")
-	check(t, os.WriteFile(config, []byte("[default]\ncredential_process = echo "+s3test.SecretKey+"\n"), 0o600))
+	must.OK(t, os.WriteFile(config, []byte("[default]\ncredential_process = echo "+s3test.SecretKey+"\n"), 0o600))
 	t.Setenv("AWS_CONFIG_FILE", config)
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
 	keyless := New(Options{})
 	expect(second(keyless.Open(ctx, s3test.URL("x"))), "no usable AWS credentials")
-	check(t, keyless.Close())
+	must.OK(t, keyless.Close())
 }

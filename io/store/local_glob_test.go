@@ -5,13 +5,15 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 func TestGlobHoldsOnlySoManyMatches(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"a/1.npy", "a/2.npy", "a/3.txt", "a/4.txt", "b/5.npy"} {
-		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777))
-		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
+		must.OK(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777))
+		must.OK(t, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
 	}
 	l := NewLocal(LocalOptions{MaxMatches: 2})
 	if matches, err := l.Glob(t.Context(), EscapePattern(dir)+"/a/*.npy"); err != nil || len(matches) != 2 {
@@ -22,5 +24,5 @@ func TestGlobHoldsOnlySoManyMatches(t *testing.T) {
 			t.Errorf("%s gave %v", pattern, err)
 		}
 	}
-	check(t, l.Close())
+	must.OK(t, l.Close())
 }

@@ -18,23 +18,11 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // files maps slashed paths to content.
 type files map[string]string
@@ -43,8 +31,8 @@ func (f files) writeTo(t testing.TB, dir string) string {
 	t.Helper()
 	for name, content := range f {
 		path := filepath.Join(dir, name)
-		check(t, os.MkdirAll(filepath.Dir(path), 0o777))
-		check(t, os.WriteFile(path, []byte(content), 0o666))
+		must.OK(t, os.MkdirAll(filepath.Dir(path), 0o777))
+		must.OK(t, os.WriteFile(path, []byte(content), 0o666))
 	}
 	return dir
 }
@@ -52,9 +40,9 @@ func (f files) writeTo(t testing.TB, dir string) string {
 func filesIn(t testing.TB, dir string) files {
 	t.Helper()
 	found := files{}
-	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	must.OK(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			found[filepath.ToSlash(must(filepath.Rel(dir, path)))] = string(must(os.ReadFile(path)))
+			found[filepath.ToSlash(must.Get(filepath.Rel(dir, path)))] = string(must.Get(os.ReadFile(path)))
 		}
 		return err
 	}))
@@ -93,18 +81,18 @@ func TestOutputAppearsOnlyWhenCommitted(t *testing.T) {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "a", "b", "x")
 		l := NewLocal(LocalOptions{Sync: sync})
-		out := must(l.Create(t.Context(), path, 100))
-		must(out.WriteAt([]byte("def"), 3))
-		must(out.Write([]byte("abc")))
+		out := must.Get(l.Create(t.Context(), path, 100))
+		must.Get(out.WriteAt([]byte("def"), 3))
+		must.Get(out.Write([]byte("abc")))
 		if _, err := l.Stat(t.Context(), path); !errors.Is(err, fs.ErrNotExist) {
 			t.Fatalf("before the commit: %v", err)
 		}
-		check(t, commitAndWait(l, Step{Publish: out}))
+		must.OK(t, commitAndWait(l, Step{Publish: out}))
 		out.Discard()
 		if err := commitAndWait(l, Step{Publish: out}); !errors.Is(err, errNotPending) {
 			t.Errorf("second commit: %v", err)
 		}
-		check(t, l.Close())
+		must.OK(t, l.Close())
 		expectFiles(t, dir, files{"a/b/x": "abcdef"})
 	})
 }
@@ -112,8 +100,8 @@ func TestOutputAppearsOnlyWhenCommitted(t *testing.T) {
 func TestFailedRunLeavesNoFolders(t *testing.T) {
 	dir := t.TempDir()
 	l := NewLocal(LocalOptions{})
-	must(stage(l, filepath.Join(dir, "a", "b", "x"), "never committed"))
-	out := must(stage(l, filepath.Join(dir, "c", "y"), "cancelled"))
+	must.Get(stage(l, filepath.Join(dir, "a", "b", "x"), "never committed"))
+	out := must.Get(stage(l, filepath.Join(dir, "c", "y"), "cancelled"))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	l.Commit(ctx, []Step{{Publish: out}}, func(err error) {
@@ -121,8 +109,8 @@ func TestFailedRunLeavesNoFolders(t *testing.T) {
 			t.Errorf("commit: %v", err)
 		}
 	})
-	check(t, l.Close())
-	if left := must(os.ReadDir(dir)); len(left) > 0 {
+	must.OK(t, l.Close())
+	if left := must.Get(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
 }
@@ -178,7 +166,7 @@ func TestEveryFaultLeavesAllOrNothing(t *testing.T) {
 				expectFiles(t, dir, beforeRewrite)
 			}
 			if calls.Load() < n {
-				check(t, err)
+				must.OK(t, err)
 				break
 			}
 		}
@@ -195,13 +183,13 @@ func TestEachStepIsDurableBeforeTheNext(t *testing.T) {
 	var log []string
 	l := NewLocal(LocalOptions{Sync: true, Fault: func(op, path string) error {
 		if op == "sync" || op == "rename" || op == "remove" {
-			log = append(log, op+" "+filepath.ToSlash(must(filepath.Rel(dir, path))))
+			log = append(log, op+" "+filepath.ToSlash(must.Get(filepath.Rel(dir, path))))
 		}
 		return nil
 	}})
-	out := must(stage(l, filepath.Join(dir, "new", "x"), "x"))
-	check(t, commitAndWait(l, Step{Path: filepath.Join(dir, "gone")}, Step{Publish: out}))
-	check(t, l.Close())
+	out := must.Get(stage(l, filepath.Join(dir, "new", "x"), "x"))
+	must.OK(t, commitAndWait(l, Step{Path: filepath.Join(dir, "gone")}, Step{Publish: out}))
+	must.OK(t, l.Close())
 	want := []string{"sync new/x", "remove gone", "sync .", "rename new/x", "sync new", "sync .", "remove gone"}
 	if !slices.Equal(log, want) {
 		t.Errorf("got %q, want %q", log, want)
@@ -215,7 +203,7 @@ func TestFailedWriteIsNeverPublished(t *testing.T) {
 	if err := commitAndWait(l, Step{Publish: out}); !errors.Is(err, injected) {
 		t.Errorf("commit: %v", err)
 	}
-	check(t, l.Close())
+	must.OK(t, l.Close())
 	expectFiles(t, dir, files{})
 }
 
@@ -236,14 +224,14 @@ func TestCommitsShareTheirWaits(t *testing.T) {
 	for i := range count {
 		name := fmt.Sprint(i)
 		want[name] = name
-		l.Commit(t.Context(), []Step{{Publish: must(stage(l, filepath.Join(dir, name), name))}}, func(err error) {
+		l.Commit(t.Context(), []Step{{Publish: must.Get(stage(l, filepath.Join(dir, name), name))}}, func(err error) {
 			if err == nil {
 				finished.Add(1)
 			}
 		})
 	}
 	close(allQueued)
-	check(t, l.Close())
+	must.OK(t, l.Close())
 	if finished.Load() != count || folderSyncs.Load() > 4 {
 		t.Errorf("%d commits finished with %d syncs of the folder", finished.Load(), folderSyncs.Load())
 	}
@@ -262,20 +250,20 @@ func TestChangedInputIsAnError(t *testing.T) {
 	for name, change := range changes {
 		path := filepath.Join(files{"x": "123456"}.writeTo(t, t.TempDir()), "x")
 		l := NewLocal(LocalOptions{})
-		in := must(l.Open(t.Context(), path))
+		in := must.Get(l.Open(t.Context(), path))
 		p := make([]byte, 4)
 		if n, err := in.ReadAt(p, 4); string(p[:n]) != "56" || err != io.EOF {
 			t.Errorf("read past the end: %q, %v", p[:n], err)
 		}
-		check(t, in.Verify())
+		must.OK(t, in.Verify())
 		if name != "shrunk" {
 			l.descriptors.closeIdle()
 		}
-		check(t, change(path))
+		must.OK(t, change(path))
 		if _, err := in.ReadAt(p, 0); !errors.Is(err, ErrChanged) || !errors.Is(in.Verify(), ErrChanged) {
 			t.Errorf("%s: read gave %v and Verify %v", name, err, in.Verify())
 		}
-		check(t, errors.Join(in.Close(), l.Close()))
+		must.OK(t, errors.Join(in.Close(), l.Close()))
 	}
 }
 
@@ -286,8 +274,8 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 	for i := range 4 {
 		writers.Go(func() {
 			l := NewLocal(LocalOptions{Sync: true})
-			part := must(l.OpenShared(t.Context(), path, "plan", 8))
-			must(part.WriteAt(bytes.Repeat([]byte{'a' + byte(i)}, 2), int64(2*i)))
+			part := must.Get(l.OpenShared(t.Context(), path, "plan", 8))
+			must.Get(part.WriteAt(bytes.Repeat([]byte{'a' + byte(i)}, 2), int64(2*i)))
 			if err := errors.Join(part.Keep(), l.Close()); err != nil {
 				t.Error(err)
 			}
@@ -296,17 +284,17 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 	writers.Wait()
 
 	l := NewLocal(LocalOptions{})
-	must(l.OpenShared(t.Context(), path, "plan", 8)).Discard()
-	must(l.OpenShared(t.Context(), path, "another plan", 8)).Discard()
-	shared := must(l.SharedPath(t.Context(), path, "plan"))
-	if commitAndWait(l, Step{Publish: must(l.CreateFrom(t.Context(), path, shared))}, Step{Path: dir}) == nil || filesIn(t, dir)["x"] != "old" {
+	must.Get(l.OpenShared(t.Context(), path, "plan", 8)).Discard()
+	must.Get(l.OpenShared(t.Context(), path, "another plan", 8)).Discard()
+	shared := must.Get(l.SharedPath(t.Context(), path, "plan"))
+	if commitAndWait(l, Step{Publish: must.Get(l.CreateFrom(t.Context(), path, shared))}, Step{Path: dir}) == nil || filesIn(t, dir)["x"] != "old" {
 		t.Fatal("a failed commit was not undone")
 	}
 	for range 2 {
-		check(t, commitAndWait(l, Step{Publish: must(l.CreateFrom(t.Context(), path, shared))}))
+		must.OK(t, commitAndWait(l, Step{Publish: must.Get(l.CreateFrom(t.Context(), path, shared))}))
 	}
-	check(t, l.DropShared([]string{path}))
-	check(t, l.Close())
+	must.OK(t, l.DropShared([]string{path}))
+	must.OK(t, l.Close())
 	expectFiles(t, dir, files{"x": "aabbccdd"})
 }
 
@@ -318,21 +306,21 @@ func TestLabelLastsUntilTheFileChanges(t *testing.T) {
 		if refused {
 			l.setAttribute = func(*os.File, string) error { return errors.ErrUnsupported }
 		}
-		out := must(l.Create(t.Context(), spare, 100))
+		out := must.Get(l.Create(t.Context(), spare, 100))
 		out.SetLabel("word")
-		must(out.Write([]byte("data")))
-		check(t, commitAndWait(l, Step{Publish: out}, Step{Path: spare, RenameTo: path}))
-		if got := must(l.Label(t.Context(), path)); got != "word" {
+		must.Get(out.Write([]byte("data")))
+		must.OK(t, commitAndWait(l, Step{Publish: out}, Step{Path: spare, RenameTo: path}))
+		if got := must.Get(l.Label(t.Context(), path)); got != "word" {
 			t.Errorf("refused %v: label %q", refused, got)
 		}
-		if found := must(l.Glob(t.Context(), EscapePattern(dir)+"/.*/*")); len(found) > 0 {
+		if found := must.Get(l.Glob(t.Context(), EscapePattern(dir)+"/.*/*")); len(found) > 0 {
 			t.Errorf("a glob finds %q", found)
 		}
-		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(time.Second)))
-		if got := must(l.Label(t.Context(), path)) + must(l.Label(t.Context(), spare)); got != "" {
+		must.OK(t, os.Chtimes(path, time.Time{}, time.Now().Add(time.Second)))
+		if got := must.Get(l.Label(t.Context(), path)) + must.Get(l.Label(t.Context(), spare)); got != "" {
 			t.Errorf("refused %v: a changed or missing file has label %q", refused, got)
 		}
-		check(t, l.Close())
+		must.OK(t, l.Close())
 	}
 }
 
@@ -340,10 +328,10 @@ func TestLeftoversOfOtherMachinesGoOnlyWhenOld(t *testing.T) {
 	kept := files{".tproc-other-live.lock": "", ".tproc-other-live.1.tmp": "", ".tproc-1234.shared": "", ".tproc-notes": ""}
 	dir := kept.writeTo(t, t.TempDir())
 	files{".tproc-other-dead.lock": "", ".tproc-other-dead.1.tmp": "", ".tproc-other-gone.1.tmp": ""}.writeTo(t, dir)
-	check(t, os.Chtimes(filepath.Join(dir, ".tproc-other-dead.lock"), time.Time{}, time.Now().Add(-2*abandonedAfter)))
+	must.OK(t, os.Chtimes(filepath.Join(dir, ".tproc-other-dead.lock"), time.Time{}, time.Now().Add(-2*abandonedAfter)))
 	l := NewLocal(LocalOptions{})
-	must(stage(l, filepath.Join(dir, "x"), "x"))
-	check(t, l.Close())
+	must.Get(stage(l, filepath.Join(dir, "x"), "x"))
+	must.OK(t, l.Close())
 	expectFiles(t, dir, kept)
 }
 
@@ -363,8 +351,8 @@ func TestGlob(t *testing.T) {
 		"missing.npy": "",
 	} {
 		var got []string
-		for _, match := range must(NewLocal(LocalOptions{}).Glob(t.Context(), EscapePattern(dir)+"/"+pattern)) {
-			got = append(got, filepath.ToSlash(must(filepath.Rel(dir, match))))
+		for _, match := range must.Get(NewLocal(LocalOptions{}).Glob(t.Context(), EscapePattern(dir)+"/"+pattern)) {
+			got = append(got, filepath.ToSlash(must.Get(filepath.Rel(dir, match))))
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s matched %q, want %q", pattern, got, want)

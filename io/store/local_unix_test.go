@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 // TestChild is the other process of the tests that kill one. It stops before its n-th operation.
@@ -24,10 +26,10 @@ func TestChild(t *testing.T) {
 	if _, err := fmt.Sscan(os.Getenv("TPROC_TEST_STOP_AT"), &stopAt); err != nil {
 		t.Skip("runs only as a child")
 	}
-	check(t, rewrite(".", LocalOptions{Fault: func(string, string) error {
+	must.OK(t, rewrite(".", LocalOptions{Fault: func(string, string) error {
 		if stopAt--; stopAt == 0 {
 			fmt.Println("stopped")
-			must(io.ReadAll(os.Stdin))
+			must.Get(io.ReadAll(os.Stdin))
 		}
 		return nil
 	}}))
@@ -36,19 +38,19 @@ func TestChild(t *testing.T) {
 func TestNextRunClearsOnlyWhatAKilledOneLeft(t *testing.T) {
 	visit := func(dir string) {
 		l := NewLocal(LocalOptions{})
-		must(stage(l, filepath.Join(dir, "visitor"), ""))
-		must(stage(l, filepath.Join(dir, "sub", "visitor"), ""))
-		check(t, l.Close())
+		must.Get(stage(l, filepath.Join(dir, "visitor"), ""))
+		must.Get(stage(l, filepath.Join(dir, "sub", "visitor"), ""))
+		must.OK(t, l.Close())
 	}
 	for n := 1; ; n++ {
 		dir := beforeRewrite.writeTo(t, t.TempDir())
-		child := exec.Command(must(os.Executable()), "-test.run=^TestChild$")
+		child := exec.Command(must.Get(os.Executable()), "-test.run=^TestChild$")
 		child.Dir, child.Env = dir, append(os.Environ(), fmt.Sprint("TPROC_TEST_STOP_AT=", n))
-		must(child.StdinPipe())
-		said := bufio.NewReader(must(child.StdoutPipe()))
-		check(t, child.Start())
-		if must(said.ReadString('\n')) != "stopped\n" {
-			check(t, child.Wait())
+		must.Get(child.StdinPipe())
+		said := bufio.NewReader(must.Get(child.StdoutPipe()))
+		must.OK(t, child.Start())
+		if must.Get(said.ReadString('\n')) != "stopped\n" {
+			must.OK(t, child.Wait())
 			expectFiles(t, dir, afterRewrite)
 			return
 		}
@@ -56,7 +58,7 @@ func TestNextRunClearsOnlyWhatAKilledOneLeft(t *testing.T) {
 		visit(dir)
 		expectFiles(t, dir, whileAlive)
 
-		check(t, child.Process.Kill())
+		must.OK(t, child.Process.Kill())
 		_ = child.Wait()
 		visit(dir)
 		left := filesIn(t, dir)
@@ -74,9 +76,9 @@ func TestNextRunClearsOnlyWhatAKilledOneLeft(t *testing.T) {
 func TestManyFilesAndFoldersUnderFewDescriptors(t *testing.T) {
 	const count = 300
 	var limit unix.Rlimit
-	check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
-	check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: limit.Max}))
-	defer func() { check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
+	must.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	must.OK(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: limit.Max}))
+	defer func() { must.OK(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
 
 	sources := files{}
 	for i := range count {
@@ -86,9 +88,9 @@ func TestManyFilesAndFoldersUnderFewDescriptors(t *testing.T) {
 	l, space := NewLocal(LocalOptions{}), NewScratchSpace(to, 0)
 	var copies []func() error
 	for name := range sources {
-		in, out := must(l.Open(t.Context(), filepath.Join(from, name))), must(l.Create(t.Context(), filepath.Join(to, name), 4))
+		in, out := must.Get(l.Open(t.Context(), filepath.Join(from, name))), must.Get(l.Create(t.Context(), filepath.Join(to, name), 4))
 		scratch := space.NewScratch()
-		must(io.Copy(io.NewOffsetWriter(scratch, 0), io.NewSectionReader(in, 0, 2)))
+		must.Get(io.Copy(io.NewOffsetWriter(scratch, 0), io.NewSectionReader(in, 0, 2)))
 		copies = append(copies, func() error {
 			_, err := io.Copy(out, io.MultiReader(io.NewSectionReader(scratch, 0, 2), io.NewSectionReader(in, 2, 2)))
 			return errors.Join(err, scratch.Close(), commitAndWait(l, Step{Publish: out}))
@@ -99,48 +101,48 @@ func TestManyFilesAndFoldersUnderFewDescriptors(t *testing.T) {
 	for _, run := range copies {
 		group.Go(run)
 	}
-	check(t, errors.Join(group.Wait(), l.Close()))
+	must.OK(t, errors.Join(group.Wait(), l.Close()))
 	expectFiles(t, to, sources)
 }
 
 func TestOutputsHonourUmaskAndPrivacy(t *testing.T) {
 	defer unix.Umask(unix.Umask(0o027))
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "private"), nil, 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "private"), nil, 0o600))
 	l := NewLocal(LocalOptions{})
 	for name, want := range map[string]os.FileMode{"new": 0o640, "private": 0o600} {
 		path := filepath.Join(dir, name)
-		check(t, commitAndWait(l, Step{Publish: must(stage(l, path, "x"))}))
-		if got := must(os.Stat(path)).Mode(); got != want {
+		must.OK(t, commitAndWait(l, Step{Publish: must.Get(stage(l, path, "x"))}))
+		if got := must.Get(os.Stat(path)).Mode(); got != want {
 			t.Errorf("%s has mode %v, want %v", name, got, want)
 		}
 	}
-	check(t, l.Close())
+	must.OK(t, l.Close())
 }
 
 func TestLinksAreFollowed(t *testing.T) {
 	dir := files{"far/real": "old"}.writeTo(t, t.TempDir())
 	at := func(name string) string { return filepath.Join(dir, name) }
 	for link, target := range map[string]string{"one": "two", "two": "far/real", "dangling": "far/new", "far/up": "..", "null": os.DevNull} {
-		check(t, os.Symlink(target, at(link)))
+		must.OK(t, os.Symlink(target, at(link)))
 	}
 	l := NewLocal(LocalOptions{Sync: true})
 	for _, path := range []string{at("one"), at("dangling"), at("null"), os.DevNull} {
-		check(t, commitAndWait(l, Step{Publish: must(stage(l, path, "new"))}))
+		must.OK(t, commitAndWait(l, Step{Publish: must.Get(stage(l, path, "new"))}))
 	}
-	if link, file := must(l.Stat(t.Context(), at("one"))), must(l.Stat(t.Context(), at("far/real"))); link != file || file.Identity == "" {
+	if link, file := must.Get(l.Stat(t.Context(), at("one"))), must.Get(l.Stat(t.Context(), at("far/real"))); link != file || file.Identity == "" {
 		t.Errorf("the link is %v and its file %v", link, file)
 	}
-	if got := must(l.Glob(t.Context(), dir+"/**/real")); len(got) != 1 {
+	if got := must.Get(l.Glob(t.Context(), dir+"/**/real")); len(got) != 1 {
 		t.Errorf("through a loop, matched %q", got)
 	}
-	check(t, l.Close())
+	must.OK(t, l.Close())
 	expectFiles(t, dir, files{"far/real": "new", "far/new": "new"})
 }
 
 func TestFIFO(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "fifo")
-	check(t, unix.Mkfifo(path, 0o600))
+	must.OK(t, unix.Mkfifo(path, 0o600))
 	l := NewLocal(LocalOptions{Sync: true})
 	var writer errgroup.Group
 	writer.Go(func() error {
@@ -150,18 +152,18 @@ func TestFIFO(t *testing.T) {
 		}
 		return commitAndWait(l, Step{Publish: out})
 	})
-	in := must(l.Open(t.Context(), path))
-	if got := must(io.ReadAll(io.NewSectionReader(in, 0, 100))); string(got) != "through" || !in.Piped() {
+	in := must.Get(l.Open(t.Context(), path))
+	if got := must.Get(io.ReadAll(io.NewSectionReader(in, 0, 100))); string(got) != "through" || !in.Piped() {
 		t.Errorf("read %q", got)
 	}
-	check(t, errors.Join(writer.Wait(), in.Close()))
+	must.OK(t, errors.Join(writer.Wait(), in.Close()))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := l.Open(ctx, path); !errors.Is(err, context.Canceled) {
 		t.Errorf("with no writer: %v", err)
 	}
-	check(t, l.Close())
+	must.OK(t, l.Close())
 }
 
 func TestFullDiskIsExplained(t *testing.T) {
@@ -172,7 +174,7 @@ func TestFullDiskIsExplained(t *testing.T) {
 		if !errors.Is(err, full) || strings.Count(err.Error(), "free some space") != 1 || strings.Count(err.Error(), path) != 1 {
 			t.Errorf("got %v", err)
 		}
-		check(t, l.Close())
+		must.OK(t, l.Close())
 	}
 }
 
@@ -180,8 +182,8 @@ func TestAMappedInputKeepsItsBytesWhenUnloaded(t *testing.T) {
 	content := strings.Repeat("0123456", leastMapped/6)
 	dir := files{"large": content, "small": "0123456"}.writeTo(t, t.TempDir())
 	l := NewLocal(LocalOptions{})
-	small, large := must(l.Open(t.Context(), filepath.Join(dir, "small"))), must(l.Open(t.Context(), filepath.Join(dir, "large")))
-	defer func() { check(t, errors.Join(small.Close(), large.Close(), l.Close())) }()
+	small, large := must.Get(l.Open(t.Context(), filepath.Join(dir, "small"))), must.Get(l.Open(t.Context(), filepath.Join(dir, "large")))
+	defer func() { must.OK(t, errors.Join(small.Close(), large.Close(), l.Close())) }()
 	if small.(MappedFile).Mapped() != nil {
 		t.Error("a small file is mapped")
 	}

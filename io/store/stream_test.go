@@ -13,11 +13,13 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
+
+	"github.com/tproc/tproc/internal/must"
 )
 
 func noise(size int) []byte {
 	data := make([]byte, size)
-	must(rand.NewChaCha8([32]byte{}).Read(data))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(data))
 	return data
 }
 
@@ -32,19 +34,19 @@ func (c *countedSource) Close() error                 { c.closes++; return nil }
 func streamOf(t *testing.T, r io.Reader, size int64) (*Stream, *countedSource) {
 	source := &countedSource{Reader: r}
 	stream := NewStream(source.open, size, NewScratchSpace(t.TempDir(), 16<<10))
-	t.Cleanup(func() { check(t, stream.Close()) })
+	t.Cleanup(func() { must.OK(t, stream.Close()) })
 	return stream, source
 }
 
 func TestStreamInOrderSpillsNothing(t *testing.T) {
 	data := noise(3000)
 	stream, source := streamOf(t, iotest.HalfReader(bytes.NewReader(data)), 3000)
-	if must(stream.Size()) != 3000 || source.opens != 0 {
+	if must.Get(stream.Size()) != 3000 || source.opens != 0 {
 		t.Error("opened before the first read")
 	}
 	got := make([]byte, 3000)
 	for at := 0; at < len(got); at += 1000 {
-		must(stream.ReadOnceAt(got[at:at+1000], int64(at)))
+		must.Get(stream.ReadOnceAt(got[at:at+1000], int64(at)))
 	}
 	if !bytes.Equal(got, data) || stream.spill != nil || source.opens != 1 || source.closes != 1 {
 		t.Errorf("spilled %d bytes; source %d opens, %d closes", stream.spilled, source.opens, source.closes)
@@ -60,18 +62,18 @@ func TestStreamInAnyOrder(t *testing.T) {
 	for _, size := range []int64{-1, piece * pieces} {
 		stream, _ := streamOf(t, iotest.DataErrReader(bytes.NewReader(data)), size)
 		got := make([]byte, len(data))
-		must(stream.ReadAt(got[:128], 0))
+		must.Get(stream.ReadAt(got[:128], 0))
 		var readers sync.WaitGroup
 		for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(pieces) {
-			readers.Go(func() { must(stream.ReadOnceAt(got[i*piece:][:piece], int64(i*piece))) })
+			readers.Go(func() { must.Get(stream.ReadOnceAt(got[i*piece:][:piece], int64(i*piece))) })
 		}
 		readers.Wait()
-		if _, err := stream.ReadAt(got[:1], piece*pieces); err != io.EOF || !bytes.Equal(got, data) || must(stream.Size()) != piece*pieces {
+		if _, err := stream.ReadAt(got[:1], piece*pieces); err != io.EOF || !bytes.Equal(got, data) || must.Get(stream.Size()) != piece*pieces {
 			t.Errorf("size %d: wrong content, or %v at the end", size, err)
 		}
 
 		stream, _ = streamOf(t, bytes.NewReader(data[:1000]), min(size, 1000))
-		check(t, iotest.TestReader(io.NewSectionReader(stream, 0, must(stream.Size())), data[:1000]))
+		must.OK(t, iotest.TestReader(io.NewSectionReader(stream, 0, must.Get(stream.Size())), data[:1000]))
 	}
 }
 
@@ -99,20 +101,20 @@ func TestScratchFilesStayApart(t *testing.T) {
 	for round := range 3 {
 		for i, offset := range offsets {
 			open = append(open, space.NewScratch())
-			must(open[len(open)-1].WriteAt(data[round+i:], offset))
+			must.Get(open[len(open)-1].WriteAt(data[round+i:], offset))
 		}
 		for i, scratch := range open[len(open)-len(offsets):] {
 			got := make([]byte, len(data)-round-i)
-			if must(scratch.ReadAt(got, offsets[i])); !bytes.Equal(got, data[round+i:]) {
+			if must.Get(scratch.ReadAt(got, offsets[i])); !bytes.Equal(got, data[round+i:]) {
 				t.Errorf("round %d: wrong bytes at %d", round, offsets[i])
 			}
 			if i > 0 {
-				check(t, scratch.Close())
+				must.OK(t, scratch.Close())
 			}
 		}
 	}
 	for _, scratch := range open {
-		check(t, scratch.Close())
+		must.OK(t, scratch.Close())
 	}
 	if s := space.(*scratchSpace); s.memory != 64<<10 || s.file != nil {
 		t.Errorf("%d bytes came back, and file %v is open", s.memory, s.file)
@@ -121,13 +123,13 @@ func TestScratchFilesStayApart(t *testing.T) {
 }
 
 func TestRedirectedFileIsReadInPlace(t *testing.T) {
-	file := must(os.Open(filepath.Join(files{"x": "skip this"}.writeTo(t, t.TempDir()), "x")))
-	must(file.Seek(5, io.SeekStart))
+	file := must.Get(os.Open(filepath.Join(files{"x": "skip this"}.writeTo(t, t.TempDir()), "x")))
+	must.Get(file.Seek(5, io.SeekStart))
 	in := NewPipeInput(t.Context(), "-", file, nil)
-	if got := must(io.ReadAll(io.NewSectionReader(in, 0, must(in.Size())))); string(got) != "this" || in.Piped() {
+	if got := must.Get(io.ReadAll(io.NewSectionReader(in, 0, must.Get(in.Size())))); string(got) != "this" || in.Piped() {
 		t.Errorf("read %q", got)
 	}
-	check(t, errors.Join(in.Verify(), in.Close(), file.Close()))
+	must.OK(t, errors.Join(in.Verify(), in.Close(), file.Close()))
 }
 
 func TestBlockedPipesEndOnCancel(t *testing.T) {
@@ -148,6 +150,6 @@ func TestBlockedPipesEndOnCancel(t *testing.T) {
 		if !errors.Is(readErr, context.DeadlineExceeded) || !errors.Is(writeErr, context.DeadlineExceeded) {
 			t.Errorf("read: %v; write: %v", readErr, writeErr)
 		}
-		check(t, errors.Join(in.Close(), w.Close(), silent.Close(), r.Close(), unread.Close()))
+		must.OK(t, errors.Join(in.Close(), w.Close(), silent.Close(), r.Close(), unread.Close()))
 	}
 }

@@ -10,30 +10,24 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/pipeline/spec"
 	"github.com/tproc/tproc/stages"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestPublishedSchemaIsCurrent(t *testing.T) {
-	published := strings.ReplaceAll(string(must(os.ReadFile("../../docs/pipeline.schema.json"))), "\r\n", "\n")
-	if published != string(must(spec.Schema())) {
+	published := strings.ReplaceAll(string(must.Get(os.ReadFile("../../docs/pipeline.schema.json"))), "\r\n", "\n")
+	if published != string(must.Get(spec.Schema())) {
 		t.Error("docs/pipeline.schema.json is out of date; run make generate")
 	}
 }
 
 func TestSchemaJudgesPipelines(t *testing.T) {
 	var schema jsonschema.Schema
-	if err := json.Unmarshal(must(spec.Schema()), &schema); err != nil {
+	if err := json.Unmarshal(must.Get(spec.Schema()), &schema); err != nil {
 		t.Fatal(err)
 	}
-	resolved := must(schema.Resolve(nil))
+	resolved := must.Get(schema.Resolve(nil))
 	validate := func(text string) error {
 		var document map[string]any
 		if err := yaml.Load([]byte(text), &document); err != nil {
@@ -45,8 +39,8 @@ func TestSchemaJudgesPipelines(t *testing.T) {
 	for _, kind := range stages.Kinds() {
 		good = append(good, "stages:\n- "+kind.New().Name()+": "+kind.Example)
 	}
-	for _, path := range must(filepath.Glob("../../examples/*/pipeline.yaml")) {
-		good = append(good, string(must(os.ReadFile(path))))
+	for _, path := range must.Get(filepath.Glob("../../examples/*/pipeline.yaml")) {
+		good = append(good, string(must.Get(os.ReadFile(path))))
 	}
 	for _, text := range good {
 		if err := validate(text); err != nil {
