@@ -1,6 +1,10 @@
 package kernels
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/tproc/tproc/tensor"
+)
 
 // packedRows is the geometry of a kernel that works row by row. Sizes are in bytes.
 type packedRows struct {
@@ -22,8 +26,8 @@ func (p packedRows) run(k kernel, dst, src []byte, c constants) (whole, steps in
 		a := arguments{dst: address(dst[first*p.dstRow:]), src: address(src[first*p.srcRow:]), n: n, group: steps * vectorStep, step: p.srcRow, constants: c}
 		flagged = n > 0 && steps > 0 && k.run(&a) || flagged
 	}
-	steps = ceilDiv(p.srcRow, p.srcStep)
-	whole = max(0, rows+1-max(ceilDiv(steps*p.srcStep, p.srcRow), ceilDiv(steps*p.dstStep, p.dstRow)))
+	steps = tensor.CeilDiv(p.srcRow, p.srcStep)
+	whole = max(0, rows+1-max(tensor.CeilDiv(steps*p.srcStep, p.srcRow), tensor.CeilDiv(steps*p.dstStep, p.dstRow)))
 	apply(0, whole, steps)
 	if whole < rows {
 		steps = min(p.srcRow/p.srcStep, p.dstRow/p.dstStep)
@@ -31,8 +35,6 @@ func (p packedRows) run(k kernel, dst, src []byte, c constants) (whole, steps in
 	}
 	return whole, steps, flagged
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // PackNibbles packs rows of row codes two to a byte, low nibble first. An odd row ends in a zero nibble.
 // Each packed byte is then XORed with flip: 0, or 0x88 for offset binary.
@@ -45,7 +47,7 @@ func PackNibbles(dst, src []byte, row int, flip byte) {
 	} else if row < 8 {
 		dst, src = packTinyRows(dst, src, row, flip)
 	}
-	packed, rows := ceilDiv(row, 2), len(src)/row
+	packed, rows := tensor.CeilDiv(row, 2), len(src)/row
 	whole, steps, _ := packedRows{packed, row, vectorStep, 2 * vectorStep}.run(packNibbles, dst, src, constants{uint64(flip)})
 	for r, start := whole, steps*vectorStep; r < rows; r, start = r+1, 0 {
 		in, out := src[r*row:][:row], dst[r*packed:][:packed]
@@ -60,7 +62,7 @@ func PackNibbles(dst, src []byte, row int, flip byte) {
 
 // packTinyRows packs rows that fit a word, for which a vector each would be wasted. It returns the rows left over.
 func packTinyRows(dst, src []byte, row int, flip byte) (restDst, restSrc []byte) {
-	packed, codes, flips := ceilDiv(row, 2), uint64(0x0f0f0f0f0f0f0f0f)>>(64-8*row), uint32(flip)*0x01010101
+	packed, codes, flips := tensor.CeilDiv(row, 2), uint64(0x0f0f0f0f0f0f0f0f)>>(64-8*row), uint32(flip)*0x01010101
 	dst = dst[:len(src)/row*packed]
 	from, to := 0, 0
 	for ; from+8 <= len(src) && to+4 <= len(dst); from, to = from+row, to+packed {
@@ -80,7 +82,7 @@ func UnpackNibbles(dst, src []byte, row int, signed bool, flip byte) {
 	if row%2 == 0 {
 		row = 2 * len(src)
 	}
-	packed, sign := ceilDiv(row, 2), nibbleSign(signed)
+	packed, sign := tensor.CeilDiv(row, 2), nibbleSign(signed)
 	k := constants{uint64(flip), uint64(sign) * 0x0101}
 	whole, steps, _ := packedRows{row, packed, 2 * vectorStep, vectorStep}.run(unpackNibbles, dst, src, k)
 	for r, start := whole, steps*2*vectorStep; r < len(src)/packed; r, start = r+1, 0 {
@@ -110,7 +112,7 @@ func PackSigns(dst []byte, x []float32, row int) (nan int) {
 	if row%8 == 0 {
 		row = len(x)
 	}
-	packed := ceilDiv(row, 8)
+	packed := tensor.CeilDiv(row, 8)
 	whole, steps, flagged := packedRows{packed, 4 * row, vectorStep / 8, 4 * vectorStep}.run(packSigns, dst, view[byte](x), constants{})
 	for r := 1; r <= whole; r++ {
 		dst[r*packed-1] &= 0xff << (-row & 7)

@@ -1,5 +1,7 @@
 package kernels
 
+import "github.com/tproc/tproc/tensor"
+
 // Spreading says how rows of values lie in blocks.
 type Spreading struct {
 	Rows, Columns int
@@ -21,7 +23,7 @@ func Spread[T float](buffer, parameters []T, s Spreading) []T {
 	done := 0
 	if room := len(buffer) - s.Group - vectorStep; sizeOf[T]() == 4 && s.Group > 1 && vectorPart(room, 1) >= s.Columns {
 		done = min(s.Rows, room/s.Columns)
-		_ = parameters[(done-1)*s.Step+ceilDiv(s.Columns-s.Lead, s.Group)] // the assembly checks no bounds
+		_ = parameters[(done-1)*s.Step+tensor.CeilDiv(s.Columns-s.Lead, s.Group)] // the assembly checks no bounds
 		k := spreadWide
 		if s.Group <= 8 {
 			k = spreadNarrow

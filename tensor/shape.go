@@ -117,7 +117,7 @@ func (s Shape) String() string {
 }
 
 // CeilDiv divides a count, rounding up.
-func CeilDiv(n, by int64) int64 { return (n + by - 1) / by }
+func CeilDiv[T int | int64](n, by T) T { return (n + by - 1) / by }
 
 // Range picks Count indices along one axis: Start, Start+Step and so on. Step may be negative.
 type Range struct{ Start, Step, Count int64 }
