@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
@@ -40,17 +41,10 @@ func (m *mappedFile) Unload(pages []byte) {
 
 func mapMatrix(t *testing.T) (*mappedFile, engine.Array) {
 	m := &mappedFile{T: t, path: filepath.Join(t.TempDir(), "matrix")}
-	if err := os.WriteFile(m.path, randomBytes(4*mappedSide*mappedSide), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	file, err := os.Open(m.path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, os.WriteFile(m.path, randomBytes(4*mappedSide*mappedSide), 0o600))
+	file := must.Get(os.Open(m.path))
 	defer file.Close() //nolint:errcheck // only read
-	if m.mapping, err = unix.Mmap(int(file.Fd()), 0, 4*mappedSide*mappedSide, unix.PROT_READ, unix.MAP_SHARED); err != nil {
-		t.Fatal(err)
-	}
+	m.mapping = must.Get(unix.Mmap(int(file.Fd()), 0, 4*mappedSide*mappedSide, unix.PROT_READ, unix.MAP_SHARED))
 	t.Cleanup(func() { _ = unix.Munmap(m.mapping) })
 	return m, engine.Stored(tensor.Int32, tensor.Shape{mappedSide, mappedSide}, format.Data{Source: m}, false)
 }
@@ -68,6 +62,20 @@ func TestAMappedFileIsUnloadedAsItIsUsed(t *testing.T) {
 	}
 	if unloaded := file.unloaded.Load(); unloaded < engine.Bytes(a) {
 		t.Errorf("%d of %d bytes were unloaded", unloaded, engine.Bytes(a))
+	}
+}
+
+func TestAScanHasTheSameTilesMappedOrNot(t *testing.T) {
+	file, mapped := mapMatrix(t)
+	var tiles [2]atomic.Int64
+	for i, a := range []engine.Array{mapped, engine.FromBytes(mapped.Type(), mapped.Shape(), file.mapping)} {
+		must.OK(t, newEngine(t, 0).NewSession(nil).Scan(t.Context(), func(engine.Tile) error {
+			tiles[i].Add(1)
+			return nil
+		}, a))
+	}
+	if tiles[0].Load() != tiles[1].Load() {
+		t.Errorf("%d tiles mapped, and %d read", tiles[0].Load(), tiles[1].Load())
 	}
 }
 

@@ -21,6 +21,8 @@ type pass struct {
 	last    bool  // nothing reads these elements again
 	alone   bool  // nor the parameters that are measured on the way
 	partial bool  // other passes read other parts of the same array
+	// steady tiles do not depend on whether a file is mapped, so that sums over them round the same way on every run.
+	steady bool
 	// slab is set for a pass whose runs on a disk are chosen already. It reads a slab ahead.
 	slab tensor.Shape
 }

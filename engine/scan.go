@@ -27,7 +27,7 @@ func (s *Session) ScanLast(ctx context.Context, visit func(Tile) error, arrays .
 }
 
 func (s *Session) scan(ctx context.Context, last bool, visit func(Tile) error, arrays ...Array) error {
-	return s.run(ctx, &pass{box: Whole(arrays[0].Shape()), last: last, alone: last, produce: func(w *worker, box Box) (view tensor.View, err error) {
+	return s.run(ctx, &pass{box: Whole(arrays[0].Shape()), last: last, alone: last, steady: true, produce: func(w *worker, box Box) (view tensor.View, err error) {
 		tile := Tile{Box: box}
 		for i, a := range arrays {
 			if view, err = a.read(w, box); err != nil {

@@ -48,7 +48,9 @@ func (t *tiler) rehearse(shape tensor.Shape, consume, worstCase bool) *rehearsal
 	r := &rehearsal{worstCase: worstCase, assumed: t.assumed, keeps: !t.pass.alone}
 	w := &t.worker
 	w.reset()
-	w.rehearsal, w.window.size = r, t.engine.windowSize
+	if w.rehearsal = r; !t.pass.steady {
+		w.window.size = t.engine.windowSize
+	}
 	box := Box{t.pass.box.Start, shape}
 	view, _ := t.pass.produce(w, box) // a rehearsal reads nothing, and so cannot fail
 	w.warm(view)
