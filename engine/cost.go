@@ -26,11 +26,12 @@ const (
 	uncachedByteCost = 0.08
 	cacheBytes       = 1 << 20
 	// Moving a tile into a slab, and touching and draining the slabs while no other work overlaps.
-	ownSlabRunCost     = 6
-	sharedSlabRunCost  = 12
-	ownSlabByteCost    = 0.015
-	sharedSlabByteCost = 0.06
-	slabStartingCost   = 0.4
+	ownSlabRunCost          = 6
+	sharedSlabRunCost       = 12
+	ownSlabByteCost         = 0.015
+	ownSlabUncachedByteCost = 0.02 // past half the cache
+	sharedSlabByteCost      = 0.06
+	slabStartingCost        = 0.4
 
 	measureByteCost = 0.07
 	spillByteCost   = 0.6

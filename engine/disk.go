@@ -46,7 +46,7 @@ func (t *tiler) diskSlabs(plan tiling, whole *rehearsal) (reading, writing tenso
 	for _, use := range whole.sources {
 		read += use.bytes
 	}
-	if t.pass.consume == nil || t.pass.slab != nil || read <= t.engine.slabSize {
+	if t.pass.consume == nil || t.pass.diskSlab != nil || read <= t.engine.slabSize {
 		return nil, nil
 	}
 	unit := plan.unit()
@@ -82,8 +82,8 @@ func (s *Session) runInTwo(ctx context.Context, p *pass, reading, writing tensor
 	scratch := s.newScratch(p.box.Shape.Count() * int64(p.size))
 	c.source, c.to = &source{reader: scratch}, scratch
 	first, second := *p, *p
-	first.consume, first.to, first.ordered, first.slab = c.put, nil, false, reading
-	second.produce, second.slab = c.get, writing
+	first.consume, first.to, first.ordered, first.diskSlab = c.put, nil, false, reading
+	second.produce, second.diskSlab = c.get, writing
 	if err := s.run(ctx, &first); err != nil {
 		return err
 	}

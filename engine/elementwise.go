@@ -5,7 +5,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Kernel fills dst from as many elements of src. It returns the position of one that it refuses, or -1.
+// Kernel fills dst from as many elements of src, which is read-only. It returns the position of one that it refuses, or -1.
 type Kernel func(dst, src []byte) (bad int)
 
 type elementwise struct {

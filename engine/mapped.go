@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"errors"
+	"fmt"
 	"math"
 	"unsafe"
 
@@ -13,6 +13,8 @@ import (
 const (
 	pagesInWindow = 4
 	cacheLine     = 64
+	// A tile has one window, which a short read should not take from a long one.
+	shortReadsInPage = 32
 	// sieveRatio is the most bytes that a view in place may span for each that it holds.
 	sieveRatio = 8
 )
@@ -24,7 +26,7 @@ type window struct {
 	mapping   []byte
 	low, high int64
 	viewed    bool // the tile holds a view of it, so it must not move
-	sum       byte // keeps the compiler from dropping the loads of warm
+	sum       byte // keeps the compiler from dropping the loads of preload
 }
 
 func (w *window) page() int64 { return w.size / pagesInWindow }
@@ -55,7 +57,7 @@ func (w *window) holds(address uintptr) bool {
 	return address-uintptr(unsafe.Pointer(unsafe.SliceData(w.mapping))) < uintptr(len(w.mapping))
 }
 
-var errLost = errors.New("the file shrank during the run, or the disk cannot read it")
+var errLost = fmt.Errorf("the disk cannot read it, or %w", store.ErrChanged)
 
 // catchFault, deferred, turns a memory fault in the mapped file into an error.
 func (w *window) catchFault(err *error) {
@@ -76,8 +78,7 @@ func (w *window) catchFault(err *error) {
 // readMapped is read for a view whose strides descend. It reports false if reading its runs would be cheaper.
 func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.View, ok bool) {
 	file, ok := s.source.reader.(store.MappedFile)
-	// A tile has one window, which a short read should not take from a long one.
-	if !ok || w.window.size == 0 || w.window.viewed || r.total < w.window.page()/32 ||
+	if !ok || w.window.size == 0 || w.window.viewed || r.total < w.window.page()/shortReadsInPage ||
 		wanted.Offset+w.spanOf(wanted) > int64(len(file.Mapped())) {
 		return got, false
 	}
@@ -155,8 +156,8 @@ func (w *worker) isMapped(view tensor.View) bool {
 	return w.window.holds(uintptr(unsafe.Pointer(unsafe.SliceData(view.Data))))
 }
 
-// warm loads a mapped view that is about to be rearranged. Memory is several times slower out of order.
-func (w *worker) warm(view tensor.View) {
+// preload brings into the cache a mapped view that is about to be rearranged. Memory is several times slower out of order.
+func (w *worker) preload(view tensor.View) {
 	if !w.isMapped(view) || view.IsDense() {
 		return
 	}

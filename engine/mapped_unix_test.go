@@ -4,10 +4,10 @@ package engine_test
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -90,7 +90,7 @@ func TestAMappedFileThatShrinksIsAnError(t *testing.T) {
 		"measure": quantized(t, a, a.Shape()), "transpose": engine.Transpose(a, []int{1, 0}),
 	} {
 		for _, to := range []engine.Destination{{At: &store.Buffer{}}, {InOrder: io.Discard}} {
-			if err := session.Write(t.Context(), a, to); err == nil || !strings.Contains(err.Error(), "shrank") {
+			if err := session.Write(t.Context(), a, to); !errors.Is(err, store.ErrChanged) {
 				t.Errorf("%s: got %v", name, err)
 			}
 		}

@@ -21,10 +21,9 @@ func (e *Engine) outboxBlock() int64 {
 	return min(mostOutboxBlock, int64(1)<<(bits.Len64(uint64(e.arenaSize))-3))
 }
 
-// outboxBytes is the memory that the box's outbox takes.
-func (r *rehearsal) outboxBytes() int64 { return r.outboxBlock + r.writeBytes + stagger }
+// outboxBytes is the memory that an outbox takes for runs of up to longest bytes.
+func outboxBytes(block, longest int64) int64 { return (block+longest+63)&^63 + stagger }
 
-// openOutbox makes room for runs of up to longest bytes.
 func (w *worker) openOutbox(to *sink, block, longest int64) {
 	w.outbox = outbox{to: to, block: block, bytes: w.arena[: 0 : (block+longest+63)&^63]}
 }

@@ -23,8 +23,8 @@ type pass struct {
 	partial bool  // other passes read other parts of the same array
 	// steady tiles do not depend on whether a file is mapped, so that sums over them round the same way on every run.
 	steady bool
-	// slab is set for a pass whose runs on a disk are chosen already. It reads a slab ahead.
-	slab tensor.Shape
+	// diskSlab is set for a pass whose runs on a disk are chosen already. Their input is loaded ahead.
+	diskSlab tensor.Shape
 }
 
 // ErrNoFit reports that a recipe needs more memory for its smallest tile than a worker has.

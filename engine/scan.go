@@ -9,7 +9,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Tile is one box of each of the scanned arrays, in C order. It lasts until the visitor returns.
+// Tile is one box of each of the scanned arrays, in C order. It is read-only, and lasts until the visitor returns.
 type Tile struct {
 	Box  Box
 	Data [2][]byte

@@ -20,8 +20,8 @@ const (
 // slabShare is the most bytes of one slab. Each starts on a cache line, which lets stores bypass the cache.
 func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ 63 }
 
-// sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next tile,
-// and the one that completes a slab writes it.
+// sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next stretch of tiles,
+// or of a shared slab the next one, and whichever completes such a slab writes it.
 type sweep struct {
 	*pass
 	plan         tiling
@@ -71,7 +71,7 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential boo
 		return err
 	}
 	var helpers sync.WaitGroup
-	if p.slab != nil {
+	if p.diskSlab != nil {
 		helpers.Go(func() { s.loadAhead(ctx) })
 	}
 	claimed := make(chan struct{})
@@ -148,7 +148,7 @@ func (s *sweep) take(ctx context.Context, w *worker, index int64, endsStretch bo
 	return s.deliver(w, index, slab, gathered)
 }
 
-// fail stops the sweep. The tiles before this one still run, so that the error does not depend on timing.
+// fail stops the sweep. Earlier tiles that wait for nothing still run, so that the error does not depend on timing.
 func (s *sweep) fail(index int64, err error) {
 	s.update(func() {
 		if index < s.stopAt.Load() {
@@ -229,7 +229,7 @@ func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) e
 		// A tile at an edge took the offer for another buffer.
 		view = w.copied(view)
 	}
-	w.warm(view)
+	w.preload(view)
 	layout.Copy(to, view)
 	return nil
 }
@@ -251,7 +251,7 @@ func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) erro
 func (s *sweep) gatherTile(w *worker, index int64) error {
 	slab, inSlab := index/s.tilesPerSlab, index%s.tilesPerSlab
 	buffer := &s.filling[slab%slabsInFlight]
-	if !s.await(func() bool { return buffer.slab == slab && (s.slab == nil || slab < s.loaded) }) {
+	if !s.await(func() bool { return buffer.slab == slab && (s.diskSlab == nil || slab < s.loaded) }) {
 		return nil
 	}
 	slabBox := w.cell(s.box, s.plan.slab, slab)

@@ -53,7 +53,7 @@ func (t *tiler) rehearse(shape tensor.Shape, consume, worstCase bool) *rehearsal
 	}
 	box := Box{t.pass.box.Start, shape}
 	view, _ := t.pass.produce(w, box) // a rehearsal reads nothing, and so cannot fail
-	w.warm(view)
+	w.preload(view)
 	if r.resultAt = -1; view.IsDense() {
 		r.resultAt = r.lastBuffer
 	}
@@ -74,8 +74,8 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 
 func (t *tiler) best(whole *rehearsal) tiling {
 	shape := t.pass.box.Shape
-	if t.pass.slab != nil {
-		return t.tiles(t.pass.slab, true)
+	if t.pass.diskSlab != nil {
+		return t.tiles(t.pass.diskSlab, true)
 	}
 	if !whole.impossible && whole.memory+whole.inPlace <= min(cacheBytes, t.engine.arenaSize) {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
@@ -155,8 +155,8 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 			fixed, runCost = fixed+bytes*sharedSlabByteCost*t.times(slab), sharedSlabRunCost
 		} else {
 			slabBlock = r.outboxBlock
-			fixed += (bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*uncachedByteCost/4) * t.times(slab)
-			room -= int64(bytes) + slabBlock + 2*stagger
+			fixed += (bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*ownSlabUncachedByteCost) * t.times(slab)
+			room -= outboxBytes(slabBlock, int64(bytes))
 		}
 	}
 	transfers := func(r *rehearsal, shape tensor.Shape) float64 {
@@ -170,7 +170,7 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 		if r.impossible {
 			break
 		}
-		if r.memory+r.outboxBytes() > room {
+		if r.memory+outboxBytes(r.outboxBlock, r.writeBytes) > room {
 			r.outboxBlock = 0
 		}
 		if cost := fixed + (transfers(r, shape)+r.work())*t.times(shape); r.memory <= room && cost < best.cost {

@@ -39,20 +39,23 @@ type memo struct {
 const stagger = 5 * 64
 
 // reset starts a tile.
-func (w *worker) reset() { w.rewind(mark{used: int64(cap(w.outbox.bytes))}) }
+func (w *worker) reset() {
+	w.rewind(mark{used: int64(cap(w.outbox.bytes))})
+	w.offered = nil // a tile that faulted has left it
+}
 
 // mark is how much of a worker's memory is in use.
 type mark struct {
 	used           int64
 	counted, memos int
-	viewing        bool
+	viewed         bool
 }
 
 func (w *worker) mark() mark { return mark{w.used, w.counted, len(w.memos), w.window.viewed} }
 
 // rewind frees what was taken since a mark. If the integers have moved meanwhile, the older ones stay where they were.
 func (w *worker) rewind(to mark) {
-	w.used, w.counted, w.memos, w.window.viewed = to.used, min(w.counted, to.counted), w.memos[:to.memos], to.viewing
+	w.used, w.counted, w.memos, w.window.viewed = to.used, min(w.counted, to.counted), w.memos[:to.memos], to.viewed
 }
 
 func (w *worker) rehearsing() bool { return w.rehearsal != nil }
@@ -109,7 +112,7 @@ func (w *worker) dense(view tensor.View) tensor.View {
 }
 
 func (w *worker) copied(view tensor.View) tensor.View {
-	w.warm(view)
+	w.preload(view)
 	dense := w.newView(view.Shape, view.Size)
 	if !w.rehearsing() {
 		layout.Copy(dense, view)

@@ -51,7 +51,7 @@ func sumFewSquares[T float](x []T) (sum float64) {
 	return sum
 }
 
-// UnitRows divides each run of row values by its Euclidean norm, as DivideByNorm does.
+// UnitRows divides each run of row values by its Euclidean norm, as DivideByNorm does. dst must not overlap x.
 func UnitRows(dst, x []float32, row int) { unitRows(dst, x, row) }
 
 // UnitRows64 is UnitRows for float64.

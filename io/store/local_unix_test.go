@@ -178,6 +178,21 @@ func TestFullDiskIsExplained(t *testing.T) {
 	}
 }
 
+func TestNoInputIsMappedUnderALimitOnAddressSpace(t *testing.T) {
+	var limit unix.Rlimit
+	must.OK(t, unix.Getrlimit(unix.RLIMIT_AS, &limit))
+	if unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: 1 << 60, Max: limit.Max}) != nil {
+		t.Skip("the limit cannot be set")
+	}
+	defer func() { must.OK(t, unix.Setrlimit(unix.RLIMIT_AS, &limit)) }()
+	dir, l := files{"large": strings.Repeat("0", leastMapped)}.writeTo(t, t.TempDir()), NewLocal(LocalOptions{})
+	in := must.Get(l.Open(t.Context(), filepath.Join(dir, "large")))
+	if in.(MappedFile).Mapped() != nil {
+		t.Error("it is mapped")
+	}
+	must.OK(t, errors.Join(in.Close(), l.Close()))
+}
+
 func TestAMappedInputKeepsItsBytesWhenUnloaded(t *testing.T) {
 	content := strings.Repeat("0123456", leastMapped/6)
 	dir := files{"large": content, "small": "0123456"}.writeTo(t, t.TempDir())

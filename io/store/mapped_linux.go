@@ -11,6 +11,9 @@ func (f *fileInput) mapIfHuge() {
 	if os.Getpagesize() != 4096 { // huge pages are then far larger
 		return
 	}
+	if limit := (unix.Rlimit{}); unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil || limit.Cur != unix.RLIM_INFINITY {
+		return // the mapping could take address space that the run needs
+	}
 	// A file that cannot be mapped is read.
 	_ = f.handle.use(func(file *os.File) error {
 		return control(file, func(fd int) (err error) {
