@@ -11,25 +11,33 @@ import (
 	"github.com/tproc/tproc/pipeline/spec"
 )
 
-func commands(c *console) []*cobra.Command {
-	return []*cobra.Command{
-		convertCommand(c),
-		runCommand(c),
-		planCommand(c),
-		finishCommand(c),
-		inspectCommand(c),
-		statsCommand(c),
-		diffCommand(c),
-		stagesCommand(c),
-		schemaCommand(c),
-		versionCommand(c),
+type commandMaker struct {
+	name string
+	make func(*console) *cobra.Command
+}
+
+// commands makes only the one that args name, if they do: the flags of all are a twentieth of a small run.
+func commands(c *console, args []string) (made []*cobra.Command) {
+	makers := []commandMaker{
+		{"convert", convertCommand}, {"run", runCommand}, {"plan", planCommand}, {"finish", finishCommand},
+		{"inspect", inspectCommand}, {"stats", statsCommand}, {"diff", diffCommand},
+		{"stages", stagesCommand}, {"schema", schemaCommand}, {"version", versionCommand},
 	}
+	for _, maker := range makers {
+		if len(args) > 0 && args[0] == maker.name {
+			return []*cobra.Command{maker.make(c)}
+		}
+	}
+	for _, maker := range makers {
+		made = append(made, maker.make(c))
+	}
+	return made
 }
 
 // execute runs one command line and returns the exit status.
 func execute(ctx context.Context, args []string) int {
 	c := newConsole()
-	root := rootCommand(c)
+	root := rootCommand(c, args)
 	// An error in an earlier flag must come as JSON too, and the parser stops at the first.
 	c.json = slices.Contains(args, "--json")
 	accepted := false
@@ -56,7 +64,7 @@ func execute(ctx context.Context, args []string) int {
 	return c.fail(cmd, err)
 }
 
-func rootCommand(c *console) *cobra.Command {
+func rootCommand(c *console, args []string) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "tproc",
@@ -83,7 +91,7 @@ pipeline is wrong.`,
 	}
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "report in JSON, errors too")
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(commands(c)...)
+	root.AddCommand(commands(c, args)...)
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

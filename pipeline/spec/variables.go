@@ -15,11 +15,21 @@ import (
 // A name starts with a letter, which leaves ${1} to rename.
 var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$?\$\{[\pL_][\pL\pN_.-]*\}`) })
 
+func referencesIn(text string) (spans [][]int) {
+	if !strings.Contains(text, "${") { // spares compiling the pattern
+		return nil
+	}
+	return reference().FindAllStringIndex(text, -1)
+}
+
 // YAML takes the braces of {to: ${type}} for a map's. Private-use characters stand in for them
 // during parsing, one for one, so that columns stay true.
 const openMask, closeMask = "\uE000", "\uE001"
 
 func maskVariables(text []byte) []byte {
+	if referencesIn(string(text)) == nil {
+		return text
+	}
 	masker := strings.NewReplacer("{", openMask, "}", closeMask)
 	return reference().ReplaceAllFunc(text, func(match []byte) []byte { return []byte(masker.Replace(string(match))) })
 }
@@ -76,7 +86,7 @@ func (f *filler) fill(node *yaml.Node) error {
 	text := unmask(node.Value)
 	var filled strings.Builder
 	done := 0
-	for _, span := range reference().FindAllStringIndex(text, -1) {
+	for _, span := range referencesIn(text) {
 		filled.WriteString(text[done:span[0]])
 		done = span[1]
 		match := text[span[0]:span[1]]
