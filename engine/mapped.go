@@ -77,9 +77,11 @@ func (w *window) catchFault(err *error) {
 
 // readMapped is read for a view whose strides descend. It reports false if reading its runs would be cheaper.
 func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.View, ok bool) {
-	file, ok := s.source.reader.(store.MappedFile)
-	if !ok || w.window.size == 0 || w.window.viewed || r.total < w.window.page()/shortReadsInPage ||
-		wanted.Offset+w.spanOf(wanted) > int64(len(file.Mapped())) {
+	if w.window.size == 0 || w.window.viewed || r.total < w.window.page()/shortReadsInPage {
+		return got, false
+	}
+	file, at := store.FindMapped(s.source.reader, wanted.Offset, w.spanOf(wanted))
+	if file == nil {
 		return got, false
 	}
 	size, calls := wanted.Shape.Count()*int64(wanted.Size), r.total/r.length
@@ -94,41 +96,41 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 	} else {
 		w.bytesRead += size
 	}
-	if inPlace {
-		return s.viewMapped(w, file, wanted, r.total), true
+	offset := wanted.Offset
+	if wanted.Offset = at; inPlace {
+		got = w.viewMapped(file, wanted, r.total)
+	} else {
+		got = w.gatherMapped(file, wanted)
 	}
-	return s.gatherMapped(w, file, wanted), true
-}
-
-func (s *stored) viewMapped(w *worker, file store.MappedFile, wanted tensor.View, span int64) tensor.View {
-	got := wanted
-	if w.rehearsing() {
-		w.rehearsal.inPlace, w.rehearsal.lastBuffer = span, -1
-	} else if got = w.window.show(file, wanted, span); s.source.sum != nil {
-		s.source.sum.add(got.Data, wanted.Offset)
-	}
-	if w.window.viewed = s.swap <= 1; !w.window.viewed {
-		swapped := w.bytes(span)
-		kernels.Swap(swapped, got.Data, s.swap)
-		got.Data, got.Offset = swapped, 0
-	}
-	return got
-}
-
-func (s *stored) gatherMapped(w *worker, file store.MappedFile, wanted tensor.View) tensor.View {
-	got := w.newView(wanted.Shape, wanted.Size)
-	if w.rehearsing() {
-		return got
-	}
-	piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
-	_ = w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) { // cannot fail
-		return w.window.show(file, part, w.spanOf(part)), nil
-	})
-	if s.source.sum != nil {
-		s.source.sum.add(got.Data, wanted.Offset)
+	if s.source.sum != nil && !w.rehearsing() {
+		s.source.sum.add(got.Data, offset)
 	}
 	if s.swap > 1 {
-		kernels.Swap(got.Data, got.Data, s.swap)
+		swapped := got.Data
+		if inPlace {
+			swapped, w.window.viewed = w.bytes(r.total), false
+		}
+		kernels.Swap(swapped, got.Data, s.swap)
+		got.Data = swapped
+	}
+	return got, true
+}
+
+func (w *worker) viewMapped(file store.MappedFile, wanted tensor.View, span int64) tensor.View {
+	if w.window.viewed = true; w.rehearsing() {
+		w.rehearsal.inPlace, w.rehearsal.lastBuffer = span, -1
+		return wanted
+	}
+	return w.window.show(file, wanted, span)
+}
+
+func (w *worker) gatherMapped(file store.MappedFile, wanted tensor.View) tensor.View {
+	got := w.newView(wanted.Shape, wanted.Size)
+	if !w.rehearsing() {
+		piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
+		_ = w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) { // cannot fail
+			return w.window.show(file, part, w.spanOf(part)), nil
+		})
 	}
 	return got
 }

@@ -60,6 +60,23 @@ type mapped struct {
 func (m *mapped) Mapped() []byte { return m.bytes }
 func (*mapped) Unload([]byte)    {}
 
+// batched lies in a mapped file with a gap after every 5000 bytes.
+type batched struct {
+	*bytes.Reader
+	file *mapped
+}
+
+func inBatches(stored []byte) batched {
+	return batched{bytes.NewReader(stored), &mapped{bytes: bytes.Join(slices.Collect(slices.Chunk(stored, 5000)), []byte("gap"))}}
+}
+
+func (b batched) Locate(offset, length int64) (io.ReaderAt, int64) {
+	if offset%5000+length > 5000 {
+		return nil, 0
+	}
+	return b.file, offset + offset/5000*3
+}
+
 // input makes a tensor, stored in C or Fortran order, either byte order, and a file, a mapping or a pipe.
 func (r chance) input(scratch store.ScratchSpace) (naive, engine.Array) {
 	n := naive{typ: oneOf(r, tensor.Uint8, tensor.Int16, tensor.Float16, tensor.Float32, tensor.Float64), shape: r.shape()}
@@ -86,7 +103,7 @@ func (r chance) input(scratch store.ScratchSpace) (naive, engine.Array) {
 	if data.Source = bytes.NewReader(stored); r.IntN(3) == 0 {
 		data.Source = store.NewStream(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(stored)), nil }, -1, scratch)
 	} else if r.IntN(2) == 0 {
-		data.Source = &mapped{bytes.NewReader(stored), stored}
+		data.Source = oneOf[io.ReaderAt](r, &mapped{bytes.NewReader(stored), stored}, inBatches(stored))
 	}
 	if r.IntN(3) == 0 {
 		data.Check = &format.Check{Length: int64(len(stored)), CRC: crc32.ChecksumIEEE(stored), Mismatch: errors.New("wrong CRC")}

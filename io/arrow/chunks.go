@@ -64,6 +64,20 @@ func (c *chunks) data() format.Data {
 	return format.Data{Source: c}
 }
 
+// holding gives the chunk of a byte.
+func (c *chunks) holding(offset int64) int {
+	return sort.Search(len(c.list), func(i int) bool { return c.list[i].end > offset })
+}
+
+// Locate implements store.Scattered.
+func (c *chunks) Locate(offset, length int64) (io.ReaderAt, int64) {
+	i := c.holding(offset)
+	if i == len(c.list) || offset+length > c.list[i].end {
+		return nil, 0
+	}
+	return c.part.in, c.list[i].offset + offset - c.start(i)
+}
+
 // ReadAt serves chunks that are not compressed.
 func (c *chunks) ReadAt(p []byte, offset int64) (done int, err error) {
 	if offset < 0 {
@@ -74,7 +88,7 @@ func (c *chunks) ReadAt(p []byte, offset int64) (done int, err error) {
 	var window []byte // holds the file from windowAt
 	var windowAt int64
 	end := offset + int64(len(p))
-	for i := sort.Search(len(c.list), func(i int) bool { return c.list[i].end > offset }); offset < end; i++ {
+	for i := c.holding(offset); offset < end; i++ {
 		if i == len(c.list) {
 			return done, io.EOF
 		}

@@ -163,6 +163,12 @@ func TestReadsAnyRangeOfManyBatches(t *testing.T) {
 			if _, err := x.Data.Source.ReadAt(got, x.Data.Offset+start); err != nil || !bytes.Equal(got, want[start:][:len(got)]) {
 				t.Fatalf("%d bytes at %d differ (%v)", len(got), start, err)
 			}
+			if scattered, ok := x.Data.Source.(store.Scattered); ok {
+				length := min(int64(len(got)), 1<<random.IntN(8))
+				if in, at := scattered.Locate(start, length); in == nil && length == 1 || in != nil && !bytes.Equal(input[at:][:length], got[:length]) {
+					t.Fatalf("%d bytes at %d are located at %d", length, start, at)
+				}
+			}
 		}
 	}
 	options := formattest.Options()

@@ -1,5 +1,7 @@
 package store
 
+import "io"
+
 // HugePage is the unit in which a MappedFile takes up memory.
 const HugePage = 2 << 20
 
@@ -10,6 +12,26 @@ type MappedFile interface {
 	Mapped() []byte
 	// Unload takes pages of the mapping out of the process's resident memory. They stay readable.
 	Unload(pages []byte)
+}
+
+// Scattered is an input whose bytes lie in ranges of others.
+type Scattered interface {
+	// Locate gives where a range lies, or nil if that is not in one piece.
+	Locate(offset, length int64) (in io.ReaderAt, at int64)
+}
+
+// FindMapped gives the mapped file that holds a range of an input, and the offset there; nil if there is none.
+func FindMapped(in io.ReaderAt, offset, length int64) (MappedFile, int64) {
+	switch in := in.(type) {
+	case Scattered:
+		part, at := in.Locate(offset, length)
+		return FindMapped(part, at, length)
+	case MappedFile:
+		if offset+length <= int64(len(in.Mapped())) {
+			return in, offset
+		}
+	}
+	return nil, 0
 }
 
 // leastMapped is the size below which finding out costs more than mapping saves.
