@@ -25,7 +25,7 @@ func (e *Engine) outboxBlock() int64 {
 func outboxBytes(block, longest int64) int64 { return (block+longest+63)&^63 + stagger }
 
 func (w *worker) openOutbox(to *sink, block, longest int64) {
-	w.outbox = outbox{to: to, block: block, bytes: w.arena[: 0 : (block+longest+63)&^63]}
+	w.outbox = outbox{to: to, block: block, bytes: w.arena[:0:outboxBytes(block, longest)]}
 }
 
 func (w *worker) closeOutbox() { w.outbox = outbox{} }
