@@ -111,7 +111,13 @@ func PackSigns(dst []byte, x []float32, row int) (nan int) {
 	}
 	if row%8 == 0 {
 		row = len(x)
+	} else if row < vectorStep {
+		return packShortSigns(dst, x, row)
 	}
+	return packSignRows(dst, x, row)
+}
+
+func packSignRows(dst []byte, x []float32, row int) (nan int) {
 	packed := tensor.CeilDiv(row, 8)
 	whole, steps, flagged := packedRows{packed, 4 * row, vectorStep / 8, 4 * vectorStep}.run(packSigns, dst, view[byte](x), constants{})
 	for r := 1; r <= whole; r++ {
@@ -129,6 +135,26 @@ func PackSigns(dst []byte, x []float32, row int) (nan int) {
 	}
 	if flagged {
 		return firstNaN(x)
+	}
+	return -1
+}
+
+// packShortSigns packs many rows as one, and then parts their bits, since a vector for each would be wasted.
+func packShortSigns(dst []byte, x []float32, row int) (nan int) {
+	const rows = 8 * vectorStep
+	var flat [rows*vectorStep/8 + 8]byte
+	var parted [rows*4 + 4]byte
+	packed, mask := tensor.CeilDiv(row, 8), ^uint32(0)<<(32-row)
+	for start := 0; start < len(x); start += rows * row {
+		values := x[start:min(len(x), start+rows*row)]
+		if nan := packSignRows(flat[:], values, len(values)); nan >= 0 {
+			return start + nan
+		}
+		to := 0
+		for bit := uint(0); bit < uint(len(values)); bit, to = bit+uint(row), to+packed {
+			binary.BigEndian.PutUint32(parted[to:to+4], uint32(binary.BigEndian.Uint64(flat[bit/8:bit/8+8])<<(bit%8)>>32)&mask)
+		}
+		copy(dst[start/row*packed:][:to], parted[:])
 	}
 	return -1
 }
