@@ -35,7 +35,7 @@ const (
 	ownSlabBytes = 2 << 20
 )
 
-// tiler searches for the cheapest tiling, by halving one axis at a time.
+// tiler searches for the cheapest tiling, by halving or doubling one axis at a time.
 type tiler struct {
 	pass    *pass
 	engine  *Engine
@@ -104,6 +104,11 @@ func (t *tiler) best(whole *rehearsal) tiling {
 			}
 		}
 	}
+	if !nearlyIdeal && !t.pass.ordered && len(t.pass.box.Shape) > 3 {
+		if grown := t.grown(); grown.cost < best.cost {
+			best = grown
+		}
+	}
 	shape = t.pass.box.Shape
 	own := min(ownSlabBytes, t.engine.arenaSize/2)
 	for most := own; most >= own/4; most /= 2 {
@@ -140,51 +145,6 @@ func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) 
 		slab = t.halved(slab, ordered, func(shape tensor.Shape) float64 { return t.transfers(shape, writes) })
 	}
 	return slab
-}
-
-// tiles finds the best tile for a slab, which may be nil.
-func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
-	best := tiling{cost: math.Inf(1)}
-	shape, fixed, room := t.pass.box.Shape, 0.0, t.engine.arenaSize
-	slabBlock, runCost := int64(0), float64(ownSlabRunCost)
-	if slab != nil {
-		r, bytes := t.rehearse(slab, true, true), float64(slab.Count()*int64(t.pass.size))
-		r.sources, r.keptRuns, r.mappingGain = nil, 0, 0
-		shape, fixed = slab, r.transfers()*t.times(slab)+bytes*slabStartingCost
-		if shared {
-			fixed, runCost = fixed+bytes*sharedSlabByteCost*t.times(slab), sharedSlabRunCost
-		} else {
-			slabBlock = r.outboxBlock
-			fixed += (bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*ownSlabUncachedByteCost) * t.times(slab)
-			room -= outboxBytes(slabBlock, int64(bytes))
-		}
-	}
-	transfers := func(r *rehearsal, shape tensor.Shape) float64 {
-		if slab == nil {
-			return r.transfers()
-		}
-		return r.transfers() + float64(runsIn(shape, slab))*runCost
-	}
-	for shape != nil {
-		r := t.rehearse(shape, slab == nil, true)
-		if r.impossible {
-			break
-		}
-		if r.memory+outboxBytes(r.outboxBlock, r.writeBytes) > room {
-			r.outboxBlock = 0
-		}
-		if cost := fixed + (transfers(r, shape)+r.work())*t.times(shape); r.memory <= room && cost < best.cost {
-			best = tiling{shape, slab, shared, max(slabBlock, r.outboxBlock), r.resultAt, cost}
-		}
-		if r.memory+r.inPlace <= min(leastTile, room) {
-			break
-		}
-		shape = t.halved(shape, t.pass.ordered && slab == nil, func(shape tensor.Shape) float64 {
-			r := t.rehearse(shape, slab == nil, true)
-			return (transfers(r, shape) + float64(r.memory+r.inPlace)*cachedByteCost) * t.times(shape)
-		})
-	}
-	return best
 }
 
 // halved halves the axis for which that costs least, the outermost of equals; nil if none is left.

@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// tileSearch compares the tiles of one slab, or of a pass without slabs.
+type tileSearch struct {
+	*tiler
+	best    tiling
+	fixed   float64 // what the slabs cost, whatever their tiles
+	runCost float64 // of moving a run of a tile into its slab
+	room    int64
+	// slabBlock is the outboxBlock of a slab that goes through an outbox.
+	slabBlock int64
+}
+
+func (t *tiler) searchIn(slab tensor.Shape, shared bool) *tileSearch {
+	s := &tileSearch{tiler: t, best: tiling{slab: slab, shared: shared, cost: math.Inf(1)}, room: t.engine.arenaSize}
+	if slab == nil {
+		return s
+	}
+	r, bytes := t.rehearse(slab, true, true), float64(slab.Count()*int64(t.pass.size))
+	r.sources, r.keptRuns, r.mappingGain = nil, 0, 0
+	each := bytes * sharedSlabByteCost
+	if s.runCost = sharedSlabRunCost; !shared {
+		each = bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*ownSlabUncachedByteCost
+		s.runCost, s.slabBlock = ownSlabRunCost, r.outboxBlock
+		s.room -= outboxBytes(s.slabBlock, int64(bytes))
+	}
+	s.fixed = (r.transfers()+each)*t.times(slab) + bytes*slabStartingCost
+	return s
+}
+
+// moving is the cost of a tile's transfers, and of its way into the slab.
+func (s *tileSearch) moving(r *rehearsal, tile tensor.Shape) float64 {
+	if s.best.slab == nil {
+		return r.transfers()
+	}
+	return r.transfers() + float64(runsIn(tile, s.best.slab))*s.runCost
+}
+
+// consider keeps a tile that is the best so far.
+func (s *tileSearch) consider(tile tensor.Shape) *rehearsal {
+	r := s.rehearse(tile, s.best.slab == nil, true)
+	if r.memory+outboxBytes(r.outboxBlock, r.writeBytes) > s.room {
+		r.outboxBlock = 0
+	}
+	if cost := s.fixed + (s.moving(r, tile)+r.work())*s.times(tile); !r.impossible && r.memory <= s.room && cost < s.best.cost {
+		s.best.tile, s.best.outboxBlock, s.best.resultAt, s.best.cost = tile, max(s.slabBlock, r.outboxBlock), r.resultAt, cost
+	}
+	return r
+}
+
+// guide is the part of the cost that depends on a tile's proportions, and not on its size.
+func (s *tileSearch) guide(tile tensor.Shape) float64 {
+	r := s.rehearse(tile, s.best.slab == nil, true)
+	return (s.moving(r, tile) + float64(r.memory+r.inPlace)*cachedByteCost) * s.times(tile)
+}
+
+// tiles finds the best tile for a slab, which may be nil, by halving.
+func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
+	s, tile := t.searchIn(slab, shared), slab
+	if slab == nil {
+		tile = t.pass.box.Shape
+	}
+	for ; tile != nil; tile = t.halved(tile, t.pass.ordered && slab == nil, s.guide) {
+		if r := s.consider(tile); r.impossible || r.memory+r.inPlace <= min(leastTile, s.room) {
+			break
+		}
+	}
+	return s.best
+}
+
+// grown builds a shared slab and its tile from one element up. Among many short axes, that keeps
+// whole the innermost ones of both sides, which halving may cut early.
+func (t *tiler) grown() tiling {
+	one := slices.Repeat(tensor.Shape{1}, len(t.pass.box.Shape))
+	slab, most := one, t.engine.slabShare()/int64(t.pass.size)
+	if most == 0 {
+		return tiling{cost: math.Inf(1)}
+	}
+	for next := one; next != nil; {
+		slab, next = next, doubled(next, t.pass.box.Shape, most, func(shape tensor.Shape) float64 { return t.transfers(shape, true) })
+	}
+	s := t.searchIn(slab, true)
+	for tile := one; tile != nil && s.consider(tile).memory <= s.room; {
+		tile = doubled(tile, slab, most, s.guide)
+	}
+	return s.best
+}
+
+// doubled doubles, within bounds, the axis that gains most for its growth, the innermost of equals; nil if none can grow.
+func doubled(shape, bounds tensor.Shape, most int64, cost func(tensor.Shape) float64) (best tensor.Shape) {
+	before, bestGain := cost(shape), math.Inf(-1)
+	for axis, extent := range shape {
+		candidate := shape.Clone()
+		if candidate[axis] = min(2*extent, bounds[axis]); candidate[axis] == extent || candidate.Count() > most {
+			continue
+		}
+		if gain := math.Log(before/cost(candidate)) / math.Log(float64(candidate[axis])/float64(extent)); gain >= bestGain {
+			best, bestGain = candidate, gain
+		}
+	}
+	return best
+}
