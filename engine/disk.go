@@ -79,7 +79,7 @@ func overlap(a, b tensor.Shape) tensor.Shape {
 
 func (s *Session) runInTwo(ctx context.Context, p *pass, reading, writing tensor.Shape) error {
 	c := &chunks{box: p.box, chunk: overlap(reading, writing), size: p.size}
-	scratch := s.newScratch(p.box.Shape.Count() * int64(p.size))
+	scratch := s.newFullScratch(p.box.Shape.Count() * int64(p.size))
 	c.source, c.to = &source{reader: scratch}, scratch
 	first, second := *p, *p
 	first.consume, first.to, first.ordered, first.diskSlab = c.put, nil, false, reading

@@ -65,6 +65,15 @@ func (s *Session) newScratch(size int64) store.Scratch {
 	return s.files[len(s.files)-1]
 }
 
+// newFullScratch is newScratch for a file that gets all its bytes.
+func (s *Session) newFullScratch(size int64) store.Scratch {
+	file := s.newScratch(size)
+	if file != nil {
+		file.Reserve(size)
+	}
+	return file
+}
+
 // dropScratch frees a file early, so that a model's tensors do not each keep a copy on the disk.
 func (s *Session) dropScratch(file store.Scratch) {
 	if file != nil {

@@ -75,7 +75,7 @@ func (*source) decline() bool { return false }
 
 // store downloads a remote source, for a pass that would read it in small pieces.
 func (s *source) store(ctx context.Context, session *Session) error {
-	scratch := session.newScratch(s.high - s.low)
+	scratch := session.newFullScratch(s.high - s.low)
 	err := session.Write(ctx, byteRange(s.reader, s.low, s.high-s.low), Destination{At: scratch})
 	if err == nil {
 		s.reader, s.remote = shifted{scratch, s.low}, false

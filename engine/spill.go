@@ -75,7 +75,7 @@ func (s *spill) decline() bool {
 }
 
 func (s *spill) store(ctx context.Context, session *Session) error {
-	scratch := session.newScratch(Bytes(s))
+	scratch := session.newFullScratch(Bytes(s))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(session.engine.Threads())
 	offset := int64(0)

@@ -14,4 +14,6 @@ type Scratch interface {
 	io.ReaderAt
 	io.WriterAt
 	io.Closer
+	// Reserve says, before the first write, that all of the first size bytes will be written. That makes it faster.
+	Reserve(size int64)
 }

@@ -108,9 +108,10 @@ func nearestFolder(dir string) string {
 type scratch struct {
 	space *scratchSpace
 
-	inUse   sync.RWMutex // keeps Close from handing on an extent under a running call
-	mu      sync.Mutex
-	extents map[int64]extent // by their start; nil once closed
+	inUse    sync.RWMutex // keeps Close from handing on an extent under a running call
+	mu       sync.Mutex
+	extents  map[int64]extent // by their start; nil once closed
+	reserved int64
 }
 
 // extentAround returns the bounds of the extent that holds offset.
@@ -121,6 +122,8 @@ func extentAround(offset int64) (start, size int64) {
 	size = min(int64(1)<<(bits.Len64(uint64(offset))-1), mostExtent)
 	return offset &^ (size - 1), size
 }
+
+func (s *scratch) Reserve(size int64) { s.reserved = size }
 
 func (s *scratch) ReadAt(p []byte, offset int64) (int, error)  { return s.transfer(p, offset, false) }
 func (s *scratch) WriteAt(p []byte, offset int64) (int, error) { return s.transfer(p, offset, true) }
@@ -173,6 +176,9 @@ func (s *scratch) extent(start, size int64, create bool) (extent, error) {
 	e, err := s.space.take(size)
 	if err == nil {
 		s.extents[start] = e
+	}
+	if e.file != nil && s.reserved > start {
+		fillHole(e.file, e.offset, min(size, s.reserved-start))
 	}
 	return e, err
 }

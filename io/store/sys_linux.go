@@ -18,6 +18,11 @@ func punchHole(file *os.File, offset, size int64) {
 	})
 }
 
+// fillHole takes disk space ahead of its writes, where the file system can. A lack of it shows in those.
+func fillHole(file *os.File, offset, size int64) {
+	_ = control(file, func(fd int) error { return unix.Fallocate(fd, 0, offset, size) })
+}
+
 // enlargePipe saves context switches. It fails, harmlessly, on anything but a pipe.
 func enlargePipe(file *os.File) {
 	_ = control(file, func(fd int) error {

@@ -19,6 +19,8 @@ func interruptible(ctx context.Context, r io.Reader) io.Reader {
 
 func allocate(file *os.File, size int64) error { return file.Truncate(size) }
 
+func fillHole(*os.File, int64, int64) {}
+
 func startWriteback(*os.File) {}
 
 func swap(_, _ string) error { return errors.ErrUnsupported }
