@@ -61,6 +61,16 @@ func TestPassesAreAddedOnlyWhereNeeded(t *testing.T) {
 	}
 }
 
+func TestACastBetweenObjectsTakesNoScratchSpace(t *testing.T) {
+	session, object := newEngine(t, 1<<40).NewForecast(), engine.Stored(tensor.Float32, tensor.Shape{1 << 19, 1024}, format.Data{}, true)
+	if err := session.Write(t.Context(), engine.Convert(object, tensor.Float16), engine.Destination{InOrder: io.Discard}); err != nil {
+		t.Fatal(err)
+	}
+	if got := session.Forecast(); got.Passes != 1 || got.Scratch != 0 {
+		t.Errorf("it takes %+v", got)
+	}
+}
+
 func TestThinPiecesOfATransposeShareOneCopy(t *testing.T) {
 	session := newEngine(t, 1<<40).NewForecast()
 	a := engine.InPieces(engine.Transpose(unread(4096, 256), []int{1, 0}))

@@ -103,7 +103,9 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *rehearsal, error
 				continue
 			}
 			t.assumed = candidate
-			cost := t.best(t.rehearse(t.pass.box.Shape, true, false)).cost + candidate.storeCost()
+			// What the pass no longer downloads, the one that stores must.
+			stored := t.rehearse(t.pass.box.Shape, true, false)
+			cost := t.best(stored).cost + candidate.storeCost() + float64(whole.remoteBytes()-stored.remoteBytes())*remoteByteCost
 			if cost < least || choice == nil && math.IsInf(least, 1) {
 				choice, least = candidate, cost
 			}

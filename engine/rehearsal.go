@@ -78,6 +78,15 @@ func (r *rehearsal) sequential() bool {
 	})
 }
 
+func (r *rehearsal) remoteBytes() (bytes int64) {
+	for _, use := range r.sources {
+		if use.source.remote {
+			bytes += use.bytes
+		}
+	}
+	return bytes
+}
+
 // takesAsStored reports whether to assume that s is stored; if not, it notes that s could be.
 func (r *rehearsal) takesAsStored(s storable) bool {
 	if s != r.assumed && !slices.Contains(r.storables, s) {

@@ -65,7 +65,8 @@ func (s *source) readRuns(w *worker, p []byte, run, offset, stride int64) (err e
 
 func byteRange(reader io.ReaderAt, offset, length int64) *stored {
 	bytes := inCOrder(tensor.Uint8, tensor.Shape{length}, reader)
-	bytes.offset = offset
+	bytes.offset, bytes.source.low, bytes.source.high = offset, offset, offset+length
+	_, bytes.source.remote = reader.(store.Remote)
 	return bytes
 }
 
@@ -76,7 +77,9 @@ func (*source) decline() bool { return false }
 // store downloads a remote source, for a pass that would read it in small pieces.
 func (s *source) store(ctx context.Context, session *Session) error {
 	scratch := session.newFullScratch(s.high - s.low)
-	err := session.Write(ctx, byteRange(s.reader, s.low, s.high-s.low), Destination{At: scratch})
+	bytes := byteRange(s.reader, s.low, s.high-s.low)
+	bytes.source.remote = true // also if it is joined from several objects
+	err := session.Write(ctx, bytes, Destination{At: scratch})
 	if err == nil {
 		s.reader, s.remote = shifted{scratch, s.low}, false
 	}

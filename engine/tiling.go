@@ -82,7 +82,7 @@ func (t *tiler) best(whole *rehearsal) tiling {
 	}
 	best := t.tiles(nil, false)
 	nearlyIdeal := best.cost <= 1.5*(whole.transfers()+float64(whole.memory+whole.inPlace)*cachedByteCost)
-	if t.pass.consume == nil || nearlyIdeal && best.outboxBlock > 0 {
+	if t.pass.consume == nil || nearlyIdeal && (best.outboxBlock > 0 || whole.remoteBytes() > 0) {
 		return best
 	}
 	try := func(most int64, shared bool) {
