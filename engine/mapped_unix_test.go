@@ -15,6 +15,7 @@ import (
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/seeded"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
@@ -41,7 +42,7 @@ func (m *mappedFile) Unload(pages []byte) {
 
 func mapMatrix(t *testing.T) (*mappedFile, engine.Array) {
 	m := &mappedFile{T: t, path: filepath.Join(t.TempDir(), "matrix")}
-	must.OK(t, os.WriteFile(m.path, randomBytes(4*mappedSide*mappedSide), 0o600))
+	must.OK(t, os.WriteFile(m.path, seeded.Bytes(4*mappedSide*mappedSide), 0o600))
 	file := must.Get(os.Open(m.path))
 	defer file.Close() //nolint:errcheck // only read
 	m.mapping = must.Get(unix.Mmap(int(file.Fd()), 0, 4*mappedSide*mappedSide, unix.PROT_READ, unix.MAP_SHARED))

@@ -3,21 +3,15 @@ package engine_test
 import (
 	"bytes"
 	"fmt"
-	"math/rand/v2"
 	"sync/atomic"
 	"testing"
 
 	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/seeded"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
-
-func randomBytes(n int) []byte {
-	data := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	return data
-}
 
 // blockCounter counts the bytes of writes that start and end on blocks of 512 KiB.
 type blockCounter struct {
@@ -34,7 +28,7 @@ func (b *blockCounter) WriteAt(p []byte, offset int64) (int, error) {
 
 func TestWritesAreAlignedInTheFile(t *testing.T) {
 	const rows, columns, header = 40_009, 1201, 131
-	data, file := randomBytes(rows*columns), &blockCounter{}
+	data, file := seeded.Bytes(rows*columns), &blockCounter{}
 	a := engine.FromBytes(tensor.Uint8, tensor.Shape{rows, columns}, data)
 	if err := newEngine(t, 0).NewSession(nil).Write(t.Context(), a, engine.Destination{At: format.Section(file, header, rows*columns)}); err != nil {
 		t.Fatal(err)

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/seeded"
 	"github.com/tproc/tproc/io/s3/s3test"
 	"github.com/tproc/tproc/io/store"
 )
@@ -29,8 +30,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var noise = sync.OnceValue(func() []byte {
-	data := make([]byte, 24<<20+12345)
-	must.Get(rand.NewChaCha8([32]byte{}).Read(data))
+	data := seeded.Bytes(24<<20 + 12345)
 	return data
 })
 

@@ -15,13 +15,8 @@ import (
 	"time"
 
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/seeded"
 )
-
-func noise(size int) []byte {
-	data := make([]byte, size)
-	must.Get(rand.NewChaCha8([32]byte{}).Read(data))
-	return data
-}
 
 type countedSource struct {
 	io.Reader
@@ -39,7 +34,7 @@ func streamOf(t *testing.T, r io.Reader, size int64) (*Stream, *countedSource) {
 }
 
 func TestStreamInOrderSpillsNothing(t *testing.T) {
-	data := noise(3000)
+	data := seeded.Bytes(3000)
 	stream, source := streamOf(t, iotest.HalfReader(bytes.NewReader(data)), 3000)
 	if must.Get(stream.Size()) != 3000 || source.opens != 0 {
 		t.Error("opened before the first read")
@@ -58,7 +53,7 @@ func TestStreamInOrderSpillsNothing(t *testing.T) {
 
 func TestStreamInAnyOrder(t *testing.T) {
 	const piece, pieces = 7001, 100
-	data := noise(piece * pieces)
+	data := seeded.Bytes(piece * pieces)
 	for _, size := range []int64{-1, piece * pieces} {
 		stream, _ := streamOf(t, iotest.DataErrReader(bytes.NewReader(data)), size)
 		got := make([]byte, len(data))
@@ -95,7 +90,7 @@ func TestStreamReportsABadSource(t *testing.T) {
 func TestScratchFilesStayApart(t *testing.T) {
 	dir := t.TempDir()
 	space := NewScratchSpace(filepath.Join(dir, "not", "yet"), 64<<10)
-	data := noise(300 << 10)
+	data := seeded.Bytes(300 << 10)
 	offsets := []int64{0, 4095, 1<<30 - 1000, 1 << 40}
 	var open []Scratch
 	for round := range 3 {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tproc/tproc/internal/seeded"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/store"
@@ -17,8 +18,7 @@ import (
 
 func matrix(typ tensor.Type, rows, dim int64) (*format.File, formattest.Filler, []byte) {
 	x := &format.Tensor{Type: typ, Shape: tensor.Shape{rows, dim}}
-	dense := make([]byte, x.Bytes())
-	_, _ = rand.NewChaCha8([32]byte{}).Read(dense)
+	dense := seeded.Bytes(int(x.Bytes()))
 	return &format.File{Tensors: []*format.Tensor{x}}, formattest.Filler{x: dense}, dense
 }
 

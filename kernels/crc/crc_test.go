@@ -2,15 +2,14 @@ package crc_test
 
 import (
 	"hash/crc32"
-	"math/rand/v2"
 	"testing"
 
+	"github.com/tproc/tproc/internal/seeded"
 	"github.com/tproc/tproc/kernels/crc"
 )
 
 func TestCombine(t *testing.T) {
-	data := make([]byte, 100_003)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	data := seeded.Bytes(100_003)
 	whole := crc32.ChecksumIEEE(data)
 	for _, cut := range []int{0, 1, 128, 65536, len(data) - 1, len(data)} {
 		first, second, length := crc32.ChecksumIEEE(data[:cut]), crc32.ChecksumIEEE(data[cut:]), int64(len(data)-cut)
@@ -24,8 +23,7 @@ func TestCombine(t *testing.T) {
 }
 
 func TestSum(t *testing.T) {
-	data := make([]byte, 100_003)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	data := seeded.Bytes(100_003)
 	for start := 0; start < len(data); start += 255 {
 		if got, want := crc.Sum(data[start:]), crc32.ChecksumIEEE(data[start:]); got != want {
 			t.Fatalf("from %d: got %08x, want %08x", start, got, want)
