@@ -34,7 +34,7 @@ func (s *Session) warm(ctx context.Context, use, each sourceUse) error {
 		use.bytes+use.calls*readAround < span/2 || file.InCache(src.low, span) || !s.engine.fitsCache(span) {
 		return nil
 	}
-	bytes := byteRange(src.reader, src.low, span)
+	bytes := byteRange(src.reader, src.low, span, src.remote)
 	bytes.source.uncounted = true
 	return s.scan(ctx, false, func(Tile) error { return nil }, bytes)
 }

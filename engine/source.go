@@ -63,11 +63,8 @@ func (s *source) readRuns(w *worker, p []byte, run, offset, stride int64) (err e
 	return err
 }
 
-func byteRange(reader io.ReaderAt, offset, length int64) *stored {
-	bytes := inCOrder(tensor.Uint8, tensor.Shape{length}, reader)
-	bytes.offset, bytes.source.low, bytes.source.high = offset, offset, offset+length
-	_, bytes.source.remote = reader.(store.Remote)
-	return bytes
+func byteRange(reader io.ReaderAt, offset, length int64, remote bool) *stored {
+	return Stored(tensor.Uint8, tensor.Shape{length}, format.Data{Source: reader, Offset: offset}, remote).(*stored)
 }
 
 func (s *source) storeCost() float64 { return float64(s.high-s.low) * (remoteByteCost + spillByteCost) }
@@ -77,9 +74,7 @@ func (*source) decline() bool { return false }
 // store downloads a remote source, for a pass that would read it in small pieces.
 func (s *source) store(ctx context.Context, session *Session) error {
 	scratch := session.newFullScratch(s.high - s.low)
-	bytes := byteRange(s.reader, s.low, s.high-s.low)
-	bytes.source.remote = true // also if it is joined from several objects
-	err := session.Write(ctx, bytes, Destination{At: scratch})
+	err := session.Write(ctx, byteRange(s.reader, s.low, s.high-s.low, s.remote), Destination{At: scratch})
 	if err == nil {
 		s.reader, s.remote = shifted{scratch, s.low}, false
 	}
@@ -100,6 +95,7 @@ func (s shifted) ReadAt(p []byte, offset int64) (int, error) {
 type check struct {
 	format.Check
 	reader io.ReaderAt
+	remote bool
 	joined bool // the reader is only a part of the source, with offsets of its own
 }
 
@@ -108,7 +104,7 @@ func (c *check) sumRange(ctx context.Context, session *Session, sum *crcSum, fro
 	return session.scan(ctx, false, func(tile Tile) error {
 		sum.add(tile.Data[0], from+tile.Box.Start[0])
 		return nil
-	}, byteRange(c.reader, from, to-from))
+	}, byteRange(c.reader, from, to-from, c.remote))
 }
 
 func (c *check) verdict(session *Session, sum *crcSum) error {

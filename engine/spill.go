@@ -107,7 +107,7 @@ func Join(parts []Array, shape tensor.Shape) Array {
 		}
 		segments.Add(format.Segment{From: s.source.reader, Offset: s.offset, Length: Bytes(s)})
 		for _, c := range s.source.checks {
-			checks = append(checks, &check{Check: c.Check, reader: c.reader, joined: true})
+			checks = append(checks, &check{Check: c.Check, reader: c.reader, remote: c.remote, joined: true})
 		}
 		remote = remote || s.source.remote
 	}

@@ -40,7 +40,7 @@ func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Ar
 		s.source.high += max(reach, 0)
 	}
 	if data.Check != nil {
-		s.source.checks = []*check{{Check: *data.Check, reader: data.Source}}
+		s.source.checks = []*check{{Check: *data.Check, reader: data.Source, remote: remote}}
 	}
 	return s
 }

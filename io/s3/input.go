@@ -27,7 +27,8 @@ type input struct {
 	etag   *string
 }
 
-// Open implements store.Store. It fetches the first 64 KiB, where headers are. The input is a store.Remote.
+// Open implements store.Store. It fetches the first 64 KiB, where headers are. The input also has a
+// method Remote(), which says that reads far apart are dear.
 func (s *Store) Open(ctx context.Context, path string) (store.OpenInput, error) {
 	at, err := s.locateObject(ctx, path)
 	if err != nil {

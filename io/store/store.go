@@ -24,9 +24,6 @@ type OnceReader interface {
 	ReadOnceAt(p []byte, offset int64) (int, error)
 }
 
-// Remote is an input for which reads far apart are dear.
-type Remote interface{ Remote() }
-
 // Skipper is a source that moves forward, and whose length can be checked without a spill.
 type Skipper interface {
 	// SkipTo drops what has not been read before offset. It gives how far the source has come, which is less at its end.
