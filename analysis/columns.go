@@ -1,45 +1,104 @@
 package analysis
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
 )
 
-const noCounterpart = "the other input has no such tensor"
-
-func notCompared(column, why string) string {
-	return fmt.Sprintf("column %q was not compared: %s", column, why)
+// entry is one thing that an input holds: a tensor, or a column of a table that is none.
+type entry struct {
+	name   string
+	tensor *stages.Tensor // nil for a rider
+	rider  *format.Rider
+	index  int // among the riders of its name
 }
 
-// besideTensors marks the columns, such as ids, that a pipeline would not take for tensors.
-func besideTensors(file *pipeline.Contents) []bool {
-	hasLists := func(t *stages.Tensor) bool { return len(t.Shape()) > 1 }
-	beside := make([]bool, len(file.Tensors))
-	if file.ScalarColumns && slices.ContainsFunc(file.Tensors, hasLists) {
-		for i, t := range file.Tensors {
-			beside[i] = !hasLists(t)
+// entriesOf lists what to compare in a file. A struct that the other file has too is compared whole, and not by member.
+func entriesOf(file, other *pipeline.Contents) (entries []entry) {
+	structs := map[string]bool{}
+	for _, rider := range ridersOf(other) {
+		structs[rider.Name] = true
+	}
+	counts := map[string]int{}
+	for i, rider := range ridersOf(file) {
+		if !rider.Covered || structs[rider.Name] {
+			entries = append(entries, entry{name: rider.Name, rider: &file.Table.Riders[i], index: counts[rider.Name]})
+		}
+		counts[rider.Name]++
+	}
+	tensors := make([]entry, 0, len(file.Tensors))
+	for _, t := range file.Tensors {
+		if c := t.Column; c == nil || c.Parent == "" || counts[c.Parent] == 0 || !structs[c.Parent] && c.Parent != c.Name {
+			tensors = append(tensors, entry{name: t.Name, tensor: t})
 		}
 	}
-	return beside
+	return append(tensors, entries...)
 }
 
-// loneTensor finds a file's one tensor, whatever columns are beside it.
-func loneTensor(file *pipeline.Contents) int {
-	beside := besideTensors(file)
-	first := slices.Index(beside, false)
-	if slices.Contains(beside[first+1:], false) {
+// ridersOf may be called on nil.
+func ridersOf(file *pipeline.Contents) []format.Rider {
+	if file == nil || file.Table == nil {
+		return nil
+	}
+	return file.Table.Riders
+}
+
+// optional reports a column, such as an id, that only another table must have.
+func (e entry) optional() bool { return e.tensor == nil || e.tensor.NamedOnly() }
+
+func (e entry) isTensor() bool { return e.tensor != nil && e.tensor.Irregular() == nil }
+
+// isColumn reports that the table can give the entry's values as tokens.
+func (e entry) isColumn() bool {
+	return e.tensor == nil || e.tensor.Column != nil && e.tensor.Column.Parent == "" && !e.tensor.Quantized()
+}
+
+// whyNoTensor is empty for a tensor.
+func (e entry) whyNoTensor() string {
+	switch {
+	case e.tensor == nil:
+		return e.rider.Why
+	case e.tensor.Column != nil:
+		return e.tensor.Column.Irregular
+	}
+	return ""
+}
+
+func (e entry) side(file *pipeline.Contents) *Side {
+	side := &Side{File: file.Name, Name: e.name}
+	switch {
+	case e.isTensor():
+		side.Type, side.Shape = e.tensor.Type(), e.tensor.Shape().Clone()
+	case e.tensor != nil:
+		side.ColumnType, side.Shape = e.tensor.Column.Type, e.tensor.Shape()[:min(1, len(e.tensor.Shape()))].Clone()
+	default:
+		side.ColumnType, side.Shape = e.rider.Type, tensor.Shape{file.Table.Rows.Count}
+	}
+	return side
+}
+
+func notCompared(column string) string {
+	return fmt.Sprintf("column %q was not compared: the other input is no table, and has no such tensor", column)
+}
+
+// loneEntry finds a file's one tensor, whatever columns are beside it.
+func loneEntry(entries []entry) int {
+	isMain := func(e entry) bool { return !e.optional() }
+	first := slices.IndexFunc(entries, isMain)
+	if slices.ContainsFunc(entries[first+1:], isMain) {
 		return missing
 	}
 	return first
 }
 
-// pairTensors goes by name, and then pairs a lone tensor with a lone tensor.
-func pairTensors(a, b *pipeline.Contents) []pair {
-	pairs, lone := pairUp(namesOf(a), namesOf(b), nil), pair{loneTensor(a), loneTensor(b)}
+// pairEntries goes by name, and then pairs a lone tensor with a lone tensor.
+func pairEntries(a, b []entry) []pair {
+	pairs, lone := pairUp(namesOf(a), namesOf(b), nil), pair{loneEntry(a), loneEntry(b)}
 	inA, inB := slices.Index(pairs, pair{lone.a, missing}), slices.Index(pairs, pair{missing, lone.b})
 	if inA < 0 || inB < 0 {
 		return pairs
@@ -48,29 +107,10 @@ func pairTensors(a, b *pipeline.Contents) []pair {
 	return slices.Delete(pairs, inB, inB+1)
 }
 
-// withoutOddColumns leaves out a column beside the tensors if the other file is no table, or has the column
-// in a form that cannot be compared. The notices name every column that is left out.
-func withoutOddColumns(a, b *pipeline.Contents, pairs []pair) (kept []pair, notices []string) {
-	riding := map[string]bool{}
-	for _, rider := range slices.Concat(a.Riders, b.Riders) {
-		riding[rider.Name] = true
-		notices = append(notices, notCompared(rider.Name, cmp.Or(rider.Why, "it is no tensor")))
+func namesOf(entries []entry) []string {
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.name
 	}
-	besideA, besideB := besideTensors(a), besideTensors(b)
-	for _, p := range pairs {
-		var odd *stages.Tensor
-		if p.b == missing && besideA[p.a] {
-			odd = a.Tensors[p.a]
-		} else if p.a == missing && besideB[p.b] {
-			odd = b.Tensors[p.b]
-		}
-		switch {
-		case odd != nil && riding[odd.Name]:
-		case odd != nil && (!a.ScalarColumns || !b.ScalarColumns):
-			notices = append(notices, notCompared(odd.Name, noCounterpart))
-		default:
-			kept = append(kept, p)
-		}
-	}
-	return kept, notices
+	return names
 }

@@ -21,6 +21,8 @@ type Side struct {
 	Name  string       `json:"name,omitzero"`
 	Type  tensor.Type  `json:"dtype,omitzero"`
 	Shape tensor.Shape `json:"shape,omitzero"`
+	// ColumnType is set in place of Type for a column that is no tensor. Its Shape is then the number of rows.
+	ColumnType string `json:"column_type,omitzero"`
 }
 
 // Comparison is how a tensor of input A departs from that of input B.
@@ -31,7 +33,7 @@ type Comparison struct {
 	// Problem says why no values were compared, which counts as a difference.
 	Problem string `json:"problem,omitempty"`
 	Count   int64  `json:"count"`
-	Outside int64  `json:"outside"` // the pairs that are not close
+	Outside int64  `json:"outside"` // the pairs that are not close; of a column that is no tensor, both count rows
 	// At is the first pair with the largest error; for elements that are not numbers, the first that differs.
 	At tensor.Shape `json:"at,omitzero"`
 	// Errors is nil unless numbers were compared.

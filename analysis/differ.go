@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/pipeline"
-	"github.com/tproc/tproc/stages"
 )
 
 // differ finds what to compare with what.
@@ -16,6 +16,12 @@ type differ struct {
 	tolerance Tolerance
 	turns     turns
 	room      *allowance
+}
+
+// opened is an input, and what to compare in it.
+type opened struct {
+	*pipeline.Contents
+	entries []entry
 }
 
 func onlyInA(side *Side) *Comparison { return &Comparison{A: side, Problem: "only in A"} }
@@ -53,7 +59,8 @@ func (d *differ) files(ctx context.Context, p pair) (Differences, error) {
 		return Differences{}, err
 	}
 	defer b.Close()
-	result, err := d.tensors(ctx, a, b, pairTensors(a, b))
+	x, y := opened{a, entriesOf(a, b)}, opened{b, entriesOf(b, a)}
+	result, err := d.entries(ctx, x, y, pairEntries(x.entries, y.entries))
 	return result, cmp.Or(err, a.Verify(), b.Verify())
 }
 
@@ -63,93 +70,127 @@ func (d *differ) oneWithMany(ctx context.Context) ([]Differences, error) {
 	if lone.Len() > 1 {
 		lone, many, alone = many, lone, onlyInB
 	}
-	whole, err := lone.Open(ctx, 0)
+	file, err := lone.Open(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
-	defer whole.Close()
-	unclaimed := &claims{places: map[string]int{}, taken: make([]bool, len(whole.Tensors))}
-	for i, t := range whole.Tensors {
-		unclaimed.places[t.Name] = i
-	}
+	defer file.Close()
+
+	unclaimed := newClaims(opened{file, entriesOf(file, nil)})
 	results := make([]Differences, many.Len())
 	for i := range results {
-		if results[i], err = d.withPart(ctx, whole, many, i, unclaimed); err != nil {
+		if results[i], err = d.withPart(ctx, unclaimed, many, i); err != nil {
 			return nil, err
 		}
 	}
 	var rest Differences
-	beside := besideTensors(whole)
-	for i, t := range whole.Tensors {
+	for i, e := range unclaimed.entries {
 		switch {
 		case unclaimed.taken[i]:
-		case beside[i]:
-			rest.Notices = append(rest.Notices, notCompared(t.Name, noCounterpart))
+		case e.optional() && !unclaimed.metTable:
+			rest.Notices = append(rest.Notices, notCompared(e.name))
 		default:
-			rest.Tensors = append(rest.Tensors, alone(sideOf(whole, t)))
+			rest.Tensors = append(rest.Tensors, alone(e.side(file)))
 		}
 	}
-	return append(results, rest), whole.Verify()
+	return append(results, rest), file.Verify()
 }
 
-// claims hands out each tensor of a file once.
+// claims hands out each tensor of a file once. Every table that holds some of them may have its other columns too.
 type claims struct {
-	places map[string]int
-	taken  []bool
+	opened
+	places   map[string]int
+	taken    []bool
+	metTable bool
+}
+
+func newClaims(whole opened) *claims {
+	c := &claims{opened: whole, places: map[string]int{}, taken: make([]bool, len(whole.entries))}
+	for i, e := range whole.entries {
+		c.places[e.name] = i
+	}
+	return c
 }
 
 func (c *claims) take(name string) int {
 	place, ok := c.places[name]
-	if !ok || c.taken[place] {
+	if !ok || c.taken[place] && !c.entries[place].optional() {
 		return missing
 	}
 	c.taken[place] = true
 	return place
 }
 
-func (d *differ) withPart(ctx context.Context, whole *pipeline.Contents, many *pipeline.Catalog, index int, unclaimed *claims) (Differences, error) {
+func (d *differ) withPart(ctx context.Context, whole *claims, many *pipeline.Catalog, index int) (Differences, error) {
 	part, err := many.Open(ctx, index)
 	if err != nil {
 		return Differences{}, err
 	}
 	defer part.Close()
-	a, b, pairs := whole, part, make([]pair, len(part.Tensors))
-	for i, t := range part.Tensors {
-		if pairs[i] = (pair{unclaimed.take(t.Name), i}); many == d.a {
+	whole.metTable = whole.metTable || part.Table != nil
+	a, b := whole.opened, opened{part, entriesOf(part, nil)}
+	pairs := make([]pair, len(b.entries))
+	for i, e := range b.entries {
+		if pairs[i] = (pair{whole.take(e.name), i}); many == d.a {
 			pairs[i] = pair{i, pairs[i].a}
 		}
 	}
 	if many == d.a {
 		a, b = b, a
 	}
-	result, err := d.tensors(ctx, a, b, pairs)
+	result, err := d.entries(ctx, a, b, pairs)
 	return result, cmp.Or(err, part.Verify())
 }
 
-func (d *differ) tensors(ctx context.Context, a, b *pipeline.Contents, pairs []pair) (Differences, error) {
+func (d *differ) entries(ctx context.Context, a, b opened, pairs []pair) (result Differences, err error) {
 	if err := d.room.spend(len(pairs) * (resultBytes + len(a.Name) + len(b.Name))); err != nil {
-		return Differences{}, err
+		return result, err
 	}
 	defer d.turns.take(a.Size+b.Size > largeFile)()
-	pairs, notices := withoutOddColumns(a, b, pairs)
-	result := Differences{Tensors: make([]*Comparison, len(pairs)), Notices: notices}
-	var tensors turns
-	return result, d.a.ForEach(ctx, len(pairs), func(i int) error {
+	pairs = slices.DeleteFunc(pairs, func(p pair) bool {
+		switch {
+		case p.b == missing && a.entries[p.a].optional() && b.Table == nil:
+			result.Notices = append(result.Notices, notCompared(a.entries[p.a].name))
+		case p.a == missing && b.entries[p.b].optional() && a.Table == nil:
+			result.Notices = append(result.Notices, notCompared(b.entries[p.b].name))
+		default:
+			return false
+		}
+		return true
+	})
+	result.Tensors = make([]*Comparison, len(pairs))
+	var reading turns
+	return result, d.a.ForEach(ctx, len(pairs), func(i int) (err error) {
 		switch p := pairs[i]; {
 		case p.b == missing:
-			result.Tensors[i] = onlyInA(sideOf(a, a.Tensors[p.a]))
+			result.Tensors[i] = onlyInA(a.entries[p.a].side(a.Contents))
 		case p.a == missing:
-			result.Tensors[i] = onlyInB(sideOf(b, b.Tensors[p.b]))
+			result.Tensors[i] = onlyInB(b.entries[p.b].side(b.Contents))
 		default:
-			x, y := a.Tensors[p.a], b.Tensors[p.b]
-			defer tensors.take(isLarge(x) || isLarge(y))()
-			result.Tensors[i] = &Comparison{A: sideOf(a, x), B: sideOf(b, y)}
-			if err := result.Tensors[i].compare(ctx, a.Session, x, y, d.tolerance); err != nil {
-				return &pipeline.Error{File: a.Name + " or " + b.Name, Tensor: x.Name, Err: err}
-			}
+			result.Tensors[i], err = d.compare(ctx, a.Contents, b.Contents, a.entries[p.a], b.entries[p.b], &reading)
 		}
-		return nil
+		return err
 	})
+}
+
+func (d *differ) compare(ctx context.Context, a, b *pipeline.Contents, x, y entry, reading *turns) (c *Comparison, err error) {
+	c = &Comparison{A: x.side(a), B: y.side(b)}
+	switch {
+	case x.isTensor() && y.isTensor():
+		defer reading.take(isLarge(x.tensor) || isLarge(y.tensor))()
+		err = c.compare(ctx, a.Session, x.tensor, y.tensor, d.tolerance)
+	case x.isColumn() && y.isColumn() && a.Table != nil && b.Table != nil:
+		defer reading.take(true)() // the columns of a file share the scratch space for its compressed batches
+		err = c.compareColumns(ctx, a.Table, b.Table, x, y, d.tolerance)
+	case x.isTensor():
+		c.Problem = "no tensor in B: " + y.whyNoTensor()
+	default:
+		c.Problem = "no tensor in A: " + x.whyNoTensor()
+	}
+	if err != nil {
+		return nil, &pipeline.Error{File: a.Name + " or " + b.Name, Tensor: x.name, Err: err}
+	}
+	return c, nil
 }
 
 func filesOf(c *pipeline.Catalog) []string {
@@ -158,16 +199,4 @@ func filesOf(c *pipeline.Catalog) []string {
 		_, paths[i] = c.Name(i)
 	}
 	return paths
-}
-
-func namesOf(file *pipeline.Contents) []string {
-	names := make([]string, len(file.Tensors))
-	for i, t := range file.Tensors {
-		names[i] = t.Name
-	}
-	return names
-}
-
-func sideOf(file *pipeline.Contents, t *stages.Tensor) *Side {
-	return &Side{File: file.Name, Name: t.Name, Type: t.Type(), Shape: t.Shape().Clone()}
 }

@@ -3,8 +3,10 @@ package analysis
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/stages"
 )
 
 // Description is what the headers of one input say.
@@ -53,11 +55,12 @@ func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (
 	return eachFile(ctx, c, func(file *pipeline.Contents) (*Description, error) {
 		defer reading.take(file.Size > largeFile)()
 		file.Session.Unchecked = true
-		d := &Description{File: file.Name, Format: file.Format, Bytes: file.Size, Tensors: make([]Tensor, len(file.Tensors))}
+		d := &Description{File: file.Name, Format: file.Format, Bytes: file.Size, Columns: columnsOf(file)}
+		tensors := slices.DeleteFunc(slices.Clone(file.Tensors), func(t *stages.Tensor) bool { return t.Irregular() != nil })
+		d.Tensors = make([]Tensor, len(tensors))
 		kept := 0
-		for _, rider := range file.Riders {
-			d.Columns = append(d.Columns, Column{Name: rider.Name, Type: rider.Type, Why: rider.Why})
-			kept += len(rider.Name) + len(rider.Type) + len(rider.Why)
+		for _, column := range d.Columns {
+			kept += len(column.Name) + len(column.Type) + len(column.Why)
 		}
 		for _, item := range file.Metadata {
 			d.Metadata = append(d.Metadata, Entry(item))
@@ -66,7 +69,7 @@ func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (
 		if err := cmp.Or(room.spendOn(file, 0), room.spend(kept)); err != nil {
 			return nil, err
 		}
-		for i, t := range file.Tensors {
+		for i, t := range tensors {
 			described := &d.Tensors[i]
 			described.State = pipeline.StateOf(t)
 			described.Shape = described.Shape.Clone()
@@ -81,4 +84,18 @@ func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (
 		}
 		return d, nil
 	})
+}
+
+// columnsOf lists the columns that the schema or the values make no tensor.
+func columnsOf(file *pipeline.Contents) (columns []Column) {
+	for _, t := range file.Tensors {
+		// Columns of one name are all among the riders.
+		if c := t.Column; t.Irregular() != nil && c.Parent != c.Name {
+			columns = append(columns, Column{Name: c.Name, Type: c.Type, Why: c.Irregular})
+		}
+	}
+	for _, rider := range ridersOf(file) {
+		columns = append(columns, Column{Name: rider.Name, Type: rider.Type, Why: rider.Why})
+	}
+	return columns
 }

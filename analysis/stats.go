@@ -73,6 +73,9 @@ func fileStats(ctx context.Context, c *pipeline.Catalog, file *pipeline.Contents
 		t := file.Tensors[i]
 		defer tensors.take(isLarge(t))()
 		results[i] = &Statistics{File: file.Name, Name: t.Name, Type: t.Type(), Shape: t.Shape().Clone(), Count: t.Shape().Count()}
+		if t.Irregular() != nil {
+			results[i].Shape, results[i].Count = results[i].Shape[:1], 0 // only its rows are known
+		}
 		size := min(results[i].Count, SampleSize)
 		if err := sampling.Acquire(ctx, size); err != nil {
 			return err

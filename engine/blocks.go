@@ -42,6 +42,7 @@ type blockWalk[T Float] struct {
 	widen  *kernels.Cast // nil if the values are of type T
 	strip  []T
 	spare  [2][]T // for parameters or ranges, one a value
+	once   bool   // the kernel must get no value twice
 }
 
 // band is rows that follow one another. The blocks of each are step further on than those of the last.

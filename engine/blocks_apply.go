@@ -3,7 +3,7 @@ package engine
 import "github.com/tproc/tproc/kernels"
 
 // stripKernel gets the values from position at, of which value i belongs to first[i/group] and second[i/group].
-// It returns the index of a value that it refuses, or -1. It may get a value twice.
+// It returns the index of a value that it refuses, or -1. It may get a value twice, unless blockWalk.once is set.
 type stripKernel[T Float] func(at int, x, first, second []T, group int) (bad int)
 
 // apply gives a kernel every value with its parameters, of which the second may be nil.
@@ -58,7 +58,7 @@ func (b *blockWalk[T]) applySpread(rows band, parameters [2][]T, kernel stripKer
 
 func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel stripKernel[T]) int {
 	x, whole := b.widened(at, n), n&^(vectorValues-1)
-	if whole == 0 || whole == n || group != 1 && group != n {
+	if b.once || whole == 0 || whole == n || group != 1 && group != n {
 		return positionOf(at, kernel(at, x, first, second, group))
 	}
 	// A last vector that overlaps the one before is quicker than a ragged end.

@@ -11,11 +11,16 @@ type Blockwise[T Float] struct {
 	// First and Second have one entry a block. Second may be nil.
 	First, Second Array
 	To            tensor.Type
-	// Kernel fills dst from x, of which value i has the parameters first[i/group] and second[i/group].
-	// It returns the index of a value that it refuses, or -1.
-	Kernel func(dst []byte, x, first, second []T, group int) (bad int)
-	Fault  Fault
+	Kernel        BlockKernel[T]
+	// Counting, if set, is a Kernel that also counts something. So that no value is counted twice, it runs only
+	// in the passes that write the result, and not in those that measure it.
+	Counting BlockKernel[T]
+	Fault    Fault
 }
+
+// BlockKernel fills dst from x, of which value i has the parameters first[i/group] and second[i/group].
+// It returns the index of a value that it refuses, or -1.
+type BlockKernel[T Float] func(dst []byte, x, first, second []T, group int) (bad int)
 
 type blockwise[T Float] struct {
 	described
@@ -67,8 +72,12 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 	if w.rehearsing() {
 		return o.restore(w, result), nil
 	}
+	kernel := b.how.Kernel
+	if w.counting && b.how.Counting != nil {
+		kernel, walk.once = b.how.Counting, true
+	}
 	bad := walk.apply(parameters, func(at int, x, first, second []T, group int) int {
-		return b.how.Kernel(result.Data[at*size:(at+len(x))*size], x, first, second, group)
+		return kernel(result.Data[at*size:(at+len(x))*size], x, first, second, group)
 	})
 	if bad >= 0 {
 		return result, b.how.Fault(o.index(box, int64(bad)), valueAt(b.input.Type(), input, bad))

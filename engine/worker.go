@@ -24,6 +24,8 @@ type worker struct {
 	turnReads int // how many such sources the tile has yet to read
 	// Bytes moved since the engine's counters were last told.
 	bytesRead, bytesWritten int64
+	// counting is set while the tile is computed to be written; see Blockwise.Counting.
+	counting bool
 	// rehearsal is set on a worker that only works out what a tile would cost.
 	rehearsal *rehearsal
 }
@@ -41,7 +43,7 @@ const stagger = 5 * 64
 // reset starts a tile.
 func (w *worker) reset() {
 	w.rewind(mark{used: int64(cap(w.outbox.bytes))})
-	w.offered = nil // a tile that faulted has left it
+	w.offered, w.counting = nil, false // a tile that faulted has left the offer
 }
 
 // mark is how much of a worker's memory is in use.

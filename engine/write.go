@@ -21,6 +21,8 @@ type Destination struct {
 	Alone bool
 	// Piece says that the array is itself a part of another, of which other passes write the rest.
 	Piece bool
+	// Parameter says that the array is scales or zero points, whose values another pass writes as codes.
+	Parameter bool
 }
 
 // Write computes an array.
@@ -40,7 +42,10 @@ func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
 	if to.CRC != nil {
 		out.sum = &crcSum{end: Bytes(a)}
 	}
-	p.produce = a.read
+	p.produce = func(w *worker, box Box) (tensor.View, error) {
+		w.counting = !to.Parameter
+		return a.read(w, box)
+	}
 	p.consume = func(w *worker, box Box, dense tensor.View) error {
 		return w.scatter(dense, box, out.shape, func(run []byte, offset int64) error { return out.put(w, run, offset) })
 	}

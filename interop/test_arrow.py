@@ -193,6 +193,27 @@ def test_datasets(tmp_path, x):
     assert got[:] == want | {"label": labels}
 
 
+@pytest.mark.parametrize("rows", [ROWS, 4])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_saved_dataset_is_one_table(tmp_path, x, rows, axis):
+    x = x[:rows, 0]
+    columns = {"id": [f"doc {i}" for i in range(rows)], "emb": x, "tokens": [[7] * (i % 3) for i in range(rows)]}
+    table = datasets.Dataset.from_dict(columns)
+    datasets.DatasetDict(train=table, test=table.select([1])).save_to_disk(tmp_path / "in", num_shards={"train": 3, "test": 1})
+
+    convert(tmp_path / "in", "-o", tmp_path / "codes", "--quantize", json.dumps({"to": "int8", "axis": axis}))
+    codes = datasets.load_from_disk(tmp_path / "codes")
+    scale = np.abs(x).max(axis=None if axis is None else 1 - axis, keepdims=True) / np.float32(127)
+    assert codes["train"][:]["emb"] == np.rint(x / scale).tolist()
+    assert codes["train"].features == codes["test"].features
+
+    convert(tmp_path / "codes", "-o", tmp_path / "some", "--dequantize", "--slice", "[:0:-2]")
+    some = datasets.load_from_disk(tmp_path / "some")
+    want = columns | {"emb": (np.rint(x / scale) * scale).tolist()}
+    assert some["train"][:] == {name: column[:0:-2] for name, column in want.items()}
+    assert len(some["test"]) == 0
+
+
 def test_pandas(tmp_path, x):
     frame = pd.DataFrame({"e": list(x[:, 0]), "kind": pd.Categorical(["a", "b"] * (ROWS // 2))})
     frame.to_feather(tmp_path / "in.feather")
@@ -214,7 +235,7 @@ def test_tensor_message(tmp_path, x):
     [
         (pa.array([[1.0], [2.0], [3.0, 4.0]]), 0, "row 2"),
         (pa.array([[1.0], None], pa.list_(pa.float32(), 1)), 0, "row 1 is null"),
-        (pa.array([[1.0], [2.0]]), 8, "cut short"),
+        (pa.array([[1.0], [2.0]]), 8, "end marker"),
     ],
 )
 def test_bad_input_leaves_no_output(tmp_path, column, cut, cause):

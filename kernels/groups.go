@@ -27,6 +27,14 @@ var noSecond [vectorStep]float32
 
 // run applies the kernels to a prefix of x, writing elements of dstSize bytes, and gives its length.
 func (k groupKernels) run(dst []byte, dstSize int, x []float32, g groups[float32], c constants) (done int, flagged bool) {
+	return k.runCounting(dst, dstSize, x, g, c, nil)
+}
+
+// laneCounts has a count for each lane of the widest vector.
+type laneCounts [16]int32
+
+// runCounting is run for kernels that add to counts.
+func (k groupKernels) runCounting(dst []byte, dstSize int, x []float32, g groups[float32], c constants, counts *laneCounts) (done int, flagged bool) {
 	n := vectorPart(len(x), vectorStep)
 	if n == 0 || k.shared == noKernel {
 		return 0, false
@@ -37,7 +45,7 @@ func (k groupKernels) run(dst []byte, dstSize int, x []float32, g groups[float32
 	if g.second != nil {
 		_ = g.second[last]
 	}
-	call := groupCall{dst: dst, dstSize: dstSize, x: x[:n], constants: c}
+	call := groupCall{dst: dst, dstSize: dstSize, x: x[:n], constants: c, counts: counts}
 	switch {
 	case g.size == 1:
 		call.next(k.each, n, g, 0)
@@ -61,6 +69,7 @@ type groupCall struct {
 	dst           []byte
 	x             []float32
 	constants     constants
+	counts        *laneCounts
 	dstSize, done int
 	flagged       bool
 }
@@ -69,7 +78,7 @@ type groupCall struct {
 func (c *groupCall) next(k kernel, n int, g groups[float32], index int) {
 	a := arguments{
 		dst: address(c.dst[c.done*c.dstSize:]), src: address(c.x[c.done:]), n: n, group: g.size,
-		first: address(g.first[index:]), second: unsafe.Pointer(&noSecond), constants: c.constants,
+		first: address(g.first[index:]), second: unsafe.Pointer(&noSecond), constants: c.constants, counts: unsafe.Pointer(c.counts),
 	}
 	if g.second != nil {
 		a.second, a.step = address(g.second[index:]), 4

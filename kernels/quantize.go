@@ -29,7 +29,7 @@ type Quantizer struct {
 	divisor         float32
 	emptyScale      float32 // replaces a zero scale
 	calibrate       kernel
-	apply           groupKernels
+	apply, counting groupKernels
 }
 
 // NewQuantizer checks spec and prepares its kernels.
@@ -85,22 +85,29 @@ func (s QuantSpec) check() error {
 // chooseKernels leaves to plain Go the combinations that no checkpoint scheme has.
 func (q *Quantizer) chooseKernels(precision tensor.Type) {
 	var byPrecision [3]groupKernels
+	var counting groupKernels
 	switch {
 	case q.code.Type == tensor.Float8E4M3:
+		counting = groupKernels{quantizeE4M3Counting, quantizeE4M3CountingEach}
 		byPrecision = [3]groupKernels{
 			{quantizeE4M3, quantizeE4M3Each},
 			{quantizeE4M3Float16, quantizeE4M3Float16Each},
 			{quantizeE4M3BFloat16, quantizeE4M3BFloat16Each},
 		}
 	case q.code.Type == tensor.Float8E5M2:
+		counting = groupKernels{quantizeE5M2Counting, quantizeE5M2CountingEach}
 		byPrecision[0] = groupKernels{quantizeE5M2, quantizeE5M2Each}
 	case q.code.Size() == 2 && q.away:
+		counting = groupKernels{quantizeInt16AwayCounting, quantizeInt16AwayCountingEach}
 		byPrecision[0] = groupKernels{quantizeInt16Away, quantizeInt16AwayEach}
 	case q.code.Size() == 2:
+		counting = groupKernels{quantizeInt16Counting, quantizeInt16CountingEach}
 		byPrecision[0] = groupKernels{quantizeInt16, quantizeInt16Each}
 	case q.away:
+		counting = groupKernels{quantizeInt8AwayCounting, quantizeInt8AwayCountingEach}
 		byPrecision[0] = groupKernels{quantizeInt8Away, quantizeInt8AwayEach}
 	default:
+		counting = groupKernels{quantizeInt8Counting, quantizeInt8CountingEach}
 		byPrecision = [3]groupKernels{
 			{quantizeInt8, quantizeInt8Each},
 			{quantizeInt8Float16, quantizeInt8Float16Each},
@@ -113,9 +120,9 @@ func (q *Quantizer) chooseKernels(precision tensor.Type) {
 	case precision == tensor.BFloat16:
 		q.apply, q.calibrate = byPrecision[2], calibrateBFloat16
 	case q.symmetric:
-		q.apply, q.calibrate = byPrecision[0], calibrateSymmetric
+		q.apply, q.counting, q.calibrate = byPrecision[0], counting, calibrateSymmetric
 	default:
-		q.apply, q.calibrate = byPrecision[0], calibrateAsymmetric
+		q.apply, q.counting, q.calibrate = byPrecision[0], counting, calibrateAsymmetric
 	}
 }
 
@@ -128,13 +135,34 @@ func (q *Quantizer) Apply(dst []byte, x, scale, zero []float32, group int) (nan 
 	if flagged {
 		done = 0
 	}
-	if q.code.Size() == 1 {
-		return quantizePlain(q, dst, x, g, done)
-	}
-	return quantizePlain(q, view[uint16](dst), x, g, done)
+	_, nan = q.applyFrom(done, dst, x, g)
+	return nan
 }
 
-func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g groups[float32], i int) (nan int) {
+// ApplyCounting is Apply that also counts the values that were clamped. x has fewer than 2^31 values.
+func (q *Quantizer) ApplyCounting(dst []byte, x, scale, zero []float32, group int) (clamped, nan int) {
+	g := groups[float32]{scale, zero, group}
+	var counts laneCounts
+	done, flagged := q.counting.runCounting(dst, q.code.Size(), x, g, floatConstants(q.least, q.greatest), &counts)
+	if flagged {
+		return q.applyFrom(0, dst, x, g)
+	}
+	clamped, nan = q.applyFrom(done, dst, x, g)
+	for _, count := range counts {
+		clamped += int(count)
+	}
+	return clamped, nan
+}
+
+// applyFrom quantizes the values from start on, in plain Go.
+func (q *Quantizer) applyFrom(start int, dst []byte, x []float32, g groups[float32]) (clamped, nan int) {
+	if q.code.Size() == 1 {
+		return quantizePlain(q, dst, x, g, start)
+	}
+	return quantizePlain(q, view[uint16](dst), x, g, start)
+}
+
+func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g groups[float32], i int) (clamped, nan int) {
 	rounded, float8 := q.precision.width != 0, q.code.IsFloat()
 	for index := i / g.size; i < len(x); index++ {
 		scale, zero, end := g.run(index, i, len(x))
@@ -145,18 +173,26 @@ func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g
 			}
 			switch {
 			case v != v:
-				return i
+				return clamped, i
 			case float8:
-				code, _ := q.code.mini.encode(q.clamp(v))
-				dst[i] = Code(code)
 			case q.away:
-				dst[i] = Code(int32(q.clamp(float32(roundAway(float64(v))) + zero)))
+				v = float32(roundAway(float64(v))) + zero
 			default:
-				dst[i] = Code(int32(q.clamp(roundEven(v) + zero)))
+				v = roundEven(v) + zero
+			}
+			inRange := q.clamp(v)
+			if inRange != v {
+				clamped++
+			}
+			if float8 {
+				code, _ := q.code.mini.encode(inRange)
+				dst[i] = Code(code)
+			} else {
+				dst[i] = Code(int32(inRange))
 			}
 		}
 	}
-	return -1
+	return clamped, -1
 }
 
 func (q *Quantizer) clamp(v float32) float32 { return clamp(v, q.least, q.greatest) }

@@ -58,6 +58,29 @@ func TestQuantizeKnownCodes(t *testing.T) {
 	}
 }
 
+func TestQuantizeCountsClampedValues(t *testing.T) {
+	for name, c := range map[string]struct {
+		spec         QuantSpec
+		zero         float32
+		fit, clamped []float32
+	}{
+		"int8":   {QuantSpec{Code: tensor.Int8}, 0, []float32{-128.5, 0, 127.4}, []float32{-128.6, 127.5, 1e30}},
+		"away":   {QuantSpec{Code: tensor.Int16, Rounding: tensor.RoundAway}, 0, []float32{-32768.4, 32767}, []float32{-32768.5, inf32}},
+		"uint4":  {QuantSpec{Code: tensor.Uint4}, 8, []float32{-8, 7}, []float32{-9, 8, inf32, -inf32}},
+		"float8": {QuantSpec{Code: tensor.Float8E4M3, Symmetric: true}, 0, []float32{-448, 448}, []float32{-449, 1e9}},
+	} {
+		onEveryTier(func() {
+			x := long(slices.Concat(c.fit, c.clamped)...)
+			codes, want := make([]byte, len(x)*c.spec.Code.Size()), make([]byte, len(x)*c.spec.Code.Size())
+			q := mustQuantizer(t, c.spec)
+			q.Apply(want, x, []float32{1}, []float32{c.zero}, len(x))
+			clamped, nan := q.ApplyCounting(codes, x, []float32{1}, []float32{c.zero}, len(x))
+			expect(t, name, []int{clamped, nan}, []int{len(long(c.clamped...)), -1})
+			expect(t, name+" codes", codes, want)
+		})
+	}
+}
+
 func TestCalibrateKnownScales(t *testing.T) {
 	for name, c := range map[string]struct {
 		spec                   QuantSpec

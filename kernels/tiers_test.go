@@ -67,6 +67,11 @@ func TestTiersQuantize(test *testing.T) {
 					dst := blank[byte](t, n*spec.Code.Size())
 					return settled(q.Apply(dst, lend(t, x), lend(t, scale), lend(t, zero), group), dst)
 				})
+				same(t, fmt.Sprint("counting ", spec, group, n), func() [2]int {
+					dst := blank[byte](t, n*spec.Code.Size())
+					clamped, nan := q.ApplyCounting(dst, lend(t, x), lend(t, scale), lend(t, zero), group)
+					return [2]int{clamped, settled(nan, dst)}
+				})
 			}
 		}
 	}

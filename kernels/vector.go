@@ -12,6 +12,7 @@ type arguments struct {
 	dst, src, first, second unsafe.Pointer
 	n, group, step          int
 	constants               constants
+	counts                  unsafe.Pointer
 }
 
 // constants each hold the bits of one value, in their low bytes.
@@ -56,24 +57,36 @@ const (
 	encodeInt64Away
 	quantizeInt8
 	quantizeInt8Each
+	quantizeInt8Counting
+	quantizeInt8CountingEach
 	quantizeInt8Float16
 	quantizeInt8Float16Each
 	quantizeInt8BFloat16
 	quantizeInt8BFloat16Each
 	quantizeInt8Away
 	quantizeInt8AwayEach
+	quantizeInt8AwayCounting
+	quantizeInt8AwayCountingEach
 	quantizeInt16
 	quantizeInt16Each
+	quantizeInt16Counting
+	quantizeInt16CountingEach
 	quantizeInt16Away
 	quantizeInt16AwayEach
+	quantizeInt16AwayCounting
+	quantizeInt16AwayCountingEach
 	quantizeE4M3
 	quantizeE4M3Each
+	quantizeE4M3Counting
+	quantizeE4M3CountingEach
 	quantizeE4M3Float16
 	quantizeE4M3Float16Each
 	quantizeE4M3BFloat16
 	quantizeE4M3BFloat16Each
 	quantizeE5M2
 	quantizeE5M2Each
+	quantizeE5M2Counting
+	quantizeE5M2CountingEach
 	dequantize
 	dequantizeEach
 	normalize

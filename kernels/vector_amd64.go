@@ -78,6 +78,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeInt8AVX512(a)
 		case quantizeInt8Each:
 			return quantizeInt8EachAVX512(a)
+		case quantizeInt8Counting:
+			return quantizeInt8CountingAVX512(a)
+		case quantizeInt8CountingEach:
+			return quantizeInt8CountingEachAVX512(a)
 		case quantizeInt8Float16:
 			return quantizeInt8Float16AVX512(a)
 		case quantizeInt8Float16Each:
@@ -90,18 +94,34 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeInt8AwayAVX512(a)
 		case quantizeInt8AwayEach:
 			return quantizeInt8AwayEachAVX512(a)
+		case quantizeInt8AwayCounting:
+			return quantizeInt8AwayCountingAVX512(a)
+		case quantizeInt8AwayCountingEach:
+			return quantizeInt8AwayCountingEachAVX512(a)
 		case quantizeInt16:
 			return quantizeInt16AVX512(a)
 		case quantizeInt16Each:
 			return quantizeInt16EachAVX512(a)
+		case quantizeInt16Counting:
+			return quantizeInt16CountingAVX512(a)
+		case quantizeInt16CountingEach:
+			return quantizeInt16CountingEachAVX512(a)
 		case quantizeInt16Away:
 			return quantizeInt16AwayAVX512(a)
 		case quantizeInt16AwayEach:
 			return quantizeInt16AwayEachAVX512(a)
+		case quantizeInt16AwayCounting:
+			return quantizeInt16AwayCountingAVX512(a)
+		case quantizeInt16AwayCountingEach:
+			return quantizeInt16AwayCountingEachAVX512(a)
 		case quantizeE4M3:
 			return quantizeE4M3AVX512(a)
 		case quantizeE4M3Each:
 			return quantizeE4M3EachAVX512(a)
+		case quantizeE4M3Counting:
+			return quantizeE4M3CountingAVX512(a)
+		case quantizeE4M3CountingEach:
+			return quantizeE4M3CountingEachAVX512(a)
 		case quantizeE4M3Float16:
 			return quantizeE4M3Float16AVX512(a)
 		case quantizeE4M3Float16Each:
@@ -114,6 +134,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeE5M2AVX512(a)
 		case quantizeE5M2Each:
 			return quantizeE5M2EachAVX512(a)
+		case quantizeE5M2Counting:
+			return quantizeE5M2CountingAVX512(a)
+		case quantizeE5M2CountingEach:
+			return quantizeE5M2CountingEachAVX512(a)
 		case dequantize:
 			return dequantizeAVX512(a)
 		case dequantizeEach:
@@ -275,6 +299,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8AVX2(a)
 	case quantizeInt8Each:
 		return quantizeInt8EachAVX2(a)
+	case quantizeInt8Counting:
+		return quantizeInt8CountingAVX2(a)
+	case quantizeInt8CountingEach:
+		return quantizeInt8CountingEachAVX2(a)
 	case quantizeInt8Float16:
 		return quantizeInt8Float16AVX2(a)
 	case quantizeInt8Float16Each:
@@ -287,18 +315,34 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8AwayAVX2(a)
 	case quantizeInt8AwayEach:
 		return quantizeInt8AwayEachAVX2(a)
+	case quantizeInt8AwayCounting:
+		return quantizeInt8AwayCountingAVX2(a)
+	case quantizeInt8AwayCountingEach:
+		return quantizeInt8AwayCountingEachAVX2(a)
 	case quantizeInt16:
 		return quantizeInt16AVX2(a)
 	case quantizeInt16Each:
 		return quantizeInt16EachAVX2(a)
+	case quantizeInt16Counting:
+		return quantizeInt16CountingAVX2(a)
+	case quantizeInt16CountingEach:
+		return quantizeInt16CountingEachAVX2(a)
 	case quantizeInt16Away:
 		return quantizeInt16AwayAVX2(a)
 	case quantizeInt16AwayEach:
 		return quantizeInt16AwayEachAVX2(a)
+	case quantizeInt16AwayCounting:
+		return quantizeInt16AwayCountingAVX2(a)
+	case quantizeInt16AwayCountingEach:
+		return quantizeInt16AwayCountingEachAVX2(a)
 	case quantizeE4M3:
 		return quantizeE4M3AVX2(a)
 	case quantizeE4M3Each:
 		return quantizeE4M3EachAVX2(a)
+	case quantizeE4M3Counting:
+		return quantizeE4M3CountingAVX2(a)
+	case quantizeE4M3CountingEach:
+		return quantizeE4M3CountingEachAVX2(a)
 	case quantizeE4M3Float16:
 		return quantizeE4M3Float16AVX2(a)
 	case quantizeE4M3Float16Each:
@@ -311,6 +355,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE5M2AVX2(a)
 	case quantizeE5M2Each:
 		return quantizeE5M2EachAVX2(a)
+	case quantizeE5M2Counting:
+		return quantizeE5M2CountingAVX2(a)
+	case quantizeE5M2CountingEach:
+		return quantizeE5M2CountingEachAVX2(a)
 	case dequantize:
 		return dequantizeAVX2(a)
 	case dequantizeEach:
@@ -512,6 +560,12 @@ func quantizeInt8AVX512(a *arguments) (flagged bool)
 func quantizeInt8EachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8CountingAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8CountingEachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8Float16AVX512(a *arguments) (flagged bool)
 
 //go:noescape
@@ -530,10 +584,22 @@ func quantizeInt8AwayAVX512(a *arguments) (flagged bool)
 func quantizeInt8AwayEachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8AwayCountingAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8AwayCountingEachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt16AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16CountingAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16CountingEachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt16AwayAVX512(a *arguments) (flagged bool)
@@ -542,10 +608,22 @@ func quantizeInt16AwayAVX512(a *arguments) (flagged bool)
 func quantizeInt16AwayEachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt16AwayCountingAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16AwayCountingEachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3CountingAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3CountingEachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3Float16AVX512(a *arguments) (flagged bool)
@@ -564,6 +642,12 @@ func quantizeE5M2AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE5M2CountingAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE5M2CountingEachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func dequantizeAVX512(a *arguments) (flagged bool)
@@ -803,6 +887,12 @@ func quantizeInt8AVX2(a *arguments) (flagged bool)
 func quantizeInt8EachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8CountingAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8CountingEachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8Float16AVX2(a *arguments) (flagged bool)
 
 //go:noescape
@@ -821,10 +911,22 @@ func quantizeInt8AwayAVX2(a *arguments) (flagged bool)
 func quantizeInt8AwayEachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8AwayCountingAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8AwayCountingEachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt16AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16CountingAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16CountingEachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt16AwayAVX2(a *arguments) (flagged bool)
@@ -833,10 +935,22 @@ func quantizeInt16AwayAVX2(a *arguments) (flagged bool)
 func quantizeInt16AwayEachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt16AwayCountingAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16AwayCountingEachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3CountingAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3CountingEachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3Float16AVX2(a *arguments) (flagged bool)
@@ -855,6 +969,12 @@ func quantizeE5M2AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE5M2CountingAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE5M2CountingEachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func dequantizeAVX2(a *arguments) (flagged bool)

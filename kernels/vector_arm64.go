@@ -75,6 +75,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8NEON(a)
 	case quantizeInt8Each:
 		return quantizeInt8EachNEON(a)
+	case quantizeInt8Counting:
+		return quantizeInt8CountingNEON(a)
+	case quantizeInt8CountingEach:
+		return quantizeInt8CountingEachNEON(a)
 	case quantizeInt8Float16:
 		return quantizeInt8Float16NEON(a)
 	case quantizeInt8Float16Each:
@@ -87,18 +91,34 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8AwayNEON(a)
 	case quantizeInt8AwayEach:
 		return quantizeInt8AwayEachNEON(a)
+	case quantizeInt8AwayCounting:
+		return quantizeInt8AwayCountingNEON(a)
+	case quantizeInt8AwayCountingEach:
+		return quantizeInt8AwayCountingEachNEON(a)
 	case quantizeInt16:
 		return quantizeInt16NEON(a)
 	case quantizeInt16Each:
 		return quantizeInt16EachNEON(a)
+	case quantizeInt16Counting:
+		return quantizeInt16CountingNEON(a)
+	case quantizeInt16CountingEach:
+		return quantizeInt16CountingEachNEON(a)
 	case quantizeInt16Away:
 		return quantizeInt16AwayNEON(a)
 	case quantizeInt16AwayEach:
 		return quantizeInt16AwayEachNEON(a)
+	case quantizeInt16AwayCounting:
+		return quantizeInt16AwayCountingNEON(a)
+	case quantizeInt16AwayCountingEach:
+		return quantizeInt16AwayCountingEachNEON(a)
 	case quantizeE4M3:
 		return quantizeE4M3NEON(a)
 	case quantizeE4M3Each:
 		return quantizeE4M3EachNEON(a)
+	case quantizeE4M3Counting:
+		return quantizeE4M3CountingNEON(a)
+	case quantizeE4M3CountingEach:
+		return quantizeE4M3CountingEachNEON(a)
 	case quantizeE4M3Float16:
 		return quantizeE4M3Float16NEON(a)
 	case quantizeE4M3Float16Each:
@@ -111,6 +131,10 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE5M2NEON(a)
 	case quantizeE5M2Each:
 		return quantizeE5M2EachNEON(a)
+	case quantizeE5M2Counting:
+		return quantizeE5M2CountingNEON(a)
+	case quantizeE5M2CountingEach:
+		return quantizeE5M2CountingEachNEON(a)
 	case dequantize:
 		return dequantizeNEON(a)
 	case dequantizeEach:
@@ -312,6 +336,12 @@ func quantizeInt8NEON(a *arguments) (flagged bool)
 func quantizeInt8EachNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8CountingNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8CountingEachNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8Float16NEON(a *arguments) (flagged bool)
 
 //go:noescape
@@ -330,10 +360,22 @@ func quantizeInt8AwayNEON(a *arguments) (flagged bool)
 func quantizeInt8AwayEachNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8AwayCountingNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8AwayCountingEachNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt16NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16CountingNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16CountingEachNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt16AwayNEON(a *arguments) (flagged bool)
@@ -342,10 +384,22 @@ func quantizeInt16AwayNEON(a *arguments) (flagged bool)
 func quantizeInt16AwayEachNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt16AwayCountingNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt16AwayCountingEachNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3CountingNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3CountingEachNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3Float16NEON(a *arguments) (flagged bool)
@@ -364,6 +418,12 @@ func quantizeE5M2NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE5M2CountingNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE5M2CountingEachNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func dequantizeNEON(a *arguments) (flagged bool)

@@ -2371,6 +2371,206 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8CountingAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8CountingAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Y6
+	VBROADCASTSS (SI), Y7
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y8
+	VMOVUPS    32(DX), Y9
+	VMOVUPS    64(DX), Y10
+	VMOVUPS    96(DX), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y12
+	VMINPS     Y3, Y12, Y12
+	VCMPPS     $0x04, Y12, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y5, Y10, Y5
+	VDIVPS     Y6, Y10, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y11, Y4
+	VDIVPS     Y6, Y11, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y11
+	VMINPS     Y3, Y11, Y11
+	VCMPPS     $0x04, Y11, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y12, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y9
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y11, Y10
+	VPACKUSDW  Y10, Y9, Y9
+	VMOVUPS    packOrder<>+0(SB), Y10
+	VPACKUSWB  Y9, Y8, Y8
+	VPERMD     Y8, Y10, Y8
+	VMOVUPS    Y8, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R10
+	JGT        loop22
+	SUBQ       DI, R9
+	JGT        loop16
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8CountingEachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8CountingEachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y6
+	VMOVUPS    32(DX), Y7
+	VMOVUPS    64(DX), Y8
+	VMOVUPS    96(DX), Y9
+	VMOVUPS    (BX), Y10
+	VMOVUPS    (SI), Y11
+	VADDPS     Y5, Y6, Y5
+	VDIVPS     Y10, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    32(BX), Y6
+	VMOVUPS    32(SI), Y11
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y6, Y7, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y7
+	VMINPS     Y3, Y7, Y7
+	VCMPPS     $0x04, Y7, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    64(BX), Y6
+	VMOVUPS    64(SI), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y8
+	VMINPS     Y3, Y8, Y8
+	VCMPPS     $0x04, Y8, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    96(BX), Y6
+	VMOVUPS    96(SI), Y11
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VMOVUPS    packOrder<>+0(SB), Y8
+	VPACKUSWB  Y7, Y6, Y6
+	VPERMD     Y6, Y8, Y6
+	VMOVUPS    Y6, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop15
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt8Float16AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·quantizeInt8Float16AVX2(SB), NOSPLIT, $0-9
@@ -2963,6 +3163,238 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8AwayCountingAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8AwayCountingAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Y6
+	VBROADCASTSS (SI), Y7
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y8
+	VMOVUPS    32(DX), Y9
+	VMOVUPS    64(DX), Y10
+	VMOVUPS    96(DX), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y12
+	VORPS      repeat3effffff3effffff<>+0(SB), Y12, Y12
+	VADDPS     Y12, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y12
+	VMINPS     Y3, Y12, Y12
+	VCMPPS     $0x04, Y12, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y9
+	VORPS      repeat3effffff3effffff<>+0(SB), Y9, Y9
+	VADDPS     Y9, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y5, Y10, Y5
+	VDIVPS     Y6, Y10, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y10
+	VORPS      repeat3effffff3effffff<>+0(SB), Y10, Y10
+	VADDPS     Y10, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y11, Y4
+	VDIVPS     Y6, Y11, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y11
+	VORPS      repeat3effffff3effffff<>+0(SB), Y11, Y11
+	VADDPS     Y11, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y11
+	VMINPS     Y3, Y11, Y11
+	VCMPPS     $0x04, Y11, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y12, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y9
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y11, Y10
+	VPACKUSDW  Y10, Y9, Y9
+	VMOVUPS    packOrder<>+0(SB), Y10
+	VPACKUSWB  Y9, Y8, Y8
+	VPERMD     Y8, Y10, Y8
+	VMOVUPS    Y8, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R10
+	JGT        loop22
+	SUBQ       DI, R9
+	JGT        loop16
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8AwayCountingEachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8AwayCountingEachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y6
+	VMOVUPS    32(DX), Y7
+	VMOVUPS    64(DX), Y8
+	VMOVUPS    96(DX), Y9
+	VMOVUPS    (BX), Y10
+	VMOVUPS    (SI), Y11
+	VADDPS     Y5, Y6, Y5
+	VDIVPS     Y10, Y6, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y10
+	VORPS      repeat3effffff3effffff<>+0(SB), Y10, Y10
+	VADDPS     Y10, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    32(BX), Y6
+	VMOVUPS    32(SI), Y11
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y6, Y7, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y7
+	VORPS      repeat3effffff3effffff<>+0(SB), Y7, Y7
+	VADDPS     Y7, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y7
+	VMINPS     Y3, Y7, Y7
+	VCMPPS     $0x04, Y7, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    64(BX), Y6
+	VMOVUPS    64(SI), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y8
+	VORPS      repeat3effffff3effffff<>+0(SB), Y8, Y8
+	VADDPS     Y8, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y8
+	VMINPS     Y3, Y8, Y8
+	VCMPPS     $0x04, Y8, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    96(BX), Y6
+	VMOVUPS    96(SI), Y11
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y9
+	VORPS      repeat3effffff3effffff<>+0(SB), Y9, Y9
+	VADDPS     Y9, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VMOVUPS    packOrder<>+0(SB), Y8
+	VPACKUSWB  Y7, Y6, Y6
+	VPERMD     Y6, Y8, Y6
+	VMOVUPS    Y6, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop15
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt16AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·quantizeInt16AVX2(SB), NOSPLIT, $0-9
@@ -3123,6 +3555,206 @@ loop12:
 	VADDPS     Y4, Y3, Y0
 	VCMPPS     $0x04, Y0, Y0, Y0
 	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16CountingAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt16CountingAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Y6
+	VBROADCASTSS (SI), Y7
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y8
+	VMOVUPS    32(DX), Y9
+	VMOVUPS    64(DX), Y10
+	VMOVUPS    96(DX), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y12
+	VMINPS     Y3, Y12, Y12
+	VCMPPS     $0x04, Y12, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y5, Y10, Y5
+	VDIVPS     Y6, Y10, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y11, Y4
+	VDIVPS     Y6, Y11, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y11
+	VMINPS     Y3, Y11, Y11
+	VCMPPS     $0x04, Y11, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y12, Y8
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y9, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y10, Y9
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y11, Y10
+	VPACKUSDW  Y10, Y9, Y9
+	VPERMQ     $0xd8, Y8, Y8
+	VMOVUPS    Y8, (CX)
+	VPERMQ     $0xd8, Y9, Y8
+	VMOVUPS    Y8, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, R10
+	JGT        loop22
+	SUBQ       DI, R9
+	JGT        loop16
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16CountingEachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt16CountingEachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y6
+	VMOVUPS    32(DX), Y7
+	VMOVUPS    64(DX), Y8
+	VMOVUPS    96(DX), Y9
+	VMOVUPS    (BX), Y10
+	VMOVUPS    (SI), Y11
+	VADDPS     Y5, Y6, Y5
+	VDIVPS     Y10, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    32(BX), Y6
+	VMOVUPS    32(SI), Y11
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y6, Y7, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y7
+	VMINPS     Y3, Y7, Y7
+	VCMPPS     $0x04, Y7, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    64(BX), Y6
+	VMOVUPS    64(SI), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y8
+	VMINPS     Y3, Y8, Y8
+	VCMPPS     $0x04, Y8, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    96(BX), Y6
+	VMOVUPS    96(SI), Y11
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y10, Y6
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y7, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y8, Y7
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y9, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VPERMQ     $0xd8, Y6, Y6
+	VMOVUPS    Y6, (CX)
+	VPERMQ     $0xd8, Y7, Y6
+	VMOVUPS    Y6, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop15
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
 	VPTEST     Y1, Y1
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)
@@ -3321,6 +3953,238 @@ loop12:
 	VADDPS     Y4, Y3, Y0
 	VCMPPS     $0x04, Y0, Y0, Y0
 	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16AwayCountingAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt16AwayCountingAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Y6
+	VBROADCASTSS (SI), Y7
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y8
+	VMOVUPS    32(DX), Y9
+	VMOVUPS    64(DX), Y10
+	VMOVUPS    96(DX), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y12
+	VORPS      repeat3effffff3effffff<>+0(SB), Y12, Y12
+	VADDPS     Y12, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y12
+	VMINPS     Y3, Y12, Y12
+	VCMPPS     $0x04, Y12, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y9
+	VORPS      repeat3effffff3effffff<>+0(SB), Y9, Y9
+	VADDPS     Y9, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y5, Y10, Y5
+	VDIVPS     Y6, Y10, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y10
+	VORPS      repeat3effffff3effffff<>+0(SB), Y10, Y10
+	VADDPS     Y10, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VADDPS     Y4, Y11, Y4
+	VDIVPS     Y6, Y11, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y11
+	VORPS      repeat3effffff3effffff<>+0(SB), Y11, Y11
+	VADDPS     Y11, Y8, Y8
+	VROUNDPS   $0x0b, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y2, Y8, Y11
+	VMINPS     Y3, Y11, Y11
+	VCMPPS     $0x04, Y11, Y8, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     Y0, Y8, Y0
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y12, Y8
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y9, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y10, Y9
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y11, Y10
+	VPACKUSDW  Y10, Y9, Y9
+	VPERMQ     $0xd8, Y8, Y8
+	VMOVUPS    Y8, (CX)
+	VPERMQ     $0xd8, Y9, Y8
+	VMOVUPS    Y8, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, R10
+	JGT        loop22
+	SUBQ       DI, R9
+	JGT        loop16
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16AwayCountingEachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt16AwayCountingEachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 56(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VBROADCASTSS 64(AX), Y3
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y3, Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y5
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y6
+	VMOVUPS    32(DX), Y7
+	VMOVUPS    64(DX), Y8
+	VMOVUPS    96(DX), Y9
+	VMOVUPS    (BX), Y10
+	VMOVUPS    (SI), Y11
+	VADDPS     Y5, Y6, Y5
+	VDIVPS     Y10, Y6, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y10
+	VORPS      repeat3effffff3effffff<>+0(SB), Y10, Y10
+	VADDPS     Y10, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y10
+	VMINPS     Y3, Y10, Y10
+	VCMPPS     $0x04, Y10, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    32(BX), Y6
+	VMOVUPS    32(SI), Y11
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y6, Y7, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y7
+	VORPS      repeat3effffff3effffff<>+0(SB), Y7, Y7
+	VADDPS     Y7, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y7
+	VMINPS     Y3, Y7, Y7
+	VCMPPS     $0x04, Y7, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    64(BX), Y6
+	VMOVUPS    64(SI), Y11
+	VADDPS     Y5, Y8, Y5
+	VDIVPS     Y6, Y8, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y8
+	VORPS      repeat3effffff3effffff<>+0(SB), Y8, Y8
+	VADDPS     Y8, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y8
+	VMINPS     Y3, Y8, Y8
+	VCMPPS     $0x04, Y8, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VMOVUPS    96(BX), Y6
+	VMOVUPS    96(SI), Y11
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y6, Y9, Y6
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y9
+	VORPS      repeat3effffff3effffff<>+0(SB), Y9, Y9
+	VADDPS     Y9, Y6, Y6
+	VROUNDPS   $0x0b, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y11, Y6, Y6
+	VMAXPS     Y2, Y6, Y9
+	VMINPS     Y3, Y9, Y9
+	VCMPPS     $0x04, Y9, Y6, Y6
+	VANDPS     repeat0000000100000001<>+0(SB), Y6, Y6
+	VPADDD     Y0, Y6, Y0
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y10, Y6
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y7, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y8, Y7
+	VANDPS     repeat0000ffff0000ffff<>+0(SB), Y9, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VPERMQ     $0xd8, Y6, Y6
+	VMOVUPS    Y6, (CX)
+	VPERMQ     $0xd8, Y7, Y6
+	VMOVUPS    Y6, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop15
+	VADDPS     Y5, Y4, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
 	VPTEST     Y1, Y1
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)
@@ -3538,6 +4402,256 @@ loop9:
 	VCMPPS     $0x04, Y0, Y0, Y0
 	VORPS      Y0, Y9, Y9
 	VPTEST     Y9, Y9
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3CountingAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3CountingAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop13:
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (SI), Y6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y6
+	VMOVUPS    32(DX), Y7
+	VMOVUPS    64(DX), Y8
+	VMOVUPS    96(DX), Y9
+	VADDPS     Y4, Y6, Y4
+	VDIVPS     Y5, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x14, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y10, Y6
+	VADDPS     Y3, Y7, Y3
+	VDIVPS     Y5, Y7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x14, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y10, Y7
+	VADDPS     Y4, Y8, Y4
+	VDIVPS     Y5, Y8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x14, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y10, Y8
+	VADDPS     Y3, Y9, Y3
+	VDIVPS     Y5, Y9, Y9
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y9, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x14, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y9, Y9
+	VPSRLD     $0x18, Y9, Y9
+	VORPS      Y9, Y10, Y9
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VMOVUPS    packOrder<>+0(SB), Y8
+	VPACKUSWB  Y7, Y6, Y6
+	VPERMD     Y6, Y8, Y6
+	VMOVUPS    Y6, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R10
+	JGT        loop19
+	SUBQ       DI, R9
+	JGT        loop13
+	VADDPS     Y4, Y3, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3CountingEachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3CountingEachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y5
+	VMOVUPS    32(DX), Y6
+	VMOVUPS    64(DX), Y7
+	VMOVUPS    96(DX), Y8
+	VMOVUPS    (BX), Y9
+	VMOVUPS    (SI), Y10
+	VADDPS     Y4, Y5, Y4
+	VDIVPS     Y9, Y5, Y5
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y5, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y5, Y5
+	VPSRLD     $0x18, Y5, Y5
+	VORPS      Y5, Y9, Y5
+	VMOVUPS    32(BX), Y9
+	VMOVUPS    32(SI), Y10
+	VADDPS     Y3, Y6, Y3
+	VDIVPS     Y9, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y9, Y6
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    64(SI), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y9, Y7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y9, Y7
+	VMOVUPS    96(BX), Y9
+	VMOVUPS    96(SI), Y10
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y9, Y8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y5, Y5
+	VPERMD     Y5, Y7, Y5
+	VMOVUPS    Y5, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop12
+	VADDPS     Y4, Y3, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
@@ -4242,6 +5356,256 @@ loop9:
 	VCMPPS     $0x04, Y0, Y0, Y0
 	VORPS      Y0, Y9, Y9
 	VPTEST     Y9, Y9
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE5M2CountingAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE5M2CountingAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop13:
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (SI), Y6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y6
+	VMOVUPS    32(DX), Y7
+	VMOVUPS    64(DX), Y8
+	VMOVUPS    96(DX), Y9
+	VADDPS     Y4, Y6, Y4
+	VDIVPS     Y5, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x15, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y10, Y6
+	VADDPS     Y3, Y7, Y3
+	VDIVPS     Y5, Y7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x15, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y10, Y7
+	VADDPS     Y4, Y8, Y4
+	VDIVPS     Y5, Y8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x15, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y10, Y8
+	VADDPS     Y3, Y9, Y3
+	VDIVPS     Y5, Y9, Y9
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y9, Y10
+	VPCMPGTD   Y2, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     Y0, Y11, Y0
+	VPMINSD    Y2, Y10, Y10
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y10, Y11
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y11, Y11
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y11, Y12
+	VADDPS     Y12, Y10, Y10
+	VPSRLD     $0x15, Y11, Y11
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeat8000000080000000<>+0(SB), Y9, Y9
+	VPSRLD     $0x18, Y9, Y9
+	VORPS      Y9, Y10, Y9
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VMOVUPS    packOrder<>+0(SB), Y8
+	VPACKUSWB  Y7, Y6, Y6
+	VPERMD     Y6, Y8, Y6
+	VMOVUPS    Y6, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R10
+	JGT        loop19
+	SUBQ       DI, R9
+	JGT        loop13
+	VADDPS     Y4, Y3, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE5M2CountingEachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE5M2CountingEachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Y5
+	VMOVUPS    32(DX), Y6
+	VMOVUPS    64(DX), Y7
+	VMOVUPS    96(DX), Y8
+	VMOVUPS    (BX), Y9
+	VMOVUPS    (SI), Y10
+	VADDPS     Y4, Y5, Y4
+	VDIVPS     Y9, Y5, Y5
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y5, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x15, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y5, Y5
+	VPSRLD     $0x18, Y5, Y5
+	VORPS      Y5, Y9, Y5
+	VMOVUPS    32(BX), Y9
+	VMOVUPS    32(SI), Y10
+	VADDPS     Y3, Y6, Y3
+	VDIVPS     Y9, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x15, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y9, Y6
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    64(SI), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y9, Y7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x15, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y9, Y7
+	VMOVUPS    96(BX), Y9
+	VMOVUPS    96(SI), Y10
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y9, Y8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y9
+	VPCMPGTD   Y2, Y9, Y10
+	VANDPS     repeat0000000100000001<>+0(SB), Y10, Y10
+	VPADDD     Y0, Y10, Y0
+	VPMINSD    Y2, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3880000038800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a80003c0a80003c<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x15, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y5, Y5
+	VPERMD     Y5, Y7, Y5
+	VMOVUPS    Y5, (CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop12
+	VADDPS     Y4, Y3, Y2
+	VCMPPS     $0x04, Y2, Y2, Y2
+	VORPS      Y2, Y1, Y1
+	MOVQ       96(AX), AX
+	VMOVUPS    Y0, (AX)
+	VPTEST     Y1, Y1
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER

@@ -1830,6 +1830,150 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8CountingAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8CountingAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z4
+	VADDPS       Z1, Z4, Z4
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z9
+	VMOVUPS    64(DX), Z10
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z7, Z9, Z9
+	VADDPS     Z1, Z9, Z9
+	VADDPS     Z8, Z9, Z9
+	VMAXPS     Z4, Z9, Z11
+	VMINPS     Z5, Z11, Z11
+	VCMPPS     $0x04, Z11, Z9, K1
+	VMOVAPS.Z  Z3, K1, Z9
+	VPADDD     Z0, Z9, Z0
+	VADDPS     Z6, Z10, Z6
+	VDIVPS     Z7, Z10, Z9
+	VADDPS     Z1, Z9, Z9
+	VADDPS     Z8, Z9, Z9
+	VMAXPS     Z4, Z9, Z10
+	VMINPS     Z5, Z10, Z10
+	VCMPPS     $0x04, Z10, Z9, K1
+	VMOVAPS.Z  Z3, K1, Z9
+	VPADDD     Z0, Z9, Z0
+	VPMOVDB    Z11, (CX)
+	VPMOVDB    Z10, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R10
+	JGT        loop22
+	SUBQ       DI, R9
+	JGT        loop16
+	VADDPS     Z2, Z6, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8CountingEachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8CountingEachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z4
+	VADDPS       Z1, Z4, Z4
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z7
+	VMOVUPS    64(DX), Z8
+	VMOVUPS    (BX), Z9
+	VMOVUPS    (SI), Z10
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z9, Z7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z10, Z7, Z7
+	VMAXPS     Z4, Z7, Z9
+	VMINPS     Z5, Z9, Z9
+	VCMPPS     $0x04, Z9, Z7, K1
+	VMOVAPS.Z  Z3, K1, Z7
+	VPADDD     Z0, Z7, Z0
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z10
+	VADDPS     Z6, Z8, Z6
+	VDIVPS     Z7, Z8, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z10, Z7, Z7
+	VMAXPS     Z4, Z7, Z8
+	VMINPS     Z5, Z8, Z8
+	VCMPPS     $0x04, Z8, Z7, K1
+	VMOVAPS.Z  Z3, K1, Z7
+	VPADDD     Z0, Z7, Z0
+	VPMOVDB    Z9, (CX)
+	VPMOVDB    Z8, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop15
+	VADDPS     Z2, Z6, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt8Float16AVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8Float16AVX512(SB), NOSPLIT, $0-9
@@ -2254,6 +2398,170 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8AwayCountingAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8AwayCountingAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VBROADCASTSS 64(AX), Z7
+	VADDPS       Z1, Z7, Z7
+	VMOVUPS      Z2, Z8
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Z9
+	VBROADCASTSS (SI), Z10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z11
+	VMOVUPS     64(DX), Z12
+	VADDPS      Z2, Z11, Z2
+	VDIVPS      Z9, Z11, Z11
+	VANDPS      Z3, Z11, Z13
+	VORPS       Z4, Z13, Z13
+	VADDPS      Z13, Z11, Z11
+	VRNDSCALEPS $0x0b, Z11, Z11
+	VADDPS      Z1, Z11, Z11
+	VADDPS      Z10, Z11, Z11
+	VMAXPS      Z6, Z11, Z13
+	VMINPS      Z7, Z13, Z13
+	VCMPPS      $0x04, Z13, Z11, K1
+	VMOVAPS.Z   Z5, K1, Z11
+	VPADDD      Z0, Z11, Z0
+	VADDPS      Z8, Z12, Z8
+	VDIVPS      Z9, Z12, Z11
+	VANDPS      Z3, Z11, Z12
+	VORPS       Z4, Z12, Z12
+	VADDPS      Z12, Z11, Z11
+	VRNDSCALEPS $0x0b, Z11, Z11
+	VADDPS      Z1, Z11, Z11
+	VADDPS      Z10, Z11, Z11
+	VMAXPS      Z6, Z11, Z12
+	VMINPS      Z7, Z12, Z12
+	VCMPPS      $0x04, Z12, Z11, K1
+	VMOVAPS.Z   Z5, K1, Z11
+	VPADDD      Z0, Z11, Z0
+	VPMOVDB     Z13, (CX)
+	VPMOVDB     Z12, 16(CX)
+	ADDQ        $+128, DX
+	ADDQ        $+32, CX
+	SUBQ        $+32, R10
+	JGT         loop22
+	SUBQ        DI, R9
+	JGT         loop16
+	VADDPS      Z2, Z8, Z1
+	VCMPPS      $0x04, Z1, Z1, K1
+	KORW        K1, K2, K2
+	MOVQ        96(AX), AX
+	VMOVUPS     Z0, (AX)
+	KORTESTW    K2, K2
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8AwayCountingEachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8AwayCountingEachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VBROADCASTSS 64(AX), Z7
+	VADDPS       Z1, Z7, Z7
+	VMOVUPS      Z2, Z8
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z9
+	VMOVUPS     64(DX), Z10
+	VMOVUPS     (BX), Z11
+	VMOVUPS     (SI), Z12
+	VADDPS      Z2, Z9, Z2
+	VDIVPS      Z11, Z9, Z9
+	VANDPS      Z3, Z9, Z11
+	VORPS       Z4, Z11, Z11
+	VADDPS      Z11, Z9, Z9
+	VRNDSCALEPS $0x0b, Z9, Z9
+	VADDPS      Z1, Z9, Z9
+	VADDPS      Z12, Z9, Z9
+	VMAXPS      Z6, Z9, Z11
+	VMINPS      Z7, Z11, Z11
+	VCMPPS      $0x04, Z11, Z9, K1
+	VMOVAPS.Z   Z5, K1, Z9
+	VPADDD      Z0, Z9, Z0
+	VMOVUPS     64(BX), Z9
+	VMOVUPS     64(SI), Z12
+	VADDPS      Z8, Z10, Z8
+	VDIVPS      Z9, Z10, Z9
+	VANDPS      Z3, Z9, Z10
+	VORPS       Z4, Z10, Z10
+	VADDPS      Z10, Z9, Z9
+	VRNDSCALEPS $0x0b, Z9, Z9
+	VADDPS      Z1, Z9, Z9
+	VADDPS      Z12, Z9, Z9
+	VMAXPS      Z6, Z9, Z10
+	VMINPS      Z7, Z10, Z10
+	VCMPPS      $0x04, Z10, Z9, K1
+	VMOVAPS.Z   Z5, K1, Z9
+	VPADDD      Z0, Z9, Z0
+	VPMOVDB     Z11, (CX)
+	VPMOVDB     Z10, 16(CX)
+	ADDQ        $+128, DX
+	ADDQ        $+32, CX
+	ADDQ        $+128, BX
+	LEAQ        (SI)(DI*1), SI
+	SUBQ        $+32, R8
+	JGT         loop15
+	VADDPS      Z2, Z8, Z1
+	VCMPPS      $0x04, Z1, Z1, K1
+	KORW        K1, K2, K2
+	MOVQ        96(AX), AX
+	VMOVUPS     Z0, (AX)
+	KORTESTW    K2, K2
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt16AVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt16AVX512(SB), NOSPLIT, $0-9
@@ -2368,6 +2676,150 @@ loop12:
 	VADDPS     Z2, Z4, Z0
 	VCMPPS     $0x04, Z0, Z0, K1
 	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16CountingAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt16CountingAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z4
+	VADDPS       Z1, Z4, Z4
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z9
+	VMOVUPS    64(DX), Z10
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z7, Z9, Z9
+	VADDPS     Z1, Z9, Z9
+	VADDPS     Z8, Z9, Z9
+	VMAXPS     Z4, Z9, Z11
+	VMINPS     Z5, Z11, Z11
+	VCMPPS     $0x04, Z11, Z9, K1
+	VMOVAPS.Z  Z3, K1, Z9
+	VPADDD     Z0, Z9, Z0
+	VADDPS     Z6, Z10, Z6
+	VDIVPS     Z7, Z10, Z9
+	VADDPS     Z1, Z9, Z9
+	VADDPS     Z8, Z9, Z9
+	VMAXPS     Z4, Z9, Z10
+	VMINPS     Z5, Z10, Z10
+	VCMPPS     $0x04, Z10, Z9, K1
+	VMOVAPS.Z  Z3, K1, Z9
+	VPADDD     Z0, Z9, Z0
+	VPMOVDW    Z11, (CX)
+	VPMOVDW    Z10, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	SUBQ       $+32, R10
+	JGT        loop22
+	SUBQ       DI, R9
+	JGT        loop16
+	VADDPS     Z2, Z6, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16CountingEachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt16CountingEachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z4
+	VADDPS       Z1, Z4, Z4
+	VBROADCASTSS 64(AX), Z5
+	VADDPS       Z1, Z5, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z7
+	VMOVUPS    64(DX), Z8
+	VMOVUPS    (BX), Z9
+	VMOVUPS    (SI), Z10
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z9, Z7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z10, Z7, Z7
+	VMAXPS     Z4, Z7, Z9
+	VMINPS     Z5, Z9, Z9
+	VCMPPS     $0x04, Z9, Z7, K1
+	VMOVAPS.Z  Z3, K1, Z7
+	VPADDD     Z0, Z7, Z0
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z10
+	VADDPS     Z6, Z8, Z6
+	VDIVPS     Z7, Z8, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z10, Z7, Z7
+	VMAXPS     Z4, Z7, Z8
+	VMINPS     Z5, Z8, Z8
+	VCMPPS     $0x04, Z8, Z7, K1
+	VMOVAPS.Z  Z3, K1, Z7
+	VPADDD     Z0, Z7, Z0
+	VPMOVDW    Z9, (CX)
+	VPMOVDW    Z8, 32(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+64, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop15
+	VADDPS     Z2, Z6, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
 	KORTESTW   K2, K2
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)
@@ -2508,6 +2960,170 @@ loop12:
 	VADDPS      Z2, Z6, Z0
 	VCMPPS      $0x04, Z0, Z0, K1
 	KORW        K1, K2, K2
+	KORTESTW    K2, K2
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16AwayCountingAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt16AwayCountingAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VBROADCASTSS 64(AX), Z7
+	VADDPS       Z1, Z7, Z7
+	VMOVUPS      Z2, Z8
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop16:
+	VBROADCASTSS (BX), Z9
+	VBROADCASTSS (SI), Z10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop22:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z11
+	VMOVUPS     64(DX), Z12
+	VADDPS      Z2, Z11, Z2
+	VDIVPS      Z9, Z11, Z11
+	VANDPS      Z3, Z11, Z13
+	VORPS       Z4, Z13, Z13
+	VADDPS      Z13, Z11, Z11
+	VRNDSCALEPS $0x0b, Z11, Z11
+	VADDPS      Z1, Z11, Z11
+	VADDPS      Z10, Z11, Z11
+	VMAXPS      Z6, Z11, Z13
+	VMINPS      Z7, Z13, Z13
+	VCMPPS      $0x04, Z13, Z11, K1
+	VMOVAPS.Z   Z5, K1, Z11
+	VPADDD      Z0, Z11, Z0
+	VADDPS      Z8, Z12, Z8
+	VDIVPS      Z9, Z12, Z11
+	VANDPS      Z3, Z11, Z12
+	VORPS       Z4, Z12, Z12
+	VADDPS      Z12, Z11, Z11
+	VRNDSCALEPS $0x0b, Z11, Z11
+	VADDPS      Z1, Z11, Z11
+	VADDPS      Z10, Z11, Z11
+	VMAXPS      Z6, Z11, Z12
+	VMINPS      Z7, Z12, Z12
+	VCMPPS      $0x04, Z12, Z11, K1
+	VMOVAPS.Z   Z5, K1, Z11
+	VPADDD      Z0, Z11, Z0
+	VPMOVDW     Z13, (CX)
+	VPMOVDW     Z12, 32(CX)
+	ADDQ        $+128, DX
+	ADDQ        $+64, CX
+	SUBQ        $+32, R10
+	JGT         loop22
+	SUBQ        DI, R9
+	JGT         loop16
+	VADDPS      Z2, Z8, Z1
+	VCMPPS      $0x04, Z1, Z1, K1
+	KORW        K1, K2, K2
+	MOVQ        96(AX), AX
+	VMOVUPS     Z0, (AX)
+	KORTESTW    K2, K2
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt16AwayCountingEachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt16AwayCountingEachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z3
+	VMOVUPS      repeat3effffff3effffff<>+0(SB), Z4
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 56(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VBROADCASTSS 64(AX), Z7
+	VADDPS       Z1, Z7, Z7
+	VMOVUPS      Z2, Z8
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop15:
+	PREFETCHT0  4096(DX)
+	PREFETCHT0  4160(DX)
+	VMOVUPS     (DX), Z9
+	VMOVUPS     64(DX), Z10
+	VMOVUPS     (BX), Z11
+	VMOVUPS     (SI), Z12
+	VADDPS      Z2, Z9, Z2
+	VDIVPS      Z11, Z9, Z9
+	VANDPS      Z3, Z9, Z11
+	VORPS       Z4, Z11, Z11
+	VADDPS      Z11, Z9, Z9
+	VRNDSCALEPS $0x0b, Z9, Z9
+	VADDPS      Z1, Z9, Z9
+	VADDPS      Z12, Z9, Z9
+	VMAXPS      Z6, Z9, Z11
+	VMINPS      Z7, Z11, Z11
+	VCMPPS      $0x04, Z11, Z9, K1
+	VMOVAPS.Z   Z5, K1, Z9
+	VPADDD      Z0, Z9, Z0
+	VMOVUPS     64(BX), Z9
+	VMOVUPS     64(SI), Z12
+	VADDPS      Z8, Z10, Z8
+	VDIVPS      Z9, Z10, Z9
+	VANDPS      Z3, Z9, Z10
+	VORPS       Z4, Z10, Z10
+	VADDPS      Z10, Z9, Z9
+	VRNDSCALEPS $0x0b, Z9, Z9
+	VADDPS      Z1, Z9, Z9
+	VADDPS      Z12, Z9, Z9
+	VMAXPS      Z6, Z9, Z10
+	VMINPS      Z7, Z10, Z10
+	VCMPPS      $0x04, Z10, Z9, K1
+	VMOVAPS.Z   Z5, K1, Z9
+	VPADDD      Z0, Z9, Z0
+	VPMOVDW     Z11, (CX)
+	VPMOVDW     Z10, 32(CX)
+	ADDQ        $+128, DX
+	ADDQ        $+64, CX
+	ADDQ        $+128, BX
+	LEAQ        (SI)(DI*1), SI
+	SUBQ        $+32, R8
+	JGT         loop15
+	VADDPS      Z2, Z8, Z1
+	VCMPPS      $0x04, Z1, Z1, K1
+	KORW        K1, K2, K2
+	MOVQ        96(AX), AX
+	VMOVUPS     Z0, (AX)
 	KORTESTW    K2, K2
 	SETNE       AL
 	MOVB        AL, flagged+8(FP)
@@ -2658,6 +3274,180 @@ loop9:
 	VADDPS     Z1, Z2, Z0
 	VCMPPS     $0x04, Z0, Z0, K1
 	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3CountingAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3CountingAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 64(AX), Z8
+	VMOVUPS      Z1, Z9
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop13:
+	VBROADCASTSS (BX), Z10
+	VBROADCASTSS (SI), Z11
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z11
+	VMOVUPS    64(DX), Z12
+	VADDPS     Z1, Z11, Z1
+	VDIVPS     Z10, Z11, Z11
+	VANDPS     Z2, Z11, Z13
+	VPCMPGTD   Z8, Z13, K1
+	VMOVAPS.Z  Z3, K1, Z14
+	VPADDD     Z0, Z14, Z0
+	VPMINSD    Z8, Z13, Z13
+	VANDPS     Z4, Z13, Z14
+	VPMAXSD    Z5, Z14, Z14
+	VPADDD     Z6, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x14, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z7, Z11, Z11
+	VPSRLD     $0x18, Z11, Z11
+	VORPS      Z11, Z13, Z11
+	VADDPS     Z9, Z12, Z9
+	VDIVPS     Z10, Z12, Z12
+	VANDPS     Z2, Z12, Z13
+	VPCMPGTD   Z8, Z13, K1
+	VMOVAPS.Z  Z3, K1, Z14
+	VPADDD     Z0, Z14, Z0
+	VPMINSD    Z8, Z13, Z13
+	VANDPS     Z4, Z13, Z14
+	VPMAXSD    Z5, Z14, Z14
+	VPADDD     Z6, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x14, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z7, Z12, Z12
+	VPSRLD     $0x18, Z12, Z12
+	VORPS      Z12, Z13, Z12
+	VPMOVDB    Z11, (CX)
+	VPMOVDB    Z12, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R10
+	JGT        loop19
+	SUBQ       DI, R9
+	JGT        loop13
+	VADDPS     Z1, Z9, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3CountingEachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3CountingEachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 64(AX), Z8
+	VMOVUPS      Z1, Z9
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z10
+	VMOVUPS    64(DX), Z11
+	VMOVUPS    (BX), Z12
+	VMOVUPS    (SI), Z13
+	VADDPS     Z1, Z10, Z1
+	VDIVPS     Z12, Z10, Z10
+	VANDPS     Z2, Z10, Z12
+	VPCMPGTD   Z8, Z12, K1
+	VMOVAPS.Z  Z3, K1, Z13
+	VPADDD     Z0, Z13, Z0
+	VPMINSD    Z8, Z12, Z12
+	VANDPS     Z4, Z12, Z13
+	VPMAXSD    Z5, Z13, Z13
+	VPADDD     Z6, Z13, Z14
+	VADDPS     Z14, Z12, Z12
+	VPSRLD     $0x14, Z13, Z13
+	VPADDD     Z13, Z12, Z12
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z12, Z10
+	VMOVUPS    64(BX), Z12
+	VMOVUPS    64(SI), Z13
+	VADDPS     Z9, Z11, Z9
+	VDIVPS     Z12, Z11, Z11
+	VANDPS     Z2, Z11, Z12
+	VPCMPGTD   Z8, Z12, K1
+	VMOVAPS.Z  Z3, K1, Z13
+	VPADDD     Z0, Z13, Z0
+	VPMINSD    Z8, Z12, Z12
+	VANDPS     Z4, Z12, Z13
+	VPMAXSD    Z5, Z13, Z13
+	VPADDD     Z6, Z13, Z14
+	VADDPS     Z14, Z12, Z12
+	VPSRLD     $0x14, Z13, Z13
+	VPADDD     Z13, Z12, Z12
+	VANDPS     Z7, Z11, Z11
+	VPSRLD     $0x18, Z11, Z11
+	VORPS      Z11, Z12, Z11
+	VPMOVDB    Z10, (CX)
+	VPMOVDB    Z11, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop12
+	VADDPS     Z1, Z9, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
 	KORTESTW   K2, K2
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)
@@ -3142,6 +3932,180 @@ loop9:
 	VADDPS     Z1, Z2, Z0
 	VCMPPS     $0x04, Z0, Z0, K1
 	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE5M2CountingAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE5M2CountingAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3880000038800000<>+0(SB), Z5
+	VMOVUPS      repeat0a80003c0a80003c<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 64(AX), Z8
+	VMOVUPS      Z1, Z9
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), R9
+
+loop13:
+	VBROADCASTSS (BX), Z10
+	VBROADCASTSS (SI), Z11
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R10
+
+loop19:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z11
+	VMOVUPS    64(DX), Z12
+	VADDPS     Z1, Z11, Z1
+	VDIVPS     Z10, Z11, Z11
+	VANDPS     Z2, Z11, Z13
+	VPCMPGTD   Z8, Z13, K1
+	VMOVAPS.Z  Z3, K1, Z14
+	VPADDD     Z0, Z14, Z0
+	VPMINSD    Z8, Z13, Z13
+	VANDPS     Z4, Z13, Z14
+	VPMAXSD    Z5, Z14, Z14
+	VPADDD     Z6, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x15, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z7, Z11, Z11
+	VPSRLD     $0x18, Z11, Z11
+	VORPS      Z11, Z13, Z11
+	VADDPS     Z9, Z12, Z9
+	VDIVPS     Z10, Z12, Z12
+	VANDPS     Z2, Z12, Z13
+	VPCMPGTD   Z8, Z13, K1
+	VMOVAPS.Z  Z3, K1, Z14
+	VPADDD     Z0, Z14, Z0
+	VPMINSD    Z8, Z13, Z13
+	VANDPS     Z4, Z13, Z14
+	VPMAXSD    Z5, Z14, Z14
+	VPADDD     Z6, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x15, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z7, Z12, Z12
+	VPSRLD     $0x18, Z12, Z12
+	VORPS      Z12, Z13, Z12
+	VPMOVDB    Z11, (CX)
+	VPMOVDB    Z12, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R10
+	JGT        loop19
+	SUBQ       DI, R9
+	JGT        loop13
+	VADDPS     Z1, Z9, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE5M2CountingEachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE5M2CountingEachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3880000038800000<>+0(SB), Z5
+	VMOVUPS      repeat0a80003c0a80003c<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	MOVQ         96(AX), CX
+	VMOVUPS      (CX), Z0
+	VMOVUPS      Z0, Z0
+	VBROADCASTSS 64(AX), Z8
+	VMOVUPS      Z1, Z9
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), R8
+
+loop12:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VMOVUPS    (DX), Z10
+	VMOVUPS    64(DX), Z11
+	VMOVUPS    (BX), Z12
+	VMOVUPS    (SI), Z13
+	VADDPS     Z1, Z10, Z1
+	VDIVPS     Z12, Z10, Z10
+	VANDPS     Z2, Z10, Z12
+	VPCMPGTD   Z8, Z12, K1
+	VMOVAPS.Z  Z3, K1, Z13
+	VPADDD     Z0, Z13, Z0
+	VPMINSD    Z8, Z12, Z12
+	VANDPS     Z4, Z12, Z13
+	VPMAXSD    Z5, Z13, Z13
+	VPADDD     Z6, Z13, Z14
+	VADDPS     Z14, Z12, Z12
+	VPSRLD     $0x15, Z13, Z13
+	VPADDD     Z13, Z12, Z12
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z12, Z10
+	VMOVUPS    64(BX), Z12
+	VMOVUPS    64(SI), Z13
+	VADDPS     Z9, Z11, Z9
+	VDIVPS     Z12, Z11, Z11
+	VANDPS     Z2, Z11, Z12
+	VPCMPGTD   Z8, Z12, K1
+	VMOVAPS.Z  Z3, K1, Z13
+	VPADDD     Z0, Z13, Z0
+	VPMINSD    Z8, Z12, Z12
+	VANDPS     Z4, Z12, Z13
+	VPMAXSD    Z5, Z13, Z13
+	VPADDD     Z6, Z13, Z14
+	VADDPS     Z14, Z12, Z12
+	VPSRLD     $0x15, Z13, Z13
+	VPADDD     Z13, Z12, Z12
+	VANDPS     Z7, Z11, Z11
+	VPSRLD     $0x18, Z11, Z11
+	VORPS      Z11, Z12, Z11
+	VPMOVDB    Z10, (CX)
+	VPMOVDB    Z11, 16(CX)
+	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, R8
+	JGT        loop12
+	VADDPS     Z1, Z9, Z1
+	VCMPPS     $0x04, Z1, Z1, K1
+	KORW       K1, K2, K2
+	MOVQ       96(AX), AX
+	VMOVUPS    Z0, (AX)
 	KORTESTW   K2, K2
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)

@@ -3540,6 +3540,313 @@ loop14:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func quantizeInt8CountingNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8CountingNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x6f00e403 // movi v3.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00044 // ldr q4, [x2, #0]
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d486 // fadd v6.4s, v4.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d487 // fadd v7.4s, v4.4s, v0.4s
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 40(R0), R7
+	MOVD 48(R0), R8
+	MOVD 32(R0), R9
+loop18:
+	WORD $0x4d40c8a1 // ld1r {v1.4s}, [x5]
+	WORD $0x4d40c8c9 // ld1r {v9.4s}, [x6]
+	ADD $4, R5
+	ADD R8<<0, R6
+	MOVD R7, R10
+loop24:
+	WORD $0x3dc0008a // ldr q10, [x4, #0]
+	WORD $0x3dc0048b // ldr q11, [x4, #16]
+	WORD $0x3dc0088c // ldr q12, [x4, #32]
+	WORD $0x3dc00c8d // ldr q13, [x4, #48]
+	WORD $0x3dc0108e // ldr q14, [x4, #64]
+	WORD $0x3dc0148f // ldr q15, [x4, #80]
+	WORD $0x3dc01890 // ldr q16, [x4, #96]
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e20d64a // fadd v10.4s, v18.4s, v0.4s
+	WORD $0x4e29d552 // fadd v18.4s, v10.4s, v9.4s
+	WORD $0x4e26f64a // fmax v10.4s, v18.4s, v6.4s
+	WORD $0x4ea7f553 // fmin v19.4s, v10.4s, v7.4s
+	WORD $0x4e33e64a // fcmeq v10.4s, v18.4s, v19.4s
+	WORD $0x6e205952 // mvn v18.16b, v10.16b
+	WORD $0x4e221e4a // and v10.16b, v18.16b, v2.16b
+	WORD $0x4ea58545 // add v5.4s, v10.4s, v5.4s
+	WORD $0x4e24d564 // fadd v4.4s, v11.4s, v4.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f572 // fmin v18.4s, v11.4s, v7.4s
+	WORD $0x4e32e54b // fcmeq v11.4s, v10.4s, v18.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd8a // fdiv v10.4s, v12.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56c // fmin v12.4s, v11.4s, v7.4s
+	WORD $0x4e2ce54b // fcmeq v11.4s, v10.4s, v12.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e24d5a4 // fadd v4.4s, v13.4s, v4.4s
+	WORD $0x6e21fdaa // fdiv v10.4s, v13.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56d // fmin v13.4s, v11.4s, v7.4s
+	WORD $0x4e2de54b // fcmeq v11.4s, v10.4s, v13.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdca // fdiv v10.4s, v14.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56e // fmin v14.4s, v11.4s, v7.4s
+	WORD $0x4e2ee54b // fcmeq v11.4s, v10.4s, v14.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e24d5e4 // fadd v4.4s, v15.4s, v4.4s
+	WORD $0x6e21fdea // fdiv v10.4s, v15.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56f // fmin v15.4s, v11.4s, v7.4s
+	WORD $0x4e2fe54b // fcmeq v11.4s, v10.4s, v15.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e21fe0a // fdiv v10.4s, v16.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f570 // fmin v16.4s, v11.4s, v7.4s
+	WORD $0x4e30e54b // fcmeq v11.4s, v10.4s, v16.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e24d624 // fadd v4.4s, v17.4s, v4.4s
+	WORD $0x6e21fe2a // fdiv v10.4s, v17.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f571 // fmin v17.4s, v11.4s, v7.4s
+	WORD $0x4e31e54b // fcmeq v11.4s, v10.4s, v17.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e521a6a // uzp1 v10.8h, v19.8h, v18.8h
+	WORD $0x4e4d198b // uzp1 v11.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cc // uzp1 v12.8h, v14.8h, v15.8h
+	WORD $0x4e511a0d // uzp1 v13.8h, v16.8h, v17.8h
+	WORD $0x4e0b194e // uzp1 v14.16b, v10.16b, v11.16b
+	WORD $0x4e0d198a // uzp1 v10.16b, v12.16b, v13.16b
+	WORD $0x3d80006e // str q14, [x3, #0]
+	WORD $0x3d80046a // str q10, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	SUBS $32, R10
+	BGT loop24
+	SUBS R7, R9
+	BGT loop18
+	WORD $0x4e28d480 // fadd v0.4s, v4.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea31c03 // orr v3.16b, v0.16b, v3.16b
+	MOVD 96(R0), R11
+	WORD $0x3d800165 // str q5, [x11, #0]
+	WORD $0x6eb0a860 // umaxv s0, v3.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8CountingEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8CountingEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x6f00e403 // movi v3.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00044 // ldr q4, [x2, #0]
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d486 // fadd v6.4s, v4.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d487 // fadd v7.4s, v4.4s, v0.4s
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop17:
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x3dc00489 // ldr q9, [x4, #16]
+	WORD $0x3dc0088a // ldr q10, [x4, #32]
+	WORD $0x3dc00c8b // ldr q11, [x4, #48]
+	WORD $0x3dc0108c // ldr q12, [x4, #64]
+	WORD $0x3dc0148d // ldr q13, [x4, #80]
+	WORD $0x3dc0188e // ldr q14, [x4, #96]
+	WORD $0x3dc01c8f // ldr q15, [x4, #112]
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x3dc000d1 // ldr q17, [x6, #0]
+	WORD $0x4e28d428 // fadd v8.4s, v1.4s, v8.4s
+	WORD $0x6e30fc32 // fdiv v18.4s, v1.4s, v16.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e31d430 // fadd v16.4s, v1.4s, v17.4s
+	WORD $0x4e26f601 // fmax v1.4s, v16.4s, v6.4s
+	WORD $0x4ea7f431 // fmin v17.4s, v1.4s, v7.4s
+	WORD $0x4e31e601 // fcmeq v1.4s, v16.4s, v17.4s
+	WORD $0x6e205830 // mvn v16.16b, v1.16b
+	WORD $0x4e221e01 // and v1.16b, v16.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc004a1 // ldr q1, [x5, #16]
+	WORD $0x3dc004d0 // ldr q16, [x6, #16]
+	WORD $0x4e24d524 // fadd v4.4s, v9.4s, v4.4s
+	WORD $0x6e21fd32 // fdiv v18.4s, v9.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e30d429 // fadd v9.4s, v1.4s, v16.4s
+	WORD $0x4e26f521 // fmax v1.4s, v9.4s, v6.4s
+	WORD $0x4ea7f430 // fmin v16.4s, v1.4s, v7.4s
+	WORD $0x4e30e521 // fcmeq v1.4s, v9.4s, v16.4s
+	WORD $0x6e205829 // mvn v9.16b, v1.16b
+	WORD $0x4e221d21 // and v1.16b, v9.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc008a1 // ldr q1, [x5, #32]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e29d42a // fadd v10.4s, v1.4s, v9.4s
+	WORD $0x4e26f541 // fmax v1.4s, v10.4s, v6.4s
+	WORD $0x4ea7f429 // fmin v9.4s, v1.4s, v7.4s
+	WORD $0x4e29e541 // fcmeq v1.4s, v10.4s, v9.4s
+	WORD $0x6e20582a // mvn v10.16b, v1.16b
+	WORD $0x4e221d41 // and v1.16b, v10.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc00ca1 // ldr q1, [x5, #48]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x4e24d564 // fadd v4.4s, v11.4s, v4.4s
+	WORD $0x6e21fd72 // fdiv v18.4s, v11.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2ad42b // fadd v11.4s, v1.4s, v10.4s
+	WORD $0x4e26f561 // fmax v1.4s, v11.4s, v6.4s
+	WORD $0x4ea7f42a // fmin v10.4s, v1.4s, v7.4s
+	WORD $0x4e2ae561 // fcmeq v1.4s, v11.4s, v10.4s
+	WORD $0x6e20582b // mvn v11.16b, v1.16b
+	WORD $0x4e221d61 // and v1.16b, v11.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc010a1 // ldr q1, [x5, #64]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd92 // fdiv v18.4s, v12.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2bd42c // fadd v12.4s, v1.4s, v11.4s
+	WORD $0x4e26f581 // fmax v1.4s, v12.4s, v6.4s
+	WORD $0x4ea7f42b // fmin v11.4s, v1.4s, v7.4s
+	WORD $0x4e2be581 // fcmeq v1.4s, v12.4s, v11.4s
+	WORD $0x6e20582c // mvn v12.16b, v1.16b
+	WORD $0x4e221d81 // and v1.16b, v12.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc014a1 // ldr q1, [x5, #80]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x4e24d5a4 // fadd v4.4s, v13.4s, v4.4s
+	WORD $0x6e21fdb2 // fdiv v18.4s, v13.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2cd42d // fadd v13.4s, v1.4s, v12.4s
+	WORD $0x4e26f5a1 // fmax v1.4s, v13.4s, v6.4s
+	WORD $0x4ea7f42c // fmin v12.4s, v1.4s, v7.4s
+	WORD $0x4e2ce5a1 // fcmeq v1.4s, v13.4s, v12.4s
+	WORD $0x6e20582d // mvn v13.16b, v1.16b
+	WORD $0x4e221da1 // and v1.16b, v13.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc018a1 // ldr q1, [x5, #96]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdd2 // fdiv v18.4s, v14.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2dd42e // fadd v14.4s, v1.4s, v13.4s
+	WORD $0x4e26f5c1 // fmax v1.4s, v14.4s, v6.4s
+	WORD $0x4ea7f42d // fmin v13.4s, v1.4s, v7.4s
+	WORD $0x4e2de5c1 // fcmeq v1.4s, v14.4s, v13.4s
+	WORD $0x6e20582e // mvn v14.16b, v1.16b
+	WORD $0x4e221dc1 // and v1.16b, v14.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc01ca1 // ldr q1, [x5, #112]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e24d5e4 // fadd v4.4s, v15.4s, v4.4s
+	WORD $0x6e21fdf2 // fdiv v18.4s, v15.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2ed42f // fadd v15.4s, v1.4s, v14.4s
+	WORD $0x4e26f5e1 // fmax v1.4s, v15.4s, v6.4s
+	WORD $0x4ea7f42e // fmin v14.4s, v1.4s, v7.4s
+	WORD $0x4e2ee5e1 // fcmeq v1.4s, v15.4s, v14.4s
+	WORD $0x6e20582f // mvn v15.16b, v1.16b
+	WORD $0x4e221de1 // and v1.16b, v15.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x4e501a21 // uzp1 v1.8h, v17.8h, v16.8h
+	WORD $0x4e4a192f // uzp1 v15.8h, v9.8h, v10.8h
+	WORD $0x4e4c1969 // uzp1 v9.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x4e0f182b // uzp1 v11.16b, v1.16b, v15.16b
+	WORD $0x4e0a1921 // uzp1 v1.16b, v9.16b, v10.16b
+	WORD $0x3d80006b // str q11, [x3, #0]
+	WORD $0x3d800461 // str q1, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	ADD $128, R5
+	ADD R7<<0, R6
+	SUBS $32, R8
+	BGT loop17
+	WORD $0x4e28d480 // fadd v0.4s, v4.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea31c03 // orr v3.16b, v0.16b, v3.16b
+	MOVD 96(R0), R9
+	WORD $0x3d800125 // str q5, [x9, #0]
+	WORD $0x6eb0a860 // umaxv s0, v3.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
 // func quantizeInt8Float16NEON(a *arguments) (flagged bool)
 TEXT ·quantizeInt8Float16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -4423,6 +4730,385 @@ loop14:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func quantizeInt8AwayCountingNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8AwayCountingNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00046 // ldr q6, [x2, #0]
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c9 // fadd v9.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 40(R0), R7
+	MOVD 48(R0), R8
+	MOVD 32(R0), R9
+loop18:
+	WORD $0x4d40c8a1 // ld1r {v1.4s}, [x5]
+	WORD $0x4d40c8cb // ld1r {v11.4s}, [x6]
+	ADD $4, R5
+	ADD R8<<0, R6
+	MOVD R7, R10
+loop24:
+	WORD $0x3dc0008c // ldr q12, [x4, #0]
+	WORD $0x3dc0048d // ldr q13, [x4, #16]
+	WORD $0x3dc0088e // ldr q14, [x4, #32]
+	WORD $0x3dc00c8f // ldr q15, [x4, #48]
+	WORD $0x3dc01090 // ldr q16, [x4, #64]
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc01892 // ldr q18, [x4, #96]
+	WORD $0x3dc01c93 // ldr q19, [x4, #112]
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x6e21fd94 // fdiv v20.4s, v12.4s, v1.4s
+	WORD $0x4e221e8c // and v12.16b, v20.16b, v2.16b
+	WORD $0x4ea31d95 // orr v21.16b, v12.16b, v3.16b
+	WORD $0x4e35d68c // fadd v12.4s, v20.4s, v21.4s
+	WORD $0x4ea19994 // frintz v20.4s, v12.4s
+	WORD $0x4e20d68c // fadd v12.4s, v20.4s, v0.4s
+	WORD $0x4e2bd594 // fadd v20.4s, v12.4s, v11.4s
+	WORD $0x4e28f68c // fmax v12.4s, v20.4s, v8.4s
+	WORD $0x4ea9f595 // fmin v21.4s, v12.4s, v9.4s
+	WORD $0x4e35e68c // fcmeq v12.4s, v20.4s, v21.4s
+	WORD $0x6e205994 // mvn v20.16b, v12.16b
+	WORD $0x4e241e8c // and v12.16b, v20.16b, v4.16b
+	WORD $0x4ea78587 // add v7.4s, v12.4s, v7.4s
+	WORD $0x4e26d5a6 // fadd v6.4s, v13.4s, v6.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db4 // orr v20.16b, v13.16b, v3.16b
+	WORD $0x4e34d58d // fadd v13.4s, v12.4s, v20.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b4 // fmin v20.4s, v13.4s, v9.4s
+	WORD $0x4e34e58d // fcmeq v13.4s, v12.4s, v20.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x6e21fdcc // fdiv v12.4s, v14.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31dae // orr v14.16b, v13.16b, v3.16b
+	WORD $0x4e2ed58d // fadd v13.4s, v12.4s, v14.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5ae // fmin v14.4s, v13.4s, v9.4s
+	WORD $0x4e2ee58d // fcmeq v13.4s, v12.4s, v14.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e26d5e6 // fadd v6.4s, v15.4s, v6.4s
+	WORD $0x6e21fdec // fdiv v12.4s, v15.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31daf // orr v15.16b, v13.16b, v3.16b
+	WORD $0x4e2fd58d // fadd v13.4s, v12.4s, v15.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5af // fmin v15.4s, v13.4s, v9.4s
+	WORD $0x4e2fe58d // fcmeq v13.4s, v12.4s, v15.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e2ad60a // fadd v10.4s, v16.4s, v10.4s
+	WORD $0x6e21fe0c // fdiv v12.4s, v16.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db0 // orr v16.16b, v13.16b, v3.16b
+	WORD $0x4e30d58d // fadd v13.4s, v12.4s, v16.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b0 // fmin v16.4s, v13.4s, v9.4s
+	WORD $0x4e30e58d // fcmeq v13.4s, v12.4s, v16.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e26d626 // fadd v6.4s, v17.4s, v6.4s
+	WORD $0x6e21fe2c // fdiv v12.4s, v17.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db1 // orr v17.16b, v13.16b, v3.16b
+	WORD $0x4e31d58d // fadd v13.4s, v12.4s, v17.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b1 // fmin v17.4s, v13.4s, v9.4s
+	WORD $0x4e31e58d // fcmeq v13.4s, v12.4s, v17.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e2ad64a // fadd v10.4s, v18.4s, v10.4s
+	WORD $0x6e21fe4c // fdiv v12.4s, v18.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db2 // orr v18.16b, v13.16b, v3.16b
+	WORD $0x4e32d58d // fadd v13.4s, v12.4s, v18.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b2 // fmin v18.4s, v13.4s, v9.4s
+	WORD $0x4e32e58d // fcmeq v13.4s, v12.4s, v18.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e26d666 // fadd v6.4s, v19.4s, v6.4s
+	WORD $0x6e21fe6c // fdiv v12.4s, v19.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db3 // orr v19.16b, v13.16b, v3.16b
+	WORD $0x4e33d58d // fadd v13.4s, v12.4s, v19.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b3 // fmin v19.4s, v13.4s, v9.4s
+	WORD $0x4e33e58d // fcmeq v13.4s, v12.4s, v19.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e541aac // uzp1 v12.8h, v21.8h, v20.8h
+	WORD $0x4e4f19cd // uzp1 v13.8h, v14.8h, v15.8h
+	WORD $0x4e511a0e // uzp1 v14.8h, v16.8h, v17.8h
+	WORD $0x4e531a4f // uzp1 v15.8h, v18.8h, v19.8h
+	WORD $0x4e0d1990 // uzp1 v16.16b, v12.16b, v13.16b
+	WORD $0x4e0f19cc // uzp1 v12.16b, v14.16b, v15.16b
+	WORD $0x3d800070 // str q16, [x3, #0]
+	WORD $0x3d80046c // str q12, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	SUBS $32, R10
+	BGT loop24
+	SUBS R7, R9
+	BGT loop18
+	WORD $0x4e2ad4c0 // fadd v0.4s, v6.4s, v10.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	MOVD 96(R0), R11
+	WORD $0x3d800167 // str q7, [x11, #0]
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8AwayCountingEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8AwayCountingEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00046 // ldr q6, [x2, #0]
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c9 // fadd v9.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop17:
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x3dc0048b // ldr q11, [x4, #16]
+	WORD $0x3dc0088c // ldr q12, [x4, #32]
+	WORD $0x3dc00c8d // ldr q13, [x4, #48]
+	WORD $0x3dc0108e // ldr q14, [x4, #64]
+	WORD $0x3dc0148f // ldr q15, [x4, #80]
+	WORD $0x3dc01890 // ldr q16, [x4, #96]
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x3dc000d3 // ldr q19, [x6, #0]
+	WORD $0x4e2ad42a // fadd v10.4s, v1.4s, v10.4s
+	WORD $0x6e32fc34 // fdiv v20.4s, v1.4s, v18.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c32 // orr v18.16b, v1.16b, v3.16b
+	WORD $0x4e32d681 // fadd v1.4s, v20.4s, v18.4s
+	WORD $0x4ea19832 // frintz v18.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e33d432 // fadd v18.4s, v1.4s, v19.4s
+	WORD $0x4e28f641 // fmax v1.4s, v18.4s, v8.4s
+	WORD $0x4ea9f433 // fmin v19.4s, v1.4s, v9.4s
+	WORD $0x4e33e641 // fcmeq v1.4s, v18.4s, v19.4s
+	WORD $0x6e205832 // mvn v18.16b, v1.16b
+	WORD $0x4e241e41 // and v1.16b, v18.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc004a1 // ldr q1, [x5, #16]
+	WORD $0x3dc004d2 // ldr q18, [x6, #16]
+	WORD $0x4e26d566 // fadd v6.4s, v11.4s, v6.4s
+	WORD $0x6e21fd74 // fdiv v20.4s, v11.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2b // orr v11.16b, v1.16b, v3.16b
+	WORD $0x4e2bd681 // fadd v1.4s, v20.4s, v11.4s
+	WORD $0x4ea1982b // frintz v11.4s, v1.4s
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x4e32d42b // fadd v11.4s, v1.4s, v18.4s
+	WORD $0x4e28f561 // fmax v1.4s, v11.4s, v8.4s
+	WORD $0x4ea9f432 // fmin v18.4s, v1.4s, v9.4s
+	WORD $0x4e32e561 // fcmeq v1.4s, v11.4s, v18.4s
+	WORD $0x6e20582b // mvn v11.16b, v1.16b
+	WORD $0x4e241d61 // and v1.16b, v11.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc008a1 // ldr q1, [x5, #32]
+	WORD $0x3dc008cb // ldr q11, [x6, #32]
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x6e21fd94 // fdiv v20.4s, v12.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2c // orr v12.16b, v1.16b, v3.16b
+	WORD $0x4e2cd681 // fadd v1.4s, v20.4s, v12.4s
+	WORD $0x4ea1982c // frintz v12.4s, v1.4s
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x4e2bd42c // fadd v12.4s, v1.4s, v11.4s
+	WORD $0x4e28f581 // fmax v1.4s, v12.4s, v8.4s
+	WORD $0x4ea9f42b // fmin v11.4s, v1.4s, v9.4s
+	WORD $0x4e2be581 // fcmeq v1.4s, v12.4s, v11.4s
+	WORD $0x6e20582c // mvn v12.16b, v1.16b
+	WORD $0x4e241d81 // and v1.16b, v12.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc00ca1 // ldr q1, [x5, #48]
+	WORD $0x3dc00ccc // ldr q12, [x6, #48]
+	WORD $0x4e26d5a6 // fadd v6.4s, v13.4s, v6.4s
+	WORD $0x6e21fdb4 // fdiv v20.4s, v13.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2d // orr v13.16b, v1.16b, v3.16b
+	WORD $0x4e2dd681 // fadd v1.4s, v20.4s, v13.4s
+	WORD $0x4ea1982d // frintz v13.4s, v1.4s
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x4e2cd42d // fadd v13.4s, v1.4s, v12.4s
+	WORD $0x4e28f5a1 // fmax v1.4s, v13.4s, v8.4s
+	WORD $0x4ea9f42c // fmin v12.4s, v1.4s, v9.4s
+	WORD $0x4e2ce5a1 // fcmeq v1.4s, v13.4s, v12.4s
+	WORD $0x6e20582d // mvn v13.16b, v1.16b
+	WORD $0x4e241da1 // and v1.16b, v13.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc010a1 // ldr q1, [x5, #64]
+	WORD $0x3dc010cd // ldr q13, [x6, #64]
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x6e21fdd4 // fdiv v20.4s, v14.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2e // orr v14.16b, v1.16b, v3.16b
+	WORD $0x4e2ed681 // fadd v1.4s, v20.4s, v14.4s
+	WORD $0x4ea1982e // frintz v14.4s, v1.4s
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x4e2dd42e // fadd v14.4s, v1.4s, v13.4s
+	WORD $0x4e28f5c1 // fmax v1.4s, v14.4s, v8.4s
+	WORD $0x4ea9f42d // fmin v13.4s, v1.4s, v9.4s
+	WORD $0x4e2de5c1 // fcmeq v1.4s, v14.4s, v13.4s
+	WORD $0x6e20582e // mvn v14.16b, v1.16b
+	WORD $0x4e241dc1 // and v1.16b, v14.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc014a1 // ldr q1, [x5, #80]
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e26d5e6 // fadd v6.4s, v15.4s, v6.4s
+	WORD $0x6e21fdf4 // fdiv v20.4s, v15.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2f // orr v15.16b, v1.16b, v3.16b
+	WORD $0x4e2fd681 // fadd v1.4s, v20.4s, v15.4s
+	WORD $0x4ea1982f // frintz v15.4s, v1.4s
+	WORD $0x4e20d5e1 // fadd v1.4s, v15.4s, v0.4s
+	WORD $0x4e2ed42f // fadd v15.4s, v1.4s, v14.4s
+	WORD $0x4e28f5e1 // fmax v1.4s, v15.4s, v8.4s
+	WORD $0x4ea9f42e // fmin v14.4s, v1.4s, v9.4s
+	WORD $0x4e2ee5e1 // fcmeq v1.4s, v15.4s, v14.4s
+	WORD $0x6e20582f // mvn v15.16b, v1.16b
+	WORD $0x4e241de1 // and v1.16b, v15.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc018a1 // ldr q1, [x5, #96]
+	WORD $0x3dc018cf // ldr q15, [x6, #96]
+	WORD $0x4e2ad60a // fadd v10.4s, v16.4s, v10.4s
+	WORD $0x6e21fe14 // fdiv v20.4s, v16.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c30 // orr v16.16b, v1.16b, v3.16b
+	WORD $0x4e30d681 // fadd v1.4s, v20.4s, v16.4s
+	WORD $0x4ea19830 // frintz v16.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd430 // fadd v16.4s, v1.4s, v15.4s
+	WORD $0x4e28f601 // fmax v1.4s, v16.4s, v8.4s
+	WORD $0x4ea9f42f // fmin v15.4s, v1.4s, v9.4s
+	WORD $0x4e2fe601 // fcmeq v1.4s, v16.4s, v15.4s
+	WORD $0x6e205830 // mvn v16.16b, v1.16b
+	WORD $0x4e241e01 // and v1.16b, v16.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc01ca1 // ldr q1, [x5, #112]
+	WORD $0x3dc01cd0 // ldr q16, [x6, #112]
+	WORD $0x4e26d626 // fadd v6.4s, v17.4s, v6.4s
+	WORD $0x6e21fe34 // fdiv v20.4s, v17.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c31 // orr v17.16b, v1.16b, v3.16b
+	WORD $0x4e31d681 // fadd v1.4s, v20.4s, v17.4s
+	WORD $0x4ea19831 // frintz v17.4s, v1.4s
+	WORD $0x4e20d621 // fadd v1.4s, v17.4s, v0.4s
+	WORD $0x4e30d431 // fadd v17.4s, v1.4s, v16.4s
+	WORD $0x4e28f621 // fmax v1.4s, v17.4s, v8.4s
+	WORD $0x4ea9f430 // fmin v16.4s, v1.4s, v9.4s
+	WORD $0x4e30e621 // fcmeq v1.4s, v17.4s, v16.4s
+	WORD $0x6e205831 // mvn v17.16b, v1.16b
+	WORD $0x4e241e21 // and v1.16b, v17.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x4e521a61 // uzp1 v1.8h, v19.8h, v18.8h
+	WORD $0x4e4c1971 // uzp1 v17.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ab // uzp1 v11.8h, v13.8h, v14.8h
+	WORD $0x4e5019ec // uzp1 v12.8h, v15.8h, v16.8h
+	WORD $0x4e11182d // uzp1 v13.16b, v1.16b, v17.16b
+	WORD $0x4e0c1961 // uzp1 v1.16b, v11.16b, v12.16b
+	WORD $0x3d80006d // str q13, [x3, #0]
+	WORD $0x3d800461 // str q1, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	ADD $128, R5
+	ADD R7<<0, R6
+	SUBS $32, R8
+	BGT loop17
+	WORD $0x4e2ad4c0 // fadd v0.4s, v6.4s, v10.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	MOVD 96(R0), R9
+	WORD $0x3d800127 // str q7, [x9, #0]
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
 // func quantizeInt16NEON(a *arguments) (flagged bool)
 TEXT ·quantizeInt16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -4647,6 +5333,313 @@ loop14:
 	WORD $0x6e205820 // mvn v0.16b, v1.16b
 	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
 	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16CountingNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16CountingNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x6f00e403 // movi v3.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00044 // ldr q4, [x2, #0]
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d486 // fadd v6.4s, v4.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d487 // fadd v7.4s, v4.4s, v0.4s
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 40(R0), R7
+	MOVD 48(R0), R8
+	MOVD 32(R0), R9
+loop18:
+	WORD $0x4d40c8a1 // ld1r {v1.4s}, [x5]
+	WORD $0x4d40c8c9 // ld1r {v9.4s}, [x6]
+	ADD $4, R5
+	ADD R8<<0, R6
+	MOVD R7, R10
+loop24:
+	WORD $0x3dc0008a // ldr q10, [x4, #0]
+	WORD $0x3dc0048b // ldr q11, [x4, #16]
+	WORD $0x3dc0088c // ldr q12, [x4, #32]
+	WORD $0x3dc00c8d // ldr q13, [x4, #48]
+	WORD $0x3dc0108e // ldr q14, [x4, #64]
+	WORD $0x3dc0148f // ldr q15, [x4, #80]
+	WORD $0x3dc01890 // ldr q16, [x4, #96]
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e20d64a // fadd v10.4s, v18.4s, v0.4s
+	WORD $0x4e29d552 // fadd v18.4s, v10.4s, v9.4s
+	WORD $0x4e26f64a // fmax v10.4s, v18.4s, v6.4s
+	WORD $0x4ea7f553 // fmin v19.4s, v10.4s, v7.4s
+	WORD $0x4e33e64a // fcmeq v10.4s, v18.4s, v19.4s
+	WORD $0x6e205952 // mvn v18.16b, v10.16b
+	WORD $0x4e221e4a // and v10.16b, v18.16b, v2.16b
+	WORD $0x4ea58545 // add v5.4s, v10.4s, v5.4s
+	WORD $0x4e24d564 // fadd v4.4s, v11.4s, v4.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f572 // fmin v18.4s, v11.4s, v7.4s
+	WORD $0x4e32e54b // fcmeq v11.4s, v10.4s, v18.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd8a // fdiv v10.4s, v12.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56c // fmin v12.4s, v11.4s, v7.4s
+	WORD $0x4e2ce54b // fcmeq v11.4s, v10.4s, v12.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e24d5a4 // fadd v4.4s, v13.4s, v4.4s
+	WORD $0x6e21fdaa // fdiv v10.4s, v13.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56d // fmin v13.4s, v11.4s, v7.4s
+	WORD $0x4e2de54b // fcmeq v11.4s, v10.4s, v13.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdca // fdiv v10.4s, v14.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56e // fmin v14.4s, v11.4s, v7.4s
+	WORD $0x4e2ee54b // fcmeq v11.4s, v10.4s, v14.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e24d5e4 // fadd v4.4s, v15.4s, v4.4s
+	WORD $0x6e21fdea // fdiv v10.4s, v15.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f56f // fmin v15.4s, v11.4s, v7.4s
+	WORD $0x4e2fe54b // fcmeq v11.4s, v10.4s, v15.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e21fe0a // fdiv v10.4s, v16.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f570 // fmin v16.4s, v11.4s, v7.4s
+	WORD $0x4e30e54b // fcmeq v11.4s, v10.4s, v16.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e24d624 // fadd v4.4s, v17.4s, v4.4s
+	WORD $0x6e21fe2a // fdiv v10.4s, v17.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e29d56a // fadd v10.4s, v11.4s, v9.4s
+	WORD $0x4e26f54b // fmax v11.4s, v10.4s, v6.4s
+	WORD $0x4ea7f571 // fmin v17.4s, v11.4s, v7.4s
+	WORD $0x4e31e54b // fcmeq v11.4s, v10.4s, v17.4s
+	WORD $0x6e20596a // mvn v10.16b, v11.16b
+	WORD $0x4e221d4b // and v11.16b, v10.16b, v2.16b
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e521a6a // uzp1 v10.8h, v19.8h, v18.8h
+	WORD $0x4e4d198b // uzp1 v11.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cc // uzp1 v12.8h, v14.8h, v15.8h
+	WORD $0x4e511a0d // uzp1 v13.8h, v16.8h, v17.8h
+	WORD $0x3d80006a // str q10, [x3, #0]
+	WORD $0x3d80046b // str q11, [x3, #16]
+	WORD $0x3d80086c // str q12, [x3, #32]
+	WORD $0x3d800c6d // str q13, [x3, #48]
+	ADD $128, R4
+	ADD $64, R3
+	SUBS $32, R10
+	BGT loop24
+	SUBS R7, R9
+	BGT loop18
+	WORD $0x4e28d480 // fadd v0.4s, v4.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea31c03 // orr v3.16b, v0.16b, v3.16b
+	MOVD 96(R0), R11
+	WORD $0x3d800165 // str q5, [x11, #0]
+	WORD $0x6eb0a860 // umaxv s0, v3.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16CountingEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16CountingEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x6f00e403 // movi v3.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00044 // ldr q4, [x2, #0]
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d486 // fadd v6.4s, v4.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e20d487 // fadd v7.4s, v4.4s, v0.4s
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop17:
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x3dc00489 // ldr q9, [x4, #16]
+	WORD $0x3dc0088a // ldr q10, [x4, #32]
+	WORD $0x3dc00c8b // ldr q11, [x4, #48]
+	WORD $0x3dc0108c // ldr q12, [x4, #64]
+	WORD $0x3dc0148d // ldr q13, [x4, #80]
+	WORD $0x3dc0188e // ldr q14, [x4, #96]
+	WORD $0x3dc01c8f // ldr q15, [x4, #112]
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x3dc000d1 // ldr q17, [x6, #0]
+	WORD $0x4e28d428 // fadd v8.4s, v1.4s, v8.4s
+	WORD $0x6e30fc32 // fdiv v18.4s, v1.4s, v16.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e31d430 // fadd v16.4s, v1.4s, v17.4s
+	WORD $0x4e26f601 // fmax v1.4s, v16.4s, v6.4s
+	WORD $0x4ea7f431 // fmin v17.4s, v1.4s, v7.4s
+	WORD $0x4e31e601 // fcmeq v1.4s, v16.4s, v17.4s
+	WORD $0x6e205830 // mvn v16.16b, v1.16b
+	WORD $0x4e221e01 // and v1.16b, v16.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc004a1 // ldr q1, [x5, #16]
+	WORD $0x3dc004d0 // ldr q16, [x6, #16]
+	WORD $0x4e24d524 // fadd v4.4s, v9.4s, v4.4s
+	WORD $0x6e21fd32 // fdiv v18.4s, v9.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e30d429 // fadd v9.4s, v1.4s, v16.4s
+	WORD $0x4e26f521 // fmax v1.4s, v9.4s, v6.4s
+	WORD $0x4ea7f430 // fmin v16.4s, v1.4s, v7.4s
+	WORD $0x4e30e521 // fcmeq v1.4s, v9.4s, v16.4s
+	WORD $0x6e205829 // mvn v9.16b, v1.16b
+	WORD $0x4e221d21 // and v1.16b, v9.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc008a1 // ldr q1, [x5, #32]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e21fd52 // fdiv v18.4s, v10.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e29d42a // fadd v10.4s, v1.4s, v9.4s
+	WORD $0x4e26f541 // fmax v1.4s, v10.4s, v6.4s
+	WORD $0x4ea7f429 // fmin v9.4s, v1.4s, v7.4s
+	WORD $0x4e29e541 // fcmeq v1.4s, v10.4s, v9.4s
+	WORD $0x6e20582a // mvn v10.16b, v1.16b
+	WORD $0x4e221d41 // and v1.16b, v10.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc00ca1 // ldr q1, [x5, #48]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x4e24d564 // fadd v4.4s, v11.4s, v4.4s
+	WORD $0x6e21fd72 // fdiv v18.4s, v11.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2ad42b // fadd v11.4s, v1.4s, v10.4s
+	WORD $0x4e26f561 // fmax v1.4s, v11.4s, v6.4s
+	WORD $0x4ea7f42a // fmin v10.4s, v1.4s, v7.4s
+	WORD $0x4e2ae561 // fcmeq v1.4s, v11.4s, v10.4s
+	WORD $0x6e20582b // mvn v11.16b, v1.16b
+	WORD $0x4e221d61 // and v1.16b, v11.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc010a1 // ldr q1, [x5, #64]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e21fd92 // fdiv v18.4s, v12.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2bd42c // fadd v12.4s, v1.4s, v11.4s
+	WORD $0x4e26f581 // fmax v1.4s, v12.4s, v6.4s
+	WORD $0x4ea7f42b // fmin v11.4s, v1.4s, v7.4s
+	WORD $0x4e2be581 // fcmeq v1.4s, v12.4s, v11.4s
+	WORD $0x6e20582c // mvn v12.16b, v1.16b
+	WORD $0x4e221d81 // and v1.16b, v12.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc014a1 // ldr q1, [x5, #80]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x4e24d5a4 // fadd v4.4s, v13.4s, v4.4s
+	WORD $0x6e21fdb2 // fdiv v18.4s, v13.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2cd42d // fadd v13.4s, v1.4s, v12.4s
+	WORD $0x4e26f5a1 // fmax v1.4s, v13.4s, v6.4s
+	WORD $0x4ea7f42c // fmin v12.4s, v1.4s, v7.4s
+	WORD $0x4e2ce5a1 // fcmeq v1.4s, v13.4s, v12.4s
+	WORD $0x6e20582d // mvn v13.16b, v1.16b
+	WORD $0x4e221da1 // and v1.16b, v13.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc018a1 // ldr q1, [x5, #96]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e21fdd2 // fdiv v18.4s, v14.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2dd42e // fadd v14.4s, v1.4s, v13.4s
+	WORD $0x4e26f5c1 // fmax v1.4s, v14.4s, v6.4s
+	WORD $0x4ea7f42d // fmin v13.4s, v1.4s, v7.4s
+	WORD $0x4e2de5c1 // fcmeq v1.4s, v14.4s, v13.4s
+	WORD $0x6e20582e // mvn v14.16b, v1.16b
+	WORD $0x4e221dc1 // and v1.16b, v14.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x3dc01ca1 // ldr q1, [x5, #112]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e24d5e4 // fadd v4.4s, v15.4s, v4.4s
+	WORD $0x6e21fdf2 // fdiv v18.4s, v15.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e2ed42f // fadd v15.4s, v1.4s, v14.4s
+	WORD $0x4e26f5e1 // fmax v1.4s, v15.4s, v6.4s
+	WORD $0x4ea7f42e // fmin v14.4s, v1.4s, v7.4s
+	WORD $0x4e2ee5e1 // fcmeq v1.4s, v15.4s, v14.4s
+	WORD $0x6e20582f // mvn v15.16b, v1.16b
+	WORD $0x4e221de1 // and v1.16b, v15.16b, v2.16b
+	WORD $0x4ea58425 // add v5.4s, v1.4s, v5.4s
+	WORD $0x4e501a21 // uzp1 v1.8h, v17.8h, v16.8h
+	WORD $0x4e4a192f // uzp1 v15.8h, v9.8h, v10.8h
+	WORD $0x4e4c1969 // uzp1 v9.8h, v11.8h, v12.8h
+	WORD $0x4e4e19aa // uzp1 v10.8h, v13.8h, v14.8h
+	WORD $0x3d800061 // str q1, [x3, #0]
+	WORD $0x3d80046f // str q15, [x3, #16]
+	WORD $0x3d800869 // str q9, [x3, #32]
+	WORD $0x3d800c6a // str q10, [x3, #48]
+	ADD $128, R4
+	ADD $64, R3
+	ADD $128, R5
+	ADD R7<<0, R6
+	SUBS $32, R8
+	BGT loop17
+	WORD $0x4e28d480 // fadd v0.4s, v4.4s, v8.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea31c03 // orr v3.16b, v0.16b, v3.16b
+	MOVD 96(R0), R9
+	WORD $0x3d800125 // str q5, [x9, #0]
+	WORD $0x6eb0a860 // umaxv s0, v3.4s
 	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
@@ -4948,6 +5941,385 @@ loop14:
 	WORD $0x6e205820 // mvn v0.16b, v1.16b
 	WORD $0x4ea41c04 // orr v4.16b, v0.16b, v4.16b
 	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16AwayCountingNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16AwayCountingNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00046 // ldr q6, [x2, #0]
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c9 // fadd v9.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 40(R0), R7
+	MOVD 48(R0), R8
+	MOVD 32(R0), R9
+loop18:
+	WORD $0x4d40c8a1 // ld1r {v1.4s}, [x5]
+	WORD $0x4d40c8cb // ld1r {v11.4s}, [x6]
+	ADD $4, R5
+	ADD R8<<0, R6
+	MOVD R7, R10
+loop24:
+	WORD $0x3dc0008c // ldr q12, [x4, #0]
+	WORD $0x3dc0048d // ldr q13, [x4, #16]
+	WORD $0x3dc0088e // ldr q14, [x4, #32]
+	WORD $0x3dc00c8f // ldr q15, [x4, #48]
+	WORD $0x3dc01090 // ldr q16, [x4, #64]
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc01892 // ldr q18, [x4, #96]
+	WORD $0x3dc01c93 // ldr q19, [x4, #112]
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x6e21fd94 // fdiv v20.4s, v12.4s, v1.4s
+	WORD $0x4e221e8c // and v12.16b, v20.16b, v2.16b
+	WORD $0x4ea31d95 // orr v21.16b, v12.16b, v3.16b
+	WORD $0x4e35d68c // fadd v12.4s, v20.4s, v21.4s
+	WORD $0x4ea19994 // frintz v20.4s, v12.4s
+	WORD $0x4e20d68c // fadd v12.4s, v20.4s, v0.4s
+	WORD $0x4e2bd594 // fadd v20.4s, v12.4s, v11.4s
+	WORD $0x4e28f68c // fmax v12.4s, v20.4s, v8.4s
+	WORD $0x4ea9f595 // fmin v21.4s, v12.4s, v9.4s
+	WORD $0x4e35e68c // fcmeq v12.4s, v20.4s, v21.4s
+	WORD $0x6e205994 // mvn v20.16b, v12.16b
+	WORD $0x4e241e8c // and v12.16b, v20.16b, v4.16b
+	WORD $0x4ea78587 // add v7.4s, v12.4s, v7.4s
+	WORD $0x4e26d5a6 // fadd v6.4s, v13.4s, v6.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db4 // orr v20.16b, v13.16b, v3.16b
+	WORD $0x4e34d58d // fadd v13.4s, v12.4s, v20.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b4 // fmin v20.4s, v13.4s, v9.4s
+	WORD $0x4e34e58d // fcmeq v13.4s, v12.4s, v20.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x6e21fdcc // fdiv v12.4s, v14.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31dae // orr v14.16b, v13.16b, v3.16b
+	WORD $0x4e2ed58d // fadd v13.4s, v12.4s, v14.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5ae // fmin v14.4s, v13.4s, v9.4s
+	WORD $0x4e2ee58d // fcmeq v13.4s, v12.4s, v14.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e26d5e6 // fadd v6.4s, v15.4s, v6.4s
+	WORD $0x6e21fdec // fdiv v12.4s, v15.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31daf // orr v15.16b, v13.16b, v3.16b
+	WORD $0x4e2fd58d // fadd v13.4s, v12.4s, v15.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5af // fmin v15.4s, v13.4s, v9.4s
+	WORD $0x4e2fe58d // fcmeq v13.4s, v12.4s, v15.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e2ad60a // fadd v10.4s, v16.4s, v10.4s
+	WORD $0x6e21fe0c // fdiv v12.4s, v16.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db0 // orr v16.16b, v13.16b, v3.16b
+	WORD $0x4e30d58d // fadd v13.4s, v12.4s, v16.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b0 // fmin v16.4s, v13.4s, v9.4s
+	WORD $0x4e30e58d // fcmeq v13.4s, v12.4s, v16.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e26d626 // fadd v6.4s, v17.4s, v6.4s
+	WORD $0x6e21fe2c // fdiv v12.4s, v17.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db1 // orr v17.16b, v13.16b, v3.16b
+	WORD $0x4e31d58d // fadd v13.4s, v12.4s, v17.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b1 // fmin v17.4s, v13.4s, v9.4s
+	WORD $0x4e31e58d // fcmeq v13.4s, v12.4s, v17.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e2ad64a // fadd v10.4s, v18.4s, v10.4s
+	WORD $0x6e21fe4c // fdiv v12.4s, v18.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db2 // orr v18.16b, v13.16b, v3.16b
+	WORD $0x4e32d58d // fadd v13.4s, v12.4s, v18.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b2 // fmin v18.4s, v13.4s, v9.4s
+	WORD $0x4e32e58d // fcmeq v13.4s, v12.4s, v18.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e26d666 // fadd v6.4s, v19.4s, v6.4s
+	WORD $0x6e21fe6c // fdiv v12.4s, v19.4s, v1.4s
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea31db3 // orr v19.16b, v13.16b, v3.16b
+	WORD $0x4e33d58d // fadd v13.4s, v12.4s, v19.4s
+	WORD $0x4ea199ac // frintz v12.4s, v13.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e2bd5ac // fadd v12.4s, v13.4s, v11.4s
+	WORD $0x4e28f58d // fmax v13.4s, v12.4s, v8.4s
+	WORD $0x4ea9f5b3 // fmin v19.4s, v13.4s, v9.4s
+	WORD $0x4e33e58d // fcmeq v13.4s, v12.4s, v19.4s
+	WORD $0x6e2059ac // mvn v12.16b, v13.16b
+	WORD $0x4e241d8d // and v13.16b, v12.16b, v4.16b
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e541aac // uzp1 v12.8h, v21.8h, v20.8h
+	WORD $0x4e4f19cd // uzp1 v13.8h, v14.8h, v15.8h
+	WORD $0x4e511a0e // uzp1 v14.8h, v16.8h, v17.8h
+	WORD $0x4e531a4f // uzp1 v15.8h, v18.8h, v19.8h
+	WORD $0x3d80006c // str q12, [x3, #0]
+	WORD $0x3d80046d // str q13, [x3, #16]
+	WORD $0x3d80086e // str q14, [x3, #32]
+	WORD $0x3d800c6f // str q15, [x3, #48]
+	ADD $128, R4
+	ADD $64, R3
+	SUBS $32, R10
+	BGT loop24
+	SUBS R7, R9
+	BGT loop18
+	WORD $0x4e2ad4c0 // fadd v0.4s, v6.4s, v10.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	MOVD 96(R0), R11
+	WORD $0x3d800167 // str q7, [x11, #0]
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt16AwayCountingEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt16AwayCountingEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3effffff3effffff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00046 // ldr q6, [x2, #0]
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c9 // fadd v9.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop17:
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x3dc0048b // ldr q11, [x4, #16]
+	WORD $0x3dc0088c // ldr q12, [x4, #32]
+	WORD $0x3dc00c8d // ldr q13, [x4, #48]
+	WORD $0x3dc0108e // ldr q14, [x4, #64]
+	WORD $0x3dc0148f // ldr q15, [x4, #80]
+	WORD $0x3dc01890 // ldr q16, [x4, #96]
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x3dc000d3 // ldr q19, [x6, #0]
+	WORD $0x4e2ad42a // fadd v10.4s, v1.4s, v10.4s
+	WORD $0x6e32fc34 // fdiv v20.4s, v1.4s, v18.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c32 // orr v18.16b, v1.16b, v3.16b
+	WORD $0x4e32d681 // fadd v1.4s, v20.4s, v18.4s
+	WORD $0x4ea19832 // frintz v18.4s, v1.4s
+	WORD $0x4e20d641 // fadd v1.4s, v18.4s, v0.4s
+	WORD $0x4e33d432 // fadd v18.4s, v1.4s, v19.4s
+	WORD $0x4e28f641 // fmax v1.4s, v18.4s, v8.4s
+	WORD $0x4ea9f433 // fmin v19.4s, v1.4s, v9.4s
+	WORD $0x4e33e641 // fcmeq v1.4s, v18.4s, v19.4s
+	WORD $0x6e205832 // mvn v18.16b, v1.16b
+	WORD $0x4e241e41 // and v1.16b, v18.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc004a1 // ldr q1, [x5, #16]
+	WORD $0x3dc004d2 // ldr q18, [x6, #16]
+	WORD $0x4e26d566 // fadd v6.4s, v11.4s, v6.4s
+	WORD $0x6e21fd74 // fdiv v20.4s, v11.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2b // orr v11.16b, v1.16b, v3.16b
+	WORD $0x4e2bd681 // fadd v1.4s, v20.4s, v11.4s
+	WORD $0x4ea1982b // frintz v11.4s, v1.4s
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x4e32d42b // fadd v11.4s, v1.4s, v18.4s
+	WORD $0x4e28f561 // fmax v1.4s, v11.4s, v8.4s
+	WORD $0x4ea9f432 // fmin v18.4s, v1.4s, v9.4s
+	WORD $0x4e32e561 // fcmeq v1.4s, v11.4s, v18.4s
+	WORD $0x6e20582b // mvn v11.16b, v1.16b
+	WORD $0x4e241d61 // and v1.16b, v11.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc008a1 // ldr q1, [x5, #32]
+	WORD $0x3dc008cb // ldr q11, [x6, #32]
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x6e21fd94 // fdiv v20.4s, v12.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2c // orr v12.16b, v1.16b, v3.16b
+	WORD $0x4e2cd681 // fadd v1.4s, v20.4s, v12.4s
+	WORD $0x4ea1982c // frintz v12.4s, v1.4s
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x4e2bd42c // fadd v12.4s, v1.4s, v11.4s
+	WORD $0x4e28f581 // fmax v1.4s, v12.4s, v8.4s
+	WORD $0x4ea9f42b // fmin v11.4s, v1.4s, v9.4s
+	WORD $0x4e2be581 // fcmeq v1.4s, v12.4s, v11.4s
+	WORD $0x6e20582c // mvn v12.16b, v1.16b
+	WORD $0x4e241d81 // and v1.16b, v12.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc00ca1 // ldr q1, [x5, #48]
+	WORD $0x3dc00ccc // ldr q12, [x6, #48]
+	WORD $0x4e26d5a6 // fadd v6.4s, v13.4s, v6.4s
+	WORD $0x6e21fdb4 // fdiv v20.4s, v13.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2d // orr v13.16b, v1.16b, v3.16b
+	WORD $0x4e2dd681 // fadd v1.4s, v20.4s, v13.4s
+	WORD $0x4ea1982d // frintz v13.4s, v1.4s
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x4e2cd42d // fadd v13.4s, v1.4s, v12.4s
+	WORD $0x4e28f5a1 // fmax v1.4s, v13.4s, v8.4s
+	WORD $0x4ea9f42c // fmin v12.4s, v1.4s, v9.4s
+	WORD $0x4e2ce5a1 // fcmeq v1.4s, v13.4s, v12.4s
+	WORD $0x6e20582d // mvn v13.16b, v1.16b
+	WORD $0x4e241da1 // and v1.16b, v13.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc010a1 // ldr q1, [x5, #64]
+	WORD $0x3dc010cd // ldr q13, [x6, #64]
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x6e21fdd4 // fdiv v20.4s, v14.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2e // orr v14.16b, v1.16b, v3.16b
+	WORD $0x4e2ed681 // fadd v1.4s, v20.4s, v14.4s
+	WORD $0x4ea1982e // frintz v14.4s, v1.4s
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x4e2dd42e // fadd v14.4s, v1.4s, v13.4s
+	WORD $0x4e28f5c1 // fmax v1.4s, v14.4s, v8.4s
+	WORD $0x4ea9f42d // fmin v13.4s, v1.4s, v9.4s
+	WORD $0x4e2de5c1 // fcmeq v1.4s, v14.4s, v13.4s
+	WORD $0x6e20582e // mvn v14.16b, v1.16b
+	WORD $0x4e241dc1 // and v1.16b, v14.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc014a1 // ldr q1, [x5, #80]
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e26d5e6 // fadd v6.4s, v15.4s, v6.4s
+	WORD $0x6e21fdf4 // fdiv v20.4s, v15.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c2f // orr v15.16b, v1.16b, v3.16b
+	WORD $0x4e2fd681 // fadd v1.4s, v20.4s, v15.4s
+	WORD $0x4ea1982f // frintz v15.4s, v1.4s
+	WORD $0x4e20d5e1 // fadd v1.4s, v15.4s, v0.4s
+	WORD $0x4e2ed42f // fadd v15.4s, v1.4s, v14.4s
+	WORD $0x4e28f5e1 // fmax v1.4s, v15.4s, v8.4s
+	WORD $0x4ea9f42e // fmin v14.4s, v1.4s, v9.4s
+	WORD $0x4e2ee5e1 // fcmeq v1.4s, v15.4s, v14.4s
+	WORD $0x6e20582f // mvn v15.16b, v1.16b
+	WORD $0x4e241de1 // and v1.16b, v15.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc018a1 // ldr q1, [x5, #96]
+	WORD $0x3dc018cf // ldr q15, [x6, #96]
+	WORD $0x4e2ad60a // fadd v10.4s, v16.4s, v10.4s
+	WORD $0x6e21fe14 // fdiv v20.4s, v16.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c30 // orr v16.16b, v1.16b, v3.16b
+	WORD $0x4e30d681 // fadd v1.4s, v20.4s, v16.4s
+	WORD $0x4ea19830 // frintz v16.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd430 // fadd v16.4s, v1.4s, v15.4s
+	WORD $0x4e28f601 // fmax v1.4s, v16.4s, v8.4s
+	WORD $0x4ea9f42f // fmin v15.4s, v1.4s, v9.4s
+	WORD $0x4e2fe601 // fcmeq v1.4s, v16.4s, v15.4s
+	WORD $0x6e205830 // mvn v16.16b, v1.16b
+	WORD $0x4e241e01 // and v1.16b, v16.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x3dc01ca1 // ldr q1, [x5, #112]
+	WORD $0x3dc01cd0 // ldr q16, [x6, #112]
+	WORD $0x4e26d626 // fadd v6.4s, v17.4s, v6.4s
+	WORD $0x6e21fe34 // fdiv v20.4s, v17.4s, v1.4s
+	WORD $0x4e221e81 // and v1.16b, v20.16b, v2.16b
+	WORD $0x4ea31c31 // orr v17.16b, v1.16b, v3.16b
+	WORD $0x4e31d681 // fadd v1.4s, v20.4s, v17.4s
+	WORD $0x4ea19831 // frintz v17.4s, v1.4s
+	WORD $0x4e20d621 // fadd v1.4s, v17.4s, v0.4s
+	WORD $0x4e30d431 // fadd v17.4s, v1.4s, v16.4s
+	WORD $0x4e28f621 // fmax v1.4s, v17.4s, v8.4s
+	WORD $0x4ea9f430 // fmin v16.4s, v1.4s, v9.4s
+	WORD $0x4e30e621 // fcmeq v1.4s, v17.4s, v16.4s
+	WORD $0x6e205831 // mvn v17.16b, v1.16b
+	WORD $0x4e241e21 // and v1.16b, v17.16b, v4.16b
+	WORD $0x4ea78427 // add v7.4s, v1.4s, v7.4s
+	WORD $0x4e521a61 // uzp1 v1.8h, v19.8h, v18.8h
+	WORD $0x4e4c1971 // uzp1 v17.8h, v11.8h, v12.8h
+	WORD $0x4e4e19ab // uzp1 v11.8h, v13.8h, v14.8h
+	WORD $0x4e5019ec // uzp1 v12.8h, v15.8h, v16.8h
+	WORD $0x3d800061 // str q1, [x3, #0]
+	WORD $0x3d800471 // str q17, [x3, #16]
+	WORD $0x3d80086b // str q11, [x3, #32]
+	WORD $0x3d800c6c // str q12, [x3, #48]
+	ADD $128, R4
+	ADD $64, R3
+	ADD $128, R5
+	ADD R7<<0, R6
+	SUBS $32, R8
+	BGT loop17
+	WORD $0x4e2ad4c0 // fadd v0.4s, v6.4s, v10.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	MOVD 96(R0), R9
+	WORD $0x3d800127 // str q7, [x9, #0]
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
 	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
@@ -5297,6 +6669,417 @@ loop10:
 	WORD $0x6e205820 // mvn v0.16b, v1.16b
 	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
 	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3CountingNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3CountingNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00048 // ldr q8, [x2, #0]
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	ADD $64, R0, R1
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 40(R0), R7
+	MOVD 48(R0), R8
+	MOVD 32(R0), R9
+loop14:
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x4d40c8cc // ld1r {v12.4s}, [x6]
+	ADD $4, R5
+	ADD R8<<0, R6
+	MOVD R7, R10
+loop20:
+	WORD $0x3dc0008c // ldr q12, [x4, #0]
+	WORD $0x3dc0048d // ldr q13, [x4, #16]
+	WORD $0x3dc0088e // ldr q14, [x4, #32]
+	WORD $0x3dc00c8f // ldr q15, [x4, #48]
+	WORD $0x3dc01090 // ldr q16, [x4, #64]
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc01892 // ldr q18, [x4, #96]
+	WORD $0x3dc01c93 // ldr q19, [x4, #112]
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x6e20fd94 // fdiv v20.4s, v12.4s, v0.4s
+	WORD $0x4e211e8c // and v12.16b, v20.16b, v1.16b
+	WORD $0x4ea83595 // cmgt v21.4s, v12.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86d95 // smin v21.4s, v12.4s, v8.4s
+	WORD $0x4e231eac // and v12.16b, v21.16b, v3.16b
+	WORD $0x4ea46596 // smax v22.4s, v12.4s, v4.4s
+	WORD $0x4ea586cc // add v12.4s, v22.4s, v5.4s
+	WORD $0x4e2cd6b7 // fadd v23.4s, v21.4s, v12.4s
+	WORD $0x6f2c06cc // ushr v12.4s, v22.4s, #20
+	WORD $0x4eac86f5 // add v21.4s, v23.4s, v12.4s
+	WORD $0x4e261e8c // and v12.16b, v20.16b, v6.16b
+	WORD $0x6f280594 // ushr v20.4s, v12.4s, #24
+	WORD $0x4eb41eac // orr v12.16b, v21.16b, v20.16b
+	WORD $0x4e2ad5aa // fadd v10.4s, v13.4s, v10.4s
+	WORD $0x6e20fdb4 // fdiv v20.4s, v13.4s, v0.4s
+	WORD $0x4e211e8d // and v13.16b, v20.16b, v1.16b
+	WORD $0x4ea835b5 // cmgt v21.4s, v13.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86db5 // smin v21.4s, v13.4s, v8.4s
+	WORD $0x4e231ead // and v13.16b, v21.16b, v3.16b
+	WORD $0x4ea465b6 // smax v22.4s, v13.4s, v4.4s
+	WORD $0x4ea586cd // add v13.4s, v22.4s, v5.4s
+	WORD $0x4e2dd6b7 // fadd v23.4s, v21.4s, v13.4s
+	WORD $0x6f2c06cd // ushr v13.4s, v22.4s, #20
+	WORD $0x4ead86f5 // add v21.4s, v23.4s, v13.4s
+	WORD $0x4e261e8d // and v13.16b, v20.16b, v6.16b
+	WORD $0x6f2805b4 // ushr v20.4s, v13.4s, #24
+	WORD $0x4eb41ead // orr v13.16b, v21.16b, v20.16b
+	WORD $0x4e2bd5cb // fadd v11.4s, v14.4s, v11.4s
+	WORD $0x6e20fdd4 // fdiv v20.4s, v14.4s, v0.4s
+	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
+	WORD $0x4ea835d5 // cmgt v21.4s, v14.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86dd5 // smin v21.4s, v14.4s, v8.4s
+	WORD $0x4e231eae // and v14.16b, v21.16b, v3.16b
+	WORD $0x4ea465d6 // smax v22.4s, v14.4s, v4.4s
+	WORD $0x4ea586ce // add v14.4s, v22.4s, v5.4s
+	WORD $0x4e2ed6b7 // fadd v23.4s, v21.4s, v14.4s
+	WORD $0x6f2c06ce // ushr v14.4s, v22.4s, #20
+	WORD $0x4eae86f5 // add v21.4s, v23.4s, v14.4s
+	WORD $0x4e261e8e // and v14.16b, v20.16b, v6.16b
+	WORD $0x6f2805d4 // ushr v20.4s, v14.4s, #24
+	WORD $0x4eb41eae // orr v14.16b, v21.16b, v20.16b
+	WORD $0x4e2ad5ea // fadd v10.4s, v15.4s, v10.4s
+	WORD $0x6e20fdf4 // fdiv v20.4s, v15.4s, v0.4s
+	WORD $0x4e211e8f // and v15.16b, v20.16b, v1.16b
+	WORD $0x4ea835f5 // cmgt v21.4s, v15.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86df5 // smin v21.4s, v15.4s, v8.4s
+	WORD $0x4e231eaf // and v15.16b, v21.16b, v3.16b
+	WORD $0x4ea465f6 // smax v22.4s, v15.4s, v4.4s
+	WORD $0x4ea586cf // add v15.4s, v22.4s, v5.4s
+	WORD $0x4e2fd6b7 // fadd v23.4s, v21.4s, v15.4s
+	WORD $0x6f2c06cf // ushr v15.4s, v22.4s, #20
+	WORD $0x4eaf86f5 // add v21.4s, v23.4s, v15.4s
+	WORD $0x4e261e8f // and v15.16b, v20.16b, v6.16b
+	WORD $0x6f2805f4 // ushr v20.4s, v15.4s, #24
+	WORD $0x4eb41eaf // orr v15.16b, v21.16b, v20.16b
+	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x6e20fe14 // fdiv v20.4s, v16.4s, v0.4s
+	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
+	WORD $0x4ea83615 // cmgt v21.4s, v16.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e15 // smin v21.4s, v16.4s, v8.4s
+	WORD $0x4e231eb0 // and v16.16b, v21.16b, v3.16b
+	WORD $0x4ea46616 // smax v22.4s, v16.4s, v4.4s
+	WORD $0x4ea586d0 // add v16.4s, v22.4s, v5.4s
+	WORD $0x4e30d6b7 // fadd v23.4s, v21.4s, v16.4s
+	WORD $0x6f2c06d0 // ushr v16.4s, v22.4s, #20
+	WORD $0x4eb086f5 // add v21.4s, v23.4s, v16.4s
+	WORD $0x4e261e90 // and v16.16b, v20.16b, v6.16b
+	WORD $0x6f280614 // ushr v20.4s, v16.4s, #24
+	WORD $0x4eb41eb0 // orr v16.16b, v21.16b, v20.16b
+	WORD $0x4e2ad62a // fadd v10.4s, v17.4s, v10.4s
+	WORD $0x6e20fe34 // fdiv v20.4s, v17.4s, v0.4s
+	WORD $0x4e211e91 // and v17.16b, v20.16b, v1.16b
+	WORD $0x4ea83635 // cmgt v21.4s, v17.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e35 // smin v21.4s, v17.4s, v8.4s
+	WORD $0x4e231eb1 // and v17.16b, v21.16b, v3.16b
+	WORD $0x4ea46636 // smax v22.4s, v17.4s, v4.4s
+	WORD $0x4ea586d1 // add v17.4s, v22.4s, v5.4s
+	WORD $0x4e31d6b7 // fadd v23.4s, v21.4s, v17.4s
+	WORD $0x6f2c06d1 // ushr v17.4s, v22.4s, #20
+	WORD $0x4eb186f5 // add v21.4s, v23.4s, v17.4s
+	WORD $0x4e261e91 // and v17.16b, v20.16b, v6.16b
+	WORD $0x6f280634 // ushr v20.4s, v17.4s, #24
+	WORD $0x4eb41eb1 // orr v17.16b, v21.16b, v20.16b
+	WORD $0x4e2bd64b // fadd v11.4s, v18.4s, v11.4s
+	WORD $0x6e20fe54 // fdiv v20.4s, v18.4s, v0.4s
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4ea83655 // cmgt v21.4s, v18.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e55 // smin v21.4s, v18.4s, v8.4s
+	WORD $0x4e231eb2 // and v18.16b, v21.16b, v3.16b
+	WORD $0x4ea46656 // smax v22.4s, v18.4s, v4.4s
+	WORD $0x4ea586d2 // add v18.4s, v22.4s, v5.4s
+	WORD $0x4e32d6b7 // fadd v23.4s, v21.4s, v18.4s
+	WORD $0x6f2c06d2 // ushr v18.4s, v22.4s, #20
+	WORD $0x4eb286f5 // add v21.4s, v23.4s, v18.4s
+	WORD $0x4e261e92 // and v18.16b, v20.16b, v6.16b
+	WORD $0x6f280654 // ushr v20.4s, v18.4s, #24
+	WORD $0x4eb41eb2 // orr v18.16b, v21.16b, v20.16b
+	WORD $0x4e2ad66a // fadd v10.4s, v19.4s, v10.4s
+	WORD $0x6e20fe74 // fdiv v20.4s, v19.4s, v0.4s
+	WORD $0x4e211e93 // and v19.16b, v20.16b, v1.16b
+	WORD $0x4ea83675 // cmgt v21.4s, v19.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e75 // smin v21.4s, v19.4s, v8.4s
+	WORD $0x4e231eb3 // and v19.16b, v21.16b, v3.16b
+	WORD $0x4ea46676 // smax v22.4s, v19.4s, v4.4s
+	WORD $0x4ea586d3 // add v19.4s, v22.4s, v5.4s
+	WORD $0x4e33d6b7 // fadd v23.4s, v21.4s, v19.4s
+	WORD $0x6f2c06d3 // ushr v19.4s, v22.4s, #20
+	WORD $0x4eb386f5 // add v21.4s, v23.4s, v19.4s
+	WORD $0x4e261e93 // and v19.16b, v20.16b, v6.16b
+	WORD $0x6f280674 // ushr v20.4s, v19.4s, #24
+	WORD $0x4eb41eb3 // orr v19.16b, v21.16b, v20.16b
+	WORD $0x4e4d1994 // uzp1 v20.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cc // uzp1 v12.8h, v14.8h, v15.8h
+	WORD $0x4e511a0d // uzp1 v13.8h, v16.8h, v17.8h
+	WORD $0x4e531a4e // uzp1 v14.8h, v18.8h, v19.8h
+	WORD $0x4e0c1a8f // uzp1 v15.16b, v20.16b, v12.16b
+	WORD $0x4e0e19ac // uzp1 v12.16b, v13.16b, v14.16b
+	WORD $0x3d80006f // str q15, [x3, #0]
+	WORD $0x3d80046c // str q12, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	SUBS $32, R10
+	BGT loop20
+	SUBS R7, R9
+	BGT loop14
+	WORD $0x4e2bd540 // fadd v0.4s, v10.4s, v11.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea71c07 // orr v7.16b, v0.16b, v7.16b
+	MOVD 96(R0), R11
+	WORD $0x3d800169 // str q9, [x11, #0]
+	WORD $0x6eb0a8e0 // umaxv s0, v7.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3CountingEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3CountingEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00048 // ldr q8, [x2, #0]
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	ADD $64, R0, R1
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop13:
+	WORD $0x3dc00080 // ldr q0, [x4, #0]
+	WORD $0x3dc0048c // ldr q12, [x4, #16]
+	WORD $0x3dc0088d // ldr q13, [x4, #32]
+	WORD $0x3dc00c8e // ldr q14, [x4, #48]
+	WORD $0x3dc0108f // ldr q15, [x4, #64]
+	WORD $0x3dc01490 // ldr q16, [x4, #80]
+	WORD $0x3dc01891 // ldr q17, [x4, #96]
+	WORD $0x3dc01c92 // ldr q18, [x4, #112]
+	WORD $0x3dc000b3 // ldr q19, [x5, #0]
+	WORD $0x3dc000d4 // ldr q20, [x6, #0]
+	WORD $0x4e2bd40b // fadd v11.4s, v0.4s, v11.4s
+	WORD $0x6e33fc14 // fdiv v20.4s, v0.4s, v19.4s
+	WORD $0x4e211e80 // and v0.16b, v20.16b, v1.16b
+	WORD $0x4ea83413 // cmgt v19.4s, v0.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86c13 // smin v19.4s, v0.4s, v8.4s
+	WORD $0x4e231e60 // and v0.16b, v19.16b, v3.16b
+	WORD $0x4ea46415 // smax v21.4s, v0.4s, v4.4s
+	WORD $0x4ea586a0 // add v0.4s, v21.4s, v5.4s
+	WORD $0x4e20d676 // fadd v22.4s, v19.4s, v0.4s
+	WORD $0x6f2c06a0 // ushr v0.4s, v21.4s, #20
+	WORD $0x4ea086d3 // add v19.4s, v22.4s, v0.4s
+	WORD $0x4e261e80 // and v0.16b, v20.16b, v6.16b
+	WORD $0x6f280414 // ushr v20.4s, v0.4s, #24
+	WORD $0x4eb41e60 // orr v0.16b, v19.16b, v20.16b
+	WORD $0x3dc004b3 // ldr q19, [x5, #16]
+	WORD $0x3dc004d4 // ldr q20, [x6, #16]
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x6e33fd94 // fdiv v20.4s, v12.4s, v19.4s
+	WORD $0x4e211e8c // and v12.16b, v20.16b, v1.16b
+	WORD $0x4ea83593 // cmgt v19.4s, v12.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86d93 // smin v19.4s, v12.4s, v8.4s
+	WORD $0x4e231e6c // and v12.16b, v19.16b, v3.16b
+	WORD $0x4ea46595 // smax v21.4s, v12.4s, v4.4s
+	WORD $0x4ea586ac // add v12.4s, v21.4s, v5.4s
+	WORD $0x4e2cd676 // fadd v22.4s, v19.4s, v12.4s
+	WORD $0x6f2c06ac // ushr v12.4s, v21.4s, #20
+	WORD $0x4eac86d3 // add v19.4s, v22.4s, v12.4s
+	WORD $0x4e261e8c // and v12.16b, v20.16b, v6.16b
+	WORD $0x6f280594 // ushr v20.4s, v12.4s, #24
+	WORD $0x4eb41e6c // orr v12.16b, v19.16b, v20.16b
+	WORD $0x3dc008b3 // ldr q19, [x5, #32]
+	WORD $0x3dc008d4 // ldr q20, [x6, #32]
+	WORD $0x4e2bd5ab // fadd v11.4s, v13.4s, v11.4s
+	WORD $0x6e33fdb4 // fdiv v20.4s, v13.4s, v19.4s
+	WORD $0x4e211e8d // and v13.16b, v20.16b, v1.16b
+	WORD $0x4ea835b3 // cmgt v19.4s, v13.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86db3 // smin v19.4s, v13.4s, v8.4s
+	WORD $0x4e231e6d // and v13.16b, v19.16b, v3.16b
+	WORD $0x4ea465b5 // smax v21.4s, v13.4s, v4.4s
+	WORD $0x4ea586ad // add v13.4s, v21.4s, v5.4s
+	WORD $0x4e2dd676 // fadd v22.4s, v19.4s, v13.4s
+	WORD $0x6f2c06ad // ushr v13.4s, v21.4s, #20
+	WORD $0x4ead86d3 // add v19.4s, v22.4s, v13.4s
+	WORD $0x4e261e8d // and v13.16b, v20.16b, v6.16b
+	WORD $0x6f2805b4 // ushr v20.4s, v13.4s, #24
+	WORD $0x4eb41e6d // orr v13.16b, v19.16b, v20.16b
+	WORD $0x3dc00cb3 // ldr q19, [x5, #48]
+	WORD $0x3dc00cd4 // ldr q20, [x6, #48]
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x6e33fdd4 // fdiv v20.4s, v14.4s, v19.4s
+	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
+	WORD $0x4ea835d3 // cmgt v19.4s, v14.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86dd3 // smin v19.4s, v14.4s, v8.4s
+	WORD $0x4e231e6e // and v14.16b, v19.16b, v3.16b
+	WORD $0x4ea465d5 // smax v21.4s, v14.4s, v4.4s
+	WORD $0x4ea586ae // add v14.4s, v21.4s, v5.4s
+	WORD $0x4e2ed676 // fadd v22.4s, v19.4s, v14.4s
+	WORD $0x6f2c06ae // ushr v14.4s, v21.4s, #20
+	WORD $0x4eae86d3 // add v19.4s, v22.4s, v14.4s
+	WORD $0x4e261e8e // and v14.16b, v20.16b, v6.16b
+	WORD $0x6f2805d4 // ushr v20.4s, v14.4s, #24
+	WORD $0x4eb41e6e // orr v14.16b, v19.16b, v20.16b
+	WORD $0x3dc010b3 // ldr q19, [x5, #64]
+	WORD $0x3dc010d4 // ldr q20, [x6, #64]
+	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
+	WORD $0x6e33fdf4 // fdiv v20.4s, v15.4s, v19.4s
+	WORD $0x4e211e8f // and v15.16b, v20.16b, v1.16b
+	WORD $0x4ea835f3 // cmgt v19.4s, v15.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86df3 // smin v19.4s, v15.4s, v8.4s
+	WORD $0x4e231e6f // and v15.16b, v19.16b, v3.16b
+	WORD $0x4ea465f5 // smax v21.4s, v15.4s, v4.4s
+	WORD $0x4ea586af // add v15.4s, v21.4s, v5.4s
+	WORD $0x4e2fd676 // fadd v22.4s, v19.4s, v15.4s
+	WORD $0x6f2c06af // ushr v15.4s, v21.4s, #20
+	WORD $0x4eaf86d3 // add v19.4s, v22.4s, v15.4s
+	WORD $0x4e261e8f // and v15.16b, v20.16b, v6.16b
+	WORD $0x6f2805f4 // ushr v20.4s, v15.4s, #24
+	WORD $0x4eb41e6f // orr v15.16b, v19.16b, v20.16b
+	WORD $0x3dc014b3 // ldr q19, [x5, #80]
+	WORD $0x3dc014d4 // ldr q20, [x6, #80]
+	WORD $0x4e2ad60a // fadd v10.4s, v16.4s, v10.4s
+	WORD $0x6e33fe14 // fdiv v20.4s, v16.4s, v19.4s
+	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
+	WORD $0x4ea83613 // cmgt v19.4s, v16.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86e13 // smin v19.4s, v16.4s, v8.4s
+	WORD $0x4e231e70 // and v16.16b, v19.16b, v3.16b
+	WORD $0x4ea46615 // smax v21.4s, v16.4s, v4.4s
+	WORD $0x4ea586b0 // add v16.4s, v21.4s, v5.4s
+	WORD $0x4e30d676 // fadd v22.4s, v19.4s, v16.4s
+	WORD $0x6f2c06b0 // ushr v16.4s, v21.4s, #20
+	WORD $0x4eb086d3 // add v19.4s, v22.4s, v16.4s
+	WORD $0x4e261e90 // and v16.16b, v20.16b, v6.16b
+	WORD $0x6f280614 // ushr v20.4s, v16.4s, #24
+	WORD $0x4eb41e70 // orr v16.16b, v19.16b, v20.16b
+	WORD $0x3dc018b3 // ldr q19, [x5, #96]
+	WORD $0x3dc018d4 // ldr q20, [x6, #96]
+	WORD $0x4e2bd62b // fadd v11.4s, v17.4s, v11.4s
+	WORD $0x6e33fe34 // fdiv v20.4s, v17.4s, v19.4s
+	WORD $0x4e211e91 // and v17.16b, v20.16b, v1.16b
+	WORD $0x4ea83633 // cmgt v19.4s, v17.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86e33 // smin v19.4s, v17.4s, v8.4s
+	WORD $0x4e231e71 // and v17.16b, v19.16b, v3.16b
+	WORD $0x4ea46635 // smax v21.4s, v17.4s, v4.4s
+	WORD $0x4ea586b1 // add v17.4s, v21.4s, v5.4s
+	WORD $0x4e31d676 // fadd v22.4s, v19.4s, v17.4s
+	WORD $0x6f2c06b1 // ushr v17.4s, v21.4s, #20
+	WORD $0x4eb186d3 // add v19.4s, v22.4s, v17.4s
+	WORD $0x4e261e91 // and v17.16b, v20.16b, v6.16b
+	WORD $0x6f280634 // ushr v20.4s, v17.4s, #24
+	WORD $0x4eb41e71 // orr v17.16b, v19.16b, v20.16b
+	WORD $0x3dc01cb3 // ldr q19, [x5, #112]
+	WORD $0x3dc01cd4 // ldr q20, [x6, #112]
+	WORD $0x4e2ad64a // fadd v10.4s, v18.4s, v10.4s
+	WORD $0x6e33fe54 // fdiv v20.4s, v18.4s, v19.4s
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4ea83653 // cmgt v19.4s, v18.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86e53 // smin v19.4s, v18.4s, v8.4s
+	WORD $0x4e231e72 // and v18.16b, v19.16b, v3.16b
+	WORD $0x4ea46655 // smax v21.4s, v18.4s, v4.4s
+	WORD $0x4ea586b2 // add v18.4s, v21.4s, v5.4s
+	WORD $0x4e32d676 // fadd v22.4s, v19.4s, v18.4s
+	WORD $0x6f2c06b2 // ushr v18.4s, v21.4s, #20
+	WORD $0x4eb286d3 // add v19.4s, v22.4s, v18.4s
+	WORD $0x4e261e92 // and v18.16b, v20.16b, v6.16b
+	WORD $0x6f280654 // ushr v20.4s, v18.4s, #24
+	WORD $0x4eb41e72 // orr v18.16b, v19.16b, v20.16b
+	WORD $0x4e4c1813 // uzp1 v19.8h, v0.8h, v12.8h
+	WORD $0x4e4e19a0 // uzp1 v0.8h, v13.8h, v14.8h
+	WORD $0x4e5019ec // uzp1 v12.8h, v15.8h, v16.8h
+	WORD $0x4e521a2d // uzp1 v13.8h, v17.8h, v18.8h
+	WORD $0x4e001a6e // uzp1 v14.16b, v19.16b, v0.16b
+	WORD $0x4e0d1980 // uzp1 v0.16b, v12.16b, v13.16b
+	WORD $0x3d80006e // str q14, [x3, #0]
+	WORD $0x3d800460 // str q0, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	ADD $128, R5
+	ADD R7<<0, R6
+	SUBS $32, R8
+	BGT loop13
+	WORD $0x4e2bd540 // fadd v0.4s, v10.4s, v11.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea71c07 // orr v7.16b, v0.16b, v7.16b
+	MOVD 96(R0), R9
+	WORD $0x3d800129 // str q9, [x9, #0]
+	WORD $0x6eb0a8e0 // umaxv s0, v7.4s
 	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)
@@ -6468,6 +8251,417 @@ loop10:
 	WORD $0x6e205820 // mvn v0.16b, v1.16b
 	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
 	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE5M2CountingNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE5M2CountingNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x3880000038800000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0xa80003c0a80003c, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00048 // ldr q8, [x2, #0]
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	ADD $64, R0, R1
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 40(R0), R7
+	MOVD 48(R0), R8
+	MOVD 32(R0), R9
+loop14:
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x4d40c8cc // ld1r {v12.4s}, [x6]
+	ADD $4, R5
+	ADD R8<<0, R6
+	MOVD R7, R10
+loop20:
+	WORD $0x3dc0008c // ldr q12, [x4, #0]
+	WORD $0x3dc0048d // ldr q13, [x4, #16]
+	WORD $0x3dc0088e // ldr q14, [x4, #32]
+	WORD $0x3dc00c8f // ldr q15, [x4, #48]
+	WORD $0x3dc01090 // ldr q16, [x4, #64]
+	WORD $0x3dc01491 // ldr q17, [x4, #80]
+	WORD $0x3dc01892 // ldr q18, [x4, #96]
+	WORD $0x3dc01c93 // ldr q19, [x4, #112]
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x6e20fd94 // fdiv v20.4s, v12.4s, v0.4s
+	WORD $0x4e211e8c // and v12.16b, v20.16b, v1.16b
+	WORD $0x4ea83595 // cmgt v21.4s, v12.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86d95 // smin v21.4s, v12.4s, v8.4s
+	WORD $0x4e231eac // and v12.16b, v21.16b, v3.16b
+	WORD $0x4ea46596 // smax v22.4s, v12.4s, v4.4s
+	WORD $0x4ea586cc // add v12.4s, v22.4s, v5.4s
+	WORD $0x4e2cd6b7 // fadd v23.4s, v21.4s, v12.4s
+	WORD $0x6f2b06cc // ushr v12.4s, v22.4s, #21
+	WORD $0x4eac86f5 // add v21.4s, v23.4s, v12.4s
+	WORD $0x4e261e8c // and v12.16b, v20.16b, v6.16b
+	WORD $0x6f280594 // ushr v20.4s, v12.4s, #24
+	WORD $0x4eb41eac // orr v12.16b, v21.16b, v20.16b
+	WORD $0x4e2ad5aa // fadd v10.4s, v13.4s, v10.4s
+	WORD $0x6e20fdb4 // fdiv v20.4s, v13.4s, v0.4s
+	WORD $0x4e211e8d // and v13.16b, v20.16b, v1.16b
+	WORD $0x4ea835b5 // cmgt v21.4s, v13.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86db5 // smin v21.4s, v13.4s, v8.4s
+	WORD $0x4e231ead // and v13.16b, v21.16b, v3.16b
+	WORD $0x4ea465b6 // smax v22.4s, v13.4s, v4.4s
+	WORD $0x4ea586cd // add v13.4s, v22.4s, v5.4s
+	WORD $0x4e2dd6b7 // fadd v23.4s, v21.4s, v13.4s
+	WORD $0x6f2b06cd // ushr v13.4s, v22.4s, #21
+	WORD $0x4ead86f5 // add v21.4s, v23.4s, v13.4s
+	WORD $0x4e261e8d // and v13.16b, v20.16b, v6.16b
+	WORD $0x6f2805b4 // ushr v20.4s, v13.4s, #24
+	WORD $0x4eb41ead // orr v13.16b, v21.16b, v20.16b
+	WORD $0x4e2bd5cb // fadd v11.4s, v14.4s, v11.4s
+	WORD $0x6e20fdd4 // fdiv v20.4s, v14.4s, v0.4s
+	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
+	WORD $0x4ea835d5 // cmgt v21.4s, v14.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86dd5 // smin v21.4s, v14.4s, v8.4s
+	WORD $0x4e231eae // and v14.16b, v21.16b, v3.16b
+	WORD $0x4ea465d6 // smax v22.4s, v14.4s, v4.4s
+	WORD $0x4ea586ce // add v14.4s, v22.4s, v5.4s
+	WORD $0x4e2ed6b7 // fadd v23.4s, v21.4s, v14.4s
+	WORD $0x6f2b06ce // ushr v14.4s, v22.4s, #21
+	WORD $0x4eae86f5 // add v21.4s, v23.4s, v14.4s
+	WORD $0x4e261e8e // and v14.16b, v20.16b, v6.16b
+	WORD $0x6f2805d4 // ushr v20.4s, v14.4s, #24
+	WORD $0x4eb41eae // orr v14.16b, v21.16b, v20.16b
+	WORD $0x4e2ad5ea // fadd v10.4s, v15.4s, v10.4s
+	WORD $0x6e20fdf4 // fdiv v20.4s, v15.4s, v0.4s
+	WORD $0x4e211e8f // and v15.16b, v20.16b, v1.16b
+	WORD $0x4ea835f5 // cmgt v21.4s, v15.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86df5 // smin v21.4s, v15.4s, v8.4s
+	WORD $0x4e231eaf // and v15.16b, v21.16b, v3.16b
+	WORD $0x4ea465f6 // smax v22.4s, v15.4s, v4.4s
+	WORD $0x4ea586cf // add v15.4s, v22.4s, v5.4s
+	WORD $0x4e2fd6b7 // fadd v23.4s, v21.4s, v15.4s
+	WORD $0x6f2b06cf // ushr v15.4s, v22.4s, #21
+	WORD $0x4eaf86f5 // add v21.4s, v23.4s, v15.4s
+	WORD $0x4e261e8f // and v15.16b, v20.16b, v6.16b
+	WORD $0x6f2805f4 // ushr v20.4s, v15.4s, #24
+	WORD $0x4eb41eaf // orr v15.16b, v21.16b, v20.16b
+	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x6e20fe14 // fdiv v20.4s, v16.4s, v0.4s
+	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
+	WORD $0x4ea83615 // cmgt v21.4s, v16.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e15 // smin v21.4s, v16.4s, v8.4s
+	WORD $0x4e231eb0 // and v16.16b, v21.16b, v3.16b
+	WORD $0x4ea46616 // smax v22.4s, v16.4s, v4.4s
+	WORD $0x4ea586d0 // add v16.4s, v22.4s, v5.4s
+	WORD $0x4e30d6b7 // fadd v23.4s, v21.4s, v16.4s
+	WORD $0x6f2b06d0 // ushr v16.4s, v22.4s, #21
+	WORD $0x4eb086f5 // add v21.4s, v23.4s, v16.4s
+	WORD $0x4e261e90 // and v16.16b, v20.16b, v6.16b
+	WORD $0x6f280614 // ushr v20.4s, v16.4s, #24
+	WORD $0x4eb41eb0 // orr v16.16b, v21.16b, v20.16b
+	WORD $0x4e2ad62a // fadd v10.4s, v17.4s, v10.4s
+	WORD $0x6e20fe34 // fdiv v20.4s, v17.4s, v0.4s
+	WORD $0x4e211e91 // and v17.16b, v20.16b, v1.16b
+	WORD $0x4ea83635 // cmgt v21.4s, v17.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e35 // smin v21.4s, v17.4s, v8.4s
+	WORD $0x4e231eb1 // and v17.16b, v21.16b, v3.16b
+	WORD $0x4ea46636 // smax v22.4s, v17.4s, v4.4s
+	WORD $0x4ea586d1 // add v17.4s, v22.4s, v5.4s
+	WORD $0x4e31d6b7 // fadd v23.4s, v21.4s, v17.4s
+	WORD $0x6f2b06d1 // ushr v17.4s, v22.4s, #21
+	WORD $0x4eb186f5 // add v21.4s, v23.4s, v17.4s
+	WORD $0x4e261e91 // and v17.16b, v20.16b, v6.16b
+	WORD $0x6f280634 // ushr v20.4s, v17.4s, #24
+	WORD $0x4eb41eb1 // orr v17.16b, v21.16b, v20.16b
+	WORD $0x4e2bd64b // fadd v11.4s, v18.4s, v11.4s
+	WORD $0x6e20fe54 // fdiv v20.4s, v18.4s, v0.4s
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4ea83655 // cmgt v21.4s, v18.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e55 // smin v21.4s, v18.4s, v8.4s
+	WORD $0x4e231eb2 // and v18.16b, v21.16b, v3.16b
+	WORD $0x4ea46656 // smax v22.4s, v18.4s, v4.4s
+	WORD $0x4ea586d2 // add v18.4s, v22.4s, v5.4s
+	WORD $0x4e32d6b7 // fadd v23.4s, v21.4s, v18.4s
+	WORD $0x6f2b06d2 // ushr v18.4s, v22.4s, #21
+	WORD $0x4eb286f5 // add v21.4s, v23.4s, v18.4s
+	WORD $0x4e261e92 // and v18.16b, v20.16b, v6.16b
+	WORD $0x6f280654 // ushr v20.4s, v18.4s, #24
+	WORD $0x4eb41eb2 // orr v18.16b, v21.16b, v20.16b
+	WORD $0x4e2ad66a // fadd v10.4s, v19.4s, v10.4s
+	WORD $0x6e20fe74 // fdiv v20.4s, v19.4s, v0.4s
+	WORD $0x4e211e93 // and v19.16b, v20.16b, v1.16b
+	WORD $0x4ea83675 // cmgt v21.4s, v19.4s, v8.4s
+	WORD $0x4e221eb6 // and v22.16b, v21.16b, v2.16b
+	WORD $0x4ea986c9 // add v9.4s, v22.4s, v9.4s
+	WORD $0x4ea86e75 // smin v21.4s, v19.4s, v8.4s
+	WORD $0x4e231eb3 // and v19.16b, v21.16b, v3.16b
+	WORD $0x4ea46676 // smax v22.4s, v19.4s, v4.4s
+	WORD $0x4ea586d3 // add v19.4s, v22.4s, v5.4s
+	WORD $0x4e33d6b7 // fadd v23.4s, v21.4s, v19.4s
+	WORD $0x6f2b06d3 // ushr v19.4s, v22.4s, #21
+	WORD $0x4eb386f5 // add v21.4s, v23.4s, v19.4s
+	WORD $0x4e261e93 // and v19.16b, v20.16b, v6.16b
+	WORD $0x6f280674 // ushr v20.4s, v19.4s, #24
+	WORD $0x4eb41eb3 // orr v19.16b, v21.16b, v20.16b
+	WORD $0x4e4d1994 // uzp1 v20.8h, v12.8h, v13.8h
+	WORD $0x4e4f19cc // uzp1 v12.8h, v14.8h, v15.8h
+	WORD $0x4e511a0d // uzp1 v13.8h, v16.8h, v17.8h
+	WORD $0x4e531a4e // uzp1 v14.8h, v18.8h, v19.8h
+	WORD $0x4e0c1a8f // uzp1 v15.16b, v20.16b, v12.16b
+	WORD $0x4e0e19ac // uzp1 v12.16b, v13.16b, v14.16b
+	WORD $0x3d80006f // str q15, [x3, #0]
+	WORD $0x3d80046c // str q12, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	SUBS $32, R10
+	BGT loop20
+	SUBS R7, R9
+	BGT loop14
+	WORD $0x4e2bd540 // fadd v0.4s, v10.4s, v11.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea71c07 // orr v7.16b, v0.16b, v7.16b
+	MOVD 96(R0), R11
+	WORD $0x3d800169 // str q9, [x11, #0]
+	WORD $0x6eb0a8e0 // umaxv s0, v7.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE5M2CountingEachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE5M2CountingEachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x3880000038800000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0xa80003c0a80003c, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD 96(R0), R2
+	WORD $0x3dc00048 // ldr q8, [x2, #0]
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	ADD $64, R0, R1
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD 0(R0), R3
+	MOVD 8(R0), R4
+	MOVD 16(R0), R5
+	MOVD 24(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop13:
+	WORD $0x3dc00080 // ldr q0, [x4, #0]
+	WORD $0x3dc0048c // ldr q12, [x4, #16]
+	WORD $0x3dc0088d // ldr q13, [x4, #32]
+	WORD $0x3dc00c8e // ldr q14, [x4, #48]
+	WORD $0x3dc0108f // ldr q15, [x4, #64]
+	WORD $0x3dc01490 // ldr q16, [x4, #80]
+	WORD $0x3dc01891 // ldr q17, [x4, #96]
+	WORD $0x3dc01c92 // ldr q18, [x4, #112]
+	WORD $0x3dc000b3 // ldr q19, [x5, #0]
+	WORD $0x3dc000d4 // ldr q20, [x6, #0]
+	WORD $0x4e2bd40b // fadd v11.4s, v0.4s, v11.4s
+	WORD $0x6e33fc14 // fdiv v20.4s, v0.4s, v19.4s
+	WORD $0x4e211e80 // and v0.16b, v20.16b, v1.16b
+	WORD $0x4ea83413 // cmgt v19.4s, v0.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86c13 // smin v19.4s, v0.4s, v8.4s
+	WORD $0x4e231e60 // and v0.16b, v19.16b, v3.16b
+	WORD $0x4ea46415 // smax v21.4s, v0.4s, v4.4s
+	WORD $0x4ea586a0 // add v0.4s, v21.4s, v5.4s
+	WORD $0x4e20d676 // fadd v22.4s, v19.4s, v0.4s
+	WORD $0x6f2b06a0 // ushr v0.4s, v21.4s, #21
+	WORD $0x4ea086d3 // add v19.4s, v22.4s, v0.4s
+	WORD $0x4e261e80 // and v0.16b, v20.16b, v6.16b
+	WORD $0x6f280414 // ushr v20.4s, v0.4s, #24
+	WORD $0x4eb41e60 // orr v0.16b, v19.16b, v20.16b
+	WORD $0x3dc004b3 // ldr q19, [x5, #16]
+	WORD $0x3dc004d4 // ldr q20, [x6, #16]
+	WORD $0x4e2ad58a // fadd v10.4s, v12.4s, v10.4s
+	WORD $0x6e33fd94 // fdiv v20.4s, v12.4s, v19.4s
+	WORD $0x4e211e8c // and v12.16b, v20.16b, v1.16b
+	WORD $0x4ea83593 // cmgt v19.4s, v12.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86d93 // smin v19.4s, v12.4s, v8.4s
+	WORD $0x4e231e6c // and v12.16b, v19.16b, v3.16b
+	WORD $0x4ea46595 // smax v21.4s, v12.4s, v4.4s
+	WORD $0x4ea586ac // add v12.4s, v21.4s, v5.4s
+	WORD $0x4e2cd676 // fadd v22.4s, v19.4s, v12.4s
+	WORD $0x6f2b06ac // ushr v12.4s, v21.4s, #21
+	WORD $0x4eac86d3 // add v19.4s, v22.4s, v12.4s
+	WORD $0x4e261e8c // and v12.16b, v20.16b, v6.16b
+	WORD $0x6f280594 // ushr v20.4s, v12.4s, #24
+	WORD $0x4eb41e6c // orr v12.16b, v19.16b, v20.16b
+	WORD $0x3dc008b3 // ldr q19, [x5, #32]
+	WORD $0x3dc008d4 // ldr q20, [x6, #32]
+	WORD $0x4e2bd5ab // fadd v11.4s, v13.4s, v11.4s
+	WORD $0x6e33fdb4 // fdiv v20.4s, v13.4s, v19.4s
+	WORD $0x4e211e8d // and v13.16b, v20.16b, v1.16b
+	WORD $0x4ea835b3 // cmgt v19.4s, v13.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86db3 // smin v19.4s, v13.4s, v8.4s
+	WORD $0x4e231e6d // and v13.16b, v19.16b, v3.16b
+	WORD $0x4ea465b5 // smax v21.4s, v13.4s, v4.4s
+	WORD $0x4ea586ad // add v13.4s, v21.4s, v5.4s
+	WORD $0x4e2dd676 // fadd v22.4s, v19.4s, v13.4s
+	WORD $0x6f2b06ad // ushr v13.4s, v21.4s, #21
+	WORD $0x4ead86d3 // add v19.4s, v22.4s, v13.4s
+	WORD $0x4e261e8d // and v13.16b, v20.16b, v6.16b
+	WORD $0x6f2805b4 // ushr v20.4s, v13.4s, #24
+	WORD $0x4eb41e6d // orr v13.16b, v19.16b, v20.16b
+	WORD $0x3dc00cb3 // ldr q19, [x5, #48]
+	WORD $0x3dc00cd4 // ldr q20, [x6, #48]
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x6e33fdd4 // fdiv v20.4s, v14.4s, v19.4s
+	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
+	WORD $0x4ea835d3 // cmgt v19.4s, v14.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86dd3 // smin v19.4s, v14.4s, v8.4s
+	WORD $0x4e231e6e // and v14.16b, v19.16b, v3.16b
+	WORD $0x4ea465d5 // smax v21.4s, v14.4s, v4.4s
+	WORD $0x4ea586ae // add v14.4s, v21.4s, v5.4s
+	WORD $0x4e2ed676 // fadd v22.4s, v19.4s, v14.4s
+	WORD $0x6f2b06ae // ushr v14.4s, v21.4s, #21
+	WORD $0x4eae86d3 // add v19.4s, v22.4s, v14.4s
+	WORD $0x4e261e8e // and v14.16b, v20.16b, v6.16b
+	WORD $0x6f2805d4 // ushr v20.4s, v14.4s, #24
+	WORD $0x4eb41e6e // orr v14.16b, v19.16b, v20.16b
+	WORD $0x3dc010b3 // ldr q19, [x5, #64]
+	WORD $0x3dc010d4 // ldr q20, [x6, #64]
+	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
+	WORD $0x6e33fdf4 // fdiv v20.4s, v15.4s, v19.4s
+	WORD $0x4e211e8f // and v15.16b, v20.16b, v1.16b
+	WORD $0x4ea835f3 // cmgt v19.4s, v15.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86df3 // smin v19.4s, v15.4s, v8.4s
+	WORD $0x4e231e6f // and v15.16b, v19.16b, v3.16b
+	WORD $0x4ea465f5 // smax v21.4s, v15.4s, v4.4s
+	WORD $0x4ea586af // add v15.4s, v21.4s, v5.4s
+	WORD $0x4e2fd676 // fadd v22.4s, v19.4s, v15.4s
+	WORD $0x6f2b06af // ushr v15.4s, v21.4s, #21
+	WORD $0x4eaf86d3 // add v19.4s, v22.4s, v15.4s
+	WORD $0x4e261e8f // and v15.16b, v20.16b, v6.16b
+	WORD $0x6f2805f4 // ushr v20.4s, v15.4s, #24
+	WORD $0x4eb41e6f // orr v15.16b, v19.16b, v20.16b
+	WORD $0x3dc014b3 // ldr q19, [x5, #80]
+	WORD $0x3dc014d4 // ldr q20, [x6, #80]
+	WORD $0x4e2ad60a // fadd v10.4s, v16.4s, v10.4s
+	WORD $0x6e33fe14 // fdiv v20.4s, v16.4s, v19.4s
+	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
+	WORD $0x4ea83613 // cmgt v19.4s, v16.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86e13 // smin v19.4s, v16.4s, v8.4s
+	WORD $0x4e231e70 // and v16.16b, v19.16b, v3.16b
+	WORD $0x4ea46615 // smax v21.4s, v16.4s, v4.4s
+	WORD $0x4ea586b0 // add v16.4s, v21.4s, v5.4s
+	WORD $0x4e30d676 // fadd v22.4s, v19.4s, v16.4s
+	WORD $0x6f2b06b0 // ushr v16.4s, v21.4s, #21
+	WORD $0x4eb086d3 // add v19.4s, v22.4s, v16.4s
+	WORD $0x4e261e90 // and v16.16b, v20.16b, v6.16b
+	WORD $0x6f280614 // ushr v20.4s, v16.4s, #24
+	WORD $0x4eb41e70 // orr v16.16b, v19.16b, v20.16b
+	WORD $0x3dc018b3 // ldr q19, [x5, #96]
+	WORD $0x3dc018d4 // ldr q20, [x6, #96]
+	WORD $0x4e2bd62b // fadd v11.4s, v17.4s, v11.4s
+	WORD $0x6e33fe34 // fdiv v20.4s, v17.4s, v19.4s
+	WORD $0x4e211e91 // and v17.16b, v20.16b, v1.16b
+	WORD $0x4ea83633 // cmgt v19.4s, v17.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86e33 // smin v19.4s, v17.4s, v8.4s
+	WORD $0x4e231e71 // and v17.16b, v19.16b, v3.16b
+	WORD $0x4ea46635 // smax v21.4s, v17.4s, v4.4s
+	WORD $0x4ea586b1 // add v17.4s, v21.4s, v5.4s
+	WORD $0x4e31d676 // fadd v22.4s, v19.4s, v17.4s
+	WORD $0x6f2b06b1 // ushr v17.4s, v21.4s, #21
+	WORD $0x4eb186d3 // add v19.4s, v22.4s, v17.4s
+	WORD $0x4e261e91 // and v17.16b, v20.16b, v6.16b
+	WORD $0x6f280634 // ushr v20.4s, v17.4s, #24
+	WORD $0x4eb41e71 // orr v17.16b, v19.16b, v20.16b
+	WORD $0x3dc01cb3 // ldr q19, [x5, #112]
+	WORD $0x3dc01cd4 // ldr q20, [x6, #112]
+	WORD $0x4e2ad64a // fadd v10.4s, v18.4s, v10.4s
+	WORD $0x6e33fe54 // fdiv v20.4s, v18.4s, v19.4s
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4ea83653 // cmgt v19.4s, v18.4s, v8.4s
+	WORD $0x4e221e75 // and v21.16b, v19.16b, v2.16b
+	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
+	WORD $0x4ea86e53 // smin v19.4s, v18.4s, v8.4s
+	WORD $0x4e231e72 // and v18.16b, v19.16b, v3.16b
+	WORD $0x4ea46655 // smax v21.4s, v18.4s, v4.4s
+	WORD $0x4ea586b2 // add v18.4s, v21.4s, v5.4s
+	WORD $0x4e32d676 // fadd v22.4s, v19.4s, v18.4s
+	WORD $0x6f2b06b2 // ushr v18.4s, v21.4s, #21
+	WORD $0x4eb286d3 // add v19.4s, v22.4s, v18.4s
+	WORD $0x4e261e92 // and v18.16b, v20.16b, v6.16b
+	WORD $0x6f280654 // ushr v20.4s, v18.4s, #24
+	WORD $0x4eb41e72 // orr v18.16b, v19.16b, v20.16b
+	WORD $0x4e4c1813 // uzp1 v19.8h, v0.8h, v12.8h
+	WORD $0x4e4e19a0 // uzp1 v0.8h, v13.8h, v14.8h
+	WORD $0x4e5019ec // uzp1 v12.8h, v15.8h, v16.8h
+	WORD $0x4e521a2d // uzp1 v13.8h, v17.8h, v18.8h
+	WORD $0x4e001a6e // uzp1 v14.16b, v19.16b, v0.16b
+	WORD $0x4e0d1980 // uzp1 v0.16b, v12.16b, v13.16b
+	WORD $0x3d80006e // str q14, [x3, #0]
+	WORD $0x3d800460 // str q0, [x3, #16]
+	ADD $128, R4
+	ADD $32, R3
+	ADD $128, R5
+	ADD R7<<0, R6
+	SUBS $32, R8
+	BGT loop13
+	WORD $0x4e2bd540 // fadd v0.4s, v10.4s, v11.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea71c07 // orr v7.16b, v0.16b, v7.16b
+	MOVD 96(R0), R9
+	WORD $0x3d800129 // str q9, [x9, #0]
+	WORD $0x6eb0a8e0 // umaxv s0, v7.4s
 	WORD $0x1e260001 // fmov w1, s0
 	AND $1, R1
 	MOVB R1, flagged+8(FP)

@@ -78,7 +78,8 @@ func (b budget) matches() int { return int((b.formats + b.engine.Bytes()) / byte
 
 // holdJoined counts the header of one more file of a join, since each is read with the whole of the readers' share.
 func (r *run) holdJoined(tensors *atomic.Int64, p part) error {
-	count := tensors.Add(int64(max(0, len(p.file.Tensors)-1))) // the first came with its file
+	// The first tensor was counted with its file. An array that follows it costs as much as two.
+	count := tensors.Add(int64(max(0, len(p.file.Tensors)-1) + 2*len(p.file.Following)))
 	return r.hold(0, count*bytesPerTensorRead, int(count), "joined tensors")
 }
 

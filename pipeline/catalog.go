@@ -67,9 +67,7 @@ type Contents struct {
 	Size     int64 // of its files
 	Tensors  []*stages.Tensor
 	Metadata []format.Pair
-	Riders   []format.Rider // the columns of a table that are not tensors
-	// ScalarColumns is set for a table whose columns of one number a row are among Tensors unasked.
-	ScalarColumns bool
+	Table    *format.Table // nil unless the tensors are columns
 	// Session reads the tensors.
 	Session *engine.Session
 
@@ -93,14 +91,13 @@ func (c *Catalog) Open(ctx context.Context, index int) (*Contents, error) {
 		return nil, err
 	}
 	first := s.parts[0].format
-	contents := &Contents{
-		Name: s.name(), Below: s.matches[0].below, Format: Format(first.Name), Nameless: first.Lone, Size: s.size(),
-		Tensors: w.Tensors, Metadata: w.header.Metadata, Session: r.engine.NewSession(r.scratch), source: s,
+	if table := w.header.Table; table != nil {
+		table.Rows = *w.Rows
 	}
-	if w.header.Table != nil {
-		contents.Riders, contents.ScalarColumns = w.header.Table.Riders, r.scalarColumns
-	}
-	return contents, nil
+	return &Contents{
+		Name: s.name(), Below: s.origin().below, Format: Format(first.Name), Nameless: first.Lone, Size: s.size(),
+		Tensors: w.Tensors, Metadata: w.header.Metadata, Table: w.header.Table, Session: r.engine.NewSession(r.scratch), source: s,
+	}, nil
 }
 
 // Locate names the input in an error from reading it.

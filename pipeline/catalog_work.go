@@ -11,7 +11,7 @@ import (
 
 // Catalogs finds the inputs of two pipelines that are to be read side by side, with one set of threads
 // and within the memory of one. A session of either reads the tensors of both. The caller closes both.
-// Unless an input gives Tensors or Type, its columns of one number a row count as tensors.
+// Their columns of one number a row count as tensors.
 func Catalogs(ctx context.Context, first, second *Pipeline, options Options) (a, b *Catalog, err error) {
 	if slices.Contains(first.inputPaths(), standardStream) && slices.Contains(second.inputPaths(), standardStream) {
 		return nil, nil, invalidf("standard input can be read only once")
@@ -24,9 +24,7 @@ func Catalogs(ctx context.Context, first, second *Pipeline, options Options) (a,
 		a.Close()
 		return nil, nil, err
 	}
-	for _, r := range []*run{a.run, b.run} {
-		r.scalarColumns = r.taken.Empty() && r.Input.Type.IsZero() // a dtype is not meant for ids
-	}
+	a.run.comparing, b.run.comparing = true, true
 	owner, guest := a.run, b
 	if owner.remote == nil && b.run.remote != nil {
 		owner, guest = b.run, a
@@ -55,7 +53,7 @@ func Traits(path string) (described, nameless bool) {
 
 // Name gives what Contents.Name and Contents.Below would, without opening the input.
 func (c *Catalog) Name(index int) (name, below string) {
-	return c.units[index].name(), c.units[index].matches[0].below
+	return c.units[index].name(), c.units[index].origin().below
 }
 
 // ForEach calls do for 0 to count-1, on as many goroutines as suit the catalog's threads and stores.

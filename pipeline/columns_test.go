@@ -87,14 +87,16 @@ func TestANamedColumnIsATensorOnlyForItsStage(t *testing.T) {
 	_ = w.refuses(from(&stages.Transpose{}, widen), `rows of column "id"`)
 }
 
-func TestAWildcardMakesNoColumnATensor(t *testing.T) {
+func TestTensorsChoosesOnlyWhatIsRead(t *testing.T) {
 	w := newWorkshop(t)
 	w.putTable("t.arrows", ids, pairs, ragged)
-	p := w.pipeline("t.arrows", "out/t.arrows", &stages.Normalize{Norm: stages.L2})
-	p.Input.Tensors = []string{"*"}
-	w.notes(w.givesTable(p, "id=[7,9] v=[[0,1],[1,0]] r=[[1],[2,3]]"), `column "r" is no tensor (row 1 `)
-	p.Input.Tensors = []string{"v", "r"}
-	_ = w.refuses(p, `column "r" is not a tensor`)
+	for _, names := range [][]string{nil, {"*"}, {"id", "v", "r"}} {
+		p := w.pipeline("t.arrows", "out/t.arrows", &stages.Normalize{Norm: stages.L2})
+		p.Input.Tensors = names
+		_ = w.refuses(p, "only: r for float32, where row 1 has a list of length 2")
+		p.Stages[0].Selection().Skip = []string{"r"}
+		w.givesTable(p, "id=[7,9] v=[[0,1],[1,0]] r=[[1],[2,3]]")
+	}
 }
 
 func TestMixedRowsAreNotParted(t *testing.T) {
@@ -121,7 +123,7 @@ func TestASavedDatasetKeepsItsSmallFiles(t *testing.T) {
 	w.put("in/dataset_dict.json", []byte(`{"splits": ["train"]}`))
 	w.putTable("in/train/data-00000-of-00001.arrow", ids, pairs)
 	w.put("in/train/dataset_info.json", []byte(`{"license": "mit", "features": {}}`))
-	w.put("in/train/state.json", []byte(`{"_data_files": [], "_fingerprint": "old", "_format_columns": ["id"]}`))
+	w.put("in/train/state.json", []byte(`{"_data_files": [{"filename": "data-00000-of-00001.arrow"}], "_fingerprint": "old", "_format_columns": ["id"]}`))
 	w.run(w.pipeline("in", "out/", toHalf()), Options{})
 	w.holdsOnly("out", "dataset_dict.json", "train/data-00000-of-00001.arrow", "train/dataset_info.json", "train/state.json")
 	files := w.files("out/train")

@@ -1,19 +1,16 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/arrow"
-	"github.com/tproc/tproc/io/format"
 )
 
 // The files that Hugging Face's save_to_disk puts beside the tables.
@@ -25,82 +22,97 @@ const (
 
 type jsonObject map[string]json.RawMessage
 
-// savedDataset is what load_from_disk needs besides the tables. It goes with the first table.
+// savedDataset is one split of a folder from save_to_disk. Its tables are read as one.
 type savedDataset struct {
-	state, info jsonObject
-	splits      jsonObject // of the folder above, if this is its first split
+	match              // the folder, as if it were one file
+	folder      string // with a final slash
+	folderBelow string // the part of it that a folder of outputs keeps
+	tables      []string
+	inDict      bool // the folder above is part of the input, and lists splits
 }
 
-// openDataset gives nil unless a match is the first table of a saved dataset that comes out as one.
-func (r *run) openDataset(ctx context.Context, s *source, m match, f *format.Format) (*savedDataset, error) {
-	if !m.inFolder || f != &arrow.Stream || !strings.HasPrefix(nameOf(m.path), "data-00000-of-") || !r.needsTensors {
-		return nil, nil
+// dataFile is an entry of _data_files in state.json.
+type dataFile struct {
+	Name string `json:"filename"`
+}
+
+// findDatasets takes the saved datasets out of a folder's files, and gives their tables and the files that remain.
+func (r *run) findDatasets(ctx context.Context, files []match) (tables, rest []match, err error) {
+	if r.inputFormat != nil && !holdsTables(r.inputFormat) {
+		return nil, files, nil
 	}
-	var trouble error
-	read := func(path string) (object jsonObject) {
-		text, err := r.readText(ctx, s, path)
-		if err == nil {
-			err = json.Unmarshal(text, &object)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			trouble = inFile(path, err)
-		}
-		return object
-	}
-	folder := folderOf(m.path)
-	saved := &savedDataset{state: read(folder + datasetState), info: read(folder + datasetInfo)}
-	if saved.state["_data_files"] == nil || saved.info == nil {
-		return nil, trouble
-	}
-	d := &r.destination
-	if out, _ := r.formatFor(f); out != f || !d.isFolder || d.template != nil || r.Output.Split != (Split{}) {
-		if holdsTables(out) {
-			r.notice("the output is no folder for load_from_disk; datasets.Dataset.from_file reads a file in the format arrow-stream")
-		}
-		return nil, trouble
-	}
-	if folderOf(m.below) != "" {
-		splits := read(folderAbove(folder) + datasetSplits)
-		var names []string
-		if json.Unmarshal(splits["splits"], &names) == nil && len(names) > 0 && names[0] == filepath.Base(folder) {
-			saved.splits = splits
+	small := map[string]bool{}
+	for _, m := range files {
+		if name := nameOf(m.path); name == datasetInfo || name == datasetSplits {
+			small[m.path] = true
 		}
 	}
-	return saved, trouble
+	own, folders := map[string]bool{}, map[string]bool{}
+	for _, m := range files {
+		folder := folderOf(m.path)
+		if nameOf(m.path) != datasetState || !small[folder+datasetInfo] {
+			continue
+		}
+		d, err := r.readDataset(ctx, m)
+		if err != nil {
+			return nil, nil, err
+		}
+		if d == nil {
+			continue
+		}
+		own[m.path], own[folder+datasetInfo], folders[folder] = true, true, true
+		if d.inDict = d.folderBelow != "" && small[folderAbove(folder)+datasetSplits]; d.inDict {
+			own[folderAbove(folder)+datasetSplits], folders[folderAbove(folder)] = true, true
+		}
+		for _, name := range d.tables {
+			own[folder+name] = true
+			tables = append(tables, match{path: folder + name, below: d.folderBelow + name, dataset: d})
+		}
+	}
+	var unlisted []string
+	rest = slices.DeleteFunc(files, func(m match) bool {
+		inDataset := folders[folderOf(m.path)]
+		if inDataset && !own[m.path] {
+			unlisted = append(unlisted, m.below)
+		}
+		return inDataset
+	})
+	if unlisted != nil {
+		r.notice("these files are no part of the saved dataset, and are not read: " + someOf(unlisted))
+	}
+	return tables, rest, nil
+}
+
+// readDataset gives nil if a state.json is not that of a saved dataset.
+func (r *run) readDataset(ctx context.Context, state match) (*savedDataset, error) {
+	opened := &source{}
+	defer opened.close()
+	object, err := r.readObject(ctx, opened, state.path)
+	if err != nil || object["_data_files"] == nil {
+		return nil, err
+	}
+	var files []dataFile
+	if json.Unmarshal(object["_data_files"], &files) != nil || len(files) == 0 {
+		return nil, &Error{File: state.path, Err: errors.New("it lists no table, so the split has no schema; read the other splits one by one")}
+	}
+	d := &savedDataset{folder: folderOf(state.path), folderBelow: folderOf(state.below)}
+	d.path = cmp.Or(strings.TrimSuffix(d.folder, "/"), ".")
+	d.below = cmp.Or(strings.TrimSuffix(d.folderBelow, "/"), filepath.Base(r.realPath(d.folder))) + arrow.File.Extensions[0]
+	for _, file := range files {
+		if !filepath.IsLocal(file.Name) || nameOf(file.Name) != file.Name {
+			return nil, &Error{File: state.path, Err: fmt.Errorf("it lists the table %q, which is not a file beside it", file.Name)}
+		}
+		d.tables = append(d.tables, file.Name)
+	}
+	return d, nil
+}
+
+func (r *run) readObject(ctx context.Context, s *source, path string) (object jsonObject, err error) {
+	text, err := r.readText(ctx, s, path)
+	if err == nil {
+		err = json.Unmarshal(text, &object)
+	}
+	return object, inFile(path, err)
 }
 
 func folderAbove(folder string) string { return folderOf(folder[:len(folder)-1]) }
-
-// planDataset lays out a saved dataset's small files beside its first table.
-func (r *run) planDataset(w *work, session *engine.Session, table *output) (outputs []*output, err error) {
-	saved, folder := w.parts[0].dataset, folderOf(table.path)
-	// Without features, datasets takes those in the table's metadata, which follow the stages.
-	info, state := maps.Clone(saved.info), maps.Clone(saved.state)
-	for _, key := range []string{"features", "splits", "dataset_size", "size_in_bytes"} {
-		delete(info, key)
-	}
-	// The old fingerprint would bring back cached results of the old data.
-	unit := r.digestOfUnit(w.source, nil)
-	state["_fingerprint"] = fmt.Appendf(nil, "%q", unit.String()[:16])
-	var columns []string
-	if json.Unmarshal(state["_format_columns"], &columns) != nil || slices.ContainsFunc(columns, table.lacksColumn) {
-		state["_format_columns"] = json.RawMessage("null")
-	}
-	add := func(path string, object jsonObject) {
-		text, failure := json.MarshalIndent(object, "", "  ")
-		var content format.Pieces
-		content.Add(append(text, '\n'))
-		outputs, err = append(outputs, r.otherOutput(w, session, path, &content)), errors.Join(err, failure)
-	}
-	add(folder+datasetInfo, info)
-	add(folder+datasetState, state)
-	if saved.splits != nil {
-		add(folderAbove(folder)+datasetSplits, saved.splits)
-	}
-	return outputs, err
-}
-
-func (o *output) lacksColumn(name string) bool {
-	return !slices.ContainsFunc(o.file.Tensors, func(t *format.Tensor) bool { return t.Name == name }) &&
-		(o.file.Table == nil || !slices.ContainsFunc(o.file.Table.Riders, func(rider format.Rider) bool { return rider.Name == name }))
-}

@@ -114,7 +114,7 @@ type naming struct {
 }
 
 func (d *destination) pathFor(n naming, f *format.Format, keepsFormat bool) string {
-	below, _ := splitModelName(n.input.below)
+	below := n.input.below
 	if below == standardStream {
 		below = "stdin"
 	}
@@ -173,6 +173,15 @@ func withoutClimbing(path string) string {
 		}
 	}
 	return strings.Join(names, "/")
+}
+
+// formatWritten is formatFor before the outputs are planned. It is nil if there are none, or if they will be refused.
+func (r *run) formatWritten(input *format.Format) *format.Format {
+	if !r.needsTensors {
+		return nil
+	}
+	f, _ := r.formatFor(input)
+	return f
 }
 
 // formatFor picks the format of the outputs of an input.

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/tproc/tproc/stages"
 )
 
 // ErrInvalid matches, through errors.Is, every error that is the pipeline's fault and not the data's
@@ -43,6 +45,11 @@ func (e *Error) Is(target error) bool { return target == ErrInvalid && e.Invalid
 
 func invalidf(format string, arguments ...any) error {
 	return &Error{Invalid: true, Err: fmt.Errorf(format, arguments...)}
+}
+
+// stageError is a fault in a stage's options that shows in no single file.
+func stageError(stage stages.Stage, err error) error {
+	return &Error{Origin: stage.Selection().Origin, Stage: stage.Name(), Invalid: true, Err: err}
 }
 
 // inFile names the file in an error that has none yet.

@@ -250,7 +250,7 @@ func TestFaultsInEachFormat(t *testing.T) {
 			case "fvecs":
 				p.Output.Path = "out/x.bvecs"
 			}
-			y.failEach(trial{p, append(flipped(), &stages.Quantize{To: tensor.Uint8, Scale: stages.Values(3)}), Options{NoSync: true}})
+			y.failEach(trial{p, append(flipped(), &stages.Quantize{To: tensor.Uint8, Scale: stages.Values(3), ZeroPoint: stages.Values(0)}), Options{NoSync: true}})
 		})
 	}
 }

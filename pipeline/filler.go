@@ -62,7 +62,7 @@ func (f *filler) add(t *stages.Tensor) *format.Tensor {
 		stored.Shape = t.BlockedShape
 	}
 	if q != nil {
-		stored.Quant = &format.Quant{Code: t.Type(), Packed: q.Packed, Shape: t.Shape(), Block: q.Block}
+		stored.Quant = &format.Quant{Code: t.Type(), Packed: q.Packed, Shape: t.Shape(), Block: q.Block, SpansRows: q.SpansRows}
 		stored.Quant.Scale = describe(t.Name, engine.Convert(q.Scale, tensor.Float32), true)
 		if q.ZeroPoint != nil {
 			stored.Quant.ZeroPoint = describe(t.Name, q.ZeroPoint, true)
@@ -106,6 +106,7 @@ func (f *filler) write(ctx context.Context, t *format.Tensor, to engine.Destinat
 	p.family.Lock()
 	defer p.family.Unlock()
 	to.Last, to.Alone, to.Piece = !p.parameter, p.family.plain, f.partial
+	to.Parameter = p.parameter
 	fingerprinted := f.fingerprint != nil && !p.parameter
 	if fingerprinted && to.CRC == nil {
 		to.CRC = new(uint32)

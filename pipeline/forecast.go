@@ -41,7 +41,7 @@ func (o *output) forecast(ctx context.Context, passes map[string]int) (size int6
 	}
 	size = o.layout.Size
 	if o.withSidecar {
-		layout, err := sidecar.Plan(o.target, o.file.Tensors[0], 0)
+		layout, err := sidecar.Plan(o.sidecar, o.file.Tensors[0], 0)
 		if err != nil {
 			return 0, err
 		}

@@ -87,8 +87,6 @@ func detectFormat(in store.Input, described bool) (*format.Format, error) {
 		return &raw.Format, nil
 	case n == 0:
 		return nil, errors.New("it is empty")
-	case strings.HasPrefix(string(head), "version https://git-lfs"):
-		return nil, errors.New("it is a Git LFS pointer, not the data; run git lfs pull")
 	case n > 1 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5 && (named == nil || named == &raw.Format):
 		return nil, errPickle
 	case named != nil:

@@ -8,35 +8,43 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/model"
-	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/io/store"
 )
 
 // match is one input file.
 type match struct {
-	path     string
-	below    string // the part of path that a folder of outputs keeps
-	model    string // for a model folder, the path of its index or of its one file of weights
-	inFolder bool   // the user named a folder that holds it
+	path    string
+	below   string        // the part of path that a folder of outputs keeps
+	model   string        // for a model folder, the path of its index or of its one file of weights
+	dataset *savedDataset // set if the file is one of its tables
+	refusal error         // set for a file in a folder that cannot be read, and so fails when it is opened
 }
 
 // unit is the files that are read as one, and whose outputs succeed or fail together.
 type unit struct {
 	index   int
 	matches []match
+	join    Join          // how the files become one
+	dataset *savedDataset // set if they are its tables
 }
 
 func (u *unit) name() string {
-	name := u.matches[0].path
-	if name == standardStream {
-		name = "standard input"
-	}
-	if len(u.matches) > 1 {
+	name := displayed(u.origin().path)
+	if len(u.matches) > 1 && u.dataset == nil {
 		name = fmt.Sprintf("%s and %d more", name, len(u.matches)-1)
 	}
 	return name
+}
+
+// origin is the input that the unit and its outputs are named after.
+func (u *unit) origin() match {
+	if u.dataset != nil {
+		return u.dataset.match
+	}
+	return u.matches[0]
 }
 
 func (r *run) findUnits(ctx context.Context) ([]*unit, error) {
@@ -48,13 +56,20 @@ func (r *run) findUnits(ctx context.Context) ([]*unit, error) {
 		}
 		matches = append(matches, found...)
 	}
+	matches = r.withoutLaterParts(ctx, matches)
 	if r.Input.Join != "" {
-		return []*unit{{matches: matches}}, nil
+		if i := slices.IndexFunc(matches, func(m match) bool { return m.dataset != nil && len(m.dataset.tables) > 1 }); i >= 0 && r.Input.Join == Stack {
+			return nil, invalidIn(matches[i].dataset.path, errors.New("a saved dataset is one table, which join: stack would cut into its files; leave join out, or name the files with a glob"))
+		}
+		return []*unit{{matches: matches, join: r.Input.Join}}, nil
 	}
-	matches = withoutLaterParts(matches)
-	units := make([]*unit, len(matches))
-	for i := range matches {
-		units[i] = &unit{i, matches[i : i+1]}
+	var units []*unit
+	for len(matches) > 0 {
+		u := &unit{index: len(units), matches: matches[:1], dataset: matches[0].dataset}
+		if u.dataset != nil {
+			u.matches, u.join = matches[:len(u.dataset.tables)], Concat
+		}
+		units, matches = append(units, u), matches[len(u.matches):]
 	}
 	return units, nil
 }
@@ -81,77 +96,108 @@ func (r *run) expand(ctx context.Context, given string) ([]match, error) {
 		if found, err := r.findModel(ctx, path); found != nil || err != nil {
 			return found, err
 		}
-		return r.glob(ctx, path, joinPath(store.EscapePattern(path), "**/*"), func(path string) bool {
-			return r.belongsInFolder(path) || r.inputFormat == nil && r.isDescribedRaw(ctx, path)
-		})
+		return r.expandFolder(ctx, path)
 	case err != nil && store.IsPattern(given):
-		return r.glob(ctx, path, joinPath(store.EscapePattern(r.Input.Dir), given), nil)
+		matches, err := r.glob(ctx, path, joinPath(store.EscapePattern(r.Input.Dir), given))
+		if err == nil && len(matches) == 0 {
+			err = &Error{File: path, Err: errors.New("no file matches")}
+		}
+		return r.withModels(matches), err
 	case err != nil && !r.KeepGoing:
 		return nil, inFile(path, err)
 	}
 	return single, nil
 }
 
-// belongsInFolder picks the tensor files among those of a folder.
-func (r *run) belongsInFolder(path string) bool {
-	f := formatByExtension(path)
-	if r.inputFormat == nil {
-		return f != nil && (f != &raw.Format || !r.Input.Type.IsZero())
-	}
-	return f == r.inputFormat || f != nil && strings.HasPrefix(r.inputFormat.Name, f.Name)
-}
-
-func (r *run) glob(ctx context.Context, given, pattern string, wanted func(string) bool) ([]match, error) {
+// glob lists the files that match a pattern, less sidecars and the outputs of an earlier run.
+func (r *run) glob(ctx context.Context, given, pattern string) ([]match, error) {
 	paths, err := r.storeOf(pattern).Glob(ctx, pattern)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, inFile(given, err)
 	}
 	base, _ := store.SplitPattern(pattern)
-	outputs := ""
 	if folder := r.destination.folder; folder != "" && inside(r.placeOf(folder), r.placeOf(base)) {
-		outputs = r.placeOf(folder)
+		outputs := r.placeOf(folder)
+		paths = slices.DeleteFunc(paths, func(path string) bool { return inside(r.placeOf(path), outputs) })
 	}
-	paths = slices.DeleteFunc(paths, func(path string) bool {
-		return sidecar.IsSidecar(path) || wanted != nil && !wanted(path) || outputs != "" && inside(r.placeOf(path), outputs)
-	})
-	switch {
-	case len(paths) == 0 && wanted != nil:
-		return nil, &Error{File: given, Err: errors.New("the folder holds no file with the extension of a tensor format; name the files with a glob")}
-	case len(paths) == 0:
-		return nil, &Error{File: given, Err: errors.New("no file matches")}
+	if paths, err = r.withoutSidecars(ctx, paths); err != nil {
+		return nil, err
 	}
 	matches := make([]match, len(paths))
 	for i, path := range paths {
-		matches[i] = match{path: path, below: strings.TrimPrefix(path, base), inFolder: wanted != nil}
-		if strings.HasSuffix(path, model.IndexSuffix) {
-			matches[i] = r.modelMatch(path, path)
-		}
+		matches[i] = match{path: path, below: strings.TrimPrefix(path, base)}
 	}
 	return matches, nil
 }
 
-// withoutLaterParts leaves one match for a split GGUF model, since any of its parts opens all.
-func withoutLaterParts(matches []match) []match {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(matches, func(m match) bool {
-		model, isPart := splitModelName(m.path)
-		repeated := isPart && seen[model]
-		if isPart {
-			seen[model] = true
+// withoutSidecars keeps a file that only has a sidecar's name. One beside its codes need not be opened to tell.
+func (r *run) withoutSidecars(ctx context.Context, paths []string) ([]string, error) {
+	isSidecar := map[string]bool{}
+	for _, path := range paths {
+		if sidecar.IsSidecar(path) {
+			isSidecar[path] = false
 		}
-		return repeated
-	})
+	}
+	for i := 0; len(isSidecar) > 0 && i < len(paths); i++ {
+		if f, path := formatByExtension(paths[i]), sidecar.Path(paths[i]); f != nil && f.Lone {
+			if _, listed := isSidecar[path]; listed {
+				isSidecar[path] = true
+			}
+		}
+	}
+	for path, known := range isSidecar {
+		if !known {
+			recorded, err := sidecar.IsRecorded(ctx, r.storeOf(path), path)
+			if err != nil {
+				return nil, inFile(path, err)
+			}
+			isSidecar[path] = recorded
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return isSidecar[path] }), nil
 }
 
-// splitModelName turns model-00001-of-00003.gguf into model.gguf.
-func splitModelName(path string) (string, bool) {
-	at := len(path) - len("-00001-of-00003.gguf")
-	if at <= 0 || !strings.HasSuffix(path, ".gguf") {
-		return path, false
+// withModels makes each index stand for its model.
+func (r *run) withModels(matches []match) []match {
+	for i, m := range matches {
+		if strings.HasSuffix(m.path, model.IndexSuffix) {
+			matches[i] = r.modelMatch(m.path, m.path)
+		}
 	}
-	var number, parts int
-	if _, err := fmt.Sscanf(path[at:], "-%5d-of-%5d.gguf", &number, &parts); err != nil {
-		return path, false
+	return matches
+}
+
+// withoutLaterParts leaves one match for a split GGUF model, since any of its parts opens all.
+// A file is a part only if its header says so.
+func (r *run) withoutLaterParts(ctx context.Context, matches []match) []match {
+	covered := map[string]bool{}
+	kept := matches[:0]
+	for _, m := range matches {
+		if covered[m.path] {
+			continue
+		}
+		if whole, named := gguf.WholeName(m.below); named {
+			for _, path := range r.partsOf(ctx, m.path) {
+				covered[path], m.below = true, whole
+			}
+		}
+		kept = append(kept, m)
 	}
-	return path[:at] + ".gguf", true
+	return kept
+}
+
+// partsOf lists the parts of the split model that a GGUF file belongs to. It gives nil for a whole file,
+// and for one that cannot be read, whose error shows when it is opened as an input.
+func (r *run) partsOf(ctx context.Context, path string) []string {
+	in, err := r.storeOf(path).Open(ctx, path)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = in.Close() }() // it was only read
+	file, err := gguf.Format.Read(ctx, in, r.readOptions())
+	if err != nil {
+		return nil
+	}
+	paths, _ := gguf.SplitPaths(path, file)
+	return paths
 }

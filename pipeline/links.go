@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -90,13 +91,13 @@ func (r *run) sidecarSteps(ctx context.Context, w *written) ([]store.Step, error
 	st, chain := r.storeOf(w.path), r.linkChain(w.path)
 	var removals []store.Step
 	for _, link := range chain[:len(chain)-1] {
-		if r.placeOf(r.followed(sidecar.Path(link))) == r.placeOf(r.followed(sidecar.Path(w.target))) {
-			continue
-		}
-		if stale, err := sidecar.Has(ctx, st, link); err != nil {
+		stale, err := sidecar.Beside(ctx, st, link)
+		if err != nil {
 			return nil, err
-		} else if stale {
-			removals = append(removals, store.Step{Path: sidecar.Path(link)})
+		}
+		own := cmp.Or(w.sidecar, sidecar.Usual(w.target)).Path()
+		if stale != "" && r.placeOf(r.followed(stale)) != r.placeOf(r.followed(own)) {
+			removals = append(removals, store.Step{Path: stale})
 		}
 	}
 	steps, err := sidecar.Steps(ctx, st, w.target, w.data, w.parameters)

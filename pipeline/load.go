@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
@@ -29,35 +27,43 @@ type work struct {
 	// outline is set if the tensors are mere outlines, made from those in stored. See run.outlines.
 	outline bool
 	stored  []*format.Tensor
+	// choices says what each stage took.
+	choices []*stages.Choice
 	// surveying is set while the outputs are laid out without a look at the data.
 	surveying bool
 }
 
 // load gives the tensors of a source, before any stage.
 func (r *run) load(s *source) (*work, error) {
-	first := s.parts[0]
+	parts := s.parts
+	if s.join == Concat {
+		parts = withRows(parts)
+	}
+	first := parts[0]
 	w := &work{source: s, header: *first.file, outline: r.outlines(s)}
 	w.header.Tensors, w.header.Close = nil, nil
 	var err error
 	if w.Tensors, err = r.loadPart(w, first); err != nil {
 		return nil, err
 	}
-	if r.Input.Join != "" {
-		if err := r.join(w); err != nil {
+	if s.join != "" {
+		if err := r.joinParts(w, parts); err != nil {
 			return nil, err
 		}
 	} else {
 		w.Sidecar = first.sidecar
 	}
-	if w.header.Table != nil {
-		w.Rows = new(w.header.Table.Rows)
+	out := r.formatWritten(first.format)
+	if table := w.header.Table; table != nil {
+		w.Rows, w.CopiesStructs = new(table.Rows), holdsTables(out)
+		for _, rider := range table.Riders {
+			w.OtherColumns = append(w.OtherColumns, rider.Name)
+		}
 	}
 	w.BlockTypes, w.Notice = w.chooseBlockTypes, r.notice
-	if r.needsTensors && gguf.IsModel(&w.header) {
-		if f, _ := r.formatFor(first.format); f == &gguf.Format {
-			w.KeepsType = func(t *stages.Tensor) bool {
-				return gguf.KeepsType(&format.Tensor{Name: t.Name, Type: t.Type(), Shape: t.Shape()})
-			}
+	if out == &gguf.Format && gguf.IsModel(&w.header) {
+		w.KeepsType = func(t *stages.Tensor) bool {
+			return gguf.KeepsType(&format.Tensor{Name: t.Name, Type: t.Type(), Shape: t.Shape()})
 		}
 	}
 	return w, nil
@@ -74,7 +80,7 @@ func (r *run) loadPart(w *work, p part) ([]*stages.Tensor, error) {
 		default:
 			name = cmp.Or(stemOf(p.path), "data")
 		}
-		if r.taken.Match(name) || r.taken.Empty() {
+		if stored.Column != nil || r.taken.Match(name) || r.taken.Empty() { // a table's reader has picked its columns
 			t := w.tensorOf(stored, s3.IsURL(p.path))
 			if t.Name = name; w.outline {
 				t.Outline()
@@ -82,14 +88,6 @@ func (r *run) loadPart(w *work, p part) ([]*stages.Tensor, error) {
 			}
 			tensors = append(tensors, t)
 		}
-	}
-	if table := p.file.Table; len(tensors) == 0 && table != nil && len(table.Riders) > 0 && r.needsTensors {
-		rider := table.Riders[0]
-		if i := slices.IndexFunc(table.Riders, func(rider format.Rider) bool { return rider.Why != "" }); i >= 0 {
-			rider = table.Riders[i]
-		}
-		return nil, &Error{File: displayed(p.path), Err: fmt.Errorf("no column is a tensor: column %q (%s): %s",
-			rider.Name, rider.Type, cmp.Or(rider.Why, "it holds no numbers"))}
 	}
 	if err := r.reinterpret(w, tensors); err != nil {
 		return nil, invalidIn(displayed(p.path), err)
@@ -111,11 +109,14 @@ func arrayOf(t *format.Tensor, remote bool) engine.Array {
 }
 
 func (w *work) tensorOf(stored *format.Tensor, remote bool) *stages.Tensor {
+	if c := stored.Column; c != nil && c.Irregular != "" {
+		return stages.NewIrregular(*c, stored.Type, stored.Shape)
+	}
 	origin := model.OriginOf(stored.Native)
 	if origin.Parts != nil {
 		return checkpointTensor(stored, origin.Parts, remote)
 	}
-	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native, Sealed: origin.Sealed, Aside: stored.Aside}
+	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native, Sealed: origin.Sealed, Column: stored.Column}
 	if stored.Type.BlockValues() > 1 {
 		t.BlockedShape = stored.Shape
 	}
@@ -128,7 +129,7 @@ func (w *work) tensorOf(stored *format.Tensor, remote bool) *stages.Tensor {
 	} else {
 		t.Data = engine.Retype(t.Data, q.Code)
 	}
-	t.Quant = &stages.Quant{Block: clampBlock(q), Scale: arrayOf(q.Scale, remote), Packed: q.Packed}
+	t.Quant = &stages.Quant{Block: clampBlock(q), Scale: arrayOf(q.Scale, remote), Packed: q.Packed, SpansRows: q.SpansRows, Listed: q.Listed}
 	if q.ZeroPoint != nil {
 		t.Quant.ZeroPoint = arrayOf(q.ZeroPoint, remote)
 	}
@@ -144,43 +145,6 @@ func (w *work) unpack(t *stages.Tensor, code tensor.Type, shape tensor.Shape) {
 		}
 		w.packed[t.Data] = packed
 	}
-}
-
-// reinterpret applies Input.Type. Among several tensors it takes those of that width which are not floats already.
-func (r *run) reinterpret(w *work, tensors []*stages.Tensor) error {
-	want := r.Input.Type
-	if want.IsZero() || len(tensors) == 0 {
-		return nil
-	}
-	took := false
-	for _, t := range tensors {
-		have := t.Type()
-		switch {
-		case have == want || t.Quant != nil && (have.Container() == want || t.Quant.Packed && want == tensor.Uint8):
-		case t.Quantized() || have.Size() != want.Size() || len(tensors) > 1 && (have.IsFloat() || have == tensor.Bool):
-			continue
-		case want.Bits() == 4:
-			shape := t.Shape().Clone()
-			if len(shape) == 0 {
-				shape = tensor.Shape{1}
-			}
-			last := len(shape) - 1
-			if shape[last] *= 2; len(r.Input.Shape) > last && r.Input.Shape[last] > 0 {
-				shape[last] = r.Input.Shape[last]
-			}
-			w.unpack(t, want, shape)
-		default:
-			t.Data = engine.Retype(t.Data, want)
-		}
-		took = true
-	}
-	switch {
-	case took:
-		return nil
-	case tensors[0].Quantized():
-		return fmt.Errorf("dtype is %v, and the file says that it holds %v codes; leave dtype out", want, tensors[0].Type())
-	}
-	return fmt.Errorf("dtype says what the stored bytes mean, and %v cannot be read as %v; to convert, use the cast stage", tensors[0].Type(), want)
 }
 
 func (w *work) chooseBlockTypes(scheme stages.Scheme) (map[string]tensor.Type, error) {
@@ -208,7 +172,7 @@ func (r *run) transform(ctx context.Context, w *work, changed func(stage string,
 		return w.tensorOf(p.file.Tensors[0], s3.IsURL(path)).Values()
 	}}
 	for _, stage := range r.stages {
-		err := stage.Run(step, func(t *stages.Tensor) {
+		choice, err := stage.Run(step, func(t *stages.Tensor) {
 			if w.outline {
 				t.Outline()
 			}
@@ -217,13 +181,15 @@ func (r *run) transform(ctx context.Context, w *work, changed func(stage string,
 			}
 		})
 		if located, ok := errors.AsType[*Error](err); ok {
-			// A parameter file that cannot be read is no fault of the pipeline's.
+			// A parameter file that cannot be read, or a null in a column, is no fault of the pipeline's.
 			inner, nested := errors.AsType[*Error](located.Err)
-			located.Origin, located.Invalid = stage.Selection().Origin, !nested || inner.Invalid
+			_, irregular := errors.AsType[*stages.IrregularError](located.Err)
+			located.Origin, located.Invalid = stage.Selection().Origin, !irregular && (!nested || inner.Invalid)
 		}
 		if err != nil {
 			return err
 		}
+		w.choices = append(w.choices, choice)
 	}
 	return nil
 }

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/safetensors"
@@ -108,7 +111,12 @@ func (r *run) readText(ctx context.Context, s *source, path string) ([]byte, err
 		return nil, err
 	}
 	text := make([]byte, size)
-	return text, format.ReadFull(in, text, 0, "its JSON")
+	if err := format.ReadFull(in, text, 0, "its JSON"); err != nil {
+		return nil, err
+	}
+	// Editors on Windows start a file with a byte-order mark.
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	return text, err
 }
 
 // openModel makes one part of all the shards of a model.
@@ -210,7 +218,7 @@ func (r *run) openSideFiles(ctx context.Context, s *source, m *openModel, entry 
 			left = append(left, name)
 			continue
 		}
-		in, err := r.openInput(ctx, s, path)
+		in, err := r.openBytes(ctx, s, path)
 		if err != nil {
 			return inFile(path, err)
 		}

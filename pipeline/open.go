@@ -17,12 +17,14 @@ import (
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/stages"
 )
 
 // source is a unit whose files are open and described.
 type source struct {
 	*unit
-	parts []part // one, unless files are joined
+	parts []part       // one, unless files are joined
+	saved *datasetText // set if a saved dataset comes out as one
 
 	mu         sync.Mutex
 	inputs     []store.OpenInput // all that is read: sidecars and parameter files too
@@ -35,10 +37,11 @@ type part struct {
 	format  *format.Format
 	file    *format.File
 	sidecar string // where parameters were looked for in vain
-	piped   bool
-	pipe    *format.PipeWatch // set if the tensors are read from a pipe as they come
-	model   *openModel        // set for a model folder
-	dataset *savedDataset
+	// longSidecar is set if another file had taken the usual name of the sidecar, as its copy may do in the output.
+	longSidecar bool
+	piped       bool
+	pipe        *format.PipeWatch // set if the tensors are read from a pipe as they come
+	model       *openModel        // set for a model folder
 }
 
 func (s *source) add(inputs ...store.OpenInput) {
@@ -112,21 +115,40 @@ func (r *run) open(ctx context.Context, u *unit) (*source, error) {
 	s := &source{unit: u, parts: make([]part, len(u.matches))}
 	var joined atomic.Int64
 	err := forEach(ctx, len(u.matches), r.openers(), func(i int) (err error) {
-		if m := u.matches[i]; m.model != "" {
+		switch m := u.matches[i]; {
+		case m.refusal != nil:
+			err = m.refusal
+		case m.model != "":
 			s.parts[i], err = r.openModel(ctx, s, m)
-		} else if s.parts[i], err = r.openPart(ctx, s, m.path); err == nil {
-			s.parts[i].dataset, err = r.openDataset(ctx, s, m, s.parts[i].format)
+		default:
+			s.parts[i], err = r.openPart(ctx, s, m.path)
 		}
-		if err == nil && len(u.matches) > 1 {
+		if err == nil && u.join != "" {
 			err = r.holdJoined(&joined, s.parts[i])
 		}
 		return inFile(displayed(u.matches[i].path), err)
 	})
+	if err == nil && u.dataset != nil {
+		s.saved, err = r.openDataset(ctx, s)
+	}
 	if err != nil {
 		s.close()
 		return nil, err
 	}
+	s.parts = withFollowing(s.parts)
 	return s, nil
+}
+
+// withFollowing makes a part of each file that lies behind another in the same input.
+func withFollowing(parts []part) []part {
+	all := make([]part, 0, len(parts))
+	for _, p := range parts {
+		all = append(all, p)
+		for _, file := range p.file.Following {
+			all = append(all, part{path: p.path, format: p.format, file: file, piped: p.piped})
+		}
+	}
+	return all
 }
 
 func displayed(input string) string {
@@ -136,7 +158,16 @@ func displayed(input string) string {
 	return input
 }
 
-func (r *run) openInput(ctx context.Context, s *source, path string) (in store.OpenInput, err error) {
+// openInput opens a file whose content tproc will interpret.
+func (r *run) openInput(ctx context.Context, s *source, path string) (store.OpenInput, error) {
+	in, err := r.openBytes(ctx, s, path)
+	if err != nil {
+		return nil, err
+	}
+	return in, format.RefuseLFSPointer(in)
+}
+
+func (r *run) openBytes(ctx context.Context, s *source, path string) (in store.OpenInput, err error) {
 	if path == standardStream {
 		in = store.NewPipeInput(ctx, displayed(path), r.Input.Reader, r.scratch)
 	} else if in, err = r.storeOf(path).Open(ctx, path); err != nil {
@@ -148,13 +179,11 @@ func (r *run) openInput(ctx context.Context, s *source, path string) (in store.O
 
 func (r *run) readOptions() format.ReadOptions {
 	options := format.ReadOptions{Type: r.Input.Type, Shape: r.Input.Shape, Offset: r.Input.Offset, Scratch: r.scratch, Memory: r.readMemory}
-	options.ScalarColumns = r.scalarColumns
+	options.NoEndMarker, options.EndToEnd = r.Input.EndMarker == MarkerOptional, r.Input.Join != ""
 	if !r.taken.Empty() {
 		options.Take, options.Named = r.taken.Match, r.taken.Names
 	}
-	if len(r.named) > 0 {
-		options.Wanted = r.isNamed
-	}
+	options.Wanted = r.isNamed
 	if rank := len(options.Shape); rank > 0 && options.Type.Bits() == 4 && options.Shape[rank-1] > 0 {
 		// The user counts codes, and the reader bytes.
 		options.Shape = options.Shape.Clone()
@@ -163,8 +192,10 @@ func (r *run) readOptions() format.ReadOptions {
 	return options
 }
 
-// isNamed reports that a stage asks for a column by its very name. A wildcard does not make ids a tensor.
-func (r *run) isNamed(column string) bool { return slices.Contains(r.named, column) }
+// isNamed reports that some stage gives a column's exact name.
+func (r *run) isNamed(column string) bool {
+	return slices.ContainsFunc(r.stages, func(stage *stages.Prepared) bool { return stage.Names(column) })
+}
 
 // isDescribedRaw reports that a path has a raw file's extension, and that the user or a sidecar gives its type.
 func (r *run) isDescribedRaw(ctx context.Context, path string) bool {
@@ -191,6 +222,7 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 		}
 	}
 	options := r.readOptions()
+	options.ScalarColumns = r.readsScalarColumns(p.format)
 	if p.format != &raw.Format && (r.Input.Shape != nil || r.Input.Offset != 0) {
 		return p, invalidf("shape and offset are for raw files, and this is %s; use the reshape stage, or format: raw", p.format.Name)
 	}
@@ -206,6 +238,11 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 	if p.file, err = p.format.Read(ctx, in, options); err != nil {
 		return p, err
 	}
+	if p.format == &raw.Format {
+		if err := r.refuseOtherType(ctx, in, options); err != nil {
+			return p, err
+		}
+	}
 	if p.piped {
 		p.pipe = format.WatchPipe(in, p.file)
 	}
@@ -214,6 +251,8 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 		opened, err := r.attachSidecar(ctx, path, p.file, options)
 		if s.add(opened...); len(opened) == 0 {
 			p.sidecar = sidecar.Path(path)
+		} else {
+			p.longSidecar = sidecar.IsLong(opened[0].Name(), path)
 		}
 		return p, err
 	}

@@ -52,6 +52,7 @@ func (r *run) outcome(err, closing error) (*Result, error) {
 	result := &r.result
 	result.BytesRead, _ = r.engine.Moved()
 	slices.SortFunc(result.Outputs, store.NaturalCompare)
+	result.Stages = r.stageResults()
 	failures := r.sortedFailures()
 	switch {
 	case err != nil:

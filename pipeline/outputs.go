@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -26,6 +27,7 @@ type output struct {
 	filler *filler
 	// withSidecar is set if the parameters of the lone tensor go into a file of their own.
 	withSidecar bool
+	sidecar     sidecar.Name
 	// target is, for a lone tensor, the file that path leads to. The sidecar lies beside it.
 	target string
 	// later, if set, lays the file out when it is needed. Until then only path and format are set.
@@ -35,7 +37,7 @@ type output struct {
 // paths lists the files that the output makes.
 func (o *output) paths() []string {
 	if o.withSidecar {
-		return []string{o.path, sidecar.Path(o.target)}
+		return []string{o.path, o.sidecar.Path()}
 	}
 	return []string{o.path}
 }
@@ -70,7 +72,7 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 		r.notice("only the model's tensors are written; for a model that loads, write safetensors to a folder, whose path ends in /")
 	}
 	if err := r.settleTable(w, f); err != nil {
-		return nil, invalidIn(w.name(), err)
+		return nil, err
 	}
 	for _, t := range w.Tensors {
 		if err := settleParameters(ctx, t, f, session); err != nil {
@@ -78,13 +80,18 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 		}
 	}
 
+	if w.saved != nil {
+		return r.planDataset(ctx, w, session)
+	}
 	groups := [][]*stages.Tensor{w.Tensors}
-	if d.has("name") {
+	if d.has("name") && len(w.Tensors) == 0 && holdsTables(f) {
+		return nil, &Error{File: w.name(), Err: errors.New("no column is a tensor, so {name} stands for nothing")}
+	} else if d.has("name") {
 		groups = slices.Collect(slices.Chunk(w.Tensors, 1))
 	}
 	var outputs []*output
 	for number, tensors := range groups {
-		n := naming{input: w.matches[0], index: w.index}
+		n := naming{input: w.origin(), index: w.index}
 		if d.has("name") {
 			if n.tensor = tensors[0].Name; r.units == 1 {
 				n.index = number
@@ -103,6 +110,9 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 				n.index, n.piece, n.count = i, i, len(pieces)
 			}
 			o, err := describe(p)
+			if err == nil && o.withSidecar {
+				o.sidecar, err = sidecar.Choose(ctx, r.storeOf(o.path), o.target, w.parts[0].longSidecar && f == input)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -115,66 +125,7 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 			}
 		}
 	}
-	if w.parts[0].dataset == nil {
-		return outputs, nil
-	}
-	small, err := r.planDataset(w, session, outputs[0])
-	return append(outputs, small...), err
-}
-
-// settleTable decides what becomes of the columns that are not tensors.
-func (r *run) settleTable(w *work, f *format.Format) error {
-	table := w.header.Table
-	if table == nil {
-		return nil
-	}
-	r.noteUneven(table.Riders, holdsTables(f))
-	rider := w.firstRider()
-	switch {
-	case !holdsTables(f):
-		if len(table.Riders) > 0 {
-			names := make([]string, len(table.Riders))
-			for i, rider := range table.Riders {
-				names[i] = fmt.Sprintf("%q", rider.Name)
-				if rider.Why != "" {
-					names[i] += " (" + rider.Why + ")"
-				}
-			}
-			r.notice(fmt.Sprintf("%s holds only tensors, so these columns are left out: %s", f.Name, strings.Join(names, ", ")))
-		}
-		w.header.Table, w.Rows = nil, nil
-	case w.RowsMixedBy != "" && rider != nil:
-		return fmt.Errorf("after %s, axis 0 no longer runs over the rows of column %q; keep axis 0 first, or take the tensors alone with tensors",
-			w.RowsMixedBy, *rider)
-	case w.RowsPartedBy != "" && !r.destination.has("name"):
-		return fmt.Errorf("%s picks rows of only some columns, and after %s the others cannot follow; pick the rows first, or in all columns",
-			w.RowsPartedBy, w.RowsMixedBy)
-	case w.RowsMixedBy != "":
-		w.header.Table, w.Rows = nil, nil
-	}
-	return nil
-}
-
-// firstRider names a column that follows the rows and not the stages, if there is one.
-func (w *work) firstRider() *string {
-	if riders := w.header.Table.Riders; len(riders) > 0 {
-		return &riders[0].Name
-	}
-	if i := slices.IndexFunc(w.Tensors, func(t *stages.Tensor) bool { return t.Aside }); i >= 0 {
-		return &w.Tensors[i].Name
-	}
-	return nil
-}
-
-// noteUneven tells of the columns that are written, and that a stage would have computed on but for a null or a ragged row.
-func (r *run) noteUneven(riders []format.Rider, written bool) {
-	for _, rider := range riders {
-		for _, stage := range r.stages {
-			if rider.Uneven && stage.WouldCompute(rider.Name) && written {
-				r.notice(fmt.Sprintf("column %q is no tensor (%s), so %s leaves it as it is", rider.Name, rider.Why, stage.Name()))
-			}
-		}
-	}
+	return outputs, nil
 }
 
 // settleParameters gives a tensor the parameters that are to be stored.

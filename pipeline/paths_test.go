@@ -176,9 +176,12 @@ func TestAFolderOfRawCodes(t *testing.T) {
 	w := newWorkshop(t)
 	w.put("a.npy", w.noise(1, 0, 4, 8))
 	w.run(w.pipeline("a.npy", "codes/a.bin", inGroups(tensor.Int8, 4)), Options{})
-	w.put("codes/other.bin", []byte("no tensor"))
 	if !bytes.Equal(w.bytesOf("codes", "npy", &stages.Dequantize{}), w.bytesOf("a.npy", "", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
 		t.Error("the values differ")
+	}
+	w.put("codes/other.bin", []byte("no tensor"))
+	if _, err := w.pipeline("codes", "out/").Run(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "other.bin: it is a raw file") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -27,13 +27,17 @@ type Pipeline struct {
 // Input says what to read.
 type Input struct {
 	// Paths are files, globs, folders or s3:// URLs. "-" stands for Reader.
-	Paths   []string     `yaml:"path" help:"files, globs, folders, s3:// URLs, or - for standard input"`
-	Format  Format       `yaml:"format" help:"by default from the first bytes, else the extension"`
-	Tensors []string     `yaml:"tensors" help:"globs for the names of the tensors or columns to take; all by default"`
-	Type    tensor.Type  `yaml:"dtype" help:"what the stored bytes mean; needed for raw files"`
-	Shape   tensor.Shape `yaml:"shape" help:"the shape of a raw file; one extent may be -1"`
-	Offset  int64        `yaml:"offset" help:"the bytes to skip at the start of a raw file"`
-	Join    Join         `yaml:"join" help:"make one tensor of many files, along axis 0"`
+	Paths     []string     `yaml:"path" help:"files, globs, folders, s3:// URLs, or - for standard input"`
+	Format    Format       `yaml:"format" help:"by default from the first bytes, else the extension"`
+	Tensors   []string     `yaml:"tensors" help:"globs for the names of the tensors or columns to take; all by default"`
+	Type      tensor.Type  `yaml:"dtype" help:"what the stored bytes mean; needed for raw files"`
+	Shape     tensor.Shape `yaml:"shape" help:"the shape of a raw file; one extent may be -1"`
+	Offset    int64        `yaml:"offset" help:"the bytes to skip at the start of a raw file"`
+	Join      Join         `yaml:"join" help:"make one tensor of many files, along axis 0"`
+	EndMarker EndMarker    `yaml:"end_marker" help:"optional accepts an Arrow stream that lacks its end marker; required by default"`
+	// OtherType is a second type that the user may have meant by the name given for Type, as int64 by i8.
+	// A raw file that fits both is refused.
+	OtherType tensor.Type `yaml:"-" json:"-"`
 	// Dir is the folder that relative paths start from; empty means the working folder.
 	Dir string `yaml:"-"`
 	// Reader is read if Paths is empty or "-".
@@ -67,6 +71,19 @@ const (
 
 // Choices lists the ways to join.
 func (Join) Choices() []string { return []string{string(Concat), string(Stack)} }
+
+// EndMarker says whether an Arrow stream must end with its marker. Without one, it looks the same as a stream
+// that was cut between two batches.
+type EndMarker string
+
+// The values of EndMarker. The empty value is MarkerRequired.
+const (
+	MarkerRequired EndMarker = "required"
+	MarkerOptional EndMarker = "optional"
+)
+
+// Choices lists the values.
+func (EndMarker) Choices() []string { return []string{string(MarkerRequired), string(MarkerOptional)} }
 
 // Format names a file format.
 type Format string

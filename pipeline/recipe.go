@@ -14,7 +14,7 @@ import (
 )
 
 // resultVersion goes up whenever the same pipeline would make other bytes of the same inputs.
-const resultVersion = 1
+const resultVersion = 2
 
 // digest stands for all that decides some bytes. The zero value stands for nothing.
 type digest [16]byte

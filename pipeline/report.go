@@ -10,7 +10,24 @@ type Result struct {
 	BytesWritten int64    `json:"bytes_written"`
 	Notices      []string `json:"notices,omitempty"` // what the user should know, such as columns left out
 	Failures     []*Error `json:"-"`                 // under Options.KeepGoing
+	// Stages has an entry for each stage that chose among several tensors, or that has a given scale.
+	Stages []StageResult `json:"stages,omitempty"`
 }
+
+// StageResult is what one stage did, in all the files of a run.
+type StageResult struct {
+	Stage string `json:"stage"`
+	// Changed and Left name tensors and columns as the stage got them. They are empty if each file had just one, and it changed.
+	Changed []string `json:"changed,omitempty"`
+	Left    []string `json:"left,omitempty"`
+	// Truncated is set if either list stops at MaxStageNames.
+	Truncated bool `json:"truncated,omitempty"`
+	// Clamped counts the values that lay beyond the codes of a given scale. It is nil for other stages.
+	Clamped *int64 `json:"clamped,omitempty"`
+}
+
+// MaxStageNames bounds each list of a StageResult.
+const MaxStageNames = 1000
 
 // Forecast is what a run would do.
 type Forecast struct {

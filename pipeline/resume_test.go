@@ -31,7 +31,7 @@ func TestResumeRedoesJustWhatChanged(t *testing.T) {
 		"a parameter":    {touch("mean.npy"), 0},
 		"an option":      {func(_ workshop, p *Pipeline) { p.Stages[1] = inGroups(tensor.Int8, 2) }, 0},
 		"a false option": {func(_ workshop, p *Pipeline) { p.Stages[1].(*stages.Quantize).Symmetric = new(false) }, 0},
-		"the dtype":      {func(_ workshop, p *Pipeline) { p.Input.Type = tensor.Int32 }, 0},
+		"the dtype":      {func(_ workshop, p *Pipeline) { p.Input.Type = tensor.Float32 }, 0},
 		"the format":     {func(_ workshop, p *Pipeline) { p.Output.Format = "npz" }, 0},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -21,8 +21,7 @@ type run struct {
 	Options
 	stages                    []*stages.Prepared
 	taken                     *stages.Globs // Input.Tensors
-	named                     []string      // the stages' only
-	scalarColumns             bool          // see format.ReadOptions
+	comparing                 bool          // the inputs are one side of a diff
 	needsTensors              bool
 	inputFormat, outputFormat *format.Format
 	destination               destination
@@ -44,6 +43,7 @@ type run struct {
 
 	mu        sync.Mutex
 	result    Result
+	stageLogs []stageLog
 	failures  map[int]error // by unit
 	filesDone atomic.Int64
 }

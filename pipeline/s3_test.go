@@ -207,8 +207,8 @@ func TestLabelAndRecordOfVersion1(t *testing.T) {
 	b.runShards(p, 2, 0)
 	name := b.Keys()[1]
 	got := fmt.Sprintf("%s %s %s", label, name, b.Get(name))
-	const want = `1:bddb240024a679dee3952543615810b5 out/.tproc.c346ca89.60a40640b56b06e7.0-of-2.json ` +
-		`{"shared_inputs":{"0":{"key":"fc793ada779dd4428643ce78c352ce22","files":{}}}}`
+	const want = `1:4b0cf8a9a87f087d301e71ff69da2663 out/.tproc.c346ca89.e474be7a8ffd716e.0-of-2.json ` +
+		`{"shared_inputs":{"0":{"key":"dfd16736bfcaea2acbbdc7223df8ff6c","files":{}}}}`
 	if got != want {
 		t.Errorf("got %s", got)
 	}

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/io/store"
 )
 
@@ -186,7 +185,7 @@ func (f *finisher) assemble(ctx context.Context, t *task, index int, notes []*un
 	if err := o.layout.Write(ctx, w.data, codes); err != nil || !o.withSidecar {
 		return w, err
 	}
-	return w, f.writeSidecar(ctx, w, t.digest, fromShared{f.local, sidecar.Path(o.target), notes[0].Key}, fingerprint, parameters)
+	return w, f.writeSidecar(ctx, w, t.digest, fromShared{f.local, o.sidecar.Path(), notes[0].Key}, fingerprint, parameters)
 }
 
 // fromShared is a store whose new file starts as the shared file of an output.

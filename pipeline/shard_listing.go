@@ -20,7 +20,7 @@ type listing struct {
 
 // listUnits gives nil unless the units are many, and each is one file. It notes them as inputs.
 func (r *run) listUnits(ctx context.Context, s *survey, units []*unit) (*listing, error) {
-	if len(units) < manyUnits || r.destination.isStream || slices.ContainsFunc(units, func(u *unit) bool { return u.matches[0].model != "" }) {
+	if len(units) < manyUnits || r.destination.isStream || slices.ContainsFunc(units, func(u *unit) bool { return u.matches[0].model != "" || u.dataset != nil }) {
 		return nil, nil
 	}
 	l := &listing{weights: make([]int64, len(units)), digest: r.recipe.digest}

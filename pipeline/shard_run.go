@@ -150,10 +150,10 @@ func (s *shardRun) stage(ctx context.Context, o *output, slices map[*family]slic
 	if err := fill(o.path, o.layout, codes); err != nil || !o.withSidecar {
 		return err
 	}
-	layout, err := sidecar.Plan(o.target, o.file.Tensors[0], 0)
+	layout, err := sidecar.Plan(o.sidecar, o.file.Tensors[0], 0)
 	if err != nil {
 		return err
 	}
 	note.Sidecars[index] = &fileNote{}
-	return fill(sidecar.Path(o.target), layout, note.Sidecars[index])
+	return fill(o.sidecar.Path(), layout, note.Sidecars[index])
 }

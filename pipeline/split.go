@@ -73,16 +73,43 @@ func splitRows(whole piece, limit Split, describe func(piece) (*output, error)) 
 	if count := tensor.CeilDiv(rows, each); count > maxPieces {
 		return nil, fmt.Errorf("%d files are past the limit of %d; make them larger", count, maxPieces)
 	}
-	for _, t := range whole.tensors {
+	var ends []int64
+	for end := each; end < rows; end += each {
+		ends = append(ends, end)
+	}
+	pieces, err := whole.cut(append(ends, rows))
+	if err != nil {
+		return nil, fmt.Errorf("the rows of a file must be a multiple of %d, or the quantization blocks would not line up", unit)
+	}
+	return pieces, nil
+}
+
+// splitEvenly cuts up to count pieces, of which the first are the larger ones, as Hugging Face's datasets does.
+func splitEvenly(whole piece, count int64) ([]piece, error) {
+	rows, unit, err := countRows(whole)
+	units := tensor.CeilDiv(rows, unit)
+	if count = min(count, units); err != nil || count < 2 {
+		return []piece{whole}, err
+	}
+	ends := make([]int64, count)
+	for i := range count {
+		ends[i] = min(rows, unit*((i+1)*(units/count)+min(i+1, units%count)))
+	}
+	return whole.cut(ends)
+}
+
+// cut gives the pieces that end before each of some rows.
+func (p piece) cut(ends []int64) ([]piece, error) {
+	for _, t := range p.tensors {
 		t.Data = engine.InPieces(t.Data)
 	}
-	var pieces []piece
-	for first := int64(0); first < rows; first += each {
-		p, err := whole.pick(tensor.Range{Start: first, Step: 1, Count: min(each, rows-first)})
-		if err != nil {
-			return nil, fmt.Errorf("the rows of a file must be a multiple of %d, or the quantization blocks would not line up", unit)
+	pieces, first := make([]piece, len(ends)), int64(0)
+	for i, end := range ends {
+		var err error
+		if pieces[i], err = p.pick(tensor.Range{Start: first, Step: 1, Count: end - first}); err != nil {
+			return nil, err
 		}
-		pieces = append(pieces, p)
+		first = end
 	}
 	return pieces, nil
 }

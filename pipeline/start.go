@@ -32,6 +32,8 @@ func (p *Pipeline) check(options Options, writes bool) error {
 		return invalidf("standard input can be read only once")
 	case p.Input.Join != "" && !slices.Contains(p.Input.Join.Choices(), string(p.Input.Join)):
 		return invalidf("join is %q; use concat or stack", p.Input.Join)
+	case p.Input.EndMarker != "" && !slices.Contains(p.Input.EndMarker.Choices(), string(p.Input.EndMarker)):
+		return invalidf("end_marker is %q; use required or optional", p.Input.EndMarker)
 	case p.Input.Type == tensor.Bit:
 		return invalidf("dtype cannot be bit; read packed bits as uint8")
 	case writes && toWriter && p.Output.Writer == nil:
@@ -49,13 +51,13 @@ func (p *Pipeline) start(ctx context.Context, options Options, writes bool) (r *
 	if err := p.check(options, writes); err != nil {
 		return nil, err
 	}
-	r = &run{Pipeline: p, Options: options, lasting: ctx, stop: func() {}, failures: map[int]error{}}
+	r = &run{Pipeline: p, Options: options, lasting: ctx, stop: func() {}, failures: map[int]error{}, stageLogs: make([]stageLog, len(p.Stages))}
 	for _, stage := range p.Stages {
 		prepared, err := stages.Prepare(stage)
 		if err != nil {
-			return nil, &Error{Origin: stage.Selection().Origin, Stage: stage.Name(), Invalid: true, Err: err}
+			return nil, stageError(stage, err)
 		}
-		r.stages, r.named = append(r.stages, prepared), append(r.named, stage.Selection().Only...)
+		r.stages = append(r.stages, prepared)
 	}
 	if r.taken, err = stages.NewGlobs(p.Input.Tensors); err != nil {
 		return nil, invalidf("tensors: %w", err)

@@ -120,6 +120,11 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 		}
 	}
 	r.fitEngine()
+	for _, stage := range r.stages {
+		if err := stage.Inconsistent(); err != nil {
+			return nil, stageError(stage, err)
+		}
+	}
 	if own != nil {
 		return s, nil
 	}
@@ -136,7 +141,7 @@ func (r *run) checkAllUsed() error {
 	}
 	for _, stage := range r.stages {
 		if err := stage.Unused(); err != nil {
-			return &Error{Origin: stage.Selection().Origin, Stage: stage.Name(), Invalid: true, Err: err}
+			return stageError(stage, err)
 		}
 	}
 	return nil
@@ -219,6 +224,9 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 	}
 	if err != nil {
 		return nil, err
+	}
+	for i, stage := range r.stages {
+		stage.Remember(u.name(), w.choices[i])
 	}
 	if trace != nil {
 		s.kinds.add(u, trace.forecast(w, outputs, passes))

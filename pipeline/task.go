@@ -37,7 +37,11 @@ func (r *run) withTask(ctx context.Context, s *source, shards int, do func(*task
 		t.paths = append(t.paths, o.paths()...)
 	}
 	t.digest = r.digestOfUnit(s, t.paths)
-	return do(t)
+	if err := do(t); err != nil {
+		return err
+	}
+	r.logChoices(t.choices)
+	return nil
 }
 
 // verdict gives the outcome of work that ended with err. A changed input explains any other error, so it comes first.

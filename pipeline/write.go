@@ -78,14 +78,14 @@ func (r *run) write(ctx context.Context, o *output, unit digest) (w *written, er
 }
 
 func (r *run) writeSidecar(ctx context.Context, w *written, unit digest, st store.Store, fingerprint uint32, data format.Filler) error {
-	layout, err := sidecar.Plan(w.target, w.file.Tensors[0], fingerprint)
+	layout, err := sidecar.Plan(w.sidecar, w.file.Tensors[0], fingerprint)
 	if err != nil {
 		return err
 	}
-	if w.parameters, err = sidecar.Create(r.lasting, st, w.target, layout.Size); err != nil {
+	if w.parameters, err = sidecar.Create(r.lasting, st, w.sidecar, layout.Size); err != nil {
 		return err
 	}
-	setLabel(w.parameters, unit, sidecar.Path(w.target))
+	setLabel(w.parameters, unit, w.sidecar.Path())
 	w.size += layout.Size
 	return layout.Write(ctx, w.parameters, data)
 }

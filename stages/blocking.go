@@ -54,6 +54,12 @@ func (b Blocking) blockOf(shape tensor.Shape) (tensor.Shape, error) {
 	return block, nil
 }
 
+// spansRows reports whether a block covers several indexes of axis 0, however many the tensor has.
+func (b Blocking) spansRows(rank int) bool {
+	block, err := b.blockOf(slices.Repeat(tensor.Shape{2}, rank))
+	return err == nil && rank > 0 && block[0] > 1
+}
+
 func checkParameters(scale, zeroPoint Parameter, b Blocking) error {
 	switch {
 	case b.given() > 1:
@@ -66,6 +72,11 @@ func checkParameters(scale, zeroPoint Parameter, b Blocking) error {
 		return errors.New("zero_point needs a scale; leave both out to measure them from the data")
 	}
 	return nil
+}
+
+// needsZeroPoint refuses a scale alone for unsigned codes, whose zero is the first code to some tools and the middle one to others.
+func needsZeroPoint(code tensor.Type) error {
+	return fmt.Errorf("a given scale for %v codes needs a zero_point: 0 if no value is negative, or %d for values around zero", code, uint64(1)<<(code.Bits()-1))
 }
 
 // givenQuant makes the parameters of codes from those that the user gave.

@@ -12,7 +12,7 @@ import (
 
 // Cast changes the element type, with one rounding.
 type Cast struct {
-	To       tensor.Type     `yaml:"to" help:"the new type"`
+	To       tensor.Type     `yaml:"to" short:"yes" help:"the new type"`
 	Overflow tensor.Overflow `yaml:"overflow" help:"what becomes of a value that does not fit; an error by default"`
 	Rounding tensor.Rounding `yaml:"rounding" help:"how a float becomes an integer; toward zero by default"`
 	Scope    `yaml:",inline"`
@@ -50,10 +50,14 @@ func (c *Cast) Apply(step *Step, t *Tensor) error {
 	if err != nil {
 		return err
 	}
+	if t.Quantized() && c.To.IsInteger() && c.Rounding == "" {
+		return c.codesOrValues(t)
+	}
 	cast, err := kernels.NewCast(values.Type(), c.To, kernels.CastOptions{Overflow: c.Overflow, Rounding: c.Rounding})
 	if err != nil {
 		return err
 	}
+	step.unchanged = !t.Quantized() && values.Type() == c.To
 	if values.Type() != c.To {
 		values = engine.Map(values, c.To, cast.Apply, step.Fault(t, func(index tensor.Shape, value string) error {
 			return &OverflowError{Value: value, Index: index, To: c.To}
@@ -61,6 +65,15 @@ func (c *Cast) Apply(step *Step, t *Tensor) error {
 	}
 	t.SetValues(values)
 	return nil
+}
+
+// codesOrValues refuses a cast that could mean the codes, or the values that they stand for.
+func (c *Cast) codesOrValues(t *Tensor) error {
+	advice := fmt.Sprintf("to round the values that they stand for, cast {to: %v, rounding: even}", c.To)
+	if t.Quant != nil && t.Quant.Scheme != MXFP4 {
+		advice += "; for the codes themselves, put dequantize {scale: 1, zero_point: 0} before the cast"
+	}
+	return fmt.Errorf("it holds %v codes, so a cast to %v needs a rounding; %s", t.Type(), c.To, advice)
 }
 
 // OverflowError reports a value that the target of a cast cannot hold.

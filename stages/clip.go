@@ -13,8 +13,8 @@ import (
 
 // Clip limits values, as np.clip does.
 type Clip struct {
-	Min   Number `yaml:"min" help:"the least value"`
-	Max   Number `yaml:"max" help:"the greatest value"`
+	Min   Number `yaml:"min" short:"ambiguous" help:"the least value"`
+	Max   Number `yaml:"max" short:"ambiguous" help:"the greatest value"`
 	Scope `yaml:",inline"`
 }
 

@@ -10,7 +10,7 @@ import (
 
 // Dequantize turns codes back into values: (code - zero point) * scale.
 type Dequantize struct {
-	To        tensor.Type `yaml:"to" help:"the type of the values; float32 by default"`
+	To        tensor.Type `yaml:"to" short:"yes" help:"the type of the values; float32 by default"`
 	Scale     Parameter   `yaml:"scale" help:"a number, a list or a .npy file; the tensor's own by default"`
 	ZeroPoint Parameter   `yaml:"zero_point" help:"a number, a list or a .npy file; needs scale"`
 	Blocking  `yaml:",inline"`
@@ -32,6 +32,9 @@ func (d *Dequantize) check() error {
 
 func (*Dequantize) prefers(t *Tensor) bool { return t.Quantized() || t.Sealed != "" }
 
+// singlesOut takes the codes in a column of one number a row, which only a stage that named it could have made.
+func (*Dequantize) singlesOut(_ string, quantized bool) bool { return quantized }
+
 // Apply turns the codes of t into values.
 func (d *Dequantize) Apply(step *Step, t *Tensor) error {
 	code := t.Type()
@@ -40,6 +43,12 @@ func (d *Dequantize) Apply(step *Step, t *Tensor) error {
 	case d.Scale.Given():
 		if !mayBeCodes {
 			return fmt.Errorf("a given scale is for integer or float8 codes, not %v", code)
+		}
+		if !d.ZeroPoint.Given() && t.Quant != nil && t.Quant.ZeroPoint != nil && code.Kind() != tensor.KindUint {
+			return errors.New("the codes have zero points of their own; give a zero_point with the scale, or leave both out to use the tensor's")
+		}
+		if !d.ZeroPoint.Given() && code.Kind() == tensor.KindUint {
+			return needsZeroPoint(code)
 		}
 		block, err := d.blockOf(t.Shape())
 		if err != nil {

@@ -11,8 +11,8 @@ import (
 
 // Expect fails the plan unless the tensor has this shape and type.
 type Expect struct {
-	Shape []int64     `yaml:"shape" help:"the extents; -1 stands for any"`
-	Type  tensor.Type `yaml:"dtype" help:"the element type"`
+	Shape []int64     `yaml:"shape" short:"yes" help:"the extents; -1 stands for any"`
+	Type  tensor.Type `yaml:"dtype" short:"yes" help:"the element type"`
 	Scope `yaml:",inline"`
 }
 
@@ -26,8 +26,14 @@ func (e *Expect) check() error {
 	return nil
 }
 
+func (*Expect) onlyDescribes() {}
+
 // Apply checks t.
-func (e *Expect) Apply(_ *Step, t *Tensor) error {
+func (e *Expect) Apply(step *Step, t *Tensor) error {
+	step.unchanged = true
+	if err := t.Irregular(); err != nil && e.Shape != nil {
+		return err
+	}
 	var faults []string
 	fits := func(want, have int64) bool { return want == -1 || want == have }
 	if e.Shape != nil && !slices.EqualFunc(e.Shape, t.Shape(), fits) {
@@ -36,8 +42,11 @@ func (e *Expect) Apply(_ *Step, t *Tensor) error {
 	if !e.Type.IsZero() && e.Type != t.Type() {
 		faults = append(faults, fmt.Sprintf("the type is %v, not %v", t.Type(), e.Type))
 	}
-	if faults != nil {
-		return errors.New(strings.Join(faults, ", and "))
+	switch {
+	case faults == nil:
+		return nil
+	case e.Only == nil && !step.File.lone():
+		return errors.New(strings.Join(faults, ", and ") + "; to check some of the tensors, give only")
 	}
-	return nil
+	return errors.New(strings.Join(faults, ", and "))
 }

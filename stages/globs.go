@@ -25,6 +25,18 @@ func NewGlobs(patterns []string) (*Globs, error) {
 	return &Globs{patterns, make([]atomic.Bool, len(patterns))}, nil
 }
 
+// escapeGlob gives the pattern that matches a name and no other.
+func escapeGlob(name string) string {
+	var pattern strings.Builder
+	for _, c := range []byte(name) {
+		if strings.IndexByte(`*?[]{}\`, c) >= 0 {
+			pattern.WriteByte('\\')
+		}
+		pattern.WriteByte(c)
+	}
+	return pattern.String()
+}
+
 // Empty reports whether there are no patterns.
 func (g *Globs) Empty() bool { return len(g.patterns) == 0 }
 
@@ -41,7 +53,7 @@ func (g *Globs) Match(name string) (matched bool) {
 	return matched
 }
 
-// Names reports whether a pattern is the very name.
+// Names reports whether a pattern is exactly this name.
 func (g *Globs) Names(name string) bool { return slices.Contains(g.patterns, name) }
 
 // Unused reports a pattern that has matched nothing. The option is what the user gave it as.

@@ -2,6 +2,7 @@ package stages
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/tensor"
@@ -51,6 +52,13 @@ func Join(parts []*Tensor, stacking bool) (*Tensor, error) {
 		return &joined, nil
 	}
 
+	if !stacking && shareParameters(parts) {
+		q := *joined.Quant
+		q.Block = q.Block.Clone()
+		q.Block[0] = max(shape[0], 1)
+		joined.Quant = &q
+		return &joined, nil
+	}
 	q := Quant{Packed: joined.Quant.Packed, Block: append(tensor.Shape{1}, joined.Quant.Block...)}
 	if !stacking {
 		q.Block = q.Block[1:]
@@ -74,6 +82,14 @@ func Join(parts []*Tensor, stacking bool) (*Tensor, error) {
 	}
 	joined.Quant = &q
 	return &joined, nil
+}
+
+// shareParameters reports that the same parameters cover all the rows of every part, as in the files of one quantized dataset.
+func shareParameters(parts []*Tensor) bool {
+	listed := parts[0].Quant.Listed
+	return listed[0] != "" && !slices.ContainsFunc(parts, func(part *Tensor) bool {
+		return part.Quant.Listed != listed || part.Quant.Block[0] < part.Shape()[0]
+	})
 }
 
 // commonBlock gives the most rows that divide every part's blocks, and every part but the last.

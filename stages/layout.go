@@ -2,6 +2,7 @@ package stages
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
@@ -51,7 +52,11 @@ func (t *Tensor) Pick(ranges []tensor.Range) error {
 			return misaligned(t.Quant.Block)
 		}
 	}
+	spansRows := t.Quant != nil && len(block) > 0 && (t.Quant.SpansRows || t.Quant.Block[0] > 1)
 	t.rearrange(engine.Pick(t.Data, ranges), block, func(a engine.Array) engine.Array { return engine.Pick(a, blocks) })
+	if spansRows {
+		t.Quant.SpansRows = true
+	}
 	return nil
 }
 
@@ -168,6 +173,7 @@ func (s *Step) pick(t *Tensor, ranges []tensor.Range) error {
 	if len(ranges) > 0 && ranges[0] != tensor.All(t.Shape()[0]) {
 		s.rows = &ranges[0]
 	}
+	s.picked = !slices.Equal(ranges, engine.AllOf(t.Shape()))
 	return t.Pick(ranges)
 }
 

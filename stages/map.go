@@ -7,7 +7,7 @@ import (
 
 // Map is a stage of the caller's own that computes each float32 result from one value.
 // Its function fills dst from as many values of x. It is called from many goroutines, on pieces in no set order.
-// Among several tensors, the stage takes the floating ones.
+// Among several tensors that are not alike, set Only or Skip in its Selection.
 func Map(name string, function func(dst, x []float32)) Stage {
 	return &mapping{name: name, function: function}
 }
@@ -19,8 +19,6 @@ type mapping struct {
 }
 
 func (m *mapping) Name() string { return m.name }
-
-func (*mapping) prefers(t *Tensor) bool { return t.Type().IsFloat() }
 
 func (m *mapping) Apply(_ *Step, t *Tensor) error {
 	values, err := t.Values()

@@ -13,10 +13,10 @@ import (
 
 // Normalize computes (x - mean) / std, or scales rows to unit length.
 type Normalize struct {
-	Mean  Parameter `yaml:"mean" help:"a number, or a list or .npy file with one entry for each index of axis; 0 by default"`
-	Std   Parameter `yaml:"std" help:"like mean; 1 by default"`
+	Mean  Parameter `yaml:"mean" short:"ambiguous" help:"a number, or a list or .npy file with one entry for each index of axis; 0 by default"`
+	Std   Parameter `yaml:"std" short:"ambiguous" help:"like mean; 1 by default"`
 	Axis  *int      `yaml:"axis" help:"the axis that lists run along; the last by default"`
-	Norm  Norm      `yaml:"norm" help:"scale rows along the last axis to unit length, in place of the other options"`
+	Norm  Norm      `yaml:"norm" short:"yes" help:"scale rows along the last axis to unit length, in place of the other options"`
 	Scope `yaml:",inline"`
 }
 

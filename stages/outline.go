@@ -37,10 +37,11 @@ func (t *Tensor) Outline() {
 // The same stages treat them there as they did among all the others.
 func (f *File) Excerpt() File { return File{excerpt: len(f.Tensors) > 1, usual: f.usual} }
 
+// lone reports that the file has one tensor, apart from columns such as ids.
 func (f *File) lone() bool {
 	count := 0
 	for i := 0; i < len(f.Tensors) && count < 2; i++ {
-		if !f.Tensors[i].Aside {
+		if !f.Tensors[i].NamedOnly() {
 			count++
 		}
 	}

@@ -7,15 +7,25 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-
-	"github.com/tproc/tproc/tensor"
 )
 
-// Prepared is a stage whose options are checked. It picks tensors from files, and remembers whether it ever took one.
+// Prepared is a stage whose options are checked. It runs on one file after another, from any goroutine.
 type Prepared struct {
 	Stage
 	only, skip *Globs
 	took       atomic.Bool
+	clamped    atomic.Int64
+	across     acrossFiles
+}
+
+// Choice is what a stage did with the tensors and columns of one file. It has their names as the stage got them.
+type Choice struct {
+	Changed, Left []string
+
+	// For Prepared.Remember:
+	taken  []string // the columns that the stage was meant for
+	passed []string // those that it was not, because of their type
+	kind   string   // of the tensors, if the stage took them without being told to
 }
 
 // Prepare checks a stage's options.
@@ -35,93 +45,76 @@ func Prepare(stage Stage) (p *Prepared, err error) {
 
 // Run applies the stage to the tensors of step.File that it takes, and calls changed for each.
 // Its errors have been through step.Locate.
-func (p *Prepared) Run(step Step, changed func(*Tensor)) error {
-	step.stage = p.Stage
+func (p *Prepared) Run(step Step, changed func(*Tensor)) (*Choice, error) {
+	step.stage, step.clamped = p.Stage, &p.clamped
 	stage, file := p.Stage, step.File
 	if whole, ok := stage.(planner); ok {
 		var err error
 		if stage, err = whole.plan(&step); err != nil {
-			return step.Locate(p.Stage, "", err)
+			return nil, step.Locate(p.Stage, "", err)
 		}
 	}
-	var rows *tensor.Range
-	moved, lone, tookAll := make([]bool, len(file.Tensors)), file.lone(), true
+	selection, err := p.selectIn(file, stage)
+	if err != nil {
+		return nil, step.Locate(p.Stage, "", err)
+	}
+	names, effects := make([]string, len(file.Tensors)), make([]effect, len(file.Tensors))
+	renamed := false
 	for i, t := range file.Tensors {
-		if !p.takes(stage, file, t, lone) {
-			tookAll = false
-			continue
+		names[i] = t.Name
+		step.effect = effect{declined: true}
+		if selection.takes(t) {
+			if err := apply(stage, &step, t); err != nil {
+				return nil, step.Locate(p.Stage, names[i], err)
+			}
 		}
-		name := t.Name
-		if kind := stage.Name(); t.Sealed != "" && kind != "rename" && kind != "expect" {
-			return step.Locate(p.Stage, name, fmt.Errorf("it is %s", t.Sealed))
-		}
-		step.declined, step.rows = false, nil
-		err := stage.Apply(&step, t)
-		if err == nil {
-			_, err = t.Shape().Bytes(t.Type())
-		}
-		if err == nil && file.Rows != nil && rows != nil && step.rows != nil && *rows != *step.rows {
-			err = errors.New("the columns would keep different rows")
-		}
-		if err != nil {
-			return step.Locate(p.Stage, name, err)
-		}
-		rows, moved[i] = cmp.Or(rows, step.rows), step.rows != nil
+		effects[i] = step.effect
+		renamed = renamed || t.Name != names[i]
 		if !step.declined {
 			p.took.Store(true)
 			changed(t)
 		}
 	}
-	switch {
-	case file.Rows == nil || rows == nil:
-	case file.RowsMixedBy != "":
-		if !tookAll {
-			file.RowsPartedBy = cmp.Or(file.RowsPartedBy, p.Name())
-		}
-	default:
-		file.Rows = new(file.Rows.Pick(*rows))
-		for i, t := range file.Tensors {
-			if moved[i] {
-				continue
-			}
-			if err := t.PickRows(*rows); err != nil {
-				return step.Locate(p.Stage, t.Name, err)
-			}
-			changed(t)
-		}
+	rowsMoved, err := p.keepRowsTogether(&step, selection, effects, changed)
+	if err == nil && renamed {
+		err = p.checkNames(&step)
 	}
-	return p.checkNames(&step)
+	return selection.choice(names, effects, rowsMoved), err
 }
 
-func (p *Prepared) takes(stage Stage, file *File, t *Tensor, lone bool) bool {
-	named, skipped := p.only.Match(t.Name), p.skip.Match(t.Name)
-	switch {
-	case t.Aside:
-		return p.only.Names(t.Name) && !skipped
-	case skipped || !p.only.Empty():
-		return named && !skipped
-	case lone:
-		return true
+// apply runs a stage on one tensor, and leaves its effect in step.
+func apply(stage Stage, step *Step, t *Tensor) error {
+	step.effect = effect{}
+	if _, describes := stage.(describer); describes {
+		return stage.Apply(step, t)
 	}
-	if cast, ok := stage.(*Cast); ok {
-		if why := cast.spares(file, t); why != "" {
-			if file.Notice != nil {
-				file.Notice(why)
-			}
-			return false
+	if t.Sealed != "" {
+		return fmt.Errorf("it is %s", t.Sealed)
+	}
+	if !picksOnlyRows(stage, len(t.Shape())) {
+		if err := step.File.checkChangeable(t); err != nil {
+			return err
 		}
 	}
-	choice, chooses := stage.(chooser)
-	return !chooses || choice.prefers(t)
+	if err := stage.Apply(step, t); err != nil {
+		return err
+	}
+	_, err := t.Shape().Bytes(t.Type())
+	return err
 }
 
-// WouldCompute reports that the stage changes values, and that its globs do not leave out a column of this name.
-func (p *Prepared) WouldCompute(column string) bool {
-	switch p.Stage.(type) {
-	case *Reverse, *Transpose, *Slice, *Reshape, *Rename, *Expect, *Dequantize:
-		return false
+// Names reports that the stage gives a column's exact name. A wildcard does not make ids a tensor.
+func (p *Prepared) Names(column string) bool {
+	single, ok := p.Stage.(singler)
+	return p.only.Names(column) || ok && single.singlesOut(column, false)
+}
+
+// Clamped counts the values that a given scale has clamped so far. It is nil for a stage that has no such scale.
+func (p *Prepared) Clamped() *int64 {
+	if q, ok := p.Stage.(*Quantize); !ok || !q.Scale.Given() {
+		return nil
 	}
-	return !p.skip.Match(column) && (p.only.Empty() || p.only.Match(column))
+	return new(p.clamped.Load())
 }
 
 func (p *Prepared) checkNames(step *Step) error {
@@ -140,16 +133,23 @@ func (p *Prepared) checkNames(step *Step) error {
 
 // Unused reports that the stage, or one of its globs, took nothing from all the files so far.
 func (p *Prepared) Unused() error {
-	if err := cmp.Or(p.only.Unused("only"), p.skip.Unused("skip")); err != nil || p.took.Load() {
-		return err
+	advice := ""
+	if column := p.across.firstPassed(); column != "" {
+		advice = fmt.Sprintf("; a column such as %q is taken only if it holds numbers and only gives its exact name", column)
+	}
+	if err := cmp.Or(p.only.Unused("only"), p.skip.Unused("skip")); err != nil {
+		return fmt.Errorf("%w%s", err, advice)
+	}
+	if p.took.Load() {
+		return nil
 	}
 	if r, ok := p.Stage.(*Rename); ok {
-		return fmt.Errorf("%q matches no tensor's name; tproc inspect lists them", r.From)
+		return fmt.Errorf("%q matches no tensor's name; tproc inspect lists them%s", r.From, advice)
 	}
 	if d, ok := p.Stage.(*Dequantize); ok && p.only.Empty() && p.skip.Empty() && !d.Scale.Given() {
 		return errors.New("it takes no tensor, since none is quantized; to change the type of plain values, use cast")
 	}
-	return errors.New("it takes no tensor; name the ones that it should take with only")
+	return errors.New("it takes no tensor" + cmp.Or(advice, "; name the ones that it should take with only"))
 }
 
 // oneOf checks an option that has a fixed list of values, for stages made in Go.

@@ -3,6 +3,7 @@ package stages
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/kernels"
@@ -11,14 +12,14 @@ import (
 
 // Quantize turns values into codes: clamp(round(x / scale) + zero point).
 type Quantize struct {
-	To        tensor.Type `yaml:"to" help:"the type of the codes"`
+	To        tensor.Type `yaml:"to" short:"yes" help:"the type of the codes"`
 	Scale     Parameter   `yaml:"scale" help:"a number, a list or a .npy file; measured from the data by default"`
 	ZeroPoint Parameter   `yaml:"zero_point" help:"a number, a list or a .npy file; needs scale"`
 	Blocking  `yaml:",inline"`
 	Symmetric *bool           `yaml:"symmetric" help:"measure absmax, not min to max; the default for signed and float8 codes"`
 	Rounding  tensor.Rounding `yaml:"rounding" help:"how ties round: even (default) or away"`
 	Pack      *bool           `yaml:"pack" help:"store 4-bit codes two to a byte; true by default"`
-	Scheme    Scheme          `yaml:"scheme" help:"follow a runtime's arithmetic and layout, in place of the other options"`
+	Scheme    Scheme          `yaml:"scheme" short:"yes" help:"follow a runtime's arithmetic and layout, in place of the other options"`
 	Scope     `yaml:",inline"`
 }
 
@@ -44,6 +45,14 @@ func (q *Quantize) check() error {
 	}
 	if _, err := kernels.NewQuantizer(q.spec()); err != nil {
 		return err
+	}
+	if q.Scale.Given() && !q.ZeroPoint.Given() {
+		switch {
+		case q.To.Kind() == tensor.KindUint:
+			return needsZeroPoint(q.To)
+		case !q.spec().Symmetric:
+			return errors.New("a zero point is measured only with its scale; give a zero_point, or leave out the scale or symmetric: false")
+		}
 	}
 	return checkParameters(q.Scale, q.ZeroPoint, q.Blocking)
 }
@@ -109,10 +118,27 @@ func (q *Quantize) applyAs(spec kernels.QuantSpec, step *Step, t *Tensor) error 
 			quant.ZeroPoint = engine.Convert(measured.Zero, q.To.Container())
 		}
 	}
+	quant.SpansRows = q.spansRows(len(block))
 	quant.Packed = q.To.Bits() == 4 && (q.Pack == nil || *q.Pack)
-	t.SetValues(engine.MapBlocks(values, engine.Blockwise[float32]{
-		Block: block, First: quant.Scale, Second: quant.ZeroPoint, To: q.To, Kernel: quantizer.Apply, Fault: nan,
-	}))
+	how := engine.Blockwise[float32]{Block: block, First: quant.Scale, Second: quant.ZeroPoint, To: q.To, Kernel: quantizer.Apply, Fault: nan}
+	if q.Scale.Given() {
+		how.Counting = countClamped(quantizer, step.clamped)
+	}
+	t.SetValues(engine.MapBlocks(values, how))
 	t.Quant = quant
 	return nil
+}
+
+// countClamped gives the quantizer's kernel that adds to total the values that lie beyond the codes.
+func countClamped(quantizer *kernels.Quantizer, total *atomic.Int64) engine.BlockKernel[float32] {
+	if total == nil {
+		return nil
+	}
+	return func(dst []byte, x, scale, zero []float32, group int) int {
+		clamped, nan := quantizer.ApplyCounting(dst, x, scale, zero, group)
+		if clamped > 0 {
+			total.Add(int64(clamped))
+		}
+		return nan
+	}
 }

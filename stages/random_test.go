@@ -163,7 +163,11 @@ func (r chance) cast(n naive) (stages.Stage, naive) {
 	if n.typ == tensor.Float64 && to == tensor.Float16 {
 		to = tensor.Float32
 	}
-	return &stages.Cast{To: to, Overflow: tensor.OverflowSaturate}, n.values().each(to, func(_ int, x float64) float64 { return saturate(to, x) })
+	stage := &stages.Cast{To: to, Overflow: tensor.OverflowSaturate}
+	if to.IsInteger() {
+		stage.Rounding = tensor.RoundZero // codes need one
+	}
+	return stage, n.values().each(to, func(_ int, x float64) float64 { return saturate(to, x) })
 }
 
 func (r chance) quantize(n naive) (stages.Stage, naive) {
@@ -230,7 +234,8 @@ func run(stage stages.Stage, file *stages.File) error {
 	if err != nil {
 		return err
 	}
-	return prepared.Run(stages.Step{File: file, Locate: func(_ stages.Stage, _ string, err error) error { return err }}, func(*stages.Tensor) {})
+	_, err = prepared.Run(stages.Step{File: file, Locate: func(_ stages.Stage, _ string, err error) error { return err }}, func(*stages.Tensor) {})
+	return err
 }
 
 func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {

@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 )
 
 // Rename renames tensors by a regular expression.
 type Rename struct {
-	From  string  `yaml:"from" help:"a regular expression (RE2); every match in a name is replaced"`
+	From  string  `yaml:"from" short:"yes" help:"a regular expression (RE2); every match in a name is replaced"`
 	To    *string `yaml:"to" help:"the replacement; $1 or \\1 stands for a group"`
 	Scope `yaml:",inline"`
 }
@@ -42,6 +43,14 @@ func (r *Rename) plan(*Step) (Stage, error) {
 		return "${" + reference[1:] + "}"
 	})
 	return &renaming{r, from, to}, err
+}
+
+func (*Rename) onlyDescribes() {}
+
+// singlesOut holds where the expression is just the column's name.
+func (r *Rename) singlesOut(name string, _ bool) bool {
+	literal := strings.TrimSuffix(strings.TrimPrefix(r.From, "^"), "$")
+	return literal == name || literal == regexp.QuoteMeta(name)
 }
 
 // Apply renames t.

@@ -10,7 +10,7 @@ import (
 
 // Reshape changes the shape and keeps C order, as np.reshape does.
 type Reshape struct {
-	Shape []int64 `yaml:"shape" help:"the new extents; one may be -1"`
+	Shape []int64 `yaml:"shape" short:"yes" help:"the new extents; one may be -1"`
 	Scope `yaml:",inline"`
 }
 

@@ -1,19 +1,32 @@
 package stages
 
 import (
+	"slices"
+
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/tensor"
 )
 
 // Reverse flips axes, as np.flip does.
 type Reverse struct {
-	Axes           []int `yaml:"axes" help:"the axes to flip, negative from the end; all by default"`
+	Axes           []int `yaml:"axes" short:"yes" help:"the axes to flip, negative from the end; all by default"`
 	InnermostFirst bool  `yaml:"innermost_first" help:"count axis a as rank-1-a"`
 	Scope          `yaml:",inline"`
 }
 
 // Name is "reverse".
 func (*Reverse) Name() string { return "reverse" }
+
+func (r *Reverse) picksOnlyRows(rank int) bool {
+	if r.Axes == nil {
+		return rank == 1
+	}
+	first := 0
+	if r.InnermostFirst {
+		first = rank - 1
+	}
+	return rank > 0 && !slices.ContainsFunc(r.Axes, func(axis int) bool { return axis != first && axis != first-rank })
+}
 
 // Apply flips t.
 func (r *Reverse) Apply(step *Step, t *Tensor) error {

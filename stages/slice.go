@@ -9,7 +9,7 @@ import (
 
 // Slice picks elements as NumPy's basic indexing does.
 type Slice struct {
-	Index string `yaml:"index" help:"an index as in NumPy, such as \"[:1000, ::2, 3]\""`
+	Index string `yaml:"index" short:"yes" help:"an index as in NumPy, such as \"[:1000, ::2, 3]\""`
 	Scope `yaml:",inline"`
 }
 
@@ -21,6 +21,33 @@ func (s *Slice) check() error {
 	return err
 }
 
+func (s *Slice) picksOnlyRows(rank int) bool {
+	items, _ := parseIndex(s.Index) // check has seen it
+	spare := spareAxes(items, rank)
+	axis := 0
+	for _, item := range items {
+		switch {
+		case item.kind == ellipsis:
+			axis += max(spare, 0)
+		case item.kind == newAxis || axis > 0 && item != (indexItem{}):
+			return false
+		default:
+			axis++
+		}
+	}
+	return spare >= 0
+}
+
+// spareAxes counts the axes that an index leaves to its ellipsis.
+func spareAxes(items []indexItem, rank int) int {
+	for _, item := range items {
+		if item.kind == oneIndex || item.kind == rangeOfIndices {
+			rank--
+		}
+	}
+	return rank
+}
+
 // Apply indexes t.
 func (s *Slice) Apply(step *Step, t *Tensor) error {
 	items, err := parseIndex(s.Index)
@@ -28,12 +55,7 @@ func (s *Slice) Apply(step *Step, t *Tensor) error {
 		return err
 	}
 	old := t.Shape()
-	spare := len(old)
-	for _, item := range items {
-		if item.kind == oneIndex || item.kind == rangeOfIndices {
-			spare--
-		}
-	}
+	spare := spareAxes(items, len(old))
 	if spare < 0 {
 		return fmt.Errorf("index %q has %d axes, and shape %v has %d", s.Index, len(old)-spare, old, len(old))
 	}

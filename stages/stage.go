@@ -3,6 +3,8 @@
 package stages
 
 import (
+	"sync/atomic"
+
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/tensor"
 )
@@ -23,6 +25,17 @@ type checker interface{ check() error }
 // chooser is a stage that, without Only, takes just some of several tensors.
 type chooser interface{ prefers(t *Tensor) bool }
 
+// rowPicker is a stage that may pick rows and do nothing else. It then keeps tensors of any kind paired.
+type rowPicker interface{ picksOnlyRows(rank int) bool }
+
+// describer is a stage that works on a tensor's name, type or shape, and never on its elements.
+type describer interface{ onlyDescribes() }
+
+// singler is a stage whose own options can single out a column, as Only does.
+type singler interface {
+	singlesOut(name string, quantized bool) bool
+}
+
 // planner is a stage that must see a whole file before it takes any of its tensors.
 type planner interface {
 	// plan gives the stage to apply to this file.
@@ -37,9 +50,17 @@ type Step struct {
 	// Locate adds the file, stage and tensor to an error that will only show when the data is read.
 	Locate func(stage Stage, tensor string, err error) error
 
-	stage    Stage
-	declined bool          // the stage found nothing to do to the tensor
-	rows     *tensor.Range // what it picked along axis 0
+	stage   Stage
+	clamped *atomic.Int64 // counts the values that a given scale clamps; may be nil
+	effect
+}
+
+// effect is what a stage did to one tensor.
+type effect struct {
+	declined  bool          // the stage is not for this tensor after all
+	unchanged bool          // it is, and the tensor needed no change
+	picked    bool          // elements were dropped or reordered along some axis
+	rows      *tensor.Range // what was picked along axis 0
 }
 
 // Fault makes the errors for values of t that a kernel refuses.

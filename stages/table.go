@@ -3,7 +3,8 @@ package stages
 // Kind is one row of the table of stages, from which pipeline keys, flags, help and the schema derive.
 //
 // A stage's options are the fields of its struct that have a yaml tag, with a help tag beside it.
-// The first is the one that the short form sets.
+// The short form, as in "cast: float16", sets the first option that has the tag short:"yes" and takes the value.
+// It is refused if the value suits an option with the tag short:"ambiguous".
 type Kind struct {
 	New     func() Stage // a pointer to the zero options
 	Summary string

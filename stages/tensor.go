@@ -15,6 +15,10 @@ type File struct {
 	Tensors []*Tensor
 	// Rows is set if the tensors are the columns of a table. It says which of the table's rows they hold.
 	Rows *tensor.Range
+	// OtherColumns names the table's columns that are not tensors.
+	OtherColumns []string
+	// CopiesStructs is set if the struct columns among those are written as they are, so that their members cannot change.
+	CopiesStructs bool
 	// RowsMixedBy names the first stage after which axis 0 of some column no longer ran over the rows.
 	RowsMixedBy string
 	// RowsPartedBy names the first stage that, from then on, picked rows of only some columns.
@@ -43,8 +47,8 @@ type Tensor struct {
 	BlockedShape tensor.Shape
 	// Sealed, if set, says why the elements can only be copied, as in "apart from its scales".
 	Sealed string
-	// Aside marks a column that follows the rows, and that only a stage that names it takes.
-	Aside bool
+	// Column is set if the tensor is a column of a table.
+	Column *format.Column
 }
 
 // Quant says what codes stand for: (code - zero point) * scale, with one pair a block.
@@ -57,6 +61,9 @@ type Quant struct {
 	Scheme    Scheme       // the checkpoint layout that the tensor follows, if any
 	// Checkpoint says how that layout stores it; see Tensor.Parts.
 	Checkpoint *Checkpoint
+	// SpansRows and Listed are those of format.Quant.
+	SpansRows bool
+	Listed    [2]string
 }
 
 // Type is that of the values or codes.
@@ -105,6 +112,9 @@ func (t *Tensor) SetValues(values engine.Array) { t.Data, t.Quant, t.BlockedShap
 
 // Values gives the numbers that t stands for: its elements, or the float32 values of its codes.
 func (t *Tensor) Values() (engine.Array, error) {
+	if err := t.Irregular(); err != nil {
+		return nil, err
+	}
 	if codec, ok := ggml.Lookup(t.Type()); ok {
 		return decodeBlocks(t, codec), nil
 	}

@@ -7,7 +7,7 @@ import (
 
 // Transpose permutes axes, as np.transpose does.
 type Transpose struct {
-	Axes  []int `yaml:"axes" help:"for each axis of the result, the axis it comes from; reversed order by default"`
+	Axes  []int `yaml:"axes" short:"yes" help:"for each axis of the result, the axis it comes from; reversed order by default"`
 	Scope `yaml:",inline"`
 }
 

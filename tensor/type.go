@@ -35,12 +35,12 @@ type Type struct {
 // Bit is only a target of quantization, whose result is Uint8.
 var (
 	Bool       = define("bool", KindBool, 8, 0, 1, "bool_", "boolean", "<b1", "|b1")
-	Int8       = define("int8", KindInt, 8, math.MinInt8, math.MaxInt8, "i8", "<i1", "|i1")
-	Int16      = define("int16", KindInt, 16, math.MinInt16, math.MaxInt16, "i16", "short", "<i2")
+	Int8       = define("int8", KindInt, 8, math.MinInt8, math.MaxInt8, "i8", "i1", "<i1", "|i1")
+	Int16      = define("int16", KindInt, 16, math.MinInt16, math.MaxInt16, "i16", "i2", "short", "<i2")
 	Int32      = define("int32", KindInt, 32, math.MinInt32, math.MaxInt32, "i32", "<i4")
 	Int64      = define("int64", KindInt, 64, math.MinInt64, math.MaxInt64, "i64", "long", "<i8")
-	Uint8      = define("uint8", KindUint, 8, 0, math.MaxUint8, "u8", "ubyte", "<u1", "|u1")
-	Uint16     = define("uint16", KindUint, 16, 0, math.MaxUint16, "u16", "ushort", "<u2")
+	Uint8      = define("uint8", KindUint, 8, 0, math.MaxUint8, "u8", "u1", "ubyte", "<u1", "|u1")
+	Uint16     = define("uint16", KindUint, 16, 0, math.MaxUint16, "u16", "u2", "ushort", "<u2")
 	Uint32     = define("uint32", KindUint, 32, 0, math.MaxUint32, "u32", "<u4")
 	Uint64     = define("uint64", KindUint, 64, 0, math.MaxUint64, "u64", "<u8")
 	Float16    = define("float16", KindFloat, 16, -65504, 65504, "f16", "fp16", "half", "f2", "<f2")
@@ -49,8 +49,8 @@ var (
 	Float64    = define("float64", KindFloat, 64, -math.MaxFloat64, math.MaxFloat64, "f64", "fp64", "double", "<f8")
 	Float8E4M3 = define("float8_e4m3fn", KindFloat, 8, -448, 448, "fp8", "e4m3", "e4m3fn", "fp8_e4m3", "f8_e4m3")
 	Float8E5M2 = define("float8_e5m2", KindFloat, 8, -57344, 57344, "e5m2", "fp8_e5m2", "f8_e5m2")
-	Int4       = define("int4", KindInt, 4, -8, 7, "i4")
-	Uint4      = define("uint4", KindUint, 4, 0, 15, "u4")
+	Int4       = define("int4", KindInt, 4, -8, 7)
+	Uint4      = define("uint4", KindUint, 4, 0, 15)
 	Bit        = define("bit", KindBool, 1, 0, 1, "binary")
 )
 
@@ -87,18 +87,25 @@ func Types() []Type {
 	return types
 }
 
-// ErrAmbiguousType is ParseType's error for f8.
-var ErrAmbiguousType = errors.New(`the type "f8" is ambiguous: NumPy counts bytes, and others bits; write float64, float8_e4m3fn or float8_e5m2`)
+// ErrAmbiguousType matches ParseType's error for a name that means one type in NumPy and another elsewhere.
+var ErrAmbiguousType = errors.New("ambiguous")
+
+// ambiguousNames gives the types that each such name may mean.
+var ambiguousNames = map[string]string{
+	"f8": "float64, float8_e4m3fn or float8_e5m2",
+	"i4": "int32 or int4",
+	"u4": "uint32 or uint4",
+}
 
 // ParseType finds a type by its name or an alias, in any letter case, or by a NumPy descr that starts with < or |.
 // A descr counts bytes, so "<i8" is Int64, whereas "i8" is Int8.
 func ParseType(name string) (Type, error) {
 	want := strings.ToLower(strings.TrimSpace(name))
 	want = strings.TrimPrefix(strings.TrimPrefix(want, "torch."), "np.")
-	switch {
-	case want == "f8":
-		return Type{}, ErrAmbiguousType
-	case strings.IndexAny(want, "<|") == 0:
+	if choices, ambiguous := ambiguousNames[want]; ambiguous {
+		return Type{}, fmt.Errorf("the type %q is %w: NumPy counts bytes, and others bits; write %s", want, ErrAmbiguousType, choices)
+	}
+	if strings.IndexAny(want, "<|") == 0 {
 		want = "<" + strings.TrimSpace(name)[1:] // its case matters: <U4 is text
 	}
 	for i := range table {

@@ -79,7 +79,7 @@ func (d *differ) side(path, other string) (*pipeline.Pipeline, error) {
 	described, nameless := pipeline.Traits(path)
 	otherDescribed, otherNameless := pipeline.Traits(other)
 	if described && !otherDescribed {
-		p.Input = pipeline.Input{Paths: p.Input.Paths, Tensors: p.Input.Tensors, Join: p.Input.Join}
+		p.Input = pipeline.Input{Paths: p.Input.Paths, Tensors: p.Input.Tensors, Join: p.Input.Join, EndMarker: p.Input.EndMarker}
 	}
 	if nameless && !otherNameless {
 		p.Input.Tensors = nil
@@ -109,6 +109,10 @@ func (d *differ) report(differences *analysis.Differences) (err error) {
 
 func verdict(differences *analysis.Differences) string {
 	all, differing := counted(len(differences.Tensors), "tensor"), differences.Differing()
+	isColumn := func(c *analysis.Comparison) bool { return cmp.Or(c.A, c.B).ColumnType != "" }
+	if slices.ContainsFunc(differences.Tensors, isColumn) {
+		all = counted(len(differences.Tensors), "column")
+	}
 	switch {
 	case differing > 0:
 		return fmt.Sprintf("different: %d of %s", differing, all)
@@ -132,12 +136,15 @@ func (d *differ) table(comparisons []*analysis.Comparison) *table {
 		if severalFiles {
 			cells[0] = side.File
 		}
-		cells[1], cells[2], cells[10] = side.Name, side.Type.String(), c.Problem
-		if c.A != nil && c.B != nil && c.A.Type != c.B.Type {
-			cells[2] += ", " + c.B.Type.String()
+		cells[1], cells[2], cells[10] = side.Name, typeOf(side), c.Problem
+		if c.A != nil && c.B != nil && typeOf(c.A) != typeOf(c.B) {
+			cells[2] += ", " + typeOf(c.B)
 		}
 		if c.Problem == "" {
 			cells[3] = fmt.Sprintf("%d of %d", c.Outside, c.Count)
+			if c.A.ColumnType != "" || c.B.ColumnType != "" {
+				cells[3] += " rows"
+			}
 		}
 		if c.At != nil {
 			cells[5] = c.At.String()
@@ -156,6 +163,8 @@ func (d *differ) table(comparisons []*analysis.Comparison) *table {
 	}
 	return t
 }
+
+func typeOf(side *analysis.Side) string { return cmp.Or(side.ColumnType, side.Type.String()) }
 
 // spansFiles reports whether either side has more than one file.
 func spansFiles(comparisons []*analysis.Comparison) bool {

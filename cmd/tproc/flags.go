@@ -36,7 +36,7 @@ func addKeyFlags(cmd *cobra.Command, side string, options []spec.Option, without
 		if option.Key == "path" || slices.Contains(without, option.Key) {
 			continue
 		}
-		flag := &keyFlag{key: option.Key, name: option.Key}
+		flag := &keyFlag{key: option.Key, name: strings.ReplaceAll(option.Key, "_", "-")}
 		if option.Key == "format" {
 			flag.name = side + "-format"
 		}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"archive/zip"
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -31,7 +33,7 @@ func TestScripts(t *testing.T) {
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			return os.CopyFS(filepath.Join(env.WorkDir, "data"), os.DirFS(examples))
+			return errors.Join(os.CopyFS(filepath.Join(env.WorkDir, "data"), os.DirFS(examples)), os.CopyFS(env.WorkDir, os.DirFS("testdata/polars")))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"array":   scriptArray,
@@ -40,6 +42,11 @@ func TestScripts(t *testing.T) {
 			"json":    scriptJSON,
 			"nofiles": scriptNoFiles,
 			"cut":     scriptCut,
+			"concat":  scriptConcat,
+			"npz":     scriptNpz,
+			"member":  scriptMember,
+			"table":   scriptTable,
+			"columns": scriptColumns,
 		},
 	})
 }
@@ -81,9 +88,43 @@ func scriptNoFiles(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// scriptCut is "cut FILE BYTES". It shortens a file.
+// scriptCut is "cut FILE BYTES". It shortens a file to so many bytes, or by so many if that is negative.
 func scriptCut(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Check(os.Truncate(ts.MkAbs(args[0]), int64(integer(args[1]))))
+	size := integer(args[1])
+	if size < 0 {
+		size += len(ts.ReadFile(args[0]))
+	}
+	ts.Check(os.Truncate(ts.MkAbs(args[0]), int64(size)))
+}
+
+// scriptConcat is "concat FILE PART...". It lays files end to end.
+func scriptConcat(ts *testscript.TestScript, _ bool, args []string) {
+	var whole []byte
+	for _, part := range args[1:] {
+		whole = append(whole, ts.ReadFile(part)...)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), whole, 0o600))
+}
+
+// scriptNpz is "npz FILE MEMBER.npy...". It writes what np.savez would.
+func scriptNpz(ts *testscript.TestScript, _ bool, args []string) {
+	var data bytes.Buffer
+	archive := zip.NewWriter(&data)
+	for _, path := range args[1:] {
+		must.Get(io.WriteString(must.Get(archive.CreateHeader(&zip.FileHeader{Name: filepath.Base(path)})), ts.ReadFile(path)))
+	}
+	ts.Check(archive.Close())
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data.Bytes(), 0o600))
+}
+
+// scriptMember is "member FILE NAME DESCR SHAPE VALUE...". It is holds for an array in an npz.
+func scriptMember(ts *testscript.TestScript, _ bool, args []string) {
+	data := ts.ReadFile(args[0])
+	got, err := fs.ReadFile(must.Get(zip.NewReader(strings.NewReader(data), int64(len(data)))), args[1]+".npy")
+	ts.Check(err)
+	if want := newArray(args[2], args[3], strings.Join(args[4:], " ")).encode(); !bytes.Equal(got, want) {
+		ts.Fatalf("%s holds\n%q\nwant\n%q", args[1], got, want)
+	}
 }
 
 func filesIn(folder string) (files []string) {

@@ -41,6 +41,9 @@ func (j *job) report(result *pipeline.Result, err error, elapsed time.Duration) 
 	} else {
 		j.notices(result.Notices)
 		if !j.quiet {
+			for _, stage := range result.Stages {
+				j.say("", plain, stageLine(stage))
+			}
 			j.say("", plain, closingLine(result, j.options.Shard, elapsed))
 		}
 		if err != nil {
@@ -66,6 +69,48 @@ func closingLine(result *pipeline.Result, shard pipeline.Shard, elapsed time.Dur
 		line += ", skipped " + counted(result.Skipped, "up-to-date input")
 	}
 	return fmt.Sprintf("%s: %s read, %s written, %s", line, formatBytes(result.BytesRead), formatBytes(result.BytesWritten), formatDuration(elapsed))
+}
+
+// stageLine says what a stage changed and left, as in "cast: changed x; left y".
+func stageLine(stage pipeline.StageResult) string {
+	var parts []string
+	if len(stage.Changed) > 0 {
+		parts = append(parts, "changed "+listNames(stage.Changed, stage.Truncated))
+	}
+	if len(stage.Left) > 0 {
+		parts = append(parts, "left "+listNames(stage.Left, stage.Truncated))
+	}
+	if stage.Clamped != nil {
+		parts = append(parts, "clamped "+countedValues(*stage.Clamped))
+	}
+	return stage.Stage + ": " + strings.Join(parts, "; ")
+}
+
+// listNames gives a short list whole. Of a long one, it folds the names that differ only in their numbers.
+func listNames(names []string, truncated bool) string {
+	const shown = 8
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	truncated = truncated && len(names) == pipeline.MaxStageNames
+	groups := foldLayers(names, withoutNumbers)
+	var items []string
+	rest := len(names)
+	for _, group := range groups[:min(len(groups), shown)] {
+		item := foldedName(group)
+		if len(group) > 1 && !truncated {
+			item += fmt.Sprintf(" (%d)", len(group))
+		}
+		items, rest = append(items, item), rest-len(group)
+	}
+	switch text := strings.Join(items, ", "); {
+	case truncated:
+		return text + " and more"
+	case rest > 0:
+		return fmt.Sprintf("%s and %d more", text, rest)
+	default:
+		return text
+	}
 }
 
 // describeOutputs always mentions sidecars, since codes copied without them are plain integers.

@@ -25,6 +25,8 @@ type packedBuffer struct {
 type chunks struct {
 	part *part
 	list []chunk
+	// sharesBuffers is set if some chunks lie in the same compressed buffer, as those of list views may.
+	sharesBuffers bool
 }
 
 func (c *chunks) size() int64 { return c.start(len(c.list)) }
@@ -44,6 +46,9 @@ func (c *chunks) add(b *buffer, offset, n int64) {
 	next, cost := chunk{end: addCounts(c.size(), n), offset: b.offset + offset}, int64(32)
 	if b.codec != uncompressed {
 		next.offset, next.packed, cost = offset, &packedBuffer{b.codec, b.offset, b.stored, b.size}, 64
+		if last := len(c.list) - 1; last >= 0 && c.list[last].packed != nil && *c.list[last].packed == *next.packed {
+			next.packed, cost, c.sharesBuffers = c.list[last].packed, 32, true
+		}
 	}
 	c.part.memory.spend(cost, "the list of batches")
 	c.list = append(c.list, next)

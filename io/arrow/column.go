@@ -91,7 +91,26 @@ func describeColumn(f arrow.Field, position int) *column {
 }
 
 func isList(t arrow.DataType) bool {
-	return t.ID() == arrow.FIXED_SIZE_LIST || t.ID() == arrow.LIST || t.ID() == arrow.LARGE_LIST
+	return t.ID() == arrow.FIXED_SIZE_LIST || t.ID() == arrow.LIST || t.ID() == arrow.LARGE_LIST || isListView(t)
+}
+
+func isListView(t arrow.DataType) bool {
+	return t.ID() == arrow.LIST_VIEW || t.ID() == arrow.LARGE_LIST_VIEW
+}
+
+// listOf gives a list type of some kind. Only a fixed-size list has a length.
+func listOf(kind arrow.Type, length int64, items arrow.Field) arrow.DataType {
+	switch kind {
+	case arrow.LIST:
+		return arrow.ListOfField(items)
+	case arrow.LARGE_LIST:
+		return arrow.LargeListOfField(items)
+	case arrow.LIST_VIEW:
+		return arrow.ListViewOfField(items)
+	case arrow.LARGE_LIST_VIEW:
+		return arrow.LargeListViewOfField(items)
+	}
+	return arrow.FixedSizeListOfField(int32(length), items)
 }
 
 func (c *column) name() string { return c.levels[0].Name }
@@ -165,17 +184,11 @@ func (c *column) outputField(name string, t *format.Tensor) arrow.Field {
 		if lists := len(c.levels) - 1; lists > 0 {
 			kind = storageOf(c.levels[min(depth, lists-1)].Type).ID()
 		}
-		if kind == arrow.FIXED_SIZE_LIST && extents[depth] > math.MaxInt32 || kind == arrow.LIST && row[:depth+1].Count() > math.MaxInt32 {
+		narrow := kind == arrow.LIST || kind == arrow.LIST_VIEW
+		if kind == arrow.FIXED_SIZE_LIST && extents[depth] > math.MaxInt32 || narrow && row[:depth+1].Count() > math.MaxInt32 {
 			failf("tensor %q has %d elements in a row, past Arrow's limit of %d; reshape it or write arrow-tensor", name, row.Count(), math.MaxInt32)
 		}
-		switch kind {
-		case arrow.LIST:
-			levels[depth].Type = arrow.ListOfField(f)
-		case arrow.LARGE_LIST:
-			levels[depth].Type = arrow.LargeListOfField(f)
-		default:
-			levels[depth].Type = arrow.FixedSizeListOfField(int32(extents[depth]), f)
-		}
+		levels[depth].Type = listOf(kind, extents[depth], f)
 		f = levels[depth]
 	}
 	f.Name = name

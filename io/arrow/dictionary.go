@@ -128,28 +128,38 @@ func (g *gatherer) merge(name string, d *dictionary, versions []*version, memory
 
 // remapFor gives the remap of the version that a batch uses.
 func (d *dictionary) remapFor(b *batch) []int64 {
-	versions := d.versions[b.part]
+	return versionFor(d.versions[b.part], b).remap
+}
+
+// versionFor gives the version that a batch uses, or the zero one if there is none.
+func versionFor(versions []version, b *batch) version {
 	if len(versions) == 0 {
-		return nil
+		return version{}
 	}
 	after := sort.Search(len(versions), func(i int) bool { return versions[i].offset > b.offset })
-	return versions[max(0, after-1)].remap
+	return versions[max(0, after-1)]
+}
+
+// index reads an entry of a dictionary-encoded array.
+func (c *pages) index(a *array, i int64, t *arrow.DictionaryType) int64 {
+	width := byteWidth(t.IndexType)
+	return c.int(&a.buffers[1], i, width) & (1<<(8*width) - 1)
 }
 
 func (g *gatherer) indices(b *body, d *dictionary, list spans, count int64) {
-	t := d.field.storage.(*arrow.DictionaryType).IndexType
-	g.fixed(b, t, list, count)
+	t := d.field.storage.(*arrow.DictionaryType)
+	g.fixed(b, t.IndexType, list, count)
 	remapped := false
 	list(func(s span) { remapped = remapped || d.remapFor(s.batch) != nil })
 	if !remapped {
 		return
 	}
-	width := byteWidth(t)
+	width := byteWidth(t.IndexType)
 	b.pieces[len(b.pieces)-1].write = func(w *bufio.Writer) {
 		list(func(s span) {
 			remap := d.remapFor(s.batch)
 			for i := range s.count {
-				index := g.int(&s.buffers[1], s.index(i), width) & (1<<(8*width) - 1)
+				index := g.index(s.array, s.index(i), t)
 				switch {
 				case g.isNull(s.array, s.index(i)):
 					index = 0

@@ -79,6 +79,19 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		if x.Bytes() > small {
 			return
 		}
+		if x.Column != nil && x.Column.Irregular == "" {
+			_, err := formattest.ReadAll(x) // the members of structs too
+			refused(err)
+		}
+	}
+	copyUnchanged(file)
+	for i := 0; file.Table != nil && i < len(file.Table.Riders); i++ {
+		count := 0
+		for tokens, err := range file.Table.Parts[0].Values(t.Context(), file.Table.Riders[i].Name, 0) {
+			if count += len(tokens); refused(err) || count > small {
+				break
+			}
+		}
 	}
 	data, err := formattest.Load(file)
 	if refused(err) {

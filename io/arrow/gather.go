@@ -163,15 +163,6 @@ func (g *gatherer) fixed(b *body, t arrow.DataType, list spans, count int64) {
 		g.require(&s.buffers[1], s.length, width)
 		size = addCounts(size, s.count*width)
 	})
-	words := []int64{width} // the parts of a value that have a byte order
-	switch t.ID() {
-	case arrow.FIXED_SIZE_BINARY:
-		words = nil
-	case arrow.INTERVAL_DAY_TIME:
-		words = []int64{4, 4}
-	case arrow.INTERVAL_MONTH_DAY_NANO:
-		words = []int64{4, 4, 8}
-	}
 	if count == 0 || width == 0 {
 		b.add(piece{})
 		return
@@ -179,21 +170,32 @@ func (g *gatherer) fixed(b *body, t arrow.DataType, list spans, count int64) {
 	b.add(piece{size: size, write: func(w *bufio.Writer) {
 		var value [32]byte
 		list(func(s span) {
-			if !s.batch.part.bigEndian || words == nil {
+			if !s.batch.part.bigEndian || t.ID() == arrow.FIXED_SIZE_BINARY {
 				s.runs(func(start, n int64) { g.copy(w, &s.buffers[1], start*width, n*width) })
 				return
 			}
 			for i := range s.count {
 				g.read(&s.buffers[1], value[:width], s.index(i)*width)
-				rest := value[:]
-				for _, n := range words {
-					slices.Reverse(rest[:n])
-					rest = rest[n:]
-				}
+				swapValue(value[:width], t)
 				write(w, value[:width])
 			}
 		})
 	}})
+}
+
+// swapValue reverses the bytes of each part of a value that has a byte order.
+func swapValue(value []byte, t arrow.DataType) {
+	words := []int{len(value)}
+	switch t.ID() {
+	case arrow.INTERVAL_DAY_TIME:
+		words = []int{4, 4}
+	case arrow.INTERVAL_MONTH_DAY_NANO:
+		words = []int{4, 4, 8}
+	}
+	for _, n := range words {
+		slices.Reverse(value[:n])
+		value = value[n:]
+	}
 }
 
 // children gathers the same elements of each child.
@@ -278,9 +280,25 @@ func (g *gatherer) listViews(b *body, f *field, list spans, count int64) {
 	fits(b.nodes[node], width)
 }
 
+// A view of a string or binary value takes viewBytes, and holds a value of up to inlineBytes itself.
+const viewBytes, inlineBytes = 16, 12
+
+// viewed gives where the bytes of a string view or a binary view lie.
+func (c *pages) viewed(a *array, i int64) (data *buffer, offset, length int64) {
+	length = c.int(&a.buffers[1], 4*i, 4)
+	if length >= 0 && length <= inlineBytes {
+		return &a.buffers[1], viewBytes*i + 4, length
+	}
+	index, offset := c.int(&a.buffers[1], 4*i+2, 4), c.int(&a.buffers[1], 4*i+3, 4)
+	if length < 0 || offset < 0 || index < 0 || index >= int64(len(a.buffers)-2) {
+		damaged("the batch at byte %d has a view outside its buffers", a.batch.offset)
+	}
+	c.require(&a.buffers[2+index], offset+length, 1)
+	return &a.buffers[2+index], offset, length
+}
+
 // binaryViews moves the values that are too long to lie in their views into one buffer.
 func (g *gatherer) binaryViews(b *body, list spans, count int64) {
-	const viewBytes, inlineBytes = 16, 12
 	lengthOf := func(a *array, i int64) int64 {
 		length := g.int(&a.buffers[1], 4*i, 4)
 		if g.isNull(a, i) {
@@ -290,16 +308,9 @@ func (g *gatherer) binaryViews(b *body, list spans, count int64) {
 	}
 	long := func(visit func(data *buffer, offset, length int64)) {
 		list.each(func(a *array, i int64) {
-			length := lengthOf(a, i)
-			if length >= 0 && length <= inlineBytes {
-				return
+			if length := lengthOf(a, i); length < 0 || length > inlineBytes {
+				visit(g.viewed(a, i))
 			}
-			index, offset := g.int(&a.buffers[1], 4*i+2, 4), g.int(&a.buffers[1], 4*i+3, 4)
-			if length < 0 || offset < 0 || index < 0 || index >= int64(len(a.buffers)-2) {
-				damaged("the batch at byte %d has a view outside its buffers", a.batch.offset)
-			}
-			g.require(&a.buffers[2+index], offset+length, 1)
-			visit(&a.buffers[2+index], offset, length)
 		})
 	}
 	size := int64(0)

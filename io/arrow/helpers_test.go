@@ -37,11 +37,23 @@ func open(t testing.TB, name string, data []byte, options format.ReadOptions) (*
 	if file.Close != nil {
 		t.Cleanup(func() { _ = file.Close() })
 	}
+	copyUnchanged(file)
 	filler, err := formattest.Load(file)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return file, filler
+}
+
+// copyUnchanged does what a run without stages does: it copies structs whole, and columns with nulls or ragged rows.
+func copyUnchanged(file *format.File) {
+	file.Tensors = slices.DeleteFunc(file.Tensors, func(x *format.Tensor) bool {
+		c := x.Column
+		if c != nil && c.Irregular != "" && c.Parent == "" {
+			file.Table.Riders = append(file.Table.Riders, format.Rider{Name: c.Name, Type: c.Type, Why: c.Irregular})
+		}
+		return c != nil && (c.Irregular != "" || c.Parent != "")
+	})
 }
 
 func readError(t testing.TB, data []byte, options format.ReadOptions) error {
@@ -161,18 +173,10 @@ func wantRows(t testing.TB, written []byte, all []string, rows tensor.Range) *ar
 }
 
 // checkCopies copies a table whole, reversed and in steps, and has arrow-go compare each copy with it.
-func checkCopies(t *testing.T, input []byte, leaveOut ...string) {
+func checkCopies(t *testing.T, input []byte) {
 	t.Helper()
 	schema, batches := libraryRead(t, input)
 	options := formattest.Options()
-	options.Take = func(name string) bool { return !slices.Contains(leaveOut, name) }
-	for _, name := range leaveOut {
-		i, metadata := schema.FieldIndices(name)[0], schema.Metadata()
-		schema = arrow.NewSchema(slices.Delete(schema.Fields(), i, i+1), &metadata)
-		for j, b := range batches {
-			batches[j] = arrays.NewRecordBatch(schema, slices.Delete(slices.Clone(b.Columns()), i, i+1), b.NumRows())
-		}
-	}
 	all := rowsOf(batches)
 	n := int64(len(all))
 	for i, rows := range []tensor.Range{

@@ -125,12 +125,29 @@ func (c *chunks) openChunk(i int) (io.ReadCloser, error) {
 	if chunk.packed == nil {
 		return io.NopCloser(io.NewSectionReader(c.part.in, chunk.offset, n)), nil
 	}
+	if c.sharesBuffers {
+		return io.NopCloser(io.NewSectionReader(spilled{c.part, chunk.packed}, chunk.offset, n)), nil
+	}
 	source, err := c.part.inflate(chunk.packed.codec, chunk.packed.offset, chunk.packed.stored, chunk.packed.size)
 	if err != nil {
 		return nil, err
 	}
 	_, err = io.CopyN(io.Discard, source, chunk.offset)
 	return readCloser{io.MultiReader(io.LimitReader(source, n), drain{source}), source}, err
+}
+
+// spilled reads a compressed buffer at any offset, and inflates it only once.
+type spilled struct {
+	part   *part
+	packed *packedBuffer
+}
+
+func (s spilled) ReadAt(p []byte, offset int64) (int, error) {
+	b := buffer{batch: &batch{part: s.part, offset: s.packed.offset}, offset: s.packed.offset, stored: s.packed.stored, size: s.packed.size, codec: s.packed.codec}
+	if err := s.part.spill.read(&b, p, offset); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
 func (c *chunks) copyChunk(to io.Writer, i int) error {

@@ -14,8 +14,9 @@ import (
 // locator collects the byte ranges of a column, batch by batch, for as long as it looks like a tensor.
 type locator struct {
 	*column
-	required bool   // it is an error if it is no tensor
-	aside    bool   // it is a tensor only for the stages that name it
+	path     []int // see member
+	role     format.Column
+	required bool   // it holds codes or their parameters, which must be a tensor
 	why      string // what makes it no tensor
 	chunks   chunks
 	bits     []bitRun
@@ -32,55 +33,105 @@ func (l *locator) visit(c *pages, b *batch, firstRow int64) {
 	if l.why != "" {
 		return
 	}
-	if l.why = l.locate(c, b, firstRow); l.why != "" && l.required {
+	l.why = l.locate(c, b.columns[l.position].slice(0, b.rows), place{firstRow: firstRow, perRow: 1})
+	if l.why != "" && l.required {
 		failf("column %q is not a tensor: %s; fix the row, or leave the column out with tensors", l.name(), l.why)
 	}
 }
 
-func (l *locator) locate(c *pages, b *batch, firstRow int64) (why string) {
-	s := b.columns[l.position].slice(0, b.rows)
-	for depth := 0; ; depth++ {
-		perRow := s.count / b.rows
-		for i := int64(0); s.nulls > 0 && i < s.count; i++ {
-			if !c.isNull(s.array, s.start+i) {
-				continue
-			}
-			if depth == 0 {
-				return fmt.Sprintf("row %d is null", firstRow+i)
-			}
-			return fmt.Sprintf("row %d holds a null", firstRow+i/perRow)
-		}
-		if depth == len(l.levels)-1 {
-			l.add(c, s)
-			return ""
-		}
-		if fixed, ok := s.storage.(*arrow.FixedSizeListType); ok {
-			s = s.children[0].groups(s.start, s.count, int64(fixed.Len()))
+// place says where a span of elements lies in a column.
+type place struct {
+	firstRow       int64 // of the batch
+	before, perRow int64 // the elements of this depth that precede the span in the batch, and that each row has
+	step, depth    int   // how much of the locator's path, and how many lists, lead to it
+}
+
+func (p place) row(element int64) int64 { return p.firstRow + (p.before+element)/p.perRow }
+
+// items gives the place of the items of the lists from first on.
+func (p place) items(first, length int64) place {
+	return place{p.firstRow, (p.before + first) * length, p.perRow * length, p.step + 1, p.depth + 1}
+}
+
+// locate follows a span down to its numbers, or says why they make no tensor.
+func (l *locator) locate(c *pages, s span, at place) (why string) {
+	for i := int64(0); s.nulls > 0 && i < s.count; i++ {
+		if !c.isNull(s.array, s.start+i) {
 			continue
 		}
-		if s.count == 0 {
-			return ""
+		if at.depth == 0 {
+			return fmt.Sprintf("row %d is null", at.row(i))
 		}
-		offsets, width := &s.buffers[1], offsetWidth(s.storage)
-		start := c.int(offsets, s.start, width)
-		end := start
-		for i := int64(0); i < s.count; i++ {
-			if even := c.evenSteps(offsets, s.start+i+1, s.count-i, width, end, l.shape[depth]); even > 0 {
-				i, end = i+even-1, end+even*l.shape[depth]
-				continue
-			}
-			next := c.int(offsets, s.start+i+1, width)
-			if next-end != l.shape[depth] || next < end {
-				length := s.children[0].slice(end, next).count
-				if l.shape[depth] >= 0 {
-					return fmt.Sprintf("row %d has a list of length %d where %d is expected", firstRow+i/perRow, length, l.shape[depth])
-				}
-				l.shape[depth] = length
-			}
-			end = next
-		}
-		s = s.children[0].slice(start, end)
+		return fmt.Sprintf("row %d holds a null", at.row(i))
 	}
+	switch fixed, isFixed := s.storage.(*arrow.FixedSizeListType); {
+	case s.count == 0:
+		return ""
+	case at.step == len(l.path):
+		l.add(c, s)
+		return ""
+	case l.path[at.step] != intoList:
+		child := &s.children[l.path[at.step]]
+		at.step++
+		return l.locate(c, child.slice(s.start, s.start+s.count), at)
+	case isFixed:
+		length := int64(fixed.Len())
+		return l.locate(c, s.children[0].groups(s.start, s.count, length), at.items(0, length))
+	case isListView(s.storage):
+		return l.locateViews(c, s, at)
+	}
+	return l.locateLists(c, s, at)
+}
+
+// checkLength takes the first list's length for that of all at its depth.
+func (l *locator) checkLength(length int64, at place, list int64) (why string) {
+	if l.shape[at.depth] < 0 {
+		l.shape[at.depth] = length
+	}
+	if length != l.shape[at.depth] {
+		return fmt.Sprintf("row %d has a list of length %d where %d is expected", at.row(list), length, l.shape[at.depth])
+	}
+	return ""
+}
+
+func (l *locator) locateLists(c *pages, s span, at place) (why string) {
+	offsets, width := &s.buffers[1], offsetWidth(s.storage)
+	start := c.int(offsets, s.start, width)
+	end := start
+	for i := int64(0); i < s.count; {
+		length := l.shape[at.depth]
+		if even := c.evenSteps(offsets, s.start+i+1, s.count-i, width, end, length); even > 0 {
+			i, end = i+even, end+even*length
+			continue
+		}
+		next := c.int(offsets, s.start+i+1, width)
+		if why := l.checkLength(s.children[0].slice(end, next).count, at, i); why != "" {
+			return why
+		}
+		i, end = i+1, next
+	}
+	return l.locate(c, s.children[0].slice(start, end), at.items(0, l.shape[at.depth]))
+}
+
+// locateViews takes list views a run at a time. They may name their items in any order.
+func (l *locator) locateViews(c *pages, s span, at place) (why string) {
+	offsets, sizes, width := &s.buffers[1], &s.buffers[2], offsetWidth(s.storage)
+	for i := range s.count {
+		length := s.children[0].slice(0, c.int(sizes, s.start+i, width)).count
+		if why := l.checkLength(length, at, i); why != "" {
+			return why
+		}
+	}
+	length := l.shape[at.depth]
+	for first := int64(0); first < s.count && length > 0 && why == ""; {
+		start, count := c.int(offsets, s.start+first, width), int64(1)
+		for first+count < s.count && c.int(offsets, s.start+first+count, width) == start+count*length {
+			count++
+		}
+		why = l.locate(c, s.children[0].slice(start, start+count*length), at.items(first, length))
+		first += count
+	}
+	return why
 }
 
 // evenSteps counts how many of up to n offsets, from the one at first, each lie step after the last. It looks at
@@ -103,9 +154,6 @@ func (c *pages) evenSteps(offsets *buffer, first, n, width, last, step int64) (c
 }
 
 func (l *locator) add(c *pages, s span) {
-	if s.count == 0 {
-		return
-	}
 	values := &s.buffers[1]
 	if l.element != tensor.Bool {
 		width := int64(l.element.Size())
@@ -131,11 +179,20 @@ func (l *locator) tensor(p *part) *format.Tensor {
 		l.shape[axis] = max(0, extent)
 	}
 	stored := append(tensor.Shape{p.rows}, l.shape...)
-	if _, err := stored.Bytes(l.element); err != nil {
-		failf("column %q: %w", l.name(), err)
-	}
-	t := &format.Tensor{Name: l.name(), Type: l.element, Native: l.column, Aside: l.aside, Data: l.chunks.data()}
+	_, tooLarge := stored.Bytes(l.element)
+	t := &format.Tensor{Name: l.name(), Type: l.element, Native: l.column, Column: new(l.role)}
 	t.Shape = append(tensor.Shape{p.rows}, permuted(l.shape, l.permutation)...)
+	if l.why != "" {
+		t.Column.Irregular = l.why
+		if tooLarge != nil {
+			clear(t.Shape[1:]) // the first row's extents say nothing of the others
+		}
+		return t
+	}
+	if tooLarge != nil {
+		failf("column %q: %w", l.name(), tooLarge)
+	}
+	t.Data = l.chunks.data()
 	if l.element == tensor.Bool {
 		t.Data = format.Data{Source: &bitReader{t.Data, l.bits}}
 	}

@@ -61,7 +61,7 @@ func (p *tablePlan) schemaMetadata(file *format.File) arrow.Metadata {
 func (o *output) formerName() (name string, sameAsBefore bool) {
 	switch {
 	case o.tensor == nil:
-		return o.field.Name, true
+		return o.readAs, true
 	case o.origin == nil:
 		return o.field.Name, false
 	}
@@ -94,7 +94,7 @@ func (p *tablePlan) updateDatasets(root object) {
 func (o *output) datasetsFeature() string {
 	t := o.tensor
 	name, _ := extensionOf(o.field)
-	if arrowType(t.Type) == nil || name == tensorExtension {
+	if arrowType(t.Type) == nil || name == tensorExtension || isListView(o.field.Type) {
 		return ""
 	}
 	if row := t.Shape[1:]; name != "" {

@@ -21,11 +21,12 @@ type part struct {
 	bigEndian bool
 	schema    *arrow.Schema
 	fields    []*field
-	riders    []int // the columns that ride along
+	taken     []int // the columns that are read
+	riders    []int // those of them that the schema makes no tensors
 
 	// A file's footer lists its messages. A stream's follow one another from firstMessage.
 	dictionaryBlocks, batchBlocks []byte
-	firstMessage                  int64
+	footer, firstMessage          int64
 
 	rows         int64
 	batches      []batchEntry // all but the empty ones
@@ -87,6 +88,7 @@ func openPart(in store.Input, options format.ReadOptions, isFile bool) *part {
 		p.memory.spend(length, "the footer")
 		data := make([]byte, length)
 		r.readFile(p, data, size-trailer-length)
+		p.footer = size - trailer - length
 		footer := rootTable(data)
 		schema, p.dictionaryBlocks, p.batchBlocks = footer.table(1), footer.vector(2, 24), footer.vector(3, 24)
 	} else if m := r.message(p, 0); m.kind == schemaMessage {
@@ -103,21 +105,26 @@ func openPart(in store.Input, options format.ReadOptions, isFile bool) *part {
 // eachMessage visits the messages after the schema.
 func (p *part) eachMessage(r *messages, visit func(message)) {
 	if p.isFile {
-		total := int64(0)
+		total, end := int64(0), int64(0)
 		for _, blocks := range [][]byte{p.dictionaryBlocks, p.batchBlocks} {
 			for ; len(blocks) > 0; blocks = blocks[24:] {
 				m := r.message(p, signed(blocks[:8]))
 				if total += m.end - m.offset; total > p.size {
 					damaged("the batches in its footer overlap")
 				}
+				end = max(end, m.end)
 				visit(m)
 			}
 		}
+		p.checkNothingBeforeFooter(end)
 		return
 	}
 	for offset := p.firstMessage; ; {
+		if offset == p.size && p.options.NoEndMarker {
+			return
+		}
 		if offset == p.size {
-			failf("the stream is cut short: it stops after %d rows without its end marker", p.rows)
+			failf("the stream may be cut short: it stops after %d rows without its end marker; if that is all of it, set the input's end_marker: optional (--end-marker optional)", p.rows)
 		}
 		m := r.message(p, offset)
 		if offset = m.end; m.kind != 0 {
@@ -129,6 +136,18 @@ func (p *part) eachMessage(r *messages, visit func(message)) {
 			failf("more data follows the end of the stream at byte %d; give each stream as its own input", offset)
 		}
 		return
+	}
+}
+
+// checkNothingBeforeFooter catches files laid end to end, where the last one's footer would pass for that of the first.
+// end is that of the last message in the footer's lists, or 0.
+func (p *part) checkNothingBeforeFooter(end int64) {
+	room := int64(2 * alignment) // for the end marker and padding
+	if end == 0 {
+		room += alignment + p.size - p.footer // for the schema, which the footer repeats
+	}
+	if p.footer-end > room {
+		failf("its footer does not account for bytes %d to %d, as if several files were laid end to end; give each as its own input", end, p.footer)
 	}
 }
 

@@ -33,6 +33,7 @@ type output struct {
 	tensor   *format.Tensor
 	origin   *column // nil for a tensor that no Arrow file held
 	rider    int
+	readAs   string // a rider's name in the input
 }
 
 // tablePlan is a file or stream, cut into batches.
@@ -96,8 +97,10 @@ func (p *tablePlan) addColumns(file *format.File) (scattered bool) {
 	check(err)
 	riding := map[string]bool{}
 	for i, f := range p.riders.fields {
-		p.outputs = append(p.outputs, output{field: f, position: p.riders.columns[0][i], rider: i})
-		riding[f.Name] = true
+		o := output{field: f, position: p.riders.columns[0][i], rider: i, readAs: f.Name}
+		o.field.Name = cmp.Or(file.Table.Riders[i].NewName, f.Name)
+		p.outputs = append(p.outputs, o)
+		riding[o.field.Name] = true
 	}
 	p.rows, scattered = p.riders.rows.Count, true
 	for i, t := range file.Tensors {
@@ -266,7 +269,7 @@ func (b *body) addTensor(f *field, t *format.Tensor) {
 			lists, extent, width := count, t.Shape[axis], offsetWidth(f.storage)
 			count *= extent
 			fits(count, width)
-			b.add(piece{size: (lists + 1) * width, write: func(w *bufio.Writer) { putMultiples(w, lists+1, extent, width) }})
+			b.addEvenLists(lists, extent, width, isListView(f.storage))
 		}
 		f = f.children[0]
 	}
@@ -277,10 +280,23 @@ func (b *body) addTensor(f *field, t *format.Tensor) {
 	}
 }
 
-// putMultiples writes the offsets 0, step, 2*step and so on.
-func putMultiples(w *bufio.Writer, count, step, width int64) {
+// addEvenLists adds the offsets of lists of one length, and for views their sizes.
+func (b *body) addEvenLists(lists, length, width int64, views bool) {
+	add := func(count, first, step int64) {
+		b.add(piece{size: count * width, write: func(w *bufio.Writer) { putSteps(w, count, first, step, width) }})
+	}
+	if views {
+		add(lists, 0, length)
+		add(lists, length, 0)
+	} else {
+		add(lists+1, 0, length)
+	}
+}
+
+// putSteps writes the integers first, first+step and so on.
+func putSteps(w *bufio.Writer, count, first, step, width int64) {
 	var block [4096 + 8]byte
-	for offset := int64(0); count > 0; {
+	for offset := first; count > 0; {
 		n := min(count, 4096/width)
 		for i := range n {
 			binary.LittleEndian.PutUint64(block[i*width:], uint64(offset)) // the next one overwrites any excess

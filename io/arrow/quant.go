@@ -76,6 +76,8 @@ func restoreQuantization(tensors []*format.Tensor) []*format.Tensor {
 		if err := record.Apply(t, scale, zeroPoint); err != nil {
 			failf("column %q: %w", t.Name, err)
 		}
+		zeroPoints, _ := metadata.GetValue(zeroPointKey)
+		t.Quant.SpansRows, t.Quant.Listed = true, [2]string{scales, zeroPoints}
 	}
 	tensors, err := quantrecord.Restore(tensors, records, func(string) bool { return true })
 	check(err)
@@ -112,7 +114,10 @@ func parseList(name, text string, element tensor.Type, shape tensor.Shape) *form
 
 // variesByRow reports whether the parameters are columns. Packed codes of rank 1 lie two in a row.
 func variesByRow(q *format.Quant) bool {
-	return len(q.Block) > 0 && q.Block[0] == 1 && (!q.Packed || len(q.Block) > 1)
+	if len(q.Block) == 0 || q.SpansRows && q.Shape[0] <= 1 {
+		return false
+	}
+	return q.Block[0] == 1 && (!q.Packed || len(q.Block) > 1)
 }
 
 // withQuantization adds the record, and the parameters that are no columns. Without a Filler it lists zeros,

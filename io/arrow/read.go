@@ -1,53 +1,41 @@
 package arrow
 
 import (
+	"cmp"
 	"context"
 	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/tensor"
 )
 
-// tableReader decides which columns are tensors.
+// tableReader decides from the schema which columns are tensors, and then finds their values.
 type tableReader struct {
 	*part
-	taken    []bool
-	why      []string // for each column that is no tensor
-	uneven   []bool
 	locators []*locator
+	riders   []format.Rider
 }
 
 func readTable(ctx context.Context, p *part) *format.File {
 	defer p.spill.release()
 	r := &tableReader{part: p}
-	lists, primitives := r.candidates()
-	if len(lists) > 0 {
-		r.locate(ctx, lists)
-	}
-	if !slices.ContainsFunc(r.locators, func(l *locator) bool { return !l.aside }) {
+	r.chooseColumns()
+	r.scan(ctx, func(c *pages, b *batch, firstRow int64) {
 		for _, l := range r.locators {
-			l.aside = l.foreign // the table has nothing else, so its plain columns are all tensors
+			l.visit(c, b, firstRow)
 		}
-		if len(primitives) > 0 || len(lists) == 0 {
-			r.locate(ctx, primitives)
-		}
-		slices.SortFunc(r.locators, func(a, b *locator) int { return a.position - b.position })
-	}
+	})
 	p.dictionaryBlocks, p.batchBlocks = nil, nil
 
-	file := &format.File{Native: p, Close: p.close, Table: &format.Table{Parts: []format.Native{p}, Rows: tensor.All(p.rows)}}
+	table := &format.Table{Parts: []format.TablePart{p}, Rows: tensor.All(p.rows), Riders: r.riders}
+	file := &format.File{Native: p, Close: p.close, Table: table}
 	for _, l := range r.locators {
 		file.Tensors = append(file.Tensors, l.tensor(p))
-		r.taken[l.position] = false
 	}
 	file.Tensors = restoreQuantization(file.Tensors)
-	for i, rides := range r.taken {
-		if f := p.schema.Field(i); rides {
-			p.riders = append(p.riders, i)
-			file.Table.Riders = append(file.Table.Riders, format.Rider{Name: f.Name, Type: typeName(f), Why: r.why[i], Uneven: r.uneven[i]})
-		}
-	}
 	metadata := withoutKeys(p.schema.Metadata(), datasetsKey, pandasKey)
 	for i, key := range metadata.Keys() {
 		file.Metadata = append(file.Metadata, format.Pair{Key: key, Value: metadata.Values()[i]})
@@ -55,74 +43,106 @@ func readTable(ctx context.Context, p *part) *format.File {
 	return file
 }
 
-// candidates sorts the columns that may be tensors into those tried first, and those tried if that leaves none.
-func (r *tableReader) candidates() (first, second []*locator) {
+// schemaFacts is what the role of one column depends on, of the others.
+type schemaFacts struct {
+	uses     map[string]int    // how many columns and members have each name
+	codesOf  map[string]string // the column of codes that a column is, or holds the parameters of
+	hasLists bool              // among the columns that are read
+}
+
+func (f *schemaFacts) owner(name string) string { return cmp.Or(f.codesOf[name], name) }
+
+// chooseColumns sorts the columns that are read into tensors and riders.
+func (r *tableReader) chooseColumns() {
 	fields := r.schema.Fields()
-	r.taken, r.why, r.uneven = make([]bool, len(fields)), make([]string, len(fields)), make([]bool, len(fields))
-	uses, codesOf := map[string]int{}, map[string]string{}
-	for _, f := range fields {
-		uses[f.Name]++
-		for _, name := range quantizedColumns(f) {
-			codesOf[name] = f.Name
+	members := make([][]member, len(fields))
+	facts := &schemaFacts{uses: map[string]int{}, codesOf: map[string]string{}}
+	for i, f := range fields {
+		members[i] = membersOf(f, &r.memory)
+		for _, m := range members[i] {
+			facts.uses[m.field.Name]++
+			for _, name := range quantizedColumns(m.field) {
+				facts.codesOf[name] = m.field.Name
+			}
 		}
 	}
 	for i, f := range fields {
-		owner, quantized := codesOf[f.Name]
-		if !quantized {
-			owner = f.Name
+		if r.options.Takes(facts.owner(f.Name)) {
+			r.taken = append(r.taken, i)
+		} else {
+			members[i] = slices.DeleteFunc(members[i], func(m member) bool { return !r.options.Takes(facts.owner(m.field.Name)) })
 		}
-		if r.taken[i] = r.options.Takes(owner); !r.taken[i] {
-			continue
-		}
-		named := quantized || r.options.Named != nil && r.options.Named(f.Name)
-		wanted := r.options.Wanted != nil && r.options.Wanted(f.Name)
-		c := describeColumn(f, i)
-		if c == nil {
-			if r.why[i] = "its values are not numbers"; f.Metadata.FindKey(quantrecord.Key) >= 0 {
-				damaged("column %q has a quantization record and holds no codes", f.Name)
-			}
-			continue
-		}
-		l := &locator{column: c, required: named || wanted, chunks: chunks{part: r.part}}
-		switch {
-		case uses[f.Name] > 1:
-			if r.why[i] = "another column has the same name"; l.required {
-				failf("%d columns are named %q", uses[f.Name], f.Name)
-			}
-		case l.required:
-			l.aside = !named && (c.foreign || len(c.levels) == 1 && !r.options.ScalarColumns)
-			first = append(first, l)
-		case c.foreign:
-			r.why[i] = "it has an extension type; name it to use the stored values"
-		case len(c.levels) == 1 && r.options.ScalarColumns:
-			first = append(first, l)
-		case len(c.levels) == 1:
-			r.why[i] = "it has one value a row; name it to use it as a tensor"
-			second = append(second, l)
-		default:
-			// A type that fixes the shape declares a tensor. Letting it ride would skip the stages in silence.
-			l.required = !slices.ContainsFunc(c.shape, func(extent int64) bool { return extent < 0 })
-			first = append(first, l)
-		}
+		facts.hasLists = facts.hasLists || slices.ContainsFunc(members[i], member.mayBeListOfNumbers)
 	}
-	return first, second
+	for i, f := range fields {
+		r.addColumn(f, i, members[i], facts)
+	}
 }
 
-func (r *tableReader) locate(ctx context.Context, candidates []*locator) {
-	before := r.memory.used
-	r.scan(ctx, func(c *pages, b *batch, firstRow int64) {
-		for _, l := range candidates {
-			l.visit(c, b, firstRow)
+// addColumn makes tensors of a column or its members, and a rider of what those cannot stand for.
+func (r *tableReader) addColumn(f arrow.Field, position int, members []member, facts *schemaFacts) {
+	rider := format.Rider{Name: f.Name, Type: typeName(f), Covered: len(members) > 0}
+	for _, m := range members {
+		l, why := r.locatorOf(m, position, facts)
+		if l == nil {
+			rider.Why, rider.Covered = why, false
+			continue
 		}
-	})
-	for _, l := range candidates {
-		if r.why[l.position] = l.why; l.why == "" {
-			r.locators = append(r.locators, l)
-		} else {
-			r.uneven[l.position] = true
+		r.locators = append(r.locators, l)
+		if !m.inStruct() && l.why == "" {
+			return
+		}
+		l.role.Parent = f.Name
+		if l.why != "" {
+			rider.Why, rider.Covered = l.why, false
 		}
 	}
-	if len(r.locators) == 0 {
-		r.memory.used = before
+	if len(members) == 0 || members[0].inStruct() {
+		rider.Why = "it holds structs, whose numbers have dotted names"
+	}
+	if _, taken := slices.BinarySearch(r.taken, position); taken {
+		r.part.riders = append(r.part.riders, position)
+		r.riders = append(r.riders, rider)
 	}
 }
+
+// locatorOf gives nil and the reason for a member that is no tensor.
+func (r *tableReader) locatorOf(m member, position int, facts *schemaFacts) (_ *locator, why string) {
+	name := m.field.Name
+	c := describeColumn(m.field, position)
+	if c == nil {
+		if m.field.Metadata.FindKey(quantrecord.Key) >= 0 {
+			damaged("column %q has a quantization record and holds no codes", name)
+		}
+		if m.isAllNull() {
+			return nil, "all its values are null, so the file does not say what they would be"
+		}
+		return nil, "its values are not numbers"
+	}
+	_, quantized := facts.codesOf[name]
+	named := quantized || r.options.Named != nil && r.options.Named(name)
+	wanted := named || r.options.Wanted != nil && r.options.Wanted(name)
+	foreign := c.foreign || m.foreign
+	besideLists := len(c.levels) == 1 && facts.hasLists
+	switch {
+	case wanted:
+	case foreign:
+		return nil, "it has an extension type; name it to use the stored values"
+	case besideLists && !r.options.ScalarColumns:
+		return nil, "it has one value a row; name it to use it as a tensor"
+	}
+	l := &locator{column: c, path: m.path, required: quantized, chunks: chunks{part: r.part}}
+	l.role = format.Column{Name: name, Type: typeName(m.field), NamedOnly: besideLists || foreign && !named}
+	switch uses := facts.uses[name]; {
+	case uses > 1 && wanted:
+		failf("%d columns are named %q", uses, name)
+	case uses == 0:
+		return nil, sameName
+	case uses > 1:
+		// One tensor without data stands for them all, so that a stage that would take them is refused.
+		l.why, facts.uses[name] = sameName, 0
+	}
+	return l, ""
+}
+
+const sameName = "another column has the same name"

@@ -91,7 +91,8 @@ func TestTakeAndNamedChooseTheTensors(t *testing.T) {
 	}{
 		{oneOf("id", "text", "fixed"), nil, "fixed, riding id text"},
 		{oneOf("id", "text", "fixed"), oneOf("id", "text"), "id fixed, riding text"},
-		{oneOf("id", "text", "ragged"), nil, "id, riding text ragged"},
+		{oneOf("id", "text", "ragged"), nil, ", riding id text ragged"},
+		{oneOf("id", "text"), nil, "id, riding text"},
 		{oneOf("text"), nil, ", riding text"},
 	} {
 		options := formattest.Options()
@@ -115,19 +116,61 @@ func TestRaggedRowsAndNullsNameTheRow(t *testing.T) {
 	for _, test := range []struct {
 		t             arrow.DataType
 		first, second string
-		named         bool
 		want          string
 	}{
-		{pair, "[[1,2]]", "[[1,2],null]", false, "row 2 is null"},
-		{pair, "[[1,2]]", "[[1,2],[3,4],[5,null]]", false, "row 3 holds a null"},
-		{list, "[[1,2]]", "[[1],[2]]", true, "row 1 has a list of length 1 where 2 is expected"},
-		{arrow.ListOf(list), "[[[1],[2]]]", "[[[1],[2]],[[3],[]]]", true, "row 2 has a list of length 0 where 1 is expected"},
-		{arrow.PrimitiveTypes.Int8, "[1]", "[null]", true, "row 1 is null"},
+		{pair, "[[1,2]]", "[[1,2],null]", "row 2 is null"},
+		{pair, "[[1,2]]", "[[1,2],[3,4],[5,null]]", "row 3 holds a null"},
+		{list, "[[1,2]]", "[[1],[2]]", "row 1 has a list of length 1 where 2 is expected"},
+		{arrow.ListOf(list), "[[[1],[2]]]", "[[[1],[2]],[[3],[]]]", "row 2 has a list of length 0 where 1 is expected"},
+		{arrow.PrimitiveTypes.Int8, "[1]", "[null]", "row 1 is null"},
+		{arrow.ListViewOf(arrow.PrimitiveTypes.Int8), "[[1,2]]", "[[1,2],[3]]", "row 2 has a list of length 1 where 2 is expected"},
+		{arrow.StructOf(arrow.Field{Name: "v", Type: pair}), `[{"v":[1,2]}]`, `[{"v":[1,2]},null]`, "row 2 is null"},
 	} {
-		options := formattest.Options()
-		options.Named = func(string) bool { return test.named }
 		input := libraryWrite(t, []arrow.RecordBatch{record("x", test.t, test.first), record("x", test.t, test.second)})
-		formattest.WantError(t, readError(t, input, options), `column "x" is not a tensor: `+test.want)
+		file := must.Get(File.Read(t.Context(), store.Bytes("in", input), formattest.Options()))
+		if x := file.Tensors[0]; x.Column.Irregular != test.want || x.Data.Source != nil {
+			t.Errorf("%v: got %q, want %q", test.t, x.Column.Irregular, test.want)
+		}
+	}
+}
+
+func TestListViewsInAnyOrderAreTensors(t *testing.T) {
+	const rows, length = 3000, 4
+	var offsets, sizes, want []int32
+	for _, row := range rand.New(rand.NewPCG(5, 6)).Perm(rows) {
+		start := int32(row / 2 * 3) // views overlap, and some repeat
+		offsets, sizes, want = append(offsets, start), append(sizes, length), append(want, start, start+1, start+2, start+3)
+	}
+	buffer := func(values []int32) *memory.Buffer { return memory.NewBufferBytes(tensor.AsBytes(values)) }
+	items := arrays.NewData(arrow.PrimitiveTypes.Int32, 2*rows, []*memory.Buffer{nil, memory.NewBufferBytes(counting[int32](2 * rows))}, nil, 0, 0)
+	views := arrays.NewData(arrow.ListViewOf(items.DataType()), rows, []*memory.Buffer{nil, buffer(offsets), buffer(sizes)}, []arrow.ArrayData{items}, 0, 0)
+	batches := []arrow.RecordBatch{recordOf("x", arrays.MakeFromData(views))}
+	expected := formattest.Filler{{Name: "x", Type: tensor.Int32, Shape: tensor.Shape{rows, length}}: tensor.AsBytes(want)}
+	for _, options := range [][]ipc.Option{nil, {ipc.WithZstd()}} {
+		input := libraryWrite(t, batches, options...)
+		file, data := open(t, "in", input, formattest.Options())
+		formattest.WantSame(t, file, data, fileOf(expected), expected)
+		checkCopies(t, input)
+	}
+}
+
+func TestMembersOfStructsHaveDottedNames(t *testing.T) {
+	point := arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int8}, arrow.Field{Name: "tag", Type: arrow.BinaryTypes.String})
+	outer := arrow.StructOf(arrow.Field{Name: "n", Type: arrow.PrimitiveTypes.Int8}, arrow.Field{Name: "points", Type: arrow.ListOf(point)})
+	input := libraryWrite(t, []arrow.RecordBatch{record("s", outer, `[
+		{"n": 7, "points": [{"x": 0, "tag": "a"}, {"x": 1, "tag": "b"}]},
+		{"n": 8, "points": [{"x": 2, "tag": "c"}, {"x": 3, "tag": "d"}]}]`)})
+	options := formattest.Options()
+	options.ScalarColumns = true
+	file := must.Get(File.Read(t.Context(), store.Bytes("in", input), options))
+	data := must.Get(formattest.Load(file))
+	want := formattest.Filler{
+		{Name: "s.n", Type: tensor.Int8, Shape: tensor.Shape{2}}:           {7, 8},
+		{Name: "s.points.x", Type: tensor.Int8, Shape: tensor.Shape{2, 2}}: {0, 1, 2, 3},
+	}
+	formattest.WantSame(t, file, data, fileOf(want), want)
+	if !file.Tensors[0].Column.NamedOnly || file.Tensors[1].Column.NamedOnly || file.Table.Riders[0].Covered {
+		t.Errorf("got %+v, %+v and %+v", file.Tensors[0].Column, file.Tensors[1].Column, file.Table.Riders)
 	}
 }
 

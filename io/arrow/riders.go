@@ -55,13 +55,13 @@ func (r *riders) match(p *part, wanted []format.Rider) (columns []int) {
 		failf("%q and %q do not join: column %q %s; leave it out with tensors", first.in.Name(), p.in.Name(), name, how)
 	}
 	byName := map[string][]int{}
-	for _, column := range p.riders {
+	for _, column := range p.taken {
 		name := p.schema.Field(column).Name
 		byName[name] = append(byName[name], column)
 	}
 	for i, rider := range wanted {
 		if len(byName[rider.Name]) == 0 {
-			mismatch(rider.Name, "is missing from the second, or is a tensor there")
+			mismatch(rider.Name, "is missing from the second")
 		}
 		column := byName[rider.Name][0]
 		columns, byName[rider.Name] = append(columns, column), byName[rider.Name][1:]

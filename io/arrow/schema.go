@@ -57,6 +57,7 @@ func walkSchema(schema table, memory *budget) (ids []int64) {
 
 func decodeSchema(header table, held *budget) (*arrow.Schema, []*field) {
 	ids := walkSchema(header, held)
+	header = hideWideIntegers(header)
 	b := flatbuffers.NewBuilder(len(header.data) + 128)
 	framed := frame(finishMessage(b, schemaMessage, embed(b, header), 0), 0)
 	reader, err := ipc.NewReader(bytes.NewReader(framed), ipc.WithMetadataSizeLimit(0))
@@ -72,7 +73,9 @@ func encodeSchema(schema *arrow.Schema) []byte {
 	defer payload.Release()
 	metadata := payload.Meta()
 	defer metadata.Release()
-	return bytes.Clone(metadata.Bytes())
+	encoded := bytes.Clone(metadata.Bytes())
+	restoreWideIntegers(rootTable(encoded).table(2))
+	return encoded
 }
 
 // layOut gives the layout of each column. ids are as walkSchema lists them.
@@ -123,9 +126,9 @@ func extensionOf(f arrow.Field) (name, metadata string) {
 // typeName spells a column's type for the user.
 func typeName(f arrow.Field) string {
 	if name, _ := extensionOf(f); name != "" {
-		return printable(name + "<" + storageOf(f.Type).String() + ">")
+		return printable(name + "<" + withWideNames(storageOf(f.Type).String()) + ">")
 	}
-	return printable(f.Type.String())
+	return printable(withWideNames(f.Type.String()))
 }
 
 // printable escapes the control codes in text that may hold names from a file.

@@ -61,6 +61,13 @@ func readTensor(in store.Input, options format.ReadOptions) *format.File {
 	if offset < 0 || length < size || offset > m.end-m.body-size {
 		damaged("the tensor needs %d bytes and has %d", size, min(length, m.end-m.body))
 	}
+	refuseMessage := func(following []byte) error {
+		if len(following) >= 4 && signed(following[:4]) == -1 {
+			return fmt.Errorf("more messages follow the tensor at byte %d; give each tensor as its own input", m.end)
+		}
+		return nil
+	}
+	t.Data.Source = format.CheckingEnd(in, m.end, refuseMessage)
 	if !in.Piped() {
 		total, err := in.Size()
 		check(err)
@@ -68,9 +75,8 @@ func readTensor(in store.Input, options format.ReadOptions) *format.File {
 			failf("the file is cut short: the tensor runs to byte %d of %d", t.Data.Offset+size, total)
 		}
 		var next [4]byte
-		if n, _ := in.ReadAt(next[:], m.end); n == len(next) && signed(next[:]) == -1 {
-			failf("more messages follow the tensor at byte %d; give each tensor as its own input", m.end)
-		}
+		n, _ := in.ReadAt(next[:], m.end)
+		check(refuseMessage(next[:n]))
 	}
 	return &format.File{Tensors: []*format.Tensor{t}}
 }

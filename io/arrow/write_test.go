@@ -24,13 +24,7 @@ import (
 func TestCopiesTheCorpus(t *testing.T) {
 	for _, path := range slices.Concat(formattest.Corpus(t, "arrow/*/*.arrow_file"), formattest.Corpus(t, "arrow/*/*.stream")) {
 		t.Run(filepath.Base(filepath.Dir(path))+"/"+filepath.Base(path), func(t *testing.T) {
-			input := formattest.Contents(t, path)
-			if err := readError(t, input, formattest.Options()); err != nil {
-				formattest.WantError(t, err, `column "fixedsizelist_nullable" is not a tensor: row `)
-				checkCopies(t, input, "fixedsizelist_nullable")
-				return
-			}
-			checkCopies(t, input)
+			checkCopies(t, formattest.Contents(t, path))
 		})
 	}
 }

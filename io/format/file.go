@@ -14,6 +14,8 @@ type File struct {
 	Metadata []Pair // text metadata, in file order
 	Table    *Table // set if the tensors are columns
 	Native   Native // what only the format that read the file understands
+	// Following are the files that come after this one in the same input, under ReadOptions.EndToEnd.
+	Following []*File
 	// Close, if set, releases what reading the tensors holds, such as decompressors and spills.
 	Close func() error
 }
@@ -35,9 +37,9 @@ type Tensor struct {
 	Type   tensor.Type
 	Shape  tensor.Shape
 	Quant  *Quant
-	Native Native // follows the tensor through all stages, whatever becomes of its name, type and shape
-	Data   Data   // set by readers; writers use a Filler
-	Aside  bool   // it is a column that would ride along, but for ReadOptions.Wanted
+	Native Native  // follows the tensor through all stages, whatever becomes of its name, type and shape
+	Data   Data    // set by readers; writers use a Filler
+	Column *Column // set if the tensor was read from a table
 }
 
 // Bytes is the size of the tensor's elements in C order. Readers have checked it with Shape.Bytes.
@@ -74,21 +76,10 @@ type Quant struct {
 	ZeroPoint *Tensor
 	// Scheme names the checkpoint layout that the tensor follows; empty for tproc's own.
 	Scheme string
-}
-
-// Table is the part of a columnar file that is not tensors: the columns that ride along.
-type Table struct {
-	// Parts are the files whose rows, one after another, make up the table. Joining appends to it.
-	Parts []Native
-	// Rows picks the rows to write from all the parts. It has been applied to the tensors already.
-	Rows tensor.Range
-	// Riders describes the columns that are not tensors.
-	Riders []Rider
-}
-
-// Rider is a column that is copied row by row.
-type Rider struct {
-	Name, Type string
-	Why        string // what makes it no tensor, as in "row 7 is null"
-	Uneven     bool   // but for a null or a ragged row, it would be a tensor
+	// SpansRows is set if a block would cover several rows. With one row, Block cannot show that,
+	// and a table must store the parameters as its dataset's other files do.
+	SpansRows bool
+	// Listed is the text of the scales and the zero points, if the header holds them.
+	// By it a join tells that its files have the same parameters.
+	Listed [2]string
 }

@@ -31,14 +31,17 @@ type ReadOptions struct {
 	Type   tensor.Type
 	Shape  tensor.Shape // raw only; one extent may be -1
 	Offset int64        // raw only
+	// EndToEnd accepts several files laid end to end, in a format that can tell them apart. See File.Following.
+	EndToEnd bool
+	// NoEndMarker accepts a stream that stops between two messages.
+	NoEndMarker bool
 	// Take picks tensors and columns by name; nil takes all. Parameters go with their codes.
 	// The caller filters File.Tensors too, so a reader needs this only to pass over what it would refuse.
 	Take func(name string) bool
-	// Named reports that the user asked for a column, which makes it a tensor. It may be nil.
-	Named func(name string) bool
-	// Wanted reports that some stage asks for a column. If nothing else makes it a tensor, it is one that is Aside. It may be nil.
-	Wanted func(name string) bool
-	// ScalarColumns makes a tensor of every column of one number a row that can be one.
+	// Named reports that the input's own options give a column's exact name, and Wanted that a stage's do.
+	// Either makes a tensor of a column of numbers that would be a Rider. They may be nil.
+	Named, Wanted func(name string) bool
+	// ScalarColumns makes a tensor of every column of one number a row.
 	ScalarColumns bool
 	Scratch       store.ScratchSpace
 	Memory        int64 // the most that the file's description and decompressors may hold, in bytes

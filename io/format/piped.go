@@ -11,15 +11,23 @@ import (
 // EndingAt gives the source for an input that must hold nothing past size bytes, where the reader has checked
 // that of a file. A pipe's length is not known ahead, so the read that reaches size fails if more follows.
 func EndingAt(in store.Input, size int64) io.ReaderAt {
+	return CheckingEnd(in, size, func([]byte) error {
+		return fmt.Errorf("the input goes on after the %d bytes that its types and shapes account for", size)
+	})
+}
+
+// CheckingEnd is EndingAt for a format that judges what follows itself. check gets up to 16 bytes of it.
+func CheckingEnd(in store.Input, size int64, check func(following []byte) error) io.ReaderAt {
 	if !in.Piped() {
 		return in
 	}
-	return &endingPipe{in, size}
+	return &endingPipe{in, size, check}
 }
 
 type endingPipe struct {
-	in   io.ReaderAt
-	size int64
+	in    io.ReaderAt
+	size  int64
+	check func(following []byte) error
 }
 
 func (e *endingPipe) ReadAt(p []byte, offset int64) (int, error) {
@@ -38,25 +46,29 @@ func (e *endingPipe) read(readAt func([]byte, int64) (int, error), p []byte, off
 	if err != nil || offset+int64(n) < e.size {
 		return n, err
 	}
-	switch more, err := e.in.ReadAt(make([]byte, 1), e.size); {
-	case more > 0:
-		return 0, goesOn(e.size)
-	case !errors.Is(err, io.EOF):
+	if err := e.checkEnd(); err != nil {
 		return 0, err
 	}
 	return n, nil
 }
 
-func goesOn(size int64) error {
-	return fmt.Errorf("the input goes on after the %d bytes that its types and shapes account for", size)
+func (e *endingPipe) checkEnd() error {
+	following := make([]byte, 16)
+	switch n, err := e.in.ReadAt(following, e.size); {
+	case n > 0:
+		return e.check(following[:n])
+	case !errors.Is(err, io.EOF):
+		return err
+	}
+	return nil
 }
 
 // PipeWatch makes the checks of length that a reader makes of a file, once a pipe's data has been read.
 type PipeWatch struct {
 	pipe    store.Skipper
-	tensors []*Tensor // those that lie in the pipe as they are
-	size    int64     // as the header declares it
-	exact   bool      // nothing may follow
+	tensors []*Tensor   // those that lie in the pipe as they are
+	size    int64       // as the header declares it
+	ending  *endingPipe // set if what follows is checked
 }
 
 // WatchPipe gives nil unless in is a pipe. The file is what a reader has made of it.
@@ -68,7 +80,7 @@ func WatchPipe(in store.Input, file *File) *PipeWatch {
 	w := &PipeWatch{pipe: pipe}
 	for _, t := range file.Tensors {
 		if ending, ok := t.Data.Source.(*endingPipe); ok {
-			w.size, w.exact = ending.size, true
+			w.ending = ending
 		} else if t.Data.Source != io.ReaderAt(in) {
 			continue
 		}
@@ -95,15 +107,15 @@ func (t *Tensor) end() int64 {
 // Drain drops the rest of the pipe's data, and fails unless it has the declared length.
 func (w *PipeWatch) Drain() error {
 	end := w.size
-	if w.exact {
-		end++
+	if w.ending != nil {
+		end = w.ending.size // past any padding, which may be missing
 	}
 	reached, err := w.pipe.SkipTo(end)
-	switch {
-	case err != nil:
+	if err == nil && w.ending != nil && reached >= end {
+		err = w.ending.checkEnd()
+	}
+	if err != nil {
 		return err
-	case w.exact && reached > w.size:
-		return goesOn(w.size)
 	}
 	return w.CutShort()
 }

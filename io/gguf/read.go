@@ -38,11 +38,34 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 	if h.alignment, err = alignmentOf(h); err != nil {
 		return nil, err
 	}
-	if err := place(tensors, alignUp(s.at, h.alignment), h.alignment, s.size); err != nil {
+	end, err := place(tensors, alignUp(s.at, h.alignment), h.alignment, s.size)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkEnd(in, tensors, alignUp(end, h.alignment), s.size); err != nil {
 		return nil, err
 	}
 	h.mainType = mainType(tensors, nil)
 	return &format.File{Tensors: tensors, Metadata: h.pairs(), Native: h}, nil
+}
+
+// checkEnd refuses a second file behind the first. It allows other bytes there: they may be tensors of unknown types.
+func checkEnd(in store.Input, tensors []*format.Tensor, end, size int64) error {
+	refuseAnother := func(following []byte) error {
+		if bytes.HasPrefix(following, []byte(magic)) {
+			return fmt.Errorf("another GGUF file follows the first, at byte %d; give each as its own input", end)
+		}
+		return nil
+	}
+	source := format.CheckingEnd(in, end, refuseAnother)
+	for _, t := range tensors {
+		t.Data.Source = source
+	}
+	following := make([]byte, len(magic))
+	if size < end+int64(len(following)) {
+		return nil
+	}
+	return cmp.Or(format.ReadFull(in, following, end, "what follows the tensors"), refuseAnother(following))
 }
 
 func alignUp(n, alignment int64) int64 { return tensor.CeilDiv(n, alignment) * alignment }
@@ -154,27 +177,27 @@ func checkRows(t *format.Tensor) error {
 	return nil
 }
 
-// place makes the offsets count from the start of the file, whose size is -1 if unknown.
-func place(tensors []*format.Tensor, start, alignment, size int64) error {
-	end := start
+// place makes the offsets count from the start of the file, whose size is -1 if unknown. It gives the end of the data.
+func place(tensors []*format.Tensor, start, alignment, size int64) (end int64, err error) {
+	end = start
 	byOffset := func(a, b *format.Tensor) int { return cmp.Compare(a.Data.Offset, b.Data.Offset) }
 	for _, t := range slices.SortedStableFunc(slices.Values(tensors), byOffset) {
 		if t.Data.Offset > tensor.MaxBytes {
-			return fmt.Errorf("tensor %q: its offset is past the limit of 4 PiB", t.Name)
+			return 0, fmt.Errorf("tensor %q: its offset is past the limit of 4 PiB", t.Name)
 		}
 		if t.Data.Offset%alignment != 0 {
-			return fmt.Errorf("tensor %q: its offset %d is no multiple of the alignment %d", t.Name, t.Data.Offset, alignment)
+			return 0, fmt.Errorf("tensor %q: its offset %d is no multiple of the alignment %d", t.Name, t.Data.Offset, alignment)
 		}
 		t.Data.Offset += start
 		if t.Bytes() == 0 {
 			continue
 		}
 		if t.Data.Offset < end {
-			return fmt.Errorf("tensor %q overlaps another", t.Name)
+			return 0, fmt.Errorf("tensor %q overlaps another", t.Name)
 		}
 		if end = t.Data.Offset + t.Bytes(); size >= 0 && end > size {
-			return fmt.Errorf("the file is cut short inside tensor %q: it has %d bytes and needs %d", t.Name, size, end)
+			return 0, fmt.Errorf("the file is cut short inside tensor %q: it has %d bytes and needs %d", t.Name, size, end)
 		}
 	}
-	return nil
+	return end, nil
 }

@@ -41,6 +41,19 @@ func SplitPaths(path string, file *format.File) ([]string, error) {
 	return paths, nil
 }
 
+// WholeName turns model-00001-of-00003.gguf into model.gguf, and reports whether the name is like that.
+func WholeName(path string) (string, bool) {
+	at := len(path) - len("-00001-of-00003.gguf")
+	if at <= 0 || !strings.HasSuffix(path, ".gguf") {
+		return path, false
+	}
+	var number, parts int
+	if _, err := fmt.Sscanf(path[at:], "-%5d-of-%5d.gguf", &number, &parts); err != nil {
+		return path, false
+	}
+	return path[:at] + ".gguf", true
+}
+
 // Merge makes one model of all the parts, given in order. It has the first part's metadata
 // without the split keys, and closing it closes the parts.
 func Merge(parts []*format.File) (*format.File, error) {

@@ -1,6 +1,7 @@
 package npy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -38,6 +39,18 @@ var numericTypes = [...]struct {
 	{"<V2", &tensor.BFloat16}, {"<V1", &tensor.Float8E4M3}, {"|V1", &tensor.Float8E5M2},
 }
 
+// otherSpellings are the letters and names that np.dtype takes for a type, and that writers other than np.save use.
+// Those whose width depends on the platform, such as "l" and "int", are left out.
+var otherSpellings = map[string]string{
+	"?": "b1", "bool": "b1",
+	"b": "i1", "int8": "i1", "h": "i2", "int16": "i2", "i": "i4", "int32": "i4", "q": "i8", "int64": "i8",
+	"B": "u1", "uint8": "u1", "H": "u2", "uint16": "u2", "I": "u4", "uint32": "u4", "Q": "u8", "uint64": "u8",
+	"e": "f2", "float16": "f2", "half": "f2", "f": "f4", "float32": "f4", "single": "f4",
+	"d": "f8", "float64": "f8", "double": "f8", "float": "f8",
+	"F": "c8", "complex64": "c8", "D": "c16", "complex128": "c16", "complex": "c16",
+	"object": "O",
+}
+
 // descr reads a type string, or the list of a record's fields.
 func (s *scanner) descr() element {
 	var e element
@@ -58,7 +71,7 @@ func (s *scanner) typeString(descr string) element {
 	if code != "" && strings.IndexByte("<>|=", code[0]) >= 0 {
 		code = code[1:]
 	}
-	e, err := parseTypeCode(code)
+	e, err := parseTypeCode(cmp.Or(otherSpellings[code], code))
 	if err != nil {
 		s.fail(fmt.Errorf("dtype %.40q: %w", descr, err))
 	}

@@ -3,7 +3,10 @@ package npy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"fmt"
+	"io"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
@@ -21,18 +24,59 @@ var Format = format.Format{
 	Plan:       plan,
 }
 
-func read(_ context.Context, in store.Input, _ format.ReadOptions) (_ *format.File, err error) {
-	size := int64(-1)
-	if !in.Piped() {
-		if size, err = in.Size(); err != nil {
-			return nil, err
-		}
+func read(ctx context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
+	if in.Piped() && !options.EndToEnd {
+		return readPipe(in)
+	}
+	size, err := in.Size()
+	if err != nil {
+		return nil, err
 	}
 	t, err := ReadTensor(in, size)
 	if err != nil {
 		return nil, err
 	}
+	file := &format.File{Tensors: []*format.Tensor{t}}
+	for endOf(t) < size {
+		start, count := endOf(t), len(file.Following)+1
+		following := make([]byte, min(int64(len(magic)), size-start))
+		if err := format.ReadFull(in, following, start, "what follows the array"); err != nil {
+			return nil, err
+		}
+		if !options.EndToEnd || string(following) != magic {
+			return nil, trailingError(t, following)
+		}
+		if err := cmp.Or(ctx.Err(), options.Afford(int64(count)*format.TensorOverhead, "its arrays")); err != nil {
+			return nil, err
+		}
+		if t, err = ReadTensor(io.NewSectionReader(in, start, size-start), size-start); err != nil {
+			return nil, fmt.Errorf("array %d, at byte %d: %w", count+1, start, err)
+		}
+		t.Data.Source, t.Data.Offset = in, start+t.Data.Offset
+		file.Following = append(file.Following, &format.File{Tensors: []*format.Tensor{t}})
+	}
+	return file, nil
+}
+
+// readPipe leaves the data in the pipe, and so finds what follows the array only once that is read.
+func readPipe(in store.Input) (*format.File, error) {
+	t, err := ReadTensor(in, -1)
+	if err != nil {
+		return nil, err
+	}
+	t.Data.Source = format.CheckingEnd(in, endOf(t), func(following []byte) error { return trailingError(t, following) })
 	return &format.File{Tensors: []*format.Tensor{t}}, nil
+}
+
+func endOf(t *format.Tensor) int64 { return t.Data.Offset + t.Bytes() }
+
+// trailingError says what the bytes after an array are. np.load would ignore them, and lose whatever they hold.
+func trailingError(t *format.Tensor, following []byte) error {
+	if bytes.HasPrefix(following, []byte(magic)) {
+		return fmt.Errorf("another array follows the first, at byte %d; to read them all, set the input's join (--join concat or --join stack)", endOf(t))
+	}
+	return fmt.Errorf("bytes that are no array follow %v of shape %v, so the header may be out of date; if it is right, keep the first %d bytes, as head -c does",
+		t.Type, t.Shape, endOf(t))
 }
 
 func plan(file *format.File, options format.WriteOptions) (*format.Layout, error) {

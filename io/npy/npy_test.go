@@ -23,6 +23,9 @@ func withHeader(text string) []byte {
 	return append(append(binary.LittleEndian.AppendUint32([]byte("\x93NUMPY\x02\x00"), uint32(len(text))), text...), make([]byte, 64)...)
 }
 
+// withData leaves a file from withHeader so many bytes of data.
+func withData(file []byte, size int) []byte { return file[:len(file)-64+size] }
+
 func withDescr(descr string) []byte {
 	return withHeader("{'descr': " + descr + ", 'fortran_order': False, 'shape': (1,), }")
 }
@@ -53,11 +56,12 @@ func TestCopyIsWhatNumPySaves(t *testing.T) {
 func TestTypes(t *testing.T) {
 	for descr, want := range map[string]tensor.Type{
 		"'|b1'": tensor.Bool, "'<i1'": tensor.Int8, "'=f2'": tensor.Float16, "'u8'": tensor.Uint64,
+		"'<f'": tensor.Float32, "'>d'": tensor.Float64, "'?'": tensor.Bool, "'float32'": tensor.Float32, "'b'": tensor.Int8, "'<Q'": tensor.Uint64,
 		"'<V2'": tensor.BFloat16, "'|V2'": tensor.BFloat16, "'<f1'": tensor.Float8E5M2, "'<V1'": tensor.Opaque("|V1", 1),
 		"'>c16'": tensor.Opaque("<c16", 16), "'<U3'": tensor.Opaque("<U3", 12), "'<m8'": tensor.Opaque("<m8", 8),
 		"[(u'a',\n'>i2',(2L,),),]": tensor.Opaque("[('a', '>i2', (2,))]", 4),
 	} {
-		if file, _ := formattest.Read(t, npy.Format, store.Bytes(descr, withDescr(descr))); file.Tensors[0].Type != want {
+		if file, _ := formattest.Read(t, npy.Format, store.Bytes(descr, withData(withDescr(descr), want.Size()))); file.Tensors[0].Type != want {
 			t.Errorf("%s gave %v, want %v", descr, file.Tensors[0].Type, want)
 		}
 	}
@@ -69,7 +73,7 @@ func TestTypes(t *testing.T) {
 }
 
 func TestHeaderSpellings(t *testing.T) {
-	file, _ := formattest.Read(t, npy.Format, store.Bytes("x", withHeader(`{"shape":(2L,3L),"fortran_order":True,"descr":"<i2"}`)))
+	file, _ := formattest.Read(t, npy.Format, store.Bytes("x", withData(withHeader(`{"shape":(2L,3L),"fortran_order":True,"descr":"<i2"}`), 12)))
 	if x := file.Tensors[0]; !x.Shape.Equal(tensor.Shape{2, 3}) || !slices.Equal(x.Data.Strides, []int64{2, 4}) {
 		t.Errorf("got shape %v and strides %v", x.Shape, x.Data.Strides)
 	}

@@ -19,7 +19,7 @@ const (
 )
 
 // ReadTensor describes the .npy file that source holds. Its size is -1 if it is not known.
-// Like NumPy, it ignores whatever follows the data.
+// The caller checks what follows the data.
 func ReadTensor(source io.ReaderAt, size int64) (*format.Tensor, error) {
 	text, offset, err := readHeader(source)
 	if err != nil {

@@ -167,6 +167,9 @@ func readHeader(e *entry, packed *io.SectionReader) (*format.Tensor, []byte, err
 	if err != nil {
 		return nil, nil, err
 	}
+	if extra := e.size - t.Data.Offset - t.Bytes(); extra > 0 {
+		return nil, nil, fmt.Errorf("%d bytes follow its array; unpack the archive, and read the member as an npy file", extra)
+	}
 	return t, start.read[:t.Data.Offset], nil
 }
 

@@ -84,10 +84,19 @@ func readEnd(source io.ReaderAt, size int64) (directory, error) {
 		}
 		at := bytes.LastIndex(tail[:max(0, len(tail)-endBytes+len(endSignature))], []byte(endSignature))
 		if at >= locatorBytes || at >= 0 && int64(len(tail)) == size {
-			return parseEnd(source, tail[:at], tail[at:])
+			d, err := parseEnd(source, tail[:at], tail[at:])
+			if err == nil && d.leavesGapBefore(size-int64(len(tail)-at)) {
+				err = errors.New(directoryPart + " is not where its last record says, as if several files were laid end to end; give each as its own input")
+			}
+			return d, err
 		}
 	}
 	return directory{}, errors.New("not an npz file, or one cut short: it does not end with a zip directory")
+}
+
+// leavesGapBefore reports whether more than the zip64 records lie between the directory and the record at end.
+func (d directory) leavesGapBefore(end int64) bool {
+	return d.offset < uint64(end) && d.length < uint64(end) && d.offset+d.length+end64Bytes+locatorBytes < uint64(end)
 }
 
 func parseEnd(source io.ReaderAt, before, end []byte) (directory, error) {

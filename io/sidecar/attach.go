@@ -15,20 +15,24 @@ import (
 // Quant, and its Data.Check to the fingerprint. The caller closes the inputs, after the file.
 // Only where a commit was interrupted does it read the codes, to tell which parameters are theirs.
 func Attach(ctx context.Context, st store.Store, codesPath string, file *format.File, options format.ReadOptions) (opened []store.OpenInput, err error) {
-	f, err := findOwn(ctx, st, codesPath, options)
+	name, err := current(ctx, st, codesPath)
+	if err != nil {
+		return nil, err
+	}
+	f, err := findOwn(ctx, st, name, options)
 	if f == nil {
 		return nil, err
 	}
 	t := file.Tensors[0]
 	if f.Marker != nil {
 		f.close()
-		if f, err = findSpare(ctx, st, codesPath, *f.Marker, t, options); f == nil {
+		if f, err = findSpare(ctx, st, name, *f.Marker, t, options); f == nil {
 			return nil, err
 		}
 	}
 	if err := f.apply(t); err != nil {
 		f.close()
-		if f.namesOther(codesPath) {
+		if f.namesOther(name) {
 			return nil, nil // it was left by another file, and not by this one under an earlier name
 		}
 		return nil, err
@@ -46,9 +50,13 @@ func RawOptions(ctx context.Context, st store.Store, codesPath string, options f
 	if !options.Type.IsZero() && options.Shape != nil {
 		return options, nil
 	}
-	f, err := findOwn(ctx, st, codesPath, options)
+	name, err := current(ctx, st, codesPath)
+	if err != nil {
+		return options, err
+	}
+	f, err := findOwn(ctx, st, name, options)
 	defer f.close()
-	if f == nil || f.Marker != nil || f.namesOther(codesPath) {
+	if f == nil || f.Marker != nil || f.namesOther(name) {
 		return options, err
 	}
 	storedType, storedShape := f.Quant.Stored()
@@ -61,19 +69,26 @@ func RawOptions(ctx context.Context, st store.Store, codesPath string, options f
 	return options, nil
 }
 
-// Has reports whether a sidecar or marker that was written for the codes lies beside them.
-func Has(ctx context.Context, st store.Store, codesPath string) (bool, error) {
-	s, err := survey(ctx, st, codesPath, false)
-	return s.sidecar, err
+// Beside gives the path of the sidecar or marker that was written for the codes, or "" if there is none.
+func Beside(ctx context.Context, st store.Store, codesPath string) (string, error) {
+	name, err := current(ctx, st, codesPath)
+	if err != nil {
+		return "", err
+	}
+	s, err := survey(ctx, st, name, false)
+	if !s.sidecar {
+		return "", err
+	}
+	return name.Path(), err
 }
 
 // findOwn gives the readable sidecar or marker of the codes, or nil if there is none or it is another file's.
-func findOwn(ctx context.Context, st store.Store, codesPath string, options format.ReadOptions) (*found, error) {
-	f, err := find(ctx, st, Path(codesPath), options)
+func findOwn(ctx context.Context, st store.Store, name Name, options format.ReadOptions) (*found, error) {
+	f, err := find(ctx, st, name.Path(), options)
 	if f == nil {
 		return nil, err
 	}
-	owner, err := f.otherOwner(ctx, st, codesPath)
+	owner, err := f.otherOwner(ctx, st, name)
 	if err = errors.Join(err, f.unreadable); err != nil || owner != "" {
 		f.close()
 		return nil, err
@@ -103,16 +118,16 @@ func (f *found) apply(t *format.Tensor) error {
 
 // findSpare gives the newest spare that fits t, or nil if t is plain data. Where two fit, the runs made
 // the same codes, and either pair is the whole output of one run.
-func findSpare(ctx context.Context, st store.Store, codesPath string, m marker, t *format.Tensor, options format.ReadOptions) (*found, error) {
+func findSpare(ctx context.Context, st store.Store, name Name, m marker, t *format.Tensor, options format.ReadOptions) (*found, error) {
 	var actual fingerprint
 	var trouble error
 	for number := m.Spares - 1; number >= 0; number-- {
-		f, err := find(ctx, st, sparePath(codesPath, number), options)
+		f, err := find(ctx, st, name.spare(number), options)
 		switch {
 		case err != nil:
 			return nil, err
 		case f == nil:
-			trouble = fmt.Errorf("the run that wrote %q was interrupted, and %q is missing; write it again", codesPath, sparePath(codesPath, number))
+			trouble = fmt.Errorf("the run that wrote %q was interrupted, and %q is missing; write it again", name.codes(), name.spare(number))
 		case f.unreadable != nil:
 			trouble = f.unreadable
 		case f.Marker == nil && f.apply(new(*t)) == nil:
@@ -129,7 +144,7 @@ func findSpare(ctx context.Context, st store.Store, codesPath string, m marker, 
 		f.close()
 	}
 	if trouble == nil && !m.Plain {
-		trouble = fmt.Errorf("sidecar %q belongs to other codes, whose run was interrupted; move it away to read these as plain data", Path(codesPath))
+		trouble = fmt.Errorf("sidecar %q belongs to other codes, whose run was interrupted; move it away to read these as plain data", name.Path())
 	}
 	return nil, trouble
 }

@@ -15,6 +15,7 @@ const surveyMemory = 1 << 20
 // Pending is a sidecar that is not yet published.
 type Pending struct {
 	store.Pending
+	name   Name
 	before state
 }
 
@@ -36,47 +37,47 @@ func (s state) spares() int {
 	return 0
 }
 
-// Create starts the sidecar of the codes that will be published at codesPath. The size is that of its Layout.
-// It refuses if another file, such as w.bin beside w.npy, has its parameters under the same name.
-func Create(ctx context.Context, st store.Store, codesPath string, size int64) (*Pending, error) {
-	before, err := survey(ctx, st, codesPath, true)
+// Create starts a sidecar under the Name from Choose. The size is that of its Layout.
+// It refuses if another file has its parameters there.
+func Create(ctx context.Context, st store.Store, name Name, size int64) (*Pending, error) {
+	before, err := survey(ctx, st, name, true)
 	if err != nil {
 		return nil, err
 	}
-	path := Path(codesPath)
+	path := name.Path()
 	if before.codes {
-		path = sparePath(codesPath, before.spares())
+		path = name.spare(before.spares())
 	}
 	pending, err := st.Create(ctx, path, size)
 	if err != nil {
 		return nil, err
 	}
-	return &Pending{pending, before}, nil
+	return &Pending{pending, name, before}, nil
 }
 
-func survey(ctx context.Context, st store.Store, codesPath string, quantized bool) (s state, err error) {
-	f, err := find(ctx, st, Path(codesPath), format.ReadOptions{Memory: surveyMemory})
+func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s state, err error) {
+	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
 	if err != nil {
 		return s, err
 	}
 	defer f.close()
-	if !quantized && (f == nil || f.unreadable != nil || f.namesOther(codesPath)) {
+	if !quantized && (f == nil || f.unreadable != nil || f.namesOther(name)) {
 		return s, nil // plain data removes only what is known to be its own
 	}
 	if f != nil {
-		owner, err := f.otherOwner(ctx, st, codesPath)
+		owner, err := f.otherOwner(ctx, st, name)
 		if err != nil {
 			return s, err
 		}
 		if owner != "" {
-			return s, fmt.Errorf("%q holds the parameters of %q; give the output another name", Path(codesPath), owner)
+			return s, fmt.Errorf("%q holds the parameters of %q; give the output another name", name.Path(), owner)
 		}
 		s.sidecar, s.marker = true, f.Marker
 	}
 	if s.spares() >= maxSpares {
-		return s, fmt.Errorf("%d runs in a row were interrupted while they replaced %q; remove it first", s.spares(), codesPath)
+		return s, fmt.Errorf("%d runs in a row were interrupted while they replaced %q; remove it first", s.spares(), name.codes())
 	}
-	s.codes, err = exists(ctx, st, codesPath)
+	s.codes, err = exists(ctx, st, name.codes())
 	return s, err
 }
 
@@ -84,11 +85,14 @@ func survey(ctx context.Context, st store.Store, codesPath string, quantized boo
 // params is nil, and the old sidecar goes. After any step, Attach finds the old output or the new one, whole.
 // If Steps fails, codes and params are still the caller's to discard.
 func Steps(ctx context.Context, st store.Store, codesPath string, codes store.Pending, params *Pending) ([]store.Step, error) {
-	c := commit{st: st, codesPath: codesPath, codes: codes}
+	c := commit{st: st, codes: codes}
 	var err error
 	if params != nil {
-		c.params, c.before = params.Pending, params.before
-	} else if c.before, err = survey(ctx, st, codesPath, false); err != nil {
+		c.params, c.name, c.before = params.Pending, params.name, params.before
+	} else if c.name, err = current(ctx, st, codesPath); err == nil {
+		c.before, err = survey(ctx, st, c.name, false)
+	}
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -111,7 +115,7 @@ func Steps(ctx context.Context, st store.Store, codesPath string, codes store.Pe
 // commit builds the steps for one output.
 type commit struct {
 	st            store.Store
-	codesPath     string
+	name          Name
 	before        state
 	codes, params store.Pending
 	steps         []store.Step
@@ -132,7 +136,7 @@ func (c *commit) add(ctx context.Context) error {
 	if c.params != nil {
 		c.publish(c.params)
 	} else {
-		c.remove(Path(c.codesPath))
+		c.remove(c.name.Path())
 	}
 	c.publish(c.codes)
 	return nil
@@ -155,7 +159,7 @@ func (c *commit) replace(ctx context.Context) error {
 	}
 	c.publish(c.codes)
 	if c.params != nil {
-		c.steps = append(c.steps, store.Step{Path: sparePath(c.codesPath, m.Spares-1), RenameTo: Path(c.codesPath)})
+		c.steps = append(c.steps, store.Step{Path: c.name.spare(m.Spares - 1), RenameTo: c.name.Path()})
 		return c.removeSpares(ctx, m.Spares)
 	}
 	// The marker goes last, since nothing else would make the next run look for spares.
@@ -163,13 +167,13 @@ func (c *commit) replace(ctx context.Context) error {
 		return err
 	}
 	err := c.removeSpares(ctx, m.Spares)
-	c.remove(Path(c.codesPath))
+	c.remove(c.name.Path())
 	return err
 }
 
 // copyToSpare keeps the old sidecar. A rename would leave the old codes looking plain for a moment.
 func (c *commit) copyToSpare(ctx context.Context) error {
-	in, err := c.st.Open(ctx, Path(c.codesPath))
+	in, err := c.st.Open(ctx, c.name.Path())
 	if err != nil {
 		return err
 	}
@@ -178,7 +182,7 @@ func (c *commit) copyToSpare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	spare, err := c.create(ctx, sparePath(c.codesPath, 0), size)
+	spare, err := c.create(ctx, c.name.spare(0), size)
 	if err != nil {
 		return err
 	}
@@ -189,11 +193,11 @@ func (c *commit) copyToSpare(ctx context.Context) error {
 }
 
 func (c *commit) mark(ctx context.Context, m marker) error {
-	layout, err := record{Marker: &m}.layout(c.codesPath)
+	layout, err := record{Marker: &m}.layout(c.name)
 	if err != nil {
 		return err
 	}
-	out, err := c.create(ctx, Path(c.codesPath), layout.Size)
+	out, err := c.create(ctx, c.name.Path(), layout.Size)
 	if err != nil {
 		return err
 	}
@@ -214,7 +218,7 @@ func (c *commit) create(ctx context.Context, path string, size int64) (store.Pen
 // It starts with the last, so that what a kill leaves is again numbered from 0 without a gap.
 func (c *commit) removeSpares(ctx context.Context, count int) error {
 	for ; ; count++ {
-		there, err := exists(ctx, c.st, sparePath(c.codesPath, count))
+		there, err := exists(ctx, c.st, c.name.spare(count))
 		if err != nil {
 			return err
 		}
@@ -223,7 +227,7 @@ func (c *commit) removeSpares(ctx context.Context, count int) error {
 		}
 	}
 	for number := count - 1; number >= 0; number-- {
-		c.remove(sparePath(c.codesPath, number))
+		c.remove(c.name.spare(number))
 	}
 	return nil
 }

@@ -7,23 +7,93 @@
 package sidecar
 
 import (
+	"context"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/store"
 )
 
 const extension = ".quant.npz"
 
-// Path names the sidecar of a file or object: that of w.npy is w.quant.npz.
-func Path(codesPath string) string { return stem(codesPath) + extension }
+// Name parts the path of codes into the Base, after which their sidecar is named, and the rest, which it records.
+// The usual Name of w.npy gives w.quant.npz. Where w.bin has taken that, the long Name gives w.npy.quant.npz.
+type Name struct{ Base, Extension string }
+
+// Usual is the Name that codes have unless another file has taken it.
+func Usual(codesPath string) Name {
+	extension := filepath.Ext(codesPath)
+	return Name{strings.TrimSuffix(codesPath, extension), extension}
+}
+
+func long(codesPath string) Name { return Name{Base: codesPath} }
+
+// Path is that of the sidecar.
+func (n Name) Path() string { return n.Base + extension }
+
+func (n Name) codes() string { return n.Base + n.Extension }
+
+// spare gives .w.0.spare.quant.npz for the usual Name of w.npy.
+func (n Name) spare(number int) string {
+	folder, name := filepath.Split(n.Base)
+	return folder + "." + name + "." + strconv.Itoa(number) + ".spare" + extension
+}
+
+// Path names the usual sidecar of a file or object.
+func Path(codesPath string) string { return Usual(codesPath).Path() }
 
 // IsSidecar reports whether path is named as sidecars are.
 func IsSidecar(path string) bool { return strings.HasSuffix(path, extension) }
 
-func stem(path string) string { return strings.TrimSuffix(path, filepath.Ext(path)) }
+// IsLong reports whether the sidecar at path has the long Name of the codes.
+func IsLong(path, codesPath string) bool {
+	return path == long(codesPath).Path() && path != Path(codesPath)
+}
 
-// sparePath gives .w.0.spare.quant.npz for w.npy.
-func sparePath(codesPath string, number int) string {
-	folder, name := filepath.Split(stem(codesPath))
-	return folder + "." + name + "." + strconv.Itoa(number) + ".spare" + extension
+// current gives the long Name if the codes have a sidecar under it, and else the usual one.
+// It looks there even if nothing has the usual name, since the file that had it may be gone.
+func current(ctx context.Context, st store.Store, codesPath string) (Name, error) {
+	const longestFileName = 255
+	name := long(codesPath)
+	if name == Usual(codesPath) || len(filepath.Base(name.Path())) > longestFileName {
+		return Usual(codesPath), nil
+	}
+	if there, err := exists(ctx, st, name.Path()); !there {
+		return Usual(codesPath), err
+	}
+	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
+	defer f.close()
+	if f == nil || f.namesOther(name) {
+		return Usual(codesPath), err
+	}
+	return name, nil
+}
+
+// Choose gives the Name under which to write the parameters of codes. Where neither Name is in use,
+// preferLong leaves the usual one to another file.
+func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bool) (Name, error) {
+	name, err := current(ctx, st, codesPath)
+	if err != nil || name == long(codesPath) {
+		return name, err
+	}
+	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
+	defer f.close()
+	if f != nil {
+		var owner string
+		owner, err = f.otherOwner(ctx, st, name)
+		preferLong = owner != ""
+	}
+	if preferLong {
+		name = long(codesPath)
+	}
+	return name, err
+}
+
+// IsRecorded reports whether tproc wrote the file at path as a sidecar. Others of such a name are somebody's data.
+func IsRecorded(ctx context.Context, st store.Store, path string) (bool, error) {
+	f, err := find(ctx, st, path, format.ReadOptions{Memory: surveyMemory})
+	defer f.close()
+	return f != nil && f.unreadable == nil, err
 }

@@ -12,11 +12,11 @@ import (
 
 // Plan lays out the sidecar of the quantized tensor t, whose bytes have the CRC-32 crc. Its size does not depend on crc.
 // The Filler is asked for t.Quant.Scale, and for t.Quant.ZeroPoint unless that is nil.
-func Plan(codesPath string, t *format.Tensor, crc uint32) (*format.Layout, error) {
+func Plan(name Name, t *format.Tensor, crc uint32) (*format.Layout, error) {
 	q := t.Quant
 	scale := &format.Tensor{Name: scaleName, Type: q.Scale.Type, Shape: q.Scale.Shape}
 	zeroPoint := &format.Tensor{Name: zeroPointName, Type: q.Code.Container(), Shape: q.Scale.Shape}
-	layout, err := record{Fingerprint: fingerprintOf(crc), Quant: new(quantrecord.Of(q))}.layout(codesPath, scale, zeroPoint)
+	layout, err := record{Fingerprint: fingerprintOf(crc), Quant: new(quantrecord.Of(q))}.layout(name, scale, zeroPoint)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,7 +30,7 @@ const (
 // record is the JSON in the zip comment of a sidecar or a marker.
 type record struct {
 	Version int `json:"tproc.sidecar"`
-	// Extension is that of the codes, since w.npy and w.bin have the same sidecar.
+	// Extension is that of the Name, since w.npy and w.bin have the same usual one.
 	Extension   string              `json:"extension"`
 	Fingerprint fingerprint         `json:"crc32,omitempty"`
 	Quant       *quantrecord.Record `json:"quantization,omitempty"`
@@ -53,8 +54,8 @@ func (f fingerprint) crc() (uint32, error) {
 }
 
 // layout plans an npz of the record and the tensors.
-func (r record) layout(codesPath string, tensors ...*format.Tensor) (*format.Layout, error) {
-	r.Version, r.Extension = version, filepath.Ext(codesPath)
+func (r record) layout(name Name, tensors ...*format.Tensor) (*format.Layout, error) {
+	r.Version, r.Extension = version, name.Extension
 	text, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
@@ -105,6 +106,8 @@ func find(ctx context.Context, st store.Store, path string, options format.ReadO
 	f, watched := &found{in: in}, &watchedInput{Input: in}
 	if f.file, err = npz.Format.Read(ctx, watched, format.ReadOptions{Scratch: options.Scratch, Memory: options.Memory}); err == nil {
 		f.record, err = parseRecord(f.file.Native)
+	} else {
+		err = cmp.Or(format.RefuseLFSPointer(watched), err)
 	}
 	if err != nil && (watched.failed.Load() || ctx.Err() != nil) {
 		f.close()
@@ -144,16 +147,16 @@ func (f *found) tensor(name string) *format.Tensor {
 }
 
 // namesOther reports that the record was written for codes of another extension.
-func (f *found) namesOther(codesPath string) bool {
-	return f.unreadable == nil && !strings.EqualFold(f.Extension, filepath.Ext(codesPath))
+func (f *found) namesOther(name Name) bool {
+	return f.unreadable == nil && !strings.EqualFold(f.Extension, name.Extension)
 }
 
-// otherOwner gives the path of the file that the sidecar belongs to, if that exists and is not codesPath.
-func (f *found) otherOwner(ctx context.Context, st store.Store, codesPath string) (string, error) {
-	if !f.namesOther(codesPath) {
+// otherOwner gives the path of the file that the sidecar belongs to, if that exists and is not the codes.
+func (f *found) otherOwner(ctx context.Context, st store.Store, name Name) (string, error) {
+	if !f.namesOther(name) {
 		return "", nil
 	}
-	owner := stem(codesPath) + f.Extension
+	owner := name.Base + f.Extension
 	if there, err := exists(ctx, st, owner); !there {
 		return "", err
 	}

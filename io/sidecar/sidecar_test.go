@@ -70,9 +70,11 @@ func (o output) write(t *testing.T, path string, stepsTaken int) (whole bool) {
 	must(t, layout.Write(t.Context(), codes, o.data))
 	var params *sidecar.Pending
 	if x.Quant != nil {
-		layout, err = sidecar.Plan(path, x, crc32.ChecksumIEEE(o.data[x]))
+		name, err := sidecar.Choose(t.Context(), st, path, false)
 		must(t, err)
-		params, err = sidecar.Create(t.Context(), st, path, layout.Size)
+		layout, err = sidecar.Plan(name, x, crc32.ChecksumIEEE(o.data[x]))
+		must(t, err)
+		params, err = sidecar.Create(t.Context(), st, name, layout.Size)
 		must(t, err)
 		must(t, layout.Write(t.Context(), params, o.data))
 	}
@@ -158,7 +160,7 @@ func TestVersion1StaysReadable(t *testing.T) {
 
 func TestOthersReadScaleAndZeroPoint(t *testing.T) {
 	o := small(1, 0.5)
-	layout, err := sidecar.Plan("w.npy", o.Tensors[0], 0)
+	layout, err := sidecar.Plan(sidecar.Usual("w.npy"), o.Tensors[0], 0)
 	must(t, err)
 	written := formattest.Write(t, layout, o.data)
 	theirs, err := npyio.NewReader(bytes.NewReader(written), int64(len(written)))
@@ -169,7 +171,7 @@ func TestOthersReadScaleAndZeroPoint(t *testing.T) {
 	if len(theirs.Keys()) != 2 || !slices.Equal(scale, []float32{0.5}) || !slices.Equal(zeroPoint, []int8{0}) {
 		t.Errorf("got %v: %v and %v", theirs.Keys(), scale, zeroPoint)
 	}
-	if other, _ := sidecar.Plan("w.npy", o.Tensors[0], 1<<32-1); other.Size != layout.Size {
+	if other, _ := sidecar.Plan(sidecar.Usual("w.npy"), o.Tensors[0], 1<<32-1); other.Size != layout.Size {
 		t.Error("the size depends on the fingerprint")
 	}
 }
@@ -222,7 +224,7 @@ func TestFilesThatShareASidecarName(t *testing.T) {
 	small(1, 0).wantAt(t, second)
 
 	st := store.NewLocal(store.LocalOptions{})
-	_, err := sidecar.Create(t.Context(), st, second, -1)
+	_, err := sidecar.Create(t.Context(), st, sidecar.Usual(second), -1)
 	formattest.WantError(t, err, "holds the parameters of")
 	must(t, st.Close())
 
@@ -231,6 +233,26 @@ func TestFilesThatShareASidecarName(t *testing.T) {
 	small(1, 0.5).wantAt(t, renamed)
 	sample("plain").write(t, second, allSteps)
 	sample("plain").wantAt(t, second)
+}
+
+func TestASecondFileTakesTheLongName(t *testing.T) {
+	folder := t.TempDir()
+	in := func(name string) string { return filepath.Join(folder, name) }
+	small(1, 0.5).write(t, in("w.bin"), allSteps)
+	small(2, 0.25).write(t, in("w.npy"), allSteps)
+	small(3, 2).write(t, in("w.npy"), allSteps)
+	small(4, 4).write(t, in("w.npy.npy"), allSteps) // its usual name is the long one of w.npy
+	small(1, 0.5).wantAt(t, in("w.bin"))
+	small(3, 2).wantAt(t, in("w.npy"))
+	small(4, 4).wantAt(t, in("w.npy.npy"))
+
+	must(t, errors.Join(os.Remove(in("w.bin")), os.Remove(in("w.quant.npz"))))
+	small(3, 2).wantAt(t, in("w.npy"))
+	small(5, 0).write(t, in("w.npy"), allSteps)
+	small(5, 0).wantAt(t, in("w.npy"))
+	if _, err := os.Stat(in("w.npy.quant.npz")); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("plain data left the sidecar: %v", err)
+	}
 }
 
 func FuzzAttach(f *testing.F) {

@@ -91,7 +91,15 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 		return d.index(node, &slice.Index)
 	}
 	if typ, ok := field.Addr().Interface().(*tensor.Type); ok && node.Kind == yaml.ScalarNode {
+		if input, ok := owner.Addr().Interface().(*pipeline.Input); ok {
+			input.OtherType = numPyType(node.Value)
+		}
 		return d.elementType(node, typ, option.Choices)
+	}
+	if _, ok := field.Addr().Interface().(*pipeline.Split); ok && node.Kind == yaml.ScalarNode {
+		if err := checkSplitUnit(node.Value); err != nil {
+			return d.errorf(node, "%w", err)
+		}
 	}
 	if err := d.value(node, field, option.Key); err != nil {
 		return err
@@ -103,6 +111,17 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 		}
 	}
 	return nil
+}
+
+// numPyType gives what NumPy means by a type's name, where that is not what tproc means.
+func numPyType(name string) tensor.Type {
+	switch strings.TrimSpace(name) {
+	case "i8":
+		return tensor.Int64
+	case "u8":
+		return tensor.Uint64
+	}
+	return tensor.Type{}
 }
 
 // elementType suggests only from choices, the types that suit the option.

@@ -16,11 +16,12 @@ type Option struct {
 	Help    string   `json:"help"`
 	Choices []string `json:"choices,omitempty"` // the values, if they are few
 
-	index []int // of the field in its struct
+	index []int  // of the field in its struct
+	short string // its tag of that name; see stages.Kind
 	typ   reflect.Type
 }
 
-// StageOptions lists a stage's keys. The short form sets the first.
+// StageOptions lists a stage's keys.
 func StageOptions(stage stages.Stage) []Option { return optionsOf(reflect.TypeOf(stage).Elem()) }
 
 // InputOptions lists the keys of input, starting with path.
@@ -37,7 +38,7 @@ func optionsOf(owner reflect.Type) []Option {
 			continue
 		}
 		choices := slices.DeleteFunc(choicesOf(field.Type), func(choice string) bool { return !suits(owner, field.Type, choice) })
-		options = append(options, Option{key, field.Tag.Get("help"), choices, field.Index, field.Type})
+		options = append(options, Option{key, field.Tag.Get("help"), choices, field.Index, field.Tag.Get("short"), field.Type})
 	}
 	return options
 }
@@ -95,23 +96,11 @@ func findOption(options []Option, key string) (Option, bool) {
 	return Option{}, false
 }
 
-// shortOptions lists the keys that a stage's short form may set: its first, and for some stages a
-// second whose values cannot be mistaken for the first's, as in quantize: q4_k_m.
-func shortOptions(stage stages.Stage) []Option {
-	options := StageOptions(stage)
-	var key string
-	switch stage.(type) {
-	case *stages.Quantize:
-		key = "scheme"
-	case *stages.Normalize:
-		key = "norm"
-	case *stages.Expect:
-		key = "dtype"
-	}
-	if second, ok := findOption(options, key); ok {
-		return []Option{options[0], second}
-	}
-	return options[:1]
+// shortOptions lists the keys that a stage's short form may set. No value suits two of them.
+func shortOptions(stage stages.Stage) []Option { return optionsTagged(stage, "yes") }
+
+func optionsTagged(stage stages.Stage, short string) []Option {
+	return slices.DeleteFunc(StageOptions(stage), func(option Option) bool { return option.short != short })
 }
 
 // ShortChoices lists the words that a stage's short form takes, for completion.

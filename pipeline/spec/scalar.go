@@ -2,6 +2,7 @@ package spec
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -119,6 +120,17 @@ func unitBytes(unit string) float64 {
 		}
 	}
 	return 0
+}
+
+// checkSplitUnit refuses 1k and 2M, which people write for rows as well as for bytes.
+func checkSplitUnit(text string) error {
+	for unit, rows := range map[string]float64{"K": 1e3, "M": 1e6} {
+		digits, hasUnit := strings.CutSuffix(plainNumber(text), strings.ToLower(unit))
+		if number, ok := parseFloat(digits); hasUnit && ok && number > 0 {
+			return fmt.Errorf("split %s could be rows or bytes; write %.0f for rows, or %s%siB for bytes", quote(text), number*rows, strings.TrimSpace(digits), unit)
+		}
+	}
+	return nil
 }
 
 func parseSplit(text string, split *pipeline.Split) bool {

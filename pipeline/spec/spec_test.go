@@ -102,7 +102,7 @@ var stageForms = []struct {
 	{"cast", "{to: u8, overflow: SATURATE}", &stages.Cast{To: tensor.Uint8, Overflow: tensor.OverflowSaturate}},
 	{"quantize", "int8", &stages.Quantize{To: tensor.Int8}},
 	{"quantize", "Q4_K_M", &stages.Quantize{Scheme: "q4_k_m"}},
-	{"quantize", "{to: u4, scale: 1e-1, zero_point: [8], axis: 0, pack: false, group: null}", &stages.Quantize{
+	{"quantize", "{to: uint4, scale: 1e-1, zero_point: [8], axis: 0, pack: false, group: null}", &stages.Quantize{
 		To: tensor.Uint4, Scale: stages.Values(0.1), ZeroPoint: stages.Values(8), Blocking: stages.Blocking{Axis: new(0)}, Pack: new(false),
 	}},
 	{"dequantize", "{scale: [[1, 2, 3], [4, 5, .inf]], zero_point: z.npy}", &stages.Dequantize{
@@ -213,7 +213,7 @@ var faults = []struct{ text, want string }{
 	{"stages:\n- quantize: {scale: []}", "scale has an empty list"},
 	{"stages:\n- quantize:\n    scale: 0,5", `scale takes a number, a list of numbers or the path of a .npy file, not "0,5"`},
 	{"stages:\n- quantize: {scale: 0,5}", `unknown key "5" in quantize`},
-	{"stages:\n- clip: [0, 1]", "min takes a number, not a list; for example, clip: {min: -1, max: 1}"},
+	{"stages:\n- clip: [0, 1]", "clip takes a map of options, not a list; for example, clip: {min: -1, max: 1}"},
 	{"stages:\n- slice: [[0, 1]]", "index takes integers and ranges"},
 	{"stages:\n- cast: &c {to: f16}\n- cast: {<<: *c}", "maps cannot be merged"},
 	{"stages:\n- cast: {to: ${type}}", "p.yaml:2:14: ${type} is not set; add --set type=VALUE"},

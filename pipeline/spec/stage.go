@@ -84,7 +84,7 @@ func (d *decoder) stage(name, value *yaml.Node) (stages.Stage, error) {
 		return nil, d.errorf(name, "unknown stage %s; %s", describe(name), advice)
 	}
 	switch stage := kind.New(); {
-	case value == nil:
+	case value == nil || isNull(value):
 		return stage, nil
 	case value.Kind == yaml.MappingNode:
 		return stage, d.mapping(value, reflect.ValueOf(stage).Elem(), stage.Name())
@@ -93,6 +93,9 @@ func (d *decoder) stage(name, value *yaml.Node) (stages.Stage, error) {
 }
 
 func (d *decoder) shortForm(kind stages.Kind, value *yaml.Node) (stages.Stage, error) {
+	if err := d.refuseAmbiguous(kind, value); err != nil {
+		return nil, err
+	}
 	var first, misspelt error
 	for _, option := range shortOptions(kind.New()) {
 		stage := kind.New()
@@ -113,14 +116,40 @@ func (d *decoder) shortForm(kind stages.Kind, value *yaml.Node) (stages.Stage, e
 	if misspelt != nil {
 		return nil, misspelt
 	}
+	if first == nil {
+		first = d.mismatch(value, kind.New().Name(), "a map of options")
+	}
 	if failure, ok := errors.AsType[*pipeline.Error](first); ok {
-		example := kind.New().Name() + ": " + kind.Example
-		if !d.located {
-			example = FlagExample(kind)
-		}
-		failure.Err = fmt.Errorf("%w; for example, %s", failure.Err, example)
+		failure.Err = fmt.Errorf("%w; for example, %s", failure.Err, d.example(kind))
 	}
 	return nil, first
+}
+
+// refuseAmbiguous refuses a short form that several options could take, as in "normalize: 255", and spells out each.
+func (d *decoder) refuseAmbiguous(kind stages.Kind, value *yaml.Node) error {
+	shown := "[...]"
+	if value.Kind == yaml.ScalarNode {
+		shown = value.Value
+	}
+	var forms []string
+	for _, option := range optionsTagged(kind.New(), "ambiguous") {
+		if d.option(value, reflect.ValueOf(kind.New()).Elem(), option) == nil {
+			kind.Example = fmt.Sprintf("{%s: %s}", option.Key, shown)
+			forms = append(forms, d.example(kind))
+		}
+	}
+	if forms == nil {
+		return nil
+	}
+	return d.errorf(value, "%s does not say what %s is for; write %s", kind.New().Name(), describe(value), strings.Join(forms, " or "))
+}
+
+// example shows a kind's example as a flag or as a line of a pipeline file, whichever is being read.
+func (d *decoder) example(kind stages.Kind) string {
+	if !d.located {
+		return FlagExample(kind)
+	}
+	return kind.New().Name() + ": " + kind.Example
 }
 
 // index reads a NumPy index. Typed without quotes, it is a YAML list in which "1:" and ":" are maps.

@@ -23,7 +23,7 @@ func Load(file *format.File) (Filler, error) {
 			parts = append(parts, t.Quant.Scale, t.Quant.ZeroPoint)
 		}
 		for _, part := range parts {
-			if part == nil {
+			if part == nil || part.Column != nil && part.Column.Irregular != "" {
 				continue
 			}
 			data, err := ReadAll(part)

@@ -68,6 +68,7 @@ type arguments struct {
 	dst, src, first, second unsafe.Pointer
 	n, group, step int
 	constants constants
+	counts unsafe.Pointer
 }
 
 // constants each hold the bits of one value, in their low bytes.

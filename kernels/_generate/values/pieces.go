@@ -15,6 +15,7 @@ const (
 	argGroup
 	argStep
 	argConstants
+	argCounts = argConstants + 5*8
 )
 
 const (

@@ -16,6 +16,13 @@ func bfloatPrecision(m machine, x vector) vector {
 // formula makes a value's result from it and its two parameters.
 type formula func(x, first, second vector) vector
 
+// clampCounter counts the lanes of a mask. It gets a function, so that a kernel that does not count makes no mask.
+type clampCounter func(clamped func() mask)
+
+func uncounted(prepare func(machine, clampCounter) formula) func(machine) formula {
+	return func(m machine) formula { return prepare(m, func(func() mask) {}) }
+}
+
 func quantizeKernels() (kernels []kernel) {
 	add := func(name string, to memoryType, prepare func(machine) formula) {
 		with := func(loop func(machine, memoryType, formula)) func(machine) {
@@ -29,16 +36,29 @@ func quantizeKernels() (kernels []kernel) {
 		}
 		kernels = append(kernels, kernel{name: name, emit: with(mapGroups)}, kernel{name: name + "Each", emit: with(mapEach)})
 	}
-	add("quantizeInt8", int8s, quantizeInteger(unrounded, unrounded))
-	add("quantizeInt8Float16", int8s, quantizeInteger(unrounded, halfPrecision))
-	add("quantizeInt8BFloat16", int8s, quantizeInteger(unrounded, bfloatPrecision))
-	add("quantizeInt8Away", int8s, quantizeInteger(tiesAway, unrounded))
-	add("quantizeInt16", int16s, quantizeInteger(unrounded, unrounded))
-	add("quantizeInt16Away", int16s, quantizeInteger(tiesAway, unrounded))
-	add("quantizeE4M3", uint8s, e4m3.quantize(unrounded))
-	add("quantizeE4M3Float16", uint8s, e4m3.quantize(halfPrecision))
-	add("quantizeE4M3BFloat16", uint8s, e4m3.quantize(bfloatPrecision))
-	add("quantizeE5M2", uint8s, e5m2.quantize(unrounded))
+	// addCounting also adds a version that counts the clamped values in each lane, and adds that to counts.
+	addCounting := func(name string, to memoryType, prepare func(machine, clampCounter) formula) {
+		add(name, to, uncounted(prepare))
+		with := func(loop func(machine, memoryType, formula)) func(machine) {
+			return func(m machine) {
+				total := m.Variable(m.Load(m.Argument(argCounts), 0))
+				count := func(clamped func() mask) { m.Fold(addInt, total, m.Keep(clamped(), word(m, 1))) }
+				flagNaN(m, prepare(m, count), func(f formula) { loop(m, to, f) })
+				m.Store(m.Argument(argCounts), 0, total)
+			}
+		}
+		kernels = append(kernels, kernel{name: name + "Counting", emit: with(mapGroups)}, kernel{name: name + "CountingEach", emit: with(mapEach)})
+	}
+	addCounting("quantizeInt8", int8s, quantizeInteger(unrounded, unrounded))
+	add("quantizeInt8Float16", int8s, uncounted(quantizeInteger(unrounded, halfPrecision)))
+	add("quantizeInt8BFloat16", int8s, uncounted(quantizeInteger(unrounded, bfloatPrecision)))
+	addCounting("quantizeInt8Away", int8s, quantizeInteger(tiesAway, unrounded))
+	addCounting("quantizeInt16", int16s, quantizeInteger(unrounded, unrounded))
+	addCounting("quantizeInt16Away", int16s, quantizeInteger(tiesAway, unrounded))
+	addCounting("quantizeE4M3", uint8s, e4m3.quantize(unrounded))
+	add("quantizeE4M3Float16", uint8s, uncounted(e4m3.quantize(halfPrecision)))
+	add("quantizeE4M3BFloat16", uint8s, uncounted(e4m3.quantize(bfloatPrecision)))
+	addCounting("quantizeE5M2", uint8s, e5m2.quantize(unrounded))
 	add("dequantize", words, func(m machine) formula {
 		return func(x, scale, zero vector) vector { return m.Binary(single.mul, m.Binary(single.sub, x, zero), scale) }
 	})
@@ -98,23 +118,27 @@ func quotient(m machine, x, scale vector, round precision) vector {
 }
 
 // quantizeInteger adds an anchor whose last place is 1. That rounds ties to even, and leaves the code in the low bits.
-func quantizeInteger(round rounding, p precision) func(machine) formula {
-	return func(m machine) formula {
+func quantizeInteger(round rounding, p precision) func(machine, clampCounter) formula {
+	return func(m machine, count clampCounter) formula {
 		anchored := func(x vector) vector { return m.Binary(single.add, x, float32s(m, 0x1.8p23)) }
 		least, greatest := anchored(parameter(m, 0, 4)), anchored(parameter(m, 1, 4))
 		return func(x, scale, zero vector) vector {
 			code := m.Binary(single.add, anchored(round(m, quotient(m, x, scale, p))), zero)
-			return looseClamp(m, code, least, greatest)
+			clamped := looseClamp(m, code, least, greatest)
+			count(func() mask { return m.Compare(single.unequal, code, clamped) })
+			return clamped
 		}
 	}
 }
 
-func (f float8) quantize(p precision) func(machine) formula {
-	return func(m machine) formula {
+func (f float8) quantize(p precision) func(machine, clampCounter) formula {
+	return func(m machine, count clampCounter) formula {
 		greatest := parameter(m, 1, 4)
 		return func(x, scale, _ vector) vector {
 			q := quotient(m, x, scale, p)
-			return withSign8(m, f.round(m, m.Binary(minInt32, abs(m, q), greatest)), q)
+			size := abs(m, q)
+			count(func() mask { return m.Compare(greaterInt, size, greatest) })
+			return withSign8(m, f.round(m, m.Binary(minInt32, size, greatest)), q)
 		}
 	}
 }

@@ -1,0 +1,72 @@
+package format
+
+import (
+	"context"
+	"iter"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// Table is the part of a columnar file that is not tensors.
+type Table struct {
+	// Parts are the files whose rows, one after another, make up the table. Joining appends to it.
+	Parts []TablePart
+	// Rows picks the rows to write from all the parts. It has been applied to the tensors already.
+	Rows tensor.Range
+	// Riders describes the columns that are not tensors.
+	Riders []Rider
+}
+
+// TablePart is one file of a Table.
+type TablePart interface {
+	Native
+	// Values gives a column's values in order, a batch of tokens at a time. A batch holds until the next.
+	// Of the columns that have the name, it takes the one at this index.
+	Values(ctx context.Context, name string, index int) iter.Seq2[[]Token, error]
+}
+
+// Rider is a column that is copied row by row.
+type Rider struct {
+	Name, Type string
+	Why        string // what makes it no tensor, as in "its values are not numbers"
+	NewName    string // if set, the name to write it under
+	// Covered is set for a struct whose members are all among the tensors, so that those hold all its values.
+	Covered bool
+}
+
+// Column says how a table holds a tensor. Apart from Irregular, it follows from the schema alone,
+// so that all the files of a dataset are treated alike.
+type Column struct {
+	Name, Type string // as in the file
+	// Parent is set if the tensor is not a column of its own. It names the struct that it is a member of.
+	Parent string
+	// NamedOnly is set for a column, such as an id, that a stage takes only if the user names it for that stage.
+	NamedOnly bool
+	// Irregular, if set, says why the values make no tensor, as in "row 7 is null". The tensor then has no Data.
+	Irregular string
+}
+
+// Token is one step of a column's values, in a form that does not depend on how they are encoded.
+type Token struct {
+	Kind TokenKind
+	Word uint64
+	Text []byte
+}
+
+// TokenKind says what a Token holds.
+type TokenKind uint8
+
+// The kinds of Token. A value is one token, or a list or a string of several.
+const (
+	TokenNull  TokenKind = iota
+	TokenInt             // Word is an int64
+	TokenUint            // Word is a uint64, or 0 or 1 for a boolean
+	TokenFloat           // Word is the bits of a float64
+	TokenList            // Word is the number of values that follow: the items of a list, or the members of a struct
+	TokenText            // Word is the length of a string, and Text up to TextBytes of it; more such tokens hold the rest
+	TokenLabel           // Text says what the next value is: a member's name, or a type such as a time and its unit
+	TokenRowEnd
+)
+
+// TextBytes is how much of a string each Token but its last holds.
+const TextBytes = 4096

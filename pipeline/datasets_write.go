@@ -1,0 +1,136 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/arrow"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/store"
+)
+
+// datasetText is what load_from_disk needs besides the tables.
+type datasetText struct {
+	state, info jsonObject
+	splits      jsonObject // of the folder above, if this is its first split
+}
+
+// openDataset reads a saved dataset's small files. It gives nil unless the dataset comes out as one.
+func (r *run) openDataset(ctx context.Context, s *source) (saved *datasetText, err error) {
+	out, d := r.formatWritten(&arrow.Stream), &r.destination
+	saved = &datasetText{}
+	// The state is read in any case, so that a change to its list of tables is noticed.
+	if saved.state, err = r.readObject(ctx, s, s.dataset.folder+datasetState); err != nil {
+		return nil, err
+	}
+	if out != &arrow.Stream || !d.isFolder || d.template != nil {
+		if holdsTables(out) {
+			r.notice("the output is no folder for load_from_disk; datasets.Dataset.from_file reads a file in the format arrow-stream")
+		}
+		return nil, nil
+	}
+	if saved.info, err = r.readObject(ctx, s, s.dataset.folder+datasetInfo); err != nil || !s.dataset.inDict {
+		return saved, err
+	}
+	splits, err := r.readObject(ctx, s, folderAbove(s.dataset.folder)+datasetSplits)
+	var names []string
+	if json.Unmarshal(splits["splits"], &names) == nil && len(names) > 0 && names[0] == filepath.Base(s.dataset.folder) {
+		saved.splits = splits
+	}
+	return saved, err
+}
+
+// planDataset lays out a folder for load_from_disk, in the order in which its files are to be published.
+func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session) (outputs []*output, err error) {
+	folder := r.destination.path + withoutClimbing(w.dataset.folderBelow)
+	tableName := func(index, count int) string { return fmt.Sprintf("data-%05d-of-%05d.arrow", index, count) }
+	describe := func(p piece, name string) (*output, error) {
+		return r.planOutput(w, session, p, folder+name, &arrow.Stream)
+	}
+	pieces, err := r.cutDataset(w, func(p piece) (*output, error) { return describe(p, tableName(0, 1)) })
+	if err == nil {
+		err = r.holdPieces(w, 0, pieces)
+	}
+	if err == nil && !r.piecesMayChange(w, &arrow.Stream) {
+		err = r.refuseLeftovers(ctx, folder+tableName(len(pieces), len(pieces)), len(pieces))
+	}
+	if err != nil {
+		return nil, err
+	}
+	files := make([]dataFile, len(pieces))
+	for i, p := range pieces {
+		files[i].Name = tableName(i, len(pieces))
+		table, err := describe(p, files[i].Name)
+		if err != nil {
+			return nil, err
+		}
+		outputs = append(outputs, table)
+	}
+
+	state, err := r.datasetState(w, outputs[0], files)
+	add := func(path string, object jsonObject) {
+		text, failure := json.MarshalIndent(object, "", "  ")
+		var content format.Pieces
+		content.Add(append(text, '\n'))
+		outputs, err = append(outputs, r.otherOutput(w, session, path, &content)), errors.Join(err, failure)
+	}
+	// Without features, datasets takes those in the tables' metadata, which follow the stages.
+	info := maps.Clone(w.saved.info)
+	for _, key := range []string{"features", "splits", "dataset_size", "size_in_bytes"} {
+		delete(info, key)
+	}
+	add(folder+datasetInfo, info)
+	if w.saved.splits != nil {
+		add(folderAbove(folder)+datasetSplits, w.saved.splits)
+	}
+	add(folder+datasetState, state)
+
+	// The state goes first and comes last, so that a folder with old and new tables does not load.
+	w.commit = func(_ context.Context, all []*written) ([]store.Step, error) {
+		steps := []store.Step{{Path: folder + datasetState}}
+		for _, each := range all {
+			steps = append(steps, store.Step{Publish: each.data})
+		}
+		return steps, nil
+	}
+	return outputs, err
+}
+
+// cutDataset cuts a dataset by Output.Split, or else into as many tables as it had.
+func (r *run) cutDataset(w *work, describe func(piece) (*output, error)) ([]piece, error) {
+	whole := piece{tensors: w.Tensors, rows: w.Rows}
+	if r.Output.Split != (Split{}) {
+		return r.split(w, whole, &arrow.Stream, describe)
+	}
+	pieces, err := splitEvenly(whole, int64(len(w.matches)))
+	if err != nil {
+		return nil, invalidIn(w.name(), err)
+	}
+	return pieces, nil
+}
+
+// datasetState makes the input's state.json true of the output, whose tables are like this one.
+func (r *run) datasetState(w *work, table *output, files []dataFile) (state jsonObject, err error) {
+	state = maps.Clone(w.saved.state)
+	// The old fingerprint would bring back cached results of the old data.
+	state["_fingerprint"] = fmt.Appendf(nil, "%q", r.digestOfUnit(w.source, nil).String()[:16])
+	var columns []string
+	if json.Unmarshal(state["_format_columns"], &columns) != nil || slices.ContainsFunc(columns, table.lacksColumn) {
+		state["_format_columns"] = json.RawMessage("null")
+	}
+	state["_data_files"], err = json.Marshal(files)
+	return state, err
+}
+
+func (o *output) lacksColumn(name string) bool {
+	isRider := func(rider format.Rider) bool { return cmp.Or(rider.NewName, rider.Name) == name }
+	return !slices.ContainsFunc(o.file.Tensors, func(t *format.Tensor) bool { return t.Name == name }) &&
+		(o.file.Table == nil || !slices.ContainsFunc(o.file.Table.Riders, isRider))
+}

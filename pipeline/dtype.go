@@ -1,0 +1,98 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/raw"
+	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
+)
+
+// readsAs reports whether elements stored as one type may be read as another. These are the ways in which
+// NumPy users keep the types that NumPy lacks. Any other pair could as well be meant as a cast.
+func readsAs(stored, want tensor.Type) bool {
+	switch stored {
+	case tensor.Uint16:
+		return want == tensor.BFloat16
+	case tensor.Opaque("|V1", 1):
+		return want == tensor.Float8E4M3 || want == tensor.Float8E5M2
+	case tensor.Uint8:
+		return want.Bits() == 4
+	}
+	return false
+}
+
+// isStoredAs reports whether a type is that of a tensor, or of the bytes that hold its codes.
+func isStoredAs(t *stages.Tensor, want tensor.Type) bool {
+	if t.Type() == want {
+		return true
+	}
+	return t.Quant != nil && (t.Type().Container() == want || t.Quant.Packed && want == tensor.Uint8)
+}
+
+// reinterpret applies Input.Type to the tensors that may be read as it. If there are none, all must have it already.
+func (r *run) reinterpret(w *work, tensors []*stages.Tensor) error {
+	want := r.Input.Type
+	if want.IsZero() {
+		return nil
+	}
+	var other *stages.Tensor
+	changed := false
+	for _, t := range tensors {
+		switch {
+		case isStoredAs(t, want) || t.NamedOnly():
+		case t.Quantized() || !readsAs(t.Type(), want):
+			other = cmp.Or(other, t)
+		case t.Irregular() != nil:
+			return fmt.Errorf("column %q cannot be read as %v: %w", t.Name, want, t.Irregular())
+		case want.Bits() == 4:
+			w.unpack(t, want, r.unpackedShape(t.Shape()))
+			changed = true
+		default:
+			t.Data = engine.Retype(t.Data, want)
+			changed = true
+		}
+	}
+	switch {
+	case changed || other == nil:
+		return nil
+	case other.Quantized():
+		return fmt.Errorf("dtype is %v, and the file says that it holds %v codes; leave dtype out", want, other.Type())
+	}
+	return fmt.Errorf("dtype says what the stored bytes mean, and %v cannot be read as %v; to convert the values, use the cast stage; "+
+		"to keep the bytes, write them to a .bin file and read that with dtype", other.Type(), want)
+}
+
+// unpackedShape counts the 4-bit codes in bytes of a shape. The shape of a raw file may give an odd count.
+func (r *run) unpackedShape(packed tensor.Shape) tensor.Shape {
+	shape := packed.Clone()
+	if len(shape) == 0 {
+		shape = tensor.Shape{1}
+	}
+	last := len(shape) - 1
+	shape[last] *= 2
+	if len(r.Input.Shape) > last && r.Input.Shape[last] > 0 {
+		shape[last] = r.Input.Shape[last]
+	}
+	return shape
+}
+
+// refuseOtherType refuses a raw file that can be read as Input.OtherType as well as Input.Type.
+// A shape with no free extent fits only one of them.
+func (r *run) refuseOtherType(ctx context.Context, in store.Input, options format.ReadOptions) error {
+	other := r.Input.OtherType
+	if other.IsZero() || options.Shape != nil && !slices.Contains(options.Shape, -1) {
+		return nil
+	}
+	options.Type = other
+	if _, err := raw.Format.Read(ctx, in, options); err != nil {
+		return nil
+	}
+	return invalidf("the dtype is ambiguous: NumPy counts bytes, and others bits, and the file fits both; write %v or %v", r.Input.Type, other)
+}

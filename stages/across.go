@@ -1,0 +1,84 @@
+package stages
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// acrossFiles is what a stage chose in the files of a run. Each map gives the first such file.
+type acrossFiles struct {
+	mu            sync.Mutex
+	taken, passed map[string]string // by column
+	kinds         map[string]string // by kindOf
+}
+
+// kindOf is what tensors of several files must share to be taken together. Their extents may differ, as those
+// of images do. Labels differ from the data beside them in rank, or in being integers.
+func kindOf(t *Tensor) string {
+	family := t.Type().String()
+	switch {
+	case t.Type().IsFloat() || t.Quantized():
+		family = "floats"
+	case t.Type().IsInteger():
+		family = "integers"
+	}
+	return fmt.Sprintf("%s of rank %d", family, len(t.Shape()))
+}
+
+// Remember notes what the stage chose in a file, for Inconsistent.
+func (p *Prepared) Remember(file string, c *Choice) {
+	a := &p.across
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.kinds == nil {
+		a.taken, a.passed, a.kinds = map[string]string{}, map[string]string{}, map[string]string{}
+	}
+	note := func(files map[string]string, keys ...string) {
+		for _, key := range keys {
+			if first, seen := files[key]; !seen || file < first {
+				files[key] = file
+			}
+		}
+	}
+	note(a.taken, c.taken...)
+	note(a.passed, c.passed...)
+	if c.kind != "" {
+		note(a.kinds, c.kind)
+	}
+}
+
+// Inconsistent refuses a stage whose choice was plain in each file, but is not among them all.
+func (p *Prepared) Inconsistent() error {
+	a := &p.across
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, column := range slices.Sorted(maps.Keys(a.taken)) {
+		if other, passed := a.passed[column]; passed {
+			return fmt.Errorf("it would take column %q in %s and leave it in %s, whose schema differs; "+
+				"give the files one schema, or name the columns to take with only", column, a.taken[column], other)
+		}
+	}
+	if len(a.kinds) < 2 {
+		return nil
+	}
+	var kinds []string
+	for _, kind := range slices.Sorted(maps.Keys(a.kinds)) {
+		kinds = append(kinds, a.kinds[kind]+" holds "+kind)
+	}
+	example := strings.Join(append(spellOptions(p.Stage), "only: NAMES"), ", ")
+	return fmt.Errorf("the inputs are not alike: %s; say which tensors to take with {%s}, where a file of one tensor names it, "+
+		"or take all with only: \"*\"", strings.Join(kinds[:min(len(kinds), 4)], ", "), example)
+}
+
+// firstPassed names a column that the stage left because of its type, if there is one.
+func (a *acrossFiles) firstPassed() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.passed) == 0 {
+		return ""
+	}
+	return slices.Min(slices.Collect(maps.Keys(a.passed)))
+}

@@ -1,0 +1,64 @@
+package stages
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// spellOptions gives the options that are set in a stage as one would type them, such as "axes: [-1]".
+func spellOptions(stage Stage) (options []string) {
+	value := reflect.Indirect(reflect.ValueOf(stage))
+	if value.Kind() != reflect.Struct {
+		return nil
+	}
+	for _, field := range reflect.VisibleFields(value.Type()) {
+		key := field.Tag.Get("yaml")
+		if field.Anonymous || !field.IsExported() || key == "" || key == "-" {
+			continue
+		}
+		if option, err := value.FieldByIndexErr(field.Index); err == nil && !option.IsZero() {
+			options = append(options, key+": "+spellValue(option))
+		}
+	}
+	return options
+}
+
+func spellValue(value reflect.Value) string {
+	value = reflect.Indirect(value)
+	switch option := value.Interface().(type) {
+	case Parameter:
+		switch {
+		case option.Path != "":
+			return spellText(option.Path)
+		case len(option.Values) == 1:
+			return fmt.Sprint(option.Values[0])
+		case option.Shape != nil:
+			return "[...]"
+		}
+		return spellValue(reflect.ValueOf(option.Values))
+	case string:
+		return spellText(option)
+	}
+	if value.Kind() != reflect.Slice {
+		return fmt.Sprint(value.Interface())
+	}
+	items := make([]string, value.Len())
+	for i := range items {
+		items[i] = spellValue(value.Index(i))
+	}
+	return "[" + strings.Join(items, ", ") + "]"
+}
+
+// spellText quotes text where YAML needs it. Double quotes can stand inside the single ones of a shell.
+func spellText(text string) string {
+	isPlain := !strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_./", r)
+	})
+	if isPlain && text != "" && !strings.EqualFold(text, "null") {
+		return text
+	}
+	return strconv.Quote(text)
+}
