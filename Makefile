@@ -35,7 +35,7 @@ dist-%:
 	rm -rf dist/$(NAME) dist/$(NAME).zip
 	mkdir -p dist/$(NAME)
 	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o dist/$(NAME)/ ./cmd/tproc
-	git archive -o dist/$(NAME).tar HEAD $(wildcard README.md LICENSE*) docs examples
+	git archive -o dist/$(NAME).tar HEAD $(wildcard README.md CHANGELOG.md LICENSE*) docs examples
 	tar -xf dist/$(NAME).tar -C dist/$(NAME)
 	cd dist && $(if $(filter windows-%,$*),zip -qr $(NAME).zip,tar -czf $(NAME).tar.gz) $(NAME)
 	rm -r dist/$(NAME) dist/$(NAME).tar

@@ -66,9 +66,12 @@ def reshape(rng: Random, shape: Shape) -> Options:
     return {"shape": extents}
 
 
-def cast(rng: Random, source: str, to: str) -> Options:
-    rounds = source in FLOATS and to in INTEGERS and rng.random() < 0.4
-    return {"to": to} | ({"rounding": rng.choice(("even", "away"))} if rounds else {})
+def cast(rng: Random, source: str, to: str, of_codes: bool = False) -> Options:
+    if source not in FLOATS or to not in INTEGERS:
+        return {"to": to}
+    if rng.random() < 0.4:
+        return {"to": to, "rounding": rng.choice(("even", "away"))}
+    return {"to": to} | ({"rounding": "zero"} if of_codes else {})
 
 
 def blocking(rng: Random, shape: Shape, extents: Shape) -> Options:
@@ -89,6 +92,8 @@ def parameters(rng: Random, shape: Shape, code: str) -> Options:
     if "int" in code and rng.random() < 0.6:
         zeros = [rng.randint(*CODE_RANGE[code]) // 2 for _ in range(count)]
         options["zero_point"] = zeros if count > 1 else zeros[0]
+    elif code.startswith("uint"):
+        options["zero_point"] = 0
     return options
 
 

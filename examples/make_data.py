@@ -24,6 +24,7 @@ def images() -> None:
     for i, colour in enumerate(colours):
         x[i, (row - 4) ** 2 + (column - 4 - 2 * i) ** 2 < 10] = colour
     np.save(DATA / "images.npy", x)
+    np.savez(DATA / "labelled.npz", x_train=x, y_train=np.arange(4))
     mean = np.array([123.675, 116.28, 103.53], np.float32)
     std = np.array([58.395, 57.12, 57.375], np.float32)
     np.save(EXPECTED / "images.npy", ((x - mean) / std).transpose(0, 3, 1, 2).astype(np.float16, order="C"))

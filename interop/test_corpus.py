@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -31,19 +32,19 @@ def test_numpy(tmp_path, path):
     if "objarr" in path.name or "ragged" in path.name:
         assert "pickle" in refusal(path, output=output).replace(str(path), "")
         return
-    convert(path, "-o", output, "--transpose={}")
+    convert(path, "-o", output, "--transpose={only: '*'}")
     assert not files.difference(files.load(output), {name: x.T for name, x in files.load(path).items()})
 
 
 @each("*.safetensors")
 def test_safetensors(tmp_path, path):
-    convert(path, "-o", tmp_path / "y.safetensors", "--transpose={}")
+    convert(path, "-o", tmp_path / "y.safetensors", "--transpose={only: '*'}")
     assert not files.difference(files.load(tmp_path / "y.safetensors"), {name: x.T for name, x in files.load(path).items()})
 
 
 @each("*.safetensors.index.json")
 def test_sharded_safetensors(tmp_path, path):
-    convert(path.parent, "-o", tmp_path, "--reverse={}")
+    convert(path.parent, "-o", tmp_path, "--reverse={only: '*'}")
     for name, shard in json.loads((tmp_path / path.name).read_text())["weight_map"].items():
         got, want = files.load(tmp_path / shard)[name], np.flip(files.load(path.parent / shard)[name])
         assert not files.difference({name: got}, {name: want})
@@ -77,17 +78,33 @@ def tensor_of(column):
 @each("*.arrow_file", "*.stream")
 def test_arrow_table_is_copied(tmp_path, path):
     want, output = read_table(path), tmp_path / "y.arrow"
-    unique = (want[name] for name in want.column_names if want.column_names.count(name) == 1)
-    if any(pa.types.is_fixed_size_list(column.type) and column.null_count for column in want.columns):
-        assert "is null" in refusal(path, output=output)
-        return
-    if all(tensor_of(column) is None for column in unique):
-        assert "no column is a tensor" in refusal(path, output=output)
-        return
     convert(path, "-o", output)
     got = read_table(output)
     got.validate(full=True)
     assert got.equals(want, check_metadata=True)
+
+
+def differ(x, y):
+    """Scalar.equals goes by a dictionary's indices, and as_py fails on some times."""
+    coded = "dictionary" in str(getattr(x.type, "storage_type", x.type))
+    return x.as_py() != y.as_py() if coded else not x.equals(y)
+
+
+@each("*.arrow_file")
+def test_diff_counts_the_rows_that_differ(tmp_path, path):
+    table, other = read_table(path), tmp_path / "turned.arrow"
+    convert(path, "-o", other, "--reverse", "0")
+    for b, turned in ((path.with_suffix(".stream"), table), (other, read_table(other))):
+        done = subprocess.run([os.environ["TPROC"], "diff", "--json", path, b], capture_output=True, check=False)
+        assert done.returncode in (0, 1), done.stderr.decode()
+        got = sorted((c["a"]["name"], c["outside"]) for c in json.loads(done.stdout)["tensors"] if "column_type" in c["a"])
+        names = {name for name, _ in got}
+        want = [
+            (name, sum(differ(x, y) for x, y in zip(ours, theirs, strict=True)))
+            for name, ours, theirs in zip(table.column_names, table.columns, turned.columns, strict=True)
+            if name in names
+        ]
+        assert got == sorted(want)
 
 
 @each("*.arrow_file", "*.stream")

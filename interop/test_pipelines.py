@@ -47,7 +47,7 @@ def random_stage(rng, t):
         case "slice":
             options = random_stages.any_index(rng, shape)
         case "cast":
-            options = random_stages.cast(rng, kind, rng.choice([to for to in TYPES if reference.fits(values, to)]))
+            options = random_stages.cast(rng, kind, rng.choice([to for to in TYPES if reference.fits(values, to)]), bool(t.quant))
         case "quantize":
             options = random_stages.quantize(rng, shape, BLOCKS)
         case "dequantize" if t.quant:
