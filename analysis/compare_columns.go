@@ -11,6 +11,7 @@ import (
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -55,56 +56,61 @@ const (
 // compareRow reads one row from each side.
 func compareRow(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
 	for {
-		x, y := a.next(), b.next()
-		worst = max(worst, compareTokens(x, y, tolerance))
-		if worst == apart {
-			a.skipRow(x)
-			b.skipRow(y)
+		x, y := a.peek(), b.peek()
+		switch {
+		case x.Kind == format.TokenNumbers && y.Kind == format.TokenNumbers:
+			worst = max(worst, compareRuns(a, b, tolerance))
+		case x.Kind != y.Kind || x.Length != y.Length || !bytes.Equal(x.Data, y.Data):
+			a.skipRow()
+			b.skipRow()
+			return apart
+		default:
+			ended := x.Kind == format.TokenRowEnd
+			a.advance(len(x.Data))
+			b.advance(len(y.Data))
+			if ended {
+				return worst
+			}
+		}
+	}
+}
+
+// compareRuns reads as many numbers as both sides have in their tokens, which may group them differently.
+func compareRuns(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
+	first, second := a.peek(), b.peek()
+	typeA, typeB := *first.Type, *second.Type
+	count := min(len(first.Data)/typeA.Size(), len(second.Data)/typeB.Size())
+	dataA, dataB := first.Data[:count*typeA.Size()], second.Data[:count*typeB.Size()]
+	a.advance(len(dataA))
+	b.advance(len(dataB))
+	if typeA == typeB && bytes.Equal(dataA, dataB) {
+		return same
+	}
+	wordsA, kindA := a.widen(typeA, dataA)
+	wordsB, kindB := b.widen(typeB, dataB)
+	for i, word := range wordsA {
+		x, restX := split(word, kindA)
+		y, restY := split(wordsB[i], kindB)
+		switch size := math.Abs((x - y) + (restX - restY)); {
+		case x == y && restX == restY || math.IsNaN(x) && math.IsNaN(y):
+		case isFinite(size) && size <= tolerance.Absolute+float64(tolerance.Relative*math.Abs(y)):
+			worst = near
+		default:
 			return apart
 		}
-		if x.Kind == format.TokenRowEnd {
-			return worst
-		}
 	}
-}
-
-func compareTokens(a, b *format.Token, tolerance Tolerance) closeness {
-	if a.Kind == b.Kind && a.Word == b.Word && bytes.Equal(a.Text, b.Text) {
-		return same
-	}
-	kindA, kindB := numberKind(a), numberKind(b)
-	if kindA == tensor.KindNone || kindB == tensor.KindNone {
-		return apart
-	}
-	x, restX := split(a.Word, kindA)
-	y, restY := split(b.Word, kindB)
-	switch size := math.Abs((x - y) + (restX - restY)); {
-	case size == 0 || math.IsNaN(x) && math.IsNaN(y):
-		return same
-	case isFinite(size) && size <= tolerance.Absolute+float64(tolerance.Relative*math.Abs(y)):
-		return near
-	}
-	return apart
-}
-
-func numberKind(t *format.Token) tensor.Kind {
-	switch t.Kind {
-	case format.TokenInt:
-		return tensor.KindInt
-	case format.TokenUint:
-		return tensor.KindUint
-	case format.TokenFloat:
-		return tensor.KindFloat
-	}
-	return tensor.KindNone
+	return worst
 }
 
 // tokenReader gives a column's tokens one by one. After an error it gives only the ends of rows.
 type tokenReader struct {
-	pull  func() ([]format.Token, error, bool)
-	stop  func()
-	batch []format.Token
-	err   error
+	pull   func() ([]format.Token, error, bool)
+	stop   func()
+	tokens []format.Token
+	err    error
+
+	casts map[tensor.Type]*kernels.Cast
+	words [format.TokenBytes]uint64
 }
 
 func readTokens(ctx context.Context, table *format.Table, e entry) *tokenReader {
@@ -112,11 +118,11 @@ func readTokens(ctx context.Context, table *format.Table, e entry) *tokenReader 
 	if e.tensor != nil {
 		name = e.tensor.Column.Name
 	}
-	r := &tokenReader{}
+	r := &tokenReader{casts: map[tensor.Type]*kernels.Cast{}}
 	r.pull, r.stop = iter.Pull2(func(yield func([]format.Token, error) bool) {
 		for _, part := range table.Parts {
-			for batch, err := range part.Values(ctx, name, e.index) {
-				if !yield(batch, err) {
+			for tokens, err := range part.Values(ctx, name, e.index) {
+				if !yield(tokens, err) {
 					return
 				}
 			}
@@ -125,25 +131,47 @@ func readTokens(ctx context.Context, table *format.Table, e entry) *tokenReader 
 	return r
 }
 
-// next gives a token that holds until the next call.
-func (r *tokenReader) next() *format.Token {
-	for len(r.batch) == 0 && r.err == nil {
+// peek gives the next token. Its data holds until the next peek.
+func (r *tokenReader) peek() *format.Token {
+	for len(r.tokens) == 0 && r.err == nil {
 		var more bool
-		if r.batch, r.err, more = r.pull(); !more {
+		if r.tokens, r.err, more = r.pull(); !more {
 			r.err = store.ErrChanged // it has fewer rows than when it was opened
 		}
 	}
 	if r.err != nil {
-		return &format.Token{Kind: format.TokenRowEnd}
+		r.tokens = []format.Token{{Kind: format.TokenRowEnd}}
 	}
-	token := &r.batch[0]
-	r.batch = r.batch[1:]
-	return token
+	return &r.tokens[0]
 }
 
-// skipRow reads to the end of the row of the last token.
-func (r *tokenReader) skipRow(last *format.Token) {
-	for last.Kind != format.TokenRowEnd {
-		last = r.next()
+// advance passes over some bytes of the token from peek, and over the token if they are all.
+func (r *tokenReader) advance(size int) {
+	if token := &r.tokens[0]; size < len(token.Data) {
+		token.Data = token.Data[size:]
+	} else {
+		r.tokens = r.tokens[1:]
+	}
+}
+
+// widen gives numbers exactly, as the words that split takes.
+func (r *tokenReader) widen(from tensor.Type, data []byte) ([]uint64, tensor.Kind) {
+	to := exactType(from)
+	if to.IsFloat() {
+		to = tensor.Float64
+	}
+	if r.casts[from] == nil {
+		r.casts[from], _ = kernels.NewCast(from, to, kernels.CastOptions{}) // it fails only for types that are not numbers
+	}
+	words := r.words[:len(data)/from.Size()]
+	r.casts[from].Apply(tensor.AsBytes(words), data)
+	return words, to.Kind()
+}
+
+func (r *tokenReader) skipRow() {
+	for ended := false; !ended; {
+		token := r.peek()
+		ended = token.Kind == format.TokenRowEnd
+		r.advance(len(token.Data))
 	}
 }

@@ -38,7 +38,7 @@ func (r *run) settleTable(w *work, f *format.Format) error {
 // keepColumns prepares a table for a format that holds one.
 func (r *run) keepColumns(w *work) error {
 	table := *w.header.Table
-	table.Riders = slices.Clone(table.Riders)
+	table.Riders, table.Memo = slices.Clone(table.Riders), new(format.Native)
 	var tensors []*stages.Tensor
 	for _, t := range w.Tensors {
 		c := t.Column

@@ -189,15 +189,17 @@ func (p *tablePlan) newCursor() *rowCursor {
 }
 
 func (p *tablePlan) collectDictionaries(cursor *rowCursor) {
-	sources := make([]*field, len(p.riders.parts))
+	first, end := p.riders.partsInUse()
+	parts := p.riders.parts[first:end]
+	sources := make([]*field, len(parts))
 	for _, o := range p.outputs {
 		if o.tensor != nil {
 			continue
 		}
-		for i, part := range p.riders.parts {
-			sources[i] = part.fields[p.riders.columns[i][o.rider]]
+		for i, part := range parts {
+			sources[i] = part.fields[p.riders.columns[first+i][o.rider]]
 		}
-		p.dictionaries = append(p.dictionaries, cursor.collectDictionaries(o.field.Name, o.layout, p.riders.parts, sources, &p.memory)...)
+		p.dictionaries = append(p.dictionaries, cursor.collectDictionaries(o.field.Name, o.layout, parts, sources, &p.memory)...)
 	}
 }
 

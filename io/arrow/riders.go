@@ -1,6 +1,7 @@
 package arrow
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 
@@ -19,13 +20,47 @@ type riders struct {
 	rows    tensor.Range
 }
 
-// newRiders checks that all the parts have the columns that the table lists.
+func (*riders) FormatName() string { return formatName }
+
+// newRiders finds the columns that a table lists, and checks its rows.
 func newRiders(table *format.Table) *riders {
-	r := &riders{}
 	if table == nil {
-		return r
+		return &riders{}
 	}
+	memo := cmp.Or(table.Memo, new(format.Native))
+	if *memo == nil {
+		*memo = matchRiders(table)
+	}
+	r := *(*memo).(*riders)
 	r.rows = table.Rows
+	total := int64(0)
+	if len(r.ends) > 0 {
+		total = r.ends[len(r.ends)-1]
+	}
+	last := r.rows.Start + (r.rows.Count-1)*r.rows.Step
+	if len(table.Riders) > 0 && (len(r.parts) == 0 || r.rows.Count > 0 && (min(r.rows.Start, last) < 0 || max(r.rows.Start, last) >= total)) {
+		failf("rows %d to %d are wanted of a table that has %d", r.rows.Start, last, total)
+	}
+	return &r
+}
+
+// partOf gives the index of the part that holds a row.
+func (r *riders) partOf(row int64) int {
+	return sort.Search(len(r.ends), func(i int) bool { return r.ends[i] > row })
+}
+
+// partsInUse gives the first part that holds any of the rows, and the one after the last. With no rows, it gives the first part.
+func (r *riders) partsInUse() (first, end int) {
+	if r.rows.Count == 0 {
+		return 0, min(1, len(r.parts))
+	}
+	last := r.rows.Start + (r.rows.Count-1)*r.rows.Step
+	return r.partOf(min(r.rows.Start, last)), min(r.partOf(max(r.rows.Start, last))+1, len(r.parts))
+}
+
+// matchRiders checks that all the parts have the columns that the table lists.
+func matchRiders(table *format.Table) *riders {
+	r := &riders{}
 	total := int64(0)
 	for _, native := range table.Parts {
 		p, ok := native.(*part)
@@ -41,10 +76,6 @@ func newRiders(table *format.Table) *riders {
 	}
 	for _, p := range r.parts {
 		r.columns = append(r.columns, r.match(p, table.Riders))
-	}
-	last := r.rows.Start + (r.rows.Count-1)*r.rows.Step
-	if len(table.Riders) > 0 && (len(r.parts) == 0 || r.rows.Count > 0 && (min(r.rows.Start, last) < 0 || max(r.rows.Start, last) >= total)) {
-		failf("rows %d to %d are wanted of a table that has %d", r.rows.Start, last, total)
 	}
 	return r
 }
@@ -119,7 +150,7 @@ func (c *rowCursor) stretches(first, count int64) (list []stretch, found int64) 
 	inUse := map[*part]bool{}
 	for found < count && held < maxLoadedBytes {
 		row := c.rows.Start + (first+found)*c.rows.Step
-		index := sort.Search(len(c.ends), func(i int) bool { return c.ends[i] > row })
+		index := c.partOf(row)
 		p := c.parts[index]
 		row -= c.ends[index] - p.rows
 		entry := p.batches[sort.Search(len(p.batches), func(i int) bool { return p.batches[i].firstRow > row })-1]

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -21,30 +20,31 @@ type tokenizer struct {
 	part     *part
 	memory   budget
 	versions map[*field][]version
-	leaves   map[*field]leaf
-	aligned  [2]uint64 // for the kernel that widens a float
+	leaves   map[*field]*leaf
+	last     *leaf // spares most lookups
 
 	tokens []format.Token
-	text   []byte // that the tokens point into
+	data   []byte // that the tokens point into
 	yield  func([]format.Token, error) bool
 }
 
 // leaf is how to read the values of a type of fixed width.
 type leaf struct {
-	element tensor.Type   // zero if they are not numbers
-	widen   *kernels.Cast // for floats, to float64
-	label   []byte        // for values whose type gives them their meaning
+	*field
+	width   int64
+	element tensor.Type
+	label   []byte // for values whose type gives them their meaning
 }
 
-const batchTokens, batchTextBytes = 1024, 16 * format.TextBytes
+const batchTokens, batchDataBytes = 512, 8 * format.TokenBytes
 
 var errEnoughTokens = errors.New("the caller wants no more tokens")
 
 // Values implements format.TablePart.
 func (p *part) Values(ctx context.Context, name string, index int) iter.Seq2[[]format.Token, error] {
 	return func(yield func([]format.Token, error) bool) {
-		t := &tokenizer{ctx: ctx, part: p, memory: p.memory, versions: map[*field][]version{}, leaves: map[*field]leaf{}, yield: yield}
-		t.text = make([]byte, 0, batchTextBytes)
+		t := &tokenizer{ctx: ctx, part: p, memory: p.memory, versions: map[*field][]version{}, leaves: map[*field]*leaf{}, yield: yield}
+		t.data = make([]byte, 0, batchDataBytes)
 		if err := try(func() { t.column(name, index) }); err != nil && err != errEnoughTokens {
 			yield(nil, err)
 		}
@@ -81,40 +81,48 @@ func (t *tokenizer) describe(layout *field, f, column arrow.Field) {
 		for i, child := range storage.Fields() {
 			t.describe(layout.children[i], child, column)
 		}
-	default:
-		var l leaf
-		l.element, _ = elementOf(withNamedElement(f, column))
-		if l.element.IsFloat() {
-			var err error
-			l.widen, err = kernels.NewCast(l.element, tensor.Float64, kernels.CastOptions{})
-			check(err)
-		} else if !l.element.IsNumeric() && storage.ID() != arrow.FIXED_SIZE_BINARY {
+	case *arrow.BooleanType:
+	case arrow.FixedWidthDataType:
+		element, _ := elementOf(withNamedElement(f, column))
+		l := &leaf{field: layout, width: byteWidth(storage), element: element}
+		if !element.IsNumeric() && storage.ID() != arrow.FIXED_SIZE_BINARY {
 			l.label = []byte(storage.String())
 		}
 		t.leaves[layout] = l
 	}
 }
 
+// leafOf gives nil for a type of no fixed width.
+func (t *tokenizer) leafOf(a *array) *leaf {
+	if t.last == nil || t.last.field != a.field {
+		t.last = t.leaves[a.field]
+	}
+	return t.last
+}
+
 func (t *tokenizer) put(token format.Token) {
 	t.tokens = append(t.tokens, token)
-	if len(t.tokens) == batchTokens || cap(t.text)-len(t.text) < format.TextBytes {
+	if len(t.tokens) == batchTokens || cap(t.data)-len(t.data) < format.TokenBytes {
 		t.flush()
 	}
 }
 
 func (t *tokenizer) flush() {
 	check(t.ctx.Err())
-	if len(t.tokens) > 0 && !t.yield(t.tokens, nil) {
+	if len(t.tokens) == 0 {
+		return
+	}
+	if !t.yield(t.tokens, nil) {
 		check(errEnoughTokens)
 	}
-	t.tokens, t.text = t.tokens[:0], t.text[:0]
+	t.tokens, t.data = t.tokens[:0], t.data[:0]
 }
 
-// room gives up to format.TextBytes for the text of the next token.
+// room gives up to format.TokenBytes for the data of the next token, aligned for numbers.
 func (t *tokenizer) room(n int64) []byte {
-	start := len(t.text)
-	t.text = t.text[:start+int(n)]
-	return t.text[start:]
+	start := len(t.data)
+	t.data = t.data[:start+int(n+7)&^7]
+	return t.data[start:][:n]
 }
 
 func (t *tokenizer) value(a *array, i int64) {
@@ -142,9 +150,9 @@ func (t *tokenizer) present(a *array, i int64) {
 	case *arrow.DictionaryType:
 		t.lookUp(a, t.index(a, i, storage))
 	case *arrow.StructType:
-		t.put(format.Token{Kind: format.TokenList, Word: uint64(len(a.children))})
+		t.put(format.Token{Kind: format.TokenList, Length: int64(len(a.children))})
 		for j := range a.children {
-			t.put(format.Token{Kind: format.TokenLabel, Text: []byte(storage.Field(j).Name)})
+			t.put(format.Token{Kind: format.TokenLabel, Data: []byte(storage.Field(j).Name)})
 			t.value(&a.children[j], i)
 		}
 	case *arrow.FixedSizeListType:
@@ -160,11 +168,12 @@ func (t *tokenizer) present(a *array, i int64) {
 	case *arrow.BinaryViewType, *arrow.StringViewType:
 		t.bytes(t.viewed(a, i))
 	case *arrow.BooleanType:
-		token := format.Token{Kind: format.TokenUint}
+		value := t.room(1)
+		value[0] = 0
 		if t.bit(&a.buffers[1], i) {
-			token.Word = 1
+			value[0] = 1
 		}
-		t.put(token)
+		t.put(format.Token{Kind: format.TokenNumbers, Type: &tensor.Bool, Data: value})
 	default:
 		t.fixedWidth(a, i)
 	}
@@ -193,7 +202,11 @@ func (t *tokenizer) lookUp(a *array, index int64) {
 }
 
 func (t *tokenizer) list(items span) {
-	t.put(format.Token{Kind: format.TokenList, Word: uint64(items.count)})
+	t.put(format.Token{Kind: format.TokenList, Length: items.count})
+	if l := t.leafOf(items.array); l != nil && l.element.IsNumeric() && items.nulls == 0 {
+		t.numbers(l, items)
+		return
+	}
 	for i := range items.count {
 		t.value(items.array, items.start+i)
 	}
@@ -201,44 +214,45 @@ func (t *tokenizer) list(items span) {
 
 func (t *tokenizer) bytes(data *buffer, offset, length int64) {
 	t.require(data, length, 1)
-	for done := int64(0); done == 0 || done < length; done += format.TextBytes {
-		text := t.room(min(length-done, format.TextBytes))
+	for done := int64(0); done == 0 || done < length; done += format.TokenBytes {
+		text := t.room(min(length-done, format.TokenBytes))
 		t.read(data, text, offset+done)
-		t.put(format.Token{Kind: format.TokenText, Word: uint64(length), Text: text})
+		t.put(format.Token{Kind: format.TokenText, Length: length, Data: text})
 	}
 }
 
 func (t *tokenizer) fixedWidth(a *array, i int64) {
-	l, width, values := t.leaves[a.field], byteWidth(a.storage), &a.buffers[1]
-	t.require(values, i+1, width)
+	l, values := t.leafOf(a), &a.buffers[1]
 	switch {
-	case l.element.Kind() == tensor.KindInt:
-		t.put(format.Token{Kind: format.TokenInt, Word: uint64(t.int(values, i, width))})
-		return
-	case l.element.Kind() == tensor.KindUint:
-		t.put(format.Token{Kind: format.TokenUint, Word: uint64(t.int(values, i, width) & (1<<(8*width) - 1))})
-		return
+	case l.element.IsNumeric():
+		t.numbers(l, a.slice(i, i+1))
 	case l.label != nil:
-		t.put(format.Token{Kind: format.TokenLabel, Text: l.label})
-	case l.widen == nil:
-		t.bytes(values, i*width, width)
-		return
+		t.put(format.Token{Kind: format.TokenLabel, Data: l.label})
+		value := t.room(l.width)
+		t.readValues(l, values, value, i)
+		t.put(format.Token{Kind: format.TokenText, Length: l.width, Data: value})
+	default:
+		t.require(values, i+1, l.width)
+		t.bytes(values, i*l.width, l.width)
 	}
-	value := t.room(width)
-	t.read(values, value, i*width)
-	if t.part.bigEndian && a.storage.ID() != arrow.FIXED_SIZE_BINARY {
-		swapValue(value, a.storage)
-	}
-	if l.widen == nil {
-		t.put(format.Token{Kind: format.TokenText, Word: uint64(width), Text: value})
-		return
-	}
-	t.put(format.Token{Kind: format.TokenFloat, Word: t.widened(l.widen, value)})
 }
 
-// widened gives the bits of a float as a float64.
-func (t *tokenizer) widened(widen *kernels.Cast, value []byte) uint64 {
-	narrow := tensor.AsBytes(t.aligned[:1])
-	widen.Apply(tensor.AsBytes(t.aligned[1:]), narrow[:copy(narrow, value)])
-	return t.aligned[1]
+// numbers takes consecutive numbers that are not null.
+func (t *tokenizer) numbers(l *leaf, s span) {
+	most := format.TokenBytes / l.width
+	for done := int64(0); done < s.count; done += most {
+		data := t.room(min(s.count-done, most) * l.width)
+		t.readValues(l, &s.buffers[1], data, s.start+done)
+		t.put(format.Token{Kind: format.TokenNumbers, Type: &l.element, Data: data})
+	}
+}
+
+// readValues fills to with the values from first on, little-endian.
+func (t *tokenizer) readValues(l *leaf, values *buffer, to []byte, first int64) {
+	t.read(values, to, first*l.width)
+	if t.part.bigEndian && l.storage.ID() != arrow.FIXED_SIZE_BINARY {
+		for value := range slices.Chunk(to, int(l.width)) {
+			swapValue(value, l.storage)
+		}
+	}
 }

@@ -15,6 +15,9 @@ type Table struct {
 	Rows tensor.Range
 	// Riders describes the columns that are not tensors.
 	Riders []Rider
+	// Memo, if set, is shared by the pieces of a split table, which differ only in Rows. A writer keeps there what it
+	// has worked out of Parts and Riders, since doing that for each piece would take the square of their number.
+	Memo *Native
 }
 
 // TablePart is one file of a Table.
@@ -48,25 +51,24 @@ type Column struct {
 
 // Token is one step of a column's values, in a form that does not depend on how they are encoded.
 type Token struct {
-	Kind TokenKind
-	Word uint64
-	Text []byte
+	Kind   TokenKind
+	Type   *tensor.Type
+	Length int64
+	Data   []byte
 }
 
 // TokenKind says what a Token holds.
 type TokenKind uint8
 
-// The kinds of Token. A value is one token, or a list or a string of several.
+// The kinds of Token. Neighbouring numbers in a list may share a token, or not.
 const (
-	TokenNull  TokenKind = iota
-	TokenInt             // Word is an int64
-	TokenUint            // Word is a uint64, or 0 or 1 for a boolean
-	TokenFloat           // Word is the bits of a float64
-	TokenList            // Word is the number of values that follow: the items of a list, or the members of a struct
-	TokenText            // Word is the length of a string, and Text up to TextBytes of it; more such tokens hold the rest
-	TokenLabel           // Text says what the next value is: a member's name, or a type such as a time and its unit
+	TokenNull    TokenKind = iota
+	TokenNumbers           // Data holds up to TokenBytes of elements of Type, little-endian
+	TokenList              // Length values follow: the items of a list, or the members of a struct
+	TokenText              // Data holds up to TokenBytes of a string of Length bytes; more such tokens hold the rest
+	TokenLabel             // Data says what the next value is: a member's name, or a type such as a time and its unit
 	TokenRowEnd
 )
 
-// TextBytes is how much of a string each Token but its last holds.
-const TextBytes = 4096
+// TokenBytes is how much of a string each Token but its last holds.
+const TokenBytes = 4096
