@@ -33,7 +33,7 @@ func TestScripts(t *testing.T) {
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			return errors.Join(os.CopyFS(filepath.Join(env.WorkDir, "data"), os.DirFS(examples)), os.CopyFS(env.WorkDir, os.DirFS("testdata/polars")))
+			return errors.Join(os.CopyFS(filepath.Join(env.WorkDir, "data"), os.DirFS(examples)), os.CopyFS(env.WorkDir, os.DirFS("testdata/inputs")))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"array":   scriptArray,
