@@ -48,6 +48,13 @@ func ridersOf(file *pipeline.Contents) []format.Rider {
 	return file.Table.Riders
 }
 
+func classesOf(file *pipeline.Contents, e entry) string {
+	if file.Table == nil {
+		return ""
+	}
+	return file.Table.Classes[e.name]
+}
+
 // optional reports a column, such as an id, that only another table must have.
 func (e entry) optional() bool { return e.tensor == nil || e.tensor.NamedOnly() }
 

@@ -81,7 +81,7 @@ func Diff(ctx context.Context, a, b *pipeline.Catalog, tolerance Tolerance) (*Di
 	if err != nil {
 		return nil, err
 	}
-	all := &Differences{}
+	all := &Differences{Notices: slices.Compact(slices.Concat(a.Notices(), b.Notices()))}
 	for _, result := range results {
 		all.Tensors = append(all.Tensors, result.Tensors...)
 		for _, notice := range result.Notices {

@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -175,7 +176,9 @@ func (d *differ) entries(ctx context.Context, a, b opened, pairs []pair) (result
 
 func (d *differ) compare(ctx context.Context, a, b *pipeline.Contents, x, y entry, reading *turns) (c *Comparison, err error) {
 	c = &Comparison{A: x.side(a), B: y.side(b)}
-	switch {
+	switch classesA, classesB := classesOf(a, x), classesOf(b, y); {
+	case classesA != "" && classesB != "" && classesA != classesB:
+		c.Problem = fmt.Sprintf("classes %.100s and %.100s", classesA, classesB)
 	case x.isTensor() && y.isTensor():
 		defer reading.take(isLarge(x.tensor) || isLarge(y.tensor))()
 		err = c.compare(ctx, a.Session, x.tensor, y.tensor, d.tolerance)

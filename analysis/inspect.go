@@ -97,5 +97,8 @@ func columnsOf(file *pipeline.Contents) (columns []Column) {
 	for _, rider := range ridersOf(file) {
 		columns = append(columns, Column{Name: rider.Name, Type: rider.Type, Why: rider.Why})
 	}
+	if file.Table != nil && file.Table.RangeIndex != "" {
+		columns = append(columns, Column{Name: file.Table.RangeIndex, Type: "int64", Why: "it is a pandas index; name it to use it as a tensor"})
+	}
 	return columns
 }

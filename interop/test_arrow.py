@@ -32,6 +32,10 @@ def refusal(*arguments):
     return result.stderr
 
 
+def differ(a, b):
+    return subprocess.run([os.environ["TPROC"], "diff", a, b], capture_output=True, check=False).returncode == 1
+
+
 def pipeline(folder, **spec):
     (folder / "pipeline.yaml").write_text(json.dumps(spec))
     subprocess.run([os.environ["TPROC"], "run", "--no-sync", folder / "pipeline.yaml"], check=True)
@@ -220,6 +224,38 @@ def test_pandas(tmp_path, x):
     convert(tmp_path / "in.feather", "-o", tmp_path / "out.feather", "--cast", "f64", "--reverse", "0")
     frame["e"] = list(x[:, 0].astype(np.float64))
     pd.testing.assert_frame_equal(pd.read_feather(tmp_path / "out.feather"), frame.iloc[::-1])
+
+
+def test_a_named_range_index_holds_ids(tmp_path, x):
+    frames = [pd.DataFrame({"e": list(x[:4, 0])}, pd.RangeIndex(start, start + 4, name="uid")) for start in (500, 900)]
+    for i, frame in enumerate(frames):
+        frame.to_feather(tmp_path / f"{i}.feather")
+    convert(tmp_path / "?.feather", "--join", "concat", "--reverse", "0", "-o", tmp_path / "all.feather")
+    pd.testing.assert_frame_equal(pd.read_feather(tmp_path / "all.feather"), pd.concat(frames).iloc[::-1])
+    convert(tmp_path / "1.feather", "--slice", "1:", "-o", tmp_path / "y.npz")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["uid"], [901, 902, 903])
+    assert differ(tmp_path / "0.feather", tmp_path / "1.feather")
+
+
+def test_stages_leave_a_pandas_index(tmp_path):
+    frame = pd.DataFrame(np.eye(3), pd.Index([1.7e9, 1.7e9 + 0.5, 1.7e9 + 2], name="time"))
+    frame.to_feather(tmp_path / "in.feather")
+    convert(tmp_path / "in.feather", "--cast", "f32", "--rename", "{from: '^0$', to: a}", "-o", tmp_path / "out.feather")
+    want = frame.astype(np.float32).set_axis(["a", "1", "2"], axis=1)
+    pd.testing.assert_frame_equal(pd.read_feather(tmp_path / "out.feather"), want)
+
+
+def test_class_labels_keep_their_meaning(tmp_path):
+    for name, classes in {"a": ["cat", "dog"], "b": ["dog", "cat"]}.items():
+        features = datasets.Features({"label": datasets.ClassLabel(names=classes), "size": datasets.Value("int64")})
+        table = datasets.Dataset.from_dict({"label": [0, 1], "size": [5, 9]}, features)
+        table.with_format("numpy", columns=["size"]).save_to_disk(tmp_path / name)
+    assert "classes" in refusal(tmp_path / "a", tmp_path / "b", "--join", "concat", "-o", tmp_path / "all.arrows")
+    assert differ(tmp_path / "a", tmp_path / "b")
+    convert(tmp_path / "a", "--clip", "{min: 7}", "--rename", "{from: size, to: n}", "-o", tmp_path / "out")
+    out = datasets.load_from_disk(tmp_path / "out")
+    assert out.format["columns"] == ["n"]
+    assert out.with_format(None)[:] == {"label": [0, 1], "n": [7, 9]}
 
 
 def test_tensor_message(tmp_path, x):

@@ -47,6 +47,9 @@ func (c *Catalog) Len() int { return len(c.units) }
 // Unused reports a stage or glob that took nothing from the inputs opened so far.
 func (c *Catalog) Unused() error { return c.run.checkAllUsed() }
 
+// Notices says what the user should know of the inputs, such as the files of a folder that are not read.
+func (c *Catalog) Notices() []string { return c.run.result.Notices }
+
 // Close gives back the catalog's memory. Its inputs must be closed first.
 func (c *Catalog) Close() { _ = c.close() }
 

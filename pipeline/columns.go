@@ -29,6 +29,8 @@ func (r *run) settleTable(w *work, f *format.Format) error {
 	switch {
 	case w.header.Table == nil:
 		return nil
+	case len(w.Tensors)+len(w.OtherColumns) == 0 && !r.taken.Empty():
+		return invalidIn(w.name(), errors.New("tensors matches none of its columns; tproc inspect lists their names"))
 	case holdsTables(f):
 		return r.keepColumns(w)
 	}
@@ -39,13 +41,16 @@ func (r *run) settleTable(w *work, f *format.Format) error {
 func (r *run) keepColumns(w *work) error {
 	table := *w.header.Table
 	table.Riders, table.Memo = slices.Clone(table.Riders), new(format.Native)
+	for i, column := range w.OtherColumns {
+		table.Riders[i].NewName = column.Name
+	}
 	var tensors []*stages.Tensor
 	for _, t := range w.Tensors {
 		c := t.Column
-		switch inRider := c.Parent != "" && slices.Contains(w.OtherColumns, c.Parent); {
-		case inRider && t.Name != c.Name:
+		switch parent := w.ParentOf(t); {
+		case parent != nil && t.Name != parent.Name+strings.TrimPrefix(c.Name, c.Parent):
 			return &Error{File: w.name(), Tensor: c.Name, Invalid: true, Err: stages.InStructError(c)}
-		case inRider:
+		case parent != nil:
 		case t.Irregular() == nil:
 			tensors = append(tensors, t)
 		case c.Parent != "":
@@ -93,6 +98,9 @@ func (r *run) dropColumns(w *work, f *format.Format) error {
 		default:
 			dropped = append(dropped, strconv.Quote(rider.Name))
 		}
+	}
+	if index := w.header.Table.RangeIndex; index != "" {
+		dropped = append(dropped, strconv.Quote(index))
 	}
 	if dropped != nil {
 		r.notice(fmt.Sprintf("%s has no room for these columns, which are left out: %s", f.Name, strings.Join(dropped, ", ")))

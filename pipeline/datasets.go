@@ -41,16 +41,33 @@ func (r *run) findDatasets(ctx context.Context, files []match) (tables, rest []m
 	if r.inputFormat != nil && !holdsTables(r.inputFormat) {
 		return nil, files, nil
 	}
-	small := map[string]bool{}
+	present := map[string]bool{}
 	for _, m := range files {
-		if name := nameOf(m.path); name == datasetInfo || name == datasetSplits {
-			small[m.path] = true
+		if name := nameOf(m.path); name == datasetInfo || name == datasetState {
+			present[m.path] = true
 		}
 	}
 	own, folders := map[string]bool{}, map[string]bool{}
+	listed := map[string]bool{} // the folders of the splits that some dataset_dict.json names
+	for _, m := range files {
+		if folder := folderOf(m.path); nameOf(m.path) == datasetSplits && !present[folder+datasetState] {
+			splits, err := r.listSplits(ctx, m.path, present)
+			if err != nil {
+				return nil, nil, err
+			}
+			own[m.path], folders[folder] = true, true
+			for _, split := range splits {
+				listed[split] = true
+			}
+		}
+	}
 	for _, m := range files {
 		folder := folderOf(m.path)
-		if nameOf(m.path) != datasetState || !small[folder+datasetInfo] {
+		if nameOf(m.path) != datasetState || !present[folder+datasetInfo] {
+			continue
+		}
+		if folderOf(m.below) != "" && own[folderAbove(folder)+datasetSplits] && !listed[folder] {
+			folders[folder] = true // it is left from an earlier save
 			continue
 		}
 		d, err := r.readDataset(ctx, m)
@@ -60,10 +77,7 @@ func (r *run) findDatasets(ctx context.Context, files []match) (tables, rest []m
 		if d == nil {
 			continue
 		}
-		own[m.path], own[folder+datasetInfo], folders[folder] = true, true, true
-		if d.inDict = d.folderBelow != "" && small[folderAbove(folder)+datasetSplits]; d.inDict {
-			own[folderAbove(folder)+datasetSplits], folders[folderAbove(folder)] = true, true
-		}
+		own[m.path], own[folder+datasetInfo], folders[folder], d.inDict = true, true, true, listed[folder]
 		for _, name := range d.tables {
 			own[folder+name] = true
 			tables = append(tables, match{path: folder + name, below: d.folderBelow + name, dataset: d})
@@ -81,6 +95,28 @@ func (r *run) findDatasets(ctx context.Context, files []match) (tables, rest []m
 		r.notice("these files are no part of the saved dataset, and are not read: " + someOf(unlisted))
 	}
 	return tables, rest, nil
+}
+
+// listSplits gives the folders that a dataset_dict.json names. Each must hold a dataset.
+func (r *run) listSplits(ctx context.Context, path string, present map[string]bool) (folders []string, err error) {
+	opened := &source{}
+	defer opened.close()
+	_, names, err := r.readSplits(ctx, opened, path)
+	for _, name := range names {
+		folder := folderOf(path) + name + "/"
+		if !present[folder+datasetState] || !present[folder+datasetInfo] {
+			return nil, &Error{File: path, Err: fmt.Errorf("it lists the split %q, which is missing; read the other splits one by one", name)}
+		}
+		folders = append(folders, folder)
+	}
+	return folders, err
+}
+
+func (r *run) readSplits(ctx context.Context, s *source, path string) (object jsonObject, names []string, err error) {
+	if object, err = r.readObject(ctx, s, path); err == nil {
+		err = inFile(path, json.Unmarshal(object["splits"], &names))
+	}
+	return object, names, err
 }
 
 // readDataset gives nil if a state.json is not that of a saved dataset.

@@ -1,14 +1,12 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
-	"slices"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/arrow"
@@ -39,9 +37,8 @@ func (r *run) openDataset(ctx context.Context, s *source) (saved *datasetText, e
 	if saved.info, err = r.readObject(ctx, s, s.dataset.folder+datasetInfo); err != nil || !s.dataset.inDict {
 		return saved, err
 	}
-	splits, err := r.readObject(ctx, s, folderAbove(s.dataset.folder)+datasetSplits)
-	var names []string
-	if json.Unmarshal(splits["splits"], &names) == nil && len(names) > 0 && names[0] == filepath.Base(s.dataset.folder) {
+	splits, names, err := r.readSplits(ctx, s, folderAbove(s.dataset.folder)+datasetSplits)
+	if len(names) > 0 && names[0] == filepath.Base(s.dataset.folder) {
 		saved.splits = splits
 	}
 	return saved, err
@@ -50,6 +47,12 @@ func (r *run) openDataset(ctx context.Context, s *source) (saved *datasetText, e
 // planDataset lays out a folder for load_from_disk, in the order in which its files are to be published.
 func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session) (outputs []*output, err error) {
 	folder := r.destination.path + withoutClimbing(w.dataset.folderBelow)
+	if w.dataset.folderBelow == "" && r.units > 1 {
+		folder += asFileName(stemOf(w.dataset.below), "") + "/"
+	}
+	if err := r.checkLoadable(ctx, w, folder); err != nil {
+		return nil, err
+	}
 	tableName := func(index, count int) string { return fmt.Sprintf("data-%05d-of-%05d.arrow", index, count) }
 	describe := func(p piece, name string) (*output, error) {
 		return r.planOutput(w, session, p, folder+name, &arrow.Stream)
@@ -74,7 +77,7 @@ func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session)
 		outputs = append(outputs, table)
 	}
 
-	state, err := r.datasetState(w, outputs[0], files)
+	state, err := r.datasetState(w, files)
 	add := func(path string, object jsonObject) {
 		text, failure := json.MarshalIndent(object, "", "  ")
 		var content format.Pieces
@@ -103,6 +106,23 @@ func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session)
 	return outputs, err
 }
 
+// checkLoadable refuses a dataset that load_from_disk would fail on, or pass over.
+func (r *run) checkLoadable(ctx context.Context, w *work, folder string) error {
+	for _, t := range w.Tensors {
+		if !arrow.IsStandard(t.Type().Container()) {
+			return &Error{File: w.name(), Tensor: t.Name, Invalid: true, Err: fmt.Errorf(
+				"datasets cannot load %v; use another type, or write plain tables with the output's format: arrow", t.Type())}
+		}
+	}
+	if !w.dataset.inDict {
+		return nil
+	}
+	if _, err := r.statOutput(ctx, folderAbove(folder)+datasetState); err == nil {
+		return invalidf("%s holds a dataset without splits, which load_from_disk would take in place of these; remove it, or write elsewhere", folderAbove(folder))
+	}
+	return nil
+}
+
 // cutDataset cuts a dataset by Output.Split, or else into as many tables as it had.
 func (r *run) cutDataset(w *work, describe func(piece) (*output, error)) ([]piece, error) {
 	whole := piece{tensors: w.Tensors, rows: w.Rows}
@@ -116,21 +136,33 @@ func (r *run) cutDataset(w *work, describe func(piece) (*output, error)) ([]piec
 	return pieces, nil
 }
 
-// datasetState makes the input's state.json true of the output, whose tables are like this one.
-func (r *run) datasetState(w *work, table *output, files []dataFile) (state jsonObject, err error) {
+// datasetState makes the input's state.json true of the output.
+func (r *run) datasetState(w *work, files []dataFile) (state jsonObject, err error) {
 	state = maps.Clone(w.saved.state)
 	// The old fingerprint would bring back cached results of the old data.
 	state["_fingerprint"] = fmt.Appendf(nil, "%q", r.digestOfUnit(w.source, nil).String()[:16])
-	var columns []string
-	if json.Unmarshal(state["_format_columns"], &columns) != nil || slices.ContainsFunc(columns, table.lacksColumn) {
-		state["_format_columns"] = json.RawMessage("null")
-	}
+	var formatted []string
+	_ = json.Unmarshal(state["_format_columns"], &formatted) // anything but a list means all
+	state["_format_columns"], _ = json.Marshal(w.namesNow(formatted))
 	state["_data_files"], err = json.Marshal(files)
 	return state, err
 }
 
-func (o *output) lacksColumn(name string) bool {
-	isRider := func(rider format.Rider) bool { return cmp.Or(rider.NewName, rider.Name) == name }
-	return !slices.ContainsFunc(o.file.Tensors, func(t *format.Tensor) bool { return t.Name == name }) &&
-		(o.file.Table == nil || !slices.ContainsFunc(o.file.Table.Riders, isRider))
+// namesNow follows some columns through the stages, and gives the names of those that are written.
+func (w *work) namesNow(columns []string) (names []string) {
+	now := map[string]string{}
+	for _, t := range w.Tensors {
+		now[t.Column.Name] = t.Name
+	}
+	if table := w.header.Table; table != nil {
+		for _, rider := range table.Riders {
+			now[rider.Name] = rider.NewName
+		}
+	}
+	for _, column := range columns {
+		if name, written := now[column]; written {
+			names = append(names, name)
+		}
+	}
+	return names
 }

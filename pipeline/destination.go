@@ -11,6 +11,7 @@ import (
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/model"
+	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/store"
 )
@@ -193,6 +194,8 @@ func (r *run) formatFor(input *format.Format) (*format.Format, error) {
 	}
 	named := formatByExtension(path)
 	switch {
+	case r.outputFormat == &raw.Format && named != nil && named != &raw.Format && !d.isFolder:
+		return nil, invalidf("the output %s is named as %s, and its format is raw; end it in .bin, or set format: %[2]s", d.path, named.Name)
 	case r.outputFormat != nil:
 		return r.outputFormat, nil
 	case named != nil && !d.isFolder:

@@ -83,11 +83,14 @@ func (r *run) unpackedShape(packed tensor.Shape) tensor.Shape {
 	return shape
 }
 
+// hasFreeExtent reports that a raw file's size does not show whether its shape and type are right.
+func hasFreeExtent(shape tensor.Shape) bool { return shape == nil || slices.Contains(shape, -1) }
+
 // refuseOtherType refuses a raw file that can be read as Input.OtherType as well as Input.Type.
 // A shape with no free extent fits only one of them.
 func (r *run) refuseOtherType(ctx context.Context, in store.Input, options format.ReadOptions) error {
 	other := r.Input.OtherType
-	if other.IsZero() || options.Shape != nil && !slices.Contains(options.Shape, -1) {
+	if other.IsZero() || !hasFreeExtent(options.Shape) {
 		return nil
 	}
 	options.Type = other

@@ -33,6 +33,14 @@ func (Format) Choices() []string {
 	return names
 }
 
+// ForExtension gives the format whose files may end in a word, such as fvecs for ivecs.
+func (Format) ForExtension(word string) (Format, bool) {
+	if f := formatByExtension("." + strings.TrimPrefix(word, ".")); f != nil {
+		return Format(f.Name), true
+	}
+	return "", false
+}
+
 func formatList() string { return strings.Join(Format("").Choices(), ", ") }
 
 // find gives nil for the empty name.
@@ -59,15 +67,33 @@ func formatByExtension(path string) *format.Format {
 
 func holdsTables(f *format.Format) bool { return f == &arrow.File || f == &arrow.Stream }
 
-// detectFormat goes by the first bytes, else by the extension. With a type and a shape, anything else is raw.
-func detectFormat(in store.Input, described bool) (*format.Format, error) {
+func readHead(in store.Input) ([]byte, error) {
 	head := make([]byte, format.SniffBytes)
 	n, err := in.ReadAt(head, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return head[:n], err
+}
+
+// refuseSignature refuses to read a header as elements, only because the file's name and a dtype make it raw.
+func refuseSignature(in store.Input) error {
+	head, err := readHead(in)
+	for _, f := range formats {
+		if err == nil && f.Sniff != nil && f.Sniff(head) {
+			return invalidf("it starts as %s does; leave dtype out to read it as that, or set the input's format: raw to take every byte for an element", f.Name)
+		}
+	}
+	return err
+}
+
+// detectFormat goes by the first bytes, else by the extension. With a type and a shape, anything else is raw.
+func detectFormat(in store.Input, described bool) (*format.Format, error) {
+	head, err := readHead(in)
+	if err != nil {
 		return nil, err
 	}
-	head = head[:n]
-	named := formatByExtension(in.Name())
+	n, named := len(head), formatByExtension(in.Name())
 	if named != nil && named.Sniff == nil && (named != &raw.Format || described) {
 		return named, nil // its first bytes are data, which can look like anything
 	}

@@ -56,7 +56,7 @@ func (r *run) findUnits(ctx context.Context) ([]*unit, error) {
 		}
 		matches = append(matches, found...)
 	}
-	matches = r.withoutLaterParts(ctx, matches)
+	matches = r.withoutLaterParts(ctx, withoutSidecarsOfOthers(matches))
 	if r.Input.Join != "" {
 		if i := slices.IndexFunc(matches, func(m match) bool { return m.dataset != nil && len(m.dataset.tables) > 1 }); i >= 0 && r.Input.Join == Stack {
 			return nil, invalidIn(matches[i].dataset.path, errors.New("a saved dataset is one table, which join: stack would cut into its files; leave join out, or name the files with a glob"))
@@ -120,41 +120,38 @@ func (r *run) glob(ctx context.Context, given, pattern string) ([]match, error) 
 		outputs := r.placeOf(folder)
 		paths = slices.DeleteFunc(paths, func(path string) bool { return inside(r.placeOf(path), outputs) })
 	}
-	if paths, err = r.withoutSidecars(ctx, paths); err != nil {
-		return nil, err
-	}
 	matches := make([]match, len(paths))
 	for i, path := range paths {
 		matches[i] = match{path: path, below: strings.TrimPrefix(path, base)}
 	}
-	return matches, nil
+	// A file that only has a sidecar's name is somebody's data.
+	kept := matches[:0]
+	for _, m := range withoutSidecarsOfOthers(matches) {
+		recorded := false
+		if sidecar.IsSidecar(m.path) {
+			if recorded, err = sidecar.IsRecorded(ctx, r.storeOf(m.path), m.path); err != nil {
+				return nil, inFile(m.path, err)
+			}
+		}
+		if !recorded {
+			kept = append(kept, m)
+		}
+	}
+	return kept, nil
 }
 
-// withoutSidecars keeps a file that only has a sidecar's name. One beside its codes need not be opened to tell.
-func (r *run) withoutSidecars(ctx context.Context, paths []string) ([]string, error) {
-	isSidecar := map[string]bool{}
-	for _, path := range paths {
-		if sidecar.IsSidecar(path) {
-			isSidecar[path] = false
+// withoutSidecarsOfOthers leaves out the sidecars that are read with their codes. A shell's glob lists them too.
+func withoutSidecarsOfOthers(matches []match) []match {
+	if !slices.ContainsFunc(matches, func(m match) bool { return sidecar.IsSidecar(m.path) }) {
+		return matches
+	}
+	attached := map[string]bool{}
+	for _, m := range matches {
+		if f := formatByExtension(m.path); f != nil && f.Lone {
+			attached[sidecar.Path(m.path)], attached[sidecar.Long(m.path).Path()] = true, true
 		}
 	}
-	for i := 0; len(isSidecar) > 0 && i < len(paths); i++ {
-		if f, path := formatByExtension(paths[i]), sidecar.Path(paths[i]); f != nil && f.Lone {
-			if _, listed := isSidecar[path]; listed {
-				isSidecar[path] = true
-			}
-		}
-	}
-	for path, known := range isSidecar {
-		if !known {
-			recorded, err := sidecar.IsRecorded(ctx, r.storeOf(path), path)
-			if err != nil {
-				return nil, inFile(path, err)
-			}
-			isSidecar[path] = recorded
-		}
-	}
-	return slices.DeleteFunc(paths, func(path string) bool { return isSidecar[path] }), nil
+	return slices.DeleteFunc(matches, func(m match) bool { return attached[m.path] })
 }
 
 // withModels makes each index stand for its model.

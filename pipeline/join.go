@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tproc/tproc/io/format"
@@ -114,12 +115,21 @@ func joinIrregular(pieces []*stages.Tensor, why string, stacking bool) *stages.T
 
 func (w *work) joinTables(parts []part, stacking bool) error {
 	var joined format.Table
-	plain := ""
+	var first, plain string
 	for _, p := range parts {
 		table := p.file.Table
 		if table == nil {
 			plain = p.path
 			continue
+		}
+		if joined.Parts == nil {
+			joined.Classes, first = table.Classes, p.path
+		}
+		for _, name := range slices.Sorted(maps.Keys(table.Classes)) {
+			if known := joined.Classes[name]; known != "" && known != table.Classes[name] {
+				return &Error{File: displayed(p.path), Err: fmt.Errorf("cannot join it to %s: column %q has the classes %.100s, not %.100s; "+
+					"give the files the same classes, or leave the column out with tensors", displayed(first), name, table.Classes[name], known)}
+			}
 		}
 		if len(joined.Riders) == 0 {
 			joined.Riders = slices.Clone(table.Riders)

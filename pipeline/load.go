@@ -57,7 +57,7 @@ func (r *run) load(s *source) (*work, error) {
 	if table := w.header.Table; table != nil {
 		w.Rows, w.CopiesStructs = new(table.Rows), holdsTables(out)
 		for _, rider := range table.Riders {
-			w.OtherColumns = append(w.OtherColumns, rider.Name)
+			w.OtherColumns = append(w.OtherColumns, stages.OtherColumn{Name: rider.Name, ReadAs: rider.Name})
 		}
 	}
 	w.BlockTypes, w.Notice = w.chooseBlockTypes, r.notice

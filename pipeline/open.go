@@ -179,7 +179,7 @@ func (r *run) openBytes(ctx context.Context, s *source, path string) (in store.O
 
 func (r *run) readOptions() format.ReadOptions {
 	options := format.ReadOptions{Type: r.Input.Type, Shape: r.Input.Shape, Offset: r.Input.Offset, Scratch: r.scratch, Memory: r.readMemory}
-	options.NoEndMarker, options.EndToEnd = r.Input.EndMarker == MarkerOptional, r.Input.Join != ""
+	options.NoEndMarker, options.Joining = r.Input.EndMarker == MarkerOptional, r.Input.Join != ""
 	if !r.taken.Empty() {
 		options.Take, options.Named = r.taken.Match, r.taken.Names
 	}
@@ -220,6 +220,11 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 		if p.format, err = detectFormat(in, described); err != nil {
 			return p, err
 		}
+		if p.format == &raw.Format && !r.Input.Type.IsZero() && r.Input.Offset == 0 && hasFreeExtent(r.Input.Shape) {
+			if err := refuseSignature(in); err != nil {
+				return p, err
+			}
+		}
 	}
 	options := r.readOptions()
 	options.ScalarColumns = r.readsScalarColumns(p.format)
@@ -252,7 +257,7 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 		if s.add(opened...); len(opened) == 0 {
 			p.sidecar = sidecar.Path(path)
 		} else {
-			p.longSidecar = sidecar.IsLong(opened[0].Name(), path)
+			p.longSidecar = opened[0].Name() == sidecar.Long(path).Path()
 		}
 		return p, err
 	}

@@ -24,6 +24,8 @@ type StageResult struct {
 	Truncated bool `json:"truncated,omitempty"`
 	// Clamped counts the values that lay beyond the codes of a given scale. It is nil for other stages.
 	Clamped *int64 `json:"clamped,omitempty"`
+	// AtMost is set if a later stage may have had some of those values computed, and so counted, twice.
+	AtMost bool `json:"at_most,omitempty"`
 }
 
 // MaxStageNames bounds each list of a StageResult.

@@ -13,7 +13,9 @@ import (
 func cutAxes(tensors []*stages.Tensor, shards int) map[string]int {
 	axes := make(map[string]int, len(tensors))
 	for _, t := range tensors {
-		axes[t.Name] = engine.CutAxis(t.Data, int64(shards))
+		if t.Irregular() == nil {
+			axes[t.Name] = engine.CutAxis(t.Data, int64(shards))
+		}
 	}
 	return axes
 }

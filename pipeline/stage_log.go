@@ -44,6 +44,7 @@ func (r *run) stageResults() (results []StageResult) {
 			continue // no stage ran
 		}
 		result := StageResult{Stage: r.stages[i].Name(), Clamped: r.stages[i].Clamped()}
+		result.AtMost = result.Clamped != nil && *result.Clamped > 0 && slices.ContainsFunc(r.Stages[i+1:], stages.MayReadTwice)
 		if log.several && len(log.changed) > 0 {
 			result.Changed = slices.SortedFunc(maps.Keys(log.changed), store.NaturalCompare)
 			result.Left = slices.SortedFunc(maps.Keys(log.left), store.NaturalCompare)

@@ -15,17 +15,18 @@ type acrossFiles struct {
 	kinds         map[string]string // by kindOf
 }
 
-// kindOf is what tensors of several files must share to be taken together. Their extents may differ, as those
-// of images do. Labels differ from the data beside them in rank, or in being integers.
-func kindOf(t *Tensor) string {
-	family := t.Type().String()
+// kindOf is what the tensors of several files must share to be taken together. Their extents may differ, as those
+// of images do. A stage that chooses by type is refused only between what it would choose and what it would leave.
+func kindOf(t *Tensor, choosesByType bool) string {
 	switch {
+	case !choosesByType:
+		return fmt.Sprintf("%v of rank %d", t.Type(), len(t.Shape()))
 	case t.Type().IsFloat() || t.Quantized():
-		family = "floats"
-	case t.Type().IsInteger():
-		family = "integers"
+		return "floats"
+	case t.Type().IsNumeric():
+		return "integers"
 	}
-	return fmt.Sprintf("%s of rank %d", family, len(t.Shape()))
+	return ""
 }
 
 // Remember notes what the stage chose in a file, for Inconsistent.

@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -26,8 +27,13 @@ func likeness(t *Tensor) string {
 }
 
 // notAlike refuses a stage among tensors that differ, and gives the only for each group of them.
-func notAlike(stage Stage, tensors []*Tensor) error {
+func notAlike(step Step, stage Stage, tensors []*Tensor) error {
 	const mostGroups = 8
+	if step.File.Rows == nil && slices.ContainsFunc(tensors, func(t *Tensor) bool { return picksRowsAndMore(step, stage, t) }) {
+		// Any only would part the tensors from their labels.
+		return errors.New("the tensors are not alike, and it picks their rows as well as other elements; to keep them paired, " +
+			"use one stage for axis 0 and another, with only, for the other axes; or take all with only: \"*\"")
+	}
 	var order []string
 	groups := map[string][]*Tensor{}
 	for _, t := range tensors {
@@ -41,7 +47,7 @@ func notAlike(stage Stage, tensors []*Tensor) error {
 	for i, key := range order[:min(len(order), mostGroups)] {
 		option := "only: " + onlyFor(groups[key], tensors)
 		if i == 0 {
-			option = "{" + strings.Join(append(spellOptions(stage), option), ", ") + "}"
+			option = "{" + strings.Join(append(spellOptions(step.stage), option), ", ") + "}"
 		}
 		if !slices.ContainsFunc(groups[key], func(t *Tensor) bool { return t.Irregular() == nil }) {
 			key = fmt.Sprintf("%v, where %s", groups[key][0].Type(), groups[key][0].Column.Irregular)
@@ -52,6 +58,15 @@ func notAlike(stage Stage, tensors []*Tensor) error {
 		choices = append(choices, fmt.Sprintf("tproc inspect shows the other %d groups", len(order)-mostGroups))
 	}
 	return fmt.Errorf("the tensors are not alike, so say which to take: %s; or only: \"*\" for all", strings.Join(choices, "; "))
+}
+
+// picksRowsAndMore tries a stage on a tensor's shape.
+func picksRowsAndMore(step Step, stage Stage, t *Tensor) bool {
+	if _, picks := stage.(rowPicker); !picks || picksOnlyRows(stage, len(t.Shape())) {
+		return false
+	}
+	step.File, step.effect = &File{}, effect{}
+	return stage.Apply(&step, &Tensor{Data: &outlined{typ: t.Type(), shape: t.Shape()}}) == nil && step.rows != nil
 }
 
 // onlyFor spells the names of a group, or globs that match just those among all the tensors.

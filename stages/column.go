@@ -2,7 +2,6 @@ package stages
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
@@ -30,12 +29,25 @@ func (t *Tensor) Irregular() error {
 // NamedOnly reports a column, such as an id, that follows the rows, and that a stage takes only by its exact name.
 func (t *Tensor) NamedOnly() bool { return t.Column != nil && t.Column.NamedOnly }
 
+// OtherColumn is a column that is no tensor. Stages can only rename it, and pick its rows.
+type OtherColumn struct{ Name, ReadAs string }
+
+// ParentOf gives the struct that a tensor is a member of, if all of that is read.
+func (f *File) ParentOf(t *Tensor) *OtherColumn {
+	for i := 0; t.Column != nil && t.Column.Parent != "" && i < len(f.OtherColumns); i++ {
+		if f.OtherColumns[i].ReadAs == t.Column.Parent {
+			return &f.OtherColumns[i]
+		}
+	}
+	return nil
+}
+
 // checkChangeable refuses a column whose values could not be written after a change.
 func (f *File) checkChangeable(t *Tensor) error {
 	if err := t.Irregular(); err != nil {
 		return fmt.Errorf("%w; mend the data, or leave the column as it is with skip", err)
 	}
-	if f.CopiesStructs && t.Column != nil && t.Column.Parent != "" && slices.Contains(f.OtherColumns, t.Column.Parent) {
+	if f.CopiesStructs && f.ParentOf(t) != nil {
 		return InStructError(t.Column)
 	}
 	return nil
@@ -44,5 +56,5 @@ func (f *File) checkChangeable(t *Tensor) error {
 // InStructError refuses a change to a member of a struct that is to be copied whole.
 func InStructError(c *format.Column) error {
 	return fmt.Errorf("it lies in the struct column %q, which can only be copied whole; leave it as it is with skip, "+
-		"or make it a column of its own by listing %q, and not %[1]q, under tensors", c.Parent, c.Name)
+		"or make it a column of its own by listing %q under tensors, which leaves the rest of %[1]q out", c.Parent, c.Name)
 }

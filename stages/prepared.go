@@ -54,7 +54,7 @@ func (p *Prepared) Run(step Step, changed func(*Tensor)) (*Choice, error) {
 			return nil, step.Locate(p.Stage, "", err)
 		}
 	}
-	selection, err := p.selectIn(file, stage)
+	selection, err := p.selectIn(&step, stage)
 	if err != nil {
 		return nil, step.Locate(p.Stage, "", err)
 	}
@@ -74,6 +74,10 @@ func (p *Prepared) Run(step Step, changed func(*Tensor)) (*Choice, error) {
 			p.took.Store(true)
 			changed(t)
 		}
+	}
+	if renaming, ok := stage.(*renaming); ok && renaming.renameOthers(selection, names) {
+		p.took.Store(true)
+		renamed = true
 	}
 	rowsMoved, err := p.keepRowsTogether(&step, selection, effects, changed)
 	if err == nil && renamed {
@@ -109,6 +113,18 @@ func (p *Prepared) Names(column string) bool {
 	return p.only.Names(column) || ok && single.singlesOut(column, false)
 }
 
+// MayReadTwice reports whether a stage may compute some values of its input more than once,
+// to measure them or to have whole rows.
+func MayReadTwice(stage Stage) bool {
+	switch stage := stage.(type) {
+	case *Reverse, *Transpose, *Slice, *Rename, *Expect, *Cast, *Dequantize, *Clip, *mapping:
+		return false
+	case *Normalize:
+		return stage.Norm != ""
+	}
+	return true
+}
+
 // Clamped counts the values that a given scale has clamped so far. It is nil for a stage that has no such scale.
 func (p *Prepared) Clamped() *int64 {
 	if q, ok := p.Stage.(*Quantize); !ok || !q.Scale.Given() {
@@ -118,15 +134,25 @@ func (p *Prepared) Clamped() *int64 {
 }
 
 func (p *Prepared) checkNames(step *Step) error {
-	if len(step.File.Tensors) < 2 {
-		return nil
+	names := map[string]string{} // each as it was read; a table may have come with two columns of one name
+	clashes := func(name, readAs string) bool {
+		other, seen := names[name]
+		names[name] = readAs
+		return seen && (other != readAs || readAs == "")
 	}
-	seen := make(map[string]bool, len(step.File.Tensors))
 	for _, t := range step.File.Tensors {
-		if seen[t.Name] {
+		readAs := ""
+		if t.Column != nil {
+			readAs = t.Column.Name
+		}
+		if clashes(t.Name, readAs) {
 			return step.Locate(p.Stage, "", fmt.Errorf("two tensors would be named %q", t.Name))
 		}
-		seen[t.Name] = true
+	}
+	for _, column := range step.File.OtherColumns {
+		if clashes(column.Name, column.ReadAs) {
+			return step.Locate(p.Stage, "", fmt.Errorf("two columns would be named %q", column.Name))
+		}
 	}
 	return nil
 }
@@ -144,10 +170,10 @@ func (p *Prepared) Unused() error {
 		return nil
 	}
 	if r, ok := p.Stage.(*Rename); ok {
-		return fmt.Errorf("%q matches no tensor's name; tproc inspect lists them%s", r.From, advice)
+		return fmt.Errorf("%q matches no tensor's name; tproc inspect lists them; another column is renamed only if from spells out its whole name", r.From)
 	}
 	if d, ok := p.Stage.(*Dequantize); ok && p.only.Empty() && p.skip.Empty() && !d.Scale.Given() {
-		return errors.New("it takes no tensor, since none is quantized; to change the type of plain values, use cast")
+		return errors.New("it takes no tensor, since none is quantized; to change the type of plain values, use cast; for codes that have lost their record, give scale and only")
 	}
 	return errors.New("it takes no tensor" + cmp.Or(advice, "; name the ones that it should take with only"))
 }

@@ -47,10 +47,16 @@ func (r *Rename) plan(*Step) (Stage, error) {
 
 func (*Rename) onlyDescribes() {}
 
-// singlesOut holds where the expression is just the column's name.
+// singlesOut holds where the expression spells out the column's whole name, alone or among alternatives.
 func (r *Rename) singlesOut(name string, _ bool) bool {
-	literal := strings.TrimSuffix(strings.TrimPrefix(r.From, "^"), "$")
-	return literal == name || literal == regexp.QuoteMeta(name)
+	if literal := strings.TrimSuffix(strings.TrimPrefix(r.From, "^"), "$"); literal == name {
+		return true
+	}
+	if strings.ContainsAny(strings.ReplaceAll(r.From, `\.`, ""), `.*+[{\`) {
+		return false
+	}
+	matched, _ := regexp.MatchString("^(?:"+r.From+")$", name) // check has compiled it
+	return matched
 }
 
 // Apply renames t.
@@ -76,4 +82,27 @@ func (r *renaming) Apply(step *Step, t *Tensor) error {
 	}
 	t.Name = name
 	return nil
+}
+
+// renameOthers renames the columns that are no tensors, where the stage names them, and reports whether it did.
+// The members of a struct follow it. They had these names.
+func (r *renaming) renameOthers(s *selection, names []string) (renamed bool) {
+	for i := range s.file.OtherColumns {
+		column := &s.file.OtherColumns[i]
+		named := r.singlesOut(column.Name, false)
+		if !s.only.Empty() {
+			named = s.only.Names(column.Name) && s.only.Match(column.Name)
+		}
+		name := r.from.ReplaceAllString(column.Name, r.to)
+		if !named || s.skip.Match(column.Name) || name == "" || name == column.Name {
+			continue
+		}
+		for j, t := range s.file.Tensors {
+			if s.file.ParentOf(t) == column {
+				t.Name = name + strings.TrimPrefix(names[j], column.Name)
+			}
+		}
+		column.Name, renamed = name, true
+	}
+	return renamed
 }

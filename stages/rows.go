@@ -3,6 +3,7 @@ package stages
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tproc/tproc/tensor"
@@ -27,6 +28,10 @@ func (p *Prepared) keepRowsTogether(step *Step, s *selection, effects []effect, 
 	}
 	if rows == nil {
 		return false, nil
+	}
+	if name, found := s.firstSkipped(); found {
+		return false, step.Locate(p.Stage, "", fmt.Errorf("it picks rows, and a table's columns keep theirs together, so it cannot skip %q; "+
+			"pick the rows in a stage without skip, or leave the column out with tensors", name))
 	}
 	file.Rows = new(file.Rows.Pick(*rows))
 	for i, t := range file.Tensors {
@@ -63,6 +68,17 @@ func (p *Prepared) pickedRows(step *Step, s *selection, effects []effect) (rows 
 		rows = cmp.Or(rows, e.rows)
 	}
 	return rows, nil
+}
+
+// firstSkipped finds a column that the stage is told to leave.
+func (s *selection) firstSkipped() (name string, found bool) {
+	if i := slices.IndexFunc(s.file.Tensors, s.skips); i >= 0 {
+		return s.file.Tensors[i].Name, true
+	}
+	if i := slices.IndexFunc(s.otherNames, s.skip.Match); i >= 0 {
+		return s.otherNames[i], true
+	}
+	return "", false
 }
 
 // parts reports whether a stage may have picked rows in only some columns, when those are no longer on axis 0.

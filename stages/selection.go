@@ -12,36 +12,62 @@ type selection struct {
 	rowsOnly bool
 	// inRows is set if axis 0 of every tensor runs over a table's rows when the stage starts.
 	inRows bool
-	// kind describes the tensors, if the stage takes them all without having a default of its own.
+	// kind describes the tensors, if the stage takes them all without being told to.
 	kind string
+	// otherNames are those of File.OtherColumns when the stage starts.
+	otherNames []string
 }
 
 // selectIn refuses a file in which the stage could be meant for some tensors or for all.
-func (p *Prepared) selectIn(file *File, stage Stage) (*selection, error) {
+func (p *Prepared) selectIn(step *Step, stage Stage) (*selection, error) {
+	file := step.File
 	s := &selection{Prepared: p, stage: stage, file: file, lone: file.lone(), inRows: file.Rows != nil && file.RowsMixedBy == ""}
-	for _, name := range file.OtherColumns {
-		p.skip.Match(name) // skipping a column that no stage could take is no mistake
+	for _, column := range file.OtherColumns {
+		p.skip.Match(column.Name) // skipping a column that no stage could take is no mistake
+		s.otherNames = append(s.otherNames, column.Name)
 	}
 	tensors := slices.DeleteFunc(slices.Clone(file.Tensors), (*Tensor).NamedOnly)
-	s.rowsOnly = p.only.Empty() && !slices.ContainsFunc(tensors, func(t *Tensor) bool { return !picksOnlyRows(stage, len(t.Shape())) })
-	if len(tensors) == 0 {
-		// With no tensor to go by, the stage must mean the rows whatever the rank.
-		s.rowsOnly = s.rowsOnly && picksOnlyRows(stage, 1) && picksOnlyRows(stage, 2)
+	s.rowsOnly = p.only.Empty() && picksOnlyRowsOfAll(stage, tensors)
+	// In a table, a skip of the ids does not say which of the lists are meant.
+	skips := !p.skip.Empty() && (file.Rows == nil || slices.ContainsFunc(tensors, s.skips))
+	if _, describes := stage.(describer); describes || s.rowsOnly || len(tensors) == 0 || file.excerpt || !p.only.Empty() || skips {
 		return s, nil
 	}
 	_, chooses := stage.(chooser)
-	_, describes := stage.(describer)
-	if chooses || describes || s.rowsOnly || file.excerpt || !p.only.Empty() || !p.skip.Empty() {
-		return s, nil
+	if !chooses && slices.ContainsFunc(tensors, func(t *Tensor) bool { return !alike(t, tensors[0]) }) {
+		return nil, notAlike(*step, stage, tensors)
 	}
-	if slices.ContainsFunc(tensors, func(t *Tensor) bool { return !alike(t, tensors[0]) }) {
-		return nil, notAlike(p.Stage, tensors)
-	}
-	if tensors[0].Shape().Count() > 0 {
-		s.kind = kindOf(tensors[0])
+	if first := tensors[0]; first.Shape().Count() > 0 && (!chooses || s.lone) {
+		s.kind = kindOf(first, chooses)
 	}
 	return s, nil
 }
+
+// picksOnlyRowsOfAll passes over scalars, which have no rows. With no other tensor, the stage must mean the rows at any rank.
+func picksOnlyRowsOfAll(stage Stage, tensors []*Tensor) bool {
+	if len(tensors) == 0 {
+		return picksOnlyRows(stage, 1) && picksOnlyRows(stage, 2)
+	}
+	found := false
+	for _, t := range tensors {
+		if rank := len(t.Shape()); rank > 0 && !picksOnlyRows(stage, rank) {
+			return false
+		}
+		found = found || len(t.Shape()) > 0
+	}
+	return found
+}
+
+// matches reports whether globs match a tensor, or the struct that it lies in.
+func (s *selection) matches(globs *Globs, t *Tensor) bool {
+	matched := globs.Match(t.Name)
+	if parent := s.file.ParentOf(t); parent != nil {
+		return globs.Match(parent.Name) || matched
+	}
+	return matched
+}
+
+func (s *selection) skips(t *Tensor) bool { return s.matches(s.skip, t) }
 
 func picksOnlyRows(stage Stage, rank int) bool {
 	picker, ok := stage.(rowPicker)
@@ -52,10 +78,12 @@ func (s *selection) takes(t *Tensor) bool {
 	if t.NamedOnly() {
 		return s.takesColumn(t)
 	}
-	named, skipped := s.only.Match(t.Name), s.skip.Match(t.Name)
+	named, skipped := s.matches(s.only, t), s.skips(t)
 	switch {
 	case skipped || !s.only.Empty():
 		return named && !skipped
+	case s.rowsOnly:
+		return len(t.Shape()) > 0
 	case s.lone:
 		return true
 	}
@@ -73,7 +101,7 @@ func (s *selection) takes(t *Tensor) bool {
 
 // takesColumn is takes for a column such as an id, which no wildcard matches.
 func (s *selection) takesColumn(t *Tensor) bool {
-	named, skipped := s.only.Names(t.Name) && s.only.Match(t.Name), s.skip.Match(t.Name)
+	named, skipped := s.only.Names(t.Name) && s.only.Match(t.Name), s.skips(t)
 	if skipped || !s.only.Empty() {
 		return named && !skipped
 	}
@@ -108,12 +136,13 @@ func (s *selection) choice(names []string, effects []effect, rowsMoved bool) *Ch
 		}
 		parents[t.Column.Parent] = true
 	}
-	for _, name := range s.file.OtherColumns {
-		if name != "" && parents[name] {
+	for i, column := range s.file.OtherColumns {
+		name := s.otherNames[i]
+		if column.ReadAs != "" && parents[column.ReadAs] {
 			continue // its members stand for it
 		}
-		add(name, false)
-		if !s.rowsOnly && s.file.Rows != nil && s.file.Rows.Count > 0 {
+		add(name, name != column.Name)
+		if name == column.Name && !s.rowsOnly && s.file.Rows != nil && s.file.Rows.Count > 0 {
 			c.passed = append(c.passed, name)
 		}
 	}

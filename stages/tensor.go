@@ -15,8 +15,8 @@ type File struct {
 	Tensors []*Tensor
 	// Rows is set if the tensors are the columns of a table. It says which of the table's rows they hold.
 	Rows *tensor.Range
-	// OtherColumns names the table's columns that are not tensors.
-	OtherColumns []string
+	// OtherColumns are the table's columns that are not tensors.
+	OtherColumns []OtherColumn
 	// CopiesStructs is set if the struct columns among those are written as they are, so that their members cannot change.
 	CopiesStructs bool
 	// RowsMixedBy names the first stage after which axis 0 of some column no longer ran over the rows.

@@ -84,7 +84,7 @@ func (in *inspector) run(ctx context.Context, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return conclude(&in.viewer, "files", files, failures, picture.Caption, func() error {
+	return conclude(&in.viewer, catalog, "files", files, failures, picture.Caption, func() error {
 		for i, file := range files {
 			if err := in.printFile(file, strings.Repeat("\n", min(i, 1))); err != nil {
 				return err

@@ -80,7 +80,9 @@ func stageLine(stage pipeline.StageResult) string {
 	if len(stage.Left) > 0 {
 		parts = append(parts, "left "+listNames(stage.Left, stage.Truncated))
 	}
-	if stage.Clamped != nil {
+	if stage.AtMost {
+		parts = append(parts, "clamped at most "+countedValues(*stage.Clamped))
+	} else if stage.Clamped != nil {
 		parts = append(parts, "clamped "+countedValues(*stage.Clamped))
 	}
 	return stage.Stage + ": " + strings.Join(parts, "; ")

@@ -66,7 +66,7 @@ func (v *viewer) stats(ctx context.Context, paths []string, bins int) error {
 			caption, failures = "", []error{err}
 		}
 	}
-	return conclude(v, "tensors", tensors, failures, caption, func() error {
+	return conclude(v, catalog, "tensors", tensors, failures, caption, func() error {
 		if len(tensors) == 1 {
 			return v.print(renderOne(tensors[0], widthOf(v.stdout), painter(v.stdout)))
 		}

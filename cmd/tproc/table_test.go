@@ -36,7 +36,7 @@ func arrowType(text string) arrow.DataType {
 		return arrow.StructOf(arrow.Field{Name: name, Type: arrowType(member), Nullable: true})
 	}
 	for _, t := range []arrow.DataType{
-		arrow.Null, arrow.BinaryTypes.String, arrow.BinaryTypes.LargeString, arrow.BinaryTypes.StringView, arrow.FixedWidthTypes.Date32,
+		arrow.Null, arrow.BinaryTypes.Binary, arrow.BinaryTypes.String, arrow.BinaryTypes.LargeString, arrow.BinaryTypes.StringView, arrow.FixedWidthTypes.Date32,
 		arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Int64, arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64,
 	} {
 		if t.Name() == kind {

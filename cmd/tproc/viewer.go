@@ -130,8 +130,8 @@ func printList[T any](c *console, key string, items []T, rest viewReport) error 
 }
 
 // conclude prints the results of inspect or stats, and then the failures. Caption describes the picture, if one was written.
-func conclude[T any](v *viewer, key string, results []T, failures []error, caption string, printText func() error) error {
-	var report viewReport
+func conclude[T any](v *viewer, catalog *pipeline.Catalog, key string, results []T, failures []error, caption string, printText func() error) error {
+	report := viewReport{Notices: catalog.Notices()}
 	if caption != "" {
 		report.Outputs = []string{v.picture}
 	}
@@ -148,6 +148,9 @@ func conclude[T any](v *viewer, key string, results []T, failures []error, capti
 		printText = func() error { return printList(v.console, key, results, report) }
 	}
 	err := printText()
+	if !v.json {
+		v.notices(report.Notices)
+	}
 	for _, failure := range failures {
 		v.complain(failure)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/tensor"
 )
 
 const (
@@ -57,6 +58,9 @@ var Tensor = format.Format{
 	Read:       read,
 	Plan:       planTensor,
 }
+
+// IsStandard reports whether Arrow has a type of its own for an element. datasets loads no others.
+func IsStandard(t tensor.Type) bool { return arrowType(t) != nil }
 
 // firstMessage gives the kind of the message that head starts with, or 0.
 func firstMessage(head []byte) (kind byte) {

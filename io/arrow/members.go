@@ -73,6 +73,11 @@ func (m member) isAllNull() bool {
 	return t.ID() == arrow.NULL
 }
 
+// isBytes reports binary values of any length, in which tables keep encoded images and sounds.
+func (m member) isBytes() bool {
+	return slices.Contains([]arrow.Type{arrow.BINARY, arrow.LARGE_BINARY, arrow.BINARY_VIEW}, storageOf(m.field.Type).ID())
+}
+
 // mayBeListOfNumbers also holds for lists that tproc cannot compute on, such as those of decimals or in a map.
 // Beside any of them, a stage is not meant for the ids.
 func (m member) mayBeListOfNumbers() bool {

@@ -141,6 +141,7 @@ func (p *tablePlan) updatePandas(root object) {
 			entry, same = object{}, false
 		}
 		if len(entry) == 0 || name != o.field.Name {
+			keepOnlyTextLabels(root)
 			entry["name"], entry["field_name"] = marshal(o.field.Name), marshal(o.field.Name)
 		}
 		if !same {
@@ -154,13 +155,25 @@ func (p *tablePlan) updatePandas(root object) {
 	indexes, _ := decode[[]json.RawMessage](root["index_columns"])
 	kept := []json.RawMessage{}
 	for _, index := range indexes {
-		if name, isColumn := decode[string](index); !isColumn {
+		name, isColumn := decode[string](index)
+		if ranged, _ := decode[rangeIndex](index); !isColumn {
+			name = ranged.Name // the reader may have made a column of it
+		}
+		if newName, written := renamed[name]; written && (isColumn || name != "" && before[name] == nil) {
+			kept = append(kept, marshal(newName))
+		} else if !isColumn {
 			kept = append(kept, p.pandasRange(index))
-		} else if name, ok := renamed[name]; ok {
-			kept = append(kept, marshal(name))
 		}
 	}
 	root["index_columns"] = marshal(kept)
+}
+
+// keepOnlyTextLabels drops the type of a frame's column labels unless it is text, since a new name may not be of it.
+func keepOnlyTextLabels(root object) {
+	levels, _ := decode[[]object](root["column_indexes"])
+	if len(levels) > 1 || len(levels) == 1 && string(levels[0]["pandas_type"]) != `"unicode"` {
+		root["column_indexes"] = json.RawMessage("[]")
+	}
 }
 
 func (o *output) pandasTypes() (pandasType, numpyType string) {

@@ -3,6 +3,7 @@ package arrow
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,11 +18,12 @@ type tableReader struct {
 	*part
 	locators []*locator
 	riders   []format.Rider
+	annotations
 }
 
 func readTable(ctx context.Context, p *part) *format.File {
 	defer p.spill.release()
-	r := &tableReader{part: p}
+	r := &tableReader{part: p, annotations: readAnnotations(p.schema.Metadata())}
 	r.chooseColumns()
 	r.scan(ctx, func(c *pages, b *batch, firstRow int64) {
 		for _, l := range r.locators {
@@ -30,12 +32,13 @@ func readTable(ctx context.Context, p *part) *format.File {
 	})
 	p.dictionaryBlocks, p.batchBlocks = nil, nil
 
-	table := &format.Table{Parts: []format.TablePart{p}, Rows: tensor.All(p.rows), Riders: r.riders}
+	table := &format.Table{Parts: []format.TablePart{p}, Rows: tensor.All(p.rows), Riders: r.riders, Classes: r.classesRead()}
 	file := &format.File{Native: p, Close: p.close, Table: table}
 	for _, l := range r.locators {
 		file.Tensors = append(file.Tensors, l.tensor(p))
 	}
 	file.Tensors = restoreQuantization(file.Tensors)
+	r.addRangeIndex(file)
 	metadata := withoutKeys(p.schema.Metadata(), datasetsKey, pandasKey)
 	for i, key := range metadata.Keys() {
 		file.Metadata = append(file.Metadata, format.Pair{Key: key, Value: metadata.Values()[i]})
@@ -43,11 +46,40 @@ func readTable(ctx context.Context, p *part) *format.File {
 	return file
 }
 
+// classesRead gives the class names of the columns that are read, in whole or in part.
+func (r *tableReader) classesRead() map[string]string {
+	read := map[string]bool{}
+	for _, position := range r.taken {
+		read[r.schema.Field(position).Name] = true
+	}
+	for _, l := range r.locators {
+		read[l.role.Parent] = true
+	}
+	maps.DeleteFunc(r.classes, func(name, _ string) bool { return !read[name] })
+	return r.classes
+}
+
+// addRangeIndex makes a column of a named range index wherever the metadata alone could not keep it: beside other files'
+// rows, in another format, or for a stage.
+func (r *tableReader) addRangeIndex(file *format.File) {
+	index, o := r.ranged, r.options
+	if index == nil || r.schema.HasField(index.Name) || !o.Takes(index.Name) {
+		return
+	}
+	if o.ScalarColumns || o.Joining || o.Named != nil && o.Named(index.Name) || o.Wanted != nil && o.Wanted(index.Name) {
+		file.Tensors = append(file.Tensors, index.tensor(r.rows, len(r.taken)+len(r.locators) > 0))
+	} else {
+		file.Table.RangeIndex = index.Name
+	}
+}
+
 // schemaFacts is what the role of one column depends on, of the others.
 type schemaFacts struct {
-	uses     map[string]int    // how many columns and members have each name
-	codesOf  map[string]string // the column of codes that a column is, or holds the parameters of
-	hasLists bool              // among the columns that are read
+	uses    map[string]int    // how many columns and members have each name
+	codesOf map[string]string // the column of codes that a column is, or holds the parameters of
+	// Of the columns that are read:
+	columns            int
+	hasLists, hasBytes bool
 }
 
 func (f *schemaFacts) owner(name string) string { return cmp.Or(f.codesOf[name], name) }
@@ -73,6 +105,8 @@ func (r *tableReader) chooseColumns() {
 			members[i] = slices.DeleteFunc(members[i], func(m member) bool { return !r.options.Takes(facts.owner(m.field.Name)) })
 		}
 		facts.hasLists = facts.hasLists || slices.ContainsFunc(members[i], member.mayBeListOfNumbers)
+		facts.hasBytes = facts.hasBytes || slices.ContainsFunc(members[i], member.isBytes)
+		facts.columns += len(members[i])
 	}
 	for i, f := range fields {
 		r.addColumn(f, i, members[i], facts)
@@ -82,9 +116,13 @@ func (r *tableReader) chooseColumns() {
 // addColumn makes tensors of a column or its members, and a rider of what those cannot stand for.
 func (r *tableReader) addColumn(f arrow.Field, position int, members []member, facts *schemaFacts) {
 	rider := format.Rider{Name: f.Name, Type: typeName(f), Covered: len(members) > 0}
+	_, taken := slices.BinarySearch(r.taken, position)
 	for _, m := range members {
 		l, why := r.locatorOf(m, position, facts)
 		if l == nil {
+			if !taken {
+				failf("%q cannot be taken out of its struct: %s; list all of %q under tensors", m.field.Name, why, f.Name)
+			}
 			rider.Why, rider.Covered = why, false
 			continue
 		}
@@ -100,7 +138,7 @@ func (r *tableReader) addColumn(f arrow.Field, position int, members []member, f
 	if len(members) == 0 || members[0].inStruct() {
 		rider.Why = "it holds structs, whose numbers have dotted names"
 	}
-	if _, taken := slices.BinarySearch(r.taken, position); taken {
+	if taken {
 		r.part.riders = append(r.part.riders, position)
 		r.riders = append(r.riders, rider)
 	}
@@ -121,18 +159,22 @@ func (r *tableReader) locatorOf(m member, position int, facts *schemaFacts) (_ *
 	}
 	_, quantized := facts.codesOf[name]
 	named := quantized || r.options.Named != nil && r.options.Named(name)
-	wanted := named || r.options.Wanted != nil && r.options.Wanted(name)
+	_, taken := slices.BinarySearch(r.taken, position)
+	wanted := named || !taken || r.options.Wanted != nil && r.options.Wanted(name)
 	foreign := c.foreign || m.foreign
-	besideLists := len(c.levels) == 1 && facts.hasLists
+	// One number a row is not the table's data if it is an index or a label, or stands beside lists or encoded images.
+	column := r.schema.Field(position).Name
+	isKey := facts.columns > 1 && (r.indexes[column] || r.classes[column] != "" && !m.inStruct())
+	secondary := len(c.levels) == 1 && (facts.hasLists || isKey || facts.hasBytes && c.element.IsInteger())
 	switch {
 	case wanted:
 	case foreign:
 		return nil, "it has an extension type; name it to use the stored values"
-	case besideLists && !r.options.ScalarColumns:
+	case secondary && !r.options.ScalarColumns:
 		return nil, "it has one value a row; name it to use it as a tensor"
 	}
 	l := &locator{column: c, path: m.path, required: quantized, chunks: chunks{part: r.part}}
-	l.role = format.Column{Name: name, Type: typeName(m.field), NamedOnly: besideLists || foreign && !named}
+	l.role = format.Column{Name: name, Type: typeName(m.field), NamedOnly: secondary || foreign && !named}
 	switch uses := facts.uses[name]; {
 	case uses > 1 && wanted:
 		failf("%d columns are named %q", uses, name)

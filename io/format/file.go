@@ -14,7 +14,7 @@ type File struct {
 	Metadata []Pair // text metadata, in file order
 	Table    *Table // set if the tensors are columns
 	Native   Native // what only the format that read the file understands
-	// Following are the files that come after this one in the same input, under ReadOptions.EndToEnd.
+	// Following are the files that come after this one in the same input, under ReadOptions.Joining.
 	Following []*File
 	// Close, if set, releases what reading the tensors holds, such as decompressors and spills.
 	Close func() error

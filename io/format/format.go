@@ -31,8 +31,9 @@ type ReadOptions struct {
 	Type   tensor.Type
 	Shape  tensor.Shape // raw only; one extent may be -1
 	Offset int64        // raw only
-	// EndToEnd accepts several files laid end to end, in a format that can tell them apart. See File.Following.
-	EndToEnd bool
+	// Joining says that the file's rows will be joined to others'. It accepts several files laid end to end,
+	// in a format that can tell them apart: see File.Following.
+	Joining bool
 	// NoEndMarker accepts a stream that stops between two messages.
 	NoEndMarker bool
 	// Take picks tensors and columns by name; nil takes all. Parameters go with their codes.

@@ -15,6 +15,10 @@ type Table struct {
 	Rows tensor.Range
 	// Riders describes the columns that are not tensors.
 	Riders []Rider
+	// Classes has the class names of each column of labels. The numbers mean nothing without them.
+	Classes map[string]string
+	// RangeIndex names a pandas index that only the metadata holds, if there is one that is not among the tensors.
+	RangeIndex string
 	// Memo, if set, is shared by the pieces of a split table, which differ only in Rows. A writer keeps there what it
 	// has worked out of Parts and Riders, since doing that for each piece would take the square of their number.
 	Memo *Native

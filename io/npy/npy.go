@@ -25,7 +25,7 @@ var Format = format.Format{
 }
 
 func read(ctx context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
-	if in.Piped() && !options.EndToEnd {
+	if in.Piped() && !options.Joining {
 		return readPipe(in)
 	}
 	size, err := in.Size()
@@ -43,7 +43,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 		if err := format.ReadFull(in, following, start, "what follows the array"); err != nil {
 			return nil, err
 		}
-		if !options.EndToEnd || string(following) != magic {
+		if !options.Joining || string(following) != magic {
 			return nil, trailingError(t, following)
 		}
 		if err := cmp.Or(ctx.Err(), options.Afford(int64(count)*format.TensorOverhead, "its arrays")); err != nil {

@@ -2,8 +2,10 @@ package sidecar
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
@@ -72,6 +74,9 @@ func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s s
 		if owner != "" {
 			return s, fmt.Errorf("%q holds the parameters of %q; give the output another name", name.Path(), owner)
 		}
+		if err := f.checkUnused(ctx, st, name); err != nil {
+			return s, err
+		}
 		s.sidecar, s.marker = true, f.Marker
 	}
 	if s.spares() >= maxSpares {
@@ -79,6 +84,38 @@ func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s s
 	}
 	s.codes, err = exists(ctx, st, name.codes())
 	return s, err
+}
+
+// checkUnused refuses to touch a sidecar whose codes are gone, if they may be there under another extension.
+// Attach gives it to any file that it fits.
+func (f *found) checkUnused(ctx context.Context, st store.Store, name Name) error {
+	if f.Quant == nil {
+		return nil
+	}
+	if there, err := exists(ctx, st, name.Base+f.Extension); there || err != nil {
+		return err
+	}
+	paths, err := st.Glob(ctx, store.EscapePattern(name.Base)+".*")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	element, shape := f.Quant.Stored()
+	size := shape.Count() * int64(element.Size())
+	for _, path := range paths {
+		if path == name.codes() || Usual(path).Base != name.Base {
+			continue
+		}
+		entry, err := st.Stat(ctx, path)
+		if err != nil {
+			return err
+		}
+		// A file of codes is as long as they are, plus a header or 4 bytes a row.
+		const header = 256
+		if extra := entry.Size - size; extra >= 0 && (extra <= header || len(shape) > 0 && extra == 4*shape[0]) {
+			return fmt.Errorf("%q may hold the parameters of %q; give the output another name, or remove the sidecar if it does not", name.Path(), path)
+		}
+	}
+	return nil
 }
 
 // Steps gives the commit that publishes codes at codesPath with the sidecar from Create. For plain data

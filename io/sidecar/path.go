@@ -28,7 +28,8 @@ func Usual(codesPath string) Name {
 	return Name{strings.TrimSuffix(codesPath, extension), extension}
 }
 
-func long(codesPath string) Name { return Name{Base: codesPath} }
+// Long is the Name for codes whose usual one another file has taken.
+func Long(codesPath string) Name { return Name{Base: codesPath} }
 
 // Path is that of the sidecar.
 func (n Name) Path() string { return n.Base + extension }
@@ -47,16 +48,11 @@ func Path(codesPath string) string { return Usual(codesPath).Path() }
 // IsSidecar reports whether path is named as sidecars are.
 func IsSidecar(path string) bool { return strings.HasSuffix(path, extension) }
 
-// IsLong reports whether the sidecar at path has the long Name of the codes.
-func IsLong(path, codesPath string) bool {
-	return path == long(codesPath).Path() && path != Path(codesPath)
-}
-
 // current gives the long Name if the codes have a sidecar under it, and else the usual one.
 // It looks there even if nothing has the usual name, since the file that had it may be gone.
 func current(ctx context.Context, st store.Store, codesPath string) (Name, error) {
 	const longestFileName = 255
-	name := long(codesPath)
+	name := Long(codesPath)
 	if name == Usual(codesPath) || len(filepath.Base(name.Path())) > longestFileName {
 		return Usual(codesPath), nil
 	}
@@ -65,7 +61,18 @@ func current(ctx context.Context, st store.Store, codesPath string) (Name, error
 	}
 	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
 	defer f.close()
-	if f == nil || f.namesOther(name) {
+	if f == nil {
+		return Usual(codesPath), err
+	}
+	if !f.namesOther(name) {
+		return name, nil
+	}
+	// It may be a usual sidecar that the user has copied to the long name, or the usual one of w.npy.npy.
+	owner, err := f.otherOwner(ctx, st, name)
+	if err != nil || owner != "" {
+		return Usual(codesPath), err
+	}
+	if there, err := exists(ctx, st, Path(codesPath)); there || err != nil {
 		return Usual(codesPath), err
 	}
 	return name, nil
@@ -75,7 +82,7 @@ func current(ctx context.Context, st store.Store, codesPath string) (Name, error
 // preferLong leaves the usual one to another file.
 func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bool) (Name, error) {
 	name, err := current(ctx, st, codesPath)
-	if err != nil || name == long(codesPath) {
+	if err != nil || name == Long(codesPath) {
 		return name, err
 	}
 	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
@@ -86,7 +93,7 @@ func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bo
 		preferLong = owner != ""
 	}
 	if preferLong {
-		name = long(codesPath)
+		name = Long(codesPath)
 	}
 	return name, err
 }

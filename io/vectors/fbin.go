@@ -50,7 +50,7 @@ func readFbin(_ context.Context, in store.Input, options format.ReadOptions) (*f
 	case have < need:
 		return nil, fmt.Errorf("the file is cut short: %v of shape %v needs %d bytes of data, and it has %d", t.Type, t.Shape, need, have)
 	case have == 8*t.Shape.Count():
-		return nil, fmt.Errorf("the file has two blocks of shape %v, as ground truth does (ids, then distances); read it as raw with offset 8 and shape [2, %d, %d]",
+		return nil, fmt.Errorf("the file has two blocks of shape %v, as ground truth does (ids, then distances); read it as raw with dtype int32 or float32, offset 8 and shape [2, %d, %d]",
 			t.Shape, t.Shape[0], t.Shape[1])
 	default:
 		return nil, fmt.Errorf("%v of shape %v takes %d bytes, but the file has %d of data; check that the extension names the right type", t.Type, t.Shape, need, have)

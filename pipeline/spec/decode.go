@@ -205,5 +205,10 @@ func (d *decoder) scalar(node *yaml.Node, field reflect.Value, key string) error
 	if choices == nil {
 		return d.mismatch(node, key, wanted)
 	}
+	if format, ok := field.Interface().(pipeline.Format); ok {
+		if name, ok := format.ForExtension(node.Value); ok {
+			return d.errorf(node, "%s is an extension of the format %s; write that, and give the dtype where the file's name does not say it", quote(node.Value), name)
+		}
+	}
 	return d.errorf(node, "unknown %s %s; %s", key, quote(node.Value), Suggest(node.Value, choices))
 }
