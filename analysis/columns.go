@@ -60,6 +60,8 @@ func (e entry) optional() bool { return e.tensor == nil || e.tensor.NamedOnly() 
 
 func (e entry) isTensor() bool { return e.tensor != nil && e.tensor.Irregular() == nil }
 
+func (e entry) holdsIntegers() bool { return e.tensor.Type().IsInteger() && !e.tensor.Quantized() }
+
 // isColumn reports that the table can give the entry's values as tokens.
 func (e entry) isColumn() bool {
 	return e.tensor == nil || e.tensor.Column != nil && e.tensor.Column.Parent == "" && !e.tensor.Quantized()

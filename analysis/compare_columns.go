@@ -28,6 +28,7 @@ func (c *Comparison) compareColumns(ctx context.Context, a, b *format.Table, x, 
 	defer first.stop()
 	defer second.stop()
 	c.Count = a.Rows.Count
+	first.ids = x.optional() || y.optional()
 	for row := range c.Count {
 		found := compareRow(first, second, tolerance)
 		if err := cmp.Or(first.err, second.err); err != nil {
@@ -88,6 +89,9 @@ func compareRuns(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
 	}
 	wordsA, kindA := a.widen(typeA, dataA)
 	wordsB, kindB := b.widen(typeB, dataB)
+	if a.ids && kindA != tensor.KindFloat && kindB != tensor.KindFloat {
+		tolerance = Tolerance{}
+	}
 	for i, word := range wordsA {
 		x, restX := split(word, kindA)
 		y, restY := split(wordsB[i], kindB)
@@ -108,6 +112,7 @@ type tokenReader struct {
 	stop   func()
 	tokens []format.Token
 	err    error
+	ids    bool // its integers are keys, to which no tolerance applies
 
 	casts map[tensor.Type]*kernels.Cast
 	words [format.TokenBytes]uint64

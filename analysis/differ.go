@@ -181,10 +181,16 @@ func (d *differ) compare(ctx context.Context, a, b *pipeline.Contents, x, y entr
 		c.Problem = fmt.Sprintf("classes %.100s and %.100s", classesA, classesB)
 	case x.isTensor() && y.isTensor():
 		defer reading.take(isLarge(x.tensor) || isLarge(y.tensor))()
-		err = c.compare(ctx, a.Session, x.tensor, y.tensor, d.tolerance)
+		tolerance := d.tolerance
+		if (x.optional() || y.optional()) && x.holdsIntegers() && y.holdsIntegers() {
+			tolerance = Tolerance{} // an id that is near another is a different one
+		}
+		err = c.compare(ctx, a.Session, x.tensor, y.tensor, tolerance)
 	case x.isColumn() && y.isColumn() && a.Table != nil && b.Table != nil:
 		defer reading.take(true)() // the columns of a file share the scratch space for its compressed batches
 		err = c.compareColumns(ctx, a.Table, b.Table, x, y, d.tolerance)
+	case a.Table != nil && b.Table != nil && !x.isTensor() && !y.isTensor():
+		err = fmt.Errorf("%s, so it can be compared only with the rest of its struct; list that under tensors", x.whyNoTensor())
 	case x.isTensor():
 		c.Problem = "no tensor in B: " + y.whyNoTensor()
 	default:

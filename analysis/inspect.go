@@ -98,7 +98,7 @@ func columnsOf(file *pipeline.Contents) (columns []Column) {
 		columns = append(columns, Column{Name: rider.Name, Type: rider.Type, Why: rider.Why})
 	}
 	if file.Table != nil && file.Table.RangeIndex != "" {
-		columns = append(columns, Column{Name: file.Table.RangeIndex, Type: "int64", Why: "it is a pandas index; name it to use it as a tensor"})
+		columns = append(columns, Column{Name: file.Table.RangeIndex, Type: "int64", Why: "it is a pandas index; to use it as a tensor, give its name under tensors or only"})
 	}
 	return columns
 }

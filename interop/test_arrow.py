@@ -232,6 +232,13 @@ def test_a_named_range_index_holds_ids(tmp_path, x):
         frame.to_feather(tmp_path / f"{i}.feather")
     convert(tmp_path / "?.feather", "--join", "concat", "--reverse", "0", "-o", tmp_path / "all.feather")
     pd.testing.assert_frame_equal(pd.read_feather(tmp_path / "all.feather"), pd.concat(frames).iloc[::-1])
+    frames[1].iloc[[0, 1, 3]].to_feather(tmp_path / "filtered.feather")  # its index is stored, not described
+    convert(tmp_path / "0.feather", tmp_path / "filtered.feather", "--join", "concat", "-o", tmp_path / "all.feather")
+    assert pd.read_feather(tmp_path / "all.feather").index.tolist() == [500, 501, 502, 503, 900, 901, 903]
+    convert(tmp_path / "?.feather", "--join", "concat", "--tensors", "e", "-o", tmp_path / "all.feather")
+    assert pd.read_feather(tmp_path / "all.feather").index.name is None
+    convert(tmp_path / "?.feather", "--join", "concat", "-o", tmp_path / "e.npy")
+    assert np.load(tmp_path / "e.npy").shape == (8, 6)
     convert(tmp_path / "1.feather", "--slice", "1:", "-o", tmp_path / "y.npz")
     np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["uid"], [901, 902, 903])
     assert differ(tmp_path / "0.feather", tmp_path / "1.feather")

@@ -20,6 +20,7 @@ const (
 	bytesPerJoinedFile  = 600
 	bytesPerJoinedTable = 2800 // or zip archive
 	bytesPerTensorRead  = 600
+	bytesPerColumn      = 600 // on top of that
 	bytesPerTensor      = 800
 	bytesPerStage       = 500 // for each tensor
 	bytesPerQuantize    = 4500
@@ -76,11 +77,22 @@ func (r *run) hold(lasting, unit int64, count int, what string) error {
 // matches is how many files a listing may hold. The engine has taken none of its memory by then.
 func (b budget) matches() int { return int((b.formats + b.engine.Bytes()) / bytesPerMatch) }
 
+// joinedSize is what the headers of a join's files hold so far.
+type joinedSize struct{ files, bytes atomic.Int64 }
+
 // holdJoined counts the header of one more file of a join, since each is read with the whole of the readers' share.
-func (r *run) holdJoined(tensors *atomic.Int64, p part) error {
-	// The first tensor was counted with its file. An array that follows it costs as much as two.
-	count := tensors.Add(int64(max(0, len(p.file.Tensors)-1) + 2*len(p.file.Following)))
-	return r.hold(0, count*bytesPerTensorRead, int(count), "joined tensors")
+func (r *run) holdJoined(size *joinedSize, p part) error {
+	bytes := bytesOfHeader(p) + bytesPerJoinedFile*int64(len(p.file.Following))
+	return r.hold(0, size.bytes.Add(bytes), int(size.files.Add(1)), "joined files")
+}
+
+// bytesOfHeader is what a file's description holds. Its first tensor is counted with its path, by holdInputs.
+func bytesOfHeader(p part) int64 {
+	bytes := bytesPerTensorRead * int64(max(0, len(p.file.Tensors)-1))
+	if p.file.Table != nil {
+		bytes += p.file.Held + bytesPerColumn*int64(len(p.file.Tensors))
+	}
+	return bytes
 }
 
 func bytesOfPath(path string) int64 { return bytesPerPath + pathCopies*int64(len(path)) }
@@ -126,7 +138,7 @@ func (r *run) bytesOfWork(w *work) int64 {
 	}
 	bytes := each * int64(len(w.Tensors))
 	for _, p := range w.parts {
-		bytes += bytesPerTensorRead * int64(max(0, len(p.file.Tensors)-1)) // the first came with its file
+		bytes += bytesOfHeader(p)
 		for _, t := range p.file.Tensors {
 			if t.Quant != nil {
 				bytes += bytesPerTensorRead + bytesPerTensor
@@ -143,6 +155,9 @@ func (r *run) holdPieces(w *work, earlier int, pieces []piece) error {
 	}
 	files := earlier + len(pieces)
 	each := bytesPerOutput + int64(len(pieces[0].tensors))*(bytesPerTensor+bytesPerStage*int64(len(r.Stages)))
+	if table := w.header.Table; table != nil {
+		each += bytesPerColumn * int64(len(table.Riders))
+	}
 	return r.hold(0, r.bytesOfWork(w)+int64(files)*each, files, "outputs")
 }
 

@@ -48,7 +48,7 @@ func Catalogs(ctx context.Context, first, second *Pipeline, options Options) (a,
 // and whether it holds one tensor without a name.
 func Traits(path string) (described, nameless bool) {
 	f := formatByExtension(path)
-	return f != nil && f != &raw.Format, f != nil && f.Lone
+	return f != nil && f != &raw.Format, isLoneFile(path)
 }
 
 // Name gives what Contents.Name and Contents.Below would, without opening the input.

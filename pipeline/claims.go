@@ -73,5 +73,5 @@ func collision(path, target string, a, b *unit) error {
 	if target != path {
 		return invalidf("%s be written to %s, where the link %s leads; remove the link, or write elsewhere", who, target, path)
 	}
-	return invalidf("%s be written to %s; join the inputs, or use a folder or a template with {stem}, {name} or {index}", who, path)
+	return invalidf("%s be written to %s; join the inputs if they are rows of one tensor, or use a folder or a template with {stem}, {name} or {index}", who, path)
 }

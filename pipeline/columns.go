@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/stages"
@@ -15,26 +16,47 @@ import (
 // the lists. A table copies them as they are, and a format of one tensor has no room for them.
 func (r *run) readsScalarColumns(input *format.Format) bool {
 	out := r.formatWritten(input)
-	switch {
-	case holdsTables(out):
-		return false
-	case r.comparing || !r.taken.Empty():
-		return true
+	if out == nil {
+		return r.comparing || !r.taken.Empty()
 	}
-	return out != nil && (!out.Lone || r.destination.has("name"))
+	return !holdsTables(out) && (!out.Lone || r.destination.has("name"))
 }
 
 // settleTable decides what becomes of the columns that are not tensors, once the stages have run.
 func (r *run) settleTable(w *work, f *format.Format) error {
-	switch {
-	case w.header.Table == nil:
+	if w.header.Table == nil {
 		return nil
-	case len(w.Tensors)+len(w.OtherColumns) == 0 && !r.taken.Empty():
-		return invalidIn(w.name(), errors.New("tensors matches none of its columns; tproc inspect lists their names"))
-	case holdsTables(f):
+	}
+	if err := r.checkColumnsFound(w); err != nil {
+		return invalidIn(w.name(), err)
+	}
+	if holdsTables(f) {
 		return r.keepColumns(w)
 	}
 	return r.dropColumns(w, f)
+}
+
+// checkColumnsFound refuses a table that lacks what Input.Tensors names, though other files may have it.
+func (r *run) checkColumnsFound(w *work) error {
+	if r.taken.Empty() || w.Rows.Count == 0 {
+		return nil
+	}
+	found := map[string]bool{}
+	for _, t := range w.Tensors {
+		found[t.Column.Name], found[t.Column.Parent] = true, true
+	}
+	for _, column := range w.OtherColumns {
+		found[column.ReadAs] = true
+	}
+	if len(found) == 0 {
+		return errors.New("tensors matches none of its columns; tproc inspect lists their names")
+	}
+	for _, name := range r.Input.Tensors {
+		if !found[name] && !strings.ContainsAny(name, `*?[{\`) {
+			return fmt.Errorf("tensors: %q matches no tensor or other column of this table; tproc inspect lists their names", name)
+		}
+	}
+	return nil
 }
 
 // keepColumns prepares a table for a format that holds one.
@@ -75,10 +97,12 @@ func (r *run) keepColumns(w *work) error {
 
 // dropColumns prepares a table for a format that holds only tensors.
 func (r *run) dropColumns(w *work, f *format.Format) error {
+	parents := map[string]bool{}
 	for _, t := range w.Tensors {
 		if err := t.Irregular(); err != nil {
-			return &Error{File: w.name(), Tensor: t.Name, Err: fmt.Errorf("%w, which %s cannot hold; mend the data, or list the other columns under tensors", err, f.Name)}
+			return &Error{File: w.name(), Tensor: t.Name, Err: fmt.Errorf("%w, so it cannot be written as %s; mend the data, or list the other columns under tensors", err, f.Name)}
 		}
+		parents[t.Column.Parent] = true
 	}
 	if i := slices.IndexFunc(w.Tensors, (*stages.Tensor).NamedOnly); i >= 0 && w.RowsPartedBy != "" {
 		return w.partedError(fmt.Sprintf("leave %q out with tensors", w.Tensors[i].Name))
@@ -86,10 +110,9 @@ func (r *run) dropColumns(w *work, f *format.Format) error {
 	var dropped []string
 	for _, rider := range w.header.Table.Riders {
 		described := fmt.Sprintf("column %q (%s): %s", rider.Name, rider.Type, rider.Why)
-		hasMembers := slices.ContainsFunc(w.Tensors, func(t *stages.Tensor) bool { return t.Column.Parent == rider.Name })
 		switch {
 		case rider.Covered:
-		case hasMembers:
+		case rider.Name != "" && parents[rider.Name]:
 			dropped = append(dropped, fmt.Sprintf("the rest of %q", rider.Name))
 		case len(w.Tensors) == 0:
 			return &Error{File: w.name(), Err: errors.New("no column is a tensor: " + described)}
@@ -102,10 +125,43 @@ func (r *run) dropColumns(w *work, f *format.Format) error {
 	if index := w.header.Table.RangeIndex; index != "" {
 		dropped = append(dropped, strconv.Quote(index))
 	}
+	if err := r.columnFates.add(w); err != nil {
+		return err
+	}
 	if dropped != nil {
 		r.notice(fmt.Sprintf("%s has no room for these columns, which are left out: %s", f.Name, strings.Join(dropped, ", ")))
 	}
 	w.header.Table, w.Rows = nil, nil
+	return nil
+}
+
+// columnFates has a file in which each column is written as a tensor, and one in which it is left out.
+type columnFates struct {
+	mu               sync.Mutex
+	written, dropped map[string]string
+}
+
+// add refuses a column that one table gives and another leaves out, as the ids would be in a shard without its vectors.
+func (c *columnFates) add(w *work) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.written == nil {
+		c.written, c.dropped = map[string]string{}, map[string]string{}
+	}
+	var names []string
+	for _, t := range w.Tensors {
+		c.written[t.Column.Name], names = w.name(), append(names, t.Column.Name)
+	}
+	for i := 0; w.Rows.Count > 0 && i < len(w.OtherColumns); i++ {
+		name := w.OtherColumns[i].ReadAs
+		c.dropped[name], names = w.name(), append(names, name)
+	}
+	for _, name := range names {
+		if c.written[name] != "" && c.dropped[name] != "" {
+			return invalidf("column %q would be written from %s and left out of %s, whose schema differs; say which columns to write with tensors",
+				name, c.written[name], c.dropped[name])
+		}
+	}
 	return nil
 }
 

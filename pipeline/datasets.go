@@ -28,7 +28,8 @@ type savedDataset struct {
 	folder      string // with a final slash
 	folderBelow string // the part of it that a folder of outputs keeps
 	tables      []string
-	inDict      bool // the folder above is part of the input, and lists splits
+	inDict      bool      // the folder above is part of the input, and lists splits
+	splits      *[]string // those of them that have tables
 }
 
 // dataFile is an entry of _data_files in state.json.
@@ -48,15 +49,16 @@ func (r *run) findDatasets(ctx context.Context, files []match) (tables, rest []m
 		}
 	}
 	own, folders := map[string]bool{}, map[string]bool{}
+	splits := map[string]*[]string{}
 	listed := map[string]bool{} // the folders of the splits that some dataset_dict.json names
 	for _, m := range files {
 		if folder := folderOf(m.path); nameOf(m.path) == datasetSplits && !present[folder+datasetState] {
-			splits, err := r.listSplits(ctx, m.path, present)
+			named, err := r.listSplits(ctx, m.path, present)
 			if err != nil {
 				return nil, nil, err
 			}
 			own[m.path], folders[folder] = true, true
-			for _, split := range splits {
+			for _, split := range named {
 				listed[split] = true
 			}
 		}
@@ -78,6 +80,16 @@ func (r *run) findDatasets(ctx context.Context, files []match) (tables, rest []m
 			continue
 		}
 		own[m.path], own[folder+datasetInfo], folders[folder], d.inDict = true, true, true, listed[folder]
+		if len(d.tables) == 0 && !d.inDict {
+			return nil, nil, &Error{File: m.path, Err: errors.New("the dataset is empty: it lists no table")}
+		}
+		if len(d.tables) == 0 {
+			r.notice(fmt.Sprintf("the split %s is left out: it is empty, and has no table", d.path))
+		} else if d.inDict {
+			above := folderAbove(folder)
+			splits[above] = cmp.Or(splits[above], new([]string))
+			*splits[above], d.splits = append(*splits[above], filepath.Base(folder)), splits[above]
+		}
 		for _, name := range d.tables {
 			own[folder+name] = true
 			tables = append(tables, match{path: folder + name, below: d.folderBelow + name, dataset: d})
@@ -124,12 +136,15 @@ func (r *run) readDataset(ctx context.Context, state match) (*savedDataset, erro
 	opened := &source{}
 	defer opened.close()
 	object, err := r.readObject(ctx, opened, state.path)
+	if _, notObject := errors.AsType[*json.UnmarshalTypeError](err); notObject {
+		return nil, nil
+	}
 	if err != nil || object["_data_files"] == nil {
 		return nil, err
 	}
 	var files []dataFile
-	if json.Unmarshal(object["_data_files"], &files) != nil || len(files) == 0 {
-		return nil, &Error{File: state.path, Err: errors.New("it lists no table, so the split has no schema; read the other splits one by one")}
+	if json.Unmarshal(object["_data_files"], &files) != nil {
+		return nil, &Error{File: state.path, Err: errors.New("its _data_files is no list of files")}
 	}
 	d := &savedDataset{folder: folderOf(state.path), folderBelow: folderOf(state.below)}
 	d.path = cmp.Or(strings.TrimSuffix(d.folder, "/"), ".")

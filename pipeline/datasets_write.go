@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/arrow"
@@ -38,8 +39,10 @@ func (r *run) openDataset(ctx context.Context, s *source) (saved *datasetText, e
 		return saved, err
 	}
 	splits, names, err := r.readSplits(ctx, s, folderAbove(s.dataset.folder)+datasetSplits)
+	names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(*s.dataset.splits, name) })
 	if len(names) > 0 && names[0] == filepath.Base(s.dataset.folder) {
 		saved.splits = splits
+		splits["splits"], err = json.Marshal(names)
 	}
 	return saved, err
 }

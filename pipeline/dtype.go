@@ -42,25 +42,30 @@ func (r *run) reinterpret(w *work, tensors []*stages.Tensor) error {
 	if want.IsZero() {
 		return nil
 	}
-	var other *stages.Tensor
-	changed := false
+	var other, first *stages.Tensor // one that cannot be read as the type, and one that is
 	for _, t := range tensors {
-		switch {
-		case isStoredAs(t, want) || t.NamedOnly():
-		case t.Quantized() || !readsAs(t.Type(), want):
+		if isStoredAs(t, want) || t.NamedOnly() {
+			continue
+		}
+		if t.Quantized() || !readsAs(t.Type(), want) {
 			other = cmp.Or(other, t)
-		case t.Irregular() != nil:
-			return fmt.Errorf("column %q cannot be read as %v: %w", t.Name, want, t.Irregular())
-		case want.Bits() == 4:
-			w.unpack(t, want, r.unpackedShape(t.Shape()))
-			changed = true
-		default:
+			continue
+		}
+		if err := w.CheckChangeable(t); err != nil {
+			return fmt.Errorf("column %q cannot be read as %v: %w", t.Name, want, err)
+		}
+		first = cmp.Or(first, t)
+		switch {
+		case want.Bits() != 4:
 			t.Data = engine.Retype(t.Data, want)
-			changed = true
+		case first != t && len(first.Shape()) != max(1, len(t.Shape())):
+			return fmt.Errorf("%q and %q are both uint8 and differ in rank, so one may be labels; pick the packed %v codes with tensors", first.Name, t.Name, want)
+		default:
+			w.unpack(t, want, r.unpackedShape(t.Shape()))
 		}
 	}
 	switch {
-	case changed || other == nil:
+	case first != nil || other == nil:
 		return nil
 	case other.Quantized():
 		return fmt.Errorf("dtype is %v, and the file says that it holds %v codes; leave dtype out", want, other.Type())

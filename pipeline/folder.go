@@ -47,9 +47,16 @@ func (r *run) expandFolder(ctx context.Context, folder string) ([]match, error) 
 	if len(matches) == 0 {
 		return nil, &Error{File: folder, Err: errors.New("the folder holds no file with the extension of a tensor format; name the files with a glob")}
 	}
-	readable := extensionsOf(matches)
+	readable, dataset := extensionsOf(matches), ""
+	if d := matches[0].dataset; d != nil { // the tables of datasets come first
+		dataset = d.path
+	}
 	for _, m := range unreadable {
 		m.refusal = unreadableData(folder, m.path, readable)
+		if dataset != "" {
+			// A glob would take a dataset's tables one by one.
+			m.refusal = fmt.Errorf("it looks like data, which tproc cannot read as it is; to leave such files out, name the others, and each saved dataset by its folder, as %s", dataset)
+		}
 		if !r.KeepGoing {
 			return nil, &Error{File: m.path, Err: m.refusal}
 		}

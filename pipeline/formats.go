@@ -65,6 +65,12 @@ func formatByExtension(path string) *format.Format {
 	return nil
 }
 
+// isLoneFile reports whether a path's extension is that of a format of one tensor.
+func isLoneFile(path string) bool {
+	f := formatByExtension(path)
+	return f != nil && f.Lone
+}
+
 func holdsTables(f *format.Format) bool { return f == &arrow.File || f == &arrow.Stream }
 
 func readHead(in store.Input) ([]byte, error) {

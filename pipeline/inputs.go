@@ -57,6 +57,13 @@ func (r *run) findUnits(ctx context.Context) ([]*unit, error) {
 		matches = append(matches, found...)
 	}
 	matches = r.withoutLaterParts(ctx, withoutSidecarsOfOthers(matches))
+	if r.needsTensors && (len(matches) > 1 || r.Input.Join != "") && !r.taken.Empty() {
+		// Such a file is named after its tensor, and has nothing to write if that is not taken.
+		matches = slices.DeleteFunc(matches, func(m match) bool { return isLoneFile(m.path) && !r.taken.Match(stemOf(m.path)) })
+		if len(matches) == 0 {
+			return nil, &Error{Invalid: true, Err: r.taken.Unused("tensors")}
+		}
+	}
 	if r.Input.Join != "" {
 		if i := slices.IndexFunc(matches, func(m match) bool { return m.dataset != nil && len(m.dataset.tables) > 1 }); i >= 0 && r.Input.Join == Stack {
 			return nil, invalidIn(matches[i].dataset.path, errors.New("a saved dataset is one table, which join: stack would cut into its files; leave join out, or name the files with a glob"))
@@ -147,7 +154,7 @@ func withoutSidecarsOfOthers(matches []match) []match {
 	}
 	attached := map[string]bool{}
 	for _, m := range matches {
-		if f := formatByExtension(m.path); f != nil && f.Lone {
+		if isLoneFile(m.path) {
 			attached[sidecar.Path(m.path)], attached[sidecar.Long(m.path).Path()] = true, true
 		}
 	}

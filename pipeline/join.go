@@ -67,6 +67,9 @@ func (r *run) joinParts(w *work, parts []part) error {
 			pieces[i] = append(pieces[i], t)
 		}
 	}
+	if err := checkRowsLineUp(parts, pieces); err != nil {
+		return err
+	}
 	for i, first := range w.Tensors {
 		var err error
 		if irregular[i] != "" {
@@ -76,6 +79,29 @@ func (r *run) joinParts(w *work, parts []part) error {
 		}
 	}
 	return w.joinTables(parts, stacking)
+}
+
+// checkRowsLineUp refuses tensors that would have equally many rows only because their differences cancel out.
+// They would look paired, as images and labels are, with the labels on other rows.
+func checkRowsLineUp(parts []part, pieces [][]*stages.Tensor) error {
+	rows := func(t *stages.Tensor) int64 { return append(t.Shape().Clone(), 1)[0] }
+	byTotal := map[int64][]*stages.Tensor{}
+	for _, tensors := range pieces {
+		total := int64(0)
+		for _, t := range tensors {
+			total += rows(t)
+		}
+		if byTotal[total] == nil {
+			byTotal[total] = tensors
+		}
+		for i, other := range byTotal[total] {
+			if t := tensors[i]; rows(t) != rows(other) {
+				return &Error{File: displayed(parts[i].path), Err: fmt.Errorf("%q has %d rows and %q has %d, though the join would give both %d; "+
+					"mend the file, or join them apart with tensors", other.Name, rows(other), t.Name, rows(t), total)}
+			}
+		}
+	}
+	return nil
 }
 
 // irregularIn says why a later file's column makes the joined one no tensor, if it does.

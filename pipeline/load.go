@@ -42,6 +42,13 @@ func (r *run) load(s *source) (*work, error) {
 	first := parts[0]
 	w := &work{source: s, header: *first.file, outline: r.outlines(s)}
 	w.header.Tensors, w.header.Close = nil, nil
+	out := r.formatWritten(first.format)
+	if table := w.header.Table; table != nil {
+		w.CopiesStructs = holdsTables(out)
+		for _, rider := range table.Riders {
+			w.OtherColumns = append(w.OtherColumns, stages.OtherColumn{Name: rider.Name, ReadAs: rider.Name})
+		}
+	}
 	var err error
 	if w.Tensors, err = r.loadPart(w, first); err != nil {
 		return nil, err
@@ -53,12 +60,8 @@ func (r *run) load(s *source) (*work, error) {
 	} else {
 		w.Sidecar = first.sidecar
 	}
-	out := r.formatWritten(first.format)
 	if table := w.header.Table; table != nil {
-		w.Rows, w.CopiesStructs = new(table.Rows), holdsTables(out)
-		for _, rider := range table.Riders {
-			w.OtherColumns = append(w.OtherColumns, stages.OtherColumn{Name: rider.Name, ReadAs: rider.Name})
-		}
+		w.Rows = new(table.Rows)
 	}
 	w.BlockTypes, w.Notice = w.chooseBlockTypes, r.notice
 	if out == &gguf.Format && gguf.IsModel(&w.header) {
@@ -80,7 +83,9 @@ func (r *run) loadPart(w *work, p part) ([]*stages.Tensor, error) {
 		default:
 			name = cmp.Or(stemOf(p.path), "data")
 		}
-		if stored.Column != nil || r.taken.Match(name) || r.taken.Empty() { // a table's reader has picked its columns
+		// A table's reader has picked its columns, and findUnits the files of one tensor that are joined.
+		picked := stored.Column != nil || stored.Name == "" && r.needsTensors && w.join != "" && isLoneFile(p.path)
+		if picked || r.taken.Match(name) || r.taken.Empty() {
 			t := w.tensorOf(stored, s3.IsURL(p.path))
 			if t.Name = name; w.outline {
 				t.Outline()

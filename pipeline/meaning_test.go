@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math"
@@ -309,4 +310,30 @@ func TestClampedValuesAreCountedOnce(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAShardOfManyFilesSeesThatOthersDiffer(t *testing.T) {
+	w := newWorkshop(t)
+	for i := range manyUnits / 2 {
+		w.put(fmt.Sprintf("in/x%d.npy", i), w.noise(1, 0, 1, 2))
+		w.put(fmt.Sprintf("in/y%d.npy", i), w.noise(1, 0, 2))
+	}
+	for index := range 4 {
+		p := w.pipeline("in", "out/", &stages.Normalize{Std: stages.Values(255)})
+		if result, err := p.Run(t.Context(), Options{NoSync: true, Shard: Shard{index, 4}}); !errors.Is(err, ErrInvalid) || result.Outputs != nil {
+			t.Errorf("shard %d wrote %d files, and gave %v", index, len(result.Outputs), err)
+		}
+	}
+}
+
+func TestAJoinCountsTheColumnsOfItsFiles(t *testing.T) {
+	w := newWorkshop(t)
+	columns := []column{pairs}
+	for i := range 2000 {
+		columns = append(columns, column{strconv.Itoa(i), arrow.BinaryTypes.String, `["a", "b"]`})
+	}
+	w.putTable("t.arrows", columns...)
+	p := w.pipeline("t.arrows", "out/t.arrows")
+	p.Input.Paths, p.Input.Join, p.Memory = slices.Repeat(p.Input.Paths, 200), Concat, LeastMemory
+	_ = w.refuses(p, "joined files needs")
 }

@@ -6,7 +6,6 @@ import (
 	"hash/fnv"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,6 +25,7 @@ type source struct {
 	parts []part       // one, unless files are joined
 	saved *datasetText // set if a saved dataset comes out as one
 
+	schemas    sync.Map // see format.ReadOptions
 	mu         sync.Mutex
 	inputs     []store.OpenInput // all that is read: sidecars and parameter files too
 	parameters map[string]part   // by path
@@ -113,7 +113,7 @@ const remoteRequests = 16
 
 func (r *run) open(ctx context.Context, u *unit) (*source, error) {
 	s := &source{unit: u, parts: make([]part, len(u.matches))}
-	var joined atomic.Int64
+	var joined joinedSize
 	err := forEach(ctx, len(u.matches), r.openers(), func(i int) (err error) {
 		switch m := u.matches[i]; {
 		case m.refusal != nil:
@@ -181,9 +181,9 @@ func (r *run) readOptions() format.ReadOptions {
 	options := format.ReadOptions{Type: r.Input.Type, Shape: r.Input.Shape, Offset: r.Input.Offset, Scratch: r.scratch, Memory: r.readMemory}
 	options.NoEndMarker, options.Joining = r.Input.EndMarker == MarkerOptional, r.Input.Join != ""
 	if !r.taken.Empty() {
-		options.Take, options.Named = r.taken.Match, r.taken.Names
+		options.Take, options.NamedByInput = r.taken.Match, r.taken.Names
 	}
-	options.Wanted = r.isNamed
+	options.NamedByStage = r.isNamed
 	if rank := len(options.Shape); rank > 0 && options.Type.Bits() == 4 && options.Shape[rank-1] > 0 {
 		// The user counts codes, and the reader bytes.
 		options.Shape = options.Shape.Clone()
@@ -228,6 +228,9 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 	}
 	options := r.readOptions()
 	options.ScalarColumns = r.readsScalarColumns(p.format)
+	if len(s.matches) > 1 {
+		options.Schemas, options.IndexColumn = &s.schemas, holdsTables(r.formatWritten(p.format))
+	}
 	if p.format != &raw.Format && (r.Input.Shape != nil || r.Input.Offset != 0) {
 		return p, invalidf("shape and offset are for raw files, and this is %s; use the reshape stage, or format: raw", p.format.Name)
 	}

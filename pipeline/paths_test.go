@@ -202,5 +202,5 @@ func TestAJoinIsRefusedBeforeAllItsHeadersAreRead(t *testing.T) {
 	w.putWeights("a.safetensors", many)
 	p := w.pipeline("a.safetensors", "o.safetensors")
 	p.Input.Paths, p.Input.Join, p.Memory = slices.Repeat(p.Input.Paths, 500), Concat, LeastMemory
-	_ = w.refuses(p, "joined tensors", "raise memory")
+	_ = w.refuses(p, "joined files", "raise memory")
 }

@@ -34,6 +34,7 @@ type run struct {
 	scratch                 store.ScratchSpace
 	local                   *store.Local
 	remote                  *s3.Store // nil unless a path is a URL
+	columnFates             columnFates
 	realFolders             sync.Map
 	splits                  sync.Map // see splitsIn
 

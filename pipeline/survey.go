@@ -100,6 +100,9 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 	}
 	err = forEach(ctx, len(units), r.openers(), func(i int) error {
 		if own != nil && own.stretchOf(r.Shard.Index, i).empty() {
+			if len(r.stages) > 0 && (i == 0 || i == len(units)-1) {
+				r.sample(ctx, units[i])
+			}
 			return nil
 		}
 		paths, err := r.surveyUnit(ctx, s, units[i])
@@ -225,13 +228,30 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 	if err != nil {
 		return nil, err
 	}
-	for i, stage := range r.stages {
-		stage.Remember(u.name(), w.choices[i])
-	}
+	r.remember(w)
 	if trace != nil {
 		s.kinds.add(u, trace.forecast(w, outputs, passes))
 	}
 	return paths, nil
+}
+
+func (r *run) remember(w *work) {
+	for i, stage := range r.stages {
+		stage.Remember(w.name(), w.choices[i])
+	}
+}
+
+// sample shows the stages a unit of another shard, so that this one can tell that its own are of another kind.
+// Any error is for that shard to report.
+func (r *run) sample(ctx context.Context, u *unit) {
+	src, err := r.open(ctx, u)
+	if err != nil {
+		return
+	}
+	defer src.close()
+	if w, err := r.load(src); err == nil && r.transform(ctx, w, nil) == nil {
+		r.remember(w)
+	}
 }
 
 // explainEmpty prefers the cause to its effect, where a glob left a writer nothing.

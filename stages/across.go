@@ -13,10 +13,11 @@ type acrossFiles struct {
 	mu            sync.Mutex
 	taken, passed map[string]string // by column
 	kinds         map[string]string // by kindOf
+	spared        string            // the first of Choice.spared
 }
 
 // kindOf is what the tensors of several files must share to be taken together. Their extents may differ, as those
-// of images do. A stage that chooses by type is refused only between what it would choose and what it would leave.
+// of images do. A stage that chooses by type takes floats of any kind together.
 func kindOf(t *Tensor, choosesByType bool) string {
 	switch {
 	case !choosesByType:
@@ -24,7 +25,7 @@ func kindOf(t *Tensor, choosesByType bool) string {
 	case t.Type().IsFloat() || t.Quantized():
 		return "floats"
 	case t.Type().IsNumeric():
-		return "integers"
+		return t.Type().String()
 	}
 	return ""
 }
@@ -46,6 +47,9 @@ func (p *Prepared) Remember(file string, c *Choice) {
 	}
 	note(a.taken, c.taken...)
 	note(a.passed, c.passed...)
+	if c.spared != "" && (a.spared == "" || c.spared < a.spared) {
+		a.spared = c.spared
+	}
 	if c.kind != "" {
 		note(a.kinds, c.kind)
 	}
@@ -74,12 +78,15 @@ func (p *Prepared) Inconsistent() error {
 		"or take all with only: \"*\"", strings.Join(kinds[:min(len(kinds), 4)], ", "), example)
 }
 
-// firstPassed names a column that the stage left because of its type, if there is one.
-func (a *acrossFiles) firstPassed() string {
+// advice says how to make the stage take what it has left. It is empty if nothing was left.
+func (a *acrossFiles) advice() string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.passed) == 0 {
-		return ""
+	switch {
+	case a.spared != "":
+		return fmt.Sprintf("; among several tensors it goes by their type, so name the ones to take, as in only: %s", spellText(escapeGlob(a.spared)))
+	case len(a.passed) > 0:
+		return "; of a table's other columns it takes only those of numbers, and only if only gives their exact names"
 	}
-	return slices.Min(slices.Collect(maps.Keys(a.passed)))
+	return ""
 }

@@ -2,6 +2,7 @@ package stages
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
@@ -34,16 +35,20 @@ type OtherColumn struct{ Name, ReadAs string }
 
 // ParentOf gives the struct that a tensor is a member of, if all of that is read.
 func (f *File) ParentOf(t *Tensor) *OtherColumn {
-	for i := 0; t.Column != nil && t.Column.Parent != "" && i < len(f.OtherColumns); i++ {
-		if f.OtherColumns[i].ReadAs == t.Column.Parent {
-			return &f.OtherColumns[i]
+	if t.Column == nil || t.Column.Parent == "" {
+		return nil
+	}
+	if f.otherColumns == nil {
+		f.otherColumns = map[string]*OtherColumn{}
+		for i := range slices.Backward(f.OtherColumns) {
+			f.otherColumns[f.OtherColumns[i].ReadAs] = &f.OtherColumns[i]
 		}
 	}
-	return nil
+	return f.otherColumns[t.Column.Parent]
 }
 
-// checkChangeable refuses a column whose values could not be written after a change.
-func (f *File) checkChangeable(t *Tensor) error {
+// CheckChangeable refuses a column whose values could not be written after a change.
+func (f *File) CheckChangeable(t *Tensor) error {
 	if err := t.Irregular(); err != nil {
 		return fmt.Errorf("%w; mend the data, or leave the column as it is with skip", err)
 	}

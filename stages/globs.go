@@ -53,8 +53,14 @@ func (g *Globs) Match(name string) (matched bool) {
 	return matched
 }
 
-// Names reports whether a pattern is exactly this name.
-func (g *Globs) Names(name string) bool { return slices.Contains(g.patterns, name) }
+// Names is Match for the patterns that are exactly this name.
+func (g *Globs) Names(name string) bool {
+	i := slices.Index(g.patterns, name)
+	if i >= 0 {
+		g.used[i].Store(true)
+	}
+	return i >= 0
+}
 
 // Unused reports a pattern that has matched nothing. The option is what the user gave it as.
 func (g *Globs) Unused(option string) error {

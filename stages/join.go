@@ -87,7 +87,7 @@ func Join(parts []*Tensor, stacking bool) (*Tensor, error) {
 // shareParameters reports that the same parameters cover all the rows of every part, as in the files of one quantized dataset.
 func shareParameters(parts []*Tensor) bool {
 	listed := parts[0].Quant.Listed
-	return listed[0] != "" && !slices.ContainsFunc(parts, func(part *Tensor) bool {
+	return listed.Scales != "" && !slices.ContainsFunc(parts, func(part *Tensor) bool {
 		return part.Quant.Listed != listed || part.Quant.Block[0] < part.Shape()[0]
 	})
 }

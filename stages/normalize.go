@@ -56,7 +56,10 @@ func (n *Normalize) Apply(step *Step, t *Tensor) error {
 		}
 	}
 	wide := values.Type() == tensor.Float64
+	isNumberColumn := t.Column != nil && len(shape) == 1
 	switch {
+	case n.Norm != "" && isNumberColumn && n.Only == nil && (!step.File.lone() || !values.Type().IsFloat()):
+		return errors.New("the column has one number a row, so norm would work down all of it, and not along the rows; if that is meant, name it with only")
 	case n.Norm != "" && (axis < 0 || axis != len(shape)-1):
 		return fmt.Errorf("norm works along the last axis, which is not axis %d of shape %v", max(axis, 0), shape)
 	case n.Norm != "" && wide:

@@ -24,7 +24,8 @@ type Choice struct {
 
 	// For Prepared.Remember:
 	taken  []string // the columns that the stage was meant for
-	passed []string // those that it was not, because of their type
+	passed []string // those that it was not
+	spared string   // the first tensor that the stage left because of its type
 	kind   string   // of the tensors, if the stage took them without being told to
 }
 
@@ -96,7 +97,7 @@ func apply(stage Stage, step *Step, t *Tensor) error {
 		return fmt.Errorf("it is %s", t.Sealed)
 	}
 	if !picksOnlyRows(stage, len(t.Shape())) {
-		if err := step.File.checkChangeable(t); err != nil {
+		if err := step.File.CheckChangeable(t); err != nil {
 			return err
 		}
 	}
@@ -110,7 +111,7 @@ func apply(stage Stage, step *Step, t *Tensor) error {
 // Names reports that the stage gives a column's exact name. A wildcard does not make ids a tensor.
 func (p *Prepared) Names(column string) bool {
 	single, ok := p.Stage.(singler)
-	return p.only.Names(column) || ok && single.singlesOut(column, false)
+	return slices.Contains(p.Selection().Only, column) || ok && single.singlesOut(column, false)
 }
 
 // MayReadTwice reports whether a stage may compute some values of its input more than once,
@@ -159,10 +160,7 @@ func (p *Prepared) checkNames(step *Step) error {
 
 // Unused reports that the stage, or one of its globs, took nothing from all the files so far.
 func (p *Prepared) Unused() error {
-	advice := ""
-	if column := p.across.firstPassed(); column != "" {
-		advice = fmt.Sprintf("; a column such as %q is taken only if it holds numbers and only gives its exact name", column)
-	}
+	advice := p.across.advice()
 	if err := cmp.Or(p.only.Unused("only"), p.skip.Unused("skip")); err != nil {
 		return fmt.Errorf("%w%s", err, advice)
 	}

@@ -85,13 +85,13 @@ func (r *renaming) Apply(step *Step, t *Tensor) error {
 }
 
 // renameOthers renames the columns that are no tensors, where the stage names them, and reports whether it did.
-// The members of a struct follow it. They had these names.
+// The members of a struct get its new name too. names has those of the tensors from before this stage.
 func (r *renaming) renameOthers(s *selection, names []string) (renamed bool) {
 	for i := range s.file.OtherColumns {
 		column := &s.file.OtherColumns[i]
 		named := r.singlesOut(column.Name, false)
 		if !s.only.Empty() {
-			named = s.only.Names(column.Name) && s.only.Match(column.Name)
+			named = s.only.Names(column.Name)
 		}
 		name := r.from.ReplaceAllString(column.Name, r.to)
 		if !named || s.skip.Match(column.Name) || name == "" || name == column.Name {

@@ -21,7 +21,7 @@ func (p *Prepared) keepRowsTogether(step *Step, s *selection, effects []effect, 
 		return false, err
 	}
 	if file.RowsMixedBy != "" {
-		if parts(file, effects) {
+		if separatesRows(file, effects) {
 			file.RowsPartedBy = cmp.Or(file.RowsPartedBy, p.Name())
 		}
 		return false, nil
@@ -81,9 +81,9 @@ func (s *selection) firstSkipped() (name string, found bool) {
 	return "", false
 }
 
-// parts reports whether a stage may have picked rows in only some columns, when those are no longer on axis 0.
-// They could be on any axis then, so any pick may part the tensors from their ids.
-func parts(file *File, effects []effect) bool {
+// separatesRows reports whether a stage may have picked rows in only some columns, when those are no longer on axis 0.
+// They could be on any axis then, so any pick may separate the tensors from their ids.
+func separatesRows(file *File, effects []effect) bool {
 	var pickedRows, picked, left, leftIDs bool
 	for i, e := range effects {
 		pickedRows = pickedRows || e.rows != nil

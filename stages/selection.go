@@ -101,7 +101,7 @@ func (s *selection) takes(t *Tensor) bool {
 
 // takesColumn is takes for a column such as an id, which no wildcard matches.
 func (s *selection) takesColumn(t *Tensor) bool {
-	named, skipped := s.only.Names(t.Name) && s.only.Match(t.Name), s.skips(t)
+	named, skipped := s.only.Names(t.Name), s.skips(t)
 	if skipped || !s.only.Empty() {
 		return named && !skipped
 	}
@@ -125,13 +125,16 @@ func (s *selection) choice(names []string, effects []effect, rowsMoved bool) *Ch
 	parents := map[string]bool{}
 	for i, t := range s.file.Tensors {
 		add(names[i], !effects[i].declined && !effects[i].unchanged)
+		if _, chooses := s.stage.(chooser); chooses && c.spared == "" && effects[i].declined && s.only.Empty() && !t.NamedOnly() && !s.skips(t) {
+			c.spared = names[i]
+		}
 		switch {
 		case t.Column == nil:
 			continue
 		case s.rowsOnly:
 		case !effects[i].declined:
 			c.taken = append(c.taken, names[i])
-		case t.NamedOnly():
+		default:
 			c.passed = append(c.passed, names[i])
 		}
 		parents[t.Column.Parent] = true

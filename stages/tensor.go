@@ -32,8 +32,9 @@ type File struct {
 	// Notice, if set, takes what the user should know.
 	Notice func(text string)
 
-	excerpt bool                      // the tensors are some of several
-	usual   map[*Quantize]tensor.Type // the UsualFloat that each scheme found
+	otherColumns map[string]*OtherColumn   // by ReadAs
+	excerpt      bool                      // the tensors are some of several
+	usual        map[*Quantize]tensor.Type // the UsualFloat that each scheme found
 }
 
 // Tensor is plain values, or codes with their parameters.
@@ -63,7 +64,7 @@ type Quant struct {
 	Checkpoint *Checkpoint
 	// SpansRows and Listed are those of format.Quant.
 	SpansRows bool
-	Listed    [2]string
+	Listed    format.ListedParameters
 }
 
 // Type is that of the values or codes.

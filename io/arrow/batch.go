@@ -55,7 +55,7 @@ type batchParser struct {
 	nodes, buffers, variadic []byte
 }
 
-func parseBatch(p *part, m message, header table, fields []*field) *batch {
+func newBatchParser(p *part, m message, header table) batchParser {
 	b := &batch{part: p, offset: m.offset, rows: header.int(0, 8), metadataBytes: m.body - m.offset}
 	if header.has(3) {
 		compression := header.table(3)
@@ -64,13 +64,61 @@ func parseBatch(p *part, m message, header table, fields []*field) *batch {
 			failf("the batch at byte %d has a compression other than lz4 and zstd", m.offset)
 		}
 	}
-	parser := batchParser{m, b, header.vector(1, 16), header.vector(2, 16), header.vector(4, 8)}
+	return batchParser{m, b, header.vector(1, 16), header.vector(2, 16), header.vector(4, 8)}
+}
+
+func parseBatch(p *part, m message, header table, fields []*field) *batch {
+	parser := newBatchParser(p, m, header)
+	b := parser.batch
 	b.columns = parser.arrays(fields)
 	parser.require(len(parser.nodes) == 0 && b.rows >= 0 && b.rows <= tensor.MaxBytes)
 	for i := range b.columns {
 		parser.require(b.columns[i].length == b.rows)
 	}
 	return b
+}
+
+// columnStart counts the entries of a batch's lists that come before a column's own. Each view adds more buffers.
+type columnStart struct{ nodes, buffers, views int64 }
+
+// parseColumn parses one column of a record batch, and passes over the others without a look at their fields.
+func parseColumn(p *part, m message, position int) *array {
+	parser := newBatchParser(p, m, m.header)
+	if p.columnStarts[m.version] == nil {
+		if p.columnStarts == nil {
+			p.columnStarts = map[int64][]columnStart{}
+		}
+		p.columnStarts[m.version] = columnStarts(p.fields, m.version)
+	}
+	start := p.columnStarts[m.version][position]
+	for range start.views {
+		start.buffers = addCounts(start.buffers, parser.next(&parser.variadic))
+	}
+	parser.require(16*start.nodes <= int64(len(parser.nodes)) && 16*start.buffers <= int64(len(parser.buffers)))
+	parser.nodes, parser.buffers = parser.nodes[16*start.nodes:], parser.buffers[16*start.buffers:]
+	return &parser.arrays(p.fields[position : position+1])[0]
+}
+
+func columnStarts(fields []*field, version int64) []columnStart {
+	var next columnStart
+	var pass func(f *field)
+	pass = func(f *field) {
+		first, count, isView := fixedBuffers(f.storage, version)
+		next.nodes++
+		next.buffers += count - first
+		if isView {
+			next.views++
+		}
+		for _, child := range f.children {
+			pass(child)
+		}
+	}
+	starts := make([]columnStart, len(fields))
+	for i, f := range fields {
+		starts[i] = next
+		pass(f)
+	}
+	return starts
 }
 
 // lastBatch spares parsing a batch whose metadata equals the last one's, as that of most does.
@@ -121,7 +169,10 @@ func (p *batchParser) arrays(fields []*field) []array {
 		a := &arrays[i]
 		*a = array{field: f, batch: p.batch, length: p.next(&p.nodes), nulls: p.next(&p.nodes)}
 		p.require(a.nulls <= a.length)
-		first, count := p.bufferCount(f.storage)
+		first, count, isView := fixedBuffers(f.storage, p.version)
+		if isView {
+			count += p.next(&p.variadic)
+		}
 		p.require(count <= int64(len(p.buffers)/16)+1)
 		a.buffers = make([]buffer, count)
 		for j := first; j < count; j++ {
@@ -134,26 +185,27 @@ func (p *batchParser) arrays(fields []*field) []array {
 	return arrays
 }
 
-// bufferCount gives the number of a type's buffers, and 1 for first if it stores no validity bitmap.
-func (p *batchParser) bufferCount(t arrow.DataType) (first, count int64) {
-	if p.version > version4 {
+// fixedBuffers gives the number of a type's buffers, and 1 for first if it stores no validity bitmap.
+// A view of strings or binary values has as many more as its batch says.
+func fixedBuffers(t arrow.DataType, version int64) (first, count int64, isView bool) {
+	if version > version4 {
 		first = 1
 	}
 	switch t.ID() {
 	case arrow.NULL, arrow.RUN_END_ENCODED:
-		return 1, 1
+		return 1, 1, false
 	case arrow.SPARSE_UNION:
-		return first, 2
+		return first, 2, false
 	case arrow.DENSE_UNION:
-		return first, 3
+		return first, 3, false
 	case arrow.STRUCT, arrow.FIXED_SIZE_LIST:
-		return 0, 1
+		return 0, 1, false
 	case arrow.BINARY, arrow.STRING, arrow.LARGE_BINARY, arrow.LARGE_STRING, arrow.LIST_VIEW, arrow.LARGE_LIST_VIEW:
-		return 0, 3
+		return 0, 3, false
 	case arrow.BINARY_VIEW, arrow.STRING_VIEW:
-		return 0, 2 + p.next(&p.variadic)
+		return 0, 2, true
 	}
-	return 0, 2
+	return 0, 2, false
 }
 
 // span is count elements of an array, step apart.

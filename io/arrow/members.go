@@ -73,9 +73,10 @@ func (m member) isAllNull() bool {
 	return t.ID() == arrow.NULL
 }
 
-// isBytes reports binary values of any length, in which tables keep encoded images and sounds.
-func (m member) isBytes() bool {
-	return slices.Contains([]arrow.Type{arrow.BINARY, arrow.LARGE_BINARY, arrow.BINARY_VIEW}, storageOf(m.field.Type).ID())
+// mayHideLists reports binary values, in which tables keep encoded images and sounds, and the type that a writer
+// infers for a column of lists if all are null.
+func (m member) mayHideLists() bool {
+	return slices.Contains([]arrow.Type{arrow.BINARY, arrow.LARGE_BINARY, arrow.BINARY_VIEW, arrow.NULL}, storageOf(m.field.Type).ID())
 }
 
 // mayBeListOfNumbers also holds for lists that tproc cannot compute on, such as those of decimals or in a map.
@@ -95,5 +96,5 @@ func (m member) mayBeListOfNumbers() bool {
 		element, _ := elementOf(withNamedElement(f, m.field))
 		return inList && (!element.IsZero() || arrow.IsDecimal(storageOf(f.Type).ID()))
 	}
-	return m.isAllNull() || holds(m.field, false)
+	return m.isAllNull() && isList(storageOf(m.field.Type)) || holds(m.field, false)
 }

@@ -201,7 +201,7 @@ func (p *tablePlan) pandasRange(text json.RawMessage) json.RawMessage {
 	if rows := p.riders.rows; len(p.riders.parts) == 1 && rows.Count == p.rows && rows.Step != 0 {
 		start, step = start+rows.Start*step, step*rows.Step
 	} else {
-		start, step = 0, 1
+		start, step, index["name"] = 0, 1, json.RawMessage("null") // these are not the ids that had the name
 	}
 	index["start"], index["stop"], index["step"] = marshal(start), marshal(start+p.rows*step), marshal(step)
 	return marshal(index)

@@ -2,6 +2,7 @@ package arrow
 
 import (
 	"context"
+	"crypto/sha256"
 	"io"
 	"sync/atomic"
 
@@ -32,9 +33,10 @@ type part struct {
 	batches      []batchEntry // all but the empty ones
 	dictionaries map[int64][]dictionaryEntry
 
-	spill     spill
-	inflating atomic.Int64 // the memory that the readers of compressed tensors hold
-	streams   []io.Closer
+	columnStarts map[int64][]columnStart // by metadata version; see parseColumn
+	spill        spill
+	inflating    atomic.Int64 // the memory that the readers of compressed tensors hold
+	streams      []io.Closer
 }
 
 // batchEntry is all that is kept of a batch, as there may be millions.
@@ -98,8 +100,30 @@ func openPart(in store.Input, options format.ReadOptions, isFile bool) *part {
 		damaged("it has no schema")
 	}
 	p.bigEndian = schema.int(0, 2) != 0
-	p.schema, p.fields = decodeSchema(schema, &p.memory)
+	p.readSchema(schema)
 	return p
+}
+
+type decodedSchema struct {
+	schema *arrow.Schema
+	fields []*field
+}
+
+// readSchema takes the schema from an earlier file of the join, if that has the same bytes.
+// In the file format they never are the same, since the footer holds them among other things.
+func (p *part) readSchema(encoded table) {
+	shared := p.options.Schemas
+	if shared == nil || p.isFile {
+		p.schema, p.fields = decodeSchema(encoded, &p.memory)
+		return
+	}
+	key := sha256.Sum256(encoded.data)
+	if found, ok := shared.Load(key); ok {
+		p.schema, p.fields = found.(decodedSchema).schema, found.(decodedSchema).fields
+		return
+	}
+	p.schema, p.fields = decodeSchema(encoded, &p.memory)
+	shared.Store(key, decodedSchema{p.schema, p.fields})
 }
 
 // eachMessage visits the messages after the schema.

@@ -77,7 +77,7 @@ func restoreQuantization(tensors []*format.Tensor) []*format.Tensor {
 			failf("column %q: %w", t.Name, err)
 		}
 		zeroPoints, _ := metadata.GetValue(zeroPointKey)
-		t.Quant.SpansRows, t.Quant.Listed = true, [2]string{scales, zeroPoints}
+		t.Quant.SpansRows, t.Quant.Listed = true, format.ListedParameters{Scales: scales, ZeroPoints: zeroPoints}
 	}
 	tensors, err := quantrecord.Restore(tensors, records, func(string) bool { return true })
 	check(err)

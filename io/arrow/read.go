@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -33,7 +34,8 @@ func readTable(ctx context.Context, p *part) *format.File {
 	p.dictionaryBlocks, p.batchBlocks = nil, nil
 
 	table := &format.Table{Parts: []format.TablePart{p}, Rows: tensor.All(p.rows), Riders: r.riders, Classes: r.classesRead()}
-	file := &format.File{Native: p, Close: p.close, Table: table}
+	const riderCost = 160
+	file := &format.File{Native: p, Close: p.close, Table: table, Held: p.memory.used + riderCost*int64(len(r.riders))}
 	for _, l := range r.locators {
 		file.Tensors = append(file.Tensors, l.tensor(p))
 	}
@@ -62,24 +64,34 @@ func (r *tableReader) classesRead() map[string]string {
 // addRangeIndex makes a column of a named range index wherever the metadata alone could not keep it: beside other files'
 // rows, in another format, or for a stage.
 func (r *tableReader) addRangeIndex(file *format.File) {
-	index, o := r.ranged, r.options
-	if index == nil || r.schema.HasField(index.Name) || !o.Takes(index.Name) {
+	index := r.ranged
+	if index == nil || r.schema.HasField(index.Name) || !r.options.Takes(index.Name) {
 		return
 	}
-	if o.ScalarColumns || o.Joining || o.Named != nil && o.Named(index.Name) || o.Wanted != nil && o.Wanted(index.Name) {
+	if r.options.ScalarColumns || r.options.IndexColumn || r.isNamed(index.Name) {
 		file.Tensors = append(file.Tensors, index.tensor(r.rows, len(r.taken)+len(r.locators) > 0))
 	} else {
 		file.Table.RangeIndex = index.Name
 	}
 }
 
+func (r *tableReader) namedByInput(column string) bool {
+	return r.options.NamedByInput != nil && r.options.NamedByInput(column)
+}
+
+func (r *tableReader) isNamed(column string) bool {
+	return r.namedByInput(column) || r.options.NamedByStage != nil && r.options.NamedByStage(column)
+}
+
 // schemaFacts is what the role of one column depends on, of the others.
 type schemaFacts struct {
-	uses    map[string]int    // how many columns and members have each name
-	codesOf map[string]string // the column of codes that a column is, or holds the parameters of
+	uses     map[string]int    // how many columns and members have each name
+	repeated map[string]bool   // the names of several columns, once one tensor stands for them
+	codesOf  map[string]string // the column of codes that a column is, or holds the parameters of
 	// Of the columns that are read:
-	columns            int
-	hasLists, hasBytes bool
+	columns      int
+	hasLists     bool
+	mayHideLists bool // some column may stand for lists of numbers, without showing any
 }
 
 func (f *schemaFacts) owner(name string) string { return cmp.Or(f.codesOf[name], name) }
@@ -88,7 +100,7 @@ func (f *schemaFacts) owner(name string) string { return cmp.Or(f.codesOf[name],
 func (r *tableReader) chooseColumns() {
 	fields := r.schema.Fields()
 	members := make([][]member, len(fields))
-	facts := &schemaFacts{uses: map[string]int{}, codesOf: map[string]string{}}
+	facts := &schemaFacts{uses: map[string]int{}, repeated: map[string]bool{}, codesOf: map[string]string{}}
 	for i, f := range fields {
 		members[i] = membersOf(f, &r.memory)
 		for _, m := range members[i] {
@@ -99,13 +111,14 @@ func (r *tableReader) chooseColumns() {
 		}
 	}
 	for i, f := range fields {
-		if r.options.Takes(facts.owner(f.Name)) {
+		whole := r.options.Takes(facts.owner(f.Name))
+		if whole {
 			r.taken = append(r.taken, i)
-		} else {
-			members[i] = slices.DeleteFunc(members[i], func(m member) bool { return !r.options.Takes(facts.owner(m.field.Name)) })
 		}
+		// Takes sees every member, so that the caller knows which of its globs match.
+		members[i] = slices.DeleteFunc(members[i], func(m member) bool { return !r.options.Takes(facts.owner(m.field.Name)) && !whole })
 		facts.hasLists = facts.hasLists || slices.ContainsFunc(members[i], member.mayBeListOfNumbers)
-		facts.hasBytes = facts.hasBytes || slices.ContainsFunc(members[i], member.isBytes)
+		facts.mayHideLists = facts.mayHideLists || slices.ContainsFunc(members[i], member.mayHideLists)
 		facts.columns += len(members[i])
 	}
 	for i, f := range fields {
@@ -158,33 +171,40 @@ func (r *tableReader) locatorOf(m member, position int, facts *schemaFacts) (_ *
 		return nil, "its values are not numbers"
 	}
 	_, quantized := facts.codesOf[name]
-	named := quantized || r.options.Named != nil && r.options.Named(name)
-	_, taken := slices.BinarySearch(r.taken, position)
-	wanted := named || !taken || r.options.Wanted != nil && r.options.Wanted(name)
-	foreign := c.foreign || m.foreign
-	// One number a row is not the table's data if it is an index or a label, or stands beside lists or encoded images.
 	column := r.schema.Field(position).Name
+	_, taken := slices.BinarySearch(r.taken, position)
+	isNamedIndex := r.indexes[column] && !strings.HasPrefix(column, unnamedIndex)
+	named := quantized || r.namedByInput(name)
+	wanted := quantized || !taken || r.isNamed(name) || r.options.IndexColumn && isNamedIndex
+	foreign := c.foreign || m.foreign
+
+	// Keys and labels are not the table's data, and neither is one number a row beside lists.
 	isKey := facts.columns > 1 && (r.indexes[column] || r.classes[column] != "" && !m.inStruct())
-	secondary := len(c.levels) == 1 && (facts.hasLists || isKey || facts.hasBytes && c.element.IsInteger())
+	isScalar := len(c.levels) == 1 && (facts.hasLists || facts.mayHideLists && c.element.IsInteger())
+	secondary := isKey || isScalar
+	why = "it has one value a row; to use it as a tensor, give its name under tensors or only"
+	if isKey {
+		why = "it holds labels or an index; to use it as a tensor, give its name under tensors or only"
+	}
 	switch {
 	case wanted:
 	case foreign:
-		return nil, "it has an extension type; name it to use the stored values"
+		return nil, "it has an extension type; to use the stored values, give its name under tensors or only"
 	case secondary && !r.options.ScalarColumns:
-		return nil, "it has one value a row; name it to use it as a tensor"
+		return nil, why
 	}
 	l := &locator{column: c, path: m.path, required: quantized, chunks: chunks{part: r.part}}
 	l.role = format.Column{Name: name, Type: typeName(m.field), NamedOnly: secondary || foreign && !named}
 	switch uses := facts.uses[name]; {
 	case uses > 1 && wanted:
 		failf("%d columns are named %q", uses, name)
-	case uses == 0:
+	case facts.repeated[name]:
 		return nil, sameName
 	case uses > 1:
 		// One tensor without data stands for them all, so that a stage that would take them is refused.
-		l.why, facts.uses[name] = sameName, 0
+		l.why, facts.repeated[name] = sameName, true
 	}
 	return l, ""
 }
 
-const sameName = "another column has the same name"
+const sameName = "several columns have this name"

@@ -96,7 +96,7 @@ func TestTakeAndNamedChooseTheTensors(t *testing.T) {
 		{oneOf("text"), nil, ", riding text"},
 	} {
 		options := formattest.Options()
-		options.Take, options.Named = test.take, test.named
+		options.Take, options.NamedByInput = test.take, test.named
 		file, _ := open(t, "in", fixture(t, "tensors.arrow"), options)
 		var tensors, riders []string
 		for _, tensor := range file.Tensors {

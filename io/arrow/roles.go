@@ -28,6 +28,9 @@ type rangeIndex struct {
 	Start, Step int64
 }
 
+// unnamedIndex starts the name under which pandas stores an index that has none.
+const unnamedIndex = "__index_level_"
+
 func readAnnotations(metadata arrow.Metadata) annotations {
 	a := annotations{classes: map[string]string{}, indexes: map[string]bool{}}
 	text, _ := metadata.GetValue(datasetsKey)

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -15,7 +16,7 @@ import (
 
 // tokenizer turns the values of one column into tokens.
 type tokenizer struct {
-	gatherer
+	*gatherer
 	ctx      context.Context
 	part     *part
 	memory   budget
@@ -38,12 +39,17 @@ type leaf struct {
 
 const batchTokens, batchDataBytes = 512, 8 * format.TokenBytes
 
+// tokenReaders spares each column of a wide table new pages, and a new buffer for the metadata.
+var tokenReaders = sync.Pool{New: func() any { return &gatherer{} }}
+
 var errEnoughTokens = errors.New("the caller wants no more tokens")
 
 // Values implements format.TablePart.
 func (p *part) Values(ctx context.Context, name string, index int) iter.Seq2[[]format.Token, error] {
 	return func(yield func([]format.Token, error) bool) {
-		t := &tokenizer{ctx: ctx, part: p, memory: p.memory, versions: map[*field][]version{}, leaves: map[*field]*leaf{}, yield: yield}
+		reader := tokenReaders.Get().(*gatherer)
+		defer tokenReaders.Put(reader)
+		t := &tokenizer{gatherer: reader, ctx: ctx, part: p, memory: p.memory, versions: map[*field][]version{}, leaves: map[*field]*leaf{}, yield: yield}
 		t.data = make([]byte, 0, batchDataBytes)
 		if err := try(func() { t.column(name, index) }); err != nil && err != errEnoughTokens {
 			yield(nil, err)
@@ -61,10 +67,9 @@ func (t *tokenizer) column(name string, index int) {
 	position := positions[index]
 	t.describe(p.fields[position], p.schema.Field(position), p.schema.Field(position))
 	for _, entry := range p.batches {
-		m := t.message(p, entry.offset)
-		b := parseBatch(p, m, m.header, p.fields)
-		for row := range b.rows {
-			t.value(&b.columns[position], row)
+		column := parseColumn(p, t.message(p, entry.offset), position)
+		for row := range column.length {
+			t.value(column, row)
 			t.put(format.Token{Kind: format.TokenRowEnd})
 		}
 	}

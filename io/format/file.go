@@ -14,6 +14,8 @@ type File struct {
 	Metadata []Pair // text metadata, in file order
 	Table    *Table // set if the tensors are columns
 	Native   Native // what only the format that read the file understands
+	// Held is the memory that the description takes beyond its tensors, such as a schema and a list of batches.
+	Held int64
 	// Following are the files that come after this one in the same input, under ReadOptions.Joining.
 	Following []*File
 	// Close, if set, releases what reading the tensors holds, such as decompressors and spills.
@@ -79,7 +81,9 @@ type Quant struct {
 	// SpansRows is set if a block would cover several rows. With one row, Block cannot show that,
 	// and a table must store the parameters as its dataset's other files do.
 	SpansRows bool
-	// Listed is the text of the scales and the zero points, if the header holds them.
-	// By it a join tells that its files have the same parameters.
-	Listed [2]string
+	// Listed is set if the header lists the parameters. By it a join tells that its files have the same ones.
+	Listed ListedParameters
 }
+
+// ListedParameters is the text of parameters that a header holds.
+type ListedParameters struct{ Scales, ZeroPoints string }

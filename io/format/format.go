@@ -3,6 +3,7 @@ package format
 import (
 	"context"
 	"io"
+	"sync"
 
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
@@ -34,14 +35,18 @@ type ReadOptions struct {
 	// Joining says that the file's rows will be joined to others'. It accepts several files laid end to end,
 	// in a format that can tell them apart: see File.Following.
 	Joining bool
+	// Schemas, if set, is shared by the files of a join, so that a reader holds a schema that they all have only once.
+	Schemas *sync.Map
+	// IndexColumn makes a tensor of a pandas index that has a name, whether the file stores its values or describes them.
+	IndexColumn bool
 	// NoEndMarker accepts a stream that stops between two messages.
 	NoEndMarker bool
 	// Take picks tensors and columns by name; nil takes all. Parameters go with their codes.
 	// The caller filters File.Tensors too, so a reader needs this only to pass over what it would refuse.
 	Take func(name string) bool
-	// Named reports that the input's own options give a column's exact name, and Wanted that a stage's do.
+	// NamedByInput and NamedByStage report that the input's options, or those of a stage, give a column's exact name.
 	// Either makes a tensor of a column of numbers that would be a Rider. They may be nil.
-	Named, Wanted func(name string) bool
+	NamedByInput, NamedByStage func(name string) bool
 	// ScalarColumns makes a tensor of every column of one number a row.
 	ScalarColumns bool
 	Scratch       store.ScratchSpace

@@ -28,7 +28,7 @@ type Table struct {
 type TablePart interface {
 	Native
 	// Values gives a column's values in order, a batch of tokens at a time. A batch holds until the next.
-	// Of the columns that have the name, it takes the one at this index.
+	// Of the columns that have the name, it takes the one at this index. One column of a part is read at a time.
 	Values(ctx context.Context, name string, index int) iter.Seq2[[]Token, error]
 }
 
@@ -45,7 +45,8 @@ type Rider struct {
 // so that all the files of a dataset are treated alike.
 type Column struct {
 	Name, Type string // as in the file
-	// Parent is set if the tensor is not a column of its own. It names the struct that it is a member of.
+	// Parent names the struct that the tensor is a member of. It equals Name where several columns have that name:
+	// they are all Riders, and one tensor without data stands for them.
 	Parent string
 	// NamedOnly is set for a column, such as an id, that a stage takes only if the user names it for that stage.
 	NamedOnly bool

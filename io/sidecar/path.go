@@ -18,7 +18,7 @@ import (
 
 const extension = ".quant.npz"
 
-// Name parts the path of codes into the Base, after which their sidecar is named, and the rest, which it records.
+// Name is the path of some codes in two pieces. Their sidecar is Base plus ".quant.npz", and records Extension.
 // The usual Name of w.npy gives w.quant.npz. Where w.bin has taken that, the long Name gives w.npy.quant.npz.
 type Name struct{ Base, Extension string }
 
