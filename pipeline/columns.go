@@ -48,11 +48,8 @@ func (r *run) checkColumnsFound(w *work) error {
 	for _, column := range w.OtherColumns {
 		found[column.ReadAs] = true
 	}
-	if len(found) == 0 {
-		return errors.New("tensors matches none of its columns; tproc inspect lists their names")
-	}
 	for _, name := range r.Input.Tensors {
-		if !found[name] && !strings.ContainsAny(name, `*?[{\`) {
+		if len(found) == 0 || !found[name] && !strings.ContainsAny(name, `*?[{\`) {
 			return fmt.Errorf("tensors: %q matches no tensor or other column of this table; tproc inspect lists their names", name)
 		}
 	}

@@ -254,9 +254,9 @@ func (r *run) sample(ctx context.Context, u *unit) {
 	}
 }
 
-// explainEmpty prefers the cause to its effect, where a glob left a writer nothing.
+// explainEmpty prefers the cause to its effect, where a glob left a writer nothing. A table's error says so itself.
 func (r *run) explainEmpty(w *work, err error) error {
-	if unused := r.taken.Unused("tensors"); len(w.Tensors) == 0 && unused != nil {
+	if unused := r.taken.Unused("tensors"); len(w.Tensors) == 0 && unused != nil && w.parts[0].file.Table == nil {
 		return invalidIn(w.name(), unused)
 	}
 	return err
