@@ -1,4 +1,4 @@
-# A table's embeddings become int8 codes of unit vectors. The other columns ride along.
+# A table's embeddings become int8 codes of unit vectors. The other columns are copied.
 input: ../data/embeddings.arrow
 output: out/embeddings.arrow
 stages:
