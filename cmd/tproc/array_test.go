@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"testing"
 
 	"github.com/x448/float16"
 
@@ -84,4 +85,14 @@ func (a array) dequantized(scale float32, zeroPoint float64) array {
 		values.values = append(values.values, float64(float32(code-zeroPoint)*scale))
 	}
 	return values
+}
+
+func TestOtherSpellingsOfAType(t *testing.T) {
+	for spelling, descr := range map[string]string{"<f": "f4", "<d": "f8", "?": "b1", "float32": "f4"} {
+		w, usual := newWorkspace(t), newArray(descr, "3", "1 0 1")
+		header := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (3,), }", spelling)
+		w.write("x.npy", fmt.Appendf(nil, "\x93NUMPY\x01\x00\x76\x00%-117s\n%s", header, usual.encode()[len(usual.header()):]))
+		w.tproc("convert", "x.npy", "-o", "y.npy")
+		w.holds("y.npy", usual.encode())
+	}
 }
