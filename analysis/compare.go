@@ -149,7 +149,7 @@ func compareWide(a, b []byte, typeA, typeB tensor.Type, t Tolerance) tileErrors 
 			e.note(math.Inf(1), i)
 			continue
 		}
-		if size > t.Absolute+float64(t.Relative*math.Abs(y)) {
+		if size > t.around(y) {
 			e.Outside++
 		}
 		e.note(size, i)

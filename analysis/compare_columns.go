@@ -97,7 +97,7 @@ func compareRuns(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
 		y, restY := split(wordsB[i], kindB)
 		switch size := math.Abs((x - y) + (restX - restY)); {
 		case x == y && restX == restY || math.IsNaN(x) && math.IsNaN(y):
-		case isFinite(size) && size <= tolerance.Absolute+float64(tolerance.Relative*math.Abs(y)):
+		case isFinite(size) && size <= tolerance.around(y):
 			worst = near
 		default:
 			return apart

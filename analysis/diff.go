@@ -15,6 +15,9 @@ import (
 // Both fields are finite and not negative; the zero value asks for equal values.
 type Tolerance struct{ Absolute, Relative float64 }
 
+// around gives how far a value may be from b. The conversion keeps the product from being fused with the sum.
+func (t Tolerance) around(b float64) float64 { return t.Absolute + float64(t.Relative*math.Abs(b)) }
+
 // Side is a tensor of one of the two inputs. For a file that the other lacks, only File is set.
 type Side struct {
 	File  string       `json:"file"`

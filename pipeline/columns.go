@@ -106,15 +106,15 @@ func (r *run) dropColumns(w *work, f *format.Format) error {
 	}
 	var dropped []string
 	for _, rider := range w.header.Table.Riders {
-		described := fmt.Sprintf("column %q (%s): %s", rider.Name, rider.Type, rider.Why)
+		describe := func() string { return fmt.Sprintf("column %q (%s): %s", rider.Name, rider.Type, rider.Why) }
 		switch {
 		case rider.Covered:
 		case rider.Name != "" && parents[rider.Name]:
 			dropped = append(dropped, fmt.Sprintf("the rest of %q", rider.Name))
 		case len(w.Tensors) == 0:
-			return &Error{File: w.name(), Err: errors.New("no column is a tensor: " + described)}
+			return &Error{File: w.name(), Err: errors.New("no column is a tensor: " + describe())}
 		case r.taken.Names(rider.Name):
-			return invalidIn(w.name(), fmt.Errorf("%s cannot hold %s; leave it out of tensors, or write arrow", f.Name, described))
+			return invalidIn(w.name(), fmt.Errorf("%s cannot hold %s; leave it out of tensors, or write arrow", f.Name, describe()))
 		default:
 			dropped = append(dropped, strconv.Quote(rider.Name))
 		}
@@ -145,13 +145,17 @@ func (c *columnFates) add(w *work) error {
 	if c.written == nil {
 		c.written, c.dropped = map[string]string{}, map[string]string{}
 	}
+	file := w.name()
 	var names []string
 	for _, t := range w.Tensors {
-		c.written[t.Column.Name], names = w.name(), append(names, t.Column.Name)
+		c.written[t.Column.Name] = file
+		names = append(names, t.Column.Name)
 	}
-	for i := 0; w.Rows.Count > 0 && i < len(w.OtherColumns); i++ {
-		name := w.OtherColumns[i].ReadAs
-		c.dropped[name], names = w.name(), append(names, name)
+	if w.Rows.Count > 0 {
+		for _, column := range w.OtherColumns {
+			c.dropped[column.ReadAs] = file
+			names = append(names, column.ReadAs)
+		}
 	}
 	for _, name := range names {
 		if c.written[name] != "" && c.dropped[name] != "" {

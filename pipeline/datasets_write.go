@@ -100,11 +100,7 @@ func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session)
 
 	// The state goes first and comes last, so that a folder with old and new tables does not load.
 	w.commit = func(_ context.Context, all []*written) ([]store.Step, error) {
-		steps := []store.Step{{Path: folder + datasetState}}
-		for _, each := range all {
-			steps = append(steps, store.Step{Publish: each.data})
-		}
-		return steps, nil
+		return removeThenPublish([]string{folder + datasetState}, all), nil
 	}
 	return outputs, err
 }

@@ -47,16 +47,9 @@ func (r *run) expandFolder(ctx context.Context, folder string) ([]match, error) 
 	if len(matches) == 0 {
 		return nil, &Error{File: folder, Err: errors.New("the folder holds no file with the extension of a tensor format; name the files with a glob")}
 	}
-	readable, dataset := extensionsOf(matches), ""
-	if d := matches[0].dataset; d != nil { // the tables of datasets come first
-		dataset = d.path
-	}
+	readable := extensionsOf(matches)
 	for _, m := range unreadable {
-		m.refusal = unreadableData(folder, m.path, readable)
-		if dataset != "" {
-			// A glob would take a dataset's tables one by one.
-			m.refusal = fmt.Errorf("it looks like data, which tproc cannot read as it is; to leave such files out, name the others, and each saved dataset by its folder, as %s", dataset)
-		}
+		m.refusal = unreadableData(folder, m.path, readable, matches[0].dataset) // the tables of datasets come first
 		if !r.KeepGoing {
 			return nil, &Error{File: m.path, Err: m.refusal}
 		}
@@ -108,7 +101,12 @@ func extensionsOf(matches []match) (extensions []string) {
 }
 
 // unreadableData refuses a file of a folder, and gives the glob for the extensions of those that can be read.
-func unreadableData(folder, path string, readable []string) error {
+// A glob would take the tables of a saved dataset one by one, so beside one it gives that folder instead.
+func unreadableData(folder, path string, readable []string, saved *savedDataset) error {
+	const refusal = "it looks like data, which tproc cannot read as it is; to leave such files out, "
+	if saved != nil {
+		return fmt.Errorf(refusal+"name the others, and each saved dataset by its folder, as %s", saved.path)
+	}
 	if slices.Contains(readable, strings.TrimPrefix(filepath.Ext(path), ".")) {
 		return errors.New("it is a raw file without a sidecar to say what it holds; move it out of the folder, or name the other files")
 	}
@@ -117,6 +115,5 @@ func unreadableData(folder, path string, readable []string) error {
 		ending = "{" + strings.Join(readable, ",") + "}"
 	}
 	pattern := joinPath(store.EscapePattern(folder), "**/*."+ending)
-	return fmt.Errorf("it looks like data, which tproc cannot read as it is; to leave such files out, give the input as '%s'",
-		strings.ReplaceAll(pattern, "'", `'\''`))
+	return fmt.Errorf(refusal+"give the input as '%s'", strings.ReplaceAll(pattern, "'", `'\''`))
 }

@@ -172,17 +172,11 @@ func (r *run) staleFiles(ctx context.Context, w *work, folder string, replaced m
 }
 
 // modelSteps first makes a folder one that does not load, and last publishes the file by which loaders find the rest.
-func (r *run) modelSteps(ctx context.Context, w *work, folder string, all []*written) (steps []store.Step, err error) {
+func (r *run) modelSteps(ctx context.Context, w *work, folder string, all []*written) ([]store.Step, error) {
 	replaced := map[string]bool{}
 	for _, each := range all {
 		replaced[each.path] = true
 	}
 	stale, err := r.staleFiles(ctx, w, folder, replaced)
-	for _, path := range stale {
-		steps = append(steps, store.Step{Path: path})
-	}
-	for _, each := range all {
-		steps = append(steps, store.Step{Publish: each.data})
-	}
-	return steps, err
+	return removeThenPublish(stale, all), err
 }

@@ -144,3 +144,14 @@ func withoutPublished(steps []store.Step, all []*written) []store.Step {
 		return slices.ContainsFunc(all, func(w *written) bool { return w.path == step.Path && w.data == nil && w.role() == solid })
 	})
 }
+
+// removeThenPublish gives the steps that remove some paths, and then publish the outputs in order.
+func removeThenPublish(stale []string, all []*written) (steps []store.Step) {
+	for _, path := range stale {
+		steps = append(steps, store.Step{Path: path})
+	}
+	for _, each := range all {
+		steps = append(steps, store.Step{Publish: each.data})
+	}
+	return steps
+}

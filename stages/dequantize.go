@@ -44,11 +44,12 @@ func (d *Dequantize) Apply(step *Step, t *Tensor) error {
 		if !mayBeCodes {
 			return fmt.Errorf("a given scale is for integer or float8 codes, not %v", code)
 		}
-		if !d.ZeroPoint.Given() && t.Quant != nil && t.Quant.ZeroPoint != nil && code.Kind() != tensor.KindUint {
-			return errors.New("the codes have zero points of their own; give a zero_point with the scale, or leave both out to use the tensor's")
-		}
-		if !d.ZeroPoint.Given() && code.Kind() == tensor.KindUint {
+		switch {
+		case d.ZeroPoint.Given():
+		case code.Kind() == tensor.KindUint:
 			return needsZeroPoint(code)
+		case t.Quant != nil && t.Quant.ZeroPoint != nil:
+			return errors.New("the codes have zero points of their own; give a zero_point with the scale, or leave both out to use the tensor's")
 		}
 		block, err := d.blockOf(t.Shape())
 		if err != nil {

@@ -11,9 +11,6 @@ import (
 	"github.com/tproc/tproc/io/store"
 )
 
-// surveyMemory bounds what is held for a file that has a sidecar's name and may be anything.
-const surveyMemory = 1 << 20
-
 // Pending is a sidecar that is not yet published.
 type Pending struct {
 	store.Pending
@@ -58,7 +55,7 @@ func Create(ctx context.Context, st store.Store, name Name, size int64) (*Pendin
 }
 
 func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s state, err error) {
-	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
+	f, err := peek(ctx, st, name.Path())
 	if err != nil {
 		return s, err
 	}

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/store"
 )
 
@@ -59,7 +58,7 @@ func current(ctx context.Context, st store.Store, codesPath string) (Name, error
 	if there, err := exists(ctx, st, name.Path()); !there {
 		return Usual(codesPath), err
 	}
-	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
+	f, err := peek(ctx, st, name.Path())
 	defer f.close()
 	if f == nil {
 		return Usual(codesPath), err
@@ -85,7 +84,7 @@ func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bo
 	if err != nil || name == Long(codesPath) {
 		return name, err
 	}
-	f, err := find(ctx, st, name.Path(), format.ReadOptions{Memory: surveyMemory})
+	f, err := peek(ctx, st, name.Path())
 	defer f.close()
 	if f != nil {
 		var owner string
@@ -100,7 +99,7 @@ func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bo
 
 // IsRecorded reports whether tproc wrote the file at path as a sidecar. Others of such a name are somebody's data.
 func IsRecorded(ctx context.Context, st store.Store, path string) (bool, error) {
-	f, err := find(ctx, st, path, format.ReadOptions{Memory: surveyMemory})
+	f, err := peek(ctx, st, path)
 	defer f.close()
 	return f != nil && f.unreadable == nil, err
 }

@@ -192,3 +192,8 @@ func (w *watchedInput) Size() (int64, error) {
 	}
 	return size, err
 }
+
+// peek is find in little memory, for a file that has a sidecar's name and may be anything.
+func peek(ctx context.Context, st store.Store, path string) (*found, error) {
+	return find(ctx, st, path, format.ReadOptions{Memory: 1 << 20})
+}
