@@ -48,9 +48,10 @@ func (s *Store) connect(ctx context.Context) (*sdk.Client, error) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		o.Credentials = discreetCredentials{o.Credentials}
 		o.ContinueHeaderThresholdBytes = -1 // asking first costs each part a round trip
+		o.APIOptions = append(o.APIOptions, unsignAcceptEncoding, removeOperationID)
 		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
 			r.MaxAttempts, r.RateLimiter = mostAttempts, ratelimit.None
-			r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isBrokenAnswer))
+			r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isBrokenAnswer), retry.IsErrorRetryableFunc(isThrottled))
 			r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
 		})
 		if o.BaseEndpoint != nil { // other servers often lack a name for each bucket, and checksums
@@ -65,6 +66,14 @@ func (s *Store) connect(ctx context.Context) (*sdk.Client, error) {
 // isBrokenAnswer has the SDK also repeat a request whose answer broke off.
 func isBrokenAnswer(err error) aws.Ternary {
 	if _, ok := errors.AsType[*smithy.DeserializationError](err); ok {
+		return aws.TrueTernary
+	}
+	return aws.UnknownTernary
+}
+
+// isThrottled has the SDK also repeat a request after status 429, which is how R2 says to slow down.
+func isThrottled(err error) aws.Ternary {
+	if statusOf(err) == http.StatusTooManyRequests {
 		return aws.TrueTernary
 	}
 	return aws.UnknownTernary

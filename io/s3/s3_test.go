@@ -236,7 +236,7 @@ func TestStatAndGlob(t *testing.T) {
 }
 
 func TestPassingFaultsAreOvercome(t *testing.T) {
-	for _, fault := range []s3test.Fault{{Status: 503, Code: "SlowDown"}, {Status: 500, Code: "InternalError"}, {Drop: true}, {Cut: true}} {
+	for _, fault := range []s3test.Fault{{Status: 503, Code: "SlowDown"}, {Status: 500, Code: "InternalError"}, {Status: 429, Code: "ServiceUnavailable"}, {Drop: true}, {Cut: true}} {
 		t.Run(fmt.Sprintf("%+v", fault), func(t *testing.T) {
 			server, s := start(t)
 			tried := map[string]bool{}

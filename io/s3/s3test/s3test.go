@@ -1,10 +1,8 @@
 // Package s3test runs an S3 server inside a test, which can be made slow or faulty.
+// It refuses what AWS, Google Cloud Storage or Cloudflare R2 is known to refuse.
 package s3test
 
 import (
-	"bytes"
-	"encoding/xml"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -18,7 +16,7 @@ import (
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 )
 
-// The server's one bucket, and the dummy keys that Start sets.
+// The server's first bucket, and the dummy keys that Start sets.
 const (
 	Bucket    = "bucket"
 	AccessKey = "test-access-key"
@@ -47,25 +45,28 @@ type Traffic struct {
 	Sent int64
 }
 
-// Server is an S3 server that keeps its objects in memory.
+// Server is an S3 server that keeps its objects in memory. Its Put, Get and Keys are those of Bucket.
 type Server struct {
+	*BucketHandle
 	t       testing.TB
 	backend *s3mem.Backend
 	s3      http.Handler
 
-	mu      sync.Mutex
-	inject  func(*http.Request) Fault
-	traffic Traffic
-	active  int
+	mu        sync.Mutex
+	inject    func(*http.Request) Fault
+	traffic   Traffic
+	active    int
+	buckets   map[string]BucketOptions
+	partSizes map[partID]int64
 }
 
 // Start runs a server until the test ends. It points the environment, which child processes inherit,
 // at that server and away from all real credentials, so the test cannot be parallel.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{t: t, backend: s3mem.New()}
+	s := &Server{t: t, backend: s3mem.New(), buckets: map[string]BucketOptions{}, partSizes: map[partID]int64{}}
 	s.s3 = gofakes3.New(s.backend).Server()
-	s.check(s.backend.CreateBucket(Bucket))
+	s.BucketHandle = s.AddBucket(Bucket, BucketOptions{})
 	web := httptest.NewServer(http.HandlerFunc(s.serve))
 	t.Cleanup(web.Close)
 
@@ -107,44 +108,6 @@ func (s *Server) Traffic() Traffic {
 	return traffic
 }
 
-// Put stores an object in Bucket.
-func (s *Server) Put(key string, data []byte) {
-	s.t.Helper()
-	_, err := s.backend.PutObject(Bucket, key, map[string]string{}, bytes.NewReader(data), int64(len(data)), nil)
-	s.check(err)
-}
-
-// Get returns an object of Bucket, which must exist.
-func (s *Server) Get(key string) []byte {
-	s.t.Helper()
-	object, err := s.backend.GetObject(Bucket, key, nil)
-	s.check(err)
-	data, err := io.ReadAll(object.Contents)
-	s.check(err)
-	return data
-}
-
-// Keys lists Bucket in byte order.
-func (s *Server) Keys() (keys []string) {
-	s.t.Helper()
-	list, err := s.backend.ListBucket(Bucket, nil, gofakes3.ListBucketPage{})
-	s.check(err)
-	for _, object := range list.Contents {
-		keys = append(keys, object.Key)
-	}
-	return keys
-}
-
-// OpenUploads counts the multipart uploads that were neither completed nor aborted.
-func (s *Server) OpenUploads() int {
-	s.t.Helper()
-	answer := httptest.NewRecorder()
-	s.s3.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/"+Bucket+"?uploads", nil))
-	var list struct{ Upload []struct{} }
-	s.check(xml.Unmarshal(answer.Body.Bytes(), &list))
-	return len(list.Upload)
-}
-
 func (s *Server) arrive(r *http.Request) Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -164,6 +127,16 @@ func (s *Server) leave(sent int) {
 	s.traffic.Sent += int64(sent)
 }
 
+func (s *Server) respond(w http.ResponseWriter, r *http.Request) {
+	refused := s.judge(r)
+	if refused != nil {
+		refused.write(w) // without reading the body, as on AWS
+		return
+	}
+	s.notePart(r)
+	s.s3.ServeHTTP(w, r)
+}
+
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	fault := s.arrive(r)
 	time.Sleep(fault.Delay)
@@ -172,11 +145,11 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	case fault.Drop:
 	case fault.Status != 0:
 		_, _ = io.Copy(io.Discard, r.Body) // lets the client see the answer
-		answer.WriteHeader(fault.Status)
 		// Real servers quote the request's credentials too.
-		fmt.Fprintf(answer.Body, "<Error><Code>%s</Code><Message>%s</Message></Error>", fault.Code, r.Header.Get("Authorization"))
+		injected := refusal{status: fault.Status, Code: fault.Code, Message: r.Header.Get("Authorization")}
+		injected.write(answer)
 	default:
-		s.s3.ServeHTTP(answer, r)
+		s.respond(answer, r)
 	}
 	body := answer.Body.Bytes()
 	s.leave(len(body))
