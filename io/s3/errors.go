@@ -60,6 +60,9 @@ func explain(err error) error {
 		return kind{"no such object", fs.ErrNotExist}
 	case code == "NoSuchBucket":
 		return errors.New("the bucket does not exist; check its name, or make it first")
+	case code == "InvalidPart":
+		return errors.New(`the server refused the upload's parts ("InvalidPart"); ` +
+			"some, such as Cloudflare R2, do so when an object far outgrows its expected size; set split to write several, or else run again")
 	case status == http.StatusMovedPermanently || code == "AuthorizationHeaderMalformed":
 		return fmt.Errorf("the bucket is in another region; set AWS_REGION to %s", regionOf(err))
 	case status == http.StatusForbidden || status == http.StatusUnauthorized || code == "ExpiredToken" || code == "InvalidToken":

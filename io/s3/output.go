@@ -35,10 +35,11 @@ type output struct {
 	store  *Store
 	ctx    context.Context // its cause is the output's first error
 	cancel context.CancelCauseFunc
-	size   int64
+	size   int64             // -1 if unknown
 	tags   map[string]string // the object's metadata
 
 	mu      sync.Mutex
+	sizes   partSizes
 	filling *part
 	parts   []*types.CompletedPart
 	sending sync.WaitGroup
@@ -46,6 +47,7 @@ type output struct {
 }
 
 // Create implements store.Store. The output cannot seek. It sends nothing until a part is full.
+// It also has a method Expect(bytes int64), for when size is -1.
 func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pending, error) {
 	at, err := s.locateObject(ctx, path)
 	if err == nil && size > mostPart*mostParts {
@@ -54,7 +56,10 @@ func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pend
 	if err != nil {
 		return nil, failed("create", path, err)
 	}
-	out := &output{location: at, store: s, size: size, tags: map[string]string{}}
+	out := &output{location: at, store: s, size: size, sizes: partsForSize(size), tags: map[string]string{}}
+	if size < 0 {
+		out.sizes = partsForEstimate(0)
+	}
 	out.ctx, out.cancel = context.WithCancelCause(ctx)
 	out.startPart()
 	s.mu.Lock()
@@ -70,6 +75,20 @@ func (s *Store) untrack(out *output) bool {
 	_, ok := s.uncommitted[out]
 	delete(s.uncommitted, out)
 	return ok
+}
+
+// Expect takes a rough estimate of the object's size, from which to choose the size of its parts.
+// It does nothing if Create was given the size, or after the first write.
+func (o *output) Expect(bytes int64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	started := len(o.parts) > 0 || o.filling.size > 0
+	if o.size >= 0 || started || o.ctx.Err() != nil {
+		return
+	}
+	o.sizes = partsForEstimate(bytes)
+	o.filling.free() // the new size may not fit in memory
+	o.startPart()
 }
 
 func (o *output) SetLabel(label string) { o.tags[labelTag] = label }
@@ -98,7 +117,7 @@ func (o *output) Write(p []byte) (done int, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for done < len(p) && o.ctx.Err() == nil {
-		room := partSize(o.size, len(o.parts)) - o.filling.size
+		room := o.sizes.after(len(o.parts)) - o.filling.size
 		if room == 0 {
 			o.fail(o.sendPart())
 			continue
@@ -112,7 +131,7 @@ func (o *output) Write(p []byte) (done int, err error) {
 
 func (o *output) startPart() {
 	o.filling = &part{memory: o.store.writing}
-	if partSize(o.size, len(o.parts)) > o.store.writing.size/2 { // it could not be filled while another is sent
+	if o.sizes.after(len(o.parts)) > o.store.writing.size/2 { // it could not be filled while another is sent
 		o.filling.tail = o.store.scratch.NewScratch()
 	}
 }

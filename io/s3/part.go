@@ -7,22 +7,6 @@ import (
 	"github.com/tproc/tproc/io/store"
 )
 
-// The limits of a multipart upload.
-const (
-	leastPart = 5 << 20
-	mostPart  = 5 << 30
-	mostParts = 10_000
-)
-
-// partSize is the size of the part that follows count others, in an object of size bytes.
-// If that is unknown it doubles every thousand parts, which reaches nearly 5 TiB.
-func partSize(size int64, count int) int64 {
-	if size < 0 {
-		return leastPart << (count / 1000)
-	}
-	return max(leastPart, (size+mostParts-1)/mostParts)
-}
-
 // writeMemory is the pages of the parts being filled or sent.
 type writeMemory struct {
 	size int64

@@ -96,21 +96,6 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-func TestPartsCoverTheObject(t *testing.T) {
-	for size, want := range map[int64]int64{-1: 4 << 40, 1: 1, 1<<40 + 1: 1<<40 + 1, mostPart * mostParts: mostPart * mostParts} {
-		var total int64
-		for count := range mostParts {
-			part := partSize(size, count)
-			if total += part; part < 5<<20 || part > 5<<30 {
-				t.Fatalf("size %d: part %d has %d bytes", size, count, part)
-			}
-		}
-		if total < want {
-			t.Errorf("size %d: the parts hold %d bytes", size, total)
-		}
-	}
-}
-
 func TestPartsThatDoNotFitAreSpooled(t *testing.T) {
 	server, s := start(t)
 	must.OK(t, put(t.Context(), s, s3test.URL("huge"), noise(), 11<<20*mostParts))

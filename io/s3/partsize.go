@@ -1,0 +1,48 @@
+package s3
+
+// The limits of a multipart upload.
+const (
+	leastPart = 5 << 20
+	mostPart  = 5 << 30
+	mostParts = 10_000
+)
+
+// For an object whose size is not known.
+const (
+	// estimateMargin is how many times its estimate an object may be, and still have parts of one size.
+	estimateMargin = 4
+	// equalParts is how many parts have one size. The others are kept for an object that outgrows them.
+	equalParts = 9_000
+	// partsPerDoubling lets those others hold 4 TiB, even after parts of the least size.
+	partsPerDoubling = 20
+)
+
+// partSizes is how an object is cut into parts. Cloudflare R2 refuses an upload unless all but the
+// last have one size, so they grow only when the upload is about to run out of parts.
+type partSizes struct {
+	first   int64
+	mayGrow bool
+}
+
+// partsForSize suits an object of a known size.
+func partsForSize(size int64) partSizes { return partSizes{first: partToHold(size, mostParts)} }
+
+// partsForEstimate suits an object of roughly this size.
+func partsForEstimate(estimate int64) partSizes {
+	return partSizes{first: partToHold(estimate, equalParts/estimateMargin), mayGrow: true}
+}
+
+// partToHold is the smallest allowed size of which count parts hold size bytes, or else the largest.
+func partToHold(size, count int64) int64 {
+	size = min(size, mostPart*count)
+	return max(leastPart, (size+count-1)/count)
+}
+
+// after is the size of the part that follows count others.
+func (p partSizes) after(count int) int64 {
+	size := p.first
+	for next := equalParts; p.mayGrow && next <= count; next += partsPerDoubling {
+		size = min(2*size, mostPart)
+	}
+	return size
+}
