@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -23,44 +20,63 @@ import (
 )
 
 const (
-	mostAttempts = 10
-	// stallLimit is how long a connection may carry nothing before it counts as broken.
-	stallLimit      = time.Minute
+	mostAttempts    = 10
 	idleConnections = 64
 )
 
-func (s *Store) connect(ctx context.Context) (*sdk.Client, error) {
+// connect returns the client for a bucket. Each has its own, because each has its own region.
+func (s *Store) connect(ctx context.Context, bucket string) (*sdk.Client, error) {
 	s.connecting.Lock()
 	defer s.connecting.Unlock()
-	if s.client != nil {
-		return s.client, nil
+	if s.settings == nil {
+		settings, err := s.loadSettings(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.settings = &settings
 	}
+	if s.clients[bucket] == nil {
+		region := newBucketRegion(bucket, sdk.NewFromConfig(*s.settings, s.configure))
+		s.clients[bucket] = sdk.NewFromConfig(*s.settings, s.configure, region.install)
+	}
+	return s.clients[bucket], nil
+}
+
+// loadSettings reads what all clients share, credentials and connections included.
+func (s *Store) loadSettings(ctx context.Context) (aws.Config, error) {
 	web := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
 		t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
 		t.IdleConnTimeout = stallLimit / 4
 		t.DialContext = s.connections.dial
 	})
-	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(web), config.WithLogger(logging.Nop{}))
+	options := []func(*config.LoadOptions) error{config.WithHTTPClient(web), config.WithLogger(logging.Nop{})}
+	settings, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return nil, fmt.Errorf("the AWS configuration: %w", err)
+		return aws.Config{}, fmt.Errorf("the AWS configuration: %w", err)
 	}
-	s.client = sdk.NewFromConfig(settings, func(o *sdk.Options) {
-		o.Region = cmp.Or(o.Region, "us-east-1")
-		o.Credentials = discreetCredentials{o.Credentials}
-		o.ContinueHeaderThresholdBytes = -1 // asking first costs each part a round trip
-		o.APIOptions = append(o.APIOptions, unsignAcceptEncoding, removeOperationID)
-		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
-			r.MaxAttempts, r.RateLimiter = mostAttempts, ratelimit.None
-			r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isBrokenAnswer), retry.IsErrorRetryableFunc(isThrottled))
-			r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
-		})
-		if o.BaseEndpoint != nil { // other servers often lack a name for each bucket, and checksums
-			o.UsePathStyle = true
-			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-			o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-		}
+	// The SDK's client would follow status 307 without the signature, and so hide the region it names.
+	settings.HTTPClient = &http.Client{
+		Transport:     settings.HTTPClient.(*awshttp.BuildableClient).GetTransport(), // web's, with any AWS_CA_BUNDLE
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return settings, nil
+}
+
+func (s *Store) configure(o *sdk.Options) {
+	o.Region = cmp.Or(o.Region, "us-east-1")
+	o.Credentials = discreetCredentials{o.Credentials}
+	o.ContinueHeaderThresholdBytes = -1 // asking first costs each part a round trip
+	o.APIOptions = append(o.APIOptions, unsignAcceptEncoding, removeOperationID)
+	o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
+		r.MaxAttempts, r.RateLimiter = mostAttempts, ratelimit.None
+		r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isBrokenAnswer), retry.IsErrorRetryableFunc(isThrottled))
+		r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
 	})
-	return s.client, nil
+	if o.BaseEndpoint != nil { // other servers often lack a name for each bucket, and checksums
+		o.UsePathStyle = true
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	}
 }
 
 // isBrokenAnswer has the SDK also repeat a request whose answer broke off.
@@ -96,53 +112,4 @@ func (d discreetCredentials) Retrieve(ctx context.Context) (aws.Credentials, err
 		err = cmp.Or(context.Cause(ctx), errCredentials)
 	}
 	return credentials, err
-}
-
-// connections is those of one Store. The SDK offers no way to close them.
-type connections struct{ open sync.Map }
-
-func (c *connections) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: awshttp.DefaultDialConnectTimeout}).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	watched := &connection{conn, c}
-	c.open.Store(watched, nil)
-	return watched, nil
-}
-
-func (c *connections) close() {
-	for conn := range c.open.Range {
-		_ = conn.(*connection).Close() // it is idle
-	}
-}
-
-// connection fails once it stalls, so that the request is tried again.
-type connection struct {
-	net.Conn
-	all *connections
-}
-
-func (c *connection) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallLimit)) // fails only if the read will
-	return c.Conn.Read(p)
-}
-
-func (c *connection) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallLimit)) // fails only if the write will
-	return c.Conn.Write(p)
-}
-
-var sendBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
-
-// ReadFrom sends a body in longer writes than io.Copy would.
-func (c *connection) ReadFrom(body io.Reader) (int64, error) {
-	buffer := sendBuffers.Get().(*[128 << 10]byte)
-	defer sendBuffers.Put(buffer)
-	return io.CopyBuffer(struct{ io.Writer }{c}, body, buffer[:])
-}
-
-func (c *connection) Close() error {
-	c.all.open.Delete(c)
-	return c.Conn.Close()
 }

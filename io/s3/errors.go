@@ -1,7 +1,6 @@
 package s3
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,12 +20,22 @@ func failed(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: explain(err)}
 }
 
+// answerOf returns the HTTP response behind err, or nil if none came.
+func answerOf(err error) *smithyhttp.Response {
+	failure, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if !ok || failure.Response == nil || failure.Response.Response == nil {
+		return nil
+	}
+	return failure.Response
+}
+
 // statusOf returns the HTTP status behind err, or 0 if no answer came.
 func statusOf(err error) int {
-	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
-		return answer.Response.StatusCode
+	answer := answerOf(err)
+	if answer == nil {
+		return 0
 	}
-	return 0
+	return answer.StatusCode
 }
 
 func codeOf(err error) string {
@@ -63,22 +72,12 @@ func explain(err error) error {
 	case code == "InvalidPart":
 		return errors.New(`the server refused the upload's parts ("InvalidPart"); ` +
 			"some, such as Cloudflare R2, do so when an object far outgrows its expected size; set split to write several, or else run again")
-	case status == http.StatusMovedPermanently || code == "AuthorizationHeaderMalformed":
-		return fmt.Errorf("the bucket is in another region; set AWS_REGION to %s", regionOf(err))
+	case isWrongRegion(err):
+		return fmt.Errorf("the bucket seems to be in another region, which could not be found (%.64q); check AWS_REGION and AWS_ENDPOINT_URL", code)
 	case status == http.StatusForbidden || status == http.StatusUnauthorized || code == "ExpiredToken" || code == "InvalidToken":
 		return kind{fmt.Sprintf("access refused (%.64q); check the credentials and what they allow", code), fs.ErrPermission}
 	}
 	return fmt.Errorf("the server answered with status %d (%.64q)", status, code)
-}
-
-func regionOf(err error) string {
-	var region string
-	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
-		if name := answer.Response.Header.Get("X-Amz-Bucket-Region"); name != "" {
-			region = fmt.Sprintf("%.64q", name)
-		}
-	}
-	return cmp.Or(region, "that one")
 }
 
 // kind is one of the errors of package fs, in other words.

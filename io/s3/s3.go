@@ -49,7 +49,8 @@ type Store struct {
 	background sync.WaitGroup
 
 	connecting  sync.Mutex
-	client      *sdk.Client
+	settings    *aws.Config            // nil until the first use
+	clients     map[string]*sdk.Client // by bucket
 	connections connections
 
 	mu          sync.Mutex
@@ -76,6 +77,7 @@ func New(options Options) *Store {
 		writing:     newWriteMemory(pages / 2),
 		uploads:     semaphore.NewWeighted(parallelUploads),
 		commits:     semaphore.NewWeighted(parallelCommits),
+		clients:     map[string]*sdk.Client{},
 		uncommitted: map[*output]struct{}{},
 	}
 	if options.KeepListings {
@@ -84,7 +86,7 @@ func New(options Options) *Store {
 	return s
 }
 
-// location is an object, or a prefix, and the client that reaches it.
+// location is an object, or a prefix, and the client that reaches its bucket.
 type location struct {
 	client      *sdk.Client
 	url         string
@@ -96,7 +98,7 @@ func (s *Store) locate(ctx context.Context, url string) (location, error) {
 	if !IsURL(url) || bucket == "" {
 		return location{}, errors.New("not of the form s3://bucket/key")
 	}
-	client, err := s.connect(ctx)
+	client, err := s.connect(ctx, bucket)
 	return location{client, url, &bucket, &key}, err
 }
 
