@@ -17,11 +17,13 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 const (
 	mostAttempts    = 10
 	idleConnections = 64
+	payerHeader     = "X-Amz-Request-Payer"
 )
 
 // connect returns the client for a bucket. Each has its own, because each has its own region.
@@ -50,6 +52,9 @@ func (s *Store) loadSettings(ctx context.Context) (aws.Config, error) {
 		t.DialContext = s.connections.dial
 	})
 	options := []func(*config.LoadOptions) error{config.WithHTTPClient(web), config.WithLogger(logging.Nop{})}
+	if s.unsigned {
+		options = append(options, config.WithCredentialsProvider(aws.AnonymousCredentials{}))
+	}
 	settings, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
 		return aws.Config{}, fmt.Errorf("the AWS configuration: %w", err)
@@ -64,9 +69,14 @@ func (s *Store) loadSettings(ctx context.Context) (aws.Config, error) {
 
 func (s *Store) configure(o *sdk.Options) {
 	o.Region = cmp.Or(o.Region, "us-east-1")
-	o.Credentials = discreetCredentials{o.Credentials}
+	if !s.unsigned { // the SDK knows anonymous credentials by their type
+		o.Credentials = discreetCredentials{o.Credentials}
+	}
 	o.ContinueHeaderThresholdBytes = -1 // asking first costs each part a round trip
 	o.APIOptions = append(o.APIOptions, unsignAcceptEncoding, removeOperationID)
+	if s.requesterPays {
+		o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue(payerHeader, "requester"))
+	}
 	o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
 		r.MaxAttempts, r.RateLimiter = mostAttempts, ratelimit.None
 		r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isBrokenAnswer), retry.IsErrorRetryableFunc(isThrottled))
@@ -101,7 +111,8 @@ func backoff(attempt int) time.Duration {
 	return most/2 + rand.N(most/2)
 }
 
-var errCredentials = errors.New("found no usable AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again")
+var errCredentials = errors.New("found no usable AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again; " +
+	"for a public bucket, pass --no-sign-request")
 
 // discreetCredentials drops a provider's errors, which can quote the secrets it failed to parse.
 type discreetCredentials struct{ provider aws.CredentialsProvider }

@@ -75,9 +75,24 @@ func explain(err error) error {
 	case isWrongRegion(err):
 		return fmt.Errorf("the bucket seems to be in another region, which could not be found (%.64q); check AWS_REGION and AWS_ENDPOINT_URL", code)
 	case status == http.StatusForbidden || status == http.StatusUnauthorized || code == "ExpiredToken" || code == "InvalidToken":
-		return kind{fmt.Sprintf("access refused (%.64q); check the credentials and what they allow", code), fs.ErrPermission}
+		return kind{fmt.Sprintf("access refused (%.64q); %s", code, accessAdvice(err)), fs.ErrPermission}
 	}
 	return fmt.Errorf("the server answered with status %d (%.64q)", status, code)
+}
+
+// accessAdvice says what to try after a refusal, given how the request was sent.
+func accessAdvice(err error) string {
+	const check = "check the credentials and what they allow"
+	answer := answerOf(err)
+	switch {
+	case answer == nil || answer.Request == nil:
+		return check
+	case answer.Request.Header.Get("Authorization") == "":
+		return "the bucket does not allow this without credentials; leave out --no-sign-request"
+	case answer.Request.Header.Get(payerHeader) != "":
+		return check
+	}
+	return check + ", or pass --no-sign-request for a public bucket, or --request-payer requester for a requester-pays one"
 }
 
 // kind is one of the errors of package fs, in other words.

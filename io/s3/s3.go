@@ -36,6 +36,10 @@ type Options struct {
 	Scratch store.ScratchSpace
 	// KeepListings has Glob remember the sizes of its matches, for Listed.
 	KeepListings bool
+	// NoSignRequest sends requests unsigned, as public buckets allow, and looks for no credentials.
+	NoSignRequest bool
+	// RequesterPays agrees, in every request, to pay what a requester-pays bucket charges.
+	RequesterPays bool
 }
 
 // Store implements store.Store. The context given to Open or Create governs the input or output for
@@ -47,6 +51,9 @@ type Store struct {
 	uploads    *semaphore.Weighted
 	commits    *semaphore.Weighted
 	background sync.WaitGroup
+
+	unsigned      bool
+	requesterPays bool
 
 	connecting  sync.Mutex
 	settings    *aws.Config            // nil until the first use
@@ -72,13 +79,15 @@ func New(options Options) *Store {
 	// Uploads get half, the cache two fifths, and the rest is for the connections' own buffers.
 	pages := int(max(options.Memory, LeastMemory) / pageSize)
 	s := &Store{
-		scratch:     options.Scratch,
-		cache:       newCache(pages * 2 / 5),
-		writing:     newWriteMemory(pages / 2),
-		uploads:     semaphore.NewWeighted(parallelUploads),
-		commits:     semaphore.NewWeighted(parallelCommits),
-		clients:     map[string]*sdk.Client{},
-		uncommitted: map[*output]struct{}{},
+		scratch:       options.Scratch,
+		cache:         newCache(pages * 2 / 5),
+		writing:       newWriteMemory(pages / 2),
+		uploads:       semaphore.NewWeighted(parallelUploads),
+		commits:       semaphore.NewWeighted(parallelCommits),
+		unsigned:      options.NoSignRequest,
+		requesterPays: options.RequesterPays,
+		clients:       map[string]*sdk.Client{},
+		uncommitted:   map[*output]struct{}{},
 	}
 	if options.KeepListings {
 		s.listed = map[string]int64{}

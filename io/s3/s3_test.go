@@ -38,9 +38,13 @@ var noise = sync.OnceValue(func() []byte {
 const twoParts = leastPart + 1000
 
 // start returns a Store with the least memory, and checks at the end that it left nothing open.
-func start(t *testing.T) (*s3test.Server, *Store) {
+func start(t *testing.T) (*s3test.Server, *Store) { return startWith(t, Options{}) }
+
+func startWith(t *testing.T, options Options) (*s3test.Server, *Store) {
 	server := s3test.Start(t)
-	s := New(Options{Memory: LeastMemory, Scratch: store.NewScratchSpace(t.TempDir(), 0)})
+	options.Memory = LeastMemory
+	options.Scratch = store.NewScratchSpace(t.TempDir(), 0)
+	s := New(options)
 	t.Cleanup(func() {
 		must.OK(t, s.Close())
 		if open := server.OpenUploads(); open > 0 {
@@ -352,5 +356,6 @@ func TestErrorsAreClear(t *testing.T) {
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
 	keyless := New(Options{})
 	expect(second(keyless.Open(ctx, s3test.URL("x"))), "no usable AWS credentials")
+	expect(second(keyless.Open(ctx, s3test.URL("x"))), "--no-sign-request")
 	must.OK(t, keyless.Close())
 }
