@@ -57,7 +57,7 @@ func (s *Store) loadSettings(ctx context.Context) (aws.Config, error) {
 	}
 	settings, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return aws.Config{}, fmt.Errorf("the AWS configuration: %w", err)
+		return aws.Config{}, fmt.Errorf("the AWS configuration: %v", err) //nolint:errorlint // a missing file must not pass for a missing object
 	}
 	// The SDK's client would follow status 307 without the signature, and so hide the region it names.
 	settings.HTTPClient = &http.Client{

@@ -116,5 +116,8 @@ func (s *Store) move(ctx context.Context, from, to string) (changed bool, err er
 		}
 	}
 	_, err = source.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: source.bucket, Key: source.key})
+	if isMissing(err) { // Google says so if an earlier attempt worked, and its answer was lost
+		return true, nil
+	}
 	return true, err
 }

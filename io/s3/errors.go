@@ -48,7 +48,7 @@ func codeOf(err error) string {
 // isMissing reports whether err says that there is no such object.
 func isMissing(err error) bool {
 	code := codeOf(err)
-	return code == "NoSuchKey" || code == "NotFound"
+	return statusOf(err) == http.StatusNotFound && (code == "NoSuchKey" || code == "NotFound")
 }
 
 // explain never repeats the server's message, which can quote keys, tokens and signatures.

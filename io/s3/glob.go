@@ -36,17 +36,14 @@ func (s *Store) glob(ctx context.Context, pattern string) (matches []string, err
 	if !strings.Contains(rest, "/") && !strings.Contains(rest, "**") {
 		request.Delimiter = aws.String("/")
 	}
-	for pages := sdk.NewListObjectsV2Paginator(at.client, request); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	for object, err := range at.list(ctx, request) {
 		if err != nil {
 			return nil, err
 		}
-		for _, object := range page.Contents {
-			name, below := strings.CutPrefix(aws.ToString(object.Key), *at.key)
-			if below && doublestar.MatchUnvalidated(rest, name) && isVisible(rest, name) {
-				matches = append(matches, folder+name)
-				s.keep(matches[len(matches)-1], aws.ToInt64(object.Size))
-			}
+		name, below := strings.CutPrefix(aws.ToString(object.Key), *at.key)
+		if below && doublestar.MatchUnvalidated(rest, name) && isVisible(rest, name) {
+			matches = append(matches, folder+name)
+			s.keep(matches[len(matches)-1], aws.ToInt64(object.Size))
 		}
 	}
 	slices.SortFunc(matches, store.NaturalCompare)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net/http"
 	"strings"
 	"sync"
 
@@ -131,9 +132,14 @@ func (l location) entry(size int64, etag *string) store.Entry {
 
 // Stat implements store.Store. A bucket, or a prefix that has objects below it, is a folder.
 func (s *Store) Stat(ctx context.Context, path string) (store.Entry, error) {
+	entry, err := s.stat(ctx, path)
+	return entry, failed("stat", path, err)
+}
+
+func (s *Store) stat(ctx context.Context, path string) (store.Entry, error) {
 	at, err := s.locate(ctx, path)
 	if err != nil {
-		return store.Entry{}, failed("stat", path, err)
+		return store.Entry{}, err
 	}
 	prefix, absence := *at.key, fs.ErrNotExist
 	if !at.isFolder() {
@@ -141,17 +147,31 @@ func (s *Store) Stat(ctx context.Context, path string) (store.Entry, error) {
 		if err == nil {
 			return at.entry(aws.ToInt64(head.ContentLength), head.ETag), nil
 		}
-		if status := statusOf(err); status/100 != 4 {
-			return store.Entry{}, failed("stat", path, err)
+		if !isMissing(err) { // the object may exist, whatever is below its name
+			return store.Entry{}, at.withReason(ctx, err)
 		}
 		prefix, absence = prefix+"/", err
 	}
 	// The answer to a listing also tells a missing bucket from a missing key.
-	list, err := at.client.ListObjectsV2(ctx, &sdk.ListObjectsV2Input{Bucket: at.bucket, Prefix: &prefix, MaxKeys: aws.Int32(1)})
-	if err == nil && len(list.Contents) == 0 && prefix != "" {
+	found, err := at.hasObjects(ctx, prefix)
+	if err == nil && !found && prefix != "" {
 		err = absence
 	}
-	return store.Entry{IsDir: err == nil}, failed("stat", path, err)
+	return store.Entry{IsDir: err == nil}, err
+}
+
+// withReason improves on the error of a refused HEAD, whose answer has no body to give the reason.
+// A listing that is refused alike does give one, such as an expired token.
+func (l location) withReason(ctx context.Context, refusal error) error {
+	status := statusOf(refusal)
+	if status != http.StatusBadRequest && status != http.StatusForbidden {
+		return refusal
+	}
+	_, err := l.hasObjects(ctx, *l.key)
+	if statusOf(err) == status {
+		return err
+	}
+	return refusal
 }
 
 // Label implements store.Store. A label is metadata of the object, and goes when that is replaced.

@@ -32,6 +32,8 @@ type Fault struct {
 	// Status, if set, is the answer, with Code as its S3 error code.
 	Status int
 	Code   string
+	// Body, if set, is the answer, with status 200.
+	Body string
 	// Drop closes the connection without serving the request.
 	Drop bool
 	// Cut serves the request, and closes the connection halfway through the answer.
@@ -143,6 +145,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	answer := httptest.NewRecorder()
 	switch {
 	case fault.Drop:
+	case fault.Body != "":
+		answer.Body.WriteString(fault.Body)
 	case fault.Status != 0:
 		_, _ = io.Copy(io.Discard, r.Body) // lets the client see the answer
 		// Real servers quote the request's credentials too.
