@@ -2,13 +2,20 @@ package s3
 
 import (
 	"bytes"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tproc/tproc/internal/must"
@@ -70,7 +77,7 @@ func TestRightRegionCostsNothing(t *testing.T) {
 		must.OK(t, put(t.Context(), s, bucket.URL("x"), noise()[:1<<20], -1))
 	}
 	if traffic := server.Traffic(); traffic.Requests != 3 || waits != 1 {
-		t.Errorf("%+v, and %d waited for leave to send", traffic, waits)
+		t.Errorf("%+v, and %d asked before sending", traffic, waits)
 	}
 }
 
@@ -108,6 +115,33 @@ func TestMoveBetweenRegions(t *testing.T) {
 		t.Errorf("left %q and %q", from.Keys(), to.Keys())
 	}
 	useEveryRequest(t, s, from.URL(""))
+}
+
+// With AWS a body goes over TLS, in chunks with a checksum at the end, so it is wrapped anew for each region.
+func TestRedirectedBodyWithTrailingChecksum(t *testing.T) {
+	server, s := start(t)
+	front := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(must.Get(url.Parse(os.Getenv("AWS_ENDPOINT_URL")))))
+	t.Cleanup(front.Close)
+	t.Cleanup(http.DefaultClient.CloseIdleConnections) // the proxy's
+	bundle := filepath.Join(t.TempDir(), "ca.pem")
+	must.OK(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
+	t.Setenv("AWS_CA_BUNDLE", bundle)
+	t.Setenv("AWS_ENDPOINT_URL", front.URL)
+	server.Inject(func(r *http.Request) s3test.Fault {
+		if r.Header.Get("X-Amz-Trailer") == "" {
+			t.Error("no trailing checksum")
+		}
+		return s3test.Fault{}
+	})
+	bucket := server.AddBucket("far", s3test.BucketOptions{Region: "eu-west-1"})
+	at := must.Get(s.locate(t.Context(), bucket.URL("x")))
+	data := noise()[:1000]
+	must.Get(at.client.PutObject(t.Context(), &sdk.PutObjectInput{
+		Bucket: at.bucket, Key: at.key, Body: bytes.NewReader(data), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32,
+	}))
+	if !bytes.Equal(bucket.Get("x"), data) {
+		t.Error("wrong content")
+	}
 }
 
 func TestBadRegionNameIsNotUsed(t *testing.T) {
