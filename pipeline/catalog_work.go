@@ -83,12 +83,14 @@ func (c *Catalog) Progress() Progress {
 // Publish writes a small file to the pipeline's output path, whole or not at all, and closes the catalog.
 // It refuses to replace a file that the catalog has opened.
 func (c *Catalog) Publish(ctx context.Context, data []byte) error {
-	path := withoutDetours(joinPath(c.run.Output.Dir, c.run.Output.Path))
+	path := c.run.outputPath
 	files := c.run.storeOf(path)
-	if entry, err := c.run.statOutput(ctx, path); err == nil {
-		if _, isInput := c.identities.Load(entry.Identity); isInput {
-			return invalidf("%s is also an input; name another file", path)
-		}
+	old, err := c.run.existing(ctx, path)
+	if err != nil {
+		return inFile(path, err)
+	}
+	if _, isInput := c.identities.Load(old.Identity); isInput {
+		return invalidf("%s is also an input; name another file", path)
 	}
 	pending, err := files.Create(ctx, path, int64(len(data)))
 	if err != nil {

@@ -1,10 +1,12 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 
-	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/store"
 )
 
@@ -24,42 +26,68 @@ func (s *survey) noteInput(path string, entry store.Entry) {
 
 // noteUnread protects inputs that could not be read from being overwritten by another's output.
 func (s *survey) noteUnread(ctx context.Context, r *run, u *unit) {
-	for i := 0; r.KeepGoing && r.units > 1 && i < len(u.matches); i++ {
-		path := u.matches[i].path
-		if entry, err := r.storeOf(path).Stat(ctx, path); err == nil {
-			s.noteInput(path, entry)
+	for _, m := range u.matches {
+		if m.path == standardStream {
+			continue
+		}
+		entry, err := r.storeOf(m.path).Stat(ctx, m.path)
+		switch {
+		case err == nil:
+			s.noteInput(m.path, entry)
+		case errors.Is(err, fs.ErrNotExist):
+		default:
+			s.noteInput(m.path, store.Entry{Identity: r.placeOf(m.path)}) // all that is known of it
 		}
 	}
 }
 
-// claim refuses a path that two outputs share, and notes those that exist.
-func (r *run) claim(ctx context.Context, s *survey, u *unit, paths []string) error {
-	for _, path := range paths {
-		place, identity := path, ""
+// claim refuses a path that two outputs share, and notes the files that would be replaced or removed.
+func (r *run) claim(s *survey, u *unit, files []existingFile) error {
+	for _, file := range files {
+		path, place := file.path, file.path
 		if path != standardStream {
-			target := r.followed(path)
-			place = r.placeOf(target)
-			if entry, err := r.storeOf(path).Stat(ctx, r.realPath(target)); err == nil {
-				if identity = entry.Identity; entry.IsDir && !s3.IsURL(path) {
-					return invalidf("the output %s is a folder", path)
-				}
-			}
+			place = r.placeOf(r.targetOf(path))
 		}
+		if file.IsDir {
+			return invalidf("the output %s is a folder", path)
+		}
+		linked := r.refuseLinkedFolder(path)
 		s.mu.Lock()
+		s.linked = cmp.Or(s.linked, linked)
 		other := s.outputs[place]
 		s.outputs[place] = u
-		if identity != "" {
-			s.existing[identity] = path
+		if file.Identity != "" {
+			s.existing[file.Identity] = path
 		}
 		s.mu.Unlock()
 		if other != nil {
-			return collision(path, r.followed(path), other, u)
+			return collision(path, other, u)
 		}
 	}
 	return nil
 }
 
-func collision(path, target string, a, b *unit) error {
+// checkClaims comes after all claims, when all the inputs are known.
+func (s *survey) checkClaims() error {
+	for identity, input := range s.inputs {
+		output, both := s.existing[identity]
+		switch {
+		case output == standardStream:
+			return invalidf("standard output leads to the input %s, and an input is never changed; redirect it elsewhere", input)
+		case both:
+			return inputError(output, input)
+		case s.outputs[identity] != nil:
+			return invalidf("the input %s is also an output, and an input is never changed; write elsewhere", input)
+		}
+	}
+	return s.linked
+}
+
+func inputError(output, input string) error {
+	return invalidf("the output %s is also the input %s, and an input is never changed; write elsewhere", output, input)
+}
+
+func collision(path string, a, b *unit) error {
 	if a.index > b.index {
 		a, b = b, a
 	}
@@ -69,9 +97,6 @@ func collision(path, target string, a, b *unit) error {
 	}
 	if path == standardStream {
 		return invalidf("%s go to standard output, which takes one file; join them, or write to a folder", who)
-	}
-	if target != path {
-		return invalidf("%s be written to %s, where the link %s leads; remove the link, or write elsewhere", who, target, path)
 	}
 	return invalidf("%s be written to %s; join the inputs if they are rows of one tensor, or use a folder or a template with {stem}, {name} or {index}", who, path)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/arrow"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // datasetText is what load_from_disk needs besides the tables.
@@ -48,12 +47,12 @@ func (r *run) openDataset(ctx context.Context, s *source) (saved *datasetText, e
 }
 
 // planDataset lays out a folder for load_from_disk, in the order in which its files are to be published.
-func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session) (outputs []*output, err error) {
+func (r *run) planDataset(w *work, session *engine.Session) (outputs []*output, err error) {
 	folder := r.destination.path + withoutClimbing(w.dataset.folderBelow)
 	if w.dataset.folderBelow == "" && r.units > 1 {
 		folder += asFileName(stemOf(w.dataset.below), "") + "/"
 	}
-	if err := r.checkLoadable(ctx, w, folder); err != nil {
+	if err := r.checkLoadable(w, folder); err != nil {
 		return nil, err
 	}
 	tableName := func(index, count int) string { return fmt.Sprintf("data-%05d-of-%05d.arrow", index, count) }
@@ -64,12 +63,10 @@ func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session)
 	if err == nil {
 		err = r.holdPieces(w, 0, pieces)
 	}
-	if err == nil && !r.piecesMayChange(w, &arrow.Stream) {
-		err = r.refuseLeftovers(ctx, folder+tableName(len(pieces), len(pieces)), len(pieces))
-	}
 	if err != nil {
 		return nil, err
 	}
+	r.expectNoLeftovers(w, &arrow.Stream, folder+tableName(len(pieces), len(pieces)), len(pieces))
 	files := make([]dataFile, len(pieces))
 	for i, p := range pieces {
 		files[i].Name = tableName(i, len(pieces))
@@ -98,15 +95,16 @@ func (r *run) planDataset(ctx context.Context, w *work, session *engine.Session)
 	}
 	add(folder+datasetState, state)
 
-	// The state goes first and comes last, so that a folder with old and new tables does not load.
-	w.commit = func(_ context.Context, all []*written) ([]store.Step, error) {
-		return removeThenPublish([]string{folder + datasetState}, all), nil
+	for _, o := range outputs {
+		o.nameIsChosen = true
 	}
+	// The state goes first and comes last, so that a folder with old and new tables does not load.
+	w.removals = func([]existingFile) []string { return []string{folder + datasetState} }
 	return outputs, err
 }
 
 // checkLoadable refuses a dataset that load_from_disk would fail on, or pass over.
-func (r *run) checkLoadable(ctx context.Context, w *work, folder string) error {
+func (r *run) checkLoadable(w *work, folder string) error {
 	for _, t := range w.Tensors {
 		if !arrow.IsStandard(t.Type().Container()) {
 			return &Error{File: w.name(), Tensor: t.Name, Invalid: true, Err: fmt.Errorf(
@@ -116,9 +114,12 @@ func (r *run) checkLoadable(ctx context.Context, w *work, folder string) error {
 	if !w.dataset.inDict {
 		return nil
 	}
-	if _, err := r.statOutput(ctx, folderAbove(folder)+datasetState); err == nil {
+	w.folderChecks = append(w.folderChecks, func(ctx context.Context) error {
+		if state, err := r.existing(ctx, folderAbove(folder)+datasetState); !state.Found {
+			return err
+		}
 		return invalidf("%s holds a dataset without splits, which load_from_disk would take in place of these; remove it, or write elsewhere", folderAbove(folder))
-	}
+	})
 	return nil
 }
 

@@ -51,11 +51,14 @@ func (r *run) findDestination(ctx context.Context) (d destination, err error) {
 	}
 	d.path = withoutDetours(d.path)
 	if d.isFolder = endsAsFolder(d.path); !d.isFolder {
-		// Any other trouble with the path shows when the file is made.
-		if entry, err := r.storeOf(d.path).Stat(ctx, d.path); err == nil {
+		entry, found, err := r.stat(ctx, d.path)
+		if found {
 			d.isFolder, d.isStream = entry.IsDir, !entry.IsDir && entry.Identity == "" && !s3.IsURL(d.path)
-		} else {
-			d.isFolder = extensionOf(d.path) == "" && r.readsMany(ctx)
+		} else if err == nil && extensionOf(d.path) == "" {
+			d.isFolder, err = r.readsMany(ctx)
+		}
+		if err != nil {
+			return d, inFile(d.path, err)
 		}
 	}
 	if d.isFolder {
@@ -66,17 +69,17 @@ func (r *run) findDestination(ctx context.Context) (d destination, err error) {
 }
 
 // readsMany reports that the input is a model, a folder, a glob or several files, and is not joined.
-func (r *run) readsMany(ctx context.Context) bool {
+func (r *run) readsMany(ctx context.Context) (bool, error) {
 	paths := r.inputPaths()
 	if r.Input.Join != "" || len(paths) > 1 || paths[0] == standardStream {
-		return r.Input.Join == "" && len(paths) > 1
+		return r.Input.Join == "" && len(paths) > 1, nil
 	}
 	path := joinPath(r.Input.Dir, paths[0])
-	entry, err := r.storeOf(path).Stat(ctx, path)
-	if err != nil {
-		return store.IsPattern(paths[0])
+	entry, found, err := r.stat(ctx, path)
+	if !found {
+		return store.IsPattern(paths[0]), inFile(path, err)
 	}
-	return entry.IsDir || strings.HasSuffix(path, model.IndexSuffix)
+	return entry.IsDir || strings.HasSuffix(path, model.IndexSuffix), nil
 }
 
 func parseTemplate(prefix, path string) (segments []segment, err error) {
@@ -104,6 +107,11 @@ func parseTemplate(prefix, path string) (segments []segment, err error) {
 
 func (d *destination) has(key string) bool {
 	return slices.ContainsFunc(d.template, func(s segment) bool { return s.key == key })
+}
+
+// isNumbered reports that the outputs' paths differ only in {index}.
+func (d *destination) isNumbered() bool {
+	return d.has("index") && !d.has("stem") && !d.has("name") && !d.isFolder
 }
 
 // naming is what the placeholders of one output stand for.

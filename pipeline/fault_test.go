@@ -151,21 +151,25 @@ type trial struct {
 }
 
 func (y yard) failEach(c trial) {
-	y.restore(nil)
-	if c.earlier != nil {
-		earlier := c.Pipeline
-		earlier.Stages = c.earlier
-		y.mustRun(earlier)
+	// The earlier run is made anew each time, since copies of its files would not be known as tproc's.
+	reset := func() {
+		y.restore(nil)
+		if c.earlier != nil {
+			earlier := c.Pipeline
+			earlier.Stages = c.earlier
+			y.mustRun(earlier)
+		}
 	}
+	reset()
 	old := y.outputs()
 	y.mustRun(c.Pipeline)
 	fresh, injected := y.outputs(), 0
 	if fresh.equal(old) {
 		y.Fatal("the old outputs cannot be told from the new")
 	}
-	for _, op := range []string{"open", "read", "allocate", "write", "sync", "rename", "remove"} {
+	for _, op := range []string{"stat", "list", "open", "read", "allocate", "write", "lock", "sync", "rename", "remove"} {
 		for at := 1; ; at++ {
-			y.restore(old)
+			reset()
 			in := &injector{op: op, at: at}
 			c.options.fault = in.ask
 			result, err := y.run(c.Pipeline, c.options)
@@ -268,6 +272,9 @@ func TestFaultsInEachKindOfRun(t *testing.T) {
 		"split":            {Pipeline: Pipeline{Input: from("in.npy"), Output: Output{Path: lone.Path, Split: Split{Rows: 2}}}, earlier: flipped()},
 		"join":             {Pipeline: Pipeline{Input: joined, Output: lone}, earlier: flipped()},
 		"many files":       {Pipeline: Pipeline{Input: from("parts"), Output: folder}, earlier: flipped()},
+		"a glob":           {Pipeline: Pipeline{Input: from("parts/*.npy"), Output: Output{Path: "out"}}},
+		"a model":          {Pipeline: Pipeline{Input: from("model"), Output: folder, Stages: []stages.Stage{toHalf()}}, earlier: []stages.Stage{}},
+		"a dataset":        {Pipeline: Pipeline{Input: from("dataset/train"), Output: folder, Stages: []stages.Stage{toHalf()}}, earlier: []stages.Stage{}},
 		"keep going":       {Pipeline: Pipeline{Input: from("parts"), Output: folder, Stages: codes}, options: Options{KeepGoing: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -276,6 +283,8 @@ func TestFaultsInEachKindOfRun(t *testing.T) {
 			y.writeFloats("in.npy", 4, 1)
 			y.writeFloats("parts/a.npy", 2, 100)
 			y.writeFloats("parts/b.npy", 2, 200)
+			workshop(y).putPlainModel("model")
+			workshop(y).putDataset("dataset")
 			y.mustRun(Pipeline{Input: from("in.npy"), Output: Output{Path: "codes.npy"}, Stages: codes})
 			for _, c.options.NoSync = range []bool{true, false} {
 				y.failEach(c)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/sidecar"
@@ -20,7 +22,7 @@ type match struct {
 	below   string        // the part of path that a folder of outputs keeps
 	model   string        // for a model folder, the path of its index or of its one file of weights
 	dataset *savedDataset // set if the file is one of its tables
-	refusal error         // set for a file in a folder that cannot be read, and so fails when it is opened
+	refusal error         // set for a file that cannot be read, and so fails when it is opened
 }
 
 // unit is the files that are read as one, and whose outputs succeed or fail together.
@@ -104,7 +106,7 @@ func (r *run) expand(ctx context.Context, given string) ([]match, error) {
 			return found, err
 		}
 		return r.expandFolder(ctx, path)
-	case err != nil && store.IsPattern(given):
+	case errors.Is(err, fs.ErrNotExist) && store.IsPattern(given):
 		matches, err := r.glob(ctx, path, joinPath(store.EscapePattern(r.Input.Dir), given))
 		if err == nil && len(matches) == 0 {
 			err = &Error{File: path, Err: errors.New("no file matches")}
@@ -113,6 +115,7 @@ func (r *run) expand(ctx context.Context, given string) ([]match, error) {
 	case err != nil && !r.KeepGoing:
 		return nil, inFile(path, err)
 	}
+	single[0].refusal = err
 	return single, nil
 }
 
@@ -181,7 +184,9 @@ func (r *run) withoutLaterParts(ctx context.Context, matches []match) []match {
 			continue
 		}
 		if whole, named := gguf.WholeName(m.below); named {
-			for _, path := range r.partsOf(ctx, m.path) {
+			parts, err := r.partsOf(ctx, m.path)
+			m.refusal = cmp.Or(m.refusal, err)
+			for _, path := range parts {
 				covered[path], m.below = true, whole
 			}
 		}
@@ -190,18 +195,23 @@ func (r *run) withoutLaterParts(ctx context.Context, matches []match) []match {
 	return kept
 }
 
-// partsOf lists the parts of the split model that a GGUF file belongs to. It gives nil for a whole file,
-// and for one that cannot be read, whose error shows when it is opened as an input.
-func (r *run) partsOf(ctx context.Context, path string) []string {
+// partsOf lists the parts of the split model that a GGUF file belongs to. It gives nil for a whole file.
+func (r *run) partsOf(ctx context.Context, path string) ([]string, error) {
 	in, err := r.storeOf(path).Open(ctx, path)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	defer func() { _ = in.Close() }() // it was only read
+	if err := format.RefuseLFSPointer(in); err != nil {
+		return nil, err
+	}
+	head, err := readHead(in)
+	if err != nil || !gguf.Format.Sniff(head) {
+		return nil, err
+	}
 	file, err := gguf.Format.Read(ctx, in, r.readOptions())
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	paths, _ := gguf.SplitPaths(path, file)
-	return paths
+	return gguf.SplitPaths(path, file)
 }

@@ -28,9 +28,9 @@ func parsePiece(name string) (whole string, count int) {
 type earlierSplits map[string]map[int]string
 
 // splitsIn lists a folder once, however many inputs are split into it.
-func (r *run) splitsIn(ctx context.Context, folder string) earlierSplits {
-	list, _ := r.splits.LoadOrStore(folder, sync.OnceValue(func() earlierSplits {
-		names, _ := r.list(ctx, folder, "*-of-*") // a folder may take files without showing them
+func (r *run) splitsIn(ctx context.Context, folder string) (earlierSplits, error) {
+	list, _ := r.splits.LoadOrStore(folder, sync.OnceValues(func() (earlierSplits, error) {
+		names, err := r.list(ctx, folder, "*-of-*")
 		splits := earlierSplits{}
 		for _, name := range slices.Backward(names) {
 			if whole, count := parsePiece(name); count > 0 {
@@ -40,32 +40,42 @@ func (r *run) splitsIn(ctx context.Context, folder string) earlierSplits {
 				splits[whole][count] = name
 			}
 		}
-		return splits
+		return splits, err
 	}))
-	return list.(func() earlierSplits)()
+	return list.(func() (earlierSplits, error))()
 }
 
-// refuseLeftovers refuses a split into count pieces that would leave some of an earlier one for a glob to join to them.
-// The path is the one that a further piece would have.
-func (r *run) refuseLeftovers(ctx context.Context, next string, count int) error {
-	leftover := ""
+// expectNoLeftovers has the unit refused if its count numbered files would leave some of an earlier run for a glob
+// to join to them. The path next is the one that a further file would have.
+func (r *run) expectNoLeftovers(w *work, f *format.Format, next string, count int) {
+	if r.piecesMayChange(w, f) {
+		return
+	}
+	w.folderChecks = append(w.folderChecks, func(ctx context.Context) error {
+		leftover, err := r.findLeftover(ctx, next, count)
+		if err != nil || leftover == "" {
+			return err
+		}
+		return invalidf("%s would be left over from an earlier run, since this one makes %d files; remove the earlier ones, or write elsewhere", leftover, count)
+	})
+}
+
+func (r *run) findLeftover(ctx context.Context, next string, count int) (leftover string, err error) {
 	if r.destination.has("index") {
-		if _, err := r.statOutput(ctx, next); err == nil {
-			leftover = next
+		if file, err := r.existing(ctx, next); !file.Found {
+			return "", err
 		}
-	} else {
-		folder := folderOf(next)
-		whole, _ := parsePiece(next[len(folder):])
-		for other, name := range r.splitsIn(ctx, folder)[whole] {
-			if other != count {
-				leftover = max(leftover, folder+name)
-			}
+		return next, nil
+	}
+	folder := folderOf(next)
+	whole, _ := parsePiece(next[len(folder):])
+	splits, err := r.splitsIn(ctx, folder)
+	for other, name := range splits[whole] {
+		if other != count {
+			leftover = max(leftover, folder+name)
 		}
 	}
-	if leftover == "" {
-		return nil
-	}
-	return invalidf("%s would be left over from an earlier split, since this one makes %d files; remove the earlier pieces, or write elsewhere", leftover, count)
+	return leftover, err
 }
 
 // piecesMayChange reports that a survey cannot count the pieces of a split, as zero points take room only if some are not zero.

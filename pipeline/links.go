@@ -54,15 +54,25 @@ func (r *run) linkChain(path string) []string {
 	return chain
 }
 
-// followed gives the file that writing to a path makes or replaces.
-func (r *run) followed(path string) string {
-	chain := r.linkChain(path)
-	return chain[len(chain)-1]
+// writtenChain is linkChain for an output. Only the link that the user named as the output is written through.
+func (r *run) writtenChain(path string) []string {
+	if path != r.outputPath {
+		return []string{path}
+	}
+	return r.linkChain(path)
 }
 
-// statOutput describes what writing to a path would replace.
-func (r *run) statOutput(ctx context.Context, path string) (store.Entry, error) {
-	return r.storeOf(path).Stat(ctx, r.realPath(r.followed(path)))
+// targetOf gives the file that writing to a path makes or replaces.
+func (r *run) targetOf(path string) string { return last(r.writtenChain(path)) }
+
+func last(chain []string) string { return chain[len(chain)-1] }
+
+// existing describes what writing to a path would replace. A path with ".." may lead there only once its folders are made.
+func (r *run) existing(ctx context.Context, path string) (store.Existing, error) {
+	if target := r.targetOf(path); strings.Contains(target, "..") {
+		path = r.realPath(target)
+	}
+	return r.storeOf(path).Existing(ctx, path)
 }
 
 // attachSidecar looks beside a link and then beside its target, since a hub's cache links both files.
@@ -88,7 +98,7 @@ func (r *run) rawOptions(ctx context.Context, path string, options format.ReadOp
 // sidecarSteps publishes a lone tensor with its sidecar beside the file itself. A sidecar beside a link to it
 // would be found first, and so goes.
 func (r *run) sidecarSteps(ctx context.Context, w *written) ([]store.Step, error) {
-	st, chain := r.storeOf(w.path), r.linkChain(w.path)
+	st, chain := r.storeOf(w.path), r.writtenChain(w.path)
 	var removals []store.Step
 	for _, link := range chain[:len(chain)-1] {
 		stale, err := sidecar.Beside(ctx, st, link)
@@ -96,7 +106,7 @@ func (r *run) sidecarSteps(ctx context.Context, w *written) ([]store.Step, error
 			return nil, err
 		}
 		own := cmp.Or(w.sidecar, sidecar.Usual(w.target)).Path()
-		if stale != "" && r.placeOf(r.followed(stale)) != r.placeOf(r.followed(own)) {
+		if stale != "" && r.placeOf(last(r.linkChain(stale))) != r.placeOf(own) && r.placeOf(stale) != r.placeOf(own) {
 			removals = append(removals, store.Step{Path: stale})
 		}
 	}

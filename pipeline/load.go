@@ -10,7 +10,6 @@ import (
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/s3"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -22,8 +21,7 @@ type work struct {
 	header format.File // metadata and table, without tensors
 	// packed finds the stored bytes of codes that no stage touched, which need not be unpacked to be written.
 	packed map[engine.Array]engine.Array
-	// commit, if set, gives the steps that publish all the outputs together, in a safe order.
-	commit func(ctx context.Context, outputs []*written) ([]store.Step, error)
+	folderRules
 	// outline is set if the tensors are mere outlines, made from those in stored. See run.outlines.
 	outline bool
 	stored  []*format.Tensor

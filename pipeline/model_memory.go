@@ -23,7 +23,7 @@ const (
 
 // outlines reports whether a source's shards are laid out one at a time. Shared runs need all at once.
 func (r *run) outlines(s *source) bool {
-	return s.parts[0].model != nil && r.writesModelFolder() && r.Input.Type.IsZero() && r.Shard == Shard{} && !r.finishing
+	return s.parts[0].model != nil && r.writesModelFolder() && r.Input.Type.IsZero() && !r.isSharded()
 }
 
 // affordModel refuses a model whose descriptions do not fit, when the recipes of some of its tensors are held.
@@ -74,14 +74,18 @@ func (o *output) laidOut(ctx context.Context, session *engine.Session) (*output,
 	if o.later == nil {
 		return o, nil
 	}
-	return o.later(ctx, session)
+	whole, err := o.later(ctx, session)
+	if err == nil {
+		whole.ownership = o.ownership
+	}
+	return whole, err
 }
 
 // writeLater is write for an output that has put off its layout. It keeps nothing of that.
 func (r *run) writeLater(ctx context.Context, o *output, unit digest) (*written, error) {
 	session := r.engine.NewSession(r.scratch)
 	defer func() { _ = session.Close() }() // scratch space holds nothing that is still needed
-	whole, err := o.later(ctx, session)
+	whole, err := o.laidOut(ctx, session)
 	if err != nil {
 		return &written{output: o}, err
 	}

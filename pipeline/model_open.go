@@ -38,9 +38,17 @@ type sideFile struct {
 var errPickledModel = errors.New("the model's weights are a pickle, as torch.save writes, which tproc never runs; " +
 	"download its safetensors, or save it again with save_pretrained")
 
-func (r *run) isFile(ctx context.Context, path string) bool {
-	entry, err := r.storeOf(path).Stat(ctx, path)
-	return err == nil && !entry.IsDir
+// filesAmong says which of some paths are files.
+func (r *run) filesAmong(ctx context.Context, paths ...string) (map[string]bool, error) {
+	isFile := map[string]bool{}
+	for _, path := range paths {
+		entry, found, err := r.stat(ctx, path)
+		if err != nil {
+			return nil, inFile(path, err)
+		}
+		isFile[path] = found && !entry.IsDir
+	}
+	return isFile, nil
 }
 
 // modelMatch is the model that an index, or the one file of weights in a model's folder, stands for.
@@ -58,11 +66,13 @@ func (r *run) findModel(ctx context.Context, folder string) ([]match, error) {
 	if folder == "." {
 		index, whole = "./"+index, "./"+whole
 	}
-	indexed := r.isFile(ctx, index)
+	config := joinPath(folder, model.ConfigName)
+	isFile, err := r.filesAmong(ctx, index, config, whole)
+	indexed := isFile[index]
 	switch {
-	case !indexed && !r.isFile(ctx, joinPath(folder, model.ConfigName)):
-		return nil, nil
-	case r.isFile(ctx, whole):
+	case !indexed && !isFile[config]:
+		return nil, err
+	case isFile[whole]:
 		if indexed {
 			r.notice(fmt.Sprintf("%s is read, as transformers would; to read the shards, name %s", whole, index))
 		}
@@ -84,14 +94,12 @@ func (r *run) findModel(ctx context.Context, folder string) ([]match, error) {
 
 // list gives the names below a folder, with slashes, that match a pattern.
 func (r *run) list(ctx context.Context, folder, pattern string) ([]string, error) {
-	pattern = store.EscapePattern(folder) + pattern
-	paths, err := r.storeOf(pattern).Glob(ctx, pattern)
+	paths, err := r.storeOf(folder).Glob(ctx, store.EscapePattern(folder)+pattern)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	base, _ := store.SplitPattern(pattern)
 	for i, path := range paths {
-		paths[i] = strings.TrimPrefix(filepath.ToSlash(path), filepath.ToSlash(base))
+		paths[i] = strings.TrimPrefix(filepath.ToSlash(path), filepath.ToSlash(folder))
 	}
 	return paths, nil
 }
@@ -214,7 +222,12 @@ func (r *run) openSideFiles(ctx context.Context, s *source, m *openModel, entry 
 	}
 	for _, name := range names {
 		path := m.folder + name
-		if found, err := r.storeOf(path).Stat(ctx, path); err != nil || found.Size > maxSideBytes || found.Version == "" {
+		// It was just listed, so a missing one is a link that leads nowhere, as in a download that was cut off.
+		found, err := r.storeOf(path).Stat(ctx, path)
+		if err != nil {
+			return inFile(path, err)
+		}
+		if found.Size > maxSideBytes || found.Version == "" {
 			left = append(left, name)
 			continue
 		}

@@ -195,7 +195,6 @@ func TestAModelReplacesAnEarlierOne(t *testing.T) {
 	w := newWorkshop(t)
 	want := w.putPlainModel("in")
 	w.put("in/stray.safetensors", []byte("not in the index"))
-	w.put("out/model-00003-of-00009.safetensors", []byte("stale"))
 	for _, split := range []int64{1 << 20, 1000, 1 << 20, 0} {
 		p := w.pipeline("in", "out/")
 		p.Output.Split.Bytes = split
@@ -304,7 +303,9 @@ func TestModelInABucket(t *testing.T) {
 	for name, data := range b.files("in") {
 		b.Put("in/"+name, data)
 	}
-	b.putBoth("out/model.safetensors", []byte("stale"))
+	whole := b.pipeline("in", "out/")
+	whole.Output.Split.Bytes = 1 << 30
+	b.matchesDisk(whole)
 	b.matchesDisk(b.pipeline("in", "out/", byScheme("w8a16")))
 	b.matchesDisk(b.pipeline("out/", "back/", &stages.Dequantize{}))
 }

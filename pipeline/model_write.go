@@ -3,13 +3,11 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/safetensors"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 
@@ -83,12 +81,12 @@ func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) (
 	if err != nil {
 		return nil, err
 	}
-	if _, err := r.staleFiles(ctx, w, folder, nil); err != nil {
+	target, err := r.newModelFolder(ctx, folder, m.whole, outputs)
+	if err != nil {
 		return nil, err
 	}
-	w.commit = func(ctx context.Context, all []*written) ([]store.Step, error) {
-		return r.modelSteps(ctx, w, folder, all)
-	}
+	w.findObsolete = func(ctx context.Context) ([]existingFile, error) { return r.obsoleteFiles(ctx, w, target) }
+	w.removals = target.removals
 	return outputs, nil
 }
 
@@ -142,41 +140,4 @@ func indexOf(w *work, shards []modelShard) ([]byte, error) {
 		return nil, invalidIn(w.name(), err)
 	}
 	return text, nil
-}
-
-// staleFiles lists an earlier model's files in a folder: those by which a loader finds it, and the numbered
-// shards that are not replaced. It refuses if one of them is an input.
-func (r *run) staleFiles(ctx context.Context, w *work, folder string, replaced map[string]bool) ([]string, error) {
-	whole := w.parts[0].model.whole
-	names, err := r.list(ctx, folder, "*.safetensors")
-	if err != nil {
-		return nil, inFile(folder, err)
-	}
-	inputs := map[string]string{}
-	for _, in := range w.inputs {
-		inputs[in.Entry().Identity] = in.Name()
-	}
-	// The index goes first: while both are there, loaders take the single file.
-	stale := []string{folder + whole + model.IndexSuffix, folder + whole}
-	for _, name := range names {
-		if name != whole && model.WholeName(name) == whole && !replaced[folder+name] {
-			stale = append(stale, folder+name)
-		}
-	}
-	for _, path := range stale {
-		if entry, err := r.statOutput(ctx, path); err == nil && entry.Identity != "" && inputs[entry.Identity] != "" {
-			return nil, &Error{Invalid: true, Err: fmt.Errorf("%s is also the input %s, and an input is never changed; write elsewhere", path, inputs[entry.Identity])}
-		}
-	}
-	return stale, nil
-}
-
-// modelSteps first makes a folder one that does not load, and last publishes the file by which loaders find the rest.
-func (r *run) modelSteps(ctx context.Context, w *work, folder string, all []*written) ([]store.Step, error) {
-	replaced := map[string]bool{}
-	for _, each := range all {
-		replaced[each.path] = true
-	}
-	stale, err := r.staleFiles(ctx, w, folder, replaced)
-	return removeThenPublish(stale, all), err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -30,8 +31,18 @@ type output struct {
 	sidecar     sidecar.Name
 	// target is, for a lone tensor, the file that path leads to. The sidecar lies beside it.
 	target string
+	ownership
 	// later, if set, lays the file out when it is needed. Until then only path and format are set.
 	later func(ctx context.Context, session *engine.Session) (*output, error)
+}
+
+// ownership says what an output may replace, and what later runs learn from it.
+type ownership struct {
+	// nameIsChosen is set if tproc, and not the user, chose the file's name.
+	nameIsChosen bool
+	membership
+	// accessOf, if set, names the file whose mode and group the output gets.
+	accessOf string
 }
 
 // paths lists the files that the output makes.
@@ -81,7 +92,7 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 	}
 
 	if w.saved != nil {
-		return r.planDataset(ctx, w, session)
+		return r.planDataset(w, session)
 	}
 	groups := [][]*stages.Tensor{w.Tensors}
 	if d.has("name") && len(w.Tensors) == 0 && holdsTables(f) {
@@ -113,16 +124,22 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 			if err == nil && o.withSidecar {
 				o.sidecar, err = sidecar.Choose(ctx, r.storeOf(o.path), o.target, w.parts[0].longSidecar && f == input)
 			}
+			if _, foreign := errors.AsType[*sidecar.ForeignError](err); foreign {
+				return nil, &Error{Invalid: true, Err: err}
+			}
 			if err != nil {
 				return nil, err
 			}
+			o.nameIsChosen = n.count > 0 && !d.has("index")
 			outputs = append(outputs, o)
 		}
-		if n.count > 0 && !r.piecesMayChange(w, f) {
+		switch {
+		case n.count > 0:
 			n.index, n.piece = n.count, n.count
-			if err := r.refuseLeftovers(ctx, d.pathFor(n, f, f == input), n.count); err != nil {
-				return nil, err
-			}
+			r.expectNoLeftovers(w, f, d.pathFor(n, f, f == input), n.count)
+		case d.isNumbered() && n.index == r.units-1:
+			n.index = r.units
+			r.expectNoLeftovers(w, f, d.pathFor(n, f, f == input), r.units)
 		}
 	}
 	return outputs, nil
@@ -168,10 +185,11 @@ func (r *run) planOutput(w *work, session *engine.Session, p piece, path string,
 	options := format.WriteOptions{Extension: extensionOf(path), Compression: r.Output.Compression, Scratch: r.scratch, Memory: r.writeMemory}
 	var err error
 	if o.layout, err = f.Plan(o.file, options); err != nil {
-		return nil, invalidIn(w.name(), err)
+		_, unreadable := errors.AsType[*fs.PathError](err) // a table's other columns are measured here
+		return nil, &Error{File: w.name(), Invalid: !unreadable, Err: err}
 	}
 	if f.Lone {
-		o.target = r.followed(path)
+		o.target = r.targetOf(path)
 	}
 	if !f.Lone || p.tensors[0].Quant == nil {
 		return o, nil

@@ -60,7 +60,7 @@ func TestAMissingFolderHidesNoInput(t *testing.T) {
 	w.symlink("alias", "in")
 	w.symlink("link.npy", "new/../in/a.npy")
 	for _, output := range []string{
-		"new/../in/a.npy", "in/x/y/../.././a.npy", "in/x/./../a.npy", "new/../in", "new/../alias/", "new/../in/{stem}.npy", "{stem}/../alias/a.npy", "link.npy",
+		"new/../in/a.npy", "in/x/y/../.././a.npy", "in/x/./../a.npy", "new/../in", "new/../alias/", "new/../in/{stem}.npy", "{stem}/../alias/a.npy", "{stem}/../in/a.npy", "link.npy",
 	} {
 		_ = w.refuses(w.pipeline("in/a.npy", output, toHalf()), "also the input")
 	}
@@ -78,14 +78,13 @@ func TestAMissingFolderHidesNoInput(t *testing.T) {
 	w.same(w.files("out"), before)
 }
 
-func TestOutputsCollideThroughALink(t *testing.T) {
+func TestALinkBetweenOutputsIsReplaced(t *testing.T) {
 	w := newWorkshop(t)
 	w.put("in/a.npy", w.noise(1, 0, 4))
 	w.put("in/b.npy", w.noise(2, 0, 4))
 	w.symlink("out/a.npy", "b.npy")
-	_ = w.refuses(w.pipeline("in", "out/"), "would both")
-	w.put("out/b.npy", nil)
-	_ = w.refuses(w.pipeline("in", "out/"), "would both")
+	w.run(w.pipeline("in", "out/"), Options{})
+	w.same(w.files("out"), w.files("in"))
 }
 
 func TestSidecarsFollowLinks(t *testing.T) {
@@ -127,7 +126,7 @@ func TestASplitLeavesNoEarlierPieces(t *testing.T) {
 		w.run(p, Options{})
 		before := w.files("out")
 		p.Output.Split.Rows = 4
-		_ = w.refuses(p, "left over from an earlier split")
+		_ = w.refuses(p, "left over from an earlier run")
 		w.same(w.files("out"), before)
 	}
 }

@@ -94,8 +94,13 @@ type Options struct {
 	NoSync    bool // do not wait for the disk
 	Resume    bool // skip the outputs that an earlier run made from the same inputs and stages
 	KeepGoing bool // do the good files, and list the bad ones in Result.Failures
+	NoClobber bool // refuse to replace or remove any file
 	Shard     Shard
 	TempDir   string // for scratch files; beside the output by default
+	// NoSignRequest sends requests to S3 without credentials, for public buckets.
+	NoSignRequest bool
+	// RequesterPays agrees to pay for requests to S3, as some buckets demand.
+	RequesterPays bool
 	// LimitHeap sets the Go runtime's memory limit to the heap's share of Pipeline.Memory, and sets GOMAXPROCS to suit.
 	// It is for programs that do nothing but the run; without it, garbage may pile up past the budget.
 	LimitHeap bool
@@ -113,4 +118,6 @@ type Shard struct{ Index, Count int }
 type Progress struct {
 	Done, Total      int64
 	FilesDone, Files int
+	// WaitingFor names an output while another run is writing it, and this one waits for that to end.
+	WaitingFor string
 }

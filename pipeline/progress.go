@@ -13,7 +13,11 @@ func (r *run) reportProgress(survey *survey) (stop func()) {
 	total := work.Read + work.Written
 	report := func() {
 		read, written := r.engine.Moved()
-		r.Progress(Progress{Done: min(read+written, total), Total: total, FilesDone: int(r.filesDone.Load()), Files: work.units})
+		now := Progress{Done: min(read+written, total), Total: total, FilesDone: int(r.filesDone.Load()), Files: work.units}
+		if path := r.waitingFor.Load(); path != nil {
+			now.WaitingFor = *path
+		}
+		r.Progress(now)
 	}
 	done := make(chan struct{})
 	var reporter sync.WaitGroup

@@ -24,6 +24,7 @@ type run struct {
 	comparing                 bool          // the inputs are one side of a diff
 	needsTensors              bool
 	inputFormat, outputFormat *format.Format
+	outputPath                string // Output.Path in Output.Dir
 	destination               destination
 	units                     int
 	recipe                    recipe
@@ -37,6 +38,8 @@ type run struct {
 	columnFates             columnFates
 	realFolders             sync.Map
 	splits                  sync.Map // see splitsIn
+	lock                    outputLock
+	waitingFor              atomic.Pointer[string] // see Progress
 
 	// lasting outlives a failure, so that files which were done are still published.
 	lasting context.Context
@@ -68,12 +71,16 @@ func (p *Pipeline) execute(ctx context.Context, options Options, perform func(*r
 	}
 	survey, err := r.survey(ctx, false)
 	if err == nil {
+		r.lock.survey = survey
 		err = perform(r, ctx, survey)
 		survey.close()
 	}
 	closing := r.close()
 	return r.outcome(cmp.Or(ctx.Err(), err), closing)
 }
+
+// isSharded reports that the run is a shard or a finish.
+func (r *run) isSharded() bool { return r.finishing || r.Shard != Shard{} }
 
 // processAll runs many small files side by side, and large ones two at a time.
 func (r *run) processAll(ctx context.Context, survey *survey, process func(context.Context, *surveyed, *source) error) {

@@ -191,7 +191,7 @@ func TestS3ShardsAndResume(t *testing.T) {
 }
 
 // An object's version is its MD5, so that these are the same everywhere. If they change, so must a version.
-func TestLabelAndRecordOfVersion1(t *testing.T) {
+func TestLabelAndRecordKeepTheirForm(t *testing.T) {
 	b := newBucket(t)
 	b.Put("in.raw", bytes.Repeat([]byte{0, 0, 0x80, 0x3f}, 64))
 	p := inBucket(b.pipeline("in.raw", "out/w.npy", &stages.Clip{Max: "6"}, inGroups(tensor.Int8, 8)))
@@ -207,7 +207,7 @@ func TestLabelAndRecordOfVersion1(t *testing.T) {
 	b.runShards(p, 2, 0)
 	name := b.Keys()[1]
 	got := fmt.Sprintf("%s %s %s", label, name, b.Get(name))
-	const want = `1:4b0cf8a9a87f087d301e71ff69da2663 out/.tproc.c346ca89.e474be7a8ffd716e.0-of-2.json ` +
+	const want = `1:4b0cf8a9a87f087d301e71ff69da2663 out/.tproc.c346ca89.92c142fba90238f3.67166f2a9bc34628.0-of-2.json ` +
 		`{"shared_inputs":{"0":{"key":"dfd16736bfcaea2acbbdc7223df8ff6c","files":{}}}}`
 	if got != want {
 		t.Errorf("got %s", got)

@@ -21,9 +21,8 @@ const (
 type load struct {
 	weight    int64 // the bytes read and written
 	divisible bool
-	unsettled bool     // zero points may be left out, which can change the names of split outputs
-	first     string   // the path of its first output
-	paths     []string // of all its outputs; for a finish only
+	unsettled bool   // zero points may be left out, which can change the names of split outputs
+	first     string // the path of its first output
 
 	// For notices: the heaviest output that one shard must write, and the heaviest tensor that is measured whole.
 	solid, measured heaviest

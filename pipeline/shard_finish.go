@@ -57,7 +57,7 @@ func (r *run) finish(ctx context.Context, survey *survey) error {
 		case r.recipe.opaque && len(f.division.shardsOf(i)) > 1:
 			u.done = false
 		case u.done:
-			r.published(u.load.paths, 0)
+			r.published(u.paths, 0)
 			u.portion = 0
 		}
 	}
@@ -109,7 +109,10 @@ func (f *finisher) finishUnit(ctx context.Context, u *surveyed, s *source) error
 		shards = f.division.shardsOf(u.index)
 	}
 	return f.withTask(ctx, s, len(shards), func(t *task) error {
-		u.load.paths = t.paths
+		if err := f.lockOutputs(ctx); err != nil {
+			return err
+		}
+		u.paths = t.paths
 		done, err := f.upToDate(ctx, t.digest, t.paths)
 		switch {
 		case err != nil:
@@ -181,7 +184,9 @@ func (f *finisher) assemble(ctx context.Context, t *task, index int, notes []*un
 	if w.data, err = (fromShared{f.local, o.path, notes[0].Key}).Create(f.lasting, o.path, w.size); err != nil {
 		return w, err
 	}
-	setLabel(w.data, t.digest, o.path)
+	if err := o.prepare(w.data, t.digest); err != nil {
+		return w, err
+	}
 	if err := o.layout.Write(ctx, w.data, codes); err != nil || !o.withSidecar {
 		return w, err
 	}
@@ -195,11 +200,7 @@ type fromShared struct {
 }
 
 func (s fromShared) Create(ctx context.Context, path string, _ int64) (store.Pending, error) {
-	shared, err := s.SharedPath(ctx, s.output, s.key)
-	if err != nil {
-		return nil, err
-	}
-	return s.CreateFrom(ctx, path, shared)
+	return s.CreateFrom(ctx, path, store.SharedFile{Output: s.output, Key: s.key})
 }
 
 // cleanUp removes what the shards of any plan left for these outputs.
@@ -207,11 +208,12 @@ func (f *finisher) cleanUp(survey *survey, records []string) error {
 	if f.storeOf(f.records.output) == store.Store(f.local) {
 		var outputs []string
 		for _, u := range survey.units {
-			outputs = append(outputs, u.load.paths...)
+			outputs = append(outputs, u.paths...)
 		}
 		if err := f.local.DropShared(outputs); err != nil {
 			return err
 		}
 	}
+	records = slices.DeleteFunc(records, func(path string) bool { return !f.records.superseded(path) })
 	return forEach(f.lasting, len(records), remoteRequests, func(i int) error { return f.commitNow(records[i], store.Step{Path: records[i]}) })
 }

@@ -16,6 +16,7 @@ const manyUnits = 1000
 type listing struct {
 	weights []int64
 	digest  digest
+	files   digest // stands for the names of the outputs
 }
 
 // listUnits gives nil unless the units are many, and each is one file. It notes them as inputs.
@@ -34,7 +35,9 @@ func (r *run) listUnits(ctx context.Context, s *survey, units []*unit) (*listing
 		s.noteInput(path, entry)
 		return nil
 	})
+	l.files = digestOf(fmt.Appendf(nil, "%q %q %v", r.Input.Tensors, r.Output.Format, r.Output.Split))
 	for i, u := range units {
+		l.files = digestOf(fmt.Appendf(nil, "%v %q", l.files, u.matches[0].below))
 		l.digest = digestOf(fmt.Appendf(nil, "%v %q %d", l.digest, r.placeOf(u.matches[0].path), l.weights[i]))
 	}
 	return l, err

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,11 +11,12 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/tproc/tproc/io/sidecar"
 	"github.com/tproc/tproc/io/store"
 )
 
 // recordVersion is part of the plan's digest, so a record of another version belongs to another plan.
-const recordVersion = 1
+const recordVersion = 2
 
 // record says that a shard is done. Whole units need no entry: their outputs' labels speak for them.
 type record struct {
@@ -41,9 +43,10 @@ type witness struct {
 	Value  byte  `json:"value"`
 }
 
-// records names the records of a plan, which lie among its outputs: .tproc.OUTPUT.PLAN.I-of-N.json.
+// records names the records of a plan, which lie among its outputs: .tproc.OUTPUT.FILES.PLAN.I-of-N.json.
+// OUTPUT stands for Output.Path, which other jobs may have too if it is a folder, and FILES for the files made there.
 type records struct {
-	output string // the start of the paths of all plans with this output
+	output string // the start of the paths of all plans with this Output.Path
 	// The starts of this plan's, for shards that read all headers and for those that go by the listing.
 	surveyed, listed string
 	listing          *listing
@@ -51,11 +54,16 @@ type records struct {
 
 // recordsOf reports false if no input can be read.
 func (r *run) recordsOf(s *survey) (rs records, ok bool) {
-	first, plan := "", digest{}
+	first, plan, files := "", digest{}, digest{}
 	for _, u := range s.units {
 		if u.unit != nil {
 			plan = digestOf(fmt.Appendf(nil, "%v %d %v %d %t", plan, u.index, u.digest, u.load.weight, u.load.divisible))
 			first = cmp.Or(first, u.load.first)
+			for _, path := range u.paths {
+				if !sidecar.IsSidecar(path) {
+					files = digestOf(fmt.Appendf(nil, "%v %q", files, r.placeOf(path)))
+				}
+			}
 		}
 	}
 	folder := folderOf(first)
@@ -63,11 +71,11 @@ func (r *run) recordsOf(s *survey) (rs records, ok bool) {
 		folder = r.destination.folder
 	}
 	rs.output = fmt.Sprintf("%s.tproc.%.8s.", folder, digestOf([]byte(r.placeOf(strings.TrimRight(r.destination.path, "/")))))
-	name := func(plan digest) string {
-		return fmt.Sprintf("%s%.16s.", rs.output, digestOf(fmt.Appendf(nil, "%d %v", recordVersion, plan)))
+	name := func(files, plan digest) string {
+		return fmt.Sprintf("%s%.16s.%.16s.", rs.output, files, digestOf(fmt.Appendf(nil, "%d %v", recordVersion, plan)))
 	}
-	if rs.surveyed, rs.listing = name(plan), s.listing; s.listing != nil {
-		rs.listed = name(s.listing.digest)
+	if rs.surveyed, rs.listing = name(files, plan), s.listing; s.listing != nil {
+		rs.listed = name(s.listing.files, s.listing.digest)
 	}
 	return rs, first != "" || s.listing != nil
 }
@@ -106,7 +114,16 @@ func (rs records) done(paths []string) map[int][]int {
 	return done
 }
 
-// listRecords gives those of all plans with this output.
+// superseded reports whether a record is of this plan, or of another that makes the same files.
+func (rs records) superseded(path string) bool {
+	filesOf := func(path string) string {
+		files, _, _ := strings.Cut(strings.TrimPrefix(nameOf(path), nameOf(rs.output)), ".")
+		return files
+	}
+	return filesOf(path) == filesOf(rs.surveyed) || rs.listed != "" && filesOf(path) == filesOf(rs.listed)
+}
+
+// listRecords gives those of all plans with this Output.Path.
 func (r *run) listRecords(ctx context.Context, rs records) ([]string, error) {
 	paths, err := r.storeOf(rs.output).Glob(ctx, store.EscapePattern(rs.output)+"*.json")
 	if errors.Is(err, fs.ErrNotExist) {
@@ -165,23 +182,15 @@ func (r *run) holds(ctx context.Context, t *task, key string, note *unitNote) (b
 }
 
 func (r *run) witnessed(ctx context.Context, path, key string, w *witness) (bool, error) {
-	shared, err := r.local.SharedPath(ctx, path, key)
-	if err != nil {
-		return false, err
+	var want []byte
+	var offset int64
+	if w != nil {
+		want, offset = []byte{w.Value}, w.Offset
 	}
-	in, err := r.local.Open(ctx, shared)
-	if errors.Is(err, fs.ErrNotExist) {
+	found := make([]byte, len(want))
+	err := r.local.ReadShared(ctx, store.SharedFile{Output: path, Key: key}, found, offset)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
 		return false, nil
-	} else if err != nil {
-		return false, err
 	}
-	defer in.Close() //nolint:errcheck // only read
-	if w == nil {
-		return true, nil
-	}
-	var found [1]byte
-	if _, err := in.ReadAt(found[:], w.Offset); err != nil && !errors.Is(err, io.EOF) {
-		return false, err
-	}
-	return found[0] == w.Value, nil
+	return err == nil && bytes.Equal(found, want), err
 }

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"github.com/tproc/tproc/io/format"
@@ -100,8 +101,9 @@ func (s *shardRun) writeParts(ctx context.Context, t *task, note *unitNote) (err
 
 func (s *shardRun) publishSolid(ctx context.Context, t *task, o *output) error {
 	w, err := s.write(ctx, o, t.digest)
-	if err = t.verdict(ctx, err); err == nil && t.commit != nil {
-		err = s.retire(ctx, t)
+	removals, err := s.readyToPublish(ctx, t, []*output{o}, err)
+	if err == nil && removals != nil {
+		err = s.retire(ctx, t, removals)
 	}
 	if err != nil {
 		w.discard()
@@ -111,26 +113,18 @@ func (s *shardRun) publishSolid(ctx context.Context, t *task, o *output) error {
 	return nil
 }
 
-// retire takes the steps of a task's commit that only remove, so that no old index leads to new weights.
-func (s *shardRun) retire(ctx context.Context, t *task) error {
+// retire takes the removals of a task's commit, so that no old index leads to new weights.
+func (s *shardRun) retire(ctx context.Context, t *task, removals []store.Step) error {
 	if done, err := s.upToDate(ctx, t.digest, t.paths[len(t.paths)-1:]); done || err != nil {
 		return err // the last to be published is of this plan already
 	}
-	all := make([]*written, len(t.outputs))
-	for i, o := range t.outputs {
-		all[i] = &written{output: o}
-	}
-	steps, err := t.commit(ctx, all)
-	if err != nil {
-		return err
-	}
-	return s.commitNow(t.paths[0], withoutPublished(steps, all)...)
+	return s.commitNow(t.paths[0], removals...)
 }
 
 // stage writes slices of the codes, and then the parameters of their blocks.
 func (s *shardRun) stage(ctx context.Context, o *output, slices map[*family]slice, note *unitNote, index int) error {
 	fill := func(path string, layout *format.Layout, into *fileNote) error {
-		file, err := s.local.OpenShared(ctx, path, note.Key, layout.Size)
+		file, err := s.openShared(ctx, o, store.SharedFile{Output: path, Key: note.Key}, layout.Size)
 		if err != nil {
 			return err
 		}
@@ -156,4 +150,33 @@ func (s *shardRun) stage(ctx context.Context, o *output, slices map[*family]slic
 	}
 	note.Sidecars[index] = &fileNote{}
 	return fill(o.sidecar.Path(), layout, note.Sidecars[index])
+}
+
+// openShared opens the shared file of an output or of its sidecar.
+func (s *shardRun) openShared(ctx context.Context, o *output, name store.SharedFile, size int64) (store.Shared, error) {
+	// A finish that has begun keeps the files that it began with. Only a stage written in Go could give other bytes now.
+	if s.recipe.opaque {
+		sealed, err := s.local.IsSealed(ctx, name)
+		if sealed {
+			err = fmt.Errorf("a finish has begun to publish %s; complete that first", o.path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	file, err := s.local.OpenShared(ctx, name, size)
+	if err != nil {
+		return nil, err
+	}
+	like := o.accessOf
+	if name.Output != o.path {
+		like = o.target
+	}
+	if like != "" {
+		err = store.InheritAccess(file, like)
+	}
+	if err != nil {
+		file.Discard()
+	}
+	return file, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 
 	"github.com/tproc/tproc/engine"
@@ -20,6 +21,8 @@ func (p *Pipeline) check(options Options, writes bool) error {
 	switch shard, split := options.Shard, p.Output.Split; {
 	case p.Memory != 0 && p.Memory < LeastMemory:
 		return invalidf("memory is %d bytes, and the least is 64MiB", p.Memory)
+	case options.NoSignRequest && options.RequesterPays:
+		return invalidf("paying for requests takes credentials; leave out --no-sign-request or --request-payer")
 	case options.Threads < 0:
 		return invalidf("threads is %d; give 1 or more", options.Threads)
 	case shard != Shard{} && (shard.Index < 0 || shard.Index >= shard.Count):
@@ -71,6 +74,7 @@ func (p *Pipeline) start(ctx context.Context, options Options, writes bool) (r *
 	r.needsTensors = writes
 
 	output := withoutDetours(joinPath(p.Output.Dir, p.Output.Path))
+	r.outputPath = output
 	remote := s3.IsURL(output) || s3.IsURL(p.Input.Dir) || slices.ContainsFunc(p.Input.Paths, s3.IsURL)
 	r.budget = divideBudget(cmp.Or(p.Memory, DefaultMemory), cmp.Or(options.Threads, processors()), remote)
 	r.readMemory, r.writeMemory = r.budget.formats*2/3, r.budget.formats/3
@@ -107,6 +111,15 @@ func (r *run) storeOf(path string) store.Store {
 	return r.local
 }
 
+// stat describes a path, if there is anything. Only an answer that says so means that there is not.
+func (r *run) stat(ctx context.Context, path string) (entry store.Entry, found bool, err error) {
+	entry, err = r.storeOf(path).Stat(ctx, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return entry, false, nil
+	}
+	return entry, err == nil, err
+}
+
 // openers is how many files are opened at once.
 func (r *run) openers() int {
 	if r.remote != nil {
@@ -116,9 +129,13 @@ func (r *run) openers() int {
 }
 
 func (r *run) openStores(remote bool) {
-	r.local = store.NewLocal(store.LocalOptions{Sync: !r.NoSync, Scratch: r.scratch, MaxMatches: r.budget.matches(), Fault: r.fault})
+	r.local = store.NewLocal(store.LocalOptions{
+		Sync: !r.NoSync, Scratch: r.scratch, MaxMatches: r.budget.matches(), WriteThrough: r.outputPath, Settle: r.needsTensors, Fault: r.fault,
+	})
 	if remote {
-		r.remote = s3.New(s3.Options{Memory: r.budget.remote, Scratch: r.scratch, KeepListings: r.finishing || r.Shard != Shard{}})
+		r.remote = s3.New(s3.Options{
+			Memory: r.budget.remote, Scratch: r.scratch, KeepListings: r.isSharded(), NoSignRequest: r.NoSignRequest, RequesterPays: r.RequesterPays,
+		})
 	}
 }
 

@@ -18,6 +18,7 @@ type survey struct {
 	inputs   map[string]string // paths, by identity
 	outputs  map[string]*unit  // by place
 	existing map[string]string // outputs that are there already, by identity
+	linked   error             // refuses an output that lies behind a link to a folder
 	kinds    *fileKinds        // nil unless the details are wanted
 }
 
@@ -31,6 +32,8 @@ type surveyed struct {
 	digest       digest
 	work         engine.Forecast // Passes is the most over any tensor
 	written      int64           // the size of its outputs
+	paths        []string        // of its outputs
+	lone         bool            // they are in a format that has sidecars
 	done         bool            // its outputs are up to date, and need not be made
 	portion      float64         // how much of it falls to this run
 	load         *load           // nil unless the run is a shard or a finish
@@ -89,7 +92,7 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 			s.close()
 		}
 	}()
-	if r.finishing || r.Shard != (Shard{}) {
+	if r.isSharded() {
 		if s.listing, err = r.listUnits(ctx, s, units); err != nil {
 			return nil, err
 		}
@@ -105,23 +108,22 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 			}
 			return nil
 		}
-		paths, err := r.surveyUnit(ctx, s, units[i])
+		files, err := r.surveyUnit(ctx, s, units[i])
 		if err != nil && r.KeepGoing && ctx.Err() == nil {
 			r.fail(units[i], err)
 			return nil
 		} else if err != nil {
 			return inFile(units[i].name(), err)
 		}
-		return r.claim(ctx, s, units[i], paths)
+		return r.claim(s, units[i], files)
 	})
 	if err != nil {
 		return nil, err
 	}
-	for identity, output := range s.existing {
-		if input, both := s.inputs[identity]; both {
-			return nil, invalidf("the output %s is also the input %s, and an input is never changed; write elsewhere", output, input)
-		}
+	if err := s.checkClaims(); err != nil {
+		return nil, err
 	}
+	s.inputs, s.outputs, s.existing = nil, nil, nil // the lock needs their memory
 	r.fitEngine()
 	for _, stage := range r.stages {
 		if err := stage.Inconsistent(); err != nil {
@@ -150,10 +152,13 @@ func (r *run) checkAllUsed() error {
 	return nil
 }
 
-func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []string, err error) {
+// surveyUnit plans a unit, and gives the paths that it writes or removes.
+func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (files []existingFile, err error) {
 	src, err := r.open(ctx, u)
 	if err != nil {
-		s.noteUnread(ctx, r, u)
+		if r.KeepGoing && r.units > 1 {
+			s.noteUnread(ctx, r, u)
+		}
 		return nil, err
 	}
 	plan := surveyed{unit: u, fingerprint: src.fingerprint(), memory: 64<<10 + 2*src.size(), portion: 1}
@@ -203,36 +208,48 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (paths []strin
 		plan.written += sizes[i]
 		plan.memory += o.layout.Memory
 		plan.writerMemory = max(plan.writerMemory, o.layout.Memory)
-		paths = append(paths, o.paths()...)
+		plan.paths = append(plan.paths, o.paths()...)
+		plan.lone = o.format.Lone
 	}
-	if err := r.holdOutputs(paths); err != nil {
+	if err := r.holdOutputs(plan.paths); err != nil {
 		return nil, err
 	}
-	plan.work, plan.digest = session.Forecast(), r.digestOfUnit(src, paths)
+	plan.work, plan.digest = session.Forecast(), r.digestOfUnit(src, plan.paths)
 	plan.work.Passes = 0
 	for _, count := range passes {
 		plan.work.Passes = max(plan.work.Passes, count)
 	}
-	if r.finishing || r.Shard != (Shard{}) {
+	if r.isSharded() {
 		if plan.digest == (digest{}) {
 			return nil, invalidf("shards cannot share a pipe or a device; read and write files or objects")
 		}
 		plan.load = loadOf(w, outputs, sizes, passes)
 	}
-	if r.finishing {
-		plan.load.paths = paths
-		plan.done, err = r.upToDate(ctx, plan.digest, paths)
-	} else {
-		plan.done, err = r.maySkip(ctx, plan.digest, paths)
-	}
-	if err != nil {
+	if files, err = r.surveyExisting(ctx, w, outputs, &plan); err != nil {
 		return nil, err
 	}
 	r.remember(w)
 	if trace != nil {
 		s.kinds.add(u, trace.forecast(w, outputs, passes))
 	}
-	return paths, nil
+	return files, nil
+}
+
+// surveyExisting looks at what a unit's outputs would replace. It finds them up to date, or else checks that nothing is lost.
+func (r *run) surveyExisting(ctx context.Context, w *work, outputs []*output, plan *surveyed) ([]existingFile, error) {
+	files, err := r.examine(ctx, outputs)
+	if err != nil {
+		return nil, err
+	}
+	maySkip := r.finishing || r.Resume && !r.recipe.opaque
+	plan.done = maySkip && areMadeFrom(plan.digest, files)
+	// Until the pieces are known, the files of this very plan cannot be told from those of another.
+	unsettled := len(outputs) > 0 && r.piecesMayChange(w, outputs[0].format)
+	if plan.done || unsettled && (maySkip || r.isSharded()) {
+		return files, nil
+	}
+	obsolete, err := r.checkReplacing(ctx, w, files, plan.digest)
+	return append(files, obsolete...), err
 }
 
 func (r *run) remember(w *work) {

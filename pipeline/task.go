@@ -2,9 +2,11 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/store"
 )
 
 // task is a unit whose outputs are laid out for good. That can depend on the data, and so differ from the survey.
@@ -14,7 +16,7 @@ type task struct {
 	outputs []*output
 	paths   []string
 	digest  digest
-	axes    map[string]int // along which shards cut each tensor, by name
+	axes    map[string]int // along which shards cut each tensor, by name; nil unless they share the unit
 }
 
 // withTask plans a unit that so many shards have a part in, and hands it to do.
@@ -85,10 +87,10 @@ func (r *run) produce(ctx context.Context, t *task, write func(index int) (*writ
 	if err == nil {
 		err = t.eachPipe((*format.PipeWatch).Drain)
 	}
-	if err = t.verdict(ctx, err); err == nil && t.commit != nil {
-		if err = r.publishTogether(t.work, all); err == nil {
-			return nil
-		}
+	var removals []store.Step
+	if removals, err = r.readyToPublish(ctx, t, t.outputs, err); err == nil && t.removals != nil {
+		r.publishTogether(t.unit, removals, all)
+		return nil
 	}
 	for _, w := range all {
 		if err != nil {
@@ -98,4 +100,26 @@ func (r *run) produce(ctx context.Context, t *task, write func(index int) (*writ
 		}
 	}
 	return err
+}
+
+// readyToPublish takes the lock and makes the last checks, after the writing of some outputs has ended with err.
+// It gives the steps that must come before they are published.
+func (r *run) readyToPublish(ctx context.Context, t *task, outputs []*output, err error) (removals []store.Step, _ error) {
+	if err == nil {
+		err = r.lockOutputs(ctx)
+	}
+	if err = t.verdict(ctx, err); err != nil {
+		return nil, err
+	}
+	obsolete, err := r.checkAgain(ctx, t, outputs)
+	if err != nil || t.removals == nil {
+		return nil, err
+	}
+	for _, path := range t.removals(obsolete) {
+		byShard := func(o *output) bool { return o.path == path && o.role() == solid }
+		if t.axes == nil || !slices.ContainsFunc(t.outputs, byShard) {
+			removals = append(removals, store.Step{Path: path})
+		}
+	}
+	return removals, nil
 }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/tproc/tproc/io/format"
@@ -58,7 +57,9 @@ func (r *run) write(ctx context.Context, o *output, unit digest) (w *written, er
 		if w.data, err = r.storeOf(o.path).Create(r.lasting, o.path, o.layout.Size); err != nil {
 			return w, err
 		}
-		setLabel(w.data, unit, o.path)
+		if err := o.prepare(w.data, unit); err != nil {
+			return w, err
+		}
 		out = w.data
 	}
 	if o.withSidecar {
@@ -77,15 +78,42 @@ func (r *run) write(ctx context.Context, o *output, unit digest) (w *written, er
 	return w, r.writeSidecar(ctx, w, unit, r.storeOf(o.path), *o.filler.fingerprint, o.filler)
 }
 
+// prepare comes before the first write. Every run sets the label, since the one that resumes cannot be foreseen.
+func (o *output) prepare(file store.Pending, unit digest) error {
+	file.SetLabel(label{madeFrom(unit, o.path), o.membership}.String())
+	if sized, ok := file.(store.Estimator); ok && o.layout.Size < 0 {
+		sized.Expect(o.guessSize())
+	}
+	if o.accessOf == "" {
+		return nil
+	}
+	return store.InheritAccess(file, o.accessOf)
+}
+
+// guessSize is about the most that an output of unknown size takes. The inputs stand in for the columns that are not tensors.
+func (o *output) guessSize() (size int64) {
+	for _, t := range o.file.Tensors {
+		size += t.Bytes()
+	}
+	if table := o.file.Table; table != nil && len(table.Riders) > 0 && !o.filler.partial {
+		size += o.filler.work.size()
+	}
+	return size
+}
+
 func (r *run) writeSidecar(ctx context.Context, w *written, unit digest, st store.Store, fingerprint uint32, data format.Filler) error {
 	layout, err := sidecar.Plan(w.sidecar, w.file.Tensors[0], fingerprint)
 	if err != nil {
 		return err
 	}
+	// Where the sidecar waits to be published depends on what it replaces.
+	if err := r.lockOutputs(ctx); err != nil {
+		return err
+	}
 	if w.parameters, err = sidecar.Create(r.lasting, st, w.sidecar, layout.Size); err != nil {
 		return err
 	}
-	setLabel(w.parameters, unit, w.sidecar.Path())
+	w.parameters.SetLabel(label{made: madeFrom(unit, w.sidecar.Path())}.String())
 	w.size += layout.Size
 	return layout.Write(ctx, w.parameters, data)
 }
@@ -109,20 +137,17 @@ func (r *run) publish(u *unit, w *written) {
 	st.Commit(r.lasting, steps, done)
 }
 
-// publishTogether commits outputs that make sense only as a whole.
-func (r *run) publishTogether(w *work, all []*written) error {
-	steps, err := w.commit(r.lasting, all)
-	if err != nil {
-		return err
-	}
-	steps = withoutPublished(steps, all)
+// publishTogether commits outputs that make sense only as a whole. Those without data are for shards to publish.
+func (r *run) publishTogether(u *unit, steps []store.Step, all []*written) {
 	var paths []string
 	size := int64(0)
 	for _, each := range all {
 		paths, size = append(paths, each.paths()...), size+each.size
+		if each.data != nil {
+			steps = append(steps, store.Step{Publish: each.data})
+		}
 	}
-	r.storeOf(paths[0]).Commit(r.lasting, steps, r.whenCommitted(w.unit, paths, size))
-	return nil
+	r.storeOf(paths[0]).Commit(r.lasting, steps, r.whenCommitted(u, paths, size))
 }
 
 func (r *run) whenCommitted(u *unit, paths []string, size int64) func(error) {
@@ -133,25 +158,4 @@ func (r *run) whenCommitted(u *unit, paths []string, size int64) func(error) {
 			r.published(paths, size)
 		}
 	}
-}
-
-// withoutPublished drops the steps that would publish, or remove, outputs without data: those are for shards to publish.
-func withoutPublished(steps []store.Step, all []*written) []store.Step {
-	return slices.DeleteFunc(steps, func(step store.Step) bool {
-		if step.Path == "" {
-			return step.Publish == nil
-		}
-		return slices.ContainsFunc(all, func(w *written) bool { return w.path == step.Path && w.data == nil && w.role() == solid })
-	})
-}
-
-// removeThenPublish gives the steps that remove some paths, and then publish the outputs in order.
-func removeThenPublish(stale []string, all []*written) (steps []store.Step) {
-	for _, path := range stale {
-		steps = append(steps, store.Step{Path: path})
-	}
-	for _, each := range all {
-		steps = append(steps, store.Step{Publish: each.data})
-	}
-	return steps
 }

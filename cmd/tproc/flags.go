@@ -90,6 +90,20 @@ func addBudgetFlags(cmd *cobra.Command) *budgetFlags {
 	return budget
 }
 
+// addS3Flags adds those that the AWS command line has too.
+func addS3Flags(cmd *cobra.Command, options *pipeline.Options) {
+	const requester = "requester"
+	cmd.Flags().BoolVar(&options.NoSignRequest, "no-sign-request", false, "use S3 without credentials, for public buckets")
+	cmd.Flags().Var(flagFunc(func(text string) error {
+		if text != requester {
+			return errors.New("expected the word requester, as in --request-payer requester")
+		}
+		options.RequesterPays = true
+		return nil
+	}), "request-payer", "set to `requester` to pay for the use of a requester-pays bucket")
+	completeWords(cmd, "request-payer", []string{requester})
+}
+
 func parseShard(text string) (pipeline.Shard, error) {
 	before, after, _ := strings.Cut(text, "/")
 	index, badIndex := strconv.Atoi(before)

@@ -28,8 +28,10 @@ func (j *job) addFlags(cmd *cobra.Command) {
 	j.inputKeys = addInputFlags(cmd)
 	j.outputKeys = addOutputFlags(cmd)
 	j.budget = addBudgetFlags(cmd)
+	addS3Flags(cmd, &j.options)
 	flags := cmd.Flags()
 	flags.BoolVar(&j.options.NoSync, "no-sync", false, "do not wait for the disk")
+	flags.BoolVar(&j.options.NoClobber, "no-clobber", false, "refuse to replace or remove any file")
 	flags.BoolVar(&j.options.Resume, "resume", false, "skip the outputs that are up to date")
 	flags.BoolVar(&j.options.KeepGoing, "keep-going", false, "do the good files, and list the bad ones")
 	flags.Var(flagFunc(func(text string) (err error) {

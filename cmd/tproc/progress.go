@@ -52,9 +52,14 @@ func (p *progress) update(now pipeline.Progress) {
 	if total != p.bar.GetMax64() {
 		p.bar.ChangeMax64(total)
 	}
-	if now.Files > 1 {
-		p.bar.Describe(fmt.Sprintf("%d/%d files", now.FilesDone, now.Files))
+	description := ""
+	switch {
+	case now.WaitingFor != "":
+		description = fmt.Sprintf("waiting for another run that writes %q", now.WaitingFor)
+	case now.Files > 1:
+		description = fmt.Sprintf("%d/%d files", now.FilesDone, now.Files)
 	}
+	p.bar.Describe(description)
 	_ = p.bar.Set64(now.Done) // a bar that cannot be drawn is no reason to stop
 }
 

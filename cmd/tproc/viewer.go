@@ -30,6 +30,7 @@ type viewer struct {
 func (v *viewer) addFlags(cmd *cobra.Command) {
 	v.inputKeys = addInputFlags(cmd)
 	v.budget = addBudgetFlags(cmd)
+	addS3Flags(cmd, &v.options)
 	cmd.Flags().StringVar(&v.options.TempDir, "tmpdir", "", "keep scratch files in this `FOLDER`")
 	_ = cmd.MarkFlagDirname("tmpdir") // the flag exists
 	cmd.Flags().BoolVarP(&v.quiet, "quiet", "q", false, "show no progress bar and no closing line")

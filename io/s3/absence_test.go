@@ -47,7 +47,7 @@ func TestFailedHeadIsNeitherAbsenceNorFolder(t *testing.T) {
 		for _, url := range []string{s3test.URL("alone"), s3test.URL("both")} {
 			_, err := s.Stat(t.Context(), url)
 			expectFailure(t, fmt.Sprintf("%+v: Stat", fault), err)
-			_, err = s.Label(t.Context(), url)
+			_, err = s.Existing(t.Context(), url)
 			expectFailure(t, fmt.Sprintf("%+v: Label", fault), err)
 			err = commitAndWait(t.Context(), s, store.Step{Path: url, RenameTo: s3test.URL("moved")})
 			expectFailure(t, fmt.Sprintf("%+v: a rename", fault), err)

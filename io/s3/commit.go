@@ -75,13 +75,16 @@ func (s *Store) undo(ctx context.Context, renames []store.Step) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupLimit)
 	defer cancel()
 	for _, step := range slices.Backward(renames) {
-		if _, err := s.move(ctx, step.RenameTo, step.Path); err != nil {
+		if _, err := s.take(ctx, store.Step{Path: step.RenameTo, RenameTo: step.Path}); err != nil {
 			return // in a state that a kill could have left too
 		}
 	}
 }
 
 func (s *Store) take(ctx context.Context, step store.Step) (changed bool, err error) {
+	if err := s.lock.Load().Check(); err != nil {
+		return false, err
+	}
 	if step.Publish != nil {
 		return true, step.Publish.(*output).publish(ctx)
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -52,6 +53,7 @@ type Store struct {
 	uploads    *semaphore.Weighted
 	commits    *semaphore.Weighted
 	background sync.WaitGroup
+	lock       atomic.Pointer[store.Lock]
 
 	unsigned      bool
 	requesterPays bool
@@ -174,24 +176,26 @@ func (l location) withReason(ctx context.Context, refusal error) error {
 	return refusal
 }
 
-// Label implements store.Store. A label is metadata of the object, and goes when that is replaced.
-func (s *Store) Label(ctx context.Context, path string) (string, error) {
+// Existing implements store.Store. A label is metadata of the object, and goes when that is replaced.
+func (s *Store) Existing(ctx context.Context, path string) (store.Existing, error) {
 	at, err := s.locateObject(ctx, path)
 	if err != nil {
-		return "", failed("stat", path, err)
+		return store.Existing{}, failed("stat", path, err)
 	}
 	head, err := at.head(ctx)
 	if isMissing(err) {
-		return "", nil
-	} else if err != nil {
-		return "", failed("stat", path, err)
+		return store.Existing{}, nil
 	}
-	return head.Metadata[labelTag], nil
+	if err != nil {
+		return store.Existing{}, failed("stat", path, at.withReason(ctx, err))
+	}
+	return store.Existing{Found: true, Entry: at.entry(aws.ToInt64(head.ContentLength), head.ETag), Label: head.Metadata[labelTag]}, nil
 }
 
 // Close implements store.Store. It fails if an upload could not be aborted.
 func (s *Store) Close() error {
 	s.background.Wait()
+	s.lock.Swap(nil).Release()
 	s.mu.Lock()
 	uncommitted := s.uncommitted
 	s.uncommitted = map[*output]struct{}{}

@@ -37,7 +37,7 @@ func (s state) spares() int {
 }
 
 // Create starts a sidecar under the Name from Choose. The size is that of its Layout.
-// It refuses if another file has its parameters there.
+// It refuses if another file has its parameters there, or the file there is no sidecar.
 func Create(ctx context.Context, st store.Store, name Name, size int64) (*Pending, error) {
 	before, err := survey(ctx, st, name, true)
 	if err != nil {
@@ -47,11 +47,24 @@ func Create(ctx context.Context, st store.Store, name Name, size int64) (*Pendin
 	if before.codes {
 		path = name.spare(before.spares())
 	}
-	pending, err := st.Create(ctx, path, size)
+	pending, err := create(ctx, st, name, path, size)
 	if err != nil {
 		return nil, err
 	}
 	return &Pending{pending, name, before}, nil
+}
+
+// create starts a sidecar, marker or spare that is as private as the codes of name.
+func create(ctx context.Context, st store.Store, name Name, path string, size int64) (store.Pending, error) {
+	pending, err := st.Create(ctx, path, size)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.InheritAccess(pending, name.codes()); err != nil {
+		pending.Discard()
+		return nil, err
+	}
+	return pending, nil
 }
 
 func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s state, err error) {
@@ -64,6 +77,9 @@ func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s s
 		return s, nil // plain data removes only what is known to be its own
 	}
 	if f != nil {
+		if f.unreadable != nil {
+			return s, &ForeignError{name.Path()}
+		}
 		owner, err := f.otherOwner(ctx, st, name)
 		if err != nil {
 			return s, err
@@ -240,7 +256,7 @@ func (c *commit) mark(ctx context.Context, m marker) error {
 
 // create starts a file that the next step publishes.
 func (c *commit) create(ctx context.Context, path string, size int64) (store.Pending, error) {
-	pending, err := c.st.Create(ctx, path, size)
+	pending, err := create(ctx, c.st, c.name, path, size)
 	if err == nil {
 		c.made = append(c.made, pending)
 		c.publish(pending)

@@ -78,15 +78,20 @@ func current(ctx context.Context, st store.Store, codesPath string) (Name, error
 }
 
 // Choose gives the Name under which to write the parameters of codes. Where neither Name is in use,
-// preferLong leaves the usual one to another file.
+// preferLong leaves the usual one to another file. It refuses with a ForeignError.
 func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bool) (Name, error) {
 	name, err := current(ctx, st, codesPath)
-	if err != nil || name == Long(codesPath) {
+	if err != nil {
 		return name, err
 	}
 	f, err := peek(ctx, st, name.Path())
 	defer f.close()
-	if f != nil {
+	switch {
+	case err != nil:
+		return name, err
+	case f != nil && f.unreadable != nil:
+		return name, &ForeignError{name.Path()}
+	case f != nil:
 		var owner string
 		owner, err = f.otherOwner(ctx, st, name)
 		preferLong = owner != ""
@@ -95,6 +100,13 @@ func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bo
 		name = Long(codesPath)
 	}
 	return name, err
+}
+
+// ForeignError says that the name of a sidecar is taken by a file that tproc does not know as one.
+type ForeignError struct{ Path string }
+
+func (e *ForeignError) Error() string {
+	return "the scales would replace " + e.Path + ", which is not a sidecar that tproc wrote; move it away, or give the output another name"
 }
 
 // IsRecorded reports whether tproc wrote the file at path as a sidecar. Others of such a name are somebody's data.

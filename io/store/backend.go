@@ -1,21 +1,27 @@
 package store
 
-import "context"
+import (
+	"context"
+	"io"
+)
 
 // Store is the files, or objects, of one run. Its methods may be called from many goroutines.
 type Store interface {
-	// Stat describes a path, following links. A missing one gives an error that is fs.ErrNotExist.
+	// Stat describes a path, following links. A missing one, and no other, gives an error that is fs.ErrNotExist.
 	Stat(ctx context.Context, path string) (Entry, error)
 	// Glob lists the files that match pattern (** too), in natural order, leaving out tproc's own
 	// temporary files and, unless the pattern spells the dot, hidden files and folders.
 	Glob(ctx context.Context, pattern string) ([]string, error)
 	// Open opens a file, FIFO or object. Any number may be open, whatever the limit on descriptors.
 	Open(ctx context.Context, path string) (OpenInput, error)
+	// Existing describes what an output at path would replace. A missing path is no error.
+	Existing(ctx context.Context, path string) (Existing, error)
 	// Create starts an output that nobody sees until it is committed, and makes its folders.
 	// A size that is not -1 is reserved, so that a full disk shows early.
 	Create(ctx context.Context, path string, size int64) (Pending, error)
-	// Label gives what the file at path was labelled with, or "" if it has no label, has changed since or is missing.
-	Label(ctx context.Context, path string) (string, error)
+	// Lock waits until no other run has locked any of paths, and then holds them all until Close. It is called
+	// at most once. The paths need not exist. It calls waiting, now and then, with a path that it waits for.
+	Lock(ctx context.Context, paths []string, waiting func(path string)) error
 	// Commit takes the steps in order, each durable before the next starts, and the data before all.
 	// It may put them off, to wait for the disk once for many files. Then it calls done, exactly once.
 	// After a failure, the steps taken are undone where they can be, and the outputs left are discarded.
@@ -34,6 +40,20 @@ type Entry struct {
 	Version string
 }
 
+// Existing describes what lies where an output is to go. It is zero if nothing does.
+type Existing struct {
+	Found bool
+	// Entry describes, for a link, what that leads to.
+	Entry
+	// IsLink is set for a symbolic link that the output would replace.
+	IsLink bool
+	// Special is set for a device, FIFO or inherited descriptor, which the output is written to and does not replace.
+	Special        bool
+	WriteProtected bool
+	// Label is what the file was published with. It is empty if the file has none, or has changed since.
+	Label string
+}
+
 // OpenInput is an Input that its opener must close.
 type OpenInput interface {
 	Input
@@ -50,6 +70,21 @@ type Pending interface {
 	SetLabel(label string)
 	// Discard drops what was written. It does nothing after Commit or a first Discard.
 	Discard()
+}
+
+// Estimator is a Pending that is written better if it knows roughly how long it will be.
+type Estimator interface {
+	// Expect comes before the first write, if Create got no size.
+	Expect(bytes int64)
+}
+
+// InheritAccess, before the first write, gives an output the mode and group of the file at path, if there is one.
+// Without it, an output has those of the file that it replaces. It does nothing in a store that has no modes.
+func InheritAccess(out io.WriterAt, path string) error {
+	if file, ok := out.(interface{ inheritAccess(string) error }); ok {
+		return file.inheritAccess(path)
+	}
+	return nil
 }
 
 // Step is one action of a commit: set Publish, or Path and RenameTo, or Path alone to remove it.

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,9 +28,6 @@ const (
 	mostLocks    = 8
 
 	heartbeat = 5 * time.Minute
-	// abandonedAfter is how long a marker from another machine must go untouched. Some shared file
-	// systems keep locks on each machine apart, so that a free lock alone proves nothing.
-	abandonedAfter = time.Hour
 )
 
 var thisHost = sync.OnceValue(func() string {
@@ -159,16 +155,22 @@ func (f *folders) mark(folder string) (owner string, err error) {
 }
 
 func (f *folders) beat() {
+	f.touch()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.owners == nil {
-		return
+	if f.owners != nil {
+		f.timer.Reset(heartbeat)
 	}
+}
+
+// touch shows other runs that this one is alive.
+func (f *folders) touch() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	now := time.Now()
 	for _, marker := range f.originals {
 		_ = os.Chtimes(marker, now, now) // the next beat tries again
 	}
-	f.timer.Reset(heartbeat)
 }
 
 // isUnsynced reports whether this run made folder and its parent has not been synced since.
@@ -201,64 +203,4 @@ func (f *folders) leave() {
 		_ = os.Remove(folder)
 	}
 	f.owners, f.locks, f.originals, f.made = nil, nil, nil, nil
-}
-
-// clearAbandoned removes from folder what dead runs left. It is a courtesy: it reports no errors.
-func clearAbandoned(folder string) {
-	dir, err := os.Open(folder)
-	if err != nil {
-		return
-	}
-	temporaries := map[string][]string{} // by owner
-	for err == nil {
-		var names []string
-		names, err = dir.Readdirnames(1024)
-		for _, name := range names {
-			if !strings.HasPrefix(name, temporaryPrefix) {
-				continue
-			}
-			run, rest, _ := strings.Cut(name[len(temporaryPrefix):], ".")
-			if "."+rest == markerSuffix {
-				temporaries[run] = slices.Clip(temporaries[run]) // lists the run, even with no files
-			} else if strings.HasSuffix(rest, temporarySuffix) {
-				temporaries[run] = append(temporaries[run], name)
-			}
-		}
-	}
-	_ = dir.Close()
-	for run, names := range temporaries {
-		clearRun(folder, run, names)
-	}
-}
-
-func clearRun(folder, run string, temporaries []string) {
-	path := folder + temporaryPrefix + run + markerSuffix
-	marker, err := os.OpenFile(path, os.O_RDONLY|unpolled, 0)
-	switch {
-	case err == nil:
-		defer marker.Close() //nolint:errcheck // only read
-		if !isAbandoned(marker, strings.HasPrefix(run, thisHost()+"-")) {
-			return
-		}
-	case !isMissing(err):
-		return
-	}
-	for _, name := range temporaries {
-		_ = os.Remove(folder + name)
-	}
-	if runtime.GOOS == "windows" { // which removes no open file
-		_ = marker.Close()
-	}
-	_ = os.Remove(path)
-}
-
-// isAbandoned keeps a lock on marker, so that a run that has only just made it waits, and then
-// finds it gone.
-func isAbandoned(marker *os.File, fromThisHost bool) bool {
-	free, err := tryLockShared(marker)
-	if err == nil && (!free || fromThisHost) {
-		return free
-	}
-	info, err := marker.Stat()
-	return err == nil && time.Since(info.ModTime()) > abandonedAfter
 }

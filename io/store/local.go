@@ -17,7 +17,11 @@ type LocalOptions struct {
 	Scratch ScratchSpace
 	// MaxMatches, if above 0, is the most files that Glob lists. It fails rather than hold more.
 	MaxMatches int
-	// Fault, if set, is asked before each "open", "read", "write", "allocate", "sync", "rename"
+	// WriteThrough is the one output path at which a symbolic link is followed. At any other, the link is replaced.
+	WriteThrough string
+	// Settle makes Open see to it that any later change to a file shows in its Version, which can take a flush.
+	Settle bool
+	// Fault, if set, is asked before each "stat", "list", "open", "read", "write", "allocate", "lock", "sync", "rename"
 	// and "remove", from any goroutine. An error from it stands for the failure of that operation.
 	Fault func(op, path string) error
 }
@@ -30,6 +34,7 @@ type Local struct {
 	queue       commitQueue
 	background  sync.WaitGroup
 	closed      atomic.Bool
+	lock        atomic.Pointer[Lock]
 	// setAttribute is the system's, except in tests.
 	setAttribute func(file *os.File, value string) error
 
@@ -62,9 +67,13 @@ func (l *Local) try(op, path string, call func() error) error {
 
 // Stat implements Store.
 func (l *Local) Stat(_ context.Context, path string) (Entry, error) {
-	state, err := stateOfPath(path)
+	var state fileState
+	err := l.try("stat", path, func() (err error) {
+		state, err = stateOfPath(path)
+		return err
+	})
 	if err != nil {
-		return Entry{}, failed("stat", path, err)
+		return Entry{}, err
 	}
 	return state.entry(), nil
 }
@@ -76,6 +85,7 @@ func (l *Local) Close() error {
 	if l.closed.Swap(true) {
 		return nil
 	}
+	l.lock.Load().Release()
 	l.mu.Lock()
 	uncommitted := l.uncommitted
 	l.uncommitted = map[localPending]struct{}{}

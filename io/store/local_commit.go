@@ -80,11 +80,15 @@ func (l *Local) take(c *commit, i int) bool {
 	if c.err != nil {
 		return false
 	}
+	if c.err = l.lock.Load().Check(); c.err != nil {
+		return false
+	}
 	var m move
 	switch output := c.outputs[i].(type) {
 	case nil:
 		m, c.err = l.moveExisting(c.steps[i])
 	case *fileOutput:
+		_ = l.writeLabelFile(c, i, output) // a file without its label is only made again, or not replaced
 		m, c.err = l.publish(output)
 	}
 	if c.err != nil || m.to == "" {
@@ -160,7 +164,7 @@ func (l *Local) conclude(c *commit) {
 	if c.err != nil {
 		// Stopping at the first trouble leaves a state that a kill could have left too.
 		for _, m := range slices.Backward(c.moves) {
-			if m.lost || l.try("rename", m.path, m.undo) != nil {
+			if m.lost || l.lock.Load().Check() != nil || l.try("rename", m.path, m.undo) != nil {
 				break
 			}
 			if l.options.Sync {
@@ -175,9 +179,6 @@ func (l *Local) conclude(c *commit) {
 	}
 	for _, m := range c.moves {
 		l.dispose(m.garbage)
-	}
-	if c.err == nil {
-		c.writeLabelFiles()
 	}
 }
 

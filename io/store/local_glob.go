@@ -24,6 +24,9 @@ func (l *Local) Glob(ctx context.Context, pattern string) ([]string, error) {
 		t.files = path.Base(rest)
 	}
 	var matches []string
+	if err := l.try("list", cmp.Or(folder, "."), func() error { return nil }); err != nil {
+		return nil, err
+	}
 	err := doublestar.GlobWalk(t, rest, func(match string, _ fs.DirEntry) error {
 		if err := t.afford(len(matches) + 1); err != nil {
 			return err

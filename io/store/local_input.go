@@ -24,7 +24,14 @@ func (l *Local) Open(ctx context.Context, path string) (OpenInput, error) {
 	}
 	in := &fileInput{local: l, path: path}
 	in.handle.pool, in.handle.reopen = &l.descriptors, in.open
-	if err := in.handle.use(func(*os.File) error { return nil }); err != nil {
+	err = in.handle.use(func(file *os.File) (err error) {
+		if l.options.Settle {
+			in.checksum, err = settle(file, in.state)
+		}
+		return err
+	})
+	if err != nil {
+		_ = in.Close()
 		return nil, failed("open", path, err)
 	}
 	return in, nil
@@ -32,10 +39,11 @@ func (l *Local) Open(ctx context.Context, path string) (OpenInput, error) {
 
 // fileInput is a regular file.
 type fileInput struct {
-	local  *Local
-	path   string
-	state  fileState // as first opened
-	handle handle
+	local    *Local
+	path     string
+	state    fileState // as first opened
+	checksum string    // set if the state may not show a change
+	handle   handle
 
 	probed  sync.Once
 	mapping []byte
@@ -69,8 +77,19 @@ func (f *fileInput) compare(state fileState, err error) error {
 func (f *fileInput) Name() string         { return f.path }
 func (f *fileInput) Size() (int64, error) { return f.state.size, nil }
 func (f *fileInput) Piped() bool          { return false }
-func (f *fileInput) Entry() Entry         { return f.state.entry() }
-func (f *fileInput) Verify() error        { return failed("read", f.path, f.compare(stateOfPath(f.path))) }
+
+func (f *fileInput) Entry() Entry {
+	entry := f.state.entry()
+	entry.Version += f.checksum
+	return entry
+}
+
+func (f *fileInput) Verify() error {
+	if err := f.compare(stateOfPath(f.path)); err != nil {
+		return failed("read", f.path, err)
+	}
+	return failed("read", f.path, verifyChecksum(f, f.state.size, f.checksum))
+}
 
 func (f *fileInput) Close() error {
 	f.unmap()

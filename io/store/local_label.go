@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,7 +10,7 @@ import (
 )
 
 // A label is kept as "LABEL SIZE MODIFIED" in an extended attribute, so that one rename publishes it with
-// the file. Where the file system refuses attributes, it is a file of the same name in a hidden folder.
+// the file. Where the file system refuses attributes, it is a line in a file of the same name in a hidden folder.
 const (
 	labelAttribute = "user.tproc"
 	labelFolder    = temporaryPrefix + "labels"
@@ -40,55 +39,60 @@ func (f *fileOutput) stamp(file *os.File) error {
 	return nil
 }
 
-// writeLabelFiles drops errors: the outputs are published, and one without a label is only made again.
-func (c *commit) writeLabelFiles() {
-	for i, output := range c.outputs {
-		file, ok := output.(*fileOutput)
-		if !ok || file.stamped == "" {
-			continue
-		}
-		path := file.target.path
-		if later := slices.IndexFunc(c.steps[i:], func(s Step) bool { return s.Path == file.path && s.RenameTo != "" }); later >= 0 {
-			path = c.steps[i+later].RenameTo
-		}
-		path = labelFileOf(path)
-		_ = os.Mkdir(folderOf(path), 0o777)
-		_ = os.Remove(path) // it may be a link, or another user's
-		if out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|unpolled, 0o666); err == nil {
-			_, _ = out.WriteString(file.stamped)
-			_ = out.Close()
-		}
+// writeLabelFile comes before step i publishes a file, and keeps the label of the file that is replaced.
+// So whichever of the two a kill leaves is known to be tproc's.
+func (l *Local) writeLabelFile(c *commit, i int, file *fileOutput) error {
+	if file.stamped == "" {
+		return nil
 	}
+	path := file.target.path
+	if later := slices.IndexFunc(c.steps[i:], func(s Step) bool { return s.Path == file.path && s.RenameTo != "" }); later >= 0 {
+		path = c.steps[i+later].RenameTo
+	}
+	earlier := readLabelFile(path)
+	if state, err := stateOfName(path); err == nil {
+		earlier = slices.DeleteFunc(earlier, func(line string) bool { return !strings.HasSuffix(line, stampOf(state)) })
+	}
+	text := file.stamped
+	if len(earlier) > 0 {
+		text += "\n" + earlier[0]
+	}
+	temporary, err := l.folders.temporaryIn(folderOf(path))
+	if err != nil {
+		return err
+	}
+	labels := labelFileOf(path)
+	_ = os.Mkdir(folderOf(labels), 0o777) // a failure shows in the rename
+	if err = os.WriteFile(temporary, []byte(text), 0o666); err == nil {
+		err = rename(temporary, labels)
+	}
+	if err != nil {
+		_ = os.Remove(temporary)
+	}
+	return err
 }
 
-// Label implements Store.
-func (l *Local) Label(_ context.Context, path string) (string, error) {
-	state, err := stateOfPath(path)
-	if isMissing(err) || err == nil && !state.mode.IsRegular() {
-		return "", nil
-	} else if err != nil {
-		return "", failed("stat", path, err)
-	}
+// labelOf gives the label of a regular file in a state, or "" if it has none or has changed since.
+func labelOf(path string, state fileState) string {
 	stamped, err := attribute(path)
+	candidates := []string{stamped}
 	if err != nil {
-		stamped = readLabelFile(path)
+		candidates = readLabelFile(path)
 	}
-	if label, unchanged := strings.CutSuffix(stamped, stampOf(state)); unchanged {
-		return label, nil
+	for _, stamped := range candidates {
+		if label, unchanged := strings.CutSuffix(stamped, stampOf(state)); unchanged {
+			return label
+		}
 	}
-	return "", nil
+	return ""
 }
 
-func readLabelFile(path string) string {
-	target, err := followLinks(path)
+func readLabelFile(path string) []string {
+	file, err := os.OpenFile(labelFileOf(path), os.O_RDONLY|unpolled, 0)
 	if err != nil {
-		return ""
+		return nil
 	}
-	file, err := os.OpenFile(labelFileOf(target.path), os.O_RDONLY|unpolled, 0)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()                                           //nolint:errcheck // only read
-	stamped, _ := io.ReadAll(io.LimitReader(file, longestStamp)) // a part of one matches no file
-	return string(stamped)
+	defer file.Close()                                          //nolint:errcheck // only read
+	text, _ := io.ReadAll(io.LimitReader(file, 2*longestStamp)) // a part of a line matches no file
+	return strings.Split(string(text), "\n")
 }

@@ -2,11 +2,7 @@ package store
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 )
 
@@ -43,7 +39,7 @@ func (l *Local) discard(output localPending) {
 	}
 }
 
-// Create implements Store. A symbolic link is written through, and a device or FIFO directly.
+// Create implements Store. A device or FIFO is written directly.
 // A file ends at the last byte written, whatever was reserved.
 func (l *Local) Create(ctx context.Context, path string, size int64) (Pending, error) {
 	target, err := l.findTarget(ctx, path)
@@ -66,60 +62,6 @@ func (l *Local) Create(ctx context.Context, path string, size int64) (Pending, e
 	return out, nil
 }
 
-// target is where the bytes for an output path belong.
-type target struct {
-	path    string
-	perm    fs.FileMode
-	special bool
-}
-
-func (l *Local) findTarget(ctx context.Context, path string) (target, error) {
-	if err := context.Cause(ctx); err != nil {
-		return target{}, err
-	}
-	if l.closed.Load() {
-		return target{}, failed("create", path, fs.ErrClosed)
-	}
-	t, err := followLinks(path)
-	return t, failed("create", path, err)
-}
-
-// followLinks differs from filepath.EvalSymlinks in that the last link may lead to nothing yet.
-func followLinks(path string) (target, error) {
-	const mostLinks = 40
-	for range mostLinks {
-		if _, name := filepath.Split(path); name == "" {
-			return target{}, errIsFolder
-		}
-		info, err := os.Lstat(path)
-		switch {
-		case isMissing(err):
-			return target{path: path, perm: 0o666}, nil
-		case err != nil:
-			return target{}, err
-		case info.IsDir():
-			return target{}, errIsFolder
-		case info.Mode()&fs.ModeSymlink == 0:
-			// Replacing a private file must not show it to others.
-			return target{path, info.Mode()&0o666 | 0o600, !info.Mode().IsRegular()}, nil
-		}
-		folder, err := filepath.EvalSymlinks(folderOf(path))
-		if err != nil {
-			return target{}, err
-		}
-		if strings.HasPrefix(folder, "/proc/") { // /dev/stdout and its kin stand for a descriptor
-			return target{special: true}, nil
-		}
-		if path, err = os.Readlink(path); err != nil {
-			return target{}, err
-		}
-		if !filepath.IsAbs(path) {
-			path = folder + string(filepath.Separator) + path
-		}
-	}
-	return target{}, errors.New("too many levels of symbolic links")
-}
-
 // fileOutput is a regular file, written under another name beside its target.
 type fileOutput struct {
 	local    *Local
@@ -129,8 +71,7 @@ type fileOutput struct {
 	reserved int64
 	handle   handle
 	shared   bool // other processes fill it too
-	opened   bool
-	created  bool
+	created  bool // there is a file at staging
 	appended int64
 	label    string
 	// stamped is the label with the state of the file, if it still has to be put beside it.
@@ -150,27 +91,45 @@ func (l *Local) newFileOutput(path string, target target, staging string, size i
 
 // open asks for no reading, which would let an NFS client write back whole pages that other machines share.
 func (f *fileOutput) open() (file *os.File, err error) {
+	flags := os.O_WRONLY | unpolled
+	if !f.created {
+		flags |= os.O_CREATE | os.O_EXCL
+	}
 	err = f.local.try("open", f.path, func() error {
-		if !f.opened {
-			file, err = os.OpenFile(f.staging, os.O_WRONLY|os.O_CREATE|os.O_EXCL|unpolled, f.target.perm)
-			f.opened, f.created = true, err == nil
-			if !f.shared || !errors.Is(err, fs.ErrExist) {
-				return err
-			}
-		}
-		file, err = os.OpenFile(f.staging, os.O_WRONLY|unpolled, 0)
+		file, err = os.OpenFile(f.staging, flags, f.target.startingMode())
 		return err
 	})
+	f.created = f.created || err == nil
 	return file, err
 }
 
 func (f *fileOutput) start() error {
+	if f.target.replacesFile() {
+		if err := f.takeAccess(f.target.path, f.target.old); err != nil {
+			return err
+		}
+	}
 	return failed("create", f.path, f.handle.use(func(file *os.File) error {
 		if f.reserved <= 0 {
 			return nil
 		}
 		return f.local.try("allocate", f.path, func() error { return allocate(file, f.reserved) })
 	}))
+}
+
+func (f *fileOutput) inheritAccess(path string) error {
+	state, err := stateOfName(path)
+	if isMissing(err) || err == nil && !state.mode.IsRegular() {
+		return nil
+	}
+	if err != nil {
+		return failed("stat", path, err)
+	}
+	return f.takeAccess(path, state)
+}
+
+func (f *fileOutput) takeAccess(path string, state fileState) error {
+	return failed("create", f.path, f.handle.use(func(file *os.File) error { return copyAccess(file, path, state) }))
 }
 
 func (f *fileOutput) Seekable() bool { return true }
@@ -235,7 +194,7 @@ func (f *fileOutput) sync() error {
 
 func (f *fileOutput) drop() {
 	_ = f.handle.close() // nobody wants its content
-	if f.created && !f.shared {
+	if f.created {
 		f.local.dispose(doomed{f.staging, f.path, 0})
 	}
 }

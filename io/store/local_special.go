@@ -56,7 +56,11 @@ type specialOutput struct {
 }
 
 func (l *Local) createSpecial(ctx context.Context, path string) (Pending, error) {
-	file, err := l.openSpecial(ctx, path, os.O_WRONLY|os.O_TRUNC)
+	flags := os.O_WRONLY
+	if state, err := stateOfPath(path); err == nil && state.mode.IsRegular() {
+		flags |= os.O_APPEND // /dev/stdout may stand for a file that the shell opened with >>
+	}
+	file, err := l.openSpecial(ctx, path, flags)
 	if err != nil {
 		return nil, err
 	}

@@ -274,7 +274,7 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 	for i := range 4 {
 		writers.Go(func() {
 			l := NewLocal(LocalOptions{Sync: true})
-			part := must.Get(l.OpenShared(t.Context(), path, "plan", 8))
+			part := must.Get(l.OpenShared(t.Context(), SharedFile{path, "plan"}, 8))
 			must.Get(part.WriteAt(bytes.Repeat([]byte{'a' + byte(i)}, 2), int64(2*i)))
 			if err := errors.Join(part.Keep(), l.Close()); err != nil {
 				t.Error(err)
@@ -284,18 +284,58 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 	writers.Wait()
 
 	l := NewLocal(LocalOptions{})
-	must.Get(l.OpenShared(t.Context(), path, "plan", 8)).Discard()
-	must.Get(l.OpenShared(t.Context(), path, "another plan", 8)).Discard()
-	shared := must.Get(l.SharedPath(t.Context(), path, "plan"))
+	must.Get(l.OpenShared(t.Context(), SharedFile{path, "plan"}, 8)).Discard()
+	must.Get(l.OpenShared(t.Context(), SharedFile{path, "another plan"}, 8)).Discard()
+	shared := SharedFile{path, "plan"}
 	if commitAndWait(l, Step{Publish: must.Get(l.CreateFrom(t.Context(), path, shared))}, Step{Path: dir}) == nil || filesIn(t, dir)["x"] != "old" {
 		t.Fatal("a failed commit was not undone")
 	}
 	for range 2 {
-		must.OK(t, commitAndWait(l, Step{Publish: must.Get(l.CreateFrom(t.Context(), path, shared))}))
+		out := must.Get(l.CreateFrom(t.Context(), path, shared))
+		out.SetLabel("word")
+		must.OK(t, commitAndWait(l, Step{Publish: out}))
 	}
 	must.OK(t, l.DropShared([]string{path}))
 	must.OK(t, l.Close())
 	expectFiles(t, dir, files{"x": "aabbccdd"})
+}
+
+func TestASharedFileThatWasPublishedAndEditedIsNotUsedAgain(t *testing.T) {
+	shared := SharedFile{filepath.Join(t.TempDir(), "x"), "plan"}
+	l := NewLocal(LocalOptions{})
+	must.OK(t, must.Get(l.OpenShared(t.Context(), shared, 8)).Keep())
+	out := must.Get(l.CreateFrom(t.Context(), shared.Output, shared))
+	out.SetLabel("word")
+	must.OK(t, commitAndWait(l, Step{Publish: out}))
+	must.OK(t, l.ReadShared(t.Context(), shared, make([]byte, 8), 0))
+	must.OK(t, os.WriteFile(shared.Output, []byte("the user's"), 0o666))
+	if err := l.ReadShared(t.Context(), shared, make([]byte, 8), 0); !errors.Is(err, fs.ErrNotExist) {
+		t.Error(err)
+	}
+	must.OK(t, l.Close())
+}
+
+func TestAFileKeepsItsLabelFileIfItIsNotReplaced(t *testing.T) {
+	path, broken := filepath.Join(t.TempDir(), "x"), false
+	l := NewLocal(LocalOptions{Fault: func(op, _ string) error {
+		if broken && op == "rename" {
+			return errors.New("broken")
+		}
+		return nil
+	}})
+	l.setAttribute = func(*os.File, string) error { return errors.ErrUnsupported }
+	for _, label := range []string{"first", "second", "never"} {
+		out := must.Get(stage(l, path, label))
+		out.SetLabel(label)
+		broken = label == "never"
+		if err := commitAndWait(l, Step{Publish: out}); (err != nil) != broken {
+			t.Fatal(err)
+		}
+	}
+	if got := must.Get(l.Existing(t.Context(), path)).Label; got != "second" {
+		t.Errorf("the label is %q", got)
+	}
+	must.OK(t, l.Close())
 }
 
 func TestLabelLastsUntilTheFileChanges(t *testing.T) {
@@ -310,14 +350,14 @@ func TestLabelLastsUntilTheFileChanges(t *testing.T) {
 		out.SetLabel("word")
 		must.Get(out.Write([]byte("data")))
 		must.OK(t, commitAndWait(l, Step{Publish: out}, Step{Path: spare, RenameTo: path}))
-		if got := must.Get(l.Label(t.Context(), path)); got != "word" {
+		if got := must.Get(l.Existing(t.Context(), path)).Label; got != "word" {
 			t.Errorf("refused %v: label %q", refused, got)
 		}
 		if found := must.Get(l.Glob(t.Context(), EscapePattern(dir)+"/.*/*")); len(found) > 0 {
 			t.Errorf("a glob finds %q", found)
 		}
 		must.OK(t, os.Chtimes(path, time.Time{}, time.Now().Add(time.Second)))
-		if got := must.Get(l.Label(t.Context(), path)) + must.Get(l.Label(t.Context(), spare)); got != "" {
+		if got := must.Get(l.Existing(t.Context(), path)).Label + must.Get(l.Existing(t.Context(), spare)).Label; got != "" {
 			t.Errorf("refused %v: a changed or missing file has label %q", refused, got)
 		}
 		must.OK(t, l.Close())

@@ -120,16 +120,19 @@ func TestOutputsHonourUmaskAndPrivacy(t *testing.T) {
 	must.OK(t, l.Close())
 }
 
-func TestLinksAreFollowed(t *testing.T) {
+func TestOnlyTheNamedLinkIsFollowed(t *testing.T) {
 	dir := files{"far/real": "old"}.writeTo(t, t.TempDir())
 	at := func(name string) string { return filepath.Join(dir, name) }
 	for link, target := range map[string]string{"one": "two", "two": "far/real", "dangling": "far/new", "far/up": "..", "null": os.DevNull} {
 		must.OK(t, os.Symlink(target, at(link)))
 	}
-	l := NewLocal(LocalOptions{Sync: true})
 	for _, path := range []string{at("one"), at("dangling"), at("null"), os.DevNull} {
+		l := NewLocal(LocalOptions{Sync: true, WriteThrough: path})
 		must.OK(t, commitAndWait(l, Step{Publish: must.Get(stage(l, path, "new"))}))
+		must.OK(t, l.Close())
 	}
+	l := NewLocal(LocalOptions{Sync: true})
+	must.OK(t, commitAndWait(l, Step{Publish: must.Get(stage(l, at("dangling"), "in the link's place"))}))
 	if link, file := must.Get(l.Stat(t.Context(), at("one"))), must.Get(l.Stat(t.Context(), at("far/real"))); link != file || file.Identity == "" {
 		t.Errorf("the link is %v and its file %v", link, file)
 	}
@@ -137,7 +140,7 @@ func TestLinksAreFollowed(t *testing.T) {
 		t.Errorf("through a loop, matched %q", got)
 	}
 	must.OK(t, l.Close())
-	expectFiles(t, dir, files{"far/real": "new", "far/new": "new"})
+	expectFiles(t, dir, files{"far/real": "new", "far/new": "new", "dangling": "in the link's place"})
 }
 
 func TestFIFO(t *testing.T) {

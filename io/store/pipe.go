@@ -46,9 +46,10 @@ func (p *pipeInput) Close() error {
 // redirected is a regular file that came in place of a pipe.
 type redirected struct {
 	*io.SectionReader
-	name  string
-	file  *os.File
-	state fileState
+	name     string
+	file     *os.File
+	state    fileState
+	checksum string // set if the state may not show a change
 }
 
 func inPlace(name string, file *os.File) (OpenInput, bool) {
@@ -60,7 +61,8 @@ func inPlace(name string, file *os.File) (OpenInput, bool) {
 	if err != nil {
 		return nil, false
 	}
-	return &redirected{io.NewSectionReader(file, start, max(state.size-start, 0)), name, file, state}, true
+	checksum, _ := settle(file, state) // a failure to read shows again
+	return &redirected{io.NewSectionReader(file, start, max(state.size-start, 0)), name, file, state, checksum}, true
 }
 
 func (r *redirected) Name() string         { return r.name }
@@ -71,6 +73,7 @@ func (r *redirected) Close() error         { return nil }
 func (r *redirected) Entry() Entry {
 	entry := r.state.entry()
 	entry.Size = r.SectionReader.Size()
+	entry.Version += r.checksum
 	return entry
 }
 
@@ -79,7 +82,23 @@ func (r *redirected) Verify() error {
 	if err == nil && state != r.state {
 		err = ErrChanged
 	}
+	if err == nil {
+		err = verifyChecksum(r.file, state.size, r.checksum)
+	}
 	return failed("read", r.name, err)
+}
+
+// IdentityOf gives the Entry.Identity of the regular file that w writes to, or "" if it writes to none.
+func IdentityOf(w io.Writer) string {
+	file, ok := w.(*os.File)
+	if !ok {
+		return ""
+	}
+	state, err := stateOfFile(file)
+	if err != nil {
+		return "" // writing to it fails too
+	}
+	return state.entry().Identity
 }
 
 // NewPipeOutput returns w as an output that cannot seek, whose blocked writes end when ctx does.

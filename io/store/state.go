@@ -9,6 +9,7 @@ import (
 type fileState struct {
 	mode              fs.FileMode
 	device, inode     uint64
+	user, group       uint32
 	size              int64
 	modified, changed int64 // in nanoseconds
 }

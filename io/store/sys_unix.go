@@ -21,7 +21,7 @@ func stateOf(st *unix.Stat_t) fileState {
 	default:
 		mode |= fs.ModeIrregular
 	}
-	return fileState{mode, uint64(st.Dev), st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()} //nolint:unconvert // Dev's type varies
+	return fileState{mode, uint64(st.Dev), st.Ino, st.Uid, st.Gid, st.Size, st.Mtim.Nano(), st.Ctim.Nano()} //nolint:unconvert // Dev's type varies
 }
 
 // control runs call on the descriptor of file. File.Fd would switch it to blocking mode.
@@ -63,10 +63,23 @@ const unpolled = unix.O_NONBLOCK
 func stateOfPath(path string) (fileState, error) {
 	var st unix.Stat_t
 	err := uninterrupted(func() error { return unix.Stat(path, &st) })
-	if err == unix.ENOTDIR {
+	if err == unix.ENOTDIR || err == unix.ENAMETOOLONG { // a glob may be longer than any name
 		err = unix.ENOENT
 	}
 	return stateOf(&st), err
+}
+
+// stateOfName is stateOfPath without following a last link.
+func stateOfName(path string) (fileState, error) {
+	var st unix.Stat_t
+	err := uninterrupted(func() error { return unix.Lstat(path, &st) })
+	return stateOf(&st), err
+}
+
+func countLinks(file *os.File) (uint64, error) {
+	var st unix.Stat_t
+	err := control(file, func(fd int) error { return unix.Fstat(fd, &st) })
+	return uint64(st.Nlink), err //nolint:unconvert // Nlink's type varies
 }
 
 func uninterrupted(call func() error) error {

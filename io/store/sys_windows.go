@@ -3,6 +3,7 @@ package store
 import (
 	"crypto/rand"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -36,6 +37,9 @@ const unpolled = 0
 
 func stateOfPath(path string) (fileState, error) {
 	info, err := os.Stat(path)
+	if errors.Is(err, windows.ERROR_INVALID_NAME) { // such as a glob
+		err = fs.ErrNotExist
+	}
 	if err != nil {
 		return fileState{}, err
 	}
@@ -49,6 +53,26 @@ func stateOfPath(path string) (fileState, error) {
 	defer file.Close() //nolint:errcheck // only read
 	return stateOfFile(file)
 }
+
+// stateOfName is stateOfPath without following a last link.
+func stateOfName(path string) (fileState, error) {
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return fileState{mode: info.Mode()}, nil
+	}
+	return stateOfPath(path)
+}
+
+func countLinks(file *os.File) (uint64, error) {
+	var id windows.ByHandleFileInformation
+	err := windows.GetFileInformationByHandle(windows.Handle(file.Fd()), &id)
+	return uint64(id.NumberOfLinks), err
+}
+
+// mayWrite leaves the answer to the mode, which shows the read-only attribute.
+func mayWrite(string) bool { return true }
+
+// copyAccess does nothing: a new file gets its access from its folder.
+func copyAccess(*os.File, string, fileState) error { return nil }
 
 func rename(from, to string) error { return os.Rename(from, to) }
 

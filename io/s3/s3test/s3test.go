@@ -101,6 +101,13 @@ func (s *Server) Inject(choose func(*http.Request) Fault) {
 	s.inject = choose
 }
 
+// Delete removes objects of Bucket.
+func (s *Server) Delete(keys ...string) {
+	s.t.Helper()
+	_, err := s.backend.DeleteMulti(Bucket, keys...)
+	s.check(err)
+}
+
 // Traffic returns what the server has seen since the last call.
 func (s *Server) Traffic() Traffic {
 	s.mu.Lock()

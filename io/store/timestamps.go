@@ -1,0 +1,58 @@
+package store
+
+import (
+	"hash/crc32"
+	"io"
+	"os"
+	"strconv"
+	"time"
+)
+
+// A file's timestamps stand for its content, in labels and in the check for changes during a run.
+// There are two ways to write a file without moving them, and settle deals with both before any data is read:
+//   - A write in the same tick of the file system's clock as the one before it.
+//   - A write through a memory mapping, to a page that has not been flushed since the mapping last wrote to it.
+
+// settle makes sure that any later change to a file moves its timestamps. Where it cannot, it gives a checksum to compare.
+func settle(file *os.File, state fileState) (checksum string, err error) {
+	time.Sleep(restOfTick(state))
+	if protectMappings(file) {
+		return "", nil
+	}
+	return checksumOf(file, state.size)
+}
+
+// restOfTick is how long a write could still get the timestamps that a file has now.
+func restOfTick(state fileState) time.Duration {
+	latest := state.changed
+	if latest == 0 { // Windows
+		latest = state.modified
+	}
+	tick := clockTick()
+	if latest%int64(time.Second) == 0 {
+		tick = 2 * time.Second // FAT's, which is the coarsest
+	}
+	rest := time.Unix(0, latest).Add(tick).Sub(fileClock())
+	if rest > 2*tick {
+		return 0 // the time comes from another machine's clock
+	}
+	return rest
+}
+
+func checksumOf(file io.ReaderAt, size int64) (string, error) {
+	sum := crc32.NewIEEE()
+	_, err := io.CopyBuffer(sum, io.NewSectionReader(file, 0, size), make([]byte, 256<<10))
+	return strconv.FormatUint(uint64(sum.Sum32()), 36), err
+}
+
+// verifyChecksum fails if a file no longer has the checksum that settle gave, if it gave one.
+func verifyChecksum(file io.ReaderAt, size int64, before string) error {
+	if before == "" {
+		return nil
+	}
+	now, err := checksumOf(file, size)
+	if err == nil && now != before {
+		return ErrChanged
+	}
+	return err
+}
