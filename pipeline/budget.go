@@ -19,6 +19,7 @@ type budget struct {
 	garbage int64 // lets the collector rest
 	lent    int64 // by the engine, to a large plan
 	plan    *planMemory
+	pool    *store.Pool // of decoders, out of the formats' share
 }
 
 const (
@@ -41,7 +42,7 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 		b = budget{formats: free / 6, scratch: free / 32, garbage: free / 12, remote: max(s3.LeastMemory, min(free*9/20, 2*s3.DefaultMemory))}
 		tiles = free / 8
 	}
-	b.plan = &planMemory{}
+	b.plan, b.pool = &planMemory{}, store.NewPool(b.poolBytes(0))
 	threads = min(threads, int(tiles/leastArena))
 	b.engine = engine.Limits{Threads: threads, Arena: min(mostArena, tiles/int64(threads))}
 	if tiles/int64(threads) >= mostArena+window {
@@ -50,6 +51,9 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 	b.engine.Slabs = free - b.engine.Bytes() - b.formats - b.scratch - b.garbage - b.remote
 	return b
 }
+
+// poolBytes is what a plan of some size leaves of the readers' two thirds of the formats' share, and at least half of those.
+func (b budget) poolBytes(plan int64) int64 { return max(b.formats*2/3-plan, b.formats/3) }
 
 // heap is the share that lies in the Go heap.
 func (b budget) heap() int64 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tproc/tproc/engine"
 	"github.com/tproc/tproc/io/npz"
+	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 
@@ -46,10 +47,14 @@ func (b budget) lend(bytes int64) (_ budget, ok bool) {
 	return b, e.Slabs >= leastArena
 }
 
-// fitted is the budget with room for the plan so far. Two large units run at a time.
+// fitted is the budget with room for the plan so far.
 func (r *run) fitted() (budget, bool) {
-	plan := r.budget.plan
-	return r.budget.lend(plan.lasting + plan.largest*int64(min(r.units, 2)) - r.budget.formats/2)
+	return r.budget.lend(r.planBytes() - r.budget.formats/2)
+}
+
+// planBytes is the size of the plan so far. Two large units run at a time.
+func (r *run) planBytes() int64 {
+	return r.budget.plan.lasting + r.budget.plan.largest*int64(min(r.units, 2))
 }
 
 // hold makes room for more of the plan, or refuses what the count stands for.
@@ -68,6 +73,7 @@ func (r *run) hold(lasting, unit int64, count int, what string) error {
 		return &Error{Invalid: true, Err: fmt.Errorf("the plan for %d %s needs %d MiB, more than the budget leaves it; raise memory, or do them in several runs",
 			count, what, (plan.lasting+lasting+max(before, unit)*int64(min(r.units, 2)))>>20+1)}
 	}
+	b.pool.SetLimit(b.poolBytes(r.planBytes()))
 	if r.LimitHeap && b.lent > 0 {
 		debug.SetMemoryLimit(max(b.heap(), debug.SetMemoryLimit(-1)))
 	}
@@ -91,6 +97,11 @@ func bytesOfHeader(p part) int64 {
 	bytes := bytesPerTensorRead * int64(max(0, len(p.file.Tensors)-1))
 	if p.file.Table != nil {
 		bytes += p.file.Held + bytesPerColumn*int64(len(p.file.Tensors))
+	}
+	for _, t := range p.file.Tensors {
+		if _, spills := t.Data.Source.(*store.Stream); spills {
+			bytes += store.ScratchOverhead(t.Bytes())
+		}
 	}
 	return bytes
 }

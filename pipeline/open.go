@@ -177,8 +177,14 @@ func (r *run) openBytes(ctx context.Context, s *source, path string) (in store.O
 	return in, nil
 }
 
+// readResources is what every reader may use, without what the user said about the input.
+func (r *run) readResources() format.ReadOptions {
+	return format.ReadOptions{Scratch: r.scratch, Pool: r.budget.pool, Memory: r.readMemory}
+}
+
 func (r *run) readOptions() format.ReadOptions {
-	options := format.ReadOptions{Type: r.Input.Type, Shape: r.Input.Shape, Offset: r.Input.Offset, Scratch: r.scratch, Memory: r.readMemory}
+	options := r.readResources()
+	options.Type, options.Shape, options.Offset = r.Input.Type, r.Input.Shape, r.Input.Offset
 	options.NoEndMarker, options.Joining = r.Input.EndMarker == MarkerOptional, r.Input.Join != ""
 	if !r.taken.Empty() {
 		options.Take, options.NamedByInput = r.taken.Match, r.taken.Names
@@ -310,7 +316,7 @@ func (r *run) openParameter(ctx context.Context, s *source, path string) (part, 
 		p.format, err = detectFormat(in, false)
 	}
 	if err == nil {
-		p.file, err = p.format.Read(ctx, in, format.ReadOptions{Scratch: r.scratch, Memory: r.readMemory})
+		p.file, err = p.format.Read(ctx, in, r.readResources())
 	}
 	if err != nil {
 		return p, inFile(path, err)

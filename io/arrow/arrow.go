@@ -79,6 +79,7 @@ func firstMessage(head []byte) (kind byte) {
 // read serves all three formats, since their extensions are used loosely.
 func read(ctx context.Context, in store.Input, options format.ReadOptions) (file *format.File, err error) {
 	defer catch(&err)
+	options = options.WithDefaults()
 	options.Memory = cmp.Or(options.Memory, defaultMemory)
 	head := make([]byte, format.SniffBytes)
 	check(format.ReadFull(in, head[:8], 0, "its first message"))

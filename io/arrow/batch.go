@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -34,8 +35,11 @@ type buffer struct {
 	offset, stored int64
 	size           int64 // once inflated; -1 until resolved
 	codec          codec
+	decoder        store.Codec // see packedBuffer
 	last           *page
 }
+
+func (b *buffer) packed() packedBuffer { return packedBuffer{b.decoder, b.offset, b.stored, b.size} }
 
 // offsetWidth gives the width of the offsets of a type that has them.
 func offsetWidth(t arrow.DataType) int64 {

@@ -16,11 +16,6 @@ type chunk struct {
 	packed *packedBuffer
 }
 
-type packedBuffer struct {
-	codec                codec
-	offset, stored, size int64
-}
-
 // chunks reads a tensor that lies in many batches. Unlike format.Segments, it reads small neighbours in one call.
 type chunks struct {
 	part *part
@@ -45,7 +40,7 @@ func (c *chunks) add(b *buffer, offset, n int64) {
 	}
 	next, cost := chunk{end: addCounts(c.size(), n), offset: b.offset + offset}, int64(32)
 	if b.codec != uncompressed {
-		next.offset, next.packed, cost = offset, &packedBuffer{b.codec, b.offset, b.stored, b.size}, 64
+		next.offset, next.packed, cost = offset, new(b.packed()), 80
 		if last := len(c.list) - 1; last >= 0 && c.list[last].packed != nil && *c.list[last].packed == *next.packed {
 			next.packed, cost, c.sharesBuffers = c.list[last].packed, 32, true
 		}
@@ -58,7 +53,7 @@ func (c *chunks) add(b *buffer, offset, n int64) {
 func (c *chunks) data() format.Data {
 	for _, chunk := range c.list {
 		if chunk.packed != nil {
-			stream := store.NewStream(c.open, c.size(), c.part.options.Scratch)
+			stream := store.NewFrameStream(c, c.size(), c.part.options.Pool, c.part.options.Scratch)
 			c.part.streams = append(c.part.streams, stream)
 			return format.Data{Source: stream}
 		}

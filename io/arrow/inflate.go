@@ -1,139 +1,93 @@
 package arrow
 
 import (
-	"bytes"
 	"errors"
+	"fmt"
 	"io"
-	"runtime"
-	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/tproc/tproc/io/store"
 )
 
-// chunkReader reads a tensor's chunks in order, inflating them as it goes. Small chunks are inflated
-// ahead, several at once. Large ones are streamed.
-type chunkReader struct {
-	*chunks
-	next     int
-	current  io.ReadCloser
-	reserved int64
-	ahead    []aheadSlot // chunk i goes to slot i modulo their number
+// packedBuffer is a compressed buffer of a batch.
+type packedBuffer struct {
+	decoder              store.Codec // nil if the budget allows none
+	offset, stored, size int64
 }
 
-type aheadSlot struct {
-	data []byte
-	err  error
-	done sync.WaitGroup
-}
-
-func (c *chunks) open() (io.ReadCloser, error) {
-	r := &chunkReader{chunks: c}
-	largest := int64(0)
-	for i, chunk := range c.list {
-		if largest = max(largest, chunk.end-c.start(i)); chunk.packed != nil {
-			largest = max(largest, chunk.packed.size)
-		}
+// inflate starts to read the buffer, with a decoder of its codec.
+func (b packedBuffer) inflate(in io.ReaderAt, decoder store.Decoder) (io.Reader, error) {
+	r := &inflater{decoder, b.offset, b.size}
+	if b.decoder == nil {
+		return nil, r.explain(zstd.ErrWindowSizeExceeded)
 	}
-	const maxAheadBytes = 64 << 20
-	slotCost := largest + min(inflaterCost, 2*largest+1<<20)
-	for slots := min(runtime.GOMAXPROCS(0)+1, len(c.list), int(maxAheadBytes/slotCost)); slots > 1; slots-- {
-		if r.reserve(int64(slots) * slotCost) {
-			r.ahead = make([]aheadSlot, slots)
-			for i := range slots - 1 {
-				r.inflateAhead(i)
-			}
-			return r, nil
-		}
+	if err := decoder.Reset(io.NewSectionReader(in, b.offset, b.stored)); err != nil {
+		return nil, r.explain(err)
 	}
-	r.reserve(slotCost - largest)
 	return r, nil
 }
 
-// reserve takes memory from what the file's columns share. The first to ask gets a decoder whatever the budget.
-func (r *chunkReader) reserve(size int64) bool {
-	p := r.part
-	if p.inflating.Add(size) > max(inflaterCost, p.memory.limit-p.memory.used) {
-		p.inflating.Add(-size)
-		return false
-	}
-	r.reserved = size
-	return true
+// inflater reads one compressed buffer, and checks its length.
+type inflater struct {
+	decoder io.Reader
+	offset  int64
+	left    int64
 }
 
-func (r *chunkReader) inflateAhead(i int) {
-	if i >= len(r.list) {
-		return
-	}
-	slot := &r.ahead[i%len(r.ahead)]
-	slot.done.Go(func() {
-		to := bytes.NewBuffer(resize(slot.data, r.list[i].end-r.start(i))[:0])
-		slot.err = r.copyChunk(to, i)
-		slot.data = to.Bytes()
-	})
-}
-
-func (r *chunkReader) Read(p []byte) (n int, err error) {
-	for n == 0 && err == nil && len(p) > 0 {
-		if r.current == nil {
-			if r.next == len(r.list) {
-				return 0, io.EOF
-			}
-			if r.current, err = r.advance(r.next); err != nil {
-				return 0, err
-			}
-			r.next++
+func (r *inflater) Read(p []byte) (int, error) {
+	if r.left == 0 {
+		// Reading past the end is what makes a decoder compare its checksum.
+		if n, err := io.ReadFull(r.decoder, make([]byte, 1)); n > 0 || !errors.Is(err, io.EOF) {
+			return 0, r.explain(err)
 		}
-		if n, err = r.current.Read(p); errors.Is(err, io.EOF) {
-			err, r.current = r.current.Close(), nil
-		}
+		return 0, io.EOF
 	}
-	return n, err
+	n, err := r.decoder.Read(p[:min(int64(len(p)), r.left)])
+	r.left -= int64(n)
+	if err != nil && (r.left > 0 || !errors.Is(err, io.EOF)) {
+		return 0, r.explain(err)
+	}
+	return n, nil
 }
 
-func (r *chunkReader) advance(i int) (io.ReadCloser, error) {
+func (r *inflater) explain(err error) error {
 	switch {
-	case r.ahead != nil:
-		r.inflateAhead(i + len(r.ahead) - 1)
-		slot := &r.ahead[i%len(r.ahead)]
-		slot.done.Wait()
-		return io.NopCloser(bytes.NewReader(slot.data)), slot.err
-	case r.reserved > 0:
-		return r.openChunk(i)
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return fmt.Errorf("the buffer at byte %d has a zstd window larger than the budget allows; raise memory", r.offset)
+	case err == nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("the file is damaged: the buffer at byte %d does not inflate to its declared size", r.offset)
 	}
-	// Many columns may be half read at once. Those that the budget has no decoder for wait in scratch space.
-	scratch := r.part.options.Scratch.NewScratch()
-	return readCloser{io.NewSectionReader(scratch, 0, r.list[i].end-r.start(i)), scratch}, r.copyChunk(io.NewOffsetWriter(scratch, 0), i)
+	return fmt.Errorf("inflating the buffer at byte %d: %w", r.offset, err)
 }
 
-func (r *chunkReader) Close() (err error) {
-	for i := range r.ahead {
-		r.ahead[i].done.Wait()
+// Len implements store.Frames.
+func (c *chunks) Len() int { return len(c.list) }
+
+// Frame implements store.Frames.
+func (c *chunks) Frame(i int) (store.Codec, int64) {
+	length := c.list[i].end - c.start(i)
+	if c.list[i].packed == nil || c.sharesBuffers {
+		return nil, length
 	}
-	if r.current != nil {
-		err = r.current.Close()
-	}
-	r.part.inflating.Add(-r.reserved)
-	r.current, r.ahead, r.reserved = nil, nil, 0
-	return err
+	return c.list[i].packed.decoder, length
 }
 
-type readCloser struct {
-	io.Reader
-	io.Closer
-}
-
-func (c *chunks) openChunk(i int) (io.ReadCloser, error) {
+// Open implements store.Frames.
+func (c *chunks) Open(i int, decoder store.Decoder) (io.Reader, error) {
 	chunk, n := c.list[i], c.list[i].end-c.start(i)
 	if chunk.packed == nil {
-		return io.NopCloser(io.NewSectionReader(c.part.in, chunk.offset, n)), nil
+		return io.NewSectionReader(c.part.in, chunk.offset, n), nil
 	}
 	if c.sharesBuffers {
-		return io.NopCloser(io.NewSectionReader(spilled{c.part, chunk.packed}, chunk.offset, n)), nil
+		return io.NewSectionReader(spilled{c.part, chunk.packed}, chunk.offset, n), nil
 	}
-	source, err := c.part.inflate(chunk.packed.codec, chunk.packed.offset, chunk.packed.stored, chunk.packed.size)
+	source, err := chunk.packed.inflate(c.part.in, decoder)
 	if err != nil {
 		return nil, err
 	}
 	_, err = io.CopyN(io.Discard, source, chunk.offset)
-	return readCloser{io.MultiReader(io.LimitReader(source, n), drain{source}), source}, err
+	return io.MultiReader(io.LimitReader(source, n), drain{source}), err
 }
 
 // spilled reads a compressed buffer at any offset, and inflates it only once.
@@ -143,20 +97,10 @@ type spilled struct {
 }
 
 func (s spilled) ReadAt(p []byte, offset int64) (int, error) {
-	b := buffer{batch: &batch{part: s.part, offset: s.packed.offset}, offset: s.packed.offset, stored: s.packed.stored, size: s.packed.size, codec: s.packed.codec}
-	if err := s.part.spill.read(&b, p, offset); err != nil {
+	if err := s.part.readPacked(*s.packed, s.packed.offset, p, offset); err != nil {
 		return 0, err
 	}
 	return len(p), nil
-}
-
-func (c *chunks) copyChunk(to io.Writer, i int) error {
-	source, err := c.openChunk(i)
-	if err != nil {
-		return err
-	}
-	defer source.Close() //nolint:errcheck // it only hands the decoder on
-	return copyAll(to, source)
 }
 
 // drain gives no bytes. It reads its source to the end, where the length and checksum are verified.

@@ -2,9 +2,10 @@ package arrow
 
 import (
 	"io"
-	"sync"
 
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/tproc/tproc/io/store"
 )
 
 // linkedHeader starts the lz4 frames that pyarrow writes: linked blocks of 64 KiB, without checksums.
@@ -12,7 +13,12 @@ const linkedHeader = "\x04\x22\x4d\x18\x40\x40\xc0"
 
 const linkedBlockBytes = 64 << 10
 
-var linkedReaders = sync.Pool{New: func() any { return new(linkedReader) }}
+// linkedBlocks is the store.Codec of such frames.
+type linkedBlocks struct{}
+
+func (linkedBlocks) Memory() int64 { return 7 * linkedBlockBytes }
+
+func (linkedBlocks) NewDecoder() (store.Decoder, error) { return new(linkedReader), nil }
 
 // linkedReader reads the blocks of such a frame. lz4.Reader can too, but it allocates a new history for each.
 type linkedReader struct {
@@ -23,8 +29,9 @@ type linkedReader struct {
 	block      [linkedBlockBytes + 4]byte
 }
 
-func (r *linkedReader) reset(source io.Reader) {
+func (r *linkedReader) Reset(source io.Reader) error {
 	r.source, r.header, r.start, r.end = source, -1, 0, 0
+	return nil
 }
 
 func (r *linkedReader) Read(p []byte) (int, error) {
@@ -52,7 +59,8 @@ func (r *linkedReader) nextBlock() error {
 	size, stored := r.header&^storedFlag, r.header&storedFlag != 0
 	switch {
 	case r.header < 0:
-		size = 0
+		_, err := r.fetch(int64(len(linkedHeader)))
+		return err
 	case r.header == 0:
 		return io.EOF
 	case size > linkedBlockBytes:

@@ -3,17 +3,13 @@ package arrow
 import (
 	"io"
 	"slices"
-	"sync"
 
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 const (
 	pageBytes = 16 << 10
 	pageCount = 64
-	// spillBytes is how much inflated data a file keeps before it drops that of other batches.
-	spillBytes = 64 << 20
 )
 
 // pages makes small reads at any offset cheap, of files and of inflated buffers alike. It serves one goroutine.
@@ -23,6 +19,7 @@ type pages struct {
 	next  int
 	last  *page // that readFile used
 	word  [8]byte
+	start [8 + frameHeaderBytes]byte // of a compressed buffer
 }
 
 type pageKey struct {
@@ -63,6 +60,14 @@ func (c *pages) load(key pageKey, b *buffer) *page {
 	return p
 }
 
+// release empties the pages. The buffers of a plan's dictionaries still point to them, and a split has many plans.
+func (c *pages) release() {
+	for _, p := range c.byKey {
+		*p = page{}
+	}
+	*c = pages{}
+}
+
 func resize(b []byte, n int64) []byte { return slices.Grow(b[:0], int(n))[:n] }
 
 // readFile fills to from the file.
@@ -83,7 +88,7 @@ func (c *pages) readFile(p *part, to []byte, offset int64) {
 	}
 }
 
-// resolve reads the inflated size that precedes a buffer of a compressed batch.
+// resolve reads the inflated size that precedes a buffer of a compressed batch, and chooses its decoder.
 func (c *pages) resolve(b *buffer) {
 	if b.size >= 0 {
 		return
@@ -92,15 +97,17 @@ func (c *pages) resolve(b *buffer) {
 		b.size = b.stored
 		return
 	}
-	var prefix [8]byte
-	c.readFile(b.batch.part, prefix[:], b.offset)
-	size, stored := signed(prefix[:]), b.stored-8
+	p, stored := b.batch.part, b.stored-8
+	start := c.start[:8+max(0, min(stored, frameHeaderBytes))]
+	c.readFile(p, start, b.offset)
+	size := signed(start[:8])
 	if stored < 0 || size < -1 || size/b.batch.codec.maxRatio() > stored {
 		damaged("the buffer at byte %d cannot inflate to its declared %d bytes", b.offset, size)
 	}
 	b.offset, b.stored, b.size = b.offset+8, stored, stored
 	if size != -1 { // -1 marks a buffer that was left as it is
 		b.size, b.codec = size, b.batch.codec
+		b.decoder = b.codec.decoderFor(start[8:], size, min(max(usualWindow, p.options.Memory/2), 1<<31))
 	}
 }
 
@@ -120,7 +127,7 @@ func (b *buffer) readAt(to []byte, offset int64) {
 	if b.codec == uncompressed {
 		check(format.ReadFull(b.batch.part.in, to, b.offset+offset, "a batch"))
 	} else {
-		check(b.batch.part.spill.read(b, to, offset))
+		check(b.batch.part.readPacked(b.packed(), b.batch.offset, to, offset))
 	}
 }
 
@@ -193,53 +200,4 @@ func (c *pages) copy(w io.Writer, b *buffer, offset, n int64) {
 func write(w io.Writer, data []byte) {
 	_, err := w.Write(data)
 	check(err)
-}
-
-// spill keeps inflated buffers in scratch space, for reading in any order. It belongs to the file,
-// so that the outputs that one large batch is split into inflate it once between them.
-type spill struct {
-	mu      sync.Mutex
-	scratch store.Scratch
-	size    int64
-	places  map[[2]int64]int64 // by a buffer's offset and size
-	batch   int64              // the one inflated last
-}
-
-func (s *spill) read(b *buffer, to []byte, offset int64) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	key := [2]int64{b.offset, b.size}
-	at, found := s.places[key]
-	if !found {
-		if s.batch != b.batch.offset && (s.size > spillBytes || len(s.places) > 1<<14) {
-			s.drop()
-		}
-		if s.scratch == nil {
-			s.scratch, s.places = b.batch.part.options.Scratch.NewScratch(), map[[2]int64]int64{}
-		}
-		source, err := b.batch.part.inflate(b.codec, b.offset, b.stored, b.size)
-		if err != nil {
-			return err
-		}
-		defer source.Close() //nolint:errcheck // it only hands the decoder on
-		if err := copyAll(io.NewOffsetWriter(s.scratch, s.size), source); err != nil {
-			return err
-		}
-		at = s.size
-		s.places[key], s.size, s.batch = at, at+b.size, b.batch.offset
-	}
-	return format.ReadFull(s.scratch, to, at+offset, "scratch space")
-}
-
-func (s *spill) release() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.drop()
-}
-
-func (s *spill) drop() {
-	if s.scratch != nil {
-		_ = s.scratch.Close() // it holds nothing that is still wanted
-	}
-	s.scratch, s.places, s.size = nil, nil, 0
 }

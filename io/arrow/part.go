@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -35,7 +34,6 @@ type part struct {
 
 	columnStarts map[int64][]columnStart // by metadata version; see parseColumn
 	spill        spill
-	inflating    atomic.Int64 // the memory that the readers of compressed tensors hold
 	streams      []io.Closer
 }
 

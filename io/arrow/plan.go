@@ -21,7 +21,7 @@ const (
 	plainBatchBytes      = 16 << 20
 	compressedBatchBytes = 2 << 20 // each compressor holds one
 	maxBatchRows         = 1 << 20
-	// gatherBytes covers the pages, the loaded batches, the copy buffers and a decompressor.
+	// gatherBytes covers the pages, the loaded batches and the copy buffers.
 	gatherBytes = 4 << 20
 )
 
@@ -69,6 +69,7 @@ func planTable(file *format.File, options format.WriteOptions, isFile bool) (_ *
 		p.outputs[i].layout = layout
 	}
 	cursor := p.newCursor()
+	defer cursor.release()
 	p.collectDictionaries(cursor)
 
 	sizer := &sink{plan: p}

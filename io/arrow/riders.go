@@ -18,6 +18,7 @@ type riders struct {
 	columns [][]int // for each part, where its riders are
 	fields  []arrow.Field
 	rows    tensor.Range
+	spills  *spillsInUse
 }
 
 func (*riders) FormatName() string { return formatName }
@@ -60,7 +61,7 @@ func (r *riders) partsInUse() (first, end int) {
 
 // matchRiders checks that all the parts have the columns that the table lists.
 func matchRiders(table *format.Table) *riders {
-	r := &riders{}
+	r := &riders{spills: &spillsInUse{}}
 	total := int64(0)
 	for _, native := range table.Parts {
 		p, ok := native.(*part)
@@ -173,11 +174,7 @@ func (c *rowCursor) stretches(first, count int64) (list []stretch, found int64) 
 		}
 		list, found = append(list, stretch{b, index, row, n}), found+n
 	}
-	for key := range previous {
-		if !inUse[key.part] {
-			key.part.spill.release()
-		}
-	}
+	c.spills.replace(inUse)
 	return list, found
 }
 

@@ -105,6 +105,7 @@ func (p *tablePlan) write(ctx context.Context, out store.Output, data format.Fil
 // eachBody visits the dictionaries, then the batches.
 func (p *tablePlan) eachBody(ctx context.Context, visit func(*body)) {
 	cursor := p.newCursor()
+	defer cursor.release()
 	for _, d := range p.dictionaries {
 		visit(cursor.dictionaryBody(d))
 	}

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -50,7 +51,22 @@ type ReadOptions struct {
 	// ScalarColumns makes a tensor of every column of one number a row.
 	ScalarColumns bool
 	Scratch       store.ScratchSpace
-	Memory        int64 // the most that the file's description and decompressors may hold, in bytes
+	// Pool lends decoders and their buffers. All the readers of a run share one.
+	Pool *store.Pool
+	// Memory is the most that the file's description may hold, in bytes.
+	Memory int64
+}
+
+// defaultPool serves the readers that belong to no run.
+var defaultPool = store.NewPool(16 << 20)
+
+// WithDefaults gives the options a Pool and a Scratch, if they have none.
+func (o ReadOptions) WithDefaults() ReadOptions {
+	o.Pool = cmp.Or(o.Pool, defaultPool)
+	if o.Scratch == nil {
+		o.Scratch = store.NewScratchSpace("", 0)
+	}
+	return o
 }
 
 // WriteOptions is what the user said about an output, and what the writer may use.

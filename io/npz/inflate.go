@@ -5,59 +5,88 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/klauspost/compress/flate"
+
+	"github.com/tproc/tproc/io/store"
 )
+
+// deflateCodec is the store.Codec of members. Its value is how much a decoder reads at a time.
+type deflateCodec int64
 
 const (
-	headerReadBytes = 4 << 10
-	dataReadBytes   = 128 << 10
+	shortReads deflateCodec = 4 << 10 // for headers and small members
+	longReads  deflateCodec = 128 << 10
 )
 
-// windows holds decompressors, which are dear to make for each of many small members.
-var windows = sync.Pool{New: func() any { return flate.NewReader(nil) }}
+func (c deflateCodec) Memory() int64 {
+	const windowAndTables = 64 << 10
+	return windowAndTables + int64(c)
+}
 
-// inflater reads a deflated member from its start.
+func (c deflateCodec) NewDecoder() (store.Decoder, error) {
+	return &inflater{bufio.NewReaderSize(nil, int(c)), flate.NewReader(nil)}, nil
+}
+
 type inflater struct {
-	flate   io.Reader
-	context string // what an error starts with
+	source *bufio.Reader
+	flate  io.Reader
 }
 
-func newInflater(packed *io.SectionReader, readBytes int64) *inflater {
-	source := bufio.NewReaderSize(io.NewSectionReader(packed, 0, packed.Size()), int(min(readBytes, packed.Size())))
-	decompressor := windows.Get().(io.Reader)
-	_ = decompressor.(flate.Resetter).Reset(source, nil) // it cannot fail
-	return &inflater{flate: decompressor}
-}
+var errDamaged = errors.New("the compressed data is damaged")
 
-// openPast inflates a member, and passes over its first bytes.
-func openPast(skip int64, packed *io.SectionReader, name string) (io.ReadCloser, error) {
-	r := newInflater(packed, dataReadBytes)
-	r.context = fmt.Sprintf("member %q: ", name)
-	if _, err := io.CopyN(io.Discard, r, skip); err != nil {
-		r.release()
-		return nil, err
-	}
-	return r, nil
+func (r *inflater) Reset(source io.Reader) error {
+	r.source.Reset(source)
+	return r.flate.(flate.Resetter).Reset(r.source, nil)
 }
 
 func (r *inflater) Read(p []byte) (int, error) {
 	n, err := r.flate.Read(p)
 	if _, corrupt := errors.AsType[flate.CorruptInputError](err); corrupt || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New(r.context + "the compressed data is damaged")
+		err = errDamaged
 	}
 	return n, err
 }
 
-func (r *inflater) Close() error {
-	r.release()
-	return nil
+// deflatedMember is the elements of a member, as store.Frames of one frame.
+type deflatedMember struct {
+	name           string
+	packed         *io.SectionReader
+	header, length int64 // the inflated bytes before the elements, and of them
 }
 
-func (r *inflater) release() {
-	if r.flate != nil {
-		windows.Put(r.flate)
-		r.flate = nil
+func (*deflatedMember) Len() int { return 1 }
+
+func (m *deflatedMember) Frame(int) (store.Codec, int64) {
+	if m.packed.Size() <= int64(shortReads) {
+		return shortReads, m.length
 	}
+	return longReads, m.length
+}
+
+func (m *deflatedMember) Open(_ int, decoder store.Decoder) (io.Reader, error) {
+	if err := decoder.Reset(fromStart(m.packed)); err != nil {
+		return nil, err
+	}
+	r := memberReader{decoder, m.name}
+	_, err := io.CopyN(io.Discard, r, m.header)
+	return r, err
+}
+
+func fromStart(section *io.SectionReader) io.Reader {
+	return io.NewSectionReader(section, 0, section.Size())
+}
+
+// memberReader names the member whose data is damaged.
+type memberReader struct {
+	decoder io.Reader
+	name    string
+}
+
+func (r memberReader) Read(p []byte) (int, error) {
+	n, err := r.decoder.Read(p)
+	if err == errDamaged {
+		err = fmt.Errorf("member %q: %w", r.name, err)
+	}
+	return n, err
 }

@@ -40,7 +40,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 	if err != nil {
 		return nil, err
 	}
-	r, file := &reader{in: in, options: options}, &format.File{}
+	r, file := &reader{in: in, options: options.WithDefaults()}, &format.File{}
 	for i := range entries {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -116,7 +116,7 @@ func (r *reader) readMember(e *entry, limit int64) (*format.Tensor, error) {
 		return nil, err
 	}
 	packed := io.NewSectionReader(r.in, start, e.packedSize)
-	t, header, err := readHeader(e, packed)
+	t, header, err := r.readHeader(e, packed)
 	if err != nil {
 		return nil, err
 	}
@@ -133,9 +133,8 @@ func (r *reader) readMember(e *entry, limit int64) (*format.Tensor, error) {
 		t.Data.Source, t.Data.Offset, check.Offset = r.in, start+skip, start+skip
 		return t, nil
 	}
-	name := e.name
-	open := func() (io.ReadCloser, error) { return openPast(skip, packed, name) }
-	stream := store.NewStream(open, check.Length, r.options.Scratch)
+	member := &deflatedMember{name: e.name, packed: packed, header: skip, length: check.Length}
+	stream := store.NewFrameStream(member, member.length, r.options.Pool, r.options.Scratch)
 	r.streams = append(r.streams, stream)
 	t.Data.Source, t.Data.Offset = stream, 0
 	return t, nil
@@ -156,13 +155,22 @@ func (e *entry) checkReadable() error {
 }
 
 // readHeader describes a member, and gives the bytes that come before its elements.
-func readHeader(e *entry, packed *io.SectionReader) (*format.Tensor, []byte, error) {
-	start := &prefix{source: io.NewSectionReader(packed, 0, e.size)}
-	if e.method == methodDeflated {
-		inflater := newInflater(packed, headerReadBytes)
-		defer inflater.release()
-		start.source = inflater
+func (r *reader) readHeader(e *entry, packed *io.SectionReader) (t *format.Tensor, header []byte, err error) {
+	if e.method == methodStored {
+		return parseHeader(e, fromStart(packed))
 	}
+	err = r.options.Pool.Decode(shortReads, func(decoder store.Decoder) error {
+		if err := decoder.Reset(fromStart(packed)); err != nil {
+			return err
+		}
+		t, header, err = parseHeader(e, decoder)
+		return err
+	})
+	return t, header, err
+}
+
+func parseHeader(e *entry, member io.Reader) (*format.Tensor, []byte, error) {
+	start := &prefix{source: member}
 	t, err := npy.ReadTensor(start, e.size)
 	if err != nil {
 		return nil, nil, err

@@ -3,11 +3,21 @@ package store
 import (
 	"os"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
+// Linux gives a process 65,530 mappings by default, and the Go runtime dies if it cannot get one.
+// A join keeps all its files open, so those past mostMappings are read.
+const mostMappings = 16 << 10
+
+var mappings atomic.Int64
+
 func (f *fileInput) mapIfHuge() {
+	if mappings.Load() >= mostMappings {
+		return
+	}
 	if os.Getpagesize() != 4096 { // huge pages are then far larger
 		return
 	}
@@ -21,7 +31,11 @@ func (f *fileInput) mapIfHuge() {
 			return err
 		})
 	})
-	if f.mapping != nil && !f.mostlyHuge() {
+	if f.mapping == nil {
+		return
+	}
+	mappings.Add(1)
+	if !f.mostlyHuge() {
 		f.unmap()
 	}
 }
@@ -57,5 +71,6 @@ func (f *fileInput) unmap() {
 	if f.mapping != nil {
 		_ = unix.Munmap(f.mapping) // as above
 		f.mapping = nil
+		mappings.Add(-1)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 )
 
@@ -41,10 +42,11 @@ type extent struct {
 	data         []byte
 	file         *os.File
 	offset, size int64
+	start        int64 // in its scratch file
 }
 
 func (s *scratchSpace) NewScratch() Scratch {
-	return &scratch{space: s, extents: map[int64]extent{}}
+	return &scratch{space: s}
 }
 
 func (s *scratchSpace) take(size int64) (extent, error) {
@@ -110,7 +112,8 @@ type scratch struct {
 
 	inUse    sync.RWMutex // keeps Close from handing on an extent under a running call
 	mu       sync.Mutex
-	extents  map[int64]extent // by their start; nil once closed
+	extents  []extent // in order of start
+	closed   bool
 	reserved int64
 }
 
@@ -121,6 +124,13 @@ func extentAround(offset int64) (start, size int64) {
 	}
 	size = min(int64(1)<<(bits.Len64(uint64(offset))-1), mostExtent)
 	return offset &^ (size - 1), size
+}
+
+// ScratchOverhead is about how much of the heap a scratch file of some size takes, besides the space's own memory.
+func ScratchOverhead(size int64) int64 {
+	const fileBytes, extentBytes = 100, 80
+	extents := int64(bits.Len64(uint64(min(size, mostExtent)/leastExtent))) + 1 + size/mostExtent
+	return fileBytes + extents*extentBytes
 }
 
 func (s *scratch) Reserve(size int64) { s.reserved = size }
@@ -164,18 +174,19 @@ func (s *scratch) transfer(p []byte, offset int64, write bool) (done int, err er
 func (s *scratch) extent(start, size int64, create bool) (extent, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e, ok := s.extents[start]
+	i, found := slices.BinarySearchFunc(s.extents, start, func(e extent, start int64) int { return cmp.Compare(e.start, start) })
 	switch {
-	case ok:
-		return e, nil
-	case s.extents == nil:
-		return e, fmt.Errorf("scratch space: %w", fs.ErrClosed)
+	case found:
+		return s.extents[i], nil
+	case s.closed:
+		return extent{}, fmt.Errorf("scratch space: %w", fs.ErrClosed)
 	case !create:
-		return e, fmt.Errorf("scratch space: the bytes from %d on were never written", start)
+		return extent{}, fmt.Errorf("scratch space: the bytes from %d on were never written", start)
 	}
 	e, err := s.space.take(size)
 	if err == nil {
-		s.extents[start] = e
+		e.start = start
+		s.extents = slices.Insert(s.extents, i, e)
 	}
 	if e.file != nil && s.reserved > start {
 		fillHole(e.file, e.offset, min(size, s.reserved-start))
@@ -189,6 +200,6 @@ func (s *scratch) Close() error {
 	for _, e := range s.extents {
 		s.space.release(e)
 	}
-	s.extents = nil
+	s.extents, s.closed = nil, true
 	return nil
 }

@@ -42,7 +42,7 @@ func NewStream(open func() (io.ReadCloser, error), size int64, scratch ScratchSp
 // ReadAt reads at any offset, and spills all that it takes from the source.
 func (s *Stream) ReadAt(p []byte, offset int64) (int, error) { return s.read(p, offset, true) }
 
-// ReadOnceAt is ReadAt for bytes that nobody reads again: it spills only what it skips.
+// ReadOnceAt is ReadAt for bytes that nobody reads again: it spills what it skips, and short reads among many skips.
 func (s *Stream) ReadOnceAt(p []byte, offset int64) (int, error) { return s.read(p, offset, false) }
 
 // Size returns the length. If that is unknown, it spills the rest of the source to find out.
@@ -114,6 +114,8 @@ func (s *Stream) read(p []byte, offset int64, keep bool) (int, error) {
 	case offset < s.position:
 		return done, fmt.Errorf("byte %d of the stream has gone by and was not kept", offset)
 	}
+	// Each read that is left out of the spill costs a span. The more there are, the longer a read must be to get one.
+	keep = keep || offset > s.position && len(p) < len(s.spans)<<10
 	if err := s.advance(offset, true); err != nil {
 		return done, err
 	}
@@ -133,13 +135,15 @@ func (s *Stream) readSpilled(p []byte, offset int64) (int, error) {
 	return s.spill.ReadAt(p[:min(int64(len(p)), span.end-offset)], span.at+offset-span.start)
 }
 
-var skipBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+type skipBuffer [256 << 10]byte
+
+var skipBuffers = sync.Pool{New: func() any { return new(skipBuffer) }}
 
 func (s *Stream) advance(offset int64, keep bool) error {
 	if s.position >= offset {
 		return nil
 	}
-	buffer := skipBuffers.Get().(*[256 << 10]byte)
+	buffer := skipBuffers.Get().(*skipBuffer)
 	defer skipBuffers.Put(buffer)
 	for s.position < offset {
 		if _, err := s.pull(buffer[:min(int64(len(buffer)), offset-s.position)], keep); err != nil {
