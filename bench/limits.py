@@ -1,6 +1,6 @@
 """Hold tproc's peak resident memory to its budget: for every format and stage, and at scale.
 
-    limits.py --tproc bin/tproc matrix    every format and stage, at --size and at ten times it
+    limits.py --tproc bin/tproc matrix    every format and stage, at --size and at ten times it, and joins of compressed files
     limits.py --tproc bin/tproc scale     the largest cases, each beside a tenth of it
 
 The peak comes from GNU time: a child of Python would inherit Python's own. Exits with 1 if a case fails.
@@ -8,6 +8,7 @@ The peak comes from GNU time: a child of Python would inherit Python's own. Exit
 
 import argparse
 import fnmatch
+import functools
 import resource
 import shlex
 import shutil
@@ -66,6 +67,18 @@ STAGES = {
     "clip": "--clip 'min: 0, max: 9'",
     "rename": "--rename 'from: in, to: out'",
     "split": "--transpose 1,0 --split 100",
+}
+
+
+JOINED_FILES, JOINED_ROWS = 2000, 32
+# The file that each codec's join reads.
+CODECS = {"zstd": "arrow", "lz4": "arrows", "deflate": "npz"}
+# The flags of a join, and the same in NumPy. The last two leave every file half read.
+JOINS: dict[str, tuple[str, Callable[[NDArray[np.float32]], NDArray[np.float32]]]] = {
+    "in-order": ("", lambda x: x),
+    "reversed": ("--reverse 0", lambda x: x[::-1]),
+    "strided": (f"--slice ::{JOINED_ROWS}", lambda x: x[::JOINED_ROWS]),
+    "transposed": ("--transpose 1,0", lambda x: x.T),
 }
 
 
@@ -166,7 +179,37 @@ def matrix(b: Bench, mib: int, budget: int) -> None:
     b.clear("out")
 
 
+def write_compressed(path: Path, codec: str, rows: NDArray[np.float32]) -> None:
+    if codec == "deflate":
+        np.savez_compressed(path, x=rows)
+        return
+    table = pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(rows)})
+    new_writer = pa.ipc.new_file if path.suffix == ".arrow" else pa.ipc.new_stream
+    with new_writer(str(path), table.schema, options=pa.ipc.IpcWriteOptions(compression=codec)) as writer:
+        writer.write_table(table, max_chunksize=JOINED_ROWS // 2)
+
+
+def holds(b: Bench, name: str, expected: NDArray[np.float32]) -> bool:
+    return np.array_equal(b.load(name), expected)
+
+
+def compressed_joins(b: Bench, codec: str, budgets: list[int]) -> None:
+    whole = rows_of(0, JOINED_FILES * JOINED_ROWS)
+    (b.folder / "parts").mkdir()
+    for i, rows in enumerate(np.split(whole, JOINED_FILES)):
+        write_compressed(b.folder / f"parts/{i:04}.{CODECS[codec]}", codec, rows)
+    for budget in budgets:
+        for name, (flags, expected) in JOINS.items():
+            right = functools.partial(holds, b, "joined.npy", expected(whole))
+            line = f"{{}} parts --join concat -o joined.npy {flags}"
+            b.measure(f"join {codec} {name}", f"{JOINED_FILES} files", budget, line, right)
+    b.clear("parts", "joined.npy")
+
+
 def run_matrix(b: Bench, sizes: list[int], budgets: list[int]) -> None:
+    for codec in CODECS:
+        if b.wants(f"join-{codec}"):
+            compressed_joins(b, codec, budgets)
     for mib in sizes:
         write_npy(b.folder / "in.npy", mib * MIB // ROW_BYTES, noise=True)
         np.save(b.folder / "wide.npy", b.load("in.npy").reshape(COLUMNS, -1))
