@@ -136,7 +136,10 @@ func try(f func()) (err error) {
 type budget struct{ used, limit int64 }
 
 func (b *budget) spend(size int64, what string) {
-	if b.used += size; b.used > b.limit {
-		failf("%s: more than the %d MiB that the budget leaves for that; raise memory", what, b.limit>>20)
+	b.used += size
+	if b.used > b.limit {
+		failf("%s needs at least %d MiB and the budget leaves it %d MiB; raise memory", what, b.used>>20+1, b.limit>>20)
 	}
 }
+
+func (b *budget) refund(size int64) { b.used -= size }

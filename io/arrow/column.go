@@ -1,7 +1,6 @@
 package arrow
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -117,12 +116,10 @@ func (c *column) name() string { return c.levels[0].Name }
 
 func (c *column) parseTensorMetadata(text string) {
 	var metadata tensorMetadata
-	err := json.Unmarshal([]byte(text), &metadata)
-	if err == nil {
-		_, err = metadata.Shape.Bytes(c.element)
-	}
+	decoded := decodeFieldJSON(text, &metadata)
+	_, err := metadata.Shape.Bytes(c.element)
 	rank := len(metadata.Shape)
-	ok := err == nil && len(c.shape) == 1 && metadata.Shape.Count() == c.shape[0] &&
+	ok := decoded && err == nil && len(c.shape) == 1 && metadata.Shape.Count() == c.shape[0] &&
 		(len(metadata.Permutation) == 0 || len(metadata.Permutation) == rank)
 	for axis := range metadata.Permutation {
 		ok = ok && slices.Contains(metadata.Permutation, axis)
@@ -139,7 +136,7 @@ func (c *column) parseTensorMetadata(text string) {
 func (c *column) parseArrayMetadata(text string) {
 	var extents []*int64
 	var typeName string
-	if json.Unmarshal([]byte(text), &[]any{&extents, &typeName}) != nil || len(extents) != len(c.shape) {
+	if !decodeFieldJSON(text, &[]any{&extents, &typeName}) || len(extents) != len(c.shape) {
 		damaged("column %q has the array metadata %.200q, which does not describe it", c.name(), text)
 	}
 	c.style, c.anyLength = datasetsArray, extents[0] == nil
@@ -233,10 +230,4 @@ func withoutKeys(metadata arrow.Metadata, drop ...string) arrow.Metadata {
 		}
 	}
 	return arrow.NewMetadata(keys, values)
-}
-
-func marshal[T any](value T) json.RawMessage {
-	text, err := json.Marshal(value)
-	check(err)
-	return text
 }

@@ -111,7 +111,7 @@ func (g *gatherer) merge(name string, d *dictionary, versions []*version, memory
 			}
 		}
 		if same {
-			memory.used -= 8 * int64(len(v.remap))
+			memory.refund(8 * int64(len(v.remap)))
 			v.remap = nil
 		} else if t.Ordered {
 			failf("column %q has ordered dictionaries that differ, so their order is not known; leave it out with tensors", name)

@@ -20,7 +20,7 @@ type packedBuffer struct {
 func (b packedBuffer) inflate(in io.ReaderAt, decoder store.Decoder) (io.Reader, error) {
 	r := &inflater{decoder, b.offset, b.size}
 	if b.decoder == nil {
-		return nil, r.explain(zstd.ErrWindowSizeExceeded)
+		return nil, fmt.Errorf("the buffer at byte %d has a zstd window larger than the budget allows; raise memory", b.offset)
 	}
 	if err := decoder.Reset(io.NewSectionReader(in, b.offset, b.stored)); err != nil {
 		return nil, r.explain(err)
@@ -54,7 +54,7 @@ func (r *inflater) Read(p []byte) (int, error) {
 func (r *inflater) explain(err error) error {
 	switch {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return fmt.Errorf("the buffer at byte %d has a zstd window larger than the budget allows; raise memory", r.offset)
+		return fmt.Errorf("the buffer at byte %d has several zstd frames, and a later one has a larger window than the first", r.offset)
 	case err == nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("the file is damaged: the buffer at byte %d does not inflate to its declared size", r.offset)
 	}

@@ -1,58 +1,115 @@
 package arrow
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/io/format"
 )
 
-// The schema metadata under these keys describes the columns, so it stays with Arrow and is kept true.
-const (
-	datasetsKey = "huggingface"
-	pandasKey   = "pandas"
-)
+// This file keeps the metadata of datasets and pandas true to the columns that are written.
 
-// object is a JSON object whose values are left as they are unless replaced.
-type object map[string]json.RawMessage
-
-func decode[T any](text json.RawMessage) (value T, ok bool) {
-	ok = json.Unmarshal(text, &value) == nil && string(text) != "null"
-	return value, ok
+// description is an annotation, ready to be edited for any number of outputs.
+type description struct {
+	annotation
+	invalid string              // the text, if it is no JSON object
+	root    jsonText            // with an empty list of columns
+	columns map[string]jsonText // by name; nil if it lists none
 }
 
-func (p *tablePlan) schemaMetadata(file *format.File) arrow.Metadata {
-	var keys, values []string
-	for _, pair := range file.Metadata {
-		keys, values = append(keys, pair.Key), append(values, pair.Value)
+// describe reads the annotations again, when the first output needs them.
+func (p *part) describe() (list []description, err error) {
+	defer catch(&err)
+	for _, a := range p.annotations.list {
+		list = append(list, p.readDescription(a))
 	}
+	return list, nil
+}
+
+func (p *part) readDescription(a annotation) description {
+	defer p.options.Pool.Reserve(4 * a.length)()
+	text := make([]byte, a.length)
+	check(format.ReadFull(p.in, text, p.schemaOffset+a.offset, "its schema"))
+	d := description{annotation: a, root: parseJSON(text)}
+	add := func(name, entry jsonText) {
+		if name.isString() && p.schema.HasField(string(name.unquoted())) {
+			d.columns[string(name.unquoted())] = entry
+		}
+	}
+	info := d.root.get("info")
+	features, entries := info.get("features"), d.root.get("columns")
+	switch {
+	case !d.root.isObject():
+		d.invalid, d.root = string(text), nil
+	case a.key == datasetsKey && features.isObject():
+		d.columns = map[string]jsonText{}
+		for name, feature := range features.members() {
+			add(name, feature)
+		}
+		d.root = d.root.with("info", info.with("features", jsonText("{}")))
+	case a.key == pandasKey && entries.isArray():
+		d.columns = map[string]jsonText{}
+		for entry := range entries.items() {
+			name := entry.get("field_name")
+			if !name.isString() {
+				name = entry.get("name")
+			}
+			add(name, entry)
+		}
+		d.root = d.root.with("columns", jsonText("[]")).with("index_columns", p.possibleIndexes(d.root))
+	}
+	return d
+}
+
+// possibleIndexes leaves out what cannot be an index of this table, so that no output has to pass over it.
+func (p *part) possibleIndexes(root jsonText) jsonText {
+	indexes := jsonText("[")
+	room := p.schema.NumFields() + 1 // each index is a column, or the one range
+	for index := range root.get("index_columns").items() {
+		if room > 0 && (!index.isString() || p.schema.HasField(string(index.unquoted()))) {
+			indexes, room = indexes.add(index), room-1
+		}
+	}
+	return append(indexes, ']')
+}
+
+// findDescriptions takes those of the file that the table came from, if it is Arrow.
+func (p *tablePlan) findDescriptions(file *format.File) {
 	source, ok := file.Native.(*part)
 	if !ok && len(p.riders.parts) > 0 {
 		source, ok = p.riders.parts[0], true
 	}
 	if !ok {
-		return arrow.NewMetadata(keys, values)
+		return
 	}
-	original := source.schema.Metadata()
-	for i, key := range original.Keys() {
-		if key != datasetsKey && key != pandasKey {
-			continue
+	var err error
+	p.descriptions, err = source.descriptions()
+	check(err)
+	for _, d := range p.descriptions {
+		p.memory.spend(d.length, "the schema")
+	}
+}
+
+// schemaMetadata is made each time that it is needed, since a split holds the plans of all its files at once.
+func (p *tablePlan) schemaMetadata() arrow.Metadata {
+	var keys, values []string
+	for _, pair := range p.metadata {
+		keys, values = append(keys, pair.Key), append(values, pair.Value)
+	}
+	for _, d := range p.descriptions {
+		text := d.invalid
+		switch {
+		case d.root == nil:
+		case d.key == datasetsKey:
+			text = string(p.updatedDatasets(d))
+		default:
+			text = string(p.updatedPandas(d))
 		}
-		text := original.Values()[i]
-		if root, ok := decode[object](json.RawMessage(strings.TrimSpace(text))); ok {
-			if key == datasetsKey {
-				p.updateDatasets(root)
-			} else {
-				p.updatePandas(root)
-			}
-			text = string(marshal(root))
-		}
-		at := min(i, len(keys))
-		keys, values = slices.Insert(keys, at, key), slices.Insert(values, at, text)
+		at := min(d.position, len(keys))
+		keys, values = slices.Insert(keys, at, d.key), slices.Insert(values, at, text)
 	}
 	return arrow.NewMetadata(keys, values)
 }
@@ -68,26 +125,23 @@ func (o *output) formerName() (name string, sameAsBefore bool) {
 	return o.origin.name(), sameType(o.origin.levels[0], o.field) && o.origin.element == o.tensor.Type
 }
 
-func (p *tablePlan) updateDatasets(root object) {
-	delete(root, "fingerprint") // datasets would take cached results of the old data for the new
-	info, _ := decode[object](root["info"])
-	before, ok := decode[object](info["features"])
-	if !ok {
-		return
+func (p *tablePlan) updatedDatasets(d description) jsonText {
+	root := d.root.with("fingerprint", nil) // datasets would take cached results of the old data for the new
+	if d.columns == nil {
+		return root
 	}
-	var features []string // a map would lose the order of the columns
+	features := jsonText("{")
 	for _, o := range p.outputs {
 		name, same := o.formerName()
-		feature := string(before[name])
+		feature := d.columns[name]
 		if !same {
-			feature = o.datasetsFeature()
+			feature = jsonText(o.datasetsFeature())
 		}
-		if feature != "" {
-			features = append(features, string(marshal(o.field.Name))+":"+feature)
+		if len(feature) > 0 {
+			features = features.addMember(marshal(o.field.Name), feature)
 		}
 	}
-	info["features"] = json.RawMessage("{" + strings.Join(features, ",") + "}")
-	root["info"] = marshal(info)
+	return root.with("info", root.get("info").with("features", append(features, '}')))
 }
 
 // datasetsFeature describes a tensor column, or gives "" if datasets has no such type.
@@ -116,64 +170,63 @@ func (o *output) datasetsFeature() string {
 	return describe(o.field.Type)
 }
 
-func (p *tablePlan) updatePandas(root object) {
-	entries, ok := decode[[]object](root["columns"])
-	if !ok {
-		return
+func (p *tablePlan) updatedPandas(d description) jsonText {
+	if d.columns == nil {
+		return d.root
 	}
-	before := map[string]object{}
-	for _, entry := range entries {
-		if name, ok := decode[string](entry["field_name"]); ok {
-			before[name] = entry
-		} else if name, ok := decode[string](entry["name"]); ok {
-			before[name] = entry
-		}
-	}
-	entries = []object{}
-	renamed := map[string]string{}
+	entries, renamed, relabelled := jsonText("["), map[string]string{}, false
 	for _, o := range p.outputs {
 		name, same := o.formerName()
-		entry := before[name]
+		entry := d.columns[name]
 		if entry == nil && o.tensor == nil {
 			continue
 		}
-		if entry == nil {
-			entry, same = object{}, false
+		isNew := entry == nil
+		if isNew || name != o.field.Name {
+			relabelled = true
+			entry = entry.with("name", marshal(o.field.Name)).with("field_name", marshal(o.field.Name))
 		}
-		if len(entry) == 0 || name != o.field.Name {
-			keepOnlyTextLabels(root)
-			entry["name"], entry["field_name"] = marshal(o.field.Name), marshal(o.field.Name)
-		}
-		if !same {
+		if isNew || !same {
 			pandasType, numpyType := o.pandasTypes()
-			entry["pandas_type"], entry["numpy_type"], entry["metadata"] = marshal(pandasType), marshal(numpyType), json.RawMessage("null")
+			entry = entry.with("pandas_type", marshal(pandasType)).with("numpy_type", marshal(numpyType)).with("metadata", jsonText("null"))
 		}
-		entries, renamed[name] = append(entries, entry), o.field.Name
+		entries, renamed[name] = entries.add(entry), o.field.Name
 	}
-	root["columns"] = marshal(entries)
-
-	indexes, _ := decode[[]json.RawMessage](root["index_columns"])
-	kept := []json.RawMessage{}
-	for _, index := range indexes {
-		name, isColumn := decode[string](index)
-		if ranged, _ := decode[rangeIndex](index); !isColumn {
-			name = ranged.Name // the reader may have made a column of it
-		}
-		if newName, written := renamed[name]; written && (isColumn || name != "" && before[name] == nil) {
-			kept = append(kept, marshal(newName))
-		} else if !isColumn {
-			kept = append(kept, p.pandasRange(index))
-		}
+	root := d.root.with("index_columns", p.pandasIndexes(d, renamed))
+	if relabelled && !hasTextLabels(root) {
+		root = root.with("column_indexes", jsonText("[]")) // a new name may not be of the labels' type
 	}
-	root["index_columns"] = marshal(kept)
+	return root.with("columns", append(entries, ']'))
 }
 
-// keepOnlyTextLabels drops the type of a frame's column labels unless it is text, since a new name may not be of it.
-func keepOnlyTextLabels(root object) {
-	levels, _ := decode[[]object](root["column_indexes"])
-	if len(levels) > 1 || len(levels) == 1 && string(levels[0]["pandas_type"]) != `"unicode"` {
-		root["column_indexes"] = json.RawMessage("[]")
+// pandasIndexes lists the frame's indexes. renamed has the new name of each column that is written.
+func (p *tablePlan) pandasIndexes(d description, renamed map[string]string) jsonText {
+	kept := jsonText("[")
+	for index := range d.root.get("index_columns").items() {
+		isColumn, name := index.isString(), index.unquoted()
+		if !isColumn {
+			name = index.get("name").unquoted() // the reader may have made a column of it
+		}
+		newName, written := renamed[string(name)]
+		if written && (isColumn || len(name) > 0 && d.columns[string(name)] == nil) {
+			kept = kept.add(marshal(newName))
+		} else if !isColumn {
+			kept = kept.add(p.pandasRange(index))
+		}
 	}
+	return append(kept, ']')
+}
+
+// hasTextLabels reports that a frame's column labels are text, or have no stated type.
+func hasTextLabels(root jsonText) bool {
+	levels := 0
+	for level := range root.get("column_indexes").items() {
+		levels++
+		if levels > 1 || string(level.get("pandas_type")) != `"unicode"` {
+			return false
+		}
+	}
+	return true
 }
 
 func (o *output) pandasTypes() (pandasType, numpyType string) {
@@ -191,18 +244,16 @@ func (o *output) pandasTypes() (pandasType, numpyType string) {
 }
 
 // pandasRange keeps each row's label, as iloc does. Joined files are numbered afresh.
-func (p *tablePlan) pandasRange(text json.RawMessage) json.RawMessage {
-	index, _ := decode[object](text)
-	start, hasStart := decode[int64](index["start"])
-	step, hasStep := decode[int64](index["step"])
-	if !hasStart || !hasStep {
-		return text
+func (p *tablePlan) pandasRange(index jsonText) jsonText {
+	start, step, ok := rangeOf(index)
+	if !ok {
+		return index
 	}
 	if rows := p.riders.rows; len(p.riders.parts) == 1 && rows.Count == p.rows && rows.Step != 0 {
 		start, step = start+rows.Start*step, step*rows.Step
 	} else {
-		start, step, index["name"] = 0, 1, json.RawMessage("null") // these are not the ids that had the name
+		start, step, index = 0, 1, index.with("name", jsonText("null")) // these are not the ids that had the name
 	}
-	index["start"], index["stop"], index["step"] = marshal(start), marshal(start+p.rows*step), marshal(step)
-	return marshal(index)
+	number := func(n int64) jsonText { return strconv.AppendInt(nil, n, 10) }
+	return index.with("start", number(start)).with("stop", number(start+p.rows*step)).with("step", number(step))
 }

@@ -1,9 +1,11 @@
 package arrow
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"io"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -19,10 +21,12 @@ type part struct {
 	memory    budget
 	isFile    bool
 	bigEndian bool
-	schema    *arrow.Schema
-	fields    []*field
-	taken     []int // the columns that are read
-	riders    []int // those of them that the schema makes no tensors
+	decodedSchema
+	taken  []int // the columns that are read
+	riders []int // those of them that the schema makes no tensors
+
+	schemaOffset int64 // of the flatbuffer that holds the schema
+	descriptions func() ([]description, error)
 
 	// A file's footer lists its messages. A stream's follow one another from firstMessage.
 	dictionaryBlocks, batchBlocks []byte
@@ -74,54 +78,80 @@ func openPart(in store.Input, options format.ReadOptions, isFile bool) *part {
 	size, err := in.Size()
 	check(err)
 	p := &part{in: in, size: size, options: options, isFile: isFile, memory: budget{limit: options.Memory}}
-	var r messages
-	var schema table
+	p.descriptions = sync.OnceValues(p.describe)
 	if isFile {
-		const trailer = int64(4 + len(magic))
-		if size < 8+trailer || string(r.fetch(p, size-trailer, trailer)[4:]) != magic {
-			failf("the file is cut short: it has no footer")
-		}
-		length := metadataLength(signed(r.metadata[:4]))
-		if length > size-8-trailer {
-			damaged("its footer is longer than the file")
-		}
-		p.memory.spend(length, "the footer")
-		data := make([]byte, length)
-		r.readFile(p, data, size-trailer-length)
-		p.footer = size - trailer - length
-		footer := rootTable(data)
-		schema, p.dictionaryBlocks, p.batchBlocks = footer.table(1), footer.vector(2, 24), footer.vector(3, 24)
-	} else if m := r.message(p, 0); m.kind == schemaMessage {
-		schema, p.firstMessage = m.header, m.end
+		p.readFooter()
+	} else {
+		p.readFirstMessage()
 	}
-	if schema.data == nil {
-		damaged("it has no schema")
-	}
-	p.bigEndian = schema.int(0, 2) != 0
-	p.readSchema(schema)
 	return p
 }
 
+// reserveForSchema waits for the copies that decoding a schema makes, since many files are opened at once.
+func (p *part) reserveForSchema(length int64) (release func()) {
+	const copies = 6
+	return p.options.Pool.Reserve(copies * max(0, min(length, p.size, p.options.Memory)))
+}
+
+func (p *part) readFooter() {
+	const trailer = int64(4 + len(magic))
+	var r messages
+	if p.size < 8+trailer || string(r.fetch(p, p.size-trailer, trailer)[4:]) != magic {
+		failf("the file is cut short: it has no footer")
+	}
+	length := metadataLength(signed(r.metadata[:4]))
+	if length > p.size-8-trailer {
+		damaged("its footer is longer than the file")
+	}
+	p.memory.spend(length, "the footer")
+	defer p.reserveForSchema(length)()
+	p.footer = p.size - trailer - length
+	p.schemaOffset = p.footer
+	data := make([]byte, length)
+	r.readFile(p, data, p.footer)
+	footer := rootTable(data)
+	p.dictionaryBlocks, p.batchBlocks = bytes.Clone(footer.vector(2, 24)), bytes.Clone(footer.vector(3, 24))
+	p.readSchema(footer.table(1))
+	p.memory.refund(length - int64(len(p.dictionaryBlocks)+len(p.batchBlocks)))
+}
+
+func (p *part) readFirstMessage() {
+	var r messages
+	prefix, length := framing(r.fetch(p, 0, 8))
+	defer p.reserveForSchema(length)()
+	m := r.message(p, 0)
+	if m.kind != schemaMessage {
+		damaged("it has no schema")
+	}
+	p.schemaOffset, p.firstMessage = prefix, m.end
+	p.readSchema(m.header)
+}
+
 type decodedSchema struct {
-	schema *arrow.Schema
-	fields []*field
+	schema      *arrow.Schema // without the text of the annotations
+	fields      []*field
+	annotations annotations
 }
 
 // readSchema takes the schema from an earlier file of the join, if that has the same bytes.
 // In the file format they never are the same, since the footer holds them among other things.
 func (p *part) readSchema(encoded table) {
+	if encoded.data == nil {
+		damaged("it has no schema")
+	}
+	p.bigEndian = encoded.int(0, 2) != 0
 	shared := p.options.Schemas
 	if shared == nil || p.isFile {
-		p.schema, p.fields = decodeSchema(encoded, &p.memory)
+		p.decodeSchema(encoded)
 		return
 	}
 	key := sha256.Sum256(encoded.data)
 	if found, ok := shared.Load(key); ok {
-		p.schema, p.fields = found.(decodedSchema).schema, found.(decodedSchema).fields
+		p.decodedSchema = found.(decodedSchema)
 		return
 	}
-	p.schema, p.fields = decodeSchema(encoded, &p.memory)
-	shared.Store(key, decodedSchema{p.schema, p.fields})
+	p.decodeSchema(encoded)
+	shared.Store(key, p.decodedSchema)
 }
 
 // eachMessage visits the messages after the schema.

@@ -43,7 +43,8 @@ type tablePlan struct {
 	options      format.WriteOptions
 	memory       budget
 	outputs      []output
-	metadata     arrow.Metadata
+	metadata     []format.Pair
+	descriptions []description
 	rows         int64
 	riders       *riders
 	dictionaries []*dictionary
@@ -60,14 +61,9 @@ func planTable(file *format.File, options format.WriteOptions, isFile bool) (_ *
 	}
 	p.riders = newRiders(file.Table)
 	scattered := p.addColumns(file)
-	p.metadata = p.schemaMetadata(file)
-
-	schema := p.schema(context.Background(), nil)
-	encoded := encodeSchema(schema)
-	p.memory.spend(4*int64(len(encoded)), "the schema")
-	for i, layout := range layOut(schema, walkSchema(rootTable(encoded).table(2), &budget{limit: math.MaxInt64})) {
-		p.outputs[i].layout = layout
-	}
+	p.metadata = file.Metadata
+	p.findDescriptions(file)
+	encoded := p.layOutSchema()
 	cursor := p.newCursor()
 	defer cursor.release()
 	p.collectDictionaries(cursor)
@@ -90,6 +86,17 @@ func planTable(file *format.File, options format.WriteOptions, isFile bool) (_ *
 		layout.Memory += min(int64(p.compressors)*2*spoolBytes, 3*sizer.offset) + int64(p.compressors)*encoderBytes
 	}
 	return layout, nil
+}
+
+// layOutSchema gives each output its layout, and returns the schema as it is encoded without data.
+func (p *tablePlan) layOutSchema() []byte {
+	schema := p.schema(context.Background(), nil)
+	encoded := encodeSchema(schema)
+	p.memory.spend(4*int64(len(encoded)), "the schema")
+	for i, layout := range layOut(schema, walkSchema(rootTable(encoded).table(2), &budget{limit: math.MaxInt64})) {
+		p.outputs[i].layout = layout
+	}
+	return encoded
 }
 
 // addColumns puts the tensors and riders in the order that they came in, and reports whether one Fill can serve all.
@@ -179,7 +186,7 @@ func (p *tablePlan) schema(ctx context.Context, data format.Filler) *arrow.Schem
 			fields[i] = withQuantization(ctx, o.field, o.tensor.Quant, data)
 		}
 	}
-	return arrow.NewSchema(fields, &p.metadata)
+	return arrow.NewSchema(fields, new(p.schemaMetadata()))
 }
 
 func (p *tablePlan) newCursor() *rowCursor {

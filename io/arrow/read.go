@@ -19,18 +19,18 @@ type tableReader struct {
 	*part
 	locators []*locator
 	riders   []format.Rider
-	annotations
 }
 
 func readTable(ctx context.Context, p *part) *format.File {
 	defer p.spill.release()
-	r := &tableReader{part: p, annotations: readAnnotations(p.schema.Metadata())}
+	r := &tableReader{part: p}
 	r.chooseColumns()
 	r.scan(ctx, func(c *pages, b *batch, firstRow int64) {
 		for _, l := range r.locators {
 			l.visit(c, b, firstRow)
 		}
 	})
+	p.memory.refund(int64(len(p.dictionaryBlocks) + len(p.batchBlocks)))
 	p.dictionaryBlocks, p.batchBlocks = nil, nil
 
 	table := &format.Table{Parts: []format.TablePart{p}, Rows: tensor.All(p.rows), Riders: r.riders, Classes: r.classesRead()}
@@ -41,7 +41,7 @@ func readTable(ctx context.Context, p *part) *format.File {
 	}
 	file.Tensors = restoreQuantization(file.Tensors)
 	r.addRangeIndex(file)
-	metadata := withoutKeys(p.schema.Metadata(), datasetsKey, pandasKey)
+	metadata := p.schema.Metadata()
 	for i, key := range metadata.Keys() {
 		file.Metadata = append(file.Metadata, format.Pair{Key: key, Value: metadata.Values()[i]})
 	}
@@ -57,14 +57,15 @@ func (r *tableReader) classesRead() map[string]string {
 	for _, l := range r.locators {
 		read[l.role.Parent] = true
 	}
-	maps.DeleteFunc(r.classes, func(name, _ string) bool { return !read[name] })
-	return r.classes
+	classes := maps.Clone(r.annotations.classes)
+	maps.DeleteFunc(classes, func(name, _ string) bool { return !read[name] })
+	return classes
 }
 
 // addRangeIndex makes a column of a named range index wherever the metadata alone could not keep it: beside other files'
 // rows, in another format, or for a stage.
 func (r *tableReader) addRangeIndex(file *format.File) {
-	index := r.ranged
+	index := r.annotations.ranged
 	if index == nil || r.schema.HasField(index.Name) || !r.options.Takes(index.Name) {
 		return
 	}
@@ -173,13 +174,13 @@ func (r *tableReader) locatorOf(m member, position int, facts *schemaFacts) (_ *
 	_, quantized := facts.codesOf[name]
 	column := r.schema.Field(position).Name
 	_, taken := slices.BinarySearch(r.taken, position)
-	isNamedIndex := r.indexes[column] && !strings.HasPrefix(column, unnamedIndex)
+	isNamedIndex := r.annotations.indexes[column] && !strings.HasPrefix(column, unnamedIndex)
 	named := quantized || r.namedByInput(name)
 	wanted := quantized || !taken || r.isNamed(name) || r.options.IndexColumn && isNamedIndex
 	foreign := c.foreign || m.foreign
 
 	// Keys and labels are not the table's data, and neither is one number a row beside lists.
-	isKey := facts.columns > 1 && (r.indexes[column] || r.classes[column] != "" && !m.inStruct())
+	isKey := facts.columns > 1 && (r.annotations.indexes[column] || r.annotations.classes[column] != "" && !m.inStruct())
 	isScalar := len(c.levels) == 1 && (facts.hasLists || facts.mayHideLists && c.element.IsInteger())
 	secondary := isKey || isScalar
 	why = "it has one value a row; to use it as a tensor, give its name under tensors or only"

@@ -301,7 +301,7 @@ func TestLimits(t *testing.T) {
 	}
 	for want, input := range map[string][]byte{
 		"64 levels":                  nestedSchema(65, 1),
-		"the schema: more than":      nestedSchema(40, 2),
+		"the schema needs at least":  nestedSchema(40, 2),
 		"limit of 64 MiB":            []byte("\xff\xff\xff\xff\xf8\xff\xff\x7f"),
 		"cannot inflate":             declaring(1 << 40),
 		"does not inflate":           declaring(32),

@@ -55,17 +55,32 @@ func walkSchema(schema table, memory *budget) (ids []int64) {
 	return ids
 }
 
-func decodeSchema(header table, held *budget) (*arrow.Schema, []*field) {
-	ids := walkSchema(header, held)
-	header = hideWideIntegers(header)
+func (p *part) decodeSchema(header table) {
+	// The walk may pass the budget, so that a refusal can say what the whole schema needs.
+	measured := budget{limit: max(p.memory.limit, defaultMemory)}
+	var ids []int64
+	err := try(func() { ids = walkSchema(header, &measured) })
+	p.memory.spend(measured.used, "the schema")
+	check(err)
+	p.schema = parseSchema(hideWideIntegers(header))
+	p.fields = layOut(p.schema, ids)
+	kept := withoutKeys(p.schema.Metadata(), datasetsKey, pandasKey)
+	if kept.Len() < p.schema.Metadata().Len() {
+		p.schema = arrow.NewSchema(p.schema.Fields(), &kept)
+	}
+	p.readAnnotations(header)
+}
+
+func parseSchema(header table) *arrow.Schema {
 	b := flatbuffers.NewBuilder(len(header.data) + 128)
 	framed := frame(finishMessage(b, schemaMessage, embed(b, header), 0), 0)
 	reader, err := ipc.NewReader(bytes.NewReader(framed), ipc.WithMetadataSizeLimit(0))
 	if err != nil {
-		damaged("its schema does not parse: %s", printable(err.Error()))
+		// arrow-go's text may be that of a panic, which tells a user nothing.
+		failf("its schema is damaged, or has a type that Arrow does not define")
 	}
 	defer reader.Release()
-	return reader.Schema(), layOut(reader.Schema(), ids)
+	return reader.Schema()
 }
 
 func encodeSchema(schema *arrow.Schema) []byte {
