@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
 
 	"github.com/tproc/tproc/engine"
@@ -28,7 +29,7 @@ func (r *run) split(w *work, whole piece, f *format.Format, describe func(piece)
 	case limit.Rows == 0 && len(whole.tensors) > 1 && !holdsTables(f):
 		pieces = splitTensors(whole.tensors, limit.Bytes)
 	default:
-		pieces, err = splitRows(whole, limit, describe)
+		pieces, err = splitRows(whole, limit, w.size(), describe)
 	}
 	if _, located := errors.AsType[*Error](err); err != nil && !located {
 		err = invalidIn(w.name(), fmt.Errorf("split: %w", err))
@@ -54,7 +55,7 @@ func splitTensors(tensors []*stages.Tensor, limit int64) (pieces []piece) {
 	return pieces
 }
 
-func splitRows(whole piece, limit Split, describe func(piece) (*output, error)) ([]piece, error) {
+func splitRows(whole piece, limit Split, inputBytes int64, describe func(piece) (*output, error)) ([]piece, error) {
 	rows, unit, err := countRows(whole)
 	if err != nil || rows == 0 {
 		return []piece{whole}, err
@@ -73,6 +74,9 @@ func splitRows(whole piece, limit Split, describe func(piece) (*output, error)) 
 	if count := tensor.CeilDiv(rows, each); count > maxPieces {
 		return nil, fmt.Errorf("%d files are past the limit of %d; make them larger", count, maxPieces)
 	}
+	if each < rows && rows > max(inputBytes, tensor.MaxForEmpty) && whole.isEmpty() {
+		return nil, fmt.Errorf("%d rows that hold no data are past the limit of %d; write them to one file", rows, tensor.MaxForEmpty)
+	}
 	var ends []int64
 	for end := each; end < rows; end += each {
 		ends = append(ends, end)
@@ -82,6 +86,11 @@ func splitRows(whole piece, limit Split, describe func(piece) (*output, error)) 
 		return nil, fmt.Errorf("the rows of a file must be a multiple of %d, or the quantization blocks would not line up", unit)
 	}
 	return pieces, nil
+}
+
+// isEmpty reports that a piece has tensors, and that they have no elements.
+func (p piece) isEmpty() bool {
+	return len(p.tensors) > 0 && !slices.ContainsFunc(p.tensors, func(t *stages.Tensor) bool { return t.Shape().Count() > 0 })
 }
 
 // splitEvenly cuts up to count pieces, of which the first are the larger ones, as Hugging Face's datasets does.

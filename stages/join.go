@@ -65,7 +65,7 @@ func Join(parts []*Tensor, stacking bool) (*Tensor, error) {
 		q.Block[0] = commonBlock(parts)
 	}
 	var scales, zeros []engine.Array
-	hasZeros := false
+	hasZeros, scalesRead := false, int64(0)
 	container := joined.Type().Container()
 	for _, part := range parts {
 		scale, zero := engine.Convert(part.Quant.Scale, tensor.Float32), part.Quant.ZeroPoint
@@ -76,12 +76,13 @@ func Join(parts []*Tensor, stacking bool) (*Tensor, error) {
 			scale, zero = recut(scale, part, q.Block[0]), recut(zero, part, q.Block[0])
 		}
 		scales, zeros = append(scales, scale), append(zeros, zero)
+		scalesRead += part.scaleCount()
 	}
 	if q.Scale = engine.Join(scales, shape.Grid(q.Block)); hasZeros {
 		q.ZeroPoint = engine.Join(zeros, shape.Grid(q.Block))
 	}
 	joined.Quant = &q
-	return &joined, nil
+	return &joined, joined.checkEmptyScales(scalesRead)
 }
 
 // shareParameters reports that the same parameters cover all the rows of every part, as in the files of one quantized dataset.

@@ -101,11 +101,14 @@ func apply(stage Stage, step *Step, t *Tensor) error {
 			return err
 		}
 	}
+	scales := t.scaleCount()
 	if err := stage.Apply(step, t); err != nil {
 		return err
 	}
-	_, err := t.Shape().Bytes(t.Type())
-	return err
+	if _, err := t.Shape().Bytes(t.Type()); err != nil {
+		return err
+	}
+	return t.checkEmptyScales(scales)
 }
 
 // Names reports that the stage gives a column's exact name. A wildcard does not make ids a tensor.

@@ -12,6 +12,9 @@ const (
 	MaxRank = 32
 	// MaxBytes is the largest tensor, 4 PiB. It leaves room to widen any tensor without overflow.
 	MaxBytes = 1 << 52
+	// MaxForEmpty is the most scales or offsets that are made for a tensor without elements,
+	// whose other extents cost its file nothing however large they are.
+	MaxForEmpty = 1 << 20
 )
 
 // Shape is a tensor's extent along each axis, or an index into one. Rank 0 holds one element.

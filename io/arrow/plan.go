@@ -64,6 +64,7 @@ func planTable(file *format.File, options format.WriteOptions, isFile bool) (_ *
 	p.metadata = file.Metadata
 	p.findDescriptions(file)
 	encoded := p.layOutSchema()
+	p.checkEmptyColumns()
 	cursor := p.newCursor()
 	defer cursor.release()
 	p.collectDictionaries(cursor)

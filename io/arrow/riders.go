@@ -34,15 +34,20 @@ func newRiders(table *format.Table) *riders {
 	}
 	r := *(*memo).(*riders)
 	r.rows = table.Rows
-	total := int64(0)
-	if len(r.ends) > 0 {
-		total = r.ends[len(r.ends)-1]
-	}
+	total := r.total()
 	last := r.rows.Start + (r.rows.Count-1)*r.rows.Step
 	if len(table.Riders) > 0 && (len(r.parts) == 0 || r.rows.Count > 0 && (min(r.rows.Start, last) < 0 || max(r.rows.Start, last) >= total)) {
 		failf("rows %d to %d are wanted of a table that has %d", r.rows.Start, last, total)
 	}
 	return &r
+}
+
+// total counts the rows of all the parts.
+func (r *riders) total() int64 {
+	if len(r.ends) == 0 {
+		return 0
+	}
+	return r.ends[len(r.ends)-1]
 }
 
 // partOf gives the index of the part that holds a row.

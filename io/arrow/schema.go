@@ -17,6 +17,7 @@ type field struct {
 	// A dictionary-encoded field has no children. Its values are in the dictionary batches with this id.
 	values *field
 	id     int64
+	empty  bool // see takesNoBytes
 }
 
 // fieldCost is a generous measure of what one field takes in arrow-go's schema and in ours.
@@ -111,6 +112,7 @@ func layOut(schema *arrow.Schema, ids []int64) []*field {
 				damaged("a type has a negative width")
 			}
 		}
+		f.empty = takesNoBytes(f)
 		return f
 	}
 	fields := make([]*field, schema.NumFields())

@@ -17,12 +17,13 @@ import (
 // tokenizer turns the values of one column into tokens.
 type tokenizer struct {
 	*gatherer
-	ctx      context.Context
-	part     *part
-	memory   budget
-	versions map[*field][]version
-	leaves   map[*field]*leaf
-	last     *leaf // spares most lookups
+	ctx         context.Context
+	part        *part
+	memory      budget
+	versions    map[*field][]version
+	leaves      map[*field]*leaf
+	last        *leaf // spares most lookups
+	emptyValues int64 // see countEmpty
 
 	tokens []format.Token
 	data   []byte // that the tokens point into
@@ -68,6 +69,7 @@ func (t *tokenizer) column(name string, index int) {
 	t.describe(p.fields[position], p.schema.Field(position), p.schema.Field(position))
 	for _, entry := range p.batches {
 		column := parseColumn(p, t.message(p, entry.offset), position)
+		t.countEmpty(column, column.length)
 		for row := range column.length {
 			t.value(column, row)
 			t.put(format.Token{Kind: format.TokenRowEnd})
@@ -212,6 +214,7 @@ func (t *tokenizer) list(items span) {
 		t.numbers(l, items)
 		return
 	}
+	t.countEmpty(items.array, items.count)
 	for i := range items.count {
 		t.value(items.array, items.start+i)
 	}
