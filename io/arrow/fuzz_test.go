@@ -2,6 +2,7 @@ package arrow
 
 import (
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
+	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
@@ -33,6 +35,22 @@ func TestDamageIsRefusedOrHarmless(t *testing.T) {
 			copyAnything(t, input, i%2 == 0)
 		}
 	}
+}
+
+var goText = regexp.MustCompile(`runtime error|interface conversion|arrow/ipc|Go (value|struct)|%!`)
+
+func TestDamagedSchemaIsRefusedPlainly(t *testing.T) {
+	seed := fixture(t, "tensors.arrows")
+	prefix, length := framing(seed)
+	for at := range prefix + length {
+		input := slices.Clone(seed)
+		input[at] ^= 0x54
+		copyAnything(t, input, false)
+	}
+	field := arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int8}
+	schema := arrow.NewSchema([]arrow.Field{withKey(field, quantrecord.Key, `{"version":1,"shape":"wide"}`)}, nil)
+	input := append(frame(encodeSchema(schema), 0), endMarker...)
+	formattest.WantError(t, readError(t, input, formattest.Options()), `"shape" has an unexpected JSON string`)
 }
 
 func seeds(f testing.TB) (list [][]byte) {
@@ -64,6 +82,9 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 	refused := func(err error) bool {
 		if err != nil {
 			formattest.WantError(t, err, "")
+		}
+		if err != nil && goText.MatchString(err.Error()) {
+			t.Errorf("the error speaks of Go: %v", err)
 		}
 		return err != nil
 	}

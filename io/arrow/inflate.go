@@ -54,7 +54,7 @@ func (r *inflater) Read(p []byte) (int, error) {
 func (r *inflater) explain(err error) error {
 	switch {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return fmt.Errorf("the buffer at byte %d has several zstd frames, and a later one has a larger window than the first", r.offset)
+		return fmt.Errorf("the buffer at byte %d is damaged, or has a zstd frame with a larger window than its first", r.offset)
 	case err == nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("the file is damaged: the buffer at byte %d does not inflate to its declared size", r.offset)
 	}

@@ -135,7 +135,7 @@ func (p *tablePlan) updatedDatasets(d description) jsonText {
 		name, same := o.formerName()
 		feature := d.columns[name]
 		if !same {
-			feature = jsonText(o.datasetsFeature())
+			feature = parseJSON([]byte(o.datasetsFeature()))
 		}
 		if len(feature) > 0 {
 			features = features.addMember(marshal(o.field.Name), feature)

@@ -225,21 +225,21 @@ func TestLargeCompressedBatchesAreStreamed(t *testing.T) {
 	values := arrays.NewData(arrow.PrimitiveTypes.Int64, count, []*memory.Buffer{nil, memory.NewBufferBytes(want)}, nil, 0, 0)
 	whole := recordOf("x", arrays.MakeFromData(values))
 	input := libraryWrite(t, []arrow.RecordBatch{whole.NewSlice(0, 5), whole.NewSlice(5, count)}, ipc.WithLZ4())
-	// The first budget has room for a decoder, and the second to read ahead.
-	for _, budget := range []int64{1 << 20, 1 << 30} {
+	// The first pool grants one decoder at a time, and the second has room to read ahead.
+	for _, limit := range []int64{1, 1 << 30} {
 		options := formattest.Options()
-		options.Memory = budget
+		options.Pool = store.NewPool(limit)
+		halfRead := must.Get(Stream.Read(t.Context(), store.Bytes("in", input), options))
+		must.Get(halfRead.Tensors[0].Data.Source.ReadAt(make([]byte, 100), 0))
 		file, data := open(t, "in", input, options)
-		crowded := must.Get(Stream.Read(t.Context(), store.Bytes("in", input), options))
-		crowded.Native.(*part).inflating.Store(1 << 30) // as if other columns had all the decoders
-		if got, err := formattest.ReadAll(crowded.Tensors[0]); err != nil || !bytes.Equal(got, want) || crowded.Close() != nil {
-			t.Errorf("budget %d: the values differ by way of scratch space (%v)", budget, err)
+		if got, err := formattest.ReadAll(halfRead.Tensors[0]); err != nil || !bytes.Equal(got, want) || halfRead.Close() != nil {
+			t.Errorf("pool of %d: the values differ after another file was read (%v)", limit, err)
 		}
 		if _, once := file.Tensors[0].Data.Source.(store.OnceReader); !once || !bytes.Equal(data[file.Tensors[0]], want) {
-			t.Errorf("budget %d: the values differ, or are no stream", budget)
+			t.Errorf("pool of %d: the values differ, or are no stream", limit)
 		}
-		if held := file.Native.(*part).inflating.Load(); held != 0 {
-			t.Errorf("budget %d: %d bytes are still held", budget, held)
+		if counts := options.Pool.Counts(); counts.InUse != 0 || (counts.Evictions > 0) != (limit == 1) {
+			t.Errorf("pool of %d: %+v", limit, counts)
 		}
 	}
 }

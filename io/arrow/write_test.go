@@ -290,7 +290,7 @@ func TestMetadataFollowsTheColumns(t *testing.T) {
 			pickRows(file, data, tensor.Range{Start: 4, Step: -2, Count: 2})
 			change(file.Tensors[0], data, "f", tensor.Int8, 2)
 		}, []string{
-			`{"field_name":"f","metadata":null,"name":"f","numpy_type":"object","pandas_type":"list[int8]"}`, `"start":4,"step":-2,"stop":0`,
+			`{"name":"f","field_name":"f","pandas_type":"list[int8]","numpy_type":"object","metadata":null}`, `"start":4,"stop":0,"step":-2`,
 		}},
 	} {
 		file, data := open(t, "in", fixture(t, test.fixture), formattest.Options())

@@ -55,7 +55,7 @@ func noteOn(t *format.Tensor) (string, error) {
 func parseNote(comment string) (n note, err error) {
 	if strings.HasPrefix(comment, `{"tproc.`) {
 		if err := json.Unmarshal([]byte(comment), &n); err != nil {
-			return note{}, fmt.Errorf("the quantization record cannot be read: %w", err)
+			return note{}, fmt.Errorf("the quantization record cannot be read: %w", format.ExplainJSON(err))
 		}
 	}
 	return n, nil

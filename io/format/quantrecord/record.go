@@ -47,14 +47,14 @@ func (r *Record) UnmarshalJSON(text []byte) error {
 	}
 	var versioned struct{ Version int }
 	if err := json.Unmarshal(text, &versioned); err != nil {
-		return err
+		return format.ExplainJSON(err)
 	}
 	if versioned.Version != Version {
 		return fmt.Errorf("it has version %d and this tproc reads version %d; use a newer tproc", versioned.Version, Version)
 	}
 	type fields Record
 	if err := json.Unmarshal(text, (*fields)(r)); err != nil {
-		return err
+		return format.ExplainJSON(err)
 	}
 	return r.check()
 }
