@@ -52,8 +52,9 @@ func divideBudget(memory int64, threads int, remote bool) budget {
 	return b
 }
 
-// poolBytes is what a plan of some size leaves of the readers' two thirds of the formats' share, and at least half of those.
-func (b budget) poolBytes(plan int64) int64 { return max(b.formats*2/3-plan, b.formats/3) }
+// poolBytes is half the formats' share, less a plan of some size, and at least a third.
+// A full pool must leave the collector room, or it would run all the time.
+func (b budget) poolBytes(plan int64) int64 { return max(b.formats/2-plan, b.formats/3) }
 
 // heap is the share that lies in the Go heap.
 func (b budget) heap() int64 {

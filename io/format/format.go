@@ -36,7 +36,7 @@ type ReadOptions struct {
 	// Joining says that the file's rows will be joined to others'. It accepts several files laid end to end,
 	// in a format that can tell them apart: see File.Following.
 	Joining bool
-	// Schemas, if set, is shared by the files of a join, so that a reader holds a schema that they all have only once.
+	// Schemas, if set, is shared by the files of a join, so that a reader holds a schema or class names that they all have only once.
 	Schemas *sync.Map
 	// IndexColumn makes a tensor of a pandas index that has a name, whether the file stores its values or describes them.
 	IndexColumn bool

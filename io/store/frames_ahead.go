@@ -63,13 +63,14 @@ func (r *frameReader) takeAhead() error {
 	return next.err
 }
 
-// dropAhead also stops reading ahead. Each frame that is read to its end then allows one more, which bounds the waste.
+// dropAhead also stops reading ahead. Each later frame that is read to its end without an eviction allows one more.
 func (r *frameReader) dropAhead() {
 	for _, frame := range r.ahead {
 		frame.inflated.Wait()
 		frame.buffer.put()
 	}
-	r.ahead, r.depth = nil, 0
+	r.ahead = nil
+	r.depth = -1 // the end of the current frame makes it 0
 }
 
 // bufferSize is the Codec of buffers, so that the pool counts and reuses them as it does decoders.
