@@ -18,6 +18,7 @@ type riders struct {
 	columns [][]int // for each part, where its riders are
 	fields  []arrow.Field
 	rows    tensor.Range
+	spills  *spillsInUse
 }
 
 func (*riders) FormatName() string { return formatName }
@@ -33,15 +34,20 @@ func newRiders(table *format.Table) *riders {
 	}
 	r := *(*memo).(*riders)
 	r.rows = table.Rows
-	total := int64(0)
-	if len(r.ends) > 0 {
-		total = r.ends[len(r.ends)-1]
-	}
+	total := r.total()
 	last := r.rows.Start + (r.rows.Count-1)*r.rows.Step
 	if len(table.Riders) > 0 && (len(r.parts) == 0 || r.rows.Count > 0 && (min(r.rows.Start, last) < 0 || max(r.rows.Start, last) >= total)) {
 		failf("rows %d to %d are wanted of a table that has %d", r.rows.Start, last, total)
 	}
 	return &r
+}
+
+// total counts the rows of all the parts.
+func (r *riders) total() int64 {
+	if len(r.ends) == 0 {
+		return 0
+	}
+	return r.ends[len(r.ends)-1]
 }
 
 // partOf gives the index of the part that holds a row.
@@ -60,7 +66,7 @@ func (r *riders) partsInUse() (first, end int) {
 
 // matchRiders checks that all the parts have the columns that the table lists.
 func matchRiders(table *format.Table) *riders {
-	r := &riders{}
+	r := &riders{spills: &spillsInUse{}}
 	total := int64(0)
 	for _, native := range table.Parts {
 		p, ok := native.(*part)
@@ -173,11 +179,7 @@ func (c *rowCursor) stretches(first, count int64) (list []stretch, found int64) 
 		}
 		list, found = append(list, stretch{b, index, row, n}), found+n
 	}
-	for key := range previous {
-		if !inUse[key.part] {
-			key.part.spill.release()
-		}
-	}
+	c.spills.replace(inUse)
 	return list, found
 }
 

@@ -17,6 +17,7 @@ type field struct {
 	// A dictionary-encoded field has no children. Its values are in the dictionary batches with this id.
 	values *field
 	id     int64
+	empty  bool // see takesNoBytes
 }
 
 // fieldCost is a generous measure of what one field takes in arrow-go's schema and in ours.
@@ -55,17 +56,32 @@ func walkSchema(schema table, memory *budget) (ids []int64) {
 	return ids
 }
 
-func decodeSchema(header table, held *budget) (*arrow.Schema, []*field) {
-	ids := walkSchema(header, held)
-	header = hideWideIntegers(header)
+func (p *part) decodeSchema(header table) {
+	// The walk may pass the budget, so that a refusal can say what the whole schema needs.
+	measured := budget{limit: max(p.memory.limit, defaultMemory)}
+	var ids []int64
+	err := try(func() { ids = walkSchema(header, &measured) })
+	p.memory.spend(measured.used, "the schema")
+	check(err)
+	p.schema = parseSchema(hideWideIntegers(header))
+	p.fields = layOut(p.schema, ids)
+	kept := withoutKeys(p.schema.Metadata(), datasetsKey, pandasKey)
+	if kept.Len() < p.schema.Metadata().Len() {
+		p.schema = arrow.NewSchema(p.schema.Fields(), &kept)
+	}
+	p.readAnnotations(header)
+}
+
+func parseSchema(header table) *arrow.Schema {
 	b := flatbuffers.NewBuilder(len(header.data) + 128)
 	framed := frame(finishMessage(b, schemaMessage, embed(b, header), 0), 0)
 	reader, err := ipc.NewReader(bytes.NewReader(framed), ipc.WithMetadataSizeLimit(0))
 	if err != nil {
-		damaged("its schema does not parse: %s", printable(err.Error()))
+		// arrow-go's text may be that of a panic, which tells a user nothing.
+		failf("its schema is damaged, or has a type that Arrow does not define")
 	}
 	defer reader.Release()
-	return reader.Schema(), layOut(reader.Schema(), ids)
+	return reader.Schema()
 }
 
 func encodeSchema(schema *arrow.Schema) []byte {
@@ -96,6 +112,7 @@ func layOut(schema *arrow.Schema, ids []int64) []*field {
 				damaged("a type has a negative width")
 			}
 		}
+		f.empty = takesNoBytes(f)
 		return f
 	}
 	fields := make([]*field, schema.NumFields())

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -35,7 +36,7 @@ type ReadOptions struct {
 	// Joining says that the file's rows will be joined to others'. It accepts several files laid end to end,
 	// in a format that can tell them apart: see File.Following.
 	Joining bool
-	// Schemas, if set, is shared by the files of a join, so that a reader holds a schema that they all have only once.
+	// Schemas, if set, is shared by the files of a join, so that a reader holds a schema or class names that they all have only once.
 	Schemas *sync.Map
 	// IndexColumn makes a tensor of a pandas index that has a name, whether the file stores its values or describes them.
 	IndexColumn bool
@@ -50,7 +51,22 @@ type ReadOptions struct {
 	// ScalarColumns makes a tensor of every column of one number a row.
 	ScalarColumns bool
 	Scratch       store.ScratchSpace
-	Memory        int64 // the most that the file's description and decompressors may hold, in bytes
+	// Pool lends decoders and their buffers. All the readers of a run share one.
+	Pool *store.Pool
+	// Memory is the most that the file's description may hold, in bytes.
+	Memory int64
+}
+
+// defaultPool serves the readers that belong to no run.
+var defaultPool = store.NewPool(16 << 20)
+
+// WithDefaults gives the options a Pool and a Scratch, if they have none.
+func (o ReadOptions) WithDefaults() ReadOptions {
+	o.Pool = cmp.Or(o.Pool, defaultPool)
+	if o.Scratch == nil {
+		o.Scratch = store.NewScratchSpace("", 0)
+	}
+	return o
 }
 
 // WriteOptions is what the user said about an output, and what the writer may use.
