@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/io/arrow"
+	"github.com/tproc/tproc/io/format"
 )
 
 // The files that Hugging Face's save_to_disk puts beside the tables.
@@ -126,9 +127,9 @@ func (r *run) listSplits(ctx context.Context, path string, present map[string]bo
 
 func (r *run) readSplits(ctx context.Context, s *source, path string) (object jsonObject, names []string, err error) {
 	if object, err = r.readObject(ctx, s, path); err == nil {
-		err = inFile(path, json.Unmarshal(object["splits"], &names))
+		err = json.Unmarshal(object["splits"], &names)
 	}
-	return object, names, err
+	return object, names, inFile(path, format.ExplainJSON(err))
 }
 
 // readDataset gives nil if a state.json is not that of a saved dataset.

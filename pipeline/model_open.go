@@ -189,7 +189,7 @@ func (r *run) readShards(ctx context.Context, s *source, m *openModel) (*format.
 			return fmt.Errorf("the index names the shard %q, which is missing; download it again", m.shards[i])
 		}
 		if err == nil {
-			files[i], err = safetensors.Format.Read(ctx, in, format.ReadOptions{Scratch: r.scratch, Memory: r.readMemory})
+			files[i], err = safetensors.Format.Read(ctx, in, r.readResources())
 		}
 		if err == nil {
 			m.metadata[i] = files[i].Metadata

@@ -33,7 +33,7 @@ func ParseIndex(text []byte) (*Index, error) {
 		err = json.Unmarshal(root[at].value, &x.shardOf)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the index is damaged: %w", err)
+		return nil, fmt.Errorf("the index is damaged: %w", format.ExplainJSON(err))
 	}
 	if len(x.shardOf) == 0 {
 		return nil, errors.New("the index has no weight_map, or an empty one")

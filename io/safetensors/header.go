@@ -94,7 +94,7 @@ func (p *parser) member(name string) error {
 	}
 	var e entry
 	if err := p.Decode(&e); err != nil {
-		return p.damaged(fmt.Errorf("tensor %q: %w", name, err))
+		return p.damaged(fmt.Errorf("tensor %q: %w", name, format.ExplainJSON(err)))
 	}
 	t, err := e.tensor(name)
 	if err != nil {

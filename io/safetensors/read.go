@@ -97,7 +97,7 @@ func restoreQuantization(file *format.File, options format.ReadOptions) (err err
 	}
 	var records map[string]quantrecord.Record
 	if err := json.Unmarshal([]byte(file.Metadata[at].Value), &records); err != nil {
-		return fmt.Errorf("the quantization record cannot be read: %w", err)
+		return fmt.Errorf("the quantization record cannot be read: %w", format.ExplainJSON(err))
 	}
 	file.Metadata = slices.Delete(file.Metadata, at, at+1)
 	file.Tensors, err = quantrecord.Restore(file.Tensors, records, options.Takes)

@@ -75,7 +75,7 @@ func parseRecord(native format.Native) (r record, err error) {
 		return r, fmt.Errorf("it has version %d and this tproc reads version %d", versioned.Version, version)
 	}
 	if err := json.Unmarshal([]byte(comment), &r); err != nil {
-		return record{}, fmt.Errorf("its record cannot be read: %w", err)
+		return record{}, fmt.Errorf("its record cannot be read: %w", format.ExplainJSON(err))
 	}
 	_, err = r.Fingerprint.crc()
 	isSidecar := r.Marker == nil && r.Quant != nil && err == nil
@@ -104,7 +104,7 @@ func find(ctx context.Context, st store.Store, path string, options format.ReadO
 		return nil, err
 	}
 	f, watched := &found{in: in}, &watchedInput{Input: in}
-	if f.file, err = npz.Format.Read(ctx, watched, format.ReadOptions{Scratch: options.Scratch, Memory: options.Memory}); err == nil {
+	if f.file, err = npz.Format.Read(ctx, watched, format.ReadOptions{Scratch: options.Scratch, Pool: options.Pool, Memory: options.Memory}); err == nil {
 		f.record, err = parseRecord(f.file.Native)
 	} else {
 		err = cmp.Or(format.RefuseLFSPointer(watched), err)

@@ -53,8 +53,8 @@ func TestAWriteRightAfterOpenMovesTheTimestamps(t *testing.T) {
 func TestTimestampsInWholeSecondsAreWaitedOut(t *testing.T) {
 	second := fileClock().Truncate(time.Second)
 	for offset, waits := range map[time.Duration]bool{0: true, -time.Minute: false, time.Minute: false} {
-		if rest := restOfTick(fileState{changed: second.Add(offset).UnixNano()}); (rest > 0) != waits {
-			t.Errorf("a file of %v from now is waited for %v", offset, rest)
+		if mayShareTick(fileState{changed: second.Add(offset).UnixNano()}) != waits {
+			t.Errorf("for a file of %v from now, waiting is not %t", offset, waits)
 		}
 	}
 }

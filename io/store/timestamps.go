@@ -15,28 +15,29 @@ import (
 
 // settle makes sure that any later change to a file moves its timestamps. Where it cannot, it gives a checksum to compare.
 func settle(file *os.File, state fileState) (checksum string, err error) {
-	time.Sleep(restOfTick(state))
+	for mayShareTick(state) {
+		time.Sleep(time.Millisecond)
+	}
 	if protectMappings(file) {
 		return "", nil
 	}
 	return checksumOf(file, state.size)
 }
 
-// restOfTick is how long a write could still get the timestamps that a file has now.
-func restOfTick(state fileState) time.Duration {
+// mayShareTick reports whether a write could still get the timestamps that a file has now.
+func mayShareTick(state fileState) bool {
 	latest := state.changed
 	if latest == 0 { // Windows
 		latest = state.modified
 	}
-	tick := clockTick()
+	var resolution time.Duration
 	if latest%int64(time.Second) == 0 {
-		tick = 2 * time.Second // FAT's, which is the coarsest
+		resolution = 2 * time.Second // FAT's, which is the coarsest
 	}
-	rest := time.Unix(0, latest).Add(tick).Sub(fileClock())
-	if rest > 2*tick {
-		return 0 // the time comes from another machine's clock
-	}
-	return rest
+	// A time that is further ahead comes from another machine's clock, and waiting for it would prove nothing.
+	const mostAhead = 50 * time.Millisecond
+	ahead := time.Unix(0, latest).Sub(fileClock())
+	return ahead >= -resolution && ahead <= resolution+mostAhead
 }
 
 func checksumOf(file io.ReaderAt, size int64) (string, error) {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"os"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,12 +13,6 @@ func fileClock() time.Time {
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // every kernel has this clock
 	return time.Unix(now.Unix())
 }
-
-var clockTick = sync.OnceValue(func() time.Duration {
-	var tick unix.Timespec
-	_ = unix.ClockGetres(unix.CLOCK_REALTIME_COARSE, &tick) // as above
-	return time.Duration(tick.Nano())
-})
 
 // protectMappings reports whether a later write through a memory mapping will move the file's timestamps.
 // Flushing a page makes the next write to it fault, which does that. It is dear for a file that was just

@@ -7,10 +7,8 @@ import (
 	"time"
 )
 
-func fileClock() time.Time { return time.Now() }
-
-// clockTick is that of Windows, which is longer than the others'.
-func clockTick() time.Duration { return 16 * time.Millisecond }
+// fileClock is no later than the clock from which the system takes timestamps. That of Windows has the longest tick.
+func fileClock() time.Time { return time.Now().Add(-16 * time.Millisecond) }
 
 // protectMappings can do nothing here: these systems set the timestamps when a mapping is flushed or closed.
 func protectMappings(*os.File) bool { return true }
