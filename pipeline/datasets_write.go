@@ -17,7 +17,8 @@ import (
 // datasetText is what load_from_disk needs besides the tables.
 type datasetText struct {
 	state, info jsonObject
-	splits      jsonObject // of the folder above, if this is its first split
+	splits      jsonObject // of the folder above, if this is one of its splits
+	splitNames  []string
 }
 
 // openDataset reads a saved dataset's small files. It gives nil unless the dataset comes out as one.
@@ -38,11 +39,12 @@ func (r *run) openDataset(ctx context.Context, s *source) (saved *datasetText, e
 		return saved, err
 	}
 	splits, names, err := r.readSplits(ctx, s, folderAbove(s.dataset.folder)+datasetSplits)
-	names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(*s.dataset.splits, name) })
-	if len(names) > 0 && names[0] == filepath.Base(s.dataset.folder) {
-		saved.splits = splits
-		splits["splits"], err = json.Marshal(names)
+	if err != nil {
+		return nil, err
 	}
+	saved.splits = splits
+	saved.splitNames = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(*s.dataset.splits, name) })
+	splits["splits"], err = json.Marshal(saved.splitNames)
 	return saved, err
 }
 
@@ -66,7 +68,6 @@ func (r *run) planDataset(w *work, session *engine.Session) (outputs []*output, 
 	if err != nil {
 		return nil, err
 	}
-	r.expectNoLeftovers(w, &arrow.Stream, folder+tableName(len(pieces), len(pieces)), len(pieces))
 	files := make([]dataFile, len(pieces))
 	for i, p := range pieces {
 		files[i].Name = tableName(i, len(pieces))
@@ -91,15 +92,21 @@ func (r *run) planDataset(w *work, session *engine.Session) (outputs []*output, 
 	}
 	add(folder+datasetInfo, info)
 	if w.saved.splits != nil {
-		add(folderAbove(folder)+datasetSplits, w.saved.splits)
+		text, failure := json.MarshalIndent(w.saved.splits, "", "  ")
+		first := slices.Index(w.saved.splitNames, filepath.Base(w.dataset.folder)) == 0
+		w.dict = &datasetDict{path: folderAbove(folder) + datasetSplits, text: append(text, '\n'), splits: len(*w.dataset.splits), first: first}
+		err = errors.Join(err, failure)
 	}
 	add(folder+datasetState, state)
 
 	for _, o := range outputs {
-		o.nameIsChosen = true
+		o.nameIsChosen, o.accessOf = true, folder+datasetState
 	}
+	w.findObsolete = func(ctx context.Context) ([]existingFile, error) { return r.obsoleteTables(ctx, w, folder, files) }
 	// The state goes first and comes last, so that a folder with old and new tables does not load.
-	w.removals = func([]existingFile) []string { return []string{folder + datasetState} }
+	w.removals = func(obsolete []existingFile) []string {
+		return append([]string{folder + datasetState}, pathsOf(obsolete)...)
+	}
 	return outputs, err
 }
 
@@ -111,16 +118,64 @@ func (r *run) checkLoadable(w *work, folder string) error {
 				"datasets cannot load %v; use another type, or write plain tables with the output's format: arrow", t.Type())}
 		}
 	}
-	if !w.dataset.inDict {
-		return nil
+	other, kind := folder+datasetSplits, "a dataset with splits"
+	if w.dataset.inDict {
+		other, kind = folderAbove(folder)+datasetState, "a dataset without splits"
 	}
 	w.folderChecks = append(w.folderChecks, func(ctx context.Context) error {
-		if state, err := r.existing(ctx, folderAbove(folder)+datasetState); !state.Found {
+		if file, err := r.existing(ctx, other); !file.Found {
 			return err
 		}
-		return invalidf("%s holds a dataset without splits, which load_from_disk would take in place of these; remove it, or write elsewhere", folderAbove(folder))
+		return invalidf("%s holds %s, which could be loaded in place of this one; remove it, or write elsewhere", folderOf(other), kind)
 	})
 	return nil
+}
+
+// tablePattern matches the names that save_to_disk gives its tables.
+const tablePattern = "data-*-of-*.arrow"
+
+// obsoleteTables lists an earlier dataset's tables that are not replaced. It refuses those that tproc did not write,
+// since a glob would join them to the new ones.
+func (r *run) obsoleteTables(ctx context.Context, w *work, folder string, tables []dataFile) (obsolete []existingFile, err error) {
+	names, err := r.list(ctx, folder, tablePattern)
+	if err != nil {
+		return nil, inFile(folder, err)
+	}
+	written := map[string]bool{}
+	for _, table := range tables {
+		written[table.Name] = true
+	}
+	for _, name := range names {
+		if !written[name] {
+			obsolete = append(obsolete, existingFile{path: folder + name})
+		}
+	}
+	if err := r.lookAt(ctx, obsolete); err != nil {
+		return nil, err
+	}
+	for _, file := range obsolete {
+		if err := r.checkLoss(w, file); err != nil {
+			return nil, err
+		}
+		if file.Found && file.Label == "" && w.inputWith(file.Identity) == "" {
+			return nil, invalidf("%s would be left over beside the new tables, and %w; remove it, or write elsewhere", file.path, errNotOwn)
+		}
+	}
+	return obsolete, nil
+}
+
+// checkNoDataset refuses to replace one table of a saved dataset by itself. The fingerprint in its state.json
+// would stay, and datasets would go on using cached results of the old data.
+func (r *run) checkNoDataset(ctx context.Context, w *work, file existingFile) error {
+	if isTable, _ := filepath.Match(tablePattern, nameOf(file.path)); !isTable || !file.Found || w.saved != nil {
+		return nil
+	}
+	folder := folderOf(file.path)
+	if state, err := r.existing(ctx, folder+datasetState); !state.Found {
+		return err
+	}
+	return invalidf("%s is a table of a saved dataset, whose %s would then be wrong; give a dataset's folder as the input, or write elsewhere",
+		file.path, datasetState)
 }
 
 // cutDataset cuts a dataset by Output.Split, or else into as many tables as it had.

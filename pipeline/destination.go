@@ -109,11 +109,6 @@ func (d *destination) has(key string) bool {
 	return slices.ContainsFunc(d.template, func(s segment) bool { return s.key == key })
 }
 
-// isNumbered reports that the outputs' paths differ only in {index}.
-func (d *destination) isNumbered() bool {
-	return d.has("index") && !d.has("stem") && !d.has("name") && !d.isFolder
-}
-
 // naming is what the placeholders of one output stand for.
 type naming struct {
 	input        match
@@ -122,27 +117,36 @@ type naming struct {
 	piece, count int // of a split; count is 0 if there is none
 }
 
-func (d *destination) pathFor(n naming, f *format.Format, keepsFormat bool) string {
-	below := n.input.below
-	if below == standardStream {
-		below = "stdin"
+// below is the input's path below its folder.
+func (n naming) below() string {
+	if n.input.below == standardStream {
+		return "stdin"
 	}
-	path := d.path
-	if d.template != nil {
-		var text strings.Builder
-		for _, s := range d.template {
-			text.WriteString(s.text)
-			switch s.key {
-			case "stem":
-				text.WriteString(asFileName(stemOf(below), ""))
-			case "name":
-				text.WriteString(asFileName(n.tensor, `/\:*?"<>|%`))
-			case "index":
-				fmt.Fprintf(&text, "%0*d", s.width, n.index)
-			}
+	return n.input.below
+}
+
+// expand fills in the placeholders.
+func (d *destination) expand(n naming) string {
+	if d.template == nil {
+		return d.path
+	}
+	var text strings.Builder
+	for _, s := range d.template {
+		text.WriteString(s.text)
+		switch s.key {
+		case "stem":
+			text.WriteString(asFileName(stemOf(n.below()), ""))
+		case "name":
+			text.WriteString(asFileName(n.tensor, `/\:*?"<>|%`))
+		case "index":
+			fmt.Fprintf(&text, "%0*d", s.width, n.index)
 		}
-		path = text.String()
 	}
+	return text.String()
+}
+
+func (d *destination) pathFor(n naming, f *format.Format, keepsFormat bool) string {
+	path, below := d.expand(n), n.below()
 	if d.isFolder {
 		if !keepsFormat || filepath.Ext(below) == "" {
 			below = strings.TrimSuffix(below, filepath.Ext(below)) + f.Extensions[0]

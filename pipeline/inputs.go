@@ -25,6 +25,8 @@ type match struct {
 	refusal error         // set for a file that cannot be read, and so fails when it is opened
 }
 
+func (m match) isSidecar() bool { return sidecar.IsSidecar(m.path) }
+
 // unit is the files that are read as one, and whose outputs succeed or fail together.
 type unit struct {
 	index   int
@@ -152,7 +154,7 @@ func (r *run) glob(ctx context.Context, given, pattern string) ([]match, error) 
 
 // withoutSidecarsOfOthers leaves out the sidecars that are read with their codes. A shell's glob lists them too.
 func withoutSidecarsOfOthers(matches []match) []match {
-	if !slices.ContainsFunc(matches, func(m match) bool { return sidecar.IsSidecar(m.path) }) {
+	if !slices.ContainsFunc(matches, match.isSidecar) {
 		return matches
 	}
 	attached := map[string]bool{}

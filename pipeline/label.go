@@ -12,13 +12,13 @@ const labelVersion = "1:"
 // label is what every output is published with. That a file has one shows that tproc wrote it, and nobody has changed it.
 // Its text is 1:MADE, 1:MADE:MEMBER or 1:MADE:MEMBER:nested.
 type label struct {
-	made string // stands for the inputs, the stages and the file's name; see madeFrom
+	made string // a hash of the inputs, the stages and the file's name; see madeFrom
 	membership
 }
 
 // membership marks a file of a model, so that the next model in its folder can remove it.
 type membership struct {
-	member string // stands for the file's place in the model; see memberOf
+	member string // a hash of the file's place in the model; see memberOf
 	nested bool   // the model has files in subfolders too
 }
 

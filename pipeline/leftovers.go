@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/tproc/tproc/io/format"
@@ -24,58 +25,48 @@ func parsePiece(name string) (whole string, count int) {
 	return name, 0
 }
 
-// earlierSplits has the name of one piece of each split in a folder, by the whole's name and the count.
-type earlierSplits map[string]map[int]string
-
-// splitsIn lists a folder once, however many inputs are split into it.
-func (r *run) splitsIn(ctx context.Context, folder string) (earlierSplits, error) {
-	list, _ := r.splits.LoadOrStore(folder, sync.OnceValues(func() (earlierSplits, error) {
-		names, err := r.list(ctx, folder, "*-of-*")
-		splits := earlierSplits{}
-		for _, name := range slices.Backward(names) {
-			if whole, count := parsePiece(name); count > 0 {
-				if splits[whole] == nil {
-					splits[whole] = map[int]string{}
-				}
-				splits[whole][count] = name
-			}
+// checkSplit refuses a split that would leave files of an earlier run, which a glob would join to its pieces.
+func (r *run) checkSplit(ctx context.Context, w *work, n naming, f *format.Format) error {
+	d, keepsFormat := &r.destination, f == w.parts[0].format
+	isInput := func(identity string) bool { return w.inputWith(identity) != "" }
+	var leftover string
+	var err error
+	if d.has("index") {
+		spell := func(index int) string {
+			return d.pathFor(naming{input: n.input, tensor: n.tensor, index: index}, f, keepsFormat)
 		}
-		return splits, err
-	}))
-	return list.(func() (earlierSplits, error))()
+		leftover, err = r.findNumbered(ctx, spell, n.count, isInput)
+	} else {
+		leftover, err = r.findOtherSplit(ctx, d.pathFor(naming{input: n.input, tensor: n.tensor}, f, keepsFormat), n.count, isInput)
+	}
+	if err != nil || leftover == "" {
+		return err
+	}
+	return leftoverError(leftover, n.count)
 }
 
-// expectNoLeftovers has the unit refused if its count numbered files would leave some of an earlier run for a glob
-// to join to them. The path next is the one that a further file would have.
-func (r *run) expectNoLeftovers(w *work, f *format.Format, next string, count int) {
-	if r.piecesMayChange(w, f) {
-		return
-	}
-	w.folderChecks = append(w.folderChecks, func(ctx context.Context) error {
-		leftover, err := r.findLeftover(ctx, next, count)
-		if err != nil || leftover == "" {
-			return err
-		}
-		return invalidf("%s would be left over from an earlier run, since this one makes %d files; remove the earlier ones, or write elsewhere", leftover, count)
-	})
+func leftoverError(path string, count int) error {
+	return invalidf("%s would be left over from an earlier run, since the count of files is now %d; remove the earlier ones, or write elsewhere", path, count)
 }
 
-func (r *run) findLeftover(ctx context.Context, next string, count int) (leftover string, err error) {
-	if r.destination.has("index") {
-		if file, err := r.existing(ctx, next); !file.Found {
-			return "", err
-		}
-		return next, nil
+// findOtherSplit gives the file whole, unless it is an input, or a piece of it from a split of another count; or else "".
+func (r *run) findOtherSplit(ctx context.Context, whole string, count int, isInput func(identity string) bool) (string, error) {
+	old, err := r.existing(ctx, whole)
+	if err != nil || old.Found && !old.IsDir && !isInput(old.Identity) {
+		return whole, err
 	}
-	folder := folderOf(next)
-	whole, _ := parsePiece(next[len(folder):])
-	splits, err := r.splitsIn(ctx, folder)
-	for other, name := range splits[whole] {
-		if other != count {
-			leftover = max(leftover, folder+name)
+	folder, prefix := folderOf(whole), stemOf(whole)+"-"
+	names, err := r.sortedNames(ctx, folder, "*-of-*")
+	at, _ := slices.BinarySearch(names, prefix)
+	for _, name := range names[at:] {
+		if !strings.HasPrefix(name, prefix) {
+			break
+		}
+		if of, other := parsePiece(name); of == nameOf(whole) && other != count {
+			return folder + name, nil
 		}
 	}
-	return leftover, err
+	return "", err
 }
 
 // piecesMayChange reports that a survey cannot count the pieces of a split, as zero points take room only if some are not zero.

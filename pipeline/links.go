@@ -95,21 +95,32 @@ func (r *run) rawOptions(ctx context.Context, path string, options format.ReadOp
 	return options, err
 }
 
-// sidecarSteps publishes a lone tensor with its sidecar beside the file itself. A sidecar beside a link to it
-// would be found first, and so goes.
-func (r *run) sidecarSteps(ctx context.Context, w *written) ([]store.Step, error) {
-	st, chain := r.storeOf(w.path), r.writtenChain(w.path)
-	var removals []store.Step
+// sidecarsOfLinks lists the sidecars beside the links that lead to an output. They would be found before the
+// one beside the file itself, and so are removed.
+func (r *run) sidecarsOfLinks(ctx context.Context, o *output) (paths []string, err error) {
+	chain := r.writtenChain(o.path)
 	for _, link := range chain[:len(chain)-1] {
-		stale, err := sidecar.Beside(ctx, st, link)
+		path, err := sidecar.Beside(ctx, r.storeOf(link), link)
 		if err != nil {
 			return nil, err
 		}
-		own := cmp.Or(w.sidecar, sidecar.Usual(w.target)).Path()
-		if stale != "" && r.placeOf(last(r.linkChain(stale))) != r.placeOf(own) && r.placeOf(stale) != r.placeOf(own) {
-			removals = append(removals, store.Step{Path: stale})
+		own := r.placeOf(cmp.Or(o.sidecar, sidecar.Usual(o.target)).Path())
+		if path != "" && r.placeOf(path) != own && r.placeOf(last(r.linkChain(path))) != own {
+			paths = append(paths, path)
 		}
 	}
-	steps, err := sidecar.Steps(ctx, st, w.target, w.data, w.parameters)
-	return append(steps, removals...), err
+	return paths, nil
+}
+
+// sidecarSteps publishes a lone tensor with its sidecar beside the file itself.
+func (r *run) sidecarSteps(ctx context.Context, w *written) ([]store.Step, error) {
+	stale, err := r.sidecarsOfLinks(ctx, w.output)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := sidecar.Steps(ctx, r.storeOf(w.path), w.target, w.data, w.parameters)
+	for _, path := range stale {
+		steps = append(steps, store.Step{Path: path})
+	}
+	return steps, err
 }

@@ -7,9 +7,10 @@ import (
 	"sync"
 
 	"github.com/tproc/tproc/io/sidecar"
+	"github.com/tproc/tproc/io/store"
 )
 
-// outputLock keeps other runs from publishing the same outputs meanwhile. It is taken when this run first has
+// outputLock keeps two runs from publishing the same outputs at once. It is taken when this run first has
 // something to publish, and held until its end. So a run that makes one model or file holds it only for a moment.
 type outputLock struct {
 	survey *survey
@@ -24,17 +25,17 @@ func (r *run) lockOutputs(ctx context.Context) error {
 }
 
 func (r *run) takeLock(ctx context.Context, s *survey) error {
-	var names []string
+	names := make([]store.LockName, 0, 2*len(s.units))
 	for i := range s.units {
 		if u := &s.units[i]; u.unit != nil && u.portion > 0 {
 			names = append(names, r.namesToLock(u)...)
 		}
 	}
-	// One rename publishes a single file.
-	if len(names) == 0 || len(names) == 1 && !r.NoClobber {
+	// One rename publishes a single file. A finish also locks to keep a second one away from the shared files.
+	if len(names) == 0 || len(names) == 1 && !r.finishing && !r.destination.has("index") {
 		return nil
 	}
-	err := r.storeOf(names[0]).Lock(r.lasting, names, func(path string) {
+	err := r.storeOf(names[0].Name).Lock(r.lasting, names, func(path string) {
 		r.waitingFor.Store(&path)
 		r.notice("this run waited for another that was writing the same outputs")
 	})
@@ -42,30 +43,37 @@ func (r *run) takeLock(ctx context.Context, s *survey) error {
 	if err != nil {
 		return err
 	}
-	r.splits.Clear()
+	r.listings.Clear()
+	if err := r.checkNumberedInputs(ctx, s); err != nil {
+		return err
+	}
 	return r.checkSkipped(ctx, s)
 }
 
 // namesToLock lists a unit's outputs, and the names that they share with other ways to write them.
-func (r *run) namesToLock(u *surveyed) (names []string) {
+func (r *run) namesToLock(u *surveyed) (names []store.LockName) {
 	if r.destination.isStream {
 		return nil
 	}
-	for _, path := range u.paths {
-		path = r.targetOf(path)
-		names = append(names, path)
-		if whole, count := parsePiece(path); count > 0 {
-			names = append(names, whole)
+	add := func(name, output string) {
+		if u.portion < 1 {
+			// The shards of a unit work side by side, and the finish checks what they published.
+			name += fmt.Sprintf(" (shard %d)", r.Shard.Index)
 		}
-		if u.lone && !sidecar.IsSidecar(path) {
-			names = append(names, sidecar.Path(path)) // plain data removes the sidecar of earlier codes
+		names = append(names, store.LockName{Name: name, Output: output})
+	}
+	for _, path := range u.paths {
+		target := r.targetOf(path)
+		add(target, path)
+		if whole, count := parsePiece(target); count > 0 {
+			add(whole, path)
+		}
+		if u.lone && !sidecar.IsSidecar(target) {
+			add(sidecar.Path(target), path) // plain data removes the sidecar of earlier codes
 		}
 	}
-	if u.portion < 1 {
-		// The shards of a unit work side by side, and the finish checks what they published.
-		for i := range names {
-			names[i] += fmt.Sprintf(" (shard %d)", r.Shard.Index)
-		}
+	if u.dict != nil && r.Shard == (Shard{}) {
+		add(u.dict.path, u.dict.path)
 	}
 	return names
 }

@@ -18,23 +18,19 @@ type modelFolder struct {
 // newModelFolder marks the outputs as the files of one model.
 func (r *run) newModelFolder(ctx context.Context, path, whole string, outputs []*output) (*modelFolder, error) {
 	f := &modelFolder{path: path, whole: whole, written: map[string]bool{}}
-	earlier, err := r.list(ctx, path, "*")
+	earlier, err := r.list(ctx, path, "*.safetensors")
 	if err != nil {
 		return nil, inFile(path, err)
 	}
 	// A file with a new name, such as a shard of another count, is as private as the earlier weights.
 	weights := slices.IndexFunc(earlier, func(name string) bool { return model.WholeName(name) == whole })
-	replaced := map[string]bool{}
-	for _, name := range earlier {
-		replaced[name] = true
-	}
 	nested := slices.ContainsFunc(outputs, func(o *output) bool { return folderOf(o.path) != path })
 	for _, o := range outputs {
 		name := o.path[len(path):]
 		f.written[name] = true
 		o.nameIsChosen = true
 		o.membership = membership{memberOf(whole, name), nested}
-		if weights >= 0 && !replaced[name] && folderOf(name) == "" {
+		if weights >= 0 {
 			o.accessOf = path + earlier[weights]
 		}
 	}
@@ -59,7 +55,7 @@ func (r *run) obsoleteFiles(ctx context.Context, w *work, f *modelFolder) (obsol
 		}
 		marked := parseLabel(file.Label).member
 		// The last release did not mark a model's files, so those are known by their names.
-		unmarked := file.Label != "" && marked == "" && model.IsUsualFile(name, f.whole)
+		unmarked := file.Label != "" && marked == "" && (model.IsUsualFile(name, f.whole) || model.IsText(name))
 		isEarlier := (marked == memberOf(f.whole, name) || unmarked) && r.linkedFolder(f.path, file.path) == ""
 		switch {
 		case isEarlier:
@@ -99,7 +95,7 @@ func (r *run) otherFilesOf(ctx context.Context, f *modelFolder) (files []existin
 			return nil, err
 		}
 	}
-	if slices.ContainsFunc(files, func(file existingFile) bool { return parseLabel(file.Label).member != "" }) {
+	if slices.ContainsFunc(files, func(file existingFile) bool { return file.Label != "" }) {
 		err = add("*", notWritten)
 	}
 	if err == nil && slices.ContainsFunc(files, func(file existingFile) bool { return parseLabel(file.Label).nested }) {
@@ -109,19 +105,20 @@ func (r *run) otherFilesOf(ctx context.Context, f *modelFolder) (files []existin
 }
 
 // removals first makes the folder one that does not load. The files by which an earlier model is known go last,
-// so that the run after a kill still finds the rest.
+// so that the run after a kill still finds the rest. Without its config, a model of one file that a shard publishes does not load.
 func (f *modelFolder) removals(obsolete []existingFile) []string {
 	// The index goes first: while both are there, loaders take the single file.
 	entries := []string{f.path + f.whole + model.IndexSuffix, f.path + f.whole}
+	config := f.path + model.ConfigName
 	var nested, top []string
 	for _, path := range pathsOf(obsolete) {
 		switch {
-		case slices.Contains(entries, path):
+		case slices.Contains(entries, path) || path == config:
 		case strings.Contains(path[len(f.path):], "/"):
 			nested = append(nested, path)
 		default:
 			top = append(top, path)
 		}
 	}
-	return slices.Concat(entries, nested, top)
+	return slices.Concat(entries, nested, top, []string{config})
 }

@@ -41,7 +41,7 @@ type ownership struct {
 	// nameIsChosen is set if tproc, and not the user, chose the file's name.
 	nameIsChosen bool
 	membership
-	// accessOf, if set, names the file whose mode and group the output gets.
+	// accessOf, if set, names the file whose mode and group the output gets if it replaces none.
 	accessOf string
 }
 
@@ -131,15 +131,13 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 				return nil, err
 			}
 			o.nameIsChosen = n.count > 0 && !d.has("index")
+			if i > 0 {
+				o.accessOf = outputs[len(outputs)-i].path // the first piece
+			}
 			outputs = append(outputs, o)
 		}
-		switch {
-		case n.count > 0:
-			n.index, n.piece = n.count, n.count
-			r.expectNoLeftovers(w, f, d.pathFor(n, f, f == input), n.count)
-		case d.isNumbered() && n.index == r.units-1:
-			n.index = r.units
-			r.expectNoLeftovers(w, f, d.pathFor(n, f, f == input), r.units)
+		if n.count > 0 && !r.piecesMayChange(w, f) {
+			w.folderChecks = append(w.folderChecks, func(ctx context.Context) error { return r.checkSplit(ctx, w, n, f) })
 		}
 	}
 	return outputs, nil

@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"io/fs"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/tproc/tproc/io/s3/s3test"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -41,6 +44,7 @@ func (w workshop) rivals() map[string][2]*Pipeline {
 		"split":           {cut(job("a/x.npy", "out/w.npy", codes()), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npy", codes()), Split{Rows: 4})},
 		"other splits":    {cut(job("a/x.npy", "out/w.npz"), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npz"), Split{Rows: 6})},
 		"template":        {job("a.npz", "out/{name}.npy"), job("b.npz", "out/{name}.npy")},
+		"numbered":        {job("a/", "out/{index}.npy"), job("b/[xy].npy", "out/{index}.npy")},
 		"folder":          {job("a/", "out/"), job("b/", "out/", codes())},
 		"model":           {job("model-a/", "out/"), cut(job("model-b/", "out/", toHalf()), Split{Bytes: 1000})},
 		"dataset":         {job("dataset/", "out/", toHalf()), job("dataset/", "out/", &stages.Cast{To: tensor.Float64})},
@@ -108,7 +112,7 @@ type pause struct {
 	ended            chan error
 }
 
-func (w workshop) pauseAt(p *Pipeline, options Options, op, suffix string) *pause {
+func (w workshop) pauseAt(work func(context.Context, Options) (*Result, error), options Options, op, suffix string) *pause {
 	held := &pause{make(chan struct{}), make(chan struct{}), make(chan error, 1)}
 	reach := sync.OnceFunc(func() { close(held.reached) })
 	options.NoSync, options.Threads = true, 1
@@ -120,7 +124,7 @@ func (w workshop) pauseAt(p *Pipeline, options Options, op, suffix string) *paus
 		return nil
 	}
 	go func() {
-		_, err := p.Run(context.WithoutCancel(w.Context()), options)
+		_, err := work(context.WithoutCancel(w.Context()), options)
 		held.ended <- err
 	}()
 	select {
@@ -139,13 +143,13 @@ func (p *pause) resume() error {
 func TestARunWaitsOnlyForItsOwnOutputs(t *testing.T) {
 	w := newWorkshop(t)
 	jobs := w.rivals()["folder"]
-	first := w.pauseAt(jobs[0], Options{}, "rename", "y.npy")
+	first := w.pauseAt(jobs[0].Run, Options{}, "rename", "y.npy")
 	w.run(w.pipeline("b/x.npy", "out/other.npy", inGroups(tensor.Int8, 4)), Options{})
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	_, err := w.pipeline("b/z.npy", "out/z.npy").Run(ctx, Options{Progress: func(now Progress) {
-		if strings.Contains(now.WaitingFor, "z.") {
+		if strings.HasSuffix(now.WaitingFor, "z.npy") {
 			cancel()
 		}
 	}})
@@ -159,7 +163,7 @@ func TestARunWaitsOnlyForItsOwnOutputs(t *testing.T) {
 func TestOneOfTwoRunsThatClobberNothingWins(t *testing.T) {
 	w := newWorkshop(t)
 	w.rivals()
-	slow := w.pauseAt(w.pipeline("a/x.npy", "out/w.npz"), Options{NoClobber: true}, "write", "w.npz")
+	slow := w.pauseAt(w.pipeline("a/x.npy", "out/w.npz").Run, Options{NoClobber: true}, "write", "w.npz")
 	w.run(w.pipeline("b/x.npy", "out/w.npz"), Options{NoClobber: true})
 	if err := slow.resume(); !errors.Is(err, ErrInvalid) {
 		t.Errorf("the slower run gave %v", err)
@@ -167,12 +171,25 @@ func TestOneOfTwoRunsThatClobberNothingWins(t *testing.T) {
 	w.same(w.files("out"), map[string][]byte{"w.npz": w.bytesOf("b/x.npy", "npz")})
 }
 
+func TestCodesOfOneStemAreWrittenSideBySide(t *testing.T) {
+	w := newWorkshop(t)
+	w.rivals()
+	slow := w.pauseAt(w.pipeline("a/x.npy", "out/w.npy", inGroups(tensor.Int8, 4)).Run, Options{}, "write", "w.npy")
+	w.run(w.pipeline("b/x.npy", "out/w.i8bin", inGroups(tensor.Int8, 4)), Options{})
+	w.ok(slow.resume())
+	for codes, source := range map[string]string{"out/w.npy": "a/x.npy", "out/w.i8bin": "b/x.npy"} {
+		if !bytes.Equal(w.bytesOf(codes, "npy", &stages.Dequantize{}), w.bytesOf(source, "npy", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
+			t.Errorf("%s does not give the values of %s", codes, source)
+		}
+	}
+}
+
 func TestResumeNoticesARunThatCameBetween(t *testing.T) {
 	w := newWorkshop(t)
 	jobs := w.rivals()["folder"]
 	w.run(jobs[0], Options{})
 	w.ok(os.Remove(w.path("out/z.npy")))
-	resumed := w.pauseAt(jobs[0], Options{Resume: true}, "write", "z.npy")
+	resumed := w.pauseAt(jobs[0].Run, Options{Resume: true}, "write", "z.npy")
 	w.run(jobs[1], Options{})
 	if err := resumed.resume(); err == nil || !strings.Contains(err.Error(), "another run replaced it") {
 		t.Errorf("the resumed run gave %v", err)
@@ -187,7 +204,7 @@ func TestALateCopyOfAShardChangesNothingPublished(t *testing.T) {
 		p := w.pipeline("in.npy", output, inGroups(tensor.Int8, 8))
 		want := w.oneRun(p)
 		w.runShards(p, 2)
-		late := w.pauseAt(p, Options{Shard: Shard{1, 2}}, "write", output)
+		late := w.pauseAt(p.Run, Options{Shard: Shard{1, 2}}, "write", output)
 		w.ok(w.finish(p))
 		w.put("in.npy", w.noise(2, 5, 2048, 1024))
 		if err := late.resume(); err == nil {
@@ -214,7 +231,7 @@ func TestAShardAfterAKilledFinishChangesNothingPublished(t *testing.T) {
 	if !errors.Is(err, errInjected) {
 		t.Fatal(err)
 	}
-	late := w.pauseAt(p, Options{Shard: Shard{1, 2}}, "write", "w.npy")
+	late := w.pauseAt(p.Run, Options{Shard: Shard{1, 2}}, "write", "w.npy")
 	w.put("in.npy", w.noise(2, 5, 2048, 1024))
 	if err := late.resume(); err == nil || !bytes.Equal(w.files("out")["w.npy"], want) {
 		t.Errorf("the output changed, or the shard ended well: %v", err)
@@ -234,4 +251,66 @@ func TestJobsInOneFolderKeepEachOthersRecords(t *testing.T) {
 		w.ok(w.finish(p))
 	}
 	w.holdsOnly("out", "a.npy", "a.npz", "b.npy")
+}
+
+func TestASecondFinishWaitsForTheFirst(t *testing.T) {
+	w := newWorkshop(t)
+	w.put("in.npy", w.noise(1, -1, 256, 256))
+	p := w.pipeline("in.npy", "out/w.safetensors", toHalf())
+	w.runShards(p, 2)
+	first := w.pauseAt(p.Finish, Options{}, "open", "w.safetensors")
+	resume := sync.OnceFunc(func() { w.ok(first.resume()) })
+	_, err := p.Finish(t.Context(), Options{Progress: func(now Progress) {
+		if now.WaitingFor != "" {
+			resume()
+		}
+	}})
+	w.ok(err)
+	w.runShards(p, 2, 1)
+	resume()
+	if !bytes.Equal(w.files("out")["w.safetensors"], w.oneRun(p)["w.safetensors"]) {
+		t.Error("the output is not that of one run")
+	}
+}
+
+func TestFinishNoticesARunThatCameBetween(t *testing.T) {
+	w := newWorkshop(t)
+	for i, folder := range []string{"a/", "b/"} {
+		w.put(folder+"big.npy", w.noise(uint64(i), 0, 1024, 256))
+		w.put(folder+"small.npy", w.noise(uint64(i), 0, 4))
+	}
+	p, other := w.pipeline("a/", "out/", toHalf()), w.pipeline("b/", "out/", toHalf())
+	w.runShards(p, 2)
+	finish := w.pauseAt(p.Finish, Options{}, "lock", "")
+	w.run(other, Options{})
+	if err := finish.resume(); err == nil || !strings.Contains(err.Error(), "another run replaced it") {
+		t.Errorf("the finish gave %v", err)
+	}
+	for name, want := range w.oneRun(other) {
+		if !bytes.Equal(w.files("out")[name], want) {
+			t.Errorf("%s is not the other run's", name)
+		}
+	}
+}
+
+func TestNoClobberHoldsUpToTheLastMoment(t *testing.T) {
+	b := newBucket(t)
+	b.put("x.npy", b.noise(1, 0, 4))
+	slow := b.pauseAt(b.pipeline("x.npy", "out/w.npz").Run, Options{NoClobber: true}, "rename", "w.npz")
+	b.put("out/w.npz", []byte("the user's"))
+	local := slow.resume()
+
+	b.Inject(func(r *http.Request) (fault s3test.Fault) {
+		if r.Method == http.MethodPut {
+			b.Put("out/w.npz", []byte("the user's"))
+		}
+		return fault
+	})
+	_, remote := b.pipeline("x.npy", "s3://bucket/out/w.npz").Run(t.Context(), Options{NoClobber: true})
+	if !errors.Is(local, fs.ErrExist) || !errors.Is(remote, fs.ErrExist) {
+		t.Errorf("the runs gave %v and %v", local, remote)
+	}
+	want := map[string][]byte{"w.npz": []byte("the user's")}
+	b.same(b.files("out"), want)
+	b.same(b.objects("out"), want)
 }

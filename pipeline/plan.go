@@ -64,6 +64,9 @@ func (t *tracer) forecast(w *work, outputs []*output, passes map[string]int) Fil
 	for _, o := range outputs {
 		f.Outputs = append(f.Outputs, o.paths()...)
 	}
+	if w.dict != nil && w.dict.first {
+		f.Outputs = append(f.Outputs, w.dict.path)
+	}
 	for _, each := range t.tensors {
 		f.Tensors = append(f.Tensors, TensorForecast{States: t.states[each], Passes: passes[each.Name]})
 	}

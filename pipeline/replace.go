@@ -2,8 +2,10 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/sidecar"
@@ -19,6 +21,8 @@ type existingFile struct {
 	store.Existing
 	path   string
 	output *output // nil for a sidecar, and for a file that is removed
+	// ownOnly is set if the file may be replaced only if tproc wrote it.
+	ownOnly bool
 }
 
 // folderRules is what a unit's outputs demand of the other files in their folder.
@@ -29,6 +33,7 @@ type folderRules struct {
 	findObsolete func(context.Context) ([]existingFile, error)
 	// removals is set if the outputs make sense only together. It gives the paths to remove, in order, before any is published.
 	removals func(obsolete []existingFile) []string
+	dict     *datasetDict // set for a split of a saved dataset
 }
 
 func pathsOf(files []existingFile) []string {
@@ -43,7 +48,7 @@ func pathsOf(files []existingFile) []string {
 func (r *run) examine(ctx context.Context, outputs []*output) ([]existingFile, error) {
 	var files []existingFile
 	for _, o := range outputs {
-		files = append(files, existingFile{path: o.path, output: o})
+		files = append(files, existingFile{path: o.path, output: o, ownOnly: o.nameIsChosen})
 		if o.withSidecar {
 			files = append(files, existingFile{path: o.sidecar.Path()})
 		}
@@ -51,20 +56,31 @@ func (r *run) examine(ctx context.Context, outputs []*output) ([]existingFile, e
 	return files, r.lookAt(ctx, files)
 }
 
-// checkOldSidecar refuses plain data that would remove a sidecar which must stay.
-func (r *run) checkOldSidecar(ctx context.Context, w *work, o *output) error {
-	if !o.format.Lone || o.withSidecar || r.destination.isStream {
-		return nil
+// oldSidecars looks at the sidecars that publishing an output removes.
+func (r *run) oldSidecars(ctx context.Context, w *work, file existingFile) (old []existingFile, err error) {
+	o := file.output
+	if o == nil || !o.format.Lone || r.destination.isStream {
+		return nil, nil
 	}
-	path, err := sidecar.Beside(ctx, r.storeOf(o.path), o.target)
-	if path == "" {
-		return err
-	}
-	old, err := r.existing(ctx, path)
+	paths, err := r.sidecarsOfLinks(ctx, o)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return r.checkLoss(w, existingFile{Existing: old, path: path})
+	// On S3 each look is a request. A sidecar without codes matters only if it is to be kept, or may be an input.
+	readsSidecar := r.readsSidecar || w.parts[0].format.Lone && w.parts[0].sidecar == ""
+	if !o.withSidecar && (file.Found || r.NoClobber || readsSidecar) {
+		path, err := sidecar.Beside(ctx, r.storeOf(o.path), o.target)
+		if err != nil {
+			return nil, err
+		}
+		if path != "" {
+			paths = append(paths, path)
+		}
+	}
+	for _, path := range paths {
+		old = append(old, existingFile{path: path})
+	}
+	return old, r.lookAt(ctx, old)
 }
 
 // lookAt fills in what lies at each path.
@@ -88,49 +104,91 @@ func (r *run) checkReplacing(ctx context.Context, w *work, files []existingFile,
 			continue
 		}
 		err := r.checkLoss(w, file)
-		if err == nil && file.output != nil && (file.Found || r.NoClobber) {
-			err = r.checkOldSidecar(ctx, w, file.output)
+		if errors.Is(err, errNotOwn) {
+			return nil, notOwnError(files)
+		}
+		if err == nil {
+			err = r.checkNoDataset(ctx, w, file)
 		}
 		if err != nil {
 			return nil, err
 		}
+		old, err := r.oldSidecars(ctx, w, file)
+		if err != nil {
+			return nil, err
+		}
+		obsolete = append(obsolete, old...)
 	}
-	for _, check := range w.folderChecks {
+	for _, file := range obsolete {
+		if err := r.checkLoss(w, file); err != nil {
+			return nil, err
+		}
+	}
+	others, err := w.checkFolder(ctx)
+	return append(obsolete, others...), err
+}
+
+// checkFolder applies the rules, and gives the obsolete files.
+func (f *folderRules) checkFolder(ctx context.Context) ([]existingFile, error) {
+	for _, check := range f.folderChecks {
 		if err := check(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if w.findObsolete == nil {
+	if f.findObsolete == nil {
 		return nil, nil
 	}
-	return w.findObsolete(ctx)
+	return f.findObsolete(ctx)
 }
 
-// checkLoss refuses to replace or remove a file that the user may want.
+// checkLoss refuses to replace or remove a file that the user may want. The work may be nil.
 func (r *run) checkLoss(w *work, file existingFile) (err error) {
 	switch {
 	case !file.Found || file.Special || file.IsDir:
 		return nil
 	case r.NoClobber:
-		err = clobberError(file.path)
+		err = invalidf("%s exists, and --no-clobber keeps it; remove it, or write elsewhere", file.path)
 	case file.WriteProtected:
 		err = invalidIn(file.path, store.ErrWriteProtected)
-	case file.output != nil && file.output.nameIsChosen && !file.IsLink && file.Label == "":
-		err = invalidf("%s would be replaced, and tproc did not write it or it was changed since; remove it, or write elsewhere", file.path)
+	case file.isNotOwn():
+		err = notOwnError([]existingFile{file})
 	default:
 		return nil
 	}
-	// Nobody should be told to remove an input.
-	for _, in := range w.inputs {
-		if file.Identity != "" && file.Identity == in.Entry().Identity {
-			return inputError(file.path, in.Name())
-		}
+	// If the file is an input, that error takes the place of the advice to remove it.
+	if w != nil && w.inputWith(file.Identity) != "" {
+		return inputError(file.path, w.inputWith(file.Identity))
 	}
 	return err
 }
 
-func clobberError(path string) error {
-	return invalidf("%s exists, and --no-clobber keeps it; remove it, or write elsewhere", path)
+func (f existingFile) isNotOwn() bool {
+	return f.ownOnly && f.Found && !f.Special && !f.IsDir && !f.IsLink && f.Label == ""
+}
+
+var errNotOwn = errors.New("tproc did not write it or it was changed since")
+
+// notOwnError names all the files at once, since a copied folder has many.
+func notOwnError(files []existingFile) error {
+	paths := pathsOf(slices.DeleteFunc(slices.Clone(files), func(f existingFile) bool { return !f.isNotOwn() }))
+	if len(paths) == 1 {
+		return invalidf("%s would be replaced, and %w; remove it, or write elsewhere", paths[0], errNotOwn)
+	}
+	others := paths[1:]
+	for i, path := range others {
+		others[i] = strings.TrimPrefix(path, folderOf(paths[0]))
+	}
+	return invalidf("%s would be replaced, and %w, as with %s; remove them, or write elsewhere", paths[0], errNotOwn, someOf(others))
+}
+
+// inputWith names the file of a source that has an identity, or gives "".
+func (s *source) inputWith(identity string) string {
+	for _, in := range s.inputs {
+		if identity != "" && identity == in.Entry().Identity {
+			return in.Name()
+		}
+	}
+	return ""
 }
 
 // checkAgain repeats the plan's checks just before some outputs of a task are published. Their work may have taken hours.

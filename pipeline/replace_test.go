@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -188,13 +189,30 @@ func TestNothingIsWrittenThroughALinkToAFolder(t *testing.T) {
 }
 
 func TestFewerNumberedOutputsLeaveNoEarlierOnes(t *testing.T) {
-	w := newWorkshop(t)
-	for _, name := range []string{"a", "b", "c"} {
-		w.put("in/"+name+".npy", w.noise(1, 0, 4))
+	for output, third := range map[string]string{"out/{index}.npy": "2.npy", "out/x{index:03}.npy": "x002.npy", "out/{index}/": "2/c.npy"} {
+		w := newWorkshop(t)
+		for _, name := range []string{"a", "b", "c", "d"} {
+			w.put("in/"+name+".npy", w.noise(1, 0, 4))
+		}
+		w.put("out/7-notes.txt", nil)
+		w.run(w.pipeline("in", output), Options{})
+		w.run(w.pipeline("in", output), Options{})
+		fewer := w.pipeline("in/[ab].npy", output)
+		w.leavesAlone(fewer, Options{Resume: true}, third+" would be left over")
+		w.ok(os.Remove(w.path("out/" + third)))
+		w.leavesAlone(fewer, Options{}, "would be left over")
 	}
-	w.run(w.pipeline("in", "out/{index}.npy"), Options{})
-	w.run(w.pipeline("in", "out/{index}.npy"), Options{})
-	w.leavesAlone(w.pipeline("in/[ab].npy", "out/{index}.npy", toHalf()), Options{}, "2.npy would be left over")
+}
+
+func TestASidecarThatIsAnInputIsKept(t *testing.T) {
+	w := newWorkshop(t)
+	w.put("x.npy", w.noise(1, 0, 4, 2))
+	w.run(w.pipeline("x.npy", "out/w.npy", inGroups(tensor.Int8, 2)), Options{})
+	scales := w.pipeline("out/w.quant.npz", "out/w.npy")
+	scales.Input.Tensors = []string{"scale"}
+	w.leavesAlone(scales, Options{}, "is also the input")
+	w.ok(os.Remove(w.path("out/w.npy")))
+	w.leavesAlone(scales, Options{}, "is also the input")
 }
 
 func TestNoClobber(t *testing.T) {
@@ -279,4 +297,114 @@ func TestTheWriterIsNotAnInput(t *testing.T) {
 	p.Output.Writer = file
 	w.leavesAlone(p, Options{}, "standard output leads to the input")
 	w.ok(file.Close())
+}
+
+func TestResumeChecksWhatLiesBesideTheOutputs(t *testing.T) {
+	w := newWorkshop(t)
+	w.putPlainModel("model")
+	p := w.pipeline("model", "out/")
+	w.run(p, Options{})
+	w.put("out/model.safetensors", []byte("another model's"))
+	w.leavesAlone(p, Options{Resume: true}, "model.safetensors would change what loads")
+}
+
+func TestASplitLeavesNoEarlierWhole(t *testing.T) {
+	w := newWorkshop(t)
+	w.put("x.npy", w.noise(1, 0, 4, 2))
+	w.run(w.pipeline("x.npy", "out/x.npy"), Options{})
+	p := w.pipeline("x.npy", "out/x.npy")
+	p.Output.Split.Rows = 2
+	w.leavesAlone(p, Options{}, "x.npy would be left over")
+	p.Input.Paths = []string{"out/x.npy"}
+	w.run(p, Options{})
+	w.holdsOnly("out", "x-00001-of-00002.npy", "x-00002-of-00002.npy", "x.npy")
+}
+
+func TestADatasetReplacesAnEarlierOne(t *testing.T) {
+	w := newWorkshop(t)
+	w.putDataset("dataset")
+	cut := w.pipeline("dataset", "out/")
+	cut.Output.Split.Rows = 1
+	w.run(cut, Options{})
+	p := w.pipeline("dataset", "out/", toHalf())
+	w.run(p, Options{})
+	w.same(w.files("out"), w.oneRun(p))
+	w.leavesAlone(w.pipeline("dataset/**/*.arrow", "out/"), Options{}, "is a table of a saved dataset")
+	w.leavesAlone(w.pipeline("dataset/train", "out/"), Options{}, "holds a dataset with splits")
+	w.put("out/train/data-00007-of-00008.arrow", []byte("the user's"))
+	w.leavesAlone(p, Options{}, "data-00007-of-00008.arrow would be left over")
+}
+
+func TestSplitsOfTwoRunsNeverLoadTogether(t *testing.T) {
+	w := newWorkshop(t)
+	w.putDataset("dataset")
+	earlier, p := w.pipeline("dataset", "out/"), w.pipeline("dataset", "out/", toHalf())
+	loads := func(want bool, after string) {
+		if got := w.files("out")["dataset_dict.json"] != nil; got != want {
+			t.Errorf("after %s, the splits are listed: %t", after, got)
+		}
+	}
+	w.run(earlier, Options{})
+	_, err := p.Run(t.Context(), Options{KeepGoing: true, fault: func(op, path string) error {
+		if op == "write" && strings.Contains(path, "train") {
+			return errInjected
+		}
+		return nil
+	}})
+	loads(err == nil, "a failure")
+	if result := w.run(p, Options{Resume: true}); result.Skipped != 1 {
+		t.Errorf("the resumed run gave %+v", result)
+	}
+	w.same(w.files("out"), w.oneRun(p))
+
+	w.runShards(earlier, 2, 0)
+	loads(false, "one shard")
+	w.runShards(earlier, 2, 1)
+	w.ok(w.finish(earlier))
+	w.same(w.files("out"), w.oneRun(earlier))
+	w.runShards(earlier, 2, 0)
+	loads(true, "a late copy of a shard")
+}
+
+func TestAModelOfOneFileInShardsHasNoOldConfig(t *testing.T) {
+	b := newBucket(t)
+	b.putPlainModel("model")
+	earlier, p := b.pipeline("model", "s3://bucket/out/"), b.pipeline("model", "s3://bucket/out/", toHalf())
+	earlier.Output.Split.Bytes, p.Output.Split.Bytes = 1<<30, 1<<30
+	b.run(earlier, Options{})
+	b.runShards(p, 2)
+	if b.objects("out")["config.json"] != nil {
+		t.Error("the new weights load with the old config")
+	}
+	b.ok(b.finish(p))
+	p.Output.Path = "out/"
+	b.same(b.objects("out"), b.oneRun(p))
+}
+
+// The last release gave a model's files a label that says nothing of the model.
+func TestAModelOfTheLastReleaseIsReplaced(t *testing.T) {
+	w := newWorkshop(t)
+	w.putPlainModel("model")
+	files := store.NewLocal(store.LocalOptions{})
+	for _, name := range []string{"config.json", "model.safetensors", "chat_template.jinja", "LICENSE", "modeling_x.py", "x.npy"} {
+		out, err := files.Create(t.Context(), w.path("out/"+name), 0)
+		w.ok(err)
+		out.SetLabel("1:4b0cf8a9a87f087d301e71ff69da2663")
+		files.Commit(t.Context(), []store.Step{{Publish: out}}, w.ok)
+	}
+	w.ok(files.Close())
+	p := w.pipeline("model", "out/")
+	w.run(p, Options{})
+	want := w.oneRun(p)
+	want["x.npy"] = []byte{}
+	w.same(w.files("out"), want)
+}
+
+func TestResumeClearsWhatAKilledRunLeft(t *testing.T) {
+	w := newWorkshop(t)
+	w.put("x.npy", w.noise(1, 0, 4))
+	w.run(w.pipeline("x.npy", "out/"), Options{})
+	w.put("out/.tproc-host-run.1.tmp", []byte("the file that was replaced"))
+	w.run(w.pipeline("x.npy", "out/"), Options{Resume: true})
+	w.holdsOnly("out", "x.npy")
 }

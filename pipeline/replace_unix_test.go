@@ -91,3 +91,34 @@ func TestADescriptorThatAppendsKeepsWhatWasThere(t *testing.T) {
 	w.ok(file.Close())
 	w.same(w.files("out"), map[string][]byte{"log": append([]byte("earlier"), w.noise(1, 0, 4)...)})
 }
+
+func TestAChmodDuringTheRunCounts(t *testing.T) {
+	for _, mode := range []os.FileMode{0o600, 0o444} {
+		w := newWorkshop(t)
+		w.put("x.npy", w.noise(1, 0, 4))
+		w.put("out/x.npy", []byte("earlier"))
+		slow := w.pauseAt(w.pipeline("x.npy", "out/").Run, Options{}, "write", "x.npy")
+		w.ok(os.Chmod(w.path("out/x.npy"), mode))
+		err := slow.resume()
+		kept := string(w.files("out")["x.npy"]) == "earlier"
+		if !strings.HasPrefix(w.accessOf("out/x.npy"), mode.String()) || kept != (mode == 0o444) || kept != (err != nil) {
+			t.Errorf("after chmod %o, the file is %s, kept is %t, and the error %v", mode, w.accessOf("out/x.npy"), kept, err)
+		}
+	}
+}
+
+func TestNewFilesAreAsPrivateAsThoseThatTheyFollow(t *testing.T) {
+	w := newWorkshop(t)
+	w.put("x.npy", w.noise(1, 0, 4, 2))
+	w.put("blob", nil)
+	w.ok(os.Chmod(w.path("blob"), 0o600))
+	w.symlink("out/0.npy", "../blob")
+	p := w.pipeline("x.npy", "out/{index}.npy")
+	p.Output.Split.Rows = 2
+	w.run(p, Options{})
+	for _, name := range []string{"out/0.npy", "out/1.npy"} {
+		if got := w.accessOf(name); got != w.accessOf("blob") {
+			t.Errorf("%s is %s", name, got)
+		}
+	}
+}

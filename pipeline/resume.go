@@ -1,8 +1,12 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"slices"
+
+	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/io/store"
 )
 
 // areMadeFrom reports whether all the outputs of a unit carry its labels.
@@ -30,6 +34,16 @@ func (r *run) maySkip(ctx context.Context, unit digest, paths []string) (bool, e
 		return false, nil
 	}
 	return r.upToDate(ctx, unit, paths)
+}
+
+// tidy clears the folders of skipped outputs of what killed runs left, as writing them would have.
+func (r *run) tidy(paths []string) {
+	for _, path := range paths {
+		folder := folderOf(r.targetOf(path))
+		if _, done := r.tidied.LoadOrStore(folder, true); !done && !s3.IsURL(path) {
+			store.ClearAbandoned(cmp.Or(folder, "./"))
+		}
+	}
 }
 
 func (r *run) skipped() {

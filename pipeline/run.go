@@ -22,6 +22,7 @@ type run struct {
 	stages                    []*stages.Prepared
 	taken                     *stages.Globs // Input.Tensors
 	comparing                 bool          // the inputs are one side of a diff
+	readsSidecar              bool          // some input has the name of a sidecar
 	needsTensors              bool
 	inputFormat, outputFormat *format.Format
 	outputPath                string // Output.Path in Output.Dir
@@ -37,7 +38,9 @@ type run struct {
 	remote                  *s3.Store // nil unless a path is a URL
 	columnFates             columnFates
 	realFolders             sync.Map
-	splits                  sync.Map // see splitsIn
+	listings                sync.Map       // see sortedNames
+	tidied                  sync.Map       // see tidy
+	committing              sync.WaitGroup // the commits of units
 	lock                    outputLock
 	waitingFor              atomic.Pointer[string] // see Progress
 
@@ -60,7 +63,7 @@ func (p *Pipeline) Run(ctx context.Context, options Options) (*Result, error) {
 	}
 	return p.execute(ctx, options, func(r *run, ctx context.Context, survey *survey) error {
 		r.processAll(ctx, survey, r.process)
-		return nil
+		return r.publishDicts(ctx, survey)
 	})
 }
 
@@ -91,8 +94,9 @@ func (r *run) processAll(ctx context.Context, survey *survey, process func(conte
 	_ = forEach(ctx, len(survey.units), r.openers(), func(i int) error {
 		u := &survey.units[i]
 		if !u.wanted() {
-			if u.unit != nil && u.done && u.portion > 0 {
+			if u.unit != nil && u.done && u.portion > 0 && !r.finishing {
 				r.skipped()
+				r.tidy(u.paths)
 			}
 			return nil
 		}
@@ -113,6 +117,7 @@ func (r *run) processAll(ctx context.Context, survey *survey, process func(conte
 			}
 			s.close()
 		}
+		u.processed = err == nil
 		if err != nil && ctx.Err() == nil {
 			r.fail(u.unit, err)
 		}

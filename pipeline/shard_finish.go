@@ -58,10 +58,12 @@ func (r *run) finish(ctx context.Context, survey *survey) error {
 			u.done = false
 		case u.done:
 			r.published(u.paths, 0)
-			u.portion = 0
 		}
 	}
 	r.processAll(ctx, survey, f.finishUnit)
+	if err := r.publishDicts(ctx, survey); err != nil {
+		return err
+	}
 	if err := r.settle(); err != nil || ctx.Err() != nil || len(r.failures) > 0 {
 		return err
 	}

@@ -168,12 +168,10 @@ func (s *shardRun) openShared(ctx context.Context, o *output, name store.SharedF
 	if err != nil {
 		return nil, err
 	}
-	like := o.accessOf
-	if name.Output != o.path {
-		like = o.target
-	}
-	if like != "" {
-		err = store.InheritAccess(file, like)
+	if name.Output == o.path {
+		err = store.DefaultAccess(file, o.accessOf)
+	} else {
+		err = store.InheritAccess(file, o.target)
 	}
 	if err != nil {
 		file.Discard()

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/tproc/tproc/engine"
@@ -35,6 +36,8 @@ type surveyed struct {
 	paths        []string        // of its outputs
 	lone         bool            // they are in a format that has sidecars
 	done         bool            // its outputs are up to date, and need not be made
+	processed    bool            // its work has ended well, though its commit may still fail
+	dict         *datasetDict    // set for a split of a saved dataset
 	portion      float64         // how much of it falls to this run
 	load         *load           // nil unless the run is a shard or a finish
 }
@@ -77,6 +80,7 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 	if err != nil {
 		return nil, err
 	}
+	r.readsSidecar = slices.ContainsFunc(units, func(u *unit) bool { return slices.ContainsFunc(u.matches, match.isSidecar) })
 	if r.units = len(units); r.units > 1 {
 		r.readMemory, r.writeMemory = r.readMemory/2, r.writeMemory/2
 	}
@@ -123,7 +127,13 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 	if err := s.checkClaims(); err != nil {
 		return nil, err
 	}
-	s.inputs, s.outputs, s.existing = nil, nil, nil // the lock needs their memory
+	if err := r.checkNumberedInputs(ctx, s); err != nil {
+		return nil, err
+	}
+	s.outputs, s.existing = nil, nil // the lock needs their memory
+	if !r.destination.has("index") {
+		s.inputs = nil
+	}
 	r.fitEngine()
 	for _, stage := range r.stages {
 		if err := stage.Inconsistent(); err != nil {
@@ -242,13 +252,26 @@ func (r *run) surveyExisting(ctx context.Context, w *work, outputs []*output, pl
 		return nil, err
 	}
 	maySkip := r.finishing || r.Resume && !r.recipe.opaque
-	plan.done = maySkip && areMadeFrom(plan.digest, files)
+	plan.dict = w.dict
 	// Until the pieces are known, the files of this very plan cannot be told from those of another.
 	unsettled := len(outputs) > 0 && r.piecesMayChange(w, outputs[0].format)
-	if plan.done || unsettled && (maySkip || r.isSharded()) {
+	if maySkip && areMadeFrom(plan.digest, files) {
+		// The files are right, but others may have come beside them.
+		obsolete, err := w.checkFolder(ctx)
+		plan.done = len(obsolete) == 0
+		return append(files, obsolete...), err
+	}
+	if unsettled && (maySkip || r.isSharded()) {
 		return files, nil
 	}
 	obsolete, err := r.checkReplacing(ctx, w, files, plan.digest)
+	if err != nil || w.dict == nil {
+		return append(files, obsolete...), err
+	}
+	dict, err := r.checkDict(ctx, w)
+	if w.dict.first {
+		files = append(files, dict)
+	}
 	return append(files, obsolete...), err
 }
 

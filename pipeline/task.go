@@ -115,6 +115,14 @@ func (r *run) readyToPublish(ctx context.Context, t *task, outputs []*output, er
 	if err != nil || t.removals == nil {
 		return nil, err
 	}
+	if t.dict != nil {
+		if _, err := r.checkDict(ctx, t.work); err != nil {
+			return nil, err
+		}
+		if removals, err = r.dictRemoval(ctx, t); err != nil {
+			return nil, err
+		}
+	}
 	for _, path := range t.removals(obsolete) {
 		byShard := func(o *output) bool { return o.path == path && o.role() == solid }
 		if t.axes == nil || !slices.ContainsFunc(t.outputs, byShard) {

@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tproc/tproc/io/format"
@@ -75,7 +77,12 @@ func (r *run) write(ctx context.Context, o *output, unit digest) (w *written, er
 	if err != nil || !o.withSidecar {
 		return w, err
 	}
-	return w, r.writeSidecar(ctx, w, unit, r.storeOf(o.path), *o.filler.fingerprint, o.filler)
+	err = r.writeSidecar(ctx, w, unit, r.storeOf(o.path), *o.filler.fingerprint, o.filler)
+	if errors.Is(err, sidecar.ErrTaken) { // by the codes of a run that overlapped with this one
+		o.sidecar = sidecar.Long(o.target)
+		err = r.writeSidecar(ctx, w, unit, r.storeOf(o.path), *o.filler.fingerprint, o.filler)
+	}
+	return w, err
 }
 
 // prepare comes before the first write. Every run sets the label, since the one that resumes cannot be foreseen.
@@ -84,10 +91,7 @@ func (o *output) prepare(file store.Pending, unit digest) error {
 	if sized, ok := file.(store.Estimator); ok && o.layout.Size < 0 {
 		sized.Expect(o.guessSize())
 	}
-	if o.accessOf == "" {
-		return nil
-	}
-	return store.InheritAccess(file, o.accessOf)
+	return store.DefaultAccess(file, o.accessOf)
 }
 
 // guessSize is about the most that an output of unknown size takes. The inputs stand in for the columns that are not tensors.
@@ -134,7 +138,7 @@ func (r *run) publish(u *unit, w *written) {
 			return
 		}
 	}
-	st.Commit(r.lasting, steps, done)
+	st.Commit(r.lasting, r.keepingExisting(steps), done)
 }
 
 // publishTogether commits outputs that make sense only as a whole. Those without data are for shards to publish.
@@ -147,11 +151,26 @@ func (r *run) publishTogether(u *unit, steps []store.Step, all []*written) {
 			steps = append(steps, store.Step{Publish: each.data})
 		}
 	}
-	r.storeOf(paths[0]).Commit(r.lasting, steps, r.whenCommitted(u, paths, size))
+	r.storeOf(paths[0]).Commit(r.lasting, r.keepingExisting(steps), r.whenCommitted(u, paths, size))
+}
+
+// keepingExisting makes Options.NoClobber hold against a writer that comes after the last check.
+// Shards do without, since they may replace the files of their own plan.
+func (r *run) keepingExisting(steps []store.Step) []store.Step {
+	if !r.NoClobber || r.isSharded() {
+		return steps
+	}
+	steps = slices.DeleteFunc(steps, func(step store.Step) bool { return step.Publish == nil && step.RenameTo == "" })
+	for i := range steps {
+		steps[i].NoReplace = true
+	}
+	return steps
 }
 
 func (r *run) whenCommitted(u *unit, paths []string, size int64) func(error) {
+	r.committing.Add(1)
 	return func(err error) {
+		defer r.committing.Done()
 		if err != nil {
 			r.fail(u, inFile(paths[0], err))
 		} else {

@@ -29,6 +29,11 @@ func IsUsualFile(name, whole string) bool {
 	return slices.Contains(settingsFiles, name) || strings.HasPrefix(name, templateFolder) || isWeights(name, whole)
 }
 
+// IsText reports whether a name is that of a model's code, licence or description.
+func IsText(name string) bool {
+	return slices.Contains([]string{".py", ".md", ".txt", ".jinja"}, path.Ext(name)) || slices.Contains([]string{"LICENSE", "NOTICE"}, name)
+}
+
 func isWeights(name, whole string) bool { return WholeName(name) == whole || name == whole+IndexSuffix }
 
 // AffectsLoading reports whether a file that is no part of a model would be loaded with it, or in its place.

@@ -86,7 +86,7 @@ func (s *Store) take(ctx context.Context, step store.Step) (changed bool, err er
 		return false, err
 	}
 	if step.Publish != nil {
-		return true, step.Publish.(*output).publish(ctx)
+		return true, step.Publish.(*output).publish(ctx, step.NoReplace)
 	}
 	op := "rename"
 	if step.RenameTo == "" {

@@ -31,10 +31,10 @@ const (
 )
 
 // Lock implements store.Store. The paths lie in one bucket.
-func (s *Store) Lock(ctx context.Context, paths []string, waiting func(path string)) error {
-	list, folders, root := store.LockList{}, map[string]bool{}, folderOf(paths[0])
-	for _, path := range paths {
-		list.Add(path, path)
+func (s *Store) Lock(ctx context.Context, names []store.LockName, waiting func(output string)) error {
+	folders, root := map[string]bool{}, folderOf(names[0].Name)
+	for _, locked := range names {
+		path := locked.Name
 		for folder := folderOf(path); folder != scheme && !folders[folder]; folder = folderAbove(folder) {
 			folders[folder] = true
 		}
@@ -46,7 +46,8 @@ func (s *Store) Lock(ctx context.Context, paths []string, waiting func(path stri
 	if err != nil {
 		return failed("lock", root, err)
 	}
-	files := &lockObject{location: at, root: root, folders: slices.Collect(maps.Keys(folders)), outputs: list}
+	delete(folders, root)
+	files := &lockObject{location: at, root: root, folders: slices.Collect(maps.Keys(folders)), outputs: store.NewLockList(names)}
 	lock, err := store.AcquireLock(ctx, files, waiting)
 	s.lock.Store(lock)
 	return err
@@ -60,11 +61,17 @@ func folderAbove(folder string) string { return folderOf(folder[:len(folder)-1])
 type lockObject struct {
 	location
 	root    string
-	folders []string
+	folders []string // the others to look in
 	outputs store.LockList
 }
 
 func (k *lockObject) Renew(ctx context.Context) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	// A request that was cut off could still make the object, after Remove.
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
 	return failed("lock", k.root, k.put(ctx, k.key, k.outputs.Bytes()))
 }
 
@@ -77,7 +84,7 @@ func (k *lockObject) Post(ctx context.Context) (taken string, err error) {
 	if err := k.Renew(ctx); err != nil {
 		return "", err
 	}
-	locks, err := k.listLocks(ctx)
+	locks, err := k.listLocks(ctx, k.root)
 	if err != nil {
 		return "", failed("lock", k.root, err)
 	}
@@ -86,7 +93,11 @@ func (k *lockObject) Post(ctx context.Context) (taken string, err error) {
 	if own := slices.IndexFunc(locks, k.isOwn); own >= 0 {
 		now = aws.ToTime(locks[own].LastModified)
 	}
-	locks = slices.DeleteFunc(locks, k.isOwn)
+	others, err := k.listLocks(ctx, k.folders...)
+	if err != nil {
+		return "", failed("lock", k.root, err)
+	}
+	locks = append(slices.DeleteFunc(locks, k.isOwn), others...)
 	overlaps := make([]string, len(locks))
 	err = inParallel(ctx, len(locks), func(ctx context.Context, i int) (err error) {
 		overlaps[i], err = k.judge(ctx, locks[i].Key, now.Sub(aws.ToTime(locks[i].LastModified)))
@@ -107,12 +118,12 @@ func inParallel(ctx context.Context, count int, do func(ctx context.Context, i i
 }
 
 // listLocks leaves out the empty ones, which were given up by runs that may not delete.
-func (k *lockObject) listLocks(ctx context.Context) (locks []types.Object, err error) {
+func (k *lockObject) listLocks(ctx context.Context, folders ...string) (locks []types.Object, err error) {
 	var mu sync.Mutex
-	err = inParallel(ctx, len(k.folders), func(ctx context.Context, i int) error {
-		prefix := strings.TrimPrefix(k.folders[i], scheme+*k.bucket+"/") + lockPrefix
+	err = inParallel(ctx, len(folders), func(ctx context.Context, i int) error {
+		prefix := strings.TrimPrefix(folders[i], scheme+*k.bucket+"/") + lockPrefix
 		for lock, err := range k.list(ctx, &sdk.ListObjectsV2Input{Bucket: k.bucket, Prefix: &prefix}) {
-			if statusOf(err) == http.StatusForbidden && len(k.folders[i]) < len(k.root) {
+			if statusOf(err) == http.StatusForbidden && len(folders[i]) < len(k.root) {
 				return nil // the rights to a prefix do not reach above it
 			}
 			if err != nil {

@@ -11,15 +11,19 @@ import (
 	"github.com/tproc/tproc/io/store"
 )
 
+func named(keys ...string) (names []store.LockName) {
+	for _, key := range keys {
+		names = append(names, store.LockName{Name: s3test.URL(key), Output: key})
+	}
+	return names
+}
+
 // mustWait reports whether a new run has to wait for the lock on some keys.
 func mustWait(t *testing.T, keys ...string) (waits bool) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	for i := range keys {
-		keys[i] = s3test.URL(keys[i])
-	}
 	s := New(Options{})
-	err := s.Lock(ctx, keys, func(string) {
+	err := s.Lock(ctx, named(keys...), func(string) {
 		waits = true
 		cancel()
 	})
@@ -33,7 +37,7 @@ func mustWait(t *testing.T, keys ...string) (waits bool) {
 func TestALockIsSeenFromFoldersAboveAndBelow(t *testing.T) {
 	server := s3test.Start(t)
 	holder := New(Options{})
-	must.OK(t, holder.Lock(t.Context(), []string{s3test.URL("out/a"), s3test.URL("out/sub/b")}, nil))
+	must.OK(t, holder.Lock(t.Context(), named("out/a", "out/sub/b"), nil))
 	if !mustWait(t, "out/sub/b") || !mustWait(t, "other/c", "out/a") || mustWait(t, "out/b", "out/sub/a") {
 		t.Error("a run waits for the wrong keys")
 	}
@@ -60,8 +64,7 @@ func TestALockNeedsNoRightsToDeleteOrAboveItsFolder(t *testing.T) {
 
 func TestAnExpiredLockIsTakenAndItsRunCanTell(t *testing.T) {
 	server := s3test.Start(t)
-	list := store.LockList{}
-	list.Add(s3test.URL("a"), "a")
+	list := store.NewLockList(named("a"))
 	s := New(Options{})
 	locks := make([]*lockObject, 2)
 	for i, name := range []string{"suspended", "new"} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"sync"
 	"time"
 
@@ -56,7 +57,7 @@ func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pend
 	if err != nil {
 		return nil, failed("create", path, err)
 	}
-	out := &output{location: at, store: s, size: size, sizes: partsForSize(size), tags: map[string]string{}}
+	out := &output{location: at, store: s, size: size, sizes: partsForSize(size), tags: map[string]string{uploadTag: rand.Text()}}
 	if size < 0 {
 		out.sizes = partsForEstimate(0)
 	}
@@ -144,12 +145,20 @@ func (o *output) checksum() types.ChecksumAlgorithm {
 	return types.ChecksumAlgorithmCrc32
 }
 
+// withGrace gives a context that ends cleanupLimit after ctx does.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(cleanupLimit, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}
+
 func (o *output) openUpload() error {
 	// A request that was cut off could still open an upload, whose id nobody would know.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(o.ctx))
+	ctx, cancel := withGrace(o.ctx)
 	defer cancel()
-	defer context.AfterFunc(o.ctx, func() { time.AfterFunc(cleanupLimit, cancel) })()
-	o.tags[uploadTag] = rand.Text()
 	answer, err := o.client.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{
 		Bucket: o.bucket, Key: o.key, ChecksumAlgorithm: o.checksum(), Metadata: o.tags,
 	})
@@ -208,31 +217,47 @@ func (o *output) flush() error {
 	return o.err()
 }
 
-func (o *output) publish(ctx context.Context) error {
+func (o *output) publish(ctx context.Context, noReplace bool) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.upload == nil {
-		_, err := o.client.PutObject(ctx, &sdk.PutObjectInput{
-			Bucket: o.bucket, Key: o.key, Body: o.filling.body(), ContentLength: &o.filling.size, Metadata: o.tags,
-		})
-		return failed("write", o.url, err)
+	var unlessExists *string
+	if noReplace {
+		unlessExists = aws.String("*")
 	}
-	parts := make([]types.CompletedPart, len(o.parts))
-	for i, part := range o.parts {
-		parts[i] = *part
+	err := o.complete(ctx, unlessExists)
+	if noReplace && statusOf(err) == http.StatusNotImplemented {
+		err = o.complete(ctx, nil) // the run has looked just before
 	}
-	_, err := o.client.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
-		Bucket: o.bucket, Key: o.key, UploadId: o.upload, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
-	})
-	if codeOf(err) == "NoSuchUpload" { // an earlier attempt may have worked, and its answer been lost
+	exists := statusOf(err) == http.StatusPreconditionFailed
+	if exists || codeOf(err) == "NoSuchUpload" { // an earlier attempt may have worked, and its answer been lost
 		if head, headErr := o.head(ctx); headErr == nil && head.Metadata[uploadTag] == o.tags[uploadTag] {
 			err = nil
+		} else if exists {
+			err = fs.ErrExist
 		}
 	}
 	if err == nil {
 		o.upload = nil
 	}
 	return failed("write", o.url, err)
+}
+
+// complete sends the request that makes the object.
+func (o *output) complete(ctx context.Context, ifNoneMatch *string) error {
+	if o.upload == nil {
+		_, err := o.client.PutObject(ctx, &sdk.PutObjectInput{
+			Bucket: o.bucket, Key: o.key, Body: o.filling.body(), ContentLength: &o.filling.size, Metadata: o.tags, IfNoneMatch: ifNoneMatch,
+		})
+		return err
+	}
+	parts := make([]types.CompletedPart, len(o.parts))
+	for i, part := range o.parts {
+		parts[i] = *part
+	}
+	_, err := o.client.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
+		Bucket: o.bucket, Key: o.key, UploadId: o.upload, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts}, IfNoneMatch: ifNoneMatch,
+	})
+	return err
 }
 
 // drop frees the output, and aborts its upload if that is still open.

@@ -63,6 +63,7 @@ func (b *bucketRegion) HandleFinalize(ctx context.Context, in middleware.Finaliz
 	if !confirmed && request.ContentLength > pageSize {
 		// The wrong region hangs up on a long body, and then its answer can be lost.
 		request.Header.Set("Expect", "100-continue")
+		request.ProtoMajor, request.ProtoMinor = 1, 1 // the SDK leaves these 0, and net/http then sends the body at once
 	}
 	out, metadata, err := next.HandleFinalize(withRegion(ctx, tried), in)
 	if !confirmed && (err == nil || isMissing(err)) {

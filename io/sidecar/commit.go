@@ -11,6 +11,9 @@ import (
 	"github.com/tproc/tproc/io/store"
 )
 
+// ErrTaken matches the error for a sidecar's name that other codes have.
+var ErrTaken = errors.New("give the output another name")
+
 // Pending is a sidecar that is not yet published.
 type Pending struct {
 	store.Pending
@@ -85,7 +88,7 @@ func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s s
 			return s, err
 		}
 		if owner != "" {
-			return s, fmt.Errorf("%q holds the parameters of %q; give the output another name", name.Path(), owner)
+			return s, fmt.Errorf("%q holds the parameters of %q; %w", name.Path(), owner, ErrTaken)
 		}
 		if err := f.checkUnused(ctx, st, name); err != nil {
 			return s, err

@@ -46,8 +46,8 @@ func hiddenNames(folder string) (hidden []string, err error) {
 	}
 }
 
-// clearAbandoned removes from folder what dead runs left. It is a courtesy: it reports no errors.
-func clearAbandoned(folder string) {
+// ClearAbandoned removes from folder, whose path ends in a separator, what dead runs left. It is a courtesy: it reports no errors.
+func ClearAbandoned(folder string) {
 	names, _ := hiddenNames(folder)
 	temporaries := map[string][]string{} // by run
 	for _, name := range names {
@@ -58,10 +58,16 @@ func clearAbandoned(folder string) {
 			temporaries[run] = append(temporaries[run], name)
 		}
 	}
+	// A run on another machine may only be suspended, and its link to a shared file shows that it can still write to it.
+	shared := slices.ContainsFunc(names, isSharedFile)
 	for run, names := range temporaries {
-		clearRun(folder, run, names)
+		if !shared || isOfThisHost(run) {
+			clearRun(folder, run, names)
+		}
 	}
 }
+
+func isOfThisHost(run string) bool { return strings.HasPrefix(run, thisHost()+"-") }
 
 func markerPath(folder, run string) string { return folder + temporaryPrefix + run + markerSuffix }
 
@@ -112,7 +118,7 @@ func stateOfRun(folder, run string) (runState, error) {
 func judgeRun(marker *os.File, run string, expiry time.Duration) runState {
 	free, lockErr := tryLockShared(marker)
 	// Some shared file systems keep each machine's locks apart, so a free lock proves nothing of another machine's run.
-	if free && strings.HasPrefix(run, thisHost()+"-") {
+	if free && isOfThisHost(run) {
 		return runDead
 	}
 	info, err := marker.Stat()

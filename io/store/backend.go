@@ -19,9 +19,9 @@ type Store interface {
 	// Create starts an output that nobody sees until it is committed, and makes its folders.
 	// A size that is not -1 is reserved, so that a full disk shows early.
 	Create(ctx context.Context, path string, size int64) (Pending, error)
-	// Lock waits until no other run has locked any of paths, and then holds them all until Close. It is called
-	// at most once. The paths need not exist. It calls waiting, now and then, with a path that it waits for.
-	Lock(ctx context.Context, paths []string, waiting func(path string)) error
+	// Lock waits until no other run has locked any of some paths, and then holds them all until Close.
+	// It is called at most once, and keeps names. It calls waiting, now and then, with an output that it waits for.
+	Lock(ctx context.Context, names []LockName, waiting func(output string)) error
 	// Commit takes the steps in order, each durable before the next starts, and the data before all.
 	// It may put them off, to wait for the disk once for many files. Then it calls done, exactly once.
 	// After a failure, the steps taken are undone where they can be, and the outputs left are discarded.
@@ -81,10 +81,30 @@ type Estimator interface {
 // InheritAccess, before the first write, gives an output the mode and group of the file at path, if there is one.
 // Without it, an output has those of the file that it replaces. It does nothing in a store that has no modes.
 func InheritAccess(out io.WriterAt, path string) error {
-	if file, ok := out.(interface{ inheritAccess(string) error }); ok {
+	if file, ok := out.(accessHolder); ok {
 		return file.inheritAccess(path)
 	}
 	return nil
+}
+
+// DefaultAccess is InheritAccess for an output that replaces no file. For any other, or an empty path, it does nothing.
+func DefaultAccess(out io.WriterAt, path string) error {
+	if file, ok := out.(accessHolder); ok && path != "" && !file.replacesFile() {
+		return file.inheritAccess(path)
+	}
+	return nil
+}
+
+// accessHolder is an output that has a mode and a group.
+type accessHolder interface {
+	replacesFile() bool
+	inheritAccess(path string) error
+}
+
+// LockName is a path to lock, which need not be that of a file, and the output that it is locked for.
+type LockName struct {
+	Name, Output string
+	hash         uint64
 }
 
 // Step is one action of a commit: set Publish, or Path and RenameTo, or Path alone to remove it.
@@ -93,4 +113,6 @@ type Step struct {
 	Publish  Pending
 	Path     string
 	RenameTo string
+	// NoReplace makes Publish fail, with an error that is fs.ErrExist, if there is a file already.
+	NoReplace bool
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,6 +37,7 @@ var thisHost = sync.OnceValue(func() string {
 // folders is the folders that a run writes in.
 type folders struct {
 	mu        sync.Mutex
+	run       string            // random; see isOwn
 	owners    map[string]string // by folder: the path of its marker, less the suffix
 	locks     []*os.File
 	originals []string // the markers that are not links
@@ -63,6 +63,9 @@ func parentOf(folder string) string {
 	return folder
 }
 
+// isOwn reports whether a hidden file is this run's.
+func (f *folders) isOwn(name string) bool { return strings.Contains(name, "-"+f.run+"-") }
+
 // temporaryIn returns an unused path in folder.
 func (f *folders) temporaryIn(folder string) (string, error) {
 	owner, err := f.enter(folder)
@@ -82,7 +85,7 @@ func (f *folders) enter(folder string) (owner string, err error) {
 	if owner, ok := f.owners[folder]; ok {
 		return owner, nil
 	}
-	clearAbandoned(folder)
+	ClearAbandoned(folder)
 	// Another run may remove the folder while it is empty, or the marker before it is locked.
 	for range 8 {
 		if owner, err = f.mark(folder); !isMissing(err) {
@@ -122,8 +125,10 @@ func (f *folders) make(folder string) error {
 }
 
 func (f *folders) mark(folder string) (owner string, err error) {
+	// A folder may be entered under two spellings, so each marker has a number of its own.
+	f.serial++
 	name := func(host string) string {
-		return folder + temporaryPrefix + host + "-" + strconv.FormatUint(rand.Uint64(), 36)
+		return folder + temporaryPrefix + host + "-" + f.run + "-" + strconv.FormatUint(f.serial, 36)
 	}
 	owner = name(thisHost())
 	for _, lock := range slices.Backward(f.locks) {
@@ -140,7 +145,7 @@ func (f *folders) mark(folder string) (owner string, err error) {
 		return "", err
 	}
 	if locked {
-		_ = lockExclusive(marker) // where locks fail, they fail for clearAbandoned too
+		_ = lockExclusive(marker) // where locks fail, they fail for ClearAbandoned too
 		_, err = os.Lstat(marker.Name())
 	}
 	if locked && err == nil {

@@ -27,7 +27,7 @@ func NewFrameStream(frames Frames, size int64, pool *Pool, scratch ScratchSpace)
 }
 
 // frameReader reads frames in order. Between two reads, the pool may evict it.
-// However often that happens, the rest of a frame goes to scratch space before the frame would start a third time.
+// After a first eviction, a frame may be inflated from its start again. Its rest then goes to scratch space, so that happens only once.
 type frameReader struct {
 	frames Frames
 	pool   *Pool
@@ -40,6 +40,7 @@ type frameReader struct {
 	current io.Reader // the rest of it; nil if it is not open
 	held    lease     // the decoder or buffer behind current
 	spill   Scratch   // behind current, in place of those
+	evicted bool      // during the current frame
 	resumed bool      // a read has come after an eviction
 	err     error
 
@@ -78,7 +79,10 @@ func (r *frameReader) readFrame(p []byte) (int, error) {
 	r.closeFrame()
 	r.index++
 	r.done = 0
-	r.depth = min(r.depth+1, r.mostDepth)
+	if !r.evicted {
+		r.depth = min(r.depth+1, r.mostDepth)
+	}
+	r.evicted = false
 	return n, nil
 }
 
@@ -135,8 +139,8 @@ func (r *frameReader) spillFrame() error {
 	return err
 }
 
-// evict gives the reader's memory back. Nobody may want the rest of the frame, so the first time
-// it is kept only if that is cheaper than to start again.
+// evict gives the reader's memory back. The rest of the frame may never be read, so at the first
+// eviction it is kept only if that is cheaper than starting again.
 func (r *frameReader) evict() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

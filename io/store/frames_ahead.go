@@ -70,7 +70,7 @@ func (r *frameReader) dropAhead() {
 		frame.buffer.put()
 	}
 	r.ahead = nil
-	r.depth = -1 // the end of the current frame makes it 0
+	r.depth, r.evicted = 0, true
 }
 
 // bufferSize is the Codec of buffers, so that the pool counts and reuses them as it does decoders.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"os"
+	"strconv"
 	"sync"
 	"sync/atomic"
 )
@@ -51,6 +53,7 @@ func NewLocal(options LocalOptions) *Local {
 		options.Scratch = NewScratchSpace("", 0)
 	}
 	l := &Local{options: options, setAttribute: setAttribute, uncommitted: map[localPending]struct{}{}}
+	l.folders.run = strconv.FormatUint(rand.Uint64(), 36)
 	l.queue.init()
 	return l
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -89,7 +90,7 @@ func (l *Local) take(c *commit, i int) bool {
 		m, c.err = l.moveExisting(c.steps[i])
 	case *fileOutput:
 		_ = l.writeLabelFile(c, i, output) // a file without its label is only made again, or not replaced
-		m, c.err = l.publish(output)
+		m, c.err = l.publish(output, c.steps[i].NoReplace)
 	}
 	if c.err != nil || m.to == "" {
 		l.dispose(m.garbage)
@@ -99,13 +100,31 @@ func (l *Local) take(c *commit, i int) bool {
 	return true
 }
 
-func (l *Local) publish(file *fileOutput) (move, error) {
+func (l *Local) publish(file *fileOutput, noReplace bool) (move, error) {
 	m := move{path: file.path, from: file.staging, to: file.target.path}
 	if err := file.handle.close(); err != nil {
 		return m, failed("write", file.path, err)
 	}
-	err := l.try("rename", m.path, func() error { return l.replace(&m, true) })
+	err := l.try("rename", m.path, func() error {
+		if noReplace {
+			return renameToNew(m.from, m.to)
+		}
+		return l.replace(&m, true)
+	})
 	return m, err
+}
+
+// renameToNew is a rename that fails if the new name is taken.
+func renameToNew(from, to string) error {
+	err := os.Link(from, to)
+	if err == nil {
+		return os.Remove(from)
+	}
+	// Where there are no hard links, a look is the best that can be done.
+	if _, err := os.Lstat(to); !isMissing(err) {
+		return cmp.Or(err, fs.ErrExist)
+	}
+	return rename(from, to)
 }
 
 // moveExisting renames a path, or removes it by a rename that can be undone.
@@ -126,12 +145,18 @@ func (l *Local) moveExisting(step Step) (m move, err error) {
 		if info.IsDir() {
 			return errIsFolder
 		}
+		if isReadOnly(info.Mode()) {
+			return ErrWriteProtected
+		}
 		if m.to, err = l.folders.temporaryIn(folderOf(m.from)); err != nil {
 			return err
 		}
 		m.garbage = doomed{m.to, m.path, info.Size()}
 		return os.Rename(m.from, m.to)
 	})
+	if isMissing(err) { // another run has just removed it
+		return move{}, nil
+	}
 	return m, err
 }
 
@@ -145,6 +170,8 @@ func (l *Local) replace(m *move, maySwap bool) error {
 		return err
 	case old.IsDir():
 		return errIsFolder
+	case isReadOnly(old.Mode()):
+		return ErrWriteProtected
 	case maySwap && swap(m.from, m.to) == nil:
 		m.swapped, m.garbage = true, doomed{m.from, m.path, old.Size()}
 		return nil

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // A lock file is .tproc-HOST-RUN.outputs.tmp, in each folder that holds some of the outputs.
@@ -18,49 +19,51 @@ const lockSuffix = ".outputs" + temporarySuffix
 var errSuspended = errors.New("another run of tproc was suspended while it was publishing this; resume or end that one, and run again")
 
 // Lock implements Store.
-func (l *Local) Lock(ctx context.Context, paths []string, waiting func(path string)) error {
-	files := &localLock{local: l, posted: map[string]string{}}
-	lists := map[string]LockList{}
-	for _, path := range paths {
-		folder, name := folderOf(path), filepath.Base(path)
-		if lists[folder] == nil {
-			lists[folder] = LockList{}
-			files.folders = append(files.folders, lockedFolder{folder, lists[folder]})
+func (l *Local) Lock(ctx context.Context, names []LockName, waiting func(output string)) error {
+	files := &localLock{local: l}
+	slices.SortFunc(names, func(a, b LockName) int { return strings.Compare(folderOf(a.Name), folderOf(b.Name)) })
+	for len(names) > 0 {
+		folder, count := folderOf(names[0].Name), 0
+		for ; count < len(names) && folderOf(names[count].Name) == folder; count++ {
+			names[count].Name = comparableName(names[count].Name)
 		}
-		if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
-			name = strings.ToLower(name)
-		}
-		lists[folder].Add(name, path)
+		files.folders = append(files.folders, lockedFolder{path: folder, list: NewLockList(names[:count])})
+		names = names[count:]
 	}
 	lock, err := AcquireLock(ctx, files, waiting)
 	l.lock.Store(lock)
 	return err
 }
 
+// comparableName is the same for all spellings of a path, among the files of its folder.
+func comparableName(path string) string {
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		return strings.ToLower(filepath.Base(path))
+	}
+	return filepath.Base(path)
+}
+
 // localLock implements LockFiles.
 type localLock struct {
 	local   *Local
 	folders []lockedFolder
-	posted  map[string]string // the paths of the lock files, by their names
 }
 
 type lockedFolder struct {
-	path string
-	list LockList
+	path  string
+	list  LockList
+	owner string // the lock file's path less its suffix; empty while there is no such file
 }
 
 func (k *localLock) Post(ctx context.Context) (taken string, err error) {
 	k.local.folders.touch()
-	for _, folder := range k.folders {
+	for i := range k.folders {
+		folder := &k.folders[i]
 		if err := context.Cause(ctx); err != nil {
 			return "", err
 		}
-		owner, err := k.local.folders.enter(folder.path)
-		if err != nil {
-			continue // no output can be made there either, and each says so by itself
-		}
 		err = k.local.try("lock", folder.path, func() error {
-			if err := k.write(owner+lockSuffix, folder.list); err != nil {
+			if err := k.write(folder); err != nil || folder.owner == "" {
 				return err
 			}
 			taken, err = k.findTaken(folder)
@@ -76,23 +79,29 @@ func (k *localLock) Post(ctx context.Context) (taken string, err error) {
 	return "", nil
 }
 
-func (k *localLock) write(path string, list LockList) error {
-	name := filepath.Base(path)
-	if k.posted[name] != "" {
+func (k *localLock) write(folder *lockedFolder) error {
+	if folder.owner != "" {
 		return nil
 	}
-	k.posted[name] = path
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|unpolled, 0o666)
+	owner, err := k.local.folders.enter(folder.path)
+	if errors.Is(err, fs.ErrPermission) || isMissing(err) || errors.Is(err, syscall.EROFS) {
+		return nil // no output can be made there either, and each says so by itself
+	}
+	if err != nil {
+		return err
+	}
+	folder.owner = owner
+	file, err := os.OpenFile(owner+lockSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL|unpolled, 0o666)
 	if err != nil {
 		return err
 	}
 	_ = file.Chmod(0o644) // for other users' runs, whatever the umask; it holds only hashes
-	_, err = file.Write(list.Bytes())
+	_, err = file.Write(folder.list.Bytes())
 	return errors.Join(err, file.Close())
 }
 
 // findTaken gives a path in the folder that a live run has locked. It removes the locks on them that dead runs left.
-func (k *localLock) findTaken(folder lockedFolder) (string, error) {
+func (k *localLock) findTaken(folder *lockedFolder) (string, error) {
 	names, err := hiddenNames(folder.path)
 	if errors.Is(err, fs.ErrPermission) {
 		return "", nil // a folder may take files without showing them
@@ -100,7 +109,7 @@ func (k *localLock) findTaken(folder lockedFolder) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, lockSuffix) || k.posted[name] != "" })
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, lockSuffix) || k.local.folders.isOwn(name) })
 	for _, name := range names {
 		taken, err := overlapWith(folder.path+name, folder.list)
 		if err != nil {
@@ -141,21 +150,26 @@ func (k *localLock) Renew(context.Context) error {
 }
 
 func (k *localLock) Intact(context.Context) (bool, error) {
-	for _, path := range k.posted {
-		_, err := os.Lstat(path)
+	for _, folder := range k.folders {
+		if folder.owner == "" {
+			continue
+		}
+		_, err := os.Lstat(folder.owner + lockSuffix)
 		if isMissing(err) {
 			return false, nil
 		}
 		if err != nil {
-			return false, failed("lock", folderOf(path), err)
+			return false, failed("lock", folder.path, err)
 		}
 	}
 	return true, nil
 }
 
 func (k *localLock) Remove(context.Context) {
-	for _, path := range k.posted {
-		_ = os.Remove(path)
+	for i := range k.folders {
+		if folder := &k.folders[i]; folder.owner != "" {
+			_ = os.Remove(folder.owner + lockSuffix)
+			folder.owner = ""
+		}
 	}
-	clear(k.posted)
 }

@@ -74,6 +74,9 @@ type fileOutput struct {
 	created  bool // there is a file at staging
 	appended int64
 	label    string
+	// accessOf is the file whose mode and group this one has taken, when that was in accessState.
+	accessOf    string
+	accessState fileState
 	// stamped is the label with the state of the file, if it still has to be put beside it.
 	stamped string
 
@@ -104,10 +107,14 @@ func (f *fileOutput) open() (file *os.File, err error) {
 }
 
 func (f *fileOutput) start() error {
+	var err error
 	if f.target.replacesFile() {
-		if err := f.takeAccess(f.target.path, f.target.old); err != nil {
-			return err
-		}
+		err = f.takeAccess(f.target.path, f.target.old)
+	} else if f.target.isLink() {
+		err = f.inheritAccess(f.target.path)
+	}
+	if err != nil {
+		return err
 	}
 	return failed("create", f.path, f.handle.use(func(file *os.File) error {
 		if f.reserved <= 0 {
@@ -117,18 +124,25 @@ func (f *fileOutput) start() error {
 	}))
 }
 
+func (f *fileOutput) replacesFile() bool { return f.target.replacesFile() }
+
+// inheritAccess follows a link, whose own mode means nothing.
 func (f *fileOutput) inheritAccess(path string) error {
-	state, err := stateOfName(path)
-	if isMissing(err) || err == nil && !state.mode.IsRegular() {
-		return nil
-	}
-	if err != nil {
+	state, err := stateOfPath(path)
+	if err != nil && !isMissing(err) && !f.target.isLink() {
 		return failed("stat", path, err)
+	}
+	if err != nil || !state.mode.IsRegular() {
+		return nil
 	}
 	return f.takeAccess(path, state)
 }
 
 func (f *fileOutput) takeAccess(path string, state fileState) error {
+	if path == f.accessOf && state == f.accessState {
+		return nil
+	}
+	f.accessOf, f.accessState = path, state
 	return failed("create", f.path, f.handle.use(func(file *os.File) error { return copyAccess(file, path, state) }))
 }
 
@@ -178,6 +192,9 @@ func (f *fileOutput) finish() error {
 	f.mu.Unlock()
 	if err == nil && !f.shared && end < f.reserved {
 		err = f.handle.use(func(file *os.File) error { return file.Truncate(end) })
+	}
+	if err == nil && f.accessOf != "" {
+		err = f.inheritAccess(f.accessOf) // it may have changed during the run
 	}
 	if err == nil && f.label != "" {
 		err = f.handle.use(f.stamp)

@@ -38,6 +38,10 @@ type SharedFile struct {
 	Key    string // is equal for the processes whose parts fit together
 }
 
+func isSharedFile(name string) bool {
+	return strings.HasSuffix(name, sharedSuffix) || strings.HasSuffix(name, sealedSuffix)
+}
+
 func sharedPrefix(t target) string {
 	name := sha256.Sum256([]byte(filepath.Base(t.path)))
 	return fmt.Sprintf("%s%x", temporaryPrefix, name[:12])
@@ -288,7 +292,7 @@ func (l *Local) DropShared(paths []string) error {
 		}
 		for _, name := range names {
 			path, owned := byPrefix[name[:strings.LastIndexByte(name, '-')]]
-			if suffix := filepath.Ext(name); owned && (suffix == sharedSuffix || suffix == sealedSuffix) {
+			if owned && isSharedFile(name) {
 				if err := l.unlink(doomed{temporary: folder + name, path: path}); err != nil {
 					return err
 				}

@@ -31,10 +31,12 @@ func (t target) startingMode() fs.FileMode {
 	return 0o666
 }
 
-// isWriteProtected holds for a read-only file under root too, since somebody made it so to keep it.
 func (t target) isWriteProtected() bool {
-	return t.replacesFile() && (t.old.mode&0o222 == 0 || !mayWrite(t.path))
+	return t.replacesFile() && (isReadOnly(t.old.mode) || !mayWrite(t.path))
 }
+
+// isReadOnly protects a file from root too, since somebody made it so to keep it.
+func isReadOnly(mode fs.FileMode) bool { return mode.IsRegular() && mode&0o222 == 0 }
 
 // locate follows symbolic links only from LocalOptions.WriteThrough. The last may lead to nothing yet.
 func (l *Local) locate(path string) (target, error) {

@@ -365,13 +365,17 @@ func TestLabelLastsUntilTheFileChanges(t *testing.T) {
 }
 
 func TestLeftoversOfOtherMachinesGoOnlyWhenOld(t *testing.T) {
-	kept := files{".tproc-other-live.lock": "", ".tproc-other-live.1.tmp": "", ".tproc-1234.shared": "", ".tproc-notes": ""}
+	kept := files{".tproc-other-live.lock": "", ".tproc-other-live.1.tmp": "", ".tproc-notes": ""}
 	dir := kept.writeTo(t, t.TempDir())
 	files{".tproc-other-dead.lock": "", ".tproc-other-dead.1.tmp": "", ".tproc-other-gone.1.tmp": ""}.writeTo(t, dir)
 	must.OK(t, os.Chtimes(filepath.Join(dir, ".tproc-other-dead.lock"), time.Time{}, time.Now().Add(-2*abandonedAfter)))
 	l := NewLocal(LocalOptions{})
 	must.Get(stage(l, filepath.Join(dir, "x"), "x"))
 	must.OK(t, l.Close())
+	expectFiles(t, dir, kept)
+
+	kept[".tproc-1234.shared"], kept[".tproc-other-gone.1.tmp"] = "", ""
+	ClearAbandoned(kept.writeTo(t, dir) + "/")
 	expectFiles(t, dir, kept)
 }
 

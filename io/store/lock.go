@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"hash/fnv"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 )
@@ -30,7 +32,7 @@ var ErrLockLost = errors.New("another run took over the outputs while this one w
 type LockFiles interface {
 	// Post writes the files, and then gives a path of theirs that another run has locked, or "" if there is none.
 	Post(ctx context.Context) (taken string, err error)
-	// Renew shows other runs that this one is alive.
+	// Renew shows other runs that this one is alive. It may be called during Post.
 	Renew(ctx context.Context) error
 	// Intact reports that no other run has removed one of the files.
 	Intact(ctx context.Context) (bool, error)
@@ -45,18 +47,18 @@ type Lock struct {
 
 	mu      sync.Mutex
 	timer   *time.Timer
-	renewed time.Time // by the wall clock, which goes on while a machine sleeps
-	err     error     // once set, the lock is gone
+	renewed time.Time
+	err     error // once set, the lock is gone
 }
 
 // AcquireLock waits until no other run has locked one of the same paths. It tells waiting of each that it waits for.
 func AcquireLock(ctx context.Context, files LockFiles, waiting func(path string)) (*Lock, error) {
 	const longestPause = time.Second
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, longestPause) {
-		start := time.Now().Round(0)
-		taken, err := files.Post(ctx)
+		start := time.Now()
+		taken, renewed, err := post(ctx, files)
 		if err == nil && taken == "" {
-			return holdLock(ctx, files, start), nil
+			return holdLock(ctx, files, renewed), nil
 		}
 		files.Remove(ctx)
 		if err != nil {
@@ -72,6 +74,34 @@ func AcquireLock(ctx context.Context, files LockFiles, waiting func(path string)
 		}
 	}
 }
+
+// post is files.Post, with renewals for as long as that takes. It gives the time of the last one that came in time.
+func post(ctx context.Context, files LockFiles) (taken string, renewed time.Time, err error) {
+	renewed = wallClock()
+	posted := make(chan struct{})
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		ticker := time.NewTicker(lockRenewal)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-posted:
+				return
+			case <-ticker.C:
+			}
+			if now := wallClock(); now.Sub(renewed) <= lockDoubt && files.Renew(ctx) == nil {
+				renewed = now
+			}
+		}
+	})
+	taken, err = files.Post(ctx)
+	close(posted)
+	renewer.Wait()
+	return taken, renewed, err
+}
+
+// wallClock gives a time whose differences go on growing while a machine sleeps.
+func wallClock() time.Time { return time.Now().Round(0) }
 
 func holdLock(ctx context.Context, files LockFiles, posted time.Time) *Lock {
 	l := &Lock{files: files, ctx: ctx, renewed: posted}
@@ -96,12 +126,11 @@ func (l *Lock) renew() error {
 	if l.err != nil {
 		return l.err
 	}
-	renew := l.files.Renew
 	if l.inDoubt() {
-		renew = l.regain
+		return l.regain()
 	}
-	start := time.Now().Round(0)
-	if err := renew(l.ctx); err != nil {
+	start := wallClock()
+	if err := l.files.Renew(l.ctx); err != nil {
 		return err
 	}
 	l.renewed = start
@@ -109,15 +138,19 @@ func (l *Lock) renew() error {
 }
 
 // regain renews a lock that may have expired, unless another run has taken it or is about to.
-func (l *Lock) regain(ctx context.Context) error {
-	intact, err := l.files.Intact(ctx)
+func (l *Lock) regain() error {
+	intact, err := l.files.Intact(l.ctx)
 	if err != nil {
 		return err
 	}
 	if intact {
-		taken, err := l.files.Post(ctx)
-		if err != nil || taken == "" {
+		taken, renewed, err := post(l.ctx, l.files)
+		if err != nil {
 			return err
+		}
+		if taken == "" {
+			l.renewed = renewed
+			return nil
 		}
 	}
 	l.err = ErrLockLost
@@ -131,8 +164,10 @@ func (l *Lock) Check() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.inDoubt() {
-		return l.renew()
+	for l.err == nil && l.inDoubt() {
+		if err := l.regain(); err != nil {
+			return err
+		}
 	}
 	return l.err
 }
@@ -149,33 +184,38 @@ func (l *Lock) Release() {
 	l.files.Remove(l.ctx)
 }
 
-// LockList is what one lock file stands for: the user's paths, by the hash that the file holds for each.
-type LockList map[uint64]string
+// LockList is what one lock file lists, in the order of the hashes.
+type LockList []LockName
 
-// Add lists a path under a name that every run gives it, however the user spelled it.
-func (list LockList) Add(name, path string) {
-	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, name) // it cannot fail
-	list[hash.Sum64()] = path
+// NewLockList sorts names in place. Every run must spell a name alike.
+func NewLockList(names []LockName) LockList {
+	for i := range names {
+		hash := fnv.New64a()
+		_, _ = io.WriteString(hash, names[i].Name)      // it cannot fail
+		names[i].hash, names[i].Name = hash.Sum64(), "" // a run may have a million
+	}
+	slices.SortFunc(names, func(a, b LockName) int { return cmp.Compare(a.hash, b.hash) })
+	return names
 }
 
 // Bytes is the content of the lock file.
 func (list LockList) Bytes() []byte {
 	content := make([]byte, 0, 8*len(list))
-	for hash := range list {
-		content = binary.LittleEndian.AppendUint64(content, hash)
+	for _, name := range list {
+		content = binary.LittleEndian.AppendUint64(content, name.hash)
 	}
 	return content
 }
 
-// Overlap gives a path that another run's lock file lists too, or "". The file may be half written.
+// Overlap gives an output whose name another run's lock file lists too, or "". The file may be half written.
 func (list LockList) Overlap(other io.Reader) (string, error) {
 	block := make([]byte, 4<<10)
+	byHash := func(name LockName, hash uint64) int { return cmp.Compare(name.hash, hash) }
 	for {
 		n, err := fill(other, block)
 		for hashes := block[:n]; len(hashes) >= 8; hashes = hashes[8:] {
-			if path, listed := list[binary.LittleEndian.Uint64(hashes)]; listed {
-				return path, nil
+			if i, listed := slices.BinarySearchFunc(list, binary.LittleEndian.Uint64(hashes), byHash); listed {
+				return list[i].Output, nil
 			}
 		}
 		if err == io.EOF {

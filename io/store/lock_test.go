@@ -12,12 +12,19 @@ import (
 	"github.com/tproc/tproc/internal/must"
 )
 
+func named(paths ...string) (names []LockName) {
+	for _, path := range paths {
+		names = append(names, LockName{Name: path, Output: path})
+	}
+	return names
+}
+
 // tryLock gives the path that a new run has to wait for, or "" if it gets the lock.
 func tryLock(t *testing.T, paths ...string) (taken string, err error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	l := NewLocal(LocalOptions{})
-	err = l.Lock(ctx, paths, func(path string) {
+	err = l.Lock(ctx, named(paths...), func(path string) {
 		taken = path
 		cancel()
 	})
@@ -37,7 +44,7 @@ func age(t *testing.T, pattern string, by time.Duration) {
 func TestALockHoldsItsPathsUntilClose(t *testing.T) {
 	dir := t.TempDir()
 	holder := NewLocal(LocalOptions{})
-	must.OK(t, holder.Lock(t.Context(), []string{dir + "/a", dir + "/sub/b"}, nil))
+	must.OK(t, holder.Lock(t.Context(), named(dir+"/a", dir+"/sub/b"), nil))
 	for path, held := range map[string]bool{"/a": true, "/sub/../sub/b": true, "/b": false, "/sub/a": false} {
 		if taken := must.Get(tryLock(t, dir+"/c", dir+path)); (taken == dir+path) != held {
 			t.Errorf("for %s, a run waits for %q", path, taken)
@@ -55,8 +62,7 @@ func TestALockHoldsItsPathsUntilClose(t *testing.T) {
 }
 
 func TestTheLockOfADeadRunIsTaken(t *testing.T) {
-	list := LockList{}
-	list.Add("a", "")
+	list := NewLockList(named("a"))
 	for _, c := range []struct {
 		host string
 		age  time.Duration
@@ -75,7 +81,7 @@ func TestARunThatStoodStillPublishesOnlyIfItKeptItsLock(t *testing.T) {
 	for _, taken := range []bool{false, true} {
 		dir := files{"a": "the other run's"}.writeTo(t, t.TempDir())
 		l := NewLocal(LocalOptions{})
-		must.OK(t, l.Lock(t.Context(), []string{dir + "/a"}, nil))
+		must.OK(t, l.Lock(t.Context(), named(dir+"/a"), nil))
 		out := must.Get(stage(l, dir+"/a", "this run's"))
 		l.lock.Load().renewed = time.Now().Add(-2 * LockExpiry)
 		want, wantErr := files{"a": "this run's"}, error(nil)
