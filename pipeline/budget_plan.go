@@ -17,6 +17,7 @@ const (
 	bytesPerPath        = 200 // with pathCopies of its text
 	pathCopies          = 2
 	bytesPerMatch       = 400 // while a folder is listed; an estimate
+	bytesPerFolder      = 600 // that outputs go to, with its marker and its lock
 	bytesPerUnit        = 300
 	bytesPerJoinedFile  = 600
 	bytesPerJoinedTable = 2800 // or zip archive
@@ -111,8 +112,12 @@ func bytesOfPath(path string) int64 { return bytesPerPath + pathCopies*int64(len
 // holdInputs comes before any file is opened. It counts one output for each unit.
 func (r *run) holdInputs(units []*unit) error {
 	var bytes int64
-	files := 0
+	files, folder := 0, ""
 	for _, u := range units {
+		// The inputs of one folder come together.
+		if next := r.destination.folderFor(u); next != folder {
+			bytes, folder = bytes+bytesPerFolder, next
+		}
 		bytes += bytesPerUnit + bytesOfPath(r.destination.path+u.matches[0].below)
 		files += len(u.matches)
 		for _, m := range u.matches {

@@ -145,6 +145,15 @@ func (d *destination) expand(n naming) string {
 	return text.String()
 }
 
+// folderFor is the folder of a unit's outputs, as far as that is known before its files are opened.
+func (d *destination) folderFor(u *unit) string {
+	path := d.expand(naming{input: u.origin(), index: u.index})
+	if d.isFolder {
+		path += u.origin().below
+	}
+	return folderOf(path)
+}
+
 func (d *destination) pathFor(n naming, f *format.Format, keepsFormat bool) string {
 	path, below := d.expand(n), n.below()
 	if d.isFolder {
