@@ -5,9 +5,9 @@ import (
 	"runtime/debug"
 	"sync"
 
-	"github.com/tproc/tproc/engine"
-	"github.com/tproc/tproc/io/s3"
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 )
 
 // budget divides Pipeline.Memory. The shares add up to it, less what the program itself takes.

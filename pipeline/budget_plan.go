@@ -6,9 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/npz"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 
@@ -172,7 +172,7 @@ func (r *run) holdPieces(w *work, earlier int, pieces []piece) error {
 	files := earlier + len(pieces)
 	each := bytesPerOutput + int64(len(pieces[0].tensors))*(bytesPerTensor+bytesPerStage*int64(len(r.Stages)))
 	if table := w.header.Table; table != nil {
-		each += bytesPerColumn * int64(len(table.Riders))
+		each += bytesPerColumn * int64(len(table.OtherColumns))
 	}
 	return r.hold(0, r.bytesOfWork(w)+int64(files)*each, files, "outputs")
 }

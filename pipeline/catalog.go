@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/stages"
 )
@@ -98,7 +98,7 @@ func (c *Catalog) Open(ctx context.Context, index int) (*Contents, error) {
 		table.Rows = *w.Rows
 	}
 	return &Contents{
-		Name: s.name(), Below: s.origin().below, Format: Format(first.Name), Nameless: first.Lone, Size: s.size(),
+		Name: s.name(), Below: s.origin().below, Format: Format(first.Name), Nameless: first.SingleTensor, Size: s.size(),
 		Tensors: w.Tensors, Metadata: w.header.Metadata, Table: w.header.Table, Session: r.engine.NewSession(r.scratch), source: s,
 	}, nil
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/raw"
-	"github.com/tproc/tproc/io/store"
 )
 
 // Catalogs finds the inputs of two pipelines that are to be read side by side, with one set of threads

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 func (s *survey) noteInputs(src *source) {

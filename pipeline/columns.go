@@ -19,7 +19,7 @@ func (r *run) readsScalarColumns(input *format.Format) bool {
 	if out == nil {
 		return r.comparing || !r.taken.Empty()
 	}
-	return !holdsTables(out) && (!out.Lone || r.destination.has("name"))
+	return !holdsTables(out) && (!out.SingleTensor || r.destination.has("name"))
 }
 
 // settleTable decides what becomes of the columns that are not tensors, once the stages have run.
@@ -59,9 +59,9 @@ func (r *run) checkColumnsFound(w *work) error {
 // keepColumns prepares a table for a format that holds one.
 func (r *run) keepColumns(w *work) error {
 	table := *w.header.Table
-	table.Riders, table.Memo = slices.Clone(table.Riders), new(format.Native)
+	table.OtherColumns, table.Memo = slices.Clone(table.OtherColumns), new(format.Native)
 	for i, column := range w.OtherColumns {
-		table.Riders[i].NewName = column.Name
+		table.OtherColumns[i].NewName = column.Name
 	}
 	var tensors []*stages.Tensor
 	for _, t := range w.Tensors {
@@ -75,7 +75,7 @@ func (r *run) keepColumns(w *work) error {
 		case c.Parent != "":
 			return &Error{File: w.name(), Tensor: c.Name, Err: fmt.Errorf("%w; mend the data, or list the whole of %q under tensors", t.Irregular(), c.Parent)}
 		default:
-			table.Riders = append(table.Riders, format.Rider{Name: c.Name, Type: c.Type, NewName: t.Name})
+			table.OtherColumns = append(table.OtherColumns, format.OtherColumn{Name: c.Name, Type: c.Type, NewName: t.Name})
 		}
 	}
 	w.Tensors, w.header.Table = tensors, &table
@@ -105,7 +105,7 @@ func (r *run) dropColumns(w *work, f *format.Format) error {
 		return w.partedError(fmt.Sprintf("leave %q out with tensors", w.Tensors[i].Name))
 	}
 	var dropped []string
-	for _, rider := range w.header.Table.Riders {
+	for _, rider := range w.header.Table.OtherColumns {
 		describe := func() string { return fmt.Sprintf("column %q (%s): %s", rider.Name, rider.Type, rider.Why) }
 		switch {
 		case rider.Covered:
@@ -173,7 +173,7 @@ func (w *work) partedError(otherwise string) error {
 
 // firstFollower names a column that follows the rows and not the stages, if there is one.
 func (w *work) firstFollower() *string {
-	if riders := w.header.Table.Riders; len(riders) > 0 {
+	if riders := w.header.Table.OtherColumns; len(riders) > 0 {
 		return &riders[0].Name
 	}
 	if i := slices.IndexFunc(w.Tensors, (*stages.Tensor).NamedOnly); i >= 0 {

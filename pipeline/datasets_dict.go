@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // datasetDict is the dataset_dict.json of an output. Each split is a unit of its own, so the first to be replaced

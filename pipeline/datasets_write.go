@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/arrow"
 	"github.com/tproc/tproc/io/format"
 )
@@ -210,7 +210,7 @@ func (w *work) namesNow(columns []string) (names []string) {
 		now[t.Column.Name] = t.Name
 	}
 	if table := w.header.Table; table != nil {
-		for _, rider := range table.Riders {
+		for _, rider := range table.OtherColumns {
 			now[rider.Name] = rider.NewName
 		}
 	}

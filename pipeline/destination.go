@@ -9,11 +9,11 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/raw"
-	"github.com/tproc/tproc/io/s3"
-	"github.com/tproc/tproc/io/store"
 )
 
 // destination is Output.Path, understood.
@@ -79,7 +79,7 @@ func (r *run) readsMany(ctx context.Context) (bool, error) {
 	if !found {
 		return store.IsPattern(paths[0]), inFile(path, err)
 	}
-	return entry.IsDir || strings.HasSuffix(path, model.IndexSuffix), nil
+	return entry.IsDir || strings.HasSuffix(path, hf.IndexSuffix), nil
 }
 
 func parseTemplate(prefix, path string) (segments []segment, err error) {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/raw"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )

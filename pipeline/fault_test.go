@@ -16,7 +16,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -75,7 +75,7 @@ func (f *filler) add(t *stages.Tensor) *format.Tensor {
 func (f *filler) addParts(t *stages.Tensor) (stored []*format.Tensor) {
 	owner := &family{name: t.Name}
 	for i, part := range t.Parts() {
-		stored = append(stored, &format.Tensor{Name: model.PartName(t.Name, part.Suffix), Type: part.Data.Type(), Shape: part.Data.Shape()})
+		stored = append(stored, &format.Tensor{Name: hf.PartName(t.Name, part.Suffix), Type: part.Data.Type(), Shape: part.Data.Shape()})
 		f.payloads[stored[i]] = &payload{array: part.Data, parameter: i > 0, family: owner}
 	}
 	return stored

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/raw"
-	"github.com/tproc/tproc/io/store"
 )
 
 // dataExtensions are those of files that hold arrays or tables in a form that tproc does not read, or not without a dtype.

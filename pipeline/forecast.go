@@ -3,9 +3,9 @@ package pipeline
 import (
 	"context"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/sidecar"
 )
 

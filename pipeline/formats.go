@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/arrow"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
@@ -15,7 +16,6 @@ import (
 	"github.com/tproc/tproc/io/npz"
 	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/safetensors"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/io/vectors"
 )
 
@@ -68,7 +68,7 @@ func formatByExtension(path string) *format.Format {
 // isLoneFile reports whether a path's extension is that of a format of one tensor.
 func isLoneFile(path string) bool {
 	f := formatByExtension(path)
-	return f != nil && f.Lone
+	return f != nil && f.SingleTensor
 }
 
 func holdsTables(f *format.Format) bool { return f == &arrow.File || f == &arrow.Stream }

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
-	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 )
 
 // match is one input file.
@@ -101,7 +101,7 @@ func (r *run) expand(ctx context.Context, given string) ([]match, error) {
 	}
 	entry, err := r.storeOf(path).Stat(ctx, path)
 	switch {
-	case err == nil && !entry.IsDir && strings.HasSuffix(path, model.IndexSuffix):
+	case err == nil && !entry.IsDir && strings.HasSuffix(path, hf.IndexSuffix):
 		return []match{r.modelMatch(path, path)}, nil
 	case err == nil && entry.IsDir:
 		if found, err := r.findModel(ctx, path); found != nil || err != nil {
@@ -169,7 +169,7 @@ func withoutSidecarsOfOthers(matches []match) []match {
 // withModels makes each index stand for its model.
 func (r *run) withModels(matches []match) []match {
 	for i, m := range matches {
-		if strings.HasSuffix(m.path, model.IndexSuffix) {
+		if strings.HasSuffix(m.path, hf.IndexSuffix) {
 			matches[i] = r.modelMatch(m.path, m.path)
 		}
 	}

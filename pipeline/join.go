@@ -157,15 +157,15 @@ func (w *work) joinTables(parts []part, stacking bool) error {
 					"give the files the same classes, or leave the column out with tensors", displayed(first), name, table.Classes[name], known)}
 			}
 		}
-		if len(joined.Riders) == 0 {
-			joined.Riders = slices.Clone(table.Riders)
+		if len(joined.OtherColumns) == 0 {
+			joined.OtherColumns = slices.Clone(table.OtherColumns)
 		}
 		joined.Parts = append(joined.Parts, table.Parts...)
 		joined.Rows = tensor.All(joined.Rows.Count + table.Rows.Count)
 	}
 	switch {
-	case plain != "" && len(joined.Riders) > 0:
-		return &Error{File: plain, Err: fmt.Errorf("it has no column %q to join; pick the tensors alone with tensors", joined.Riders[0].Name)}
+	case plain != "" && len(joined.OtherColumns) > 0:
+		return &Error{File: plain, Err: fmt.Errorf("it has no column %q to join; pick the tensors alone with tensors", joined.OtherColumns[0].Name)}
 	case plain != "":
 		w.header.Table = nil
 	default:

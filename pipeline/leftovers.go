@@ -71,6 +71,6 @@ func (r *run) findOtherSplit(ctx context.Context, whole string, count int, isInp
 
 // piecesMayChange reports that a survey cannot count the pieces of a split, as zero points take room only if some are not zero.
 func (r *run) piecesMayChange(w *work, f *format.Format) bool {
-	return w.surveying && r.Output.Split.Bytes > 0 && !f.Lone &&
+	return w.surveying && r.Output.Split.Bytes > 0 && !f.SingleTensor &&
 		slices.ContainsFunc(w.Tensors, func(t *stages.Tensor) bool { return t.Quant != nil && t.Quant.ZeroPoint != nil })
 }

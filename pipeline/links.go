@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 )
 
 // withoutDetours drops each "name/.." whose folder is missing. It would lead nowhere in the plan, and somewhere once made.

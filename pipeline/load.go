@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
-	"github.com/tproc/tproc/io/model"
-	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -43,7 +43,7 @@ func (r *run) load(s *source) (*work, error) {
 	out := r.formatWritten(first.format)
 	if table := w.header.Table; table != nil {
 		w.CopiesStructs = holdsTables(out)
-		for _, rider := range table.Riders {
+		for _, rider := range table.OtherColumns {
 			w.OtherColumns = append(w.OtherColumns, stages.OtherColumn{Name: rider.Name, ReadAs: rider.Name})
 		}
 	}
@@ -115,7 +115,7 @@ func (w *work) tensorOf(stored *format.Tensor, remote bool) *stages.Tensor {
 	if c := stored.Column; c != nil && c.Irregular != "" {
 		return stages.NewIrregular(*c, stored.Type, stored.Shape)
 	}
-	origin := model.OriginOf(stored.Native)
+	origin := hf.OriginOf(stored.Native)
 	if origin.Parts != nil {
 		return checkpointTensor(stored, origin.Parts, remote)
 	}
@@ -199,7 +199,7 @@ func (r *run) transform(ctx context.Context, w *work, changed func(stage string,
 
 // shown is a tensor's name for an error: none, if the file has no names.
 func (w *work) shown(name string) string {
-	if w.parts[0].format.Lone {
+	if w.parts[0].format.SingleTensor {
 		return ""
 	}
 	return name

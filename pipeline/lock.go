@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 )
 
 // outputLock keeps two runs from publishing the same outputs at once. It is taken when this run first has

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/model"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 
 // updateConfig makes a model's config true of its tensors after the stages, or says why no config can be.
-func (r *run) updateConfig(w *work) (*model.Config, error) {
+func (r *run) updateConfig(w *work) (*hf.Config, error) {
 	config := w.parts[0].model.config
 	for _, t := range w.Tensors {
 		if (t.Quant != nil || t.Type().Bits() == 4) && t.Checkpoint() == nil {
@@ -40,7 +40,7 @@ func (r *run) updateConfig(w *work) (*model.Config, error) {
 		case t.Quant == nil:
 			retyped = retyped || old == nil || old.Type != t.Type()
 			if role := stages.RoleOf(t); old == nil && role >= stages.Sensitive || old != nil && old.Quant != nil {
-				newlyPlain = append(newlyPlain, model.ModuleOf(t.Name))
+				newlyPlain = append(newlyPlain, hf.ModuleOf(t.Name))
 			}
 		case layout.Made == nil:
 			kept = t
@@ -75,14 +75,14 @@ func mixedLayouts(a, b *stages.Tensor) error {
 func checkWholeModules(tensors []*stages.Tensor, plain []string) error {
 	plain = slices.Sorted(slices.Values(plain))
 	for _, t := range tensors {
-		if _, found := slices.BinarySearch(plain, model.ModuleOf(t.Name)); found && t.Quant != nil {
+		if _, found := slices.BinarySearch(plain, hf.ModuleOf(t.Name)); found && t.Quant != nil {
 			return fmt.Errorf("tensor %q would stay quantized while the rest of its module does not, which the config cannot say; dequantize it too", t.Name)
 		}
 	}
 	return nil
 }
 
-func (r *run) compressedConfig(config *model.Config, tensors []*stages.Tensor, c *stages.Compression) (*model.Config, error) {
+func (r *run) compressedConfig(config *hf.Config, tensors []*stages.Tensor, c *stages.Compression) (*hf.Config, error) {
 	if kind := config.ModelType(); slices.Contains([]string{"gpt2", "openai-gpt", "imagegpt", "decision_transformer"}, kind) {
 		return nil, fmt.Errorf("the layers of a %s model are Conv1D, not Linear, and no loader takes them in scheme %s", kind, c.Scheme)
 	}
@@ -90,7 +90,7 @@ func (r *run) compressedConfig(config *model.Config, tensors []*stages.Tensor, c
 	quantized, towers := map[string]bool{}, map[string]bool{}
 	for _, t := range tensors {
 		if t.Quant != nil {
-			quantized[model.ModuleOf(t.Name)], towers[stages.TowerOf(t.Name)] = true, true
+			quantized[hf.ModuleOf(t.Name)], towers[stages.TowerOf(t.Name)] = true, true
 		}
 	}
 	var ignore []string
@@ -109,7 +109,7 @@ func (r *run) compressedConfig(config *model.Config, tensors []*stages.Tensor, c
 		if t.Quant != nil || stages.RoleOf(t) < stages.Sensitive {
 			continue
 		}
-		module := model.ModuleOf(t.Name)
+		module := hf.ModuleOf(t.Name)
 		if fused := fusedWith(module, quantized); fused != "" {
 			r.notice(fmt.Sprintf("vLLM fuses %s, and loads the model only if each such set is quantized or left alone as a whole", fused))
 		}
@@ -120,12 +120,12 @@ func (r *run) compressedConfig(config *model.Config, tensors []*stages.Tensor, c
 		ignore = append(ignore, module)
 	}
 	slices.SortFunc(ignore, func(a, b string) int { return cmp.Or(store.NaturalCompare(a, b), strings.Compare(a, b)) })
-	return config.Compressed(model.Recipe{Code: c.Code, Block: c.Block, Packed: c.Packed, Activations: c.Activations}, slices.Compact(ignore)), nil
+	return config.Compressed(hf.Recipe{Code: c.Code, Block: c.Block, Packed: c.Packed, Activations: c.Activations}, slices.Compact(ignore)), nil
 }
 
 // fusedWith names the set that a plain module makes with a quantized one, if there is any.
 func fusedWith(module string, quantized map[string]bool) string {
-	parent := model.ModuleOf(module) + "."
+	parent := hf.ModuleOf(module) + "."
 	for _, set := range [][]string{{"q_proj", "k_proj", "v_proj"}, {"gate_proj", "up_proj"}} {
 		if slices.Contains(set, strings.TrimPrefix(module, parent)) && slices.ContainsFunc(set, func(name string) bool { return quantized[parent+name] }) {
 			return strings.Join(set, " with ")

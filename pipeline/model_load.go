@@ -1,15 +1,15 @@
 package pipeline
 
 import (
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
-// checkpointTensor gives the codes and scales of a tensor that model.Recognize has put together.
-func checkpointTensor(stored *format.Tensor, parts []model.Part, remote bool) *stages.Tensor {
+// checkpointTensor gives the codes and scales of a tensor that hf.Recognize has put together.
+func checkpointTensor(stored *format.Tensor, parts []hf.Part, remote bool) *stages.Tensor {
 	q := stored.Quant
 	grid := q.Shape.Grid(q.Block)
 	t := &stages.Tensor{Data: arrayOf(stored, remote), Native: stored.Native}
@@ -20,7 +20,7 @@ func checkpointTensor(stored *format.Tensor, parts []model.Part, remote bool) *s
 	switch {
 	case stored.Type == tensor.Int32:
 		t.Data = stages.UnpackWords(t.Data, q.Code, q.Shape[1])
-	case q.Scheme == model.MXFP4:
+	case q.Scheme == hf.MXFP4:
 		rows := q.Shape.Clone()
 		rows[len(rows)-1] /= 2
 		t.Data, quant.Scale = stages.UnpackNibbles(engine.Reshape(t.Data, rows), q.Code, q.Shape, 0), stages.PowersOfTwo(quant.Scale)

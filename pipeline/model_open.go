@@ -12,10 +12,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/safetensors"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 
@@ -23,8 +23,8 @@ import (
 type openModel struct {
 	folder   string // empty, or with a final slash
 	whole    string // what the weights are called if they are one file
-	index    *model.Index
-	config   *model.Config // nil if there is none
+	index    *hf.Index
+	config   *hf.Config // nil if there is none
 	shards   []string
 	metadata [][]format.Pair // by shard
 	side     []sideFile      // only if the output is a folder
@@ -62,11 +62,11 @@ func (r *run) findModel(ctx context.Context, folder string) ([]match, error) {
 	if r.inputFormat != nil && r.inputFormat != &safetensors.Format {
 		return nil, nil
 	}
-	index, whole := joinPath(folder, model.IndexName), joinPath(folder, model.WeightsName)
+	index, whole := joinPath(folder, hf.IndexName), joinPath(folder, hf.WeightsName)
 	if folder == "." {
 		index, whole = "./"+index, "./"+whole
 	}
-	config := joinPath(folder, model.ConfigName)
+	config := joinPath(folder, hf.ConfigName)
 	isFile, err := r.filesAmong(ctx, index, config, whole)
 	indexed := isFile[index]
 	switch {
@@ -84,9 +84,9 @@ func (r *run) findModel(ctx context.Context, folder string) ([]match, error) {
 	switch {
 	case err != nil:
 		return nil, inFile(folder, err)
-	case slices.ContainsFunc(names, func(name string) bool { return model.WholeName(name) == model.WeightsName }):
-		return nil, &Error{File: folder, Err: fmt.Errorf("the model has shards but no %s, so it may not be whole; to read them anyway, use a glob", model.IndexName)}
-	case slices.ContainsFunc(names, model.IsPickle) && !slices.ContainsFunc(names, r.belongsInFolder):
+	case slices.ContainsFunc(names, func(name string) bool { return hf.WholeName(name) == hf.WeightsName }):
+		return nil, &Error{File: folder, Err: fmt.Errorf("the model has shards but no %s, so it may not be whole; to read them anyway, use a glob", hf.IndexName)}
+	case slices.ContainsFunc(names, hf.IsPickle) && !slices.ContainsFunc(names, r.belongsInFolder):
 		return nil, &Error{File: folder, Err: errPickledModel}
 	}
 	return nil, nil
@@ -131,18 +131,18 @@ func (r *run) readText(ctx context.Context, s *source, path string) ([]byte, err
 func (r *run) openModel(ctx context.Context, s *source, found match) (p part, err error) {
 	m := &openModel{folder: folderOf(found.model)}
 	p = part{path: found.path, format: &safetensors.Format, model: m}
-	if model.IsPickle(found.model) {
+	if hf.IsPickle(found.model) {
 		return p, errPickledModel
 	}
 	if r.Input.Shape != nil || r.Input.Offset != 0 {
 		return p, invalidf("shape and offset are for raw files, and this is a model")
 	}
 	entry := found.model[len(m.folder):]
-	m.whole = strings.TrimSuffix(entry, model.IndexSuffix)
+	m.whole = strings.TrimSuffix(entry, hf.IndexSuffix)
 	if m.shards = []string{entry}; m.whole != entry {
 		text, err := r.readText(ctx, s, found.model)
 		if err == nil {
-			m.index, err = model.ParseIndex(text)
+			m.index, err = hf.ParseIndex(text)
 		}
 		if err == nil {
 			err = r.affordModel(m.index.Tensors(), 0)
@@ -152,10 +152,10 @@ func (r *run) openModel(ctx context.Context, s *source, found match) (p part, er
 		}
 		m.shards = m.index.Shards
 	}
-	path := m.folder + model.ConfigName
+	path := m.folder + hf.ConfigName
 	text, err := r.readText(ctx, s, path)
 	if err == nil {
-		m.config, err = model.ParseConfig(text)
+		m.config, err = hf.ParseConfig(text)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return p, inFile(path, err)
@@ -163,7 +163,7 @@ func (r *run) openModel(ctx context.Context, s *source, found match) (p part, er
 	if p.file, err = r.readShards(ctx, s, m); err != nil {
 		return p, err
 	}
-	if err := model.Recognize(p.file, m.config, false); err != nil {
+	if err := hf.Recognize(p.file, m.config, false); err != nil {
 		return p, err
 	}
 	if r.writesModelFolder() {
@@ -173,7 +173,7 @@ func (r *run) openModel(ctx context.Context, s *source, found match) (p part, er
 }
 
 func (m *openModel) metadataOf(t *stages.Tensor) []format.Pair {
-	return m.metadata[model.OriginOf(t.Native).Shard]
+	return m.metadata[hf.OriginOf(t.Native).Shard]
 }
 
 func (r *run) readShards(ctx context.Context, s *source, m *openModel) (*format.File, error) {
@@ -181,7 +181,7 @@ func (r *run) readShards(ctx context.Context, s *source, m *openModel) (*format.
 	m.metadata = make([][]format.Pair, len(m.shards))
 	err := forEach(ctx, len(files), r.openers(), func(i int) error {
 		path := m.folder + m.shards[i]
-		if model.IsPickle(path) {
+		if hf.IsPickle(path) {
 			return errPickledModel
 		}
 		in, err := r.openInput(ctx, s, path)
@@ -216,7 +216,7 @@ func (r *run) openSideFiles(ctx context.Context, s *source, m *openModel, entry 
 	if outputs := r.placeOf(r.destination.folder); inside(outputs, r.placeOf(m.folder)) {
 		names = slices.DeleteFunc(names, func(name string) bool { return inside(r.placeOf(m.folder+name), outputs) })
 	}
-	names, left := model.SideFiles(names, append([]string{entry, model.ConfigName}, m.shards...))
+	names, left := hf.SideFiles(names, append([]string{entry, hf.ConfigName}, m.shards...))
 	if len(names) > maxSideFiles {
 		return fmt.Errorf("the folder holds %d files besides the model's, past the limit of %d; move them out", len(names), maxSideFiles)
 	}
@@ -258,5 +258,5 @@ func someOf(names []string) string {
 
 // recognizeLone finds the checkpoint layouts in a safetensors file that is read by itself.
 func recognizeLone(p part) error {
-	return model.Recognize(p.file, nil, model.WholeName(p.path) != p.path && !strings.HasSuffix(p.path, "-of-00001.safetensors"))
+	return hf.Recognize(p.file, nil, hf.WholeName(p.path) != p.path && !strings.HasSuffix(p.path, "-of-00001.safetensors"))
 }

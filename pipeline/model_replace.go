@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/io/model"
+	"github.com/tproc/tproc/internal/model/hf"
 )
 
 // modelFolder is the folder that a model is written to.
@@ -23,7 +23,7 @@ func (r *run) newModelFolder(ctx context.Context, path, whole string, outputs []
 		return nil, inFile(path, err)
 	}
 	// A file with a new name, such as a shard of another count, is as private as the earlier weights.
-	weights := slices.IndexFunc(earlier, func(name string) bool { return model.WholeName(name) == whole })
+	weights := slices.IndexFunc(earlier, func(name string) bool { return hf.WholeName(name) == whole })
 	nested := slices.ContainsFunc(outputs, func(o *output) bool { return folderOf(o.path) != path })
 	for _, o := range outputs {
 		name := o.path[len(path):]
@@ -38,7 +38,7 @@ func (r *run) newModelFolder(ctx context.Context, path, whole string, outputs []
 }
 
 func (f *modelFolder) affectsLoading(name string) bool {
-	return model.AffectsLoading(name, f.whole, f.written[f.whole+model.IndexSuffix])
+	return hf.AffectsLoading(name, f.whole, f.written[f.whole+hf.IndexSuffix])
 }
 
 // obsoleteFiles lists an earlier model's files that the new one does not replace.
@@ -55,7 +55,7 @@ func (r *run) obsoleteFiles(ctx context.Context, w *work, f *modelFolder) (obsol
 		}
 		marked := parseLabel(file.Label).member
 		// The last release did not mark a model's files, so those are known by their names.
-		unmarked := file.Label != "" && marked == "" && (model.IsUsualFile(name, f.whole) || model.IsText(name))
+		unmarked := file.Label != "" && marked == "" && (hf.IsUsualFile(name, f.whole) || hf.IsText(name))
 		isEarlier := (marked == memberOf(f.whole, name) || unmarked) && r.linkedFolder(f.path, file.path) == ""
 		switch {
 		case isEarlier:
@@ -90,7 +90,7 @@ func (r *run) otherFilesOf(ctx context.Context, f *modelFolder) (files []existin
 		return r.lookAt(ctx, files[first:])
 	}
 	notWritten := func(name string) bool { return !f.written[name] }
-	for _, pattern := range model.LoadedPatterns {
+	for _, pattern := range hf.LoadedPatterns {
 		if err := add(pattern, func(name string) bool { return f.written[name] || f.affectsLoading(name) }); err != nil {
 			return nil, err
 		}
@@ -108,8 +108,8 @@ func (r *run) otherFilesOf(ctx context.Context, f *modelFolder) (files []existin
 // so that the run after a kill still finds the rest. Without its config, a model of one file that a shard publishes does not load.
 func (f *modelFolder) removals(obsolete []existingFile) []string {
 	// The index goes first: while both are there, loaders take the single file.
-	entries := []string{f.path + f.whole + model.IndexSuffix, f.path + f.whole}
-	config := f.path + model.ConfigName
+	entries := []string{f.path + f.whole + hf.IndexSuffix, f.path + f.whole}
+	config := f.path + hf.ConfigName
 	var nested, top []string
 	for _, path := range pathsOf(obsolete) {
 		switch {

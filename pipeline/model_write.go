@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/model"
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/stages"
 )
@@ -56,7 +56,7 @@ func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) (
 		outputs = append(outputs, plain(file.name, func(p *format.Pieces) { p.AddRange(file, 0, file.Entry().Size) }))
 	}
 	if config != nil {
-		outputs = append(outputs, plain(model.ConfigName, func(p *format.Pieces) { p.Add(config.Text()) }))
+		outputs = append(outputs, plain(hf.ConfigName, func(p *format.Pieces) { p.Add(config.Text()) }))
 	}
 	atOnce := 0
 	for _, s := range shards {
@@ -65,7 +65,7 @@ func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) (
 			return r.planShard(ctx, w, session, folder+s.name, s.from, s.to)
 		}})
 	}
-	if name := m.whole + model.IndexSuffix; m.index != nil && r.Output.Split == (Split{}) || len(shards) > 1 {
+	if name := m.whole + hf.IndexSuffix; m.index != nil && r.Output.Split == (Split{}) || len(shards) > 1 {
 		outputs = append(outputs, &output{path: folder + name, format: &otherFile, later: func(context.Context, *engine.Session) (*output, error) {
 			text, err := indexOf(w, shards)
 			return plain(name, func(p *format.Pieces) { p.Add(text) }), err
@@ -107,13 +107,13 @@ func (r *run) cutShards(w *work) (shards []modelShard, err error) {
 	case split.Bytes > 0:
 		pieces, from := splitTensors(w.Tensors, split.Bytes), 0
 		for i, p := range pieces {
-			shards = append(shards, modelShard{model.ShardName(m.whole, i, len(pieces)), from, from + len(p.tensors)})
+			shards = append(shards, modelShard{hf.ShardName(m.whole, i, len(pieces)), from, from + len(p.tensors)})
 			from += len(p.tensors)
 		}
 		return shards, nil
 	}
 	for i, t := range w.Tensors {
-		if name := m.shards[model.OriginOf(t.Native).Shard]; i == 0 || name != shards[len(shards)-1].name {
+		if name := m.shards[hf.OriginOf(t.Native).Shard]; i == 0 || name != shards[len(shards)-1].name {
 			shards = append(shards, modelShard{name: name, from: i})
 		}
 		shards[len(shards)-1].to = i + 1
@@ -123,7 +123,7 @@ func (r *run) cutShards(w *work) (shards []modelShard, err error) {
 
 // indexOf gives the text of the index of a model's new shards.
 func indexOf(w *work, shards []modelShard) ([]byte, error) {
-	entries, size := make([]model.Entry, 0, len(w.Tensors)), int64(0)
+	entries, size := make([]hf.Entry, 0, len(w.Tensors)), int64(0)
 	for _, s := range shards {
 		for _, t := range w.Tensors[s.from:s.to] {
 			parts := t.Parts()
@@ -131,7 +131,7 @@ func indexOf(w *work, shards []modelShard) ([]byte, error) {
 				parts = []stages.Part{{Data: t.Data}}
 			}
 			for _, part := range parts {
-				entries, size = append(entries, model.Entry{Tensor: model.PartName(t.Name, part.Suffix), Shard: s.name}), size+engine.Bytes(part.Data)
+				entries, size = append(entries, hf.Entry{Tensor: hf.PartName(t.Name, part.Suffix), Shard: s.name}), size+engine.Bytes(part.Data)
 			}
 		}
 	}

@@ -9,13 +9,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/raw"
-	"github.com/tproc/tproc/io/s3"
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 
@@ -240,7 +240,7 @@ func (r *run) openPart(ctx context.Context, s *source, path string) (p part, err
 	if p.format != &raw.Format && (r.Input.Shape != nil || r.Input.Offset != 0) {
 		return p, invalidf("shape and offset are for raw files, and this is %s; use the reshape stage, or format: raw", p.format.Name)
 	}
-	hasSidecar := p.format.Lone && path != standardStream && !p.piped
+	hasSidecar := p.format.SingleTensor && path != standardStream && !p.piped
 	if hasSidecar && p.format == &raw.Format {
 		if options, err = r.rawOptions(ctx, path, options); err != nil {
 			return p, err

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // fail records a unit's error, and stops the run unless it is to keep going.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/safetensors"
@@ -156,7 +156,7 @@ func settleParameters(ctx context.Context, t *stages.Tensor, f *format.Format, s
 		one := engine.FromBytes(tensor.Float32, t.Shape().Grid(t.Shape()), tensor.AsBytes([]float32{1}))
 		t.Quant = &stages.Quant{Block: t.Shape(), Scale: one, Packed: true, Given: true}
 	}
-	if t.Quant == nil || t.Quant.ZeroPoint == nil || f.Lone {
+	if t.Quant == nil || t.Quant.ZeroPoint == nil || f.SingleTensor {
 		return nil
 	}
 	zero, err := session.AllZero(ctx, t.Quant.ZeroPoint)
@@ -186,10 +186,10 @@ func (r *run) planOutput(w *work, session *engine.Session, p piece, path string,
 		_, unreadable := errors.AsType[*fs.PathError](err) // a table's other columns are measured here
 		return nil, &Error{File: w.name(), Invalid: !unreadable, Err: err}
 	}
-	if f.Lone {
+	if f.SingleTensor {
 		o.target = r.targetOf(path)
 	}
-	if !f.Lone || p.tensors[0].Quant == nil {
+	if !f.SingleTensor || p.tensors[0].Quant == nil {
 		return o, nil
 	}
 	if o.withSidecar = !r.destination.isStream; !o.withSidecar && !p.tensors[0].Quant.Given && path != os.DevNull {

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tproc/tproc/io/s3/s3test"
+	"github.com/tproc/tproc/internal/store/s3/s3test"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )

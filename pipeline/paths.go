@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/internal/store/s3"
 )
 
 // standardStream is the path of Input.Reader and Output.Writer.

@@ -14,8 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/npy"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )

@@ -8,7 +8,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )

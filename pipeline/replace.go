@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 )
 
 // A run replaces the paths that the user named: the output itself, what a template spells, and the name of an input
@@ -59,7 +59,7 @@ func (r *run) examine(ctx context.Context, outputs []*output) ([]existingFile, e
 // oldSidecars looks at the sidecars that publishing an output removes.
 func (r *run) oldSidecars(ctx context.Context, w *work, file existingFile) (old []existingFile, err error) {
 	o := file.output
-	if o == nil || !o.format.Lone || r.destination.isStream {
+	if o == nil || !o.format.SingleTensor || r.destination.isStream {
 		return nil, nil
 	}
 	paths, err := r.sidecarsOfLinks(ctx, o)
@@ -67,7 +67,7 @@ func (r *run) oldSidecars(ctx context.Context, w *work, file existingFile) (old 
 		return nil, err
 	}
 	// On S3 each look is a request. A sidecar without codes matters only if it is to be kept, or may be an input.
-	readsSidecar := r.readsSidecar || w.parts[0].format.Lone && w.parts[0].sidecar == ""
+	readsSidecar := r.readsSidecar || w.parts[0].format.SingleTensor && w.parts[0].sidecar == ""
 	if !o.withSidecar && (file.Found || r.NoClobber || readsSidecar) {
 		path, err := sidecar.Beside(ctx, r.storeOf(o.path), o.target)
 		if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/tensor"
 )
 

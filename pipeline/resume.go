@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tproc/tproc/io/s3"
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 )
 
 // areMadeFrom reports whether all the outputs of a unit carry its labels.

@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/s3"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/stages"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tproc/tproc/io/s3/s3test"
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3/s3test"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )

@@ -3,7 +3,7 @@ package pipeline
 import (
 	"fmt"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"

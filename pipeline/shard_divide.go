@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"sort"
 
-	"github.com/tproc/tproc/io/s3"
+	"github.com/tproc/tproc/internal/store/s3"
 )
 
 const (

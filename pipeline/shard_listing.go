@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // manyUnits is the number from which shards go by the listing, since each would spend too long on the others' headers.

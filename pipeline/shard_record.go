@@ -11,8 +11,8 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 )
 
 // recordVersion is part of the plan's digest, so a record of another version belongs to another plan.

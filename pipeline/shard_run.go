@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 )
 
 // shardRun is one shard at work.

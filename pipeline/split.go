@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/stages"

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/stages"
 )
 

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/tproc/tproc/engine"
-	"github.com/tproc/tproc/io/s3"
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/stages"
 )
 
@@ -219,7 +219,7 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (files []exist
 		plan.memory += o.layout.Memory
 		plan.writerMemory = max(plan.writerMemory, o.layout.Memory)
 		plan.paths = append(plan.paths, o.paths()...)
-		plan.lone = o.format.Lone
+		plan.lone = o.format.SingleTensor
 	}
 	if err := r.holdOutputs(plan.paths); err != nil {
 		return nil, err

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // task is a unit whose outputs are laid out for good. That can depend on the data, and so differ from the survey.

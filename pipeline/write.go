@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 )
 
 // written is an output whose bytes are all there, and which waits to be published.
@@ -99,7 +99,7 @@ func (o *output) guessSize() (size int64) {
 	for _, t := range o.file.Tensors {
 		size += t.Bytes()
 	}
-	if table := o.file.Table; table != nil && len(table.Riders) > 0 && !o.filler.partial {
+	if table := o.file.Table; table != nil && len(table.OtherColumns) > 0 && !o.filler.partial {
 		size += o.filler.work.size()
 	}
 	return size
@@ -130,7 +130,7 @@ func (r *run) publish(u *unit, w *written) {
 		return
 	}
 	st, steps := r.storeOf(w.path), []store.Step{{Publish: w.data}}
-	if w.format.Lone && !r.destination.isStream {
+	if w.format.SingleTensor && !r.destination.isStream {
 		var err error
 		if steps, err = r.sidecarSteps(r.lasting, w); err != nil {
 			w.discard()

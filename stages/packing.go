@@ -1,7 +1,7 @@
 package stages
 
 import (
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )

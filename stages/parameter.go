@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/tensor"
 )
 

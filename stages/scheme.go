@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )

@@ -3,7 +3,7 @@ package stages
 import (
 	"fmt"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/tensor"
 )
 

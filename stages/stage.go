@@ -5,7 +5,7 @@ package stages
 import (
 	"sync/atomic"
 
-	"github.com/tproc/tproc/engine"
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/tensor"
 )
 

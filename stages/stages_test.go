@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tproc/tproc/engine"
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tproc/tproc/analysis"
+	"github.com/tproc/tproc/internal/analysis"
 	"github.com/tproc/tproc/pipeline"
 )
 

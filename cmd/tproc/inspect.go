@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/tproc/tproc/analysis"
+	"github.com/tproc/tproc/internal/analysis"
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/pipeline/spec"
 )

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/tproc/tproc/io/s3/s3test"
+	"github.com/tproc/tproc/internal/store/s3/s3test"
 )
 
 func TestBucketsOfOtherRegionsAndOwners(t *testing.T) {

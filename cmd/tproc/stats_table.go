@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tproc/tproc/analysis"
+	"github.com/tproc/tproc/internal/analysis"
 )
 
 // The columns of the table of several tensors.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/tproc/tproc/analysis"
+	"github.com/tproc/tproc/internal/analysis"
 	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/pipeline"
 )

@@ -12,8 +12,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -31,6 +31,8 @@ const (
 var File = format.Format{
 	Name:       formatName,
 	Extensions: []string{".arrow", ".feather", ".ipc"},
+	Tabular:    true,
+	Indexed:    true,
 	Sniff:      func(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) },
 	Read:       read,
 	Plan: func(file *format.File, options format.WriteOptions) (*format.Layout, error) {
@@ -42,6 +44,8 @@ var File = format.Format{
 var Stream = format.Format{
 	Name:       "arrow-stream",
 	Extensions: []string{".arrows"},
+	Tabular:    true,
+	Indexed:    true,
 	Sniff:      func(head []byte) bool { return firstMessage(head) == schemaMessage },
 	Read:       read,
 	Plan: func(file *format.File, options format.WriteOptions) (*format.Layout, error) {
@@ -51,12 +55,12 @@ var Stream = format.Format{
 
 // Tensor is a lone Tensor message, as pyarrow.ipc.write_tensor writes it.
 var Tensor = format.Format{
-	Name:       "arrow-tensor",
-	Extensions: []string{".tensor"},
-	Lone:       true,
-	Sniff:      func(head []byte) bool { return firstMessage(head) == tensorMessage },
-	Read:       read,
-	Plan:       planTensor,
+	Name:         "arrow-tensor",
+	Extensions:   []string{".tensor"},
+	SingleTensor: true,
+	Sniff:        func(head []byte) bool { return firstMessage(head) == tensorMessage },
+	Read:         read,
+	Plan:         planTensor,
 }
 
 // IsStandard reports whether Arrow has a type of its own for an element. datasets loads no others.

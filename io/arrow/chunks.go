@@ -5,8 +5,8 @@ import (
 	"io"
 	"sort"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // chunk is one batch's share of a tensor's bytes.

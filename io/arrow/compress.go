@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 const (

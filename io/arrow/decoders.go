@@ -8,7 +8,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // frameHeaderBytes is enough of a compressed buffer to tell which decoder it needs.

@@ -9,10 +9,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/format/quantrecord"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -106,9 +106,9 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		}
 	}
 	copyUnchanged(file)
-	for i := 0; file.Table != nil && i < len(file.Table.Riders); i++ {
+	for i := 0; file.Table != nil && i < len(file.Table.OtherColumns); i++ {
 		count := 0
-		for tokens, err := range file.Table.Parts[0].Values(t.Context(), file.Table.Riders[i].Name, 0) {
+		for tokens, err := range file.Table.Parts[0].Values(t.Context(), file.Table.OtherColumns[i].Name, 0) {
 			if count += len(tokens); refused(err) || count > small {
 				break
 			}

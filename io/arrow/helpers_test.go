@@ -13,9 +13,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -50,7 +50,7 @@ func copyUnchanged(file *format.File) {
 	file.Tensors = slices.DeleteFunc(file.Tensors, func(x *format.Tensor) bool {
 		c := x.Column
 		if c != nil && c.Irregular != "" && c.Parent == "" {
-			file.Table.Riders = append(file.Table.Riders, format.Rider{Name: c.Name, Type: c.Type, Why: c.Irregular})
+			file.Table.OtherColumns = append(file.Table.OtherColumns, format.OtherColumn{Name: c.Name, Type: c.Type, Why: c.Irregular})
 		}
 		return c != nil && (c.Irregular != "" || c.Parent != "")
 	})

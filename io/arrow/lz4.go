@@ -5,7 +5,7 @@ import (
 
 	"github.com/pierrec/lz4/v4"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // linkedHeader starts the lz4 frames that pyarrow writes: linked blocks of 64 KiB, without checksums.

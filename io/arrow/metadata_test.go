@@ -13,9 +13,9 @@ import (
 	arrays "github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
-	"github.com/tproc/tproc/io/store"
 )
 
 func annotated(t *testing.T, key, text string) []byte {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // part is one file or stream. It is a File's Native, and an entry of Table.Parts.

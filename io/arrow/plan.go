@@ -107,7 +107,7 @@ func (p *tablePlan) addColumns(file *format.File) (scattered bool) {
 	riding := map[string]bool{}
 	for i, f := range p.riders.fields {
 		o := output{field: f, position: p.riders.columns[0][i], rider: i, readAs: f.Name}
-		o.field.Name = cmp.Or(file.Table.Riders[i].NewName, f.Name)
+		o.field.Name = cmp.Or(file.Table.OtherColumns[i].NewName, f.Name)
 		p.outputs = append(p.outputs, o)
 		riding[o.field.Name] = true
 	}

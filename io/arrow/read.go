@@ -18,7 +18,7 @@ import (
 type tableReader struct {
 	*part
 	locators []*locator
-	riders   []format.Rider
+	riders   []format.OtherColumn
 }
 
 func readTable(ctx context.Context, p *part) *format.File {
@@ -33,7 +33,7 @@ func readTable(ctx context.Context, p *part) *format.File {
 	p.memory.refund(int64(len(p.dictionaryBlocks) + len(p.batchBlocks)))
 	p.dictionaryBlocks, p.batchBlocks = nil, nil
 
-	table := &format.Table{Parts: []format.TablePart{p}, Rows: tensor.All(p.rows), Riders: r.riders, Classes: r.classesRead()}
+	table := &format.Table{Parts: []format.TablePart{p}, Rows: tensor.All(p.rows), OtherColumns: r.riders, Classes: r.classesRead()}
 	const riderCost = 160
 	file := &format.File{Native: p, Close: p.close, Table: table, Held: p.memory.used + riderCost*int64(len(r.riders))}
 	for _, l := range r.locators {
@@ -129,7 +129,7 @@ func (r *tableReader) chooseColumns() {
 
 // addColumn makes tensors of a column or its members, and a rider of what those cannot stand for.
 func (r *tableReader) addColumn(f arrow.Field, position int, members []member, facts *schemaFacts) {
-	rider := format.Rider{Name: f.Name, Type: typeName(f), Covered: len(members) > 0}
+	rider := format.OtherColumn{Name: f.Name, Type: typeName(f), Covered: len(members) > 0}
 	_, taken := slices.BinarySearch(r.taken, position)
 	for _, m := range members {
 		l, why := r.locatorOf(m, position, facts)

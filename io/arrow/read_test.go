@@ -15,9 +15,9 @@ import (
 	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -53,7 +53,7 @@ func TestReadsWhatPyarrowWrites(t *testing.T) {
 			options.Memory = budget
 			file, data := open(t, name, fixture(t, name), options)
 			formattest.WantSame(t, file, data, fileOf(want), want)
-			riders := file.Table.Riders
+			riders := file.Table.OtherColumns
 			if len(riders) != 3 || riders[0].Type != "int64" || riders[2].Why != "row 4 has a list of length 2 where 1 is expected" {
 				t.Errorf("%s: riders %+v", name, riders)
 			}
@@ -102,7 +102,7 @@ func TestTakeAndNamedChooseTheTensors(t *testing.T) {
 		for _, tensor := range file.Tensors {
 			tensors = append(tensors, tensor.Name)
 		}
-		for _, rider := range file.Table.Riders {
+		for _, rider := range file.Table.OtherColumns {
 			riders = append(riders, rider.Name)
 		}
 		if got := strings.Join(tensors, " ") + ", riding " + strings.Join(riders, " "); got != test.want || file.Table.Rows.Count != 5 {
@@ -169,8 +169,8 @@ func TestMembersOfStructsHaveDottedNames(t *testing.T) {
 		{Name: "s.points.x", Type: tensor.Int8, Shape: tensor.Shape{2, 2}}: {0, 1, 2, 3},
 	}
 	formattest.WantSame(t, file, data, fileOf(want), want)
-	if !file.Tensors[0].Column.NamedOnly || file.Tensors[1].Column.NamedOnly || file.Table.Riders[0].Covered {
-		t.Errorf("got %+v, %+v and %+v", file.Tensors[0].Column, file.Tensors[1].Column, file.Table.Riders)
+	if !file.Tensors[0].Column.NamedOnly || file.Tensors[1].Column.NamedOnly || file.Table.OtherColumns[0].Covered {
+		t.Errorf("got %+v, %+v and %+v", file.Tensors[0].Column, file.Tensors[1].Column, file.Table.OtherColumns)
 	}
 }
 

@@ -36,7 +36,7 @@ func newRiders(table *format.Table) *riders {
 	r.rows = table.Rows
 	total := r.total()
 	last := r.rows.Start + (r.rows.Count-1)*r.rows.Step
-	if len(table.Riders) > 0 && (len(r.parts) == 0 || r.rows.Count > 0 && (min(r.rows.Start, last) < 0 || max(r.rows.Start, last) >= total)) {
+	if len(table.OtherColumns) > 0 && (len(r.parts) == 0 || r.rows.Count > 0 && (min(r.rows.Start, last) < 0 || max(r.rows.Start, last) >= total)) {
 		failf("rows %d to %d are wanted of a table that has %d", r.rows.Start, last, total)
 	}
 	return &r
@@ -81,12 +81,12 @@ func matchRiders(table *format.Table) *riders {
 		r.match(r.parts[at], nil)
 	}
 	for _, p := range r.parts {
-		r.columns = append(r.columns, r.match(p, table.Riders))
+		r.columns = append(r.columns, r.match(p, table.OtherColumns))
 	}
 	return r
 }
 
-func (r *riders) match(p *part, wanted []format.Rider) (columns []int) {
+func (r *riders) match(p *part, wanted []format.OtherColumn) (columns []int) {
 	first := r.parts[0]
 	mismatch := func(name, how string) {
 		failf("%q and %q do not join: column %q %s; leave it out with tensors", first.in.Name(), p.in.Name(), name, how)

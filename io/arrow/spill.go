@@ -4,8 +4,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // A file keeps this much inflated data, or this many buffers, before it drops those of other batches.

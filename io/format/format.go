@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -17,8 +17,16 @@ const SniffBytes = 512
 type Format struct {
 	Name       string
 	Extensions []string // lower case, with the dot; the first is the default
-	// Lone formats hold one nameless tensor, and have no room for its quantization parameters.
-	Lone bool
+	// SingleTensor formats hold one nameless tensor, and have no room for its quantization parameters.
+	SingleTensor bool
+	// Headerless formats hold only elements, so the user or a sidecar must give their type and shape.
+	Headerless bool
+	// Tabular formats hold the columns of a table, those that are not tensors too.
+	Tabular bool
+	// Indexed formats list their contents in a directory or a footer, which takes some memory for each open file.
+	Indexed bool
+	// NoSplit, if set, says why an output cannot be cut into several files.
+	NoSplit string
 	// Sniff recognises the format by its first bytes. It is nil for formats without a signature.
 	Sniff func(head []byte) bool
 	// Read describes a file from its headers. It must be cheap: a run may call it twice a file.
@@ -46,7 +54,7 @@ type ReadOptions struct {
 	// The caller filters File.Tensors too, so a reader needs this only to pass over what it would refuse.
 	Take func(name string) bool
 	// NamedByInput and NamedByStage report that the input's options, or those of a stage, give a column's exact name.
-	// Either makes a tensor of a column of numbers that would be a Rider. They may be nil.
+	// Either makes a tensor of a column of numbers that would be a OtherColumn. They may be nil.
 	NamedByInput, NamedByStage func(name string) bool
 	// ScalarColumns makes a tensor of every column of one number a row.
 	ScalarColumns bool

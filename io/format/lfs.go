@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // ErrLFSPointer refuses the few lines of text that Git LFS leaves in place of a file that it has not downloaded.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // Pieces lays out a file that is literal bytes and whole tensors, one after another.

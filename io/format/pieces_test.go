@@ -7,9 +7,9 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 

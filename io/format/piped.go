@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // EndingAt gives the source for an input that must hold nothing past size bytes, where the reader has checked

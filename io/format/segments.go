@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // Segment is a range of bytes to read from From, or to write to To.

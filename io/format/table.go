@@ -13,14 +13,14 @@ type Table struct {
 	Parts []TablePart
 	// Rows picks the rows to write from all the parts. It has been applied to the tensors already.
 	Rows tensor.Range
-	// Riders describes the columns that are not tensors.
-	Riders []Rider
+	// OtherColumns describes the columns that are not tensors.
+	OtherColumns []OtherColumn
 	// Classes has the class names of each column of labels. The numbers mean nothing without them.
 	Classes map[string]string
 	// RangeIndex names a pandas index that only the metadata holds, if there is one that is not among the tensors.
 	RangeIndex string
 	// Memo, if set, is shared by the pieces of a split table, which differ only in Rows. A writer keeps there what it
-	// has worked out of Parts and Riders, since doing that for each piece would take the square of their number.
+	// has worked out of Parts and OtherColumns, since doing that for each piece would take the square of their number.
 	Memo *Native
 }
 
@@ -32,8 +32,8 @@ type TablePart interface {
 	Values(ctx context.Context, name string, index int) iter.Seq2[[]Token, error]
 }
 
-// Rider is a column that is copied row by row.
-type Rider struct {
+// OtherColumn is a column that is copied row by row.
+type OtherColumn struct {
 	Name, Type string
 	Why        string // what makes it no tensor, as in "its values are not numbers"
 	NewName    string // if set, the name to write it under
@@ -46,7 +46,7 @@ type Rider struct {
 type Column struct {
 	Name, Type string // as in the file
 	// Parent names the struct that the tensor is a member of. It equals Name where several columns have that name:
-	// they are all Riders, and one tensor without data stands for them.
+	// they are all OtherColumns, and one tensor without data stands for them.
 	Parent string
 	// NamedOnly is set for a column, such as an id, that a stage takes only if the user names it for that stage.
 	NamedOnly bool

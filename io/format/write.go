@@ -2,7 +2,7 @@ package format
 
 import "fmt"
 
-// LoneTensor gives the only tensor of a file that is to be written in the named Lone format.
+// LoneTensor gives the only tensor of a file that is to be written in the named SingleTensor format.
 func (f *File) LoneTensor(formatName string) (*Tensor, error) {
 	if len(f.Tensors) != 1 {
 		return nil, fmt.Errorf("%s holds one tensor, not %d; pick one with tensors, put {name} in the output path, or write npz or safetensors",

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
-	"github.com/tproc/tproc/io/store"
 )
 
 // fields is part of a file, spelt out as the specification has it.

@@ -19,6 +19,7 @@ var Format = format.Format{
 	Name:       "gguf",
 	Extensions: []string{".gguf"},
 	Sniff:      func(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) },
+	NoSplit:    "a GGUF model cannot be split here; split it afterwards with llama-gguf-split",
 	Read:       read,
 	Plan:       plan,
 }

@@ -10,8 +10,8 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 

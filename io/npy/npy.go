@@ -8,20 +8,20 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 const magic = "\x93NUMPY"
 
 // Format reads versions 1 to 3 of .npy, and writes what np.save does.
 var Format = format.Format{
-	Name:       "npy",
-	Extensions: []string{".npy"},
-	Lone:       true,
-	Sniff:      func(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) },
-	Read:       read,
-	Plan:       plan,
+	Name:         "npy",
+	Extensions:   []string{".npy"},
+	SingleTensor: true,
+	Sniff:        func(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) },
+	Read:         read,
+	Plan:         plan,
 }
 
 func read(ctx context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/klauspost/compress/flate"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 

@@ -18,7 +18,7 @@ import (
 const memberExtension = ".npy"
 
 // Format reads stored and deflated archives of any size. It stores, unless the compression is "deflate".
-var Format = format.Format{Name: "npz", Extensions: []string{".npz"}, Sniff: sniff, Read: read, Plan: plan}
+var Format = format.Format{Name: "npz", Extensions: []string{".npz"}, Indexed: true, Sniff: sniff, Read: read, Plan: plan}
 
 func sniff(head []byte) bool {
 	return bytes.HasPrefix(head, []byte(localSignature)) || bytes.HasPrefix(head, []byte(endSignature))

@@ -15,10 +15,10 @@ import (
 	npyio "codeberg.org/sbinet/npyio/npz"
 	"go.uber.org/goleak"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/npz"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/io/npy"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/kernels/crc"
 	"github.com/tproc/tproc/tensor"
 )

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
 // Format takes the type, shape and offset from ReadOptions. Without a shape, the tensor has one axis.
-var Format = format.Format{Name: "raw", Extensions: []string{".bin", ".raw"}, Lone: true, Read: read, Plan: plan}
+var Format = format.Format{Name: "raw", Extensions: []string{".bin", ".raw"}, SingleTensor: true, Headerless: true, Read: read, Plan: plan}
 
 func read(_ context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
 	t := &format.Tensor{Type: options.Type, Shape: options.Shape.Clone(), Data: format.Data{Offset: options.Offset}}

@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
-	"github.com/tproc/tproc/io/store"
 )
 
 const headerPart = "the safetensors header"

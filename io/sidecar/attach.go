@@ -7,8 +7,8 @@ import (
 	"hash/crc32"
 	"io"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // Attach gives the lone tensor of file the parameters in its sidecar, if it has one. It sets the tensor's

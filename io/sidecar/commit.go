@@ -7,8 +7,8 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // ErrTaken matches the error for a sidecar's name that other codes have.

@@ -12,9 +12,9 @@ import (
 
 	npyio "codeberg.org/sbinet/npyio/npz"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 

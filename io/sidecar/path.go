@@ -1,4 +1,4 @@
-// Package sidecar keeps the quantization parameters of a Lone format's codes in a file beside them.
+// Package sidecar keeps the quantization parameters of a SingleTensor format's codes in a file beside them.
 //
 // Two files cannot be replaced at once. So while codes and their sidecar are replaced, the old and
 // the new parameters wait in hidden, numbered spares, and a marker takes the sidecar's place.
@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tproc/tproc/io/store"
+	"github.com/tproc/tproc/internal/store"
 )
 
 const extension = ".quant.npz"

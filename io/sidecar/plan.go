@@ -5,9 +5,9 @@ import (
 	"hash/crc32"
 	"io"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
-	"github.com/tproc/tproc/io/store"
 )
 
 // Plan lays out the sidecar of the quantized tensor t, whose bytes have the CRC-32 crc. Its size does not depend on crc.

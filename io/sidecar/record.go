@@ -13,10 +13,10 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/io/npz"
-	"github.com/tproc/tproc/io/store"
 )
 
 const (

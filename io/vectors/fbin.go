@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -15,7 +15,7 @@ const fbinHeaderBytes = 8
 
 // Fbin is a uint32 count of rows, a uint32 dim, and the elements.
 var Fbin = format.Format{
-	Name: "fbin", Extensions: []string{".fbin", ".ibin", ".u8bin", ".i8bin"}, Lone: true, Read: readFbin, Plan: planFbin,
+	Name: "fbin", Extensions: []string{".fbin", ".ibin", ".u8bin", ".i8bin"}, SingleTensor: true, Read: readFbin, Plan: planFbin,
 }
 
 var fbinFamily = family{"fbin", []member{

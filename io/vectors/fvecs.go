@@ -8,14 +8,14 @@ import (
 	"math"
 	"runtime"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/tensor"
 )
 
 // Fvecs is rows that each start with their dim as an int32. Only the file's size tells how many there are.
 var Fvecs = format.Format{
-	Name: "fvecs", Extensions: []string{".fvecs", ".ivecs", ".bvecs"}, Lone: true, Read: readFvecs, Plan: planFvecs,
+	Name: "fvecs", Extensions: []string{".fvecs", ".ivecs", ".bvecs"}, SingleTensor: true, Read: readFvecs, Plan: planFvecs,
 }
 
 var fvecsFamily = family{"fvecs", []member{{".fvecs", &tensor.Float32}, {".ivecs", &tensor.Int32}, {".bvecs", &tensor.Uint8}}}

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/tproc/tproc/internal/seeded"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
-	"github.com/tproc/tproc/io/store"
 	"github.com/tproc/tproc/io/vectors"
 	"github.com/tproc/tproc/tensor"
 )

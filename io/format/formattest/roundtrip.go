@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // Options gives what a reader has in a run with a small budget.
@@ -158,7 +158,7 @@ func Fuzz(f *testing.F, subject format.Format, seeds ...[]byte) {
 		}
 		written := Write(t, layout, data)
 		again, againData := Read(t, subject, store.Bytes("again", written))
-		if subject.Lone && file.Tensors[0].Type.Size() == 1 && file.Tensors[0].Type.IsFloat() {
+		if subject.SingleTensor && file.Tensors[0].Type.Size() == 1 && file.Tensors[0].Type.IsFloat() {
 			// .npy has no name for a float8, so the user gives it again.
 			again.Tensors[0].Type = file.Tensors[0].Type
 		}

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/store"
 )
 
 // Write runs a layout on a seekable output and on a pipe. Both must give the same bytes, of the planned size.

@@ -1,0 +1,88 @@
+// Package analysis looks at tensor files: what they hold, how their values are spread, and how two differ.
+// It streams, within the memory budget of the pipeline whose inputs it reads.
+package analysis
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/tensor"
+)
+
+// A file or tensor of more bytes keeps all threads busy by itself, and so is read alone:
+// side by side, decompressors would multiply and a pipe would be read out of order.
+const (
+	largeFile   = 16 << 20
+	largeTensor = 1 << 20
+)
+
+// turns lets small jobs run side by side, and large ones alone.
+type turns struct{ lock sync.RWMutex }
+
+func (t *turns) take(large bool) (release func()) {
+	if large {
+		t.lock.Lock()
+		return t.lock.Unlock
+	}
+	t.lock.RLock()
+	return t.lock.RUnlock
+}
+
+// eachFile gives the results of the inputs that could be read, and the errors of the others, both in order.
+func eachFile[T any](ctx context.Context, c *pipeline.Catalog, look func(*pipeline.Contents) (T, error)) (results []T, failures []error, err error) {
+	all, errs := make([]T, c.Len()), make([]error, c.Len())
+	err = c.ForEach(ctx, c.Len(), func(i int) error {
+		file, err := c.Open(ctx, i)
+		if err == nil {
+			defer file.Close()
+			if all[i], err = look(file); err == nil {
+				err = file.Verify()
+			}
+			err = file.Locate(err)
+		}
+		if errs[i] = err; errors.Is(err, ErrTooMany) {
+			return ErrTooMany
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	results = all[:0]
+	for i, failure := range errs {
+		if failure == nil {
+			results = append(results, all[i])
+		} else {
+			failures = append(failures, failure)
+		}
+	}
+	if failures == nil {
+		err = c.Unused()
+	}
+	return results, failures, err
+}
+
+// inTensor names the tensor in an error, unless its file has no names.
+func inTensor(file *pipeline.Contents, t *stages.Tensor, err error) error {
+	if err == nil || file.Nameless {
+		return err
+	}
+	return &pipeline.Error{Tensor: t.Name, Err: err}
+}
+
+func isLarge(t *stages.Tensor) bool { return engine.Bytes(t.Data) > largeTensor }
+
+// exactType is the narrowest of float32, float64, int64 and uint64 that holds every value of a numeric type.
+func exactType(t tensor.Type) tensor.Type {
+	switch {
+	case t.Size() == 8:
+		return t
+	case t.Size() == 4 && t.IsInteger():
+		return tensor.Float64
+	}
+	return tensor.Float32
+}

@@ -1,0 +1,87 @@
+package analysis
+
+import (
+	"sync"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/tensor"
+)
+
+// SampleSize is the most values that a histogram counts.
+const SampleSize = 1 << 16
+
+// sample is one value from each stretch of stride values in C order. Which one depends only on
+// its position, so tiles fill it in any order, and is irregular, so that no channel is favoured.
+type sample struct {
+	shape         tensor.Shape
+	count, stride int64
+	values        []float64
+}
+
+var samples = sync.Pool{New: func() any { return new(sample) }}
+
+// newSample takes a shape that is not empty.
+func newSample(shape tensor.Shape) *sample {
+	s := samples.Get().(*sample)
+	s.shape, s.count = shape, shape.Count()
+	s.stride = tensor.CeilDiv(s.count, SampleSize)
+	size := tensor.CeilDiv(s.count, s.stride)
+	if int64(cap(s.values)) < size {
+		s.values = make([]float64, size)
+	}
+	s.values = s.values[:size]
+	return s
+}
+
+func (s *sample) release() { samples.Put(s) }
+
+// pickIn gives the position that stands for a stretch, of which the last may be short.
+func pickIn(stretch, stride, count int64) int64 {
+	start := stretch * stride
+	hash := uint64(stretch+1) * 0x9e3779b97f4a7c15
+	hash = (hash ^ hash>>31) * 0xbf58476d1ce4e5b9
+	return start + int64(hash>>11%uint64(min(stride, count-start)))
+}
+
+func takeSample[T tensor.Number](s *sample, box engine.Box, tile []T) {
+	eachRun(s.shape, box, func(position, at, length int64) {
+		if s.stride == 1 {
+			for i, v := range tile[at:][:length] {
+				s.values[position+int64(i)] = float64(v)
+			}
+			return
+		}
+		for stretch := position / s.stride; stretch*s.stride < position+length; stretch++ {
+			if i := pickIn(stretch, s.stride, s.count) - position; i >= 0 && i < length {
+				s.values[stretch] = float64(tile[at+i])
+			}
+		}
+	})
+}
+
+// eachRun visits the parts of a box that are contiguous in the C order of shape.
+// Position counts from the start of the shape, and at from the start of the box.
+func eachRun(shape tensor.Shape, box engine.Box, visit func(position, at, length int64)) {
+	var strides, index [tensor.MaxRank]int64
+	shape.PutStrides(strides[:], 1)
+	position := int64(0)
+	for axis, start := range box.Start {
+		position += start * strides[axis]
+	}
+	outer := max(len(shape)-1, 0)
+	for outer > 0 && box.Shape[outer] == shape[outer] {
+		outer--
+	}
+	length := box.Shape[outer:].Count()
+	for at, end := int64(0), box.Shape.Count(); at < end; at += length {
+		visit(position, at, length)
+		for axis := outer - 1; axis >= 0; axis-- {
+			position += strides[axis]
+			if index[axis]++; index[axis] < box.Shape[axis] {
+				break
+			}
+			position -= index[axis] * strides[axis]
+			index[axis] = 0
+		}
+	}
+}

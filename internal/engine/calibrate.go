@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"sync"
+
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Calibration is the scales and zero points that the range of each block of an array gives.
+type Calibration struct {
+	// Values is the array that was measured. Quantizing it, and not the original, saves a read.
+	Values      Array
+	Scale, Zero Array // Float32, one entry a block
+}
+
+// calibration measures inside the tile that needs the result where a tile can hold whole blocks,
+// and keeps the result for the pass that writes it. Otherwise it takes a pass of its own.
+type calibration struct {
+	values    Array
+	block     tensor.Shape
+	widen     *kernels.Cast
+	quantizer *kernels.Quantizer
+	symmetric bool
+	fault     func(block tensor.Shape) error
+	results   [2]*calibrated
+
+	surveyed sync.Once
+	order    orientation // of the values in their source
+	passCost float64     // of measuring in a pass of its own
+
+	scratch [2]store.Scratch
+	kept    [2]*stored
+	keptBox *Box       // what kept holds
+	keepers sync.Mutex // one tile may measure a block again while another stores or reads it
+	keeping bool       // the running pass adds to kept
+}
+
+// calibrated is the scales (0) or the zero points (1) of a calibration.
+type calibrated struct {
+	described
+	of    *calibration
+	which int
+}
+
+// Calibrate measures the blocks of a numeric array. Fault gets the first index of a block that holds an infinity.
+func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmetric bool, fault func(index tensor.Shape) error) Calibration {
+	grid := a.Shape().Grid(block)
+	if a.Shape().Count() == 0 {
+		scale, zero := []float32{0}, []float32{0}
+		quantizer.Calibrate(scale, zero, []float32{0}, []float32{0})
+		return Calibration{a, FromBytes(tensor.Float32, grid, tensor.AsBytes(scale)), FromBytes(tensor.Float32, grid, tensor.AsBytes(zero))}
+	}
+	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer, symmetric: symmetric, fault: fault}
+	for which := range c.results {
+		c.results[which] = &calibrated{described{tensor.Float32, grid}, c, which}
+	}
+	return Calibration{c.values, c.results[0], c.results[1]}
+}
+
+// remembered is an array that one tile reads twice.
+type remembered struct{ Array }
+
+func (r *remembered) read(w *worker, box Box) (tensor.View, error) {
+	if view, ok := w.recall(r, box); ok {
+		if w.rehearsing() {
+			w.rehearsal.revisits = true
+		}
+		return view, nil
+	}
+	view, err := r.Array.read(w, box)
+	if err != nil {
+		return view, err
+	}
+	view, o := w.flatten(view, 0)
+	view = o.restore(w, view)
+	w.remember(r, box, view)
+	return view, nil
+}
+
+func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
+	c := r.of
+	if c.keptBox != nil && c.keptBox.contains(blocks) {
+		if c.keeping {
+			c.keepers.Lock()
+			defer c.keepers.Unlock()
+		}
+		return c.kept[r.which].read(w, blocks)
+	}
+	if view, ok := w.recall(r, blocks); ok {
+		return view, nil
+	}
+	if w.rehearsing() && w.rehearsal.takesAsStored(c) {
+		return c.keptIn(w, nil).read(w, blocks)
+	}
+	low, high, err := c.measure(w, c.elementsOf(w, blocks), blocks)
+	if err != nil {
+		return low, err
+	}
+	results := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
+	if w.rehearsing() {
+		w.rehearsal.noteCalibration(c, blocks, c.runsOf(w, blocks))
+	} else if err := c.calibrate(w, results, low.Bytes(), high.Bytes(), blocks, c.keeping); err != nil {
+		return low, err
+	}
+	w.remember(c.results[0], blocks, results[0])
+	w.remember(c.results[1], blocks, results[1])
+	return results[r.which], nil
+}
+
+func (c *calibration) elementsOf(w *worker, blocks Box) Box {
+	box := w.box(len(c.block))
+	for axis, extent := range c.values.Shape() {
+		box.Start[axis] = blocks.Start[axis] * c.block[axis]
+		box.Shape[axis] = min(blocks.Shape[axis]*c.block[axis], extent-box.Start[axis])
+	}
+	return box
+}
+
+// measure gives the range, zero included, of the part of each of the blocks that lies in box.
+func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View, err error) {
+	var values tensor.View
+	if w.rehearsing() {
+		values, err = w.rehearsal.reading(false, func() (tensor.View, error) { return c.values.read(w, box) })
+	} else {
+		values, err = c.values.read(w, box)
+	}
+	if err != nil {
+		return low, high, err
+	}
+	values, o := w.flatten(values, 0)
+	grid := o.turn(w, w.viewOf(nil, blocks.Shape, 4)).Shape
+	low, high = w.newView(grid, 4), w.newView(grid, 4)
+	var walk blockWalk[float32]
+	if walk.start(w, values, c.widen, o, box, c.block); !w.rehearsing() {
+		clear(low.Data)
+		clear(high.Data)
+		widenRanges(&walk, tensor.As[float32](low.Data), tensor.As[float32](high.Data))
+	}
+	return w.dense(o.restore(w, low)), w.dense(o.restore(w, high)), nil
+}
+
+func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []byte, blocks Box, keep bool) error {
+	floats := tensor.As[float32]
+	if bad := c.quantizer.Calibrate(floats(results[0].Data), floats(results[1].Data), floats(low), floats(high)); bad >= 0 {
+		index := blocks.Index(int64(bad))
+		for axis := range index {
+			index[axis] *= c.block[axis]
+		}
+		return c.fault(index)
+	}
+	if !keep {
+		return nil
+	}
+	turned, grid := Box{c.order.permute(w, blocks.Start), c.order.permute(w, blocks.Shape)}, c.order.permute(w, c.results[0].shape)
+	c.keepers.Lock()
+	defer c.keepers.Unlock()
+	for which, result := range results {
+		if c.scratch[which] == nil {
+			continue
+		}
+		if err := w.scatter(w.dense(c.order.turn(w, result)), turned, grid, writeTo(c.scratch[which])); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/tproc/tproc/internal/store"
+)
+
+// Limits is the threads and memory that an Engine may use.
+type Limits struct {
+	Threads int
+	Arena   int64 // bytes for each thread's tile
+	Slabs   int64 // bytes for gathering tiles into long writes
+	// Window is how many bytes of a mapped file each thread may keep resident: 0, or a power of two.
+	Window int64
+	// Cache is the size of the page cache; 0 means that the system is asked.
+	Cache int64
+}
+
+// Bytes is all the memory that the limits allow.
+func (l Limits) Bytes() int64 { return int64(l.Threads)*(l.Arena+l.Window) + l.Slabs }
+
+// Engine is the workers and memory of one run, shared by all its tensors and files.
+type Engine struct {
+	workers, slabs      pool
+	arenaSize, slabSize int64
+	windowSize          int64
+	cacheSize           int64
+	read, written       atomic.Int64
+}
+
+// New makes an engine. Memory is taken only when a pass needs it.
+func New(limits Limits) *Engine {
+	return &Engine{
+		workers: newPool(limits.Threads, limits.Arena), slabs: newPool(1, limits.Slabs),
+		arenaSize: limits.Arena, slabSize: limits.Slabs, windowSize: limits.Window, cacheSize: limits.Cache,
+	}
+}
+
+func (e *Engine) cacheBytes() int64 {
+	if e.cacheSize > 0 {
+		return e.cacheSize
+	}
+	return store.CacheBytes()
+}
+
+// Threads is the number of workers.
+func (e *Engine) Threads() int { return cap(e.workers.idle) }
+
+// Moved gives the bytes read and written so far, scratch space included.
+func (e *Engine) Moved() (read, written int64) { return e.read.Load(), e.written.Load() }
+
+func (e *Engine) count(w *worker) {
+	e.read.Add(w.bytesRead)
+	e.written.Add(w.bytesWritten)
+	w.bytesRead, w.bytesWritten = 0, 0
+}
+
+// Close gives the memory back. No pass may be running.
+func (e *Engine) Close() {
+	e.workers.close()
+	e.slabs.close()
+}
+
+// pool is a bounded channel of workers; their arenas are the memory budget.
+type pool struct {
+	idle      chan *worker
+	arenaSize int64
+}
+
+func newPool(workers int, arenaSize int64) pool {
+	p := pool{make(chan *worker, workers), arenaSize}
+	for range workers {
+		p.idle <- &worker{}
+	}
+	return p
+}
+
+// take waits for a worker. It gives nil if stop is closed first.
+func (p pool) take(ctx context.Context, stop <-chan struct{}) (*worker, error) {
+	select {
+	case <-stop:
+		return nil, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case w := <-p.idle:
+		if w.arena == nil {
+			var err error
+			if w.arena, w.release, err = reserve(p.arenaSize); err != nil {
+				p.give(w)
+				return nil, fmt.Errorf("cannot get %d bytes of memory: %w", p.arenaSize, err)
+			}
+		}
+		return w, nil
+	}
+}
+
+func (p pool) give(w *worker) { p.idle <- w }
+
+func (p pool) close() {
+	for range len(p.idle) {
+		if w := <-p.idle; w.arena != nil {
+			w.release()
+		}
+	}
+}

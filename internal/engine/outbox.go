@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"math/bits"
+
+	"github.com/tproc/tproc/internal/store"
+)
+
+// outbox joins a worker's consecutive results into writes that end on aligned blocks of the file.
+// The page cache takes those in large pages, up to a third faster, and they are short enough to stay in the CPU's cache.
+type outbox struct {
+	to     *sink
+	block  int64
+	bytes  []byte // at the start of the arena
+	offset int64  // of the bytes, in the array
+}
+
+const mostOutboxBlock = 512 << 10
+
+func (e *Engine) outboxBlock() int64 {
+	return min(mostOutboxBlock, int64(1)<<(bits.Len64(uint64(e.arenaSize))-3))
+}
+
+// outboxBytes is the memory that an outbox takes for runs of up to longest bytes.
+func outboxBytes(block, longest int64) int64 { return (block+longest+63)&^63 + stagger }
+
+func (w *worker) openOutbox(to *sink, block, longest int64) {
+	w.outbox = outbox{to: to, block: block, bytes: w.arena[:0:outboxBytes(block, longest)]}
+}
+
+func (w *worker) closeOutbox() { w.outbox = outbox{} }
+
+// extendOutbox gives the room for a run of the array.
+func (w *worker) extendOutbox(offset, length int64) (room []byte, err error) {
+	o := &w.outbox
+	if offset != o.offset+int64(len(o.bytes)) {
+		err = w.sendOutbox(true)
+		o.offset = offset
+	}
+	held := int64(len(o.bytes))
+	o.bytes = o.bytes[:held+length]
+	return o.bytes[held : held+length : held+length], err
+}
+
+// sendOutbox writes as far as the last end of a block, or everything.
+func (w *worker) sendOutbox(all bool) error {
+	o := &w.outbox
+	ready := int64(len(o.bytes))
+	if !all {
+		last := o.offset + ready - 1
+		if placed, ok := o.to.At.(store.Placed); ok {
+			last = placed.FileOffset(last)
+		}
+		ready -= (last + 1) % o.block
+	}
+	if ready <= 0 {
+		return nil
+	}
+	err := o.to.put(w, o.bytes[:ready], o.offset)
+	o.bytes, o.offset = o.bytes[:copy(o.bytes, o.bytes[ready:])], o.offset+ready
+	return err
+}

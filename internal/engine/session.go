@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/tproc/tproc/internal/store"
+)
+
+// Session runs passes over the arrays of one input, and owns what they keep in scratch space.
+type Session struct {
+	// Unchecked skips checksums, for a glance at a few elements.
+	Unchecked bool
+
+	engine  *Engine
+	scratch store.ScratchSpace
+
+	mu       sync.Mutex
+	files    []store.Scratch
+	forecast *Forecast
+}
+
+// Forecast is what the passes of a session would do.
+type Forecast struct {
+	Passes                 int
+	Read, Written, Scratch int64
+}
+
+// NewSession starts a session, which the caller must close.
+func (e *Engine) NewSession(scratch store.ScratchSpace) *Session {
+	return &Session{engine: e, scratch: scratch}
+}
+
+// NewForecast starts a session whose passes are planned but not run. Its arrays are of no use to another session.
+func (e *Engine) NewForecast() *Session { return &Session{engine: e, forecast: &Forecast{}} }
+
+// Forecast sums the passes planned so far.
+func (s *Session) Forecast() Forecast {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return *s.forecast
+}
+
+func (s *Session) forecastPass(whole, tile *rehearsal, tiles float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forecast.Passes++
+	s.forecast.Written += whole.writeBytes
+	for _, use := range tile.sources {
+		if !use.source.uncounted {
+			s.forecast.Read += int64(float64(use.bytes)*tiles + 0.5)
+		}
+	}
+}
+
+// newScratch gives nil in a forecast.
+func (s *Session) newScratch(size int64) store.Scratch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.forecast != nil {
+		s.forecast.Scratch += size
+		return nil
+	}
+	s.files = append(s.files, s.scratch.NewScratch())
+	return s.files[len(s.files)-1]
+}
+
+// newFullScratch is newScratch for a file that gets all its bytes.
+func (s *Session) newFullScratch(size int64) store.Scratch {
+	file := s.newScratch(size)
+	if file != nil {
+		file.Reserve(size)
+	}
+	return file
+}
+
+// dropScratch frees a file early, so that a model's tensors do not each keep a copy on the disk.
+func (s *Session) dropScratch(file store.Scratch) {
+	if file != nil {
+		_ = file.Close() // closing it again does no harm
+	}
+}
+
+// Close drops the session's scratch files.
+func (s *Session) Close() (err error) {
+	for _, file := range s.files {
+		err = errors.Join(err, file.Close())
+	}
+	s.files = nil
+	return err
+}

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// source is the bytes behind stored arrays.
+type source struct {
+	reader    io.ReaderAt
+	low, high int64 // the range that the arrays use; known for files only
+	remote    bool
+	uncounted bool     // its bytes are no input or output
+	checks    []*check // not yet verified
+
+	// For the length of one pass:
+	once store.OnceReader // set if nothing that the pass reads is needed again
+	sum  *crcSum          // set if the pass verifies the check as it reads
+}
+
+var errCutShort = errors.New("the data ends early: the file is cut short, or shrank during the run")
+
+func (s *source) readAt(w *worker, p []byte, offset int64) error {
+	var n int
+	var err error
+	if s.once != nil {
+		n, err = s.once.ReadOnceAt(p, offset)
+	} else {
+		n, err = s.reader.ReadAt(p, offset)
+	}
+	if n < len(p) {
+		if errors.Is(err, io.EOF) {
+			return errCutShort
+		}
+		return err
+	}
+	if s.sum != nil {
+		s.sum.add(p, offset)
+	}
+	if !s.uncounted {
+		w.bytesRead += int64(n)
+	}
+	return nil
+}
+
+// readRuns fills p with runs that start at offset and every stride bytes after it.
+func (s *source) readRuns(w *worker, p []byte, run, offset, stride int64) (err error) {
+	if file, ok := s.reader.(store.CachedFile); ok && s.sum == nil && int64(len(p)) > run {
+		w.bytesRead += int64(len(p))
+		if err = file.ReadRuns(p, int(run), offset, stride); errors.Is(err, io.EOF) {
+			return errCutShort
+		}
+		return err
+	}
+	for ; len(p) > 0 && err == nil; p, offset = p[run:], offset+stride {
+		err = s.readAt(w, p[:run], offset)
+	}
+	return err
+}
+
+func byteRange(reader io.ReaderAt, offset, length int64, remote bool) *stored {
+	return Stored(tensor.Uint8, tensor.Shape{length}, format.Data{Source: reader, Offset: offset}, remote).(*stored)
+}
+
+func (s *source) storeCost() float64 { return float64(s.high-s.low) * (remoteByteCost + spillByteCost) }
+
+func (*source) decline() bool { return false }
+
+// store downloads a remote source, for a pass that would read it in small pieces.
+func (s *source) store(ctx context.Context, session *Session) error {
+	scratch := session.newFullScratch(s.high - s.low)
+	err := session.Write(ctx, byteRange(s.reader, s.low, s.high-s.low, s.remote), Destination{At: scratch})
+	if err == nil {
+		s.reader, s.remote = shifted{scratch, s.low}, false
+	}
+	return err
+}
+
+// shifted is a copy of the bytes from an offset on, read at their old offsets.
+type shifted struct {
+	copied io.ReaderAt
+	from   int64
+}
+
+func (s shifted) ReadAt(p []byte, offset int64) (int, error) {
+	return s.copied.ReadAt(p, offset-s.from)
+}
+
+// check is a CRC that a range of a reader must have.
+type check struct {
+	format.Check
+	reader io.ReaderAt
+	remote bool
+	joined bool // the reader is only a part of the source, with offsets of its own
+}
+
+// sumRange adds a range to sum, in a pass of its own.
+func (c *check) sumRange(ctx context.Context, session *Session, sum *crcSum, from, to int64) error {
+	return session.scan(ctx, false, func(tile Tile) error {
+		sum.add(tile.Data[0], from+tile.Box.Start[0])
+		return nil
+	}, byteRange(c.reader, from, to-from, c.remote))
+}
+
+func (c *check) verdict(session *Session, sum *crcSum) error {
+	if session.forecast == nil && sum.value() != c.CRC {
+		return c.Mismatch
+	}
+	return nil
+}
+
+// begin readies the source for a pass. A check that cannot ride along is verified first.
+func (s *source) begin(ctx context.Context, session *Session, use sourceUse) error {
+	if session.Unchecked {
+		s.checks = nil
+	}
+	if len(s.checks) == 1 && use.inOneSweep && use.bytes == s.high-s.low && s.checks[0].spans(s) {
+		c := s.checks[0]
+		s.sum = &crcSum{end: c.Offset + c.Length}
+		if err := c.sumRange(ctx, session, s.sum, c.Offset, s.low); err != nil {
+			return err
+		}
+	}
+	for s.sum == nil && len(s.checks) > 0 {
+		c := s.checks[0]
+		sum := &crcSum{end: c.Offset + c.Length}
+		if err := c.sumRange(ctx, session, sum, c.Offset, sum.end); err != nil {
+			return err
+		}
+		if err := c.verdict(session, sum); err != nil {
+			return err
+		}
+		s.checks = s.checks[1:]
+	}
+	if once, ok := s.reader.(store.OnceReader); ok && use.last {
+		s.once = once
+	}
+	return nil
+}
+
+func (c *check) spans(s *source) bool {
+	return !c.joined && c.Offset <= s.low && s.high <= c.Offset+c.Length
+}
+
+// end closes a pass, and gives the verdict of a check that rode along in one that succeeded.
+func (s *source) end(ctx context.Context, session *Session, succeeded bool) error {
+	if s.once == nil && s.sum == nil {
+		return nil
+	}
+	sum := s.sum
+	s.once, s.sum = nil, nil
+	if sum == nil || !succeeded {
+		return nil
+	}
+	c := s.checks[0]
+	if err := c.sumRange(ctx, session, sum, s.high, sum.end); err != nil {
+		return err
+	}
+	s.checks = nil
+	return c.verdict(session, sum)
+}

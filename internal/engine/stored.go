@@ -1,0 +1,196 @@
+package engine
+
+import (
+	"bytes"
+	"io"
+
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/kernels/layout"
+	"github.com/tproc/tproc/tensor"
+)
+
+const (
+	// readGap is the widest gap that is cheaper to read through than to start another read after.
+	readGap = 4096
+	// sieveBytes is how much is read at a time where most of it is gaps.
+	sieveBytes = 128 << 10
+)
+
+// stored is a strided array in a file, in scratch space or in memory.
+type stored struct {
+	described
+	source  *source
+	offset  int64
+	strides []int64
+	swap    int
+}
+
+// Stored is an array whose elements lie where data says. Remote ones are dear to read in small pieces.
+func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Array {
+	s := &stored{described: described{t, shape}, offset: data.Offset, strides: data.Strides, swap: data.Swap}
+	if s.strides == nil {
+		s.strides = shape.Strides(t.Size())
+	}
+	s.source = &source{reader: data.Source, remote: remote, low: s.offset, high: s.offset + int64(t.Size())}
+	for axis, stride := range s.strides {
+		reach := (shape[axis] - 1) * stride
+		s.source.low += min(reach, 0)
+		s.source.high += max(reach, 0)
+	}
+	if data.Check != nil {
+		s.source.checks = []*check{{Check: *data.Check, reader: data.Source, remote: remote}}
+	}
+	return s
+}
+
+// FromBytes is an array of elements in C order. A single element stands for all.
+func FromBytes(t tensor.Type, shape tensor.Shape, elements []byte) Array {
+	s := inCOrder(t, shape, bytes.NewReader(elements))
+	s.source.uncounted = true
+	if len(elements) == t.Size() {
+		clear(s.strides)
+	}
+	return s
+}
+
+func inCOrder(t tensor.Type, shape tensor.Shape, reader io.ReaderAt) *stored {
+	return &stored{described: described{t, shape}, source: &source{reader: reader}, strides: shape.Strides(t.Size())}
+}
+
+func (s *stored) view() tensor.View {
+	return tensor.View{Offset: s.offset, Shape: s.shape, Strides: s.strides, Size: s.typ.Size()}
+}
+
+// as is another arrangement of the same bytes.
+func (s *stored) as(view tensor.View) *stored {
+	return &stored{described{s.typ, view.Shape}, s.source, view.Offset, view.Strides, s.swap}
+}
+
+// read fetches the box in runs, in the order of the source, and leaves any rearranging to the caller.
+func (s *stored) read(w *worker, box Box) (tensor.View, error) {
+	o := w.orientationOf(s.strides)
+	wanted := o.turn(w, Box{Start: w.ints(len(s.shape))}.within(s.view(), box))
+	r := w.runsOf(wanted, readGap)
+	if got, ok := s.readMapped(w, wanted, r); ok {
+		return o.restore(w, got), nil
+	}
+	if dense := wanted.Shape.Count() * int64(wanted.Size); r.total > 2*dense+sieveBytes {
+		got, err := s.sieve(w, wanted)
+		return o.restore(w, got), err
+	}
+	got, err := s.fetch(w, wanted, r)
+	if s.source.once != nil {
+		if w.turnReads--; w.turnReads == 0 {
+			w.passTurn()
+		}
+	}
+	return o.restore(w, got), err
+}
+
+// runs is how a view of a source, whose strides descend, is read.
+type runs struct {
+	outer         int     // the axes that step from one run to the next
+	length, total int64   // of one run and of all, in bytes
+	gaps          bool    // runs hold bytes that the view does not
+	strides       []int64 // of the view, once the runs lie end to end
+}
+
+func (w *worker) runsOf(wanted tensor.View, gap int64) runs {
+	r := runs{outer: len(wanted.Shape), length: int64(wanted.Size), strides: w.copyOf(wanted.Strides)}
+	for ; r.outer > 0; r.outer-- {
+		extent, stride := wanted.Shape[r.outer-1], wanted.Strides[r.outer-1]
+		if extent > 1 && stride > r.length+gap {
+			break
+		}
+		r.gaps = r.gaps || extent > 1 && stride != r.length
+		r.length += (extent - 1) * stride
+	}
+	r.total = r.length
+	for axis := r.outer - 1; axis >= 0; axis-- {
+		r.strides[axis] = r.total
+		r.total *= wanted.Shape[axis]
+	}
+	return r
+}
+
+func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, error) {
+	got := tensor.View{Data: w.bytes(r.total), Shape: wanted.Shape, Strides: r.strides, Size: wanted.Size}
+	if w.rehearsing() {
+		s.rehearse(w, wanted, r, 1)
+		return got, nil
+	}
+	rest, outer, count, stride := got.Data, r.outer, int64(1), int64(0)
+	if outer > 0 {
+		outer--
+		count, stride = wanted.Shape[outer], wanted.Strides[outer]
+	}
+	err := w.eachOffset(wanted.Offset, wanted.Shape[:outer], wanted.Strides[:outer], func(offset int64) error {
+		part := rest[:count*r.length]
+		rest = rest[count*r.length:]
+		return s.source.readRuns(w, part, r.length, offset, stride)
+	})
+	if err == nil && s.swap > 1 {
+		kernels.Swap(got.Data, got.Data, s.swap)
+	}
+	return got, err
+}
+
+// rehearse notes the reads of a view that is fetched in some number of pieces.
+func (s *stored) rehearse(w *worker, wanted tensor.View, r runs, pieces int64) {
+	w.rehearsal.noteRead(s.source, max(r.total/r.length, pieces), r.total, r.gaps)
+	if _, local := s.source.reader.(store.CachedFile); local && w.rehearsal.load != nil {
+		_ = w.eachOffset(wanted.Offset, wanted.Shape[:r.outer], wanted.Strides[:r.outer], func(offset int64) error {
+			w.rehearsal.load(s.source.reader, offset, r.length)
+			return nil
+		})
+	}
+}
+
+// sieve reads runs that are mostly gaps a piece at a time, and keeps only the elements.
+func (s *stored) sieve(w *worker, wanted tensor.View) (tensor.View, error) {
+	piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.runsOf(piece, readGap).total <= sieveBytes })
+	got := w.newView(wanted.Shape, wanted.Size)
+	if w.rehearsing() {
+		w.bytes(sieveBytes)
+		s.rehearse(w, wanted, w.runsOf(wanted, readGap), cellsIn(wanted.Shape, piece))
+		return got, nil
+	}
+	return got, w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) {
+		return s.fetch(w, part, w.runsOf(part, readGap))
+	})
+}
+
+// pieceOf halves a view, from its outermost axis, until it fits.
+func (w *worker) pieceOf(view tensor.View, fits func(tensor.View) bool) tensor.Shape {
+	view.Shape = w.copyOf(view.Shape)
+	for axis := 0; axis < len(view.Shape) && !fits(view); {
+		if view.Shape[axis] == 1 {
+			axis++
+		} else {
+			view.Shape[axis] = halve(view.Shape[axis])
+		}
+	}
+	return view.Shape
+}
+
+// copyPieces fills got with the pieces of a view of a source, as get finds them in memory.
+func (w *worker) copyPieces(got, wanted tensor.View, piece tensor.Shape, get func(tensor.View) (tensor.View, error)) error {
+	all := Box{w.ints(len(wanted.Shape)), wanted.Shape}
+	start := w.mark()
+	for i := range cellsIn(wanted.Shape, piece) {
+		cell := w.cell(all, piece, i)
+		part, err := get(all.within(wanted, cell))
+		if err != nil {
+			return err
+		}
+		if w.isMapped(part) {
+			layout.CopyCold(all.within(got, cell), part)
+		} else {
+			layout.Copy(all.within(got, cell), part)
+		}
+		w.rewind(start)
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package hf
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+const (
+	quantizationKey   = "quantization_config"
+	olderKey          = "compression_config" // compressed-tensors' name for it at first
+	textKey           = "text_config"
+	compressedTensors = "compressed-tensors"
+)
+
+// Config is config.json. Its edits give a new Config, and keep the order of keys and all unknown ones.
+// Reading a nil Config is like reading an empty one.
+type Config struct {
+	root object
+	text []byte // as read; nil after an edit
+}
+
+// ParseConfig reads a config.
+func ParseConfig(text []byte) (*Config, error) {
+	root, err := parsePython(text)
+	if err != nil {
+		return nil, fmt.Errorf("the config is damaged: %w", err)
+	}
+	return &Config{root, text}, nil
+}
+
+// Text gives the file: the very bytes that were read, if no edit changed anything.
+func (c *Config) Text() []byte {
+	if c.text != nil {
+		return c.text
+	}
+	return c.root.python()
+}
+
+func (c *Config) edited(root object) *Config {
+	if bytes.Equal(encode(root), encode(c.root)) {
+		return c
+	}
+	return &Config{root: root}
+}
+
+// ModelType is the architecture's name, such as "llama".
+func (c *Config) ModelType() string { return get[string](c.root, "model_type") }
+
+// TiesHead reports that the config says that the head shares the embeddings' weights.
+func (c *Config) TiesHead() bool { return get[bool](c.root, "tie_word_embeddings") }
+
+func (c *Config) quantization() object {
+	if c == nil {
+		return nil
+	}
+	for _, holder := range []object{c.root, get[object](c.root, textKey)} {
+		for _, key := range []string{quantizationKey, olderKey} {
+			if found := get[object](holder, key); len(found) > 0 {
+				return found
+			}
+		}
+	}
+	return nil
+}
+
+// method is the config's name for the layout of its weights; it is empty for plain ones.
+func (c *Config) method() string {
+	q := c.quantization()
+	if len(q) == 0 {
+		return ""
+	}
+	return cmp.Or(get[string](q, "quant_method"), "unnamed")
+}
+
+// weights lists how the config says that weights are quantized.
+func (c *Config) weights() (all []Arguments) {
+	q := c.quantization()
+	if block := get[tensor.Shape](q, "weight_block_size"); block != nil {
+		all = append(all, Arguments{Block: block})
+	}
+	for _, group := range get[object](q, "config_groups") {
+		var described struct{ Weights *Arguments }
+		if json.Unmarshal(group.value, &described) == nil && described.Weights != nil {
+			all = append(all, *described.Weights)
+		}
+	}
+	return all
+}
+
+// WithType sets dtype, or torch_dtype, in the config and in those of its parts that have one.
+func (c *Config) WithType(t tensor.Type) *Config {
+	keys, name := []string{"dtype", "torch_dtype"}, encode(t.String())
+	var set func(o object, depth int) object
+	set = func(o object, depth int) object {
+		o = slices.Clone(o)
+		for i, m := range o {
+			var inner object
+			switch {
+			case slices.Contains(keys, m.key) && (depth == 0 || m.value[0] == '"'):
+				o[i].value = name
+			case depth < 3 && m.key != quantizationKey && m.key != olderKey && m.value[0] == '{' && json.Unmarshal(m.value, &inner) == nil:
+				o[i].value = encode(set(inner, depth+1))
+			}
+		}
+		return o
+	}
+	root := set(c.root, 0)
+	if root.find(keys[0]) < 0 && root.find(keys[1]) < 0 {
+		root = root.with(keys[0], name)
+	}
+	return c.edited(root)
+}
+
+// editQuantization changes the quantization wherever the config has it. An empty result removes it.
+func (c *Config) editQuantization(edit func(object) object) *Config {
+	in := func(holder object) object {
+		for _, key := range []string{quantizationKey, olderKey} {
+			old := get[object](holder, key)
+			if len(old) == 0 {
+				continue
+			}
+			if changed := edit(old); len(changed) > 0 {
+				holder = holder.with(key, encode(changed))
+			} else {
+				holder = holder.without(key)
+			}
+		}
+		return holder
+	}
+	root := in(c.root)
+	if text := get[object](root, textKey); len(text) > 0 {
+		root = root.with(textKey, encode(in(text)))
+	}
+	return c.edited(root)
+}
+
+// Plain removes the quantization.
+func (c *Config) Plain() *Config { return c.editQuantization(func(object) object { return nil }) }
+
+// Ignoring adds modules to those that the quantization leaves alone.
+func (c *Config) Ignoring(modules []string) *Config {
+	key := "modules_to_not_convert"
+	if c.method() == compressedTensors {
+		key = "ignore"
+	}
+	return c.editQuantization(func(q object) object {
+		listed := get[[]string](q, key)
+		if listed == nil && c.method() == "fp8" {
+			listed = []string{"lm_head"} // a list replaces the loader's default
+		}
+		known := map[string]bool{}
+		for _, module := range listed {
+			known[module] = true
+		}
+		for _, module := range modules {
+			if !known[module] {
+				known[module], listed = true, append(listed, module)
+			}
+		}
+		if len(modules) == 0 {
+			return q
+		}
+		return q.with(key, encode(listed))
+	})
+}
+
+// Arguments is how compressed-tensors describes the quantization of weights or of activations.
+type Arguments struct {
+	Bits      int          `json:"num_bits"`
+	Type      string       `json:"type"`
+	Symmetric bool         `json:"symmetric"`
+	Dynamic   bool         `json:"dynamic"`
+	Strategy  string       `json:"strategy"`
+	Group     int64        `json:"group_size,omitempty"`
+	Block     tensor.Shape `json:"block_structure,omitempty"`
+}
+
+// Recipe is one scheme in the compressed-tensors layout.
+type Recipe struct {
+	Code        tensor.Type
+	Block       tensor.Shape // the rows and columns that share a scale; nil for one row
+	Packed      bool         // the codes fill int32 words
+	Activations bool         // the runtime quantizes them too, to the same type
+}
+
+// Compressed replaces the quantization with a recipe for all Linear modules but those to ignore.
+func (c *Config) Compressed(r Recipe, ignore []string) *Config {
+	weights := Arguments{Bits: r.Code.Bits(), Type: "int", Symmetric: true, Strategy: "channel"}
+	if r.Code.IsFloat() {
+		weights.Type = "float"
+	}
+	activations, layout := new(weights), weights.Type+"-quantized"
+	activations.Dynamic, activations.Strategy = true, "token"
+	switch {
+	case r.Block == nil:
+	case r.Block[0] == 1:
+		weights.Strategy, weights.Group = "group", r.Block[1]
+	default:
+		weights.Strategy, weights.Block = "block", r.Block
+		activations.Strategy, activations.Group = "group", r.Block[1]
+	}
+	if !r.Activations {
+		activations = nil
+	}
+	if r.Packed {
+		layout = "pack-quantized"
+	}
+	group := object{{"targets", encode([]string{"Linear"})}, {"weights", encode(weights)}, {"input_activations", encode(activations)}}
+	return c.edited(c.Plain().root.with(quantizationKey, encode(object{
+		{"quant_method", encode(compressedTensors)},
+		{"format", encode(layout)},
+		{"quantization_status", encode("compressed")},
+		{"ignore", encode(append([]string{}, ignore...))},
+		{"config_groups", encode(object{{"group_0", encode(group)}})},
+	})))
+}

@@ -1,0 +1,126 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/tproc/tproc/internal/store"
+)
+
+const parallelCommits = 32
+
+// Commit implements store.Store. Commits run side by side, in the background. A rename is a copy,
+// of at most 5 GiB, and a removal; it is the only step that can be undone.
+func (s *Store) Commit(ctx context.Context, steps []store.Step, done func(error)) {
+	steps = slices.Clone(steps)
+	var outputs []*output
+	var err error
+	for _, step := range steps {
+		if out, ok := step.Publish.(*output); ok && s.untrack(out) {
+			outputs = append(outputs, out)
+		} else if step.Publish != nil {
+			step.Publish.Discard()
+			err = errors.New("the output was already committed or discarded, or belongs to another store")
+		}
+	}
+	if err == nil {
+		if err = s.commits.Acquire(ctx, 1); len(outputs) > 0 {
+			err = failed("write", outputs[0].url, err)
+		}
+	}
+	s.background.Go(func() {
+		if err == nil {
+			err = s.commit(ctx, steps, outputs)
+			s.commits.Release(1)
+		}
+		for _, out := range outputs {
+			out.drop()
+		}
+		done(err)
+	})
+}
+
+func (s *Store) commit(ctx context.Context, steps []store.Step, outputs []*output) error {
+	for _, out := range outputs {
+		defer context.AfterFunc(ctx, func() { out.fail(context.Cause(ctx)) })()
+	}
+	for _, out := range outputs {
+		if err := out.flush(); err != nil {
+			return err
+		}
+	}
+	var renames []store.Step // since the last step that cannot be undone
+	for _, step := range steps {
+		changed, err := s.take(ctx, step)
+		switch {
+		case err != nil:
+			s.undo(ctx, renames)
+			return err
+		case changed && step.RenameTo != "":
+			renames = append(renames, step)
+		case changed:
+			renames = nil
+		}
+	}
+	return nil
+}
+
+func (s *Store) undo(ctx context.Context, renames []store.Step) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupLimit)
+	defer cancel()
+	for _, step := range slices.Backward(renames) {
+		if _, err := s.take(ctx, store.Step{Path: step.RenameTo, RenameTo: step.Path}); err != nil {
+			return // in a state that a kill could have left too
+		}
+	}
+}
+
+func (s *Store) take(ctx context.Context, step store.Step) (changed bool, err error) {
+	if err := s.lock.Load().Check(); err != nil {
+		return false, err
+	}
+	if step.Publish != nil {
+		return true, step.Publish.(*output).publish(ctx, step.NoReplace)
+	}
+	op := "rename"
+	if step.RenameTo == "" {
+		op = "remove"
+	}
+	changed, err = s.move(ctx, step.Path, step.RenameTo)
+	return changed, failed(op, step.Path, err)
+}
+
+// move renames an object, or removes it if to is empty.
+func (s *Store) move(ctx context.Context, from, to string) (changed bool, err error) {
+	source, err := s.locateObject(ctx, from)
+	if err != nil || from == to {
+		return false, err
+	}
+	// Removing what is not there would need the right to, and leave a marker in a versioned bucket.
+	if _, err := source.head(ctx); isMissing(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if to != "" {
+		target, err := s.locateObject(ctx, to)
+		if err != nil {
+			return false, err
+		}
+		escaped := strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(*source.bucket + "/" + *source.key))
+		if _, err := target.client.CopyObject(ctx, &sdk.CopyObjectInput{Bucket: target.bucket, Key: target.key, CopySource: aws.String(escaped)}); err != nil {
+			return false, err
+		}
+	}
+	_, err = source.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: source.bucket, Key: source.key})
+	if isMissing(err) { // Google says so if an earlier attempt worked, and its answer was lost
+		return true, nil
+	}
+	return true, err
+}
