@@ -73,6 +73,11 @@ func (r *run) findDatasets(ctx context.Context, files []match) (tables, rest []m
 			folders[folder] = true // it is left from an earlier save
 			continue
 		}
+		if folderOf(m.below) != "" && !listed[folder] {
+			if err := r.refuseUnlistedSplit(ctx, m.path); err != nil {
+				return nil, nil, err
+			}
+		}
 		d, err := r.readDataset(ctx, m)
 		if err != nil {
 			return nil, nil, err

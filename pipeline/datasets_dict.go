@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/tproc/tproc/internal/store"
@@ -14,6 +15,19 @@ type datasetDict struct {
 	text   []byte
 	splits int
 	first  bool // the unit is the first of them
+}
+
+// splitMark is membership.member for the files of a split.
+const splitMark = "split"
+
+// refuseUnlistedSplit refuses to read a split that tproc wrote, as part of a folder that lacks its dataset_dict.json.
+func (r *run) refuseUnlistedSplit(ctx context.Context, state string) error {
+	file, err := r.storeOf(state).Existing(ctx, state)
+	if err != nil || parseLabel(file.Label).member != splitMark {
+		return inFile(state, err)
+	}
+	return &Error{File: folderAbove(folderOf(state)), Err: fmt.Errorf("it has no %s, so the run that wrote its splits did not end, "+
+		"and they may be from different runs; complete that run, or name the splits one by one", datasetSplits)}
 }
 
 // label is the same for every run that lists the same splits.

@@ -54,6 +54,10 @@ func (r *run) planDataset(w *work, session *engine.Session) (outputs []*output, 
 	if w.dataset.folderBelow == "" && r.units > 1 {
 		folder += asFileName(stemOf(w.dataset.below), "") + "/"
 	}
+	if w.dataset.inDict && folderAbove(w.dataset.folderBelow) == "" && len(r.inputPaths()) > 1 {
+		dict := filepath.Base(r.realPath(folderAbove(w.dataset.folder)))
+		folder = r.destination.path + asFileName(dict, "") + "/" + withoutClimbing(w.dataset.folderBelow)
+	}
 	if err := r.checkLoadable(w, folder); err != nil {
 		return nil, err
 	}
@@ -101,6 +105,9 @@ func (r *run) planDataset(w *work, session *engine.Session) (outputs []*output, 
 
 	for _, o := range outputs {
 		o.nameIsChosen, o.accessOf = true, folder+datasetState
+		if w.dict != nil {
+			o.member = splitMark
+		}
 	}
 	w.findObsolete = func(ctx context.Context) ([]existingFile, error) { return r.obsoleteTables(ctx, w, folder, files) }
 	// The state goes first and comes last, so that a folder with old and new tables does not load.
@@ -121,6 +128,9 @@ func (r *run) checkLoadable(w *work, folder string) error {
 	other, kind := folder+datasetSplits, "a dataset with splits"
 	if w.dataset.inDict {
 		other, kind = folderAbove(folder)+datasetState, "a dataset without splits"
+	}
+	if !w.dataset.inDict {
+		w.alsoLocks = other
 	}
 	w.folderChecks = append(w.folderChecks, func(ctx context.Context) error {
 		if file, err := r.existing(ctx, other); !file.Found {
@@ -164,17 +174,17 @@ func (r *run) obsoleteTables(ctx context.Context, w *work, folder string, tables
 	return obsolete, nil
 }
 
-// checkNoDataset refuses to replace one table of a saved dataset by itself. The fingerprint in its state.json
-// would stay, and datasets would go on using cached results of the old data.
+// checkNoDataset refuses to write a table into a saved dataset by itself. Its state.json would not list it,
+// or would keep the fingerprint under which datasets has cached results of the old data.
 func (r *run) checkNoDataset(ctx context.Context, w *work, file existingFile) error {
-	if isTable, _ := filepath.Match(tablePattern, nameOf(file.path)); !isTable || !file.Found || w.saved != nil {
+	if isTable, _ := filepath.Match(tablePattern, nameOf(file.path)); !isTable || w.saved != nil {
 		return nil
 	}
 	folder := folderOf(file.path)
 	if state, err := r.existing(ctx, folder+datasetState); !state.Found {
 		return err
 	}
-	return invalidf("%s is a table of a saved dataset, whose %s would then be wrong; give a dataset's folder as the input, or write elsewhere",
+	return invalidf("%s would be a table of a saved dataset, whose %s would then be wrong; give a dataset's folder as the input, or write elsewhere",
 		file.path, datasetState)
 }
 

@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -55,6 +57,27 @@ func (r *run) findOtherSplit(ctx context.Context, whole string, count int, isInp
 	if err != nil || old.Found && !old.IsDir && !isInput(old.Identity) {
 		return whole, err
 	}
+	return r.findPiece(ctx, whole, count)
+}
+
+// checkUnsplit refuses a file of an output folder that holds the pieces of an earlier run for the same input.
+func (r *run) checkUnsplit(ctx context.Context, w *work, path string) error {
+	piece, err := r.findPiece(ctx, path, 0)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil // a folder may take files without showing them
+	}
+	if piece == "" {
+		return err
+	}
+	old, err := r.existing(ctx, piece)
+	if old.Label == "" || w.inputWith(old.Identity) != "" {
+		return err
+	}
+	return leftoverError(piece, 1)
+}
+
+// findPiece gives a piece of the file whole from a split that does not have count pieces, or "".
+func (r *run) findPiece(ctx context.Context, whole string, count int) (string, error) {
 	folder, prefix := folderOf(whole), stemOf(whole)+"-"
 	names, err := r.sortedNames(ctx, folder, "*-of-*")
 	at, _ := slices.BinarySearch(names, prefix)

@@ -72,6 +72,9 @@ func (r *run) namesToLock(u *surveyed) (names []store.LockName) {
 			add(sidecar.Path(target), path) // plain data removes the sidecar of earlier codes
 		}
 	}
+	if u.alsoLocks != "" {
+		add(u.alsoLocks, last(u.paths))
+	}
 	if u.dict != nil && r.Shard == (Shard{}) {
 		add(u.dict.path, u.dict.path)
 	}

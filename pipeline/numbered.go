@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,8 +65,11 @@ func (r *run) sortedNames(ctx context.Context, folder, pattern string) ([]string
 // checkNumberedInputs refuses a run that numbers its inputs with {index}, and has fewer than an earlier one had.
 func (r *run) checkNumberedInputs(ctx context.Context, s *survey) error {
 	d := &r.destination
-	if !d.has("index") || d.has("stem") || d.has("name") || r.Output.Split != (Split{}) {
+	if !d.has("index") || d.has("name") || r.Output.Split != (Split{}) {
 		return nil
+	}
+	if d.has("stem") {
+		return r.checkRenumbered(ctx, s)
 	}
 	spell := func(index int) string { return d.expand(naming{index: index}) }
 	leftover, err := r.findNumbered(ctx, spell, r.units, func(identity string) bool { return s.inputs[identity] != "" })
@@ -73,4 +77,38 @@ func (r *run) checkNumberedInputs(ctx context.Context, s *survey) error {
 		return err
 	}
 	return leftoverError(leftover, r.units)
+}
+
+// checkRenumbered refuses a template with {index} and {stem} if an earlier run gave one of the inputs another index.
+func (r *run) checkRenumbered(ctx context.Context, s *survey) error {
+	d := &r.destination
+	expression, depth := "^", 0
+	for i, segment := range d.template {
+		text := segment.text
+		if i == 0 {
+			text = text[len(d.folder):]
+		}
+		depth += strings.Count(text, "/")
+		expression += regexp.QuoteMeta(text) + map[string]string{"index": `\d+`, "stem": `(?P<stem>[^/]+)`}[segment.key]
+	}
+	spelled, err := regexp.Compile(expression + "$")
+	if err != nil || d.isFolder {
+		return nil // a name that is not UTF-8 cannot be matched
+	}
+	names, err := r.sortedNames(ctx, d.folder, "*"+strings.Repeat("/*", depth))
+	stems, outputs := map[string]bool{}, map[string]bool{}
+	for _, u := range s.units {
+		if u.unit != nil {
+			stems[asFileName(stemOf(naming{input: u.origin()}.below()), "")] = true
+		}
+		for _, path := range u.paths {
+			outputs[path] = true
+		}
+	}
+	for _, name := range names {
+		if found := spelled.FindStringSubmatch(name); found != nil && stems[found[spelled.SubexpIndex("stem")]] && !outputs[d.folder+name] {
+			return invalidf("%s would be left over from an earlier run, which gave that input another index; remove the earlier files, or write elsewhere", d.folder+name)
+		}
+	}
+	return err
 }

@@ -138,6 +138,8 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 		}
 		if n.count > 0 && !r.piecesMayChange(w, f) {
 			w.folderChecks = append(w.folderChecks, func(ctx context.Context) error { return r.checkSplit(ctx, w, n, f) })
+		} else if n.count == 0 && d.isFolder {
+			w.folderChecks = append(w.folderChecks, func(ctx context.Context) error { return r.checkUnsplit(ctx, w, d.pathFor(n, f, f == input)) })
 		}
 	}
 	return outputs, nil

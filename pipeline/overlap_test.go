@@ -39,15 +39,16 @@ func (w workshop) rivals() map[string][2]*Pipeline {
 	}
 	job := w.pipeline
 	return map[string][2]*Pipeline{
-		"codes":           {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy", codes())},
-		"codes and plain": {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy")},
-		"split":           {cut(job("a/x.npy", "out/w.npy", codes()), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npy", codes()), Split{Rows: 4})},
-		"other splits":    {cut(job("a/x.npy", "out/w.npz"), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npz"), Split{Rows: 6})},
-		"template":        {job("a.npz", "out/{name}.npy"), job("b.npz", "out/{name}.npy")},
-		"numbered":        {job("a/", "out/{index}.npy"), job("b/[xy].npy", "out/{index}.npy")},
-		"folder":          {job("a/", "out/"), job("b/", "out/", codes())},
-		"model":           {job("model-a/", "out/"), cut(job("model-b/", "out/", toHalf()), Split{Bytes: 1000})},
-		"dataset":         {job("dataset/", "out/", toHalf()), job("dataset/", "out/", &stages.Cast{To: tensor.Float64})},
+		"codes":                 {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy", codes())},
+		"codes and plain":       {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy")},
+		"split":                 {cut(job("a/x.npy", "out/w.npy", codes()), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npy", codes()), Split{Rows: 4})},
+		"other splits":          {cut(job("a/x.npy", "out/w.npz"), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npz"), Split{Rows: 6})},
+		"template":              {job("a.npz", "out/{name}.npy"), job("b.npz", "out/{name}.npy")},
+		"numbered":              {job("a/", "out/{index}.npy"), job("b/[xy].npy", "out/{index}.npy")},
+		"dataset and its split": {job("dataset/", "out/"), job("dataset/train", "out/")},
+		"folder":                {job("a/", "out/"), job("b/", "out/", codes())},
+		"model":                 {job("model-a/", "out/"), cut(job("model-b/", "out/", toHalf()), Split{Bytes: 1000})},
+		"dataset":               {job("dataset/", "out/", toHalf()), job("dataset/", "out/", &stages.Cast{To: tensor.Float64})},
 	}
 }
 
@@ -73,7 +74,7 @@ func overlap(t *testing.T, jobs [2]*Pipeline, times int, result func() map[strin
 		running.Wait()
 		now, whole := result(), false
 		for i, err := range errs {
-			if err != nil && !strings.Contains(err.Error(), "would be left over") {
+			if err != nil && !strings.Contains(err.Error(), "would be left over") && !strings.Contains(err.Error(), "holds a dataset") {
 				t.Fatalf("pair %d: %v", pair, err)
 			}
 			whole = whole || err == nil && maps.EqualFunc(now, alone[i], bytes.Equal)

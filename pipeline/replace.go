@@ -33,7 +33,9 @@ type folderRules struct {
 	findObsolete func(context.Context) ([]existingFile, error)
 	// removals is set if the outputs make sense only together. It gives the paths to remove, in order, before any is published.
 	removals func(obsolete []existingFile) []string
-	dict     *datasetDict // set for a split of a saved dataset
+	// alsoLocks, if set, is a file of another kind of output, which must not be published beside this one.
+	alsoLocks string
+	dict      *datasetDict // set for a split of a saved dataset
 }
 
 func pathsOf(files []existingFile) []string {

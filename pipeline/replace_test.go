@@ -2,8 +2,10 @@ package pipeline
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -204,6 +206,29 @@ func TestFewerNumberedOutputsLeaveNoEarlierOnes(t *testing.T) {
 	}
 }
 
+func TestAnInputGetsNoSecondIndex(t *testing.T) {
+	w := newWorkshop(t)
+	for _, name := range []string{"a", "b", "c"} {
+		w.put("in/"+name+".npy", w.noise(1, 0, 4))
+	}
+	for _, input := range []string{"in/[ab].npy", "in/[ab].npy", "in/c.npy"} {
+		w.run(w.pipeline(input, "out/{index}-{stem}.npy"), Options{})
+	}
+	w.leavesAlone(w.pipeline("in/b.npy", "out/{index}-{stem}.npy"), Options{}, "1-b.npy would be left over")
+}
+
+func TestSeveralDatasetsWithSplitsGetAFolderEach(t *testing.T) {
+	w := newWorkshop(t)
+	w.putDataset("a")
+	w.putDataset("b")
+	p := w.pipeline("a", "out/")
+	want := w.oneRun(p)
+	p.Input.Paths = []string{"a", "b"}
+	w.run(p, Options{})
+	w.same(w.files("out/a"), want)
+	w.holdsOnly("out/b", slices.Sorted(maps.Keys(want))...)
+}
+
 func TestASidecarThatIsAnInputIsKept(t *testing.T) {
 	w := newWorkshop(t)
 	w.put("x.npy", w.noise(1, 0, 4, 2))
@@ -318,6 +343,7 @@ func TestASplitLeavesNoEarlierWhole(t *testing.T) {
 	p.Input.Paths = []string{"out/x.npy"}
 	w.run(p, Options{})
 	w.holdsOnly("out", "x-00001-of-00002.npy", "x-00002-of-00002.npy", "x.npy")
+	w.leavesAlone(w.pipeline("x.npy", "out/"), Options{}, "x-00001-of-00002.npy would be left over")
 }
 
 func TestADatasetReplacesAnEarlierOne(t *testing.T) {
@@ -329,7 +355,7 @@ func TestADatasetReplacesAnEarlierOne(t *testing.T) {
 	p := w.pipeline("dataset", "out/", toHalf())
 	w.run(p, Options{})
 	w.same(w.files("out"), w.oneRun(p))
-	w.leavesAlone(w.pipeline("dataset/**/*.arrow", "out/"), Options{}, "is a table of a saved dataset")
+	w.leavesAlone(w.pipeline("dataset/**/*.arrow", "out/"), Options{}, "a table of a saved dataset")
 	w.leavesAlone(w.pipeline("dataset/train", "out/"), Options{}, "holds a dataset with splits")
 	w.put("out/train/data-00007-of-00008.arrow", []byte("the user's"))
 	w.leavesAlone(p, Options{}, "data-00007-of-00008.arrow would be left over")
@@ -352,6 +378,7 @@ func TestSplitsOfTwoRunsNeverLoadTogether(t *testing.T) {
 		return nil
 	}})
 	loads(err == nil, "a failure")
+	_ = w.refuses(w.pipeline("out", "copy/"), "may be from different runs")
 	if result := w.run(p, Options{Resume: true}); result.Skipped != 1 {
 		t.Errorf("the resumed run gave %+v", result)
 	}

@@ -113,10 +113,10 @@ func TestNewFilesAreAsPrivateAsThoseThatTheyFollow(t *testing.T) {
 	w.put("blob", nil)
 	w.ok(os.Chmod(w.path("blob"), 0o600))
 	w.symlink("out/0.npy", "../blob")
-	p := w.pipeline("x.npy", "out/{index}.npy")
+	p := w.pipeline("x.npy", "out/{index}.npy", inGroups(tensor.Int8, 2))
 	p.Output.Split.Rows = 2
 	w.run(p, Options{})
-	for _, name := range []string{"out/0.npy", "out/1.npy"} {
+	for _, name := range []string{"out/0.npy", "out/1.npy", "out/0.quant.npz", "out/1.quant.npz"} {
 		if got := w.accessOf(name); got != w.accessOf("blob") {
 			t.Errorf("%s is %s", name, got)
 		}

@@ -38,6 +38,7 @@ type surveyed struct {
 	done         bool            // its outputs are up to date, and need not be made
 	processed    bool            // its work has ended well, though its commit may still fail
 	dict         *datasetDict    // set for a split of a saved dataset
+	alsoLocks    string          // see folderRules
 	portion      float64         // how much of it falls to this run
 	load         *load           // nil unless the run is a shard or a finish
 }
@@ -252,7 +253,7 @@ func (r *run) surveyExisting(ctx context.Context, w *work, outputs []*output, pl
 		return nil, err
 	}
 	maySkip := r.finishing || r.Resume && !r.recipe.opaque
-	plan.dict = w.dict
+	plan.dict, plan.alsoLocks = w.dict, w.alsoLocks
 	// Until the pieces are known, the files of this very plan cannot be told from those of another.
 	unsettled := len(outputs) > 0 && r.piecesMayChange(w, outputs[0].format)
 	if maySkip && areMadeFrom(plan.digest, files) {

@@ -118,8 +118,23 @@ func (r *run) writeSidecar(ctx context.Context, w *written, unit digest, st stor
 		return err
 	}
 	w.parameters.SetLabel(label{made: madeFrom(unit, w.sidecar.Path())}.String())
+	if err := r.shareDefaultAccess(ctx, w); err != nil {
+		return err
+	}
 	w.size += layout.Size
 	return layout.Write(ctx, w.parameters, data)
+}
+
+// shareDefaultAccess gives the sidecar of new codes the mode and group that those took from another file.
+func (r *run) shareDefaultAccess(ctx context.Context, w *written) error {
+	if w.accessOf == "" {
+		return nil
+	}
+	codes, err := r.existing(ctx, w.path)
+	if err != nil || codes.Found {
+		return err
+	}
+	return store.InheritAccess(w.parameters.Pending, w.accessOf)
 }
 
 // publish is the one commit path. It may return before the output is on disk; the run waits for that at its end.
