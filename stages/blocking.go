@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -54,7 +56,7 @@ func (b Blocking) blockOf(shape tensor.Shape) (tensor.Shape, error) {
 	return block, nil
 }
 
-// spansRows reports whether a block covers several indexes of axis 0, however many the tensor has.
+// spansRows reports whether a block would cover more than one row, given a tensor with enough rows.
 func (b Blocking) spansRows(rank int) bool {
 	block, err := b.blockOf(slices.Repeat(tensor.Shape{2}, rank))
 	return err == nil && rank > 0 && block[0] > 1
@@ -74,14 +76,18 @@ func checkParameters(scale, zeroPoint Parameter, b Blocking) error {
 	return nil
 }
 
-// needsZeroPoint refuses a scale alone for unsigned codes, whose zero is the first code to some tools and the middle one to others.
+// needsZeroPoint refuses a scale without a zero point for unsigned codes. There is no safe default:
+// some tools take zero to be the first code, and others the middle one.
 func needsZeroPoint(code tensor.Type) error {
-	return fmt.Errorf("a given scale for %v codes needs a zero_point: 0 if no value is negative, or %d for values around zero", code, uint64(1)<<(code.Bits()-1))
+	return fmt.Errorf("a given scale for %v codes needs a zero_point: 0 if no value is negative, or %d for values around zero",
+		code, uint64(1)<<(code.Bits()-1))
 }
 
-// givenQuant makes the parameters of codes from those that the user gave.
-func givenQuant(step *Step, t *Tensor, code tensor.Type, scale, zeroPoint Parameter, block tensor.Shape) (q *Quant, err error) {
-	q = &Quant{Block: block, Given: true}
+// givenQuant makes quantization parameters from the scale and zero point that the user gave.
+func givenQuant(
+	step *runner.Step, t *lazy.Tensor, code tensor.Type, scale, zeroPoint Parameter, block tensor.Shape,
+) (q *lazy.Quant, err error) {
+	q = &lazy.Quant{Block: block, Given: true}
 	grid := t.Shape().Grid(block)
 	q.Scale, err = scale.array(step, t, grid, rule{"scale", tensor.Float32, "positive and finite in float32", func(x float64) bool {
 		return float32(x) > 0 && !math.IsInf(float64(float32(x)), 0)
@@ -92,7 +98,8 @@ func givenQuant(step *Step, t *Tensor, code tensor.Type, scale, zeroPoint Parame
 	low, high := code.Range()
 	allowed := fmt.Sprintf("a whole number from %.0f to %.0f for %v", low, high, code)
 	if code.IsFloat() {
-		low, high, allowed = 0, 0, fmt.Sprintf("0 for %v", code)
+		low, high = 0, 0
+		allowed = fmt.Sprintf("0 for %v", code)
 	}
 	q.ZeroPoint, err = zeroPoint.array(step, t, grid, rule{"zero_point", code.Container(), allowed, func(x float64) bool {
 		return x >= low && x <= high && x == math.Trunc(x)

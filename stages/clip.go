@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
@@ -20,6 +22,10 @@ type Clip struct {
 
 // Name is "clip".
 func (*Clip) Name() string { return "clip" }
+
+func (c *Clip) define() (runner.Definition, error) {
+	return runner.Definition{Apply: c.apply, ReadsOnce: true}, c.check()
+}
 
 // Number is a number as text, such as "-1.5", "255" or "inf", so that 64-bit integers stay exact.
 // Empty means "not given".
@@ -45,8 +51,7 @@ func (c *Clip) check() error {
 	return nil
 }
 
-// Apply limits the values of t, and keeps their type.
-func (c *Clip) Apply(_ *Step, t *Tensor) error {
+func (c *Clip) apply(_ *runner.Step, t *lazy.Tensor) error {
 	values, err := t.Values()
 	if err != nil {
 		return err
@@ -67,7 +72,8 @@ func (c *Clip) Apply(_ *Step, t *Tensor) error {
 	return nil
 }
 
-// bound gives n as an element of a type. It gives nil for no limit: none given, or one past the type's range on the side of sign.
+// bound gives n as an element of type t. Sign is -1 for a lower bound and 1 for an upper one.
+// It gives nil if the bound has no effect: it is not given, or every value of t satisfies it.
 func (n Number) bound(t tensor.Type, name string, sign float64) ([]byte, error) {
 	if n == "" {
 		return nil, nil
@@ -80,7 +86,8 @@ func (n Number) bound(t tensor.Type, name string, sign float64) ([]byte, error) 
 	options := kernels.CastOptions{}
 	if t.IsFloat() {
 		// As in NumPy, the limit is first rounded to the type.
-		if options.Overflow = tensor.OverflowInf; t == tensor.Float8E4M3 {
+		options.Overflow = tensor.OverflowInf
+		if t == tensor.Float8E4M3 { // it has no infinity
 			options.Overflow = tensor.OverflowSaturate
 		}
 	} else if signed, err := strconv.ParseInt(string(n), 10, 64); err == nil {

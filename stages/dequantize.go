@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/tensor"
 )
 
 // Dequantize turns codes back into values: (code - zero point) * scale.
 type Dequantize struct {
-	To        tensor.Type `yaml:"to" short:"yes" help:"the type of the values; float32 by default"`
+	To        tensor.Type `yaml:"to" short:"yes" offer:"floats" help:"the type of the values; float32 by default"`
 	Scale     Parameter   `yaml:"scale" help:"a number, a list or a .npy file; the tensor's own by default"`
 	ZeroPoint Parameter   `yaml:"zero_point" help:"a number, a list or a .npy file; needs scale"`
 	Blocking  `yaml:",inline"`
@@ -19,6 +22,22 @@ type Dequantize struct {
 
 // Name is "dequantize".
 func (*Dequantize) Name() string { return "dequantize" }
+
+func (d *Dequantize) define() (runner.Definition, error) {
+	definition := runner.Definition{
+		Apply: d.apply,
+		// A copy-only tensor may hold codes. Taking it gives the error that says why they cannot be decoded.
+		Prefers: func(t *lazy.Tensor) bool { return t.Quantized() || t.CopyOnly != "" },
+		// A quantized column of one number a row is no id: only a stage that named it could have quantized it.
+		NamesColumn: func(_ string, quantized bool) bool { return quantized },
+		ReadsOnce:   true,
+	}
+	if len(d.Only) == 0 && len(d.Skip) == 0 && !d.Scale.Given() {
+		definition.TookNothing = errors.New("it takes no tensor, since none is quantized; to change the type of plain values, use cast; " +
+			"for codes that have lost their record, give scale and only")
+	}
+	return definition, d.check()
+}
 
 func (d *Dequantize) check() error {
 	switch {
@@ -30,13 +49,7 @@ func (d *Dequantize) check() error {
 	return checkParameters(d.Scale, d.ZeroPoint, d.Blocking)
 }
 
-func (*Dequantize) prefers(t *Tensor) bool { return t.Quantized() || t.Sealed != "" }
-
-// singlesOut takes the codes in a column of one number a row, which only a stage that named it could have made.
-func (*Dequantize) singlesOut(_ string, quantized bool) bool { return quantized }
-
-// Apply turns the codes of t into values.
-func (d *Dequantize) Apply(step *Step, t *Tensor) error {
+func (d *Dequantize) apply(step *runner.Step, t *lazy.Tensor) error {
 	code := t.Type()
 	mayBeCodes := code.IsInteger() || code.IsFloat() && code.Size() == 1
 	switch {
@@ -49,7 +62,8 @@ func (d *Dequantize) Apply(step *Step, t *Tensor) error {
 		case code.Kind() == tensor.KindUint:
 			return needsZeroPoint(code)
 		case t.Quant != nil && t.Quant.ZeroPoint != nil:
-			return errors.New("the codes have zero points of their own; give a zero_point with the scale, or leave both out to use the tensor's")
+			return errors.New("the codes have zero points of their own; give a zero_point with the scale, " +
+				"or leave both out to use the tensor's")
 		}
 		block, err := d.blockOf(t.Shape())
 		if err != nil {
@@ -58,12 +72,14 @@ func (d *Dequantize) Apply(step *Step, t *Tensor) error {
 		if t.Quant, err = givenQuant(step, t, t.Type(), d.Scale, d.ZeroPoint, block); err != nil {
 			return err
 		}
+		t.Data = engine.Retype(t.Data, code) // a given scale applies to the bit patterns of a lookup type
 	case !t.Quantized() && !mayBeCodes && code.IsNumeric():
 		return fmt.Errorf("the %v tensor is not quantized; to change its type, use cast", code)
 	case !t.Quantized() && step.File.Sidecar != "":
-		return fmt.Errorf("the %v tensor has no scale, and there is no %s; put that file beside it, or give a scale", t.Type(), step.File.Sidecar)
+		return fmt.Errorf("the %v tensor has no scale, and there is no %s; put that file beside it, or give a scale",
+			t.Type(), step.File.Sidecar)
 	case !t.Quantized():
 		return fmt.Errorf("the %v tensor has no scale; give one", t.Type())
 	}
-	return (&Cast{To: cmp.Or(d.To, tensor.Float32)}).Apply(step, t)
+	return (&Cast{To: cmp.Or(d.To, tensor.Float32)}).apply(step, t)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -19,6 +21,10 @@ type Expect struct {
 // Name is "expect".
 func (*Expect) Name() string { return "expect" }
 
+func (e *Expect) define() (runner.Definition, error) {
+	return runner.Definition{Apply: e.apply, IgnoresElements: true, ReadsOnce: true}, e.check()
+}
+
 func (e *Expect) check() error {
 	if e.Shape == nil && e.Type.IsZero() {
 		return errors.New("needs a shape, a dtype or both")
@@ -26,11 +32,8 @@ func (e *Expect) check() error {
 	return nil
 }
 
-func (*Expect) onlyDescribes() {}
-
-// Apply checks t.
-func (e *Expect) Apply(step *Step, t *Tensor) error {
-	step.unchanged = true
+func (e *Expect) apply(step *runner.Step, t *lazy.Tensor) error {
+	step.Unchanged()
 	if err := t.Irregular(); err != nil && e.Shape != nil {
 		return err
 	}
@@ -45,7 +48,7 @@ func (e *Expect) Apply(step *Step, t *Tensor) error {
 	switch {
 	case faults == nil:
 		return nil
-	case e.Only == nil && !step.File.lone():
+	case e.Only == nil && !step.File.HasOneTensor():
 		return errors.New(strings.Join(faults, ", and ") + "; to check some of the tensors, give only")
 	}
 	return errors.New(strings.Join(faults, ", and "))

@@ -34,10 +34,11 @@ func parseIndex(text string) ([]indexItem, error) {
 	}
 	var items []indexItem
 	ellipses := 0
-	for part := range strings.SplitSeq(strings.TrimSuffix(inner, ","), ",") {
-		item, err := parseIndexItem(strings.TrimSpace(part))
+	for field := range strings.SplitSeq(strings.TrimSuffix(inner, ","), ",") {
+		item, err := parseIndexItem(strings.TrimSpace(field))
 		if item.kind == ellipsis {
-			if ellipses++; ellipses > 1 {
+			ellipses++
+			if ellipses > 1 {
 				err = errors.New("... may stand only once")
 			}
 		}
@@ -69,7 +70,7 @@ func parseIndexItem(text string) (item indexItem, err error) {
 		if field == "" || field == "None" {
 			continue
 		}
-		// Python has no largest integer, so one out of range is taken at the limit.
+		// Python's integers have no limit, so a larger one is clamped. With 62 bits, the sums in within cannot overflow.
 		n, err := strconv.ParseInt(strings.ReplaceAll(field, "_", ""), 10, 62)
 		if err != nil && !errors.Is(err, strconv.ErrRange) {
 			return item, unknown

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
@@ -23,7 +25,11 @@ type Normalize struct {
 // Name is "normalize".
 func (*Normalize) Name() string { return "normalize" }
 
-// Norm names a length of vectors.
+func (n *Normalize) define() (runner.Definition, error) {
+	return runner.Definition{Apply: n.apply, ReadsOnce: n.Norm == ""}, n.check()
+}
+
+// Norm names a way to measure the length of a vector.
 type Norm string
 
 // L2 is the Euclidean length.
@@ -42,8 +48,8 @@ func (n *Normalize) check() error {
 	return oneOf("norm", n.Norm)
 }
 
-// Apply normalizes the values of t, in float32 unless they are float64.
-func (n *Normalize) Apply(step *Step, t *Tensor) error {
+// apply computes in float32, unless the values are float64.
+func (n *Normalize) apply(step *runner.Step, t *lazy.Tensor) error {
 	values, err := t.Values()
 	if err != nil {
 		return err
@@ -58,8 +64,9 @@ func (n *Normalize) Apply(step *Step, t *Tensor) error {
 	wide := values.Type() == tensor.Float64
 	isNumberColumn := t.Column != nil && len(shape) == 1
 	switch {
-	case n.Norm != "" && isNumberColumn && n.Only == nil && (!step.File.lone() || !values.Type().IsFloat()):
-		return errors.New("the column has one number a row, so norm would work down all of it, and not along the rows; if that is meant, name it with only")
+	case n.Norm != "" && isNumberColumn && n.Only == nil && (!step.File.HasOneTensor() || !values.Type().IsFloat()):
+		return errors.New("the column has one number a row, so norm would work down all of it, and not along the rows; " +
+			"if that is meant, name it with only")
 	case n.Norm != "" && (axis < 0 || axis != len(shape)-1):
 		return fmt.Errorf("norm works along the last axis, which is not axis %d of shape %v", max(axis, 0), shape)
 	case n.Norm != "" && wide:
@@ -77,8 +84,10 @@ func (n *Normalize) Apply(step *Step, t *Tensor) error {
 	return err
 }
 
+// standardize computes (values - mean) / std in the float type T.
 func standardize[T engine.Float](
-	n *Normalize, step *Step, t *Tensor, values engine.Array, axis int, to tensor.Type, kernel func(dst, x, mean, std []T, group int),
+	n *Normalize, step *runner.Step, t *lazy.Tensor, values engine.Array, axis int, to tensor.Type,
+	kernel func(dst, x, mean, std []T, group int),
 ) (engine.Array, error) {
 	mean, std := n.Mean, n.Std
 	if !mean.Given() {
@@ -92,7 +101,8 @@ func standardize[T engine.Float](
 	if err != nil {
 		return nil, err
 	}
-	stds, err := n.aligned(step, t, std, axis, rule{"std", to, "finite and not zero", func(x float64) bool { return finite(x) && T(x) != 0 }})
+	divisor := func(x float64) bool { return finite(x) && T(x) != 0 }
+	stds, err := n.aligned(step, t, std, axis, rule{"std", to, "finite and not zero", divisor})
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +114,7 @@ func standardize[T engine.Float](
 	}
 	grid := values.Shape().Grid(block)
 	return engine.MapBlocks(values, engine.Blockwise[T]{
-		Block: block, First: Broadcast(means, grid), Second: Broadcast(stds, grid), To: to,
+		Block: block, First: lazy.Broadcast(means, grid), Second: lazy.Broadcast(stds, grid), To: to,
 		Kernel: func(dst []byte, x, mean, std []T, group int) int {
 			kernel(tensor.As[T](dst), x, mean, std, group)
 			return -1
@@ -113,7 +123,7 @@ func standardize[T engine.Float](
 }
 
 // aligned gives a parameter the rank of t: along the axis if the user gave one, and else as NumPy broadcasts.
-func (n *Normalize) aligned(step *Step, t *Tensor, p Parameter, axis int, r rule) (engine.Array, error) {
+func (n *Normalize) aligned(step *runner.Step, t *lazy.Tensor, p Parameter, axis int, r rule) (engine.Array, error) {
 	a, err := p.load(step, t, r)
 	if err != nil {
 		return nil, err
@@ -122,12 +132,13 @@ func (n *Normalize) aligned(step *Step, t *Tensor, p Parameter, axis int, r rule
 	if n.Axis != nil && have.Count() != 1 {
 		grid := along(shape, axis)
 		if !fills(have, grid) {
-			return nil, fmt.Errorf("%s has shape %v, and axis %d of shape %v needs %v, or a single number%s", r.name, have, axis, shape, grid, axisHint(have, shape))
+			return nil, fmt.Errorf("%s has shape %v, and axis %d of shape %v needs %v, or a single number%s",
+				r.name, have, axis, shape, grid, axisHint(have, shape))
 		}
 		return engine.Reshape(a, grid), nil
 	}
-	padded := append(slices.Repeat(tensor.Shape{1}, len(shape)), have...)[len(have):]
-	if padded.Count() != have.Count() || !slices.EqualFunc(padded, shape, func(given, extent int64) bool { return given == 1 || given == extent }) {
+	padded, ok := broadcastShape(have, shape)
+	if !ok {
 		return nil, fmt.Errorf("%s has shape %v, which does not broadcast to shape %v%s", r.name, have, shape, axisHint(have, shape))
 	}
 	return engine.Reshape(a, padded), nil
@@ -136,8 +147,9 @@ func (n *Normalize) aligned(step *Step, t *Tensor, p Parameter, axis int, r rule
 // longestRow is the most values that are normalized in one piece; the smallest worker can hold them.
 const longestRow = 8 * kernels.SumChunk
 
+// unitRows scales each row to unit length. A row that is too long for one tile is summed in chunks first.
 func unitRows[T engine.Float](values engine.Array, whole func(dst, x []T, row int), sumSquares func(x []T) float64) engine.Array {
-	row := lastExtent(values.Shape())
+	row := values.Shape().Last()
 	if row <= longestRow {
 		return engine.Regroup(engine.Reusable(values), engine.Regrouping{
 			In: row, Out: row, To: values.Type(), Length: row,
@@ -147,15 +159,15 @@ func unitRows[T engine.Float](values engine.Array, whole func(dst, x []T, row in
 			},
 		})
 	}
-	// The sums of the chunks, added in order, are the kernel's sum of the whole row.
+	// The whole-row kernel adds the same chunks in the same order, so the result has the same bits.
 	chunks := sumRuns(values, kernels.SumChunk, sumSquares)
-	sums := sumRuns(chunks, lastExtent(chunks.Shape()), func(parts []float64) (sum float64) {
-		for _, part := range parts {
-			sum += part
+	sums := sumRuns(chunks, chunks.Shape().Last(), func(terms []float64) (sum float64) {
+		for _, term := range terms {
+			sum += term
 		}
 		return sum
 	})
-	block := slices.Repeat(tensor.Shape{1}, len(values.Shape()))
+	block := ones(len(values.Shape()))
 	block[len(block)-1] = row
 	return engine.Convert(engine.MapBlocks(values, engine.Blockwise[float64]{
 		Block: block, First: sums, To: tensor.Float64,
@@ -169,14 +181,15 @@ func unitRows[T engine.Float](values engine.Array, whole func(dst, x []T, row in
 	}), values.Type())
 }
 
+// sumRuns reduces each run of that many elements along the last axis to one float64.
 func sumRuns[T engine.Float](values engine.Array, run int64, sum func([]T) float64) engine.Array {
 	return engine.Reusable(engine.Regroup(values, engine.Regrouping{
-		In: run, Out: 1, To: tensor.Float64, Length: tensor.CeilDiv(lastExtent(values.Shape()), run),
+		In: run, Out: 1, To: tensor.Float64, Length: tensor.CeilDiv(values.Shape().Last(), run),
 		Kernel: func(dst, src []byte, row, _ int) int {
 			sums := tensor.As[float64](dst)[:0]
 			for values := range slices.Chunk(tensor.As[T](src), row) {
-				for part := range slices.Chunk(values, int(run)) {
-					sums = append(sums, sum(part))
+				for chunk := range slices.Chunk(values, int(run)) {
+					sums = append(sums, sum(chunk))
 				}
 			}
 			return -1

@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -22,7 +25,7 @@ func Values(values ...float64) Parameter { return Parameter{Values: values} }
 // Given reports whether the user set p.
 func (p Parameter) Given() bool { return p.Values != nil || p.Path != "" }
 
-// rule is what a parameter must be.
+// rule says which values a parameter may have, and which type it is converted to.
 type rule struct {
 	name    string
 	to      tensor.Type
@@ -30,8 +33,8 @@ type rule struct {
 	allows  func(float64) bool
 }
 
-// load gives p in its own shape. Numbers are checked now, and a file as it is read.
-func (p Parameter) load(step *Step, t *Tensor, r rule) (engine.Array, error) {
+// load gives p as a lazy array of the shape that it was written in. Numbers are checked now, and a file as it is read.
+func (p Parameter) load(step *runner.Step, t *lazy.Tensor, r rule) (engine.Array, error) {
 	firstBad := func(values []float64) int {
 		return slices.IndexFunc(values, func(x float64) bool { return !r.allows(x) })
 	}
@@ -46,7 +49,11 @@ func (p Parameter) load(step *Step, t *Tensor, r rule) (engine.Array, error) {
 		}
 		a = engine.FromBytes(tensor.Float64, shape, tensor.AsBytes(p.Values))
 	} else {
-		loaded, err := step.Load(p.Path)
+		file, err := step.Open(p.Path, true)
+		if err != nil {
+			return nil, err
+		}
+		loaded, err := hf.Load(file.Tensors[0], file.Remote).Values()
 		if err != nil {
 			return nil, err
 		}
@@ -63,8 +70,8 @@ func (p Parameter) load(step *Step, t *Tensor, r rule) (engine.Array, error) {
 	return engine.Convert(a, r.to), nil
 }
 
-// array gives p with one entry for each block of a grid.
-func (p Parameter) array(step *Step, t *Tensor, grid tensor.Shape, r rule) (engine.Array, error) {
+// array gives p in the shape of a grid of quantization blocks, with one entry for each.
+func (p Parameter) array(step *runner.Step, t *lazy.Tensor, grid tensor.Shape, r rule) (engine.Array, error) {
 	a, err := p.load(step, t, r)
 	if err != nil {
 		return nil, err
@@ -72,16 +79,19 @@ func (p Parameter) array(step *Step, t *Tensor, grid tensor.Shape, r rule) (engi
 	have := a.Shape()
 	switch {
 	case have.Count() == 1:
-		return Broadcast(engine.Reshape(a, grid.Grid(grid)), grid), nil
+		return lazy.Broadcast(engine.Reshape(a, grid.Grid(grid)), grid), nil
 	case fills(have, grid):
 		return engine.Reshape(a, grid), nil
 	case grid.Count() == 1:
-		return nil, fmt.Errorf("%s has shape %v, and one is needed; say with axis, group or block what each belongs to%s", r.name, have, axisHint(have, t.Shape()))
+		return nil, fmt.Errorf("%s has shape %v, and one is needed; say with axis, group or block what each belongs to%s",
+			r.name, have, axisHint(have, t.Shape()))
 	}
-	return nil, fmt.Errorf("%s has shape %v, and shape %v needs %v, or a single number%s", r.name, have, t.Shape(), grid, axisHint(have, t.Shape()))
+	return nil, fmt.Errorf("%s has shape %v, and shape %v needs %v, or a single number%s",
+		r.name, have, t.Shape(), grid, axisHint(have, t.Shape()))
 }
 
-// fills reports that a parameter has one entry for each block of a grid, and does not say that they lie another way.
+// fills reports whether a parameter of shape have can be reshaped to grid without changing which axis it runs along:
+// [3] and [3, 1] fill the grid [3, 1], and [1, 3] does not.
 func fills(have, grid tensor.Shape) bool {
 	if len(have) == len(grid) {
 		return have.Equal(grid)
@@ -89,7 +99,7 @@ func fills(have, grid tensor.Shape) bool {
 	return have.Count() == grid.Count() && (len(have) == 1 || squeezed(have).Equal(squeezed(grid)))
 }
 
-// axisHint ends an error with the axes that a parameter would fit, if there are any.
+// axisHint gives an ending for an error that suggests the axes that a parameter would fit, if there are any.
 func axisHint(have, shape tensor.Shape) string {
 	var options []string
 	for axis := range shape {
@@ -105,7 +115,7 @@ func axisHint(have, shape tensor.Shape) string {
 
 // along is the shape of a parameter with one entry for each index of an axis.
 func along(shape tensor.Shape, axis int) tensor.Shape {
-	grid := slices.Repeat(tensor.Shape{1}, len(shape))
+	grid := ones(len(shape))
 	grid[axis] = shape[axis]
 	return grid
 }
@@ -114,13 +124,12 @@ func squeezed(shape tensor.Shape) tensor.Shape {
 	return slices.DeleteFunc(shape.Clone(), func(extent int64) bool { return extent == 1 })
 }
 
-// Broadcast repeats an array along its axes of extent 1, up to a shape of the same rank.
-func Broadcast(a engine.Array, shape tensor.Shape) engine.Array {
-	ranges := engine.AllOf(shape)
-	for axis, extent := range a.Shape() {
-		if extent != shape[axis] {
-			ranges[axis].Step = 0
-		}
-	}
-	return engine.Pick(a, ranges)
+func ones(rank int) tensor.Shape { return slices.Repeat(tensor.Shape{1}, rank) }
+
+// broadcastShape gives have the rank of shape, by adding or dropping leading extents of 1,
+// and reports whether NumPy would broadcast the result to shape.
+func broadcastShape(have, shape tensor.Shape) (padded tensor.Shape, ok bool) {
+	padded = append(ones(len(shape)), have...)[len(have):]
+	fits := func(given, extent int64) bool { return given == 1 || given == extent }
+	return padded, padded.Count() == have.Count() && slices.EqualFunc(padded, shape, fits)
 }

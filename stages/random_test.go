@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/stages"
@@ -229,12 +231,12 @@ func (r chance) write(t *testing.T, session *engine.Session, a engine.Array, las
 	return out.Data
 }
 
-func run(stage stages.Stage, file *stages.File) error {
-	prepared, err := stages.Prepare(stage)
+func run(stage stages.Stage, file *lazy.File) error {
+	prepared, err := runner.Prepare(stage)
 	if err != nil {
 		return err
 	}
-	_, err = prepared.Run(stages.Step{File: file, Locate: func(_ stages.Stage, _ string, err error) error { return err }}, func(*stages.Tensor) {})
+	_, err = prepared.Run(runner.Step{File: file, Locate: func(_, _ string, err error) error { return err }}, func(*lazy.Tensor) {})
 	return err
 }
 
@@ -250,12 +252,12 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 			scratch := store.NewScratchSpace(t.TempDir(), 64<<20)
 			session := e.NewSession(scratch)
 			want, data := r.input(scratch)
-			got := &stages.Tensor{Data: data}
+			got := &lazy.Tensor{Data: data}
 			t.Log(want.typ, want.shape)
 			for range r.IntN(6) {
 				stage, next := oneOf(r, r.reverse, r.transpose, r.transpose, r.slice, r.reshape, r.cast, r.quantize, r.quantize, r.normalize)(want)
 				trial := *got
-				err := run(stage, &stages.File{Tensors: []*stages.Tensor{&trial}})
+				err := run(stage, &lazy.File{Tensors: []*lazy.Tensor{&trial}})
 				if err != nil && want.quantized && strings.Contains(err.Error(), "line up") {
 					continue
 				}
@@ -282,7 +284,7 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 	}
 }
 
-func (r chance) checkParameters(t *testing.T, session *engine.Session, q *stages.Quant, want naive) {
+func (r chance) checkParameters(t *testing.T, session *engine.Session, q *lazy.Quant, want naive) {
 	if q == nil {
 		return
 	}

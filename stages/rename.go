@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 )
 
 // Rename renames tensors by a regular expression.
@@ -16,24 +19,44 @@ type Rename struct {
 	Scope `yaml:",inline"`
 }
 
+var errEmptyName = errors.New("the new name would be empty")
+
 // Name is "rename".
 func (*Rename) Name() string { return "rename" }
 
-func (r *Rename) check() error {
-	_, err := r.plan(nil)
-	return err
+func (r *Rename) define() (runner.Definition, error) {
+	from, to, err := r.compile()
+	if err != nil {
+		return runner.Definition{}, err
+	}
+	rename := func(name string) string { return from.ReplaceAllString(name, to) }
+	apply := func(step *runner.Step, t *lazy.Tensor) error {
+		if !from.MatchString(t.Name) {
+			step.Decline()
+		}
+		t.Name = rename(t.Name)
+		if t.Name == "" {
+			return errEmptyName
+		}
+		return nil
+	}
+	return runner.Definition{
+		Apply: apply, RenameColumn: rename, NamesColumn: r.spellsOut(), IgnoresElements: true, ReadsOnce: true,
+		TookNothing: fmt.Errorf("%q matches no tensor's name; tproc inspect lists them; "+
+			"another column is renamed only if from spells out its whole name", r.From),
+	}, nil
 }
 
-func (r *Rename) plan(*Step) (Stage, error) {
+// compile gives the expression, and the replacement in the syntax of package regexp.
+func (r *Rename) compile() (from *regexp.Regexp, to string, err error) {
 	if r.To == nil {
-		return nil, errors.New("needs from and to, such as {from: '^module\\.', to: ''}")
+		return nil, "", errors.New("needs from and to, such as {from: '^module\\.', to: ''}")
 	}
-	from, err := regexp.Compile(cmp.Or(r.From, "^.*$"))
-	if err != nil {
-		return nil, fmt.Errorf("from: %w", err)
+	if from, err = regexp.Compile(cmp.Or(r.From, "^.*$")); err != nil {
+		return nil, "", fmt.Errorf("from: %w", err)
 	}
-	// Braces keep the text after a group's number from being taken as part of its name.
-	to := regexp.MustCompile(`\$\$|[$\\]\d+`).ReplaceAllStringFunc(*r.To, func(reference string) string {
+	// Package regexp would read $1_x as the group named "1_x", so the number is put in braces.
+	to = regexp.MustCompile(`\$\$|[$\\]\d+`).ReplaceAllStringFunc(*r.To, func(reference string) string {
 		if reference == "$$" {
 			return reference
 		}
@@ -42,67 +65,16 @@ func (r *Rename) plan(*Step) (Stage, error) {
 		}
 		return "${" + reference[1:] + "}"
 	})
-	return &renaming{r, from, to}, err
+	return from, to, err
 }
 
-func (*Rename) onlyDescribes() {}
-
-// singlesOut holds where the expression spells out the column's whole name, alone or among alternatives.
-func (r *Rename) singlesOut(name string, _ bool) bool {
-	if literal := strings.TrimSuffix(strings.TrimPrefix(r.From, "^"), "$"); literal == name {
-		return true
+// spellsOut gives the test for whether From is a column's whole name, or a list like "a|b" that has it.
+// An expression with wildcards does not count, so that it cannot rename the ids by accident.
+func (r *Rename) spellsOut() func(name string, _ bool) bool {
+	literal := strings.TrimSuffix(strings.TrimPrefix(r.From, "^"), "$")
+	var whole *regexp.Regexp
+	if !strings.ContainsAny(strings.ReplaceAll(r.From, `\.`, ""), `.*+[{\`) {
+		whole, _ = regexp.Compile("^(?:" + r.From + ")$") // fails only if the group takes it past a limit of size
 	}
-	if strings.ContainsAny(strings.ReplaceAll(r.From, `\.`, ""), `.*+[{\`) {
-		return false
-	}
-	matched, _ := regexp.MatchString("^(?:"+r.From+")$", name) // check has compiled it
-	return matched
-}
-
-// Apply renames t.
-func (r *Rename) Apply(step *Step, t *Tensor) error {
-	compiled, err := r.plan(step)
-	if err != nil {
-		return err
-	}
-	return compiled.Apply(step, t)
-}
-
-type renaming struct {
-	*Rename
-	from *regexp.Regexp
-	to   string
-}
-
-func (r *renaming) Apply(step *Step, t *Tensor) error {
-	step.declined = !r.from.MatchString(t.Name)
-	name := r.from.ReplaceAllString(t.Name, r.to)
-	if name == "" {
-		return errors.New("the new name would be empty")
-	}
-	t.Name = name
-	return nil
-}
-
-// renameOthers renames the columns that are no tensors, where the stage names them, and reports whether it did.
-// The members of a struct get its new name too. names has those of the tensors from before this stage.
-func (r *renaming) renameOthers(s *selection, names []string) (renamed bool) {
-	for i := range s.file.OtherColumns {
-		column := &s.file.OtherColumns[i]
-		named := r.singlesOut(column.Name, false)
-		if !s.only.Empty() {
-			named = s.only.Names(column.Name)
-		}
-		name := r.from.ReplaceAllString(column.Name, r.to)
-		if !named || s.skip.Match(column.Name) || name == "" || name == column.Name {
-			continue
-		}
-		for j, t := range s.file.Tensors {
-			if s.file.ParentOf(t) == column {
-				t.Name = name + strings.TrimPrefix(names[j], column.Name)
-			}
-		}
-		column.Name, renamed = name, true
-	}
-	return renamed
+	return func(name string, _ bool) bool { return name == literal || whole != nil && whole.MatchString(name) }
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -16,6 +18,10 @@ type Reshape struct {
 
 // Name is "reshape".
 func (*Reshape) Name() string { return "reshape" }
+
+func (r *Reshape) define() (runner.Definition, error) {
+	return runner.Definition{Apply: r.apply}, r.check()
+}
 
 func (r *Reshape) check() error {
 	free := slices.Index(r.Shape, -1)
@@ -30,8 +36,7 @@ func (r *Reshape) check() error {
 	return nil
 }
 
-// Apply reshapes t.
-func (r *Reshape) Apply(step *Step, t *Tensor) error {
+func (r *Reshape) apply(_ *runner.Step, t *lazy.Tensor) error {
 	old, shape := t.Shape(), tensor.Shape(r.Shape).Clone()
 	free := slices.Index(shape, -1)
 	if free >= 0 {
@@ -46,9 +51,6 @@ func (r *Reshape) Apply(step *Step, t *Tensor) error {
 	}
 	if shape.Count() != old.Count() || free >= 0 && known == 0 {
 		return fmt.Errorf("shape %v has %d elements, which do not make shape %v", old, old.Count(), tensor.Shape(r.Shape))
-	}
-	if len(old) > 0 && (len(shape) == 0 || shape[0] != old[0]) {
-		step.mixRows()
 	}
 	return t.Reshape(shape)
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -17,6 +19,10 @@ type Reverse struct {
 // Name is "reverse".
 func (*Reverse) Name() string { return "reverse" }
 
+func (r *Reverse) define() (runner.Definition, error) {
+	return runner.Definition{Apply: r.apply, PicksOnlyRows: r.picksOnlyRows, ReadsOnce: true}, nil
+}
+
 func (r *Reverse) picksOnlyRows(rank int) bool {
 	if r.Axes == nil {
 		return rank == 1
@@ -28,8 +34,7 @@ func (r *Reverse) picksOnlyRows(rank int) bool {
 	return rank > 0 && !slices.ContainsFunc(r.Axes, func(axis int) bool { return axis != first && axis != first-rank })
 }
 
-// Apply flips t.
-func (r *Reverse) Apply(step *Step, t *Tensor) error {
+func (r *Reverse) apply(_ *runner.Step, t *lazy.Tensor) error {
 	shape := t.Shape()
 	flipped := make([]bool, len(shape))
 	for _, given := range r.Axes {
@@ -48,5 +53,5 @@ func (r *Reverse) Apply(step *Step, t *Tensor) error {
 			ranges[axis] = tensor.Range{Start: extent - 1, Step: -1, Count: extent}
 		}
 	}
-	return step.pick(t, ranges)
+	return t.Pick(ranges)
 }

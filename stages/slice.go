@@ -4,25 +4,30 @@ import (
 	"fmt"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/tensor"
 )
 
 // Slice picks elements as NumPy's basic indexing does.
 type Slice struct {
-	Index string `yaml:"index" short:"yes" help:"an index as in NumPy, such as \"[:1000, ::2, 3]\""`
+	Index string `yaml:"index" short:"yes" syntax:"index" help:"an index as in NumPy, such as \"[:1000, ::2, 3]\""`
 	Scope `yaml:",inline"`
 }
 
 // Name is "slice".
 func (*Slice) Name() string { return "slice" }
 
-func (s *Slice) check() error {
-	_, err := parseIndex(s.Index)
-	return err
+func (s *Slice) define() (runner.Definition, error) {
+	items, err := parseIndex(s.Index)
+	return runner.Definition{
+		Apply:         func(_ *runner.Step, t *lazy.Tensor) error { return s.apply(items, t) },
+		PicksOnlyRows: func(rank int) bool { return picksOnlyRows(items, rank) },
+		ReadsOnce:     true,
+	}, err
 }
 
-func (s *Slice) picksOnlyRows(rank int) bool {
-	items, _ := parseIndex(s.Index) // check has seen it
+func picksOnlyRows(items []indexItem, rank int) bool {
 	spare := spareAxes(items, rank)
 	axis := 0
 	for _, item := range items {
@@ -38,7 +43,7 @@ func (s *Slice) picksOnlyRows(rank int) bool {
 	return spare >= 0
 }
 
-// spareAxes counts the axes that an index leaves to its ellipsis.
+// spareAxes counts the axes that an index does not mention, which its ellipsis stands for.
 func spareAxes(items []indexItem, rank int) int {
 	for _, item := range items {
 		if item.kind == oneIndex || item.kind == rangeOfIndices {
@@ -48,40 +53,40 @@ func spareAxes(items []indexItem, rank int) int {
 	return rank
 }
 
-// Apply indexes t.
-func (s *Slice) Apply(step *Step, t *Tensor) error {
-	items, err := parseIndex(s.Index)
-	if err != nil {
-		return err
-	}
+func (s *Slice) apply(items []indexItem, t *lazy.Tensor) error {
 	old := t.Shape()
 	spare := spareAxes(items, len(old))
 	if spare < 0 {
 		return fmt.Errorf("index %q has %d axes, and shape %v has %d", s.Index, len(old)-spare, old, len(old))
 	}
 
-	ranges, shape, axis := engine.AllOf(old), tensor.Shape{}, 0
+	ranges := engine.AllOf(old)
+	shape := tensor.Shape{}
+	axis := 0
 	for _, item := range items {
 		if axis == 0 && (item.kind == newAxis || item.kind == oneIndex) {
-			step.mixRows()
+			t.MarkRowsMixed()
 		}
 		switch item.kind {
 		case newAxis:
 			shape = append(shape, 1)
 		case ellipsis:
-			shape, axis = append(shape, old[axis:axis+spare]...), axis+spare
+			shape = append(shape, old[axis:axis+spare]...)
+			axis += spare
 		case rangeOfIndices:
 			ranges[axis] = item.within(old[axis])
-			shape, axis = append(shape, ranges[axis].Count), axis+1
+			shape = append(shape, ranges[axis].Count)
+			axis++
 		case oneIndex:
 			index, extent := *item.start, old[axis]
 			if index < -extent || index >= extent {
 				return fmt.Errorf("index %d is out of range for axis %d of shape %v", index, axis, old)
 			}
-			ranges[axis], axis = tensor.Range{Start: (index + extent) % extent, Step: 1, Count: 1}, axis+1
+			ranges[axis] = tensor.Range{Start: (index + extent) % extent, Step: 1, Count: 1}
+			axis++
 		}
 	}
-	if err := step.pick(t, ranges); err != nil {
+	if err := t.Pick(ranges); err != nil {
 		return err
 	}
 	return t.Reshape(append(shape, old[axis:]...))

@@ -3,9 +3,9 @@ package stages
 import (
 	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/tproc/tproc/internal/runner"
 )
 
 // spellOptions gives the options that are set in a stage as one would type them, such as "axes: [-1]".
@@ -32,7 +32,7 @@ func spellValue(value reflect.Value) string {
 	case Parameter:
 		switch {
 		case option.Path != "":
-			return spellText(option.Path)
+			return runner.Quote(option.Path)
 		case len(option.Values) == 1:
 			return fmt.Sprint(option.Values[0])
 		case option.Shape != nil:
@@ -40,7 +40,7 @@ func spellValue(value reflect.Value) string {
 		}
 		return spellValue(reflect.ValueOf(option.Values))
 	case string:
-		return spellText(option)
+		return runner.Quote(option)
 	}
 	if value.Kind() != reflect.Slice {
 		return fmt.Sprint(value.Interface())
@@ -50,15 +50,4 @@ func spellValue(value reflect.Value) string {
 		items[i] = spellValue(value.Index(i))
 	}
 	return "[" + strings.Join(items, ", ") + "]"
-}
-
-// spellText quotes text where YAML needs it. Double quotes can stand inside the single ones of a shell.
-func spellText(text string) string {
-	isPlain := !strings.ContainsFunc(text, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_./", r)
-	})
-	if isPlain && text != "" && !strings.EqualFold(text, "null") {
-		return text
-	}
-	return strconv.Quote(text)
 }

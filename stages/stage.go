@@ -1,72 +1,29 @@
-// Package stages holds the operations of a pipeline. A stage checks its options against a tensor's
-// description and adds to the recipe for its elements. It moves no data and knows no file format.
+// Package stages holds the operations of a pipeline, such as Cast, Transpose and Quantize.
+//
+// A stage checks its options against each tensor's name, type and shape, and says how to compute the new elements.
+// It moves no data itself: the pipeline later runs all its stages together, in one pass over the file.
+//
+// To write a stage of your own, use [Map] for a function of each value, [EachTensor] to change one tensor
+// at a time, or [AllTensors] to combine, add or remove tensors.
 package stages
 
 import (
-	"sync/atomic"
+	"fmt"
+	"slices"
+	"strings"
 
-	"github.com/tproc/tproc/internal/engine"
-	"github.com/tproc/tproc/tensor"
+	"github.com/tproc/tproc/internal/runner"
 )
 
-// Stage is one step of a pipeline. To write your own, embed Scope, or use Map.
+// Stage is one step of a pipeline.
 type Stage interface {
-	// Name is the stage's key in a pipeline file.
+	// Name is the stage's key in a pipeline file, and its name in errors.
 	Name() string
-	// Selection gives the stage's embedded Scope.
+	// Selection gives the stage's Scope, which the caller may change before a run.
 	Selection() *Scope
-	// Apply changes one tensor that the stage has taken. It may be called from many goroutines.
-	Apply(step *Step, t *Tensor) error
-}
 
-// checker is a stage whose options can be wrong whatever the tensor.
-type checker interface{ check() error }
-
-// chooser is a stage that, without Only, takes just some of several tensors.
-type chooser interface{ prefers(t *Tensor) bool }
-
-// rowPicker is a stage that may pick rows and do nothing else. It then keeps tensors of any kind paired.
-type rowPicker interface{ picksOnlyRows(rank int) bool }
-
-// describer is a stage that works on a tensor's name, type or shape, and never on its elements.
-type describer interface{ onlyDescribes() }
-
-// singler is a stage whose own options can single out a column, as Only does.
-type singler interface {
-	singlesOut(name string, quantized bool) bool
-}
-
-// planner is a stage that must see a whole file before it takes any of its tensors.
-type planner interface {
-	// plan gives the stage to apply to this file.
-	plan(step *Step) (Stage, error)
-}
-
-// Step is one stage at work on one file.
-type Step struct {
-	File *File
-	// Load opens the .npy file of a Parameter.
-	Load func(path string) (engine.Array, error)
-	// Locate adds the file, stage and tensor to an error that will only show when the data is read.
-	Locate func(stage Stage, tensor string, err error) error
-
-	stage   Stage
-	clamped *atomic.Int64 // counts the values that a given scale clamps; may be nil
-	effect
-}
-
-// effect is what a stage did to one tensor.
-type effect struct {
-	declined  bool          // the stage is not for this tensor after all
-	unchanged bool          // it is, and the tensor needed no change
-	picked    bool          // elements were dropped or reordered along some axis
-	rows      *tensor.Range // what was picked along axis 0
-}
-
-// Fault makes the errors for values of t that a kernel refuses.
-func (s *Step) Fault(t *Tensor, describe engine.Fault) engine.Fault {
-	stage, name := s.stage, t.Name
-	return func(index tensor.Shape, value string) error { return s.Locate(stage, name, describe(index, value)) }
+	// define checks the options that can be wrong whatever the tensor, and says what the stage does.
+	define() (runner.Definition, error)
 }
 
 // Scope picks the tensors that a stage takes.
@@ -79,3 +36,27 @@ type Scope struct {
 
 // Selection returns s.
 func (s *Scope) Selection() *Scope { return s }
+
+// The runner reaches the unexported define through this function, so that no internal type shows in the API.
+func init() {
+	runner.Register(func(named runner.Stage) (runner.Declaration, error) {
+		stage := named.(Stage)
+		scope := stage.Selection()
+		definition, err := stage.define()
+		return runner.Declaration{
+			Definition: definition, Only: scope.Only, Skip: scope.Skip, Origin: scope.Origin,
+			Options: func() []string { return spellOptions(stage) },
+		}, err
+	})
+}
+
+// oneOf checks an option that has a fixed list of values. Package spec has done so already for a pipeline file.
+func oneOf[T interface {
+	~string
+	Choices() []string
+}](name string, value T) error {
+	if value == "" || slices.Contains(value.Choices(), string(value)) {
+		return nil
+	}
+	return fmt.Errorf("%s is %q; use one of %s", name, string(value), strings.Join(value.Choices(), ", "))
+}

@@ -9,17 +9,18 @@ import (
 	"testing"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
-func newTensor[T tensor.Number](typ tensor.Type, shape tensor.Shape, values ...T) *stages.Tensor {
-	return &stages.Tensor{Data: engine.FromBytes(typ, shape, tensor.AsBytes(values))}
+func newTensor[T tensor.Number](typ tensor.Type, shape tensor.Shape, values ...T) *lazy.Tensor {
+	return &lazy.Tensor{Data: engine.FromBytes(typ, shape, tensor.AsBytes(values))}
 }
 
-func counting(shape ...int64) *stages.Tensor {
+func counting(shape ...int64) *lazy.Tensor {
 	values := make([]float32, tensor.Shape(shape).Count())
 	for i := range values {
 		values[i] = float32(i)
@@ -27,9 +28,9 @@ func counting(shape ...int64) *stages.Tensor {
 	return newTensor(tensor.Float32, shape, values...)
 }
 
-func apply(t *stages.Tensor, list ...stages.Stage) error {
+func apply(t *lazy.Tensor, list ...stages.Stage) error {
 	for _, stage := range list {
-		if err := run(stage, &stages.File{Tensors: []*stages.Tensor{t}}); err != nil {
+		if err := run(stage, &lazy.File{Tensors: []*lazy.Tensor{t}}); err != nil {
 			return err
 		}
 	}
@@ -43,7 +44,7 @@ func load(t *testing.T, a engine.Array) ([]byte, error) {
 	return e.NewSession(store.NewScratchSpace(t.TempDir(), 64<<20)).Load(t.Context(), a)
 }
 
-func result[T tensor.Number](t *testing.T, x *stages.Tensor, list ...stages.Stage) []T {
+func result[T tensor.Number](t *testing.T, x *lazy.Tensor, list ...stages.Stage) []T {
 	t.Helper()
 	err := apply(x, list...)
 	var data []byte
@@ -152,7 +153,7 @@ func TestJoinedCodesKeepTheirValues(t *testing.T) {
 		r := chance{rand.New(rand.NewPCG(seed, 2))}
 		stacking, rows := r.IntN(4) == 0, 1+r.Int64N(9)
 		blocking := oneOf(r, stages.Blocking{}, stages.Blocking{Axis: new(0)}, stages.Blocking{Axis: new(1)}, stages.Blocking{Block: []int64{4, 2}})
-		var parts []*stages.Tensor
+		var parts []*lazy.Tensor
 		var want []float32
 		for range 1 + r.IntN(4) {
 			if !stacking {
@@ -166,7 +167,7 @@ func TestJoinedCodesKeepTheirValues(t *testing.T) {
 			// The part's scales belong to the session that has just measured them, so it is made again from its bytes.
 			parts = append(parts, frozen(t, part))
 		}
-		joined, err := stages.Join(parts, stacking)
+		joined, err := lazy.Join(parts, stacking)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -176,7 +177,7 @@ func TestJoinedCodesKeepTheirValues(t *testing.T) {
 	}
 }
 
-func frozen(t *testing.T, x *stages.Tensor) *stages.Tensor {
+func frozen(t *testing.T, x *lazy.Tensor) *lazy.Tensor {
 	freeze := func(a engine.Array) engine.Array {
 		data, err := load(t, a)
 		if err != nil {
@@ -184,7 +185,7 @@ func frozen(t *testing.T, x *stages.Tensor) *stages.Tensor {
 		}
 		return engine.FromBytes(a.Type(), a.Shape(), data)
 	}
-	return &stages.Tensor{Data: freeze(x.Data), Quant: &stages.Quant{Block: x.Quant.Block, Scale: freeze(x.Quant.Scale), ZeroPoint: freeze(x.Quant.ZeroPoint)}}
+	return &lazy.Tensor{Data: freeze(x.Data), Quant: &lazy.Quant{Block: x.Quant.Block, Scale: freeze(x.Quant.Scale), ZeroPoint: freeze(x.Quant.ZeroPoint)}}
 }
 
 func TestStagesPickAmongSeveralTensors(t *testing.T) {
@@ -197,7 +198,7 @@ func TestStagesPickAmongSeveralTensors(t *testing.T) {
 		{&stages.Cast{To: tensor.Int8, Scope: stages.Scope{Only: []string{"*s"}}}, []tensor.Type{tensor.Float32, tensor.Int8, tensor.Int8}},
 		{&stages.Cast{To: tensor.Float16, Scope: stages.Scope{Skip: []string{"*bias"}}}, []tensor.Type{tensor.Float16, tensor.Float32, tensor.Int64}},
 	} {
-		file := &stages.File{Tensors: []*stages.Tensor{counting(2, 2), counting(2), newTensor[int64](tensor.Int64, tensor.Shape{2}, 1, 2)}}
+		file := &lazy.File{Tensors: []*lazy.Tensor{counting(2, 2), counting(2), newTensor[int64](tensor.Int64, tensor.Shape{2}, 1, 2)}}
 		for i, name := range []string{"fc/weight", "fc/bias", "steps"} {
 			file.Tensors[i].Name = name
 		}
@@ -213,7 +214,7 @@ func TestStagesPickAmongSeveralTensors(t *testing.T) {
 }
 
 func TestEveryColumnFollowsTheRows(t *testing.T) {
-	file := &stages.File{Tensors: []*stages.Tensor{counting(4, 1), counting(4)}, Rows: new(tensor.All(4))}
+	file := &lazy.File{Tensors: []*lazy.Tensor{counting(4, 1), counting(4)}, Rows: new(tensor.All(4))}
 	file.Tensors[0].Name, file.Tensors[1].Name = "a", "b"
 	if err := run(&stages.Slice{Index: "::-2", Scope: stages.Scope{Only: []string{"a"}}}, file); err != nil {
 		t.Fatal(err)

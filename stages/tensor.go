@@ -1,147 +1,164 @@
 package stages
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
-	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/kernels"
-	"github.com/tproc/tproc/kernels/ggml"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/tensor"
 )
 
-// File is the tensors of one input on their way through the stages.
-type File struct {
-	Tensors []*Tensor
-	// Rows is set if the tensors are the columns of a table. It says which of the table's rows they hold.
-	Rows *tensor.Range
-	// OtherColumns are the table's columns that are not tensors.
-	OtherColumns []OtherColumn
-	// CopiesStructs is set if the struct columns among those are written as they are, so that their members cannot change.
-	CopiesStructs bool
-	// RowsMixedBy names the first stage after which axis 0 of some column no longer ran over the rows.
-	RowsMixedBy string
-	// RowsPartedBy names the first stage that, from then on, picked rows of only some columns.
-	RowsPartedBy string
-	// Sidecar is where the parameters of a lone tensor were looked for, if anywhere.
-	Sidecar string
-	// BlockTypes gives the type that a GGUF scheme chooses for each tensor that it changes.
-	BlockTypes func(scheme Scheme) (map[string]tensor.Type, error)
-	// KeepsType, if set, reports that llama.cpp needs a tensor in the type that it has.
-	KeepsType func(t *Tensor) bool
-	// Notice, if set, takes what the user should know.
-	Notice func(text string)
-
-	otherColumns map[string]*OtherColumn   // by ReadAs
-	excerpt      bool                      // the tensors are some of several
-	usual        map[*Quantize]tensor.Type // the UsualFloat that each scheme found
-}
-
-// Tensor is plain values, or codes with their parameters.
+// Tensor is a tensor as a stage of the caller's own sees it. Its methods change it in place, and read no data:
+// they say how its elements are to be computed when the output is written.
+//
+// The scales of a quantized tensor follow its codes, and the other columns of a table follow its rows.
+// A change that they cannot follow is an error.
 type Tensor struct {
-	Name string
-	// Data has one element for each value or code, 4-bit codes too. In a block type it has one for each block.
-	Data   engine.Array
-	Quant  *Quant
-	Native format.Native
-	// BlockedShape is the shape of a tensor of a block type, counted in values.
-	BlockedShape tensor.Shape
-	// Sealed, if set, says why the elements can only be copied, as in "apart from its scales".
-	Sealed string
-	// Column is set if the tensor is a column of a table.
-	Column *format.Column
+	lazy *lazy.Tensor
+	// position is the index, among the tensors given to an AllTensors stage, of the one that this was made from.
+	position int
 }
 
-// Quant says what codes stand for: (code - zero point) * scale, with one pair a block.
-type Quant struct {
-	Block     tensor.Shape // has the tensor's rank, and no extent past the tensor's
-	Scale     engine.Array // a float for each block
-	ZeroPoint engine.Array // a code for each block; nil means all zero
-	Packed    bool         // 4-bit codes are to be stored two a byte
-	Given     bool         // the user gave the parameters, and so has them
-	Scheme    Scheme       // the checkpoint layout that the tensor follows, if any
-	// Checkpoint says how that layout stores it; see Tensor.Parts.
-	Checkpoint *Checkpoint
-	// SpansRows and Listed are those of format.Quant.
-	SpansRows bool
-	Listed    format.ListedParameters
-}
+// fromAnotherFile is the position of a tensor that came from Step.Open.
+const fromAnotherFile = -1
 
-// Type is that of the values or codes.
-func (t *Tensor) Type() tensor.Type { return t.Data.Type() }
+// Name is the tensor's name. In a format without names, such as npy, it is the file's name without its extension.
+func (t *Tensor) Name() string { return t.lazy.Name }
 
-// Shape counts values or codes.
-func (t *Tensor) Shape() tensor.Shape {
-	if t.inBlocks() {
-		return t.BlockedShape
+// Type is the type of the values, or of the codes if the tensor is quantized.
+func (t *Tensor) Type() tensor.Type { return t.lazy.Type() }
+
+// Shape gives a copy of the tensor's shape.
+func (t *Tensor) Shape() tensor.Shape { return t.lazy.Shape().Clone() }
+
+// Rename gives the tensor another name.
+func (t *Tensor) Rename(name string) error {
+	if name == "" {
+		return errEmptyName
 	}
-	return t.Data.Shape()
+	t.lazy.Name = name
+	return nil
 }
 
-func (t *Tensor) inBlocks() bool { return t.Type().BlockValues() > 1 }
+// Copy gives a tensor with the same name and elements, which can be changed without changing t.
+func (t *Tensor) Copy() *Tensor { return &Tensor{lazy: t.lazy.Copy(), position: t.position} }
 
-// Quantized reports whether the elements are codes.
-func (t *Tensor) Quantized() bool { return t.Quant != nil || t.inBlocks() }
-
-// Quantization describes what the codes stand for; it is empty for plain values.
-func (t *Tensor) Quantization() string {
-	q := t.Quant
+// Pick keeps a range of indices along one axis. A negative axis counts from the end.
+func (t *Tensor) Pick(axis int, indices tensor.Range) error {
+	shape := t.lazy.Shape()
+	axis, err := shape.Axis(axis)
+	if err != nil {
+		return err
+	}
 	switch {
-	case t.inBlocks():
-		return fmt.Sprintf("blocks of %d values in %d bytes", t.Type().BlockValues(), t.Type().Size())
-	case q == nil:
-		return t.Sealed
+	case !indices.Within(shape[axis]):
+		return fmt.Errorf("%d indices from %d in steps of %d do not fit axis %d of shape %v",
+			indices.Count, indices.Start, indices.Step, axis, shape)
+	case indices.Count == 0:
+		indices = tensor.All(0)
+	case indices.Count == 1:
+		indices.Step = 1
 	}
-	text := "one scale"
-	if q.ZeroPoint != nil {
-		text += " and zero point"
-	}
-	if q.Scale.Shape().Count() != 1 {
-		text += fmt.Sprintf(" per %v", q.Block)
-	}
-	if q.Packed {
-		text += ", packed"
-	}
-	if t.Checkpoint() != nil {
-		text = string(q.Scheme) + ", " + text
-	}
-	return text
+	ranges := engine.AllOf(shape)
+	ranges[axis] = indices
+	return t.lazy.Pick(ranges)
 }
 
-// SetValues makes t hold plain values.
-func (t *Tensor) SetValues(values engine.Array) { t.Data, t.Quant, t.BlockedShape = values, nil, nil }
+// Transpose permutes the axes as the stage [Transpose] does. With no arguments, it reverses their order.
+func (t *Tensor) Transpose(axes ...int) error { return (&Transpose{Axes: axes}).apply(nil, t.lazy) }
 
-// Values gives the numbers that t stands for: its elements, or the float32 values of its codes.
-func (t *Tensor) Values() (engine.Array, error) {
-	if err := t.Irregular(); err != nil {
+// Reshape changes the shape as the stage [Reshape] does. One extent may be -1.
+func (t *Tensor) Reshape(shape ...int64) error {
+	stage := Reshape{Shape: tensor.Shape(shape).Clone()}
+	if err := stage.check(); err != nil {
+		return err
+	}
+	return stage.apply(nil, t.lazy)
+}
+
+// Map replaces each value with a float32 that is computed from it. A quantized tensor is dequantized first.
+//
+// The function fills dst from x, which has the same length, and must not change or keep x. It is called
+// from many goroutines, on pieces of the tensor in no set order, and may get a value more than once.
+func (t *Tensor) Map(function func(dst, x []float32)) error { return mapValues(t.lazy, function) }
+
+func mapValues(t *lazy.Tensor, function func(dst, x []float32)) error {
+	values, err := callersValues(t)
+	if err != nil {
+		return err
+	}
+	t.SetValues(engine.Map(values, tensor.Float32, func(dst, src []byte) int {
+		function(tensor.As[float32](dst), tensor.As[float32](src))
+		return -1
+	}, nil))
+	return nil
+}
+
+// callersValues gives t's values as float32, in memory that is safe to hand to the caller's code.
+func callersValues(t *lazy.Tensor) (engine.Array, error) {
+	values, err := t.Values()
+	if err != nil {
 		return nil, err
 	}
-	if codec, ok := ggml.Lookup(t.Type()); ok {
-		return decodeBlocks(t, codec), nil
+	return engine.Detached(engine.Convert(values, tensor.Float32)), nil
+}
+
+// MapWith is like [Tensor.Map] for a function of two tensors: x holds values of t, and y the matching values
+// of other, which is broadcast to t's shape as in NumPy. It does not change other.
+func (t *Tensor) MapWith(other *Tensor, function func(dst, x, y []float32)) error {
+	shape := t.lazy.Shape()
+	padded, ok := broadcastShape(other.lazy.Shape(), shape)
+	if !ok {
+		return fmt.Errorf("%q has shape %v, which does not broadcast to shape %v", other.Name(), other.Shape(), shape)
 	}
-	switch {
-	case t.Type() == tensor.Opaque("|V1", 1):
-		return nil, fmt.Errorf("the file does not say which one-byte type V1 is; set the input's dtype, such as %v", tensor.Float8E4M3)
-	case !t.Type().IsNumeric():
-		return nil, fmt.Errorf("elements of type %q can be copied, but not computed on", t.Type())
-	case t.Quant == nil:
-		return t.Data, nil
+	x, err := callersValues(t.lazy)
+	if err != nil {
+		return err
 	}
-	return engine.MapBlocks(t.numbers(), engine.Blockwise[float32]{
-		Block: t.Quant.Block, First: t.Quant.Scale, Second: t.Quant.ZeroPoint, To: tensor.Float32,
-		Kernel: func(dst []byte, codes, scale, zero []float32, group int) int {
-			kernels.Dequantize(tensor.As[float32](dst), codes, scale, zero, group)
+	y, err := callersValues(other.lazy)
+	if err != nil {
+		return fmt.Errorf("%q: %w", other.Name(), err)
+	}
+	// With blocks of one element, each value of y is the parameter of one value of x.
+	t.lazy.SetValues(engine.MapBlocks(x, engine.Blockwise[float32]{
+		Block: ones(len(shape)), First: lazy.Broadcast(engine.Reshape(y, padded), shape), To: tensor.Float32,
+		Kernel: func(dst []byte, x, y, _ []float32, group int) int {
+			results := tensor.As[float32](dst)
+			if group == 1 {
+				function(results, x, y[:len(x)])
+				return -1
+			}
+			for i := range x { // the engine is free to give one parameter for a run of values
+				function(results[i:i+1], x[i:i+1], y[i/group:][:1])
+			}
 			return -1
 		},
-	}), nil
+	}))
+	return nil
 }
 
-// withAxis gives a scalar the one axis that packing needs.
-func withAxis(a engine.Array) engine.Array {
-	if len(a.Shape()) == 0 {
-		return engine.Reshape(a, tensor.Shape{1})
+// Concat gives a new tensor that joins others along axis 0, for an [AllTensors] stage to return.
+// They must have the same type, and the same shape after axis 0. It has the first one's name.
+func Concat(tensors ...*Tensor) (*Tensor, error) {
+	if len(tensors) == 0 {
+		return nil, errors.New("there are no tensors to concatenate")
 	}
-	return a
+	if slices.ContainsFunc(tensors, func(t *Tensor) bool { return len(t.lazy.Shape()) == 0 }) {
+		return nil, errors.New("a scalar has no axis 0 to concatenate along; reshape it first")
+	}
+	first := tensors[0]
+	sources := make([]*lazy.Tensor, len(tensors))
+	for i, t := range tensors {
+		if err := lazy.Joinable(first.lazy, t.lazy, false); err != nil {
+			return nil, fmt.Errorf("%q cannot follow %q: %w", t.Name(), first.Name(), err)
+		}
+		sources[i] = t.lazy
+	}
+	joined, err := lazy.Join(sources, false)
+	if err != nil {
+		return nil, err
+	}
+	return &Tensor{lazy: joined, position: first.position}, nil
 }
-
-func lastExtent(shape tensor.Shape) int64 { return shape[len(shape)-1] }

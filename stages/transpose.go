@@ -3,6 +3,9 @@ package stages
 import (
 	"fmt"
 	"slices"
+
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 )
 
 // Transpose permutes axes, as np.transpose does.
@@ -14,8 +17,11 @@ type Transpose struct {
 // Name is "transpose".
 func (*Transpose) Name() string { return "transpose" }
 
-// Apply permutes the axes of t.
-func (tr *Transpose) Apply(step *Step, t *Tensor) error {
+func (tr *Transpose) define() (runner.Definition, error) {
+	return runner.Definition{Apply: tr.apply, ReadsOnce: true}, nil
+}
+
+func (tr *Transpose) apply(_ *runner.Step, t *lazy.Tensor) error {
 	shape := t.Shape()
 	if tr.Axes != nil && len(tr.Axes) != len(shape) {
 		return fmt.Errorf("%d axes are given, and shape %v has %d; name each axis once", len(tr.Axes), shape, len(shape))
@@ -32,9 +38,6 @@ func (tr *Transpose) Apply(step *Step, t *Tensor) error {
 		if slices.Contains(axes[:i], axes[i]) {
 			return fmt.Errorf("axis %d is given twice; name each axis once", axes[i])
 		}
-	}
-	if len(axes) > 0 && axes[0] != 0 {
-		step.mixRows()
 	}
 	return t.Transpose(axes)
 }

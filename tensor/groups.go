@@ -1,10 +1,10 @@
 package tensor
 
-// AxisGroup is neighbouring axes of two shapes that hold the same elements.
+// AxisGroup is a run of adjacent axes in one shape, and the run in another shape that holds the same elements.
 type AxisGroup struct{ From, To []int }
 
-// GroupAxes pairs the axes of two shapes of as many elements, not zero, in the smallest groups.
-// Axes of extent 1 belong to no group.
+// GroupAxes matches up the axes of a reshape in the smallest possible groups: from [6, 4] to [2, 3, 4], they are
+// {0} with {0, 1}, and {1} with {2}. The shapes must have the same, non-zero count. Axes of extent 1 are in no group.
 func GroupAxes(from, to Shape) (groups []AxisGroup) {
 	var group AxisGroup
 	have, want := int64(1), int64(1)
@@ -15,12 +15,18 @@ func GroupAxes(from, to Shape) (groups []AxisGroup) {
 		case j < len(to) && to[j] == 1:
 			j++
 		case have <= want:
-			group.From, have, i = append(group.From, i), have*from[i], i+1
+			group.From = append(group.From, i)
+			have *= from[i]
+			i++
 		default:
-			group.To, want, j = append(group.To, j), want*to[j], j+1
+			group.To = append(group.To, j)
+			want *= to[j]
+			j++
 		}
 		if have == want && have > 1 {
-			groups, group, have, want = append(groups, group), AxisGroup{}, 1, 1
+			groups = append(groups, group)
+			group = AxisGroup{}
+			have, want = 1, 1
 		}
 	}
 	return groups

@@ -12,15 +12,15 @@ const (
 	MaxRank = 32
 	// MaxBytes is the largest tensor, 4 PiB. It leaves room to widen any tensor without overflow.
 	MaxBytes = 1 << 52
-	// MaxForEmpty is the most scales or offsets that are made for a tensor without elements,
-	// whose other extents cost its file nothing however large they are.
+	// MaxForEmpty is the most scales or offsets that are made for a tensor without elements. A shape like
+	// [0, 1<<40] costs its file nothing, so without a limit a tiny input could ask for a huge output.
 	MaxForEmpty = 1 << 20
 )
 
 // Shape is a tensor's extent along each axis, or an index into one. Rank 0 holds one element.
 type Shape []int64
 
-// Count is the number of elements. Shapes from outside must pass Bytes first.
+// Count is the number of elements. It can overflow, so check an untrusted shape with Bytes first.
 func (s Shape) Count() int64 {
 	count := int64(1)
 	for _, extent := range s {
@@ -53,6 +53,17 @@ func (s Shape) Bytes(t Type) (int64, error) {
 	return s.Count() / values * int64(t.Size()), nil
 }
 
+// Last is the extent of the last axis, or 1 for a scalar.
+func (s Shape) Last() int64 {
+	if len(s) == 0 {
+		return 1
+	}
+	return s[len(s)-1]
+}
+
+// FillsBlocks reports whether the last axis holds a whole number of the blocks of t.
+func (s Shape) FillsBlocks(t Type) bool { return s.Last()%int64(t.BlockValues()) == 0 }
+
 // Equal reports whether the shapes are the same.
 func (s Shape) Equal(other Shape) bool { return slices.Equal(s, other) }
 
@@ -66,7 +77,7 @@ func (s Shape) Strides(size int) []int64 {
 	return strides
 }
 
-// PutStrides is Strides into the caller's slice.
+// PutStrides is like Strides, but fills a slice that the caller provides.
 func (s Shape) PutStrides(strides []int64, size int) {
 	step := int64(size)
 	for axis := len(s) - 1; axis >= 0; axis-- {
@@ -128,7 +139,22 @@ type Range struct{ Start, Step, Count int64 }
 // All is the range of a whole axis.
 func All(extent int64) Range { return Range{Step: 1, Count: extent} }
 
-// Pick is the range that results from applying inner to what r picked.
+// Pick gives the single range that is equivalent to picking r, and then inner from the result.
 func (r Range) Pick(inner Range) Range {
 	return Range{Start: r.Start + inner.Start*r.Step, Step: r.Step * inner.Step, Count: inner.Count}
+}
+
+// Within reports whether r picks distinct indices that all lie in [0, extent).
+func (r Range) Within(extent int64) bool {
+	switch {
+	case r.Count <= 0:
+		return r.Count == 0
+	case r.Start < 0 || r.Start >= extent:
+		return false
+	case r.Count == 1:
+		return true
+	case r.Step > 0:
+		return r.Count-1 <= (extent-1-r.Start)/r.Step
+	}
+	return r.Step < 0 && r.Count-1 <= -(r.Start/r.Step)
 }

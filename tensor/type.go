@@ -1,4 +1,4 @@
-// Package tensor describes tensors: element types, shapes, boxes and strided views.
+// Package tensor describes tensors: element types, shapes, ranges and strided views.
 package tensor
 
 import (
@@ -7,12 +7,14 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Kind is a family of element types.
 type Kind uint8
 
-// The kinds. Opaque elements can be moved but not computed on.
+// The kinds. Opaque elements can be moved but not computed on. Lookup elements are small floats
+// that can be decoded through a table of their values, but that nothing can be converted to.
 const (
 	KindNone Kind = iota
 	KindBool
@@ -20,15 +22,17 @@ const (
 	KindUint
 	KindFloat
 	KindOpaque
+	KindLookup
 )
 
 // Type is an element type. Types compare with ==, and the zero Type means "not given".
 type Type struct {
-	name   string
-	size   int32
-	values int32
-	bits   uint8
-	kind   Kind
+	name     string
+	size     int32
+	values   int32
+	bits     uint8
+	kind     Kind
+	packable bool
 }
 
 // The numeric types. In memory, Int4 and Uint4 take a byte each, as int8 and uint8 do.
@@ -49,22 +53,72 @@ var (
 	Float64    = define("float64", KindFloat, 64, -math.MaxFloat64, math.MaxFloat64, "f64", "fp64", "double", "<f8")
 	Float8E4M3 = define("float8_e4m3fn", KindFloat, 8, -448, 448, "fp8", "e4m3", "e4m3fn", "fp8_e4m3", "f8_e4m3")
 	Float8E5M2 = define("float8_e5m2", KindFloat, 8, -57344, 57344, "e5m2", "fp8_e5m2", "f8_e5m2")
-	Int4       = define("int4", KindInt, 4, -8, 7)
-	Uint4      = define("uint4", KindUint, 4, 0, 15)
+	Int4       = defineNibble("int4", KindInt, -8, 7)
+	Uint4      = defineNibble("uint4", KindUint, 0, 15)
 	Bit        = define("bit", KindBool, 1, 0, 1, "binary")
 )
 
+// The lookup types, as the OCP Microscaling specification defines them. Each takes a byte in memory.
+// Since no stage can produce them, Types and ParseType leave them out.
+var (
+	// Float4E2M1 is the 4-bit float that MXFP4 uses for codes.
+	Float4E2M1 = defineLookup("float4_e2m1fn", Uint4, -6, 6, decodeE2M1)
+	// Float8E8M0 is a power of two, which MXFP4 uses for scales.
+	Float8E8M0 = defineLookup("float8_e8m0fnu", Uint8, 0x1p-127, 0x1p127, decodeE8M0)
+)
+
+func decodeE2M1(pattern int) float32 {
+	magnitude := [8]float32{0, 0.5, 1, 1.5, 2, 3, 4, 6}[pattern&7]
+	if pattern&8 != 0 {
+		return -magnitude
+	}
+	return magnitude
+}
+
+func decodeE8M0(pattern int) float32 {
+	if pattern == 255 {
+		return float32(math.NaN())
+	}
+	return float32(math.Ldexp(1, pattern-127))
+}
+
+// tableRow is what is known of a type beyond the few fields that Type carries.
 type tableRow struct {
 	Type
 	low, high float64
 	aliases   []string
+
+	// For lookup types:
+	patterns Type
+	lookup   func() []float32
 }
 
 var table []tableRow
 
 func define(name string, kind Kind, bits uint8, low, high float64, aliases ...string) Type {
 	t := Type{name: name, kind: kind, bits: bits, size: int32(max(1, bits/8)), values: 1}
-	table = append(table, tableRow{t, low, high, aliases})
+	table = append(table, tableRow{Type: t, low: low, high: high, aliases: aliases})
+	return t
+}
+
+func defineNibble(name string, kind Kind, low, high float64) Type {
+	t := Type{name: name, kind: kind, bits: 4, size: 1, values: 1, packable: true}
+	table = append(table, tableRow{Type: t, low: low, high: high})
+	return t
+}
+
+func defineLookup(name string, patterns Type, low, high float64, decode func(pattern int) float32) Type {
+	t := patterns
+	t.name = name
+	t.kind = KindLookup
+	lookup := sync.OnceValue(func() []float32 {
+		values := make([]float32, 1<<t.bits)
+		for pattern := range values {
+			values[pattern] = decode(pattern)
+		}
+		return values
+	})
+	table = append(table, tableRow{Type: t, low: low, high: high, patterns: patterns, lookup: lookup})
 	return t
 }
 
@@ -78,11 +132,13 @@ func Blocks(name string, values, size int) Type {
 	return Type{name: name, kind: KindOpaque, size: int32(size), values: int32(values)}
 }
 
-// Types lists the named types, Bit included.
+// Types lists the types that users can name, Bit included.
 func Types() []Type {
-	types := make([]Type, len(table))
-	for i, row := range table {
-		types[i] = row.Type
+	types := make([]Type, 0, len(table))
+	for _, row := range table {
+		if row.kind != KindLookup {
+			types = append(types, row.Type)
+		}
 	}
 	return types
 }
@@ -106,24 +162,24 @@ func ParseType(name string) (Type, error) {
 		return Type{}, fmt.Errorf("the type %q is %w: NumPy counts bytes, and others bits; write %s", want, ErrAmbiguousType, choices)
 	}
 	if strings.IndexAny(want, "<|") == 0 {
-		want = "<" + strings.TrimSpace(name)[1:] // its case matters: <U4 is text
+		want = "<" + strings.TrimSpace(name)[1:] // case matters in a descr: <U4 is text, and <u4 is uint32
 	}
 	for i := range table {
-		if table[i].name == want || slices.Contains(table[i].aliases, want) {
-			return table[i].Type, nil
+		if row := &table[i]; row.IsNumeric() && (row.name == want || slices.Contains(row.aliases, want)) {
+			return row.Type, nil
 		}
 	}
-	names := make([]string, len(table))
-	for i, row := range table {
-		names[i] = row.name
+	var names []string
+	for _, t := range Types() {
+		names = append(names, t.name)
 	}
 	return Type{}, fmt.Errorf("unknown type %q; the types are %s", name, strings.Join(names, ", "))
 }
 
 func (t Type) row() tableRow {
-	for _, row := range table {
-		if row.Type == t {
-			return row
+	for i := range table {
+		if table[i].Type == t {
+			return table[i]
 		}
 	}
 	return tableRow{Type: t}
@@ -137,7 +193,7 @@ func (t Type) Names() []string { return append([]string{t.name}, t.row().aliases
 // Kind gives the type's family.
 func (t Type) Kind() Kind { return t.kind }
 
-// Size is the bytes that one element, or one block, takes.
+// Size is the number of bytes that one element, or one block of a block type, takes in memory.
 func (t Type) Size() int { return int(t.size) }
 
 // Bits is the width of a numeric type's values.
@@ -162,9 +218,28 @@ func (t Type) IsFloat() bool { return t.kind == KindFloat }
 func (t Type) IsInteger() bool { return t.kind == KindInt || t.kind == KindUint }
 
 // IsNumeric reports whether tproc can compute on t.
-func (t Type) IsNumeric() bool { return t.kind != KindNone && t.kind != KindOpaque }
+func (t Type) IsNumeric() bool { return t.kind == KindBool || t.IsInteger() || t.IsFloat() }
 
-// Container is the type that files use for one element a byte: Int8 for Int4, Uint8 for Uint4, else t.
+// Packable reports whether files can store two elements of t in one byte.
+func (t Type) Packable() bool { return t.packable }
+
+// Patterns gives the unsigned integer type that holds the bit patterns of a lookup type. For any other type it gives t.
+func (t Type) Patterns() Type {
+	if t.kind != KindLookup {
+		return t
+	}
+	return t.row().patterns
+}
+
+// LookupTable gives the value of each bit pattern of a lookup type, and nil for any other type. Do not modify it.
+func (t Type) LookupTable() []float32 {
+	if t.kind != KindLookup {
+		return nil
+	}
+	return t.row().lookup()
+}
+
+// Container is the type under which files store unpacked elements of t: Int8 for Int4, Uint8 for Uint4, and otherwise t.
 func (t Type) Container() Type {
 	switch t {
 	case Int4:

@@ -1,5 +1,4 @@
-// Package gguf reads and writes GGUF, llama.cpp's model format, and knows which type
-// llama-quantize gives each tensor.
+// Package gguf reads and writes GGUF, llama.cpp's file format, including models that are split into several files.
 package gguf
 
 import (

@@ -162,7 +162,7 @@ func TestFileTypeFollowsTheTensors(t *testing.T) {
 		if got := metadata(readBytes(t, written(t, file)))["general.file_type"]; got != want {
 			t.Errorf("%v: general.file_type is %q, not %q", element, got, want)
 		}
-		if got := metadata(&format.File{Metadata: file.Native.(header).pairs()})["general.file_type"]; got != "1" {
+		if got := metadata(&format.File{Metadata: file.Native.(Header).pairs()})["general.file_type"]; got != "1" {
 			t.Errorf("%v: writing changed the input's header", element)
 		}
 	}
@@ -212,7 +212,6 @@ func FuzzRead(f *testing.F) {
 		if err != nil {
 			return
 		}
-		_, _ = Quantize(file, "q4_k_m")
 		_, _ = SplitPaths("m-00001-of-00002.gguf", file)
 		if _, err := Format.Plan(file, format.WriteOptions{}); err != nil {
 			return

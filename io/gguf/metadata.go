@@ -83,7 +83,7 @@ func appendString(to []byte, s string) []byte {
 	return append(little.AppendUint64(to, uint64(len(s))), s...)
 }
 
-// integer reads an integer, or the first of an array of them, as a setting given layer by layer is.
+// integer reads an integer. Of an array of them, which holds a setting for each layer, it reads the first.
 func (e entry) integer() (int64, bool) {
 	const arrayHead = 12
 	of, value := e.kind, e.value
@@ -92,7 +92,8 @@ func (e entry) integer() (int64, bool) {
 	}
 	var word [8]byte
 	copy(word[:of.width()], value)
-	bits, spare := int64(little.Uint64(word[:])), 64-8*of.width()
+	bits := int64(little.Uint64(word[:]))
+	spare := 64 - 8*of.width()
 	switch of {
 	case kindUint8, kindUint16, kindUint32, kindUint64:
 		return bits, bits >= 0
@@ -102,7 +103,7 @@ func (e entry) integer() (int64, bool) {
 	return 0, false
 }
 
-// text prints any value but an array or a string left in the input.
+// text formats the value. It reports false for an array, and for a string so long that it was left in the input.
 func (e entry) text() (string, bool) {
 	if e.value == nil || e.kind == kindArray {
 		return "", false
@@ -123,20 +124,20 @@ func (e entry) text() (string, bool) {
 	return strconv.FormatInt(n, 10), ok
 }
 
-// header is the File.Native of a GGUF file. Methods that change it return a copy.
-type header struct {
+// Header is the File.Native of a GGUF file. Methods that change it return a copy.
+type Header struct {
 	entries   []entry
 	alignment int64
-	tensors   int64       // how many the file has, taken or not
+	tensors   int64       // how many the file has, including any that were not read
 	mainType  tensor.Type // of the tensors that general.file_type describes
-	// quantized asks for llama-quantize's order of tensors, and its shapes without leading ones.
-	quantized bool
+	// order, if set, sorts the tensors by name as they are written, and their shapes lose their leading ones.
+	order func(a, b string) int
 }
 
-// FormatName makes a header a format.Native.
-func (header) FormatName() string { return "gguf" }
+// FormatName implements format.Native.
+func (Header) FormatName() string { return "gguf" }
 
-func (h header) find(key string) (entry, bool) {
+func (h Header) find(key string) (entry, bool) {
 	for _, e := range h.entries {
 		if e.key == key {
 			return e, true
@@ -145,30 +146,52 @@ func (h header) find(key string) (entry, bool) {
 	return entry{}, false
 }
 
-func (h header) integer(key string) (int64, bool) {
+// Architecture is the model's architecture, such as "llama". It is empty for a file that only holds tensors.
+func (h Header) Architecture() string {
+	e, _ := h.find(keyArchitecture)
+	if name, _ := e.text(); name != noArchitecture {
+		return name
+	}
+	return ""
+}
+
+// Quantized gives the header of a whole model after quantization, as llama-quantize writes it: general.file_type names
+// base, and the tensors are sorted by order. The tensors must have their new types.
+func (h Header) Quantized(base tensor.Type, tensors []*format.Tensor, order func(a, b string) int) Header {
+	row, _ := rowOf(base)
+	h = h.withoutSplit().
+		withLast(uint32Entry(keyQuantizationVersion, quantizationVersion)).
+		withLast(uint32Entry(keyFileType, uint32(row.fileType)))
+	h.order = order
+	h.mainType = mainType(tensors)
+	return h
+}
+
+// Integer gives the value of a key if it is an integer, or the first element if it is an array of them.
+func (h Header) Integer(key string) (int64, bool) {
 	if e, ok := h.find(key); ok {
 		return e.integer()
 	}
 	return 0, false
 }
 
-func (h header) without(keys ...string) header {
+func (h Header) without(keys ...string) Header {
 	h.entries = slices.DeleteFunc(slices.Clone(h.entries), func(e entry) bool { return slices.Contains(keys, e.key) })
 	return h
 }
 
-func (h header) withoutSplit() header {
+func (h Header) withoutSplit() Header {
 	return h.without(keySplitIndex, keySplitCount, keySplitTensors)
 }
 
 // withLast puts an entry at the end, in place of any with its key.
-func (h header) withLast(e entry) header {
+func (h Header) withLast(e entry) Header {
 	h = h.without(e.key)
 	h.entries = append(h.entries, e)
 	return h
 }
 
-func (h header) pairs() []format.Pair {
+func (h Header) pairs() []format.Pair {
 	var pairs []format.Pair
 	for _, e := range h.entries {
 		if text, ok := e.text(); ok {

@@ -29,7 +29,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 		}
 	}
 	s.signature()
-	h := header{tensors: int64(s.count(maxTensors, "tensors"))}
+	h := Header{tensors: int64(s.count(maxTensors, "tensors"))}
 	h.entries = s.entries(s.count(maxKeys, "keys"))
 	tensors := s.tensors(h.tensors)
 	if s.err != nil {
@@ -45,7 +45,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 	if err := checkEnd(in, tensors, alignUp(end, h.alignment), s.size); err != nil {
 		return nil, err
 	}
-	h.mainType = mainType(tensors, nil)
+	h.mainType = mainType(tensors)
 	return &format.File{Tensors: tensors, Metadata: h.pairs(), Native: h}, nil
 }
 
@@ -99,7 +99,7 @@ func (s *scanner) entries(count int) []entry {
 	return entries
 }
 
-func alignmentOf(h header) (int64, error) {
+func alignmentOf(h Header) (int64, error) {
 	e, given := h.find(keyAlignment)
 	if !given {
 		return defaultAlignment, nil
@@ -171,8 +171,8 @@ func setType(t *format.Tensor, id uint32, bigEndian bool) error {
 }
 
 func checkRows(t *format.Tensor) error {
-	if !fillsBlocks(t.Shape, t.Type) {
-		return fmt.Errorf("rows of %d values do not fill %v blocks of %d", rowLength(t.Shape), t.Type, t.Type.BlockValues())
+	if !t.Shape.FillsBlocks(t.Type) {
+		return fmt.Errorf("rows of %d values do not fill %v blocks of %d", t.Shape.Last(), t.Type, t.Type.BlockValues())
 	}
 	return nil
 }

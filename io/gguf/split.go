@@ -9,20 +9,20 @@ import (
 	"github.com/tproc/tproc/io/format"
 )
 
-// part tells which part of how many a file is. A whole model is part 0 of 1.
-func (h header) part() (index, count int64) {
-	if count, _ = h.integer(keySplitCount); count <= 1 {
+// Split says which file of how many this is, counting from 0. A model in one file is file 0 of 1.
+func (h Header) Split() (index, count int64) {
+	if count, _ = h.Integer(keySplitCount); count <= 1 {
 		return 0, 1
 	}
-	index, _ = h.integer(keySplitIndex)
+	index, _ = h.Integer(keySplitIndex)
 	return index, count
 }
 
-// SplitPaths lists, in order, all the parts of the split model that the file at path is any one part of.
-// It gives nil for a file that is whole, or not GGUF.
+// SplitPaths lists in order all the files of a split model, given any one of them.
+// It gives nil for a file that is a whole model, or is not GGUF.
 func SplitPaths(path string, file *format.File) ([]string, error) {
-	h, _ := file.Native.(header)
-	index, count := h.part()
+	h, _ := file.Native.(Header)
+	index, count := h.Split()
 	if count == 1 {
 		return nil, nil
 	}
@@ -32,7 +32,8 @@ func SplitPaths(path string, file *format.File) ([]string, error) {
 	ending := func(index int64) string { return fmt.Sprintf("-%05d-of-%05d.gguf", index+1, count) }
 	stem, found := strings.CutSuffix(path, ending(index))
 	if !found {
-		return nil, fmt.Errorf("this is part %d of %d of a model; its name must end in %s for the others to be found", index+1, count, ending(index))
+		return nil, fmt.Errorf("this is part %d of %d of a model; its name must end in %s for the others to be found",
+			index+1, count, ending(index))
 	}
 	paths := make([]string, count)
 	for i := range count {
@@ -47,31 +48,31 @@ func WholeName(path string) (string, bool) {
 	if at <= 0 || !strings.HasSuffix(path, ".gguf") {
 		return path, false
 	}
-	var number, parts int
-	if _, err := fmt.Sscanf(path[at:], "-%5d-of-%5d.gguf", &number, &parts); err != nil {
+	var number, files int
+	if _, err := fmt.Sscanf(path[at:], "-%5d-of-%5d.gguf", &number, &files); err != nil {
 		return path, false
 	}
 	return path[:at] + ".gguf", true
 }
 
-// Merge makes one model of all the parts, given in order. It has the first part's metadata
-// without the split keys, and closing it closes the parts.
-func Merge(parts []*format.File) (*format.File, error) {
-	h, err := checkParts(parts)
+// Merge makes one model of all the files of a split one, given in order. The result has the first file's metadata
+// without the split keys, and closing it closes the files.
+func Merge(files []*format.File) (*format.File, error) {
+	h, err := checkSplit(files)
 	if err != nil {
 		return nil, err
 	}
 	whole := &format.File{Close: func() (err error) {
-		for _, part := range parts {
-			if part.Close != nil {
-				err = errors.Join(err, part.Close())
+		for _, file := range files {
+			if file.Close != nil {
+				err = errors.Join(err, file.Close())
 			}
 		}
 		return err
 	}}
 	seen := map[string]bool{}
-	for _, part := range parts {
-		for _, t := range part.Tensors {
+	for _, file := range files {
+		for _, t := range file.Tensors {
 			if seen[t.Name] {
 				return nil, fmt.Errorf("the tensor %q is in two parts of the model", t.Name)
 			}
@@ -80,23 +81,24 @@ func Merge(parts []*format.File) (*format.File, error) {
 		}
 	}
 	h = h.withoutSplit()
-	h.mainType = mainType(whole.Tensors, nil)
-	whole.Native, whole.Metadata = h, h.pairs()
+	h.mainType = mainType(whole.Tensors)
+	whole.Native = h
+	whole.Metadata = h.pairs()
 	return whole, nil
 }
 
-// checkParts gives the first part's header, with the count of all the parts' tensors.
-func checkParts(parts []*format.File) (first header, err error) {
-	if len(parts) == 0 {
+// checkSplit checks that the files belong together. It gives the first one's header, with the count of all their tensors.
+func checkSplit(files []*format.File) (first Header, err error) {
+	if len(files) == 0 {
 		return first, errors.New("a split model needs at least one part")
 	}
-	for i, part := range parts {
-		h, ok := part.Native.(header)
+	for i, file := range files {
+		h, ok := file.Native.(Header)
 		if !ok {
 			return first, fmt.Errorf("part %d of the model is not a GGUF file", i+1)
 		}
-		if index, count := h.part(); index != int64(i) || count != int64(len(parts)) {
-			return first, fmt.Errorf("part %d of %d of the model says that it is part %d of %d", i+1, len(parts), index+1, count)
+		if index, count := h.Split(); index != int64(i) || count != int64(len(files)) {
+			return first, fmt.Errorf("part %d of %d of the model says that it is part %d of %d", i+1, len(files), index+1, count)
 		}
 		if i == 0 {
 			first = h
@@ -104,8 +106,9 @@ func checkParts(parts []*format.File) (first header, err error) {
 			first.tensors += h.tensors
 		}
 	}
-	if want, given := first.integer(keySplitTensors); given && want != first.tensors {
-		return first, fmt.Errorf("the parts hold %d tensors and the model should have %d; they may be from different models", first.tensors, want)
+	if want, given := first.Integer(keySplitTensors); given && want != first.tensors {
+		return first, fmt.Errorf("the parts hold %d tensors and the model should have %d; they may be from different models",
+			first.tensors, want)
 	}
 	return first, nil
 }

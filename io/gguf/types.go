@@ -14,7 +14,7 @@ const noFileType = -1
 type typeRow struct {
 	id       uint32
 	element  tensor.Type
-	fileType int // of a model that is mostly of this type
+	fileType int // general.file_type for a model that is mostly of this type
 }
 
 var typeTable = sync.OnceValue(func() []typeRow {
@@ -76,29 +76,13 @@ func rowOf(t tensor.Type) (typeRow, bool) {
 
 func isBlocks(t tensor.Type) bool { return t.BlockValues() > 1 }
 
-// rowLength is the extent that blocks run along.
-func rowLength(shape tensor.Shape) int64 {
-	if len(shape) == 0 {
-		return 1
-	}
-	return shape[len(shape)-1]
-}
-
-func fillsBlocks(shape tensor.Shape, t tensor.Type) bool {
-	return rowLength(shape)%int64(t.BlockValues()) == 0
-}
-
-// mainType is the type that holds the most values, once the tensors named in changes have those types.
-func mainType(tensors []*format.Tensor, changes map[string]tensor.Type) (most tensor.Type) {
+// mainType is the type that holds the most values.
+func mainType(tensors []*format.Tensor) (most tensor.Type) {
 	values := map[tensor.Type]float64{}
 	for _, t := range tensors {
-		element, changed := changes[t.Name]
-		if !changed {
-			element = t.Type
-		}
-		values[element] += float64(t.Shape.Count())
-		if values[element] > values[most] {
-			most = element
+		values[t.Type] += float64(t.Shape.Count())
+		if values[t.Type] > values[most] {
+			most = t.Type
 		}
 	}
 	return most

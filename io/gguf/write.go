@@ -20,11 +20,12 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	}
 	h := headerFor(file)
 	if len(file.Tensors) > maxTensors || len(h.entries) > maxKeys {
-		return nil, fmt.Errorf("%d tensors and %d keys are past the limits of %d and %d", len(file.Tensors), len(h.entries), maxTensors, maxKeys)
+		return nil, fmt.Errorf("%d tensors and %d keys are past the limits of %d and %d",
+			len(file.Tensors), len(h.entries), maxTensors, maxKeys)
 	}
 	tensors := file.Tensors
-	if h.quantized {
-		tensors = inLayerOrder(tensors)
+	if h.order != nil {
+		tensors = slices.SortedFunc(slices.Values(tensors), func(a, b *format.Tensor) int { return h.order(a.Name, b.Name) })
 	}
 	descriptions, err := h.describe(tensors)
 	if err != nil {
@@ -44,13 +45,13 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 }
 
 // headerFor gives the keys to write: those of the GGUF input, if any, and other text metadata as strings.
-func headerFor(file *format.File) header {
-	h, native := file.Native.(header)
+func headerFor(file *format.File) Header {
+	h, native := file.Native.(Header)
 	if !native {
 		return foreignHeader(file)
 	}
 	h = h.withText(file.Metadata)
-	now := mainType(file.Tensors, nil)
+	now := mainType(file.Tensors)
 	at := slices.IndexFunc(h.entries, func(e entry) bool { return e.key == keyFileType })
 	if at < 0 || now == h.mainType {
 		return h
@@ -63,8 +64,9 @@ func headerFor(file *format.File) header {
 	return h
 }
 
-func foreignHeader(file *format.File) header {
-	h := header{alignment: defaultAlignment, entries: []entry{stringEntry(keyArchitecture, noArchitecture)}}.withText(file.Metadata)
+func foreignHeader(file *format.File) Header {
+	h := Header{alignment: defaultAlignment, entries: []entry{stringEntry(keyArchitecture, noArchitecture)}}
+	h = h.withText(file.Metadata)
 	if slices.ContainsFunc(file.Tensors, func(t *format.Tensor) bool { return isBlocks(t.Type) }) {
 		h = h.withLast(uint32Entry(keyQuantizationVersion, quantizationVersion))
 	}
@@ -72,7 +74,7 @@ func foreignHeader(file *format.File) header {
 }
 
 // withText adds the pairs whose keys are new, except those that describe the layout of another file.
-func (h header) withText(pairs []format.Pair) header {
+func (h Header) withText(pairs []format.Pair) Header {
 	taken := map[string]bool{
 		"": true, keyAlignment: true, keyFileType: true, keyQuantizationVersion: true,
 		keySplitIndex: true, keySplitCount: true, keySplitTensors: true,
@@ -91,7 +93,7 @@ func (h header) withText(pairs []format.Pair) header {
 }
 
 // addKeys lays out the file up to the tensors' descriptions.
-func (h header) addKeys(pieces *format.Pieces, tensors int) {
+func (h Header) addKeys(pieces *format.Pieces, tensors int) {
 	pending := little.AppendUint32([]byte(magic), 3)
 	pending = little.AppendUint64(pending, uint64(tensors))
 	pending = little.AppendUint64(pending, uint64(len(h.entries)))
@@ -112,7 +114,7 @@ func (h header) addKeys(pieces *format.Pieces, tensors int) {
 	pieces.Add(pending)
 }
 
-func (h header) describe(tensors []*format.Tensor) ([]byte, error) {
+func (h Header) describe(tensors []*format.Tensor) ([]byte, error) {
 	var out []byte
 	var offset int64
 	seen := make(map[string]bool, len(tensors))
@@ -126,7 +128,7 @@ func (h header) describe(tensors []*format.Tensor) ([]byte, error) {
 		}
 		seen[t.Name] = true
 		shape := t.Shape
-		if h.quantized {
+		if h.order != nil {
 			shape = withoutLeadingOnes(shape)
 		}
 		out = little.AppendUint32(appendString(out, t.Name), uint32(len(shape)))
@@ -134,7 +136,8 @@ func (h header) describe(tensors []*format.Tensor) ([]byte, error) {
 			out = little.AppendUint64(out, uint64(extent))
 		}
 		out = little.AppendUint64(little.AppendUint32(out, id), uint64(offset))
-		if offset += alignUp(t.Bytes(), h.alignment); offset > tensor.MaxBytes {
+		offset += alignUp(t.Bytes(), h.alignment)
+		if offset > tensor.MaxBytes {
 			return nil, fmt.Errorf("tensor %q ends past the limit of 4 PiB", t.Name)
 		}
 	}
@@ -156,7 +159,7 @@ func writableType(t *format.Tensor) (id uint32, err error) {
 	return row.id, checkRows(t)
 }
 
-// withoutLeadingOnes is a shape as ggml sees it.
+// withoutLeadingOnes is a shape as ggml reports it: it pads every shape to rank 4, and so cannot tell [1, n] from [n].
 func withoutLeadingOnes(shape tensor.Shape) tensor.Shape {
 	if len(shape) == 0 {
 		return tensor.Shape{1}

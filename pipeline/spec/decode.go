@@ -87,8 +87,8 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 		return d.errorf(node, "%s has a no-break space after the colon; type a plain space", describe(node))
 	}
 	field := owner.FieldByIndex(option.index)
-	if slice, ok := owner.Addr().Interface().(*stages.Slice); ok && option.Key == "index" {
-		return d.index(node, &slice.Index)
+	if option.isIndex {
+		return d.index(node, field.Addr().Interface().(*string))
 	}
 	if typ, ok := field.Addr().Interface().(*tensor.Type); ok && node.Kind == yaml.ScalarNode {
 		if input, ok := owner.Addr().Interface().(*pipeline.Input); ok {

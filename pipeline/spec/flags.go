@@ -2,6 +2,7 @@ package spec
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -21,10 +22,12 @@ func ParseStage(name, text string) (stages.Stage, error) {
 	if text == "" {
 		return nil, d.errorf(nil, "the value is empty")
 	}
-	isIndex := name == (*stages.Slice)(nil).Name()
+	kind, known := findKind(name)
+	isIndex := known && slices.ContainsFunc(shortOptions(kind.New()), func(option Option) bool { return option.isIndex })
 	isYAML := strings.ContainsAny(text[:1], `{"'`) || !isIndex && text[0] == '['
 	if !isYAML && !isIndex && strings.Contains(text, ": ") {
-		text, isYAML = "{"+text+"}", true
+		text = "{" + text + "}"
+		isYAML = true
 	}
 	value := textNode(text)
 	if isYAML {

@@ -16,9 +16,10 @@ type Option struct {
 	Help    string   `json:"help"`
 	Choices []string `json:"choices,omitempty"` // the values, if they are few
 
-	index []int  // of the field in its struct
-	short string // its tag of that name; see stages.Kind
-	typ   reflect.Type
+	index   []int  // of the field in its struct
+	short   string // the field's short tag; see stages.Kind
+	isIndex bool   // the value is a NumPy index
+	typ     reflect.Type
 }
 
 // StageOptions lists a stage's keys.
@@ -37,13 +38,19 @@ func optionsOf(owner reflect.Type) []Option {
 		if field.Anonymous || key == "" || key == "-" {
 			continue
 		}
-		choices := slices.DeleteFunc(choicesOf(field.Type), func(choice string) bool { return !suits(owner, field.Type, choice) })
-		options = append(options, Option{key, field.Tag.Get("help"), choices, field.Index, field.Tag.Get("short"), field.Type})
+		choices := choicesOf(field.Type)
+		if offer := field.Tag.Get("offer"); offer != "" || field.Type == reflect.TypeFor[tensor.Type]() {
+			choices = slices.DeleteFunc(choices, func(choice string) bool { return !isOffered(offer, choice) })
+		}
+		options = append(options, Option{
+			Key: key, Help: field.Tag.Get("help"), Choices: choices,
+			index: field.Index, short: field.Tag.Get("short"), isIndex: field.Tag.Get("syntax") == "index", typ: field.Type,
+		})
 	}
 	return options
 }
 
-// chooser is a string type with few values.
+// chooser is a string type with a fixed list of values.
 type chooser interface{ Choices() []string }
 
 func choicesOf(typ reflect.Type) []string {
@@ -63,17 +70,15 @@ var typeNames = sync.OnceValue(func() (names []string) {
 	return names
 })
 
-// suits keeps help and completion from offering a value that the stage would refuse.
-func suits(owner, field reflect.Type, choice string) bool {
-	quantizes := owner == reflect.TypeFor[stages.Quantize]()
-	if field != reflect.TypeFor[tensor.Type]() {
-		return !quantizes || choice != string(tensor.RoundZero)
-	}
-	typ, _ := tensor.ParseType(choice)
-	switch {
-	case quantizes:
+// isOffered keeps help and completion from suggesting a value that the stage would refuse. Offer is the field's tag.
+func isOffered(offer, choice string) bool {
+	typ, _ := tensor.ParseType(choice) // zero if the option is not a type
+	switch offer {
+	case "nearest":
+		return choice != string(tensor.RoundZero)
+	case "codes":
 		return typ != tensor.Bool && (typ.Bits() <= 8 || typ.IsInteger() && typ.Bits() == 16)
-	case owner == reflect.TypeFor[stages.Dequantize]():
+	case "floats":
 		return typ.IsFloat()
 	}
 	return typ != tensor.Bit

@@ -34,7 +34,8 @@ func Schema() ([]byte, error) {
 		typeNames = append(typeNames, typ.Names()...)
 	}
 	root := objectSchema(optionsOf(reflect.TypeFor[document]()))
-	root.Dialect, root.Title = "https://json-schema.org/draft/2020-12/schema", "tproc pipeline"
+	root.Dialect = "https://json-schema.org/draft/2020-12/schema"
+	root.Title = "tproc pipeline"
 	root.Definitions = map[string]*schema{
 		"variable":  {Type: "string", Pattern: `\$\{[^}]+\}`},
 		"type":      orVariable(&schema{Enum: typeNames}),
@@ -58,11 +59,6 @@ func stageSchema() *schema {
 		stage := kind.New()
 		options := objectSchema(StageOptions(stage))
 		forms := anyOf(options, &schema{Type: "null"})
-		if _, ok := stage.(*stages.Slice); ok {
-			index := anyOf(&schema{Type: "string"}, &schema{Type: "integer"}, &schema{Type: "array"})
-			index.Description = options.Properties["index"].Description
-			options.Properties["index"] = index
-		}
 		for _, option := range shortOptions(stage) {
 			forms.AnyOf = append(forms.AnyOf, options.Properties[option.Key])
 		}
@@ -76,6 +72,9 @@ func objectSchema(options []Option) *schema {
 	object := &schema{Type: "object", Properties: map[string]*schema{}, Additional: new(false)}
 	for _, option := range options {
 		property := valueSchema(option.typ)
+		if option.isIndex {
+			property = anyOf(&schema{Type: "string"}, &schema{Type: "integer"}, &schema{Type: "array"})
+		}
 		property.Description = option.Help
 		object.Properties[option.Key] = property
 	}

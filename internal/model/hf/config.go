@@ -12,7 +12,7 @@ import (
 
 const (
 	quantizationKey   = "quantization_config"
-	olderKey          = "compression_config" // compressed-tensors' name for it at first
+	olderKey          = "compression_config" // the key that early versions of compressed-tensors wrote
 	textKey           = "text_config"
 	compressedTensors = "compressed-tensors"
 )
@@ -33,7 +33,7 @@ func ParseConfig(text []byte) (*Config, error) {
 	return &Config{root, text}, nil
 }
 
-// Text gives the file: the very bytes that were read, if no edit changed anything.
+// Text gives the contents of the file. If no edit changed anything, they are exactly the bytes that were read.
 func (c *Config) Text() []byte {
 	if c.text != nil {
 		return c.text
@@ -48,11 +48,11 @@ func (c *Config) edited(root object) *Config {
 	return &Config{root: root}
 }
 
-// ModelType is the architecture's name, such as "llama".
-func (c *Config) ModelType() string { return get[string](c.root, "model_type") }
+// modelType is the architecture's name, such as "llama".
+func (c *Config) modelType() string { return get[string](c.root, "model_type") }
 
-// TiesHead reports that the config says that the head shares the embeddings' weights.
-func (c *Config) TiesHead() bool { return get[bool](c.root, "tie_word_embeddings") }
+// tiesHead reports whether the output layer shares its weights with the embeddings.
+func (c *Config) tiesHead() bool { return get[bool](c.root, "tie_word_embeddings") }
 
 func (c *Config) quantization() object {
 	if c == nil {
@@ -78,13 +78,13 @@ func (c *Config) method() string {
 }
 
 // weights lists how the config says that weights are quantized.
-func (c *Config) weights() (all []Arguments) {
+func (c *Config) weights() (all []arguments) {
 	q := c.quantization()
 	if block := get[tensor.Shape](q, "weight_block_size"); block != nil {
-		all = append(all, Arguments{Block: block})
+		all = append(all, arguments{Block: block})
 	}
 	for _, group := range get[object](q, "config_groups") {
-		var described struct{ Weights *Arguments }
+		var described struct{ Weights *arguments }
 		if json.Unmarshal(group.value, &described) == nil && described.Weights != nil {
 			all = append(all, *described.Weights)
 		}
@@ -92,9 +92,10 @@ func (c *Config) weights() (all []Arguments) {
 	return all
 }
 
-// WithType sets dtype, or torch_dtype, in the config and in those of its parts that have one.
-func (c *Config) WithType(t tensor.Type) *Config {
-	keys, name := []string{"dtype", "torch_dtype"}, encode(t.String())
+// withType sets dtype, or torch_dtype, in the config and in each nested config that has one.
+func (c *Config) withType(t tensor.Type) *Config {
+	keys := []string{"dtype", "torch_dtype"}
+	name := encode(t.String())
 	var set func(o object, depth int) object
 	set = func(o object, depth int) object {
 		o = slices.Clone(o)
@@ -103,7 +104,8 @@ func (c *Config) WithType(t tensor.Type) *Config {
 			switch {
 			case slices.Contains(keys, m.key) && (depth == 0 || m.value[0] == '"'):
 				o[i].value = name
-			case depth < 3 && m.key != quantizationKey && m.key != olderKey && m.value[0] == '{' && json.Unmarshal(m.value, &inner) == nil:
+			case depth < 3 && m.key != quantizationKey && m.key != olderKey && m.value[0] == '{' &&
+				json.Unmarshal(m.value, &inner) == nil:
 				o[i].value = encode(set(inner, depth+1))
 			}
 		}
@@ -139,11 +141,11 @@ func (c *Config) editQuantization(edit func(object) object) *Config {
 	return c.edited(root)
 }
 
-// Plain removes the quantization.
-func (c *Config) Plain() *Config { return c.editQuantization(func(object) object { return nil }) }
+// plain removes the quantization.
+func (c *Config) plain() *Config { return c.editQuantization(func(object) object { return nil }) }
 
-// Ignoring adds modules to those that the quantization leaves alone.
-func (c *Config) Ignoring(modules []string) *Config {
+// ignoring adds modules to those that the quantization leaves alone.
+func (c *Config) ignoring(modules []string) *Config {
 	key := "modules_to_not_convert"
 	if c.method() == compressedTensors {
 		key = "ignore"
@@ -159,7 +161,8 @@ func (c *Config) Ignoring(modules []string) *Config {
 		}
 		for _, module := range modules {
 			if !known[module] {
-				known[module], listed = true, append(listed, module)
+				known[module] = true
+				listed = append(listed, module)
 			}
 		}
 		if len(modules) == 0 {
@@ -169,8 +172,8 @@ func (c *Config) Ignoring(modules []string) *Config {
 	})
 }
 
-// Arguments is how compressed-tensors describes the quantization of weights or of activations.
-type Arguments struct {
+// arguments is how compressed-tensors describes the quantization of weights or of activations.
+type arguments struct {
 	Bits      int          `json:"num_bits"`
 	Type      string       `json:"type"`
 	Symmetric bool         `json:"symmetric"`
@@ -180,38 +183,33 @@ type Arguments struct {
 	Block     tensor.Shape `json:"block_structure,omitempty"`
 }
 
-// Recipe is one scheme in the compressed-tensors layout.
-type Recipe struct {
-	Code        tensor.Type
-	Block       tensor.Shape // the rows and columns that share a scale; nil for one row
-	Packed      bool         // the codes fill int32 words
-	Activations bool         // the runtime quantizes them too, to the same type
-}
-
-// Compressed replaces the quantization with a recipe for all Linear modules but those to ignore.
-func (c *Config) Compressed(r Recipe, ignore []string) *Config {
-	weights := Arguments{Bits: r.Code.Bits(), Type: "int", Symmetric: true, Strategy: "channel"}
-	if r.Code.IsFloat() {
+// withScheme replaces the quantization with a scheme that applies to all Linear modules except those in ignore.
+func (c *Config) withScheme(s Scheme, ignore []string) *Config {
+	weights := arguments{Bits: s.Code.Bits(), Type: "int", Symmetric: true, Strategy: "channel"}
+	if s.Code.IsFloat() {
 		weights.Type = "float"
 	}
-	activations, layout := new(weights), weights.Type+"-quantized"
+	layout := weights.Type + "-quantized"
+	activations := new(weights)
 	activations.Dynamic, activations.Strategy = true, "token"
 	switch {
-	case r.Block == nil:
-	case r.Block[0] == 1:
-		weights.Strategy, weights.Group = "group", r.Block[1]
+	case s.Block == nil:
+	case s.Block[0] == 1:
+		weights.Strategy, weights.Group = "group", s.Block[1]
 	default:
-		weights.Strategy, weights.Block = "block", r.Block
-		activations.Strategy, activations.Group = "group", r.Block[1]
+		weights.Strategy, weights.Block = "block", s.Block
+		activations.Strategy, activations.Group = "group", s.Block[1]
 	}
-	if !r.Activations {
+	if !s.activations {
 		activations = nil
 	}
-	if r.Packed {
+	if s.packed {
 		layout = "pack-quantized"
 	}
-	group := object{{"targets", encode([]string{"Linear"})}, {"weights", encode(weights)}, {"input_activations", encode(activations)}}
-	return c.edited(c.Plain().root.with(quantizationKey, encode(object{
+	group := object{
+		{"targets", encode([]string{"Linear"})}, {"weights", encode(weights)}, {"input_activations", encode(activations)},
+	}
+	return c.edited(c.plain().root.with(quantizationKey, encode(object{
 		{"quant_method", encode(compressedTensors)},
 		{"format", encode(layout)},
 		{"quantization_status", encode("compressed")},

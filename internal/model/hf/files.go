@@ -1,5 +1,6 @@
-// Package hf describes Hugging Face model folders: which files make one up, its index and its
-// config.json, and the layouts in which checkpoints keep quantized weights. It moves no tensor data.
+// Package hf holds what tproc knows about Hugging Face models: which files make up a folder, its index and config.json,
+// the roles of layers, the quantization schemes, and the layouts in which checkpoints store quantized weights.
+// It opens and writes no files.
 package hf
 
 import (
@@ -19,10 +20,10 @@ const (
 	IndexName   = WeightsName + IndexSuffix
 )
 
-var shardNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`-\d+-of-\d+\.safetensors$`) })
+var fileNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`-\d+-of-\d+\.safetensors$`) })
 
-// ShardName names shard number, counted from 0, of count. Whole is the name of the unsharded file.
-func ShardName(whole string, number, count int) string {
+// WeightsFileName names weights file number, counted from 0, of count. Whole is the name that a single file would have.
+func WeightsFileName(whole string, number, count int) string {
 	if count == 1 {
 		return whole
 	}
@@ -34,24 +35,26 @@ func WholeName(name string) string {
 	if !strings.Contains(name, "-of-") {
 		return name
 	}
-	return shardNumber().ReplaceAllString(name, ".safetensors")
+	return fileNumber().ReplaceAllString(name, ".safetensors")
 }
 
 // IsPickle reports whether a file is, or lists, weights as torch.save writes them.
 func IsPickle(name string) bool {
 	name = strings.TrimSuffix(path.Base(name), IndexSuffix)
-	return slices.Contains([]string{".pt", ".pth", ".ckpt"}, path.Ext(name)) || strings.Contains(name, "pytorch_model") && path.Ext(name) == ".bin"
+	return slices.Contains([]string{".pt", ".pth", ".ckpt"}, path.Ext(name)) ||
+		strings.Contains(name, "pytorch_model") && path.Ext(name) == ".bin"
 }
 
 func holdsWeights(name string) bool {
 	return slices.Contains([]string{
-		".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf", ".h5", ".msgpack", ".ot", ".onnx", ".onnx_data", ".tflite", ".mlmodel", ".nemo",
+		".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf", ".h5", ".msgpack", ".ot", ".onnx", ".onnx_data",
+		".tflite", ".mlmodel", ".nemo",
 	}, path.Ext(strings.TrimSuffix(name, IndexSuffix)))
 }
 
-// SideFiles sorts the files of a folder, named with slashes below it, into those that go along with the
-// model, such as its tokenizer, and those that do not: other weights, and the folders that hold any.
-// The model's own files are in neither list.
+// SideFiles sorts the files of a folder, given as relative paths with slashes, into those to copy with the model,
+// such as its tokenizer, and those to leave: other weights, and the subfolders that hold any.
+// The files in own, which are the model itself, are in neither list.
 func SideFiles(names, own []string) (side, left []string) {
 	top := func(name string) string {
 		if at := strings.IndexByte(name, '/'); at >= 0 {
@@ -65,7 +68,8 @@ func SideFiles(names, own []string) (side, left []string) {
 	}
 	for _, name := range names {
 		if !skipped[name] && holdsWeights(name) && !foreign[top(name)] {
-			foreign[top(name)], left = true, append(left, top(name))
+			foreign[top(name)] = true
+			left = append(left, top(name))
 		}
 	}
 	for _, name := range names {

@@ -19,10 +19,10 @@ const weightMapKey = "weight_map"
 
 // Index is model.safetensors.index.json.
 type Index struct {
-	Shards []string // in natural order
+	Files []string // the weights files, in natural order
 
-	rest    object            // with an empty weight map
-	shardOf map[string]string // by tensor; dropped by Merge
+	rest   object            // the JSON, with its weight map emptied
+	fileOf map[string]string // the weight map; Merge frees it
 }
 
 // ParseIndex reads an index.
@@ -30,66 +30,67 @@ func ParseIndex(text []byte) (*Index, error) {
 	root, err := parsePython(text)
 	x := &Index{}
 	if at := root.find(weightMapKey); err == nil && at >= 0 {
-		err = json.Unmarshal(root[at].value, &x.shardOf)
+		err = json.Unmarshal(root[at].value, &x.fileOf)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the index is damaged: %w", format.ExplainJSON(err))
 	}
-	if len(x.shardOf) == 0 {
+	if len(x.fileOf) == 0 {
 		return nil, errors.New("the index has no weight_map, or an empty one")
 	}
 	x.rest = root.with(weightMapKey, encode(object{}))
-	x.Shards = slices.Clone(slices.Compact(slices.Sorted(maps.Values(x.shardOf))))
-	slices.SortFunc(x.Shards, store.NaturalCompare)
-	for _, shard := range x.Shards {
-		if !fs.ValidPath(shard) || shard == "." || strings.ContainsAny(shard, `\:`) {
-			return nil, fmt.Errorf("the index names the shard %q, which is no file in the model's folder", shard)
+	x.Files = slices.Clone(slices.Compact(slices.Sorted(maps.Values(x.fileOf))))
+	slices.SortFunc(x.Files, store.NaturalCompare)
+	for _, name := range x.Files {
+		if !fs.ValidPath(name) || name == "." || strings.ContainsAny(name, `\:`) {
+			return nil, fmt.Errorf("the index names the shard %q, which is no file in the model's folder", name)
 		}
 	}
 	return x, nil
 }
 
-// Tensors is how many tensors the index names, until Merge.
-func (x *Index) Tensors() int { return len(x.shardOf) }
+// Tensors is the number of tensors that the index names. It is 0 after Merge.
+func (x *Index) Tensors() int { return len(x.fileOf) }
 
-// Merge makes one file of the shards, given in the order of Shards, if they hold just what the index says.
-// It has the first shard's metadata, and each tensor has an Origin.
-func (x *Index) Merge(shards []*format.File) (*format.File, error) {
+// Merge makes one file of the weights files, given in the order of Files, and checks that each holds exactly what
+// the index says. The result has the first file's metadata, and each tensor has an Origin.
+func (x *Index) Merge(files []*format.File) (*format.File, error) {
 	const remedy = "download the model again, or name the shards with a glob"
-	merged := &format.File{Metadata: shards[0].Metadata}
-	for number, shard := range shards {
-		stored, err := quantrecord.Flatten(shard.Tensors)
+	merged := &format.File{Metadata: files[0].Metadata}
+	for number, file := range files {
+		stored, err := quantrecord.Flatten(file.Tensors)
 		if err != nil {
 			return nil, err
 		}
 		for _, t := range stored {
-			switch named, ok := x.shardOf[t.Name]; {
+			switch named, ok := x.fileOf[t.Name]; {
 			case !ok:
-				return nil, fmt.Errorf("the shard %q holds tensor %q, which the index does not list there; %s", x.Shards[number], t.Name, remedy)
-			case named != x.Shards[number]:
-				return nil, fmt.Errorf("the index puts tensor %q in %q, and it is in %q; %s", t.Name, named, x.Shards[number], remedy)
+				return nil, fmt.Errorf("the shard %q holds tensor %q, which the index does not list there; %s",
+					x.Files[number], t.Name, remedy)
+			case named != x.Files[number]:
+				return nil, fmt.Errorf("the index puts tensor %q in %q, and it is in %q; %s", t.Name, named, x.Files[number], remedy)
 			}
-			delete(x.shardOf, t.Name)
+			delete(x.fileOf, t.Name)
 		}
-		origin := &Origin{Shard: number}
-		for _, t := range shard.Tensors {
+		origin := &Origin{File: number}
+		for _, t := range file.Tensors {
 			t.Native = origin
 		}
-		merged.Tensors = append(merged.Tensors, shard.Tensors...)
+		merged.Tensors = append(merged.Tensors, file.Tensors...)
 	}
-	if len(x.shardOf) > 0 {
-		name := slices.Min(slices.Collect(maps.Keys(x.shardOf)))
-		return nil, fmt.Errorf("the index puts tensor %q in %q, which does not hold it; %s", name, x.shardOf[name], remedy)
+	if len(x.fileOf) > 0 {
+		name := slices.Min(slices.Collect(maps.Keys(x.fileOf)))
+		return nil, fmt.Errorf("the index puts tensor %q in %q, which does not hold it; %s", name, x.fileOf[name], remedy)
 	}
-	x.shardOf = nil
+	x.fileOf = nil
 	return merged, nil
 }
 
 // Entry is one line of a weight map.
-type Entry struct{ Tensor, Shard string }
+type Entry struct{ Tensor, File string }
 
-// Rewrite gives the text of an index of other tensors, of size bytes in all. It sorts entries, and keeps
-// the keys that it does not know. The index may be nil.
+// Rewrite gives the text of an index with new entries, whose tensors take size bytes in all. It sorts entries in place,
+// and keeps the keys that it does not know. The receiver may be nil.
 func (x *Index) Rewrite(entries []Entry, size int64) ([]byte, error) {
 	var root object
 	if x != nil {
@@ -101,7 +102,7 @@ func (x *Index) Rewrite(entries []Entry, size int64) ([]byte, error) {
 	head, tail, _ := bytes.Cut(root.with(weightMapKey, []byte(mark)).python(), []byte(mark))
 	length := len(head) + len(tail)
 	for _, e := range entries {
-		length += len(e.Tensor) + len(e.Shard) + 16
+		length += len(e.Tensor) + len(e.File) + 16
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Tensor, b.Tensor) })
 	text := append(append(make([]byte, 0, length), head...), '{')
@@ -111,7 +112,7 @@ func (x *Index) Rewrite(entries []Entry, size int64) ([]byte, error) {
 		} else if i > 0 {
 			text = append(text, ',')
 		}
-		text = fmt.Appendf(text, "\n    %s: %s", encode(e.Tensor), encode(e.Shard))
+		text = fmt.Appendf(text, "\n    %s: %s", encode(e.Tensor), encode(e.File))
 	}
 	return append(append(text, "\n  }"...), tail...), nil
 }

@@ -16,27 +16,29 @@ var LoadedPatterns = []string{"*", templateFolder + "*"}
 var settingsFiles = []string{
 	ConfigName, "generation_config.json", "adapter_config.json",
 	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-	"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model", "tekken.json", "vocab.json", "vocab.txt", "merges.txt",
+	"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model", "tekken.json",
+	"vocab.json", "vocab.txt", "merges.txt",
 	"chat_template.jinja", "chat_template.json",
 	"preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json", "audio_tokenizer_config.json",
 	"quantize_config.json", "quant_config.json", "hf_quant_config.json",
 	"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json",
 }
 
-// IsUsualFile reports whether a name, with slashes below a folder, is that of the settings, or of the weights
-// or the index of a model whose weights are called whole if they are one file.
+// IsUsualFile reports whether a relative path is that of a settings file, or of the weights or index of a model.
+// Whole is the name that the weights have if they are a single file, such as model.safetensors.
 func IsUsualFile(name, whole string) bool {
 	return slices.Contains(settingsFiles, name) || strings.HasPrefix(name, templateFolder) || isWeights(name, whole)
 }
 
 // IsText reports whether a name is that of a model's code, licence or description.
 func IsText(name string) bool {
-	return slices.Contains([]string{".py", ".md", ".txt", ".jinja"}, path.Ext(name)) || slices.Contains([]string{"LICENSE", "NOTICE"}, name)
+	return slices.Contains([]string{".py", ".md", ".txt", ".jinja"}, path.Ext(name)) ||
+		slices.Contains([]string{"LICENSE", "NOTICE"}, name)
 }
 
 func isWeights(name, whole string) bool { return WholeName(name) == whole || name == whole+IndexSuffix }
 
-// AffectsLoading reports whether a file that is no part of a model would be loaded with it, or in its place.
+// AffectsLoading reports whether a stray file in a model folder would be loaded along with the model, or instead of it.
 func AffectsLoading(name, whole string, indexed bool) bool {
 	isVariant := strings.HasPrefix(whole, "model.") // such as model.fp16.safetensors, which is loaded by its name
 	switch {

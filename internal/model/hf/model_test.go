@@ -21,7 +21,7 @@ func parsed(t *testing.T, text string) *Config {
 func compact(text []byte) string { return strings.Join(strings.Fields(string(text)), "") }
 
 func TestConfigEdits(t *testing.T) {
-	half := func(c *Config) *Config { return c.WithType(tensor.Float16) }
+	half := func(c *Config) *Config { return c.withType(tensor.Float16) }
 	for _, c := range []struct {
 		text string
 		edit func(*Config) *Config
@@ -29,9 +29,9 @@ func TestConfigEdits(t *testing.T) {
 	}{
 		{`{"z":1e-05,"torch_dtype":"bfloat16","a":"<NaN>","limit":[0.0,Infinity]}`, half, `{"z":1e-05,"torch_dtype":"float16","a":"<NaN>","limit":[0.0,Infinity]}`},
 		{`{"text_config":{"dtype":"float32"},"vision":{"dtype":null}}`, half, `{"text_config":{"dtype":"float16"},"vision":{"dtype":null},"dtype":"float16"}`},
-		{`{"b":1,"text_config":{"quantization_config":{"quant_method":"fp8"}},"quantization_config":{"quant_method":"fp8"}}`, (*Config).Plain, `{"b":1,"text_config":{}}`},
+		{`{"b":1,"text_config":{"quantization_config":{"quant_method":"fp8"}},"quantization_config":{"quant_method":"fp8"}}`, (*Config).plain, `{"b":1,"text_config":{}}`},
 		{
-			`{"quantization_config":{"ignore":["a"],"quant_method":"compressed-tensors"}}`, func(c *Config) *Config { return c.Ignoring([]string{"a", "b"}) },
+			`{"quantization_config":{"ignore":["a"],"quant_method":"compressed-tensors"}}`, func(c *Config) *Config { return c.ignoring([]string{"a", "b"}) },
 			`{"quantization_config":{"ignore":["a","b"],"quant_method":"compressed-tensors"}}`,
 		},
 	} {
@@ -40,7 +40,7 @@ func TestConfigEdits(t *testing.T) {
 		}
 	}
 	const spaced = "{ \"dtype\" :\t\"float16\" }"
-	if got := string(half(parsed(t, spaced)).Plain().Text()); got != spaced {
+	if got := string(half(parsed(t, spaced)).plain().Text()); got != spaced {
 		t.Errorf("edits that change nothing gave %q", got)
 	}
 }
@@ -78,27 +78,27 @@ func TestRecognize(t *testing.T) {
 	codes := of("weight", tensor.Float8E4M3, 192, 576)
 	scales := func(shape ...int64) format.Tensor { return of("weight_scale_inv", tensor.Float32, shape...) }
 	for name, c := range map[string]struct {
-		tensors []format.Tensor
-		config  string
-		partial bool
-		block   tensor.Shape // of the one tensor that is left
-		sealed  string       // else why the first is
+		tensors  []format.Tensor
+		config   string
+		partial  bool
+		block    tensor.Shape // of the one tensor that is left
+		copyOnly string       // else why the first is
 	}{
 		"short edges":      {tensors: []format.Tensor{codes, scales(2, 5)}, block: tensor.Shape{128, 128}},
 		"declared block":   {tensors: []format.Tensor{codes, scales(2, 6)}, config: `"fp8","weight_block_size":[96,96]`, block: tensor.Shape{96, 96}},
-		"undeclared block": {tensors: []format.Tensor{codes, scales(2, 6)}, sealed: "scales of shape [2, 6]"},
-		"contradiction":    {tensors: []format.Tensor{codes, scales(3, 9)}, config: `"fp8","weight_block_size":[128,128]`, sealed: "scales of shape"},
+		"undeclared block": {tensors: []format.Tensor{codes, scales(2, 6)}, copyOnly: "scales of shape [2, 6]"},
+		"contradiction":    {tensors: []format.Tensor{codes, scales(3, 9)}, config: `"fp8","weight_block_size":[128,128]`, copyOnly: "scales of shape"},
 		"static": {
 			tensors: []format.Tensor{codes, of("weight_scale", tensor.Float32), of("input_scale", tensor.Float32)}, block: tensor.Shape{192, 576},
 		},
 		"plain float8":       {tensors: []format.Tensor{codes}},
-		"codes in a shard":   {tensors: []format.Tensor{codes}, partial: true, sealed: "apart from its scales"},
-		"declared, no scale": {tensors: []format.Tensor{codes}, config: `"fp8"`, sealed: "which the model lacks"},
-		"stray scales":       {tensors: []format.Tensor{scales(2, 5)}, sealed: "apart from its codes"},
-		"gptq":               {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64), of("qweight", tensor.Int32, 16, 64)}, sealed: "(GPTQ)"},
-		"awq":                {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64), of("qweight", tensor.Int32, 128, 8)}, sealed: "(AWQ)"},
-		"bitsandbytes":       {tensors: []format.Tensor{of("weight", tensor.Uint8, 64, 1), of("weight.absmax", tensor.Float32, 2)}, sealed: "bitsandbytes"},
-		"unknown method":     {tensors: []format.Tensor{codes, scales(2, 5)}, config: `"hqq"`, sealed: `"hqq"`},
+		"codes in a shard":   {tensors: []format.Tensor{codes}, partial: true, copyOnly: "apart from its scales"},
+		"declared, no scale": {tensors: []format.Tensor{codes}, config: `"fp8"`, copyOnly: "which the model lacks"},
+		"stray scales":       {tensors: []format.Tensor{scales(2, 5)}, copyOnly: "apart from its codes"},
+		"gptq":               {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64), of("qweight", tensor.Int32, 16, 64)}, copyOnly: "(GPTQ)"},
+		"awq":                {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64), of("qweight", tensor.Int32, 128, 8)}, copyOnly: "(AWQ)"},
+		"bitsandbytes":       {tensors: []format.Tensor{of("weight", tensor.Uint8, 64, 1), of("weight.absmax", tensor.Float32, 2)}, copyOnly: "bitsandbytes"},
+		"unknown method":     {tensors: []format.Tensor{codes, scales(2, 5)}, config: `"hqq"`, copyOnly: `"hqq"`},
 	} {
 		var file format.File
 		for _, each := range c.tensors {
@@ -112,8 +112,8 @@ func TestRecognize(t *testing.T) {
 			t.Fatal(err)
 		}
 		first := file.Tensors[0]
-		if why := OriginOf(first.Native).Sealed; !strings.Contains(why, c.sealed) || (why == "") != (c.sealed == "") {
-			t.Errorf("%s: sealed as %q, want %q", name, why, c.sealed)
+		if why := OriginOf(first.Native).CopyOnly; !strings.Contains(why, c.copyOnly) || (why == "") != (c.copyOnly == "") {
+			t.Errorf("%s: sealed as %q, want %q", name, why, c.copyOnly)
 		}
 		if (first.Quant == nil) != (c.block == nil) || c.block != nil && (len(file.Tensors) != 1 || !first.Quant.Block.Equal(c.block)) {
 			t.Errorf("%s: %d tensors, the first quantized as %+v; want blocks of %v", name, len(file.Tensors), first.Quant, c.block)

@@ -1,4 +1,4 @@
-package stages
+package lazy
 
 import (
 	"fmt"
@@ -8,18 +8,20 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// IrregularError reports a column that a null or a ragged row keeps from being a tensor.
+// IrregularError reports a column that cannot be a tensor because it has a null or rows of different lengths.
 type IrregularError struct{ Why string }
 
 func (e *IrregularError) Error() string { return e.Why }
 
-// NewIrregular gives the tensor for a column whose values make none. It has no elements. It goes through the stages
-// all the same, so that they choose as they would in the other files of its dataset.
+// NewIrregular gives a placeholder for a column with a null or rows of different lengths. The placeholder goes through
+// the stages like any tensor, so that they take the same columns as in the other files of the dataset.
 func NewIrregular(column format.Column, t tensor.Type, shape tensor.Shape) *Tensor {
-	return &Tensor{Data: &outlined{typ: t, shape: shape}, Column: &column}
+	irregular := Placeholder(t, shape)
+	irregular.Column = &column
+	return irregular
 }
 
-// Irregular gives an *IrregularError for a tensor from NewIrregular, and else nil.
+// Irregular gives an *IrregularError for a tensor from NewIrregular, and nil for any other.
 func (t *Tensor) Irregular() error {
 	if t.Column == nil || t.Column.Irregular == "" {
 		return nil
@@ -27,13 +29,16 @@ func (t *Tensor) Irregular() error {
 	return &IrregularError{t.Column.Irregular}
 }
 
-// NamedOnly reports a column, such as an id, that follows the rows, and that a stage takes only by its exact name.
+// NamedOnly reports whether t is a column, such as an id, that a stage takes only if it is given the exact name.
 func (t *Tensor) NamedOnly() bool { return t.Column != nil && t.Column.NamedOnly }
 
-// OtherColumn is a column that is no tensor. Stages can only rename it, and pick its rows.
-type OtherColumn struct{ Name, ReadAs string }
+// OtherColumn is a column that is not a tensor. Stages can only rename it and pick its rows.
+type OtherColumn struct {
+	Name   string // after the stages so far
+	ReadAs string // in the input
+}
 
-// ParentOf gives the struct that a tensor is a member of, if all of that is read.
+// ParentOf gives the struct column that t is a member of. It is nil unless the whole struct is being read.
 func (f *File) ParentOf(t *Tensor) *OtherColumn {
 	if t.Column == nil || t.Column.Parent == "" {
 		return nil

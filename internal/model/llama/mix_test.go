@@ -1,27 +1,94 @@
-package gguf
+package llama
 
 import (
+	"bytes"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/format/formattest"
+	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/kernels/ggml"
 	"github.com/tproc/tproc/tensor"
 )
 
 // The expected types follow llama-quantize, with which interop/models/test_gguf.py compares whole files.
 
+// header reads a GGUF file that has no tensors. Each key is followed by its value, a string, a uint32 or a []int32.
+func header(t *testing.T, keysAndValues ...any) *format.File {
+	t.Helper()
+	little := binary.LittleEndian
+	text := func(to []byte, s string) []byte { return append(little.AppendUint64(to, uint64(len(s))), s...) }
+	data := little.AppendUint64([]byte("GGUF\x03\x00\x00\x00"), 0)
+	data = little.AppendUint64(data, uint64(len(keysAndValues)/2))
+	for pair := range slices.Chunk(keysAndValues, 2) {
+		data = text(data, pair[0].(string))
+		switch value := pair[1].(type) {
+		case string:
+			data = text(little.AppendUint32(data, 8), value)
+		case uint32:
+			data = little.AppendUint32(little.AppendUint32(data, 4), value)
+		case []int32:
+			data = little.AppendUint32(little.AppendUint32(data, 9), 5)
+			data = append(little.AppendUint64(data, uint64(len(value))), tensor.AsBytes(value)...)
+		}
+	}
+	return read(t, data)
+}
+
+func read(t *testing.T, data []byte) *format.File {
+	t.Helper()
+	file, err := gguf.Format.Read(t.Context(), store.Bytes("test.gguf", data), format.ReadOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+// rewritten writes a file, with zeros for its tensors, and reads it back.
+func rewritten(t *testing.T, file *format.File) *format.File {
+	t.Helper()
+	for _, each := range file.Tensors {
+		each.Data.Source = bytes.NewReader(make([]byte, each.Bytes()))
+	}
+	layout, err := gguf.Format.Plan(file, format.WriteOptions{})
+	filler, loadErr := formattest.Load(file)
+	if err := errors.Join(err, loadErr); err != nil {
+		t.Fatal(err)
+	}
+	return read(t, formattest.Write(t, layout, filler))
+}
+
+func chooseTypes(file *format.File, scheme string) (map[string]tensor.Type, error) {
+	placeholders := &lazy.File{Header: file}
+	for _, stored := range file.Tensors {
+		t := lazy.Placeholder(stored.Type, stored.Shape)
+		t.Name = stored.Name
+		t.BlockedShape = stored.Shape
+		placeholders.Tensors = append(placeholders.Tensors, t)
+	}
+	return Quantize(placeholders, scheme)
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("the error is %v; it should say %q", err, text)
+	}
+}
+
 // model has float32 matrices with rows of width values. A name with %d is in every layer, the last one first.
 func model(t *testing.T, architecture string, layers, experts uint32, width int64, names ...string) *format.File {
 	t.Helper()
-	file := readBytes(t, fields{
-		start(0, 6), textKey("general.architecture", architecture), uintKey("general.file_type", 0),
-		uintKey(architecture+".block_count", layers), uintKey(architecture+".expert_count", experts),
-		uintKey(architecture+".attention.head_count", 8),
-		architecture + ".attention.head_count_kv", uint32(9), uint32(5), uint64(2), []int32{2, 8},
-	}.bytes())
+	file := header(t, "general.architecture", architecture, "general.file_type", uint32(0),
+		architecture+".block_count", layers, architecture+".expert_count", experts,
+		architecture+".attention.head_count", uint32(8), architecture+".attention.head_count_kv", []int32{2, 8})
 	for _, name := range names {
 		for layer := int(layers) - 1; layer >= 0; layer-- {
 			file.Tensors = append(file.Tensors, &format.Tensor{
@@ -38,17 +105,16 @@ func model(t *testing.T, architecture string, layers, experts uint32, width int6
 // quantized applies a scheme and reads the written file back.
 func quantized(t *testing.T, file *format.File, scheme string) *format.File {
 	t.Helper()
-	recipe, err := Quantize(file, scheme)
+	types, err := chooseTypes(file, scheme)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, each := range file.Tensors {
-		if to, changes := recipe.Types[each.Name]; changes {
+		if to, changes := types[each.Name]; changes {
 			each.Type = to
 		}
 	}
-	file.Native = recipe.Native
-	return readBytes(t, written(t, file))
+	return rewritten(t, file)
 }
 
 func TestTypes(t *testing.T) {
@@ -104,19 +170,19 @@ func TestQuantizedKeysAndOrder(t *testing.T) {
 func TestQuantizeRefuses(t *testing.T) {
 	coded := model(t, "llama", 1, 0, 256, "output")
 	coded.Tensors[0].Type = ggml.Q80
-	container := readBytes(t, written(t, &format.File{}))
+	container := rewritten(t, &format.File{})
 	for message, file := range map[string]*format.File{
 		"convert_hf_to_gguf.py":   {},
 		"needs a GGUF model":      container,
-		`key "test.block_count"`:  readBytes(t, sample(1).bytes()),
-		"not part 1 of 2":         readBytes(t, part(0, 2, 2, "a").bytes()),
+		`key "test.block_count"`:  header(t, "general.architecture", "test"),
+		"not part 1 of 2":         header(t, "split.no", uint32(0), "split.count", uint32(2)),
 		"q8_0 already":            coded,
 		"rows of 72 values":       model(t, "llama", 1, 0, 72, "blk.0.ffn_up"),
 		"none of the model's 1 l": model(t, "llama", 1, 2, 256, "blk.1.ffn_down_exps"),
 	} {
-		_, err := Quantize(file, "q4_0")
+		_, err := chooseTypes(file, "q4_0")
 		wantError(t, err, message)
 	}
-	_, err := Quantize(coded, "q3_k")
+	_, err := chooseTypes(coded, "q3_k")
 	wantError(t, err, "the schemes are q8_0, q4_0, q4_k_m, q5_k_m, q6_k")
 }

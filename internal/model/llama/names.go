@@ -1,4 +1,4 @@
-package gguf
+package llama
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
 )
 
 // role is what a tensor does in a model, as far as that bears on its type.
@@ -22,8 +23,8 @@ const (
 	roleDown
 )
 
-func containsAny(name string, parts ...string) bool {
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
+func containsAny(name string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
 }
 
 func roleOf(name string) role {
@@ -44,14 +45,15 @@ func roleOf(name string) role {
 	return roleOther
 }
 
-// isQuantizable picks the weight matrices, less those that are small or that ggml needs as floats.
+// isQuantizable reports whether t is a weight matrix, other than the kinds that are small or that ggml needs as floats.
 func isQuantizable(t *format.Tensor) bool {
 	name, isWeight := strings.CutSuffix(t.Name, "weight")
-	if !isWeight || len(withoutLeadingOnes(t.Shape)) < 2 || t.Type.IsInteger() && t.Quant == nil {
+	if !isWeight || !isMatrix(t.Shape) || t.Type.IsInteger() && t.Quant == nil {
 		return false
 	}
 	if _, mixer, isRWKV := strings.Cut(name, "time_mix_"); isRWKV && slices.Contains([]string{
-		"first.", "lerp_fused.", "decay_w1.", "decay_w2.", "w0.", "w1.", "w2.", "v0.", "v1.", "v2.", "a0.", "a1.", "a2.", "g1.", "g2.",
+		"first.", "lerp_fused.", "decay_w1.", "decay_w2.",
+		"w0.", "w1.", "w2.", "v0.", "v1.", "v2.", "a0.", "a1.", "a2.", "g1.", "g2.",
 	}, mixer) {
 		return false
 	}
@@ -74,9 +76,12 @@ func layerOf(name string) int64 {
 	return -1
 }
 
-// inLayerOrder puts the tensors outside the layers first, then each layer's, each set by name.
-func inLayerOrder(tensors []*format.Tensor) []*format.Tensor {
-	return slices.SortedFunc(slices.Values(tensors), func(a, b *format.Tensor) int {
-		return cmp.Or(cmp.Compare(layerOf(a.Name), layerOf(b.Name)), strings.Compare(a.Name, b.Name))
-	})
+// compareInLayerOrder sorts the names outside the layers first, then those of each layer, each set alphabetically.
+func compareInLayerOrder(a, b string) int {
+	return cmp.Or(cmp.Compare(layerOf(a), layerOf(b)), strings.Compare(a, b))
+}
+
+// isMatrix reports whether ggml sees two axes or more. It ignores leading extents of 1.
+func isMatrix(shape tensor.Shape) bool {
+	return len(shape) > 1 && slices.ContainsFunc(shape[:len(shape)-1], func(extent int64) bool { return extent != 1 })
 }

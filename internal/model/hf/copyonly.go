@@ -21,17 +21,17 @@ func methodName(method string) string {
 	return fmt.Sprintf("quant_method %.40q", method)
 }
 
-func seal(t *format.Tensor, why string) {
-	t.Native = &Origin{Shard: OriginOf(t.Native).Shard, Sealed: why}
+func markCopyOnly(t *format.Tensor, why string) {
+	t.Native = &Origin{File: OriginOf(t.Native).File, CopyOnly: why}
 }
 
-func sealAll(tensors []*format.Tensor, why string) {
+func markAllCopyOnly(tensors []*format.Tensor, why string) {
 	for _, t := range tensors {
-		seal(t, why)
+		markCopyOnly(t, why)
 	}
 }
 
-// foreignLayout names the layout that a tensor gives away, if tproc does not decode it.
+// foreignLayout names the layout that a tensor's name reveals, if it is one that tproc does not decode.
 func (r *recognizer) foreignLayout(t *format.Tensor, module, leaf string) string {
 	switch leaf {
 	case "qweight":
@@ -55,14 +55,16 @@ func (r *recognizer) foreignLayout(t *format.Tensor, module, leaf string) string
 	case "scale_weight":
 		return "ComfyUI's scaled FP8"
 	case "scales", "scale":
-		if codes := cmp.Or(r.byName[module+".weight"], r.byName[module+".blocks"]); codes != nil && (codes.Type.IsInteger() || isFloat8(codes.Type)) {
+		codes := cmp.Or(r.byName[module+".weight"], r.byName[module+".blocks"])
+		if codes != nil && (codes.Type.IsInteger() || isFloat8(codes.Type)) {
 			return fmt.Sprintf("%v codes with a tensor named %s", codes.Type, leaf)
 		}
 	}
 	return ""
 }
 
-// splitLeaf cuts a name after its module. What bitsandbytes keeps below a weight belongs to the weight's module.
+// splitLeaf cuts a name into its module and the rest. The names that bitsandbytes nests under a weight,
+// such as "fc.weight.absmax", belong to the module "fc".
 func splitLeaf(name string) (module, leaf string) {
 	at := strings.LastIndex(name, ".weight.")
 	if at < 0 {
@@ -71,8 +73,8 @@ func splitLeaf(name string) (module, leaf string) {
 	return name[:max(at, 0)], name[at+1:]
 }
 
-// sealForeign seals the modules that are in another program's layout, but for their biases.
-func (r *recognizer) sealForeign(tensors []*format.Tensor) {
+// markForeign marks as copy-only the tensors of every module that is in an unknown layout, except their biases.
+func (r *recognizer) markForeign(tensors []*format.Tensor) {
 	reasons := map[string]string{}
 	for _, t := range tensors {
 		module, leaf := splitLeaf(t.Name)
@@ -82,14 +84,14 @@ func (r *recognizer) sealForeign(tensors []*format.Tensor) {
 	}
 	for _, t := range tensors {
 		if module, leaf := splitLeaf(t.Name); reasons[module] != "" && leaf != "bias" && t.Quant == nil {
-			seal(t, reasons[module])
+			markCopyOnly(t, reasons[module])
 		}
 	}
 }
 
-// sealStrays seals codes without their scales, and scales without their codes.
-// Float8 weights with no sign of scales anywhere are plain values.
-func (r *recognizer) sealStrays(tensors []*format.Tensor, partial, declared bool) {
+// markStrays marks as copy-only the codes that lack their scales, and the scales that lack their codes.
+// If nothing in the file suggests that it is quantized, float8 weights are plain values.
+func (r *recognizer) markStrays(tensors []*format.Tensor, partial, declared bool) {
 	remedy := "which the model lacks; download it again"
 	if !declared {
 		remedy = "which this input lacks; give the whole model, by its folder or its index"
@@ -97,9 +99,10 @@ func (r *recognizer) sealStrays(tensors []*format.Tensor, partial, declared bool
 	lostScales, lostCodes := "apart from its scales, "+remedy, "apart from its codes, "+remedy
 	expected := partial || declared
 	quantized := expected || len(r.used) > 0
+	parameters := []string{"weight_scale", "weight_shape", "weight_zero_point", "input_scale"}
 	var codes []*format.Tensor
 	for _, t := range tensors {
-		if t.Quant != nil || OriginOf(t.Native).Sealed != "" {
+		if t.Quant != nil || OriginOf(t.Native).CopyOnly != "" {
 			continue
 		}
 		module, leaf := splitLeaf(t.Name)
@@ -108,15 +111,15 @@ func (r *recognizer) sealStrays(tensors []*format.Tensor, partial, declared bool
 		case leaf == "weight" && (isFloat8(t.Type) || t.Type == tensor.Int8):
 			codes = append(codes, t)
 		case leaf == "weight_packed", expected && strings.HasSuffix(leaf, "_proj_blocks"):
-			seal(t, lostScales)
+			markCopyOnly(t, lostScales)
 		case weight != nil && weight.Type.IsFloat() && weight.Type.Size() > 1:
 		case leaf == "weight_scale_inv",
-			expected && (slices.Contains([]string{"weight_scale", "weight_shape", "weight_zero_point", "input_scale"}, leaf) || strings.HasSuffix(leaf, "_proj_scales")):
-			seal(t, lostCodes)
+			expected && (slices.Contains(parameters, leaf) || strings.HasSuffix(leaf, "_proj_scales")):
+			markCopyOnly(t, lostCodes)
 			quantized = true
 		}
 	}
 	if quantized {
-		sealAll(codes, lostScales)
+		markAllCopyOnly(codes, lostScales)
 	}
 }

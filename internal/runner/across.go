@@ -1,4 +1,4 @@
-package stages
+package runner
 
 import (
 	"fmt"
@@ -6,19 +6,22 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/tproc/tproc/internal/globs"
+	"github.com/tproc/tproc/internal/lazy"
 )
 
-// acrossFiles is what a stage chose in the files of a run. Each map gives the first such file.
+// acrossFiles is what a stage chose in all the files of a run. Each map gives the first file, by name, with that key.
 type acrossFiles struct {
 	mu            sync.Mutex
 	taken, passed map[string]string // by column
 	kinds         map[string]string // by kindOf
-	spared        string            // the first of Choice.spared
+	spared        string            // the Choice.spared that sorts first
 }
 
-// kindOf is what the tensors of several files must share to be taken together. Their extents may differ, as those
-// of images do. A stage that chooses by type takes floats of any kind together.
-func kindOf(t *Tensor, choosesByType bool) string {
+// kindOf is what tensors in different files must have in common for a stage to take them all without an only.
+// Extents may differ, as those of images do. A stage that chooses by type takes all float types together.
+func kindOf(t *lazy.Tensor, choosesByType bool) string {
 	switch {
 	case !choosesByType:
 		return fmt.Sprintf("%v of rank %d", t.Type(), len(t.Shape()))
@@ -36,7 +39,9 @@ func (p *Prepared) Remember(file string, c *Choice) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.kinds == nil {
-		a.taken, a.passed, a.kinds = map[string]string{}, map[string]string{}, map[string]string{}
+		a.taken = map[string]string{}
+		a.passed = map[string]string{}
+		a.kinds = map[string]string{}
 	}
 	note := func(files map[string]string, keys ...string) {
 		for _, key := range keys {
@@ -55,7 +60,7 @@ func (p *Prepared) Remember(file string, c *Choice) {
 	}
 }
 
-// Inconsistent refuses a stage whose choice was plain in each file, but is not among them all.
+// Inconsistent refuses a stage whose choice was clear in each file, but differs from one file to another.
 func (p *Prepared) Inconsistent() error {
 	a := &p.across
 	a.mu.Lock()
@@ -73,7 +78,7 @@ func (p *Prepared) Inconsistent() error {
 	for _, kind := range slices.Sorted(maps.Keys(a.kinds)) {
 		kinds = append(kinds, a.kinds[kind]+" holds "+kind)
 	}
-	example := strings.Join(append(spellOptions(p.Stage), "only: NAMES"), ", ")
+	example := strings.Join(append(p.declared.Options(), "only: NAMES"), ", ")
 	return fmt.Errorf("the inputs are not alike: %s; say which tensors to take with {%s}, where a file of one tensor names it, "+
 		"or take all with only: \"*\"", strings.Join(kinds[:min(len(kinds), 4)], ", "), example)
 }
@@ -84,7 +89,8 @@ func (a *acrossFiles) advice() string {
 	defer a.mu.Unlock()
 	switch {
 	case a.spared != "":
-		return fmt.Sprintf("; among several tensors it goes by their type, so name the ones to take, as in only: %s", spellText(escapeGlob(a.spared)))
+		return fmt.Sprintf("; among several tensors it goes by their type, so name the ones to take, as in only: %s",
+			Quote(globs.Escape(a.spared)))
 	case len(a.passed) > 0:
 		return "; of a table's other columns it takes only those of numbers, and only if only gives their exact names"
 	}

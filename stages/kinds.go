@@ -1,10 +1,13 @@
 package stages
 
-// Kind is one row of the table of stages, from which pipeline keys, flags, help and the schema derive.
+// Kind describes a built-in stage. The keys of a pipeline file, the flags, the help and the schema are derived from it.
 //
-// A stage's options are the fields of its struct that have a yaml tag, with a help tag beside it.
-// The short form, as in "cast: float16", sets the first option that has the tag short:"yes" and takes the value.
-// It is refused if the value suits an option with the tag short:"ambiguous".
+// A stage's options are the fields of its struct that have a yaml tag and a help tag. Three more tags are optional:
+//
+//   - short:"yes" lets the short form, as in "cast: float16", set the option; the first one that accepts the value is set.
+//     short:"ambiguous" makes a short form that would suit the option an error.
+//   - offer names the subset of values that help and completion suggest: "codes", "floats" or "nearest".
+//   - syntax:"index" marks a string that is a NumPy index, which may be written without quotes.
 type Kind struct {
 	New     func() Stage // a pointer to the zero options
 	Summary string
@@ -19,7 +22,8 @@ func Kinds() []Kind {
 		{func() Stage { return &Cast{} }, "change the element type, with one rounding", "float16"},
 		{func() Stage { return &Quantize{} }, "turn values into codes with scales", "{to: int8, axis: 0}"},
 		{func() Stage { return &Dequantize{} }, "turn codes back into values", "bfloat16"},
-		{func() Stage { return &Expect{} }, "fail the plan unless the tensor has this shape and type", "{shape: [-1, 768], dtype: float32}"},
+		{func() Stage { return &Expect{} }, "fail the plan unless the tensor has this shape and type",
+			"{shape: [-1, 768], dtype: float32}"},
 		{func() Stage { return &Slice{} }, "index as NumPy's basic indexing does", `"[:1000, ::2]"`},
 		{func() Stage { return &Reshape{} }, "change the shape, keeping C order", "[-1, 784]"},
 		{func() Stage { return &Normalize{} }, "compute (x - mean) / std, or scale rows to unit length", "{norm: l2}"},

@@ -1,22 +1,22 @@
-package stages
+package lazy
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
 
-// rearrange gives t new data and blocks, and moves its parameters by move.
+// rearrange gives t new data and a new block shape, and applies move to its scales and zero points.
 func (t *Tensor) rearrange(data engine.Array, block tensor.Shape, move func(engine.Array) engine.Array) {
 	t.Data = data
 	if t.Quant == nil {
 		return
 	}
 	q := *t.Quant
-	q.Block, q.Scale = block, move(q.Scale)
+	q.Block = block
+	q.Scale = move(q.Scale)
 	if q.ZeroPoint != nil {
 		q.ZeroPoint = move(q.ZeroPoint)
 	}
@@ -24,14 +24,14 @@ func (t *Tensor) rearrange(data engine.Array, block tensor.Shape, move func(engi
 }
 
 func (t *Tensor) checkMovable() error {
-	if t.Sealed != "" {
-		return fmt.Errorf("it is %s", t.Sealed)
-	}
-	if t.Quant != nil && t.Quant.Scheme == MXFP4 {
-		return fmt.Errorf("values in %s blocks cannot be moved; dequantize first", MXFP4)
-	}
-	if t.inBlocks() {
-		return fmt.Errorf("values in %v blocks cannot be moved; dequantize first", t.Type())
+	const inBlocks = "values in %v blocks cannot be moved; dequantize first"
+	switch {
+	case t.CopyOnly != "":
+		return t.CheckComputable()
+	case t.DecodeOnly():
+		return fmt.Errorf(inBlocks, t.Quant.Scheme)
+	case t.hasBlockType():
+		return fmt.Errorf(inBlocks, t.Type())
 	}
 	return nil
 }
@@ -40,7 +40,7 @@ func misaligned(block tensor.Shape) error {
 	return fmt.Errorf("the quantization blocks of %v would no longer line up; do this before quantize, or dequantize first", block)
 }
 
-// Pick takes a range along each axis. Parameters go along, unless their blocks would not line up.
+// Pick takes a range along each axis. Scales and zero points follow their codes; it fails if their blocks would be uneven.
 func (t *Tensor) Pick(ranges []tensor.Range) error {
 	if err := t.checkMovable(); err != nil {
 		return err
@@ -52,6 +52,7 @@ func (t *Tensor) Pick(ranges []tensor.Range) error {
 			return misaligned(t.Quant.Block)
 		}
 	}
+	t.recordPick(ranges)
 	spansRows := t.Quant != nil && len(block) > 0 && (t.Quant.SpansRows || t.Quant.Block[0] > 1)
 	t.rearrange(engine.Pick(t.Data, ranges), block, func(a engine.Array) engine.Array { return engine.Pick(a, blocks) })
 	if spansRows {
@@ -67,7 +68,8 @@ func (t *Tensor) PickRows(rows tensor.Range) error {
 	return t.Pick(ranges)
 }
 
-// pickBlocks gives the block extent after a pick along one axis, and the blocks that are left.
+// pickBlocks works out a pick along one axis for the quantization blocks. It gives the new block extent and the range of
+// blocks that remain, or false if the picked indices do not fall evenly into blocks.
 func pickBlocks(picked tensor.Range, block, extent int64) (int64, tensor.Range, bool) {
 	switch {
 	case extent == 0:
@@ -77,22 +79,25 @@ func pickBlocks(picked tensor.Range, block, extent int64) (int64, tensor.Range, 
 	case picked.Count == 0:
 		return 1, tensor.All(0), true
 	}
-	first, into, stride := picked.Start/block, picked.Start%block, max(picked.Step, -picked.Step)
+	first := picked.Start / block
+	stride := max(picked.Step, -picked.Step)
+	into := picked.Start % block // how far into its block the pick starts, in the direction of travel
 	if picked.Step < 0 {
 		into = block - 1 - into
 	}
 	switch {
-	case into+(picked.Count-1)*stride < block:
+	case into+(picked.Count-1)*stride < block: // it stays inside one block
 		return picked.Count, tensor.Range{Start: first, Step: 1, Count: 1}, true
-	case stride%block == 0:
+	case stride%block == 0: // each index is in a block of its own
 		return 1, tensor.Range{Start: first, Step: picked.Step / block, Count: picked.Count}, true
-	case block%stride == 0 && into < stride:
-		return block / stride, tensor.Range{Start: first, Step: picked.Step / stride, Count: tensor.CeilDiv(picked.Count, block/stride)}, true
+	case block%stride == 0 && into < stride: // each block keeps equally many
+		kept := block / stride
+		return kept, tensor.Range{Start: first, Step: picked.Step / stride, Count: tensor.CeilDiv(picked.Count, kept)}, true
 	}
 	return 0, tensor.Range{}, false
 }
 
-// Transpose makes axis axes[i] the new axis i. Parameters go along.
+// Transpose makes axis axes[i] the new axis i. Scales and zero points follow their codes.
 func (t *Tensor) Transpose(axes []int) error {
 	if err := t.checkMovable(); err != nil {
 		return err
@@ -101,17 +106,22 @@ func (t *Tensor) Transpose(axes []int) error {
 	for axis := 0; t.Quant != nil && axis < len(axes); axis++ {
 		block[axis] = t.Quant.Block[axes[axis]]
 	}
+	if len(axes) > 0 && axes[0] != 0 {
+		t.MarkRowsMixed()
+	}
 	t.moveAxes(axes)
 	t.rearrange(engine.Transpose(t.Data, axes), block, func(a engine.Array) engine.Array { return engine.Transpose(a, axes) })
 	return nil
 }
 
-// Reshape gives t another shape of as many elements. Parameters go along, unless their blocks would not line up.
+// Reshape gives t another shape with as many elements. Scales and zero points follow their codes;
+// it fails if their blocks have no equivalent in the new shape.
 func (t *Tensor) Reshape(shape tensor.Shape) error {
 	if err := t.checkMovable(); err != nil {
 		return err
 	}
-	block, move := shape, func(a engine.Array) engine.Array { return a }
+	block := shape
+	move := func(a engine.Array) engine.Array { return a }
 	if q := t.Quant; q != nil && !shape.Equal(t.Shape()) {
 		var ok bool
 		if block, ok = reshapeBlock(q, t.Shape(), shape); !ok {
@@ -121,6 +131,9 @@ func (t *Tensor) Reshape(shape tensor.Shape) error {
 	} else if q != nil {
 		block = q.Block
 	}
+	if old := t.Shape(); len(old) > 0 && (len(shape) == 0 || shape[0] != old[0]) {
+		t.MarkRowsMixed()
+	}
 	if !shape.Equal(t.Shape()) {
 		t.moveAxes(nil)
 	}
@@ -128,6 +141,7 @@ func (t *Tensor) Reshape(shape tensor.Shape) error {
 	return nil
 }
 
+// moveAxes keeps the names that a format gives the axes in step with a transpose, or with a reshape if from is nil.
 func (t *Tensor) moveAxes(from []int) {
 	if namer, ok := t.Native.(format.AxisNamer); ok {
 		t.Native = namer.MoveAxes(from)
@@ -138,7 +152,7 @@ func (t *Tensor) moveAxes(from []int) {
 func reshapeBlock(q *Quant, from, to tensor.Shape) (tensor.Shape, bool) {
 	block := to.Clone()
 	if from.Count() == 0 {
-		// No code is left to misread, so any blocks will do that are as many.
+		// There are no codes, so any block shape will do that gives the same number of scales.
 		for axis := range block {
 			if blocks := q.Scale.Shape().Count(); blocks == 0 || to[axis] == blocks && to.Grid(block).Count() == 1 {
 				block[axis] = 1
@@ -147,39 +161,37 @@ func reshapeBlock(q *Quant, from, to tensor.Shape) (tensor.Shape, bool) {
 		return block, to.Grid(block).Count() == q.Scale.Shape().Count()
 	}
 	for _, group := range tensor.GroupAxes(from, to) {
-		// In a group's C order, each block must be one run: whole inner axes, a part of one, and single outer indices.
+		// Within a group of axes, each block must be contiguous in C order: it covers the inner axes whole,
+		// then a range of one axis, and a single index of each outer axis.
 		run, cut := int64(1), false
 		for i := len(group.From) - 1; i >= 0; i-- {
-			part, extent := q.Block[group.From[i]], from[group.From[i]]
-			if cut && part != 1 || i > 0 && extent%part != 0 {
+			span, extent := q.Block[group.From[i]], from[group.From[i]]
+			if cut && span != 1 || i > 0 && extent%span != 0 {
 				return nil, false
 			}
-			run, cut = run*part, cut || part < extent
+			run *= span
+			cut = cut || span < extent
 		}
 		for i := len(group.To) - 1; i >= 0; i-- {
 			extent := to[group.To[i]]
-			part := min(run, extent)
-			if run%part != 0 || i > 0 && extent%part != 0 {
+			span := min(run, extent)
+			if run%span != 0 || i > 0 && extent%span != 0 {
 				return nil, false
 			}
-			block[group.To[i]], run = part, run/part
+			block[group.To[i]] = span
+			run /= span
 		}
 	}
 	return block, true
 }
 
-// pick is Tensor.Pick that tells the other columns of a table what became of the rows.
-func (s *Step) pick(t *Tensor, ranges []tensor.Range) error {
-	if len(ranges) > 0 && ranges[0] != tensor.All(t.Shape()[0]) {
-		s.rows = &ranges[0]
+// Broadcast repeats an array along its axes of extent 1, up to a shape of the same rank.
+func Broadcast(a engine.Array, shape tensor.Shape) engine.Array {
+	ranges := engine.AllOf(shape)
+	for axis, extent := range a.Shape() {
+		if extent != shape[axis] {
+			ranges[axis].Step = 0
+		}
 	}
-	s.picked = !slices.Equal(ranges, engine.AllOf(t.Shape()))
-	return t.Pick(ranges)
-}
-
-// mixRows notes that axis 0 of a column no longer runs over the table's rows.
-func (s *Step) mixRows() {
-	if s.File.RowsMixedBy == "" {
-		s.File.RowsMixedBy = s.stage.Name()
-	}
+	return engine.Pick(a, ranges)
 }

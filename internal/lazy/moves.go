@@ -1,0 +1,40 @@
+package lazy
+
+import (
+	"slices"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Moves records how a tensor's elements were rearranged. From it the runner keeps the other columns
+// of a table paired with the tensor's rows, whichever stage did the rearranging.
+type Moves struct {
+	Rows      *tensor.Range // the rows that were picked along axis 0; nil if no pick touched that axis
+	Picked    bool          // elements were dropped or reordered along some axis
+	RowsMixed bool          // axis 0 no longer indexes the rows, as after a transpose
+}
+
+// TakeMoves gives the moves since the last call, and starts a new record.
+func (t *Tensor) TakeMoves() Moves {
+	moves := t.moves
+	t.moves = Moves{}
+	return moves
+}
+
+// MarkRowsMixed records that axis 0 no longer indexes the rows. Transpose, Reshape and Join do so themselves;
+// it is for changes that the shapes do not show, such as dropping axis 0 when the next axis has the same extent.
+func (t *Tensor) MarkRowsMixed() { t.moves.RowsMixed = true }
+
+func (t *Tensor) recordPick(ranges []tensor.Range) {
+	all := engine.AllOf(t.Shape())
+	t.moves.Picked = t.moves.Picked || !slices.Equal(ranges, all)
+	if len(ranges) == 0 || ranges[0] == all[0] {
+		return
+	}
+	rows := ranges[0]
+	if earlier := t.moves.Rows; earlier != nil {
+		rows = earlier.Pick(rows)
+	}
+	t.moves.Rows = &rows
+}

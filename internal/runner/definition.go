@@ -1,0 +1,117 @@
+// Package runner applies stages to the tensors of a file. It decides which tensors a stage takes, keeps the columns
+// of a table paired, and reports a stage or glob that takes nothing. It knows no stage by type or name:
+// each declares what the runner needs to know in a Definition.
+package runner
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Definition is what a stage does, and the traits that it declares. One of Apply, ApplyToAll and ForFile must be set;
+// all else is optional. Its functions may be called from many goroutines, each for a different file.
+type Definition struct {
+	// Apply changes one tensor that the stage has taken.
+	Apply func(step *Step, t *lazy.Tensor) error
+	// ApplyToAll gets all the tensors that the stage has taken from a file. For each, it gives the tensors that
+	// take its place: itself, none, or others.
+	ApplyToAll func(step *Step, taken []*lazy.Tensor) ([][]*lazy.Tensor, error)
+	// ForFile gives the definition to use for one file, for a stage that must look at the whole file first.
+	ForFile func(file *lazy.File) (Definition, error)
+
+	// Prefers says which of several tensors the stage takes when it has no only.
+	// Without it, the stage takes them all, and they must be alike.
+	Prefers func(t *lazy.Tensor) bool
+	// Spares is asked before Prefers. If it gives a reason, the stage leaves the tensor, and the user is told why.
+	Spares func(file *lazy.File, t *lazy.Tensor) (reason string)
+	// PicksOnlyRows reports whether, on a tensor of this rank, the stage picks along axis 0 and does nothing else.
+	// Such a stage takes tensors that are not alike, so that images stay paired with their labels.
+	PicksOnlyRows func(rank int) bool
+	// NamesColumn reports whether the stage's own options single out a column such as an id, as only would.
+	NamesColumn func(name string, quantized bool) bool
+	// RenameColumn gives the new name of a column that is not a tensor.
+	RenameColumn func(name string) string
+	// IgnoresElements is set if the stage uses only names, types and shapes. It can then take any tensor.
+	IgnoresElements bool
+
+	// ReadsOnce is set if the stage computes each value of its input once. A stage that measures its input does not.
+	ReadsOnce bool
+	// Clamped, if set, is where the stage counts the values that it clamps.
+	Clamped *atomic.Int64
+	// ExtraBytes is the memory that planning takes for each tensor, beyond what a simple stage such as cast takes.
+	ExtraBytes int64
+	// TookNothing, if set, replaces the usual error for a stage that takes no tensor in the whole run.
+	TookNothing error
+}
+
+// Step is one stage at work on one file.
+type Step struct {
+	File *lazy.File
+	// Open reads the header of a file that a stage names, such as a parameter. The file becomes an input of the job.
+	// If oneTensor is set, a file with any other number of tensors is an error.
+	Open func(path string, oneTensor bool) (Input, error)
+	// Locate adds the file, stage and tensor to an error.
+	Locate func(stage, tensor string, err error) error
+
+	stage  *Prepared
+	inputs map[string]*Input // by path
+	effect
+}
+
+// Input is a file that a stage has opened.
+type Input struct {
+	Tensors []*format.Tensor
+	Remote  bool // the file is in an object store
+
+	byName map[string]*format.Tensor
+}
+
+// Input is Open for a file of any number of tensors, which the stage will look up with Find.
+func (s *Step) Input(path string) (*Input, error) {
+	if known := s.inputs[path]; known != nil {
+		return known, nil
+	}
+	in, err := s.Open(path, false)
+	if err != nil {
+		return nil, err
+	}
+	in.byName = make(map[string]*format.Tensor, len(in.Tensors))
+	for _, t := range slices.Backward(in.Tensors) {
+		in.byName[t.Name] = t
+	}
+	if s.inputs == nil {
+		s.inputs = map[string]*Input{}
+	}
+	s.inputs[path] = &in
+	return &in, nil
+}
+
+// Find gives the first tensor that has a name, or nil.
+func (in *Input) Find(name string) *format.Tensor { return in.byName[name] }
+
+// effect is what a stage did to one tensor.
+type effect struct {
+	declined  bool
+	unchanged bool
+	lazy.Moves
+}
+
+// Decline says that the stage is not meant for the current tensor after all, which then counts as not taken.
+func (s *Step) Decline() { s.declined = true }
+
+// Unchanged says that the stage has taken the current tensor, and that it needed no change.
+func (s *Step) Unchanged() { s.unchanged = true }
+
+// Fault adds the file, stage and tensor to the errors for values of t, which only arise once the data is read.
+func (s *Step) Fault(t *lazy.Tensor, describe engine.Fault) engine.Fault {
+	stage, name := s.stage.Name(), t.Name
+	return func(index tensor.Shape, value string) error { return s.Locate(stage, name, describe(index, value)) }
+}
+
+// locate is Locate for the current stage. The name is empty for an error that concerns no single tensor.
+func (s *Step) locate(name string, err error) error { return s.Locate(s.stage.Name(), name, err) }
