@@ -9,7 +9,6 @@ import (
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/npz"
-	"github.com/tproc/tproc/stages"
 )
 
 // What a plan holds in the heap, in bytes, as measured and rounded up.
@@ -25,7 +24,6 @@ const (
 	bytesPerColumn      = 600 // on top of that
 	bytesPerTensor      = 800
 	bytesPerStage       = 500 // for each tensor
-	bytesPerQuantize    = 4500
 	bytesPerOutput      = 1000
 )
 
@@ -147,10 +145,8 @@ func (r *run) bytesOfWork(w *work) int64 {
 		return 0 // affordModel counts it, a shard at a time
 	}
 	each := int64(bytesPerTensor)
-	for _, stage := range r.Stages {
-		if each += bytesPerStage; stage.Name() == (*stages.Quantize)(nil).Name() {
-			each += bytesPerQuantize
-		}
+	for _, stage := range r.stages {
+		each += bytesPerStage + stage.ExtraBytes()
 	}
 	bytes := each * int64(len(w.Tensors))
 	for _, p := range w.parts {

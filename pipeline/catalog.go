@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/stages"
 )
 
 // Catalog is the inputs of a pipeline, for a caller that reads their tensors itself.
@@ -68,7 +68,7 @@ type Contents struct {
 	Format   Format
 	Nameless bool  // the format holds one tensor without a name, which is named after the file
 	Size     int64 // of its files
-	Tensors  []*stages.Tensor
+	Tensors  []*lazy.Tensor
 	Metadata []format.Pair
 	Table    *format.Table // nil unless the tensors are columns
 	// Session reads the tensors.

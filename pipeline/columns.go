@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/stages"
 )
 
 // readsScalarColumns reports whether the columns of one number a row, such as ids, are wanted as tensors beside
@@ -63,12 +63,12 @@ func (r *run) keepColumns(w *work) error {
 	for i, column := range w.OtherColumns {
 		table.OtherColumns[i].NewName = column.Name
 	}
-	var tensors []*stages.Tensor
+	var tensors []*lazy.Tensor
 	for _, t := range w.Tensors {
 		c := t.Column
 		switch parent := w.ParentOf(t); {
 		case parent != nil && t.Name != parent.Name+strings.TrimPrefix(c.Name, c.Parent):
-			return &Error{File: w.name(), Tensor: c.Name, Invalid: true, Err: stages.InStructError(c)}
+			return &Error{File: w.name(), Tensor: c.Name, Invalid: true, Err: lazy.InStructError(c)}
 		case parent != nil:
 		case t.Irregular() == nil:
 			tensors = append(tensors, t)
@@ -101,7 +101,7 @@ func (r *run) dropColumns(w *work, f *format.Format) error {
 		}
 		parents[t.Column.Parent] = true
 	}
-	if i := slices.IndexFunc(w.Tensors, (*stages.Tensor).NamedOnly); i >= 0 && w.RowsPartedBy != "" {
+	if i := slices.IndexFunc(w.Tensors, (*lazy.Tensor).NamedOnly); i >= 0 && w.RowsPartedBy != "" {
 		return w.partedError(fmt.Sprintf("leave %q out with tensors", w.Tensors[i].Name))
 	}
 	var dropped []string
@@ -176,7 +176,7 @@ func (w *work) firstFollower() *string {
 	if riders := w.header.Table.OtherColumns; len(riders) > 0 {
 		return &riders[0].Name
 	}
-	if i := slices.IndexFunc(w.Tensors, (*stages.Tensor).NamedOnly); i >= 0 {
+	if i := slices.IndexFunc(w.Tensors, (*lazy.Tensor).NamedOnly); i >= 0 {
 		return &w.Tensors[i].Name
 	}
 	return nil

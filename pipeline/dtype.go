@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/raw"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -23,13 +23,13 @@ func readsAs(stored, want tensor.Type) bool {
 	case tensor.Opaque("|V1", 1):
 		return want == tensor.Float8E4M3 || want == tensor.Float8E5M2
 	case tensor.Uint8:
-		return want.Bits() == 4
+		return want.Packable()
 	}
 	return false
 }
 
 // isStoredAs reports whether a type is that of a tensor, or of the bytes that hold its codes.
-func isStoredAs(t *stages.Tensor, want tensor.Type) bool {
+func isStoredAs(t *lazy.Tensor, want tensor.Type) bool {
 	if t.Type() == want {
 		return true
 	}
@@ -37,12 +37,12 @@ func isStoredAs(t *stages.Tensor, want tensor.Type) bool {
 }
 
 // reinterpret applies Input.Type to the tensors that may be read as it. If there are none, all must have it already.
-func (r *run) reinterpret(w *work, tensors []*stages.Tensor) error {
+func (r *run) reinterpret(w *work, tensors []*lazy.Tensor) error {
 	want := r.Input.Type
 	if want.IsZero() {
 		return nil
 	}
-	var other, first *stages.Tensor // one that cannot be read as the type, and one that is
+	var other, first *lazy.Tensor // one that cannot be read as the type, and one that is
 	for _, t := range tensors {
 		if isStoredAs(t, want) || t.NamedOnly() {
 			continue
@@ -56,12 +56,12 @@ func (r *run) reinterpret(w *work, tensors []*stages.Tensor) error {
 		}
 		first = cmp.Or(first, t)
 		switch {
-		case want.Bits() != 4:
+		case !want.Packable():
 			t.Data = engine.Retype(t.Data, want)
 		case first != t && len(first.Shape()) != max(1, len(t.Shape())):
 			return fmt.Errorf("%q and %q are both uint8 and differ in rank, so one may be labels; pick the packed %v codes with tensors", first.Name, t.Name, want)
 		default:
-			w.unpack(t, want, r.unpackedShape(t.Shape()))
+			t.Unpack(want, r.unpackedShape(t.Shape()))
 		}
 	}
 	switch {

@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -23,6 +23,7 @@ type filler struct {
 	payloads map[*format.Tensor]*payload
 	// fingerprint, if set, collects the CRC-32 of the codes.
 	fingerprint *uint32
+	sharedLock  sync.Mutex
 }
 
 // payload is the elements of one stored tensor.
@@ -34,7 +35,7 @@ type payload struct {
 }
 
 type family struct {
-	sync.Mutex
+	*sync.Mutex
 	name  string
 	plain bool // there are no parameters
 }
@@ -43,9 +44,17 @@ func newFiller(r *run, w *work, session *engine.Session, partial bool) *filler {
 	return &filler{work: w, session: session, threads: r.engine.Threads(), partial: partial, payloads: map[*format.Tensor]*payload{}}
 }
 
+// newLock gives the lock for one family. Tensors that may be built on the same lazy array all get the same one.
+func (f *filler) newLock() *sync.Mutex {
+	if f.work.SharesArrays {
+		return &f.sharedLock
+	}
+	return new(sync.Mutex)
+}
+
 // add describes a tensor as files store it.
-func (f *filler) add(t *stages.Tensor) *format.Tensor {
-	owner := &family{name: t.Name, plain: t.Quant == nil}
+func (f *filler) add(t *lazy.Tensor) *format.Tensor {
+	owner := &family{Mutex: f.newLock(), name: t.Name, plain: t.Quant == nil}
 	describe := func(name string, a engine.Array, parameter bool) *format.Tensor {
 		stored := &format.Tensor{Name: name, Type: a.Type().Container(), Shape: a.Shape()}
 		f.payloads[stored] = &payload{array: a, parameter: parameter, family: owner}
@@ -53,9 +62,7 @@ func (f *filler) add(t *stages.Tensor) *format.Tensor {
 	}
 	data, q := t.Data, t.Quant
 	if q != nil && q.Packed {
-		if data = f.work.packed[t.Data]; data == nil {
-			data = stages.PackNibbles(t.Data, 0)
-		}
+		data = t.PackedCodes()
 	}
 	stored := describe(t.Name, data, false)
 	if stored.Native = t.Native; t.BlockedShape != nil {
@@ -72,33 +79,13 @@ func (f *filler) add(t *stages.Tensor) *format.Tensor {
 }
 
 // addParts describes the tensors that a runtime's layout stores for one.
-func (f *filler) addParts(t *stages.Tensor) (stored []*format.Tensor) {
-	owner := &family{name: t.Name}
-	for i, part := range t.Parts() {
-		stored = append(stored, &format.Tensor{Name: hf.PartName(t.Name, part.Suffix), Type: part.Data.Type(), Shape: part.Data.Shape()})
+func (f *filler) addParts(t *lazy.Tensor) (stored []*format.Tensor) {
+	owner := &family{Mutex: f.newLock(), name: t.Name}
+	for i, part := range t.StoredArrays() {
+		stored = append(stored, &format.Tensor{Name: hf.StoredName(t.Name, part.Suffix), Type: part.Data.Type(), Shape: part.Data.Shape()})
 		f.payloads[stored[i]] = &payload{array: part.Data, parameter: i > 0, family: owner}
 	}
 	return stored
-}
-
-// storedBytes is the size of a tensor in a file, with its parameters.
-func storedBytes(t *stages.Tensor) (size int64) {
-	if parts := t.Parts(); parts != nil {
-		for _, part := range parts {
-			size += engine.Bytes(part.Data)
-		}
-		return size
-	}
-	size = engine.Bytes(t.Data)
-	if packed := t.Quant == nil || t.Quant.Packed; packed && t.Type().Bits() == 4 {
-		size = engine.Bytes(stages.PackNibbles(t.Data, 0))
-	}
-	if q := t.Quant; q != nil {
-		if size += engine.Bytes(q.Scale); q.ZeroPoint != nil {
-			size += engine.Bytes(q.ZeroPoint)
-		}
-	}
-	return size
 }
 
 func (f *filler) write(ctx context.Context, t *format.Tensor, to engine.Destination) error {

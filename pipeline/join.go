@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -29,7 +29,7 @@ func withRows(parts []part) []part {
 // joinParts adds the other parts to the tensors of the first. Tensors pair up by name, or by being alone.
 func (r *run) joinParts(w *work, parts []part) error {
 	stacking := w.join == Stack
-	pieces := make([][]*stages.Tensor, len(w.Tensors))
+	pieces := make([][]*lazy.Tensor, len(w.Tensors))
 	irregular := make([]string, len(w.Tensors))
 	positions := make(map[string]int, len(w.Tensors))
 	for i, t := range w.Tensors {
@@ -61,7 +61,7 @@ func (r *run) joinParts(w *work, parts []part) error {
 					irregular[i] += " in " + displayed(p.path)
 				}
 			}
-			if err := stages.Joinable(first, t, stacking); err != nil && (irregular[i] == "" || t.Type() != first.Type() || first.Column == nil) {
+			if err := lazy.Joinable(first, t, stacking); err != nil && (irregular[i] == "" || t.Type() != first.Type() || first.Column == nil) {
 				return mismatch(t.Name, err)
 			}
 			pieces[i] = append(pieces[i], t)
@@ -74,7 +74,7 @@ func (r *run) joinParts(w *work, parts []part) error {
 		var err error
 		if irregular[i] != "" {
 			w.Tensors[i] = joinIrregular(pieces[i], irregular[i], stacking)
-		} else if w.Tensors[i], err = stages.Join(pieces[i], stacking); err != nil {
+		} else if w.Tensors[i], err = lazy.Join(pieces[i], stacking); err != nil {
 			return &Error{File: w.name(), Tensor: w.shown(first.Name), Err: err}
 		}
 	}
@@ -83,9 +83,9 @@ func (r *run) joinParts(w *work, parts []part) error {
 
 // checkRowsLineUp refuses tensors that would have equally many rows only because their differences cancel out.
 // They would look paired, as images and labels are, with the labels on other rows.
-func checkRowsLineUp(parts []part, pieces [][]*stages.Tensor) error {
-	rows := func(t *stages.Tensor) int64 { return append(t.Shape().Clone(), 1)[0] }
-	byTotal := map[int64][]*stages.Tensor{}
+func checkRowsLineUp(parts []part, pieces [][]*lazy.Tensor) error {
+	rows := func(t *lazy.Tensor) int64 { return append(t.Shape().Clone(), 1)[0] }
+	byTotal := map[int64][]*lazy.Tensor{}
 	for _, tensors := range pieces {
 		total := int64(0)
 		for _, t := range tensors {
@@ -105,7 +105,7 @@ func checkRowsLineUp(parts []part, pieces [][]*stages.Tensor) error {
 }
 
 // irregularIn says why a later file's column makes the joined one no tensor, if it does.
-func irregularIn(first, next *stages.Tensor) string {
+func irregularIn(first, next *lazy.Tensor) string {
 	x, y := first.Shape(), next.Shape()
 	switch {
 	case next.Irregular() != nil:
@@ -119,7 +119,7 @@ func irregularIn(first, next *stages.Tensor) string {
 }
 
 // joinIrregular gives the tensor without elements that stands for a joined column with a null or a ragged row.
-func joinIrregular(pieces []*stages.Tensor, why string, stacking bool) *stages.Tensor {
+func joinIrregular(pieces []*lazy.Tensor, why string, stacking bool) *lazy.Tensor {
 	first := pieces[0]
 	column := format.Column{Name: first.Name}
 	if first.Column != nil {
@@ -134,7 +134,7 @@ func joinIrregular(pieces []*stages.Tensor, why string, stacking bool) *stages.T
 			shape[0] += piece.Shape()[0]
 		}
 	}
-	joined := stages.NewIrregular(column, first.Type(), shape)
+	joined := lazy.NewIrregular(column, first.Type(), shape)
 	joined.Name = first.Name
 	return joined
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/stages"
 )
 
 var pieceName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(.*)-\d{5,}-of-(\d{5,})$`) })
@@ -72,5 +72,5 @@ func (r *run) findOtherSplit(ctx context.Context, whole string, count int, isInp
 // piecesMayChange reports that a survey cannot count the pieces of a split, as zero points take room only if some are not zero.
 func (r *run) piecesMayChange(w *work, f *format.Format) bool {
 	return w.surveying && r.Output.Split.Bytes > 0 && !f.SingleTensor &&
-		slices.ContainsFunc(w.Tensors, func(t *stages.Tensor) bool { return t.Quant != nil && t.Quant.ZeroPoint != nil })
+		slices.ContainsFunc(w.Tensors, func(t *lazy.Tensor) bool { return t.Quant != nil && t.Quant.ZeroPoint != nil })
 }

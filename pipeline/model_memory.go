@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/safetensors"
-	"github.com/tproc/tproc/stages"
 )
 
 // The recipes of a model of many experts would fill the budget. So the stages first run on outlines
@@ -16,14 +17,14 @@ import (
 
 // Measured bytes for each tensor of a model.
 const (
-	outlineBytes  = 1100 // its header, its name and its outline
-	recipeBytes   = 900  // its place in an output, or one stage
-	quantizeBytes = 5000
+	outlineBytes = 1100 // its header, its name and its outline
+	recipeBytes  = 900  // its place in an output, or one stage
 )
 
 // outlines reports whether a source's shards are laid out one at a time. Shared runs need all at once.
 func (r *run) outlines(s *source) bool {
-	return s.parts[0].model != nil && r.writesModelFolder() && r.Input.Type.IsZero() && !r.isSharded()
+	return s.parts[0].model != nil && r.writesModelFolder() && r.Input.Type.IsZero() && !r.isSharded() &&
+		!slices.ContainsFunc(r.stages, (*runner.Prepared).NeedsWholeFile)
 }
 
 // affordModel refuses a model whose descriptions do not fit, when the recipes of some of its tensors are held.
@@ -33,10 +34,8 @@ func (r *run) affordModel(tensors, atOnce int) error {
 	if r.needsTensors {
 		each = recipeBytes
 	}
-	for _, stage := range r.Stages {
-		if each += recipeBytes; stage.Name() == (&stages.Quantize{}).Name() {
-			each += quantizeBytes
-		}
+	for _, stage := range r.stages {
+		each += recipeBytes + stage.ExtraBytes()*10/9 // a model's tensors measure a ninth more, with their layouts
 	}
 	need, room := int64(tensors)*outlineBytes+int64(atOnce)*each, r.budget.formats+r.budget.engine.Slabs
 	if r.units > 1 {

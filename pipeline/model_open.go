@@ -12,11 +12,11 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/safetensors"
-	"github.com/tproc/tproc/stages"
 )
 
 // openModel is a model folder whose files are open.
@@ -150,7 +150,7 @@ func (r *run) openModel(ctx context.Context, s *source, found match) (p part, er
 		if err != nil {
 			return p, inFile(found.model, err)
 		}
-		m.shards = m.index.Shards
+		m.shards = m.index.Files
 	}
 	path := m.folder + hf.ConfigName
 	text, err := r.readText(ctx, s, path)
@@ -172,8 +172,8 @@ func (r *run) openModel(ctx context.Context, s *source, found match) (p part, er
 	return p, r.affordModel(len(p.file.Tensors), len(p.file.Tensors))
 }
 
-func (m *openModel) metadataOf(t *stages.Tensor) []format.Pair {
-	return m.metadata[hf.OriginOf(t.Native).Shard]
+func (m *openModel) metadataOf(t *lazy.Tensor) []format.Pair {
+	return m.metadata[hf.OriginOf(t.Native).File]
 }
 
 func (r *run) readShards(ctx context.Context, s *source, m *openModel) (*format.File, error) {

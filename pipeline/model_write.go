@@ -5,10 +5,10 @@ import (
 	"errors"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/safetensors"
-	"github.com/tproc/tproc/stages"
 )
 
 // otherFile stands in for the format of a model's files that hold no tensors.
@@ -37,7 +37,7 @@ func (r *run) planModel(ctx context.Context, w *work, session *engine.Session) (
 	if folder = folderOf(folder); r.placeOf(folder) == r.placeOf(m.folder) {
 		return nil, invalidf("the output %s is also the input, and an input is never changed; write elsewhere", folder)
 	}
-	config, err := r.updateConfig(w)
+	config, err := hf.UpdateConfig(m.config, w.parts[0].file.Tensors, w.Tensors, r.notice)
 	if err != nil {
 		return nil, invalidIn(w.name(), err)
 	}
@@ -107,13 +107,13 @@ func (r *run) cutShards(w *work) (shards []modelShard, err error) {
 	case split.Bytes > 0:
 		pieces, from := splitTensors(w.Tensors, split.Bytes), 0
 		for i, p := range pieces {
-			shards = append(shards, modelShard{hf.ShardName(m.whole, i, len(pieces)), from, from + len(p.tensors)})
+			shards = append(shards, modelShard{hf.WeightsFileName(m.whole, i, len(pieces)), from, from + len(p.tensors)})
 			from += len(p.tensors)
 		}
 		return shards, nil
 	}
 	for i, t := range w.Tensors {
-		if name := m.shards[hf.OriginOf(t.Native).Shard]; i == 0 || name != shards[len(shards)-1].name {
+		if name := m.shards[hf.OriginOf(t.Native).File]; i == 0 || name != shards[len(shards)-1].name {
 			shards = append(shards, modelShard{name: name, from: i})
 		}
 		shards[len(shards)-1].to = i + 1
@@ -126,12 +126,12 @@ func indexOf(w *work, shards []modelShard) ([]byte, error) {
 	entries, size := make([]hf.Entry, 0, len(w.Tensors)), int64(0)
 	for _, s := range shards {
 		for _, t := range w.Tensors[s.from:s.to] {
-			parts := t.Parts()
+			parts := t.StoredArrays()
 			if parts == nil {
-				parts = []stages.Part{{Data: t.Data}}
+				parts = []lazy.StoredArray{{Data: t.Data}}
 			}
 			for _, part := range parts {
-				entries, size = append(entries, hf.Entry{Tensor: hf.PartName(t.Name, part.Suffix), Shard: s.name}), size+engine.Bytes(part.Data)
+				entries, size = append(entries, hf.Entry{Tensor: hf.StoredName(t.Name, part.Suffix), File: s.name}), size+engine.Bytes(part.Data)
 			}
 		}
 	}

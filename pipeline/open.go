@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
@@ -16,7 +17,6 @@ import (
 	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/stages"
 )
 
 // source is a unit whose files are open and described.
@@ -190,7 +190,7 @@ func (r *run) readOptions() format.ReadOptions {
 		options.Take, options.NamedByInput = r.taken.Match, r.taken.Names
 	}
 	options.NamedByStage = r.isNamed
-	if rank := len(options.Shape); rank > 0 && options.Type.Bits() == 4 && options.Shape[rank-1] > 0 {
+	if rank := len(options.Shape); rank > 0 && options.Type.Packable() && options.Shape[rank-1] > 0 {
 		// The user counts codes, and the reader bytes.
 		options.Shape = options.Shape.Clone()
 		options.Shape[rank-1] = (options.Shape[rank-1] + 1) / 2
@@ -200,7 +200,7 @@ func (r *run) readOptions() format.ReadOptions {
 
 // isNamed reports that some stage gives a column's exact name.
 func (r *run) isNamed(column string) bool {
-	return slices.ContainsFunc(r.stages, func(stage *stages.Prepared) bool { return stage.Names(column) })
+	return slices.ContainsFunc(r.stages, func(stage *runner.Prepared) bool { return stage.Names(column) })
 }
 
 // isDescribedRaw reports that a path has a raw file's extension, and that the user or a sidecar gives its type.
@@ -324,9 +324,7 @@ func (r *run) openParameter(ctx context.Context, s *source, path string) (part, 
 	if s.parameters == nil {
 		s.parameters = map[string]part{}
 	}
-	if s.parameters[path] = p; len(p.file.Tensors) != 1 {
-		return p, invalidf("%s holds %d tensors, and a parameter is one", path, len(p.file.Tensors))
-	}
+	s.parameters[path] = p
 	return p, nil
 }
 

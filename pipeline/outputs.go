@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/sidecar"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -55,7 +55,7 @@ func (o *output) paths() []string {
 
 // piece is what goes into one output file.
 type piece struct {
-	tensors []*stages.Tensor
+	tensors []*lazy.Tensor
 	rows    *tensor.Range // of the table, if there is one
 	partial bool          // other pieces hold other rows of the same tensors
 }
@@ -72,7 +72,7 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 	}
 	switch m := w.parts[0].model; {
 	case m == nil:
-		if slices.ContainsFunc(w.Tensors, func(t *stages.Tensor) bool { return t.Checkpoint() != nil && t.Checkpoint().Made != nil }) {
+		if slices.ContainsFunc(w.Tensors, func(t *lazy.Tensor) bool { return t.Checkpoint() != nil && t.Checkpoint().New }) {
 			r.notice("these files have no config that tells a loader of the scheme; for a model that loads, read the model's folder and write to a folder")
 		}
 	case r.writesModelFolder():
@@ -94,7 +94,7 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 	if w.saved != nil {
 		return r.planDataset(w, session)
 	}
-	groups := [][]*stages.Tensor{w.Tensors}
+	groups := [][]*lazy.Tensor{w.Tensors}
 	if d.has("name") && len(w.Tensors) == 0 && holdsTables(f) {
 		return nil, &Error{File: w.name(), Err: errors.New("no column is a tensor, so {name} stands for nothing")}
 	} else if d.has("name") {
@@ -144,17 +144,17 @@ func (r *run) planOutputs(ctx context.Context, w *work, session *engine.Session)
 }
 
 // settleParameters gives a tensor the parameters that are to be stored.
-func settleParameters(ctx context.Context, t *stages.Tensor, f *format.Format, session *engine.Session) error {
+func settleParameters(ctx context.Context, t *lazy.Tensor, f *format.Format, session *engine.Session) error {
 	if f == &safetensors.Format && t.Checkpoint() != nil {
 		return nil
 	}
-	if t.Quant != nil && t.Quant.Scheme == stages.MXFP4 {
-		return &Error{Tensor: t.Name, Invalid: true, Err: fmt.Errorf("%s cannot hold %s blocks; dequantize first, or write safetensors", f.Name, stages.MXFP4)}
+	if t.DecodeOnly() {
+		return &Error{Tensor: t.Name, Invalid: true, Err: fmt.Errorf("%s cannot hold %s blocks; dequantize first, or write safetensors", f.Name, t.Quant.Scheme)}
 	}
-	if t.Quant == nil && t.Type().Bits() == 4 {
+	if t.Quant == nil && t.Type().Packable() {
 		// A scale of 1 brings the record that tells packed codes from plain bytes.
 		one := engine.FromBytes(tensor.Float32, t.Shape().Grid(t.Shape()), tensor.AsBytes([]float32{1}))
-		t.Quant = &stages.Quant{Block: t.Shape(), Scale: one, Packed: true, Given: true}
+		t.Quant = &lazy.Quant{Block: t.Shape(), Scale: one, Packed: true, Given: true}
 	}
 	if t.Quant == nil || t.Quant.ZeroPoint == nil || f.SingleTensor {
 		return nil

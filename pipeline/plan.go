@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/internal/lazy"
 )
 
 // Plan checks the pipeline against the headers of all inputs and says what Run would do. It writes nothing.
@@ -36,12 +36,12 @@ func (p *Pipeline) Plan(ctx context.Context, options Options) (*Forecast, error)
 
 // tracer follows the tensors of one unit through the stages.
 type tracer struct {
-	tensors []*stages.Tensor
-	states  map[*stages.Tensor][]State
+	tensors []*lazy.Tensor
+	states  map[*lazy.Tensor][]State
 }
 
 func newTracer(w *work) *tracer {
-	t := &tracer{slices.Clone(w.Tensors), map[*stages.Tensor][]State{}}
+	t := &tracer{nil, map[*lazy.Tensor][]State{}}
 	for _, each := range w.Tensors {
 		t.note("", each)
 	}
@@ -49,11 +49,14 @@ func newTracer(w *work) *tracer {
 }
 
 // StateOf describes a tensor.
-func StateOf(t *stages.Tensor) State {
-	return State{Name: t.Name, Type: t.Type(), Shape: t.Shape(), Quantization: t.Quantization(), Bytes: storedBytes(t)}
+func StateOf(t *lazy.Tensor) State {
+	return State{Name: t.Name, Type: t.Type(), Shape: t.Shape(), Quantization: t.Quantization(), Bytes: t.StoredBytes()}
 }
 
-func (t *tracer) note(stage string, each *stages.Tensor) {
+func (t *tracer) note(stage string, each *lazy.Tensor) {
+	if t.states[each] == nil {
+		t.tensors = append(t.tensors, each)
+	}
 	state := StateOf(each)
 	state.Stage = stage
 	t.states[each] = append(t.states[each], state)

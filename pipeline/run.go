@@ -9,20 +9,21 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/globs"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/internal/store/s3"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/stages"
 )
 
 // run is the state of one call of Run, Plan, Finish or Open.
 type run struct {
 	*Pipeline
 	Options
-	stages                    []*stages.Prepared
-	taken                     *stages.Globs // Input.Tensors
-	comparing                 bool          // the inputs are one side of a diff
-	readsSidecar              bool          // some input has the name of a sidecar
+	stages                    []*runner.Prepared
+	taken                     *globs.Set // Input.Tensors
+	comparing                 bool       // the inputs are one side of a diff
+	readsSidecar              bool       // some input has the name of a sidecar
 	needsTensors              bool
 	inputFormat, outputFormat *format.Format
 	outputPath                string // Output.Path in Output.Dir

@@ -4,13 +4,13 @@ import (
 	"fmt"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
 // cutAxes must come before any pass, whose traces would make the choice depend on memory.
-func cutAxes(tensors []*stages.Tensor, shards int) map[string]int {
+func cutAxes(tensors []*lazy.Tensor, shards int) map[string]int {
 	axes := make(map[string]int, len(tensors))
 	for _, t := range tensors {
 		if t.Irregular() == nil {

@@ -7,9 +7,9 @@ import (
 	"sort"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -38,11 +38,11 @@ func (r *run) split(w *work, whole piece, f *format.Format, describe func(piece)
 }
 
 // splitTensors fills each file in turn. A tensor larger than the limit gets a file of its own.
-func splitTensors(tensors []*stages.Tensor, limit int64) (pieces []piece) {
+func splitTensors(tensors []*lazy.Tensor, limit int64) (pieces []piece) {
 	const fileHeader, tensorHeader = 128, 320
 	size := int64(0)
 	for _, t := range tensors {
-		need := storedBytes(t) + tensorHeader + 2*int64(len(t.Name))
+		need := t.StoredBytes() + tensorHeader + 2*int64(len(t.Name))
 		if t.Quant != nil {
 			need += 3 * (tensorHeader + 2*int64(len(t.Name)))
 		}
@@ -90,7 +90,7 @@ func splitRows(whole piece, limit Split, inputBytes int64, describe func(piece) 
 
 // isEmpty reports that a piece has tensors, and that they have no elements.
 func (p piece) isEmpty() bool {
-	return len(p.tensors) > 0 && !slices.ContainsFunc(p.tensors, func(t *stages.Tensor) bool { return t.Shape().Count() > 0 })
+	return len(p.tensors) > 0 && !slices.ContainsFunc(p.tensors, func(t *lazy.Tensor) bool { return t.Shape().Count() > 0 })
 }
 
 // splitEvenly cuts up to count pieces, of which the first are the larger ones, as Hugging Face's datasets does.
@@ -156,7 +156,7 @@ func sizeOfRows(whole piece, rows int64, describe func(piece) (*output, error)) 
 		return o.layout.Size, nil
 	}
 	for _, t := range p.tensors {
-		size += storedBytes(t)
+		size += t.StoredBytes()
 	}
 	return size, nil
 }

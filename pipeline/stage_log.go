@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/store"
-	"github.com/tproc/tproc/stages"
 )
 
 // stageLog collects what one stage did, for its StageResult.
@@ -14,7 +14,7 @@ type stageLog struct {
 	several, truncated bool
 }
 
-func (r *run) logChoices(choices []*stages.Choice) {
+func (r *run) logChoices(choices []*runner.Choice) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, choice := range choices {
@@ -44,7 +44,7 @@ func (r *run) stageResults() (results []StageResult) {
 			continue // no stage ran
 		}
 		result := StageResult{Stage: r.stages[i].Name(), Clamped: r.stages[i].Clamped()}
-		result.AtMost = result.Clamped != nil && *result.Clamped > 0 && slices.ContainsFunc(r.Stages[i+1:], stages.MayReadTwice)
+		result.AtMost = result.Clamped != nil && *result.Clamped > 0 && slices.ContainsFunc(r.stages[i+1:], (*runner.Prepared).MayReadTwice)
 		if log.several && len(log.changed) > 0 {
 			result.Changed = slices.SortedFunc(maps.Keys(log.changed), store.NaturalCompare)
 			result.Left = slices.SortedFunc(maps.Keys(log.left), store.NaturalCompare)

@@ -8,9 +8,10 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/globs"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/internal/store/s3"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -56,13 +57,13 @@ func (p *Pipeline) start(ctx context.Context, options Options, writes bool) (r *
 	}
 	r = &run{Pipeline: p, Options: options, lasting: ctx, stop: func() {}, failures: map[int]error{}, stageLogs: make([]stageLog, len(p.Stages))}
 	for _, stage := range p.Stages {
-		prepared, err := stages.Prepare(stage)
+		prepared, err := runner.Prepare(stage)
 		if err != nil {
 			return nil, stageError(stage, err)
 		}
 		r.stages = append(r.stages, prepared)
 	}
-	if r.taken, err = stages.NewGlobs(p.Input.Tensors); err != nil {
+	if r.taken, err = globs.New(p.Input.Tensors); err != nil {
 		return nil, invalidf("tensors: %w", err)
 	}
 	if r.inputFormat, err = p.Input.Format.find(); err != nil {

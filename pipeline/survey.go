@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/tproc/tproc/internal/engine"
-	"github.com/tproc/tproc/stages"
+	"github.com/tproc/tproc/internal/lazy"
 )
 
 // survey is the plan of a run, made from the headers of all inputs before any output exists.
@@ -135,9 +135,9 @@ func (r *run) survey(ctx context.Context, detailed bool) (_ *survey, err error) 
 		s.inputs = nil
 	}
 	r.fitEngine()
-	for _, stage := range r.stages {
+	for i, stage := range r.stages {
 		if err := stage.Inconsistent(); err != nil {
-			return nil, stageError(stage, err)
+			return nil, stageError(r.Stages[i], err)
 		}
 	}
 	if own != nil {
@@ -154,9 +154,9 @@ func (r *run) checkAllUsed() error {
 	if err := r.taken.Unused("tensors"); err != nil {
 		return &Error{Invalid: true, Err: err}
 	}
-	for _, stage := range r.stages {
+	for i, stage := range r.stages {
 		if err := stage.Unused(); err != nil {
-			return stageError(stage, err)
+			return stageError(r.Stages[i], err)
 		}
 	}
 	return nil
@@ -193,7 +193,7 @@ func (r *run) surveyUnit(ctx context.Context, s *survey, u *unit) (files []exist
 	}
 	plan.memory += held
 	var trace *tracer
-	var changed func(string, *stages.Tensor)
+	var changed func(string, *lazy.Tensor)
 	if s.kinds != nil {
 		trace = newTracer(w)
 		changed = trace.note

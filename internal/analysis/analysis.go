@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/pipeline"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -67,14 +67,14 @@ func eachFile[T any](ctx context.Context, c *pipeline.Catalog, look func(*pipeli
 }
 
 // inTensor names the tensor in an error, unless its file has no names.
-func inTensor(file *pipeline.Contents, t *stages.Tensor, err error) error {
+func inTensor(file *pipeline.Contents, t *lazy.Tensor, err error) error {
 	if err == nil || file.Nameless {
 		return err
 	}
 	return &pipeline.Error{Tensor: t.Name, Err: err}
 }
 
-func isLarge(t *stages.Tensor) bool { return engine.Bytes(t.Data) > largeTensor }
+func isLarge(t *lazy.Tensor) bool { return engine.Bytes(t.Data) > largeTensor }
 
 // exactType is the narrowest of float32, float64, int64 and uint64 that holds every value of a numeric type.
 func exactType(t tensor.Type) tensor.Type {

@@ -4,16 +4,16 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/pipeline"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
 // entry is one thing that an input holds: a tensor, or a column of a table that is none.
 type entry struct {
 	name   string
-	tensor *stages.Tensor // nil for a rider
+	tensor *lazy.Tensor // nil for a rider
 	rider  *format.OtherColumn
 	index  int // among the riders of its name
 }

@@ -10,12 +10,12 @@ import (
 	"sync"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/kernels"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
-func (c *Comparison) compare(ctx context.Context, session *engine.Session, a, b *stages.Tensor, tolerance Tolerance) (err error) {
+func (c *Comparison) compare(ctx context.Context, session *engine.Session, a, b *lazy.Tensor, tolerance Tolerance) (err error) {
 	x, notNumbersA := a.Values()
 	y, notNumbersB := b.Values()
 	switch notNumbers := cmp.Or(notNumbersA, notNumbersB); {

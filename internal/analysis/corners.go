@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/kernels"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -32,7 +32,7 @@ type Corners struct {
 	data        []byte // in the C order of kept
 }
 
-func (d *Tensor) readCorners(ctx context.Context, session *engine.Session, t *stages.Tensor, room *allowance) error {
+func (d *Tensor) readCorners(ctx context.Context, session *engine.Session, t *lazy.Tensor, room *allowance) error {
 	values, err := t.Values()
 	if err != nil {
 		values = t.Data // shown as bytes

@@ -16,9 +16,9 @@ import (
 	"github.com/go-analyze/charts/chartdraw"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/pipeline"
-	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -45,7 +45,7 @@ const (
 // with the channels as red, green and blue in the order stored, or a heat map of a matrix.
 // An empty layout is guessed from the shape.
 func Draw(ctx context.Context, file *pipeline.Contents, layout Layout) (*Picture, error) {
-	first := slices.IndexFunc(file.Tensors, func(t *stages.Tensor) bool {
+	first := slices.IndexFunc(file.Tensors, func(t *lazy.Tensor) bool {
 		return len(t.Shape()) >= max(2, len(layout)) && t.Shape().Count() > 0
 	})
 	if first < 0 {

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/pipeline"
-	"github.com/tproc/tproc/stages"
 )
 
 // Description is what the headers of one input say.
@@ -56,7 +56,7 @@ func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (
 		defer reading.take(file.Size > largeFile)()
 		file.Session.Unchecked = true
 		d := &Description{File: file.Name, Format: file.Format, Bytes: file.Size, Columns: columnsOf(file)}
-		tensors := slices.DeleteFunc(slices.Clone(file.Tensors), func(t *stages.Tensor) bool { return t.Irregular() != nil })
+		tensors := slices.DeleteFunc(slices.Clone(file.Tensors), func(t *lazy.Tensor) bool { return t.Irregular() != nil })
 		d.Tensors = make([]Tensor, len(tensors))
 		kept := 0
 		for _, column := range d.Columns {
