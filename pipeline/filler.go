@@ -94,6 +94,9 @@ func (f *filler) write(ctx context.Context, t *format.Tensor, to engine.Destinat
 	defer p.family.Unlock()
 	to.Last, to.Alone, to.Piece = !p.parameter, p.family.plain, f.partial
 	to.Parameter = p.parameter
+	if f.work.SharesArrays {
+		to.Last, to.Alone = false, false // another tensor may need the same bytes of a pipe, or the same scales
+	}
 	fingerprinted := f.fingerprint != nil && !p.parameter
 	if fingerprinted && to.CRC == nil {
 		to.CRC = new(uint32)
