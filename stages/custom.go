@@ -39,7 +39,7 @@ func EachTensor(name string, apply func(step *Step, t *Tensor) error) Stage {
 	}}}
 }
 
-// AllTensors gives a stage that calls apply once for each file or model, with all the tensors that it takes from it.
+// AllTensors gives a stage that calls apply once for each file or model, with all the tensors that it takes, in order.
 // The tensors that apply returns replace them, and may be more or fewer. The rules of [EachTensor] hold for apply.
 //
 // The output keeps the input's order. A tensor made by [Tensor.Copy] or [Concat] goes where its (first) source was,
@@ -66,7 +66,8 @@ func place(file *lazy.File, taken []*lazy.Tensor, results []*Tensor) ([][]*lazy.
 	}
 	places := make([][]*lazy.Tensor, len(taken))
 	for _, result := range results {
-		t, position := result.lazy, result.position
+		t := result.lazy
+		position := result.position
 		if position == fromAnotherFile {
 			position = len(taken) - 1
 			t.TakeMoves() // they were made in the other file's rows, which the columns of this one must not follow

@@ -1,6 +1,7 @@
 package stages_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -67,7 +68,7 @@ func (m matrices) expectIn(t *testing.T, path string) {
 		got[name] = tensor.As[float32](slices.Clone(file[end:][entry.Offsets[0]:entry.Offsets[1]]))
 	}
 	if !maps.EqualFunc(got, m, slices.Equal) {
-		t.Errorf("%s holds %v, want %v", path, got, m)
+		t.Errorf("%s holds %.200s, want %.200s", path, fmt.Sprint(got), fmt.Sprint(m))
 	}
 }
 
@@ -192,7 +193,8 @@ func TestAStageThatAddsTensors(t *testing.T) {
 	})
 	check(t, convert(t, "model", "out/", more))
 	matrices{"a.weight": {1, 2}, "double.weight": {2, 4}, "q.weight": {3, 4}}.expectIn(t, "out/model-00001-of-00002.safetensors")
-	matrices{"k.weight": {5, 6, 7, 8}, "z.weight": {9, 10}, "new.weight": {127, 0}}.expectIn(t, "out/model-00002-of-00002.safetensors")
+	matrices{"k.weight": {5, 6, 7, 8}, "z.weight": {9, 10}, "new.weight": {127, 0}}.expectIn(t,
+		"out/model-00002-of-00002.safetensors")
 
 	// Both results need the scales that quantize measures.
 	large := slices.Repeat([]float32{127, -3}, 1<<19)
@@ -205,7 +207,8 @@ func TestAStageThatAddsTensors(t *testing.T) {
 	twice := stages.AllTensors("twice", func(_ *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {
 		return append(tensors, tensors[0].Copy()), nil
 	})
-	if err := convert(t, "model", "twice/", twice); err == nil || !strings.Contains(err.Error(), `two tensors would be named "a.weight"`) {
+	err := convert(t, "model", "twice/", twice)
+	if err == nil || !strings.Contains(err.Error(), `two tensors would be named "a.weight"`) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -300,5 +303,107 @@ func TestOtherColumnsFollowACallersStage(t *testing.T) {
 		if !strings.Contains(got, c.want) {
 			t.Errorf("got %s, want %s", got, c.want)
 		}
+	}
+}
+
+func TestAnOutputThatCannotHoldTheResultsIsRefused(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeModel(t)
+	writeTable(t, "in.arrows")
+	matrices{"a": {1, 2}}.write(t, "in.safetensors")
+	none := stages.AllTensors("none", func(*stages.Step, []*stages.Tensor) ([]*stages.Tensor, error) { return nil, nil })
+	more := stages.AllTensors("more", func(step *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {
+		second, err := step.Open("in.safetensors")
+		if err != nil {
+			return nil, err
+		}
+		extra, err := second.Tensor("a")
+		return append(tensors, extra), errors.Join(err, extra.Rename("b"))
+	})
+	for _, c := range []struct {
+		input, output string
+		stage         stages.Stage
+	}{
+		{"model", "out/", none}, {"in.safetensors", "out.npy", none}, {"in.safetensors", "out.fvecs", none},
+		{"in.safetensors", "out.npy", more}, {"in.arrows", "out.arrows", more},
+	} {
+		if err := convert(t, c.input, c.output, c.stage); !errors.Is(err, pipeline.ErrInvalid) {
+			t.Errorf("%s from %s to %s gave %v", c.stage.Name(), c.input, c.output, err)
+		}
+	}
+	check(t, convert(t, "in.arrows", "out.arrows", none))
+	if rows := rowsOf(t, "out.arrows"); !strings.HasPrefix(rows, `[{"id":0,"text":"a"},`) {
+		t.Errorf("the table without its tensors is %s", rows)
+	}
+}
+
+func TestATensorCanBeReadTwice(t *testing.T) {
+	t.Chdir(t.TempDir())
+	x := make([]float32, 6<<20)
+	doubled := make([]float32, len(x))
+	for i := range x {
+		x[i] = float32(i % 1000)
+		doubled[i] = 2 * x[i]
+	}
+	matrices{"x": x}.write(t, "in.safetensors")
+	check(t, convert(t, "in.safetensors", "in.npz"))
+	double := stages.AllTensors("double", func(_ *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {
+		y := tensors[0].Copy()
+		return append(tensors, y), errors.Join(y.MapWith(y, add), y.Rename("y"))
+	})
+	want := matrices{"x": x, "y": doubled}
+
+	check(t, convert(t, "in.npz", "checksummed.safetensors", double))
+	want.expectIn(t, "checksummed.safetensors")
+
+	data, err := os.ReadFile("in.safetensors")
+	check(t, err)
+	piped := job("-", "piped.safetensors", double)
+	piped.Input.Reader = bytes.NewBuffer(data)
+	_, err = piped.Run(t.Context(), pipeline.Options{NoSync: true})
+	check(t, err)
+	want.expectIn(t, "piped.safetensors")
+
+	// One tensor reads the pipe forwards and backwards, and two tensors read one compressed tensor of a second input.
+	mirror := stages.EachTensor("mirror", func(_ *stages.Step, x *stages.Tensor) error {
+		rows, flipped := x.Shape()[0], x.Copy()
+		backwards := tensor.Range{Start: rows - 1, Step: -1, Count: rows}
+		return errors.Join(flipped.Pick(0, backwards), flipped.MapWith(flipped, add), flipped.Pick(0, backwards),
+			x.MapWith(flipped, func(dst, _, y []float32) { copy(dst, y) }))
+	})
+	piped = job("-", "mirrored.safetensors", mirror)
+	piped.Input.Reader = bytes.NewBuffer(data)
+	_, err = piped.Run(t.Context(), pipeline.Options{NoSync: true})
+	check(t, err)
+	matrices{"x": doubled}.expectIn(t, "mirrored.safetensors")
+
+	compress := job("in.safetensors", "deflated.npz")
+	compress.Output.Compression = "deflate"
+	_, err = compress.Run(t.Context(), pipeline.Options{NoSync: true})
+	check(t, err)
+	matrices{"a": x, "b": x}.write(t, "two.safetensors")
+	check(t, convert(t, "two.safetensors", "sums.safetensors", stages.EachTensor("add", func(step *stages.Step, t *stages.Tensor) error {
+		second, err := step.Open("deflated.npz")
+		if err != nil {
+			return err
+		}
+		other, err := second.Tensor("x")
+		return errors.Join(err, t.MapWith(other, add))
+	})))
+	matrices{"a": doubled, "b": doubled}.expectIn(t, "sums.safetensors")
+
+	shared := job("in.safetensors", "shared.safetensors", double)
+	for index := range 3 {
+		_, err = shared.Run(t.Context(), pipeline.Options{NoSync: true, Shard: pipeline.Shard{Index: index, Count: 3}})
+		check(t, err)
+	}
+	_, err = shared.Finish(t.Context(), pipeline.Options{NoSync: true})
+	check(t, err)
+	want.expectIn(t, "shared.safetensors")
+
+	forecast, err := shared.Plan(t.Context(), pipeline.Options{})
+	check(t, err)
+	if tensors := forecast.Files[0].Tensors; len(tensors) != 2 || tensors[1].States[0].Name != "y" {
+		t.Errorf("the plan lists %+v", tensors)
 	}
 }

@@ -33,7 +33,8 @@ func (d *Dequantize) define() (runner.Definition, error) {
 		ReadsOnce:   true,
 	}
 	if len(d.Only) == 0 && len(d.Skip) == 0 && !d.Scale.Given() {
-		definition.TookNothing = errors.New("it takes no tensor, since none is quantized; to change the type of plain values, use cast; " +
+		definition.TookNothing = errors.New("it takes no tensor, since none is quantized; " +
+			"to change the type of plain values, use cast; " +
 			"for codes that have lost their record, give scale and only")
 	}
 	return definition, d.check()

@@ -85,7 +85,8 @@ func parseIndexItem(text string) (item indexItem, err error) {
 
 // within resolves a range as Python's slice.indices does.
 func (item indexItem) within(extent int64) tensor.Range {
-	step, least, most := int64(1), int64(0), extent
+	step := int64(1)
+	least, most := int64(0), extent
 	if item.step != nil {
 		step = *item.step
 	}

@@ -102,8 +102,10 @@ func (r chance) input(scratch store.ScratchSpace) (naive, engine.Array) {
 		}
 	}
 	stored = append(make([]byte, data.Offset), stored...)
-	if data.Source = bytes.NewReader(stored); r.IntN(3) == 0 {
-		data.Source = store.NewStream(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(stored)), nil }, -1, scratch)
+	data.Source = bytes.NewReader(stored)
+	if r.IntN(3) == 0 {
+		data.Source = store.NewStream(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(stored)), nil },
+			-1, scratch)
 	} else if r.IntN(2) == 0 {
 		data.Source = oneOf[io.ReaderAt](r, &mapped{bytes.NewReader(stored), stored}, inBatches(stored))
 	}
@@ -173,7 +175,8 @@ func (r chance) cast(n naive) (stages.Stage, naive) {
 }
 
 func (r chance) quantize(n naive) (stages.Stage, naive) {
-	stage, block := &stages.Quantize{To: oneOf(r, tensor.Int8, tensor.Uint8, tensor.Int4, tensor.Uint4, tensor.Int16)}, n.shape.Clone()
+	stage, block := &stages.Quantize{To: oneOf(r, tensor.Int8, tensor.Uint8, tensor.Int4, tensor.Uint4,
+		tensor.Int16)}, n.shape.Clone()
 	if kind := r.IntN(4); len(block) > 0 && kind == 0 {
 		stage.Axis = new(r.IntN(len(block)))
 		block[*stage.Axis] = 1
@@ -197,7 +200,8 @@ func (r chance) normalize(n naive) (stages.Stage, naive) {
 			means[i] = float64(r.IntN(99))
 		}
 	}
-	if stage.Mean = stages.Values(means...); n.typ == tensor.Float64 {
+	stage.Mean = stages.Values(means...)
+	if n.typ == tensor.Float64 {
 		return stage, n.each(n.typ, func(i int, x float64) float64 { return (x - means[i/step%len(means)]) / 3 })
 	}
 	return stage, n.each(tensor.Float32, func(i int, x float64) float64 {
@@ -245,7 +249,8 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := chance{rand.New(rand.NewPCG(seed, 1))}
 			e := engine.New(engine.Limits{
-				Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10, 100<<10),
+				Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10,
+					100<<10),
 				Window: oneOf[int64](r, 0, 1<<10, 32<<10), Cache: int64(seed % 2),
 			})
 			defer e.Close()
@@ -255,13 +260,15 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 			got := &lazy.Tensor{Data: data}
 			t.Log(want.typ, want.shape)
 			for range r.IntN(6) {
-				stage, next := oneOf(r, r.reverse, r.transpose, r.transpose, r.slice, r.reshape, r.cast, r.quantize, r.quantize, r.normalize)(want)
+				stage, next := oneOf(r, r.reverse, r.transpose, r.transpose, r.slice, r.reshape, r.cast, r.quantize, r.quantize,
+					r.normalize)(want)
 				trial := *got
 				err := run(stage, &lazy.File{Tensors: []*lazy.Tensor{&trial}})
 				if err != nil && want.quantized && strings.Contains(err.Error(), "line up") {
 					continue
 				}
-				if t.Logf("%s %+v", stage.Name(), stage); err != nil {
+				t.Logf("%s %+v", stage.Name(), stage)
+				if err != nil {
 					t.Fatal(err)
 				}
 				got, want = &trial, next

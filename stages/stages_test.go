@@ -73,7 +73,8 @@ func TestSliceIndexesAsNumPyDoes(t *testing.T) {
 		"[0, :-99999999999999999999:-1]": {tensor.Shape{4}, []float32{3, 2, 1, 0}},
 	} {
 		x := counting(3, 4)
-		if got := result[float32](t, x, &stages.Slice{Index: index}); !x.Shape().Equal(want.shape) || !slices.Equal(got, want.values) {
+		if got := result[float32](t, x, &stages.Slice{Index: index}); !x.Shape().Equal(want.shape) ||
+			!slices.Equal(got, want.values) {
 			t.Errorf("%s gives %v %v, want %v", index, x.Shape(), got, want)
 		}
 	}
@@ -90,7 +91,8 @@ func TestWrongOptionsAreRefusedInThePlan(t *testing.T) {
 		"given twice":             {&stages.Transpose{Axes: []int{1, -1}}},
 		"positive and finite":     {&stages.Quantize{To: tensor.Int8, Scale: stages.Values(1e-60)}},
 		"from -8 to 7":            {&stages.Quantize{To: tensor.Int4, Scale: stages.Values(1), ZeroPoint: stages.Values(8)}},
-		"needs [3, 1]":            {&stages.Quantize{To: tensor.Int8, Scale: stages.Values(1, 2), Blocking: stages.Blocking{Axis: new(0)}}},
+		"needs [3, 1]": {&stages.Quantize{To: tensor.Int8, Scale: stages.Values(1, 2),
+			Blocking: stages.Blocking{Axis: new(0)}}},
 		"no longer line up":       {grouped, &stages.Reverse{}},
 		"[1, 4] would no longer":  {grouped, &stages.Reshape{Shape: []int64{-1}}},
 		"finite and not zero":     {&stages.Normalize{Std: stages.Values(0)}},
@@ -125,11 +127,13 @@ func TestOverflowNamesTheIndexThatTheStageSaw(t *testing.T) {
 	values := make([]float32, 500*300)
 	values[7*300+20] = 70000
 	x := newTensor(tensor.Float32, tensor.Shape{500, 300}, values...)
-	if err := apply(x, &stages.Reverse{Axes: []int{0}}, &stages.Transpose{}, &stages.Cast{To: tensor.Float16}, &stages.Reverse{}); err != nil {
+	if err := apply(x, &stages.Reverse{Axes: []int{0}}, &stages.Transpose{}, &stages.Cast{To: tensor.Float16},
+		&stages.Reverse{}); err != nil {
 		t.Fatal(err)
 	}
 	_, err := load(t, x.Data)
-	if overflow, ok := errors.AsType[*stages.OverflowError](err); !ok || !overflow.Index.Equal(tensor.Shape{20, 492}) || overflow.Value != "70000" {
+	if overflow, ok := errors.AsType[*stages.OverflowError](err); !ok || !overflow.Index.Equal(tensor.Shape{20, 492}) ||
+		overflow.Value != "70000" {
 		t.Errorf("got %v", err)
 	}
 }
@@ -143,7 +147,8 @@ func TestRowsLongerThanATileHaveTheBitsOfWholeOnes(t *testing.T) {
 	}
 	want := make([]float32, len(values))
 	kernels.UnitRows(want, values, row)
-	if !slices.Equal(result[float32](t, newTensor(tensor.Float32, tensor.Shape{3, row}, values...), &stages.Normalize{Norm: stages.L2}), want) {
+	if !slices.Equal(result[float32](t, newTensor(tensor.Float32, tensor.Shape{3, row}, values...),
+		&stages.Normalize{Norm: stages.L2}), want) {
 		t.Error("the rows differ")
 	}
 }
@@ -152,7 +157,8 @@ func TestJoinedCodesKeepTheirValues(t *testing.T) {
 	for seed := range uint64(200) {
 		r := chance{rand.New(rand.NewPCG(seed, 2))}
 		stacking, rows := r.IntN(4) == 0, 1+r.Int64N(9)
-		blocking := oneOf(r, stages.Blocking{}, stages.Blocking{Axis: new(0)}, stages.Blocking{Axis: new(1)}, stages.Blocking{Block: []int64{4, 2}})
+		blocking := oneOf(r, stages.Blocking{}, stages.Blocking{Axis: new(0)}, stages.Blocking{Axis: new(1)},
+			stages.Blocking{Block: []int64{4, 2}})
 		var parts []*lazy.Tensor
 		var want []float32
 		for range 1 + r.IntN(4) {
@@ -160,7 +166,8 @@ func TestJoinedCodesKeepTheirValues(t *testing.T) {
 				rows = r.Int64N(13)
 			}
 			part := counting(rows, 5)
-			if err := apply(part, &stages.Normalize{Mean: stages.Values(r.Float64() * 9)}, &stages.Quantize{To: tensor.Uint4, Blocking: blocking}); err != nil {
+			if err := apply(part, &stages.Normalize{Mean: stages.Values(r.Float64() * 9)},
+				&stages.Quantize{To: tensor.Uint4, Blocking: blocking}); err != nil {
 				t.Fatal(err)
 			}
 			want = append(want, result[float32](t, new(*part), &stages.Dequantize{})...)
@@ -185,7 +192,8 @@ func frozen(t *testing.T, x *lazy.Tensor) *lazy.Tensor {
 		}
 		return engine.FromBytes(a.Type(), a.Shape(), data)
 	}
-	return &lazy.Tensor{Data: freeze(x.Data), Quant: &lazy.Quant{Block: x.Quant.Block, Scale: freeze(x.Quant.Scale), ZeroPoint: freeze(x.Quant.ZeroPoint)}}
+	return &lazy.Tensor{Data: freeze(x.Data), Quant: &lazy.Quant{Block: x.Quant.Block, Scale: freeze(x.Quant.Scale),
+		ZeroPoint: freeze(x.Quant.ZeroPoint)}}
 }
 
 func TestStagesPickAmongSeveralTensors(t *testing.T) {
@@ -195,10 +203,13 @@ func TestStagesPickAmongSeveralTensors(t *testing.T) {
 	}{
 		{&stages.Cast{To: tensor.Float16}, []tensor.Type{tensor.Float16, tensor.Float16, tensor.Int64}},
 		{&stages.Quantize{To: tensor.Int8}, []tensor.Type{tensor.Int8, tensor.Float32, tensor.Int64}},
-		{&stages.Cast{To: tensor.Int8, Scope: stages.Scope{Only: []string{"*s"}}}, []tensor.Type{tensor.Float32, tensor.Int8, tensor.Int8}},
-		{&stages.Cast{To: tensor.Float16, Scope: stages.Scope{Skip: []string{"*bias"}}}, []tensor.Type{tensor.Float16, tensor.Float32, tensor.Int64}},
+		{&stages.Cast{To: tensor.Int8, Scope: stages.Scope{Only: []string{"*s"}}},
+			[]tensor.Type{tensor.Float32, tensor.Int8, tensor.Int8}},
+		{&stages.Cast{To: tensor.Float16, Scope: stages.Scope{Skip: []string{"*bias"}}},
+			[]tensor.Type{tensor.Float16, tensor.Float32, tensor.Int64}},
 	} {
-		file := &lazy.File{Tensors: []*lazy.Tensor{counting(2, 2), counting(2), newTensor[int64](tensor.Int64, tensor.Shape{2}, 1, 2)}}
+		file := &lazy.File{Tensors: []*lazy.Tensor{counting(2, 2), counting(2),
+			newTensor[int64](tensor.Int64, tensor.Shape{2}, 1, 2)}}
 		for i, name := range []string{"fc/weight", "fc/bias", "steps"} {
 			file.Tensors[i].Name = name
 		}
@@ -219,7 +230,8 @@ func TestEveryColumnFollowsTheRows(t *testing.T) {
 	if err := run(&stages.Slice{Index: "::-2", Scope: stages.Scope{Only: []string{"a"}}}, file); err != nil {
 		t.Fatal(err)
 	}
-	if got := result[float32](t, file.Tensors[1]); !slices.Equal(got, []float32{3, 1}) || *file.Rows != (tensor.Range{Start: 3, Step: -2, Count: 2}) {
+	if got := result[float32](t, file.Tensors[1]); !slices.Equal(got, []float32{3, 1}) ||
+		*file.Rows != (tensor.Range{Start: 3, Step: -2, Count: 2}) {
 		t.Errorf("the other column is %v, and the rows are %v", got, *file.Rows)
 	}
 }

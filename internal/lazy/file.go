@@ -20,7 +20,8 @@ type File struct {
 	Notice func(text string)
 	// StagesRun counts the stages that the tensors have been through.
 	StagesRun int
-	// SharesArrays is set if several tensors may be built on one lazy array, and so must be computed one at a time.
+	// SharesArrays is set if several tensors may be built on one lazy array. They must then be computed one at a time,
+	// and what one of them reads from a pipe must be kept for the others.
 	SharesArrays bool
 
 	// Rows is set if the tensors are the columns of a table. It says which of the table's rows they hold.

@@ -72,7 +72,8 @@ func Join(tensors []*Tensor, stacking bool) (*Tensor, error) {
 	var scalesRead int64
 	container := joined.Type().Container()
 	for _, t := range tensors {
-		scale, zero := engine.Convert(t.Quant.Scale, tensor.Float32), t.Quant.ZeroPoint
+		scale := engine.Convert(t.Quant.Scale, tensor.Float32)
+		zero := t.Quant.ZeroPoint
 		hasZeros = hasZeros || zero != nil
 		if zero == nil {
 			zero = engine.FromBytes(container, scale.Shape(), make([]byte, container.Size()))
@@ -121,7 +122,8 @@ func commonBlock(tensors []*Tensor) int64 {
 
 // recut repeats the scales or zero points of t along axis 0, to suit blocks of fewer rows.
 func recut(parameters engine.Array, t *Tensor, block int64) engine.Array {
-	grid, repeats := parameters.Shape(), tensor.CeilDiv(t.Quant.Block[0], block)
+	grid := parameters.Shape()
+	repeats := tensor.CeilDiv(t.Quant.Block[0], block)
 	if repeats > 1 {
 		single := append(tensor.Shape{grid[0], 1}, grid[1:]...)
 		repeated := append(tensor.Shape{grid[0], repeats}, grid[1:]...)

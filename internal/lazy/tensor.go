@@ -175,7 +175,8 @@ func (t *Tensor) CheckEmptyScales(before int64) error {
 	if t.Shape().Count() > 0 || t.ScaleCount() <= max(before, tensor.MaxForEmpty) {
 		return nil
 	}
-	return fmt.Errorf("shape %v has no elements and would get %d scales, past the limit of %d; use fewer scales, or leave the tensor out",
+	return fmt.Errorf("shape %v has no elements and would get %d scales, past the limit of %d; "+
+		"use fewer scales, or leave the tensor out",
 		t.Shape(), t.ScaleCount(), tensor.MaxForEmpty)
 }
 

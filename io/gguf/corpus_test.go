@@ -57,7 +57,8 @@ func TestCorpusMetadata(t *testing.T) {
 			t.Errorf("%s is %q, not %v", key, value, want)
 		}
 	}
-	if got := metadata(readBytes(t, corpusFile(t, "zackshen/test-be-v3.gguf"))); got["answer"] != "42" || got["answer_in_float"] != "42" {
+	if got := metadata(readBytes(t, corpusFile(t, "zackshen/test-be-v3.gguf"))); got["answer"] != "42" ||
+		got["answer_in_float"] != "42" {
 		t.Errorf("the big-endian metadata is %v", got)
 	}
 }

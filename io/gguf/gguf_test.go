@@ -53,7 +53,8 @@ func TestRead(t *testing.T) {
 		data, err := formattest.ReadAll(each)
 		got = append(got, fmt.Sprintf("%s %v %v %x %v", each.Name, each.Type, each.Shape, data, err))
 	}
-	if !slices.Equal(got, []string{"w float16 [2, 3] 010002000300040005000600 <nil>", "empty float32 [0]  <nil>", "n int32 [] f9ffffff <nil>"}) {
+	if !slices.Equal(got, []string{"w float16 [2, 3] 010002000300040005000600 <nil>", "empty float32 [0]  <nil>",
+		"n int32 [] f9ffffff <nil>"}) {
 		t.Errorf("the tensors are %q", got)
 	}
 }
@@ -63,7 +64,8 @@ func TestCopyGivesVersion3LittleEndian(t *testing.T) {
 		want := sample(words).bytes()
 		version2 := slices.Clone(want)
 		version2[4] = 2
-		for name, data := range map[string][]byte{"same": want, "version 2": version2, "big-endian": sample(words).appendTo(nil, binary.BigEndian)} {
+		for name, data := range map[string][]byte{"same": want, "version 2": version2,
+			"big-endian": sample(words).appendTo(nil, binary.BigEndian)} {
 			if !bytes.Equal(written(t, readBytes(t, data)), want) {
 				t.Errorf("%s, %d words: the copy differs", name, words)
 			}
@@ -149,14 +151,16 @@ func TestDamagedFiles(t *testing.T) {
 
 func TestUnknownTypeCanBeLeftOut(t *testing.T) {
 	data := fields{start(2, 0), described("new", 99, 0, 1), described("w", 0, 32, 1), padTo(32), make([]byte, 64)}.bytes()
-	file, err := Format.Read(t.Context(), store.Bytes("", data), format.ReadOptions{Take: func(name string) bool { return name == "w" }})
+	file, err := Format.Read(t.Context(), store.Bytes("", data),
+		format.ReadOptions{Take: func(name string) bool { return name == "w" }})
 	if err != nil || len(file.Tensors) != 1 || file.Tensors[0].Name != "w" {
 		t.Fatalf("got %v, %v", file, err)
 	}
 }
 
 func TestFileTypeFollowsTheTensors(t *testing.T) {
-	for element, want := range map[tensor.Type]string{tensor.Float16: "1", tensor.Float32: "0", tensor.BFloat16: "32", tensor.Float64: ""} {
+	for element, want := range map[tensor.Type]string{tensor.Float16: "1", tensor.Float32: "0", tensor.BFloat16: "32",
+		tensor.Float64: ""} {
 		file := readBytes(t, sample(3).bytes())
 		file.Tensors[0] = &format.Tensor{Name: "w", Type: element, Shape: tensor.Shape{2, 3}}
 		if got := metadata(readBytes(t, written(t, file)))["general.file_type"]; got != want {
@@ -170,8 +174,9 @@ func TestFileTypeFollowsTheTensors(t *testing.T) {
 
 func TestWriteTensorsOfAnotherFormat(t *testing.T) {
 	file := &format.File{
-		Tensors:  []*format.Tensor{{Name: "w", Type: tensor.Int16, Shape: tensor.Shape{2, 3}}},
-		Metadata: []format.Pair{{Key: "format", Value: "pt"}, {Key: "general.alignment", Value: "64"}, {Key: "general.architecture", Value: "llama"}},
+		Tensors: []*format.Tensor{{Name: "w", Type: tensor.Int16, Shape: tensor.Shape{2, 3}}},
+		Metadata: []format.Pair{{Key: "format", Value: "pt"}, {Key: "general.alignment", Value: "64"},
+			{Key: "general.architecture", Value: "llama"}},
 	}
 	want := fields{
 		start(1, 2), textKey("general.architecture", "unknown"), textKey("format", "pt"),

@@ -49,7 +49,8 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 	return &format.File{Tensors: tensors, Metadata: h.pairs(), Native: h}, nil
 }
 
-// checkEnd refuses a second file behind the first. It allows other bytes there: they may be tensors of unknown types.
+// checkEnd refuses a second GGUF file that was appended to the first. It allows other trailing bytes,
+// which may be the data of a tensor whose type, and so whose size, is unknown.
 func checkEnd(in store.Input, tensors []*format.Tensor, end, size int64) error {
 	refuseAnother := func(following []byte) error {
 		if bytes.HasPrefix(following, []byte(magic)) {
@@ -76,14 +77,15 @@ func (s *scanner) signature() {
 	}
 	version := s.uint32()
 	if version&0xffff == 0 {
-		s.swap, version = true, bits.ReverseBytes32(version)
+		s.swap = true
+		version = bits.ReverseBytes32(version)
 	}
 	if version != 2 && version != 3 {
 		s.failf("GGUF version %d is not supported, only 2 and 3", version)
 	}
 }
 
-// entries passes over a key that is repeated with the same value, as some writers do.
+// entries reads the metadata. It ignores a key that is repeated with the same value, as some writers produce.
 func (s *scanner) entries(count int) []entry {
 	var entries []entry
 	seen := map[string]int{}
@@ -135,7 +137,7 @@ func (s *scanner) tensors(count int64) []*format.Tensor {
 	return tensors
 }
 
-// extent reads a size or an offset. One past int64 stays past every limit.
+// extent reads a size or an offset. One too large for int64 is clamped, so that it still fails every check of limits.
 func (s *scanner) extent() int64 { return int64(min(s.uint64(), math.MaxInt64)) }
 
 func (s *scanner) shape(name string) tensor.Shape {
@@ -177,7 +179,8 @@ func checkRows(t *format.Tensor) error {
 	return nil
 }
 
-// place makes the offsets count from the start of the file, whose size is -1 if unknown. It gives the end of the data.
+// place makes the tensors' offsets count from the start of the file, and gives the offset at which their data ends.
+// Size is the file's, or -1 if it is unknown.
 func place(tensors []*format.Tensor, start, alignment, size int64) (end int64, err error) {
 	end = start
 	byOffset := func(a, b *format.Tensor) int { return cmp.Compare(a.Data.Offset, b.Data.Offset) }
@@ -195,7 +198,8 @@ func place(tensors []*format.Tensor, start, alignment, size int64) (end int64, e
 		if t.Data.Offset < end {
 			return 0, fmt.Errorf("tensor %q overlaps another", t.Name)
 		}
-		if end = t.Data.Offset + t.Bytes(); size >= 0 && end > size {
+		end = t.Data.Offset + t.Bytes()
+		if size >= 0 && end > size {
 			return 0, fmt.Errorf("the file is cut short inside tensor %q: it has %d bytes and needs %d", t.Name, size, end)
 		}
 	}

@@ -28,7 +28,7 @@ const (
 
 var errHeaderCut = errors.New("the file is cut short inside its header")
 
-// scanner reads a header through a window. After its first error it only gives zeros.
+// scanner reads a header through a buffer. After its first error every read gives zeros, so callers check once, at the end.
 type scanner struct {
 	ctx     context.Context
 	source  io.ReaderAt
@@ -48,7 +48,8 @@ func (s *scanner) failf(message string, args ...any) { s.fail(fmt.Errorf(message
 
 func (s *scanner) fail(err error) {
 	if s.err == nil {
-		s.err, s.window = err, nil
+		s.err = err
+		s.window = nil
 	}
 }
 
@@ -72,13 +73,14 @@ func (s *scanner) expect(count uint64, size int64) bool {
 	return s.err == nil
 }
 
-// next gives n bytes, at most windowBytes, that are good until the next call.
+// next gives the next n bytes, which are valid until the following call. N is at most windowBytes.
 func (s *scanner) next(n int) []byte {
 	if n > len(s.window) && !s.refill(n) {
 		return make([]byte, n)
 	}
 	bytes := s.window[:n]
-	s.window, s.at = s.window[n:], s.at+int64(n)
+	s.window = s.window[n:]
+	s.at += int64(n)
 	return bytes
 }
 
@@ -102,7 +104,8 @@ func (s *scanner) refill(need int) bool {
 func (s *scanner) skip(count uint64, size int64) {
 	if s.expect(count, size) {
 		n := int64(count) * size
-		s.window, s.at = s.window[min(n, int64(len(s.window))):], s.at+n
+		s.window = s.window[min(n, int64(len(s.window))):]
+		s.at += n
 	}
 }
 
@@ -116,7 +119,7 @@ func (s *scanner) seek(offset int64) {
 	s.at = offset
 }
 
-// number gives the little-endian bytes of a number, good until the next call.
+// number gives the bytes of a number in little-endian order. They are valid until the following call.
 func (s *scanner) number(width int) []byte {
 	bytes := s.next(width)
 	if s.swap {
@@ -129,7 +132,7 @@ func (s *scanner) number(width int) []byte {
 func (s *scanner) uint32() uint32 { return little.Uint32(s.number(4)) }
 func (s *scanner) uint64() uint64 { return little.Uint64(s.number(8)) }
 
-// count reads how many there are of something.
+// count reads a number of items, and fails if it is past the limit.
 func (s *scanner) count(limit uint64, what string) int {
 	n := s.uint64()
 	if n > limit {
@@ -145,7 +148,8 @@ func (s *scanner) name() string {
 	return string(s.next(n))
 }
 
-// entry reads a key and its value. A big-endian value is always held, since it cannot be copied as it lies.
+// entry reads a key and its value. A big-endian value is always kept in memory,
+// since it cannot be copied to a little-endian output straight from the input.
 func (s *scanner) entry() entry {
 	e := entry{key: s.name(), kind: kind(s.uint32()), source: s.source}
 	e.offset = s.at
@@ -160,7 +164,7 @@ func (s *scanner) entry() entry {
 	return e
 }
 
-// values passes over count values of one kind, appending their little-endian form to kept unless that is nil.
+// values reads past count values of one kind. Unless kept is nil, it appends their little-endian form to it.
 func (s *scanner) values(of kind, count uint64, depth int, kept *[]byte) {
 	switch {
 	case of.width() > 0:

@@ -11,7 +11,8 @@ import (
 
 // Split says which file of how many this is, counting from 0. A model in one file is file 0 of 1.
 func (h Header) Split() (index, count int64) {
-	if count, _ = h.Integer(keySplitCount); count <= 1 {
+	count, _ = h.Integer(keySplitCount)
+	if count <= 1 {
 		return 0, 1
 	}
 	index, _ = h.Integer(keySplitIndex)

@@ -13,13 +13,13 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// decoder fills option structs from YAML nodes. It reads a scalar from its text and by the type of
-// its field, never by YAML's guess: 010 is ten, and a tensor may be called "no".
+// decoder fills option structs from YAML nodes. It parses each scalar by the type of its field, and ignores the type
+// that YAML would infer: 010 is ten, and a tensor may be called "no".
 type decoder struct {
 	source  string // a file's path, or a flag
 	located bool   // source is a file, so lines and columns mean something
 	dir     string // where relative paths start
-	// literalPrefix has, for each scalar that held a variable, the text before the first.
+	// literalPrefix holds, for each scalar that had a variable, the text before its first variable.
 	literalPrefix map[*yaml.Node]string
 }
 
@@ -39,7 +39,7 @@ func (d *decoder) mismatch(node *yaml.Node, key, wanted string) error {
 	return d.errorf(node, "%s takes %s, not %s", key, wanted, describe(node))
 }
 
-// mapping fills a struct from a map. Its name is empty at the top level.
+// mapping fills a struct from a YAML map. Name is the key that the map is under, or empty at the top level.
 func (d *decoder) mapping(node *yaml.Node, owner reflect.Value, name string) error {
 	options := optionsOf(owner.Type())
 	seen := map[string]*yaml.Node{}
@@ -79,7 +79,8 @@ func (d *decoder) unknownKey(key *yaml.Node, owner string, keys []string) error 
 
 // option fills one field of owner. An empty value leaves it unset.
 func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) error {
-	if node = resolve(node); isNull(node) {
+	node = resolve(node)
+	if isNull(node) {
 		return nil
 	}
 	// Text pasted from a web page: YAML reads "path:<no-break space>a.npy" as one word.
@@ -124,7 +125,7 @@ func numPyType(name string) tensor.Type {
 	return tensor.Type{}
 }
 
-// elementType suggests only from choices, the types that suit the option.
+// elementType reads an element type. For a misspelt one it suggests only among choices, the types that suit the option.
 func (d *decoder) elementType(node *yaml.Node, target *tensor.Type, choices []string) (err error) {
 	switch *target, err = tensor.ParseType(node.Value); {
 	case err == nil:
@@ -158,7 +159,7 @@ func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error 
 	}
 }
 
-// list also takes a lone item, and integers in one scalar: 0,-1 or (2, 3).
+// list fills a slice from a YAML list, from a single item, or from integers in one scalar such as 0,-1 or (2, 3).
 func (d *decoder) list(node *yaml.Node, field reflect.Value, key string) error {
 	items := []*yaml.Node{node}
 	if node.Kind == yaml.SequenceNode {
@@ -182,7 +183,8 @@ func (d *decoder) list(node *yaml.Node, field reflect.Value, key string) error {
 func splitIntegers(node *yaml.Node) []*yaml.Node {
 	text := strings.TrimSpace(node.Value)
 	if last := len(text) - 1; last > 0 && (text[0] == '[' && text[last] == ']' || text[0] == '(' && text[last] == ')') {
-		if text = strings.TrimSpace(text[1:last]); text == "" {
+		text = strings.TrimSpace(text[1:last])
+		if text == "" {
 			return nil
 		}
 	}
@@ -207,7 +209,8 @@ func (d *decoder) scalar(node *yaml.Node, field reflect.Value, key string) error
 	}
 	if format, ok := field.Interface().(pipeline.Format); ok {
 		if name, ok := format.ForExtension(node.Value); ok {
-			return d.errorf(node, "%s is an extension of the format %s; write that, and give the dtype where the file's name does not say it", quote(node.Value), name)
+			return d.errorf(node, "%s is an extension of the format %s; write that, and give the dtype where the file's name does not say it",
+				quote(node.Value), name)
 		}
 	}
 	return d.errorf(node, "unknown %s %s; %s", key, quote(node.Value), Suggest(node.Value, choices))

@@ -11,7 +11,7 @@ import (
 	"github.com/tproc/tproc/stages"
 )
 
-// NoOptions is the value of a stage's flag that was given bare.
+// NoOptions is the value of a stage's flag that was given without a value.
 const NoOptions = "{}"
 
 // ParseStage reads the value of the flag --name as a pipeline file would after "name:".
@@ -72,8 +72,8 @@ func OptionExample(kind stages.Kind, key string) string {
 	return FlagExample(kind)
 }
 
-// Set fills a key of the input or the output from the values of a flag, which errors name.
-// A key that takes a list of names gets them all, and any other key the last.
+// Set fills a key of the input or the output from the values of a flag. Errors name the flag.
+// If the flag is repeated, a key that takes a list of names gets all the values, and any other key gets the last.
 func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values []string) error {
 	d := &decoder{source: flag}
 	owner := reflect.ValueOf(target).Elem()

@@ -14,7 +14,7 @@ func (d *decoder) parameter(node *yaml.Node, target *stages.Parameter, key strin
 	if node.Kind == yaml.ScalarNode && strings.EqualFold(filepath.Ext(node.Value), ".npy") {
 		*target = stages.Parameter{Path: node.Value}
 		if d.dir != "" && !filepath.IsAbs(node.Value) && !strings.Contains(node.Value, "://") {
-			// Join would drop "link/..", which need not be where it started.
+			// filepath.Join would simplify "link/../x" to "x", which is another file if link is a symbolic link.
 			target.Path = d.dir + string(filepath.Separator) + node.Value
 		}
 		return nil

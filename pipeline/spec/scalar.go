@@ -12,7 +12,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// scalarParser says in words what field takes, and gives the function that fills it from text.
+// scalarParser gives a description of the values that field takes, for errors, and the function that fills it from text.
 func scalarParser(field reflect.Value) (wanted string, parse func(text string) (ok bool)) {
 	switch target := field.Addr().Interface().(type) {
 	case *tensor.Type:
@@ -104,7 +104,7 @@ func ParseSize(text string) (int64, error) {
 	return int64(bytes + 0.5), nil
 }
 
-// unitBytes is 0 for an unknown unit.
+// unitBytes gives the number of bytes in a unit such as MB, or 0 for an unknown unit.
 func unitBytes(unit string) float64 {
 	if unit == "" || unit == "b" {
 		return 1
@@ -127,7 +127,8 @@ func checkSplitUnit(text string) error {
 	for unit, rows := range map[string]float64{"K": 1e3, "M": 1e6} {
 		digits, hasUnit := strings.CutSuffix(plainNumber(text), strings.ToLower(unit))
 		if number, ok := parseFloat(digits); hasUnit && ok && number > 0 {
-			return fmt.Errorf("split %s could be rows or bytes; write %.0f for rows, or %s%siB for bytes", quote(text), number*rows, strings.TrimSpace(digits), unit)
+			return fmt.Errorf("split %s could be rows or bytes; write %.0f for rows, or %s%siB for bytes",
+				quote(text), number*rows, strings.TrimSpace(digits), unit)
 		}
 	}
 	return nil

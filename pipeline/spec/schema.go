@@ -9,7 +9,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// schema is the part of JSON Schema that pipeline files need.
+// schema is the subset of JSON Schema that pipeline files need.
 type schema struct {
 	Dialect       string             `json:"$schema,omitempty"`
 	Ref           string             `json:"$ref,omitempty"`

@@ -66,7 +66,8 @@ func Parse(file io.Reader, path string, variables map[string]string) (*pipeline.
 	if err := d.mapping(root, reflect.ValueOf(&doc).Elem(), ""); err != nil {
 		return nil, err
 	}
-	doc.Input.Dir, doc.Output.Dir = d.dir, d.dir
+	doc.Input.Dir = d.dir
+	doc.Output.Dir = d.dir
 	return &pipeline.Pipeline{Input: doc.Input, Output: doc.Output, Stages: doc.Stages, Memory: int64(doc.Memory)}, nil
 }
 

@@ -72,7 +72,8 @@ func TestWholeFile(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune(sample)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	otherCase := strings.NewReplacer("raw", "RAW", "f16", "FP16", "stack", "Stack", "deflate", "DEFLATE", "GB", " gb", "MiB", "mib", "float16", "Half")
+	otherCase := strings.NewReplacer("raw", "RAW", "f16", "FP16", "stack", "Stack", "deflate", "DEFLATE", "GB", " gb",
+		"MiB", "mib", "float16", "Half")
 	for name, text := range map[string]string{
 		"clean":          sample,
 		"BOM":            "\ufeff" + sample,
@@ -249,7 +250,8 @@ func TestLimits(t *testing.T) {
 }
 
 func TestAliases(t *testing.T) {
-	p := mustParse(t, "stages:\n- cast: {to: f16, skip: &keep [a, '${b}']}\n- reverse: {skip: *keep}", map[string]string{"b": "${b}!"})
+	p := mustParse(t, "stages:\n- cast: {to: f16, skip: &keep [a, '${b}']}\n- reverse: {skip: *keep}",
+		map[string]string{"b": "${b}!"})
 	equal(t, "skip", p.Stages[1].Selection().Skip, []string{"a", "${b}!"})
 }
 

@@ -65,7 +65,8 @@ func (d *decoder) stageEntry(item *yaml.Node) (name, value *yaml.Node, err error
 	case item.Kind != yaml.MappingNode || len(item.Content) == 0:
 		return nil, nil, d.errorf(item, `expected a stage, as in "- cast: float16", but found %s`, describe(item))
 	case len(item.Content) > 2:
-		return nil, nil, d.errorf(item.Content[2], `%s stands beside the stage %s; indent an option further, or start the next stage with "- "`,
+		return nil, nil, d.errorf(item.Content[2],
+			`%s stands beside the stage %s; indent an option further, or start the next stage with "- "`,
 			describe(item.Content[2]), describe(item.Content[0]))
 	}
 	return resolve(item.Content[0]), resolve(item.Content[1]), nil
@@ -92,6 +93,8 @@ func (d *decoder) stage(name, value *yaml.Node) (stages.Stage, error) {
 	return d.shortForm(kind, value)
 }
 
+// shortForm reads a value without a key, as in "cast: float16", into the first option that accepts it.
+// If none does, the error is that of an option with a value close to it, or else that of the first option.
 func (d *decoder) shortForm(kind stages.Kind, value *yaml.Node) (stages.Stage, error) {
 	if err := d.refuseAmbiguous(kind, value); err != nil {
 		return nil, err
@@ -125,7 +128,8 @@ func (d *decoder) shortForm(kind stages.Kind, value *yaml.Node) (stages.Stage, e
 	return nil, first
 }
 
-// refuseAmbiguous refuses a short form that several options could take, as in "normalize: 255", and spells out each.
+// refuseAmbiguous refuses a short form that several options could take, as in "normalize: 255",
+// and shows the long form for each.
 func (d *decoder) refuseAmbiguous(kind stages.Kind, value *yaml.Node) error {
 	shown := "[...]"
 	if value.Kind == yaml.ScalarNode {
@@ -152,10 +156,11 @@ func (d *decoder) example(kind stages.Kind) string {
 	return kind.New().Name() + ": " + kind.Example
 }
 
-// index reads a NumPy index. Typed without quotes, it is a YAML list in which "1:" and ":" are maps.
+// index reads a NumPy index. Without quotes, YAML parses [1:, :] as a list of maps, so those are turned back into text.
 func (d *decoder) index(node *yaml.Node, target *string) error {
 	if node.Kind == yaml.ScalarNode {
-		if *target = strings.TrimSpace(node.Value); *target != "" && !strings.HasPrefix(*target, "[") {
+		*target = strings.TrimSpace(node.Value)
+		if *target != "" && !strings.HasPrefix(*target, "[") {
 			*target = "[" + *target + "]"
 		}
 		return nil
@@ -166,16 +171,18 @@ func (d *decoder) index(node *yaml.Node, target *string) error {
 	}
 	entries := make([]string, len(node.Content))
 	for i, item := range node.Content {
-		parts := []*yaml.Node{item}
-		if item = resolve(item); item.Kind == yaml.MappingNode && len(item.Content) == 2 {
-			parts = item.Content
+		boundNodes := []*yaml.Node{item}
+		item = resolve(item)
+		if item.Kind == yaml.MappingNode && len(item.Content) == 2 {
+			boundNodes = item.Content
 		}
-		bounds := make([]string, len(parts))
-		for j, part := range parts {
-			if part = resolve(part); part.Kind != yaml.ScalarNode {
-				return d.mismatch(part, "index", wanted)
+		bounds := make([]string, len(boundNodes))
+		for j, bound := range boundNodes {
+			bound = resolve(bound)
+			if bound.Kind != yaml.ScalarNode {
+				return d.mismatch(bound, "index", wanted)
 			}
-			bounds[j] = part.Value
+			bounds[j] = bound.Value
 		}
 		entries[i] = strings.Join(bounds, ":")
 	}

@@ -14,7 +14,7 @@ import (
 // longestQuote bounds how many characters of the user's text an error repeats.
 const longestQuote = 80
 
-// OwnWord gives the stage that does what NumPy or PyTorch calls typed. Any other word stays as it is.
+// OwnWord gives the name of the stage that does what NumPy or PyTorch calls typed. Any other word is returned as it is.
 func OwnWord(typed string) string {
 	switch strings.ToLower(typed) {
 	case "flip":
@@ -29,7 +29,7 @@ func OwnWord(typed string) string {
 	return typed
 }
 
-// Nearest finds the name that typed is a synonym of or likeliest a slip for, if any is close.
+// Nearest finds the name that typed is a synonym or a likely misspelling of, if there is one.
 func Nearest(typed string, names []string) (nearest string, ok bool) {
 	if len(typed) > longestQuote {
 		return "", false

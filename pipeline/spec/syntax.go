@@ -13,18 +13,19 @@ import (
 const (
 	// MaxFileSize keeps the parsed file well inside the least memory budget.
 	MaxFileSize = 128 << 10
-	// MaxExpansion bounds the values' bytes once aliases and variables are written out.
+	// MaxExpansion bounds the total bytes of all values once aliases and variables are expanded.
 	MaxExpansion = 1 << 20
 	// MaxDepth leaves room for a parameter of the greatest rank.
 	MaxDepth = tensor.MaxRank + 8
-	// MaxStages keeps planning quick, however aliases repeat them.
+	// MaxStages keeps planning quick, even if aliases repeat a stage many times.
 	MaxStages = 1000
 )
 
 // parse returns the root of the one YAML document in text.
 func (d *decoder) parse(text []byte) (*yaml.Node, error) {
 	if len(text) > MaxFileSize {
-		return nil, d.errorf(nil, "past the limit of %d KiB for a pipeline file; keep long lists in .npy files, and use tproc convert for data files", MaxFileSize>>10)
+		return nil, d.errorf(nil, "past the limit of %d KiB for a pipeline file; "+
+			"keep long lists in .npy files, and use tproc convert for data files", MaxFileSize>>10)
 	}
 	if d.located {
 		text = maskVariables(text)
@@ -82,7 +83,7 @@ func syntaxAdvice(failure *yaml.LoadError) string {
 	return ""
 }
 
-// checkExpansion walks the tree as the decoder will, through its aliases, and so also finds cycles.
+// checkExpansion enforces MaxExpansion and MaxDepth. It follows aliases as the decoder will, and so also finds cycles.
 func (d *decoder) checkExpansion(root *yaml.Node) error {
 	left := MaxExpansion
 	var walk func(node *yaml.Node, depth int) error
@@ -91,7 +92,8 @@ func (d *decoder) checkExpansion(root *yaml.Node) error {
 			return d.errorf(node, "nested past the limit of %d levels", MaxDepth)
 		}
 		target := resolve(node)
-		if left -= 1 + len(target.Value); left < 0 {
+		left -= 1 + len(target.Value)
+		if left < 0 {
 			return d.expansionError(node)
 		}
 		for _, child := range target.Content {

@@ -12,7 +12,7 @@ import (
 )
 
 // reference matches ${name}, and $${name}, which stands for the text ${name}.
-// A name starts with a letter, which leaves ${1} to rename.
+// A name starts with a letter, so that ${1} stays free for the groups of the rename stage.
 var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$?\$\{[\pL_][\pL\pN_.-]*\}`) })
 
 func referencesIn(text string) (spans [][]int) {
@@ -22,8 +22,8 @@ func referencesIn(text string) (spans [][]int) {
 	return reference().FindAllStringIndex(text, -1)
 }
 
-// YAML takes the braces of {to: ${type}} for a map's. Private-use characters stand in for them
-// during parsing, one for one, so that columns stay true.
+// In {to: ${type}}, YAML would read the variable's braces as those of a map. During parsing, each is replaced
+// by one private-use character, so that the columns in errors stay right.
 const openMask, closeMask = "\uE000", "\uE001"
 
 func maskVariables(text []byte) []byte {
@@ -61,14 +61,14 @@ func (d *decoder) fillVariables(root *yaml.Node, values map[string]string) error
 	return nil
 }
 
-// walk leaves keys alone, and aliases too: their target is filled once, where it stands.
+// walk fills the variables in values. It skips keys, and also aliases, whose target is filled where it is defined.
 func (f *filler) walk(node *yaml.Node) error {
 	if node.Kind == yaml.ScalarNode {
 		return f.fill(node)
 	}
 	for i, child := range node.Content {
 		isKey := node.Kind == yaml.MappingNode && i%2 == 0
-		// The ${n} of slice: [${n}:] is a key only to YAML.
+		// In slice: [${n}:], YAML parses ${n} as a key, although the user meant a value.
 		if isKey && !isOpenRange(node) {
 			child.Value = unmask(child.Value)
 		} else if err := f.walk(child); err != nil {
@@ -99,7 +99,8 @@ func (f *filler) fill(node *yaml.Node) error {
 		if !ok {
 			return f.errorf(node, "%s is not set; add --set %s=VALUE", match, name)
 		}
-		if f.bytes += len(value); f.bytes > MaxExpansion {
+		f.bytes += len(value)
+		if f.bytes > MaxExpansion {
 			return f.expansionError(node)
 		}
 		if !f.hasVariable(node) {
@@ -117,7 +118,8 @@ func (d *decoder) hasVariable(node *yaml.Node) bool {
 	return ok
 }
 
-// checkConfined keeps out/${name}.npy inside out/. A path that starts with a variable may go anywhere.
+// checkConfined refuses a variable that takes a path like out/${name}.npy outside out/.
+// A path that starts with a variable may lead anywhere.
 func (d *decoder) checkConfined(node *yaml.Node) error {
 	prefix := d.literalPrefix[node]
 	if prefix == "" {

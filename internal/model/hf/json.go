@@ -33,7 +33,8 @@ func (o *object) UnmarshalJSON(text []byte) error {
 		}
 		key, _ := token.(string)
 		if _, repeated := places[key]; !repeated {
-			places[key], *o = len(*o), append(*o, member{key: key})
+			places[key] = len(*o)
+			*o = append(*o, member{key: key})
 		}
 		if err := decoder.Decode(&(*o)[places[key]].value); err != nil {
 			return err
@@ -88,12 +89,14 @@ func encode[T any](value T) json.RawMessage {
 	return bytes.TrimSpace(text.Bytes())
 }
 
-// Python writes Infinity and NaN, which JSON lacks. While a file is open they are strings with this start.
+// Python writes Infinity and NaN, which JSON lacks. In memory they become strings with this prefix.
 const pythonMark = `"\u0000python:`
 
 var (
 	pythonNumbers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`) })
-	markedNumbers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(regexp.QuoteMeta(pythonMark) + `(-?Infinity|NaN)"`) })
+	markedNumbers = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(regexp.QuoteMeta(pythonMark) + `(-?Infinity|NaN)"`)
+	})
 )
 
 // parsePython reads a file that Python's json module wrote.

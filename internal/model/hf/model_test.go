@@ -89,16 +89,20 @@ func TestRecognize(t *testing.T) {
 		"undeclared block": {tensors: []format.Tensor{codes, scales(2, 6)}, copyOnly: "scales of shape [2, 6]"},
 		"contradiction":    {tensors: []format.Tensor{codes, scales(3, 9)}, config: `"fp8","weight_block_size":[128,128]`, copyOnly: "scales of shape"},
 		"static": {
-			tensors: []format.Tensor{codes, of("weight_scale", tensor.Float32), of("input_scale", tensor.Float32)}, block: tensor.Shape{192, 576},
+			tensors: []format.Tensor{codes, of("weight_scale", tensor.Float32),
+				of("input_scale", tensor.Float32)}, block: tensor.Shape{192, 576},
 		},
 		"plain float8":       {tensors: []format.Tensor{codes}},
 		"codes in a shard":   {tensors: []format.Tensor{codes}, partial: true, copyOnly: "apart from its scales"},
 		"declared, no scale": {tensors: []format.Tensor{codes}, config: `"fp8"`, copyOnly: "which the model lacks"},
 		"stray scales":       {tensors: []format.Tensor{scales(2, 5)}, copyOnly: "apart from its codes"},
-		"gptq":               {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64), of("qweight", tensor.Int32, 16, 64)}, copyOnly: "(GPTQ)"},
-		"awq":                {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64), of("qweight", tensor.Int32, 128, 8)}, copyOnly: "(AWQ)"},
-		"bitsandbytes":       {tensors: []format.Tensor{of("weight", tensor.Uint8, 64, 1), of("weight.absmax", tensor.Float32, 2)}, copyOnly: "bitsandbytes"},
-		"unknown method":     {tensors: []format.Tensor{codes, scales(2, 5)}, config: `"hqq"`, copyOnly: `"hqq"`},
+		"gptq": {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64),
+			of("qweight", tensor.Int32, 16, 64)}, copyOnly: "(GPTQ)"},
+		"awq": {tensors: []format.Tensor{of("scales", tensor.Float16, 1, 64),
+			of("qweight", tensor.Int32, 128, 8)}, copyOnly: "(AWQ)"},
+		"bitsandbytes": {tensors: []format.Tensor{of("weight", tensor.Uint8, 64, 1),
+			of("weight.absmax", tensor.Float32, 2)}, copyOnly: "bitsandbytes"},
+		"unknown method": {tensors: []format.Tensor{codes, scales(2, 5)}, config: `"hqq"`, copyOnly: `"hqq"`},
 	} {
 		var file format.File
 		for _, each := range c.tensors {
@@ -113,9 +117,10 @@ func TestRecognize(t *testing.T) {
 		}
 		first := file.Tensors[0]
 		if why := OriginOf(first.Native).CopyOnly; !strings.Contains(why, c.copyOnly) || (why == "") != (c.copyOnly == "") {
-			t.Errorf("%s: sealed as %q, want %q", name, why, c.copyOnly)
+			t.Errorf("%s: copy-only as %q, want %q", name, why, c.copyOnly)
 		}
-		if (first.Quant == nil) != (c.block == nil) || c.block != nil && (len(file.Tensors) != 1 || !first.Quant.Block.Equal(c.block)) {
+		if (first.Quant == nil) != (c.block == nil) ||
+			c.block != nil && (len(file.Tensors) != 1 || !first.Quant.Block.Equal(c.block)) {
 			t.Errorf("%s: %d tensors, the first quantized as %+v; want blocks of %v", name, len(file.Tensors), first.Quant, c.block)
 		}
 	}

@@ -92,7 +92,8 @@ func checkWholeModules(tensors []*lazy.Tensor, plain []string) error {
 // compressedConfig describes a model that a scheme has quantized, and lists the linear layers that it left as ignored.
 func compressedConfig(config *Config, tensors []*lazy.Tensor, scheme Scheme, notice func(string)) (*Config, error) {
 	if kind := config.modelType(); slices.Contains([]string{"gpt2", "openai-gpt", "imagegpt", "decision_transformer"}, kind) {
-		return nil, fmt.Errorf("the layers of a %s model are Conv1D, not Linear, and no loader takes them in scheme %s", kind, scheme.Name)
+		return nil, fmt.Errorf("the layers of a %s model are Conv1D, not Linear, and no loader takes them in scheme %s",
+			kind, scheme.Name)
 	}
 	const head = "lm_head"
 	quantized, towers := map[string]bool{}, map[string]bool{}

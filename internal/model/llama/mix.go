@@ -75,7 +75,8 @@ func (m *mix) typeFor(t *format.Tensor) (tensor.Type, error) {
 		to, err = fallback(t.Shape, to)
 	}
 	if err == nil && to != t.Type && (!t.Type.IsFloat() || t.Quant != nil) {
-		err = fmt.Errorf("it is %v already, and quantizing twice loses quality; start from a float model, or put dequantize first", t.Type)
+		err = fmt.Errorf("it is %v already, and quantizing twice loses quality; start from a float model, or put dequantize first",
+			t.Type)
 	}
 	return to, err
 }

@@ -92,7 +92,8 @@ func model(t *testing.T, architecture string, layers, experts uint32, width int6
 	for _, name := range names {
 		for layer := int(layers) - 1; layer >= 0; layer-- {
 			file.Tensors = append(file.Tensors, &format.Tensor{
-				Name: strings.Replace(name, "%d", fmt.Sprint(layer), 1) + ".weight", Type: tensor.Float32, Shape: tensor.Shape{2, width},
+				Name: strings.Replace(name, "%d", fmt.Sprint(layer), 1) + ".weight", Type: tensor.Float32, Shape: tensor.Shape{2,
+					width},
 			})
 			if !strings.Contains(name, "%d") {
 				break
