@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/stages"
@@ -100,8 +102,10 @@ func (r chance) input(scratch store.ScratchSpace) (naive, engine.Array) {
 		}
 	}
 	stored = append(make([]byte, data.Offset), stored...)
-	if data.Source = bytes.NewReader(stored); r.IntN(3) == 0 {
-		data.Source = store.NewStream(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(stored)), nil }, -1, scratch)
+	data.Source = bytes.NewReader(stored)
+	if r.IntN(3) == 0 {
+		data.Source = store.NewStream(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(stored)), nil },
+			-1, scratch)
 	} else if r.IntN(2) == 0 {
 		data.Source = oneOf[io.ReaderAt](r, &mapped{bytes.NewReader(stored), stored}, inBatches(stored))
 	}
@@ -171,7 +175,8 @@ func (r chance) cast(n naive) (stages.Stage, naive) {
 }
 
 func (r chance) quantize(n naive) (stages.Stage, naive) {
-	stage, block := &stages.Quantize{To: oneOf(r, tensor.Int8, tensor.Uint8, tensor.Int4, tensor.Uint4, tensor.Int16)}, n.shape.Clone()
+	stage, block := &stages.Quantize{To: oneOf(r, tensor.Int8, tensor.Uint8, tensor.Int4, tensor.Uint4,
+		tensor.Int16)}, n.shape.Clone()
 	if kind := r.IntN(4); len(block) > 0 && kind == 0 {
 		stage.Axis = new(r.IntN(len(block)))
 		block[*stage.Axis] = 1
@@ -195,7 +200,8 @@ func (r chance) normalize(n naive) (stages.Stage, naive) {
 			means[i] = float64(r.IntN(99))
 		}
 	}
-	if stage.Mean = stages.Values(means...); n.typ == tensor.Float64 {
+	stage.Mean = stages.Values(means...)
+	if n.typ == tensor.Float64 {
 		return stage, n.each(n.typ, func(i int, x float64) float64 { return (x - means[i/step%len(means)]) / 3 })
 	}
 	return stage, n.each(tensor.Float32, func(i int, x float64) float64 {
@@ -229,12 +235,12 @@ func (r chance) write(t *testing.T, session *engine.Session, a engine.Array, las
 	return out.Data
 }
 
-func run(stage stages.Stage, file *stages.File) error {
-	prepared, err := stages.Prepare(stage)
+func run(stage stages.Stage, file *lazy.File) error {
+	prepared, err := runner.Prepare(stage)
 	if err != nil {
 		return err
 	}
-	_, err = prepared.Run(stages.Step{File: file, Locate: func(_ stages.Stage, _ string, err error) error { return err }}, func(*stages.Tensor) {})
+	_, err = prepared.Run(runner.Step{File: file, Locate: func(_, _ string, err error) error { return err }}, func(*lazy.Tensor) {})
 	return err
 }
 
@@ -243,23 +249,26 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := chance{rand.New(rand.NewPCG(seed, 1))}
 			e := engine.New(engine.Limits{
-				Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10, 100<<10),
+				Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 24<<10, 60<<10, 200<<10), Slabs: oneOf[int64](r, 0, 8<<10,
+					100<<10),
 				Window: oneOf[int64](r, 0, 1<<10, 32<<10), Cache: int64(seed % 2),
 			})
 			defer e.Close()
 			scratch := store.NewScratchSpace(t.TempDir(), 64<<20)
 			session := e.NewSession(scratch)
 			want, data := r.input(scratch)
-			got := &stages.Tensor{Data: data}
+			got := &lazy.Tensor{Data: data}
 			t.Log(want.typ, want.shape)
 			for range r.IntN(6) {
-				stage, next := oneOf(r, r.reverse, r.transpose, r.transpose, r.slice, r.reshape, r.cast, r.quantize, r.quantize, r.normalize)(want)
+				stage, next := oneOf(r, r.reverse, r.transpose, r.transpose, r.slice, r.reshape, r.cast, r.quantize, r.quantize,
+					r.normalize)(want)
 				trial := *got
-				err := run(stage, &stages.File{Tensors: []*stages.Tensor{&trial}})
+				err := run(stage, &lazy.File{Tensors: []*lazy.Tensor{&trial}})
 				if err != nil && want.quantized && strings.Contains(err.Error(), "line up") {
 					continue
 				}
-				if t.Logf("%s %+v", stage.Name(), stage); err != nil {
+				t.Logf("%s %+v", stage.Name(), stage)
+				if err != nil {
 					t.Fatal(err)
 				}
 				got, want = &trial, next
@@ -282,7 +291,7 @@ func TestRandomPipelinesEqualTheNaiveVersion(t *testing.T) {
 	}
 }
 
-func (r chance) checkParameters(t *testing.T, session *engine.Session, q *stages.Quant, want naive) {
+func (r chance) checkParameters(t *testing.T, session *engine.Session, q *lazy.Quant, want naive) {
 	if q == nil {
 		return
 	}

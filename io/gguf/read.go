@@ -29,7 +29,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 		}
 	}
 	s.signature()
-	h := header{tensors: int64(s.count(maxTensors, "tensors"))}
+	h := Header{tensors: int64(s.count(maxTensors, "tensors"))}
 	h.entries = s.entries(s.count(maxKeys, "keys"))
 	tensors := s.tensors(h.tensors)
 	if s.err != nil {
@@ -45,11 +45,12 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 	if err := checkEnd(in, tensors, alignUp(end, h.alignment), s.size); err != nil {
 		return nil, err
 	}
-	h.mainType = mainType(tensors, nil)
+	h.mainType = mainType(tensors)
 	return &format.File{Tensors: tensors, Metadata: h.pairs(), Native: h}, nil
 }
 
-// checkEnd refuses a second file behind the first. It allows other bytes there: they may be tensors of unknown types.
+// checkEnd refuses a second GGUF file that was appended to the first. It allows other trailing bytes,
+// which may be the data of a tensor whose type, and so whose size, is unknown.
 func checkEnd(in store.Input, tensors []*format.Tensor, end, size int64) error {
 	refuseAnother := func(following []byte) error {
 		if bytes.HasPrefix(following, []byte(magic)) {
@@ -76,14 +77,15 @@ func (s *scanner) signature() {
 	}
 	version := s.uint32()
 	if version&0xffff == 0 {
-		s.swap, version = true, bits.ReverseBytes32(version)
+		s.swap = true
+		version = bits.ReverseBytes32(version)
 	}
 	if version != 2 && version != 3 {
 		s.failf("GGUF version %d is not supported, only 2 and 3", version)
 	}
 }
 
-// entries passes over a key that is repeated with the same value, as some writers do.
+// entries reads the metadata. It ignores a key that is repeated with the same value, as some writers produce.
 func (s *scanner) entries(count int) []entry {
 	var entries []entry
 	seen := map[string]int{}
@@ -99,7 +101,7 @@ func (s *scanner) entries(count int) []entry {
 	return entries
 }
 
-func alignmentOf(h header) (int64, error) {
+func alignmentOf(h Header) (int64, error) {
 	e, given := h.find(keyAlignment)
 	if !given {
 		return defaultAlignment, nil
@@ -135,7 +137,7 @@ func (s *scanner) tensors(count int64) []*format.Tensor {
 	return tensors
 }
 
-// extent reads a size or an offset. One past int64 stays past every limit.
+// extent reads a size or an offset. One too large for int64 is clamped, so that it still fails every check of limits.
 func (s *scanner) extent() int64 { return int64(min(s.uint64(), math.MaxInt64)) }
 
 func (s *scanner) shape(name string) tensor.Shape {
@@ -171,13 +173,14 @@ func setType(t *format.Tensor, id uint32, bigEndian bool) error {
 }
 
 func checkRows(t *format.Tensor) error {
-	if !fillsBlocks(t.Shape, t.Type) {
-		return fmt.Errorf("rows of %d values do not fill %v blocks of %d", rowLength(t.Shape), t.Type, t.Type.BlockValues())
+	if !t.Shape.FillsBlocks(t.Type) {
+		return fmt.Errorf("rows of %d values do not fill %v blocks of %d", t.Shape.Last(), t.Type, t.Type.BlockValues())
 	}
 	return nil
 }
 
-// place makes the offsets count from the start of the file, whose size is -1 if unknown. It gives the end of the data.
+// place makes the tensors' offsets count from the start of the file, and gives the offset at which their data ends.
+// Size is the file's, or -1 if it is unknown.
 func place(tensors []*format.Tensor, start, alignment, size int64) (end int64, err error) {
 	end = start
 	byOffset := func(a, b *format.Tensor) int { return cmp.Compare(a.Data.Offset, b.Data.Offset) }
@@ -195,7 +198,8 @@ func place(tensors []*format.Tensor, start, alignment, size int64) (end int64, e
 		if t.Data.Offset < end {
 			return 0, fmt.Errorf("tensor %q overlaps another", t.Name)
 		}
-		if end = t.Data.Offset + t.Bytes(); size >= 0 && end > size {
+		end = t.Data.Offset + t.Bytes()
+		if size >= 0 && end > size {
 			return 0, fmt.Errorf("the file is cut short inside tensor %q: it has %d bytes and needs %d", t.Name, size, end)
 		}
 	}

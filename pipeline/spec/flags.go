@@ -2,6 +2,7 @@ package spec
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -10,7 +11,7 @@ import (
 	"github.com/tproc/tproc/stages"
 )
 
-// NoOptions is the value of a stage's flag that was given bare.
+// NoOptions is the value of a stage's flag that was given without a value.
 const NoOptions = "{}"
 
 // ParseStage reads the value of the flag --name as a pipeline file would after "name:".
@@ -21,10 +22,12 @@ func ParseStage(name, text string) (stages.Stage, error) {
 	if text == "" {
 		return nil, d.errorf(nil, "the value is empty")
 	}
-	isIndex := name == (*stages.Slice)(nil).Name()
+	kind, known := findKind(name)
+	isIndex := known && slices.ContainsFunc(shortOptions(kind.New()), func(option Option) bool { return option.isIndex })
 	isYAML := strings.ContainsAny(text[:1], `{"'`) || !isIndex && text[0] == '['
 	if !isYAML && !isIndex && strings.Contains(text, ": ") {
-		text, isYAML = "{"+text+"}", true
+		text = "{" + text + "}"
+		isYAML = true
 	}
 	value := textNode(text)
 	if isYAML {
@@ -69,8 +72,8 @@ func OptionExample(kind stages.Kind, key string) string {
 	return FlagExample(kind)
 }
 
-// Set fills a key of the input or the output from the values of a flag, which errors name.
-// A key that takes a list of names gets them all, and any other key the last.
+// Set fills a key of the input or the output from the values of a flag. Errors name the flag.
+// If the flag is repeated, a key that takes a list of names gets all the values, and any other key gets the last.
 func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values []string) error {
 	d := &decoder{source: flag}
 	owner := reflect.ValueOf(target).Elem()
