@@ -7,18 +7,6 @@ import (
 	"testing"
 )
 
-func TestLendingKeepsTheSumOfTheShares(t *testing.T) {
-	for _, threads := range []int{1, 2, 64} {
-		whole := divideBudget(LeastMemory, threads, false)
-		for bytes := int64(0); bytes < LeastMemory; bytes += 1 << 20 {
-			b, ok := whole.lend(bytes)
-			if ok && (b.engine.Bytes()+bytes != whole.engine.Bytes() || b.engine.Threads < 1 || b.engine.Slabs <= 0) || !ok && bytes < 16<<20 {
-				t.Errorf("%d threads, lending %d: %+v, %v", threads, bytes, b.engine, ok)
-			}
-		}
-	}
-}
-
 func TestPlanPastTheBudgetIsRefused(t *testing.T) {
 	y := newYard(t)
 	y.writeFloats("in.npy", 30_000, 1)

@@ -16,7 +16,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/formats"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -56,7 +58,7 @@ func (files tree) String() string        { return fmt.Sprint(slices.Sorted(maps.
 // of keeps an output and what lies beside it under its stem.
 func (files tree) of(output string) tree {
 	own := maps.Clone(files)
-	maps.DeleteFunc(own, func(path string, _ []byte) bool { return !strings.HasPrefix(path, stemOf(output)+".") })
+	maps.DeleteFunc(own, func(path string, _ []byte) bool { return !strings.HasPrefix(path, storage.Stem(output)+".") })
 	return own
 }
 
@@ -230,7 +232,7 @@ func TestFaultsInEachFormat(t *testing.T) {
 	outputs := []Output{
 		{Path: "x.npz", Compression: "deflate"}, {Path: "x.arrow", Compression: "zstd"}, {Path: "x.arrows", Compression: "lz4"},
 	}
-	for _, f := range formats {
+	for _, f := range formats.All() {
 		outputs = append(outputs, Output{Path: "x" + append(f.Extensions, ".tensor")[0], Format: Format(f.Name)})
 	}
 	for _, output := range outputs {

@@ -22,6 +22,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/tproc/tproc/internal/cluster"
 	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/npy"
 	"github.com/tproc/tproc/stages"
@@ -314,7 +315,7 @@ func TestClampedValuesAreCountedOnce(t *testing.T) {
 
 func TestAShardOfManyFilesSeesThatOthersDiffer(t *testing.T) {
 	w := newWorkshop(t)
-	for i := range manyUnits / 2 {
+	for i := range cluster.ManyInputs / 2 {
 		w.put(fmt.Sprintf("in/x%d.npy", i), w.noise(1, 0, 1, 2))
 		w.put(fmt.Sprintf("in/y%d.npy", i), w.noise(1, 0, 2))
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -64,13 +65,13 @@ func TestAMissingFolderHidesNoInput(t *testing.T) {
 	} {
 		_ = w.refuses(w.pipeline("in/a.npy", output, toHalf()), "also the input")
 	}
-	catalog, err := w.pipeline("in/a.npy", "new/../in/a.npy").Catalog(t.Context(), Options{})
+	found, err := catalog.Find(t.Context(), *w.pipeline("in/a.npy", "new/../in/a.npy").job(Options{}))
 	w.ok(err)
-	defer catalog.Close()
-	contents, err := catalog.Open(t.Context(), 0)
+	defer found.Close()
+	contents, err := found.Open(t.Context(), 0)
 	w.ok(err)
 	contents.Close()
-	if err := catalog.Publish(t.Context(), []byte("x")); !errors.Is(err, ErrInvalid) {
+	if err := found.Publish(t.Context(), []byte("x")); !errors.Is(err, ErrInvalid) {
 		t.Errorf("Publish gave %v", err)
 	}
 	w.same(w.files("in"), before)

@@ -5,14 +5,15 @@ package pipeline
 import (
 	"io"
 
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
 // Limits of Pipeline.Memory.
 const (
-	DefaultMemory = 256 << 20
-	LeastMemory   = 64 << 20
+	DefaultMemory = job.DefaultMemory
+	LeastMemory   = job.LeastMemory
 )
 
 // Pipeline is a job: what to read, what to do to it, and where to write it.
@@ -57,36 +58,30 @@ type Output struct {
 	Writer io.Writer `yaml:"-" json:"-"`
 }
 
-// Split bounds each output file by one of its fields. The zero value does not split.
-type Split struct{ Bytes, Rows int64 }
+// Split bounds each output file by one of its int64 fields, Bytes or Rows. The zero value does not split.
+type Split = job.Split
 
 // Join says how many files become one.
-type Join string
+type Join = job.Join
 
 // The ways to join.
 const (
-	Concat Join = "concat" // along the existing axis 0
-	Stack  Join = "stack"  // along a new axis 0
+	Concat Join = job.Concat // along the existing axis 0
+	Stack  Join = job.Stack  // along a new axis 0
 )
-
-// Choices lists the ways to join.
-func (Join) Choices() []string { return []string{string(Concat), string(Stack)} }
 
 // EndMarker says whether an Arrow stream must end with its marker. Without one, it looks the same as a stream
 // that was cut between two batches.
-type EndMarker string
+type EndMarker = job.EndMarker
 
 // The values of EndMarker. The empty value is MarkerRequired.
 const (
-	MarkerRequired EndMarker = "required"
-	MarkerOptional EndMarker = "optional"
+	MarkerRequired EndMarker = job.MarkerRequired
+	MarkerOptional EndMarker = job.MarkerOptional
 )
 
-// Choices lists the values.
-func (EndMarker) Choices() []string { return []string{string(MarkerRequired), string(MarkerOptional)} }
-
-// Format names a file format.
-type Format string
+// Format is the name of a file format, such as "npy". Its method Choices lists them.
+type Format = job.Format
 
 // Options say how to run a pipeline. None of them changes the result.
 type Options struct {
@@ -107,12 +102,12 @@ type Options struct {
 	// Progress, if set, is called a few times a second, from one goroutine at a time.
 	Progress func(Progress)
 
-	finishing bool
-	fault     func(op, path string) error // see store.LocalOptions
+	fault func(op, path string) error // see store.LocalOptions
 }
 
-// Shard is one of Count shares of a run, counted from 0. The zero value is the whole run.
-type Shard struct{ Index, Count int }
+// Shard is one share of a run on a cluster: the one with the int field Index, from 0, of Count.
+// The zero value is the whole run.
+type Shard = job.Shard
 
 // Progress says how far a run is. Done and Total count the bytes read and written.
 type Progress struct {

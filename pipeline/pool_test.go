@@ -3,7 +3,6 @@ package pipeline
 import (
 	"archive/zip"
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -13,8 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/tproc/tproc/internal/execute"
 	"github.com/tproc/tproc/internal/must"
-	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/internal/plan"
 	"github.com/tproc/tproc/io/npy"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
@@ -73,15 +73,15 @@ func TestJoinedFilesShareThePool(t *testing.T) {
 		} {
 			p := w.pipeline("in", "out/y.npy", test.stage)
 			p.Input.Join, p.Memory = Concat, LeastMemory
-			var pool *store.Pool
-			_, err := p.execute(t.Context(), Options{NoSync: true}, func(r *run, ctx context.Context, s *survey) error {
-				pool = r.budget.pool
-				r.processAll(ctx, s, r.process)
-				return nil
-			})
+			env, chain, err := start(p.job(Options{NoSync: true}))
 			w.ok(err)
+			planned, err := plan.New(t.Context(), env, chain)
+			w.ok(err)
+			w.ok(checkAndExecute(t.Context(), planned, execute.New(t.Context(), planned)))
+			w.ok(env.Close())
+			w.ok(new(Result).addFailures(planned))
 			// The most is one decoder for arrow-go's lz4 blocks of 4 MiB, which is granted alone.
-			if counts := pool.Counts(); counts.InUse != 0 || counts.Made == 0 || counts.Peak > 9<<20 {
+			if counts := env.Budget.Pool.Counts(); counts.InUse != 0 || counts.Made == 0 || counts.Peak > 9<<20 {
 				t.Errorf("%s, %s: %+v", codec, name, counts)
 			}
 			w.same(w.files("out"), map[string][]byte{"y.npy": test.want})

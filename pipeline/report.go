@@ -1,6 +1,9 @@
 package pipeline
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"github.com/tproc/tproc/internal/chain"
+	"github.com/tproc/tproc/tensor"
+)
 
 // Result is what a run did.
 type Result struct {
@@ -29,7 +32,7 @@ type StageResult struct {
 }
 
 // MaxStageNames bounds each list of a StageResult.
-const MaxStageNames = 1000
+const MaxStageNames = chain.MostNames
 
 // Forecast is what a run would do.
 type Forecast struct {

@@ -3,127 +3,129 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"sync"
-	"sync/atomic"
+	"fmt"
+	"slices"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/tproc/tproc/internal/engine"
-	"github.com/tproc/tproc/internal/globs"
-	"github.com/tproc/tproc/internal/runner"
-	"github.com/tproc/tproc/internal/store"
-	"github.com/tproc/tproc/internal/store/s3"
-	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/internal/chain"
+	"github.com/tproc/tproc/internal/cluster"
+	"github.com/tproc/tproc/internal/execute"
+	"github.com/tproc/tproc/internal/job"
+	"github.com/tproc/tproc/internal/plan"
 )
-
-// run is the state of one call of Run, Plan, Finish or Open.
-type run struct {
-	*Pipeline
-	Options
-	stages                    []*runner.Prepared
-	taken                     *globs.Set // Input.Tensors
-	comparing                 bool       // the inputs are one side of a diff
-	readsSidecar              bool       // some input has the name of a sidecar
-	needsTensors              bool
-	inputFormat, outputFormat *format.Format
-	outputPath                string // Output.Path in Output.Dir
-	destination               destination
-	units                     int
-	recipe                    recipe
-
-	budget                  budget
-	readMemory, writeMemory int64
-	engine                  *engine.Engine
-	scratch                 store.ScratchSpace
-	local                   *store.Local
-	remote                  *s3.Store // nil unless a path is a URL
-	columnFates             columnFates
-	realFolders             sync.Map
-	listings                sync.Map       // see sortedNames
-	tidied                  sync.Map       // see tidy
-	committing              sync.WaitGroup // the commits of units
-	lock                    outputLock
-	waitingFor              atomic.Pointer[string] // see Progress
-
-	// lasting outlives a failure, so that files which were done are still published.
-	lasting context.Context
-	stop    context.CancelFunc
-
-	mu        sync.Mutex
-	result    Result
-	stageLogs []stageLog
-	failures  map[int]error // by unit
-	filesDone atomic.Int64
-}
 
 // Run checks the pipeline against the headers of all inputs, and then runs it.
 // The Result is never nil: after an error it says what was done.
 func (p *Pipeline) Run(ctx context.Context, options Options) (*Result, error) {
-	if options.Shard != (Shard{}) {
-		return p.execute(ctx, options, (*run).runShard)
-	}
-	return p.execute(ctx, options, func(r *run, ctx context.Context, survey *survey) error {
-		r.processAll(ctx, survey, r.process)
-		return r.publishDicts(ctx, survey)
-	})
+	return run(ctx, p.job(options), options.Progress)
 }
 
-func (p *Pipeline) execute(ctx context.Context, options Options, perform func(*run, context.Context, *survey) error) (*Result, error) {
-	r, err := p.start(ctx, options, true)
+// Finish checks that every shard of this very plan is done, publishes the outputs that they share,
+// and removes their hidden files. It may be repeated, also after a kill. It ignores Options.Shard.
+func (p *Pipeline) Finish(ctx context.Context, options Options) (*Result, error) {
+	j := p.job(options)
+	j.Shard = Shard{}
+	j.Finishing = true
+	return run(ctx, j, options.Progress)
+}
+
+func (p *Pipeline) job(o Options) *job.Job {
+	return &job.Job{Input: job.Input(p.Input), Output: job.Output(p.Output), Stages: p.Stages, Memory: p.Memory, Options: job.Options{
+		Threads:       o.Threads,
+		NoSync:        o.NoSync,
+		Resume:        o.Resume,
+		KeepGoing:     o.KeepGoing,
+		NoClobber:     o.NoClobber,
+		Shard:         o.Shard,
+		TempDir:       o.TempDir,
+		NoSignRequest: o.NoSignRequest,
+		RequesterPays: o.RequesterPays,
+		LimitHeap:     o.LimitHeap,
+		Fault:         o.fault,
+	}}
+}
+
+// start checks what needs no file, and gets the run's resources, which the caller closes.
+func start(j *job.Job) (job.Env, *chain.Chain, error) {
+	if err := j.Check(); err != nil {
+		return job.Env{}, nil, err
+	}
+	stages, err := chain.Prepare(j.Stages)
+	if err != nil {
+		return job.Env{}, nil, err
+	}
+	return job.Start(j), stages, nil
+}
+
+func run(ctx context.Context, j *job.Job, progress func(Progress)) (*Result, error) {
+	env, stages, err := start(j)
 	if err != nil {
 		return &Result{}, err
 	}
-	survey, err := r.survey(ctx, false)
+	var executor *execute.Executor
+	planned, err := plan.New(ctx, env, stages)
 	if err == nil {
-		r.lock.survey = survey
-		err = perform(r, ctx, survey)
-		survey.close()
+		executor = execute.New(ctx, planned)
+		if progress != nil {
+			executor.Progress = func(now execute.Progress) { progress(Progress(now)) }
+		}
+		err = checkAndExecute(ctx, planned, executor)
+		planned.CloseInputs()
 	}
-	closing := r.close()
-	return r.outcome(cmp.Or(ctx.Err(), err), closing)
+	closing := env.Close() // waits for the commits
+
+	result := &Result{Notices: env.Report.Notices()}
+	err = cmp.Or(ctx.Err(), err)
+	if executor != nil {
+		result.add(executor)
+		if err == nil {
+			err = result.addFailures(planned)
+		}
+	}
+	return result, cmp.Or(err, closing)
 }
 
-// isSharded reports that the run is a shard or a finish.
-func (r *run) isSharded() bool { return r.finishing || r.Shard != Shard{} }
-
-// processAll runs many small files side by side, and large ones two at a time.
-func (r *run) processAll(ctx context.Context, survey *survey, process func(context.Context, *surveyed, *source) error) {
-	ctx, r.stop = context.WithCancel(ctx)
-	defer r.stop()
-	defer r.reportProgress(survey)()
-	memory := semaphore.NewWeighted(r.budget.formats)
-	_ = forEach(ctx, len(survey.units), r.openers(), func(i int) error {
-		u := &survey.units[i]
-		if !u.wanted() {
-			if u.unit != nil && u.done && u.portion > 0 && !r.finishing {
-				r.skipped()
-				r.tidy(u.paths)
-			}
-			return nil
-		}
-		weight := min(max(min(u.memory, r.budget.formats/2), u.writerMemory), r.budget.formats)
-		if err := memory.Acquire(ctx, weight); err != nil {
+func checkAndExecute(ctx context.Context, planned *plan.Plan, executor *execute.Executor) error {
+	if !planned.InCluster() {
+		if err := planned.Check(ctx, plan.Scope{}); err != nil {
 			return err
 		}
-		defer memory.Release(weight)
-		s, err := u.kept, error(nil)
-		if u.kept = nil; s == nil {
-			s, err = r.open(ctx, u.unit)
+		return executor.Run(ctx)
+	}
+	divided, err := cluster.Check(ctx, planned, nil)
+	switch {
+	case err != nil:
+		return err
+	case planned.Finishing:
+		return divided.Finish(ctx, executor)
+	}
+	return divided.RunShard(ctx, executor)
+}
+
+func (r *Result) add(executor *execute.Executor) {
+	tally := executor.Tally()
+	r.Outputs = tally.Outputs
+	r.Skipped = tally.Skipped
+	r.BytesWritten = tally.BytesWritten
+	r.BytesRead, _ = executor.Engine.Moved()
+	if !executor.Finishing { // whose stages only lay out the files
+		for _, stage := range executor.Chain.Results() {
+			r.Stages = append(r.Stages, StageResult(stage))
 		}
-		if err == nil {
-			if s.fingerprint() != u.fingerprint {
-				err = store.ErrChanged
-			} else {
-				err = process(ctx, u, s)
-			}
-			s.close()
-		}
-		u.processed = err == nil
-		if err != nil && ctx.Err() == nil {
-			r.fail(u.unit, err)
-		}
-		r.filesDone.Add(1)
+	}
+}
+
+// addFailures returns the error of a run in which some inputs failed, or nil if none did.
+func (r *Result) addFailures(planned *plan.Plan) error {
+	failures := planned.Report.Failures()
+	if len(failures) == 0 {
 		return nil
-	})
-	survey.close()
+	}
+	if planned.KeepGoing {
+		r.Failures = failures
+	}
+	if !planned.KeepGoing || planned.Inputs == 1 {
+		return failures[0]
+	}
+	allInvalid := len(failures) == planned.Inputs && !slices.ContainsFunc(failures, func(e *Error) bool { return !e.Invalid })
+	return &Error{Invalid: allInvalid, Err: fmt.Errorf("%d of %d inputs failed", len(failures), planned.Inputs)}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tproc/tproc/internal/cluster"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/internal/store/s3/s3test"
 	"github.com/tproc/tproc/stages"
@@ -216,7 +217,7 @@ func TestLabelAndRecordKeepTheirForm(t *testing.T) {
 
 func TestS3ShardOfManyObjectsGoesByTheListing(t *testing.T) {
 	b := newBucket(t)
-	for i := range manyUnits + 1 {
+	for i := range cluster.ManyInputs + 1 {
 		b.Put(fmt.Sprintf("in/%d.npy", i), b.noise(1, -1, 4))
 	}
 	result := b.run(inBucket(b.pipeline("in/", "out/")), Options{Shard: Shard{7, 100}})

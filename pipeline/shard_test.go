@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/tproc/tproc/internal/cluster"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -260,7 +261,7 @@ func TestPlanSaysWhatCannotBeSplit(t *testing.T) {
 
 func TestShardOfManyFilesOpensOnlyItsOwn(t *testing.T) {
 	w := newWorkshop(t)
-	for i := range manyUnits {
+	for i := range cluster.ManyInputs {
 		w.put(fmt.Sprintf("in/%d.npy", i), w.noise(uint64(i), -1, 4))
 	}
 	p := w.pipeline("in", "out/", toHalf())
@@ -276,7 +277,7 @@ func TestShardOfManyFilesOpensOnlyItsOwn(t *testing.T) {
 		count++
 	}
 	const firstAndLast = 2
-	if count != manyUnits/4+firstAndLast || len(result.Outputs) != manyUnits/4 {
+	if count != cluster.ManyInputs/4+firstAndLast || len(result.Outputs) != cluster.ManyInputs/4 {
 		t.Errorf("opened %d inputs for %d outputs", count, len(result.Outputs))
 	}
 	w.refusesFinish(p, "shards 0,2-3 of 4")

@@ -18,7 +18,7 @@ import (
 type typedStage struct{ name, value string }
 
 func convertCommand(c *console) *cobra.Command {
-	j := &job{console: c}
+	l := &launcher{console: c}
 	cmd := &cobra.Command{
 		Use:   "convert IN... -o OUT",
 		Short: "Run stages given as flags",
@@ -33,7 +33,7 @@ Without stages, only the format changes.`,
   tproc convert dump.bin --dtype f32 --shape -1,768 -o dump.npy --dry-run`,
 		Args: wantArgs(1, math.MaxInt),
 	}
-	cmd.Flags().StringVarP(&j.output, "output", "o", "", "write to this `PATH`: a file, a folder, a template, an s3:// URL, or -")
+	cmd.Flags().StringVarP(&l.output, "output", "o", "", "write to this `PATH`: a file, a folder, a template, an s3:// URL, or -")
 	var typed []typedStage
 	for _, kind := range stages.Kinds() {
 		stage := kind.New()
@@ -43,29 +43,29 @@ Without stages, only the format changes.`,
 		}), stage.Name(), kind.Summary)
 		completeWords(cmd, stage.Name(), spec.ShortChoices(stage))
 	}
-	j.addFlags(cmd)
+	l.addFlags(cmd)
 	dryRun := cmd.Flags().BoolP("dry-run", "n", false, dryRunHelp)
 	finish := cmd.Flags().Bool("finish", false, "publish the outputs of a sharded run, as tproc finish does")
 	cmd.RunE = func(cmd *cobra.Command, inputs []string) error {
-		if j.output == "" {
+		if l.output == "" {
 			return usagef("convert needs an output; add -o OUT, or -o - for standard output")
 		}
-		j.claimStdout(pipeline.Output{})
-		p, err := j.assemble(inputs, typed)
+		l.claimStdout(pipeline.Output{})
+		p, err := l.assemble(inputs, typed)
 		switch {
 		case err != nil:
 			return err
 		case *dryRun:
-			return j.plan(cmd.Context(), p)
+			return l.plan(cmd.Context(), p)
 		case *finish:
-			return j.finish(cmd.Context(), p)
+			return l.finish(cmd.Context(), p)
 		}
-		return j.run(cmd.Context(), p)
+		return l.run(cmd.Context(), p)
 	}
 	return cmd
 }
 
-func (j *job) assemble(inputs []string, typed []typedStage) (*pipeline.Pipeline, error) {
+func (l *launcher) assemble(inputs []string, typed []typedStage) (*pipeline.Pipeline, error) {
 	p := &pipeline.Pipeline{}
 	if err := spec.Set(&p.Input, "path", "input", inputs); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (j *job) assemble(inputs []string, typed []typedStage) (*pipeline.Pipeline,
 		}
 		p.Stages = append(p.Stages, stage)
 	}
-	return p, j.configure(p)
+	return p, l.configure(p)
 }
 
 // fillBareStages gives a value to each stage flag that was typed without one. The flag parser can

@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tproc/tproc/internal/analysis"
-	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/internal/catalog"
+	"github.com/tproc/tproc/internal/job"
+	"github.com/tproc/tproc/io/formats"
 )
 
 type differ struct {
@@ -56,7 +58,7 @@ func (d *differ) run(ctx context.Context, pathA, pathB string) error {
 	if err := cmp.Or(errA, errB); err != nil {
 		return err
 	}
-	a, b, err := pipeline.Catalogs(ctx, first, second, d.options)
+	a, b, err := catalog.FindPair(ctx, first, second)
 	if err != nil {
 		return err
 	}
@@ -70,21 +72,23 @@ func (d *differ) run(ctx context.Context, pathA, pathB string) error {
 	return d.report(differences)
 }
 
-// side keeps from one input the flags that can only be meant for the other.
-func (d *differ) side(path, other string) (*pipeline.Pipeline, error) {
-	p, err := d.pipelineOf(path)
-	if err != nil {
-		return nil, err
+// side describes the reading of one input, without the flags that can only be meant for the other.
+func (d *differ) side(path, other string) (job.Job, error) {
+	j, err := d.jobFor(path)
+	if hasHeader(path) && !hasHeader(other) {
+		in := j.Input
+		j.Input = job.Input{Paths: in.Paths, Tensors: in.Tensors, Join: in.Join, EndMarker: in.EndMarker}
 	}
-	described, nameless := pipeline.Traits(path)
-	otherDescribed, otherNameless := pipeline.Traits(other)
-	if described && !otherDescribed {
-		p.Input = pipeline.Input{Paths: p.Input.Paths, Tensors: p.Input.Tensors, Join: p.Input.Join, EndMarker: p.Input.EndMarker}
+	if formats.IsSingleTensor(path) && !formats.IsSingleTensor(other) {
+		j.Input.Tensors = nil
 	}
-	if nameless && !otherNameless {
-		p.Input.Tensors = nil
-	}
-	return p, nil
+	return j, err
+}
+
+// hasHeader reports whether a path has the extension of a format that gives its own type and shape.
+func hasHeader(path string) bool {
+	f := formats.ByExtension(path)
+	return f != nil && !f.Headerless
 }
 
 func (d *differ) report(differences *analysis.Differences) (err error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tproc/tproc/internal/analysis"
-	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/pipeline/spec"
 )
 
@@ -59,17 +59,17 @@ func (in *inspector) run(ctx context.Context, paths []string) error {
 	case in.layout != "" && !slices.Contains(analysis.Layouts(), in.layout):
 		return usagef("unknown layout %q; %s", in.layout, spec.Suggest(in.layout, analysis.Layouts()))
 	}
-	catalog, err := in.catalog(ctx, paths)
+	inputs, err := in.find(ctx, paths)
 	if err != nil {
 		return err
 	}
-	defer catalog.Close()
+	defer inputs.Close()
 	options, picture := analysis.InspectOptions{Values: in.values}, &analysis.Picture{}
 	if in.picture != "" {
-		if catalog.Len() > 1 {
-			return usagef("--image draws one file, and there are %d; name one, or add --join stack", catalog.Len())
+		if inputs.Len() > 1 {
+			return usagef("--image draws one file, and there are %d; name one, or add --join stack", inputs.Len())
 		}
-		options.Also = func(file *pipeline.Contents) error {
+		options.Also = func(file *catalog.Contents) error {
 			drawn, err := analysis.Draw(ctx, file, analysis.Layout(in.layout))
 			if err == nil {
 				picture = drawn
@@ -77,14 +77,14 @@ func (in *inspector) run(ctx context.Context, paths []string) error {
 			return err
 		}
 	}
-	files, failures, err := analysis.Inspect(ctx, catalog, options)
+	files, failures, err := analysis.Inspect(ctx, inputs, options)
 	if err == nil && in.picture != "" && failures == nil {
-		err = catalog.Publish(ctx, picture.PNG)
+		err = inputs.Publish(ctx, picture.PNG)
 	}
 	if err != nil {
 		return err
 	}
-	return conclude(&in.viewer, catalog, "files", files, failures, picture.Caption, func() error {
+	return conclude(&in.viewer, inputs, "files", files, failures, picture.Caption, func() error {
 		for i, file := range files {
 			if err := in.printFile(file, strings.Repeat("\n", min(i, 1))); err != nil {
 				return err

@@ -12,8 +12,8 @@ import (
 )
 
 func planCommand(c *console) *cobra.Command {
-	j := &job{console: c}
-	return j.fileCommand(j.plan, &cobra.Command{
+	l := &launcher{console: c}
+	return l.fileCommand(l.plan, &cobra.Command{
 		Use:   "plan FILE",
 		Short: "Show what a pipeline would do, and write nothing",
 		Long: `Check a pipeline against its inputs' headers. Show each tensor's type and shape
@@ -24,19 +24,19 @@ Tensors that differ only in the numbers in their names are shown once.`,
 	})
 }
 
-func (j *job) plan(ctx context.Context, p *pipeline.Pipeline) error {
-	j.dataOnStdout = false
-	forecast, err := p.Plan(ctx, j.options)
+func (l *launcher) plan(ctx context.Context, p *pipeline.Pipeline) error {
+	l.dataOnStdout = false
+	forecast, err := p.Plan(ctx, l.options)
 	if err != nil {
 		return err
 	}
-	if j.json {
-		return j.printJSON(forecast)
+	if l.json {
+		return l.printJSON(forecast)
 	}
-	if err := j.print(renderForecast(forecast, painter(j.stdout))); err != nil {
+	if err := l.print(renderForecast(forecast, painter(l.stdout))); err != nil {
 		return err
 	}
-	j.notices(forecast.Notices)
+	l.notices(forecast.Notices)
 	return nil
 }
 

@@ -22,32 +22,32 @@ type resultReport struct {
 }
 
 // report tells of a run that came to its end. Under --keep-going, err sums up its failures.
-func (j *job) report(result *pipeline.Result, err error, elapsed time.Duration) error {
+func (l *launcher) report(result *pipeline.Result, err error, elapsed time.Duration) error {
 	report := resultReport{Result: result, Seconds: elapsed.Seconds()}
 	if result.Outputs == nil {
 		result.Outputs = []string{}
 	}
 	for _, failure := range result.Failures {
-		j.complain(failure)
+		l.complain(failure)
 		report.Failures = append(report.Failures, reportError(failure))
 	}
 	if err != nil {
 		report.Error, report.Status = new(reportError(err)), statusFailed
 	}
-	if j.json {
-		if err := j.printJSON(report); err != nil {
+	if l.json {
+		if err := l.printJSON(report); err != nil {
 			return err
 		}
 	} else {
-		j.notices(result.Notices)
-		if !j.quiet {
+		l.notices(result.Notices)
+		if !l.quiet {
 			for _, stage := range result.Stages {
-				j.say("", plain, stageLine(stage))
+				l.say("", plain, stageLine(stage))
 			}
-			j.say("", plain, closingLine(result, j.options.Shard, elapsed))
+			l.say("", plain, closingLine(result, l.options.Shard, elapsed))
 		}
 		if err != nil {
-			j.complain(err)
+			l.complain(err)
 		}
 	}
 	if err != nil {

@@ -14,15 +14,15 @@ import (
 const dryRunHelp = "show the plan, as tproc plan does, and write nothing"
 
 func runCommand(c *console) *cobra.Command {
-	j := &job{console: c}
+	l := &launcher{console: c}
 	var dryRun bool
 	runOrPlan := func(ctx context.Context, p *pipeline.Pipeline) error {
 		if dryRun {
-			return j.plan(ctx, p)
+			return l.plan(ctx, p)
 		}
-		return j.run(ctx, p)
+		return l.run(ctx, p)
 	}
-	cmd := j.fileCommand(runOrPlan, &cobra.Command{
+	cmd := l.fileCommand(runOrPlan, &cobra.Command{
 		Use:   "run FILE",
 		Short: "Run a pipeline file",
 		Long: `Run the pipeline in a YAML file, or on standard input if FILE is -.
@@ -44,8 +44,8 @@ working folder. "tproc stages" lists the stages and their options.`,
 }
 
 func finishCommand(c *console) *cobra.Command {
-	j := &job{console: c}
-	return j.fileCommand(j.finish, &cobra.Command{
+	l := &launcher{console: c}
+	return l.fileCommand(l.finish, &cobra.Command{
 		Use:   "finish FILE",
 		Short: "Publish the outputs of a sharded run",
 		Long: `Check that "tproc run --shard I/N" is done for every I, and publish the outputs.
@@ -57,11 +57,11 @@ Give the same -i, -o and --set as the shards had.`,
 }
 
 // fileCommand makes cmd load the pipeline file that is its argument, and hand it to act.
-func (j *job) fileCommand(act action, cmd *cobra.Command) *cobra.Command {
+func (l *launcher) fileCommand(act action, cmd *cobra.Command) *cobra.Command {
 	var inputs []string
 	variables := map[string]string{}
 	cmd.Flags().StringArrayVarP(&inputs, "input", "i", nil, "read this `PATH` in place of the file's input; may be repeated")
-	cmd.Flags().StringVarP(&j.output, "output", "o", "", "write to this `PATH` in place of the file's output")
+	cmd.Flags().StringVarP(&l.output, "output", "o", "", "write to this `PATH` in place of the file's output")
 	cmd.Flags().Var(flagFunc(func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
 		if !ok || name == "" {
@@ -71,7 +71,7 @@ func (j *job) fileCommand(act action, cmd *cobra.Command) *cobra.Command {
 		return nil
 	}), "set", "fill ${NAME} in the file, given `NAME=VALUE`; may be repeated")
 	completeWords(cmd, "set", nil)
-	j.addFlags(cmd)
+	l.addFlags(cmd)
 	cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt)
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 1 && len(inputs) > 0 {
@@ -81,22 +81,22 @@ func (j *job) fileCommand(act action, cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// An unset shell variable must not send the data to the file's own output.
-		if j.output == "" && cmd.Flags().Changed("output") {
+		if l.output == "" && cmd.Flags().Changed("output") {
 			return usagef("-o is empty")
 		}
-		j.claimStdout(pipeline.Output{})
-		p, err := j.load(args[0], variables)
+		l.claimStdout(pipeline.Output{})
+		p, err := l.load(args[0], variables)
 		if err != nil {
 			return err
 		}
-		j.claimStdout(p.Output)
+		l.claimStdout(p.Output)
 		if inputs != nil {
 			p.Input.Dir = ""
 		}
 		if err := spec.Set(&p.Input, "path", "-i", inputs); err != nil {
 			return err
 		}
-		if err := j.configure(p); err != nil {
+		if err := l.configure(p); err != nil {
 			return err
 		}
 		switch {
@@ -110,9 +110,9 @@ func (j *job) fileCommand(act action, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (j *job) load(path string, variables map[string]string) (*pipeline.Pipeline, error) {
+func (l *launcher) load(path string, variables map[string]string) (*pipeline.Pipeline, error) {
 	if path == "-" {
-		return spec.Parse(j.stdin, "<stdin>", variables)
+		return spec.Parse(l.stdin, "<stdin>", variables)
 	}
 	return spec.Load(path, variables)
 }

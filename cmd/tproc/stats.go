@@ -46,13 +46,13 @@ func (v *viewer) stats(ctx context.Context, paths []string, bins int) error {
 	if bins < 1 || bins > maxBins {
 		return usagef("--bins is %d; give 1 to %d", bins, maxBins)
 	}
-	catalog, err := v.catalog(ctx, paths)
+	inputs, err := v.find(ctx, paths)
 	if err != nil {
 		return err
 	}
-	defer catalog.Close()
-	stop := v.watch(catalog)
-	tensors, failures, err := analysis.Stats(ctx, catalog, bins)
+	defer inputs.Close()
+	stop := v.watch(inputs)
+	tensors, failures, err := analysis.Stats(ctx, inputs, bins)
 	if stop(); err != nil {
 		return err
 	}
@@ -60,13 +60,13 @@ func (v *viewer) stats(ctx context.Context, paths []string, bins int) error {
 	if v.picture != "" && failures == nil {
 		var plot []byte
 		if plot, caption, err = analysis.Plot(tensors, format); err == nil {
-			err = catalog.Publish(ctx, plot)
+			err = inputs.Publish(ctx, plot)
 		}
 		if err != nil {
 			caption, failures = "", []error{err}
 		}
 	}
-	return conclude(v, catalog, "tensors", tensors, failures, caption, func() error {
+	return conclude(v, inputs, "tensors", tensors, failures, caption, func() error {
 		if len(tensors) == 1 {
 			return v.print(renderOne(tensors[0], widthOf(v.stdout), painter(v.stdout)))
 		}

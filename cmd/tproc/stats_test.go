@@ -6,15 +6,16 @@ import (
 	"unicode/utf8"
 
 	"github.com/tproc/tproc/internal/analysis"
+	"github.com/tproc/tproc/internal/catalog"
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/must"
-	"github.com/tproc/tproc/pipeline"
 )
 
 func TestStatsFitTheTerminal(t *testing.T) {
-	p := &pipeline.Pipeline{Input: pipeline.Input{Paths: []string{"../../examples/data/weights.npz"}}}
-	catalog := must.Get(p.Catalog(t.Context(), pipeline.Options{}))
-	defer catalog.Close()
-	tensors, _, err := analysis.Stats(t.Context(), catalog, defaultBins)
+	j := job.Job{Input: job.Input{Paths: []string{"../../examples/data/weights.npz"}}}
+	inputs := must.Get(catalog.Find(t.Context(), j))
+	defer inputs.Close()
+	tensors, _, err := analysis.Stats(t.Context(), inputs, defaultBins)
 	if err != nil {
 		t.Fatal(err)
 	}

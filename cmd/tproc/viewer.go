@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tproc/tproc/internal/catalog"
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/pipeline/spec"
 )
@@ -36,26 +38,35 @@ func (v *viewer) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&v.quiet, "quiet", "q", false, "show no progress bar and no closing line")
 }
 
-func (v *viewer) pipelineOf(paths ...string) (*pipeline.Pipeline, error) {
-	p := &pipeline.Pipeline{Memory: v.budget.memory, Output: pipeline.Output{Path: v.picture}}
-	v.options.Threads, v.options.LimitHeap = v.budget.threads, true
-	if err := spec.Set(&p.Input, "path", "input", paths); err != nil {
-		return nil, err
+// jobFor describes the reading of some paths, by the command's flags.
+func (v *viewer) jobFor(paths ...string) (j job.Job, err error) {
+	var input pipeline.Input
+	if err := spec.Set(&input, "path", "input", paths); err != nil {
+		return j, err
 	}
-	if err := v.inputKeys.apply(&p.Input); err != nil {
-		return nil, err
+	if err := v.inputKeys.apply(&input); err != nil {
+		return j, err
 	}
-	return p, v.connectInput(&p.Input)
+	if err := v.connectInput(&input); err != nil {
+		return j, err
+	}
+	return job.Job{Input: job.Input(input), Output: job.Output{Path: v.picture}, Memory: v.budget.memory, Options: job.Options{
+		Threads:       v.budget.threads,
+		TempDir:       v.options.TempDir,
+		NoSignRequest: v.options.NoSignRequest,
+		RequesterPays: v.options.RequesterPays,
+		LimitHeap:     true,
+	}}, nil
 }
 
-// catalog finds inputs of which one that is missing or damaged does not hide the others.
-func (v *viewer) catalog(ctx context.Context, paths []string) (*pipeline.Catalog, error) {
-	p, err := v.pipelineOf(paths...)
+// find lists the inputs at some paths. One that is missing or damaged does not hide the others.
+func (v *viewer) find(ctx context.Context, paths []string) (*catalog.Catalog, error) {
+	j, err := v.jobFor(paths...)
 	if err != nil {
 		return nil, err
 	}
-	v.options.KeepGoing = true
-	return p.Catalog(ctx, v.options)
+	j.KeepGoing = true
+	return catalog.Find(ctx, j)
 }
 
 // pictureFormat gives the picture's extension, if that is one of formats or there is no picture.
@@ -68,7 +79,7 @@ func (v *viewer) pictureFormat(flag string, formats ...string) (string, error) {
 }
 
 // watch draws a progress bar until stop is called. The catalogs share their threads.
-func (v *viewer) watch(catalogs ...*pipeline.Catalog) (stop func()) {
+func (v *viewer) watch(catalogs ...*catalog.Catalog) (stop func()) {
 	bar := v.newProgress()
 	if bar == nil {
 		return func() {}
@@ -82,9 +93,11 @@ func (v *viewer) watch(catalogs ...*pipeline.Catalog) (stop func()) {
 				bar.clear()
 				return
 			case <-ticks:
-				now := catalogs[0].Progress()
+				now := pipeline.Progress{Files: catalogs[0].Len()}
+				now.Done, now.Total, now.FilesDone = catalogs[0].Progress()
 				for _, other := range catalogs[1:] {
-					now.Total += other.Progress().Total
+					_, total, _ := other.Progress()
+					now.Total += total
 				}
 				bar.update(now)
 			}
@@ -131,8 +144,8 @@ func printList[T any](c *console, key string, items []T, rest viewReport) error 
 }
 
 // conclude prints the results of inspect or stats, and then the failures. Caption describes the picture, if one was written.
-func conclude[T any](v *viewer, catalog *pipeline.Catalog, key string, results []T, failures []error, caption string, printText func() error) error {
-	report := viewReport{Notices: catalog.Notices()}
+func conclude[T any](v *viewer, inputs *catalog.Catalog, key string, results []T, failures []error, caption string, printText func() error) error {
+	report := viewReport{Notices: inputs.Notices()}
 	if caption != "" {
 		report.Outputs = []string{v.picture}
 	}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/internal/catalog"
 )
 
 // ErrTooMany reports that the results would not fit in the memory budget.
@@ -16,7 +16,7 @@ const resultBytes = 1024
 // allowance is the memory left for results, which are kept until all inputs are read.
 type allowance struct{ left atomic.Int64 }
 
-func newAllowance(c *pipeline.Catalog) *allowance {
+func newAllowance(c *catalog.Catalog) *allowance {
 	a := &allowance{}
 	a.left.Store(c.Spare())
 	return a
@@ -30,7 +30,7 @@ func (a *allowance) spend(bytes int) error {
 }
 
 // spendOn charges for a result for each tensor of a file.
-func (a *allowance) spendOn(file *pipeline.Contents, extraEach int) error {
+func (a *allowance) spendOn(file *catalog.Contents, extraEach int) error {
 	bytes := 0
 	for _, t := range file.Tensors {
 		bytes += resultBytes + extraEach + 2*(len(file.Name)+len(t.Name))

@@ -7,9 +7,10 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/lazy"
-	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -33,7 +34,7 @@ func (t *turns) take(large bool) (release func()) {
 }
 
 // eachFile gives the results of the inputs that could be read, and the errors of the others, both in order.
-func eachFile[T any](ctx context.Context, c *pipeline.Catalog, look func(*pipeline.Contents) (T, error)) (results []T, failures []error, err error) {
+func eachFile[T any](ctx context.Context, c *catalog.Catalog, look func(*catalog.Contents) (T, error)) (results []T, failures []error, err error) {
 	all, errs := make([]T, c.Len()), make([]error, c.Len())
 	err = c.ForEach(ctx, c.Len(), func(i int) error {
 		file, err := c.Open(ctx, i)
@@ -67,11 +68,11 @@ func eachFile[T any](ctx context.Context, c *pipeline.Catalog, look func(*pipeli
 }
 
 // inTensor names the tensor in an error, unless its file has no names.
-func inTensor(file *pipeline.Contents, t *lazy.Tensor, err error) error {
+func inTensor(file *catalog.Contents, t *lazy.Tensor, err error) error {
 	if err == nil || file.Nameless {
 		return err
 	}
-	return &pipeline.Error{Tensor: t.Name, Err: err}
+	return &errs.Error{Tensor: t.Name, Err: err}
 }
 
 func isLarge(t *lazy.Tensor) bool { return engine.Bytes(t.Data) > largeTensor }

@@ -11,24 +11,26 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/must"
-	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/tensor"
 )
 
 // piped is a catalog of one raw tensor that arrives through a pipe.
-func piped[T tensor.Number](t *testing.T, threads int, typ tensor.Type, shape tensor.Shape, values []T) *pipeline.Catalog {
-	p := &pipeline.Pipeline{Input: pipeline.Input{Format: "raw", Type: typ, Shape: shape, Reader: bytes.NewReader(tensor.AsBytes(values))}}
+func piped[T tensor.Number](t *testing.T, threads int, typ tensor.Type, shape tensor.Shape, values []T) *catalog.Catalog {
+	j := job.Job{Input: job.Input{Format: "raw", Type: typ, Shape: shape, Reader: bytes.NewReader(tensor.AsBytes(values))}}
+	j.Threads = threads
 	if threads > 1 {
-		p.Memory = pipeline.LeastMemory
+		j.Memory = job.LeastMemory
 	}
-	c := must.Get(p.Catalog(t.Context(), pipeline.Options{Threads: threads}))
+	c := must.Get(catalog.Find(t.Context(), j))
 	t.Cleanup(c.Close)
 	return c
 }
 
-func statsOf(t *testing.T, c *pipeline.Catalog) *Statistics {
+func statsOf(t *testing.T, c *catalog.Catalog) *Statistics {
 	tensors, failures, err := Stats(t.Context(), c, 20)
 	if err != nil || failures != nil {
 		t.Fatal(err, failures)
@@ -69,7 +71,7 @@ func TestStatsOfWideIntegersAreExact(t *testing.T) {
 
 func TestTooManyResultsAreRefused(t *testing.T) {
 	c := piped(t, 1, tensor.Uint8, nil, []uint8{1})
-	if _, _, err := Stats(t.Context(), c, pipeline.DefaultMemory/8); !errors.Is(err, ErrTooMany) {
+	if _, _, err := Stats(t.Context(), c, job.DefaultMemory/8); !errors.Is(err, ErrTooMany) {
 		t.Errorf("got %v, want %v", err, ErrTooMany)
 	}
 }

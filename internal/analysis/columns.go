@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -19,7 +19,7 @@ type entry struct {
 }
 
 // entriesOf lists what to compare in a file. A struct that the other file has too is compared whole, and not by member.
-func entriesOf(file, other *pipeline.Contents) (entries []entry) {
+func entriesOf(file, other *catalog.Contents) (entries []entry) {
 	structs := map[string]bool{}
 	for _, rider := range ridersOf(other) {
 		structs[rider.Name] = true
@@ -41,14 +41,14 @@ func entriesOf(file, other *pipeline.Contents) (entries []entry) {
 }
 
 // ridersOf may be called on nil.
-func ridersOf(file *pipeline.Contents) []format.OtherColumn {
+func ridersOf(file *catalog.Contents) []format.OtherColumn {
 	if file == nil || file.Table == nil {
 		return nil
 	}
 	return file.Table.OtherColumns
 }
 
-func classesOf(file *pipeline.Contents, e entry) string {
+func classesOf(file *catalog.Contents, e entry) string {
 	if file.Table == nil {
 		return ""
 	}
@@ -78,7 +78,7 @@ func (e entry) whyNoTensor() string {
 	return ""
 }
 
-func (e entry) side(file *pipeline.Contents) *Side {
+func (e entry) side(file *catalog.Contents) *Side {
 	side := &Side{File: file.Name, Name: e.name}
 	switch {
 	case e.isTensor():

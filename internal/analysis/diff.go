@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -71,10 +71,10 @@ func (d *Differences) Differing() (count int) {
 	return count
 }
 
-// Diff compares the values in two catalogs that come from one call of pipeline.Catalogs.
+// Diff compares the values in two catalogs that come from one call of catalog.FindPair.
 // Files pair up by their paths below the folder and tensors by name, but a lone one pairs with a lone one.
 // The tensors of a lone file are looked for in all the files of the other catalog.
-func Diff(ctx context.Context, a, b *pipeline.Catalog, tolerance Tolerance) (*Differences, error) {
+func Diff(ctx context.Context, a, b *catalog.Catalog, tolerance Tolerance) (*Differences, error) {
 	d := &differ{a: a, b: b, tolerance: tolerance, room: newAllowance(a)}
 	compare := d.fileByFile
 	if (a.Len() == 1) != (b.Len() == 1) {

@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/pipeline"
+	"github.com/tproc/tproc/internal/catalog"
+	"github.com/tproc/tproc/internal/errs"
 )
 
 // differ finds what to compare with what.
 type differ struct {
-	a, b      *pipeline.Catalog
+	a, b      *catalog.Catalog
 	tolerance Tolerance
 	turns     turns
 	room      *allowance
@@ -21,7 +22,7 @@ type differ struct {
 
 // opened is an input, and what to compare in it.
 type opened struct {
-	*pipeline.Contents
+	*catalog.Contents
 	entries []entry
 }
 
@@ -122,7 +123,7 @@ func (c *claims) take(name string) int {
 	return place
 }
 
-func (d *differ) withPart(ctx context.Context, whole *claims, many *pipeline.Catalog, index int) (Differences, error) {
+func (d *differ) withPart(ctx context.Context, whole *claims, many *catalog.Catalog, index int) (Differences, error) {
 	part, err := many.Open(ctx, index)
 	if err != nil {
 		return Differences{}, err
@@ -174,7 +175,7 @@ func (d *differ) entries(ctx context.Context, a, b opened, pairs []pair) (result
 	})
 }
 
-func (d *differ) compare(ctx context.Context, a, b *pipeline.Contents, x, y entry, reading *turns) (c *Comparison, err error) {
+func (d *differ) compare(ctx context.Context, a, b *catalog.Contents, x, y entry, reading *turns) (c *Comparison, err error) {
 	c = &Comparison{A: x.side(a), B: y.side(b)}
 	switch classesA, classesB := classesOf(a, x), classesOf(b, y); {
 	case classesA != "" && classesB != "" && classesA != classesB:
@@ -197,12 +198,12 @@ func (d *differ) compare(ctx context.Context, a, b *pipeline.Contents, x, y entr
 		c.Problem = "no tensor in A: " + x.whyNoTensor()
 	}
 	if err != nil {
-		return nil, &pipeline.Error{File: a.Name + " or " + b.Name, Tensor: x.name, Err: err}
+		return nil, &errs.Error{File: a.Name + " or " + b.Name, Tensor: x.name, Err: err}
 	}
 	return c, nil
 }
 
-func filesOf(c *pipeline.Catalog) []string {
+func filesOf(c *catalog.Catalog) []string {
 	paths := make([]string, c.Len())
 	for i := range paths {
 		_, paths[i] = c.Name(i)

@@ -15,10 +15,11 @@ import (
 
 	"github.com/go-analyze/charts/chartdraw"
 
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/kernels"
-	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -44,12 +45,12 @@ const (
 // Draw shows the first tensor of a file that has two axes or more: a sheet of its first images,
 // with the channels as red, green and blue in the order stored, or a heat map of a matrix.
 // An empty layout is guessed from the shape.
-func Draw(ctx context.Context, file *pipeline.Contents, layout Layout) (*Picture, error) {
+func Draw(ctx context.Context, file *catalog.Contents, layout Layout) (*Picture, error) {
 	first := slices.IndexFunc(file.Tensors, func(t *lazy.Tensor) bool {
 		return len(t.Shape()) >= max(2, len(layout)) && t.Shape().Count() > 0
 	})
 	if first < 0 {
-		return nil, &pipeline.Error{Invalid: true, Err: fmt.Errorf("an image needs a tensor that has %d axes or more and is not empty", max(2, len(layout)))}
+		return nil, &errs.Error{Invalid: true, Err: fmt.Errorf("an image needs a tensor that has %d axes or more and is not empty", max(2, len(layout)))}
 	}
 	t := file.Tensors[first]
 	values, err := t.Values()
@@ -61,7 +62,7 @@ func Draw(ctx context.Context, file *pipeline.Contents, layout Layout) (*Picture
 	}
 	s, err := planSheet(values, layout)
 	if err != nil {
-		return nil, &pipeline.Error{Tensor: t.Name, Invalid: true, Err: err}
+		return nil, &errs.Error{Tensor: t.Name, Invalid: true, Err: err}
 	}
 	data, err := file.Session.Load(ctx, s.pixels)
 	if err != nil {

@@ -5,23 +5,25 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tproc/tproc/internal/catalog"
+	"github.com/tproc/tproc/internal/chain"
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
-	"github.com/tproc/tproc/pipeline"
 )
 
 // Description is what the headers of one input say.
 type Description struct {
-	File     string          `json:"file"`
-	Format   pipeline.Format `json:"format"`
-	Bytes    int64           `json:"bytes"` // of its files; 0 for a pipe
-	Tensors  []Tensor        `json:"tensors"`
-	Columns  []Column        `json:"other_columns,omitempty"`
-	Metadata []Entry         `json:"metadata,omitempty"`
+	File     string     `json:"file"`
+	Format   job.Format `json:"format"`
+	Bytes    int64      `json:"bytes"` // of its files; 0 for a pipe
+	Tensors  []Tensor   `json:"tensors"`
+	Columns  []Column   `json:"other_columns,omitempty"`
+	Metadata []Entry    `json:"metadata,omitempty"`
 }
 
 // Tensor is a tensor's header, and its corners if those were asked for.
 type Tensor struct {
-	pipeline.State
+	chain.State
 	Values *Corners `json:"values,omitempty"`
 	// NoValues says why the corners are left out.
 	NoValues string `json:"no_values,omitempty"`
@@ -44,15 +46,15 @@ type Entry struct {
 type InspectOptions struct {
 	Values bool // read each tensor's corners
 	// Also, if set, is called with each input while it is open, from many goroutines.
-	Also func(*pipeline.Contents) error
+	Also func(*catalog.Contents) error
 }
 
 // Inspect describes the inputs of a catalog from their headers.
 // An input that cannot be read does not stop the others: its error is among the failures.
-func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (files []*Description, failures []error, err error) {
+func Inspect(ctx context.Context, c *catalog.Catalog, options InspectOptions) (files []*Description, failures []error, err error) {
 	var reading turns
 	room := newAllowance(c)
-	return eachFile(ctx, c, func(file *pipeline.Contents) (*Description, error) {
+	return eachFile(ctx, c, func(file *catalog.Contents) (*Description, error) {
 		defer reading.take(file.Size > largeFile)()
 		file.Session.Unchecked = true
 		d := &Description{File: file.Name, Format: file.Format, Bytes: file.Size, Columns: columnsOf(file)}
@@ -71,7 +73,7 @@ func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (
 		}
 		for i, t := range tensors {
 			described := &d.Tensors[i]
-			described.State = pipeline.StateOf(t)
+			described.State = chain.StateOf(t)
 			described.Shape = described.Shape.Clone()
 			if options.Values {
 				if err := described.readCorners(ctx, file.Session, t, room); err != nil {
@@ -87,7 +89,7 @@ func Inspect(ctx context.Context, c *pipeline.Catalog, options InspectOptions) (
 }
 
 // columnsOf lists the columns that the schema or the values make no tensor.
-func columnsOf(file *pipeline.Contents) (columns []Column) {
+func columnsOf(file *catalog.Contents) (columns []Column) {
 	for _, t := range file.Tensors {
 		// Columns of one name are all among the riders.
 		if c := t.Column; t.Irregular() != nil && c.Parent != c.Name {

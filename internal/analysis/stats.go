@@ -9,9 +9,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/kernels"
-	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -48,11 +49,11 @@ var errNoTensors = errors.New("it holds no tensor; tproc inspect shows what it h
 
 // Stats reads each tensor of a catalog once, and gives it a histogram of up to bins bins.
 // An input that cannot be read does not stop the others: its error is among the failures.
-func Stats(ctx context.Context, c *pipeline.Catalog, bins int) (tensors []*Statistics, failures []error, err error) {
+func Stats(ctx context.Context, c *catalog.Catalog, bins int) (tensors []*Statistics, failures []error, err error) {
 	var files turns
 	room := newAllowance(c)
 	sampling := semaphore.NewWeighted(samplesInFlight)
-	results, failures, err := eachFile(ctx, c, func(file *pipeline.Contents) ([]*Statistics, error) {
+	results, failures, err := eachFile(ctx, c, func(file *catalog.Contents) ([]*Statistics, error) {
 		if err := room.spendOn(file, 8*bins); err != nil {
 			return nil, err
 		}
@@ -61,12 +62,12 @@ func Stats(ctx context.Context, c *pipeline.Catalog, bins int) (tensors []*Stati
 	})
 	if tensors = slices.Concat(results...); err == nil && len(tensors) == 0 && len(failures) == 0 {
 		name, _ := c.Name(0)
-		err = &pipeline.Error{File: name, Err: errNoTensors}
+		err = &errs.Error{File: name, Err: errNoTensors}
 	}
 	return tensors, failures, err
 }
 
-func fileStats(ctx context.Context, c *pipeline.Catalog, file *pipeline.Contents, bins int, sampling *semaphore.Weighted) ([]*Statistics, error) {
+func fileStats(ctx context.Context, c *catalog.Catalog, file *catalog.Contents, bins int, sampling *semaphore.Weighted) ([]*Statistics, error) {
 	var tensors turns
 	results := make([]*Statistics, len(file.Tensors))
 	return results, c.ForEach(ctx, len(results), func(i int) error {

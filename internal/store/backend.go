@@ -5,8 +5,8 @@ import (
 	"io"
 )
 
-// Store is the files, or objects, of one run. Its methods may be called from many goroutines.
-type Store interface {
+// Reader is the files, or objects, that one run reads. Its methods may be called from many goroutines.
+type Reader interface {
 	// Stat describes a path, following links. A missing one, and no other, gives an error that is fs.ErrNotExist.
 	Stat(ctx context.Context, path string) (Entry, error)
 	// Glob lists the files that match pattern (** too), in natural order, leaving out tproc's own
@@ -14,6 +14,20 @@ type Store interface {
 	Glob(ctx context.Context, pattern string) ([]string, error)
 	// Open opens a file, FIFO or object. Any number may be open, whatever the limit on descriptors.
 	Open(ctx context.Context, path string) (OpenInput, error)
+	// Close ends the run's use of the store. A Store first finishes the commits that it has put off,
+	// and discards the outputs that were never given to Commit.
+	Close() error
+}
+
+// ListingKeeper is a Reader that remembers what its globs have seen, to spare a request for each file.
+type ListingKeeper interface {
+	// Listed describes a path that a glob has matched. The entry may lack its Version.
+	Listed(path string) (entry Entry, ok bool)
+}
+
+// Store is a Reader that can also be written to.
+type Store interface {
+	Reader
 	// Existing describes what an output at path would replace. A missing path is no error.
 	Existing(ctx context.Context, path string) (Existing, error)
 	// Create starts an output that nobody sees until it is committed, and makes its folders.
@@ -26,8 +40,6 @@ type Store interface {
 	// It may put them off, to wait for the disk once for many files. Then it calls done, exactly once.
 	// After a failure, the steps taken are undone where they can be, and the outputs left are discarded.
 	Commit(ctx context.Context, steps []Step, done func(error))
-	// Close finishes the commits put off, and discards outputs that were never given to Commit.
-	Close() error
 }
 
 // Entry describes a path.

@@ -25,6 +25,8 @@ type Format struct {
 	Tabular bool
 	// Indexed formats list their contents in a directory or a footer, which takes some memory for each open file.
 	Indexed bool
+	// Checkpoints formats keep a model's quantized weights in the layout that its runtime loads, and not in tproc's own.
+	Checkpoints bool
 	// NoSplit, if set, says why an output cannot be cut into several files.
 	NoSplit string
 	// Sniff recognises the format by its first bytes. It is nil for formats without a signature.

@@ -16,7 +16,7 @@ const (
 )
 
 // Format reads any valid file, and writes the bytes that the official writer does.
-var Format = format.Format{Name: "safetensors", Extensions: []string{".safetensors"}, Sniff: sniff, Read: read, Plan: plan}
+var Format = format.Format{Name: "safetensors", Extensions: []string{".safetensors"}, Checkpoints: true, Sniff: sniff, Read: read, Plan: plan}
 
 func sniff(head []byte) bool {
 	if len(head) <= lengthBytes || binary.LittleEndian.Uint64(head) > maxHeaderBytes || head[lengthBytes] != '{' {

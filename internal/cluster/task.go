@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/execute"
+	"github.com/tproc/tproc/internal/inputs"
+	"github.com/tproc/tproc/internal/label"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/outputs"
+)
+
+// task is an input that may be shared by several shards, with its outputs laid out.
+type task struct {
+	*execute.Task
+	axes map[string]int // along which the shards cut each tensor, by its name; nil unless they share the input
+}
+
+// withTask is execute.Executor.WithTask for an input that so many shards work on.
+func withTask(ctx context.Context, e *execute.Executor, s *inputs.Source, shards int, do func(*task) error) error {
+	t := &task{}
+	// The axes are chosen before any pass, since what a pass leaves behind depends on the shard's memory.
+	chooseAxes := func(tensors []*lazy.Tensor) {
+		t.axes = make(map[string]int, len(tensors))
+		for _, each := range tensors {
+			if each.Irregular() == nil {
+				t.axes[each.Name] = engine.CutAxis(each.Data, int64(shards))
+			}
+		}
+	}
+	if shards < 2 {
+		chooseAxes = nil
+	}
+	return e.WithTask(ctx, s, chooseAxes, func(laidOut *execute.Task) error {
+		t.Task = laidOut
+		if shards > 1 {
+			t.PublishedByShard = func(path string) bool {
+				return slices.ContainsFunc(t.Files, func(f *outputs.File) bool { return f.Path == path && writerOf(f) == oneShard })
+			}
+		}
+		return do(t)
+	})
+}
+
+// key is equal for two shards only if their slices of the task fit together.
+func (t *task) key(shards int) string {
+	text := fmt.Appendf(nil, "%v %d %v", t.Digest, shards, t.axes)
+	for _, file := range t.Files {
+		text = fmt.Appendf(text, " %d %d", writerOf(file), file.Layout.Size)
+	}
+	return label.Hash(text).String()
+}

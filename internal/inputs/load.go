@@ -1,0 +1,117 @@
+package inputs
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/job"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/runner"
+	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/formats"
+)
+
+// Dataset is the tensors of a Source as lazy arrays, which the stages then change. It serves one engine session.
+type Dataset struct {
+	*Source
+	lazy.File
+	// Stored has the header entry of each tensor, if the tensors are placeholders. See Source.Placeholders.
+	Stored []*format.Tensor
+}
+
+// Load gives the tensors of a source, before any stage. It joins the source's files if there are several.
+func (o *Opener) Load(s *Source) (*Dataset, error) {
+	files := s.Files
+	if s.Join == job.Concat {
+		files = withRows(files)
+	}
+	first := files[0]
+	d := &Dataset{Source: s}
+	d.Header = new(*first.File)
+	d.Header.Tensors = nil
+	d.Header.Close = nil
+	d.OutputFormat = o.OutputFormat(first.Format)
+	d.Notice = o.Report.Notice
+	if table := d.Header.Table; table != nil {
+		d.CopiesStructs = o.writesTables(first.Format)
+		for _, column := range table.OtherColumns {
+			d.OtherColumns = append(d.OtherColumns, lazy.OtherColumn{Name: column.Name, ReadAs: column.Name})
+		}
+	}
+
+	var err error
+	if d.Tensors, err = o.loadFile(d, first, s.Placeholders); err != nil {
+		return nil, err
+	}
+	if s.Join == "" {
+		d.Sidecar = first.MissingSidecar
+	} else if err := o.join(d, files); err != nil {
+		return nil, err
+	}
+	if table := d.Header.Table; table != nil {
+		d.Rows = new(table.Rows)
+	}
+	return d, nil
+}
+
+// LoadExcerpt gives the real tensors for the placeholders d.Tensors[from:to], as they were before any stage.
+func (o *Opener) LoadExcerpt(d *Dataset, from, to int) (excerpt *Dataset, err error) {
+	excerpt = &Dataset{Source: d.Source, File: d.Excerpt()}
+	file := File{Path: d.Files[0].Path, File: &format.File{Tensors: d.Stored[from:to]}}
+	excerpt.Tensors, err = o.loadFile(excerpt, file, false)
+	return excerpt, err
+}
+
+func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Tensor, error) {
+	var tensors []*lazy.Tensor
+	for _, stored := range file.Tensors {
+		name := cmp.Or(stored.Name, o.defaultName(file))
+		// A table's reader has picked its columns already, and Find has picked the single-tensor files of a join.
+		picked := stored.Column != nil || stored.Name == "" && !o.ReadOnly && d.Join != "" && formats.IsSingleTensor(file.Path)
+		if !picked && !o.taken.Match(name) && !o.taken.Empty() {
+			continue
+		}
+		t := hf.Load(stored, storage.IsRemote(file.Path))
+		t.Name = name
+		if placeholders {
+			t.DropData()
+			d.Stored = append(d.Stored, stored)
+		}
+		tensors = append(tensors, t)
+	}
+	if err := o.reinterpret(d, tensors); err != nil {
+		return nil, errs.InvalidIn(storage.Display(file.Path), err)
+	}
+	return tensors, nil
+}
+
+// defaultName is for a tensor that has no name in its file.
+func (o *Opener) defaultName(file File) string {
+	if o.Input.Join != "" || file.Path == storage.Standard || file.piped {
+		return "data"
+	}
+	return cmp.Or(storage.Stem(file.Path), "data")
+}
+
+// OpenForStage reads the header of a file that a stage names. The file becomes one of the source's.
+func (o *Opener) OpenForStage(ctx context.Context, s *Source, path string, oneTensor bool) (runner.Input, error) {
+	file, err := o.openParameter(ctx, s, path)
+	if err != nil {
+		return runner.Input{}, err
+	}
+	if count := len(file.Tensors); oneTensor && count != 1 {
+		return runner.Input{}, errs.Invalidf("%s holds %d tensors, and a parameter is one", path, count)
+	}
+	return runner.Input{Tensors: file.Tensors, Remote: storage.IsRemote(path)}, nil
+}
+
+// NameForError returns a tensor's name, or "" if the name is not in the file and so would only confuse.
+func (s *Source) NameForError(tensor string) string {
+	if s.Files[0].Format.SingleTensor {
+		return ""
+	}
+	return tensor
+}

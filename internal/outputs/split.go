@@ -1,0 +1,203 @@
+package outputs
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/job"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Piece is what goes into one output file.
+type Piece struct {
+	Tensors []*lazy.Tensor
+	Rows    *tensor.Range // of the table, if there is one
+	partial bool          // other pieces hold other rows of the same tensors
+}
+
+// mostPieces bounds the files of one split, whose layouts are all held at once.
+const mostPieces = 100_000
+
+// Split cuts a piece by the job's Output.Split: between rows, or by size between the tensors of a file that is no table.
+// It calls layOut to learn how large a file of so many rows would be.
+func (a *Arranger) Split(g *Group, whole Piece, f *format.Format, layOut func(Piece) (*File, error)) (pieces []Piece, err error) {
+	limit := a.Output.Split
+	switch {
+	case !a.Splits() || len(whole.Tensors) == 0 && whole.Rows == nil:
+		return []Piece{whole}, nil
+	case f.NoSplit != "":
+		err = errors.New(f.NoSplit)
+	case limit.Rows == 0 && len(whole.Tensors) > 1 && !f.Tabular:
+		pieces = SplitTensors(whole.Tensors, limit.Bytes)
+	default:
+		pieces, err = splitRows(whole, limit, g.Size(), layOut)
+	}
+	if _, located := errors.AsType[*errs.Error](err); err != nil && !located {
+		err = errs.InvalidIn(g.Name(), fmt.Errorf("split: %w", err))
+	}
+	return pieces, err
+}
+
+// PiecesMayChange reports whether a dry run may have miscounted the pieces of a split by size.
+// Zero points take room only if some are not zero, which only the data shows.
+func (a *Arranger) PiecesMayChange(g *Group, f *format.Format) bool {
+	return g.DryRun && a.Output.Split.Bytes > 0 && !f.SingleTensor &&
+		slices.ContainsFunc(g.Tensors, func(t *lazy.Tensor) bool { return t.Quant != nil && t.Quant.ZeroPoint != nil })
+}
+
+// SplitTensors fills each file in turn, up to limit bytes. A tensor that is larger gets a file of its own.
+func SplitTensors(tensors []*lazy.Tensor, limit int64) (pieces []Piece) {
+	const fileHeader, tensorHeader = 128, 320
+	size := int64(0)
+	for _, t := range tensors {
+		header := tensorHeader + 2*int64(len(t.Name))
+		need := t.StoredBytes() + header
+		if t.Quant != nil {
+			need += 3 * header // for the scale, the zero point and the record
+		}
+		size += need
+		if len(pieces) == 0 || size > limit {
+			pieces = append(pieces, Piece{})
+			size = fileHeader + need
+		}
+		last := &pieces[len(pieces)-1]
+		last.Tensors = append(last.Tensors, t)
+	}
+	return pieces
+}
+
+func splitRows(whole Piece, limit job.Split, inputBytes int64, layOut func(Piece) (*File, error)) ([]Piece, error) {
+	rows, step, err := whole.countRows()
+	if err != nil || rows == 0 {
+		return []Piece{whole}, err
+	}
+	each := limit.Rows
+	if each == 0 {
+		steps := sort.Search(int(tensor.CeilDiv(rows, step)), func(i int) bool {
+			size, sizeErr := whole.sizeOfRows(min(rows, int64(i+1)*step), layOut)
+			err = errors.Join(err, sizeErr)
+			return err != nil || size > limit.Bytes
+		})
+		if err != nil {
+			return nil, err
+		}
+		each = int64(max(steps, 1)) * step
+	}
+	if count := tensor.CeilDiv(rows, each); count > mostPieces {
+		return nil, fmt.Errorf("%d files are past the limit of %d; make them larger", count, mostPieces)
+	}
+	if each < rows && rows > max(inputBytes, tensor.MaxForEmpty) && whole.isEmpty() {
+		return nil, fmt.Errorf("%d rows that hold no data are past the limit of %d; write them to one file", rows, tensor.MaxForEmpty)
+	}
+
+	var ends []int64
+	for end := each; end < rows; end += each {
+		ends = append(ends, end)
+	}
+	pieces, err := whole.cut(append(ends, rows))
+	if err != nil {
+		return nil, fmt.Errorf("the rows of a file must be a multiple of %d, or the quantization blocks would not line up", step)
+	}
+	return pieces, nil
+}
+
+// isEmpty reports whether a piece has tensors, and none of them has an element.
+func (p Piece) isEmpty() bool {
+	return len(p.Tensors) > 0 && !slices.ContainsFunc(p.Tensors, func(t *lazy.Tensor) bool { return t.Shape().Count() > 0 })
+}
+
+// SplitEvenly cuts a piece into up to count pieces, of which the first are the larger ones, as np.array_split does.
+func (p Piece) SplitEvenly(count int64) ([]Piece, error) {
+	rows, step, err := p.countRows()
+	if err != nil {
+		return nil, err
+	}
+	steps := tensor.CeilDiv(rows, step)
+	count = min(count, steps)
+	if count < 2 {
+		return []Piece{p}, nil
+	}
+	ends := make([]int64, count)
+	for i := range count {
+		ends[i] = min(rows, step*((i+1)*(steps/count)+min(i+1, steps%count)))
+	}
+	return p.cut(ends)
+}
+
+// cut returns the pieces that end before each of some rows.
+func (p Piece) cut(ends []int64) (pieces []Piece, err error) {
+	for _, t := range p.Tensors {
+		t.Data = engine.InPieces(t.Data)
+	}
+	pieces = make([]Piece, len(ends))
+	first := int64(0)
+	for i, end := range ends {
+		if pieces[i], err = p.pick(tensor.Range{Start: first, Step: 1, Count: end - first}); err != nil {
+			return nil, err
+		}
+		first = end
+	}
+	return pieces, nil
+}
+
+// countRows returns the rows of a piece, and the step at which they can be cut without cutting a quantization block.
+func (p Piece) countRows() (rows, step int64, err error) {
+	rows, step = -1, 1
+	if p.Rows != nil {
+		rows = p.Rows.Count
+	}
+	for _, t := range p.Tensors {
+		shape := t.Shape()
+		if len(shape) == 0 || t.BlockedShape != nil || rows >= 0 && shape[0] != rows {
+			return 0, 0, fmt.Errorf("tensor %q of shape %v has no rows to cut like the others'; give a size to split between tensors", t.Name, shape)
+		}
+		rows = shape[0]
+		if t.Quant != nil && t.Quant.Block[0] < rows {
+			// Go up to the least common multiple of the step and the block.
+			for before := step; step%t.Quant.Block[0] != 0 && step < rows; {
+				step += before
+			}
+		}
+	}
+	return rows, step, nil
+}
+
+// sizeOfRows is that of a file with the first rows of a piece, before any compression.
+func (p Piece) sizeOfRows(rows int64, layOut func(Piece) (*File, error)) (size int64, err error) {
+	first, err := p.pick(tensor.All(rows))
+	if err != nil {
+		return 0, err
+	}
+	file, err := layOut(first)
+	if err != nil {
+		return 0, err
+	}
+	if file.Layout.Size >= 0 {
+		return file.Layout.Size, nil
+	}
+	for _, t := range first.Tensors {
+		size += t.StoredBytes()
+	}
+	return size, nil
+}
+
+func (p Piece) pick(rows tensor.Range) (Piece, error) {
+	picked := Piece{partial: true}
+	if p.Rows != nil {
+		picked.Rows = new(p.Rows.Pick(rows))
+	}
+	for _, t := range p.Tensors {
+		t = new(*t)
+		if err := t.PickRows(rows); err != nil {
+			return picked, err
+		}
+		picked.Tensors = append(picked.Tensors, t)
+	}
+	return picked, nil
+}
