@@ -105,9 +105,8 @@ type Options struct {
 	fault func(op, path string) error // see store.LocalOptions
 }
 
-// Shard is one share of a run on a cluster: the one with the int field Index, from 0, of Count.
-// The zero value is the whole run.
-type Shard = job.Shard
+// Shard is one of Count shares of a run on a cluster, counted from 0. The zero value is the whole run.
+type Shard struct{ Index, Count int }
 
 // Progress says how far a run is. Done and Total count the bytes read and written.
 type Progress struct {

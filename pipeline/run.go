@@ -23,7 +23,7 @@ func (p *Pipeline) Run(ctx context.Context, options Options) (*Result, error) {
 // and removes their hidden files. It may be repeated, also after a kill. It ignores Options.Shard.
 func (p *Pipeline) Finish(ctx context.Context, options Options) (*Result, error) {
 	j := p.job(options)
-	j.Shard = Shard{}
+	j.Shard = job.Shard{}
 	j.Finishing = true
 	return run(ctx, j, options.Progress)
 }
@@ -35,7 +35,7 @@ func (p *Pipeline) job(o Options) *job.Job {
 		Resume:        o.Resume,
 		KeepGoing:     o.KeepGoing,
 		NoClobber:     o.NoClobber,
-		Shard:         o.Shard,
+		Shard:         job.Shard(o.Shard),
 		TempDir:       o.TempDir,
 		NoSignRequest: o.NoSignRequest,
 		RequesterPays: o.RequesterPays,
