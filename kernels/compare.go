@@ -82,7 +82,8 @@ func compareChunk[T float](a, b []T, t tolerance) (d Difference) {
 			dst: address(rows[0][:]), first: address(a), second: address(b), n: done,
 			constants: constants{math.Float64bits(t.absolute), math.Float64bits(t.relative)},
 		}
-		if byWidth[T](compareFiniteFloat32, compareFiniteFloat64).run(&args); !isFinite(rows[rowSquaredError].total()) {
+		byWidth[T](compareFiniteFloat32, compareFiniteFloat64).run(&args)
+		if !isFinite(rows[rowSquaredError].total()) {
 			byWidth[T](compareFloat32, compareFloat64).run(&args)
 			d.NotFinite = anyNotFinite(a[:done]) || anyNotFinite(b[:done])
 		}

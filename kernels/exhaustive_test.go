@@ -50,7 +50,8 @@ func codeWalker(to tensor.Type) func(bits uint32) uint16 {
 			return uint16(nan)
 		}
 		if v := float64(math.Float32frombits(bits)); code < overflow && (v > midpoint || v == midpoint && code%2 == 1) {
-			if code++; code+1 < overflow {
+			code++
+			if code+1 < overflow {
 				midpoint = (value(code) + value(code+1)) / 2
 			} else if code < overflow {
 				midpoint = value(code) + (value(code)-value(code-1))/2

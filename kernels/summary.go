@@ -38,7 +38,8 @@ func summarize[T float](x []T) Summary {
 			rows[rowMin][i], rows[rowMax][i] = s.Min, s.Max
 		}
 		a := arguments{dst: address(rows[0][:]), src: address(x), n: done}
-		if byWidth[T](summarizeFiniteFloat32, summarizeFiniteFloat64).run(&a); isFinite(rows[rowSum].total()) {
+		byWidth[T](summarizeFiniteFloat32, summarizeFiniteFloat64).run(&a)
+		if isFinite(rows[rowSum].total()) {
 			rows[rowFinite][0] = float64(done)
 		} else {
 			byWidth[T](summarizeFloat32, summarizeFloat64).run(&a)

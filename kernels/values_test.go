@@ -110,7 +110,8 @@ func TestClip(t *testing.T) {
 			check(as(1), nil, 1, 1, 2, 7, inf32)
 			check(nil, as(1), -3, -1, 1, 1, 1)
 			check(as(5), as(3), 3, 3, 3, 3, 3)
-			if nans := as(long(nan32)...); of.IsFloat() {
+			nans := as(long(nan32)...)
+			if of.IsFloat() {
 				Clip(of, nans, nans, as(0), as(1))
 				expect(t, fmt.Sprint(of, " NaN"), nans, as(long(nan32)...))
 			}

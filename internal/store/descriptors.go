@@ -114,7 +114,8 @@ func (d *descriptors) pin(h *handle) {
 
 func (d *descriptors) unpin(h *handle) {
 	d.mu.Lock()
-	if h.users--; h.users == 0 {
+	h.users--
+	if h.users == 0 {
 		h.place = d.idle.PushBack(h)
 	}
 	d.mu.Unlock()

@@ -102,7 +102,8 @@ func (l *Local) Close() error {
 	defer l.mu.Unlock()
 	var first error
 	for _, file := range l.litter {
-		if err := l.unlink(file); first == nil {
+		err := l.unlink(file)
+		if first == nil {
 			first = err
 		}
 	}

@@ -58,7 +58,8 @@ func (f *fileInput) open() (file *os.File, err error) {
 		if err == nil && f.state == (fileState{}) {
 			f.state = state
 		}
-		if err = f.compare(state, err); err != nil {
+		err = f.compare(state, err)
+		if err != nil {
 			_ = file.Close() // only read
 		}
 		return err

@@ -179,7 +179,8 @@ func (f *fileOutput) wrote(offset, length int64) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.end = max(f.end, offset+length)
-	if f.unflushed += length; f.unflushed < writebackStride {
+	f.unflushed += length
+	if f.unflushed < writebackStride {
 		return false
 	}
 	f.unflushed = 0

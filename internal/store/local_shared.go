@@ -107,9 +107,11 @@ func joinShared(shared, own string, mode fs.FileMode) (made bool, err error) {
 			return made, err
 		}
 		// If the file was sealed meanwhile, the new link may have come too late to be counted.
-		if same, err := isSameFile(shared, own); same {
+		same, err := isSameFile(shared, own)
+		if same {
 			return made, nil
-		} else if err = errors.Join(err, os.Remove(own)); err != nil {
+		}
+		if err := errors.Join(err, os.Remove(own)); err != nil {
 			return made, err
 		}
 	}

@@ -27,7 +27,8 @@ func TestChild(t *testing.T) {
 		t.Skip("runs only as a child")
 	}
 	must.OK(t, rewrite(".", LocalOptions{Fault: func(string, string) error {
-		if stopAt--; stopAt == 0 {
+		stopAt--
+		if stopAt == 0 {
 			fmt.Println("stopped")
 			must.Get(io.ReadAll(os.Stdin))
 		}

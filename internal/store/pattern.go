@@ -55,7 +55,8 @@ func SplitPattern(pattern string) (folder, rest string) {
 		case strings.IndexByte(wildcards, c) >= 0:
 			return folder, rest
 		}
-		if plain = append(plain, c); c == '/' {
+		plain = append(plain, c)
+		if c == '/' {
 			folder, rest = string(plain), pattern[i+1:]
 		}
 	}

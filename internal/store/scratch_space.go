@@ -86,7 +86,8 @@ func (s *scratchSpace) release(e extent) {
 		return
 	}
 	s.vacant[e.size] = append(s.vacant[e.size], e.offset)
-	if s.inFile--; s.inFile == 0 {
+	s.inFile--
+	if s.inFile == 0 {
 		_ = s.file.Close() // nobody wants its content
 		s.file = nil
 	}

@@ -153,7 +153,8 @@ func (s *scanner) record(text []byte, depth int) (_ []byte, size int64) {
 		}
 		var fieldSize int64
 		text, fieldSize = s.field(text, depth)
-		if size += fieldSize; size > maxElementBytes {
+		size += fieldSize
+		if size > maxElementBytes {
 			s.fail(errWideElement)
 			return text, 0
 		}
@@ -210,7 +211,8 @@ func appendDescr(text []byte, t tensor.Type) ([]byte, error) {
 	}
 	s := scanner{rest: literal}
 	e := s.descr()
-	if s.expectEnd(); s.err != nil || e.Size() != t.Size() || t.IsNumeric() {
+	s.expectEnd()
+	if s.err != nil || e.Size() != t.Size() || t.IsNumeric() {
 		return nil, fmt.Errorf("NumPy has no type for %v; keep the input's format, or leave the tensor out", t)
 	}
 	return append(text, literal...), nil

@@ -50,7 +50,8 @@ func (s *scanner) expect(token string) {
 }
 
 func (s *scanner) expectEnd() {
-	if s.peek(); s.rest != "" {
+	s.peek()
+	if s.rest != "" {
 		s.failWanting("the end")
 	}
 }

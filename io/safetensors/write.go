@@ -39,7 +39,8 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	var pieces format.Pieces
 	pieces.Add(header)
 	for _, t := range tensors {
-		if pieces.AddTensor(t.Tensor); pieces.Size() > tensor.MaxBytes {
+		pieces.AddTensor(t.Tensor)
+		if pieces.Size() > tensor.MaxBytes {
 			return nil, format.ErrFileTooLarge
 		}
 	}
@@ -83,7 +84,8 @@ func metadataOf(file *format.File) ([]format.Pair, error) {
 		if seen[pair.Key] || !utf8.ValidString(pair.Key) || !utf8.ValidString(pair.Value) {
 			return nil, fmt.Errorf("safetensors cannot hold metadata %q, which is repeated or is not UTF-8", pair.Key)
 		}
-		if seen[pair.Key] = true; pair.Key != quantrecord.Key {
+		seen[pair.Key] = true
+		if pair.Key != quantrecord.Key {
 			pairs = append(pairs, pair)
 		}
 	}

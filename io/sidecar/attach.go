@@ -37,7 +37,8 @@ func Attach(ctx context.Context, st store.Store, codesPath string, file *format.
 		}
 		return nil, err
 	}
-	if closeCodes, closeParameters := file.Close, f.file.Close; closeCodes == nil {
+	closeCodes, closeParameters := file.Close, f.file.Close
+	if closeCodes == nil {
 		file.Close = closeParameters
 	} else if closeParameters != nil {
 		file.Close = func() error { return errors.Join(closeCodes(), closeParameters()) }
@@ -89,7 +90,8 @@ func findOwn(ctx context.Context, st store.Store, name Name, options format.Read
 		return nil, err
 	}
 	owner, err := f.otherOwner(ctx, st, name)
-	if err = errors.Join(err, f.unreadable); err != nil || owner != "" {
+	err = errors.Join(err, f.unreadable)
+	if err != nil || owner != "" {
 		f.close()
 		return nil, err
 	}

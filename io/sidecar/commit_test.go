@@ -33,7 +33,8 @@ func observe(t *testing.T, path string) (found run) {
 	}
 	must(t, err)
 	x := o.Tensors[0]
-	if found.code = o.data[x][0]; x.Quant != nil {
+	found.code = o.data[x][0]
+	if x.Quant != nil {
 		found.scale = tensor.As[float32](o.data[x.Quant.Scale])[0]
 	}
 	if params, err := os.ReadFile(sidecar.Path(path)); err == nil {

@@ -119,7 +119,8 @@ func readFrom(t testing.TB, local store.LocalOptions, path string) (o output, er
 		return o, err
 	}
 	more, err := sidecar.Attach(t.Context(), st, path, o.File, options)
-	if opened = append(opened, more...); err != nil {
+	opened = append(opened, more...)
+	if err != nil {
 		return o, err
 	}
 	o.data, err = formattest.Load(o.File)

@@ -80,7 +80,8 @@ func (c *cache) read(in *input, p []byte, offset int64) (done int, err error) {
 		for done < end {
 			at := offset + int64(done)
 			n, err := c.copyFrom(blockKey{in, size, at / size}, p[done:end], at)
-			if done += n; err != nil {
+			done += n
+			if err != nil {
 				return done, err
 			}
 		}
@@ -161,7 +162,8 @@ func (c *cache) fetch(key blockKey, urgent bool) *block {
 func (c *cache) makeRoom(count int, evenWanted bool) bool {
 	for e := c.byAge.Front(); e != nil && c.pool.available < count; {
 		b := e.Value.(*block)
-		if e = e.Next(); b.users == 0 && (evenWanted || !c.isWanted(b.blockKey)) {
+		e = e.Next()
+		if b.users == 0 && (evenWanted || !c.isWanted(b.blockKey)) {
 			c.evict(b)
 		}
 	}
@@ -181,7 +183,8 @@ func (c *cache) copyFrom(key blockKey, p []byte, offset int64) (int, error) {
 		return 0, err
 	}
 	defer c.release(b)
-	if <-b.ready; b.err != nil {
+	<-b.ready
+	if b.err != nil {
 		return 0, b.err
 	}
 	return b.data.ReadAt(p[:min(int64(len(p)), key.end()-offset)], offset-key.start())
@@ -210,7 +213,8 @@ func (c *cache) hold(key blockKey) (*block, error) {
 func (c *cache) release(b *block) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if b.users--; b.users > 0 {
+	b.users--
+	if b.users > 0 {
 		return
 	}
 	if b.err != nil || b.in.ctx.Err() != nil {

@@ -30,7 +30,8 @@ func (s *Store) Commit(ctx context.Context, steps []store.Step, done func(error)
 		}
 	}
 	if err == nil {
-		if err = s.commits.Acquire(ctx, 1); len(outputs) > 0 {
+		err = s.commits.Acquire(ctx, 1)
+		if len(outputs) > 0 {
 			err = failed("write", outputs[0].url, err)
 		}
 	}

@@ -94,7 +94,8 @@ func (in *input) download(buffer pages, start, end int64) error {
 		if at == end {
 			return nil
 		}
-		if failures++; failures >= in.client.Options().Retryer.MaxAttempts() {
+		failures++
+		if failures >= in.client.Options().Retryer.MaxAttempts() {
 			return fmt.Errorf("the connection keeps breaking at byte %d: %v", at, err) //nolint:errorlint // it must not pass for the end
 		}
 		select {

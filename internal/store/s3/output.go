@@ -195,7 +195,8 @@ func (o *output) sendPart() error {
 			Bucket: o.bucket, Key: o.key, UploadId: o.upload, PartNumber: sent.PartNumber,
 			Body: body.body(), ContentLength: &body.size, ChecksumAlgorithm: o.checksum(),
 		})
-		if o.fail(err); err == nil {
+		o.fail(err)
+		if err == nil {
 			sent.ETag, sent.ChecksumCRC32 = answer.ETag, answer.ChecksumCRC32
 		}
 	})

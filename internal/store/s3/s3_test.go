@@ -263,7 +263,8 @@ func TestRefusalOrCancelAtAnyRequestKeepsTheOldObject(t *testing.T) {
 		for n := range 4 { // open, two parts, complete
 			ctx, cancel := context.WithCancel(t.Context())
 			server.Inject(func(*http.Request) s3test.Fault {
-				if n--; n != -1 {
+				n--
+				if n != -1 {
 					return s3test.Fault{}
 				}
 				if want == context.Canceled {

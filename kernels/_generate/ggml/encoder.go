@@ -87,7 +87,8 @@ type rounding struct {
 
 func (p *program) boundedRounding(low, high float32) rounding {
 	r := rounding{program: p, rounder: p.float(rounder), high: p.float(rounder + high)}
-	if r.low = r.rounder; low != 0 {
+	r.low = r.rounder
+	if low != 0 {
 		r.low = p.float(rounder + low)
 	}
 	return r

@@ -196,7 +196,8 @@ func (a *x86) control(in instruction) {
 		a.DECQ(x86Pointers[in.pointer])
 		a.JNZ(operand.LabelRef(label))
 	case opReturnAny:
-		if v := a.vector(in.args[0]); a.wide {
+		v := a.vector(in.args[0])
+		if a.wide {
 			a.VPTESTMD(v, v, reg.K1)
 			a.KORTESTW(reg.K1, reg.K1)
 		} else {
