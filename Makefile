@@ -1,9 +1,10 @@
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
+FUZZ_ROUNDS ?= 2000
 BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 
-.PHONY: build test lint generate exhaustive dist clean
+.PHONY: build test fuzz lint generate exhaustive dist clean
 
 # bin/tproc
 build:
@@ -12,6 +13,10 @@ build:
 # Needs only Go.
 test:
 	$(GO) test ./...
+
+# Runs every Fuzz function of the module on FUZZ_ROUNDS inputs. Go saves a failing input in the package's testdata/fuzz.
+fuzz:
+	GO="$(GO)" .ci/fuzz $(FUZZ_ROUNDS)
 
 # Needs golangci-lint 2.
 lint:
