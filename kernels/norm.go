@@ -51,7 +51,7 @@ func sumFewSquares[T float](x []T) (sum float64) {
 	return sum
 }
 
-// UnitRows divides each run of row values by its Euclidean norm, as DivideByNorm does. dst must not overlap x.
+// UnitRows divides each run of row values by its Euclidean norm, as DivideByNorm64 does. dst must not overlap x.
 func UnitRows(dst, x []float32, row int) { unitRows(dst, x, row) }
 
 // UnitRows64 is UnitRows for float64.
@@ -111,13 +111,10 @@ func unitEachRow[T float](dst, x []T, row int) {
 	}
 }
 
-// DivideByNorm writes x / sqrt(sumSquares), computed in float64 and then rounded.
-// A zero sum copies x. dst may be x.
-func DivideByNorm(dst, x []float32, sumSquares float64) { divideByNorm(dst, x, sumSquares) }
-
-// DivideByNorm64 is DivideByNorm for float64.
+// DivideByNorm64 writes x / sqrt(sumSquares). If the sum is zero, it copies x. dst may be x.
 func DivideByNorm64(dst, x []float64, sumSquares float64) { divideByNorm(dst, x, sumSquares) }
 
+// divideByNorm divides in float64, and then rounds to T.
 func divideByNorm[T float](dst, x []T, sumSquares float64) {
 	dst = dst[:len(x)]
 	norm := math.Sqrt(sumSquares)

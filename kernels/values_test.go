@@ -63,8 +63,8 @@ func TestSumSquaresCanBeTakenInChunks(test *testing.T) {
 	}
 	whole, pieces := make([]float32, len(x)), make([]float32, len(x))
 	UnitRows(whole, x, len(x))
-	DivideByNorm(pieces, x, chunked)
-	expect(test, "DivideByNorm", pieces, whole)
+	divideByNorm(pieces, x, chunked)
+	expect(test, "divideByNorm", pieces, whole)
 }
 
 func TestSummarize(t *testing.T) {

@@ -27,16 +27,6 @@ func EscapePattern(path string) string {
 	return pattern.String()
 }
 
-// PatternBase returns the folder that holds every match of pattern, as a plain path: "data" for
-// "data/**/*.npy", and "." for "*.npy".
-func PatternBase(pattern string) string {
-	folder, _ := SplitPattern(pattern)
-	if folder == "/" || strings.HasSuffix(folder, ":/") {
-		return folder
-	}
-	return cmp.Or(strings.TrimSuffix(folder, "/"), ".")
-}
-
 // SplitPattern parts pattern into its fixed folders, as a plain path that is empty or ends in a
 // slash, and the pattern for what lies below them.
 func SplitPattern(pattern string) (folder, rest string) {

@@ -27,8 +27,7 @@ type input struct {
 	etag   *string
 }
 
-// Open implements store.Store. It fetches the first 64 KiB, where headers are. The input also has a
-// method Remote(), which says that reads far apart are dear.
+// Open implements store.Store. It fetches the first 64 KiB, where headers usually are.
 func (s *Store) Open(ctx context.Context, path string) (store.OpenInput, error) {
 	at, err := s.locateObject(ctx, path)
 	if err != nil {
@@ -43,7 +42,6 @@ func (s *Store) Open(ctx context.Context, path string) (store.OpenInput, error) 
 	return in, nil
 }
 
-func (in *input) Remote()              {}
 func (in *input) Name() string         { return in.url }
 func (in *input) Size() (int64, error) { return in.size, nil }
 func (in *input) Piped() bool          { return false }

@@ -131,8 +131,8 @@ func TestHeadersCostLittle(t *testing.T) {
 	if traffic := server.Traffic(); traffic.Requests != 3 || traffic.Sent > 3*pageSize {
 		t.Errorf("%+v", traffic)
 	}
-	if _, ok := in.(interface{ Remote() }); !ok || in.Entry() != must.Get(s.Stat(t.Context(), s3test.URL("x"))) {
-		t.Errorf("remote: %v, entry: %v", ok, in.Entry())
+	if in.Entry() != must.Get(s.Stat(t.Context(), s3test.URL("x"))) {
+		t.Errorf("entry: %v", in.Entry())
 	}
 }
 
