@@ -14,12 +14,12 @@ import (
 // abandonedAfter is how long a marker from another machine must go untouched before its run's files are removed.
 const abandonedAfter = time.Hour
 
-// runState is what a marker shows of its run.
+// runState is what a run's marker file says about the run. See folders.go for markers.
 type runState int
 
 const (
 	runAlive     runState = iota
-	runSuspended          // its process exists, and does not touch the marker
+	runSuspended          // its process exists, but has stopped refreshing the marker
 	runDead
 )
 
@@ -46,19 +46,22 @@ func hiddenNames(folder string) (hidden []string, err error) {
 	}
 }
 
-// ClearAbandoned removes from folder, whose path ends in a separator, what dead runs left. It is a courtesy: it reports no errors.
+// ClearAbandoned removes the temporary files that dead runs left in folder, whose path must end in a separator. The
+// current run does not depend on it, so it reports no errors.
 func ClearAbandoned(folder string) {
 	names, _ := hiddenNames(folder)
-	temporaries := map[string][]string{} // by run
+	temporaries := map[string][]string{} // file names, by run
 	for _, name := range names {
 		run, rest, _ := strings.Cut(name[len(temporaryPrefix):], ".")
 		if "."+rest == markerSuffix {
-			temporaries[run] = slices.Clip(temporaries[run]) // lists the run, even with no files
+			temporaries[run] = slices.Clip(temporaries[run]) // adds the key, so that a marker without files is removed too
 		} else if strings.HasSuffix(rest, temporarySuffix) {
 			temporaries[run] = append(temporaries[run], name)
 		}
 	}
-	// A run on another machine may only be suspended, and its link to a shared file shows that it can still write to it.
+	// A run on another machine that looks dead may only be suspended. Its temporary file may be its hard link to a
+	// shared file, which is the only sign that it can still write there. So where a folder has shared files, only this
+	// machine's runs are cleared.
 	shared := slices.ContainsFunc(names, isSharedFile)
 	for run, names := range temporaries {
 		if !shared || isOfThisHost(run) {
@@ -71,6 +74,7 @@ func isOfThisHost(run string) bool { return strings.HasPrefix(run, thisHost()+"-
 
 func markerPath(folder, run string) string { return folder + temporaryPrefix + run + markerSuffix }
 
+// clearRun removes a run's temporary files and its marker, if the run is dead or has no marker.
 func clearRun(folder, run string, temporaries []string) {
 	path := markerPath(folder, run)
 	marker, err := os.OpenFile(path, os.O_RDONLY|unpolled, 0)
@@ -86,13 +90,14 @@ func clearRun(folder, run string, temporaries []string) {
 	for _, name := range temporaries {
 		_ = os.Remove(folder + name)
 	}
-	if runtime.GOOS == "windows" { // which removes no open file
+	if runtime.GOOS == "windows" { // Windows cannot remove an open file
 		_ = marker.Close()
 	}
 	_ = os.Remove(path)
 }
 
-// stateOfRun judges a run that has a lock file in folder, and so touches its marker often.
+// stateOfRun reports the state of a run that has a lock file in folder. Such a run refreshes its marker every few
+// seconds, so the short LockExpiry applies.
 func stateOfRun(folder, run string) (runState, error) {
 	path := markerPath(folder, run)
 	marker, err := os.OpenFile(path, os.O_RDONLY|unpolled, 0)
@@ -100,7 +105,7 @@ func stateOfRun(folder, run string) (runState, error) {
 		defer marker.Close() //nolint:errcheck // only read
 		return judgeRun(marker, run, LockExpiry), nil
 	}
-	if errors.Is(err, fs.ErrPermission) { // another user's marker still shows its age
+	if errors.Is(err, fs.ErrPermission) { // we may not open another user's marker, but can see its age
 		var info fs.FileInfo
 		info, err = os.Lstat(path)
 		if err == nil && time.Since(info.ModTime()) <= LockExpiry {
@@ -113,11 +118,14 @@ func stateOfRun(folder, run string) (runState, error) {
 	return runDead, err
 }
 
-// judgeRun takes a marker that has gone untouched for longer than expiry as a sign of trouble.
-// It keeps a lock on marker, so that a run that has only just made it waits, and then finds it gone.
+// judgeRun works out a run's state from its marker: whether the run still holds a file lock on it, and whether it was
+// refreshed within expiry.
+//
+// It takes a shared lock on marker, which lasts until the caller closes the file. A run that has created its marker but
+// not yet locked it looks dead. It then waits for this lock, finds the marker removed, and makes another.
 func judgeRun(marker *os.File, run string, expiry time.Duration) runState {
 	free, lockErr := tryLockShared(marker)
-	// Some shared file systems keep each machine's locks apart, so a free lock proves nothing of another machine's run.
+	// Some network file systems do not share file locks between machines, so a free lock is proof only for a local run.
 	if free && isOfThisHost(run) {
 		return runDead
 	}

@@ -10,19 +10,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// mayWrite says no only if the system does. Other trouble shows when the file is replaced.
+// mayWrite returns false only if the system denies write permission. Other errors appear when the file is replaced.
 func mayWrite(path string) bool { return !errors.Is(unix.Access(path, unix.W_OK), fs.ErrPermission) }
 
 // copyAccess gives a new file the group, mode and access control list of the one at path, and its owner if that is allowed.
 func copyAccess(file *os.File, path string, old fileState) error {
-	// The file is opened again while it is written, and its owner may have changed.
+	// The owner keeps read and write permission, because tproc may close and reopen the file while writing it.
 	mode := old.mode.Perm() | 0o600
 	acl, err := readACL(path)
 	if err != nil {
 		return err
 	}
 	if file.Chown(int(old.user), int(old.group)) != nil && file.Chown(-1, int(old.group)) != nil {
-		// The group's rights must not pass to another group, so that one gets only what everybody has.
+		// The file stays in a different group, which must not gain the old group's rights. It gets at most those of
+		// "other".
 		everybody := mode & 0o007
 		mode &= 0o707 | everybody<<3
 		acl = nil

@@ -7,14 +7,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// aclAttribute holds a file's POSIX access control list. Where there is one, the group's bits of the mode are its mask.
+// aclAttribute is the extended attribute that holds a file's POSIX access control list (ACL). If a file has one, the
+// group bits of its mode are the ACL's mask, so copying only the mode could grant too much.
 const aclAttribute = "system.posix_acl_access"
 
 func lacksACL(err error) bool {
 	return errors.Is(err, unix.ENODATA) || errors.Is(err, errors.ErrUnsupported)
 }
 
-// readACL gives nil for a file that has only its mode.
+// readACL returns the ACL of a file, or nil if it has none.
 func readACL(path string) ([]byte, error) {
 	size, err := unix.Getxattr(path, aclAttribute, nil)
 	if lacksACL(err) || isMissing(err) {
@@ -30,7 +31,7 @@ func readACL(path string) ([]byte, error) {
 	return acl[:size], nil
 }
 
-// writeACL sets a file's list. For nil, it removes the one that the file may have got from its folder.
+// writeACL sets a file's ACL. If acl is nil, it removes any that the file inherited from its folder.
 func writeACL(file *os.File, acl []byte) error {
 	return control(file, func(fd int) error {
 		if acl != nil {

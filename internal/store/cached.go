@@ -9,18 +9,19 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// CachedFile is an input that the system's page cache stands in front of.
+// CachedFile is an input that is read through the operating system's page cache.
 type CachedFile interface {
 	// ReadRuns fills p with runs of the given length, which start at offset and every stride bytes after it.
 	ReadRuns(p []byte, run int, offset, stride int64) error
-	// InCache reports whether a sample of a range is in memory. Where the system cannot tell, it says yes.
+	// InCache reports whether a range is in the page cache, judging by a few samples. It returns true if the system
+	// cannot tell.
 	InCache(offset, length int64) bool
 	// Prefetch asks the system to start reading a range.
 	Prefetch(offset, length int64)
 }
 
-// CacheBytes is the most that the page cache can hold: what other programs leave of the machine's memory,
-// within the container's limit.
+// CacheBytes estimates how large the page cache can grow: the memory that programs are not using, up to the container's
+// limit.
 var CacheBytes = sync.OnceValue(func() int64 {
 	most := uint64(math.MaxInt64)
 	for _, limit := range []memlimit.Provider{memlimit.FromCgroup, memlimit.FromSystem} {
@@ -34,7 +35,8 @@ var CacheBytes = sync.OnceValue(func() int64 {
 	return int64(most)
 })
 
-// ReadRuns takes the file's locks once for all the runs; for short ones they cost as much as the read.
+// ReadRuns implements CachedFile. It takes the file's mutexes once for all the runs, because locking costs as much as
+// reading a short run.
 func (f *fileInput) ReadRuns(p []byte, run int, offset, stride int64) error {
 	if offset+int64(len(p)/run-1)*stride+int64(run) > f.state.size {
 		return io.EOF
@@ -47,7 +49,7 @@ func (f *fileInput) ReadRuns(p []byte, run int, offset, stride int64) error {
 func (f *fileInput) InCache(offset, length int64) bool {
 	const samples = 16
 	cached := true
-	// A file that cannot be opened again fails at the next read.
+	// If the file cannot be reopened, the next read reports that.
 	_ = f.handle.use(func(file *os.File) error {
 		for i := int64(0); i < samples && cached; i++ {
 			cached = isCached(file, offset+(length-1)*(i+1)/samples)

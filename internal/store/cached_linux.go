@@ -13,7 +13,7 @@ func readRuns(file *os.File, p []byte, run int, offset, stride int64) error {
 			if n, _ := unix.Pread(fd, p[:run], offset); n == run {
 				continue
 			}
-			// The general path retries, and words the error.
+			// After a short or failed read, os.File retries and gives a proper error.
 			if err := readRun(file, p[:run], offset); err != nil {
 				return err
 			}
@@ -22,6 +22,7 @@ func readRuns(file *os.File, p []byte, run int, offset, stride int64) error {
 	})
 }
 
+// isCached reports whether the byte at offset can be read without waiting for the disk.
 func isCached(file *os.File, offset int64) bool {
 	err := control(file, func(fd int) error {
 		_, err := unix.Preadv2(fd, [][]byte{{0}}, offset, unix.RWF_NOWAIT)

@@ -7,8 +7,9 @@ import (
 	"sync"
 )
 
-// mostDescriptors fits any usual limit. Opening a file again is cheap, whereas Linux stalls a
-// threaded process for milliseconds whenever its table of descriptors, 64 at first, has to grow.
+// mostDescriptors is how many files stay open before idle ones are closed. It is far below any usual ulimit, because
+// reopening a file is cheap, whereas Linux stalls a threaded process for milliseconds each time its table of
+// descriptors (64 entries at first) has to grow.
 const mostDescriptors = 32
 
 // descriptors closes the least recently used of the idle handles when too many are open.
@@ -23,10 +24,10 @@ type handle struct {
 	pool   *descriptors
 	reopen func() (*os.File, error)
 
-	// busy is shared by users of file, and exclusive for opening or closing it.
+	// busy is read-locked while file is in use, and write-locked to open or close it.
 	busy sync.RWMutex
 	file *os.File
-	err  error // once set, the handle is of no more use
+	err  error // once set, every use fails with it
 
 	users int           // guarded by pool.mu
 	place *list.Element // in pool.idle; guarded by pool.mu
@@ -63,15 +64,15 @@ func (h *handle) open() error {
 	return err
 }
 
-// rest closes the descriptor until the next use. It returns any error that a close has had, which
-// on a network file system is how a failed write may show.
+// rest closes the descriptor until the next use. It returns the error of this or any earlier close, because a network
+// file system may report a failed write only then.
 func (h *handle) rest() error {
 	h.busy.Lock()
 	defer h.busy.Unlock()
 	return h.closeFile()
 }
 
-// close is rest for good.
+// close closes the descriptor permanently.
 func (h *handle) close() error {
 	h.busy.Lock()
 	defer h.busy.Unlock()
@@ -105,6 +106,7 @@ func (d *descriptors) unlist(h *handle) {
 	}
 }
 
+// pin keeps trim from closing h until unpin is called.
 func (d *descriptors) pin(h *handle) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -124,6 +126,7 @@ func (d *descriptors) unpin(h *handle) {
 
 func (d *descriptors) closeIdle() { d.trim(0) }
 
+// trim closes idle descriptors, oldest first, until at most limit are open or none is idle.
 func (d *descriptors) trim(limit int) {
 	for {
 		d.mu.Lock()

@@ -17,13 +17,14 @@ var (
 // ErrChanged is the cause of the error for an input that changed while it was in use.
 var ErrChanged = errors.New("it changed or was cut short during the run; run again once nothing writes to it")
 
-// failed names the user's path in err, if there is one, in place of any other.
+// failed returns err as an fs.PathError with the user's path, replacing any path that err already has. It returns nil
+// if err is nil.
 func failed(op, path string, err error) error {
 	if err == nil {
 		return nil
 	}
 	err = cause(err)
-	if errno, bare := err.(syscall.Errno); bare && isFull(errno) { // a wrapped one has its advice
+	if errno, bare := err.(syscall.Errno); bare && isFull(errno) { // if the errno is wrapped, the advice was already added
 		err = fmt.Errorf("%w; free some space or write elsewhere", err)
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}

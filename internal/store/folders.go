@@ -14,15 +14,18 @@ import (
 	"time"
 )
 
-// A run's temporary files in a folder are .tproc-HOST-RUN.N.tmp, vouched for by the marker
-// .tproc-HOST-RUN.lock, which the run keeps locked and fresh. The markers of a run are links to one
-// file where that is possible, so that one descriptor serves any number of folders.
+// Each folder that a run writes in gets a marker, an empty file named .tproc-HOST-RUN.lock. While the run is alive it
+// holds a file lock on the marker and refreshes its modification time. The run's temporary files in that folder are
+// named .tproc-HOST-RUN.N.tmp, so another run can tell from the marker whether they are abandoned.
+//
+// Where possible a run's markers are hard links to one file, so that one descriptor locks them all.
 const (
 	temporaryPrefix = ".tproc-"
 	markerSuffix    = ".lock"
 	temporarySuffix = ".tmp"
 
-	// unlockedHost stands for HOST in markers that nobody holds a lock on.
+	// unlockedHost replaces HOST in the name of a marker that is not locked, because the run already has mostLocks
+	// open. Other runs then judge it by its age alone.
 	unlockedHost = "any"
 	mostLocks    = 8
 
@@ -34,14 +37,14 @@ var thisHost = sync.OnceValue(func() string {
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(name)))
 })
 
-// folders is the folders that a run writes in.
+// folders tracks the folders that a run writes in, and its marker in each.
 type folders struct {
 	mu        sync.Mutex
-	run       string            // random; see isOwn
-	owners    map[string]string // by folder: the path of its marker, less the suffix
+	run       string            // the run's random id, which is in the names of its hidden files
+	owners    map[string]string // by folder: the path of the marker, without markerSuffix
 	locks     []*os.File
-	originals []string // the markers that are not links
-	made      []string // parents first
+	originals []string // the markers that are not hard links; refreshing these refreshes all
+	made      []string // the folders that this run created, parents first
 	unsynced  map[string]bool
 	serial    uint64
 	timer     *time.Timer
@@ -78,7 +81,9 @@ func (f *folders) temporaryIn(folder string) (string, error) {
 	return owner + "." + strconv.FormatUint(f.serial, 36) + temporarySuffix, nil
 }
 
-// enter makes folder, clears it of what dead runs left and marks it, all only once.
+// enter prepares folder for temporary files, the first time it is called for that folder: it removes what dead runs
+// left, creates the folder if needed, and puts a marker in it. It returns the marker's path without the suffix, which
+// is also the prefix of the temporary files.
 func (f *folders) enter(folder string) (owner string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -86,7 +91,7 @@ func (f *folders) enter(folder string) (owner string, err error) {
 		return owner, nil
 	}
 	ClearAbandoned(folder)
-	// Another run may remove the folder while it is empty, or the marker before it is locked.
+	// Retry, because another run may remove the folder while it is empty, or the marker before it is locked.
 	for range 8 {
 		if owner, err = f.mark(folder); !isMissing(err) {
 			break
@@ -99,7 +104,8 @@ func (f *folders) enter(folder string) (owner string, err error) {
 		return "", err
 	}
 	if f.owners == nil {
-		f.owners, f.timer = map[string]string{}, time.AfterFunc(heartbeat, f.beat)
+		f.owners = map[string]string{}
+		f.timer = time.AfterFunc(heartbeat, f.beat)
 	}
 	f.owners[folder] = owner
 	return owner, nil
@@ -119,11 +125,13 @@ func (f *folders) make(folder string) error {
 		if f.unsynced == nil {
 			f.unsynced = map[string]bool{}
 		}
-		f.made, f.unsynced[folder] = append(f.made, folder), true
+		f.made = append(f.made, folder)
+		f.unsynced[folder] = true
 	}
 	return err
 }
 
+// mark creates this run's marker in folder, and returns its path without the suffix.
 func (f *folders) mark(folder string) (owner string, err error) {
 	// A folder may be entered under two spellings, so each marker has a number of its own.
 	f.serial++
@@ -145,7 +153,7 @@ func (f *folders) mark(folder string) (owner string, err error) {
 		return "", err
 	}
 	if locked {
-		_ = lockExclusive(marker) // where locks fail, they fail for ClearAbandoned too
+		_ = lockExclusive(marker) // if the file system has no locks, ClearAbandoned cannot take one either
 		_, err = os.Lstat(marker.Name())
 	}
 	if locked && err == nil {
@@ -191,7 +199,8 @@ func (f *folders) synced(folder string) {
 	delete(f.unsynced, folder)
 }
 
-// leave removes the markers, and the folders made that are empty. What stays, a later run clears.
+// leave removes the markers, and those folders that the run created and that are still empty. Errors are ignored: a
+// later run removes any marker that is left.
 func (f *folders) leave() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

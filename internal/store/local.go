@@ -15,16 +15,17 @@ import (
 type LocalOptions struct {
 	// Sync makes commits wait until the outputs are on disk.
 	Sync bool
-	// Scratch takes the spill of FIFOs. The default is the system's temporary folder.
+	// Scratch is where the data of FIFOs is spilled. The default is the system's temporary folder.
 	Scratch ScratchSpace
-	// MaxMatches, if above 0, is the most files that Glob lists. It fails rather than hold more.
+	// MaxMatches, if above 0, makes Glob fail when more files match, which bounds its memory.
 	MaxMatches int
 	// WriteThrough is the one output path at which a symbolic link is followed. At any other, the link is replaced.
 	WriteThrough string
-	// Settle makes Open see to it that any later change to a file shows in its Version, which can take a flush.
+	// Settle makes Open ensure that any later change to a file changes its Version. That may need a flush: see settle.
 	Settle bool
-	// Fault, if set, is asked before each "stat", "list", "open", "read", "write", "allocate", "lock", "sync", "rename"
-	// and "remove", from any goroutine. An error from it stands for the failure of that operation.
+	// Fault lets tests inject errors. If set, it is called before each "stat", "list", "open", "read", "write",
+	// "allocate", "lock", "sync", "rename" and "remove", from any goroutine. If it returns an error, the operation
+	// fails with it.
 	Fault func(op, path string) error
 }
 
@@ -37,12 +38,12 @@ type Local struct {
 	background  sync.WaitGroup
 	closed      atomic.Bool
 	lock        atomic.Pointer[Lock]
-	// setAttribute is the system's, except in tests.
+	// setAttribute is the function of that name, unless a test has replaced it.
 	setAttribute func(file *os.File, value string) error
 
 	mu          sync.Mutex
 	uncommitted map[localPending]struct{}
-	litter      []doomed // temporary files that would not go at the first try
+	litter      []doomed // temporary files that could not be removed; Close tries again
 }
 
 var _ Store = (*Local)(nil)
@@ -58,7 +59,7 @@ func NewLocal(options LocalOptions) *Local {
 	return l
 }
 
-// try runs one operation on the user's path, unless a fault is injected.
+// try runs call as the operation op, unless LocalOptions.Fault fails it first. Any error names path.
 func (l *Local) try(op, path string, call func() error) error {
 	if l.options.Fault != nil {
 		if err := l.options.Fault(op, path); err != nil {

@@ -11,34 +11,35 @@ import (
 
 var errNotPending = errors.New("the output was already committed or discarded, or belongs to another store")
 
-// commit is one call of Commit on its way.
+// commit is the state of one call to Commit.
 type commit struct {
 	steps   []Step
 	done    func(error)
 	outputs []localPending // by step; nil for a step that publishes nothing
-	moves   []move         // taken so far
+	moves   []move         // the changes made so far, in order
 	err     error
 }
 
-// move is a step that changed a folder.
+// move records a rename that a commit has made, with what is needed to undo it.
 type move struct {
 	path     string // as the user wrote it
 	from, to string
-	// swapped says that from now holds what to did. Else backup may, if there was anything.
+	// swapped means that the two files were exchanged, so the replaced file is now at from. Otherwise backup is a hard
+	// link to the replaced file, or empty if there is none.
 	swapped bool
 	backup  string
-	lost    bool // what to held could not be kept
+	lost    bool // the replaced file could not be backed up, so the move cannot be undone
 	garbage doomed
 }
 
-// doomed is a temporary file to remove.
+// doomed is a temporary file to remove. Errors name path, which is the output that it belongs to.
 type doomed struct {
 	temporary, path string
 	size            int64
 }
 
-// Commit implements Store. Without Sync, done is called before Commit returns; with it, from
-// another goroutine. Once Commit has returned, the end of ctx no longer stops the commit.
+// Commit implements Store. Without Sync, done is called before Commit returns; with Sync, it is called later from
+// another goroutine. Once Commit has returned, cancelling ctx no longer stops the commit.
 func (l *Local) Commit(ctx context.Context, steps []Step, done func(error)) {
 	c := &commit{steps: slices.Clone(steps), done: done, outputs: make([]localPending, len(steps)), err: context.Cause(ctx)}
 	if l.closed.Load() {
@@ -76,7 +77,7 @@ func (c *commit) fail(err error) {
 	}
 }
 
-// take takes step i, unless the commit has failed, and reports whether that added a move.
+// take carries out step i, unless the commit has already failed. It reports whether the step changed a folder.
 func (l *Local) take(c *commit, i int) bool {
 	if c.err != nil {
 		return false
@@ -89,7 +90,7 @@ func (l *Local) take(c *commit, i int) bool {
 	case nil:
 		m, c.err = l.moveExisting(c.steps[i])
 	case *fileOutput:
-		_ = l.writeLabelFile(c, i, output) // a file without its label is only made again, or not replaced
+		_ = l.writeLabelFile(c, i, output) // without a label, a later run at worst redoes the file or refuses to replace it
 		m, c.err = l.publish(output, c.steps[i].NoReplace)
 	}
 	if c.err != nil || m.to == "" {
@@ -120,7 +121,7 @@ func renameToNew(from, to string) error {
 	if err == nil {
 		return os.Remove(from)
 	}
-	// Where there are no hard links, a look is the best that can be done.
+	// On a file system without hard links, checking first is the best that can be done.
 	if _, err := os.Lstat(to); !isMissing(err) {
 		return cmp.Or(err, fs.ErrExist)
 	}
@@ -160,7 +161,7 @@ func (l *Local) moveExisting(step Step) (m move, err error) {
 	return m, err
 }
 
-// replace renames m.from to m.to, and notes in m how to get back what was there.
+// replace renames m.from to m.to, and records in m how to restore the file that was there.
 func (l *Local) replace(m *move, maySwap bool) error {
 	old, err := os.Lstat(m.to)
 	switch {
@@ -173,7 +174,8 @@ func (l *Local) replace(m *move, maySwap bool) error {
 	case isReadOnly(old.Mode()):
 		return ErrWriteProtected
 	case maySwap && swap(m.from, m.to) == nil:
-		m.swapped, m.garbage = true, doomed{m.from, m.path, old.Size()}
+		m.swapped = true
+		m.garbage = doomed{m.from, m.path, old.Size()}
 		return nil
 	}
 	backup, err := l.folders.temporaryIn(folderOf(m.to))
@@ -181,15 +183,17 @@ func (l *Local) replace(m *move, maySwap bool) error {
 		return err
 	}
 	if m.lost = os.Link(m.to, backup) != nil; !m.lost {
-		m.backup, m.garbage = backup, doomed{backup, m.path, old.Size()}
+		m.backup = backup
+		m.garbage = doomed{backup, m.path, old.Size()}
 	}
 	return rename(m.from, m.to)
 }
 
-// conclude undoes a failed commit, and removes the temporary files of any.
+// conclude undoes the commit if it failed, and in either case removes its temporary files.
 func (l *Local) conclude(c *commit) {
 	if c.err != nil {
-		// Stopping at the first trouble leaves a state that a kill could have left too.
+		// Undo in reverse order and stop at the first failure. What is left is then a state that killing the process
+		// could have left too, and readers already cope with those.
 		for _, m := range slices.Backward(c.moves) {
 			if m.lost || l.lock.Load().Check() != nil || l.try("rename", m.path, m.undo) != nil {
 				break
@@ -216,13 +220,13 @@ func (m move) undo() error {
 	if m.backup == "" {
 		return rename(m.to, m.from)
 	}
-	if err := os.Link(m.to, m.from); err != nil { // so that to is never missing
+	if err := os.Link(m.to, m.from); err != nil { // link rather than rename, so that m.to exists at every moment
 		return err
 	}
 	return rename(m.backup, m.to)
 }
 
-// dispose removes a temporary file. Freeing a large one takes long enough to do it on the side.
+// dispose removes a temporary file. A large one is removed in the background, because freeing its blocks is slow.
 func (l *Local) dispose(file doomed) {
 	const large = 16 << 20
 	switch {

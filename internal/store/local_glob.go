@@ -20,7 +20,7 @@ import (
 func (l *Local) Glob(ctx context.Context, pattern string) ([]string, error) {
 	folder, rest := SplitPattern(pattern)
 	t := tree{ctx: ctx, folder: folder, files: "*", most: l.options.MaxMatches}
-	if !strings.Contains(rest, "{") { // an alternative may hold a slash
+	if !strings.Contains(rest, "{") { // braces may contain a slash, as in {a/b,c}, and then path.Base is wrong
 		t.files = path.Base(rest)
 	}
 	var matches []string
@@ -44,17 +44,20 @@ func (l *Local) Glob(ctx context.Context, pattern string) ([]string, error) {
 	return slices.Compact(matches), nil
 }
 
-// tree is the files below a folder. Unlike os.DirFS it takes names that are not UTF-8.
+// tree is an fs.FS of the files below a folder. Unlike os.DirFS it accepts names that are not UTF-8.
 type tree struct {
 	ctx    context.Context
 	folder string // empty, or with a final slash
-	files  string // a pattern that the name of every match fits
+	files  string // a pattern that the base name of every match must match
 	most   int
 }
 
+// afford fails if that many matches are more than LocalOptions.MaxMatches.
 func (t tree) afford(matches int) error {
 	if t.most > 0 && matches > t.most {
-		return fmt.Errorf("more than %d files match, which is all that the budget can list; raise memory, or do them in several runs", t.most)
+		return fmt.Errorf(
+			"more than %d files match, which is all that the budget can list; raise memory, or do them in several runs",
+			t.most)
 	}
 	return nil
 }
@@ -87,6 +90,7 @@ func (t tree) hides(folder string, entry fs.DirEntry) bool {
 		entry.Type()&fs.ModeSymlink != 0 && t.loops(folder, entry.Name())
 }
 
+// loops reports whether a symbolic link in folder leads to that folder or one above it.
 func (t tree) loops(folder, link string) bool {
 	target, err := t.Stat(folder + "/" + link)
 	if err != nil || !target.IsDir() {

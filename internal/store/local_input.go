@@ -23,7 +23,8 @@ func (l *Local) Open(ctx context.Context, path string) (OpenInput, error) {
 		return &specialInput{newPipeInput(ctx, path, file, l.options.Scratch), file}, nil
 	}
 	in := &fileInput{local: l, path: path}
-	in.handle.pool, in.handle.reopen = &l.descriptors, in.open
+	in.handle.pool = &l.descriptors
+	in.handle.reopen = in.open
 	err = in.handle.use(func(file *os.File) (err error) {
 		if l.options.Settle {
 			in.checksum, err = settle(file, in.state)
@@ -42,7 +43,7 @@ type fileInput struct {
 	local    *Local
 	path     string
 	state    fileState // as first opened
-	checksum string    // set if the state may not show a change
+	checksum string    // set only if a change might not show in state; see settle
 	handle   handle
 
 	probed  sync.Once
@@ -67,7 +68,8 @@ func (f *fileInput) open() (file *os.File, err error) {
 	return file, err
 }
 
-// compare judges the outcome of a new look at the file.
+// compare takes the result of a new stat of the file. It returns ErrChanged if the file is gone or differs from when it
+// was first opened, and otherwise err.
 func (f *fileInput) compare(state fileState, err error) error {
 	if f.state != (fileState{}) && (isMissing(err) || err == nil && state != f.state) {
 		return ErrChanged

@@ -9,15 +9,19 @@ import (
 	"strings"
 )
 
-// A label is kept as "LABEL SIZE MODIFIED" in an extended attribute, so that one rename publishes it with
-// the file. Where the file system refuses attributes, it is a line in a file of the same name in a hidden folder.
+// A label is a short string that is saved with an output, so that a later run can tell that tproc wrote the file, and
+// from what. It is stored as "LABEL SIZE MODIFIED", and so stops matching when the file is edited.
+//
+// The label normally goes in an extended attribute, so that one rename publishes both it and the file. If the file
+// system has no extended attributes, it is a line of a label file: .tproc-labels/NAME in the output's folder.
 const (
 	labelAttribute = "user.tproc"
 	labelFolder    = temporaryPrefix + "labels"
 	longestStamp   = 128
 )
 
-// stampOf ends the label of a file in this state. It leaves out the time of the last change, which a rename sets.
+// stampOf returns the " SIZE MODIFIED" suffix of a stored label. It leaves out the ctime, because a rename changes
+// that.
 func stampOf(s fileState) string {
 	return " " + strconv.FormatInt(s.size, 36) + " " + strconv.FormatInt(s.modified, 36)
 }
@@ -28,6 +32,7 @@ func labelFileOf(path string) string {
 
 func (f *fileOutput) SetLabel(label string) { f.label = label }
 
+// stamp stores the label in the file's extended attribute. If that fails, it leaves the label for writeLabelFile.
 func (f *fileOutput) stamp(file *os.File) error {
 	state, err := stateOfFile(file)
 	if err != nil {
@@ -39,8 +44,8 @@ func (f *fileOutput) stamp(file *os.File) error {
 	return nil
 }
 
-// writeLabelFile comes before step i publishes a file, and keeps the label of the file that is replaced.
-// So whichever of the two a kill leaves is known to be tproc's.
+// writeLabelFile writes the label file for the output that step i is about to publish. The label of the file being
+// replaced stays as a second line, so that if the run is killed, whichever of the two files is there has its label.
 func (l *Local) writeLabelFile(c *commit, i int, file *fileOutput) error {
 	if file.stamped == "" {
 		return nil
@@ -72,7 +77,8 @@ func (l *Local) writeLabelFile(c *commit, i int, file *fileOutput) error {
 	return err
 }
 
-// labelOf gives the label of a regular file in a state, or "" if it has none or has changed since.
+// labelOf returns the label of the regular file at path, whose current state is given. It returns "" if the file has no
+// label, or has changed since it was labelled.
 func labelOf(path string, state fileState) string {
 	stamped, err := attribute(path)
 	candidates := []string{stamped}
@@ -93,6 +99,6 @@ func readLabelFile(path string) []string {
 		return nil
 	}
 	defer file.Close()                                          //nolint:errcheck // only read
-	text, _ := io.ReadAll(io.LimitReader(file, 2*longestStamp)) // a part of a line matches no file
+	text, _ := io.ReadAll(io.LimitReader(file, 2*longestStamp)) // a truncated line matches no file
 	return strings.Split(string(text), "\n")
 }

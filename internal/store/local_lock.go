@@ -52,7 +52,7 @@ type localLock struct {
 type lockedFolder struct {
 	path  string
 	list  LockList
-	owner string // the lock file's path less its suffix; empty while there is no such file
+	owner string // the lock file's path without lockSuffix; empty until the file is written
 }
 
 func (k *localLock) Post(ctx context.Context) (taken string, err error) {
@@ -85,7 +85,7 @@ func (k *localLock) write(folder *lockedFolder) error {
 	}
 	owner, err := k.local.folders.enter(folder.path)
 	if errors.Is(err, fs.ErrPermission) || isMissing(err) || errors.Is(err, syscall.EROFS) {
-		return nil // no output can be made there either, and each says so by itself
+		return nil // creating the outputs will fail too, and report the reason
 	}
 	if err != nil {
 		return err
@@ -95,21 +95,24 @@ func (k *localLock) write(folder *lockedFolder) error {
 	if err != nil {
 		return err
 	}
-	_ = file.Chmod(0o644) // for other users' runs, whatever the umask; it holds only hashes
+	_ = file.Chmod(0o644) // other users' runs must read it, whatever the umask; it holds only hashes
 	_, err = file.Write(folder.list.Bytes())
 	return errors.Join(err, file.Close())
 }
 
-// findTaken gives a path in the folder that a live run has locked. It removes the locks on them that dead runs left.
+// findTaken returns one of this run's outputs in folder that another live run has locked, or "" if there is none. It
+// removes the lock files of dead runs that list any of those outputs.
 func (k *localLock) findTaken(folder *lockedFolder) (string, error) {
 	names, err := hiddenNames(folder.path)
 	if errors.Is(err, fs.ErrPermission) {
-		return "", nil // a folder may take files without showing them
+		return "", nil // a folder can be writable but not listable
 	}
 	if err != nil {
 		return "", err
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, lockSuffix) || k.local.folders.isOwn(name) })
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return !strings.HasSuffix(name, lockSuffix) || k.local.folders.isOwn(name)
+	})
 	for _, name := range names {
 		taken, err := overlapWith(folder.path+name, folder.list)
 		if err != nil {
@@ -123,11 +126,11 @@ func (k *localLock) findTaken(folder *lockedFolder) (string, error) {
 		case err != nil:
 			return "", err
 		case state == runSuspended:
-			return taken, errSuspended // it would go on with its commit when it wakes
+			return taken, errSuspended // taking over is unsafe: it would continue its commit when it wakes
 		case state == runAlive:
 			return taken, nil
 		}
-		_ = os.Remove(folder.path + name) // it holds nothing back if it stays
+		_ = os.Remove(folder.path + name) // a dead run's lock blocks nobody, even if it stays
 	}
 	return "", nil
 }

@@ -6,7 +6,8 @@ import (
 	"sync"
 )
 
-// writebackStride is how much is written between requests that the disk start on it.
+// writebackStride is how many bytes are written before the kernel is asked to start writing them to disk. That shortens
+// the final sync.
 const writebackStride = 8 << 20
 
 // localPending is a Pending made by a Local.
@@ -14,7 +15,7 @@ type localPending interface {
 	Pending
 	// finish ends the writing, and reports any failure of it.
 	finish() error
-	// drop frees what an output that will not be published holds.
+	// drop releases the resources of an output that will not be published.
 	drop()
 }
 
@@ -24,7 +25,7 @@ func (l *Local) track(output localPending) {
 	l.uncommitted[output] = struct{}{}
 }
 
-// untrack reports whether the caller is the first to decide the fate of output.
+// untrack removes output from the uncommitted ones. It returns false if it was already committed or discarded.
 func (l *Local) untrack(output localPending) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -39,8 +40,8 @@ func (l *Local) discard(output localPending) {
 	}
 }
 
-// Create implements Store. A device or FIFO is written directly.
-// A file ends at the last byte written, whatever was reserved.
+// Create implements Store. A device or FIFO is written directly. A file that is shorter than the size reserved for it
+// is truncated after the last byte written.
 func (l *Local) Create(ctx context.Context, path string, size int64) (Pending, error) {
 	target, err := l.findTarget(ctx, path)
 	if err != nil {
@@ -62,7 +63,7 @@ func (l *Local) Create(ctx context.Context, path string, size int64) (Pending, e
 	return out, nil
 }
 
-// fileOutput is a regular file, written under another name beside its target.
+// fileOutput is a regular file. It is written at the temporary path staging, in the same folder as its target.
 type fileOutput struct {
 	local    *Local
 	path     string // as the user wrote it
@@ -74,10 +75,10 @@ type fileOutput struct {
 	created  bool // there is a file at staging
 	appended int64
 	label    string
-	// accessOf is the file whose mode and group this one has taken, when that was in accessState.
+	// accessOf is the file whose mode and group were copied to this one, and accessState is its state at that time.
 	accessOf    string
 	accessState fileState
-	// stamped is the label with the state of the file, if it still has to be put beside it.
+	// stamped is the text for the label file. It is set only if the label could not go in an extended attribute.
 	stamped string
 
 	mu        sync.Mutex
@@ -88,11 +89,13 @@ type fileOutput struct {
 
 func (l *Local) newFileOutput(path string, target target, staging string, size int64) *fileOutput {
 	out := &fileOutput{local: l, path: path, target: target, staging: staging, reserved: size}
-	out.handle.pool, out.handle.reopen = &l.descriptors, out.open
+	out.handle.pool = &l.descriptors
+	out.handle.reopen = out.open
 	return out
 }
 
-// open asks for no reading, which would let an NFS client write back whole pages that other machines share.
+// open opens the file write-only. With read access, an NFS client may read and write back whole pages, and so overwrite
+// bytes that other machines have written to a shared file.
 func (f *fileOutput) open() (file *os.File, err error) {
 	flags := os.O_WRONLY | unpolled
 	if !f.created {
@@ -106,6 +109,7 @@ func (f *fileOutput) open() (file *os.File, err error) {
 	return file, err
 }
 
+// start gives a new file the permissions of the one that it replaces, and reserves its space.
 func (f *fileOutput) start() error {
 	var err error
 	if f.target.replacesFile() {
@@ -126,7 +130,7 @@ func (f *fileOutput) start() error {
 
 func (f *fileOutput) replacesFile() bool { return f.target.replacesFile() }
 
-// inheritAccess follows a link, whose own mode means nothing.
+// inheritAccess copies the permissions of the file at path. It follows a symbolic link, whose own mode means nothing.
 func (f *fileOutput) inheritAccess(path string) error {
 	state, err := stateOfPath(path)
 	if err != nil && !isMissing(err) && !f.target.isLink() {
@@ -142,7 +146,8 @@ func (f *fileOutput) takeAccess(path string, state fileState) error {
 	if path == f.accessOf && state == f.accessState {
 		return nil
 	}
-	f.accessOf, f.accessState = path, state
+	f.accessOf = path
+	f.accessState = state
 	return failed("create", f.path, f.handle.use(func(file *os.File) error { return copyAccess(file, path, state) }))
 }
 
@@ -174,7 +179,7 @@ func (f *fileOutput) WriteAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-// wrote records a write, and reports whether it completes a stride.
+// wrote records a write, and reports whether another writebackStride bytes have been written.
 func (f *fileOutput) wrote(offset, length int64) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()

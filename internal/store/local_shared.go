@@ -12,12 +12,13 @@ import (
 	"strings"
 )
 
-// The file that several processes fill for an output is .tproc-NAME-KEY.shared beside it, with hashes for NAME and KEY.
-// Unlike other temporary files it outlives the run, and only DropShared removes it.
+// A shared file is an output that several processes fill at once, as the shards of a cluster run do. It is named
+// .tproc-NAME-KEY.shared, in the output's folder, where NAME and KEY are hashes. Unlike other temporary files it
+// outlives the run, and only DropShared removes it.
 //
-// A published file must never change, even if a process that was suspended wakes up and goes on writing. So each
-// writer has a hard link of its own to the file, and the file is renamed to .sealed before it is published. From
-// then on no writer can find it, and its count of links tells whether one still has it.
+// A published file must never change, even if a suspended process wakes up and goes on writing. So each writer holds
+// its own hard link to the file, and the file is sealed before it is published: it is renamed to end in .sealed. After
+// that no new writer can find it, and its link count tells whether an old writer still has it.
 const (
 	sharedSuffix = ".shared"
 	sealedSuffix = ".sealed"
@@ -28,14 +29,14 @@ type Shared interface {
 	io.WriterAt
 	// Keep puts this process's writes on disk and closes the file.
 	Keep() error
-	// Discard closes the file. It stays, for it holds the work of others.
+	// Discard closes the file but does not remove it, because it holds the work of other processes.
 	Discard()
 }
 
 // SharedFile names the shared file of an output.
 type SharedFile struct {
 	Output string
-	Key    string // is equal for the processes whose parts fit together
+	Key    string // the same for all the processes that write pieces of one result
 }
 
 func isSharedFile(name string) bool {
@@ -47,7 +48,7 @@ func sharedPrefix(t target) string {
 	return fmt.Sprintf("%s%x", temporaryPrefix, name[:12])
 }
 
-// findShared gives the path of a shared file, less its suffix.
+// findShared returns the output's target, and the path of its shared file without the suffix.
 func (l *Local) findShared(ctx context.Context, s SharedFile) (t target, stem string, err error) {
 	if t, err = l.findTarget(ctx, s.Output); err != nil {
 		return t, "", err
@@ -59,7 +60,7 @@ func (l *Local) findShared(ctx context.Context, s SharedFile) (t target, stem st
 	return t, fmt.Sprintf("%s%s-%x", folderOf(t.path), sharedPrefix(t), version[:12]), nil
 }
 
-// OpenShared opens a shared file, and makes it, of size bytes, if it is missing or sealed.
+// OpenShared opens a shared file for writing. If the file is missing or sealed, it creates a new one of size bytes.
 func (l *Local) OpenShared(ctx context.Context, s SharedFile, size int64) (Shared, error) {
 	target, stem, err := l.findShared(ctx, s)
 	if err != nil {
@@ -82,7 +83,7 @@ func (l *Local) OpenShared(ctx context.Context, s SharedFile, size int64) (Share
 	}
 	if err != nil {
 		out.drop()
-		if made { // it would keep whatever space it got
+		if made { // otherwise it would keep the disk space that it did get
 			l.dispose(doomed{temporary: stem + sharedSuffix, path: s.Output})
 		}
 		return nil, err
@@ -106,7 +107,8 @@ func joinShared(shared, own string, mode fs.FileMode) (made bool, err error) {
 		if err != nil {
 			return made, err
 		}
-		// If the file was sealed meanwhile, the new link may have come too late to be counted.
+		// If the file was sealed in the meantime, the sealer may have counted the links before this one was made. So
+		// check that it is still the shared file, and start again if not.
 		same, err := isSameFile(shared, own)
 		if same {
 			return made, nil
@@ -143,8 +145,8 @@ func (s sharedOutput) Keep() error {
 	return s.local.syncFolder(folderOf(s.staging))
 }
 
-// isSealed reports whether a shared file has been sealed, and is still good.
-// One that was published and then edited in place is not, and is removed.
+// isSealed reports whether a sealed file exists and can still be used. If it was published as a hard link and the user
+// then edited the output in place, it has changed too, and isSealed removes it.
 func isSealed(t target, stem string) (bool, error) {
 	sealed := stem + sealedSuffix
 	published, err := isSameFile(sealed, t.path)
@@ -160,7 +162,7 @@ func isSealed(t target, stem string) (bool, error) {
 	return err == nil, err
 }
 
-// IsSealed reports whether CreateFrom has been called for a shared file. It will go on using that one.
+// IsSealed reports whether CreateFrom has sealed the shared file. Later calls to CreateFrom use the same sealed file.
 func (l *Local) IsSealed(ctx context.Context, s SharedFile) (bool, error) {
 	t, stem, err := l.findShared(ctx, s)
 	if err != nil {
@@ -193,8 +195,9 @@ func (l *Local) ReadShared(ctx context.Context, s SharedFile, p []byte, offset i
 	})
 }
 
-// CreateFrom seals a shared file, and starts an output at path with its content: as a hard link if nobody
-// else has the file, and else as a copy. So whatever becomes of the commit, the file is there for another try.
+// CreateFrom seals a shared file, and starts an output at path with its content. The output is a hard link if no writer
+// still has the file, and otherwise a copy. Either way the sealed file stays, so a commit that fails can be tried
+// again.
 func (l *Local) CreateFrom(ctx context.Context, path string, s SharedFile) (Pending, error) {
 	t, stem, err := l.findShared(ctx, s)
 	if err != nil {
@@ -204,7 +207,7 @@ func (l *Local) CreateFrom(ctx context.Context, path string, s SharedFile) (Pend
 	if err != nil {
 		return nil, err
 	}
-	// Entering the folder removes the links of dead runs.
+	// This also removes the hard links that dead runs left in the folder, so it must come before the links are counted.
 	temporary, err := l.folders.temporaryIn(folderOf(target.path))
 	if err != nil {
 		return nil, failed("create", path, err)
@@ -233,7 +236,7 @@ func (l *Local) CreateFrom(ctx context.Context, path string, s SharedFile) (Pend
 	return out, nil
 }
 
-// seal gives the number of names that the sealed file has.
+// seal seals the shared file, unless that is already done, and returns its number of hard links.
 func seal(t target, stem string) (links uint64, err error) {
 	sealed, err := isSealed(t, stem)
 	if err == nil && !sealed {
@@ -242,7 +245,7 @@ func seal(t target, stem string) (links uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	// Opening the file makes an NFS client ask the server, and not its cache.
+	// Opening the file makes an NFS client ask the server for the count, instead of using its cache.
 	file, err := os.OpenFile(stem+sealedSuffix, os.O_RDONLY|unpolled, 0)
 	if err != nil {
 		return 0, err
@@ -251,9 +254,9 @@ func seal(t target, stem string) (links uint64, err error) {
 	return countLinks(file)
 }
 
-// copyFrom fills a new output with a file.
+// copyFrom copies the file at path into the output.
 func (f *fileOutput) copyFrom(ctx context.Context, path string) error {
-	const stride = 64 << 20 // between looks at ctx
+	const stride = 64 << 20 // bytes copied between checks of ctx
 	return f.local.try("write", f.path, func() error {
 		from, err := os.Open(path)
 		if err != nil {

@@ -25,7 +25,7 @@ func (l *Local) openSpecial(ctx context.Context, path string, flag int) (file *o
 	return file, err
 }
 
-// wakeOpener ends an abandoned open of a FIFO by being its peer for a moment.
+// wakeOpener unblocks a cancelled call that is still waiting to open a FIFO, by briefly opening the other end.
 func wakeOpener(path string) {
 	if info, err := os.Stat(path); err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
 		return
@@ -66,7 +66,7 @@ func (l *Local) createSpecial(ctx context.Context, path string) (Pending, error)
 	}
 	out := &specialOutput{NewPipeOutput(ctx, file), l, path, file}
 	if path == os.DevNull {
-		out.Output = seekableFile{file} // spares the run from ordering its tiles
+		out.Output = seekableFile{file} // /dev/null accepts writes in any order, which saves sorting them
 	}
 	l.track(out)
 	return out, nil

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// mostQueued bounds the memory of the commits put off, and the wait for them at the end.
+	// mostQueued limits the commits that wait in the queue. That bounds their memory, and the wait at the end of a run.
 	mostQueued = 2048
-	// gathering is the pause after a batch, in which the next one grows.
+	// gathering is the pause after a batch of commits, which lets the next batch grow.
 	gathering = 20 * time.Millisecond
-	// parallelSyncs overlap, which lets the kernel merge their flushes of the disk.
+	// parallelSyncs is how many syncs run at once. The kernel merges the disk flushes of concurrent ones.
 	parallelSyncs = 16
 )
 
@@ -25,11 +25,12 @@ type commitQueue struct {
 	waiting []*commit
 	running bool
 	hurried chan struct{}
-	hurry   func() // ends all pauses
+	hurry   func() // skips the current pause and all later ones
 }
 
 func (q *commitQueue) init() {
-	q.hasRoom.L, q.hurried = &q.mu, make(chan struct{})
+	q.hasRoom.L = &q.mu
+	q.hurried = make(chan struct{})
 	q.hurry = sync.OnceFunc(func() { close(q.hurried) })
 }
 
@@ -59,12 +60,12 @@ func (q *commitQueue) next() (batch []*commit) {
 func (l *Local) drain() {
 	for batch := l.queue.next(); len(batch) > 0; batch = l.queue.next() {
 		l.commitDurably(batch)
-		l.background.Go(func() { // apart, since done may call Commit
+		l.background.Go(func() { // in another goroutine, because done may call Commit, which may wait for this one
 			for _, c := range batch {
 				c.done(c.err)
 			}
 		})
-		if len(batch) > 1 { // a lone commit may have a caller that waits to make the next
+		if len(batch) > 1 { // no pause after a single commit: its caller may be waiting to make the next
 			select {
 			case <-time.After(gathering):
 			case <-l.queue.hurried:
@@ -73,7 +74,8 @@ func (l *Local) drain() {
 	}
 }
 
-// commitDurably takes the commits in lockstep, so that they share each wait for the disk.
+// commitDurably syncs the data of a batch of commits, and then takes step 0 of all of them, step 1 of all of them, and
+// so on. It syncs the changed folders after each round, so the commits share each wait for the disk.
 func (l *Local) commitDurably(batch []*commit) {
 	l.syncData(batch)
 	for i, active := 0, slices.Clone(batch); len(active) > 0; i++ {
@@ -105,7 +107,8 @@ func (l *Local) syncData(batch []*commit) {
 	for _, c := range batch {
 		for _, output := range c.outputs {
 			if file, ok := output.(*fileOutput); ok {
-				files, owners = append(files, file), append(owners, c)
+				files = append(files, file)
+				owners = append(owners, c)
 			}
 		}
 	}
@@ -117,8 +120,9 @@ func (l *Local) syncData(batch []*commit) {
 	}
 }
 
-// syncTogether syncs many files by syncing their whole file systems, unless that would mean waiting
-// for much that others wrote. If it fails, syncing each file tells whose failure it was.
+// syncTogether syncs many files at once by syncing their whole file systems, and reports whether it did. It declines if
+// that would mean waiting for much data that other programs wrote. After false, the caller syncs each file, which also
+// shows which file an error belongs to.
 func (l *Local) syncTogether(files []*fileOutput) bool {
 	if len(files) <= parallelSyncs {
 		return false

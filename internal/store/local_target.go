@@ -35,10 +35,12 @@ func (t target) isWriteProtected() bool {
 	return t.replacesFile() && (isReadOnly(t.old.mode) || !mayWrite(t.path))
 }
 
-// isReadOnly protects a file from root too, since somebody made it so to keep it.
+// isReadOnly reports whether a file has no write permission at all. tproc honours that even as root, since somebody
+// meant to keep the file.
 func isReadOnly(mode fs.FileMode) bool { return mode.IsRegular() && mode&0o222 == 0 }
 
-// locate follows symbolic links only from LocalOptions.WriteThrough. The last may lead to nothing yet.
+// locate finds the target of an output path. It follows symbolic links only if path is LocalOptions.WriteThrough, and
+// the last link may then point to a file that does not exist yet.
 func (l *Local) locate(path string) (target, error) {
 	const mostLinks = 40
 	follow := path == l.options.WriteThrough
@@ -61,7 +63,7 @@ func (l *Local) locate(path string) (target, error) {
 		if err != nil {
 			return target{}, err
 		}
-		t.special = strings.HasPrefix(folder, "/proc/") // /dev/stdout and its kin stand for a descriptor
+		t.special = strings.HasPrefix(folder, "/proc/") // /dev/stdout and the like are links to an open descriptor
 		if t.special || !follow {
 			return t, nil
 		}
@@ -101,7 +103,8 @@ func (l *Local) Existing(_ context.Context, path string) (found Existing, err er
 			if !t.replacesFile() || found.Label != "" {
 				break
 			}
-			// Another run may have replaced the file just before its label was read.
+			// The label may be missing only because another run replaced the file just before it was read. If so, look
+			// again.
 			before := t
 			if t, err = l.locate(path); t.old.inode == before.old.inode {
 				break
@@ -119,7 +122,7 @@ func (t target) describe() Existing {
 		return Existing{}
 	case t.isLink():
 		found.IsLink = !t.special
-		if state, err := stateOfPath(t.path); err == nil { // a link that leads nowhere is replaced all the same
+		if state, err := stateOfPath(t.path); err == nil { // a dangling link is not an error: it is simply replaced
 			found.Entry = state.entry()
 		}
 	case t.replacesFile():

@@ -13,30 +13,31 @@ import (
 	"time"
 )
 
-// A run locks its outputs by writing a file that lists them, and then reading the lock files of other runs.
-// Of two runs that want one output, at least the later one sees the other, and steps back to try again.
-// This takes a few calls for each folder and none for each file, and needs no locking from the store.
+// A run locks its outputs by writing a lock file that lists them, and then reading the lock files of other runs. If two
+// runs want the same output, at least the later one sees the other. It removes its own lock file, waits, and tries
+// again. This costs a few calls per folder and none per file, and works on stores that have no locking.
 const (
 	// LockExpiry is how long a lock may go unrenewed before its run counts as dead or suspended.
 	LockExpiry = 30 * time.Second
 
 	lockRenewal = LockExpiry / 6
-	// lockDoubt leaves a margin for clocks that differ and for a slow renewal.
+	// lockDoubt is the time without renewal after which a run stops trusting its own lock. It is shorter than
+	// LockExpiry, to allow for clock differences and slow renewals.
 	lockDoubt = LockExpiry / 2
 )
 
-// ErrLockLost is the cause of the error for a run that stood still for so long that another took its outputs.
+// ErrLockLost is the cause of the error for a run that was suspended for so long that another run took its outputs.
 var ErrLockLost = errors.New("another run took over the outputs while this one was suspended or cut off; run again")
 
 // LockFiles is one run's lock files in one store.
 type LockFiles interface {
-	// Post writes the files, and then gives a path of theirs that another run has locked, or "" if there is none.
+	// Post writes the lock files. It then returns one of their outputs that another run has also locked, or "".
 	Post(ctx context.Context) (taken string, err error)
 	// Renew shows other runs that this one is alive. It may be called during Post.
 	Renew(ctx context.Context) error
 	// Intact reports that no other run has removed one of the files.
 	Intact(ctx context.Context) (bool, error)
-	// Remove removes the files, also after the end of ctx. Those that it cannot remove expire.
+	// Remove removes the files, even if ctx is cancelled. Any that it cannot remove will expire.
 	Remove(ctx context.Context)
 }
 
@@ -51,7 +52,8 @@ type Lock struct {
 	err     error // once set, the lock is gone
 }
 
-// AcquireLock waits until no other run has locked one of the same paths. It tells waiting of each that it waits for.
+// AcquireLock waits until no other run has locked any of the same paths, and returns the lock. Before each pause it
+// calls waiting with a path that is locked.
 func AcquireLock(ctx context.Context, files LockFiles, waiting func(path string)) (*Lock, error) {
 	const longestPause = time.Second
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, longestPause) {
@@ -65,7 +67,7 @@ func AcquireLock(ctx context.Context, files LockFiles, waiting func(path string)
 			return nil, err
 		}
 		waiting(taken)
-		// Two runs that both stepped back must not try again at the same moment.
+		// The pause is random, so that two runs that both backed off do not collide again.
 		pause = max(pause, time.Since(start))
 		select {
 		case <-time.After(pause/2 + rand.N(pause)):
@@ -75,7 +77,8 @@ func AcquireLock(ctx context.Context, files LockFiles, waiting func(path string)
 	}
 }
 
-// post is files.Post, with renewals for as long as that takes. It gives the time of the last one that came in time.
+// post calls files.Post, and renews the lock for as long as that takes. It also returns the time of the last renewal,
+// not counting one that came so late that the lock may already have expired.
 func post(ctx context.Context, files LockFiles) (taken string, renewed time.Time, err error) {
 	renewed = wallClock()
 	posted := make(chan struct{})
@@ -100,7 +103,7 @@ func post(ctx context.Context, files LockFiles) (taken string, renewed time.Time
 	return taken, renewed, err
 }
 
-// wallClock gives a time whose differences go on growing while a machine sleeps.
+// wallClock returns the time without its monotonic reading, because the monotonic clock stops while a machine sleeps.
 func wallClock() time.Time { return time.Now().Round(0) }
 
 func holdLock(ctx context.Context, files LockFiles, posted time.Time) *Lock {
@@ -184,15 +187,16 @@ func (l *Lock) Release() {
 	l.files.Remove(l.ctx)
 }
 
-// LockList is what one lock file lists, in the order of the hashes.
+// LockList is the content of one lock file: the names, sorted by their hashes.
 type LockList []LockName
 
-// NewLockList sorts names in place. Every run must spell a name alike.
+// NewLockList hashes and sorts names in place. All runs must spell a given name in the same way.
 func NewLockList(names []LockName) LockList {
 	for i := range names {
 		hash := fnv.New64a()
-		_, _ = io.WriteString(hash, names[i].Name)      // it cannot fail
-		names[i].hash, names[i].Name = hash.Sum64(), "" // a run may have a million
+		_, _ = io.WriteString(hash, names[i].Name) // it cannot fail
+		names[i].hash = hash.Sum64()
+		names[i].Name = "" // frees the string: a run may have a million names
 	}
 	slices.SortFunc(names, func(a, b LockName) int { return cmp.Compare(a.hash, b.hash) })
 	return names
@@ -207,7 +211,8 @@ func (list LockList) Bytes() []byte {
 	return content
 }
 
-// Overlap gives an output whose name another run's lock file lists too, or "". The file may be half written.
+// Overlap reads another run's lock file, which may be only partly written. It returns an output that both runs have
+// locked, or "" if there is none.
 func (list LockList) Overlap(other io.Reader) (string, error) {
 	block := make([]byte, 4<<10)
 	byHash := func(name LockName, hash uint64) int { return cmp.Compare(name.hash, hash) }

@@ -2,21 +2,21 @@ package store
 
 import "io"
 
-// HugePage is the unit in which a MappedFile takes up memory.
+// HugePage is the size of a huge page, the unit in which a MappedFile becomes resident in memory.
 const HugePage = 2 << 20
 
-// MappedFile is an input whose bytes may be used where they lie in the page cache.
+// MappedFile is an input that may be memory-mapped, so that its bytes are used without being copied.
 type MappedFile interface {
-	// Mapped gives the whole file, read-only and until it is closed, or nil if reading it is faster.
-	// Touching bytes that the file has lost, or that the disk cannot give, is a memory fault.
+	// Mapped returns the whole file as read-only memory, valid until the file is closed. It returns nil if ordinary
+	// reads are faster. Touching the memory faults if the file has been truncated or the disk fails.
 	Mapped() []byte
 	// Unload takes pages of the mapping out of the process's resident memory. They stay readable.
 	Unload(pages []byte)
 }
 
-// Scattered is an input whose bytes lie in ranges of others.
+// Scattered is an input that is made up of ranges of other inputs.
 type Scattered interface {
-	// Locate gives where a range lies, or nil if that is not in one piece.
+	// Locate returns the input that holds a range, and the offset there. It returns nil if the range is not contiguous.
 	Locate(offset, length int64) (in io.ReaderAt, at int64)
 }
 
@@ -24,8 +24,8 @@ type Scattered interface {
 func FindMapped(in io.ReaderAt, offset, length int64) (MappedFile, int64) {
 	switch in := in.(type) {
 	case Scattered:
-		part, at := in.Locate(offset, length)
-		return FindMapped(part, at, length)
+		source, at := in.Locate(offset, length)
+		return FindMapped(source, at, length)
 	case MappedFile:
 		if offset+length <= int64(len(in.Mapped())) {
 			return in, offset
@@ -34,11 +34,11 @@ func FindMapped(in io.ReaderAt, offset, length int64) (MappedFile, int64) {
 	return nil, 0
 }
 
-// leastMapped is the size below which finding out costs more than mapping saves.
+// leastMapped is the smallest file worth mapping. Below it, testing for huge pages costs more than mapping saves.
 const leastMapped = 8 * HugePage
 
-// Mapped maps only a file that is cached in huge pages, as Linux keeps one that was lately written in long writes.
-// Small pages cost more to map than to copy.
+// Mapped implements MappedFile. It maps only a file that is cached in huge pages, because small pages cost more to map
+// than to copy. Linux caches a file that way if it was recently written in long writes.
 func (f *fileInput) Mapped() []byte {
 	f.probed.Do(func() {
 		if f.state.size >= leastMapped && f.InCache(0, f.state.size) {

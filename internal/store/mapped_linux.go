@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Linux gives a process 65,530 mappings by default, and the Go runtime dies if it cannot get one.
-// A join keeps all its files open, so those past mostMappings are read.
+// mostMappings limits the files that are mapped at once; further ones are read. Linux allows a process 65,530 mappings
+// by default, the Go runtime dies if it cannot get one, and a join keeps all its inputs open.
 const mostMappings = 16 << 10
 
 var mappings atomic.Int64
@@ -18,7 +18,7 @@ func (f *fileInput) mapIfHuge() {
 	if mappings.Load() >= mostMappings {
 		return
 	}
-	if os.Getpagesize() != 4096 { // huge pages are then far larger
+	if os.Getpagesize() != 4096 { // with larger pages, huge pages are far larger than HugePage
 		return
 	}
 	if limit := (unix.Rlimit{}); unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil || limit.Cur != unix.RLIM_INFINITY {
@@ -55,7 +55,7 @@ func (f *fileInput) mostlyHuge() bool {
 	return small <= mostSmall
 }
 
-// loadsAtOnce reports whether one fault maps both ends of a range.
+// loadsAtOnce reports whether a single page fault maps both ends of a range, which means that it is one huge page.
 func loadsAtOnce(pages []byte) bool {
 	var before, after unix.Rusage
 	return unix.Getrusage(unix.RUSAGE_THREAD, &before) == nil &&

@@ -8,16 +8,16 @@ import (
 
 const wildcards = "*?[{"
 
-// IsPattern reports whether path holds a wildcard, escaped or not, and so is for Store.Glob.
+// IsPattern reports whether path contains a wildcard character, escaped or not, and so must go through Store.Glob.
 func IsPattern(path string) bool { return strings.ContainsAny(path, wildcards) }
 
-// EscapePattern returns the pattern that matches path alone.
+// EscapePattern returns a pattern that matches only path.
 func EscapePattern(path string) string {
 	var pattern strings.Builder
 	for _, c := range []byte(filepath.ToSlash(path)) {
 		switch {
 		case strings.IndexByte(wildcards+"}", c) >= 0:
-			pattern.Write([]byte{'[', c, ']'}) // a backslash would part folders on Windows
+			pattern.Write([]byte{'[', c, ']'}) // not a backslash, which separates folders on Windows
 		case c == '\\':
 			pattern.WriteString(`\\`)
 		default:
@@ -27,8 +27,8 @@ func EscapePattern(path string) string {
 	return pattern.String()
 }
 
-// SplitPattern parts pattern into its fixed folders, as a plain path that is empty or ends in a
-// slash, and the pattern for what lies below them.
+// SplitPattern splits pattern into its leading folders that have no wildcards, and the rest. For "data/**/*.npy" it
+// returns "data/" and "**/*.npy". The folder is unescaped, and is either empty or ends in a slash.
 func SplitPattern(pattern string) (folder, rest string) {
 	pattern = filepath.ToSlash(pattern)
 	rest = pattern
@@ -77,7 +77,7 @@ func NaturalCompare(a, b string) int {
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
-// cutNumber parts s after its leading digits, which it returns without leading zeros.
+// cutNumber splits s after its leading digits, which it returns without leading zeros.
 func cutNumber(s string) (digits, rest string) {
 	start, end := 0, 0
 	for ; end < len(s) && isDigit(s[end]); end++ {

@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// pipeChunk is the size that pipes are enlarged to, and the most copied for one detached call.
+// pipeChunk is the buffer size that pipes are enlarged to. It is also the most that one call through detach copies.
 const pipeChunk = 1 << 20
 
-// NewPipeInput returns r as an input, which never closes r. A regular file is read in place from
-// its current offset. Anything else is an OnceReader, whose blocked reads end when ctx does.
+// NewPipeInput returns r as an input. It never closes r. If r is a regular file, as with `tproc < file`, it is read
+// directly from its current offset. Anything else becomes a OnceReader, whose blocked reads end when ctx is cancelled.
 func NewPipeInput(ctx context.Context, name string, r io.Reader, scratch ScratchSpace) OpenInput {
 	if file, ok := r.(*os.File); ok {
 		if in, ok := inPlace(name, file); ok {
@@ -43,13 +43,13 @@ func (p *pipeInput) Close() error {
 	return p.Stream.Close()
 }
 
-// redirected is a regular file that came in place of a pipe.
+// redirected is a regular file that was given where a pipe was expected, as with `tproc < file`.
 type redirected struct {
 	*io.SectionReader
 	name     string
 	file     *os.File
 	state    fileState
-	checksum string // set if the state may not show a change
+	checksum string // set only if a change might not show in state; see settle
 }
 
 func inPlace(name string, file *os.File) (OpenInput, bool) {
@@ -61,7 +61,7 @@ func inPlace(name string, file *os.File) (OpenInput, bool) {
 	if err != nil {
 		return nil, false
 	}
-	checksum, _ := settle(file, state) // a failure to read shows again
+	checksum, _ := settle(file, state) // a read error will come up again when the data is read
 	return &redirected{io.NewSectionReader(file, start, max(state.size-start, 0)), name, file, state, checksum}, true
 }
 
@@ -123,10 +123,10 @@ func (o *pipeOutput) WriteAt([]byte, int64) (int, error) { return 0, errNotSeeka
 func (o *pipeOutput) Write(p []byte) (done int, err error) {
 	for done < len(p) && err == nil {
 		if err := context.Cause(o.ctx); err != nil {
-			return done, err // an abandoned write may still hold the buffer
+			return done, err // return before touching o.buffer, which an abandoned write may still be using
 		}
 		piece := p[done:]
-		if !o.isFile { // only the kernel is trusted with the caller's memory after a cancel
+		if !o.isFile { // an abandoned Write may go on using its argument, so give it a copy unless it is a system call
 			o.buffer = append(o.buffer[:0], piece[:min(len(piece), pipeChunk)]...)
 			piece = o.buffer
 		}
@@ -137,7 +137,8 @@ func (o *pipeOutput) Write(p []byte) (done int, err error) {
 	return done, err
 }
 
-// detachedReader reads through a buffer of its own, which an abandoned read may fill later.
+// detachedReader makes reads cancellable through detach. It reads into its own buffer, because an abandoned read may
+// still write there after Read has returned.
 type detachedReader struct {
 	ctx    context.Context
 	r      io.Reader
@@ -157,8 +158,8 @@ func (d *detachedReader) Read(p []byte) (int, error) {
 	return copy(p, buffer[:n]), err
 }
 
-// detach runs a call that nothing can interrupt, and abandons it if it is still blocked a moment
-// after ctx ends.
+// detach runs a call that cannot be interrupted in a goroutine of its own. If the call is still blocked a moment after
+// ctx is cancelled, detach abandons it and returns.
 func detach[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	var result, none T
 	done := make(chan error, 1)

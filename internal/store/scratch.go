@@ -4,7 +4,7 @@ import "io"
 
 // ScratchSpace makes scratch files.
 type ScratchSpace interface {
-	// NewScratch cannot fail: trouble with the disk shows at the first write that needs it.
+	// NewScratch returns an empty scratch file. Any disk error is reported by the first write that needs the disk.
 	NewScratch() Scratch
 }
 
@@ -14,6 +14,6 @@ type Scratch interface {
 	io.ReaderAt
 	io.WriterAt
 	io.Closer
-	// Reserve says, before the first write, that all of the first size bytes will be written. That makes it faster.
+	// Reserve announces, before the first write, that all of [0, size) will be written. That makes the writes faster.
 	Reserve(size int64)
 }

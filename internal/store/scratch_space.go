@@ -12,16 +12,16 @@ import (
 	"sync"
 )
 
-// A scratch file is a row of extents that double in size from the least to the most, so that a
-// small file takes little room and a huge one a small table.
+// A scratch file is a sequence of extents, whose sizes double from leastExtent up to mostExtent. So a small file takes
+// little room, and a huge one needs only a short table of extents.
 const (
 	leastExtent = 4 << 10
 	mostExtent  = 1 << 30
 )
 
-// NewScratchSpace returns scratch files that share memory bytes of RAM. What does not fit goes to
-// one unlinked file in dir, or its nearest existing ancestor, so any number of them take a single
-// descriptor. An empty dir means the system's temporary folder.
+// NewScratchSpace returns a ScratchSpace whose files share the given number of bytes of RAM. What does not fit goes to
+// a single unlinked file, so any number of scratch files need one descriptor. That file is in dir, or its nearest
+// existing ancestor. An empty dir means the system's temporary folder.
 func NewScratchSpace(dir string, memory int64) ScratchSpace {
 	return &scratchSpace{dir: dir, memory: memory}
 }
@@ -30,14 +30,14 @@ type scratchSpace struct {
 	dir string
 
 	mu     sync.Mutex
-	memory int64    // not yet taken
+	memory int64    // bytes of RAM that are still free
 	file   *os.File // open while any extent lies in it
 	inFile int      // extents that lie in file
 	end    int64
-	vacant map[int64][]int64 // offsets in file, by extent size
+	vacant map[int64][]int64 // offsets of released extents in file, by their size
 }
 
-// extent lies in data, or else at offset in file.
+// extent is one stretch of a scratch file. It is held in data if it is in RAM, and otherwise at offset in file.
 type extent struct {
 	data         []byte
 	file         *os.File
@@ -61,10 +61,13 @@ func (s *scratchSpace) take(size int64) (extent, error) {
 		if err != nil {
 			return extent{}, s.failed(err)
 		}
-		s.file, s.end, s.vacant = file, 0, map[int64][]int64{}
+		s.file = file
+		s.end = 0
+		s.vacant = map[int64][]int64{}
 	}
 	s.inFile++
-	// Aligned writes to the extent are then aligned in the file, which is sparse.
+	// Align the extent, so that aligned writes to it are aligned in the file too. Gaps cost nothing: the file is
+	// sparse.
 	alignment := min(size, HugePage)
 	offset := (s.end + alignment - 1) &^ (alignment - 1)
 	if vacant := s.vacant[size]; len(vacant) > 0 {
@@ -111,7 +114,7 @@ func nearestFolder(dir string) string {
 type scratch struct {
 	space *scratchSpace
 
-	inUse    sync.RWMutex // keeps Close from handing on an extent under a running call
+	inUse    sync.RWMutex // keeps Close from releasing an extent that a read or write is using
 	mu       sync.Mutex
 	extents  []extent // in order of start
 	closed   bool
@@ -127,7 +130,7 @@ func extentAround(offset int64) (start, size int64) {
 	return offset &^ (size - 1), size
 }
 
-// ScratchOverhead is about how much of the heap a scratch file of some size takes, besides the space's own memory.
+// ScratchOverhead estimates the heap memory that the bookkeeping for a scratch file of that size takes.
 func ScratchOverhead(size int64) int64 {
 	const fileBytes, extentBytes = 100, 80
 	extents := int64(bits.Len64(uint64(min(size, mostExtent)/leastExtent))) + 1 + size/mostExtent
@@ -201,6 +204,7 @@ func (s *scratch) Close() error {
 	for _, e := range s.extents {
 		s.space.release(e)
 	}
-	s.extents, s.closed = nil, true
+	s.extents = nil
+	s.closed = true
 	return nil
 }

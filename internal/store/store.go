@@ -1,5 +1,14 @@
-// Package store is where bytes live: files, pipes, scratch space and object stores.
-// It knows no tensor format.
+// Package store reads, writes and publishes bytes: local files, pipes and scratch space. It also defines the Store
+// interface, which package s3 implements for object stores. It knows no tensor format.
+//
+// An output is written under a hidden temporary name, and is published by a commit, which renames it. So a reader sees
+// the old file or the new one, never a partial one. These words recur:
+//   - A run is one invocation of tproc. Runs on several machines may share a folder.
+//   - A marker is a hidden file that shows that a run is alive. See folders.go.
+//   - A lock file lists the outputs that a run is writing. See lock.go.
+//   - A label is a short string saved with an output, by which a later run recognizes it. See local_label.go.
+//   - A shared file is an output that several processes fill at once. See local_shared.go.
+//   - To spill is to copy data to scratch space, so that it can be read again or out of order.
 package store
 
 import "io"
@@ -10,31 +19,33 @@ type Input interface {
 	io.ReaderAt
 	// Name is the path as the user would write it.
 	Name() string
-	// Size is the length in bytes. On a pipe it waits for the end, spilling all that comes.
+	// Size is the length in bytes. On a pipe it reads to the end, and spills all the data.
 	Size() (int64, error)
-	// Piped reports that Size would spill. A reader that can do without the size then should.
+	// Piped reports that the input is a pipe. Callers should then avoid Size if they can, because it spills.
 	Piped() bool
 }
 
 // OnceReader is a source that can only move forward, and so must spill whatever may be read again.
 type OnceReader interface {
 	io.ReaderAt
-	// ReadOnceAt is ReadAt with the promise that nobody reads these bytes again.
-	// Calls made in order of offset, without gaps, spill nothing.
+	// ReadOnceAt is like ReadAt, but the caller promises that nobody will read these bytes again. Nothing is spilled as
+	// long as each call starts where the previous one ended.
 	ReadOnceAt(p []byte, offset int64) (int, error)
 }
 
-// Skipper is a source that moves forward, and whose length can be checked without a spill.
+// Skipper is a source that can only move forward, and that can discard data. That lets a caller check its length
+// without spilling it.
 type Skipper interface {
-	// SkipTo drops what has not been read before offset. It gives how far the source has come, which is less at its end.
+	// SkipTo discards the unread bytes before offset. It returns the position reached, which is less than offset if the
+	// source ends first.
 	SkipTo(offset int64) (int64, error)
-	// Ended gives the length, if a read has met the end.
+	// Ended returns the source's length and true, once a read has reached the end.
 	Ended() (int64, bool)
 }
 
-// Placed is a WriterAt that stands for ranges of a file.
+// Placed is a WriterAt whose bytes end up at other offsets of a file, as a tensor's bytes follow a header.
 type Placed interface {
-	// FileOffset gives the place in the file of one of its bytes.
+	// FileOffset converts an offset of the WriterAt to an offset in the file.
 	FileOffset(offset int64) int64
 }
 

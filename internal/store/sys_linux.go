@@ -18,7 +18,8 @@ func punchHole(file *os.File, offset, size int64) {
 	})
 }
 
-// fillHole takes disk space ahead of its writes, where the file system can. A lack of it shows in those.
+// fillHole allocates disk space before it is written, where the file system can. If the disk is full, the writes report
+// it.
 func fillHole(file *os.File, offset, size int64) {
 	_ = control(file, func(fd int) error { return unix.Fallocate(fd, 0, offset, size) })
 }
@@ -41,8 +42,8 @@ func interruptible(ctx context.Context, r io.Reader) io.Reader {
 	return polledReader{ctx, file}
 }
 
-// polledReader reads only once that cannot block. Non-blocking mode would do the same, but would
-// also change the descriptor for the shell and whoever else shares it.
+// polledReader polls before each read, so that the read never blocks and can be cancelled. Non-blocking mode would do
+// the same, but it would also affect the shell and any other process that shares the descriptor.
 type polledReader struct {
 	ctx  context.Context
 	file *os.File
@@ -69,7 +70,7 @@ func (r polledReader) Read(p []byte) (int, error) {
 	return 0, context.Cause(r.ctx)
 }
 
-// allocate gives file its size and, where the file system can, its blocks.
+// allocate sets the size of file and, where the file system can, allocates its blocks.
 func allocate(file *os.File, size int64) error {
 	err := control(file, func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -78,12 +79,12 @@ func allocate(file *os.File, size int64) error {
 	return err
 }
 
-// startWriteback asks the disk to start on what is written. A failure shows again in the sync.
+// startWriteback asks the kernel to start writing the file's dirty pages. The later sync reports any failure.
 func startWriteback(file *os.File) {
 	_ = control(file, func(fd int) error { return unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE) })
 }
 
-// swap exchanges two files. Unlike a rename over one, it does not make ext4 flush the other.
+// swap exchanges two files atomically. Renaming a file over another makes ext4 flush the new one, and this does not.
 func swap(a, b string) error {
 	return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE)
 }
@@ -91,7 +92,7 @@ func swap(a, b string) error {
 // dirtyBytes is how much the whole machine has yet to start writing to disk.
 func dirtyBytes() (int64, error) { return memoryFigure("Dirty") }
 
-// availableBytes is the memory that programs do not hold.
+// availableBytes is the memory that is free or could be freed, which includes the page cache.
 func availableBytes() (int64, error) { return memoryFigure("MemAvailable") }
 
 func memoryFigure(name string) (int64, error) {
@@ -105,8 +106,8 @@ func memoryFigure(name string) (int64, error) {
 	return kibibytes << 10, err
 }
 
-// syncFileSystem syncs all of the file system that holds folder, if that is a kind for which this
-// is as good as syncing each file.
+// syncFileSystem syncs the whole file system that holds folder. It returns errors.ErrUnsupported unless the file system
+// is of a type on which that is as safe as syncing each file.
 func syncFileSystem(folder string) error {
 	dir, err := os.Open(folder)
 	if err != nil {

@@ -21,7 +21,8 @@ func stateOf(st *unix.Stat_t) fileState {
 	default:
 		mode |= fs.ModeIrregular
 	}
-	return fileState{mode, uint64(st.Dev), st.Ino, st.Uid, st.Gid, st.Size, st.Mtim.Nano(), st.Ctim.Nano()} //nolint:unconvert // Dev's type varies
+	device := uint64(st.Dev) //nolint:unconvert // Dev's type varies
+	return fileState{mode, device, st.Ino, st.Uid, st.Gid, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
 }
 
 // control runs call on the descriptor of file. File.Fd would switch it to blocking mode.
@@ -57,7 +58,8 @@ func createUnlinked(dir string) (*os.File, error) {
 
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
-// unpolled spares os.OpenFile the calls with which it tries a regular file on the network poller.
+// unpolled is a flag for os.OpenFile. It saves the system calls with which Go tries to add a regular file to the
+// network poller.
 const unpolled = unix.O_NONBLOCK
 
 func stateOfPath(path string) (fileState, error) {
@@ -69,7 +71,7 @@ func stateOfPath(path string) (fileState, error) {
 	return stateOf(&st), err
 }
 
-// stateOfName is stateOfPath without following a last link.
+// stateOfName is like stateOfPath, but does not follow a symbolic link, as with lstat.
 func stateOfName(path string) (fileState, error) {
 	var st unix.Stat_t
 	err := uninterrupted(func() error { return unix.Lstat(path, &st) })
@@ -90,11 +92,12 @@ func uninterrupted(call func() error) error {
 	}
 }
 
-// rename spares the look at the target that os.Rename takes.
+// rename is os.Rename without the extra stat of the target.
 func rename(from, to string) error {
 	return uninterrupted(func() error { return unix.Rename(from, to) })
 }
 
+// syncNames syncs a folder, which makes the renames in it durable.
 func syncNames(folder string) error {
 	dir, err := os.OpenFile(folder, os.O_RDONLY|unpolled, 0)
 	if err == nil {

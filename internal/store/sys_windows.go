@@ -21,12 +21,14 @@ func stateOfFile(file *os.File) (fileState, error) {
 	}
 	var id windows.ByHandleFileInformation
 	err = windows.GetFileInformationByHandle(windows.Handle(file.Fd()), &id)
-	state.device, state.inode = uint64(id.VolumeSerialNumber), uint64(id.FileIndexHigh)<<32|uint64(id.FileIndexLow)
+	state.device = uint64(id.VolumeSerialNumber)
+	state.inode = uint64(id.FileIndexHigh)<<32 | uint64(id.FileIndexLow)
 	return state, err
 }
 
 func createUnlinked(dir string) (*os.File, error) {
-	return os.OpenFile(filepath.Join(dir, ".tproc-scratch-"+rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL|windows.O_FILE_FLAG_DELETE_ON_CLOSE, 0o600)
+	const flags = os.O_RDWR | os.O_CREATE | os.O_EXCL | windows.O_FILE_FLAG_DELETE_ON_CLOSE
+	return os.OpenFile(filepath.Join(dir, ".tproc-scratch-"+rand.Text()), flags, 0o600)
 }
 
 func isFull(err error) bool {
@@ -54,7 +56,7 @@ func stateOfPath(path string) (fileState, error) {
 	return stateOfFile(file)
 }
 
-// stateOfName is stateOfPath without following a last link.
+// stateOfName is like stateOfPath, but does not follow a symbolic link, as with lstat.
 func stateOfName(path string) (fileState, error) {
 	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 		return fileState{mode: info.Mode()}, nil
@@ -68,7 +70,7 @@ func countLinks(file *os.File) (uint64, error) {
 	return uint64(id.NumberOfLinks), err
 }
 
-// mayWrite leaves the answer to the mode, which shows the read-only attribute.
+// mayWrite always returns true. On Windows the read-only attribute appears in the mode, which the caller checks.
 func mayWrite(string) bool { return true }
 
 // copyAccess does nothing: a new file gets its access from its folder.

@@ -8,12 +8,13 @@ import (
 	"time"
 )
 
-// A file's timestamps stand for its content, in labels and in the check for changes during a run.
-// There are two ways to write a file without moving them, and settle deals with both before any data is read:
+// tproc uses a file's timestamps to detect changes to its content, both in labels and during a run. There are two ways
+// to write a file without changing its timestamps, and settle deals with both before any data is read:
 //   - A write in the same tick of the file system's clock as the one before it.
 //   - A write through a memory mapping, to a page that has not been flushed since the mapping last wrote to it.
 
-// settle makes sure that any later change to a file moves its timestamps. Where it cannot, it gives a checksum to compare.
+// settle makes sure that any later change to a file changes its timestamps. If it cannot, it returns a checksum of the
+// content, for verifyChecksum to compare later.
 func settle(file *os.File, state fileState) (checksum string, err error) {
 	for mayShareTick(state) {
 		time.Sleep(time.Millisecond)
@@ -32,9 +33,9 @@ func mayShareTick(state fileState) bool {
 	}
 	var resolution time.Duration
 	if latest%int64(time.Second) == 0 {
-		resolution = 2 * time.Second // FAT's, which is the coarsest
+		resolution = 2 * time.Second // whole seconds suggest a coarse clock, so assume the coarsest, FAT's
 	}
-	// A time that is further ahead comes from another machine's clock, and waiting for it would prove nothing.
+	// A timestamp that is further in the future comes from another machine's clock, so waiting for it would not help.
 	const mostAhead = 50 * time.Millisecond
 	ahead := time.Unix(0, latest).Sub(fileClock())
 	return ahead >= -resolution && ahead <= resolution+mostAhead

@@ -14,9 +14,12 @@ func fileClock() time.Time {
 	return time.Unix(now.Unix())
 }
 
-// protectMappings reports whether a later write through a memory mapping will move the file's timestamps.
-// Flushing a page makes the next write to it fault, which does that. It is dear for a file that was just
-// written, so it is left out where nobody has the file open for writing. Linux grants a read lease only then.
+// protectMappings tries to make any later write through a memory mapping change the file's timestamps, and reports
+// whether it succeeded. It does so by flushing the file: the next write to a clean page faults, which updates the
+// timestamps.
+//
+// A flush is slow for a file that was just written, so it is skipped if nobody has the file open for writing. The test
+// for that is to ask for a read lease, which Linux grants only in that case.
 func protectMappings(file *os.File) bool {
 	protected := true
 	_ = control(file, func(fd int) error {
@@ -25,7 +28,8 @@ func protectMappings(file *os.File) bool {
 		case err == nil:
 			_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
 		case err != unix.EAGAIN:
-			// Only the owner may ask. This flush costs nothing if no page is dirty.
+			// Only the file's owner may take a lease, so flush anyway. This kind of flush costs nothing if no page is
+			// dirty.
 			err = unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE)
 		case isInMemory(fd):
 			protected = false
@@ -37,7 +41,7 @@ func protectMappings(file *os.File) bool {
 	return protected
 }
 
-// isInMemory reports a file system whose pages are never flushed.
+// isInMemory reports whether the file is on a file system such as tmpfs, whose pages are never flushed.
 func isInMemory(fd int) bool {
 	var st unix.Statfs_t
 	if unix.Fstatfs(fd, &st) != nil {

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// fileClock is no later than the clock from which the system takes timestamps. That of Windows has the longest tick.
+// fileClock returns a time that is no later than the clock from which the system takes timestamps. It allows for the
+// longest tick of any system, which is that of Windows.
 func fileClock() time.Time { return time.Now().Add(-16 * time.Millisecond) }
 
 // protectMappings can do nothing here: these systems set the timestamps when a mapping is flushed or closed.

@@ -8,14 +8,15 @@ import (
 )
 
 const (
-	// smallRead is the longest read that, on its own, fetches only the pages it needs.
+	// smallRead is the longest isolated read that fetches single pages instead of large blocks.
 	smallRead = 4 * pageSize
-	// densePages is how many pages in and beside a large block are fetched singly before all of it is.
+	// densePages is how many single pages must be cached in and next to a large block before the whole block is
+	// fetched.
 	densePages = 6
 )
 
-// cache holds blocks of the objects being read, each fetched by one request. A block is a page, for
-// headers and other scattered reads, or large, for bulk.
+// cache holds blocks of the objects being read. Each block is fetched by one request. There are two sizes: a single
+// page, for headers and other scattered reads, and a large block, for bulk reads.
 type cache struct {
 	large    int64 // the size of a large block
 	capacity int64 // in large blocks
@@ -27,7 +28,7 @@ type cache struct {
 	blocks   map[blockKey]*block
 	byAge    list.List // of *block, least recently used first
 	sweeps   []*sweep
-	served   int64 // bytes so far: the clock by which sweeps age
+	served   int64 // bytes read so far, which serves as the clock for the age of sweeps
 	closed   bool
 }
 
@@ -50,13 +51,14 @@ type block struct {
 	data  pages
 	ready chan struct{}
 	err   error // valid once ready
-	users int   // the fetch and the readers
+	users int   // counts the readers, and the fetch while it runs
 	place *list.Element
 }
 
 func newCache(pages int) *cache {
 	c := &cache{large: 512 << 10, pool: pagePool{available: pages}, blocks: map[blockKey]*block{}}
-	// Larger blocks save requests, but several sweeps at once need a few dozen to share.
+	// Larger blocks mean fewer requests, but the cache must hold a few dozen, so that several sweeps can read ahead at
+	// once.
 	for c.large < 8<<20 && int64(pages)*pageSize >= 64*c.large {
 		c.large *= 2
 	}
@@ -74,7 +76,8 @@ func (c *cache) open(in *input) error {
 // read fills p, which lies within the object.
 func (c *cache) read(in *input, p []byte, offset int64) (done int, err error) {
 	for done < len(p) {
-		// A piece's blocks are fetched together, so they must leave room for other readers'.
+		// All the blocks of one piece are fetched at once. Limit it to a quarter of the cache, to leave room for other
+		// readers.
 		end := done + int(min(int64(len(p)-done), c.capacity/4*c.large))
 		size := c.prepare(in, offset+int64(done), offset+int64(end))
 		for done < end {
@@ -114,7 +117,7 @@ func (c *cache) prepare(in *input, start, end int64) (size int64) {
 	return c.large
 }
 
-// isDense reports whether the reads about these large blocks warrant fetching them whole.
+// isDense reports whether there have been enough reads near the large blocks [first, last] to fetch them whole.
 func (c *cache) isDense(in *input, first, last int64) bool {
 	if c.blocks[blockKey{in, c.large, first}] != nil || c.sweepNear(in, first, last) != nil {
 		return true
@@ -134,6 +137,7 @@ func (c *cache) prefetch(key blockKey) {
 	}
 }
 
+// refusal returns the reason why nothing more may be fetched for in, or nil.
 func (c *cache) refusal(in *input) error {
 	if c.closed {
 		return fs.ErrClosed
@@ -141,8 +145,8 @@ func (c *cache) refusal(in *input) error {
 	return context.Cause(in.ctx)
 }
 
-// fetch starts on a block, or returns nil if there is no room for it. Only an urgent one may take
-// the room of blocks that a sweep still wants.
+// fetch starts to download a block, or returns nil if there is no room for it. Only an urgent fetch, one that a reader
+// is waiting for, may evict blocks that a sweep still wants.
 func (c *cache) fetch(key blockKey, urgent bool) *block {
 	end := key.end()
 	count := pagesFor(end - key.start())
@@ -150,7 +154,8 @@ func (c *cache) fetch(key blockKey, urgent bool) *block {
 		return nil
 	}
 	b := &block{blockKey: key, data: c.pool.extend(nil, count), ready: make(chan struct{}), users: 1}
-	c.blocks[key], b.place = b, c.byAge.PushBack(b)
+	c.blocks[key] = b
+	b.place = c.byAge.PushBack(b)
 	c.fetches.Go(func() {
 		b.err = key.in.download(b.data, key.start(), end)
 		close(b.ready)
@@ -176,7 +181,7 @@ func (c *cache) evict(b *block) {
 	c.pool.put(b.data)
 }
 
-// copyFrom waits for a block, and copies to p what it holds from offset on.
+// copyFrom waits for a block, and copies its bytes to p, starting at the given offset in the object.
 func (c *cache) copyFrom(key blockKey, p []byte, offset int64) (int, error) {
 	b, err := c.hold(key)
 	if err != nil {
@@ -223,7 +228,7 @@ func (c *cache) release(b *block) {
 	c.released.Broadcast()
 }
 
-// forget frees the blocks of a closed input. Those in use follow when they are released.
+// forget frees the blocks of a closed input. Blocks that are in use are freed when they are released.
 func (c *cache) forget(in *input) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

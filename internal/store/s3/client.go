@@ -57,11 +57,14 @@ func (s *Store) loadSettings(ctx context.Context) (aws.Config, error) {
 	}
 	settings, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return aws.Config{}, fmt.Errorf("the AWS configuration: %v", err) //nolint:errorlint // a missing file must not pass for a missing object
+		//nolint:errorlint // not wrapped, so that a missing configuration file is not mistaken for a missing object
+		return aws.Config{}, fmt.Errorf("the AWS configuration: %v", err)
 	}
-	// The SDK's client would follow status 307 without the signature, and so hide the region it names.
+	// Do not follow redirects. The SDK's client would follow status 307 without the signature, and the region that the
+	// answer names would be lost.
 	settings.HTTPClient = &http.Client{
-		Transport:     settings.HTTPClient.(*awshttp.BuildableClient).GetTransport(), // web's, with any AWS_CA_BUNDLE
+		// The transport of web, plus any AWS_CA_BUNDLE.
+		Transport:     settings.HTTPClient.(*awshttp.BuildableClient).GetTransport(),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return settings, nil
@@ -69,27 +72,28 @@ func (s *Store) loadSettings(ctx context.Context) (aws.Config, error) {
 
 func (s *Store) configure(o *sdk.Options) {
 	o.Region = cmp.Or(o.Region, "us-east-1")
-	if !s.unsigned { // the SDK knows anonymous credentials by their type
+	if !s.unsigned { // the SDK recognizes anonymous credentials by their type, so they must not be wrapped
 		o.Credentials = discreetCredentials{o.Credentials}
 	}
-	o.ContinueHeaderThresholdBytes = -1 // asking first costs each part a round trip
+	o.ContinueHeaderThresholdBytes = -1 // "Expect: 100-continue" would cost each part a round trip
 	o.APIOptions = append(o.APIOptions, unsignAcceptEncoding, removeOperationID)
 	if s.requesterPays {
 		o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue(payerHeader, "requester"))
 	}
 	o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
-		r.MaxAttempts, r.RateLimiter = mostAttempts, ratelimit.None
+		r.MaxAttempts = mostAttempts
+		r.RateLimiter = ratelimit.None
 		r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isBrokenAnswer), retry.IsErrorRetryableFunc(isThrottled))
 		r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
 	})
-	if o.BaseEndpoint != nil { // other servers often lack a name for each bucket, and checksums
+	if o.BaseEndpoint != nil { // servers other than AWS often support neither a host name per bucket nor checksums
 		o.UsePathStyle = true
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 	}
 }
 
-// isBrokenAnswer has the SDK also repeat a request whose answer broke off.
+// isBrokenAnswer tells the SDK to retry a request whose response was cut off.
 func isBrokenAnswer(err error) aws.Ternary {
 	if _, ok := errors.AsType[*smithy.DeserializationError](err); ok {
 		return aws.TrueTernary
@@ -97,7 +101,7 @@ func isBrokenAnswer(err error) aws.Ternary {
 	return aws.UnknownTernary
 }
 
-// isThrottled has the SDK also repeat a request after status 429, which is how R2 says to slow down.
+// isThrottled tells the SDK to retry after status 429, with which Cloudflare R2 asks clients to slow down.
 func isThrottled(err error) aws.Ternary {
 	if statusOf(err) == http.StatusTooManyRequests {
 		return aws.TrueTernary
@@ -105,13 +109,14 @@ func isThrottled(err error) aws.Ternary {
 	return aws.UnknownTernary
 }
 
-// backoff is the pause after a failed attempt: about 30 ms at first, and 15 s for all together.
+// backoff returns the pause after a failed attempt. The first is about 30 ms, and all of them add up to about 15 s.
 func backoff(attempt int) time.Duration {
 	most := 20 * time.Millisecond << min(attempt, 9)
 	return most/2 + rand.N(most/2)
 }
 
-var errCredentials = errors.New("found no usable AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again; " +
+var errCredentials = errors.New("found no usable AWS credentials; " +
+	"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again; " +
 	"for a public bucket, pass --no-sign-request")
 
 // discreetCredentials drops a provider's errors, which can quote the secrets it failed to parse.

@@ -15,8 +15,8 @@ import (
 
 const parallelCommits = 32
 
-// Commit implements store.Store. Commits run side by side, in the background. A rename is a copy,
-// of at most 5 GiB, and a removal; it is the only step that can be undone.
+// Commit implements store.Store. Commits run concurrently, in the background. S3 has no rename, so a rename step is a
+// copy (of at most 5 GiB) followed by a delete. It is the only kind of step that can be undone.
 func (s *Store) Commit(ctx context.Context, steps []store.Step, done func(error)) {
 	steps = slices.Clone(steps)
 	var outputs []*output
@@ -77,11 +77,12 @@ func (s *Store) undo(ctx context.Context, renames []store.Step) {
 	defer cancel()
 	for _, step := range slices.Backward(renames) {
 		if _, err := s.take(ctx, store.Step{Path: step.RenameTo, RenameTo: step.Path}); err != nil {
-			return // in a state that a kill could have left too
+			return // killing the process could have left this state too
 		}
 	}
 }
 
+// take carries out one step, and reports whether that changed anything.
 func (s *Store) take(ctx context.Context, step store.Step) (changed bool, err error) {
 	if err := s.lock.Load().Check(); err != nil {
 		return false, err
@@ -103,7 +104,8 @@ func (s *Store) move(ctx context.Context, from, to string) (changed bool, err er
 	if err != nil || from == to {
 		return false, err
 	}
-	// Removing what is not there would need the right to, and leave a marker in a versioned bucket.
+	// Check first: deleting a missing object still needs the permission to delete, and leaves a delete marker in a
+	// versioned bucket.
 	if _, err := source.head(ctx); isMissing(err) {
 		return false, nil
 	} else if err != nil {
@@ -115,12 +117,13 @@ func (s *Store) move(ctx context.Context, from, to string) (changed bool, err er
 			return false, err
 		}
 		escaped := strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(*source.bucket + "/" + *source.key))
-		if _, err := target.client.CopyObject(ctx, &sdk.CopyObjectInput{Bucket: target.bucket, Key: target.key, CopySource: aws.String(escaped)}); err != nil {
+		request := &sdk.CopyObjectInput{Bucket: target.bucket, Key: target.key, CopySource: aws.String(escaped)}
+		if _, err := target.client.CopyObject(ctx, request); err != nil {
 			return false, err
 		}
 	}
 	_, err = source.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: source.bucket, Key: source.key})
-	if isMissing(err) { // Google says so if an earlier attempt worked, and its answer was lost
+	if isMissing(err) { // Google Cloud Storage answers so when an earlier attempt worked but its response was lost
 		return true, nil
 	}
 	return true, err

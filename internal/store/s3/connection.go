@@ -13,7 +13,7 @@ import (
 // stallLimit is how long a connection may carry nothing before it counts as broken.
 const stallLimit = time.Minute
 
-// connections is those of one Store. The SDK offers no way to close them.
+// connections tracks the open connections of one Store, because the SDK offers no way to close them.
 type connections struct{ open sync.Map }
 
 func (c *connections) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -32,7 +32,7 @@ func (c *connections) close() {
 	}
 }
 
-// connection fails once it stalls, so that the request is tried again.
+// connection is a net.Conn that fails after stallLimit without traffic, so that the SDK retries the request.
 type connection struct {
 	net.Conn
 	all *connections

@@ -12,7 +12,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-// failed names the path in err, if there is one, and puts it in plain words.
+// failed returns err as an fs.PathError for path, reworded by explain. It returns nil if err is nil.
 func failed(op, path string, err error) error {
 	if _, named := err.(*fs.PathError); named || err == nil {
 		return err
@@ -51,7 +51,8 @@ func isMissing(err error) bool {
 	return statusOf(err) == http.StatusNotFound && (code == "NoSuchKey" || code == "NotFound")
 }
 
-// explain never repeats the server's message, which can quote keys, tokens and signatures.
+// explain turns an error of the SDK into a message for users. It never includes the server's own message, which can
+// quote keys, tokens and signatures.
 func explain(err error) error {
 	for _, plain := range []error{context.Canceled, errCredentials} {
 		if errors.Is(err, plain) {
@@ -71,9 +72,11 @@ func explain(err error) error {
 		return errors.New("the bucket does not exist; check its name, or make it first")
 	case code == "InvalidPart":
 		return errors.New(`the server refused the upload's parts ("InvalidPart"); ` +
-			"some, such as Cloudflare R2, do so when an object far outgrows its expected size; set split to write several, or else run again")
+			"some, such as Cloudflare R2, do so when an object far outgrows its expected size; " +
+			"set split to write several, or else run again")
 	case isWrongRegion(err):
-		return fmt.Errorf("the bucket seems to be in another region, which could not be found (%.64q); check AWS_REGION and AWS_ENDPOINT_URL", code)
+		return fmt.Errorf("the bucket seems to be in another region, which could not be found (%.64q); "+
+			"check AWS_REGION and AWS_ENDPOINT_URL", code)
 	case status == http.StatusForbidden || status == http.StatusUnauthorized || code == "ExpiredToken" || code == "InvalidToken":
 		return kind{fmt.Sprintf("access refused (%.64q); %s", code, accessAdvice(err)), fs.ErrPermission}
 	}
@@ -95,7 +98,7 @@ func accessAdvice(err error) string {
 	return check + ", or pass --no-sign-request for a public bucket, or --request-payer requester for a requester-pays one"
 }
 
-// kind is one of the errors of package fs, in other words.
+// kind is an error with its own text that errors.Is matches to a standard one, such as fs.ErrNotExist.
 type kind struct {
 	text string
 	is   error

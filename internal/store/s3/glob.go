@@ -58,7 +58,8 @@ func (s *Store) keep(url string, size int64) {
 	}
 }
 
-// Listed describes an object that Glob has matched, without a request and without its Version. See Options.KeepListings.
+// Listed describes an object that Glob has matched, without making a request. The entry has no Version. See
+// Options.KeepListings.
 func (s *Store) Listed(url string) (store.Entry, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,11 +67,12 @@ func (s *Store) Listed(url string) (store.Entry, bool) {
 	return store.Entry{Size: size, Identity: url}, ok
 }
 
-// isVisible reports whether name is no folder's placeholder, and pattern spells each of its dots.
+// isVisible reports whether Glob may list name. It leaves out the empty objects that stand for folders. As in a shell,
+// a path element that starts with a dot matches only an element of the pattern that does too.
 func isVisible(pattern, name string) bool {
-	for part := range strings.SplitSeq(name, "/") {
-		spells := func(p string) bool { return strings.HasPrefix(p, ".") && doublestar.MatchUnvalidated(p, part) }
-		if strings.HasPrefix(part, ".") && !slices.ContainsFunc(strings.Split(pattern, "/"), spells) {
+	for element := range strings.SplitSeq(name, "/") {
+		spells := func(p string) bool { return strings.HasPrefix(p, ".") && doublestar.MatchUnvalidated(p, element) }
+		if strings.HasPrefix(element, ".") && !slices.ContainsFunc(strings.Split(pattern, "/"), spells) {
 			return false
 		}
 	}

@@ -13,7 +13,9 @@ const signingStep = "Signing"
 
 // editRequest returns a middleware that changes a request and passes it on.
 func editRequest(name string, edit func(*smithyhttp.Request)) middleware.FinalizeMiddleware {
-	return middleware.FinalizeMiddlewareFunc(name, func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+	return middleware.FinalizeMiddlewareFunc(name, func(
+		ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+	) (middleware.FinalizeOutput, middleware.Metadata, error) {
 		edit(in.Request.(*smithyhttp.Request))
 		return next.HandleFinalize(ctx, in)
 	})

@@ -15,7 +15,9 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-var errReplaced = kind{"the object was replaced or removed during the run; run again once nothing writes to it", store.ErrChanged}
+var errReplaced = kind{
+	"the object was replaced or removed during the run; run again once nothing writes to it", store.ErrChanged,
+}
 
 // input is one version of an object.
 type input struct {
@@ -72,8 +74,8 @@ func (in *input) ReadAt(p []byte, offset int64) (int, error) {
 	return n, failed("read", in.url, err)
 }
 
-// download fills buffer with the bytes from start to before end, or the object's end. The SDK
-// repeats requests that fail; this resumes bodies that break.
+// download fills buffer with the bytes [start, end) of the object, or fewer if the object ends first. The SDK retries
+// failed requests, but not a response body that breaks off, so download resumes those.
 func (in *input) download(buffer pages, start, end int64) error {
 	for at, failures := start, 0; ; {
 		body, err := in.request(at, end)
@@ -85,7 +87,8 @@ func (in *input) download(buffer pages, start, end int64) error {
 			page := buffer.from(at - start)
 			var n int
 			if n, err = body.Read(page[:min(int64(len(page)), end-at)]); n > 0 {
-				at, failures = at+int64(n), 0
+				at = at + int64(n)
+				failures = 0
 			}
 		}
 		_ = body.Close() // only read
@@ -94,7 +97,8 @@ func (in *input) download(buffer pages, start, end int64) error {
 		}
 		failures++
 		if failures >= in.client.Options().Retryer.MaxAttempts() {
-			return fmt.Errorf("the connection keeps breaking at byte %d: %v", at, err) //nolint:errorlint // it must not pass for the end
+			//nolint:errorlint // not wrapped, so that an io.EOF is not mistaken for the end of the object
+			return fmt.Errorf("the connection keeps breaking at byte %d: %v", at, err)
 		}
 		select {
 		case <-time.After(backoff(failures)):
@@ -104,15 +108,19 @@ func (in *input) download(buffer pages, start, end int64) error {
 	}
 }
 
-// request asks for a range. The first answer fixes the size and the version.
+// request asks for the bytes [start, end). The first response sets the input's size and ETag, and later ones must
+// match.
 func (in *input) request(start, end int64) (io.ReadCloser, error) {
-	get := &sdk.GetObjectInput{Bucket: in.bucket, Key: in.key, IfMatch: in.etag, Range: aws.String(fmt.Sprintf("bytes=%d-%d", start, end-1))}
+	byteRange := fmt.Sprintf("bytes=%d-%d", start, end-1)
+	get := &sdk.GetObjectInput{Bucket: in.bucket, Key: in.key, IfMatch: in.etag, Range: &byteRange}
 	answer, err := in.client.GetObject(in.ctx, get)
-	if in.size < 0 && statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // it is empty
+	if in.size < 0 && statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // the object is empty
 		get.Range = nil
 		answer, err = in.client.GetObject(in.ctx, get)
 	}
-	if in.size >= 0 && (isMissing(err) || statusOf(err) == http.StatusPreconditionFailed || statusOf(err) == http.StatusRequestedRangeNotSatisfiable) {
+	status := statusOf(err)
+	changed := isMissing(err) || status == http.StatusPreconditionFailed || status == http.StatusRequestedRangeNotSatisfiable
+	if in.size >= 0 && changed {
 		return nil, errReplaced
 	}
 	if err != nil {
@@ -125,7 +133,7 @@ func (in *input) request(start, end int64) (io.ReadCloser, error) {
 	return answer.Body, nil
 }
 
-// accept trusts no server to heed Range and If-Match.
+// accept checks a response's range, size and ETag, because some servers ignore the Range and If-Match headers.
 func (in *input) accept(answer *sdk.GetObjectOutput, start int64) error {
 	var first, last int64
 	size := int64(-1)
@@ -138,7 +146,8 @@ func (in *input) accept(answer *sdk.GetObjectOutput, start int64) error {
 	case size < 0 || first != start:
 		return errors.New("the server does not send the ranges of bytes asked for")
 	case in.size < 0:
-		in.size, in.etag = size, answer.ETag
+		in.size = size
+		in.etag = answer.ETag
 	case size != in.size || aws.ToString(answer.ETag) != aws.ToString(in.etag):
 		return errReplaced
 	}

@@ -12,7 +12,7 @@ import (
 
 var errPartialListing = errors.New("the server sent an incomplete listing; run again, and check AWS_ENDPOINT_URL")
 
-// list yields the objects of all pages. It ends with an error unless it has seen the last one.
+// list yields the objects of every page of a listing. If the listing ends before its last page, it yields an error.
 func (l location) list(ctx context.Context, request *sdk.ListObjectsV2Input) iter.Seq2[types.Object, error] {
 	return func(yield func(types.Object, error) bool) {
 		pages := sdk.NewListObjectsV2Paginator(l.client, request)
@@ -38,7 +38,7 @@ func (l location) list(ctx context.Context, request *sdk.ListObjectsV2Input) ite
 	}
 }
 
-// isBlank reports whether page has nothing of a listing. The SDK reads an empty answer so.
+// isBlank reports whether page has none of a listing's fields, which is how the SDK decodes an empty response.
 func isBlank(page *sdk.ListObjectsV2Output) bool {
 	return page.Name == nil && page.IsTruncated == nil && len(page.Contents) == 0
 }

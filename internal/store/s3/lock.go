@@ -21,18 +21,20 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// A run's lock is one object, .tproc-lock-RANDOM, in the deepest folder that holds all its outputs. So a run looks for
-// others' locks in each folder that it writes to, and in those above. This rests on listings that show every write at once.
+// A run's lock file is one object, .tproc-lock-RANDOM, in the deepest folder that contains all its outputs. So a run
+// looks for the locks of other runs in each folder that it writes to, and in all the folders above. This relies on
+// listings being strongly consistent: a listing must show every write that has completed.
 const (
 	lockPrefix = ".tproc-lock-"
-	// forgottenAfter is the age at which a lock is removed even by a run that it does not hold up.
+	// forgottenAfter is the age at which any run removes a lock, even one that is not in its way.
 	forgottenAfter   = time.Hour
 	parallelListings = 16
 )
 
 // Lock implements store.Store. The paths lie in one bucket.
 func (s *Store) Lock(ctx context.Context, names []store.LockName, waiting func(output string)) error {
-	folders, root := map[string]bool{}, folderOf(names[0].Name)
+	folders := map[string]bool{}
+	root := folderOf(names[0].Name)
 	for _, locked := range names {
 		path := locked.Name
 		for folder := folderOf(path); folder != scheme && !folders[folder]; folder = folderAbove(folder) {
@@ -47,7 +49,10 @@ func (s *Store) Lock(ctx context.Context, names []store.LockName, waiting func(o
 		return failed("lock", root, err)
 	}
 	delete(folders, root)
-	files := &lockObject{location: at, root: root, folders: slices.Collect(maps.Keys(folders)), outputs: store.NewLockList(names)}
+	files := &lockObject{
+		location: at, root: root, folders: slices.Collect(maps.Keys(folders)),
+		outputs: store.NewLockList(names),
+	}
 	lock, err := store.AcquireLock(ctx, files, waiting)
 	s.lock.Store(lock)
 	return err
@@ -61,7 +66,7 @@ func folderAbove(folder string) string { return folderOf(folder[:len(folder)-1])
 type lockObject struct {
 	location
 	root    string
-	folders []string // the others to look in
+	folders []string // the folders other than root in which to look for locks
 	outputs store.LockList
 }
 
@@ -69,7 +74,7 @@ func (k *lockObject) Renew(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	// A request that was cut off could still make the object, after Remove.
+	// Let the request finish even if ctx is cancelled. An abandoned request could still create the object after Remove.
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	return failed("lock", k.root, k.put(ctx, k.key, k.outputs.Bytes()))
@@ -88,7 +93,7 @@ func (k *lockObject) Post(ctx context.Context) (taken string, err error) {
 	if err != nil {
 		return "", failed("lock", k.root, err)
 	}
-	// Ages are told by the server's clock, which has just stamped this run's own lock.
+	// Measure ages by the server's clock. Its current time is the timestamp of the lock that this run has just written.
 	now := time.Now()
 	if own := slices.IndexFunc(locks, k.isOwn); own >= 0 {
 		now = aws.ToTime(locks[own].LastModified)
@@ -117,14 +122,15 @@ func inParallel(ctx context.Context, count int, do func(ctx context.Context, i i
 	return group.Wait()
 }
 
-// listLocks leaves out the empty ones, which were given up by runs that may not delete.
+// listLocks lists the lock objects in folders. It leaves out empty ones: a run that may not delete objects releases its
+// lock by emptying it.
 func (k *lockObject) listLocks(ctx context.Context, folders ...string) (locks []types.Object, err error) {
 	var mu sync.Mutex
 	err = inParallel(ctx, len(folders), func(ctx context.Context, i int) error {
 		prefix := strings.TrimPrefix(folders[i], scheme+*k.bucket+"/") + lockPrefix
 		for lock, err := range k.list(ctx, &sdk.ListObjectsV2Input{Bucket: k.bucket, Prefix: &prefix}) {
 			if statusOf(err) == http.StatusForbidden && len(folders[i]) < len(k.root) {
-				return nil // the rights to a prefix do not reach above it
+				return nil // the credentials may cover only a prefix, and not the folders above it
 			}
 			if err != nil {
 				return err
@@ -140,10 +146,11 @@ func (k *lockObject) listLocks(ctx context.Context, folders ...string) (locks []
 	return locks, err
 }
 
-// judge gives an output that another run's lock of some age holds. It removes an expired one that is in the way.
+// judge reads another run's lock, and returns an output that both runs want, or "". If the lock is in the way but has
+// expired, judge removes it and returns "".
 func (k *lockObject) judge(ctx context.Context, key *string, age time.Duration) (taken string, err error) {
 	if age > forgottenAfter {
-		_ = k.remove(ctx, key) // it holds nothing back if it stays
+		_ = k.remove(ctx, key) // a lock this old blocks nobody, even if it stays
 		return "", nil
 	}
 	answer, err := k.client.GetObject(ctx, &sdk.GetObjectInput{Bucket: k.bucket, Key: key})
@@ -156,16 +163,16 @@ func (k *lockObject) judge(ctx context.Context, key *string, age time.Duration) 
 	defer answer.Body.Close() //nolint:errcheck // only read
 	taken, err = k.outputs.Overlap(answer.Body)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return k.root, nil // the answer broke off, so this run steps back and looks again
+		return k.root, nil // the response was cut off, so report a conflict: the run backs off and looks again
 	}
 	if err != nil || taken == "" || age <= store.LockExpiry {
 		return taken, err
 	}
-	// If that run is only suspended, it learns from this that it must not go on.
+	// If that run is only suspended, it will find its lock gone, and stop.
 	return "", k.remove(ctx, key)
 }
 
-// remove deletes a lock, or else empties it.
+// remove deletes a lock object, or empties it if it cannot be deleted.
 func (k *lockObject) remove(ctx context.Context, key *string) error {
 	_, err := k.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: k.bucket, Key: key})
 	if err == nil || isMissing(err) {

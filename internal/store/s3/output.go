@@ -19,11 +19,13 @@ import (
 
 const (
 	parallelUploads = 16
-	// spooledWeight is how many uploads a part in scratch space counts for, to bound that space.
+	// spooledWeight is how many of the parallelUploads a part takes if it is held in scratch space. That bounds the
+	// scratch space in use.
 	spooledWeight = 4
-	// cleanupLimit bounds the requests that go on after a cancel, to leave no upload open.
+	// cleanupLimit is how long requests may go on after a cancellation, so that no upload is left open.
 	cleanupLimit = 10 * time.Second
-	// uploadTag is the metadata by which an object is known to come from one upload.
+	// uploadTag names the metadata that holds a random id of the upload. It shows whether an existing object is this
+	// upload's own.
 	uploadTag = "tproc-upload"
 	labelTag  = "tproc-label"
 )
@@ -47,8 +49,8 @@ type output struct {
 	upload  *string // the id of the open upload
 }
 
-// Create implements store.Store. The output cannot seek. It sends nothing until a part is full.
-// It also has a method Expect(bytes int64), for when size is -1.
+// Create implements store.Store. The output cannot seek, and sends nothing until its first part is full. It is also a
+// store.Estimator.
 func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pending, error) {
 	at, err := s.locateObject(ctx, path)
 	if err == nil && size > mostPart*mostParts {
@@ -69,7 +71,7 @@ func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pend
 	return out, nil
 }
 
-// untrack reports whether the caller is the first to decide the fate of out.
+// untrack removes out from the uncommitted outputs. It returns false if out was already committed or discarded.
 func (s *Store) untrack(out *output) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -132,12 +134,14 @@ func (o *output) Write(p []byte) (done int, err error) {
 
 func (o *output) startPart() {
 	o.filling = &part{memory: o.store.writing}
-	if o.sizes.after(len(o.parts)) > o.store.writing.size/2 { // it could not be filled while another is sent
+	// Two such parts do not fit in memory, one being sent while the next is filled.
+	if o.sizes.after(len(o.parts)) > o.store.writing.size/2 {
 		o.filling.tail = o.store.scratch.NewScratch()
 	}
 }
 
-// checksum is the kind that the SDK adds to each part, of which the upload must be told.
+// checksum returns the algorithm of the checksum that the SDK adds to each part. The upload must declare it when it is
+// created.
 func (o *output) checksum() types.ChecksumAlgorithm {
 	if o.client.Options().RequestChecksumCalculation == aws.RequestChecksumCalculationWhenRequired {
 		return ""
@@ -156,7 +160,8 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 func (o *output) openUpload() error {
-	// A request that was cut off could still open an upload, whose id nobody would know.
+	// Let the request finish even if the output is cancelled. An abandoned request could still open an upload, which
+	// could not be aborted without its id.
 	ctx, cancel := withGrace(o.ctx)
 	defer cancel()
 	answer, err := o.client.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{
@@ -178,7 +183,8 @@ func (o *output) sendPart() error {
 			return err
 		}
 	}
-	body, weight := o.filling, int64(1)
+	body := o.filling
+	weight := int64(1)
 	if body.tail != nil {
 		weight = spooledWeight
 	}
@@ -227,10 +233,10 @@ func (o *output) publish(ctx context.Context, noReplace bool) error {
 	}
 	err := o.complete(ctx, unlessExists)
 	if noReplace && statusOf(err) == http.StatusNotImplemented {
-		err = o.complete(ctx, nil) // the run has looked just before
+		err = o.complete(ctx, nil) // the server has no conditional writes; rely on the caller's recent check
 	}
 	exists := statusOf(err) == http.StatusPreconditionFailed
-	if exists || codeOf(err) == "NoSuchUpload" { // an earlier attempt may have worked, and its answer been lost
+	if exists || codeOf(err) == "NoSuchUpload" { // an earlier attempt may have worked, and only its response was lost
 		if head, headErr := o.head(ctx); headErr == nil && head.Metadata[uploadTag] == o.tags[uploadTag] {
 			err = nil
 		} else if exists {
@@ -247,7 +253,8 @@ func (o *output) publish(ctx context.Context, noReplace bool) error {
 func (o *output) complete(ctx context.Context, ifNoneMatch *string) error {
 	if o.upload == nil {
 		_, err := o.client.PutObject(ctx, &sdk.PutObjectInput{
-			Bucket: o.bucket, Key: o.key, Body: o.filling.body(), ContentLength: &o.filling.size, Metadata: o.tags, IfNoneMatch: ifNoneMatch,
+			Bucket: o.bucket, Key: o.key, Body: o.filling.body(), ContentLength: &o.filling.size,
+			Metadata: o.tags, IfNoneMatch: ifNoneMatch,
 		})
 		return err
 	}
@@ -256,7 +263,8 @@ func (o *output) complete(ctx context.Context, ifNoneMatch *string) error {
 		parts[i] = *part
 	}
 	_, err := o.client.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
-		Bucket: o.bucket, Key: o.key, UploadId: o.upload, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts}, IfNoneMatch: ifNoneMatch,
+		Bucket: o.bucket, Key: o.key, UploadId: o.upload,
+		MultipartUpload: &types.CompletedMultipartUpload{Parts: parts}, IfNoneMatch: ifNoneMatch,
 	})
 	return err
 }
@@ -277,6 +285,7 @@ func (o *output) drop() {
 	if code := codeOf(err); err != nil && code != "NoSuchUpload" && code != "NoSuchBucket" {
 		o.store.mu.Lock()
 		defer o.store.mu.Unlock()
-		o.store.abortErr = fmt.Errorf("%w; its parts take up space until the upload is aborted", failed("abort the upload of", o.url, err))
+		o.store.abortErr = fmt.Errorf("%w; its parts take up space until the upload is aborted",
+			failed("abort the upload of", o.url, err))
 	}
 }

@@ -2,10 +2,11 @@ package s3
 
 import "io"
 
-// pageSize is the unit of all buffers. Having one size lets any be reused, leaving no garbage.
+// pageSize is the unit of all buffers. With a single size, any page can be reused, so the garbage collector has no
+// work.
 const pageSize = 64 << 10
 
-// pages is one buffer.
+// pages is one buffer, made of pages that need not be adjacent in memory.
 type pages []*[pageSize]byte
 
 func pagesFor(size int64) int { return int((size + pageSize - 1) / pageSize) }
@@ -33,7 +34,8 @@ type pagePool struct {
 func (p *pagePool) extend(b pages, count int) pages {
 	p.available -= count
 	reused := min(count, len(p.spare))
-	b, p.spare = append(b, p.spare[len(p.spare)-reused:]...), p.spare[:len(p.spare)-reused]
+	b = append(b, p.spare[len(p.spare)-reused:]...)
+	p.spare = p.spare[:len(p.spare)-reused]
 	for range count - reused {
 		b = append(b, new([pageSize]byte))
 	}

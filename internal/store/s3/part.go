@@ -7,14 +7,14 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// writeMemory is the pages of the parts being filled or sent.
+// writeMemory is the memory for the parts that are being filled or sent.
 type writeMemory struct {
 	size int64
 
 	mu       sync.Mutex
 	returned sync.Cond
 	pool     pagePool
-	leaving  int // pages that will come back whatever the writers do
+	leaving  int // pages of parts that are being sent, and so will be freed without help from any writer
 }
 
 func newWriteMemory(pages int) *writeMemory {
@@ -23,7 +23,8 @@ func newWriteMemory(pages int) *writeMemory {
 	return m
 }
 
-// extend adds a page to b. It waits for one only if that wait must end.
+// extend adds a page to b, and reports whether it could. If none is free, it waits only while some part is being sent.
+// Waiting for a part that is still being filled could deadlock.
 func (m *writeMemory) extend(b pages) (pages, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -36,7 +37,7 @@ func (m *writeMemory) extend(b pages) (pages, bool) {
 	return m.pool.extend(b, 1), true
 }
 
-// part is the body of one request: its start in memory and any rest in scratch space.
+// part is the body of one upload request. Its head is in memory, and its tail, if memory ran out, in scratch space.
 type part struct {
 	memory  *writeMemory
 	size    int64
@@ -57,7 +58,8 @@ func (p *part) append(data []byte, space store.ScratchSpace) error {
 			}
 		}
 		n := copy(p.head.from(p.size), data)
-		data, p.size = data[n:], p.size+int64(n)
+		data = data[n:]
+		p.size = p.size + int64(n)
 	}
 	if len(data) == 0 {
 		return nil
@@ -78,7 +80,7 @@ func (p *part) ReadAt(data []byte, offset int64) (int, error) {
 
 func (p *part) body() io.ReadSeeker { return io.NewSectionReader(p, 0, p.size) }
 
-// leave promises that free will be called without waiting for any writer.
+// leave marks the part as being sent. Its pages are then sure to be freed, so writers may wait for them.
 func (p *part) leave() {
 	p.memory.mu.Lock()
 	defer p.memory.mu.Unlock()

@@ -11,9 +11,10 @@ const (
 const (
 	// estimateMargin is how many times its estimate an object may be, and still have parts of one size.
 	estimateMargin = 4
-	// equalParts is how many parts have one size. The others are kept for an object that outgrows them.
+	// equalParts is how many parts have the first size. The remaining ones grow, in case the estimate was far too low.
 	equalParts = 9_000
-	// partsPerDoubling lets those others hold 4 TiB, even after parts of the least size.
+	// partsPerDoubling is how often those parts double in size. They then hold 4 TiB even if the first size is
+	// leastPart.
 	partsPerDoubling = 20
 )
 
@@ -32,13 +33,13 @@ func partsForEstimate(estimate int64) partSizes {
 	return partSizes{first: partToHold(estimate, equalParts/estimateMargin), mayGrow: true}
 }
 
-// partToHold is the smallest allowed size of which count parts hold size bytes, or else the largest.
+// partToHold returns the smallest allowed part size at which count parts hold size bytes, or mostPart if none does.
 func partToHold(size, count int64) int64 {
 	size = min(size, mostPart*count)
 	return max(leastPart, (size+count-1)/count)
 }
 
-// after is the size of the part that follows count others.
+// after returns the size of the next part, when count parts have been sent.
 func (p partSizes) after(count int) int64 {
 	size := p.first
 	for next := equalParts; p.mayGrow && next <= count; next += partsPerDoubling {

@@ -20,12 +20,12 @@ const regionHeader = "X-Amz-Bucket-Region"
 // with the configured region, and learns a better one from the answer to a request that went wrong.
 type bucketRegion struct {
 	bucket string
-	plain  *sdk.Client         // lacks this middleware
+	plain  *sdk.Client         // a client without this middleware
 	asking *semaphore.Weighted // lets requests that fail together share one HeadBucket
 
 	mu        sync.Mutex
 	name      string
-	confirmed bool // by the server
+	confirmed bool // whether the server has confirmed name
 }
 
 // newBucketRegion starts from the region of plain.
@@ -50,18 +50,22 @@ func (b *bucketRegion) current() (name string, confirmed bool) {
 func (b *bucketRegion) confirm(name string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.name, b.confirmed = name, true
+	b.name = name
+	b.confirmed = true
 }
 
 // ID implements middleware.FinalizeMiddleware.
 func (*bucketRegion) ID() string { return "BucketRegion" }
 
 // HandleFinalize implements middleware.FinalizeMiddleware. It redirects a request at most once.
-func (b *bucketRegion) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+func (b *bucketRegion) HandleFinalize(
+	ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+) (middleware.FinalizeOutput, middleware.Metadata, error) {
 	request := in.Request.(*smithyhttp.Request)
 	tried, confirmed := b.current()
 	if !confirmed && request.ContentLength > pageSize {
-		// The wrong region hangs up on a long body, and then its answer can be lost.
+		// A server in the wrong region closes the connection during a long body, and its response can be lost. So ask
+		// before sending the body.
 		request.Header.Set("Expect", "100-continue")
 		request.ProtoMajor, request.ProtoMinor = 1, 1 // the SDK leaves these 0, and net/http then sends the body at once
 	}
@@ -123,8 +127,8 @@ func isWrongRegion(err error) bool {
 	return false
 }
 
-// mayBeWrongRegion also allows for any other bad request that names a region, or that was a HEAD,
-// whose answer has no body to give the reason.
+// mayBeWrongRegion is like isWrongRegion, but also accepts any status 400 that names a region or that answers a HEAD
+// request. The response to a HEAD has no body, and so cannot give its reason.
 func mayBeWrongRegion(method string, err error) bool {
 	if isWrongRegion(err) {
 		return true
@@ -149,7 +153,8 @@ func regionNamedBy(err error) string {
 	return validRegion(name)
 }
 
-// validRegion returns name if it can be one label of a host name, which it becomes, or else "".
+// validRegion returns name if it is valid as one label of a host name, and otherwise "". The region comes from the
+// server, and becomes part of the endpoint's host name.
 func validRegion(name string) string {
 	if !smithyhttp.ValidHostLabel(name) {
 		return ""
@@ -167,7 +172,9 @@ func withRegion(ctx context.Context, name string) context.Context {
 // and the region of the signature from the endpoint.
 type regionResolver struct{ standard sdk.EndpointResolverV2 }
 
-func (r *regionResolver) ResolveEndpoint(ctx context.Context, parameters sdk.EndpointParameters) (smithyendpoints.Endpoint, error) {
+func (r *regionResolver) ResolveEndpoint(
+	ctx context.Context, parameters sdk.EndpointParameters,
+) (smithyendpoints.Endpoint, error) {
 	name, ok := middleware.GetStackValue(ctx, regionKey{}).(string)
 	if ok {
 		parameters.Region = &name

@@ -34,7 +34,7 @@ func IsURL(path string) bool { return strings.HasPrefix(path, scheme) }
 type Options struct {
 	// Memory bounds all of the Store's buffers together, which it allocates as it needs them.
 	Memory int64
-	// Scratch takes the parts of uploads that do not fit. The default is the system's temporary folder.
+	// Scratch holds the parts of uploads that do not fit in Memory. The default is the system's temporary folder.
 	Scratch store.ScratchSpace
 	// KeepListings has Glob remember the sizes of its matches, for Listed.
 	KeepListings bool
@@ -143,16 +143,18 @@ func (s *Store) stat(ctx context.Context, path string) (store.Entry, error) {
 	if err != nil {
 		return store.Entry{}, err
 	}
-	prefix, absence := *at.key, fs.ErrNotExist
+	prefix := *at.key
+	absence := fs.ErrNotExist
 	if !at.isFolder() {
 		head, err := at.head(ctx)
 		if err == nil {
 			return at.entry(aws.ToInt64(head.ContentLength), head.ETag), nil
 		}
-		if !isMissing(err) { // the object may exist, whatever is below its name
+		if !isMissing(err) { // the object may exist, so do not go on to look for a folder of that name
 			return store.Entry{}, at.withReason(ctx, err)
 		}
-		prefix, absence = prefix+"/", err
+		prefix = prefix + "/"
+		absence = err
 	}
 	// The answer to a listing also tells a missing bucket from a missing key.
 	found, err := at.hasObjects(ctx, prefix)
@@ -162,8 +164,8 @@ func (s *Store) stat(ctx context.Context, path string) (store.Entry, error) {
 	return store.Entry{IsDir: err == nil}, err
 }
 
-// withReason improves on the error of a refused HEAD, whose answer has no body to give the reason.
-// A listing that is refused alike does give one, such as an expired token.
+// withReason finds a better error for a refused HEAD request, whose response has no body to give the reason. It tries a
+// listing: if that is refused with the same status, its error does give the reason, such as an expired token.
 func (l location) withReason(ctx context.Context, refusal error) error {
 	status := statusOf(refusal)
 	if status != http.StatusBadRequest && status != http.StatusForbidden {
@@ -176,7 +178,7 @@ func (l location) withReason(ctx context.Context, refusal error) error {
 	return refusal
 }
 
-// Existing implements store.Store. A label is metadata of the object, and goes when that is replaced.
+// Existing implements store.Store. The label is in the object's metadata, so it disappears when the object is replaced.
 func (s *Store) Existing(ctx context.Context, path string) (store.Existing, error) {
 	at, err := s.locateObject(ctx, path)
 	if err != nil {
@@ -189,7 +191,8 @@ func (s *Store) Existing(ctx context.Context, path string) (store.Existing, erro
 	if err != nil {
 		return store.Existing{}, failed("stat", path, at.withReason(ctx, err))
 	}
-	return store.Existing{Found: true, Entry: at.entry(aws.ToInt64(head.ContentLength), head.ETag), Label: head.Metadata[labelTag]}, nil
+	entry := at.entry(aws.ToInt64(head.ContentLength), head.ETag)
+	return store.Existing{Found: true, Entry: entry, Label: head.Metadata[labelTag]}, nil
 }
 
 // Close implements store.Store. It fails if an upload could not be aborted.

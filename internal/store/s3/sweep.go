@@ -9,14 +9,14 @@ const (
 	slack = 2
 )
 
-// sweep is a run of reads that moves through an object, up or down, roughly in order.
-// It is counted in large blocks.
+// sweep is a series of reads that moves through an object, forward or backward, roughly in order. The cache reads ahead
+// of each sweep. Its positions and distances are in large blocks.
 type sweep struct {
 	in          *input
-	first, last int64 // of the foremost read
+	first, last int64 // the blocks [first, last] of the read that has got furthest
 	direction   int64 // 1, -1, or 0 until it has moved
 	travelled   int64
-	used        int64 // by the cache's clock
+	used        int64 // the value of cache.served at the sweep's latest read
 }
 
 func (s *sweep) front() int64 {
@@ -47,18 +47,24 @@ func (c *cache) follow(in *input, first, last int64) *sweep {
 	s.used = c.served
 	c.dropSweeps(func(s *sweep) bool { return c.served-s.used > c.capacity*c.large })
 
-	direction, step := int64(1), last-s.last
+	direction := int64(1)
+	step := last - s.last
 	if step <= 0 {
-		direction, step = -1, s.first-first
+		direction = -1
+		step = s.first - first
 	}
-	// A step back is a slower worker, unless the sweep has hardly begun and may yet turn.
+	// A read behind the front comes from a slower worker, and is ignored. Only a sweep that has barely started may
+	// reverse its direction.
 	if step <= 0 || direction != s.direction && s.travelled > slack {
 		return s
 	}
 	if direction != s.direction {
-		s.direction, s.travelled = direction, 0
+		s.direction = direction
+		s.travelled = 0
 	}
-	s.first, s.last, s.travelled = first, last, s.travelled+step
+	s.first = first
+	s.last = last
+	s.travelled = s.travelled + step
 	return s
 }
 
@@ -71,7 +77,7 @@ func (c *cache) depth(s *sweep) int64 {
 	return max(min(2*s.travelled, share, mostDepth), 0)
 }
 
-// isWanted reports whether a sweep is on a block, has only just left it, or is coming to it.
+// isWanted reports whether a sweep is reading a block, has only just passed it, or is about to reach it.
 func (c *cache) isWanted(key blockKey) bool {
 	return key.size == c.large && slices.ContainsFunc(c.sweeps, func(s *sweep) bool {
 		below, above := int64(1), c.depth(s)

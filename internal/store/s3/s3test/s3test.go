@@ -94,7 +94,8 @@ func (s *Server) check(err error) {
 	}
 }
 
-// Inject has choose pick the fault of each request from now on, one call at a time. Nil ends it.
+// Inject sets a function that chooses the fault for each later request. Calls to it never overlap. Nil turns faults
+// off.
 func (s *Server) Inject(choose func(*http.Request) Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
