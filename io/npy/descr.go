@@ -16,19 +16,20 @@ const (
 	maxNesting      = 32
 )
 
-// ErrPickle refuses an array of Python objects.
+// ErrPickle is the error for an array of Python objects.
 var ErrPickle = errors.New("the array holds pickled Python objects, which tproc never runs; save it with a fixed-width dtype")
 
 var errWideElement = errors.New("the dtype's elements are past the limit of 2 GiB")
 
-// element is a type as a file stores it.
+// element is an element type as a file stores it. If the file is big-endian, swap is the size in bytes of the units
+// whose bytes must be reversed. Otherwise it is 0.
 type element struct {
 	tensor.Type
 	swap int
 }
 
-// numericTypes lists the descr that is written for each type. ml_dtypes has the last three as they are here,
-// except that it saves float8_e5m2 as "<f1", which np.load refuses.
+// numericTypes lists the descr that is written for each type. The last three follow ml_dtypes, except that ml_dtypes
+// saves float8_e5m2 as "<f1", which np.load refuses.
 var numericTypes = [...]struct {
 	descr string
 	*tensor.Type
@@ -81,7 +82,7 @@ func (s *scanner) typeString(descr string) element {
 	return e
 }
 
-// parseTypeCode reads a type string without its byte order, and gives the swap that big-endian data would need.
+// parseTypeCode parses a type string without its byte order, such as "f4". It sets swap as if the data were big-endian.
 func parseTypeCode(code string) (element, error) {
 	switch code {
 	case "V1": // any one-byte type of ml_dtypes
@@ -128,6 +129,7 @@ func isTimeCode(code string) bool {
 	return false
 }
 
+// flexibleElement returns one of NumPy's flexible types: count bytes (kind S or V) or count UTF-32 characters (kind U).
 func flexibleElement(kind string, count int64) (element, error) {
 	order, width := "|", 1
 	if kind == "U" {

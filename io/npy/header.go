@@ -28,7 +28,8 @@ func parseHeader(text string) (h header, err error) {
 		case key == "descr" && h.element.IsZero():
 			h.element = s.descr()
 		case key == "fortran_order" && !hasOrder:
-			h.fortran, hasOrder = s.boolean(), true
+			h.fortran = s.boolean()
+			hasOrder = true
 		case key == "shape" && h.shape == nil:
 			h.shape = s.shape()
 		default:
@@ -42,7 +43,7 @@ func parseHeader(text string) (h header, err error) {
 	return h, s.err
 }
 
-// Header gives all that np.save writes before the elements of a C-order array.
+// Header returns all the bytes that np.save writes before the elements of a C-order array.
 func Header(t tensor.Type, shape tensor.Shape) ([]byte, error) {
 	text, err := appendDescr(append(make([]byte, 0, usualHeaderBytes), "{'descr': "...), t)
 	if err != nil {
@@ -58,7 +59,8 @@ func Header(t tensor.Type, shape tensor.Shape) ([]byte, error) {
 	return frame(text), nil
 }
 
-// frame wraps a header's text in the oldest version that can hold it.
+// frame adds the magic string, version, length and padding to a header's text. It uses the oldest version of the format
+// that can hold the text.
 func frame(text []byte) []byte {
 	const alignment = 64
 	paddedLength := func(start int) int { return len(text) + 1 + alignment - (start+len(text)+1)%alignment }
@@ -78,7 +80,7 @@ func frame(text []byte) []byte {
 	return append(appendSpaces(append(out, text...), length-len(text)-1), '\n')
 }
 
-// toLatin1 gives text back as it is if Latin-1 cannot hold it.
+// toLatin1 converts UTF-8 to Latin-1. If that is impossible, it returns text unchanged, and false.
 func toLatin1(text []byte) (_ []byte, ok bool) {
 	encoded := make([]byte, 0, len(text))
 	for _, c := range string(text) {

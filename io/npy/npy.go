@@ -14,7 +14,7 @@ import (
 
 const magic = "\x93NUMPY"
 
-// Format reads versions 1 to 3 of .npy, and writes what np.save does.
+// Format reads versions 1 to 3 of .npy, and writes the same bytes as np.save.
 var Format = format.Format{
 	Name:         "npy",
 	Extensions:   []string{".npy"},
@@ -38,7 +38,8 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 	}
 	file := &format.File{Tensors: []*format.Tensor{t}}
 	for endOf(t) < size {
-		start, count := endOf(t), len(file.Following)+1
+		start := endOf(t)
+		count := len(file.Following) + 1
 		following := make([]byte, min(int64(len(magic)), size-start))
 		if err := format.ReadFull(in, following, start, "what follows the array"); err != nil {
 			return nil, err
@@ -52,13 +53,14 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 		if t, err = ReadTensor(io.NewSectionReader(in, start, size-start), size-start); err != nil {
 			return nil, fmt.Errorf("array %d, at byte %d: %w", count+1, start, err)
 		}
-		t.Data.Source, t.Data.Offset = in, start+t.Data.Offset
+		t.Data.Source = in
+		t.Data.Offset = start + t.Data.Offset
 		file.Following = append(file.Following, &format.File{Tensors: []*format.Tensor{t}})
 	}
 	return file, nil
 }
 
-// readPipe leaves the data in the pipe, and so finds what follows the array only once that is read.
+// readPipe reads only the header. Any bytes after the array are therefore detected later, when its data has been read.
 func readPipe(in store.Input) (*format.File, error) {
 	t, err := ReadTensor(in, -1)
 	if err != nil {
@@ -70,13 +72,14 @@ func readPipe(in store.Input) (*format.File, error) {
 
 func endOf(t *format.Tensor) int64 { return t.Data.Offset + t.Bytes() }
 
-// trailingError says what the bytes after an array are. np.load would ignore them, and lose whatever they hold.
+// trailingError is the error for bytes that follow an array. np.load ignores them, which would silently lose data.
 func trailingError(t *format.Tensor, following []byte) error {
 	if bytes.HasPrefix(following, []byte(magic)) {
-		return fmt.Errorf("another array follows the first, at byte %d; to read them all, set the input's join (--join concat or --join stack)", endOf(t))
+		return fmt.Errorf("another array follows the first, at byte %d; "+
+			"to read them all, set the input's join (--join concat or --join stack)", endOf(t))
 	}
-	return fmt.Errorf("bytes that are no array follow %v of shape %v, so the header may be out of date; if it is right, keep the first %d bytes, as head -c does",
-		t.Type, t.Shape, endOf(t))
+	return fmt.Errorf("bytes that are no array follow %v of shape %v, so the header may be out of date; "+
+		"if it is right, keep the first %d bytes, as head -c does", t.Type, t.Shape, endOf(t))
 }
 
 func plan(file *format.File, options format.WriteOptions) (*format.Layout, error) {

@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// maxHeaderBytes leaves room for a record of some 50,000 fields. np.load stops at 10,000 bytes unless told.
+	// maxHeaderBytes allows a structured dtype of about 50,000 fields. By default np.load stops at 10,000 bytes.
 	maxHeaderBytes = 1 << 20
 	// usualHeaderBytes is the length of nearly every header, so that one read is enough.
 	usualHeaderBytes = 128
 )
 
-// ReadTensor describes the .npy file that source holds. Its size is -1 if it is not known.
-// The caller checks what follows the data.
+// ReadTensor reads the header of the .npy file in source, and describes its array. The size is the file's, or -1 if
+// that is unknown. The caller must check for bytes after the data.
 func ReadTensor(source io.ReaderAt, size int64) (*format.Tensor, error) {
 	text, offset, err := readHeader(source)
 	if err != nil {
@@ -51,7 +51,8 @@ func readHeader(source io.ReaderAt) (text string, end int64, err error) {
 	if n < len(head) && !errors.Is(err, io.EOF) {
 		return "", 0, err
 	}
-	switch known := min(n, len(magic)); {
+	known := min(n, len(magic))
+	switch {
 	case n == 0:
 		return "", 0, errors.New("the file is empty")
 	case string(head[:known]) != magic[:known]:
@@ -93,9 +94,11 @@ func fromLatin1(encoded []byte) string {
 	return string(text)
 }
 
-// fortranStrides gives nil where Fortran order is C order too.
+// fortranStrides returns the byte strides of a Fortran-order array, or nil if its layout is the same as C order.
 func fortranStrides(shape tensor.Shape, size int) []int64 {
-	strides, step, longAxes := make([]int64, len(shape)), int64(size), 0
+	strides := make([]int64, len(shape))
+	step := int64(size)
+	longAxes := 0
 	for axis, extent := range shape {
 		strides[axis] = step
 		step *= extent

@@ -9,8 +9,8 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// scanner reads the Python literals that headers are made of.
-// Its first error sticks and ends the text, so callers check once.
+// scanner reads the Python literals in an npy header. It keeps its first error and then acts as if the text had ended,
+// so callers need to check for errors only once, at the end.
 type scanner struct {
 	rest string
 	err  error
@@ -56,7 +56,8 @@ func (s *scanner) expectEnd() {
 	}
 }
 
-// more reports whether a bracket that has given so many items has another, and consumes the separator.
+// more reports whether a list, tuple or dict has another item, given how many have been read. It consumes the comma or
+// the closing bracket.
 func (s *scanner) more(items int, closing string) bool {
 	if items > 0 && !s.accept(",") {
 		s.expect(closing)
@@ -65,7 +66,7 @@ func (s *scanner) more(items int, closing string) bool {
 	return !s.accept(closing) && s.err == nil
 }
 
-// quoted gives a string as it is written, quotes and escapes included.
+// quoted reads a string literal, and returns it as written, with its quotes and escapes.
 func (s *scanner) quoted() string {
 	s.accept("u") // Python 2
 	if quote := s.peek(); quote == '\'' || quote == '"' {

@@ -13,7 +13,9 @@ import (
 )
 
 // Format takes the type, shape and offset from ReadOptions. Without a shape, the tensor has one axis.
-var Format = format.Format{Name: "raw", Extensions: []string{".bin", ".raw"}, SingleTensor: true, Headerless: true, Read: read, Plan: plan}
+var Format = format.Format{
+	Name: "raw", Extensions: []string{".bin", ".raw"}, SingleTensor: true, Headerless: true, Read: read, Plan: plan,
+}
 
 func read(_ context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
 	t := &format.Tensor{Type: options.Type, Shape: options.Shape.Clone(), Data: format.Data{Offset: options.Offset}}
@@ -21,7 +23,7 @@ func read(_ context.Context, in store.Input, options format.ReadOptions) (*forma
 	case t.Type.IsZero():
 		return nil, errors.New("a raw file does not say what it holds; give its dtype and shape")
 	case t.Type.IsNumeric() && t.Type.Bits() < 8:
-		t.Type = tensor.Uint8 // the caller unpacks
+		t.Type = tensor.Uint8 // types below 8 bits are read as bytes, which the caller unpacks
 	}
 	if options.Offset < 0 || options.Offset > tensor.MaxBytes {
 		return nil, fmt.Errorf("offset %d is not between 0 and 4 PiB", options.Offset)
@@ -36,7 +38,8 @@ func read(_ context.Context, in store.Input, options format.ReadOptions) (*forma
 	return &format.File{Tensors: []*format.Tensor{t}}, nil
 }
 
-// fitShape works out an extent of -1, and checks that the shape accounts for the file.
+// fitShape replaces an extent of -1 with the one that the file's size implies, and checks that the shape covers the
+// file exactly.
 func fitShape(t *format.Tensor, in store.Input) error {
 	given := t.Shape.Clone()
 	free := slices.Index(given, -1)
@@ -59,16 +62,19 @@ func fitShape(t *format.Tensor, in store.Input) error {
 	case have < 0:
 		return fmt.Errorf("offset %d is past the end of the file's %d bytes", t.Data.Offset, size)
 	case free < 0 && have < need:
-		return fmt.Errorf("%v of shape %v needs %d bytes and the file has only %d; check dtype, shape and offset", t.Type, given, need, have)
+		return fmt.Errorf("%v of shape %v needs %d bytes and the file has only %d; check dtype, shape and offset",
+			t.Type, given, need, have)
 	case free < 0 && have > need:
-		return fmt.Errorf("%v of shape %v covers %d of the file's %d bytes; check dtype, shape and offset, or use an extent of -1 and slice",
+		return fmt.Errorf("%v of shape %v covers %d of the file's %d bytes; "+
+			"check dtype, shape and offset, or use an extent of -1 and slice",
 			t.Type, given, need, have)
 	case free < 0:
 		return nil
 	case need == 0:
 		return fmt.Errorf("shape %v is empty whatever -1 stands for; give every extent", given)
 	case have%need != 0:
-		return fmt.Errorf("%v of shape %v needs a multiple of %d bytes and the file has %d; check dtype, shape and offset", t.Type, given, need, have)
+		return fmt.Errorf("%v of shape %v needs a multiple of %d bytes and the file has %d; check dtype, shape and offset",
+			t.Type, given, need, have)
 	}
 	t.Shape[free] = have / need
 	_, err = t.Shape.Bytes(t.Type)

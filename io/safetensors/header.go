@@ -12,14 +12,16 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// headerCopies counts the header, the decoder's growing buffer and the strings cut from it.
+// headerCopies is the memory that parsing takes, as a multiple of the header's length: the header itself, the JSON
+// decoder's growing buffer, and the strings copied from it.
 const headerCopies = 5
 
+// affordEntries fails if a header with that many tensors and metadata entries is over the limit, or the memory budget.
 func affordEntries(header []byte, entries int64, options format.ReadOptions) error {
 	if err := format.CheckCount(entries); err != nil {
 		return err
 	}
-	return options.Afford(headerCopies*int64(len(header))+entries*format.TensorOverhead, headerPart)
+	return options.Afford(headerCopies*int64(len(header))+entries*format.TensorOverhead, headerName)
 }
 
 // parser walks the header by tokens, since a map would lose the order of the metadata and hide repeated names.
@@ -34,7 +36,7 @@ type parser struct {
 // parseHeader gives tensors whose offsets count from the start of the data.
 func parseHeader(header []byte, options format.ReadOptions) (*format.File, error) {
 	if !utf8.Valid(header) {
-		return nil, errors.New(headerPart + " is not UTF-8")
+		return nil, errors.New(headerName + " is not UTF-8")
 	}
 	p := parser{Decoder: json.NewDecoder(bytes.NewReader(header)), header: header, options: options}
 	if err := p.object(false, p.member); err != nil {
@@ -50,10 +52,11 @@ func (p *parser) damaged(cause error) error {
 	if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
 		cause = errors.New("the JSON ends early")
 	}
-	return fmt.Errorf("%s is damaged near byte %d: %w", headerPart, lengthBytes+p.InputOffset(), cause)
+	return fmt.Errorf("%s is damaged near byte %d: %w", headerName, lengthBytes+p.InputOffset(), cause)
 }
 
-// object calls value for each key, to consume what follows it.
+// object reads a JSON object, or null if nullable is set. For each key it calls value, which must consume the key's
+// value.
 func (p *parser) object(nullable bool, value func(key string) error) error {
 	switch token, err := p.Token(); {
 	case err != nil:
@@ -74,7 +77,7 @@ func (p *parser) object(nullable bool, value func(key string) error) error {
 			return nil // the decoder allows only the closing brace here
 		}
 		if seen[key] {
-			return fmt.Errorf("%s repeats the name %q", headerPart, key)
+			return fmt.Errorf("%s repeats the name %q", headerName, key)
 		}
 		seen[key] = true
 		if err := value(key); err != nil {
@@ -141,7 +144,8 @@ func (e *entry) tensor(name string) (*format.Tensor, error) {
 		return nil, err
 	}
 	if e.Offsets[0] < 0 || e.Offsets[1] > tensor.MaxBytes || e.Offsets[1] < e.Offsets[0] || e.Offsets[1]-e.Offsets[0] != size {
-		return nil, fmt.Errorf("%v of shape %v takes %d bytes, but its data_offsets are %v", t.Type, t.Shape, size, tensor.Shape(e.Offsets))
+		return nil, fmt.Errorf("%v of shape %v takes %d bytes, but its data_offsets are %v",
+			t.Type, t.Shape, size, tensor.Shape(e.Offsets))
 	}
 	return t, nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/tproc/tproc/io/format/quantrecord"
 )
 
-const headerPart = "the safetensors header"
+const headerName = "the safetensors header"
 
 func read(_ context.Context, in store.Input, options format.ReadOptions) (_ *format.File, err error) {
 	size := int64(-1)
@@ -42,7 +42,7 @@ func read(_ context.Context, in store.Input, options format.ReadOptions) (_ *for
 
 func readHeader(in store.Input, size int64, options format.ReadOptions) ([]byte, error) {
 	var field [lengthBytes]byte
-	if err := format.ReadFull(in, field[:], 0, headerPart); err != nil {
+	if err := format.ReadFull(in, field[:], 0, headerName); err != nil {
 		return nil, err
 	}
 	length := binary.LittleEndian.Uint64(field[:])
@@ -52,16 +52,16 @@ func readHeader(in store.Input, size int64, options format.ReadOptions) ([]byte,
 	case length > maxHeaderBytes:
 		return nil, fmt.Errorf("not a safetensors file, or its header of %d bytes is past the limit of 100 MB", length)
 	case size >= 0 && int64(length) > size-lengthBytes:
-		return nil, fmt.Errorf("the file is cut short inside %s", headerPart)
+		return nil, fmt.Errorf("the file is cut short inside %s", headerName)
 	}
-	if err := options.Afford(headerCopies*int64(length), headerPart); err != nil {
+	if err := options.Afford(headerCopies*int64(length), headerName); err != nil {
 		return nil, err
 	}
 	header := make([]byte, length)
-	if err := format.ReadFull(in, header, lengthBytes, headerPart); err != nil {
+	if err := format.ReadFull(in, header, lengthBytes, headerName); err != nil {
 		return nil, err
 	}
-	// Counting is far quicker than parsing, and so refuses sooner.
+	// Counting the tensors is far quicker than parsing them, so a header with too many is refused early.
 	return header, affordEntries(header, int64(bytes.Count(header, []byte(`"data_offsets"`))), options)
 }
 
@@ -73,7 +73,8 @@ func locate(tensors []*format.Tensor, in store.Input, start, size int64) error {
 	end := int64(0)
 	for _, t := range tensors {
 		if t.Data.Offset != end {
-			return fmt.Errorf("tensor %q starts at byte %d of the data, not %d: tensors may neither overlap nor leave gaps", t.Name, t.Data.Offset, end)
+			return fmt.Errorf("tensor %q starts at byte %d of the data, not %d: tensors may neither overlap nor leave gaps",
+				t.Name, t.Data.Offset, end)
 		}
 		end += t.Bytes()
 		if size >= 0 && start+end > size {

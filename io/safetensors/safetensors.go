@@ -15,7 +15,7 @@ const (
 	metadataKey    = "__metadata__"
 )
 
-// Format reads any valid file, and writes the bytes that the official writer does.
+// Format reads any valid file, and writes the same bytes as the official library.
 var Format = format.Format{Name: "safetensors", Extensions: []string{".safetensors"}, Sniff: sniff, Read: read, Plan: plan}
 
 func sniff(head []byte) bool {

@@ -34,7 +34,7 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	}
 	header := encodeHeader(metadata, tensors)
 	if length := len(header) - lengthBytes; length > maxHeaderBytes {
-		return nil, fmt.Errorf("%s would take %d bytes, past the limit of 100 MB; split the output", headerPart, length)
+		return nil, fmt.Errorf("%s would take %d bytes, past the limit of 100 MB; split the output", headerName, length)
 	}
 	var pieces format.Pieces
 	pieces.Add(header)
@@ -52,7 +52,8 @@ func storageOrder(tensors []*format.Tensor) ([]stored, error) {
 	if err != nil {
 		return nil, err
 	}
-	known, list := dtypes(), make([]stored, len(named))
+	known := dtypes()
+	list := make([]stored, len(named))
 	for i, t := range named {
 		if t.Name == metadataKey || !utf8.ValidString(t.Name) {
 			return nil, fmt.Errorf("safetensors cannot have a tensor named %q; rename it", t.Name)
@@ -62,7 +63,9 @@ func storageOrder(tensors []*format.Tensor) ([]stored, error) {
 			return nil, fmt.Errorf("tensor %q: safetensors has no type for %v; %s", t.Name, t.Tensor.Type, remedy(t.Tensor.Type))
 		}
 	}
-	slices.SortFunc(list, func(a, b stored) int { return cmp.Or(cmp.Compare(a.dtype, b.dtype), strings.Compare(a.Name, b.Name)) })
+	slices.SortFunc(list, func(a, b stored) int {
+		return cmp.Or(cmp.Compare(a.dtype, b.dtype), strings.Compare(a.Name, b.Name))
+	})
 	return list, format.CheckCount(int64(len(list)))
 }
 
@@ -102,7 +105,7 @@ func metadataOf(file *format.File) ([]format.Pair, error) {
 	return append(pairs, format.Pair{Key: quantrecord.Key, Value: string(text)}), err
 }
 
-// encodeHeader gives all that comes before the data.
+// encodeHeader returns all the bytes before the data: the length, the JSON and its padding.
 func encodeHeader(metadata []format.Pair, tensors []stored) []byte {
 	text := append(make([]byte, lengthBytes, 128*(1+len(tensors))), '{')
 	if len(metadata) > 0 {
@@ -112,7 +115,8 @@ func encodeHeader(metadata []format.Pair, tensors []stored) []byte {
 		}
 		text = append(text, '}')
 	}
-	known, offset := dtypes(), int64(0)
+	known := dtypes()
+	offset := int64(0)
 	for _, t := range tensors {
 		text = append(appendKey(text, t.Name), '{')
 		text = appendString(appendKey(text, "dtype"), known[t.dtype].name)

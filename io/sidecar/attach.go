@@ -11,10 +11,13 @@ import (
 	"github.com/tproc/tproc/io/format"
 )
 
-// Attach gives the lone tensor of file the parameters in its sidecar, if it has one. It sets the tensor's
-// Quant, and its Data.Check to the fingerprint. The caller closes the inputs, after the file.
-// Only where a commit was interrupted does it read the codes, to tell which parameters are theirs.
-func Attach(ctx context.Context, st store.Store, codesPath string, file *format.File, options format.ReadOptions) (opened []store.OpenInput, err error) {
+// Attach looks for the sidecar of a file in a single-tensor format. If there is one, it sets the tensor's Quant, and
+// sets its Data.Check to verify the fingerprint. The caller must close the returned inputs, after closing file.
+//
+// Attach reads the codes only after an interrupted commit, to find out which parameters belong to them.
+func Attach(
+	ctx context.Context, st store.Store, codesPath string, file *format.File, options format.ReadOptions,
+) (opened []store.OpenInput, err error) {
 	name, err := current(ctx, st, codesPath)
 	if err != nil {
 		return nil, err
@@ -33,7 +36,7 @@ func Attach(ctx context.Context, st store.Store, codesPath string, file *format.
 	if err := f.apply(t); err != nil {
 		f.close()
 		if f.namesOther(name) {
-			return nil, nil // it was left by another file, and not by this one under an earlier name
+			return nil, nil // the sidecar records another extension and does not fit, so it is not this file's
 		}
 		return nil, err
 	}
@@ -70,7 +73,7 @@ func RawOptions(ctx context.Context, st store.Store, codesPath string, options f
 	return options, nil
 }
 
-// Beside gives the path of the sidecar or marker that was written for the codes, or "" if there is none.
+// Beside returns the path of the sidecar or marker that belongs to codesPath, or "" if there is none.
 func Beside(ctx context.Context, st store.Store, codesPath string) (string, error) {
 	name, err := current(ctx, st, codesPath)
 	if err != nil {
@@ -98,13 +101,15 @@ func findOwn(ctx context.Context, st store.Store, name Name, options format.Read
 	return f, nil
 }
 
-// apply changes t only if it succeeds.
+// apply attaches the parameters to t, or fails if they do not fit its type, shape or layout.
 func (f *found) apply(t *format.Tensor) error {
 	mismatch := func(reason error) error {
-		return fmt.Errorf("sidecar %q belongs to other codes: %w; put back the right one, or move it away to read the codes as plain data",
+		return fmt.Errorf("sidecar %q belongs to other codes: %w; "+
+			"put back the right one, or move it away to read the codes as plain data",
 			f.in.Name(), reason)
 	}
-	// The same bytes in another order are other codes.
+	// The fingerprint covers only the bytes. With other strides or another byte order, the same bytes are different
+	// codes.
 	if t.Data.Strides != nil || t.Data.Swap != 0 {
 		return mismatch(errors.New("these are not in little-endian C order"))
 	}
@@ -113,14 +118,18 @@ func (f *found) apply(t *format.Tensor) error {
 		return mismatch(err)
 	}
 	crc, err := f.Fingerprint.crc()
-	codes.Data.Check = &format.Check{Offset: t.Data.Offset, Length: t.Bytes(), CRC: crc, Mismatch: mismatch(errors.New("the fingerprint differs"))}
+	codes.Data.Check = &format.Check{
+		Offset: t.Data.Offset, Length: t.Bytes(), CRC: crc, Mismatch: mismatch(errors.New("the fingerprint differs")),
+	}
 	*t = codes
 	return err
 }
 
-// findSpare gives the newest spare that fits t, or nil if t is plain data. Where two fit, the runs made
-// the same codes, and either pair is the whole output of one run.
-func findSpare(ctx context.Context, st store.Store, name Name, m marker, t *format.Tensor, options format.ReadOptions) (*found, error) {
+// findSpare returns the newest spare whose fingerprint matches t, or nil if t is plain (unquantized) data. If two
+// spares match, two runs produced the same codes, and either spare makes a complete output of one run.
+func findSpare(
+	ctx context.Context, st store.Store, name Name, m marker, t *format.Tensor, options format.ReadOptions,
+) (*found, error) {
 	var actual fingerprint
 	var trouble error
 	for number := m.Spares - 1; number >= 0; number-- {
@@ -129,7 +138,8 @@ func findSpare(ctx context.Context, st store.Store, name Name, m marker, t *form
 		case err != nil:
 			return nil, err
 		case f == nil:
-			trouble = fmt.Errorf("the run that wrote %q was interrupted, and %q is missing; write it again", name.codes(), name.spare(number))
+			trouble = fmt.Errorf("the run that wrote %q was interrupted, and %q is missing; write it again",
+				name.codes(), name.spare(number))
 		case f.unreadable != nil:
 			trouble = f.unreadable
 		case f.Marker == nil && f.apply(new(*t)) == nil:
@@ -146,14 +156,17 @@ func findSpare(ctx context.Context, st store.Store, name Name, m marker, t *form
 		f.close()
 	}
 	if trouble == nil && !m.Plain {
-		trouble = fmt.Errorf("sidecar %q belongs to other codes, whose run was interrupted; move it away to read these as plain data", name.Path())
+		trouble = fmt.Errorf("sidecar %q belongs to other codes, whose run was interrupted; "+
+			"move it away to read these as plain data", name.Path())
 	}
 	return nil, trouble
 }
 
+// measure reads the codes, and returns their fingerprint.
 func measure(ctx context.Context, t *format.Tensor) (fingerprint, error) {
 	const stepBytes = 16 << 20
-	sum, codes := crc32.NewIEEE(), io.NewSectionReader(t.Data.Source, t.Data.Offset, t.Bytes())
+	sum := crc32.NewIEEE()
+	codes := io.NewSectionReader(t.Data.Source, t.Data.Offset, t.Bytes())
 	for left := t.Bytes(); left > 0 && ctx.Err() == nil; left -= stepBytes {
 		if _, err := io.CopyN(sum, codes, min(left, stepBytes)); err != nil {
 			return "", err

@@ -11,7 +11,7 @@ import (
 	"github.com/tproc/tproc/io/format"
 )
 
-// ErrTaken matches the error for a sidecar's name that other codes have.
+// ErrTaken is wrapped by the error for a sidecar path that already belongs to another file of codes.
 var ErrTaken = errors.New("give the output another name")
 
 // Pending is a sidecar that is not yet published.
@@ -21,11 +21,11 @@ type Pending struct {
 	before state
 }
 
-// state is what lies at an output's paths before a commit.
+// state describes the files that are at an output's paths before a commit.
 type state struct {
 	codes   bool    // there are codes, or plain data, to replace
 	sidecar bool    // there is a sidecar or marker to replace
-	marker  *marker // if it is a marker
+	marker  *marker // set if that file is a marker
 }
 
 // spares counts the spares that may hold the parameters of the codes to replace.
@@ -39,8 +39,8 @@ func (s state) spares() int {
 	return 0
 }
 
-// Create starts a sidecar under the Name from Choose. The size is that of its Layout.
-// It refuses if another file has its parameters there, or the file there is no sidecar.
+// Create starts a sidecar under the Name from Choose. The size is that of the Layout from Plan. Create fails if the
+// path holds another file's sidecar, or a file that is not a sidecar.
 func Create(ctx context.Context, st store.Store, name Name, size int64) (*Pending, error) {
 	before, err := survey(ctx, st, name, true)
 	if err != nil {
@@ -57,7 +57,7 @@ func Create(ctx context.Context, st store.Store, name Name, size int64) (*Pendin
 	return &Pending{pending, name, before}, nil
 }
 
-// create starts a sidecar, marker or spare that is as private as the codes of name.
+// create starts a sidecar, marker or spare at path, with the same permissions as the codes of name.
 func create(ctx context.Context, st store.Store, name Name, path string, size int64) (store.Pending, error) {
 	pending, err := st.Create(ctx, path, size)
 	if err != nil {
@@ -70,6 +70,7 @@ func create(ctx context.Context, st store.Store, name Name, path string, size in
 	return pending, nil
 }
 
+// survey finds out what a new output would replace. The flag quantized says whether that output has a sidecar.
 func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s state, err error) {
 	f, err := peek(ctx, st, name.Path())
 	if err != nil {
@@ -77,7 +78,7 @@ func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s s
 	}
 	defer f.close()
 	if !quantized && (f == nil || f.unreadable != nil || f.namesOther(name)) {
-		return s, nil // plain data removes only what is known to be its own
+		return s, nil // an unquantized output removes an old sidecar only if that is certainly its own
 	}
 	if f != nil {
 		if f.unreadable != nil {
@@ -93,17 +94,19 @@ func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s s
 		if err := f.checkUnused(ctx, st, name); err != nil {
 			return s, err
 		}
-		s.sidecar, s.marker = true, f.Marker
+		s.sidecar = true
+		s.marker = f.Marker
 	}
 	if s.spares() >= maxSpares {
-		return s, fmt.Errorf("%d runs in a row were interrupted while they replaced %q; remove it first", s.spares(), name.codes())
+		return s, fmt.Errorf("%d runs in a row were interrupted while they replaced %q; remove it first",
+			s.spares(), name.codes())
 	}
 	s.codes, err = exists(ctx, st, name.codes())
 	return s, err
 }
 
-// checkUnused refuses to touch a sidecar whose codes are gone, if they may be there under another extension.
-// Attach gives it to any file that it fits.
+// checkUnused fails if the sidecar may still be in use, although the file that it was written for is gone. The user may
+// have renamed that file to another extension, and Attach uses a sidecar for any file that it fits.
 func (f *found) checkUnused(ctx context.Context, st store.Store, name Name) error {
 	if f.Quant == nil {
 		return nil
@@ -125,23 +128,30 @@ func (f *found) checkUnused(ctx context.Context, st store.Store, name Name) erro
 		if err != nil {
 			return err
 		}
-		// A file of codes is as long as they are, plus a header or 4 bytes a row.
+		// A file could hold these codes if its size is theirs plus a small header, or plus 4 bytes per row as in fvecs.
 		const header = 256
 		if extra := entry.Size - size; extra >= 0 && (extra <= header || len(shape) > 0 && extra == 4*shape[0]) {
-			return fmt.Errorf("%q may hold the parameters of %q; give the output another name, or remove the sidecar if it does not", name.Path(), path)
+			return fmt.Errorf("%q may hold the parameters of %q; "+
+				"give the output another name, or remove the sidecar if it does not", name.Path(), path)
 		}
 	}
 	return nil
 }
 
-// Steps gives the commit that publishes codes at codesPath with the sidecar from Create. For plain data
-// params is nil, and the old sidecar goes. After any step, Attach finds the old output or the new one, whole.
-// If Steps fails, codes and params are still the caller's to discard.
-func Steps(ctx context.Context, st store.Store, codesPath string, codes store.Pending, params *Pending) ([]store.Step, error) {
+// Steps returns the steps of a commit that publishes codes at codesPath, together with params, the sidecar from Create.
+// For an unquantized output params is nil, and any old sidecar is removed. If the run is killed after any step, Attach
+// finds either the complete old output or the complete new one.
+//
+// If Steps fails, the caller must still discard codes and params.
+func Steps(
+	ctx context.Context, st store.Store, codesPath string, codes store.Pending, params *Pending,
+) ([]store.Step, error) {
 	c := commit{st: st, codes: codes}
 	var err error
 	if params != nil {
-		c.params, c.name, c.before = params.Pending, params.name, params.before
+		c.params = params.Pending
+		c.name = params.name
+		c.before = params.before
 	} else if c.name, err = current(ctx, st, codesPath); err == nil {
 		c.before, err = survey(ctx, st, c.name, false)
 	}
@@ -179,7 +189,8 @@ func (c *commit) publish(p store.Pending) { c.steps = append(c.steps, store.Step
 
 func (c *commit) remove(path string) { c.steps = append(c.steps, store.Step{Path: path}) }
 
-// add publishes where no codes are. A sidecar without codes misleads nobody, so it is settled first.
+// add builds the steps for an output that replaces no codes. The sidecar goes first, because a sidecar without codes
+// misleads nobody, while codes without their sidecar would look like plain data.
 func (c *commit) add(ctx context.Context) error {
 	if c.before.sidecar {
 		if err := c.removeSpares(ctx, c.before.spares()); err != nil {
@@ -195,6 +206,8 @@ func (c *commit) add(ctx context.Context) error {
 	return nil
 }
 
+// replace builds the steps for an output that replaces a file, with the spares and marker that the package comment
+// describes.
 func (c *commit) replace(ctx context.Context) error {
 	old := c.before
 	m := marker{Spares: old.spares(), Plain: c.params == nil || !old.sidecar || old.marker != nil && old.marker.Plain}
@@ -215,7 +228,7 @@ func (c *commit) replace(ctx context.Context) error {
 		c.steps = append(c.steps, store.Step{Path: c.name.spare(m.Spares - 1), RenameTo: c.name.Path()})
 		return c.removeSpares(ctx, m.Spares)
 	}
-	// The marker goes last, since nothing else would make the next run look for spares.
+	// The marker is removed last, because it is what makes the next run look for leftover spares.
 	if err := c.mark(ctx, marker{Plain: true}); err != nil {
 		return err
 	}
@@ -224,7 +237,8 @@ func (c *commit) replace(ctx context.Context) error {
 	return err
 }
 
-// copyToSpare keeps the old sidecar. A rename would leave the old codes looking plain for a moment.
+// copyToSpare copies the old sidecar to spare 0. Renaming it instead would leave the old codes without a sidecar for a
+// moment, so that they looked like plain data.
 func (c *commit) copyToSpare(ctx context.Context) error {
 	in, err := c.st.Open(ctx, c.name.Path())
 	if err != nil {
@@ -245,6 +259,7 @@ func (c *commit) copyToSpare(ctx context.Context) error {
 	return in.Verify()
 }
 
+// mark adds a step that publishes the marker m in place of the sidecar.
 func (c *commit) mark(ctx context.Context, m marker) error {
 	layout, err := record{Marker: &m}.layout(c.name)
 	if err != nil {
@@ -257,7 +272,7 @@ func (c *commit) mark(ctx context.Context, m marker) error {
 	return layout.Write(ctx, out, noTensors{})
 }
 
-// create starts a file that the next step publishes.
+// create starts a file, and adds the step that publishes it.
 func (c *commit) create(ctx context.Context, path string, size int64) (store.Pending, error) {
 	pending, err := create(ctx, c.st, c.name, path, size)
 	if err == nil {
@@ -267,8 +282,8 @@ func (c *commit) create(ctx context.Context, path string, size int64) (store.Pen
 	return pending, err
 }
 
-// removeSpares removes the first count spares and any that a killed run left after them.
-// It starts with the last, so that what a kill leaves is again numbered from 0 without a gap.
+// removeSpares removes the first count spares, and any further ones that a killed run left. It goes from the highest
+// number down, so that if this run is killed too, the remaining spares are still numbered from 0 without a gap.
 func (c *commit) removeSpares(ctx context.Context, count int) error {
 	for ; ; count++ {
 		there, err := exists(ctx, c.st, c.name.spare(count))

@@ -1,9 +1,12 @@
-// Package sidecar keeps the quantization parameters of a SingleTensor format's codes in a file beside them.
+// Package sidecar stores the quantization parameters of a tensor whose format has no room for them, such as npy. The
+// file w.npy holds the codes (the quantized values), and the sidecar w.quant.npz holds the scales and zero points. The
+// sidecar also records the CRC-32 of the codes, called their fingerprint.
 //
-// Two files cannot be replaced at once. So while codes and their sidecar are replaced, the old and
-// the new parameters wait in hidden, numbered spares, and a marker takes the sidecar's place.
-// The marker holds no scales that another program could mistake for the right ones.
-// Whoever finds it after a kill picks the spare whose fingerprint the codes have.
+// Two files cannot be replaced in one atomic step, and new codes must never be read with old scales. So a commit first
+// saves the old and the new parameters in hidden, numbered files, called spares, and replaces the sidecar with a
+// marker. The marker holds no scales, so no other program can use the wrong ones. Then the codes are replaced, and the
+// new spare becomes the sidecar. If the run is killed in between, a reader finds the marker, and picks the spare whose
+// fingerprint matches the codes.
 package sidecar
 
 import (
@@ -17,25 +20,27 @@ import (
 
 const extension = ".quant.npz"
 
-// Name is the path of some codes in two pieces. Their sidecar is Base plus ".quant.npz", and records Extension.
-// The usual Name of w.npy gives w.quant.npz. Where w.bin has taken that, the long Name gives w.npy.quant.npz.
+// Name is the path of a file of codes, split in two. Its sidecar is Base plus ".quant.npz", and records Extension.
+//
+// A file has two possible Names. For w.npy, the usual Name gives the sidecar w.quant.npz. If that already belongs to
+// another file, such as w.bin, the long Name gives w.npy.quant.npz.
 type Name struct{ Base, Extension string }
 
-// Usual is the Name that codes have unless another file has taken it.
+// Usual returns the Name whose sidecar replaces the extension of codesPath.
 func Usual(codesPath string) Name {
 	extension := filepath.Ext(codesPath)
 	return Name{strings.TrimSuffix(codesPath, extension), extension}
 }
 
-// Long is the Name for codes whose usual one another file has taken.
+// Long returns the Name whose sidecar is appended to the whole of codesPath.
 func Long(codesPath string) Name { return Name{Base: codesPath} }
 
-// Path is that of the sidecar.
+// Path returns the path of the sidecar.
 func (n Name) Path() string { return n.Base + extension }
 
 func (n Name) codes() string { return n.Base + n.Extension }
 
-// spare gives .w.0.spare.quant.npz for the usual Name of w.npy.
+// spare returns the path of a spare. Spare 0 of the usual Name of w.npy is .w.0.spare.quant.npz.
 func (n Name) spare(number int) string {
 	folder, name := filepath.Split(n.Base)
 	return folder + "." + name + "." + strconv.Itoa(number) + ".spare" + extension
@@ -47,8 +52,8 @@ func Path(codesPath string) string { return Usual(codesPath).Path() }
 // IsSidecar reports whether path is named as sidecars are.
 func IsSidecar(path string) bool { return strings.HasSuffix(path, extension) }
 
-// current gives the long Name if the codes have a sidecar under it, and else the usual one.
-// It looks there even if nothing has the usual name, since the file that had it may be gone.
+// current returns the long Name if the codes have a sidecar under it, and otherwise the usual one. It tries the long
+// Name even if the usual one is free, since the file that once had the usual one may have been removed.
 func current(ctx context.Context, st store.Store, codesPath string) (Name, error) {
 	const longestFileName = 255
 	name := Long(codesPath)
@@ -66,7 +71,8 @@ func current(ctx context.Context, st store.Store, codesPath string) (Name, error
 	if !f.namesOther(name) {
 		return name, nil
 	}
-	// It may be a usual sidecar that the user has copied to the long name, or the usual one of w.npy.npy.
+	// The file at the long name records an extension, so it was written as a usual sidecar. Either the user has copied
+	// it here, or it belongs to a file such as w.npy.npy.
 	owner, err := f.otherOwner(ctx, st, name)
 	if err != nil || owner != "" {
 		return Usual(codesPath), err
@@ -77,8 +83,9 @@ func current(ctx context.Context, st store.Store, codesPath string) (Name, error
 	return name, nil
 }
 
-// Choose gives the Name under which to write the parameters of codes. Where neither Name is in use,
-// preferLong leaves the usual one to another file. It refuses with a ForeignError.
+// Choose returns the Name under which to write the sidecar of codesPath. If neither Name is in use, preferLong picks
+// the long one, which leaves the usual one for another file. Choose returns a ForeignError if a file that is not a
+// sidecar is in the way.
 func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bool) (Name, error) {
 	name, err := current(ctx, st, codesPath)
 	if err != nil {
@@ -106,10 +113,12 @@ func Choose(ctx context.Context, st store.Store, codesPath string, preferLong bo
 type ForeignError struct{ Path string }
 
 func (e *ForeignError) Error() string {
-	return "the scales would replace " + e.Path + ", which is not a sidecar that tproc wrote; move it away, or give the output another name"
+	return "the scales would replace " + e.Path +
+		", which is not a sidecar that tproc wrote; move it away, or give the output another name"
 }
 
-// IsRecorded reports whether tproc wrote the file at path as a sidecar. Others of such a name are somebody's data.
+// IsRecorded reports whether the file at path is a sidecar that tproc wrote. Any other file with such a name is the
+// user's own data.
 func IsRecorded(ctx context.Context, st store.Store, path string) (bool, error) {
 	f, err := peek(ctx, st, path)
 	defer f.close()

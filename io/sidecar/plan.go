@@ -20,14 +20,16 @@ func Plan(name Name, t *format.Tensor, crc uint32) (*format.Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	write, known := layout.Write, map[*format.Tensor]*format.Tensor{scale: q.Scale, zeroPoint: q.ZeroPoint}
+	write := layout.Write
+	known := map[*format.Tensor]*format.Tensor{scale: q.Scale, zeroPoint: q.ZeroPoint}
 	layout.Write = func(ctx context.Context, out store.Output, data format.Filler) error {
 		return write(ctx, out, renamed{data, known})
 	}
 	return layout, nil
 }
 
-// renamed asks a Filler for the tensors that it knows in place of the sidecar's. It makes zeros for the others.
+// renamed is the Filler of a sidecar. It maps the sidecar's tensors to those that the caller's Filler knows, and writes
+// zeros for one that maps to nil, which is a missing zero point.
 type renamed struct {
 	format.Filler
 	known map[*format.Tensor]*format.Tensor

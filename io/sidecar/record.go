@@ -23,24 +23,24 @@ const (
 	version       = 1
 	scaleName     = "scale"
 	zeroPointName = "zero_point"
-	// maxSpares is reached only by that many kills in a row, each in the middle of a commit.
+	// maxSpares is reached only if that many runs in a row are killed in the middle of a commit.
 	maxSpares = 1000
 )
 
 // record is the JSON in the zip comment of a sidecar or a marker.
 type record struct {
 	Version int `json:"tproc.sidecar"`
-	// Extension is that of the Name, since w.npy and w.bin have the same usual one.
+	// Extension is Name.Extension. It tells whether w.quant.npz belongs to w.npy or to w.bin.
 	Extension   string              `json:"extension"`
 	Fingerprint fingerprint         `json:"crc32,omitempty"`
 	Quant       *quantrecord.Record `json:"quantization,omitempty"`
 	Marker      *marker             `json:"replacing,omitempty"`
 }
 
-// marker says that the codes go with one of the first so many spares.
+// marker stands in for a sidecar during a commit. It says that the parameters are in one of the spares [0, Spares).
 type marker struct {
 	Spares int  `json:"spares"`
-	Plain  bool `json:"or_plain"` // or they may be plain data
+	Plain  bool `json:"or_plain"` // the file may also be unquantized data, which matches no spare
 }
 
 // fingerprint is a CRC-32 in hexadecimal. Its width is fixed, so that a sidecar's size is known before the codes are.
@@ -55,7 +55,8 @@ func (f fingerprint) crc() (uint32, error) {
 
 // layout plans an npz of the record and the tensors.
 func (r record) layout(name Name, tensors ...*format.Tensor) (*format.Layout, error) {
-	r.Version, r.Extension = version, name.Extension
+	r.Version = version
+	r.Extension = name.Extension
 	text, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
@@ -91,11 +92,12 @@ type found struct {
 	record
 	in   store.OpenInput
 	file *format.File
-	// unreadable is why the content is of no use, if so. The record is then zero.
+	// unreadable, if set, says why the file is not a valid sidecar. The record is then zero.
 	unreadable error
 }
 
-// find gives nil if there is no such file. It fails only if the system does: see found.unreadable.
+// find opens the sidecar, marker or spare at path, and returns nil if there is no such file. It fails only on an I/O
+// error. Invalid content is reported in found.unreadable.
 func find(ctx context.Context, st store.Store, path string, options format.ReadOptions) (*found, error) {
 	in, err := st.Open(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -103,8 +105,10 @@ func find(ctx context.Context, st store.Store, path string, options format.ReadO
 	} else if err != nil {
 		return nil, err
 	}
-	f, watched := &found{in: in}, &watchedInput{Input: in}
-	if f.file, err = npz.Format.Read(ctx, watched, format.ReadOptions{Scratch: options.Scratch, Pool: options.Pool, Memory: options.Memory}); err == nil {
+	f := &found{in: in}
+	watched := &watchedInput{Input: in}
+	limits := format.ReadOptions{Scratch: options.Scratch, Pool: options.Pool, Memory: options.Memory}
+	if f.file, err = npz.Format.Read(ctx, watched, limits); err == nil {
 		f.record, err = parseRecord(f.file.Native)
 	} else {
 		err = cmp.Or(format.RefuseLFSPointer(watched), err)
@@ -126,7 +130,7 @@ func find(ctx context.Context, st store.Store, path string, options format.ReadO
 	return f, nil
 }
 
-// close reports nothing, since nothing was written. It may be called on nil.
+// close closes the file, and ignores errors because it was only read. The receiver may be nil.
 func (f *found) close() {
 	if f == nil {
 		return
@@ -171,7 +175,7 @@ func exists(ctx context.Context, st store.Store, path string) (bool, error) {
 	return err == nil && !entry.IsDir, err
 }
 
-// watchedInput tells a failure of the system from one of the content.
+// watchedInput records whether a read has failed, so that an I/O error can be told from invalid content.
 type watchedInput struct {
 	store.Input
 	failed atomic.Bool
@@ -193,7 +197,7 @@ func (w *watchedInput) Size() (int64, error) {
 	return size, err
 }
 
-// peek is find in little memory, for a file that has a sidecar's name and may be anything.
+// peek is find with a small memory budget, for a file that is named like a sidecar but could be anything.
 func peek(ctx context.Context, st store.Store, path string) (*found, error) {
 	return find(ctx, st, path, format.ReadOptions{Memory: 1 << 20})
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// output is a lone tensor and its bytes.
+// output is a single tensor and its bytes.
 type output struct {
 	*format.File
 	data formattest.Filler

@@ -10,7 +10,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// family is a layout whose element type is told by the file's extension.
+// family is a group of formats with the same layout. The file's extension selects the element type.
 type family struct {
 	name    string
 	members []member // the first is the default
@@ -21,7 +21,8 @@ type member struct {
 	*tensor.Type
 }
 
-// readType gives the type of a file. Where its name does not tell, as on a pipe, the user may.
+// readType returns the element type of a file. If the extension does not say, as on a pipe, it is the type that the
+// user gave, provided the family has it, and otherwise the family's default.
 func (f family) readType(path string, given tensor.Type) tensor.Type {
 	if m, found := f.byExtension(strings.ToLower(filepath.Ext(path))); found {
 		return *m.Type
@@ -66,7 +67,8 @@ func (f family) matrix(file *format.File, options format.WriteOptions) (*format.
 	fitting, fits := f.byType(t.Type)
 	switch {
 	case isNamed && fits && named != fitting:
-		return nil, fmt.Errorf("%s holds %v, not %v; add cast: %[2]v, or name the output %[4]s", named.extension, named.Type, t.Type, fitting.extension)
+		return nil, fmt.Errorf("%s holds %v, not %v; add cast: %[2]v, or name the output %[4]s",
+			named.extension, named.Type, t.Type, fitting.extension)
 	case isNamed && !fits:
 		return nil, fmt.Errorf("%s holds %v, not %v; add cast: %[2]v", named.extension, named.Type, t.Type)
 	case !fits:

@@ -13,9 +13,11 @@ import (
 
 const fbinHeaderBytes = 8
 
-// Fbin is a uint32 count of rows, a uint32 dim, and the elements.
+// Fbin is the format of .fbin files and their relatives: the number of rows and the number of values per row (the dim),
+// each as a uint32, followed by the elements.
 var Fbin = format.Format{
-	Name: "fbin", Extensions: []string{".fbin", ".ibin", ".u8bin", ".i8bin"}, SingleTensor: true, Read: readFbin, Plan: planFbin,
+	Name: "fbin", Extensions: []string{".fbin", ".ibin", ".u8bin", ".i8bin"}, SingleTensor: true,
+	Read: readFbin, Plan: planFbin,
 }
 
 var fbinFamily = family{"fbin", []member{
@@ -48,12 +50,15 @@ func readFbin(_ context.Context, in store.Input, options format.ReadOptions) (*f
 	case have == need:
 		return file, nil
 	case have < need:
-		return nil, fmt.Errorf("the file is cut short: %v of shape %v needs %d bytes of data, and it has %d", t.Type, t.Shape, need, have)
+		return nil, fmt.Errorf("the file is cut short: %v of shape %v needs %d bytes of data, and it has %d",
+			t.Type, t.Shape, need, have)
 	case have == 8*t.Shape.Count():
-		return nil, fmt.Errorf("the file has two blocks of shape %v, as ground truth does (ids, then distances); read it as raw with dtype int32 or float32, offset 8 and shape [2, %d, %d]",
+		return nil, fmt.Errorf("the file has two blocks of shape %v, as ground truth does (ids, then distances); "+
+			"read it as raw with dtype int32 or float32, offset 8 and shape [2, %d, %d]",
 			t.Shape, t.Shape[0], t.Shape[1])
 	default:
-		return nil, fmt.Errorf("%v of shape %v takes %d bytes, but the file has %d of data; check that the extension names the right type", t.Type, t.Shape, need, have)
+		return nil, fmt.Errorf("%v of shape %v takes %d bytes, but the file has %d of data; "+
+			"check that the extension names the right type", t.Type, t.Shape, need, have)
 	}
 }
 

@@ -13,7 +13,8 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Fvecs is rows that each start with their dim as an int32. Only the file's size tells how many there are.
+// Fvecs is the format of .fvecs files and their relatives. Each row starts with its number of values (the dim) as an
+// int32. There is no header, so the number of rows comes from the file's size.
 var Fvecs = format.Format{
 	Name: "fvecs", Extensions: []string{".fvecs", ".ivecs", ".bvecs"}, SingleTensor: true, Read: readFvecs, Plan: planFvecs,
 }
@@ -25,7 +26,9 @@ func readFvecs(_ context.Context, in store.Input, options format.ReadOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	t := &format.Tensor{Type: fvecsFamily.readType(in.Name(), options.Type), Shape: tensor.Shape{0, 0}, Data: format.Data{Source: in}}
+	t := &format.Tensor{
+		Type: fvecsFamily.readType(in.Name(), options.Type), Shape: tensor.Shape{0, 0}, Data: format.Data{Source: in},
+	}
 	file := &format.File{Tensors: []*format.Tensor{t}}
 	if size == 0 {
 		return file, nil
@@ -41,7 +44,8 @@ func readFvecs(_ context.Context, in store.Input, options format.ReadOptions) (*
 	rows := rowsOf(t.Type, dim)
 	t.Shape = tensor.Shape{size / rows.stride(), dim}
 	if size%rows.stride() != 0 {
-		return nil, fmt.Errorf("%d bytes are not whole rows of %d %v values: the file is cut short in row %d, or its rows differ in dim",
+		return nil, fmt.Errorf("%d bytes are not whole rows of %d %v values: "+
+			"the file is cut short in row %d, or its rows differ in dim",
 			size, dim, t.Type, t.Shape[0])
 	}
 	length, err := t.Shape.Bytes(t.Type)

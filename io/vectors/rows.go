@@ -13,9 +13,9 @@ import (
 
 const (
 	dimBytes = 4
-	// bufferBytes stays in the cache between the system call and the copy.
+	// bufferBytes is small enough that a buffer stays in the CPU's cache between the system call and the copy.
 	bufferBytes = 256 << 10
-	// nearBytes is how much is worth reading in passing to save a second read.
+	// nearBytes is the longest gap that is cheaper to read and discard than to skip with a second read.
 	nearBytes = 4 << 10
 )
 
@@ -34,7 +34,8 @@ func (r rows) stride() int64 { return dimBytes + r.width }
 // place gives the offset in the file of a byte of the matrix.
 func (r rows) place(offset int64) int64 { return offset + (offset/r.width+1)*dimBytes }
 
-// batch is how many bytes of the matrix are sure to fit a buffer with their dims and nearBytes more.
+// batch returns how many bytes of the matrix always fit in one buffer, along with their rows' dims and a gap of
+// nearBytes.
 func (r rows) batch() int { return int((bufferBytes - nearBytes - 2*dimBytes) * r.width / r.stride()) }
 
 // rowReader reads the matrix, and checks the dim of every row that it touches.
@@ -51,11 +52,11 @@ func (r *rowReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	buffer := buffers.Get().(*[bufferBytes]byte)
 	defer buffers.Put(buffer)
 	for end := int(min(int64(len(p)), r.length-offset)); n < end; {
-		part := p[n:min(end, n+r.batch())]
-		if err := r.readBatch(part, offset+int64(n), buffer[:]); err != nil {
+		piece := p[n:min(end, n+r.batch())]
+		if err := r.readBatch(piece, offset+int64(n), buffer[:]); err != nil {
 			return n, err
 		}
-		n += len(part)
+		n += len(piece)
 	}
 	if n < len(p) {
 		return n, io.EOF
@@ -63,14 +64,20 @@ func (r *rowReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
+// readBatch fills p from the given offset in the matrix. It reads from the start of the first row, to check that row's
+// dim. If the start is more than nearBytes away, it reads the dim separately.
 func (r *rowReader) readBatch(p []byte, offset int64, buffer []byte) error {
 	row, column := offset/r.width, offset%r.width
-	start, filled, skip := row*r.stride(), 0, column
+	start := row * r.stride()
+	filled := 0
+	skip := column
 	if column > nearBytes {
 		if err := format.ReadFull(r.from, buffer[:dimBytes], start, "a row"); err != nil {
 			return err
 		}
-		start, filled, skip = r.place(offset), dimBytes, 0
+		start = r.place(offset)
+		filled = dimBytes
+		skip = 0
 	}
 	buffer = buffer[:filled+int(r.place(offset+int64(len(p))-1)+1-start)]
 	if err := format.ReadFull(r.from, buffer[filled:], start, "a row"); err != nil {
@@ -82,12 +89,14 @@ func (r *rowReader) readBatch(p []byte, offset int64, buffer []byte) error {
 		}
 		buffer = buffer[dimBytes+skip:]
 		n := copy(p[:min(int64(len(p)), r.width-column)], buffer)
-		p, buffer, column, skip = p[n:], buffer[n:], 0, 0
+		p = p[n:]
+		buffer = buffer[n:]
+		column, skip = 0, 0
 	}
 	return nil
 }
 
-// rowWriter writes the matrix. A row's dim goes out with its first byte.
+// rowWriter writes the matrix. Whichever write includes the first byte of a row also writes that row's dim.
 type rowWriter struct {
 	rows
 	to io.WriterAt
@@ -97,11 +106,11 @@ func (w *rowWriter) WriteAt(p []byte, offset int64) (n int, err error) {
 	buffer := buffers.Get().(*[bufferBytes]byte)
 	defer buffers.Put(buffer)
 	for n < len(p) {
-		part := p[n:min(len(p), n+w.batch())]
-		if err := w.writeBatch(part, offset+int64(n), buffer[:0]); err != nil {
+		piece := p[n:min(len(p), n+w.batch())]
+		if err := w.writeBatch(piece, offset+int64(n), buffer[:0]); err != nil {
 			return n, err
 		}
-		n += len(part)
+		n += len(piece)
 	}
 	return n, nil
 }
@@ -113,7 +122,8 @@ func (w *rowWriter) writeBatch(p []byte, offset int64, buffer []byte) error {
 			buffer = binary.LittleEndian.AppendUint32(buffer, w.dim)
 		}
 		n := min(int64(len(p)), w.width-column)
-		buffer, p = append(buffer, p[:n]...), p[n:]
+		buffer = append(buffer, p[:n]...)
+		p = p[n:]
 	}
 	_, err := w.to.WriteAt(buffer, end-int64(len(buffer)))
 	return err
