@@ -24,6 +24,7 @@ func Normalize64(dst, x, mean, std []float64, group int) {
 	normalizePlain(dst, x, groups[float64]{std, mean, group}, 0)
 }
 
+// normalizePlain normalizes the values from index i on, in plain Go.
 func normalizePlain[T float](dst, x []T, g groups[T], i int) {
 	for index := i / g.size; i < len(x); index++ {
 		std, mean, end := g.run(index, i, len(x))

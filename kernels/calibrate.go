@@ -2,9 +2,9 @@ package kernels
 
 import "math"
 
-// Calibrate finds the scale and zero point of blocks that span low[i] <= 0 <= high[i].
-// No two slices may overlap, and zero may be nil if it is not wanted.
-// It returns the first block that holds an infinity, or -1.
+// Calibrate computes the scale and zero point of each block, from the range of its values: low[i] <= 0 <= high[i]. No
+// two slices may overlap, and zero may be nil if it is not wanted. It returns the index of the first block that holds
+// an infinity, or -1.
 func (q *Quantizer) Calibrate(scale, zero, low, high []float32) (bad int) {
 	var unwanted [stripLength / 4]float32
 	for start := 0; start < len(low); start += len(unwanted) {
@@ -36,7 +36,8 @@ func (q *Quantizer) calibrateStrip(scale, zero, low, high []float32) (bad int) {
 		if s == 0 {
 			s = q.emptyScale
 		}
-		scale[i], zero[i] = s, q.middle
+		scale[i] = s
+		zero[i] = q.middle
 		if !q.symmetric {
 			zero[i] = unsignedZero(q.clamp(roundEven(q.least - low[i]/s)))
 		}

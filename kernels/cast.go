@@ -67,7 +67,7 @@ func (e *element) bounds() (low int64, high uint64) {
 	return 0, 1<<e.Bits() - 1
 }
 
-// NewCast prepares a cast. It refuses a mode that the target cannot honour.
+// NewCast prepares a cast. It fails if an option does not apply to the target type.
 func NewCast(from, to tensor.Type, o CastOptions) (*Cast, error) {
 	if to == tensor.Bit {
 		return nil, errors.New("cannot cast to bit; use quantize: bit, or cast to bool")
@@ -103,8 +103,8 @@ func (o CastOptions) check(from, to tensor.Type) error {
 	return nil
 }
 
-// Apply converts all of src into dst. It returns the index of the first value that does not fit,
-// and then dst is unspecified; else -1. NaN and infinity do not fit an integer even under wrap.
+// Apply converts all of src into dst, and returns -1. If a value does not fit, it returns the index of the first such
+// value, and dst is unspecified. NaN and infinity never fit an integer, even with OverflowWrap.
 func (c *Cast) Apply(dst, src []byte) (bad int) {
 	n := len(src) / c.from.Size()
 	dst = dst[:n*c.to.Size()]
@@ -130,7 +130,7 @@ func (c *Cast) Apply(dst, src []byte) (bad int) {
 	return c.applyPlain(dst, src, done, n)
 }
 
-// wrapNibbles finishes a wrap to 4 bits, which the kernels take only as far as 8.
+// wrapNibbles wraps codes to 4 bits. The kernels themselves wrap only to 8.
 func wrapNibbles(codes []byte, signed bool) {
 	sign := nibbleSign(signed)
 	for i, code := range codes {

@@ -6,12 +6,14 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// applyPlain defines the cast of elements start to end. It widens them to 64 bits, which loses nothing.
+// applyPlain casts the elements [start, end) in plain Go, which defines the result. It first widens them to 64 bits,
+// which is exact.
 func (c *Cast) applyPlain(dst, src []byte, start, end int) (bad int) {
 	var buffer [256]uint64
 	for ; start < end; start += len(buffer) {
 		n := min(len(buffer), end-start)
-		in, out := src[start*c.from.Size():][:n*c.from.Size()], dst[start*c.to.Size():][:n*c.to.Size()]
+		in := src[start*c.from.Size():][:n*c.from.Size()]
+		out := dst[start*c.to.Size():][:n*c.to.Size()]
 		switch {
 		case c.from.IsFloat():
 			bad = c.fromFloats(out, widenFloats(view[float64](buffer[:n]), in, &c.from))
@@ -86,7 +88,7 @@ func toBools[To integer, From number](dst []To, src []From) {
 	}
 }
 
-// fromIntegers may use spare, which may be the memory of src.
+// fromIntegers casts widened integers. It may use spare as a buffer, and spare may be the same memory as src.
 func fromIntegers[From int64 | uint64](c *Cast, dst []byte, src []From, spare []float64) (bad int) {
 	switch c.to.storage {
 	case storedBool:
@@ -112,7 +114,7 @@ func fromIntegers[From int64 | uint64](c *Cast, dst []byte, src []From, spare []
 	return -1
 }
 
-// integerToOdd is narrowToOdd for an integer that float64 may not hold.
+// integerToOdd converts an integer to float64, rounding to odd if it does not fit exactly. See narrowToOdd.
 func integerToOdd[From int64 | uint64](v From) float64 {
 	const lost = 1<<11 - 1
 	if math.Abs(float64(v)) >= 1<<53 {
@@ -236,7 +238,8 @@ func roundFloats[To integer](c *Cast, dst []To, src []float64) (bad int) {
 	return -1
 }
 
-// roundAway is math.Round without its branches. Adding a full half would round the float below 0.5 up.
+// roundAway is math.Round without branches. It adds just under a half, because adding 0.5 would round up the largest
+// float below 0.5.
 func roundAway(v float64) float64 { return math.Trunc(v + math.Copysign(0.5-0x1p-54, v)) }
 
 // lowBits gives v modulo 2^64, for a finite v of magnitude 2^53 or more.

@@ -6,14 +6,16 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// vectorRoute is a cast as two vector kernels: to float32, and from it. A float32 end needs none.
-// A kernel flags a strip that it may have got wrong, and plain Go then does that strip again.
+// vectorRoute is a cast done by two vector kernels: decode converts to float32, and encode converts from it. If the
+// source or the target is float32, that kernel is left out. A kernel flags a strip that it may have got wrong, and
+// plain Go then redoes that strip.
 type vectorRoute struct{ decode, encode leg }
 
+// leg is one of the two kernels of a vectorRoute.
 type leg struct {
 	kernel    kernel
 	constants constants
-	// final means that the kernel's own result for flagged values is the one asked for.
+	// final means that the kernel's result is right even when it flags a strip, so the flag is ignored.
 	final bool
 }
 
@@ -36,7 +38,9 @@ func (c *Cast) applyVector(dst, src []byte, n int) (bad int) {
 	}
 	for start := 0; start < n; start += stripLength {
 		count := min(stripLength, n-start)
-		in, middle, out := src[start*c.from.Size():], strip, dst[start*c.to.Size():]
+		in := src[start*c.from.Size():]
+		middle := strip
+		out := dst[start*c.to.Size():]
 		if c.route.decode.kernel == noKernel {
 			middle = in
 		} else if c.route.encode.kernel == noKernel {
@@ -54,7 +58,7 @@ func (c *Cast) applyVector(dst, src []byte, n int) (bad int) {
 
 func (c *Cast) planRoute() vectorRoute {
 	if c.from.storage == storedFloat64 && c.to.storage == storedBool {
-		return vectorRoute{} // the least float64s are zero as float32
+		return vectorRoute{} // the smallest float64s would become 0 in float32, and so false
 	}
 	return vectorRoute{c.planDecode(), c.planEncode()}
 }
@@ -89,11 +93,12 @@ func (c *Cast) planDecode() leg {
 	return leg{}
 }
 
-// decodableIntegers bounds the wide integers that may go through float32.
+// decodableIntegers returns the range of 32- and 64-bit integers that can go through float32 and still give the right
+// result. The kernel flags any others.
 func (c *Cast) decodableIntegers() constants {
 	high := int64(1 << 24)
 	if c.to.storage == storedFloat32 || c.to.storage == storedBool {
-		high = min(1<<50, int64(math.MaxInt64)>>(64-c.from.Bits())) // as far as the kernels round once
+		high = min(1<<50, int64(math.MaxInt64)>>(64-c.from.Bits())) // up to here, the kernels round only once
 	}
 	if c.from.Kind() == tensor.KindUint {
 		return constants{0, uint64(high)}
@@ -101,13 +106,14 @@ func (c *Cast) decodableIntegers() constants {
 	return constants{uint64(-high), uint64(high)}
 }
 
-// stickyBits masks the bits of a float64 that are folded into the next one up, to round to odd.
+// stickyBits returns a mask of the low bits of a float64. The kernel clears them, and sets the next higher bit if any
+// was set. That rounds to odd: see narrowToOdd.
 func (c *Cast) stickyBits() uint64 {
 	switch {
 	case c.to.storage == storedFloat32:
 		return 0
 	case c.to.IsFloat():
-		return 1<<(53-16) - 1 // 16 bits stay exact as a float32 down to the least bfloat16
+		return 1<<(53-16) - 1 // keep 16 bits, which float32 holds exactly even near the smallest bfloat16
 	}
 	return 1<<(53-24) - 1
 }
@@ -138,8 +144,10 @@ func (c *Cast) planEncode() leg {
 	default:
 		return c.planEncodeInteger()
 	}
-	// The constant replaces magnitudes that overflow: the largest value, or what would follow it.
-	f, saturate := &c.to.mini, c.options.Overflow == tensor.OverflowSaturate
+	// The kernel replaces a magnitude that overflows with a constant: the largest finite value when saturating, and
+	// otherwise the next step above it, which encodes as infinity or NaN.
+	f := &c.to.mini
+	saturate := c.options.Overflow == tensor.OverflowSaturate
 	replacement := math.Float32bits(f.decode(f.largest))
 	if !saturate {
 		replacement += 1 << (23 - f.mantissa)
@@ -170,7 +178,7 @@ func (c *Cast) planEncodeInteger() leg {
 	}
 	limit := 0x1.fffffep30 // the kernels convert through int32
 	if c.from.storage == storedFloat64 {
-		limit = 1 << 21 // rounding to odd needs two bits below the units
+		limit = 1 << 21 // rounding to odd is safe only while float32 keeps two bits after the binary point
 	}
 	low, high := c.to.Range()
 	if c.options.Overflow == tensor.OverflowWrap {

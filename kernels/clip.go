@@ -38,7 +38,8 @@ func Clip(t tensor.Type, dst, src, low, high []byte) {
 	}
 }
 
-// clamp keeps a NaN, and a zero whose limit is the other zero.
+// clamp limits v to [low, high]. A NaN passes through, and a zero keeps its sign even if a limit is the zero of the
+// other sign.
 func clamp[T number](v, low, high T) T { return lesser(high, greater(low, v)) }
 
 func limitOr[T number](limit []byte, none T) T {
@@ -48,7 +49,7 @@ func limitOr[T number](limit []byte, none T) T {
 	return view[T](limit)[0]
 }
 
-// repeated fills a constant with copies of v.
+// repeated fills a 64-bit kernel constant with copies of v.
 func repeated[T number](v T) uint64 {
 	var word [1]uint64
 	for i := range view[T](word[:]) {
@@ -71,11 +72,12 @@ func clipNumbers[T number](k kernel, dst, src, lowLimit, highLimit []byte, least
 }
 
 func clipMinifloats[Code uint8 | uint16](k kernel, dst, src, lowLimit, highLimit []byte, f *minifloat) {
-	sign, top := Code(f.sign()), Code(f.largest)
+	sign := Code(f.sign())
+	top := Code(f.largest)
 	if f.hasInfinity {
 		top++
 	}
-	// rank orders codes as their values.
+	// rank maps a sign-and-magnitude code to an integer that sorts as its value does.
 	rank := func(code Code) int32 {
 		if code&sign != 0 {
 			return -int32(code &^ sign)

@@ -5,20 +5,20 @@ import (
 	"slices"
 )
 
-// Difference describes how one slice departs from another.
+// Difference describes how one slice differs from another.
 type Difference struct {
 	Outside   int64 // pairs that are not close
 	First     int   // the first of them, or -1
 	NotFinite bool  // some value is NaN or infinite
-	// The rest cover the pairs in which both values are finite.
+	// The remaining fields cover only the pairs in which both values are finite.
 	MaxError      float64
 	MaxAt         int     // the first pair with MaxError, or -1 if that is zero
 	SquaredError  float64 // the sum of (a-b)²
 	SquaredSignal float64 // the sum of b²
 }
 
-// Compare holds a to b as np.isclose(a, b, rtol, atol, equal_nan=True) does in float64.
-// The tolerances are not negative.
+// Compare compares a with b in float64, as np.isclose(a, b, rtol, atol, equal_nan=True) does. The tolerances must not
+// be negative.
 func Compare(a, b []float32, atol, rtol float64) Difference {
 	return compare(a, b, tolerance{atol, rtol})
 }
@@ -37,7 +37,7 @@ func (t tolerance) close(a, b float64) bool {
 	return a == b || a != a && b != b
 }
 
-// The rows that the compare kernels write.
+// The compare kernels write their partial sums to an array with these rows.
 const (
 	rowSquaredError = iota
 	rowSquaredSignal
@@ -46,7 +46,7 @@ const (
 	comparisonRows
 )
 
-// compare works in chunks so that finding an index takes a second look at only one of them.
+// compare works in chunks, because the kernels report no indices. Finding one then means searching only a single chunk.
 func compare[T float](a, b []T, t tolerance) Difference {
 	d := Difference{First: -1, MaxAt: -1}
 	for start := 0; start < len(a); start += SumChunk {
@@ -73,7 +73,7 @@ func compare[T float](a, b []T, t tolerance) Difference {
 	return d
 }
 
-// compareChunk finds no indices.
+// compareChunk fills in all of a Difference but First and MaxAt.
 func compareChunk[T float](a, b []T, t tolerance) (d Difference) {
 	var rows [comparisonRows]partialSums
 	done := vectorPart(len(a), sumLanes)
@@ -82,6 +82,8 @@ func compareChunk[T float](a, b []T, t tolerance) (d Difference) {
 			dst: address(rows[0][:]), first: address(a), second: address(b), n: done,
 			constants: constants{math.Float64bits(t.absolute), math.Float64bits(t.relative)},
 		}
+		// Try the faster kernel, which assumes finite values. A sum that is not finite shows that the assumption was
+		// wrong.
 		byWidth[T](compareFiniteFloat32, compareFiniteFloat64).run(&args)
 		if !isFinite(rows[rowSquaredError].total()) {
 			byWidth[T](compareFloat32, compareFloat64).run(&args)
@@ -105,7 +107,8 @@ func compareChunk[T float](a, b []T, t tolerance) (d Difference) {
 			d.NotFinite = true
 		}
 	}
-	d.SquaredError, d.SquaredSignal = rows[rowSquaredError].total(), rows[rowSquaredSignal].total()
+	d.SquaredError = rows[rowSquaredError].total()
+	d.SquaredSignal = rows[rowSquaredSignal].total()
 	return d
 }
 

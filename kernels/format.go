@@ -49,7 +49,8 @@ func formatFloat(v float64, bits int) string {
 
 // shortestDecimal finds the number with the fewest decimal digits that rounds to v.
 func shortestDecimal(v float64, f *minifloat) float64 {
-	// Above a power of two the gap is twice as wide, so the farther decimal may be the only one in it.
+	// At a power of two, the gap to the next value is twice as wide above as below. So the nearest short decimal may
+	// round to the value below, while a farther one above v still rounds to v. Try both.
 	above := v * (1 + 1/float64(int(4)<<f.mantissa))
 	for decimals := 0; ; decimals++ {
 		for _, target := range []float64{v, above} {

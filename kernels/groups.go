@@ -2,13 +2,15 @@ package kernels
 
 import "unsafe"
 
-// groups pairs each run of size values with one entry of first and of second. A nil second is all zero.
+// groups holds the parameters of a slice: each run of size values has one entry in first and one in second, such as a
+// scale and a zero point. A nil second means all zeros.
 type groups[T float] struct {
 	first, second []T
 	size          int
 }
 
-// run gives the parameters of the group at index, which holds value start, and where it ends among n values.
+// run returns the parameters of the group at index, and the index at which that group ends. Start is the index of some
+// value in the group, and n is the number of values in all.
 func (g *groups[T]) run(index, start, n int) (first, second T, end int) {
 	if g.second != nil {
 		second = g.second[index]
@@ -18,14 +20,15 @@ func (g *groups[T]) run(index, start, n int) (first, second T, end int) {
 
 // groupKernels are the two forms of a vector kernel that takes parameters.
 type groupKernels struct {
-	shared kernel // a group of whole vector steps shares them
-	each   kernel // each value has its own
+	shared kernel // for groups that are whole vector steps, whose values share their parameters
+	each   kernel // for values that each have their own parameters
 }
 
-// noSecond stands in for a nil second slice; the kernels stay in place on it.
+// noSecond is the vector of zeros that stands in for a nil second slice. The kernels read it with a step of 0.
 var noSecond [vectorStep]float32
 
-// run applies the kernels to a prefix of x, writing elements of dstSize bytes, and gives its length.
+// run applies the kernels to as long a prefix of x as they can take, and returns its length. The elements of dst are
+// dstSize bytes each.
 func (k groupKernels) run(dst []byte, dstSize int, x []float32, g groups[float32], c constants) (done int, flagged bool) {
 	return k.runCounting(dst, dstSize, x, g, c, nil)
 }
@@ -33,13 +36,15 @@ func (k groupKernels) run(dst []byte, dstSize int, x []float32, g groups[float32
 // laneCounts has a count for each lane of the widest vector.
 type laneCounts [16]int32
 
-// runCounting is run for kernels that add to counts.
-func (k groupKernels) runCounting(dst []byte, dstSize int, x []float32, g groups[float32], c constants, counts *laneCounts) (done int, flagged bool) {
+// runCounting is like run, for kernels that also count the values that they clamp. They add to counts.
+func (k groupKernels) runCounting(
+	dst []byte, dstSize int, x []float32, g groups[float32], c constants, counts *laneCounts,
+) (done int, flagged bool) {
 	n := vectorPart(len(x), vectorStep)
 	if n == 0 || k.shared == noKernel {
 		return 0, false
 	}
-	// The assembly checks no bounds.
+	// The assembly does not check bounds, so do that here.
 	last := (n - 1) / g.size
 	_, _ = dst[n*dstSize-1], g.first[last]
 	if g.second != nil {
@@ -78,10 +83,12 @@ type groupCall struct {
 func (c *groupCall) next(k kernel, n int, g groups[float32], index int) {
 	a := arguments{
 		dst: address(c.dst[c.done*c.dstSize:]), src: address(c.x[c.done:]), n: n, group: g.size,
-		first: address(g.first[index:]), second: unsafe.Pointer(&noSecond), constants: c.constants, counts: unsafe.Pointer(c.counts),
+		first: address(g.first[index:]), second: unsafe.Pointer(&noSecond),
+		constants: c.constants, counts: unsafe.Pointer(c.counts),
 	}
 	if g.second != nil {
-		a.second, a.step = address(g.second[index:]), 4
+		a.second = address(g.second[index:])
+		a.step = 4
 		if g.size == 1 {
 			a.step *= vectorStep
 		}
@@ -90,12 +97,14 @@ func (c *groupCall) next(k kernel, n int, g groups[float32], index int) {
 	c.done += n
 }
 
-// uneven handles groups that end inside a vector step, by giving the values there a parameter each.
+// uneven handles groups that end in the middle of a vector step. For those steps it copies the parameters into buffers,
+// one per value, and uses the kernel k.each.
 func (c *groupCall) uneven(k groupKernels, g groups[float32]) {
 	const strip, long = 1024, 256
 	var buffers [2][strip + long + vectorStep + cacheLineSlack]float32
 	for c.done < len(c.x) {
-		index, rest := c.done/g.size, len(c.x)-c.done
+		index := c.done / g.size
+		rest := len(c.x) - c.done
 		left := g.size - c.done%g.size
 		n := min(strip, rest)
 		if g.size > long {

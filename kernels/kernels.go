@@ -1,8 +1,12 @@
-// Package kernels computes on the values of dense, little-endian slices.
+// Package kernels computes on dense, little-endian slices: casts, quantization, norms, clipping and statistics.
 //
-// The kernels allocate nothing and are safe for concurrent use. Byte slices need no alignment.
-// A destination may overlap its source only where a function says so. Plain Go defines each
-// kernel; the vector tiers give the same bits and leave short tails and rare values to it.
+// The kernels allocate nothing and are safe for concurrent use. Byte slices need no alignment. A destination may
+// overlap its source only where a function says so.
+//
+// Each kernel is defined by plain Go code. Generated assembly for each tier (a family of vector instructions: see
+// package tier) gives the same bits faster. The assembly works in steps of a fixed number of values, and leaves the
+// tail of a slice to the Go code. It may also flag its input, which means that it met a rare value such as a NaN or an
+// overflow. The Go code then redoes that stretch.
 package kernels
 
 import (
@@ -16,7 +20,7 @@ import (
 // active is a variable so that tests can run every tier.
 var active = tier.Active()
 
-// stripLength is how many values pass through scratch memory at a time, to stay in the L1 cache.
+// stripLength is how many values pass through an intermediate buffer at a time. It keeps the buffer in the L1 cache.
 const stripLength = 2048
 
 type (
@@ -27,7 +31,8 @@ type (
 	number interface{ integer | float }
 )
 
-// vectorPart is how many of n values a vector kernel that takes step values at a time can do.
+// vectorPart rounds n down to a multiple of step, which is how many of n values the assembly can take. It returns 0 if
+// there is no vector tier.
 func vectorPart(n, step int) int {
 	if active == tier.Generic {
 		return 0
@@ -44,7 +49,7 @@ func address[T number](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.Slic
 
 func sizeOf[T number]() int { return int(unsafe.Sizeof(T(0))) }
 
-// byWidth picks the kernel for T.
+// byWidth returns single if T is float32, and double if it is float64.
 func byWidth[T float](single, double kernel) kernel {
 	if sizeOf[T]() == 4 {
 		return single
@@ -52,10 +57,11 @@ func byWidth[T float](single, double kernel) kernel {
 	return double
 }
 
-// cacheLineSlack is the spare float32s that a buffer needs for onCacheLine.
+// cacheLineSlack is how many extra float32s a buffer needs, so that onCacheLine can align it.
 const cacheLineSlack = 16
 
-// onCacheLine skips to the first cache line of buffer, since a vector that spans two costs double.
+// onCacheLine returns buffer from its first cache-line boundary on. A vector that spans two lines costs twice as much
+// to load.
 func onCacheLine(buffer []float32) []float32 {
 	return buffer[-uintptr(address(buffer))%64/4:]
 }

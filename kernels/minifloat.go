@@ -15,11 +15,11 @@ const (
 // minifloat describes a float of 8 or 16 bits.
 type minifloat struct {
 	width, mantissa, bias uint32
-	largest               uint32 // the greatest finite code; the next is infinity, or else the only NaN
+	largest               uint32 // the largest finite code; the next code is infinity, or NaN in a type that has no infinity
 	hasInfinity           bool
 }
 
-// minifloatOf gives the zero minifloat for a type that is none.
+// minifloatOf describes t, or returns the zero minifloat if t is not a float of 8 or 16 bits.
 func minifloatOf(t tensor.Type) minifloat {
 	switch t {
 	case tensor.Float16:
@@ -36,9 +36,10 @@ func minifloatOf(t tensor.Type) minifloat {
 
 func (f *minifloat) sign() uint32 { return 1 << (f.width - 1) }
 
-// decode is exact. A NaN comes out quiet.
+// decode converts a code to float32, which is exact. A NaN becomes a quiet NaN.
 func (f *minifloat) decode(code uint32) float32 {
-	magnitude, shift := code&(f.sign()-1), 23-f.mantissa
+	magnitude := code & (f.sign() - 1)
+	shift := 23 - f.mantissa
 	bits := magnitude<<shift + (127-f.bias)<<23
 	switch {
 	case magnitude > f.largest && !f.hasInfinity:
@@ -55,7 +56,8 @@ func (f *minifloat) decode(code uint32) float32 {
 
 // encode rounds to nearest even. What does not fit becomes infinity, or NaN if there is none.
 func (f *minifloat) encode(x float32) (code uint32, fits bool) {
-	bits, shift := math.Float32bits(x), 23-f.mantissa
+	bits := math.Float32bits(x)
+	shift := 23 - f.mantissa
 	sign, magnitude := bits&signBit>>(32-f.width), bits&^signBit
 	switch {
 	case magnitude > infinityBits:
@@ -63,7 +65,8 @@ func (f *minifloat) encode(x float32) (code uint32, fits bool) {
 	case magnitude == infinityBits:
 		return sign | (f.largest + 1), f.hasInfinity
 	case magnitude < (128-f.bias)<<23 && f.bias != 127:
-		// The last place of this power of two is the least subnormal, so adding it rounds.
+		// The result is subnormal. Add a power of two whose last mantissa bit is worth the smallest subnormal: the
+		// addition then does the rounding, and leaves the code in the low bits.
 		anchor := (128 - f.bias + shift) << 23
 		return sign | (math.Float32bits(math.Float32frombits(magnitude)+math.Float32frombits(anchor)) - anchor), true
 	}
@@ -80,8 +83,9 @@ func (f *minifloat) round(x float32) float32 {
 	return f.decode(code)
 }
 
-// narrowToOdd truncates x and sets the last bit if anything was lost.
-// Rounding the result to a shorter float then equals rounding x itself.
+// narrowToOdd converts x to float32 by rounding to odd: it truncates, and sets the last bit if anything was lost.
+// Rounding that result to a shorter float gives the same as rounding x directly, which avoids the error of rounding
+// twice.
 func narrowToOdd(x float64) float32 {
 	near := float32(x)
 	if float64(near) == x || x != x {

@@ -2,11 +2,12 @@ package kernels
 
 import "math"
 
-// SumChunk fixes the order of SumSquares: the sum of a long row equals the sums of its runs of SumChunk values,
-// added from first to last. A caller that cannot hold a row gets the same bits that way.
+// SumChunk fixes the order in which SumSquares adds. It sums each run of SumChunk values, and then adds those sums from
+// first to last. A caller that cannot hold a whole row gets the same bits by doing likewise.
 const SumChunk = 4096
 
-// partialSums fixes the order of a sum on every tier: value i goes to lane i%sumLanes.
+// partialSums makes the order of additions the same on every tier: value i is added to lane i%sumLanes, and total adds
+// the lanes in a fixed order.
 type partialSums [sumLanes]float64
 
 func (p *partialSums) total() float64 {
@@ -14,7 +15,8 @@ func (p *partialSums) total() float64 {
 	return (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
 }
 
-// square is rounded before it is used, so that no processor fuses it with an addition.
+// square returns v*v. The conversion forces a rounding, so that the compiler cannot fuse the product with a later
+// addition.
 func square(v float64) float64 { return float64(v * v) }
 
 // SumSquares adds the squares of x in float64, in one fixed order.
@@ -58,9 +60,10 @@ func UnitRows(dst, x []float32, row int) { unitRows(dst, x, row) }
 func UnitRows64(dst, x []float64, row int) { unitRows(dst, x, row) }
 
 func unitRows[T float](dst, x []T, row int) {
-	const batchValues = 4096 // stay in the L1 cache between their sums and their division
+	const batchValues = 4096 // few enough to stay in the L1 cache between being summed and being divided
 	var sums [256]float64
-	// The kernels run up to a step past the end of a row.
+	// The kernels may read and write up to one vector step past the end of a row, so the last rows are left to
+	// unitEachRow.
 	for row <= batchValues/sumLanes && vectorPart(len(x)-sumLanes, 1) >= row {
 		rows := min(len(sums), batchValues/row&^(sumLanes-1), (len(x)-sumLanes)/row)
 		sumRows(sums[:rows], x, row)
@@ -76,10 +79,10 @@ func unitRows[T float](dst, x []T, row int) {
 	unitEachRow(dst, x, row)
 }
 
-// sumRows gives the sumSquares of short rows, after which x has a step more.
+// sumRows computes sumSquares for each short row of x. After those rows, x must have at least sumLanes more values.
 func sumRows[T float](sums []float64, x []T, row int) {
 	if row < sumLanes {
-		// Four rows at a time hide the wait for each addition.
+		// Summing four rows at a time hides the latency of each addition.
 		i := 0
 		for ; i+4 <= len(sums); i += 4 {
 			a, b, c, d := x[i*row:][:row], x[(i+1)*row:][:row], x[(i+2)*row:][:row], x[(i+3)*row:][:row]
@@ -131,7 +134,7 @@ func divideByNorm[T float](dst, x []T, sumSquares float64) {
 			dst[i] = T(float64(x[i]) / norm)
 		}
 	default:
-		// Processors disagree on the sign and payload of the NaNs that arise here.
+		// Processors differ in the sign and payload of the NaNs that this division gives, so store a standard one.
 		for i, v := range x {
 			if dst[i] = T(float64(v) / norm); dst[i] != dst[i] {
 				dst[i] = T(math.Float32frombits(infinityBits | quietBit))

@@ -12,18 +12,22 @@ type packedRows struct {
 	dstStep, srcStep int // what one vector step writes and reads
 }
 
-// run applies k to as much as it can of src. It finishes whole rows, but for any padding in their last byte,
-// and the given number of steps of the row after them.
+// run applies k to as much of src as it can. It finishes the first whole rows, except for any padding in their last
+// byte, and then the given number of vector steps of the next row. The caller does the rest.
 //
-// A row's last step runs into the rows after it, whose own steps then overwrite what it wrote there.
+// The last step of a row may write into the following rows, which their own steps then overwrite.
 func (p packedRows) run(k kernel, dst, src []byte, c constants) (whole, steps int, flagged bool) {
 	if vectorPart(len(src), p.srcStep) == 0 {
 		return 0, 0, false
 	}
 	rows := len(src) / p.srcRow
-	dst, c[len(c)-1] = dst[:rows*p.dstRow], uint64(p.dstRow)
+	dst = dst[:rows*p.dstRow]
+	c[len(c)-1] = uint64(p.dstRow)
 	apply := func(first, n, steps int) {
-		a := arguments{dst: address(dst[first*p.dstRow:]), src: address(src[first*p.srcRow:]), n: n, group: steps * vectorStep, step: p.srcRow, constants: c}
+		a := arguments{
+			dst: address(dst[first*p.dstRow:]), src: address(src[first*p.srcRow:]),
+			n: n, group: steps * vectorStep, step: p.srcRow, constants: c,
+		}
 		flagged = n > 0 && steps > 0 && k.run(&a) || flagged
 	}
 	steps = tensor.CeilDiv(p.srcRow, p.srcStep)
@@ -36,8 +40,8 @@ func (p packedRows) run(k kernel, dst, src []byte, c constants) (whole, steps in
 	return whole, steps, flagged
 }
 
-// PackNibbles packs rows of row codes two to a byte, low nibble first. An odd row ends in a zero nibble.
-// Each packed byte is then XORed with flip: 0, or 0x88 for offset binary.
+// PackNibbles packs 4-bit codes two to a byte, low nibble first. Each row has row codes, and a row of odd length ends
+// in a zero nibble. Every packed byte is then XORed with flip, which is 0, or 0x88 for offset binary.
 func PackNibbles(dst, src []byte, row int, flip byte) {
 	if len(src) == 0 {
 		return
@@ -47,7 +51,8 @@ func PackNibbles(dst, src []byte, row int, flip byte) {
 	} else if row < 8 {
 		dst, src = packTinyRows(dst, src, row, flip)
 	}
-	packed, rows := tensor.CeilDiv(row, 2), len(src)/row
+	packed := tensor.CeilDiv(row, 2)
+	rows := len(src) / row
 	whole, steps, _ := packedRows{packed, row, vectorStep, 2 * vectorStep}.run(packNibbles, dst, src, constants{uint64(flip)})
 	for r, start := whole, steps*vectorStep; r < rows; r, start = r+1, 0 {
 		in, out := src[r*row:][:row], dst[r*packed:][:packed]
@@ -60,9 +65,12 @@ func PackNibbles(dst, src []byte, row int, flip byte) {
 	}
 }
 
-// packTinyRows packs rows that fit a word, for which a vector each would be wasted. It returns the rows left over.
+// packTinyRows packs rows of fewer than 8 codes, one 64-bit word at a time, since a vector per row would be mostly
+// wasted. It returns the rows that are left.
 func packTinyRows(dst, src []byte, row int, flip byte) (restDst, restSrc []byte) {
-	packed, codes, flips := tensor.CeilDiv(row, 2), uint64(0x0f0f0f0f0f0f0f0f)>>(64-8*row), uint32(flip)*0x01010101
+	packed := tensor.CeilDiv(row, 2)
+	codes := uint64(0x0f0f0f0f0f0f0f0f) >> (64 - 8*row)
+	flips := uint32(flip) * 0x01010101
 	dst = dst[:len(src)/row*packed]
 	from, to := 0, 0
 	for ; from+8 <= len(src) && to+4 <= len(dst); from, to = from+row, to+packed {
@@ -82,7 +90,8 @@ func UnpackNibbles(dst, src []byte, row int, signed bool, flip byte) {
 	if row%2 == 0 {
 		row = 2 * len(src)
 	}
-	packed, sign := tensor.CeilDiv(row, 2), nibbleSign(signed)
+	packed := tensor.CeilDiv(row, 2)
+	sign := nibbleSign(signed)
 	k := constants{uint64(flip), uint64(sign) * 0x0101}
 	whole, steps, _ := packedRows{row, packed, 2 * vectorStep, vectorStep}.run(unpackNibbles, dst, src, k)
 	for r, start := whole, steps*2*vectorStep; r < len(src)/packed; r, start = r+1, 0 {
@@ -119,7 +128,8 @@ func PackSigns(dst []byte, x []float32, row int) (nan int) {
 
 func packSignRows(dst []byte, x []float32, row int) (nan int) {
 	packed := tensor.CeilDiv(row, 8)
-	whole, steps, flagged := packedRows{packed, 4 * row, vectorStep / 8, 4 * vectorStep}.run(packSigns, dst, view[byte](x), constants{})
+	geometry := packedRows{packed, 4 * row, vectorStep / 8, 4 * vectorStep}
+	whole, steps, flagged := geometry.run(packSigns, dst, view[byte](x), constants{})
 	for r := 1; r <= whole; r++ {
 		dst[r*packed-1] &= 0xff << (-row & 7)
 	}
@@ -139,12 +149,14 @@ func packSignRows(dst []byte, x []float32, row int) (nan int) {
 	return -1
 }
 
-// packShortSigns packs many rows as one, and then parts their bits, since a vector for each would be wasted.
+// packShortSigns handles rows shorter than a vector. It packs many rows as if they were one, and then separates their
+// bits into padded rows.
 func packShortSigns(dst []byte, x []float32, row int) (nan int) {
 	const rows = 8 * vectorStep
 	var flat [rows*vectorStep/8 + 8]byte
 	var parted [rows*4 + 4]byte
-	packed, mask := tensor.CeilDiv(row, 8), ^uint32(0)<<(32-row)
+	packed := tensor.CeilDiv(row, 8)
+	mask := ^uint32(0) << (32 - row)
 	for start := 0; start < len(x); start += rows * row {
 		values := x[start:min(len(x), start+rows*row)]
 		if nan := packSignRows(flat[:], values, len(values)); nan >= 0 {

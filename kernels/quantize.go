@@ -10,12 +10,12 @@ import (
 // QuantSpec says how values become codes.
 type QuantSpec struct {
 	Code      tensor.Type     // an integer of 4, 8 or 16 bits, or a float8
-	Symmetric bool            // float8 codes must be
+	Symmetric bool            // required for float8 codes
 	Rounding  tensor.Rounding // even (the default) or away; float8 codes always round to even
 	// Divisor, if set, replaces the largest code in a symmetric scale.
 	Divisor float32
-	// Precision, if set, is the float type that scales and quotients are rounded to.
-	// Its epsilon replaces a zero scale.
+	// Precision, if set, is the float type that scales and quotients are rounded to. A scale of zero is then replaced
+	// with that type's epsilon, instead of with 1.
 	Precision tensor.Type
 }
 
@@ -24,7 +24,7 @@ type Quantizer struct {
 	code            element
 	precision       minifloat
 	symmetric, away bool
-	least, greatest float32 // codes
+	least, greatest float32 // the range of the codes
 	middle          float32 // the symmetric zero point
 	divisor         float32
 	emptyScale      float32 // replaces a zero scale
@@ -82,7 +82,7 @@ func (s QuantSpec) check() error {
 	return nil
 }
 
-// chooseKernels leaves to plain Go the combinations that no checkpoint scheme has.
+// chooseKernels picks the vector kernels. A combination that no checkpoint scheme uses has none, and runs in plain Go.
 func (q *Quantizer) chooseKernels(precision tensor.Type) {
 	var byPrecision [3]groupKernels
 	var counting groupKernels
@@ -116,19 +116,26 @@ func (q *Quantizer) chooseKernels(precision tensor.Type) {
 	}
 	switch {
 	case precision == tensor.Float16:
-		q.apply, q.calibrate = byPrecision[1], calibrateFloat16
+		q.apply = byPrecision[1]
+		q.calibrate = calibrateFloat16
 	case precision == tensor.BFloat16:
-		q.apply, q.calibrate = byPrecision[2], calibrateBFloat16
+		q.apply = byPrecision[2]
+		q.calibrate = calibrateBFloat16
 	case q.symmetric:
-		q.apply, q.counting, q.calibrate = byPrecision[0], counting, calibrateSymmetric
+		q.apply = byPrecision[0]
+		q.counting = counting
+		q.calibrate = calibrateSymmetric
 	default:
-		q.apply, q.counting, q.calibrate = byPrecision[0], counting, calibrateAsymmetric
+		q.apply = byPrecision[0]
+		q.counting = counting
+		q.calibrate = calibrateAsymmetric
 	}
 }
 
-// Apply writes the code of each x[i], by scale[i/group] and zero[i/group], as an element of the code's
-// container type. Scales are positive and finite. A nil zero is all zero, and float8 codes ignore it.
-// It returns the index of the first NaN, and then dst is unspecified; else -1.
+// Apply quantizes each x[i] with scale[i/group] and zero[i/group], and writes the code as an element of the code's
+// container type. The scales must be positive and finite. A nil zero means all zeros, and float8 codes ignore it.
+//
+// Apply returns -1, or the index of the first NaN, in which case dst is unspecified.
 func (q *Quantizer) Apply(dst []byte, x, scale, zero []float32, group int) (nan int) {
 	g := groups[float32]{scale, zero, group}
 	done, flagged := q.apply.run(dst, q.code.Size(), x, g, floatConstants(q.least, q.greatest))
@@ -139,7 +146,7 @@ func (q *Quantizer) Apply(dst []byte, x, scale, zero []float32, group int) (nan 
 	return nan
 }
 
-// ApplyCounting is Apply that also counts the values that were clamped. x has fewer than 2^31 values.
+// ApplyCounting is like Apply, and also counts the values that were clamped. x must have fewer than 2^31 values.
 func (q *Quantizer) ApplyCounting(dst []byte, x, scale, zero []float32, group int) (clamped, nan int) {
 	g := groups[float32]{scale, zero, group}
 	var counts laneCounts
@@ -197,8 +204,9 @@ func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g
 
 func (q *Quantizer) clamp(v float32) float32 { return clamp(v, q.least, q.greatest) }
 
-// roundEven is exact below 2^22, and larger values stay beyond every code.
+// roundEven rounds to the nearest integer, with ties to even. It is exact below 2^22. Larger values may be slightly
+// off, but are outside the range of every code anyway.
 func roundEven(v float32) float32 {
-	const anchor = 0x1.8p23 // its last place is 1
+	const anchor = 0x1.8p23 // float32 values near this are 1 apart, so adding it rounds to an integer
 	return float32(v+anchor) - anchor
 }

@@ -2,8 +2,8 @@ package kernels
 
 import "math"
 
-// RangeGroups folds the least and greatest of each run of group values into low[i] and high[i].
-// The last run may be short. NaN is skipped, and a zero result is positive.
+// RangeGroups widens [low[i], high[i]] to include the i-th run of group values of x. The last run may be short. NaN is
+// skipped, and a result of zero is always +0.
 func RangeGroups(low, high, x []float32, group int) {
 	if len(x) == 0 {
 		return
@@ -24,7 +24,8 @@ func rangeWholeGroups(low, high, x []float32, group int) {
 	switch {
 	case len(low) == 0 || vectorPart(len(x), 4) == 0:
 	case group >= vectorStep:
-		a.n, a.step = len(low), firstMove(group, vectorStep)
+		a.n = len(low)
+		a.step = firstMove(group, vectorStep)
 		rangeGroupsWide.run(&a)
 	default:
 		// The kernel reads four values at a time, and turns those past a group's end into NaN.
@@ -32,7 +33,8 @@ func rangeWholeGroups(low, high, x []float32, group int) {
 		for lane := group; lane < 4; lane++ {
 			beyond[lane] = math.MaxUint32
 		}
-		a.dst, a.step = address(beyond[:]), firstMove(group, 4)
+		a.dst = address(beyond[:])
+		a.step = firstMove(group, 4)
 		if a.n = min(len(low), (len(x)-max(0, 4-group))/group); a.n > 0 {
 			rangeGroupsNarrow.run(&a)
 		}
@@ -46,14 +48,15 @@ func rangeWholeGroups(low, high, x []float32, group int) {
 	}
 }
 
-// RangeRows folds the least and greatest of each column of x, whose rows have len(low) values,
-// into low and high. NaN is skipped, and a zero result is positive.
+// RangeRows widens [low[i], high[i]] to include column i of x, whose rows have len(low) values. NaN is skipped, and a
+// result of zero is always +0.
 func RangeRows(low, high, x []float32) {
 	columns := len(low)
 	if columns == 0 {
 		return
 	}
-	high, x = high[:columns], x[:len(x)/columns*columns]
+	high = high[:columns]
+	x = x[:len(x)/columns*columns]
 	if columns < shortRow && vectorPart(len(x), vectorStep) > 0 {
 		x = rangeShortRows(low, high, x)
 	}
@@ -75,12 +78,13 @@ func rangeLongRows(low, high, x []float32) {
 	})
 }
 
-// firstMove is how far a kernel that reads width values at a time first moves, so as to end on the last of n.
+// firstMove is how far a kernel that reads width values at a time advances after its first read, so that its last read
+// ends exactly at n. The first two reads may overlap, which does not affect a minimum or maximum.
 func firstMove(n, width int) int { return (n-1)%width + 1 }
 
 const shortRow = vectorStep
 
-// rangeShortRows folds several rows as one that fills whole vectors, and returns the rows left over.
+// rangeShortRows treats several short rows as one long row that fills whole vectors. It returns the rows that are left.
 func rangeShortRows(low, high, x []float32) []float32 {
 	columns := len(low)
 	joined := columns
@@ -122,7 +126,7 @@ func greater[T number](a, b T) T {
 	return b
 }
 
-// unsignedZero makes a result independent of which of two zeros came first.
+// unsignedZero turns -0 into +0, so that a result does not depend on which of the two came first.
 func unsignedZero[T float](v T) T {
 	if v == 0 {
 		return 0

@@ -2,14 +2,15 @@ package kernels
 
 import "github.com/tproc/tproc/tensor"
 
-// Spreading says how rows of values lie in blocks.
+// Spreading describes a matrix of values whose rows are divided into blocks, each with one parameter.
 type Spreading struct {
 	Rows, Columns int
-	Lead, Group   int // the values of a row's first block, and of each later one
-	Step          int // from the first block of one row to that of the next
+	Lead, Group   int // how many values are in a row's first block, and in each later one
+	Step          int // how far apart two consecutive rows' first parameters are; 0 if the rows share them
 }
 
-// Spread gives each value the parameter of its block, at the start of buffer. It may write to the rest of buffer too.
+// Spread repeats each block's parameter once per value, as np.repeat does, and returns the result, which is the start
+// of buffer. It may overwrite the rest of buffer too.
 func Spread[T float](buffer, parameters []T, s Spreading) []T {
 	s.Lead, s.Group = min(s.Lead, s.Columns), min(s.Group, s.Columns)
 	dst := buffer[:s.Rows*s.Columns]

@@ -4,10 +4,11 @@ import "math"
 
 // Summary describes a slice of values.
 type Summary struct {
-	// Count is of the finite values, Zeros among them. Count, NaN, PosInf and NegInf add up to the length.
+	// Count is the number of finite values, including Zeros. Count, NaN, PosInf and NegInf add up to the slice's
+	// length.
 	Count, Zeros, NaN, PosInf, NegInf int64
-	// These cover the finite values. With none, Min is +Inf and Max is -Inf.
-	// SquaredDeviations is about the slice's own mean.
+	// These fields cover only the finite values. If there are none, Min is +Inf and Max is -Inf. SquaredDeviations is
+	// the sum of (x - mean)², with the mean of this slice.
 	Min, Max, Sum, SquaredDeviations float64
 }
 
@@ -17,7 +18,8 @@ func Summarize(x []float32) Summary { return summarize(x) }
 // Summarize64 is Summarize for float64.
 func Summarize64(x []float64) Summary { return summarize(x) }
 
-// The rows that the summarize kernels write. They fill as many lanes as the tier has, and all of rowSum.
+// The summarize kernels write their partial results to an array with these rows. They fill every lane of rowSum, and as
+// many lanes of the other rows as the tier's vectors have.
 const (
 	rowSum = iota
 	rowMin
@@ -38,6 +40,8 @@ func summarize[T float](x []T) Summary {
 			rows[rowMin][i], rows[rowMax][i] = s.Min, s.Max
 		}
 		a := arguments{dst: address(rows[0][:]), src: address(x), n: done}
+		// Try the faster kernel, which assumes finite values. A sum that is not finite shows that the assumption was
+		// wrong.
 		byWidth[T](summarizeFiniteFloat32, summarizeFiniteFloat64).run(&a)
 		if isFinite(rows[rowSum].total()) {
 			rows[rowFinite][0] = float64(done)
@@ -47,8 +51,10 @@ func summarize[T float](x []T) Summary {
 		for i := range sumLanes {
 			s.Min, s.Max = lesser(rows[rowMin][i], s.Min), greater(rows[rowMax][i], s.Max)
 		}
-		s.Count, s.Zeros = int64(rows[rowFinite].total()), int64(rows[rowZeros].total())
-		s.PosInf, s.NegInf = int64(rows[rowPosInf].total()), int64(rows[rowNegInf].total())
+		s.Count = int64(rows[rowFinite].total())
+		s.Zeros = int64(rows[rowZeros].total())
+		s.PosInf = int64(rows[rowPosInf].total())
+		s.NegInf = int64(rows[rowNegInf].total())
 	}
 	for i, value := range x[done:] {
 		switch v := float64(value); {
@@ -66,7 +72,9 @@ func summarize[T float](x []T) Summary {
 		}
 	}
 	s.NaN = int64(len(x)) - s.Count - s.PosInf - s.NegInf
-	s.Min, s.Max, s.Sum = unsignedZero(s.Min), unsignedZero(s.Max), rows[rowSum].total()
+	s.Min = unsignedZero(s.Min)
+	s.Max = unsignedZero(s.Max)
+	s.Sum = rows[rowSum].total()
 	if s.Count > 0 {
 		s.SquaredDeviations = squaredDeviations(x, s.Sum/float64(s.Count))
 	}

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// Combine gives the CRC-32 (IEEE) of two runs of bytes laid end to end, from the CRC of each.
-// It is its own inverse: given the CRC of the whole as second, it gives that of the second run.
+// Combine returns the CRC-32 (IEEE) of two runs of bytes laid end to end, given the CRC of each. It also works in
+// reverse: if second is the CRC of the whole, it returns the CRC of the second run.
 func Combine(first, second uint32, secondLength int64) uint32 {
 	// Appending n bytes multiplies the first run's remainder by x^(8n).
 	for powers, left := bytePowers(), uint64(secondLength); left != 0; left &= left - 1 {

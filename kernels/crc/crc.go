@@ -9,15 +9,17 @@ import (
 
 //go:generate go run -C ../_generate ./crc -out ../crc/fold_amd64.s -stubs ../crc/fold_amd64.go -pkg crc
 
-// leastFolded is the length from which folding pays for finishing its result a byte at a time.
+// leastFolded is the shortest input for which the assembly is faster. Its 256-byte result has to be finished one byte
+// at a time, which is a fixed cost.
 const leastFolded = 32 << 10
 
-// Sum is crc32.ChecksumIEEE. That waits on one chain of products; with AVX-512 this keeps four going.
+// Sum returns the same as crc32.ChecksumIEEE. The library computes one chain of carry-less products, each of which waits
+// for the last. With AVX-512, Sum runs four chains at once.
 func Sum(data []byte) uint32 {
 	if len(data) < leastFolded || !canFold() {
 		return crc32.ChecksumIEEE(data)
 	}
-	// The folded block has the remainder of all the blocks.
+	// Folding reduces all the whole blocks to a single block that has the same CRC.
 	folded := [256]byte(data)
 	binary.LittleEndian.PutUint32(folded[:], binary.LittleEndian.Uint32(data)^math.MaxUint32)
 	whole := len(data) / len(folded) * len(folded)

@@ -2,18 +2,22 @@ package ggml
 
 import "math"
 
-// q4_k and q5_k have 8 sub-blocks of 32 values, each standing for scale*code - offset. A block holds
-// the float16 units of scales and offsets, 12 bytes with each sub-block's 6-bit counts of those units,
-// the fifth bits (q5_k; bit s of byte j for value j of sub-block s), and nibbles that pair sub-blocks.
+// q4_k and q5_k have 8 sub-blocks of 32 values. A value is scale*code - offset, with its sub-block's scale and offset.
+// A block holds, in order:
+//   - two float16s: the unit of the scales, and the unit of the offsets;
+//   - 12 bytes with each sub-block's scale and offset, as 6-bit counts of those units;
+//   - in q5_k, 32 bytes with the codes' fifth bits: bit s of byte j is for value j of sub-block s;
+//   - the codes' low four bits: each byte has one code of an even sub-block and one of the next.
 
-// affineSearch tries to spread a sub-block over top+first, top+first+0.1, ... codes.
+// affineSearch is the search for a sub-block's scale and offset. It maps the range of the values to [0, top+first],
+// then to [0, top+first+0.1], and so on for steps trials. Top is the largest code.
 type affineSearch struct {
 	top   int32
 	first float32
 	steps int
 }
 
-// affineFit is a sub-block's best line, and the rounding that gave its codes: (x+shift)*factor.
+// affineFit is the best scale and offset found for a sub-block. Its codes came from rounding (x+shift)*factor.
 type affineFit struct{ scale, offset, shift, factor float32 }
 
 func encodeQ4K(block []byte, x []float32) bool {
@@ -83,8 +87,8 @@ func countOf63(v, top float32) uint8 {
 	return min(63, uint8(nearest(float32(factor*v))))
 }
 
-// fit rounds at each trial spread, fits a line to the codes by weighted least squares, and keeps the best.
-// Each trial starts from the best line's minimum, so the order of the trials matters.
+// fit runs the search. Each trial rounds the values to codes, and fits a scale and offset to those codes by weighted
+// least squares. A trial starts from the offset of the best fit so far, so the order of the trials matters.
 func (s affineSearch) fit(x *[32]float32) affineFit {
 	low, high := bounds(x[:])
 	if low > 0 {
@@ -123,13 +127,14 @@ func (s affineSearch) fit(x *[32]float32) affineFit {
 		}
 		if miss := weightedError(x, &weights, &codes, scale, base); miss < least {
 			best = affineFit{scale: scale, offset: -base, shift: -low, factor: factor}
-			least, low = miss, base
+			least = miss
+			low = base
 		}
 	}
 	return best
 }
 
-// weigh gives each value its magnitude plus the root mean square as its weight.
+// weigh sets each value's weight to its magnitude plus the root mean square of all the values.
 func weigh(weights, x *[32]float32) (sumW, sumWX float32) {
 	var squares float32
 	for _, v := range x {
@@ -152,7 +157,8 @@ func weightedError(x, weights, codes *[32]float32, scale, base float32) (sum flo
 	return sum
 }
 
-// putCounts takes the sub-blocks in order. The last four keep their top bits above the first four's counts.
+// putCounts stores a sub-block's two 6-bit counts. It must be called for the sub-blocks in order, because the top two
+// bits of the last four go in the bytes of the first four.
 func putCounts(field []byte, sub int, scale, offset uint8) {
 	if sub < 4 {
 		field[sub], field[sub+4] = scale, offset

@@ -20,7 +20,7 @@ func peak(x []float32) float32 {
 	return best
 }
 
-// bounds gives the least and the greatest value. Of two zeros, the first wins.
+// bounds returns the least and the greatest value. If both -0 and +0 qualify, it returns the one that comes first.
 func bounds(x []float32) (low, high float32) {
 	low, high = x[0], x[0]
 	for _, v := range x {
@@ -34,8 +34,8 @@ func bounds(x []float32) (low, high float32) {
 	return low, high
 }
 
-// nearest rounds ties to even, by a sum that leaves the integer in the mantissa.
-// Past 2^22 the result is arbitrary, but it is the one that llama.cpp gets.
+// nearest rounds to an integer, with ties to even, by adding a constant that leaves the integer in the mantissa. Beyond
+// 2^22 the result is meaningless, but it is the same as llama.cpp's.
 func nearest(v float32) int32 {
 	return int32(math.Float32bits(v+3<<22)&(1<<23-1)) - 1<<22
 }
@@ -46,7 +46,7 @@ func getHalf(field []byte) float32 {
 	return float16.Frombits(binary.LittleEndian.Uint16(field)).Float32()
 }
 
-// putHalf reports whether v fits.
+// putHalf stores v as a float16, and reports whether that is finite.
 func putHalf(field []byte, v float32) bool {
 	half := float16.Fromfloat32(v)
 	binary.LittleEndian.PutUint16(field, half.Bits())

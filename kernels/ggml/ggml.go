@@ -1,7 +1,12 @@
-// Package ggml encodes and decodes the block types of GGUF files, with the bits of llama.cpp on x86-64.
+// Package ggml encodes and decodes the quantized block types of GGUF files. It gives the same bits as llama.cpp on
+// x86-64.
 //
-// The plain Go functions define the results. Each product in them is wrapped in float32(),
-// which keeps the compiler from fusing it with a sum.
+// A block holds 32 or 256 values as small integer codes, with float16 scales. A block of 256 is divided into
+// sub-blocks. The scale of each sub-block is stored as a small integer, its count, which multiplies a float16 of the
+// whole block, the unit.
+//
+// The plain Go functions define the results. Each product in them is wrapped in float32(), which keeps the compiler
+// from fusing it with a sum.
 package ggml
 
 import (
@@ -35,8 +40,8 @@ func blockTypes() []tensor.Type {
 // Its functions allocate nothing and may run on many goroutines.
 type Codec struct {
 	Type tensor.Type
-	// Encode returns -1, or else an index into the first block that the type cannot hold: that of
-	// its first NaN or infinity, or of its largest value. It is nil for types that are only read.
+	// Encode returns -1 on success. If the type cannot hold some block, it returns the index in x of that block's first
+	// NaN or infinity, or else of its largest value. Encode is nil for types that can only be read.
 	Encode func(dst []byte, x []float32) (bad int)
 	Decode func(dst []float32, src []byte)
 }
@@ -81,7 +86,8 @@ func plainCodec(t tensor.Type) Codec {
 		Q5K: {encodeQ5K, decodeQ5K},
 		Q6K: {encodeQ6K, decodeQ6K},
 	}[t]
-	values, size := t.BlockValues(), t.Size()
+	values := t.BlockValues()
+	size := t.Size()
 	codec := Codec{Type: t, Decode: func(dst []float32, src []byte) {
 		for i := range len(dst) / values {
 			one.decode(dst[i*values:][:values], src[i*size:][:size])
@@ -101,8 +107,8 @@ func plainCodec(t tensor.Type) Codec {
 	return codec
 }
 
-// outOfReach is more than any block can stand for. Refusing such values at the start
-// keeps the searches from overflowing, which would turn a block into zeros without a sign.
+// outOfReach is larger than any value that a block can represent. Such values are refused first, because they would
+// overflow the search for scales, which would silently turn the block into zeros.
 const outOfReach = 1 << 30
 
 func withinReach(x []float32) bool {

@@ -1,7 +1,7 @@
 package ggml
 
-// decodeQ2K reads 16 bytes with each sub-block's 4-bit scale and offset counts,
-// 64 bytes of bit pairs, and the two float16 units.
+// decodeQ2K decodes a block of 16 sub-blocks. It holds 16 bytes with each sub-block's 4-bit scale and offset counts, 64
+// bytes of 2-bit codes, and the float16 units of the scales and the offsets.
 func decodeQ2K(x []float32, block []byte) {
 	scaleUnit, offsetUnit := getHalf(block[80:]), getHalf(block[82:])
 	for sub, counts := range block[:16] {
@@ -13,8 +13,9 @@ func decodeQ2K(x []float32, block []byte) {
 	}
 }
 
-// decodeQ3K reads 32 bytes of third bits, 64 bytes of bit pairs, the 16 sub-blocks' 6-bit counts
-// (8 bytes of nibbles, 4 of bit pairs), and the float16 unit. Counts centre on 32, codes on 4.
+// decodeQ3K decodes a block of 16 sub-blocks. It holds 32 bytes with the codes' third bits, 64 bytes with their low two
+// bits, 12 bytes with the sub-blocks' 6-bit counts (the low four bits, then the top two), and the float16 unit. A value
+// is unit*(count-32)*(code-4).
 func decodeQ3K(x []float32, block []byte) {
 	unit := getHalf(block[108:])
 	for sub := range 16 {

@@ -1,7 +1,7 @@
 package ggml
 
-// q6_k has 16 sub-blocks of 16 values, each standing for scale*(code-32). A block holds 128 bytes of
-// nibbles, 64 bytes of top bit pairs, each sub-block's int8 count of the unit, and the float16 unit.
+// q6_k has 16 sub-blocks of 16 values. A value is scale*(code-32), and a sub-block's scale is count*unit. A block holds
+// 128 bytes with the codes' low four bits, 64 bytes with their top two bits, 16 int8 counts, and the float16 unit.
 
 // negligible is the magnitude below which a sub-block's values, or a block's scales, count as zero.
 const negligible = 1e-15
@@ -42,8 +42,9 @@ func encodeQ6K(block []byte, x []float32) bool {
 
 func sixBits(v float32) int32 { return clamp(nearest(v), -32, 31) }
 
-// fitCentred maps the peak to -32, then to -31.1 ... -32.9, and keeps the scale that fits best
-// with the squares as weights. It also gives the factor that rounded to the winning codes.
+// fitCentred searches for a sub-block's scale. It maps the value of largest magnitude to -32, and then to -31.1 ...
+// -32.9, and keeps the scale with the least error, weighting each value by its square. It also returns the factor from
+// which the best codes were rounded.
 func fitCentred(x *[16]float32) (scale, factor float32) {
 	top := peak(x[:])
 	if abs(top) < negligible {

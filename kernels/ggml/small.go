@@ -5,8 +5,9 @@ import (
 	"math"
 )
 
-// The types of 32 values. A block holds a float16 scale, then a float16 minimum (q4_1, q5_1),
-// then the codes' fifth bits (q5_0, q5_1), then the codes: bytes, or value j and j+16 in byte j.
+// smallCodes holds the codes of a block of 32 values. Such a block stores a float16 scale, then a float16 minimum (in
+// q4_1 and q5_1), then the codes' fifth bits (in q5_0 and q5_1), then the codes. In q8_0 each code is a byte. In the
+// other types, byte j has the low four bits of values j and j+16.
 
 type smallCodes [32]uint8
 
@@ -30,7 +31,8 @@ func encodeQ80(block []byte, x []float32) bool {
 	return putHalf(block, scale)
 }
 
-// centre gives the codes of a type in which zero is the code middle, and the peak is the code 0.
+// centre computes the codes of a symmetric type, in which zero has the code middle and the value of largest magnitude
+// has the code 0.
 func (c *smallCodes) centre(x []float32, middle int32) (scale float32) {
 	scale = peak(x) / -float32(middle)
 	factor := inverse(scale)

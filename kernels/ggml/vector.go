@@ -4,7 +4,7 @@ import "github.com/tproc/tproc/tensor"
 
 //go:generate go run -C ../_generate ./ggml -folder ../ggml
 
-// kernel works on one or more batches. A batch has a block for each lane.
+// kernel is the assembly for one block type. It works on whole batches. A batch is one block for each vector lane.
 type kernel struct {
 	lanes  int
 	encode func(blocks *byte, values *float32, batches int) (refused bool)
@@ -13,7 +13,8 @@ type kernel struct {
 
 type kernelSet map[tensor.Type]kernel
 
-// over gives a codec that leaves to a narrower one only runs shorter than a batch, and the search for a bad value.
+// over returns a codec that uses k. It falls back on narrower for inputs shorter than a batch, and to find the bad
+// value after k has refused a block.
 func (k kernel) over(narrower Codec) Codec {
 	codec := narrower
 	batch := k.lanes * codec.Type.BlockValues()
@@ -41,7 +42,8 @@ func (k kernel) over(narrower Codec) Codec {
 	return codec
 }
 
-// cover runs all whole batches, then one more that ends with the last block and so repeats some.
+// cover calls run on all the whole batches. If blocks are left over, it runs one more batch that ends at the last
+// block, and so overlaps the one before.
 func (k kernel) cover(t tensor.Type, blocks []byte, values []float32, run func(*byte, *float32, int)) {
 	count := len(values) / t.BlockValues()
 	_ = blocks[count*t.Size()-1]

@@ -1,8 +1,13 @@
-// Package layout copies strided views: the work of reverse, transpose, slice and broadcast.
+// Package layout copies strided views, as np.copyto does. All the data movement of reverse, transpose, slice and
+// broadcast happens here.
 //
-// A copy is first reduced to its fewest axes. Then the cheapest of three methods runs it: a gather,
-// which builds each vector of the output by byte shuffles; a transposition in blocks; or plain moves
-// of one element at a time. A transposition that no kernel suits goes in two steps through a small buffer.
+// A copy is first reduced to as few axes as possible (job.go). Then the cheapest of three methods runs it:
+//   - a gather builds each vector of the output with byte shuffles (gather.go);
+//   - a transposition works in square blocks (transpose.go);
+//   - plain moves copy one element at a time (move.go).
+//
+// A transposition that no kernel suits goes in two steps, through a small buffer (stage.go). Throughout the package,
+// "to" is a byte offset or stride in the output, and "from" is one in the input.
 package layout
 
 import (
@@ -19,7 +24,7 @@ import (
 // outside its Data.
 func Copy(dst, src tensor.View) { copyWith(tier.Active(), &dst, &src, false) }
 
-// CopyCold is Copy for a source that is known to be in no cache.
+// CopyCold is like Copy, for a source that is known not to be in the CPU's caches. It prefetches.
 func CopyCold(dst, src tensor.View) { copyWith(tier.Active(), &dst, &src, true) }
 
 // fewElements is the count below which planning a vector method costs more than it saves.
@@ -42,7 +47,7 @@ func copyWith(t tier.Tier, dst, src *tensor.View, cold bool) {
 // vectors gives the largest vector, in bytes, of each kind of kernel. A gather of 0 means none.
 type vectors struct {
 	gather, transpose int
-	prefetches        bool // there is a moveAhead
+	prefetches        bool // whether this build has the moveAhead kernel
 }
 
 const (
@@ -52,8 +57,8 @@ const (
 
 var plainGo = vectors{transpose: wordSize}
 
-// runVectors runs the cheapest vector method, unless plain moves are cheaper still.
-// Costs are rough counts of cycles an element.
+// runVectors runs the cheapest vector method. If plain moves are cheaper, it does nothing and returns false. Costs are
+// rough counts of cycles per element.
 func (j *job) runVectors(largest vectors) bool {
 	best := j.moveCost()
 	var t transposition

@@ -12,18 +12,19 @@ const (
 	gatherStrip = 8 << 10
 )
 
-// pattern says how to build one vector of output from a few vector-sized windows of the input.
-// The assembly knows its layout.
+// pattern says how to build one vector of output by shuffling a few windows of the input. A window is one vector-sized
+// load. The assembly depends on the order and sizes of these fields.
 type pattern struct {
-	index   [maxVector]byte // of each output byte in its window
-	window  [maxVector]byte // that each output byte comes from
-	offsets [maxWindows]int // of the windows from the first, ascending
+	index   [maxVector]byte // for each output byte, its position in its window
+	window  [maxVector]byte // for each output byte, which window it comes from
+	offsets [maxWindows]int // where each window starts, relative to the first, in ascending order
 	windows int
 
-	to, from int // of the vector and the first window, from the start of a step
+	to, from int // offsets of the output vector and of the first window, from the start of a step
 }
 
-// cover places windows over the input offsets of a vector's bytes. It is false if too many are needed.
+// cover chooses windows that contain all the sources, which are the input offsets of one vector's bytes. It returns
+// false if that needs more than maxWindows.
 func (p *pattern) cover(sources []int, size int) bool {
 	next := math.MaxInt
 	for _, source := range sources {
@@ -35,7 +36,8 @@ func (p *pattern) cover(sources []int, size int) bool {
 			return false
 		}
 		start := next
-		p.offsets[p.windows], next = start-p.from, math.MaxInt
+		p.offsets[p.windows] = start - p.from
+		next = math.MaxInt
 		for i, source := range sources {
 			if source >= start+size {
 				next = min(next, source)
@@ -71,21 +73,23 @@ func (p *pattern) cost(size int) float32 {
 	return 0.6 + 0.6*float32(p.windows)
 }
 
-// gather copies a job whose innermost axes make a short contiguous period of the output. That takes in
-// reversals, steps, broadcasts, and the splitting and joining of a few channels.
+// gather copies a job whose innermost axes form a short, contiguous stretch of output, called the period, that repeats
+// along a row. That covers reversals, steps, broadcasts, and splitting or interleaving a few channels.
 //
-// A period of a vector or more is covered by several passes. Shorter ones are packed into one vector,
-// whose spare bytes the next step overwrites; a tail, flush with the end of the row, ends that chain.
+// A period of one vector or more takes several passes, each with its own pattern. Shorter periods are packed several to
+// a vector, and each step overwrites the unused bytes at the end of the one before. The last vector of a row has its
+// own pattern, the tail, which ends exactly at the end of the row.
 type gather struct {
-	size   int  // of a vector
-	inner  int  // how many of the job's axes the period and the steps take
-	steps  axis // along a row
+	size   int  // of a vector, in bytes
+	inner  int  // how many of the job's axes are used by the period and the steps
+	steps  axis // the loop along one row
 	passes int
 	pass   [maxPasses]pattern
 	tail   pattern // unused if it has no windows
 }
 
-// gather runs the job with vectors of a size, if it can at a cost an element below limit.
+// gather runs the job with vectors of size bytes, provided that is possible at a cost per element below limit. It
+// reports whether it did.
 func (j *job) gather(size int, limit float32) bool {
 	// Making patterns takes some cycles for each byte of a vector.
 	limit -= float32(100+20*size) / float32(j.count)
@@ -108,7 +112,8 @@ func (g *gather) plan(j *job, size int, limit float32) bool {
 		if len(sources) >= size || row.to != len(sources) || row.n*row.to > maxPasses*size {
 			break
 		}
-		sources, row = repeat(sources, row.n, row.from), j.axes[g.inner]
+		sources = repeat(sources, row.n, row.from)
+		row = j.axes[g.inner]
 	}
 	g.size = size
 	period := len(sources)
@@ -145,7 +150,8 @@ func (g *gather) planPacked(sources []int, row axis) bool {
 		return false
 	}
 	packed := g.size / period
-	g.steps, g.passes = axis{last/(packed*period) + 1, packed * period, packed * row.from}, 1
+	g.steps = axis{last/(packed*period) + 1, packed * period, packed * row.from}
+	g.passes = 1
 	sources = repeat(sources, packed+2, row.from)
 	if !g.pass[0].cover(sources[:g.steps.to], g.size) {
 		return false
@@ -161,11 +167,14 @@ func (g *gather) planPacked(sources []int, row axis) bool {
 
 func (g *gather) run(j *job) {
 	if span := j.srcEnd - j.srcStart; span < 2*g.size {
-		// So short an input leaves the windows no room.
+		// A window could reach outside so short an input, so work from a padded copy.
 		var room [3 * maxVector]byte
 		copy(room[:], unsafe.Slice((*byte)(unsafe.Add(j.src, j.srcStart)), span))
 		padded := *j
-		padded.src, padded.from, padded.srcStart, padded.srcEnd = unsafe.Pointer(&room), j.from-j.srcStart, 0, len(room)
+		padded.src = unsafe.Pointer(&room)
+		padded.from = j.from - j.srcStart
+		padded.srcStart = 0
+		padded.srcEnd = len(room)
 		g.runRows(&padded)
 		return
 	}
@@ -183,10 +192,10 @@ func (g *gather) runRows(j *job) {
 	rowStrip := max(maxWindows, gatherStrip/(stepStrip*stepBytes))
 	outer.each(j.to, j.from, func(to, from int) {
 		for r := 0; r < rows.n; r += rowStrip {
-			to, from, rows := to+r*rows.to, from+r*rows.from, rows.part(r, rowStrip)
+			to, from, rows := to+r*rows.to, from+r*rows.from, rows.slice(r, rowStrip)
 			for s := 0; s < steps.n; s += stepStrip {
 				for i := range g.passes {
-					g.apply(j, &g.pass[i], to+s*steps.to, from+s*steps.from, steps.part(s, stepStrip), rows)
+					g.apply(j, &g.pass[i], to+s*steps.to, from+s*steps.from, steps.slice(s, stepStrip), rows)
 				}
 			}
 			if g.tail.windows > 0 {
@@ -196,8 +205,9 @@ func (g *gather) runRows(j *job) {
 	})
 }
 
-// apply runs a pattern over two loops, each in ascending order. A last window that would pass the end
-// of the input moves back. Where it would then pass the start, the loops are halved.
+// apply runs a pattern over the two loops a and b, each in ascending order. If the last window would read past the end
+// of the input, it is moved back. If it would then read before the start, the longer loop is split in two, and each
+// half is tried again.
 func (g *gather) apply(j *job, p *pattern, to, from int, a, b axis) {
 	lastWindow := from + p.from + p.offsets[p.windows-1]
 	excess := lastWindow + a.above() + b.above() + g.size - j.srcEnd
@@ -206,8 +216,8 @@ func (g *gather) apply(j *job, p *pattern, to, from int, a, b axis) {
 			a, b = b, a
 		}
 		half := b.n / 2
-		g.apply(j, p, to, from, a, b.part(0, half))
-		g.apply(j, p, to+half*b.to, from+half*b.from, a, b.part(half, b.n))
+		g.apply(j, p, to, from, a, b.slice(0, half))
+		g.apply(j, p, to+half*b.to, from+half*b.from, a, b.slice(half, b.n))
 		return
 	}
 	if excess > 0 {

@@ -9,17 +9,18 @@ import (
 // MaxRank is the most axes longer than 1 that a view may have.
 const MaxRank = tensor.MaxRank + 2
 
-// axis is a loop of n steps, each moving to bytes in the output and from bytes in the input.
+// axis is a loop of n steps. Each step advances the output by `to` bytes and the input by `from` bytes.
 type axis struct{ n, to, from int }
 
-// part is at most n steps of a, from step start on.
-func (a axis) part(start, n int) axis { return axis{min(n, a.n-start), a.to, a.from} }
+// slice returns the steps [start, start+n) of a, or fewer if a ends first.
+func (a axis) slice(start, n int) axis { return axis{min(n, a.n-start), a.to, a.from} }
 
-// above and below say how far from its start the axis goes in the input.
+// above and below return how many bytes the axis reaches above and below its starting point in the input.
 func (a axis) above() int { return max(0, (a.n-1)*a.from) }
 func (a axis) below() int { return max(0, (1-a.n)*a.from) }
 
-// nearness is the shorter of the strides. Loops that stay near should be the inner ones.
+// nearness is the smaller of the two strides, not counting a broadcast. Loops with small strides should be the inner
+// ones.
 func (a axis) nearness() int {
 	if a.from == 0 {
 		return abs(a.to)
@@ -33,21 +34,25 @@ func abs(n int) int { return max(n, -n) }
 // ever leaves its buffer.
 type job struct {
 	dst, src unsafe.Pointer
-	to, from int  // of the first element
+	to, from int  // offsets of the first element
 	dstSpan  int  // from the first element of the output to the end of the last
 	srcStart int  // of the lowest element of the input
 	srcEnd   int  // just past the highest element of the input
-	width    int  // of an element, which takes in any inner run that is contiguous on both sides
+	width    int  // bytes per element; an inner run that is contiguous in both buffers counts as one element
 	count    int  // of such elements
 	cold     bool // the input is in no cache
 	rank     int
 	axes     [MaxRank]axis // innermost first
 }
 
-// reduce drops axes of extent 1, merges neighbours and checks bounds. It is false for an empty copy.
+// reduce fills in the job: it drops axes of extent 1, merges adjacent axes where it can, and checks bounds. It returns
+// false if there is nothing to copy.
 func (j *job) reduce(dst, src *tensor.View) bool {
-	j.to, j.from, j.width, j.count = int(dst.Offset), int(src.Offset), dst.Size, 1
-	dstEnd, srcStart, srcEnd := j.to+j.width, j.from, j.from+j.width
+	j.to, j.from = int(dst.Offset), int(src.Offset)
+	j.width = dst.Size
+	j.count = 1
+	dstEnd := j.to + j.width
+	srcStart, srcEnd := j.from, j.from+j.width
 	for i := len(dst.Shape) - 1; i >= 0; i-- {
 		a := axis{int(dst.Shape[i]), int(dst.Strides[i]), int(src.Strides[i])}
 		if a.n == 0 {
@@ -65,11 +70,12 @@ func (j *job) reduce(dst, src *tensor.View) bool {
 		panic("layout: a view reaches outside its data")
 	}
 	j.dst, j.src = unsafe.Pointer(unsafe.SliceData(dst.Data)), unsafe.Pointer(unsafe.SliceData(src.Data))
-	j.dstSpan, j.srcStart, j.srcEnd = dstEnd-j.to, srcStart, srcEnd
+	j.dstSpan = dstEnd - j.to
+	j.srcStart, j.srcEnd = srcStart, srcEnd
 	return true
 }
 
-// add puts an axis outside those that the job has.
+// add appends a as the job's new outermost axis, or merges it into the current one.
 func (j *job) add(a axis) {
 	if a.n == 1 {
 		return
@@ -102,7 +108,7 @@ func (l loops) nearestFirst() loops {
 	return l
 }
 
-// pop takes off the innermost loop, or makes one of a single step.
+// pop returns the innermost loop and the remaining ones. If there is none, it returns a loop of a single step.
 func (l loops) pop() (axis, loops) {
 	if len(l) == 0 {
 		return axis{n: 1}, nil

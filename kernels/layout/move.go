@@ -5,7 +5,7 @@ import "unsafe"
 const (
 	// shortLoop is the extent below which a loop's overhead outweighs its moves.
 	shortLoop = 8
-	// moveStrip is how many far-apart lines a loop may visit before an outer loop reuses them.
+	// moveStrip is how many far-apart cache lines an inner loop may touch before the outer loop comes back to them.
 	moveStrip = 32
 )
 
@@ -42,9 +42,9 @@ func (j *job) move() {
 		}
 		strips := axis{a.n / strip, strip * a.to, strip * a.from}
 		for range c.n {
-			j.moveBox(to, from, a.part(0, strip), b, strips)
+			j.moveBox(to, from, a.slice(0, strip), b, strips)
 			if done := strips.n * strip; done < a.n {
-				j.moveBox(to+done*a.to, from+done*a.from, a.part(done, strip), b, axis{n: 1})
+				j.moveBox(to+done*a.to, from+done*a.from, a.slice(done, strip), b, axis{n: 1})
 			}
 			to += c.to
 			from += c.from
@@ -52,7 +52,8 @@ func (j *job) move() {
 	})
 }
 
-// moveCold copies long elements from, or else to, memory that is in no cache. The hardware does not see where the next ones start.
+// moveCold copies long elements with prefetching, because the hardware cannot predict where the next ones start. It
+// prefetches the input if that is not in the caches, and otherwise the output.
 func (j *job) moveCold() {
 	rows, outer := loops(j.axes[:j.rank]).pop()
 	next, steps := rows, (prefetchBytes+j.width-1)/j.width
@@ -141,7 +142,7 @@ func moveEnds[T piece](dst, src unsafe.Pointer, a, b axis, last int) {
 	}
 }
 
-// moveShortRows copies elements of over 32 bytes, too short to be worth a call each.
+// moveShortRows copies elements of more than 32 bytes that are still too short to be worth a call to copy.
 func moveShortRows(dst, src unsafe.Pointer, a, b axis, width int) {
 	move := func(dst, src unsafe.Pointer, offset int) {
 		*(*[16]byte)(unsafe.Add(dst, offset)) = *(*[16]byte)(unsafe.Add(src, offset))

@@ -5,14 +5,15 @@ import "unsafe"
 const (
 	stageRows     = 64
 	stageRowBytes = 448
-	// stagePitch spreads the rows over all sets of the cache.
+	// stagePitch is the distance between the buffer's rows, chosen to spread them over all the sets of the cache.
 	stagePitch = stageRowBytes + 2*cacheLine
 	// maxStagedStep is the longest stride of the input that a gather packs well.
 	maxStagedStep = 8
 )
 
-// stage transposes narrow elements in two steps, first packing rows of the input into a buffer. That
-// suits rows that have gaps, and rows that collide in the cache. It is false for any other job.
+// stage transposes elements of 1 or 2 bytes in two steps: it packs rows of the input into a buffer, and then transposes
+// the buffer. That suits rows that have gaps, and rows that evict each other from the cache. For any other job it does
+// nothing and returns false.
 func (j *job) stage(largest vectors) bool {
 	if j.width > 2 || j.rank < 2 || largest.gather == 0 {
 		return false
@@ -39,7 +40,7 @@ func (j *job) runStaged(largest vectors, write, read axis, outer loops) {
 	outer.each(j.to, j.from, func(to, from int) {
 		for r := 0; r < read.n; r += stageRowBytes / width {
 			for w := 0; w < write.n; w += stageRows {
-				read, write := read.part(r, stageRowBytes/width), write.part(w, stageRows)
+				read, write := read.slice(r, stageRowBytes/width), write.slice(w, stageRows)
 				pack.runPlane(largest, width, 0, from+r*read.from+w*write.from,
 					axis{read.n, width, read.from}, axis{write.n, stagePitch, write.from})
 				turn.runPlane(largest, width, to+r*read.to+w*write.to, 0,
@@ -51,7 +52,10 @@ func (j *job) runStaged(largest vectors, write, read axis, outer loops) {
 
 // runPlane copies two axes between the job's buffers, without staging.
 func (j *job) runPlane(largest vectors, width, to, from int, inner, outer axis) {
-	j.to, j.from, j.width, j.count, j.rank = to, from, width, 1, 0
+	j.to, j.from = to, from
+	j.width = width
+	j.count = 1
+	j.rank = 0
 	j.add(inner)
 	j.add(outer)
 	var t transposition

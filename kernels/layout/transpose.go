@@ -3,14 +3,15 @@ package layout
 import "unsafe"
 
 const (
-	// longSide is the length, in elements, at which a side stops taking in axes.
+	// longSide is the length, in elements, at which no more axes are added to a side.
 	longSide = 64
 	// maxSide is the most elements of a side that one call of a kernel covers.
 	maxSide = 256
 )
 
-// side is a chain of axes that is contiguous in one of the buffers. In the other, a table gives the
-// offset of each of its elements, so that many short axes serve as well as a long one.
+// side is one dimension of the matrix being transposed: a chain of axes that together are contiguous in one of the two
+// buffers. A table gives the offset of each of its elements in the other buffer, so several short axes work as well as
+// one long one.
 type side struct {
 	length int // in elements
 	axes   int
@@ -25,7 +26,8 @@ type transposition struct {
 	inWords     bool   // whether plain Go does the work
 }
 
-// plan is true if a kernel with vectors of at most largest bytes fits the job.
+// plan chooses the two sides and the vector size, which is at most largest bytes. It returns false if no kernel fits
+// the job.
 func (t *transposition) plan(j *job, largest int) bool {
 	if j.width > 8 || j.width&(j.width-1) != 0 {
 		return false
@@ -34,7 +36,8 @@ func (t *transposition) plan(j *job, largest int) bool {
 	// An axis that would extend both sides goes to the shorter.
 	for t.write.length <= t.read.length && t.extend(j, &t.write) || t.extend(j, &t.read) || t.extend(j, &t.write) {
 	}
-	t.size, t.inWords = largest, largest == wordSize
+	t.size = largest
+	t.inWords = largest == wordSize
 	for t.size > t.write.length*j.width {
 		t.size /= 2
 	}
@@ -75,12 +78,13 @@ func (t *transposition) cost(j *job) float32 {
 // cut is a side divided along its outermost axis into chunks that share one table of offsets.
 type cut struct {
 	outer axis
-	inner int // elements in a step of outer
-	chunk int // steps of outer
-	least int // steps that fill a block of the kernel
+	inner int // elements in one step of outer
+	chunk int // steps of outer in one chunk
+	least int // steps of outer needed to fill one block of the kernel
 }
 
-// cut fills table for chunks of about length elements, with the strides that pick chooses.
+// cut divides the side into chunks of about length elements, and fills table with the offsets of one chunk's elements.
+// The function pick selects the input or the output stride of an axis.
 func (s *side) cut(j *job, table *[maxSide]int, length, block int, pick func(axis) int) cut {
 	offsets := table[:1]
 	for _, i := range s.chain[:s.axes-1] {
@@ -90,14 +94,15 @@ func (s *side) cut(j *job, table *[maxSide]int, length, block int, pick func(axi
 	c.least = (block + c.inner - 1) / c.inner
 	c.chunk = max(c.least, length/c.inner)
 	if c.chunk*c.inner&(block-1) != 0 && length*j.width > cacheLine {
-		// Every chunk ends in a part of a block, so make them few.
+		// Every chunk would end in a partial block, so use as few chunks as possible.
 		c.chunk = maxSide / c.inner
 	}
 	repeat(offsets, min(c.chunk, c.outer.n), pick(c.outer))
 	return c
 }
 
-// at gives the chunk from a step on. A last one too short for a block starts earlier instead.
+// at returns the offsets and the length of the chunk that starts at step. If the last chunk is too short for a block,
+// it starts earlier, and overlaps the one before.
 func (c *cut) at(step int) (to, from, elements int) {
 	step = min(step, c.outer.n-c.least)
 	return step * c.outer.to, step * c.outer.from, min(c.chunk, c.outer.n-step) * c.inner
@@ -117,8 +122,8 @@ func (t *transposition) openRows(j *job, streams bool) int {
 	return maxSide / j.width
 }
 
-// streams reports whether to store past the caches. That pays for whole lines of a large output whose
-// rows would collide in them.
+// streams reports whether to use non-temporal stores, which bypass the caches. They pay off when whole cache lines are
+// written to a large output whose rows would evict each other.
 func (t *transposition) streams(j *job) bool {
 	if t.size != cacheLine || j.dstSpan < streamSpan {
 		return false

@@ -37,7 +37,8 @@ func Available() []Tier { return append([]Tier{Generic}, vectorTiers()...) }
 // Check reports a value of TPROC_KERNELS that names no tier. Active ignores such a value.
 func Check() error { return errVariable }
 
-// choose applies a cap. One that names a tier of another architecture leaves only Generic.
+// choose returns the best available tier that limit allows. A limit that names another architecture's tier allows only
+// Generic.
 func choose(limit string, available []Tier) (Tier, error) {
 	best := available[len(available)-1]
 	if limit == "" {

@@ -11,7 +11,7 @@ import (
 
 const vectors, blockBytes = 4, 256
 
-// power gives x^n modulo the polynomial, in the reflected form that a carry-less product needs.
+// power returns x^n modulo the CRC's polynomial, bit-reflected as a carry-less multiplication needs it.
 func power(n int) uint64 {
 	remainder := uint32(1 << 31)
 	for range n {
@@ -30,7 +30,8 @@ func main() {
 	Pragma("noescape")
 	Doc("foldBlocks moves folded on over one or more whole blocks, adding each to it.")
 	folded := Mem{Base: Load(Param("folded"), GP64())}
-	src, left := Mem{Base: Load(Param("blocks").Base(), GP64())}, Load(Param("blocks").Len(), GP64())
+	src := Mem{Base: Load(Param("blocks").Base(), GP64())}
+	left := Load(Param("blocks").Len(), GP64())
 	factor := ZMM()
 	VBROADCASTI32X4(factors, factor)
 	var sums [vectors]reg.VecVirtual

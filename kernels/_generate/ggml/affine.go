@@ -1,6 +1,6 @@
 package main
 
-// q4_k and q5_k; affine.go of package ggml describes them and the search.
+// This file generates the kernels for q4_k and q5_k. affine.go in package ggml describes the types and the search.
 
 var (
 	q4kNibbles   = plane{offset: 16, run: 32, width: 4}
@@ -8,7 +8,8 @@ var (
 	q5kNibbles   = plane{offset: 48, run: 32, width: 4}
 )
 
-// The vectors of a sub-block's record: its values, then its best fit.
+// A record is an array of vectors in scratch space, one record per sub-block: the 32 values, and then these fields,
+// which hold the best fit.
 const (
 	affineScale = 32 + iota
 	affineOffset
@@ -17,7 +18,8 @@ const (
 	affineRecord
 )
 
-// The vectors of the search's work area, which has three arrays so that one pointer walks them all.
+// The search's work area is three consecutive arrays of 32 vectors, so that one pointer can walk them all. These are
+// their starting indices.
 const (
 	workValue  = 0
 	workWeight = 32
@@ -51,7 +53,7 @@ func (s affineSearch) encode() {
 	}, s.vectors(records, affineRecord), cursor{s.values, 4 * 32})
 
 	scaleUnit, offsetUnit := s.half(s.div(topScale.get(), s.float(63))), s.half(s.div(topOffset.get(), s.float(63)))
-	// count replaces a record's scale or offset by its count of units, and gives what that stands for.
+	// count replaces a record's scale or offset with its count of units, and returns count*unit.
 	count := func(record address, field int, top, unit value) value {
 		factor := s.pickOrZero(s.positive(top), s.div(s.float(63), top))
 		n := s.do(opMinSigned, s.mask(s.nearest(s.mul(factor, s.load(record, field))), 0xff), s.bits(63))
@@ -60,9 +62,11 @@ func (s affineSearch) encode() {
 	}
 	s.loop(8, func(at []address) {
 		record := at[0]
-		scale, offset := count(record, affineScale, topScale.get(), scaleUnit), count(record, affineOffset, topOffset.get(), offsetUnit)
+		scale := count(record, affineScale, topScale.get(), scaleUnit)
+		offset := count(record, affineOffset, topOffset.get(), offsetUnit)
 		// Lanes whose scale is zero keep the search's codes. Multiplying or dividing by 1 changes no bit.
-		scaled, one := s.positive(scale), s.float(1)
+		scaled := s.positive(scale)
+		one := s.float(1)
 		shift := s.pick(scaled, offset, s.load(record, affineShift))
 		factor, divisor := s.pick(scaled, one, s.load(record, affineFactor)), s.pick(scaled, scale, one)
 		round := s.rounding(0, s.top)
@@ -89,11 +93,15 @@ func (s affineSearch) writeHead(units value, records address) {
 // fit fills a record from the values at from.
 func (s affineSearch) fit(record, from address) {
 	field := func(index int) cell { return cell{s.program, record.plus(s.vectorBytes(index))} }
-	bestScale, bestOffset, bestShift, bestFactor := field(affineScale), field(affineOffset), field(affineShift), field(affineFactor)
+	bestScale := field(affineScale)
+	bestOffset := field(affineOffset)
+	bestShift := field(affineShift)
+	bestFactor := field(affineFactor)
 	work := s.scratch(3 * 32)
 	low, highest := s.fetchBounds(record, from, 32)
 	low = s.do(opMin, s.float(0), low)
-	high, firstLow := s.cell(highest), s.cell(low)
+	high := s.cell(highest)
+	firstLow := s.cell(low)
 	sumW, sumWX := s.weigh(work, record)
 
 	bestOffset.set(s.negate(low))
@@ -126,7 +134,7 @@ func (s affineSearch) fit(record, from address) {
 	bestOffset.set(s.pick(varied, bestOffset.get(), s.negate(firstLow.get())))
 }
 
-// weigh fills the work area's values and weights.
+// weigh copies the values to the work area, and computes their weights there.
 func (s affineSearch) weigh(work, x address) (sumW, sumWX cell) {
 	squares := s.float(0)
 	s.loop(32, func(at []address) {
@@ -146,7 +154,7 @@ func (s affineSearch) weigh(work, x address) (sumW, sumWX cell) {
 	return s.cell(w), s.cell(wx)
 }
 
-// round fills the work area's codes, and shows each to visit if that is set.
+// round computes the codes in the work area. If visit is not nil, it is called for each one.
 func (s affineSearch) round(work address, low, factor value, visit func(at address, v, code value)) {
 	round := s.rounding(0, s.top)
 	s.each(work, 32, func(at address) {
@@ -159,7 +167,8 @@ func (s affineSearch) round(work address, low, factor value, visit func(at addre
 	})
 }
 
-// solve rounds, and fits a line to the codes. The mask has the lanes in which there is one.
+// solve rounds the values to codes, and fits a scale and base to them by least squares. The mask solved is set in the
+// lanes that have a solution.
 func (s affineSearch) solve(work address, low, factor value, sumW, sumWX cell) (scale, base, solved value) {
 	wc, wcc, wcx := s.float(0), s.float(0), s.float(0)
 	s.round(work, low, factor, func(at address, v, code value) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// allocate gives each value a register number. It never spills: a kernel that needs more keeps values in cells.
-// A result may share the register of an argument that ends there.
+// allocate assigns a register to each value. It never spills to memory: a kernel that needs more registers must keep
+// some values in cells. A result may reuse the register of an argument whose last use is that instruction.
 func (p *program) allocate() (map[value]int, error) {
 	first, last, err := p.lifetimes()
 	if err != nil {
@@ -26,12 +26,13 @@ func (p *program) allocate() (map[value]int, error) {
 		if free < 0 {
 			return nil, fmt.Errorf("%s runs out of registers at instruction %d", p.name, i)
 		}
-		registers[in.result], busyUntil[free] = free, last[in.result]
+		registers[in.result] = free
+		busyUntil[free] = last[in.result]
 	}
 	return registers, nil
 }
 
-// lifetimes finds the first and last instruction at which each value matters.
+// lifetimes finds, for each value, the instruction that defines it and the last one that needs it.
 func (p *program) lifetimes() (first, last map[value]int, err error) {
 	first, last = map[value]int{}, map[value]int{}
 	for i, in := range p.code {
@@ -48,7 +49,7 @@ func (p *program) lifetimes() (first, last map[value]int, err error) {
 		if in.op == opEndLoop {
 			for v := range last {
 				if first[v] < in.number && last[v] > in.number {
-					last[v] = i // the next round needs it
+					last[v] = i // defined before the loop, so the next iteration needs it too
 				}
 			}
 		}

@@ -1,11 +1,11 @@
 package main
 
-// batch is a kernel's view of as many blocks as there are lanes. Addresses name the first lane's block.
+// batch is the blocks that a kernel works on at once, one per lane. Its addresses are those of the first lane's block.
 type batch struct {
 	*program
 	kind          blockType
 	block, values address
-	codes         address // one byte a value, four to a lane
+	codes         address // in scratch space: one byte per code, four codes per 32-bit lane
 }
 
 func newBatch(t target, kind blockType, verb string) *batch {
@@ -39,7 +39,7 @@ func (p *program) transpose(w window) window {
 	}
 }
 
-// gather reads a window from places stride bytes apart.
+// gather loads a window: 16 bytes for each lane, from addresses that are stride bytes apart.
 func (p *program) gather(at address, stride int) (rows window) {
 	for i := range rows {
 		rows[i] = p.define(instruction{op: opLoadChunks, at: at.plus(i * stride), number: 4 * stride})
@@ -55,7 +55,8 @@ func (p *program) scatter(at address, stride int, w window) {
 
 func (b *batch) read(offset int) window { return b.gather(b.block.plus(offset), b.kind.size) }
 
-// write stores a whole window. A shorter field is written first, and its neighbour then covers the excess.
+// write stores all 16 bytes of a window. To write a shorter field, write it first, and let the next field overwrite the
+// excess.
 func (b *batch) write(offset int, w window) { b.scatter(b.block.plus(offset), b.kind.size, w) }
 
 func (p *program) lowHalf(word value) value  { return p.do(opFromHalf, p.mask(word, 0xffff)) }
@@ -70,7 +71,7 @@ func (p *program) bitsOfBytes(word value, from, width, to int) value {
 	return p.mask(word, uint32(1<<width-1)<<to*0x01010101)
 }
 
-// packBytes joins four values of 0 to 255.
+// packBytes packs four values in [0, 255] into one word, lowest byte first.
 func (p *program) packBytes(byteAt func(i int) value) value {
 	word := byteAt(0)
 	for i := 1; i < 4; i++ {
@@ -93,21 +94,22 @@ func (p *program) signedByte(word value, i int) value {
 // byteReader gives the float that byte i of a word stands for.
 type byteReader func(word value, i int) value
 
-// centredOn reads bytes in which middle stands for zero.
+// centredOn returns a byteReader for codes in which middle stands for zero.
 func (p *program) centredOn(middle float32) byteReader {
 	return func(word value, i int) value { return p.sub(p.unsignedByte(word, i), p.float(middle)) }
 }
 
-// plane is a field that holds some bits of every code. It is cut into runs of bytes: the lowest
-// bits of a run's bytes belong to that many codes in a row, the next bits to the next codes, and so on.
+// plane is a field of a block that holds some of the bits of every code. It consists of runs of bytes. In a run of 32
+// bytes and a width of 4, for example, the low four bits of the bytes belong to 32 consecutive codes, and the high four
+// bits to the next 32.
 type plane struct {
-	offset  int // in the block
-	run     int // in bytes
-	width   int // in bits
-	fromBit int // of the code
+	offset  int // of the field in the block, in bytes
+	run     int // the length of a run, in bytes
+	width   int // how many bits of each code the field holds
+	fromBit int // the lowest of those bits
 }
 
-// walk visits each window of a plane, with the codes that its lowest bits belong to.
+// walk calls body for each window of a plane, with the address of the codes that the window's lowest bits belong to.
 func (b *batch) walk(f plane, body func(field, codes address)) {
 	codesPerRun := f.run * 8 / f.width
 	b.loop(b.kind.values/codesPerRun, func(run []address) {
@@ -128,12 +130,14 @@ func (b *batch) writePlane(f plane) {
 	})
 }
 
-// readPlane adds to the codes, or starts them if it has their lowest bits.
+// readPlane ORs the plane's bits into the codes. The plane with the codes' lowest bits overwrites them, so it must be
+// read first.
 func (b *batch) readPlane(f plane) {
 	b.walk(f, func(field, codes address) {
 		for i, word := range b.gather(field, b.kind.size) {
 			for layer := range 8 / f.width {
-				bits, index := b.bitsOfBytes(word, layer*f.width, f.width, f.fromBit), layer*f.run/4+i
+				bits := b.bitsOfBytes(word, layer*f.width, f.width, f.fromBit)
+				index := layer*f.run/4 + i
 				if f.fromBit > 0 {
 					bits = b.or(bits, b.load(codes, index))
 				}

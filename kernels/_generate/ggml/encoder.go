@@ -8,7 +8,7 @@ const (
 	rounder    = 3 << 22 // adding it leaves the nearest integer in the mantissa
 )
 
-// encoder is a batch that notes whether any block has to be refused.
+// encoder is a batch being encoded. It tracks whether any block must be refused as out of range.
 type encoder struct {
 	*batch
 	worst cell // the bits of the largest magnitude so far
@@ -32,10 +32,11 @@ func (e *encoder) half(v value) value {
 	return e.do(opToHalf, v)
 }
 
-// fetch brings count values into the array x and gives their largest magnitude. If visit is set,
-// it sees each value in order, with its magnitude and the largest one before it.
+// fetch loads count values into the array x, and returns their largest magnitude. If visit is not nil, it is called for
+// each value in order, with the value's magnitude and the largest magnitude before it.
 func (e *encoder) fetch(x, from address, count int, visit func(v, magnitude, largest value)) value {
-	largest, signless := e.bits(0), e.bits(1<<31-1)
+	largest := e.bits(0)
+	signless := e.bits(1<<31 - 1)
 	e.loop(count/8, func(at []address) {
 		for first := 0; first < 8; first += 4 {
 			for i, v := range e.gather(at[1].plus(4*first), 4*e.kind.values) {
@@ -52,7 +53,7 @@ func (e *encoder) fetch(x, from address, count int, visit func(v, magnitude, lar
 	return largest
 }
 
-// fetchPeak gives the first value of the largest magnitude.
+// fetchPeak is like fetch, but returns the first value that has the largest magnitude.
 func (e *encoder) fetchPeak(x, from address, count int) value {
 	peak := e.float(0)
 	e.fetch(x, from, count, func(v, magnitude, largest value) {
@@ -77,8 +78,9 @@ func (e *encoder) putCodes(codes, x address, count int, code func(v value) value
 	}, e.vectors(codes, 1), e.vectors(x, 4))
 }
 
-// rounding is clamp(nearest(v), low, high) of package ggml, with its constants in registers.
-// It works on integers that are raised by rounder, whose bits order as their values do.
+// rounding computes clamp(nearest(v), low, high) of package ggml, with its constants kept in registers. It adds rounder
+// to each value and to the bounds. The sums are whole numbers whose bits sort as their values do, so integer
+// instructions can clamp them.
 type rounding struct {
 	*program
 	rounder, low, high value
@@ -110,10 +112,10 @@ func (r rounding) raised(v value) value {
 
 func (r rounding) toFloat(v value) value { return r.sub(r.raised(v), r.rounder) }
 
-// aboveLow gives the integer less its lower bound.
+// aboveLow returns the rounded and clamped value minus low, as an integer.
 func (r rounding) aboveLow(v value) value { return r.do(opSubInt, r.raised(v), r.low) }
 
-// nearest is the unclamped integer.
+// nearest rounds to an integer without clamping, as nearest in package ggml does.
 func (p *program) nearest(v value) value {
 	return p.do(opSubInt, p.mask(p.add(v, p.float(rounder)), 1<<23-1), p.bits(1<<22))
 }

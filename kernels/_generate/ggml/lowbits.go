@@ -1,10 +1,11 @@
 package main
 
-// q2_k and q3_k; lowbits.go of package ggml describes them.
+// This file generates the kernels for q2_k and q3_k, which lowbits.go in package ggml describes.
 
 func decodeQ2K(b *batch) {
 	b.readPlane(plane{offset: 16, run: 32, width: 2})
-	units, counts := b.read(68)[3], b.read(0)
+	units := b.read(68)[3]
+	counts := b.read(0)
 	nibbles := func(from int) (words []value) {
 		for _, word := range counts {
 			words = append(words, b.bitsOfBytes(word, from, 4, 0))
@@ -18,7 +19,8 @@ func decodeQ2K(b *batch) {
 func decodeQ3K(b *batch) {
 	b.readPlane(plane{offset: 32, run: 32, width: 2})
 	b.readPlane(plane{offset: 0, run: 32, width: 1, fromBit: 2})
-	unit, packed := b.highHalf(b.read(94)[3]), b.read(92)
+	unit := b.highHalf(b.read(94)[3])
+	packed := b.read(92)
 	nibbles, pairs := packed[1:3], packed[3]
 	counts := make([]value, 4)
 	for i := range counts {

@@ -6,11 +6,11 @@ import (
 )
 
 const (
-	neonTemporary = 31 // the vector register that allocate leaves alone
+	neonTemporary = 31 // a vector register that allocate never assigns
 	neonPool      = "R17"
 )
 
-// neonWord is an instruction that Go's assembler lacks, with all its registers zero.
+// neonWord is the encoding of an instruction that Go's assembler lacks, with its register fields set to zero.
 type neonWord struct {
 	text string
 	bits int
@@ -64,7 +64,8 @@ func (a *neon) printf(text string, args ...any) { a.text = fmt.Appendf(a.text, t
 func (a *neon) linef(text string, args ...any) { a.printf("\t"+text+"\n", args...) }
 
 func (a *neon) word(w neonWord, result int, args ...int) {
-	bits, text := w.bits|result, fmt.Sprintf("%s v%d", w.text, result)
+	bits := w.bits | result
+	text := fmt.Sprintf("%s v%d", w.text, result)
 	for i, arg := range args {
 		bits |= arg << []int{5, 16}[i]
 		text += fmt.Sprintf(", v%d", arg)
@@ -114,7 +115,7 @@ func (a *neon) arithmetic(in instruction, result int, args []int) bool {
 		a.word(neonWord{fmt.Sprintf("sshr #%d", in.number), 0x4f000400 | (64-in.number)<<16}, result, args[0])
 	case opLess:
 		a.word(neonGreater, result, args[1], args[0])
-	case opMin: // fmin and fmax treat zeros and NaN differently
+	case opMin: // not fmin or fmax, which treat zeros and NaN differently from x86
 		a.word(neonGreater, neonTemporary, args[1], args[0])
 		a.pick(result, args[0], args[1])
 	case opMax:

@@ -2,13 +2,13 @@ package main
 
 import "math"
 
-// All kernels take these parameters, which start out in the first pointers.
+// Every kernel takes these parameters. They are loaded into the first three pointers.
 const (
 	parameters    = "(blocks *byte, values *float32, batches int)"
 	encoderResult = " (refused bool)"
 )
 
-// pointer numbers a general register.
+// pointer is the number of a general-purpose register.
 type pointer int
 
 const (
@@ -19,7 +19,7 @@ const (
 	firstFreePointer
 )
 
-// value is a vector of 32-bit lanes, or a mask of lanes. Zero is no value.
+// value identifies a vector of 32-bit lanes, or a mask of lanes, like a variable of the program. Zero means none.
 type value int
 
 // address is a place in memory. In scratch space it starts an array of vectors.
@@ -33,7 +33,7 @@ func (a address) plus(bytes int) address { return address{a.base, a.offset + byt
 type opcode int
 
 const (
-	opAdd opcode = iota // on floats, down to opLess
+	opAdd opcode = iota // from here to opLess, on floats
 	opSub
 	opMul
 	opDiv
@@ -41,7 +41,7 @@ const (
 	opMin // a < b ? a : b
 	opMax // a > b ? a : b
 	opLess
-	opAnd // on integers, down to opShiftSigned
+	opAnd // from here to opShiftSigned, on integers
 	opOr
 	opXor
 	opAddInt
@@ -53,8 +53,8 @@ const (
 	opShiftSigned
 	opTruncate
 	opToFloat
-	opToHalf   // float16 bits, the rest of the lane zero
-	opFromHalf // likewise
+	opToHalf   // gives float16 bits in the low half of each lane, and zeros above
+	opFromHalf // takes the same layout
 	opZipLow32 // zips work within each 128 bits
 	opZipHigh32
 	opZipLow64
@@ -64,12 +64,12 @@ const (
 	opConstant
 	opLoad
 	opStore
-	opLoadChunks // each 128 bits from its own place, number bytes apart
+	opLoadChunks // loads each 128 bits from a separate address, number bytes apart
 	opStoreChunks
 	opPoint   // pointer = at
 	opCount   // pointer = number
 	opLoop    // the start of a loop
-	opEndLoop // count the pointer down, and go back to instruction number unless it is zero
+	opEndLoop // decrement pointer, and jump back to instruction number unless it is zero
 	opReturnAny
 )
 
@@ -125,7 +125,7 @@ func (p *program) abs(v value) value               { return p.mask(v, 1<<31-1) }
 func (p *program) negate(v value) value            { return p.do(opXor, v, p.bits(1<<31)) }
 func (p *program) positive(v value) value          { return p.less(p.float(0), v) }
 
-// pickOrZero is v in the lanes of mask.
+// pickOrZero is v in the lanes where mask is set, and 0 in the others.
 func (p *program) pickOrZero(mask, v value) value { return p.pick(mask, v, p.float(0)) }
 
 func (p *program) shift(op opcode, v value, count int) value {
@@ -138,7 +138,8 @@ func (p *program) shift(op opcode, v value, count int) value {
 func (p *program) left(v value, count int) value  { return p.shift(opShiftLeft, v, count) }
 func (p *program) right(v value, count int) value { return p.shift(opShiftRight, v, count) }
 
-// set gives a value that was defined before a loop a new content. The last result is used up by it.
+// set assigns content to a variable that was defined before a loop. If content is the result of the last instruction,
+// that instruction is changed to write the variable directly, and content must not be used again.
 func (p *program) set(variable, content value) {
 	if last := &p.code[len(p.code)-1]; last.result == content {
 		last.result = variable
@@ -182,18 +183,18 @@ func (c cell) get() value          { return c.p.load(c.at, 0) }
 func (c cell) set(v value)         { c.p.store(c.at, 0, v) }
 func (c cell) setIf(mask, v value) { c.set(c.p.pick(mask, v, c.get())) }
 
-// cursor is an address that moves on by stride bytes in each round of a loop.
+// cursor is an address that advances by stride bytes in each iteration of a loop.
 type cursor struct {
 	start  address
 	stride int
 }
 
-// vectors walks an array in scratch space, count vectors a round.
+// vectors returns a cursor that advances through an array in scratch space by count vectors per iteration.
 func (p *program) vectors(array address, count int) cursor {
 	return cursor{array, p.vectorBytes(count)}
 }
 
-// loop runs body a fixed number of times, giving it the cursors' places.
+// loop emits a loop that runs body a fixed number of times. The body gets the cursors' current addresses.
 func (p *program) loop(rounds int, body func(at []address), cursors ...cursor) {
 	at := make([]address, len(cursors))
 	for i, c := range cursors {

@@ -1,6 +1,6 @@
 package main
 
-// q6_k; q6k.go of package ggml describes it and the search.
+// This file generates the kernels for q6_k. q6k.go in package ggml describes the type and the search.
 
 const negligible = 1e-15
 
@@ -9,13 +9,14 @@ var (
 	q6kPairs   = plane{offset: 128, run: 32, width: 2, fromBit: 4}
 )
 
-// Where a block has its counts, and the window that ends with its unit.
+// Offsets in a block: of the counts, and of the 16-byte window that ends with the float16 unit.
 const (
 	q6kCounts = 192
 	q6kTail   = 194
 )
 
-// The vectors of a sub-block's record: its values, then its best fit.
+// A record is an array of vectors in scratch space, one record per sub-block: the 16 values, and then these fields,
+// which hold the best fit.
 const (
 	centredScale = 16 + iota
 	centredFactor
@@ -40,7 +41,8 @@ func encodeQ6K(e *encoder) {
 		e.store(record, centredScale, count)
 		scale := e.mul(e.do(opFromHalf, unit), e.signedByte(count, 0))
 		// Lanes whose scale is zero keep the search's codes, which are 0 where there was no search.
-		scaled, one := e.positive(e.abs(scale)), e.float(1)
+		scaled := e.positive(e.abs(scale))
+		one := e.float(1)
 		factor, divisor := e.pick(scaled, one, unlessEmpty(e.load(record, centredFactor))), e.pick(scaled, scale, one)
 		round := e.rounding(-32, 31)
 		round.high = e.pick(e.positive(e.abs(factor)), round.high, round.low)
@@ -59,7 +61,7 @@ func encodeQ6K(e *encoder) {
 
 // fitCentred fills a record from the values at from, and gives its scale.
 func (e *encoder) fitCentred(record, from address) value {
-	const square, cube = 16, 32 // the arrays of the work area, after the values
+	const square, cube = 16, 32 // where the squares and cubes start in the work area, after the values
 	work := e.scratch(3 * 16)
 	peak := e.cell(e.fetchPeak(record, from, 16))
 	e.loop(16, func(at []address) {
@@ -83,7 +85,8 @@ func (e *encoder) fitCentred(record, from address) value {
 	factor := e.div(e.float(-32), peak.get())
 	wxc, wcc := sums(factor)
 	scale := e.pickOrZero(e.positive(wcc), e.div(wxc, wcc))
-	best, step := e.mul(scale, wxc), e.float(-9)
+	best := e.mul(scale, wxc)
+	step := e.float(-9)
 	e.loop(2, func([]address) {
 		e.loop(9, func([]address) {
 			trial := e.div(e.negate(e.add(e.float(32), e.mul(e.float(0.1), step))), peak.get())

@@ -2,13 +2,13 @@ package main
 
 import "math"
 
-// The types of 32 values; small.go of package ggml describes them.
+// This file generates the kernels for the types with 32 values per block, which small.go in package ggml describes.
 
 func smallNibbles(offset int) plane { return plane{offset: offset, run: 16, width: 4} }
 
 var smallBytes = plane{offset: 2, run: 32, width: 8}
 
-// inverse is 1/scale, or 0 in the lanes where that is not finite, which the mask leaves out.
+// inverse returns 1/scale, and a mask of the lanes where that is finite. In the other lanes the factor is 0.
 func (p *program) inverse(scale value) (factor, finite value) {
 	factor = p.div(p.float(1), scale)
 	finite = p.less(p.abs(factor), p.float(float32(math.Inf(1))))
@@ -21,7 +21,9 @@ func encodeQ80(e *encoder) {
 	factor, _ := e.inverse(scale)
 	half := e.half(scale)
 	e.write(0, window{half, half, half, half})
-	sign, underHalf, lowByte := e.bits(1<<31), e.float(0.5-0x1p-25), e.bits(0xff)
+	sign := e.bits(1 << 31)
+	underHalf := e.float(0.5 - 0x1p-25)
+	lowByte := e.bits(0xff)
 	e.putCodes(e.codes, x, 32, func(v value) value {
 		nudge := e.or(e.do(opAnd, v, sign), underHalf)
 		return e.do(opAnd, e.do(opTruncate, e.add(e.mul(v, factor), nudge)), lowByte)
@@ -34,7 +36,8 @@ func (e *encoder) centre(middle float32) value {
 	x := e.scratch(32)
 	scale := e.div(e.fetchPeak(x, e.values, 32), e.float(-middle))
 	factor, finite := e.inverse(scale)
-	bias, top := e.float(middle+0.5), e.bits(uint32(2*middle-1))
+	bias := e.float(middle + 0.5)
+	top := e.bits(uint32(2*middle - 1))
 	bias = e.pick(e.positive(e.abs(scale)), e.pickOrZero(finite, bias), bias)
 	e.putCodes(e.codes, x, 32, func(v value) value {
 		return e.do(opMinSigned, e.do(opTruncate, e.add(e.mul(v, factor), bias)), top)
@@ -81,7 +84,7 @@ func (b *batch) fifthBits() value {
 	return all
 }
 
-// addFifthBits undoes fifthBits, and uses up its argument.
+// addFifthBits is the inverse of fifthBits. It overwrites its argument.
 func (b *batch) addFifthBits(all value) {
 	b.loop(8, func(at []address) {
 		bits := b.mask(all, 15)

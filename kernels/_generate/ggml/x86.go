@@ -75,15 +75,15 @@ func (a *x86) function(p *program) (err error) {
 	return nil
 }
 
-// part is the low 512, 256 or 128 bits of a value's register.
-func (a *x86) part(v value, bits int) operand.Op {
+// low returns the low 512, 256 or 128 bits of a value's register.
+func (a *x86) low(v value, bits int) operand.Op {
 	spec := map[int]reg.Spec{512: reg.S512, 256: reg.S256, 128: reg.S128}[bits]
 	return reg.Vector.Lookup(reg.Index(a.registers[v]), spec)
 }
 
 func (a *x86) bits() int { return either(a.wide, 512, 256) }
 
-func (a *x86) vector(v value) operand.Op { return a.part(v, a.bits()) }
+func (a *x86) vector(v value) operand.Op { return a.low(v, a.bits()) }
 
 func (a *x86) mask(v value) operand.Op {
 	if a.wide {
@@ -114,7 +114,8 @@ func (a *x86) arithmetic(in instruction) bool {
 		opShiftLeft: a.VPSLLD, opShiftRight: a.VPSRLD, opShiftSigned: a.VPSRAD,
 		opZipLow32: a.VPUNPCKLDQ, opZipHigh32: a.VPUNPCKHDQ, opZipLow64: a.VPUNPCKLQDQ, opZipHigh64: a.VPUNPCKHQDQ,
 	}
-	result, half := a.vector(in.result), a.part(in.result, a.bits()/2)
+	result := a.vector(in.result)
+	half := a.low(in.result, a.bits()/2)
 	arg := func(i int) operand.Op { return a.vector(in.args[i]) }
 	switch emit, isPlain := plain[in.op]; {
 	case isPlain && in.number != 0:
@@ -151,7 +152,8 @@ func x86Address(at address) operand.Mem {
 }
 
 func (a *x86) memory(in instruction) bool {
-	at, result := x86Address(in.at), a.vector(in.result)
+	at := x86Address(in.at)
+	result := a.vector(in.result)
 	switch in.op {
 	case opConstant:
 		a.VBROADCASTSS(a.pool.Offset(4*slices.Index(a.constants, in.number)), result)
@@ -160,7 +162,7 @@ func (a *x86) memory(in instruction) bool {
 	case opStore:
 		a.VMOVAPS(a.vector(in.args[0]), at)
 	case opLoadChunks:
-		a.VMOVUPS(at, a.part(in.result, 128))
+		a.VMOVUPS(at, a.low(in.result, 128))
 		for chunk := 1; chunk < a.bits()/128; chunk++ {
 			if a.wide {
 				a.VINSERTF32X4(operand.U8(chunk), at.Offset(chunk*in.number), result, result)
@@ -169,7 +171,7 @@ func (a *x86) memory(in instruction) bool {
 			}
 		}
 	case opStoreChunks:
-		a.VMOVUPS(a.part(in.args[0], 128), at)
+		a.VMOVUPS(a.low(in.args[0], 128), at)
 		for chunk := 1; chunk < a.bits()/128; chunk++ {
 			if a.wide {
 				a.VEXTRACTF32X4(operand.U8(chunk), a.vector(in.args[0]), at.Offset(chunk*in.number))

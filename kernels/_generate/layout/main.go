@@ -9,7 +9,7 @@ import (
 	"github.com/mmcloughlin/avo/build"
 )
 
-// The layout of the struct layout.pattern.
+// The field offsets of the struct pattern in package layout.
 const (
 	maxWindows     = 8
 	patternIndex   = 0
@@ -24,11 +24,13 @@ const (
 )
 
 func gatherDoc(size int) string {
-	return fmt.Sprintf("gather%d builds rows of %[1]d-byte vectors by a pattern. The skips lead from a row's end to the next row.", size)
+	return fmt.Sprintf("gather%d builds rows of %[1]d-byte vectors by a pattern. "+
+		"The skips lead from a row's end to the next row.", size)
 }
 
 func transposeDoc(size int) string {
-	return fmt.Sprintf("transpose%d is transposeWords with stores of %[1]d bytes and loads of %d. Cold is only a hint.", size, min(size, 16))
+	return fmt.Sprintf("transpose%d is transposeWords with stores of %[1]d bytes and loads of %d. Cold is only a hint.",
+		size, min(size, 16))
 }
 
 // widths lists the element widths that a transposing kernel takes.
@@ -39,8 +41,8 @@ func widths(size int) []int {
 	return []int{1, 2, 4, 8}
 }
 
-// zipAll transposes rows by interleaving the first half with the second until one register is left.
-// It hands store the results in order.
+// zipAll transposes a square of registers. It interleaves the first half of the rows with the second half, and recurses
+// on the low and the high results. It calls store with each transposed row, in order.
 func zipAll[R any](rows []R, zip func(a, b R) (low, high R), store func(R)) {
 	if len(rows) == 1 {
 		store(rows[0])

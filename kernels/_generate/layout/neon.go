@@ -36,7 +36,7 @@ func (n *neon) function(name, signature, doc string, argumentBytes int) {
 	fmt.Fprintf(&n.code, "\n// func %s%s\nTEXT ·%[1]s(SB), NOSPLIT, $0-%[3]d\n", name, signature, argumentBytes)
 }
 
-// cases emits a body for each value that selector may have. Each returns from the function.
+// cases emits a switch on selector, with one copy of body for each of values. Each copy returns from the function.
 func (n *neon) cases(selector, name string, values []int, body func(label string, value int)) {
 	for _, value := range values[1:] {
 		n.op("CMP $%d, %s", value, selector)
@@ -61,7 +61,7 @@ func (n *neon) gather() {
 	n.op("MOVD %d(R2), R9", patternWindows)
 	n.cases("R9", "windows", []int{1, 2, 3, 4, 5, 6, 7, maxWindows}, func(label string, windows int) {
 		for k := range windows {
-			// Bytes of other windows get an index out of range, which looks up zero.
+			// Bytes that come from other windows get an out-of-range index, for which VTBL gives zero.
 			n.op("VMOVI $%d, V0.B16", k)
 			n.op("VEOR V9.B16, V0.B16, V0.B16")
 			n.op("VSHL $4, V0.B16, V0.B16")
@@ -91,10 +91,12 @@ func (n *neon) gather() {
 	})
 }
 
-// transpose keeps the row in R7 and the column in R8. R9 to R12 are dst, srcRows, src and dstRows at the block.
+// transpose emits a transposing kernel. R7 holds the current row and R8 the current column. R9 to R12 point to the
+// current block in dst, srcRows, src and dstRows.
 func (n *neon) transpose(size int) {
 	n.function(fmt.Sprint("transpose", size), transposeSignature, transposeDoc(size), 73)
-	for i, name := range []string{"width+0", "dst+8", "src+16", "dstRows_base+24", "dstRows_len+32", "srcRows_base+48", "srcRows_len+56"} {
+	arguments := []string{"width+0", "dst+8", "src+16", "dstRows_base+24", "dstRows_len+32", "srcRows_base+48", "srcRows_len+56"}
+	for i, name := range arguments {
 		n.op("MOVD %s(FP), R%d", name, i)
 	}
 	n.cases("R0", "width", widths(size), func(label string, width int) {
@@ -113,7 +115,7 @@ func (n *neon) transpose(size int) {
 	})
 }
 
-// blocks counts start from 0 to last in steps, the final one short.
+// blocks emits a loop that takes the register start from 0 to last, inclusive, by step. The final step may be shorter.
 func (n *neon) blocks(label, start, last string, step int, body func()) {
 	n.op("MOVD ZR, %s", start)
 	n.label(label)
@@ -138,7 +140,8 @@ func (n *neon) block(size, width int) {
 		n.op("ADD R11, R13")
 		n.op("%s (R13), F%d", move, i)
 	}
-	spare, stored := side, 0
+	spare := side
+	stored := 0
 	zipAll(rows, func(a, b int) (low, high int) {
 		low, high, spare = spare, b, a
 		n.op("VZIP1 V%d.%s, V%d.%[2]s, V%[4]d.%[2]s", b, lanes, a, low)

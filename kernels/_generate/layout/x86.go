@@ -35,7 +35,7 @@ func vector(size int) reg.VecVirtual {
 	return XMM()
 }
 
-// cases emits a body for each value that selector may have. Each returns from the function.
+// cases emits a switch on selector, with one copy of body for each of values. Each copy returns from the function.
 func cases(selector Op, name string, values []int, body func(label string, value int)) {
 	for _, value := range values[1:] {
 		CMPQ(selector, Imm(uint64(value)))
@@ -55,7 +55,8 @@ func moveAheadAMD64() {
 		"moveAhead copies rows of 64 bytes or more, and prefetches as many from ahead, which need not be valid.")
 	dst, src, last, rows := argument("dst"), argument("src"), argument("width"), argument("rows")
 	SUBQ(Imm(64), last)
-	next, at := argument("ahead"), GP64()
+	next := argument("ahead")
+	at := GP64()
 	Label("row")
 	line := func(at reg.Register) {
 		PREFETCHT1(Mem{Base: next, Index: at, Scale: 1})
@@ -115,7 +116,8 @@ func gatherAMD64(size int) {
 	})
 }
 
-// shuffleAVX2 makes a control for each window that zeroes the bytes of the others, and returns the step.
+// shuffleAVX2 emits the setup of a gather: for each window, a VPSHUFB control that zeroes the bytes of the other
+// windows. It returns a function that emits one step.
 func shuffleAVX2(pattern Mem, windows int) func(dst Mem, sources []Mem) {
 	window, ones := XMM(), XMM()
 	VMOVDQU(pattern.Offset(patternWindow), window)
@@ -123,7 +125,8 @@ func shuffleAVX2(pattern Mem, windows int) func(dst Mem, sources []Mem) {
 	controls := make([]reg.VecVirtual, windows)
 	for k := range controls {
 		control := XMM()
-		// The windows count down, so those of number k are now zero. The rest get -1.
+		// Each round subtracts 1 from window, so the bytes of window k are now zero. All other bytes get a control of
+		// -1.
 		VPABSB(window, control)
 		VPSIGNB(control, ones, control)
 		VPOR(pattern.Offset(patternIndex), control, control)
@@ -133,25 +136,27 @@ func shuffleAVX2(pattern Mem, windows int) func(dst Mem, sources []Mem) {
 	return func(dst Mem, sources []Mem) {
 		var result reg.VecVirtual
 		for k, source := range sources {
-			part := XMM()
-			VMOVDQU(source, part)
-			VPSHUFB(controls[k], part, part)
+			shuffled := XMM()
+			VMOVDQU(source, shuffled)
+			VPSHUFB(controls[k], shuffled, shuffled)
 			if k > 0 {
-				VPOR(result, part, part)
+				VPOR(result, shuffled, shuffled)
 			}
-			result = part
+			result = shuffled
 		}
 		VMOVDQU(result, dst)
 	}
 }
 
-// shuffleVBMI makes a mask for each window after the first, and returns the step.
+// shuffleVBMI emits the setup of a gather: a mask for each window after the first. It returns a function that emits one
+// step.
 func shuffleVBMI(pattern Mem, windows int) func(dst Mem, sources []Mem) {
 	index := ZMM()
 	VMOVDQU64(pattern.Offset(patternIndex), index)
 	masks := make([]reg.OpmaskVirtual, windows)
 	for k := 1; k < windows; k++ {
-		number, numbers := GP32(), ZMM()
+		number := GP32()
+		numbers := ZMM()
 		MOVL(U32(k), number)
 		VPBROADCASTB(number, numbers)
 		masks[k] = K()
@@ -169,7 +174,8 @@ func shuffleVBMI(pattern Mem, windows int) func(dst Mem, sources []Mem) {
 
 func transposeAMD64(size int, streams bool) {
 	if streams {
-		function("transposeStreaming", transposeSignature, "transposeStreaming is transpose64 with stores that bypass the caches. They must be aligned.")
+		function("transposeStreaming", transposeSignature,
+			"transposeStreaming is transpose64 with stores that bypass the caches. They must be aligned.")
 	} else {
 		function(fmt.Sprint("transpose", size), transposeSignature, transposeDoc(size))
 	}
@@ -199,11 +205,14 @@ func transposeAMD64(size int, streams bool) {
 	})
 }
 
-// prefetchRows asks for the next row of blocks of a cold input. Its pieces are too short for the hardware to follow.
+// prefetchRows prefetches the next row of blocks, if the input is cold. The pieces are too short for the hardware
+// prefetcher to follow.
 func prefetchRows(label string, src, srcRows, first reg.Register, step, width int) {
 	CMPB(inMemory("cold"), Imm(0))
 	JEQ(LabelRef(label + "_prefetched"))
-	next, end, bytes := GP64(), GP64(), Load(Param("dstRows").Len(), GP64())
+	next := GP64()
+	end := GP64()
+	bytes := Load(Param("dstRows").Len(), GP64())
 	IMUL3Q(Imm(uint64(width)), bytes, bytes)
 	LEAQ(Mem{Base: first, Disp: step}, next)
 	LEAQ(Mem{Base: first, Disp: 2 * step}, end)
@@ -229,9 +238,10 @@ func prefetchRows(label string, src, srcRows, first reg.Register, step, width in
 	Label(label + "_prefetched")
 }
 
-// blocks loops over a table in steps. The last step moves back to end with the table.
+// blocks emits a loop over a table, step entries at a time. The last step is moved back so that it ends with the table.
 func blocks(label, table string, step int, body func(start reg.Register)) {
-	start, last := GP64(), Load(Param(table).Len(), GP64())
+	start := GP64()
+	last := Load(Param(table).Len(), GP64())
 	SUBQ(Imm(uint64(step)), last)
 	XORQ(start, start)
 	Label(label)
@@ -245,8 +255,8 @@ func blocks(label, table string, step int, body func(start reg.Register)) {
 	Label(label + "_done")
 }
 
-// block is one step of a transposition. Each 16-byte lane holds a square of its own, so that only
-// the loads cross lanes.
+// block is one step of a transposition. Each 16-byte lane of the vectors holds its own square of elements, so no
+// shuffle has to cross lanes.
 type block struct {
 	size, width      int
 	dst, src         reg.Register
@@ -266,7 +276,7 @@ func (b *block) transpose() {
 			continue
 		}
 		low[i], high[i] = b.zip(first, second)
-		// Sixteen rows would leave AVX2 no register to work in.
+		// Sixteen rows would fill all of AVX2's registers, so two go to the stack.
 		if side == 16 && b.size < 64 && i < 2 {
 			VMOVDQU(high[i], b.spill.Offset(i*b.size))
 			high[i] = b.spill.Offset(i * b.size)
@@ -309,7 +319,7 @@ func (b *block) store(v Op) {
 		b.stored++
 		m := row(b.dst, b.dstRows, b.stored-1)
 		if b.size >= 32 && !b.streams {
-			// The hardware does not follow so many streams.
+			// The hardware prefetcher cannot follow this many streams of writes.
 			PREFETCHT0(m.Offset(64))
 		}
 		return m

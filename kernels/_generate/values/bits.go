@@ -21,7 +21,8 @@ func bitKernels() []kernel {
 	}
 }
 
-// clip counts n in 32-bit words, whatever the type.
+// clip returns a kernel that clamps values between the first two constants. Its n counts 32-bit words, whatever the
+// type.
 func clip(lesser, greater operation) func(machine) {
 	return func(m machine) {
 		low, high := parameter(m, 0, 8), parameter(m, 1, 8)
@@ -31,7 +32,9 @@ func clip(lesser, greater operation) func(machine) {
 
 func clipMinifloats(as memoryType) func(machine) {
 	return func(m machine) {
-		low, high, lowRank, highRank, top := parameter(m, 0, 4), parameter(m, 1, 4), parameter(m, 2, 4), parameter(m, 3, 4), parameter(m, 4, 4)
+		low, high := parameter(m, 0, 4), parameter(m, 1, 4)
+		lowRank, highRank := parameter(m, 2, 4), parameter(m, 3, 4)
+		top := parameter(m, 4, 4)
 		mapValues(m, as, as, func(code vector) vector {
 			magnitude := m.Binary(and, code, word(m, 1<<(8*as.size-1)-1))
 			negative := m.Shift(shiftSigned, code, 31)
@@ -43,14 +46,14 @@ func clipMinifloats(as memoryType) func(machine) {
 	}
 }
 
-// shuffleBytes reorders n 32-bit words by the vector of indices at first.
+// shuffleBytes reorders the bytes of n 32-bit words, by the vector of indices at first.
 func shuffleBytes(m machine) {
 	order := m.Load(m.Argument(argFirst), 0)
 	mapValues(m, words, words, func(x vector) vector { return m.Binary(shuffle, x, order) })
 }
 
-// eachRow repeats a step over the group values of each of n rows, rounded up to whole steps.
-// Rows lie step bytes apart in src, and as far apart in dst as the last constant says.
+// eachRow emits a loop over n rows of group values each, rounded up to whole steps. In src the rows are step bytes
+// apart. In dst the last constant gives their distance.
 func eachRow(m machine, step func(dst, src scalar)) {
 	dstRow, srcRow := m.Argument(argDst), m.Argument(argSrc)
 	group, srcStride, dstStride := m.Argument(argGroup), m.Argument(argStep), m.Argument(argConstants+8*4)
@@ -62,7 +65,7 @@ func eachRow(m machine, step func(dst, src scalar)) {
 	})
 }
 
-// packNibbles and unpackNibbles count pairs of codes.
+// packNibbles packs two 4-bit codes into each byte. For it and for unpackNibbles, one value is a pair of codes.
 func packNibbles(m machine) {
 	flip := parameter(m, 0, 4)
 	eachRow(m, func(dst, src scalar) {

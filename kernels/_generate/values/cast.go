@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// castKernels go to and from float32. Their constants are set in cast_vector.go.
+// castKernels convert to and from float32. cast_vector.go in package kernels sets their constants.
 func castKernels() []kernel {
 	kernels := []kernel{
 		{name: "decodeBool", emit: decodeBool},
@@ -61,7 +61,7 @@ func decodeInt32(m machine) {
 
 func decodeInt64(m machine) {
 	low, high := parameter(m, 0, 8), parameter(m, 1, 8)
-	anchor := float64s(m, 0x1.8p52) // its last place is 1, so adding to its bits adds to its value
+	anchor := float64s(m, 0x1.8p52) // float64s near this are 1 apart, so adding to its bits adds to its value
 	mapDoubles(m, double, single, func(x vector) vector {
 		m.Flag(m.Either(m.Compare(greaterInt64, low, x), m.Compare(greaterInt64, x, high)))
 		return m.Binary(double.sub, m.Binary(addInt64, x, anchor), anchor)
@@ -93,8 +93,8 @@ func encodeInteger(to memoryType, round rounding) func(machine) {
 	}
 }
 
-// overflows flags and returns the magnitudes from first to last, both given as bits.
-// Lifting them makes those past last negative, which saves a comparison.
+// overflows returns, and flags, the lanes whose magnitude is in [first, last]. Both bounds are float32 bits. It first
+// adds an offset that makes everything above last negative, so that one comparison is enough.
 func overflows(m machine, magnitude vector, first, last uint32) mask {
 	lift := signBit - 1 - last
 	over := m.Compare(greaterInt, m.Binary(addInt, magnitude, word(m, lift)), word(m, first+lift-1))
@@ -102,7 +102,7 @@ func overflows(m machine, magnitude vector, first, last uint32) mask {
 	return over
 }
 
-// replaceOverflows puts replacement, with the value's sign, in place of finite magnitudes from first up.
+// replaceOverflows replaces each finite value whose magnitude is at least first with replacement, keeping its sign.
 func replaceOverflows(m machine, x, replacement vector, first float32) vector {
 	over := overflows(m, abs(m, x), math.Float32bits(first), infinityBits-1)
 	return m.Select(over, m.Binary(or, sign(m, x), replacement), x)
@@ -157,7 +157,8 @@ func (f float8) decode(m machine) {
 		magnitude := m.Binary(and, code, word(m, 0x7f))
 		shifted := m.Shift(shiftLeft, magnitude, 23-f.mantissa)
 		normal := m.Binary(addInt, shifted, word(m, (127-f.bias)<<23))
-		// Twice that, less the least normal, is a subnormal's value. Each reading is the lesser where it is right.
+		// Read the code as a subnormal too: its value is then twice the normal reading, minus the smallest normal.
+		// Whichever reading is right is the smaller of the two.
 		subnormal := m.Binary(single.sub, m.Binary(addInt, normal, word(m, 1<<23)), word(m, (128-f.bias)<<23))
 		special := word(m, infinityBits|quietBit)
 		if f.hasInfinity {
@@ -170,9 +171,11 @@ func (f float8) decode(m machine) {
 
 // round leaves the code of a finite magnitude in the low byte of each lane.
 func (f float8) round(m machine, magnitude vector) vector {
-	shift, leastNormal := 23-f.mantissa, (128-f.bias)<<23
+	shift := 23 - f.mantissa
+	leastNormal := (128 - f.bias) << 23
 	binade := m.Binary(maxInt32, m.Binary(and, magnitude, word(m, infinityBits)), word(m, leastNormal))
-	// The anchor's last place is the code's, so the sum rounds and counts. Its low byte cancels the exponent's bias.
+	// Add an anchor whose last mantissa bit is worth one step of the code. The addition rounds, and leaves the number
+	// of steps in the low bits. The anchor's low byte is chosen to cancel the exponent's bias.
 	anchor := m.Binary(addInt, binade, word(m, uint32(shift)<<23|-(leastNormal>>shift)&0xff))
 	return m.Binary(addInt, m.Binary(single.add, magnitude, anchor), m.Shift(shiftRight, binade, shift))
 }
@@ -184,7 +187,9 @@ func withSign8(m machine, code, x vector) vector {
 func (f float8) encode(m machine) {
 	replacement := parameter(m, 0, 4)
 	mapValues(m, words, uint8s, func(x vector) vector {
-		magnitude, lastNumber, special := abs(m, x), uint32(infinityBits), word(m, 0x7f)
+		magnitude := abs(m, x)
+		lastNumber := uint32(infinityBits)
+		special := word(m, 0x7f)
 		if f.hasInfinity {
 			lastNumber--
 			special = m.Binary(and, m.Shift(shiftRight, quieted(m, x), 23-f.mantissa), special)

@@ -5,7 +5,8 @@ type machine interface {
 	// Lanes is how many 32-bit values a vector holds.
 	Lanes() int
 
-	// Argument loads a pointer or a count from the arguments, and Arguments points at them.
+	// Argument loads the pointer or count at an offset in the arguments. Arguments returns a pointer to the whole
+	// struct.
 	Argument(offset int) scalar
 	Arguments() scalar
 	Copy(s scalar) scalar
@@ -14,7 +15,8 @@ type machine interface {
 	Advance(s scalar, by int)
 	// AdvanceBy adds by<<shift.
 	AdvanceBy(s, by scalar, shift int)
-	// Repeat runs body and takes step from count, until count is no longer positive.
+	// Repeat emits a loop that runs body and subtracts step from count, for as long as count stays positive. The body
+	// runs at least once.
 	Repeat(count scalar, step int, body func())
 	RepeatBy(count, step scalar, body func())
 
@@ -24,14 +26,15 @@ type machine interface {
 	Variable(v vector) vector
 	// Broadcast repeats the value of size bytes, 4 or 8, found in memory.
 	Broadcast(p scalar, offset, size int) vector
-	// Prefetch asks for the bytes that a loop, which moves p on by step, will soon read.
+	// Prefetch requests memory ahead of p, in a loop that advances p by step bytes.
 	Prefetch(p scalar, step int)
 	Load(p scalar, offset int) vector
 	Store(p scalar, offset int, v vector)
 	// LoadSingles widens float32s to a vector of float64s, and StoreSingles rounds them back.
 	LoadSingles(p scalar, offset int) vector
 	StoreSingles(p scalar, offset int, v vector)
-	// LoadStep reads a step of values into 32-bit lanes. StoreStep keeps an integer's low bits.
+	// LoadStep loads a step of values, widened to 32-bit lanes. StoreStep narrows them again, keeping an integer's low
+	// bits.
 	LoadStep(p scalar, as memoryType) []vector
 	StoreStep(p scalar, as memoryType, values []vector)
 	// StorePositive writes a bit for each float32 of a step, high bit first: whether it is above zero.
@@ -55,7 +58,7 @@ type machine interface {
 	Both(a, b mask) mask
 	Either(a, b mask) mask
 	Select(m mask, yes, no vector) vector
-	// Keep zeroes the lanes that m leaves out.
+	// Keep zeroes the lanes in which m is not set.
 	Keep(m mask, a vector) vector
 	// Flag makes the kernel return true if m holds in any lane.
 	Flag(m mask)
@@ -97,7 +100,8 @@ type instruction struct {
 type operation struct {
 	x86  string
 	neon instruction
-	// choice marks a < b ? a : b and its mirror. NEON has neither, so neon is the comparison to select by.
+	// choice marks a < b ? a : b, or a > b ? a : b. NEON has no such instruction, so neon is then a greater-than
+	// comparison, which is followed by a select. mirrored swaps that comparison's operands.
 	choice, mirrored bool
 }
 
@@ -110,7 +114,8 @@ func unary(x86 string, word uint32, name string) operation {
 }
 
 func choice(o operation, mirrored bool) operation {
-	o.choice, o.mirrored = true, mirrored
+	o.choice = true
+	o.mirrored = mirrored
 	return o
 }
 
@@ -132,7 +137,7 @@ var (
 	minUint16, maxUint16 = lanewise("VPMINUW", 0x6e606c00, "umin", "8h"), lanewise("VPMAXUW", 0x6e606400, "umax", "8h")
 	minUint32, maxUint32 = lanewise("VPMINUD", 0x6ea06c00, "umin", "4s"), lanewise("VPMAXUD", 0x6ea06400, "umax", "4s")
 
-	// The tiers disagree on what these make of NaN and of two zeros.
+	// These give different results on different tiers for NaN, and for -0 against +0.
 	looseMin, looseMax = lanewise("VMINPS", 0x4ea0f400, "fmin", "4s"), lanewise("VMAXPS", 0x4e20f400, "fmax", "4s")
 
 	roundEven = unary("VROUNDPS $8", 0x4e218800, "frintn")
@@ -147,7 +152,7 @@ var (
 	shiftSigned = unary("VPSRAD", 0x4f000400, "sshr")
 )
 
-// comparison is false for NaN, except where it is negated.
+// comparison is a lane-wise comparison. It is false if an operand is NaN, unless it is negated.
 type comparison struct {
 	operation
 	predicate     int // of VCMPPS; integer comparisons have none
@@ -159,14 +164,15 @@ var (
 	greaterInt64 = comparison{operation: lanewise("VPCMPGTQ", 0x4ee03400, "cmgt", "2d"), predicate: -1, wide: true}
 )
 
-// floats is the arithmetic of one width. min and max give their second operand unless the first beats it.
+// floats holds the operations on floats of one width. min and max return their second operand unless the first is
+// strictly less, or strictly greater.
 type floats struct {
 	size                             int
 	add, sub, mul, div, min, max     operation
 	greater, atLeast, equal, unequal comparison
 }
 
-// shift turns a count into bytes.
+// shift is the left shift that turns a count of values into bytes.
 func (f floats) shift() int { return 1 + f.size/4 }
 
 var single, double = floatsOf(4, "PS", 0, "4s"), floatsOf(8, "PD", 1<<22, "2d")

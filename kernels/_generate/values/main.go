@@ -1,6 +1,9 @@
-// Command values writes the vector kernels of package kernels, and the Go that calls them, into a folder.
+// Command values writes the vector kernels of package kernels, and the Go code that calls them, into a folder.
 //
-// Each kernel is written once against machine, which x86 (through avo) and neon implement.
+// Each kernel is written once, against the interface machine. The types x86 (through avo) and neon implement it by
+// emitting assembly. All kernels take one struct of arguments. In the comments here, dst, src, first, second, n, group,
+// step, the constants and counts are its fields, and "a step of values" is the vectorStep values that one iteration of
+// a loop handles.
 package main
 
 import (
@@ -22,7 +25,7 @@ const (
 type kernel struct {
 	name string
 	emit func(machine)
-	// narrow kernels use four lanes on every tier, so AVX-512 has no version of its own.
+	// narrow means that the kernel uses four lanes on every tier, so AVX-512 needs no version of its own.
 	narrow bool
 }
 
@@ -89,14 +92,15 @@ type tierKernels struct {
 	kernels []kernel
 }
 
-// dispatch tries the tiers in order; the last has every kernel.
+// dispatch generates the method kernel.run, which tries the tiers in order. The last tier must have every kernel.
 func dispatch(tiers ...tierKernels) ([]byte, error) {
 	var cases, prototypes bytes.Buffer
 	imports := ""
 	for i, t := range tiers {
 		condition := ""
 		if i < len(tiers)-1 {
-			imports, condition = `import "github.com/tproc/tproc/kernels/tier"`, "if active == tier."+t.name+" {\n"
+			imports = `import "github.com/tproc/tproc/kernels/tier"`
+			condition = "if active == tier." + t.name + " {\n"
 		}
 		fmt.Fprintf(&cases, "%sswitch k {\n", condition)
 		for _, k := range t.kernels {

@@ -26,7 +26,8 @@ type line struct {
 const (
 	// R0 points at the arguments and R1 is scratch. Handles to scalars are register numbers.
 	scratch, lastScalar = 1, 15
-	// A table takes four registers in a row. Negative handles name them.
+	// A lookup table needs four consecutive registers, so the last four are reserved. A negative handle -r means
+	// register r.
 	firstTableRegister = 28
 )
 
@@ -37,7 +38,8 @@ func neonAssembly(kernels []kernel) ([]byte, error) {
 		m := &neon{scalars: scratch, constants: map[uint64]vector{}}
 		k.emit(m)
 		m.returnFlag()
-		fmt.Fprintf(&out, "\n// func %[1]sNEON(a *arguments) (flagged bool)\nTEXT ·%[1]sNEON(SB), NOSPLIT, $0-9\n\tMOVD a+0(FP), R0\n", k.name)
+		fmt.Fprintf(&out, "\n// func %[1]sNEON(a *arguments) (flagged bool)\n"+
+			"TEXT ·%[1]sNEON(SB), NOSPLIT, $0-9\n\tMOVD a+0(FP), R0\n", k.name)
 		if err := m.print(&out); err != nil {
 			return nil, fmt.Errorf("%s: %w", k.name, err)
 		}
@@ -57,7 +59,8 @@ func (m *neon) returnFlag() {
 	m.text("RET")
 }
 
-// lastUses finds the line after which each vector is dead. One made outside a loop lives to the loop's end.
+// lastUses finds the last line that needs each vector. A vector that is defined before a loop and used in it is needed
+// until the loop ends.
 func lastUses(lines []line) map[vector]int {
 	first, last := map[vector]int{}, map[vector]int{}
 	var loops []int
@@ -203,12 +206,14 @@ func access(load bool, size int, p scalar, offset int) instruction {
 	in := map[int]instruction{4: {0xbd000000, "s"}, 8: {0xfd000000, "d"}, 16: {0x3d800000, "q"}}[size]
 	name := "str"
 	if load {
-		name, in.word = "ldr", in.word|1<<22
+		name = "ldr"
+		in.word = in.word | 1<<22
 	}
-	return instruction{in.word | uint32(offset/size)<<10 | uint32(p)<<5, fmt.Sprintf("%s %sD, [x%d, #%d]", name, in.text, p, offset)}
+	encoded := in.word | uint32(offset/size)<<10 | uint32(p)<<5
+	return instruction{encoded, fmt.Sprintf("%s %sD, [x%d, #%d]", name, in.text, p, offset)}
 }
 
-// Prefetch is left to the hardware, since no gain has been measured on it.
+// Prefetch does nothing, because no gain from it has been measured on arm64.
 func (*neon) Prefetch(scalar, int) {}
 
 func (m *neon) Load(p scalar, offset int) vector { return m.compute(access(true, 16, p, offset), 0, 0) }
@@ -292,7 +297,8 @@ func (m *neon) StorePositive(p scalar, values []vector) {
 		masks = append(masks, vector(m.Compare(single.greater, v, m.Constant(0)).register))
 	}
 	masks = m.narrow(masks, 1)
-	weights, addPairs := m.Constant(0x0102040810204080), lanewise("", 0x4e20bc00, "addp", "16b")
+	weights := m.Constant(0x0102040810204080)
+	addPairs := lanewise("", 0x4e20bc00, "addp", "16b")
 	bits := m.Binary(addPairs, m.Binary(and, masks[0], weights), m.Binary(and, masks[1], weights))
 	for range 2 {
 		bits = m.Binary(addPairs, bits, bits)
@@ -313,7 +319,7 @@ func (m *neon) StoreSum(p scalar, v vector) {
 
 func (m *neon) Unary(o operation, a vector) vector { return m.compute(o.neon, a, 0) }
 
-// prefers gives the lanes in which a choice takes a.
+// prefers returns a mask of the lanes in which the min or max operation o picks a.
 func (m *neon) prefers(o operation, a, b vector) vector {
 	if o.mirrored {
 		a, b = b, a

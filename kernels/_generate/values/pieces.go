@@ -2,7 +2,7 @@ package main
 
 import "math"
 
-// The values that a kernel takes at a time: most of them, and those that compute in float64.
+// How many values a kernel handles per iteration: vectorStep for most, and sumLanes for those that compute in float64.
 const vectorStep, sumLanes = 32, 16
 
 // The offsets of the fields of arguments, which main.go declares.
@@ -30,7 +30,7 @@ func float32s(m machine, v float32) vector { return word(m, math.Float32bits(v))
 
 func float64s(m machine, v float64) vector { return m.Constant(math.Float64bits(v)) }
 
-// parameter repeats the low size bytes of one of the caller's constants.
+// parameter returns a vector filled with one of the arguments' constants, taking its low size bytes.
 func parameter(m machine, index, size int) vector {
 	return m.Broadcast(m.Arguments(), argConstants+8*index, size)
 }
@@ -45,7 +45,7 @@ func unsignedZero(m machine, x vector) vector { return m.Binary(single.add, x, w
 
 func isNaN(m machine, x vector) mask { return m.Compare(single.unequal, x, x) }
 
-// looseClamp is for values that are not NaN and whose zeros need not keep their sign.
+// looseClamp clamps values that are not NaN. A zero may lose its sign.
 func looseClamp(m machine, x, low, high vector) vector {
 	return m.Binary(looseMin, m.Binary(looseMax, x, low), high)
 }
@@ -57,7 +57,7 @@ func towardZero(m machine, x vector) vector { return m.Unary(roundZero, x) }
 
 func tiesToEven(m machine, x vector) vector { return m.Unary(roundEven, x) }
 
-// tiesAway adds just under a half, since a full half would round the float below 0.5 up.
+// tiesAway adds just under a half, because adding 0.5 would round up the largest float below 0.5.
 func tiesAway(m machine, x vector) vector {
 	return towardZero(m, m.Binary(single.add, x, m.Binary(or, sign(m, x), float32s(m, 0.5-0x1p-25))))
 }
@@ -82,7 +82,7 @@ func mapValues(m machine, from, to memoryType, f func(x vector) vector) {
 	})
 }
 
-// loadDoubles reads the vector of float64s at index from values of type f.
+// loadDoubles loads the index-th vector of the values at p, which have type f, as float64s.
 func loadDoubles(m machine, f floats, p scalar, index int) vector {
 	if f.size == 4 {
 		return m.LoadSingles(p, index*2*m.Lanes())

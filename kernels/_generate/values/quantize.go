@@ -13,10 +13,11 @@ func bfloatPrecision(m machine, x vector) vector {
 	return m.Binary(and, roundTopHalf(m, x), word(m, 0xffff0000))
 }
 
-// formula makes a value's result from it and its two parameters.
+// formula computes a result from a value and its two parameters, such as a scale and a zero point.
 type formula func(x, first, second vector) vector
 
-// clampCounter counts the lanes of a mask. It gets a function, so that a kernel that does not count makes no mask.
+// clampCounter counts the lanes that were clamped. It takes a function that emits the mask, so that a kernel that does
+// not count emits no comparison.
 type clampCounter func(clamped func() mask)
 
 func uncounted(prepare func(machine, clampCounter) formula) func(machine) formula {
@@ -36,7 +37,7 @@ func quantizeKernels() (kernels []kernel) {
 		}
 		kernels = append(kernels, kernel{name: name, emit: with(mapGroups)}, kernel{name: name + "Each", emit: with(mapEach)})
 	}
-	// addCounting also adds a version that counts the clamped values in each lane, and adds that to counts.
+	// addCounting is like add, and also adds versions that count the clamped values of each lane in counts.
 	addCounting := func(name string, to memoryType, prepare func(machine, clampCounter) formula) {
 		add(name, to, uncounted(prepare))
 		with := func(loop func(machine, memoryType, formula)) func(machine) {
@@ -47,7 +48,9 @@ func quantizeKernels() (kernels []kernel) {
 				m.Store(m.Argument(argCounts), 0, total)
 			}
 		}
-		kernels = append(kernels, kernel{name: name + "Counting", emit: with(mapGroups)}, kernel{name: name + "CountingEach", emit: with(mapEach)})
+		kernels = append(kernels,
+			kernel{name: name + "Counting", emit: with(mapGroups)},
+			kernel{name: name + "CountingEach", emit: with(mapEach)})
 	}
 	addCounting("quantizeInt8", int8s, quantizeInteger(unrounded, unrounded))
 	add("quantizeInt8Float16", int8s, uncounted(quantizeInteger(unrounded, halfPrecision)))
@@ -74,7 +77,8 @@ func quantizeKernels() (kernels []kernel) {
 		kernel{name: "spreadNarrow", emit: spread, narrow: true})
 }
 
-// mapGroups gives each group of whole steps one entry of first and of second. second moves on by step bytes.
+// mapGroups applies f to groups of values that share one entry of first and one of second. A group is a whole number of
+// steps. After each group, second advances by step bytes.
 func mapGroups(m machine, to memoryType, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	group, secondStep := m.Argument(argGroup), m.Argument(argStep)
@@ -88,7 +92,7 @@ func mapGroups(m machine, to memoryType, f formula) {
 	})
 }
 
-// mapEach gives each value its own entries.
+// mapEach applies f to values that each have their own entries in first and second.
 func mapEach(m machine, to memoryType, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	secondStep := m.Argument(argStep)
@@ -101,10 +105,11 @@ func mapEach(m machine, to memoryType, f formula) {
 	})
 }
 
-// flagNaN runs a loop over f, and flags NaN among its values by adding them up, which takes half the work of
-// comparing each. Infinities of both signs flag too.
+// flagNaN runs loop over f, and flags any NaN among the inputs. It finds one by summing the inputs, which is half the
+// work of comparing each. +Inf and -Inf together also flag, which is harmless.
 func flagNaN(m machine, f formula, loop func(formula)) {
-	sums, seen := [2]vector{m.Variable(word(m, 0)), m.Variable(word(m, 0))}, 0
+	sums := [2]vector{m.Variable(word(m, 0)), m.Variable(word(m, 0))}
+	seen := 0
 	loop(func(x, first, second vector) vector {
 		seen++
 		m.Fold(single.add, sums[seen%2], x)
@@ -117,7 +122,8 @@ func quotient(m machine, x, scale vector, round precision) vector {
 	return round(m, m.Binary(single.div, x, scale))
 }
 
-// quantizeInteger adds an anchor whose last place is 1. That rounds ties to even, and leaves the code in the low bits.
+// quantizeInteger rounds by adding an anchor, a float32 near which values are 1 apart. That rounds ties to even, and
+// leaves the code in the low bits.
 func quantizeInteger(round rounding, p precision) func(machine, clampCounter) formula {
 	return func(m machine, count clampCounter) formula {
 		anchored := func(x vector) vector { return m.Binary(single.add, x, float32s(m, 0x1.8p23)) }
@@ -180,15 +186,20 @@ func calibrateAsymmetric(m machine) {
 	})
 }
 
-// spread fills n rows, whose length is the first constant, with step copies of an entry of src and then group copies
-// of each later one. A row's entries start as many further on as the second constant says. It writes whole groups and vectors.
+// spread fills n rows, whose length is the first constant. A row gets step copies of its first entry of src, and then
+// group copies of each following entry. The second constant is the distance between the first entries of consecutive
+// rows. It writes whole groups and whole vectors, and so may write past the end of a row.
 func spread(m machine) {
 	dstRow, srcRow, group := m.Argument(argDst), m.Argument(argSrc), m.Argument(argGroup)
 	columns, entries := m.Argument(argConstants), m.Argument(argConstants+8)
 	m.Repeat(m.Argument(argN), 1, func() {
-		dst, src, copies, done := m.Copy(dstRow), m.Copy(srcRow), m.Argument(argStep), m.Copy(group)
+		dst := m.Copy(dstRow)
+		src := m.Copy(srcRow)
+		copies := m.Argument(argStep)
+		done := m.Copy(group)
 		m.RepeatBy(m.Copy(columns), done, func() {
-			entry, to := m.Broadcast(src, 0, 4), m.Copy(dst)
+			entry := m.Broadcast(src, 0, 4)
+			to := m.Copy(dst)
 			m.Repeat(m.Copy(copies), m.Lanes(), func() {
 				m.Store(to, 0, entry)
 				m.Advance(to, 4*m.Lanes())

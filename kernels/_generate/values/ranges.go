@@ -1,6 +1,6 @@
 package main
 
-// rangeKernels fold src into the least values at first and the greatest at second.
+// rangeKernels update the minimums at first, and the maximums at second, with the values of src.
 func rangeKernels() []kernel {
 	return []kernel{
 		{name: "rangeGroupsWide", emit: rangeGroupsWide},
@@ -9,8 +9,9 @@ func rangeKernels() []kernel {
 	}
 }
 
-// cover visits group values, width at a time. The first move is by the step argument, so the first two visits
-// overlap and the last ends with the group. Seeing a value twice does not change a range.
+// cover emits a loop over group values, width at a time. The first iteration advances by only the step argument, so
+// that the last one ends exactly at the end of the group. The first two may overlap, but seeing a value twice does not
+// change a range.
 func cover(m machine, width int, pointers []scalar, visit func()) {
 	move := m.Argument(argStep)
 	m.Repeat(m.Argument(argGroup), width, func() {
@@ -22,7 +23,8 @@ func cover(m machine, width int, pointers []scalar, visit func()) {
 	})
 }
 
-// rangeGroups folds n groups. With several chains, a long group does not wait on each comparison.
+// rangeGroups finds the ranges of n groups. It keeps several independent minimums and maximums, called chains, so that
+// each comparison need not wait for the one before.
 func rangeGroups(m machine, width, chains int, load func(src scalar) []vector) {
 	src, lows, highs := m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	m.Repeat(m.Argument(argN), 1, func() {
@@ -52,18 +54,21 @@ func rangeGroupsWide(m machine) {
 	rangeGroups(m, vectorStep, 2, func(src scalar) []vector { return m.LoadStep(src, words) })
 }
 
-// rangeGroupsNarrow ORs each four values with the four at dst.
+// rangeGroupsNarrow reads four values at a time, and ORs them with the mask at dst, which turns those past the end of
+// the group into NaN.
 func rangeGroupsNarrow(m machine) {
 	beyond := m.Load(m.Argument(argDst), 0)
 	rangeGroups(m, 4, 1, func(src scalar) []vector { return []vector{m.Binary(or, m.Load(src, 0), beyond)} })
 }
 
-// rangeRows folds n values, in rows of group. It goes down a step of columns at a time, which stay in registers.
+// rangeRows finds the range of each column of n values, in rows of group values. It goes down a step of columns at a
+// time, keeping their ranges in registers.
 func rangeRows(m machine) {
 	columns, lows, highs := m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	n, row := m.Argument(argN), m.Argument(argGroup)
 	cover(m, vectorStep, []scalar{columns, lows, highs}, func() {
-		low, high, src, nextCall := m.LoadStep(lows, words), m.LoadStep(highs, words), m.Copy(columns), m.Copy(columns)
+		low, high := m.LoadStep(lows, words), m.LoadStep(highs, words)
+		src, nextCall := m.Copy(columns), m.Copy(columns)
 		m.AdvanceBy(nextCall, n, 2)
 		m.RepeatBy(m.Copy(n), row, func() {
 			m.Prefetch(nextCall, 4*vectorStep)

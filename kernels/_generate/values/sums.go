@@ -5,11 +5,12 @@ import (
 	"math"
 )
 
-// sumKernels compute in float64. Those that total write rows of sumLanes float64s to dst.
+// sumKernels compute in float64. Those that compute totals write them to dst, as rows of sumLanes partial results.
 func sumKernels() (kernels []kernel) {
 	for _, from := range []floats{single, double} {
 		add := func(name string, emit func(machine, floats)) {
-			kernels = append(kernels, kernel{name: fmt.Sprintf("%sFloat%d", name, 8*from.size), emit: func(m machine) { emit(m, from) }})
+			name = fmt.Sprintf("%sFloat%d", name, 8*from.size)
+			kernels = append(kernels, kernel{name: name, emit: func(m machine) { emit(m, from) }})
 		}
 		add("sumSquares", sumSquares)
 		add("divide", divide)
@@ -24,7 +25,8 @@ func sumKernels() (kernels []kernel) {
 	return append(kernels, kernel{name: "norms", emit: norms})
 }
 
-// row is a running total. An ordered one has sumLanes lanes on every tier; any other has one vector.
+// row is a running total. An ordered row has sumLanes lanes on every tier, so that its sum is added in the same order
+// everywhere. An unordered row is a single vector, for counts and extremes, where order does not matter.
 type row []vector
 
 func orderedRow(m machine) (r row) {
@@ -64,7 +66,8 @@ func isFinite(m machine, x vector) mask {
 }
 
 func sumSquares(m machine, from floats) {
-	src, sums := m.Argument(argSrc), orderedRow(m)
+	src := m.Argument(argSrc)
+	sums := orderedRow(m)
 	total(m, from, []scalar{src}, []row{sums}, func(i int) { addSquare(m, sums[i], loadDoubles(m, from, src, i)) })
 }
 
@@ -73,12 +76,14 @@ func divide(m machine, from floats) {
 	mapDoubles(m, from, from, func(x vector) vector { return m.Binary(double.div, x, divisor) })
 }
 
-// sumRowSquares writes a sum for each of n rows of group values. It reads whole steps: those that make step values,
-// at least one, and a last one that it masks with the lanes at first.
+// sumRowSquares writes the sum of squares of each of n rows of group values. It reads the first step values of a row in
+// whole iterations, of which there is at least one. It then reads one more iteration's worth, masked by the lanes at
+// first.
 func sumRowSquares(m machine, from floats) {
 	dst, rows, masks, length := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argGroup)
 	m.Repeat(m.Argument(argN), 1, func() {
-		src, sums := m.Copy(rows), orderedRow(m)
+		src := m.Copy(rows)
+		sums := orderedRow(m)
 		m.Repeat(m.Argument(argStep), sumLanes, func() {
 			m.Prefetch(src, sumLanes*from.size)
 			for i, sum := range sums {
@@ -105,7 +110,10 @@ func sumRowSquares(m machine, from floats) {
 func divideRows(m machine, from floats) {
 	dstRow, srcRow, divisors, length := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argGroup)
 	m.Repeat(m.Argument(argN), 1, func() {
-		dst, src, divisor, lanes := m.Copy(dstRow), m.Copy(srcRow), m.Broadcast(divisors, 0, 8), m.Lanes()/2
+		dst := m.Copy(dstRow)
+		src := m.Copy(srcRow)
+		divisor := m.Broadcast(divisors, 0, 8)
+		lanes := m.Lanes() / 2
 		m.Repeat(m.Copy(length), lanes, func() {
 			storeDoubles(m, from, dst, 0, m.Binary(double.div, loadDoubles(m, from, src, 0), divisor))
 			m.Advance(dst, lanes*from.size)
@@ -117,7 +125,7 @@ func divideRows(m machine, from floats) {
 	})
 }
 
-// norms takes the roots of sums of squares, with 1 for 0, and flags one that is not finite.
+// norms takes the square roots of sums of squares. It gives 1 for a sum of 0, and flags a sum that is not finite.
 func norms(m machine) {
 	mapDoubles(m, double, double, func(sum vector) vector {
 		m.Flag(m.Compare(double.unequal, m.Binary(double.sub, sum, sum), m.Constant(0)))
@@ -126,7 +134,8 @@ func norms(m machine) {
 }
 
 func summarize(m machine, from floats) {
-	src, sums := m.Argument(argSrc), orderedRow(m)
+	src := m.Argument(argSrc)
+	sums := orderedRow(m)
 	low, high := unorderedRow(m, math.Inf(1)), unorderedRow(m, math.Inf(-1))
 	finites, zeros, posInfs, negInfs := unorderedRow(m, 0), unorderedRow(m, 0), unorderedRow(m, 0), unorderedRow(m, 0)
 	total(m, from, []scalar{src}, []row{sums, low, high, finites, zeros, posInfs, negInfs}, func(i int) {
@@ -145,7 +154,9 @@ func summarize(m machine, from floats) {
 }
 
 func deviate(m machine, from floats) {
-	src, mean, sums := m.Argument(argSrc), parameter(m, 0, 8), orderedRow(m)
+	src := m.Argument(argSrc)
+	mean := parameter(m, 0, 8)
+	sums := orderedRow(m)
 	total(m, from, []scalar{src}, []row{sums}, func(i int) {
 		x := loadDoubles(m, from, src, i)
 		addSquare(m, sums[i], m.Keep(isFinite(m, x), m.Binary(double.sub, x, mean)))
@@ -170,9 +181,11 @@ func compare(m machine, from floats) {
 	})
 }
 
-// summarizeFinite is summarize for finite values, which it does not count. Any other leaves the sum not finite.
+// summarizeFinite is a faster summarize that assumes finite values, and so does not count them. If there is any other
+// value, the sum is not finite, which tells the caller.
 func summarizeFinite(m machine, from floats) {
-	src, sums := m.Argument(argSrc), orderedRow(m)
+	src := m.Argument(argSrc)
+	sums := orderedRow(m)
 	low, high := unorderedRow(m, math.Inf(1)), unorderedRow(m, math.Inf(-1))
 	finites, zeros := unorderedRow(m, 0), unorderedRow(m, 0)
 	total(m, from, []scalar{src}, []row{sums, low, high, finites, zeros}, func(i int) {
@@ -184,7 +197,8 @@ func summarizeFinite(m machine, from floats) {
 	})
 }
 
-// compareFinite is compare for finite values. Any other leaves the squared error not finite.
+// compareFinite is a faster compare that assumes finite values. If there is any other value, the squared error is not
+// finite, which tells the caller.
 func compareFinite(m machine, from floats) {
 	first, second := m.Argument(argFirst), m.Argument(argSecond)
 	errors, signals, largest, closes := orderedRow(m), orderedRow(m), unorderedRow(m, 0), unorderedRow(m, 0)

@@ -33,7 +33,8 @@ type x86 struct {
 
 // x86Assembly gives the file of one tier.
 func x86Assembly(tier string, kernels []kernel) ([]byte, error) {
-	avo, pool := build.NewContext(), map[string]operand.Mem{}
+	avo := build.NewContext()
+	pool := map[string]operand.Mem{}
 	avo.ConstraintExpr("!purego")
 	for _, k := range kernels {
 		m := &x86{avo: avo, bytes: 32, pool: pool, hoisted: map[string]vector{}}
@@ -109,15 +110,17 @@ func (m *x86) newRegister(bytes int) reg.VecVirtual {
 	return m.avo.XMM()
 }
 
-// write emits an instruction that sets out from in, and returns out. The name may hold a suffix or an immediate.
+// write emits an instruction that computes out from in, and returns out. The name may include a suffix, as in
+// "VMOVAPS.Z", or an immediate, as in "VPERMQ $216".
 func (m *x86) write(out operand.Op, name string, in ...operand.Op) operand.Op {
 	if opcode, immediate, found := strings.Cut(name, " $"); found {
 		value, _ := strconv.Atoi(immediate)
-		name, in = opcode, append([]operand.Op{operand.U8(value)}, in...)
+		name = opcode
+		in = append([]operand.Op{operand.U8(value)}, in...)
 	}
-	parts := strings.Split(name, ".")
+	fields := strings.Split(name, ".")
 	m.body = append(m.body, &ir.Instruction{
-		Opcode: parts[0], Suffixes: parts[1:], Operands: append(slices.Clone(in), out), Inputs: in, Outputs: []operand.Op{out},
+		Opcode: fields[0], Suffixes: fields[1:], Operands: append(slices.Clone(in), out), Inputs: in, Outputs: []operand.Op{out},
 	})
 	return out
 }
@@ -190,7 +193,8 @@ func (m *x86) Constant(bits uint64) vector {
 	return m.pattern(fmt.Sprintf("repeat%016x", bits), uint32(bits), uint32(bits>>32))
 }
 
-// pattern is a constant that repeats lanes. AVX2 has no registers to spare, so it reads them from memory.
+// pattern returns a constant vector that repeats lanes. AVX-512 loads it once, at the start of the function. AVX2 has
+// no registers to spare, and reads it from memory each time.
 func (m *x86) pattern(name string, lanes ...uint32) vector {
 	if _, known := m.pool[name]; !known {
 		m.pool[name] = m.avo.StaticGlobal(name)
@@ -218,7 +222,8 @@ func (m *x86) Broadcast(p scalar, offset, size int) vector {
 	return m.vector(m.compute(map[int]string{4: "VBROADCASTSS", 8: "VBROADCASTSD"}[size], m.at(p, offset)))
 }
 
-// Prefetch lets arithmetic overlap the wait for a mapped file, whose bytes are in no cache.
+// Prefetch lets the arithmetic overlap with the wait for memory. That matters for a mapped file, whose bytes are not in
+// the CPU's caches.
 func (m *x86) Prefetch(p scalar, step int) {
 	const ahead, line = 4096, 64
 	for offset := 0; offset < step; offset += line {
@@ -276,7 +281,8 @@ func (m *x86) StoreStep(p scalar, as memoryType, values []vector) {
 	}
 }
 
-// storePacked undoes the way AVX2 packs each half of a vector on its own.
+// storePacked narrows and stores a step on AVX2. The pack instructions work on each half of a vector separately, so a
+// permutation restores the order.
 func (m *x86) storePacked(p scalar, size int, values []vector) {
 	lowBits := m.Constant((1<<(8*size) - 1) * (1<<32 + 1))
 	var pairs []operand.Op
@@ -316,7 +322,8 @@ func (m *x86) StorePositive(p scalar, values []vector) {
 	}
 }
 
-// reduce folds v in halves down to 16 bytes, and then by each exchange of lanes.
+// reduce combines the lanes of v with o. It combines the two halves until 16 bytes are left, and then applies each of
+// the shuffles in exchanges.
 func (m *x86) reduce(o operation, v vector, exchanges ...string) operand.Op {
 	total := m.register(v)
 	for size := m.bytes; size > 16; size /= 2 {
