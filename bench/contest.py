@@ -108,7 +108,7 @@ class Contest:
             os.sync()
         seconds = time.perf_counter() - start
         peak = timing.proc_bytes("/proc/self/status", "VmHWM") - resident
-        # Keeping every file's result for the check is no cost of the peer's.
+        # Results are kept only for the check, so their memory is not charged to the peer.
         self.result.record(name, Run(seconds, 0 if len(outputs) > 1 else peak / 2**20))
         if outputs:
             # A result that maps its input would keep it in the page cache.
@@ -118,7 +118,7 @@ class Contest:
             self.result.mib = max(sum(self.sizes.values()), sum(source.stat().st_size for source in self.sources)) / 2**20
 
     def run_floor(self) -> None:
-        """Time the files' floor, or if it is slower, that of passing as many bytes through the job's pipes."""
+        """Time the I/O floor of the files, or of passing as many bytes through the job's pipes if that is slower."""
         self.prepare()
         source, out = self.sources[0], self.folder / "out"
         seconds = timing.floor(self.sizes, out, self.args.sync)
@@ -155,14 +155,14 @@ class Contest:
         return ""
 
     def run(self, peer_rounds: int, threads: tuple[int, ...] = ()) -> Result:
-        """Run the rounds, with the peers in the first peer_rounds; threads are more counts to try."""
+        """Run the rounds. Peers take part in the first `peer_rounds`; `threads` lists extra thread counts for tproc."""
         warnings.simplefilter("ignore")
         result, rivals = self.result, list(dict.fromkeys(["numpy", *self.job.peers]))
         for number in range(self.args.rounds):
             for peer in rivals if number < peer_rounds else []:
                 with suppress(UnsupportedError):
                     self.run_peer(peer)
-            # Only peers within reach of the lead are worth another round.
+            # Only peers that are close to the fastest one are worth another round.
             rivals = [peer for peer in rivals if peer in result.runs and result.ratio(peer, result.fastest_peer) < 3]
             self.run_floor()
             try:

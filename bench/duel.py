@@ -45,7 +45,7 @@ def emptied(folder: Path) -> Path:
 
 
 def duel(source: Path, peer: list[str], tproc: str, scheme: str, rounds: int, peer_prints_time: bool = False) -> Duel:
-    """Give the best of the rounds. The peer runs beside source, a file or folder, and writes its files' names in theirs/."""
+    """Return the best of the rounds. The peer runs in the folder that holds source, and writes same-named files to theirs/."""
     theirs, ours = source.with_name("theirs"), source.with_name("ours")
     inputs, target = (source, f"{ours}/") if source.is_dir() else (source.parent, str(ours / source.name))
     command = [tproc, "convert", str(source), "-o", target, "--quantize", f"{{scheme: {scheme}}}", "--no-sync"]

@@ -1,6 +1,7 @@
 """Tensor files, read and written by each format's own Python library.
 
-A lone tensor is called x. Quantization parameters are the arrays NAME_scale and NAME_zero_point, wherever a format keeps them.
+An unnamed tensor is called x.
+Quantization parameters are the arrays NAME_scale and NAME_zero_point, wherever a format keeps them.
 """
 
 import json

@@ -13,7 +13,7 @@ import reference
 from files import ARROW_BATCH_ROWS
 from reference import Shape, Stage
 
-PERIOD = 1_000_003  # a prime, so that the values of an input repeat at no extent's multiple
+PERIOD = 1_000_003  # a prime, so that an input's repeating values never line up with its rows
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Job:
         return source.parent.with_name("out") / (source.stem + files.FORMATS[self.output_format].suffixes[kind])
 
     def arguments(self, source: Path, target: Path) -> list[str]:
-        """Return tproc's arguments, from the folder above the files'. Write pipeline.yaml there if they name it."""
+        """Return tproc's arguments, relative to the parent of the files' folder. Write pipeline.yaml there if they need it."""
         paths = (f"in/*{source.suffix}", "out/") if self.files > 1 else (f"in/{source.name}", f"out/{target.name}")
         described: dict[str, object] = {}
         if self.format == "raw":

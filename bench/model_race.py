@@ -1,7 +1,7 @@
-"""Time tproc beside PyTorch, shard by shard, and the I/O floor on a generated bfloat16 model.
+"""Time tproc against PyTorch, one weights file at a time, and against the I/O floor, on a generated bfloat16 model.
 
 Each figure is the best of --rounds, without waiting for the disk; the page cache is warm as far as memory allows.
-PyTorch's time leaves out its import. Needs torch, safetensors and GNU time. Exits 1 if a shard differs or a target is missed.
+PyTorch's time leaves out its import. Needs torch, safetensors and GNU time. Exits 1 if a file differs or a target is missed.
 """
 
 import argparse
@@ -65,22 +65,22 @@ def shapes(gigabytes: float) -> Iterator[tuple[str, tuple[int, ...]]]:
 
 
 def generate(folder: Path, gigabytes: float) -> None:
-    """Write shards of at most a quarter of the model. Each weight is another window on one pool of normal values."""
-    shards: list[dict[str, tuple[int, ...]]] = [{}]
+    """Write files of at most a quarter of the model. Each weight is another window on one pool of normal values."""
+    groups: list[dict[str, tuple[int, ...]]] = [{}]
     for name, shape in shapes(gigabytes):
-        if shards[-1] and 2 * sum(map(math.prod, [*shards[-1].values(), shape])) > gigabytes * 1e9 / 4:
-            shards.append({})
-        shards[-1][name] = shape
+        if groups[-1] and 2 * sum(map(math.prod, [*groups[-1].values(), shape])) > gigabytes * 1e9 / 4:
+            groups.append({})
+        groups[-1][name] = shape
     spare = 1 << 20
     torch.manual_seed(0)
     pool = (torch.randn(max(math.prod(shape) for _, shape in shapes(gigabytes)) + spare) * 0.02).bfloat16()
     folder.mkdir()
     weight_map: dict[str, str] = {}
-    for i, shard in enumerate(shards):
-        file = f"model-{i + 1:05}-of-{len(shards):05}.safetensors"
-        windows = {name: pool[int(torch.randint(spare, ())) :][: math.prod(shape)].view(shape) for name, shape in shard.items()}
+    for i, group in enumerate(groups):
+        file = f"model-{i + 1:05}-of-{len(groups):05}.safetensors"
+        windows = {name: pool[int(torch.randint(spare, ())) :][: math.prod(shape)].view(shape) for name, shape in group.items()}
         save_file({name: window.clone() for name, window in windows.items()}, folder / file, {"format": "pt"})
-        weight_map |= dict.fromkeys(shard, file)
+        weight_map |= dict.fromkeys(group, file)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
     (folder / "config.json").write_text(json.dumps({"model_type": "llama", "dtype": "bfloat16"}))
 
@@ -107,12 +107,12 @@ def compress(weight: torch.Tensor, scheme: Scheme) -> dict[str, torch.Tensor]:
 
 def peer(source: Path, output: Path, scheme: Scheme) -> None:
     start = time.perf_counter()
-    for shard in sorted(source.glob("*.safetensors")):
+    for file in sorted(source.glob("*.safetensors")):
         stored: dict[str, torch.Tensor] = {}
-        for name, weight in load_file(shard).items():
+        for name, weight in load_file(file).items():
             parts = compress(weight, scheme) if name.endswith("_proj.weight") else {"": weight}
             stored |= {name + suffix: part for suffix, part in parts.items()}
-        save_file(stored, output / shard.name, {"format": "pt"})
+        save_file(stored, output / file.name, {"format": "pt"})
     print(time.perf_counter() - start)
 
 
@@ -136,7 +136,7 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         generate(source := Path(folder, "model"), args.gigabytes)
-        size = sum(shard.stat().st_size for shard in source.iterdir())
+        size = sum(file.stat().st_size for file in source.iterdir())
         print(f"{size / 1e9:.2f} GB of bfloat16, {timing.THREADS} threads", flush=True)
         held = [race(source, scheme, args) for scheme in args.schemes]
     sys.exit(not all(held))

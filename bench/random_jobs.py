@@ -66,7 +66,7 @@ def suits(names: tuple[str, ...], kind: str) -> bool:
 
 
 def value_options(rng: Random, names: tuple[str, ...], name: str, shape: Shape, kind: str, to: str) -> Options:
-    """Choose the options of one of the value stages names; to is the target of a lone cast."""
+    """Choose the options of one of the value stages in `names`. If a cast is the only one, `to` is its target."""
     alone = len(names) == 1
     match name:
         case "cast":

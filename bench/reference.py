@@ -103,7 +103,7 @@ def cast(x: np.ndarray, to: str, rounding: str | None = None) -> np.ndarray:
     if rounding in ("even", "away") and to in INTEGERS and x.dtype.name in FLOATS:
         x = np.asarray(np.rint(x) if rounding == "even" else round_away(x))
     if to in ML_TYPES and not np.can_cast(x.dtype, np.float32):
-        # ml_dtypes goes through float32; rounding that step to odd keeps it from counting.
+        # ml_dtypes goes through float32; rounding to odd in that step avoids a double rounding.
         exact = x.astype(np.longdouble if x.dtype.name.endswith("int64") else np.float64, copy=False)
         near = x.astype(np.float32)
         bits = near.view(np.uint32) - (abs(near) > abs(exact)) | (near != exact)

@@ -83,11 +83,11 @@ def mixed(x):
     )
 
 
-def assert_table(got, riders, x):
-    assert got.schema.names == riders.schema.names
-    assert got.schema.metadata == riders.schema.metadata
-    assert got.drop_columns("x").schema == riders.drop_columns("x").schema
-    assert got.drop_columns("x").to_pylist() == riders.drop_columns("x").to_pylist()
+def assert_table(got, other_columns, x):
+    assert got.schema.names == other_columns.schema.names
+    assert got.schema.metadata == other_columns.schema.metadata
+    assert got.drop_columns("x").schema == other_columns.drop_columns("x").schema
+    assert got.drop_columns("x").to_pylist() == other_columns.drop_columns("x").to_pylist()
     np.testing.assert_array_equal(values(got["x"]), x, strict=True)
 
 

@@ -45,8 +45,8 @@ def test_safetensors(tmp_path, path):
 @each("*.safetensors.index.json")
 def test_sharded_safetensors(tmp_path, path):
     convert(path.parent, "-o", tmp_path, "--reverse={only: '*'}")
-    for name, shard in json.loads((tmp_path / path.name).read_text())["weight_map"].items():
-        got, want = files.load(tmp_path / shard)[name], np.flip(files.load(path.parent / shard)[name])
+    for name, file in json.loads((tmp_path / path.name).read_text())["weight_map"].items():
+        got, want = files.load(tmp_path / file)[name], np.flip(files.load(path.parent / file)[name])
         assert not files.difference({name: got}, {name: want})
 
 

@@ -32,7 +32,8 @@ func measure(b *testing.B, name string, inputBytes int, f func()) {
 // tileOf gives values between 0 and 100.
 func tileOf(b *testing.B, t tensor.Type) []byte {
 	r, tile := rand.New(rand.NewPCG(7, 8)), make([]byte, tileValues*t.Size())
-	mustCast(b, tensor.Float32, t, CastOptions{}).Apply(tile, view[byte](generate(tileValues, func() float32 { return 100 * r.Float32() })))
+	values := generate(tileValues, func() float32 { return 100 * r.Float32() })
+	mustCast(b, tensor.Float32, t, CastOptions{}).Apply(tile, view[byte](values))
 	return tile
 }
 

@@ -22,7 +22,7 @@ func mustCast(t testing.TB, from, to tensor.Type, o CastOptions) *Cast {
 	return c
 }
 
-// everyMode yields the casts of a pair that can differ.
+// everyMode yields a cast for each combination of options that can change the result for this pair of types.
 func everyMode(from, to tensor.Type) iter.Seq2[CastOptions, *Cast] {
 	roundings := []tensor.Rounding{""}
 	if from.IsFloat() && to.IsInteger() {
@@ -40,7 +40,7 @@ func everyMode(from, to tensor.Type) iter.Seq2[CastOptions, *Cast] {
 	}
 }
 
-// checkCast holds every tier to the oracle. Each pattern is cast copies times in a row.
+// checkCast compares every tier with the oracle in oracle_test.go. Each bit pattern is cast copies times in a row.
 func checkCast(t *testing.T, from, to tensor.Type, o CastOptions, patterns []uint64, copies int) {
 	c := mustCast(t, from, to, o)
 	var src, want []byte
@@ -57,7 +57,7 @@ func checkCast(t *testing.T, from, to tensor.Type, o CastOptions, patterns []uin
 	}
 	got, probe := make([]byte, max(len(want), 8*vectorStep)), make([]byte, vectorStep*from.Size())
 	onEveryTier(func() {
-		// In one piece, or each pattern alone so that no neighbour sends it to plain Go.
+		// Cast all the patterns at once, or each by itself, so that a flagged neighbour cannot make plain Go redo it.
 		piece := copies
 		if copies == 1 {
 			piece = len(patterns)
@@ -106,10 +106,11 @@ func TestCastEveryShortPattern(t *testing.T) {
 	}
 }
 
-// edges gives patterns of a type on and beside the limits and rounding ties of another.
+// edges returns bit patterns of one type that lie on and next to the limits and rounding ties of another.
 func edges(of, to tensor.Type, r *rand.Rand) (patterns []uint64) {
 	low, high := to.Range()
-	values := []float64{0, 0.5, 1.5, 2.5, -low, high, high + 0.5, 0.5 - low, 1<<21 + 0.5, 1<<23 + 0.5, 1 << 24, 1 << 31, 1 << 53, 1 << 63, 0x1.8p64, 1e-300, math.Inf(1)}
+	values := []float64{0, 0.5, 1.5, 2.5, -low, high, high + 0.5, 0.5 - low,
+		1<<21 + 0.5, 1<<23 + 0.5, 1 << 24, 1 << 31, 1 << 53, 1 << 63, 0x1.8p64, 1e-300, math.Inf(1)}
 	if f, isFloat := floatFormats[to]; isFloat && to != tensor.Float64 {
 		value := func(bits uint64) float64 { v, _ := exactOf(to, bits).Float64(); return v }
 		largest, _ := exactOf(tensor.Float64, math.Float64bits(high)).as(to, CastOptions{})
@@ -163,7 +164,8 @@ func TestCastFloat16AsAnotherLibraryDoes(t *testing.T) {
 }
 
 func TestCastBFloat16AsMegEngineDoes(t *testing.T) {
-	src := []uint32{0x3e4c0000, 0x3e4c8000, 0x3e4c8100, 0x3e4c7f00, 0x3e4d0000, 0x3e4d8000, 0x3e4d8100, 0x3e4d7f00, 0xc7f12000, 0xc7f18000, 0xc7f08000, 0xc7f28000}
+	src := []uint32{0x3e4c0000, 0x3e4c8000, 0x3e4c8100, 0x3e4c7f00, 0x3e4d0000, 0x3e4d8000,
+		0x3e4d8100, 0x3e4d7f00, 0xc7f12000, 0xc7f18000, 0xc7f08000, 0xc7f28000}
 	want := []uint16{0x3e4c, 0x3e4c, 0x3e4d, 0x3e4c, 0x3e4d, 0x3e4e, 0x3e4e, 0x3e4d, 0xc7f1, 0xc7f2, 0xc7f0, 0xc7f2}
 	src, want = slices.Repeat(src, 4), slices.Repeat(want, 4)
 	onEveryTier(func() {

@@ -17,7 +17,7 @@ var floatFormats = map[tensor.Type]floatFormat{
 	tensor.BFloat16: {8, 7}, tensor.Float32: {8, 23}, tensor.Float64: {11, 52},
 }
 
-// exact is a value, or with a nil Float a NaN whose payload is aligned to the top bit.
+// exact is a value at full precision. If Float is nil it is a NaN, whose payload is aligned to the top bit.
 type exact struct {
 	*big.Float
 	negative bool

@@ -154,7 +154,7 @@ func packSignRows(dst []byte, x []float32, row int) (nan int) {
 func packShortSigns(dst []byte, x []float32, row int) (nan int) {
 	const rows = 8 * vectorStep
 	var flat [rows*vectorStep/8 + 8]byte
-	var parted [rows*4 + 4]byte
+	var padded [rows*4 + 4]byte
 	packed := tensor.CeilDiv(row, 8)
 	mask := ^uint32(0) << (32 - row)
 	for start := 0; start < len(x); start += rows * row {
@@ -164,9 +164,9 @@ func packShortSigns(dst []byte, x []float32, row int) (nan int) {
 		}
 		to := 0
 		for bit := uint(0); bit < uint(len(values)); bit, to = bit+uint(row), to+packed {
-			binary.BigEndian.PutUint32(parted[to:to+4], uint32(binary.BigEndian.Uint64(flat[bit/8:bit/8+8])<<(bit%8)>>32)&mask)
+			binary.BigEndian.PutUint32(padded[to:to+4], uint32(binary.BigEndian.Uint64(flat[bit/8:bit/8+8])<<(bit%8)>>32)&mask)
 		}
-		copy(dst[start/row*packed:][:to], parted[:])
+		copy(dst[start/row*packed:][:to], padded[:])
 	}
 	return -1
 }

@@ -20,7 +20,7 @@ func mustQuantizer(t testing.TB, spec QuantSpec) *Quantizer {
 	return q
 }
 
-// long repeats values until they reach the vector kernels.
+// long repeats values until there are enough of them for the vector kernels to run.
 func long[T any](values ...T) []T { return slices.Repeat(values, vectorStep+1) }
 
 func expect[T comparable](t *testing.T, name string, got, want []T) {
@@ -37,13 +37,17 @@ func TestQuantizeKnownCodes(t *testing.T) {
 		scale, zero float32
 		x, want     []float32
 	}{
-		"MegEngine uint4": {QuantSpec{Code: tensor.Uint4}, 0.1, 8, []float32{-1.2, -0.8, 0, 0.7, 0.8, 1.2}, []float32{0, 0, 8, 15, 15, 15}},
+		"MegEngine uint4": {QuantSpec{Code: tensor.Uint4}, 0.1, 8,
+			[]float32{-1.2, -0.8, 0, 0.7, 0.8, 1.2}, []float32{0, 0, 8, 15, 15, 15}},
 		"MegEngine int4":  {QuantSpec{Code: tensor.Int4}, 0.1, 0, []float32{-0.9, -0.8, 0, 0.7, 0.8, 1}, []float32{-8, -8, 0, 7, 7, 7}},
 		"even, then zero": {QuantSpec{Code: tensor.Int8}, 1, 1, ties, []float32{-1, -1, 1, 1, 1, 3, 3, 127}},
-		"away":            {QuantSpec{Code: tensor.Int16, Rounding: tensor.RoundAway}, 1, 0, ties, []float32{-3, -2, -1, 0, 1, 2, 3, 32767}},
-		"float8":          {QuantSpec{Code: tensor.Float8E4M3, Symmetric: true}, 2, 0, []float32{1, 34, 38, 1e5, -inf32}, []float32{0.5, 16, 20, 448, -448}},
+		"away": {QuantSpec{Code: tensor.Int16, Rounding: tensor.RoundAway}, 1, 0,
+			ties, []float32{-3, -2, -1, 0, 1, 2, 3, 32767}},
+		"float8": {QuantSpec{Code: tensor.Float8E4M3, Symmetric: true}, 2, 0,
+			[]float32{1, 34, 38, 1e5, -inf32}, []float32{0.5, 16, 20, 448, -448}},
 		// 100.7 is 100.5 as a bfloat16, which then ties to even.
-		"rounded quotient": {QuantSpec{Code: tensor.Int8, Symmetric: true, Precision: tensor.BFloat16}, 1, 0, []float32{100.7, 100.8}, []float32{100, 101}},
+		"rounded quotient": {QuantSpec{Code: tensor.Int8, Symmetric: true, Precision: tensor.BFloat16}, 1, 0,
+			[]float32{100.7, 100.8}, []float32{100, 101}},
 	} {
 		onEveryTier(func() {
 			x := long(c.x...)
@@ -93,8 +97,10 @@ func TestCalibrateKnownScales(t *testing.T) {
 		"all zero":           {QuantSpec{Code: tensor.Int8}, 0, 0, 1, -128},
 		"underflow":          {QuantSpec{Code: tensor.Int8, Symmetric: true}, 0, 0x1p-149, 1, 0},
 		"span overflows":     {QuantSpec{Code: tensor.Uint8}, -255 * 0x1p120, 255 * 0x1p120, 0x1p121, 128},
-		"rounded scale":      {QuantSpec{Code: tensor.Int4, Symmetric: true, Divisor: 7.5, Precision: tensor.BFloat16}, -1, 0, 137.0 / 1024, 0},
-		"epsilon":            {QuantSpec{Code: tensor.Int8, Symmetric: true, Divisor: 127.5, Precision: tensor.Float16}, 0, 1e-7, 0x1p-10, 0},
+		"rounded scale": {QuantSpec{Code: tensor.Int4, Symmetric: true, Divisor: 7.5, Precision: tensor.BFloat16},
+			-1, 0, 137.0 / 1024, 0},
+		"epsilon": {QuantSpec{Code: tensor.Int8, Symmetric: true, Divisor: 127.5, Precision: tensor.Float16},
+			0, 1e-7, 0x1p-10, 0},
 	} {
 		onEveryTier(func() {
 			q, scale, zero, high := mustQuantizer(t, c.spec), long[float32](0), long[float32](0), long(c.high)

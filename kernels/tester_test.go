@@ -12,7 +12,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// lengths lie on and beside the vector steps and the strips.
+// lengths are on and next to multiples of the vector step and of the strip length.
 var lengths = []int{0, 1, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257, stripLength + 33, 2*SumChunk + 19}
 
 var groupSizes = []int{1, 2, 3, 4, 5, 7, 8, 9, 16, 31, 32, 33, 63, 64, 100, 128, 255, 257, 768, 1500, 5000, math.MaxInt}
@@ -29,8 +29,8 @@ func onEveryTier(f func()) {
 	}
 }
 
-// tester holds every tier to plain Go. It lends a kernel unaligned slices between guard bytes,
-// then slices that end at a page that faults, and compares all of that memory afterwards.
+// tester compares every tier with plain Go. It gives a kernel unaligned slices between guard bytes, and then slices
+// that end at a page that faults. Afterwards it compares all of that memory.
 type tester struct {
 	*testing.T
 	*rand.Rand
@@ -81,7 +81,8 @@ func same[R any](t *tester, name string, run func() R) {
 			} else if result != wantResult {
 				t.Fatalf("%s on %v: got %s, want %s", name, active, result, wantResult)
 			} else if i := firstDifference(memory, want); i >= 0 {
-				t.Fatalf("%s on %v: at byte %d got % x, want % x", name, active, i-guardBytes, memory[i:][:min(8, len(want)-i)], want[i:][:min(8, len(want)-i)])
+				t.Fatalf("%s on %v: at byte %d got % x, want % x",
+					name, active, i-guardBytes, memory[i:][:min(8, len(want)-i)], want[i:][:min(8, len(want)-i)])
 			}
 		})
 	}
@@ -93,7 +94,7 @@ func sameMemory(t *tester, name string, run func()) {
 	same(t, name, func() bool { run(); return true })
 }
 
-// settled clears a destination that a refusal leaves unspecified.
+// settled clears a destination whose content is unspecified because the kernel refused a value.
 func settled[T number](bad int, dst ...[]T) int {
 	for _, d := range dst {
 		if bad >= 0 {
@@ -130,7 +131,8 @@ func ordinary[T float](t *tester, n int) []T {
 
 // awkward mixes ordinary values with zeros, subnormals, extremes, infinities and, if asked, NaNs.
 func awkward[T float](t *tester, n int, withNaN bool) []T {
-	specials := view[float32]([]uint32{0, 1, 0x7fffff, 0x800000, 0x3effffff, 0x3f000000, 0x7f7fffff, infinityBits, 0x7f800001, 0x7fc12345})
+	specials := view[float32]([]uint32{0, 1, 0x7fffff, 0x800000, 0x3effffff, 0x3f000000,
+		0x7f7fffff, infinityBits, 0x7f800001, 0x7fc12345})
 	if !withNaN {
 		specials = specials[:len(specials)-2]
 	}

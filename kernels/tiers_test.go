@@ -14,7 +14,8 @@ func TestTiersCast(test *testing.T) {
 		small := mustCast(test, tensor.Float32, from, CastOptions{Overflow: tensor.OverflowSaturate})
 		for _, to := range numericTypes() {
 			for o, c := range everyMode(from, to) {
-				// Values that every type holds, so that the vector result stands, and then one of any kind.
+				// First use values that every type holds, so that the vector kernels flag nothing. Then add one
+				// arbitrary value.
 				n := lengths[t.IntN(len(lengths)-1)]
 				src := make([]byte, n*from.Size())
 				small.Apply(src, view[byte](generate(n, func() float32 { return float32(t.IntN(57)) / 8 })))
@@ -35,7 +36,8 @@ func everySpec() (specs []QuantSpec) {
 		specs = append(specs, QuantSpec{Code: code}, QuantSpec{Code: code, Symmetric: true, Rounding: tensor.RoundAway})
 	}
 	for _, precision := range []tensor.Type{{}, tensor.Float16, tensor.BFloat16, tensor.Float32} {
-		for code, divisor := range map[tensor.Type]float32{tensor.Int4: 7.5, tensor.Int8: 127.5, tensor.Float8E4M3: 448, tensor.Float8E5M2: 0} {
+		divisors := map[tensor.Type]float32{tensor.Int4: 7.5, tensor.Int8: 127.5, tensor.Float8E4M3: 448, tensor.Float8E5M2: 0}
+		for code, divisor := range divisors {
 			specs = append(specs, QuantSpec{Code: code, Symmetric: true, Divisor: divisor, Precision: precision})
 		}
 	}
@@ -108,7 +110,9 @@ func TestTiersGroups(test *testing.T) {
 				codes := lend(t, x)
 				Dequantize(codes, codes, lend(t, first), lend(t, second), group)
 			})
-			sameMemory(t, "Dequantize without zeros "+name, func() { Dequantize(blank[float32](t, n), lend(t, x), lend(t, first), nil, group) })
+			sameMemory(t, "Dequantize without zeros "+name, func() {
+				Dequantize(blank[float32](t, n), lend(t, x), lend(t, first), nil, group)
+			})
 			sameMemory(t, "Normalize "+name, func() { Normalize(blank[float32](t, n), lend(t, x), lend(t, first), lend(t, second), group) })
 			for _, x := range [][]float32{x, ordinary[float32](t, n)} {
 				sameMemory(t, "RangeGroups "+name, func() { RangeGroups(lend(t, first), lend(t, second), lend(t, x), group) })
@@ -159,7 +163,9 @@ func TestTiersBits(test *testing.T) {
 			limits[2][of.Size()-1] &^= 0x40 // not NaN
 			limits[3][of.Size()-1] &^= 0x40
 			low, high := limits[t.IntN(4)], limits[t.IntN(4)]
-			sameMemory(t, fmt.Sprintf("Clip %v %d to %x..%x", of, n, low, high), func() { Clip(of, blank[byte](t, len(src)), lend(t, src), low, high) })
+			sameMemory(t, fmt.Sprintf("Clip %v %d to %x..%x", of, n, low, high), func() {
+				Clip(of, blank[byte](t, len(src)), lend(t, src), low, high)
+			})
 		}
 		codes, table := t.bytes(3*n), [16]float32(awkward[float32](t, 16, true))
 		sameMemory(t, fmt.Sprint("Lookup ", n), func() { Lookup(blank[float32](t, 3*n), lend(t, codes), &table) })
@@ -174,7 +180,9 @@ func TestTiersPack(test *testing.T) {
 		for _, flip := range []byte{0, 0x88} {
 			sameMemory(t, fmt.Sprint("PackNibbles ", n), func() { PackNibbles(blank[byte](t, packed), lend(t, codes), n, flip) })
 			for _, signed := range []bool{false, true} {
-				sameMemory(t, fmt.Sprint("UnpackNibbles ", n), func() { UnpackNibbles(blank[byte](t, rows*n), lend(t, codes[:packed]), n, signed, flip) })
+				sameMemory(t, fmt.Sprint("UnpackNibbles ", n), func() {
+					UnpackNibbles(blank[byte](t, rows*n), lend(t, codes[:packed]), n, signed, flip)
+				})
 			}
 		}
 		for _, withNaN := range []bool{false, true} {

@@ -154,9 +154,11 @@ func TestFormatValue(t *testing.T) {
 		want string
 	}{
 		{tensor.Bool, 2, "true"}, {tensor.Int4, 0xf8, "-8"}, {tensor.Uint64, math.MaxUint64, "18446744073709551615"},
-		{tensor.Float16, 0x2e66, "0.1"}, {tensor.Float16, 0x7bff, "65504"}, {tensor.Float16, 1, "6e-08"}, {tensor.Float16, 0xfc00, "-inf"},
+		{tensor.Float16, 0x2e66, "0.1"}, {tensor.Float16, 0x7bff, "65504"},
+		{tensor.Float16, 1, "6e-08"}, {tensor.Float16, 0xfc00, "-inf"},
 		{tensor.BFloat16, 0x4049, "3.14"}, {tensor.Float8E4M3, 0x7f, "nan"}, {tensor.Float32, 0x3dcccccd, "0.1"},
-		{tensor.Float32, 0x4788b800, "70000"}, {tensor.Float64, math.Float64bits(1e300), "1e+300"}, {tensor.Opaque("|S2", 2), 0x6261, "0x6162"},
+		{tensor.Float32, 0x4788b800, "70000"}, {tensor.Float64, math.Float64bits(1e300), "1e+300"},
+		{tensor.Opaque("|S2", 2), 0x6261, "0x6162"},
 	} {
 		if got := FormatValue(c.of, appendBits(nil, c.of.Size(), c.bits)); got != c.want {
 			t.Errorf("%v %#x: got %s, want %s", c.of, c.bits, got, c.want)

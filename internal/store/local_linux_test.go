@@ -34,7 +34,8 @@ func TestReplacingKeepsTheAccessControlList(t *testing.T) {
 	must.OK(t, l.Close())
 }
 
-// A kernel with fine timestamps passes this by itself; an older one gives both writes the same.
+// A kernel with fine-grained timestamps passes this test even without settle. An older one gives both writes the same
+// timestamp.
 func TestAWriteRightAfterOpenMovesTheTimestamps(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "x")
 	l := NewLocal(LocalOptions{Settle: true})

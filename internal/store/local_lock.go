@@ -16,7 +16,8 @@ import (
 // The run's marker beside it shows whether the run is alive.
 const lockSuffix = ".outputs" + temporarySuffix
 
-var errSuspended = errors.New("another run of tproc was suspended while it was publishing this; resume or end that one, and run again")
+var errSuspended = errors.New("another run of tproc was suspended while it was publishing this; " +
+	"resume or end that one, and run again")
 
 // Lock implements Store.
 func (l *Local) Lock(ctx context.Context, names []LockName, waiting func(output string)) error {

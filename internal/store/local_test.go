@@ -24,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// files maps slashed paths to content.
+// files maps slash-separated paths to their content.
 type files map[string]string
 
 func (f files) writeTo(t testing.TB, dir string) string {
@@ -274,9 +274,9 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 	for i := range 4 {
 		writers.Go(func() {
 			l := NewLocal(LocalOptions{Sync: true})
-			part := must.Get(l.OpenShared(t.Context(), SharedFile{path, "plan"}, 8))
-			must.Get(part.WriteAt(bytes.Repeat([]byte{'a' + byte(i)}, 2), int64(2*i)))
-			if err := errors.Join(part.Keep(), l.Close()); err != nil {
+			writer := must.Get(l.OpenShared(t.Context(), SharedFile{path, "plan"}, 8))
+			must.Get(writer.WriteAt(bytes.Repeat([]byte{'a' + byte(i)}, 2), int64(2*i)))
+			if err := errors.Join(writer.Keep(), l.Close()); err != nil {
 				t.Error(err)
 			}
 		})
@@ -287,7 +287,8 @@ func TestSharedOutputOutlivesItsWriters(t *testing.T) {
 	must.Get(l.OpenShared(t.Context(), SharedFile{path, "plan"}, 8)).Discard()
 	must.Get(l.OpenShared(t.Context(), SharedFile{path, "another plan"}, 8)).Discard()
 	shared := SharedFile{path, "plan"}
-	if commitAndWait(l, Step{Publish: must.Get(l.CreateFrom(t.Context(), path, shared))}, Step{Path: dir}) == nil || filesIn(t, dir)["x"] != "old" {
+	if commitAndWait(l, Step{Publish: must.Get(l.CreateFrom(t.Context(), path, shared))}, Step{Path: dir}) == nil ||
+		filesIn(t, dir)["x"] != "old" {
 		t.Fatal("a failed commit was not undone")
 	}
 	for range 2 {
@@ -381,7 +382,10 @@ func TestLeftoversOfOtherMachinesGoOnlyWhenOld(t *testing.T) {
 
 func TestGlob(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "a[1]{b}")
-	files{"10.npy": "", "2.npy": "", "x.txt": "", ".h.npy": "", ".tproc-a-b.1.tmp": "", "d/1.npy": "", "d.npy/3.npy": "", ".git/4.npy": ""}.writeTo(t, dir)
+	files{
+		"10.npy": "", "2.npy": "", "x.txt": "", ".h.npy": "", ".tproc-a-b.1.tmp": "",
+		"d/1.npy": "", "d.npy/3.npy": "", ".git/4.npy": "",
+	}.writeTo(t, dir)
 	for pattern, want := range map[string]string{
 		"*.npy":       "2.npy 10.npy",
 		"**/*.npy":    "2.npy 10.npy d.npy/3.npy d/1.npy",

@@ -124,7 +124,8 @@ func TestOutputsHonourUmaskAndPrivacy(t *testing.T) {
 func TestOnlyTheNamedLinkIsFollowed(t *testing.T) {
 	dir := files{"far/real": "old"}.writeTo(t, t.TempDir())
 	at := func(name string) string { return filepath.Join(dir, name) }
-	for link, target := range map[string]string{"one": "two", "two": "far/real", "dangling": "far/new", "far/up": "..", "null": os.DevNull} {
+	links := map[string]string{"one": "two", "two": "far/real", "dangling": "far/new", "far/up": "..", "null": os.DevNull}
+	for link, target := range links {
 		must.OK(t, os.Symlink(target, at(link)))
 	}
 	for _, path := range []string{at("one"), at("dangling"), at("null"), os.DevNull} {
@@ -134,7 +135,8 @@ func TestOnlyTheNamedLinkIsFollowed(t *testing.T) {
 	}
 	l := NewLocal(LocalOptions{Sync: true})
 	must.OK(t, commitAndWait(l, Step{Publish: must.Get(stage(l, at("dangling"), "in the link's place"))}))
-	if link, file := must.Get(l.Stat(t.Context(), at("one"))), must.Get(l.Stat(t.Context(), at("far/real"))); link != file || file.Identity == "" {
+	link, file := must.Get(l.Stat(t.Context(), at("one"))), must.Get(l.Stat(t.Context(), at("far/real")))
+	if link != file || file.Identity == "" {
 		t.Errorf("the link is %v and its file %v", link, file)
 	}
 	if got := must.Get(l.Glob(t.Context(), dir+"/**/real")); len(got) != 1 {
@@ -201,7 +203,8 @@ func TestAMappedInputKeepsItsBytesWhenUnloaded(t *testing.T) {
 	content := strings.Repeat("0123456", leastMapped/6)
 	dir := files{"large": content, "small": "0123456"}.writeTo(t, t.TempDir())
 	l := NewLocal(LocalOptions{})
-	small, large := must.Get(l.Open(t.Context(), filepath.Join(dir, "small"))), must.Get(l.Open(t.Context(), filepath.Join(dir, "large")))
+	small := must.Get(l.Open(t.Context(), filepath.Join(dir, "small")))
+	large := must.Get(l.Open(t.Context(), filepath.Join(dir, "large")))
 	defer func() { must.OK(t, errors.Join(small.Close(), large.Close(), l.Close())) }()
 	if small.(MappedFile).Mapped() != nil {
 		t.Error("a small file is mapped")

@@ -8,7 +8,10 @@ import (
 )
 
 func TestNaturalCompare(t *testing.T) {
-	sorted := []string{"", "0", "00", "01", "1", "1a", "2", "10", "99999999999999999999", "100000000000000000000", "a", "a-1", "a2", "a2b3", "a02b10", "a10", "ab"}
+	sorted := []string{
+		"", "0", "00", "01", "1", "1a", "2", "10", "99999999999999999999", "100000000000000000000",
+		"a", "a-1", "a2", "a2b3", "a02b10", "a10", "ab",
+	}
 	for i, a := range sorted {
 		for j, b := range sorted {
 			if got := NaturalCompare(a, b); got != cmp.Compare(i, j) {

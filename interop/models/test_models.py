@@ -59,12 +59,12 @@ def config_of(folder):
 
 
 def weights_of(folder):
-    """Give all tensors, having checked that the index is true of the shards."""
-    shards = {path.name: load_file(path) for path in folder.glob("*.safetensors")}
-    tensors = {name: value for shard in shards.values() for name, value in shard.items()}
-    if list(shards) != ["model.safetensors"]:
+    """Give all tensors, having checked that the index matches the weights files."""
+    contents = {path.name: load_file(path) for path in folder.glob("*.safetensors")}
+    tensors = {name: value for content in contents.values() for name, value in content.items()}
+    if list(contents) != ["model.safetensors"]:
         index = json.loads((folder / INDEX).read_text())
-        assert index["weight_map"] == {name: file for file, shard in shards.items() for name in shard}
+        assert index["weight_map"] == {name: file for file, content in contents.items() for name in content}
         assert index["metadata"]["total_size"] == sum(value.nbytes for value in tensors.values())
     return tensors
 
@@ -92,12 +92,12 @@ def is_linear(name, value):
     return value.ndim == 2 and not any(word in name for word in ("embed", "lm_head", "gate.weight"))
 
 
-def save_sharded(folder, shards):
-    names = [f"model-{i + 1:05}-of-{len(shards):05}.safetensors" for i in range(len(shards))]
-    for name, shard in zip(names, shards, strict=True):
-        save_file(shard, folder / name, {"format": "pt"})
-    weight_map = {tensor: name for name, shard in zip(names, shards, strict=True) for tensor in shard}
-    size = sum(value.nbytes for shard in shards for value in shard.values())
+def save_weights_files(folder, contents):
+    names = [f"model-{i + 1:05}-of-{len(contents):05}.safetensors" for i in range(len(contents))]
+    for name, content in zip(names, contents, strict=True):
+        save_file(content, folder / name, {"format": "pt"})
+    weight_map = {tensor: name for name, content in zip(names, contents, strict=True) for tensor in content}
+    size = sum(value.nbytes for content in contents for value in content.values())
     (folder / INDEX).write_text(json.dumps({"metadata": {"total_size": size}, "weight_map": weight_map}))
 
 
@@ -195,14 +195,14 @@ def test_resharding_over_an_earlier_run(folders, tmp_path):
         assert_same_bits(weights_of(tmp_path), weights_of(source))
         assert (tmp_path / INDEX).exists() == (size != "1GB")
         assert logits_error(tmp_path, source) == 0
-    for shard in tmp_path.glob("*.safetensors"):
-        assert shard.stat().st_size <= 1e6
-        with safe_open(shard, "pt") as opened:
+    for file in tmp_path.glob("*.safetensors"):
+        assert file.stat().st_size <= 1e6
+        with safe_open(file, "pt") as opened:
             assert opened.metadata() == {"format": "pt"}
 
 
 @pytest.mark.parametrize("stage", ["--dequantize", "--cast"])
-def test_block_fp8_with_scales_in_another_shard(stage, tmp_path):
+def test_block_fp8_with_scales_in_another_file(stage, tmp_path):
     torch.manual_seed(1)
     config = transformers.LlamaConfig(**SIZES | {"intermediate_size": 200}, dtype="bfloat16")
     want = transformers.AutoModelForCausalLM.from_config(config).bfloat16().state_dict()
@@ -215,7 +215,7 @@ def test_block_fp8_with_scales_in_another_shard(stage, tmp_path):
         want[name] = (codes[name].float() * each).bfloat16()
     config.quantization_config = {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [128, 128]}
     config.save_pretrained(source := tmp_path / "in")
-    save_sharded(source, [codes, scales])
+    save_weights_files(source, [codes, scales])
 
     out = convert(source, tmp_path / "out", stage, "bfloat16")
     assert_same_bits(weights_of(out), want)
@@ -239,7 +239,7 @@ def test_mxfp4(tmp_path):
         want[name] = convert_moe_packed_tensors(blocks[f"{name}_blocks"], scales[f"{name}_scales"])
     config.quantization_config = {"quant_method": "mxfp4", "modules_to_not_convert": ["lm_head"]}
     config.save_pretrained(source := tmp_path / "in")
-    save_sharded(source, [blocks, scales])
+    save_weights_files(source, [blocks, scales])
 
     out = convert(source, tmp_path / "out", "--dequantize", "bfloat16")
     assert len(scales) == 4

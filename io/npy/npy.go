@@ -54,7 +54,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 			return nil, fmt.Errorf("array %d, at byte %d: %w", count+1, start, err)
 		}
 		t.Data.Source = in
-		t.Data.Offset = start + t.Data.Offset
+		t.Data.Offset += start
 		file.Following = append(file.Following, &format.File{Tensors: []*format.Tensor{t}})
 	}
 	return file, nil

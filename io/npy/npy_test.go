@@ -20,10 +20,11 @@ import (
 )
 
 func withHeader(text string) []byte {
-	return append(append(binary.LittleEndian.AppendUint32([]byte("\x93NUMPY\x02\x00"), uint32(len(text))), text...), make([]byte, 64)...)
+	start := binary.LittleEndian.AppendUint32([]byte("\x93NUMPY\x02\x00"), uint32(len(text)))
+	return append(append(start, text...), make([]byte, 64)...)
 }
 
-// withData leaves a file from withHeader so many bytes of data.
+// withData changes a file from withHeader to have the given number of data bytes.
 func withData(file []byte, size int) []byte { return file[:len(file)-64+size] }
 
 func withDescr(descr string) []byte {
@@ -56,12 +57,14 @@ func TestCopyIsWhatNumPySaves(t *testing.T) {
 func TestTypes(t *testing.T) {
 	for descr, want := range map[string]tensor.Type{
 		"'|b1'": tensor.Bool, "'<i1'": tensor.Int8, "'=f2'": tensor.Float16, "'u8'": tensor.Uint64,
-		"'<f'": tensor.Float32, "'>d'": tensor.Float64, "'?'": tensor.Bool, "'float32'": tensor.Float32, "'b'": tensor.Int8, "'<Q'": tensor.Uint64,
+		"'<f'": tensor.Float32, "'>d'": tensor.Float64, "'?'": tensor.Bool,
+		"'float32'": tensor.Float32, "'b'": tensor.Int8, "'<Q'": tensor.Uint64,
 		"'<V2'": tensor.BFloat16, "'|V2'": tensor.BFloat16, "'<f1'": tensor.Float8E5M2, "'<V1'": tensor.Opaque("|V1", 1),
 		"'>c16'": tensor.Opaque("<c16", 16), "'<U3'": tensor.Opaque("<U3", 12), "'<m8'": tensor.Opaque("<m8", 8),
 		"[(u'a',\n'>i2',(2L,),),]": tensor.Opaque("[('a', '>i2', (2,))]", 4),
 	} {
-		if file, _ := formattest.Read(t, npy.Format, store.Bytes(descr, withData(withDescr(descr), want.Size()))); file.Tensors[0].Type != want {
+		file, _ := formattest.Read(t, npy.Format, store.Bytes(descr, withData(withDescr(descr), want.Size())))
+		if file.Tensors[0].Type != want {
 			t.Errorf("%s gave %v, want %v", descr, file.Tensors[0].Type, want)
 		}
 	}
@@ -73,7 +76,8 @@ func TestTypes(t *testing.T) {
 }
 
 func TestHeaderSpellings(t *testing.T) {
-	file, _ := formattest.Read(t, npy.Format, store.Bytes("x", withData(withHeader(`{"shape":(2L,3L),"fortran_order":True,"descr":"<i2"}`), 12)))
+	header := withHeader(`{"shape":(2L,3L),"fortran_order":True,"descr":"<i2"}`)
+	file, _ := formattest.Read(t, npy.Format, store.Bytes("x", withData(header, 12)))
 	if x := file.Tensors[0]; !x.Shape.Equal(tensor.Shape{2, 3}) || !slices.Equal(x.Data.Strides, []int64{2, 4}) {
 		t.Errorf("got shape %v and strides %v", x.Shape, x.Data.Strides)
 	}
@@ -138,7 +142,9 @@ func TestPlanRefusals(t *testing.T) {
 	formattest.WantError(t, err, "one tensor, not 2")
 	_, err = npy.Format.Plan(&format.File{Tensors: []*format.Tensor{x}}, format.WriteOptions{Compression: "zstd"})
 	formattest.WantError(t, err, `no compression "zstd"`)
-	for _, typ := range []tensor.Type{tensor.Opaque("F8_E8M0", 1), tensor.Blocks("q4_0", 32, 18), tensor.Opaque("|S5", 4), tensor.Int4} {
+	for _, typ := range []tensor.Type{
+		tensor.Opaque("F8_E8M0", 1), tensor.Blocks("q4_0", 32, 18), tensor.Opaque("|S5", 4), tensor.Int4,
+	} {
 		_, err = npy.Header(typ, nil)
 		formattest.WantError(t, err, "no type for "+typ.String())
 	}
@@ -187,7 +193,8 @@ func TestCorpus(t *testing.T) {
 			want = slices.Concat(e[0], e[2], e[4], e[1], e[3], e[5])
 		}
 		sameShape := fmt.Sprint([]int64(x.Shape)) == fmt.Sprint(theirs.Header.Descr.Shape)
-		if !sameShape || npyio.TypeFrom(strings.Trim(theirs.Header.Descr.Type, "'")).Name() != x.Type.String() || !bytes.Equal(data[x], want) {
+		if !sameShape || npyio.TypeFrom(strings.Trim(theirs.Header.Descr.Type, "'")).Name() != x.Type.String() ||
+			!bytes.Equal(data[x], want) {
 			t.Errorf("%s: got %v %v % x, want %v % x", path, x.Type, x.Shape, data[x], theirs.Header, want)
 		}
 	}

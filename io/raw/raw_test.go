@@ -26,7 +26,8 @@ func TestReadAndWrite(t *testing.T) {
 		{file, tensor.Shape{-1, 3}, tensor.Shape{0, 3}, 12},
 		{pipe, tensor.Shape{3, 2}, tensor.Shape{3, 2}, 0},
 	} {
-		got, data, err := formattest.TryRead(t, raw.Format, c.in, format.ReadOptions{Type: tensor.Int16, Shape: c.given, Offset: c.offset})
+		options := format.ReadOptions{Type: tensor.Int16, Shape: c.given, Offset: c.offset}
+		got, data, err := formattest.TryRead(t, raw.Format, c.in, options)
 		if err != nil {
 			t.Fatalf("shape %v: %v", c.given, err)
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// run is the arguments of small. The zero run is no file.
+// run holds the arguments to small for one run's output. The zero value stands for no file.
 type run struct {
 	code  byte
 	scale float32

@@ -34,12 +34,13 @@ func sample(name string) output {
 	return output{&format.File{Tensors: []*format.Tensor{x}}, data}
 }
 
-// small gives two equal int8 codes with a scale, or plain data if that is 0.
+// small returns an output of two equal int8 codes with a scale. If scale is 0, the output is not quantized.
 func small(code byte, scale float32) output {
 	x := &format.Tensor{Type: tensor.Int8, Shape: tensor.Shape{2}}
 	o := output{&format.File{Tensors: []*format.Tensor{x}}, formattest.Filler{x: {code, code}}}
 	if scale != 0 {
-		x.Quant = &format.Quant{Code: x.Type, Shape: x.Shape, Block: x.Shape, Scale: &format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{1}}}
+		scales := &format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{1}}
+		x.Quant = &format.Quant{Code: x.Type, Shape: x.Shape, Block: x.Shape, Scale: scales}
 		o.data[x.Quant.Scale] = tensor.AsBytes([]float32{scale})
 	}
 	return o
@@ -59,7 +60,8 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// write commits the output as a run would that is killed after so many steps, and reports whether those were all.
+// write commits the output like a run that is killed after stepsTaken steps. It reports whether the commit was
+// complete.
 func (o output) write(t *testing.T, path string, stepsTaken int) (whole bool) {
 	t.Helper()
 	st, x := store.NewLocal(store.LocalOptions{}), o.Tensors[0]
@@ -136,7 +138,8 @@ func (o output) wantAt(t *testing.T, path string) {
 
 func TestPaths(t *testing.T) {
 	for codes, want := range map[string]string{
-		"w.npy": "w.quant.npz", "a.b/w": "a.b/w.quant.npz", "w.f16.i8bin": "w.f16.quant.npz", "s3://bucket//a/w.npy": "s3://bucket//a/w.quant.npz",
+		"w.npy": "w.quant.npz", "a.b/w": "a.b/w.quant.npz", "w.f16.i8bin": "w.f16.quant.npz",
+		"s3://bucket//a/w.npy": "s3://bucket//a/w.quant.npz",
 	} {
 		if got := sidecar.Path(codes); got != want || !sidecar.IsSidecar(got) || sidecar.IsSidecar(codes) {
 			t.Errorf("%s gave %s, want %s", codes, got, want)

@@ -30,7 +30,9 @@ func fvecsOf(dense []byte, dim, size int) (file []byte) {
 }
 
 func TestFbin(t *testing.T) {
-	for extension, typ := range map[string]tensor.Type{".fbin": tensor.Float32, ".ibin": tensor.Int32, ".u8bin": tensor.Uint8, ".i8bin": tensor.Int8} {
+	for extension, typ := range map[string]tensor.Type{
+		".fbin": tensor.Float32, ".ibin": tensor.Int32, ".u8bin": tensor.Uint8, ".i8bin": tensor.Int8,
+	} {
 		file, data, dense := matrix(typ, 2, 3)
 		want := append([]byte{2, 0, 0, 0, 3, 0, 0, 0}, dense...)
 		if got := formattest.Encode(t, vectors.Fbin, file, data, format.WriteOptions{Extension: extension}); !bytes.Equal(got, want) {
@@ -64,10 +66,10 @@ func TestFvecs(t *testing.T) {
 		got, gotData := formattest.Read(t, vectors.Fvecs, store.Bytes("x"+c.extension, want))
 		formattest.WantSame(t, got, gotData, file, data)
 		for range 50 {
-			at, part := random.IntN(len(dense)), make([]byte, random.IntN(len(dense)))
-			n, err := got.Tensors[0].Data.Source.ReadAt(part, int64(at))
-			if !bytes.Equal(part[:n], dense[at:min(len(dense), at+len(part))]) || (err == io.EOF) != (n < len(part)) {
-				t.Fatalf("%v: reading %d bytes at %d gave %d, %v, or the wrong bytes", c, len(part), at, n, err)
+			at, piece := random.IntN(len(dense)), make([]byte, random.IntN(len(dense)))
+			n, err := got.Tensors[0].Data.Source.ReadAt(piece, int64(at))
+			if !bytes.Equal(piece[:n], dense[at:min(len(dense), at+len(piece))]) || (err == io.EOF) != (n < len(piece)) {
+				t.Fatalf("%v: reading %d bytes at %d gave %d, %v, or the wrong bytes", c, len(piece), at, n, err)
 			}
 		}
 	}
@@ -119,8 +121,10 @@ func TestPlanRefusals(t *testing.T) {
 		x               format.Tensor
 		extension, want string
 	}{
-		{vectors.Fbin, format.Tensor{Type: tensor.Int8, Shape: tensor.Shape{1, 1}}, ".fbin", "add cast: float32, or name the output .i8bin"},
-		{vectors.Fvecs, format.Tensor{Type: tensor.Int64, Shape: tensor.Shape{1, 1}}, ".ivecs", ".ivecs holds int32, not int64; add cast: int32"},
+		{vectors.Fbin, format.Tensor{Type: tensor.Int8, Shape: tensor.Shape{1, 1}}, ".fbin",
+			"add cast: float32, or name the output .i8bin"},
+		{vectors.Fvecs, format.Tensor{Type: tensor.Int64, Shape: tensor.Shape{1, 1}}, ".ivecs",
+			".ivecs holds int32, not int64; add cast: int32"},
 		{vectors.Fvecs, format.Tensor{Type: tensor.Float16, Shape: tensor.Shape{1, 1}}, "", "cannot hold float16"},
 		{vectors.Fbin, format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{4}}, "", "reshape"},
 		{vectors.Fbin, format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{1 << 32, 1}}, "", "2^32-1"},
@@ -139,7 +143,7 @@ func FuzzFvecs(f *testing.F) {
 	formattest.Fuzz(f, vectors.Fvecs, fvecsOf(make([]byte, 24), 2, 4), nil)
 }
 
-// BenchmarkFvecs compares reading rows of 128 float32 values with reading as many bytes as they are.
+// BenchmarkFvecs compares reading fvecs rows of 128 float32 values with a plain copy of the same bytes.
 func BenchmarkFvecs(b *testing.B) {
 	_, _, dense := matrix(tensor.Float32, 1<<17, 128)
 	file, _ := formattest.Read(b, vectors.Fvecs, store.Bytes("x", fvecsOf(dense, 128, 4)))

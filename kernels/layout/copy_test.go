@@ -20,8 +20,8 @@ func naiveCopy(dst, src *tensor.View, axis int, to, from int64) {
 	}
 }
 
-// tester holds every tier to naiveCopy. The output lies between guard bytes, and the input touches
-// memory that faults, at its start and its end by turns.
+// tester compares every tier with naiveCopy. The output lies between guard bytes. The input is next to a page that
+// faults when read, alternately at its start and at its end.
 type tester struct {
 	*testing.T
 	input   []byte
@@ -35,7 +35,7 @@ func newTester(t *testing.T) *tester {
 	return &tester{T: t, input: input}
 }
 
-func (t *tester) check(r recipe) {
+func (t *tester) check(r copyCase) {
 	t.Helper()
 	const guard = 128
 	t.checks++
@@ -69,7 +69,7 @@ func TestRandomViews(t *testing.T) {
 		if i%100 == 0 {
 			limit = 1 << 18
 		}
-		tester.check(randomRecipe(random, limit+random.IntN(limit)))
+		tester.check(randomCopyCase(random, limit+random.IntN(limit)))
 	}
 }
 
@@ -80,7 +80,7 @@ func TestTransposeEdges(t *testing.T) {
 		for _, rows := range extents {
 			for _, columns := range extents {
 				for _, steps := range [][]int64{nil, {-1, -1}} {
-					tester.check(recipe{size: size, shape: tensor.Shape{rows, columns}, steps: steps, order: []int{1, 0}})
+					tester.check(copyCase{size: size, shape: tensor.Shape{rows, columns}, steps: steps, order: []int{1, 0}})
 				}
 			}
 		}
@@ -93,9 +93,9 @@ func TestChannels(t *testing.T) {
 		for channels := int64(1); channels <= 9; channels++ {
 			for pixels := int64(700); pixels < 708; pixels++ {
 				for _, steps := range [][]int64{{1, 1}, {1, -1}, {-1, 1}, {2, 1}, {1, 0}} {
-					tester.check(recipe{size: size, shape: tensor.Shape{pixels, channels}, steps: steps})
-					tester.check(recipe{size: size, shape: tensor.Shape{pixels, channels}, steps: steps, order: []int{1, 0}})
-					tester.check(recipe{size: size, shape: tensor.Shape{channels, pixels}, steps: steps, order: []int{1, 0}})
+					tester.check(copyCase{size: size, shape: tensor.Shape{pixels, channels}, steps: steps})
+					tester.check(copyCase{size: size, shape: tensor.Shape{pixels, channels}, steps: steps, order: []int{1, 0}})
+					tester.check(copyCase{size: size, shape: tensor.Shape{channels, pixels}, steps: steps, order: []int{1, 0}})
 				}
 			}
 		}
@@ -106,7 +106,7 @@ func TestRanks(t *testing.T) {
 	tester, random := newTester(t), rand.New(rand.NewPCG(3, 4))
 	for rank := range MaxRank + 1 {
 		for _, size := range []int{1, 2, 4, 5} {
-			r := recipe{size: size, order: random.Perm(rank)}
+			r := copyCase{size: size, order: random.Perm(rank)}
 			for a := range rank {
 				r.shape = append(r.shape, 2-min(1, int64(a/14)))
 				r.steps = append(r.steps, pick[int64](random, 1, 1, -1))
@@ -152,7 +152,7 @@ func TestViewsOutsideTheirDataPanic(t *testing.T) {
 func TestNoAllocation(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	for range 100 {
-		r := randomRecipe(random, 1<<14)
+		r := randomCopyCase(random, 1<<14)
 		dst, src, dstSpan, srcSpan := r.views()
 		dst.Data, src.Data = make([]byte, dstSpan), make([]byte, srcSpan)
 		if n := testing.AllocsPerRun(2, func() { Copy(dst, src) }); n != 0 {
@@ -167,8 +167,9 @@ func TestRowsThatCollideInTheCacheOrHaveGaps(t *testing.T) {
 		for _, step := range []int64{1, -1, 2, -3} {
 			for _, shape := range []tensor.Shape{{2, 65, 449}, {1, 130, 1024}, {3, 17, 300}} {
 				for _, pad := range []int64{0, 4096 - shape[2]*max(step, -step)} {
-					tester.check(recipe{size: size, shape: shape, steps: []int64{1, -1, step}, order: []int{2, 0, 1}, srcPad: []int64{0, 0, pad}})
-					tester.check(recipe{size: size, shape: shape, steps: []int64{1, 1, step}, order: []int{0, 2, 1}, dstPad: []int64{0, 0, 1024 - shape[1]}})
+					tester.check(copyCase{size: size, shape: shape, steps: []int64{1, -1, step}, order: []int{2, 0, 1}, srcPad: []int64{0, 0, pad}})
+					tester.check(copyCase{size: size, shape: shape, steps: []int64{1, 1, step},
+						order: []int{0, 2, 1}, dstPad: []int64{0, 0, 1024 - shape[1]}})
 				}
 			}
 		}
@@ -180,7 +181,7 @@ func TestBoxOfALargeInput(t *testing.T) {
 	for _, size := range []int{1, 2, 4, 8} {
 		for _, rows := range []int64{33, 100, 300} {
 			pad := (coldSpan+1<<20)/rows/int64(size) - 70
-			tester.check(recipe{size: size, shape: tensor.Shape{rows, 70}, order: []int{1, 0}, srcPad: []int64{0, pad}})
+			tester.check(copyCase{size: size, shape: tensor.Shape{rows, 70}, order: []int{1, 0}, srcPad: []int64{0, pad}})
 		}
 	}
 }
@@ -189,8 +190,8 @@ func TestRowsOfALargeInput(t *testing.T) {
 	tester := newTester(t)
 	for _, width := range []int64{64, 65, 127, 128, 129, 1000, 5000} {
 		pad := (coldSpan+1<<20)/90 - width
-		tester.check(recipe{size: 1, shape: tensor.Shape{90, width}, order: []int{0, 1}, srcPad: []int64{0, pad}})
-		tester.check(recipe{size: 1, shape: tensor.Shape{30, 3, width}, order: []int{1, 0, 2}, srcPad: []int64{0, 0, pad}})
+		tester.check(copyCase{size: 1, shape: tensor.Shape{90, width}, order: []int{0, 1}, srcPad: []int64{0, pad}})
+		tester.check(copyCase{size: 1, shape: tensor.Shape{30, 3, width}, order: []int{1, 0, 2}, srcPad: []int64{0, 0, pad}})
 	}
 }
 
@@ -198,11 +199,12 @@ func TestBoxOfALargeOutput(t *testing.T) {
 	tester := newTester(t)
 	tester.aligned = true
 	// Chunks of these two axes end between cache lines.
-	tester.check(recipe{size: 4, shape: tensor.Shape{7, 64, 70}, order: []int{2, 1, 0}, dstPad: []int64{0, 8192 - 64, 0}})
+	tester.check(copyCase{size: 4, shape: tensor.Shape{7, 64, 70}, order: []int{2, 1, 0}, dstPad: []int64{0, 8192 - 64, 0}})
 	for _, size := range []int{1, 2, 4, 8} {
 		for _, rows := range []int64{320, 100} {
 			pad := streamSpan/64/int64(size) - rows
-			tester.check(recipe{size: size, shape: tensor.Shape{rows, 70}, steps: []int64{1, -1}, order: []int{1, 0}, dstPad: []int64{0, pad}})
+			tester.check(copyCase{size: size, shape: tensor.Shape{rows, 70}, steps: []int64{1, -1},
+				order: []int{1, 0}, dstPad: []int64{0, pad}})
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// recipe makes a pair of views as NumPy would: slice a dense array, then transpose it.
-type recipe struct {
+// copyCase describes a copy in NumPy's terms: slice a dense array, then transpose it.
+type copyCase struct {
 	size  int
 	shape tensor.Shape // after slicing, before transposing
 	steps []int64      // of the slice; 0 broadcasts; nil means all 1
@@ -18,7 +18,7 @@ type recipe struct {
 	srcPad, dstPad []int64 // indices of each axis that lie outside the view; nil means none
 }
 
-func (r recipe) String() string {
+func (r copyCase) String() string {
 	return fmt.Sprintf("size %d shape %v steps %v order %v pads %v %v", r.size, r.shape, r.steps, r.order, r.srcPad, r.dstPad)
 }
 
@@ -30,7 +30,7 @@ func entry[T int | int64](list []T, i int, otherwise T) T {
 }
 
 // views gives views without Data, and the bytes from the lowest element to the highest of each.
-func (r recipe) views() (dst, src tensor.View, dstSpan, srcSpan int) {
+func (r copyCase) views() (dst, src tensor.View, dstSpan, srcSpan int) {
 	rank := len(r.shape)
 	strides := make([]int64, rank)
 	stride := int64(r.size)
@@ -59,18 +59,18 @@ func pick[T int | int64](random *rand.Rand, choices ...T) T {
 	return choices[random.IntN(len(choices))]
 }
 
-// randomRecipe draws a copy of between half of bytes and bytes, whose views span at most 8 times that.
-func randomRecipe(random *rand.Rand, bytes int) recipe {
+// randomCopyCase returns a random copy of between bytes/2 and bytes bytes, whose views span at most 8 times that.
+func randomCopyCase(random *rand.Rand, bytes int) copyCase {
 	for {
-		r := drawRecipe(random, bytes)
+		r := drawCopyCase(random, bytes)
 		if _, _, dstSpan, srcSpan := r.views(); max(dstSpan, srcSpan) <= 8*max(bytes, r.size) {
 			return r
 		}
 	}
 }
 
-func drawRecipe(random *rand.Rand, bytes int) recipe {
-	r := recipe{size: pick(random, 1, 1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 16, pick(random, 3, 6, 12), 1+random.IntN(80))}
+func drawCopyCase(random *rand.Rand, bytes int) copyCase {
+	r := copyCase{size: pick(random, 1, 1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 16, pick(random, 3, 6, 12), 1+random.IntN(80))}
 	rank := pick(random, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6)
 	left := int64(max(1, bytes/r.size))
 	for range rank - 1 {

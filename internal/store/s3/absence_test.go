@@ -19,7 +19,7 @@ var lastingFaults = []s3test.Fault{
 	{Status: 429, Code: "SlowDown"}, {Status: 500, Code: "NotFound"}, {Status: 503}, {Status: 301}, {Drop: true}, {Cut: true},
 }
 
-// failAll has all requests of one method meet fault.
+// failAll makes every request with the given method fail with fault.
 func failAll(server *s3test.Server, method string, fault s3test.Fault) {
 	server.Inject(func(r *http.Request) s3test.Fault {
 		if r.Method == method {

@@ -87,7 +87,7 @@ func (in *input) download(buffer pages, start, end int64) error {
 			page := buffer.from(at - start)
 			var n int
 			if n, err = body.Read(page[:min(int64(len(page)), end-at)]); n > 0 {
-				at = at + int64(n)
+				at += int64(n)
 				failures = 0
 			}
 		}

@@ -71,10 +71,12 @@ func TestAnExpiredLockIsTakenAndItsRunCanTell(t *testing.T) {
 		locks[i] = &lockObject{location: must.Get(s.locateObject(t.Context(), s3test.URL(lockPrefix+name))), outputs: list}
 	}
 	must.OK(t, locks[0].Renew(t.Context()))
-	if taken := must.Get(locks[1].judge(t.Context(), locks[0].key, store.LockExpiry/2)); taken != "a" || !must.Get(locks[0].Intact(t.Context())) {
+	if taken := must.Get(locks[1].judge(t.Context(), locks[0].key, store.LockExpiry/2)); taken != "a" ||
+		!must.Get(locks[0].Intact(t.Context())) {
 		t.Errorf("a fresh lock holds %q", taken)
 	}
-	if taken := must.Get(locks[1].judge(t.Context(), locks[0].key, 2*store.LockExpiry)); taken != "" || must.Get(locks[0].Intact(t.Context())) {
+	if taken := must.Get(locks[1].judge(t.Context(), locks[0].key, 2*store.LockExpiry)); taken != "" ||
+		must.Get(locks[0].Intact(t.Context())) {
 		t.Errorf("an expired lock holds %q, among %q", taken, server.Keys())
 	}
 	must.OK(t, s.Close())

@@ -59,7 +59,7 @@ func (p *part) append(data []byte, space store.ScratchSpace) error {
 		}
 		n := copy(p.head.from(p.size), data)
 		data = data[n:]
-		p.size = p.size + int64(n)
+		p.size += int64(n)
 	}
 	if len(data) == 0 {
 		return nil

@@ -13,7 +13,7 @@ import (
 	"github.com/tproc/tproc/internal/store/s3/s3test"
 )
 
-// capacity gives the bytes that the parts hold while they have one size, and in all.
+// capacity returns how many bytes the parts hold before their size starts to grow, and in total.
 func capacity(t *testing.T, sizes partSizes) (equal, total int64) {
 	for count := range mostParts {
 		size := sizes.after(count)

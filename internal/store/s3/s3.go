@@ -153,7 +153,7 @@ func (s *Store) stat(ctx context.Context, path string) (store.Entry, error) {
 		if !isMissing(err) { // the object may exist, so do not go on to look for a folder of that name
 			return store.Entry{}, at.withReason(ctx, err)
 		}
-		prefix = prefix + "/"
+		prefix += "/"
 		absence = err
 	}
 	// The answer to a listing also tells a missing bucket from a missing key.

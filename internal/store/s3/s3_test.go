@@ -108,7 +108,7 @@ func TestPartsThatDoNotFitAreSpooled(t *testing.T) {
 	}
 
 	var steps []store.Step
-	for i := range 4 { // together more than the memory, with nothing on its way to wait for
+	for i := range 4 { // together they exceed the memory, and no part is being sent that would free some
 		out := must.Get(s.Create(t.Context(), s3test.URL(fmt.Sprint(i)), -1))
 		must.Get(out.Write(noise()[i:][:4<<20]))
 		steps = append(steps, store.Step{Publish: out})
@@ -225,14 +225,17 @@ func TestStatAndGlob(t *testing.T) {
 }
 
 func TestPassingFaultsAreOvercome(t *testing.T) {
-	for _, fault := range []s3test.Fault{{Status: 503, Code: "SlowDown"}, {Status: 500, Code: "InternalError"}, {Status: 429, Code: "ServiceUnavailable"}, {Drop: true}, {Cut: true}} {
+	for _, fault := range []s3test.Fault{
+		{Status: 503, Code: "SlowDown"}, {Status: 500, Code: "InternalError"}, {Status: 429, Code: "ServiceUnavailable"},
+		{Drop: true}, {Cut: true},
+	} {
 		t.Run(fmt.Sprintf("%+v", fault), func(t *testing.T) {
 			server, s := start(t)
 			tried := map[string]bool{}
 			server.Inject(func(r *http.Request) s3test.Fault {
 				_, end, _ := strings.Cut(r.Header.Get("Range"), "-")
 				request := r.Method + r.URL.String() + end
-				// The id of an upload whose opening is cut off is lost to any client.
+				// If the response that opens an upload is cut off, no client can know the upload's id.
 				if tried[request] || fault.Cut && r.URL.Query().Has("uploads") {
 					return s3test.Fault{}
 				}

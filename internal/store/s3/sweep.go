@@ -64,7 +64,7 @@ func (c *cache) follow(in *input, first, last int64) *sweep {
 	}
 	s.first = first
 	s.last = last
-	s.travelled = s.travelled + step
+	s.travelled += step
 	return s
 }
 

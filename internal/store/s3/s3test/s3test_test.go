@@ -15,9 +15,10 @@ import (
 	"github.com/tproc/tproc/internal/must"
 )
 
-// send makes a request that passes for signed, and closes the answer's body.
+// send makes a request that the server accepts as signed, and closes the response's body.
 func send(t *testing.T, method, path, body string, header map[string]string) http.Response {
-	r := must.Get(http.NewRequestWithContext(t.Context(), method, os.Getenv("AWS_ENDPOINT_URL")+"/"+Bucket+"/"+path, strings.NewReader(body)))
+	url := os.Getenv("AWS_ENDPOINT_URL") + "/" + Bucket + "/" + path
+	r := must.Get(http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body)))
 	r.Header.Set("Authorization", signedWith("host"))
 	for name, value := range header {
 		r.Header.Set(name, value)
@@ -31,7 +32,8 @@ func send(t *testing.T, method, path, body string, header map[string]string) htt
 }
 
 func signedWith(headers string) string {
-	return "AWS4-HMAC-SHA256 Credential=" + AccessKey + "/20260101/us-east-1/s3/aws4_request, SignedHeaders=" + headers + ", Signature=0"
+	return "AWS4-HMAC-SHA256 Credential=" + AccessKey + "/20260101/us-east-1/s3/aws4_request, SignedHeaders=" +
+		headers + ", Signature=0"
 }
 
 func TestWhatGoogleRefusesIsRefused(t *testing.T) {
@@ -75,7 +77,8 @@ func TestOneConditionalWriteWins(t *testing.T) {
 		race(key, "If-None-Match", "*")
 		race(key, "If-Match", send(t, http.MethodHead, key, "", nil).Header.Get("ETag"))
 	}
-	if answer := send(t, http.MethodPut, "none", "", map[string]string{"If-Match": `"0"`}); answer.StatusCode != http.StatusPreconditionFailed {
+	answer := send(t, http.MethodPut, "none", "", map[string]string{"If-Match": `"0"`})
+	if answer.StatusCode != http.StatusPreconditionFailed {
 		t.Errorf("If-Match without an object: %s", answer.Status)
 	}
 }
