@@ -63,8 +63,8 @@ func TestSumSquaresCanBeTakenInChunks(test *testing.T) {
 	}
 	whole, pieces := make([]float32, len(x)), make([]float32, len(x))
 	UnitRows(whole, x, len(x))
-	DivideByNorm(pieces, x, chunked)
-	expect(test, "DivideByNorm", pieces, whole)
+	divideByNorm(pieces, x, chunked)
+	expect(test, "divideByNorm", pieces, whole)
 }
 
 func TestSummarize(t *testing.T) {
@@ -110,7 +110,8 @@ func TestClip(t *testing.T) {
 			check(as(1), nil, 1, 1, 2, 7, inf32)
 			check(nil, as(1), -3, -1, 1, 1, 1)
 			check(as(5), as(3), 3, 3, 3, 3, 3)
-			if nans := as(long(nan32)...); of.IsFloat() {
+			nans := as(long(nan32)...)
+			if of.IsFloat() {
 				Clip(of, nans, nans, as(0), as(1))
 				expect(t, fmt.Sprint(of, " NaN"), nans, as(long(nan32)...))
 			}
@@ -153,9 +154,11 @@ func TestFormatValue(t *testing.T) {
 		want string
 	}{
 		{tensor.Bool, 2, "true"}, {tensor.Int4, 0xf8, "-8"}, {tensor.Uint64, math.MaxUint64, "18446744073709551615"},
-		{tensor.Float16, 0x2e66, "0.1"}, {tensor.Float16, 0x7bff, "65504"}, {tensor.Float16, 1, "6e-08"}, {tensor.Float16, 0xfc00, "-inf"},
+		{tensor.Float16, 0x2e66, "0.1"}, {tensor.Float16, 0x7bff, "65504"},
+		{tensor.Float16, 1, "6e-08"}, {tensor.Float16, 0xfc00, "-inf"},
 		{tensor.BFloat16, 0x4049, "3.14"}, {tensor.Float8E4M3, 0x7f, "nan"}, {tensor.Float32, 0x3dcccccd, "0.1"},
-		{tensor.Float32, 0x4788b800, "70000"}, {tensor.Float64, math.Float64bits(1e300), "1e+300"}, {tensor.Opaque("|S2", 2), 0x6261, "0x6162"},
+		{tensor.Float32, 0x4788b800, "70000"}, {tensor.Float64, math.Float64bits(1e300), "1e+300"},
+		{tensor.Opaque("|S2", 2), 0x6261, "0x6162"},
 	} {
 		if got := FormatValue(c.of, appendBits(nil, c.of.Size(), c.bits)); got != c.want {
 			t.Errorf("%v %#x: got %s, want %s", c.of, c.bits, got, c.want)

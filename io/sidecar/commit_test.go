@@ -18,7 +18,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// run is the arguments of small. The zero run is no file.
+// run holds the arguments to small for one run's output. The zero value stands for no file.
 type run struct {
 	code  byte
 	scale float32
@@ -33,7 +33,8 @@ func observe(t *testing.T, path string) (found run) {
 	}
 	must(t, err)
 	x := o.Tensors[0]
-	if found.code = o.data[x][0]; x.Quant != nil {
+	found.code = o.data[x][0]
+	if x.Quant != nil {
 		found.scale = tensor.As[float32](o.data[x.Quant.Scale])[0]
 	}
 	if params, err := os.ReadFile(sidecar.Path(path)); err == nil {

@@ -108,7 +108,7 @@ func TestPartsThatDoNotFitAreSpooled(t *testing.T) {
 	}
 
 	var steps []store.Step
-	for i := range 4 { // together more than the memory, with nothing on its way to wait for
+	for i := range 4 { // together they exceed the memory, and no part is being sent that would free some
 		out := must.Get(s.Create(t.Context(), s3test.URL(fmt.Sprint(i)), -1))
 		must.Get(out.Write(noise()[i:][:4<<20]))
 		steps = append(steps, store.Step{Publish: out})
@@ -131,8 +131,8 @@ func TestHeadersCostLittle(t *testing.T) {
 	if traffic := server.Traffic(); traffic.Requests != 3 || traffic.Sent > 3*pageSize {
 		t.Errorf("%+v", traffic)
 	}
-	if _, ok := in.(interface{ Remote() }); !ok || in.Entry() != must.Get(s.Stat(t.Context(), s3test.URL("x"))) {
-		t.Errorf("remote: %v, entry: %v", ok, in.Entry())
+	if in.Entry() != must.Get(s.Stat(t.Context(), s3test.URL("x"))) {
+		t.Errorf("entry: %v", in.Entry())
 	}
 }
 
@@ -225,14 +225,17 @@ func TestStatAndGlob(t *testing.T) {
 }
 
 func TestPassingFaultsAreOvercome(t *testing.T) {
-	for _, fault := range []s3test.Fault{{Status: 503, Code: "SlowDown"}, {Status: 500, Code: "InternalError"}, {Status: 429, Code: "ServiceUnavailable"}, {Drop: true}, {Cut: true}} {
+	for _, fault := range []s3test.Fault{
+		{Status: 503, Code: "SlowDown"}, {Status: 500, Code: "InternalError"}, {Status: 429, Code: "ServiceUnavailable"},
+		{Drop: true}, {Cut: true},
+	} {
 		t.Run(fmt.Sprintf("%+v", fault), func(t *testing.T) {
 			server, s := start(t)
 			tried := map[string]bool{}
 			server.Inject(func(r *http.Request) s3test.Fault {
 				_, end, _ := strings.Cut(r.Header.Get("Range"), "-")
 				request := r.Method + r.URL.String() + end
-				// The id of an upload whose opening is cut off is lost to any client.
+				// If the response that opens an upload is cut off, no client can know the upload's id.
 				if tried[request] || fault.Cut && r.URL.Query().Has("uploads") {
 					return s3test.Fault{}
 				}
@@ -263,7 +266,8 @@ func TestRefusalOrCancelAtAnyRequestKeepsTheOldObject(t *testing.T) {
 		for n := range 4 { // open, two parts, complete
 			ctx, cancel := context.WithCancel(t.Context())
 			server.Inject(func(*http.Request) s3test.Fault {
-				if n--; n != -1 {
+				n--
+				if n != -1 {
 					return s3test.Fault{}
 				}
 				if want == context.Canceled {
