@@ -54,7 +54,7 @@ func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast,
 	length := min(stripValues, box.Shape.Count())
 	b.strip = tensor.As[T](w.bytes(length * width))
 	b.spare = [2][]T{tensor.As[T](w.bytes(length * width)), tensor.As[T](w.bytes(length * width))}
-	if w.rehearsing() {
+	if w.isDry() {
 		return
 	}
 	b.values, b.size, b.widen = values.Bytes(), values.Size, widen

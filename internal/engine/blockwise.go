@@ -62,14 +62,14 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 		if view.Size == 0 {
 			continue
 		}
-		if view = w.dense(o.turn(w, view)); !w.rehearsing() {
+		if view = w.dense(o.turn(w, view)); !w.isDry() {
 			parameters[which] = tensor.As[T](view.Bytes())
 		}
 	}
 	var walk blockWalk[T]
 	walk.start(w, input, b.widen, o, box, b.how.Block)
 	result := w.newView(input.Shape, size)
-	if w.rehearsing() {
+	if w.isDry() {
 		return o.restore(w, result), nil
 	}
 	kernel := b.how.Kernel
@@ -86,8 +86,8 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 }
 
 func (w *worker) readParameter(parameter Array, blocks Box) (tensor.View, error) {
-	if !w.rehearsing() {
+	if !w.isDry() {
 		return parameter.read(w, blocks)
 	}
-	return w.rehearsal.reading(true, func() (tensor.View, error) { return parameter.read(w, blocks) })
+	return w.dry.reading(true, func() (tensor.View, error) { return parameter.read(w, blocks) })
 }

@@ -64,8 +64,8 @@ type remembered struct{ Array }
 
 func (r *remembered) read(w *worker, box Box) (tensor.View, error) {
 	if view, ok := w.recall(r, box); ok {
-		if w.rehearsing() {
-			w.rehearsal.revisits = true
+		if w.isDry() {
+			w.dry.revisits = true
 		}
 		return view, nil
 	}
@@ -91,7 +91,7 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	if view, ok := w.recall(r, blocks); ok {
 		return view, nil
 	}
-	if w.rehearsing() && w.rehearsal.takesAsStored(c) {
+	if w.isDry() && w.dry.takesAsStored(c) {
 		return c.keptIn(w, nil).read(w, blocks)
 	}
 	low, high, err := c.measure(w, c.elementsOf(w, blocks), blocks)
@@ -99,8 +99,8 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 		return low, err
 	}
 	results := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
-	if w.rehearsing() {
-		w.rehearsal.noteCalibration(c, blocks, c.runsOf(w, blocks))
+	if w.isDry() {
+		w.dry.noteCalibration(c, blocks, c.runsOf(w, blocks))
 	} else if err := c.calibrate(w, results, low.Bytes(), high.Bytes(), blocks, c.keeping); err != nil {
 		return low, err
 	}
@@ -121,8 +121,8 @@ func (c *calibration) elementsOf(w *worker, blocks Box) Box {
 // measure gives the range, zero included, of the part of each of the blocks that lies in box.
 func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View, err error) {
 	var values tensor.View
-	if w.rehearsing() {
-		values, err = w.rehearsal.reading(false, func() (tensor.View, error) { return c.values.read(w, box) })
+	if w.isDry() {
+		values, err = w.dry.reading(false, func() (tensor.View, error) { return c.values.read(w, box) })
 	} else {
 		values, err = c.values.read(w, box)
 	}
@@ -133,7 +133,7 @@ func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View
 	grid := o.turn(w, w.viewOf(nil, blocks.Shape, 4)).Shape
 	low, high = w.newView(grid, 4), w.newView(grid, 4)
 	var walk blockWalk[float32]
-	if walk.start(w, values, c.widen, o, box, c.block); !w.rehearsing() {
+	if walk.start(w, values, c.widen, o, box, c.block); !w.isDry() {
 		clear(low.Data)
 		clear(high.Data)
 		widenRanges(&walk, tensor.As[float32](low.Data), tensor.As[float32](high.Data))

@@ -16,10 +16,10 @@ import (
 // survey rehearses reading all the values. That must wait until a pass is planned, since an outline cannot be read.
 func (c *calibration) survey() {
 	c.surveyed.Do(func() {
-		w := &worker{rehearsal: &rehearsal{worstCase: true}}
+		w := &worker{dry: &dryRun{worstCase: true}}
 		view, _ := c.values.read(w, Whole(c.values.Shape())) // a rehearsal cannot fail
 		c.order = orientation{slices.Clone(w.orientationOf(view.Strides).axes), make([]int64, len(c.block))}
-		c.passCost = passCost + w.rehearsal.transfers() + float64(Bytes(c.values))*measureByteCost + float64(Bytes(c.results[0]))*spillByteCost
+		c.passCost = passCost + w.dry.transfers() + float64(Bytes(c.values))*measureByteCost + float64(Bytes(c.results[0]))*spillByteCost
 	})
 }
 
@@ -66,7 +66,7 @@ func (c *calibration) store(ctx context.Context, session *Session) error {
 	c.makeRoom(session)
 	grid := Whole(c.results[0].shape)
 	t := tiler{engine: session.engine, pass: &pass{box: grid, produce: func(w *worker, blocks Box) (tensor.View, error) {
-		w.rehearsal.keptRuns += c.runsOf(w, blocks)
+		w.dry.keptRuns += c.runsOf(w, blocks)
 		return c.values.read(w, c.elementsOf(w, blocks))
 	}}}
 	chunk := t.shrinkSlab(grid.Shape, session.engine.arenaSize/64, false, false)
@@ -88,7 +88,7 @@ func (c *calibration) storeChunk(ctx context.Context, session *Session, owner *w
 		blocks := w.blocksOver(box, c.block, c.values.Shape())
 		tileLow, tileHigh, err := c.measure(w, box, blocks)
 		merged := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
-		if err != nil || w.rehearsing() {
+		if err != nil || w.isDry() {
 			return tileLow, err
 		}
 		var sofar [2]tensor.View

@@ -47,27 +47,28 @@ func readCost(calls, bytes int64) float64 {
 }
 
 // transfers is the cost of a box's reads and writes.
-func (r *rehearsal) transfers() float64 {
-	cost := float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost - r.mappingGain
+func (r *dryRun) transfers() float64 {
+	cost := float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost + r.extraCost
 	if r.outboxBlock > 0 {
 		cost += float64(r.writeBytes) / float64(r.outboxBlock) * writeCallCost
 	} else {
 		cost += float64(r.writeCalls)*writeCallCost + float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes))*writeEdgeByteCost
 	}
 	for _, use := range r.sources {
-		if !use.source.remote || r.assumed == storable(use.source) {
-			cost += readCost(use.calls, use.bytes)
-		} else if cost += float64(use.bytes) * remoteByteCost; use.calls > remoteStreams {
-			cost += float64(use.calls) * remoteCallCost
-		} else {
-			cost += readCost(use.calls, 0)
+		switch {
+		case !use.source.remote || r.assumes(use.source):
+			cost += use.weight * readCost(use.calls, use.bytes)
+		case use.calls > remoteStreams:
+			cost += use.weight * (float64(use.bytes)*remoteByteCost + float64(use.calls)*remoteCallCost)
+		default:
+			cost += use.weight * (float64(use.bytes)*remoteByteCost + readCost(use.calls, 0))
 		}
 	}
 	return cost
 }
 
 // work is the cost of a box as a tile, apart from its transfers.
-func (r *rehearsal) work() float64 {
+func (r *dryRun) work() float64 {
 	touched := r.memory
 	if r.revisits {
 		touched += r.inPlace

@@ -15,10 +15,10 @@ func CutAxis(a Array, parts int64) (best int) {
 	for axis := 0; axis < len(shape) && shape.Count() > 0; axis++ {
 		box := Whole(shape.Clone())
 		box.Shape[axis] = tensor.CeilDiv(shape[axis], parts)
-		w := &worker{rehearsal: &rehearsal{}}
+		w := &worker{dry: &dryRun{}}
 		_, _ = a.read(w, box) // a rehearsal reads nothing, and so cannot fail
 		cost := box.Shape.Count()*int64(a.Type().Size()) + runsIn(box.Shape, shape)*writeRunBytes
-		for _, use := range w.rehearsal.sources {
+		for _, use := range w.dry.sources {
 			if !use.source.uncounted {
 				cost += use.bytes + use.calls*readRunBytes
 			}

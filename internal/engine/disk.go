@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"io"
+	"math"
 
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/kernels/layout"
@@ -41,7 +42,7 @@ func (s *Session) warm(ctx context.Context, use, each sourceUse) error {
 
 // diskSlabs gives the slabs of two passes, the first long on the input side and the second on the output side.
 // They are nil if the input fits the cache, or one pass does about as well.
-func (t *tiler) diskSlabs(plan tiling, whole *rehearsal) (reading, writing tensor.Shape) {
+func (t *tiler) diskSlabs(plan tiling, whole *dryRun) (reading, writing tensor.Shape) {
 	read := int64(0)
 	for _, use := range whole.sources {
 		read += use.bytes
@@ -50,10 +51,10 @@ func (t *tiler) diskSlabs(plan tiling, whole *rehearsal) (reading, writing tenso
 		return nil, nil
 	}
 	unit := plan.unit()
-	r, calls := t.rehearse(unit, true, true), int64(0)
+	r, calls := t.dryRun(unit, true, true), int64(0)
 	for _, use := range r.sources {
 		if !use.reread {
-			calls += use.calls
+			calls += int64(math.Ceil(float64(use.calls) * use.weight))
 		}
 	}
 	size := int64(t.pass.size)
@@ -117,9 +118,9 @@ func (c *chunks) each(w *worker, box Box, visit func(chunk Box, offset int64) er
 
 // put stores a slab of the first pass, in which every chunk is one run.
 func (c *chunks) put(w *worker, slab Box, dense tensor.View) error {
-	if w.rehearsing() {
-		w.rehearsal.writeCalls += cellsIn(slab.Shape, c.chunk)
-		w.rehearsal.writeBytes += slab.Shape.Count() * int64(c.size)
+	if w.isDry() {
+		w.dry.writeCalls += cellsIn(slab.Shape, c.chunk)
+		w.dry.writeBytes += slab.Shape.Count() * int64(c.size)
 		return nil
 	}
 	return c.each(w, slab, func(chunk Box, offset int64) error {
@@ -131,15 +132,15 @@ func (c *chunks) put(w *worker, slab Box, dense tensor.View) error {
 
 func (c *chunks) get(w *worker, box Box) (tensor.View, error) {
 	result := w.newView(box.Shape, c.size)
-	if w.rehearsing() {
+	if w.isDry() {
 		part := overlap(box.Shape, c.chunk)
 		w.bytes(part.Count() * int64(c.size) * min(4, c.chunk.Count()/part.Count()))
-		w.rehearsal.noteRead(c.source, cellsIn(box.Shape, c.chunk)*runsIn(part, c.chunk), box.Shape.Count()*int64(c.size), false)
-		if w.rehearsal.load == nil {
+		w.dry.noteRead(c.source, cellsIn(box.Shape, c.chunk)*runsIn(part, c.chunk), box.Shape.Count()*int64(c.size), false)
+		if w.dry.load == nil {
 			return result, nil
 		}
 		return result, c.each(w, box, func(_ Box, offset int64) error {
-			w.rehearsal.load(c.source.reader, offset, c.chunk.Count()*int64(c.size))
+			w.dry.load(c.source.reader, offset, c.chunk.Count()*int64(c.size))
 			return nil
 		})
 	}

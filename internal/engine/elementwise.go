@@ -61,7 +61,7 @@ func (e *elementwise) read(w *worker, box Box) (tensor.View, error) {
 	}
 	input, o := w.flatten(input, e.typ.Size())
 	result := w.newView(input.Shape, e.typ.Size())
-	if !w.rehearsing() {
+	if !w.isDry() {
 		if bad := e.kernel(result.Data, input.Bytes()); bad >= 0 {
 			return result, e.fault(o.index(box, int64(bad)), valueAt(e.input.Type(), input, bad))
 		}

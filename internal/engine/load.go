@@ -19,7 +19,7 @@ func (s *sweep) loadAhead(ctx context.Context) {
 		if !s.await(func() bool { return slab <= s.filling[slab%slabsInFlight].slab+slabsInFlight }) {
 			return
 		}
-		w := &worker{rehearsal: &rehearsal{load: l.add}}
+		w := &worker{dry: &dryRun{load: l.add}}
 		_, _ = s.produce(w, w.cell(s.box, s.plan.slab, slab)) // a rehearsal cannot fail
 		l.flush()
 		s.update(func() { s.loaded++ })

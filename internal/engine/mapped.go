@@ -90,9 +90,9 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 	if cost >= readCost(calls, r.total) {
 		return got, false
 	}
-	if w.rehearsing() {
-		w.rehearsal.noteRead(s.source, calls, size, r.gaps)
-		w.rehearsal.mappingGain += readCost(calls, size) - cost
+	if w.isDry() {
+		w.dry.noteRead(s.source, calls, size, r.gaps)
+		w.dry.extraCost += cost - readCost(calls, size)
 	} else {
 		w.bytesRead += size
 	}
@@ -102,7 +102,7 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 	} else {
 		got = w.gatherMapped(file, wanted)
 	}
-	if s.source.sum != nil && !w.rehearsing() {
+	if s.source.sum != nil && !w.isDry() {
 		s.source.sum.add(got.Data, offset)
 	}
 	if s.swap > 1 {
@@ -117,8 +117,8 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 }
 
 func (w *worker) viewMapped(file store.MappedFile, wanted tensor.View, span int64) tensor.View {
-	if w.window.viewed = true; w.rehearsing() {
-		w.rehearsal.inPlace, w.rehearsal.lastBuffer = span, -1
+	if w.window.viewed = true; w.isDry() {
+		w.dry.inPlace, w.dry.lastBuffer = span, -1
 		return wanted
 	}
 	return w.window.show(file, wanted, span)
@@ -126,7 +126,7 @@ func (w *worker) viewMapped(file store.MappedFile, wanted tensor.View, span int6
 
 func (w *worker) gatherMapped(file store.MappedFile, wanted tensor.View) tensor.View {
 	got := w.newView(wanted.Shape, wanted.Size)
-	if !w.rehearsing() {
+	if !w.isDry() {
 		piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
 		_ = w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) { // cannot fail
 			return w.window.show(file, part, w.spanOf(part)), nil
@@ -152,8 +152,8 @@ func (w *worker) mappedCost(view tensor.View, inPlace bool) float64 {
 
 // isMapped reports whether a view lies in the window. In a rehearsal, it must be the tile's latest.
 func (w *worker) isMapped(view tensor.View) bool {
-	if w.rehearsing() {
-		return w.rehearsal.lastBuffer < 0
+	if w.isDry() {
+		return w.dry.lastBuffer < 0
 	}
 	return w.window.holds(uintptr(unsafe.Pointer(unsafe.SliceData(view.Data))))
 }
@@ -163,8 +163,8 @@ func (w *worker) preload(view tensor.View) {
 	if !w.isMapped(view) || view.IsDense() {
 		return
 	}
-	if w.rehearsing() {
-		w.rehearsal.revisits = true
+	if w.isDry() {
+		w.dry.revisits = true
 		return
 	}
 	var sum byte

@@ -14,13 +14,13 @@ type pass struct {
 	box     Box
 	produce func(w *worker, box Box) (tensor.View, error)
 	// consume, if set, gets what produce gave in C order, a tile or a slab at a time.
-	consume func(w *worker, box Box, dense tensor.View) error
-	to      *sink // set if consume only writes to it, in any order
-	size    int   // of the elements that consume gets
-	ordered bool  // consume wants the boxes one at a time, in C order
-	last    bool  // nothing reads these elements again
-	alone   bool  // nor the parameters that are measured on the way
-	partial bool  // other passes read other parts of the same array
+	consume       func(w *worker, box Box, dense tensor.View) error
+	to            *sink // set if consume only writes to it, in any order
+	size          int   // of the elements that consume gets
+	ordered       bool  // consume wants the boxes one at a time, in C order
+	last          bool  // nothing reads these elements again
+	discardScales bool  // nor the parameters that are measured on the way
+	partial       bool  // other passes read other parts of the same array
 	// steady tiles do not depend on whether a file is mapped, so that sums over them round the same way on every run.
 	steady bool
 	// diskSlab is set for a pass whose runs on a disk are chosen already. Their input is loaded ahead.
@@ -42,14 +42,14 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	if reading, writing := t.diskSlabs(plan, whole); reading != nil {
 		return s.runInTwo(ctx, p, reading, writing)
 	}
-	keep := !whole.sparse && !p.alone
+	keep := !whole.sparse && !p.discardScales
 	for _, use := range whole.calibrations {
 		use.makeRoom(s)
 		use.keeping = keep
 	}
 	tile := whole
 	if !plan.tile.Equal(p.box.Shape) {
-		tile = t.rehearse(plan.tile, false, true)
+		tile = t.dryRun(plan.tile, false, true)
 	}
 	times := t.times(plan.tile)
 	final := p.last && !whole.sparse && (!p.partial || len(whole.storables) == 0 && !whole.widened)
@@ -61,7 +61,7 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 			err = s.warm(ctx, use, *each)
 		}
 		if each != nil && !use.reread && !each.reread &&
-			math.Abs(float64(each.bytes)*times/float64(use.bytes)-1) < 1e-12 {
+			math.Abs(float64(each.bytes)*each.weight*times/float64(use.bytes)-1) < 1e-12 {
 			// Where parts interleave in the source, a later one may read through this one's bytes.
 			use.inOneSweep, use.last = each.calls == 1, final && (!p.partial || use.calls == 1)
 		}
@@ -91,10 +91,11 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 }
 
 // plan finds a pass's tiling, after storing each part of the recipe for which that pays.
-func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *rehearsal, error) {
+func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 	for {
 		t.assumed = nil
-		whole := t.rehearse(t.pass.box.Shape, true, false)
+		whole := t.dryRun(t.pass.box.Shape, true, false)
+		t.concatenations = whole.concatenations
 		plan := t.best(whole)
 		var choice storable
 		least := plan.cost
@@ -104,7 +105,7 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *rehearsal, error
 			}
 			t.assumed = candidate
 			// What the pass no longer downloads, the one that stores must.
-			stored := t.rehearse(t.pass.box.Shape, true, false)
+			stored := t.dryRun(t.pass.box.Shape, true, false)
 			cost := t.best(stored).cost + candidate.storeCost() + float64(whole.remoteBytes()-stored.remoteBytes())*remoteByteCost
 			if cost < least || choice == nil && math.IsInf(least, 1) {
 				choice, least = candidate, cost

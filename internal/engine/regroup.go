@@ -42,7 +42,7 @@ func (r *regrouped) read(w *worker, box Box) (tensor.View, error) {
 	}
 	input = w.dense(input)
 	result := w.newView(to.Shape, r.typ.Size())
-	if !w.rehearsing() {
+	if !w.isDry() {
 		if bad := r.how.Kernel(result.Data, input.Bytes(), int(from.Shape[last]), int(to.Shape[last])); bad >= 0 {
 			return result, r.how.Fault(from.Index(int64(bad)), valueAt(r.input.Type(), input, bad))
 		}

@@ -98,8 +98,8 @@ func (r *reshaped) read(w *worker, box Box) (tensor.View, error) {
 		outer := group.From[0]
 		bounds.Start[outer], bounds.Shape[outer] = w.cover(first, last-first+1, row, from[outer]*row)
 		skipped[g] = first - bounds.Start[outer]*row
-		if w.rehearsing() && count != last-first+1 {
-			w.rehearsal.sparse = true
+		if w.isDry() && count != last-first+1 {
+			w.dry.sparse = true
 		}
 	}
 	input, err := r.input.read(w, bounds)

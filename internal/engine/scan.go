@@ -27,17 +27,17 @@ func (s *Session) ScanLast(ctx context.Context, visit func(Tile) error, arrays .
 }
 
 func (s *Session) scan(ctx context.Context, last bool, visit func(Tile) error, arrays ...Array) error {
-	return s.run(ctx, &pass{box: Whole(arrays[0].Shape()), last: last, alone: last, steady: true, produce: func(w *worker, box Box) (view tensor.View, err error) {
+	return s.run(ctx, &pass{box: Whole(arrays[0].Shape()), last: last, discardScales: last, steady: true, produce: func(w *worker, box Box) (view tensor.View, err error) {
 		tile := Tile{Box: box}
 		for i, a := range arrays {
 			if view, err = a.read(w, box); err != nil {
 				return view, err
 			}
-			if view = w.dense(view); !w.rehearsing() {
+			if view = w.dense(view); !w.isDry() {
 				tile.Data[i] = view.Bytes()
 			}
 		}
-		if w.passTurn(); w.rehearsing() {
+		if w.passTurn(); w.isDry() {
 			return view, nil
 		}
 		return view, visit(tile)

@@ -41,14 +41,14 @@ func (s *Session) Forecast() Forecast {
 	return *s.forecast
 }
 
-func (s *Session) forecastPass(whole, tile *rehearsal, tiles float64) {
+func (s *Session) forecastPass(whole, tile *dryRun, tiles float64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.forecast.Passes++
 	s.forecast.Written += whole.writeBytes
 	for _, use := range tile.sources {
 		if !use.source.uncounted {
-			s.forecast.Read += int64(float64(use.bytes)*tiles + 0.5)
+			s.forecast.Read += int64(float64(use.bytes)*use.weight*tiles + 0.5)
 		}
 	}
 }

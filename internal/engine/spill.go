@@ -21,9 +21,9 @@ type storable interface {
 // spill is an array that may be copied to scratch space.
 type spill struct {
 	described
-	input  Array   // nil if the array can be read only from its copy
-	parts  []Array // one after another, they hold the elements in C order
-	copied *stored
+	input    Array   // nil if the array can be read only from its copy
+	contents []Array // one after another, they hold the elements in C order
+	copied   *stored
 
 	// An array that is written in pieces is copied for the first, or never.
 	inPieces, declined bool
@@ -42,21 +42,21 @@ func InPieces(a Array) Array {
 }
 
 func spillable(a Array) *spill {
-	return &spill{described: described{a.Type(), a.Shape()}, input: a, parts: []Array{a}}
+	return &spill{described: described{a.Type(), a.Shape()}, input: a, contents: []Array{a}}
 }
 
 func (s *spill) read(w *worker, box Box) (tensor.View, error) {
-	if s.inPieces && w.rehearsing() && !w.rehearsal.worstCase && w.rehearsal.load == nil {
+	if s.inPieces && w.isDry() && !w.dry.worstCase && w.dry.load == nil {
 		s.piece = box.Shape.Count()
 	}
 	switch {
 	case s.copied != nil:
 		return s.copied.read(w, box)
 	case s.declined:
-	case w.rehearsing() && w.rehearsal.takesAsStored(s):
+	case w.isDry() && w.dry.takesAsStored(s):
 		return inCOrder(s.typ, s.shape, nil).read(w, box)
 	case s.input == nil:
-		w.rehearsal.impossible = true
+		w.dry.impossible = true
 		return w.newView(box.Shape, s.typ.Size()), nil
 	}
 	return s.input.read(w, box)
@@ -79,41 +79,17 @@ func (s *spill) store(ctx context.Context, session *Session) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(session.engine.Threads())
 	offset := int64(0)
-	for _, part := range s.parts {
-		if r, ok := part.(*reshaped); ok {
-			part = r.input
+	for _, a := range s.contents {
+		if r, ok := a.(*reshaped); ok {
+			a = r.input
 		}
-		to := format.Section(scratch, offset, Bytes(part))
-		group.Go(func() error { return session.Write(ctx, part, Destination{At: to}) })
-		offset += Bytes(part)
+		to := format.Section(scratch, offset, Bytes(a))
+		group.Go(func() error { return session.Write(ctx, a, Destination{At: to}) })
+		offset += Bytes(a)
 	}
 	err := group.Wait()
 	if err == nil {
 		s.copied = inCOrder(s.typ, s.shape, scratch)
 	}
 	return err
-}
-
-// Join lays arrays of one type end to end in C order, as an array of the given shape.
-func Join(parts []Array, shape tensor.Shape) Array {
-	t := parts[0].Type()
-	var segments format.Segments
-	var checks []*check
-	remote := false
-	for _, part := range parts {
-		s, ok := part.(*stored)
-		if !ok || !s.view().IsDense() || s.swap != parts[0].(*stored).swap {
-			return &spill{described: described{t, shape}, parts: parts}
-		}
-		segments.Add(format.Segment{From: s.source.reader, Offset: s.offset, Length: Bytes(s)})
-		for _, c := range s.source.checks {
-			checks = append(checks, &check{Check: c.Check, reader: c.reader, remote: c.remote, joined: true})
-		}
-		remote = remote || s.source.remote
-	}
-	data := segments.Data()
-	data.Swap = parts[0].(*stored).swap
-	joined := Stored(t, shape, data, remote)
-	joined.(*stored).source.checks = checks
-	return joined
 }

@@ -117,8 +117,8 @@ func (w *worker) runsOf(wanted tensor.View, gap int64) runs {
 
 func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, error) {
 	got := tensor.View{Data: w.bytes(r.total), Shape: wanted.Shape, Strides: r.strides, Size: wanted.Size}
-	if w.rehearsing() {
-		s.rehearse(w, wanted, r, 1)
+	if w.isDry() {
+		s.noteReads(w, wanted, r, 1)
 		return got, nil
 	}
 	rest, outer, count, stride := got.Data, r.outer, int64(1), int64(0)
@@ -138,11 +138,11 @@ func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, erro
 }
 
 // rehearse notes the reads of a view that is fetched in some number of pieces.
-func (s *stored) rehearse(w *worker, wanted tensor.View, r runs, pieces int64) {
-	w.rehearsal.noteRead(s.source, max(r.total/r.length, pieces), r.total, r.gaps)
-	if _, local := s.source.reader.(store.CachedFile); local && w.rehearsal.load != nil {
+func (s *stored) noteReads(w *worker, wanted tensor.View, r runs, pieces int64) {
+	w.dry.noteRead(s.source, max(r.total/r.length, pieces), r.total, r.gaps)
+	if _, local := s.source.reader.(store.CachedFile); local && w.dry.load != nil {
 		_ = w.eachOffset(wanted.Offset, wanted.Shape[:r.outer], wanted.Strides[:r.outer], func(offset int64) error {
-			w.rehearsal.load(s.source.reader, offset, r.length)
+			w.dry.load(s.source.reader, offset, r.length)
 			return nil
 		})
 	}
@@ -152,9 +152,9 @@ func (s *stored) rehearse(w *worker, wanted tensor.View, r runs, pieces int64) {
 func (s *stored) sieve(w *worker, wanted tensor.View) (tensor.View, error) {
 	piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.runsOf(piece, readGap).total <= sieveBytes })
 	got := w.newView(wanted.Shape, wanted.Size)
-	if w.rehearsing() {
+	if w.isDry() {
 		w.bytes(sieveBytes)
-		s.rehearse(w, wanted, w.runsOf(wanted, readGap), cellsIn(wanted.Shape, piece))
+		s.noteReads(w, wanted, w.runsOf(wanted, readGap), cellsIn(wanted.Shape, piece))
 		return got, nil
 	}
 	return got, w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) {

@@ -41,20 +41,27 @@ type tiler struct {
 	engine  *Engine
 	assumed storable
 	worker  worker
+	// concatenations comes from the dry run of the whole pass, for those of its tiles.
+	concatenations map[*concatenated]interval
 }
 
 // rehearse works out what the pass's first box of a shape would take.
-func (t *tiler) rehearse(shape tensor.Shape, consume, worstCase bool) *rehearsal {
-	r := &rehearsal{worstCase: worstCase, assumed: t.assumed, keeps: !t.pass.alone}
+func (t *tiler) dryRun(shape tensor.Shape, consume, worstCase bool) *dryRun {
+	r := &dryRun{worstCase: worstCase, assumed: t.assumed, keeps: !t.pass.discardScales}
+	if worstCase {
+		r.concatenations = t.concatenations
+	}
 	w := &t.worker
 	w.reset()
-	if w.rehearsal = r; !t.pass.steady {
+	w.dry = r
+	if !t.pass.steady {
 		w.window.size = t.engine.windowSize
 	}
 	box := Box{t.pass.box.Start, shape}
 	view, _ := t.pass.produce(w, box) // a rehearsal reads nothing, and so cannot fail
 	w.preload(view)
-	if r.resultAt = -1; view.IsDense() {
+	r.resultAt = -1
+	if view.IsDense() {
 		r.resultAt = r.lastBuffer
 	}
 	if consume && t.pass.consume != nil {
@@ -72,7 +79,7 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 	return float64(t.pass.box.Shape.Count()) / float64(shape.Count())
 }
 
-func (t *tiler) best(whole *rehearsal) tiling {
+func (t *tiler) best(whole *dryRun) tiling {
 	shape := t.pass.box.Shape
 	if t.pass.diskSlab != nil {
 		return t.tiles(t.pass.diskSlab, true)
@@ -136,7 +143,7 @@ func (t *tiler) widened(slab tensor.Shape, most int64) tensor.Shape {
 
 // transfers is what the whole pass would spend on reads, and on writes if they count, in boxes of a shape.
 func (t *tiler) transfers(shape tensor.Shape, writes bool) float64 {
-	return t.rehearse(shape, writes, true).transfers() * t.times(shape)
+	return t.dryRun(shape, writes, true).transfers() * t.times(shape)
 }
 
 // shrinkSlab cuts a slab down to a number of elements, keeping its reads, and its writes if they count, as long as it can.

@@ -23,8 +23,11 @@ func (t *tiler) searchIn(slab tensor.Shape, shared bool) *tileSearch {
 	if slab == nil {
 		return s
 	}
-	r, bytes := t.rehearse(slab, true, true), float64(slab.Count()*int64(t.pass.size))
-	r.sources, r.keptRuns, r.mappingGain = nil, 0, 0
+	r, bytes := t.dryRun(slab, true, true), float64(slab.Count()*int64(t.pass.size))
+	// Only the slab's writes count here. Its tiles do the reading.
+	r.sources = nil
+	r.keptRuns = 0
+	r.extraCost = 0
 	each := bytes * sharedSlabByteCost
 	if s.runCost = sharedSlabRunCost; !shared {
 		each = bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*ownSlabUncachedByteCost
@@ -36,7 +39,7 @@ func (t *tiler) searchIn(slab tensor.Shape, shared bool) *tileSearch {
 }
 
 // moving is the cost of a tile's transfers, and of its way into the slab.
-func (s *tileSearch) moving(r *rehearsal, tile tensor.Shape) float64 {
+func (s *tileSearch) moving(r *dryRun, tile tensor.Shape) float64 {
 	if s.best.slab == nil {
 		return r.transfers()
 	}
@@ -44,8 +47,8 @@ func (s *tileSearch) moving(r *rehearsal, tile tensor.Shape) float64 {
 }
 
 // consider keeps a tile that is the best so far.
-func (s *tileSearch) consider(tile tensor.Shape) *rehearsal {
-	r := s.rehearse(tile, s.best.slab == nil, true)
+func (s *tileSearch) consider(tile tensor.Shape) *dryRun {
+	r := s.dryRun(tile, s.best.slab == nil, true)
 	if r.memory+outboxBytes(r.outboxBlock, r.writeBytes) > s.room {
 		r.outboxBlock = 0
 	}
@@ -57,7 +60,7 @@ func (s *tileSearch) consider(tile tensor.Shape) *rehearsal {
 
 // guide is the part of the cost that depends on a tile's proportions, and not on its size.
 func (s *tileSearch) guide(tile tensor.Shape) float64 {
-	r := s.rehearse(tile, s.best.slab == nil, true)
+	r := s.dryRun(tile, s.best.slab == nil, true)
 	return (s.moving(r, tile) + float64(r.memory+r.inPlace)*cachedByteCost) * s.times(tile)
 }
 

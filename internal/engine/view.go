@@ -91,8 +91,8 @@ func (r *rearranged) read(w *worker, box Box) (tensor.View, error) {
 		picked := r.ranges[axis].Pick(tensor.Range{Start: box.Start[axis], Step: 1, Count: box.Shape[axis]})
 		reach := (picked.Count - 1) * picked.Step
 		bounds.Start[from], bounds.Shape[from] = picked.Start+min(reach, 0), abs(reach)+1
-		if w.rehearsing() && abs(reach) >= picked.Count {
-			w.rehearsal.sparse = true
+		if w.isDry() && abs(reach) >= picked.Count {
+			w.dry.sparse = true
 		}
 	}
 	input, err := r.input.read(w, bounds)

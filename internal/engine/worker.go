@@ -27,7 +27,7 @@ type worker struct {
 	// counting is set while the tile is computed to be written; see Blockwise.Counting.
 	counting bool
 	// rehearsal is set on a worker that only works out what a tile would cost.
-	rehearsal *rehearsal
+	dry *dryRun
 }
 
 // memo is a result that the same tile may ask for again.
@@ -60,13 +60,13 @@ func (w *worker) rewind(to mark) {
 	w.used, w.counted, w.memos, w.window.viewed = to.used, min(w.counted, to.counted), w.memos[:to.memos], to.viewed
 }
 
-func (w *worker) rehearsing() bool { return w.rehearsal != nil }
+func (w *worker) isDry() bool { return w.dry != nil }
 
 func (w *worker) bytes(n int64) []byte {
 	start := w.used
 	w.used += (n+63)&^63 + stagger
-	if w.rehearsing() {
-		w.rehearsal.lastBuffer = start
+	if w.isDry() {
+		w.dry.lastBuffer = start
 		return nil
 	}
 	if start == w.offeredAt && n == int64(len(w.offered)) {
@@ -116,7 +116,7 @@ func (w *worker) dense(view tensor.View) tensor.View {
 func (w *worker) copied(view tensor.View) tensor.View {
 	w.preload(view)
 	dense := w.newView(view.Shape, view.Size)
-	if !w.rehearsing() {
+	if !w.isDry() {
 		layout.Copy(dense, view)
 	}
 	return dense
@@ -146,9 +146,15 @@ func (w *worker) passTurn() {
 func (w *worker) cover(start, count, block, extent int64) (first, blocks int64) {
 	first = start / block
 	blocks = tensor.CeilDiv(start+count, block) - first
-	if w.rehearsing() && count != extent && (start%block != 0 || count%block != 0) {
-		w.rehearsal.widened = true
-		if w.rehearsal.worstCase && (start%count != 0 || block%count != 0) {
+	if !w.isDry() {
+		return first, blocks
+	}
+	if block > 1 {
+		w.dry.blockReads++
+	}
+	if count != extent && (start%block != 0 || count%block != 0) {
+		w.dry.widened = true
+		if w.dry.worstCase && (start%count != 0 || block%count != 0) {
 			// Another tile of this size may straddle one more edge.
 			all := tensor.CeilDiv(extent, block)
 			blocks = min(all, tensor.CeilDiv(count, block)+1)

@@ -27,7 +27,7 @@ type Destination struct {
 
 // Write computes an array.
 func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
-	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, alone: to.Alone, partial: to.Piece}
+	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, discardScales: to.Alone, partial: to.Piece}
 	if to.Part != nil && !to.Part.Shape.Equal(a.Shape()) {
 		p.box, p.partial = *to.Part, true
 	} else {
@@ -91,10 +91,10 @@ func offsetOf(index, shape tensor.Shape) (offset int64) {
 func (w *worker) scatter(dense tensor.View, box Box, shape tensor.Shape, put func(run []byte, offset int64) error) error {
 	outer := outerAxes(box.Shape, shape)
 	run := box.Shape[outer:].Count() * int64(dense.Size)
-	if w.rehearsing() {
+	if w.isDry() {
 		runs := box.Shape[:outer].Count()
-		w.rehearsal.writeCalls += runs
-		w.rehearsal.writeBytes += runs * run
+		w.dry.writeCalls += runs
+		w.dry.writeBytes += runs * run
 		return nil
 	}
 	rest, strides := dense.Bytes(), w.viewOf(nil, shape, dense.Size).Strides
