@@ -39,14 +39,14 @@ func Concat(arrays []Array, axis int) Array {
 		return FromBytes(c.typ, c.shape, nil)
 	case len(c.inputs) == 1:
 		return c.inputs[0]
-	case c.shape[:axis].Count() == 1 && allStoredDense(c.inputs):
+	case c.shape[:axis].Count() == 1 && allStoredDense(c.inputs) && !slices.ContainsFunc(c.inputs, isStoredForwardOnly):
 		return joinStored(c.inputs, c.shape)
 	}
 	return c
 }
 
 // Join lays the elements of arrays of one type end to end in C order, as an array of the given shape.
-// It covers np.concatenate and np.stack along axis 0, for any number of arrays.
+// It covers np.concatenate and np.stack along axis 0, for any number of arrays. They must not share bytes of a pipe.
 func Join(arrays []Array, shape tensor.Shape) Array {
 	if allStoredDense(arrays) {
 		return joinStored(arrays, shape)
@@ -81,6 +81,10 @@ func allStoredDense(arrays []Array) bool {
 	}
 	return true
 }
+
+// isStoredForwardOnly reports whether a stored array comes from a pipe or a decompressor.
+// The planner must know whether such bytes are used twice, which joinStored would hide.
+func isStoredForwardOnly(a Array) bool { return a.(*stored).source.forwardOnly() }
 
 // joinStored joins the byte ranges of arrays that pass allStoredDense. The planner then sees one source, however many there are.
 func joinStored(arrays []Array, shape tensor.Shape) Array {

@@ -4,7 +4,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -78,10 +77,7 @@ func (r *dryRun) use(s *source) *sourceUse {
 
 // sequential reports whether a source wants to be read from start to end, by all workers together.
 func (r *dryRun) sequential() bool {
-	return slices.ContainsFunc(r.sources, func(use sourceUse) bool {
-		_, forwardOnly := use.source.reader.(store.OnceReader)
-		return forwardOnly || use.source.remote
-	})
+	return slices.ContainsFunc(r.sources, func(use sourceUse) bool { return use.source.forwardOnly() || use.source.remote })
 }
 
 func (r *dryRun) remoteBytes() (bytes int64) {

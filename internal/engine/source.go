@@ -25,6 +25,12 @@ type source struct {
 
 var errCutShort = errors.New("the data ends early: the file is cut short, or shrank during the run")
 
+// forwardOnly reports whether the source is a pipe or a decompressor, which must keep a copy of whatever is read again.
+func (s *source) forwardOnly() bool {
+	_, once := s.reader.(store.OnceReader)
+	return once
+}
+
 func (s *source) readAt(w *worker, p []byte, offset int64) error {
 	var n int
 	var err error
