@@ -101,7 +101,7 @@ func joinStored(arrays []Array, shape tensor.Shape) Array {
 	}
 	data := segments.Data()
 	data.Swap = arrays[0].(*stored).swap
-	joined := Stored(arrays[0].Type(), shape, data, remote).(*stored)
+	joined := newStored(arrays[0].Type(), shape, data, remote)
 	joined.source.checks = checks
 	return joined
 }

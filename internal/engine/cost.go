@@ -36,6 +36,10 @@ const (
 	measureByteCost = 0.07
 	spillByteCost   = 0.6
 
+	chunkRunCost = 6 // copying one run out of a decoded chunk
+	// Only some of the chunks that might not fit in memory do go through scratch space.
+	chunkSpillByteCost = spillByteCost / 2
+
 	// An object store reads ahead for a few streams; beyond those, every run is a request.
 	remoteStreams  = 4
 	remoteCallCost = 2_000_000

@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"github.com/tproc/tproc/internal/store"
-	"github.com/tproc/tproc/kernels/layout"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -78,84 +77,69 @@ func overlap(a, b tensor.Shape) tensor.Shape {
 	return both
 }
 
+// runInTwo runs a pass as two. The first reads long runs and writes chunks to scratch space,
+// and the second reads the chunks and writes long runs. A chunk is where a slab of each pass overlap.
 func (s *Session) runInTwo(ctx context.Context, p *pass, reading, writing tensor.Shape) error {
-	c := &chunks{box: p.box, chunk: overlap(reading, writing), size: p.size}
 	scratch := s.newFullScratch(p.box.Shape.Count() * int64(p.size))
-	c.source, c.to = &source{reader: scratch}, scratch
-	first, second := *p, *p
-	first.consume, first.to, first.ordered, first.diskSlab = c.put, nil, false, reading
-	second.produce, second.diskSlab = c.get, writing
+	defer s.dropScratch(scratch)
+	c := &scratchChunks{grid: grid{p.box, overlap(reading, writing)}, size: p.size, source: &source{reader: scratch}, to: scratch}
+
+	first := *p
+	first.consume = c.put
+	first.to = nil
+	first.ordered = false
+	first.diskSlab = reading
 	if err := s.run(ctx, &first); err != nil {
 		return err
 	}
-	err := s.run(ctx, &second)
-	s.dropScratch(scratch)
-	return err
+	second := *p
+	second.produce = c.get
+	second.diskSlab = writing
+	return s.run(ctx, &second)
 }
 
-// chunks is a box in scratch space, cut into chunks that each lie in one piece, in C order.
-type chunks struct {
-	box    Box
-	chunk  tensor.Shape
-	size   int
+// scratchChunks is a grid in scratch space. Each chunk is one range of bytes, in C order.
+type scratchChunks struct {
+	grid
+	size   int // of an element
 	source *source
 	to     io.WriterAt
 }
 
-// each visits the chunks that a box touches, with their offsets.
-func (c *chunks) each(w *worker, box Box, visit func(chunk Box, offset int64) error) error {
-	grid, touched := c.box.Shape.Grid(c.chunk), w.box(len(c.chunk))
-	strides, first := w.viewOf(nil, grid, 1).Strides, int64(0)
-	for axis, extent := range c.chunk {
-		touched.Start[axis], touched.Shape[axis] = w.cover(box.Start[axis]-c.box.Start[axis], box.Shape[axis], extent, c.box.Shape[axis])
-		first += touched.Start[axis] * strides[axis]
-	}
-	return w.eachOffset(first, touched.Shape, strides, func(index int64) error {
-		defer w.rewind(w.mark())
-		return visit(w.cell(c.box, c.chunk, index), index*c.chunk.Count()*int64(c.size))
-	})
-}
+func (c *scratchChunks) chunkBytes() int64 { return c.chunk.Count() * int64(c.size) }
 
 // put stores a slab of the first pass, in which every chunk is one run.
-func (c *chunks) put(w *worker, slab Box, dense tensor.View) error {
+func (c *scratchChunks) put(w *worker, slab Box, dense tensor.View) error {
 	if w.isDry() {
 		w.dry.writeCalls += cellsIn(slab.Shape, c.chunk)
 		w.dry.writeBytes += slab.Shape.Count() * int64(c.size)
 		return nil
 	}
-	return c.each(w, slab, func(chunk Box, offset int64) error {
-		n, err := c.to.WriteAt(slab.within(dense, chunk).Bytes(), offset)
+	return c.each(w, slab, func(chunk Box, index int64) error {
+		n, err := c.to.WriteAt(slab.within(dense, chunk).Bytes(), index*c.chunkBytes())
 		w.bytesWritten += int64(n)
 		return err
 	})
 }
 
-func (c *chunks) get(w *worker, box Box) (tensor.View, error) {
+// get reads a tile of the second pass.
+func (c *scratchChunks) get(w *worker, box Box) (tensor.View, error) {
 	result := w.newView(box.Shape, c.size)
 	if w.isDry() {
-		part := overlap(box.Shape, c.chunk)
-		w.bytes(part.Count() * int64(c.size) * min(4, c.chunk.Count()/part.Count()))
-		w.dry.noteRead(c.source, cellsIn(box.Shape, c.chunk)*runsIn(part, c.chunk), box.Shape.Count()*int64(c.size), false)
+		shared := overlap(box.Shape, c.chunk)
+		w.noteChunkBuffer(shared, c.chunk, c.size)
+		w.dry.noteRead(c.source, 0, cellsIn(box.Shape, c.chunk)*runsIn(shared, c.chunk), box.Shape.Count()*int64(c.size), false)
 		if w.dry.load == nil {
 			return result, nil
 		}
-		return result, c.each(w, box, func(_ Box, offset int64) error {
-			w.dry.load(c.source.reader, offset, c.chunk.Count()*int64(c.size))
+		return result, c.each(w, box, func(_ Box, index int64) error {
+			w.dry.load(c.source.reader, index*c.chunkBytes(), c.chunkBytes())
 			return nil
 		})
 	}
-	return result, c.each(w, box, func(chunk Box, offset int64) error {
-		both, inChunk := w.box(len(c.chunk)), w.box(len(c.chunk))
-		for axis := range c.chunk {
-			both.Start[axis] = max(box.Start[axis], chunk.Start[axis])
-			both.Shape[axis] = min(box.Start[axis]+box.Shape[axis], chunk.Start[axis]+chunk.Shape[axis]) - both.Start[axis]
-			inChunk.Start[axis], inChunk.Shape[axis] = both.Start[axis]-chunk.Start[axis], both.Shape[axis]
-		}
-		in := stored{described{tensor.Opaque("", c.size), chunk.Shape}, c.source, offset, w.viewOf(nil, chunk.Shape, c.size).Strides, 0}
-		part, err := in.read(w, inChunk)
-		if err == nil {
-			layout.Copy(box.within(result, both), part)
-		}
-		return err
+	return result, c.each(w, box, func(chunk Box, index int64) error {
+		strides := w.viewOf(nil, chunk.Shape, c.size).Strides
+		from := stored{described{tensor.Opaque("", c.size), chunk.Shape}, c.source, index * c.chunkBytes(), strides, 0}
+		return w.copyFromChunk(result, box, chunk, &from)
 	})
 }

@@ -41,6 +41,7 @@ type dryRun struct {
 type sourceUse struct {
 	source       *source
 	calls, bytes int64
+	start        int64 // the lowest offset that is read
 	// weight is how many times the average box makes these reads. It is 1, except below a concatenation.
 	weight     float64
 	reread     bool // other boxes read some of the same bytes
@@ -53,14 +54,16 @@ type calibrationUse struct {
 	blocks Box
 }
 
-func (r *dryRun) noteRead(s *source, calls, bytes int64, gaps bool) {
+// noteRead notes reads of a source from the offset start on. Gaps says that they include bytes outside the box.
+func (r *dryRun) noteRead(s *source, start, calls, bytes int64, gaps bool) {
 	if earlier := r.use(s); earlier != nil {
+		earlier.start = min(earlier.start, start)
 		earlier.calls += calls
 		earlier.bytes += bytes
 		earlier.reread = true
 		return
 	}
-	r.sources = append(r.sources, sourceUse{source: s, calls: calls, bytes: bytes, weight: 1, reread: gaps || r.inParameter})
+	r.sources = append(r.sources, sourceUse{source: s, start: start, calls: calls, bytes: bytes, weight: 1, reread: gaps || r.inParameter})
 	if s.remote {
 		r.takesAsStored(s)
 	}

@@ -91,7 +91,7 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 		return got, false
 	}
 	if w.isDry() {
-		w.dry.noteRead(s.source, calls, size, r.gaps)
+		w.dry.noteRead(s.source, wanted.Offset, calls, size, r.gaps)
 		w.dry.extraCost += cost - readCost(calls, size)
 	} else {
 		w.bytesRead += size

@@ -70,7 +70,7 @@ func (s *source) readRuns(w *worker, p []byte, run, offset, stride int64) (err e
 }
 
 func byteRange(reader io.ReaderAt, offset, length int64, remote bool) *stored {
-	return Stored(tensor.Uint8, tensor.Shape{length}, format.Data{Source: reader, Offset: offset}, remote).(*stored)
+	return newStored(tensor.Uint8, tensor.Shape{length}, format.Data{Source: reader, Offset: offset}, remote)
 }
 
 func (s *source) storeCost() float64 { return float64(s.high-s.low) * (remoteByteCost + spillByteCost) }
@@ -142,6 +142,9 @@ func (s *source) begin(ctx context.Context, session *Session, use sourceUse) err
 			return err
 		}
 		s.checks = s.checks[1:]
+	}
+	if stream, ok := s.reader.(*store.Stream); ok && session.forecast == nil {
+		stream.StartAt(use.start)
 	}
 	if once, ok := s.reader.(store.OnceReader); ok && use.last {
 		s.once = once

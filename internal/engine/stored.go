@@ -29,6 +29,13 @@ type stored struct {
 
 // Stored is an array whose elements lie where data says. Remote ones are dear to read in small pieces.
 func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Array {
+	if c := chunkedOf(t, shape, data); c != nil {
+		return c
+	}
+	return newStored(t, shape, data, remote)
+}
+
+func newStored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) *stored {
 	s := &stored{described: described{t, shape}, offset: data.Offset, strides: data.Strides, swap: data.Swap}
 	if s.strides == nil {
 		s.strides = shape.Strides(t.Size())
@@ -139,7 +146,7 @@ func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, erro
 
 // rehearse notes the reads of a view that is fetched in some number of pieces.
 func (s *stored) noteReads(w *worker, wanted tensor.View, r runs, pieces int64) {
-	w.dry.noteRead(s.source, max(r.total/r.length, pieces), r.total, r.gaps)
+	w.dry.noteRead(s.source, wanted.Offset, max(r.total/r.length, pieces), r.total, r.gaps)
 	if _, local := s.source.reader.(store.CachedFile); local && w.dry.load != nil {
 		_ = w.eachOffset(wanted.Offset, wanted.Shape[:r.outer], wanted.Strides[:r.outer], func(offset int64) error {
 			w.dry.load(s.source.reader, offset, r.length)

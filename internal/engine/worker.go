@@ -94,6 +94,16 @@ func (w *worker) box(rank int) Box { return Box{w.ints(rank), w.ints(rank)} }
 
 func (w *worker) copyOf(ints []int64) []int64 { return append(w.ints(len(ints))[:0], ints...) }
 
+// intersection gives the elements that two overlapping boxes share.
+func (w *worker) intersection(a, b Box) Box {
+	shared := w.box(len(a.Shape))
+	for axis := range shared.Start {
+		shared.Start[axis] = max(a.Start[axis], b.Start[axis])
+		shared.Shape[axis] = min(a.along(axis).end, b.along(axis).end) - shared.Start[axis]
+	}
+	return shared
+}
+
 // viewOf lays a shape over data in C order.
 func (w *worker) viewOf(data []byte, shape tensor.Shape, size int) tensor.View {
 	strides := w.ints(len(shape))

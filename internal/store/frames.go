@@ -1,38 +1,88 @@
 package store
 
 import (
-	"container/list"
 	"io"
 	"runtime"
 	"sync"
 )
 
-// Frames is data in pieces that each inflate on their own, such as the batches of an Arrow column.
-// A zip member is one frame. Its methods may be called from many goroutines.
+// Frames is a list of separately encoded chunks of data, such as the batches of an Arrow column or the chunks of a
+// Zarr array. A zip member is one frame. NewFrameStream reads frames in order, and NewFrameCache in any order.
+// Its methods may be called from many goroutines.
 type Frames interface {
 	Len() int
-	// Frame describes a frame. The codec is nil if Open needs no decoder.
+	// Frame gives a frame's codec, which is nil if Open needs no decoder, and its decoded length in bytes.
 	Frame(i int) (codec Codec, length int64)
 	// Open reads a frame from its start, with a decoder of its codec. It may be called twice for one frame.
 	Open(i int, decoder Decoder) (io.Reader, error)
 }
 
-// NewFrameStream returns a Stream of the size bytes that frames inflate to, whose decoders come from the pool.
-func NewFrameStream(frames Frames, size int64, pool *Pool, scratch ScratchSpace) *Stream {
-	open := func() (io.ReadCloser, error) {
-		most := runtime.GOMAXPROCS(0)
-		return &frameReader{frames: frames, pool: pool, space: scratch, depth: most, mostDepth: most}, nil
+// NewFrameStream returns a Stream of the decoded frames, laid end to end. Its decoders come from the pool.
+func NewFrameStream(frames Frames, _ int64, pool *Pool, scratch ScratchSpace) *Stream {
+	var size int64
+	for i := range frames.Len() {
+		_, length := frames.Frame(i)
+		size += length
 	}
-	return NewStream(open, size, scratch)
+	source := &frameRange{frames: frames, end: frames.Len(), pool: pool, space: scratch}
+	stream := NewStream(source.open, size, scratch)
+	stream.frames = source
+	return stream
+}
+
+// frameRange is the frames [first, end), as the source of a Stream.
+type frameRange struct {
+	frames     Frames
+	first, end int
+	pool       *Pool
+	space      ScratchSpace
+}
+
+func (f *frameRange) open() (io.ReadCloser, error) {
+	most := runtime.GOMAXPROCS(0)
+	r := &frameReader{frameRange: *f, index: f.first, depth: most, mostDepth: most}
+	r.borrower.evict = r.evict
+	return r, nil
+}
+
+// StartAt tells a Stream of frames that reading will begin at offset, so that it need not decode the frames before that.
+// They can still be read. It does nothing to other streams, or after the first call or the first read.
+func (s *Stream) StartAt(offset int64) {
+	if s.frames != nil {
+		s.started.Do(func() { s.skipFrames(offset) })
+	}
+}
+
+// skipFrames passes over the frames that end at or before offset.
+func (s *Stream) skipFrames(offset int64) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	skipped := *s.frames
+	for ; s.frames.first < s.frames.end; s.frames.first++ {
+		_, length := s.frames.frames.Frame(s.frames.first)
+		if s.position+length > offset {
+			break
+		}
+		s.position += length
+	}
+	if s.position > 0 {
+		skipped.end = s.frames.first
+		s.skipped = &skippedFrames{NewStream(skipped.open, s.position, s.space), s.position}
+	}
+}
+
+// skippedFrames is the bytes [0, end) of a Stream that has started later. They are decoded only if they are read after all.
+type skippedFrames struct {
+	stream *Stream
+	end    int64
 }
 
 // frameReader reads frames in order. Between two reads, the pool may evict it.
-// After a first eviction, a frame may be inflated from its start again. Its rest then goes to scratch space, so that happens only once.
+// The current frame may then have to be decoded from its start again.
+// If so, the rest of it goes to scratch space, so that this happens at most once for each frame.
 type frameReader struct {
-	frames Frames
-	pool   *Pool
-	space  ScratchSpace
-	place  *list.Element // in pool.idle; guarded by pool.mu
+	frameRange
+	borrower borrower
 
 	mu      sync.Mutex
 	index   int       // of the current frame
@@ -51,19 +101,19 @@ type frameReader struct {
 func (r *frameReader) Read(p []byte) (n int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pool.markBusy(r)
+	r.pool.markBusy(&r.borrower)
 	for n == 0 && r.err == nil && len(p) > 0 {
 		n, r.err = r.readFrame(p)
 	}
 	if r.held.pool != nil || len(r.ahead) > 0 {
-		r.pool.markIdle(r)
+		r.pool.markIdle(&r.borrower)
 	}
 	return n, r.err
 }
 
 // readFrame reads from the current frame, and moves to the next at its end.
 func (r *frameReader) readFrame(p []byte) (int, error) {
-	if r.index == r.frames.Len() {
+	if r.index == r.end {
 		return 0, io.EOF
 	}
 	if r.current == nil {
@@ -129,14 +179,19 @@ func (r *frameReader) left() int64 {
 
 // spillFrame moves the rest of the current frame to scratch space.
 func (r *frameReader) spillFrame() error {
-	buffer := skipBuffers.Get().(*skipBuffer)
-	defer skipBuffers.Put(buffer)
 	spill := r.space.NewScratch()
 	// One byte more reaches the checksum, and lets the Stream see a frame that is too long.
-	n, err := io.CopyBuffer(io.NewOffsetWriter(spill, 0), io.LimitReader(r.current, r.left()+1), buffer[:])
+	n, err := copyToScratch(spill, 0, r.current, r.left()+1)
 	r.closeFrame()
 	r.current, r.spill = io.NewSectionReader(spill, 0, n), spill
 	return err
+}
+
+// copyToScratch copies up to limit bytes of a source.
+func copyToScratch(to Scratch, offset int64, source io.Reader, limit int64) (int64, error) {
+	buffer := skipBuffers.Get().(*skipBuffer)
+	defer skipBuffers.Put(buffer)
+	return io.CopyBuffer(io.NewOffsetWriter(to, offset), io.LimitReader(source, limit), buffer[:])
 }
 
 // evict gives the reader's memory back. The rest of the frame may never be read, so at the first
@@ -144,7 +199,7 @@ func (r *frameReader) spillFrame() error {
 func (r *frameReader) evict() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pool.markBusy(r) // a read may have come since the pool chose it
+	r.pool.markBusy(&r.borrower) // a read may have come since the pool chose it
 	r.dropAhead()
 	switch {
 	case r.held.pool == nil:
@@ -158,7 +213,7 @@ func (r *frameReader) evict() {
 func (r *frameReader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pool.markBusy(r)
+	r.pool.markBusy(&r.borrower)
 	r.dropAhead()
 	r.closeFrame()
 	return nil

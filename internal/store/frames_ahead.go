@@ -21,7 +21,7 @@ func (r *frameReader) readAhead() {
 	const largestFrame = 32 << 20 // larger ones are streamed
 	for len(r.ahead) < r.depth {
 		i := r.index + 1 + len(r.ahead)
-		if i == r.frames.Len() {
+		if i == r.end {
 			return
 		}
 		codec, length := r.frames.Frame(i)
@@ -35,22 +35,23 @@ func (r *frameReader) readAhead() {
 		next := &aheadFrame{buffer: buffer}
 		next.inflated.Go(func() {
 			defer decoder.put()
-			next.err = next.fill(r.frames, i, &decoder)
+			_, next.err = decodeInto(&next.buffer, r.frames, i, &decoder)
 		})
 		r.ahead = append(r.ahead, next)
 	}
 }
 
-func (a *aheadFrame) fill(frames Frames, i int, decoder *lease) error {
+// decodeInto decodes a whole frame into a leased buffer.
+func decodeInto(buffer *lease, frames Frames, i int, decoder *lease) (*frameBuffer, error) {
 	source, err := openWith(frames, i, decoder)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	buffer, err := a.buffer.open()
+	opened, err := buffer.open()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return buffer.Reset(source)
+	return opened.(*frameBuffer), opened.Reset(source)
 }
 
 // takeAhead makes the first of the frames ahead the current one.

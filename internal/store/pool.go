@@ -32,7 +32,7 @@ type Pool struct {
 	inUse      int64
 	spareBytes int64
 	spares     map[Codec][]Decoder // no list is empty
-	idle       list.List           // of *frameReader, oldest first
+	idle       list.List           // of *borrower, in the order of eviction
 	counts     PoolCounts
 }
 
@@ -54,6 +54,12 @@ func (p *Pool) SetLimit(limit int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.limit = limit
+}
+
+func (p *Pool) size() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.limit
 }
 
 // Counts gives the pool's counts.
@@ -102,7 +108,18 @@ func (p *Pool) get(codec Codec) lease {
 	return p.lease(codec)
 }
 
-// tryGet is for reading ahead. It evicts nobody, and leaves a quarter of the pool to those who cannot do without.
+// getWithBuffer waits for both leases at once, since a caller that holds one must not wait for the other.
+func (p *Pool) getWithBuffer(codec Codec, size bufferSize) (decoder, buffer lease) {
+	if codec == nil {
+		return lease{}, p.get(size)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.waitForRoom(codec.Memory() + size.Memory())
+	return p.lease(codec), p.lease(size)
+}
+
+// tryGet is for reading ahead. It evicts nobody, and leaves a quarter of the pool for reads that are needed now.
 func (p *Pool) tryGet(first, second Codec) (_, _ lease, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -119,7 +136,7 @@ func (p *Pool) waitForRoom(size int64) {
 			p.changed.Wait()
 			continue
 		}
-		oldest := p.idle.Front().Value.(*frameReader)
+		oldest := p.idle.Front().Value.(*borrower)
 		p.unlist(oldest)
 		p.counts.Evictions++
 		p.mu.Unlock()
@@ -200,24 +217,43 @@ func (l *lease) put() {
 	p.changed.Broadcast()
 }
 
-// markIdle offers a reader's memory to others.
-func (p *Pool) markIdle(r *frameReader) {
+// borrower is a holder of leases that can give them back on demand.
+type borrower struct {
+	evict func()        // ends the leases, without waiting for the pool
+	place *list.Element // in Pool.idle; guarded by Pool.mu
+}
+
+// markIdle lets the pool evict a borrower.
+func (p *Pool) markIdle(b *borrower) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r.place = p.idle.PushBack(r)
+	b.place = p.idle.PushBack(b)
 	p.changed.Broadcast()
 }
 
 // markBusy undoes markIdle.
-func (p *Pool) markBusy(r *frameReader) {
+func (p *Pool) markBusy(b *borrower) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unlist(r)
+	p.unlist(b)
 }
 
-func (p *Pool) unlist(r *frameReader) {
-	if r.place != nil {
-		p.idle.Remove(r.place)
-		r.place = nil
+// reorder makes an idle borrower the first to be evicted, or the last.
+func (p *Pool) reorder(b *borrower, first bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case b.place == nil:
+	case first:
+		p.idle.MoveToFront(b.place)
+	default:
+		p.idle.MoveToBack(b.place)
+	}
+}
+
+func (p *Pool) unlist(b *borrower) {
+	if b.place != nil {
+		p.idle.Remove(b.place)
+		b.place = nil
 	}
 }

@@ -17,6 +17,10 @@ type Stream struct {
 	open  func() (io.ReadCloser, error)
 	space ScratchSpace
 
+	frames  *frameRange // set if the source is frames
+	started sync.Once   // by StartAt, or else by the first read
+	skipped *skippedFrames
+
 	// reading is held while the source moves. Bytes already spilled are served without it.
 	reading  sync.Mutex
 	source   io.ReadCloser
@@ -82,17 +86,29 @@ func (s *Stream) Close() error {
 	s.stop(fs.ErrClosed)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	spill := s.spill
-	s.spill, s.spans = nil, nil
-	if spill == nil {
-		return nil
+	var err error
+	if s.skipped != nil {
+		err = s.skipped.stream.Close()
 	}
-	return spill.Close()
+	if s.spill != nil {
+		err = cmp.Or(s.spill.Close(), err)
+	}
+	s.spill, s.spans = nil, nil
+	return err
 }
 
 func (s *Stream) read(p []byte, offset int64, keep bool) (int, error) {
 	if offset < 0 {
 		return 0, errNegativeOffset
+	}
+	s.started.Do(func() {})
+	if skipped := s.skipped; skipped != nil && offset < skipped.end {
+		n, err := skipped.stream.read(p[:min(int64(len(p)), skipped.end-offset)], offset, keep)
+		if err != nil || n == len(p) {
+			return n, err
+		}
+		rest, err := s.read(p[n:], skipped.end, keep)
+		return n + rest, err
 	}
 	done, err := s.readSpilled(p, offset)
 	if err != nil || done == len(p) {

@@ -117,3 +117,13 @@ type Target struct {
 	// CRC, if set, receives the CRC-32 (IEEE) of the tensor's bytes.
 	CRC *uint32
 }
+
+// Box is the elements [Start[axis], Start[axis]+Shape[axis]) along each axis of a tensor.
+type Box struct{ Start, Shape tensor.Shape }
+
+// Rows is the box of the rows [start, end) along axis 0.
+func (t *Tensor) Rows(start, end int64) Box {
+	box := Box{Start: make(tensor.Shape, len(t.Shape)), Shape: t.Shape.Clone()}
+	box.Start[0], box.Shape[0] = start, end-start
+	return box
+}

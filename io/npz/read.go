@@ -23,8 +23,8 @@ const maxDeflateRatio = 1032
 type reader struct {
 	in      store.Input
 	options format.ReadOptions
-	held    int64 // bytes of element types, which records can make long
-	streams []*store.Stream
+	held    int64       // bytes of element types, which records can make long
+	streams []io.Closer // of the deflated members
 }
 
 func read(ctx context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
@@ -134,9 +134,9 @@ func (r *reader) readMember(e *entry, limit int64) (*format.Tensor, error) {
 		return t, nil
 	}
 	member := &deflatedMember{name: e.name, packed: packed, header: skip, length: check.Length}
-	stream := store.NewFrameStream(member, member.length, r.options.Pool, r.options.Scratch)
-	r.streams = append(r.streams, stream)
-	t.Data.Source, t.Data.Offset = stream, 0
+	data, closer := r.options.OpenChunks(format.Chunks{Frames: member})
+	r.streams = append(r.streams, closer)
+	t.Data.Source, t.Data.Offset = data.Source, data.Offset
 	return t, nil
 }
 
