@@ -5,7 +5,6 @@ import (
 	"io"
 	"sort"
 
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 )
 
@@ -53,9 +52,9 @@ func (c *chunks) add(b *buffer, offset, n int64) {
 func (c *chunks) data() format.Data {
 	for _, chunk := range c.list {
 		if chunk.packed != nil {
-			stream := store.NewFrameStream(c, c.size(), c.part.options.Pool, c.part.options.Scratch)
-			c.part.streams = append(c.part.streams, stream)
-			return format.Data{Source: stream}
+			data, closer := c.part.options.OpenChunks(format.Chunks{Frames: c})
+			c.part.streams = append(c.part.streams, closer)
+			return data
 		}
 	}
 	if len(c.list) == 1 {
