@@ -163,13 +163,11 @@ func (f *filler) Stream(ctx context.Context, t *format.Tensor, w io.Writer) erro
 	return f.write(ctx, t, engine.Destination{InOrder: w})
 }
 
-// StreamRows implements format.Filler.
-func (f *filler) StreamRows(ctx context.Context, t *format.Tensor, first, end int64, w io.Writer) error {
+// StreamBox implements format.Filler.
+func (f *filler) StreamBox(ctx context.Context, t *format.Tensor, box format.Box, w io.Writer) error {
 	p := f.payloads[t]
 	p.family.Lock()
 	p.array = engine.InPieces(p.array)
-	rows := engine.Whole(p.array.Shape().Clone())
 	p.family.Unlock()
-	rows.Start[0], rows.Shape[0] = first, end-first
-	return f.write(ctx, t, engine.Destination{InOrder: w, Part: &rows})
+	return f.write(ctx, t, engine.Destination{InOrder: w, Part: new(engine.Box(box))})
 }

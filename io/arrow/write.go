@@ -153,10 +153,10 @@ func (b *body) writePiece(ctx context.Context, p piece, w *bufio.Writer, data fo
 		p.write(w)
 	case p.tensor.Type == tensor.Bool:
 		bits := &bitWriter{to: w}
-		check(data.StreamRows(ctx, p.tensor, b.firstRow, b.firstRow+b.rows, bits))
+		check(data.StreamBox(ctx, p.tensor, p.tensor.Rows(b.firstRow, b.firstRow+b.rows), bits))
 		check(bits.flush())
 	default:
-		check(data.StreamRows(ctx, p.tensor, b.firstRow, b.firstRow+b.rows, w))
+		check(data.StreamBox(ctx, p.tensor, p.tensor.Rows(b.firstRow, b.firstRow+b.rows), w))
 	}
 }
 

@@ -105,17 +105,9 @@ type Filler interface {
 	Fill(ctx context.Context, targets []Target) error
 	// Stream writes a tensor in order.
 	Stream(ctx context.Context, t *Tensor, w io.Writer) error
-	// StreamRows writes, in order, the rows from and after first, and before end, along axis 0.
-	StreamRows(ctx context.Context, t *Tensor, first, end int64, w io.Writer) error
-}
-
-// Target is where one tensor goes.
-type Target struct {
-	Tensor *Tensor
-	// To gets each byte once, from many goroutines, at offsets counted from the tensor's start.
-	To io.WriterAt
-	// CRC, if set, receives the CRC-32 (IEEE) of the tensor's bytes.
-	CRC *uint32
+	// StreamBox writes a box of a tensor, in the box's own C order. The type must not be a block type.
+	// Boxes may be asked for in any order, but no element twice, since its input may be a pipe.
+	StreamBox(ctx context.Context, t *Tensor, box Box, w io.Writer) error
 }
 
 // Box is the elements [Start[axis], Start[axis]+Shape[axis]) along each axis of a tensor.
@@ -126,4 +118,13 @@ func (t *Tensor) Rows(start, end int64) Box {
 	box := Box{Start: make(tensor.Shape, len(t.Shape)), Shape: t.Shape.Clone()}
 	box.Start[0], box.Shape[0] = start, end-start
 	return box
+}
+
+// Target is where one tensor goes.
+type Target struct {
+	Tensor *Tensor
+	// To gets each byte once, from many goroutines, at offsets counted from the tensor's start.
+	To io.WriterAt
+	// CRC, if set, receives the CRC-32 (IEEE) of the tensor's bytes.
+	CRC *uint32
 }

@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/kernels/layout"
+	"github.com/tproc/tproc/tensor"
 )
 
 // Filler holds the C-order bytes of the tensors to write.
@@ -85,14 +87,20 @@ func (f Filler) Stream(_ context.Context, t *format.Tensor, w io.Writer) error {
 	return writeInPieces(w, data)
 }
 
-// StreamRows writes some rows in order, in a few pieces.
-func (f Filler) StreamRows(_ context.Context, t *format.Tensor, first, end int64, w io.Writer) error {
+// StreamBox writes a box in order, in a few pieces.
+func (f Filler) StreamBox(_ context.Context, t *format.Tensor, box format.Box, w io.Writer) error {
 	data, err := f.bytes(t)
-	if err != nil || len(data) == 0 {
+	if err != nil || box.Shape.Count() == 0 {
 		return err
 	}
-	row := int64(len(data)) / t.Shape[0]
-	return writeInPieces(w, data[first*row:end*row])
+	size := t.Type.Size()
+	from := tensor.View{Data: data, Shape: box.Shape, Strides: t.Shape.Strides(size), Size: size}
+	for axis, start := range box.Start {
+		from.Offset += start * from.Strides[axis]
+	}
+	dense := make([]byte, box.Shape.Count()*int64(size))
+	layout.Copy(tensor.View{Data: dense, Shape: box.Shape, Strides: box.Shape.Strides(size), Size: size}, from)
+	return writeInPieces(w, dense)
 }
 
 func writeInPieces(w io.Writer, data []byte) error {
