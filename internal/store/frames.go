@@ -18,7 +18,7 @@ type Frames interface {
 }
 
 // NewFrameStream returns a Stream of the decoded frames, laid end to end. Its decoders come from the pool.
-func NewFrameStream(frames Frames, _ int64, pool *Pool, scratch ScratchSpace) *Stream {
+func NewFrameStream(frames Frames, pool *Pool, scratch ScratchSpace) *Stream {
 	var size int64
 	for i := range frames.Len() {
 		_, length := frames.Frame(i)

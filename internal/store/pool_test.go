@@ -68,7 +68,7 @@ func newCrowd(t *testing.T, limit int64, streams, frames int, ending error) *cro
 	for i := range streams {
 		data := all[i:][:frames*frameBytes]
 		c.data = append(c.data, data)
-		c.streams = append(c.streams, NewFrameStream(evenFrames{&c.codec, data, frameBytes, ending}, int64(len(data)), c.pool, scratch))
+		c.streams = append(c.streams, NewFrameStream(evenFrames{&c.codec, data, frameBytes, ending}, c.pool, scratch))
 	}
 	t.Cleanup(c.close)
 	return c

@@ -54,7 +54,7 @@ func (g *Grid) ChunkBytes() int64 { return g.Chunk.Count() * int64(g.ElementSize
 // o.Pool, and what does not fit there goes to o.Scratch; see WithDefaults. The reader's File.Close must call the Closer.
 func (o ReadOptions) OpenChunks(chunks Chunks) (Data, io.Closer) {
 	if chunks.Grid == nil {
-		stream := store.NewFrameStream(chunks.Frames, 0, o.Pool, o.Scratch)
+		stream := store.NewFrameStream(chunks.Frames, o.Pool, o.Scratch)
 		return Data{Source: stream}, stream
 	}
 	cache := store.NewFrameCache(chunks.Frames, chunks.Grid.ChunkBytes(), o.Pool, o.Scratch)
