@@ -8,15 +8,39 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// EndingAt gives the source for an input that must hold nothing past size bytes, where the reader has checked
-// that of a file. A pipe's length is not known ahead, so the read that reaches size fails if more follows.
+// trailingBytes is how much of what follows a file's data a check of it gets.
+const trailingBytes = 16
+
+// CheckTrailing lets a reader judge the bytes that follow its data, which ends at end, and gives the source for its tensors.
+// If any bytes follow, check gets up to 16 of them. A file is checked now, and a pipe by the read that reaches end.
+func CheckTrailing(in store.Input, end int64, check func(following []byte) error) (io.ReaderAt, error) {
+	if in.Piped() {
+		return CheckingEnd(in, end, check), nil
+	}
+	return in, checkFollowing(in, end, check)
+}
+
+func checkFollowing(in io.ReaderAt, end int64, check func(following []byte) error) error {
+	following := make([]byte, trailingBytes)
+	n, err := in.ReadAt(following, end)
+	switch {
+	case n > 0:
+		return check(following[:n])
+	case errors.Is(err, io.EOF):
+		return nil
+	}
+	return err
+}
+
+// EndingAt gives the source for an input that must hold nothing past size bytes. The reader checks a file's size itself.
+// A pipe's length is not known ahead, so the read that reaches size fails if more follows.
 func EndingAt(in store.Input, size int64) io.ReaderAt {
 	return CheckingEnd(in, size, func([]byte) error {
 		return fmt.Errorf("the input goes on after the %d bytes that its types and shapes account for", size)
 	})
 }
 
-// CheckingEnd is EndingAt for a format that judges what follows itself. check gets up to 16 bytes of it.
+// CheckingEnd is CheckTrailing for a reader that checks files in another way: it checks only pipes.
 func CheckingEnd(in store.Input, size int64, check func(following []byte) error) io.ReaderAt {
 	if !in.Piped() {
 		return in
@@ -52,16 +76,7 @@ func (e *endingPipe) read(readAt func([]byte, int64) (int, error), p []byte, off
 	return n, nil
 }
 
-func (e *endingPipe) checkEnd() error {
-	following := make([]byte, 16)
-	switch n, err := e.in.ReadAt(following, e.size); {
-	case n > 0:
-		return e.check(following[:n])
-	case !errors.Is(err, io.EOF):
-		return err
-	}
-	return nil
-}
+func (e *endingPipe) checkEnd() error { return checkFollowing(e.in, e.size, e.check) }
 
 // PipeWatch makes the checks of length that a reader makes of a file, once a pipe's data has been read.
 type PipeWatch struct {
