@@ -1,7 +1,14 @@
 // Package engine computes tensors tile by tile, in parallel and in bounded memory.
 //
-// An Array is a recipe: stored bytes, or an operation on other arrays. Building one moves no data.
-// A Session pulls tiles through the whole recipe, so that any chain costs one read and one write.
+// An Array is lazy: it is stored bytes, or an operation on other arrays, so arrays form a graph. Building one moves no
+// data. A Session computes an array in a pass: it cuts the array into tiles (boxes small enough for a CPU's cache), and a
+// worker pulls each tile through the whole graph. So any chain of operations costs one read and one write.
+//
+// Before each pass, the planner compares tile shapes by dry runs: it runs the graph's real code on a worker that only
+// counts reads, writes and memory. It may also decide to compute some node of the graph first, into scratch space.
+//
+// Start reading at Session.Write (write.go), then Session.run (pass.go), the planner (tiling.go) and the workers
+// (sweep.go). Each kind of node is a type with a read method; elementwise.go has the simplest.
 package engine
 
 import "github.com/tproc/tproc/tensor"
@@ -11,8 +18,8 @@ import "github.com/tproc/tproc/tensor"
 type Array interface {
 	Type() tensor.Type
 	Shape() tensor.Shape
-	// read gives the elements of a box that is not empty. The view lasts until the worker's next tile.
-	// On a rehearsing worker it moves no data, and only notes what it would cost.
+	// read gives the elements of a box that is not empty. The view is valid until the worker's next tile. In a dry run it
+	// moves no data, notes in w.dry what the read would cost, and cannot fail.
 	read(w *worker, box Box) (tensor.View, error)
 }
 
@@ -28,7 +35,7 @@ func (d *described) Shape() tensor.Shape { return d.shape }
 // Bytes is the size of an array in C order.
 func Bytes(a Array) int64 { return a.Shape().Count() * int64(a.Type().Size()) }
 
-// Box is a block of elements: Shape of them along each axis, from Start.
+// Box is the elements [Start[axis], Start[axis]+Shape[axis]) along each axis.
 type Box struct{ Start, Shape tensor.Shape }
 
 // Whole is the box of all the elements of a shape.
@@ -45,7 +52,7 @@ func (b Box) contains(inner Box) bool {
 
 func (b Box) clone() Box { return Box{b.Start.Clone(), b.Shape.Clone()} }
 
-// within narrows the view of box b to inner.
+// within takes a view that holds box b, and narrows it to the box inner.
 func (b Box) within(view tensor.View, inner Box) tensor.View {
 	for axis, start := range inner.Start {
 		view.Offset += (start - b.Start[axis]) * view.Strides[axis]

@@ -5,7 +5,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Float is a type that kernels compute in.
+// Float is a type that block kernels compute in.
 type Float interface{ float32 | float64 }
 
 func floatType[T Float]() tensor.Type {
@@ -16,13 +16,13 @@ func floatType[T Float]() tensor.Type {
 }
 
 const (
-	// stripValues is how many values are widened at a time, to stay in the first-level cache.
+	// stripValues is how many values are converted to float at a time. So few stay in the first-level cache.
 	stripValues = 4096
-	// vectorValues is the kernels' step; what is left over they do one by one.
+	// vectorValues is how many values the SIMD kernels take in one step. They do the remainder one by one.
 	vectorValues = 32
-	// Rows shorter than shortRow are run several at a time.
+	// Rows shorter than shortRow are given to a kernel several at a time.
 	shortRow = 512
-	// From sharedRows rows with the same parameters on, it pays to treat each column alike.
+	// When at least sharedRows rows have the same parameters, it pays to expand those to one for each column.
 	sharedRows = 4
 )
 
@@ -33,7 +33,8 @@ type blockAxis struct {
 	blocks        int64
 }
 
-// blockWalk pairs the values of a dense tile with their blocks, a band of rows at a time.
+// blockWalk pairs the values of a dense tile with their blocks, a band of rows at a time. A block is a box of values that
+// share their parameters, such as a quantization scale. The tile's edges may cut blocks.
 type blockWalk[T Float] struct {
 	axes   [tensor.MaxRank + 2]blockAxis // innermost first, merged where they can be; the first is a row
 	rank   int
@@ -41,14 +42,15 @@ type blockWalk[T Float] struct {
 	size   int
 	widen  *kernels.Cast // nil if the values are of type T
 	strip  []T
-	spare  [2][]T // for parameters or ranges, one a value
-	once   bool   // the kernel must get no value twice
+	spare  [2][]T // room for parameters or ranges that are expanded to one for each value
+	once   bool   // the kernel must not see any value twice
 }
 
-// band is rows that follow one another. The blocks of each are step further on than those of the last.
+// band is consecutive rows of a tile. The first starts at value number at, in block number block. Each later row's blocks
+// come step after those of the row before, so a step of 0 means that all the rows share their blocks.
 type band struct{ at, rows, block, step int }
 
-// start readies a walk over values, which hold a box turned to an orientation.
+// start prepares a walk over values, which hold a box whose axes are in the order of the orientation o.
 func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast, o orientation, box Box, block tensor.Shape) {
 	width := int64(floatType[T]().Size())
 	length := min(stripValues, box.Shape.Count())
@@ -57,8 +59,11 @@ func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast,
 	if w.isDry() {
 		return
 	}
-	b.values, b.size, b.widen = values.Bytes(), values.Size, widen
-	b.axes[0], b.rank = blockAxis{1, 1, 0, 1}, 1
+	b.values = values.Bytes()
+	b.size = values.Size
+	b.widen = widen
+	b.axes[0] = blockAxis{1, 1, 0, 1}
+	b.rank = 1
 	for at := len(o.axes) - 1; at >= 0; at-- {
 		axis := o.axes[at]
 		next := blockAxis{extent: box.Shape[axis], block: block[axis], phase: box.Start[axis] % block[axis]}
@@ -71,10 +76,13 @@ func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast,
 		b.add(next)
 	}
 	if b.rank == 1 {
-		b.axes[1], b.rank = blockAxis{1, 1, 0, 1}, 2
+		b.axes[1] = blockAxis{1, 1, 0, 1}
+		b.rank = 2
 	}
 }
 
+// add appends the next outer axis, or merges it into the last one if the blocks allow that. Longer rows mean fewer kernel
+// calls.
 func (b *blockWalk[T]) add(outer blockAxis) {
 	switch inner := &b.axes[b.rank-1]; {
 	case outer.extent == 1:
@@ -89,7 +97,8 @@ func (b *blockWalk[T]) add(outer blockAxis) {
 	}
 }
 
-// eachBand stops when visit gives a position, and returns that or -1.
+// eachBand visits all the bands. If visit returns the position of a refused value, it stops and returns that, and
+// otherwise -1.
 func (b *blockWalk[T]) eachBand(visit func(band) int) int {
 	blocks := 1
 	for _, axis := range b.axes[:b.rank] {
@@ -98,6 +107,8 @@ func (b *blockWalk[T]) eachBand(visit func(band) int) int {
 	return b.along(b.rank-1, 0, len(b.values)/b.size, 0, blocks, visit)
 }
 
+// along visits the bands in the axes up to level, which hold the given numbers of values and blocks, from position at and
+// block on.
 func (b *blockWalk[T]) along(level, at, values, block, blocks int, visit func(band) int) int {
 	axis := b.axes[level]
 	values, blocks = values/int(axis.extent), blocks/int(axis.blocks)
@@ -106,19 +117,22 @@ func (b *blockWalk[T]) along(level, at, values, block, blocks int, visit func(ba
 	}
 	bad := -1
 	for i := int64(0); i < axis.extent && bad < 0; {
-		at, block := at+int(i)*values, block+int((axis.phase+i)/axis.block)*blocks
+		at := at + int(i)*values
+		block := block + int((axis.phase+i)/axis.block)*blocks
 		if level == 1 {
 			rows := min(axis.block-(axis.phase+i)%axis.block, axis.extent-i)
-			bad, i = visit(band{at, int(rows), block, 0}), i+rows
+			bad = visit(band{at, int(rows), block, 0})
+			i = i + rows
 		} else {
-			bad, i = b.along(level-1, at, values, block, blocks, visit), i+1
+			bad = b.along(level-1, at, values, block, blocks, visit)
+			i = i + 1
 		}
 	}
 	return bad
 }
 
-// eachPiece cuts the columns from from to to of a row into pieces of at most most values, that are
-// a part of one block, or start a block. It stops when visit gives a position, and returns that or -1.
+// eachPiece cuts the columns [from, to) of a row into pieces of up to most values. A piece either lies inside one block or
+// starts at the start of one, as the kernels require. It stops as eachBand does.
 func (b *blockWalk[T]) eachPiece(from, to, most int, visit func(column, n, block, group int) int) int {
 	length, phase := int(b.axes[0].block), int(b.axes[0].phase)
 	whole := most / length * length
@@ -144,13 +158,13 @@ func (b *blockWalk[T]) widened(at, n int) []T {
 	if b.widen == nil {
 		return tensor.As[T](b.values[at*b.size : (at+n)*b.size])
 	}
-	// Widening a few more is quicker than a ragged end.
+	// Converting a few values too many is faster than a last, incomplete SIMD step.
 	padded := min((n+vectorValues-1)&^(vectorValues-1), len(b.strip), len(b.values)/b.size-at)
 	b.widen.Apply(tensor.AsBytes(b.strip[:padded]), b.values[at*b.size:(at+padded)*b.size])
 	return b.strip[:n]
 }
 
-// rowsAtOnce is how many rows of a length make a strip, if possible of whole vectors.
+// rowsAtOnce is how many rows of a length to process in one call. Where it can, it makes them fill whole SIMD steps.
 func (b *blockWalk[T]) rowsAtOnce(length, rows int) int {
 	most := max(1, min(rows, len(b.strip)/2/length))
 	if most > vectorValues {
@@ -159,7 +173,7 @@ func (b *blockWalk[T]) rowsAtOnce(length, rows int) int {
 	return most
 }
 
-func part[T Float](parameters []T, from, count int) []T {
+func subslice[T Float](parameters []T, from, count int) []T {
 	if parameters == nil {
 		return nil
 	}

@@ -2,8 +2,8 @@ package engine
 
 import "github.com/tproc/tproc/kernels"
 
-// stripKernel gets the values from position at, of which value i belongs to first[i/group] and second[i/group].
-// It returns the index of a value that it refuses, or -1. It may get a value twice, unless blockWalk.once is set.
+// stripKernel gets the values x from position at on. The parameters of x[i] are first[i/group] and second[i/group]. It
+// returns the index of a value that it refuses, or -1. It may get a value twice, unless blockWalk.once is set.
 type stripKernel[T Float] func(at int, x, first, second []T, group int) (bad int)
 
 // apply gives a kernel every value with its parameters, of which the second may be nil.
@@ -19,15 +19,17 @@ func (b *blockWalk[T]) apply(parameters [2][]T, kernel stripKernel[T]) int {
 		bad := -1
 		for row := 0; row < rows.rows && bad < 0; row++ {
 			bad = b.eachPiece(0, length, len(b.strip), func(column, n, block, group int) int {
-				from, count := rows.block+row*rows.step+block, (n+group-1)/group
-				return b.run(rows.at+row*length+column, n, part(parameters[0], from, count), part(parameters[1], from, count), group, kernel)
+				from := rows.block + row*rows.step + block
+				count := (n + group - 1) / group
+				return b.run(rows.at+row*length+column, n, subslice(parameters[0], from, count),
+					subslice(parameters[1], from, count), group, kernel)
 			})
 		}
 		return bad
 	})
 }
 
-// applySpread gives each value parameters of its own, so that one call can take several rows.
+// applySpread copies the parameters out to one for each value, so that one kernel call can take several rows.
 func (b *blockWalk[T]) applySpread(rows band, parameters [2][]T, kernel stripKernel[T]) int {
 	length, block, phase := int(b.axes[0].extent), int(b.axes[0].block), int(b.axes[0].phase)
 	for from := 0; from < length; from += len(b.strip) {
@@ -43,8 +45,10 @@ func (b *blockWalk[T]) applySpread(rows band, parameters [2][]T, kernel stripKer
 				if all == nil {
 					continue
 				}
-				if spread[which] = b.spare[which][:count*columns]; row == 0 || rows.step != 0 {
-					how := kernels.Spreading{Rows: count, Columns: columns, Lead: block - (phase+from)%block, Group: block, Step: rows.step}
+				spread[which] = b.spare[which][:count*columns]
+				if row == 0 || rows.step != 0 {
+					how := kernels.Spreading{Rows: count, Columns: columns, Lead: block - (phase+from)%block, Group: block,
+						Step: rows.step}
 					kernels.Spread(b.spare[which], all[rows.block+row*rows.step+(phase+from)/block:], how)
 				}
 			}
@@ -56,17 +60,19 @@ func (b *blockWalk[T]) applySpread(rows band, parameters [2][]T, kernel stripKer
 	return -1
 }
 
+// run calls the kernel on n values from position at. It returns the position of a refused value, or -1.
 func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel stripKernel[T]) int {
-	x, whole := b.widened(at, n), n&^(vectorValues-1)
+	x := b.widened(at, n)
+	whole := n &^ (vectorValues - 1)
 	if b.once || whole == 0 || whole == n || group != 1 && group != n {
 		return positionOf(at, kernel(at, x, first, second, group))
 	}
-	// A last vector that overlaps the one before is quicker than a ragged end.
+	// Repeating a few values in one more whole SIMD step is faster than doing the remainder one by one.
 	for _, piece := range [2][2]int{{0, whole}, {n - vectorValues, vectorValues}} {
 		from, count := piece[0], piece[1]
 		first, second, group := first, second, min(group, count)
 		if len(first) > 1 {
-			first, second = part(first, from, count), part(second, from, count)
+			first, second = subslice(first, from, count), subslice(second, from, count)
 		}
 		if bad := kernel(at+from, x[from:from+count], first, second, group); bad >= 0 {
 			return at + from + bad

@@ -6,10 +6,10 @@ import (
 	"github.com/tproc/tproc/kernels"
 )
 
-// narrowBlock is the width below which it pays to fold rows into one before folding that into blocks.
+// For blocks narrower than narrowBlock, it is faster to find the range of each column first, and then combine the columns.
 const narrowBlock = 128
 
-// widenRanges folds every value of a walk into the low and high of its block.
+// widenRanges extends the range [low, high] of each block to include all of its values in the walk.
 func widenRanges(b *blockWalk[float32], low, high []float32) {
 	r := ranges{b, low, high, int(b.axes[0].extent), len(b.strip)}
 	block := int(b.axes[0].block)
@@ -29,13 +29,14 @@ func widenRanges(b *blockWalk[float32], low, high []float32) {
 	})
 }
 
+// ranges is the state of widenRanges. To fold values is to extend their blocks' ranges by them.
 type ranges struct {
 	*blockWalk[float32]
 	low, high     []float32
-	length, width int // of a row, and of the part of one that is widened at once
+	length, width int // of a row, and of the piece of one that is converted at once
 }
 
-// fold takes x for the columns of a row from from on.
+// fold folds x, which holds a row's values from column from on. The row starts in block firstBlock.
 func (r *ranges) fold(x []float32, from, firstBlock int) {
 	r.eachPiece(from, from+len(x), math.MaxInt32, func(column, n, block, group int) int {
 		kernels.RangeGroups(r.low[firstBlock+block:], r.high[firstBlock+block:], x[column-from:][:n], group)
@@ -60,7 +61,8 @@ func (r *ranges) foldRows(rows band) {
 func (r *ranges) foldColumns(rows band, from int, low, high []float32) {
 	together := 1
 	if len(low) == r.length {
-		if together = len(r.strip) / r.length; r.widen == nil {
+		together = len(r.strip) / r.length
+		if r.widen == nil {
 			together = max(together, sharedRows)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 // Blockwise is an operation on each value with up to two parameters of the block that it lies in.
 type Blockwise[T Float] struct {
 	Block tensor.Shape
-	// First and Second have one entry a block. Second may be nil.
+	// First and Second are the parameters, with one entry for each block. Second may be nil.
 	First, Second Array
 	To            tensor.Type
 	Kernel        BlockKernel[T]
@@ -39,7 +39,8 @@ func MapBlocks[T Float](a Array, how Blockwise[T]) Array {
 }
 
 func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
-	// The parameters come first: measuring them reads whole blocks, in which the box is then found.
+	// Read the parameters first. If they must be measured, that reads whole blocks of the input, and the read of the box
+	// below then reuses those values.
 	blocks := w.blocksOver(box, b.how.Block, b.shape)
 	var views [2]tensor.View
 	for which, parameter := range [2]Array{b.how.First, b.how.Second} {
@@ -62,7 +63,8 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 		if view.Size == 0 {
 			continue
 		}
-		if view = w.dense(o.turn(w, view)); !w.isDry() {
+		view = w.dense(o.turn(w, view))
+		if !w.isDry() {
 			parameters[which] = tensor.As[T](view.Bytes())
 		}
 	}
@@ -74,7 +76,8 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 	}
 	kernel := b.how.Kernel
 	if w.counting && b.how.Counting != nil {
-		kernel, walk.once = b.how.Counting, true
+		kernel = b.how.Counting
+		walk.once = true
 	}
 	bad := walk.apply(parameters, func(at int, x, first, second []T, group int) int {
 		return kernel(result.Data[at*size:(at+len(x))*size], x, first, second, group)

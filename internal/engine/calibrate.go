@@ -10,13 +10,14 @@ import (
 
 // Calibration is the scales and zero points that the range of each block of an array gives.
 type Calibration struct {
-	// Values is the array that was measured. Quantizing it, and not the original, saves a read.
+	// Values equals the array that was measured. Quantizing Values, and not the original, lets a tile read its input only
+	// once.
 	Values      Array
 	Scale, Zero Array // Float32, one entry a block
 }
 
-// calibration measures inside the tile that needs the result where a tile can hold whole blocks,
-// and keeps the result for the pass that writes it. Otherwise it takes a pass of its own.
+// calibration computes scales and zero points. If a tile can hold whole blocks, they are measured inside the tile that
+// needs them, and kept in scratch space for the pass that writes them. Otherwise measuring takes a pass of its own.
 type calibration struct {
 	values    Array
 	block     tensor.Shape
@@ -27,12 +28,12 @@ type calibration struct {
 	results   [2]*calibrated
 
 	surveyed sync.Once
-	order    orientation // of the values in their source
+	order    orientation // the order in which the values are stored
 	passCost float64     // of measuring in a pass of its own
 
 	scratch [2]store.Scratch
 	kept    [2]*stored
-	keptBox *Box       // what kept holds
+	keptBox *Box       // the blocks that kept holds
 	keepers sync.Mutex // one tile may measure a block again while another stores or reads it
 	keeping bool       // the running pass adds to kept
 }
@@ -45,21 +46,24 @@ type calibrated struct {
 }
 
 // Calibrate measures the blocks of a numeric array. Fault gets the first index of a block that holds an infinity.
-func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmetric bool, fault func(index tensor.Shape) error) Calibration {
+func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmetric bool,
+	fault func(index tensor.Shape) error) Calibration {
 	grid := a.Shape().Grid(block)
 	if a.Shape().Count() == 0 {
 		scale, zero := []float32{0}, []float32{0}
 		quantizer.Calibrate(scale, zero, []float32{0}, []float32{0})
-		return Calibration{a, FromBytes(tensor.Float32, grid, tensor.AsBytes(scale)), FromBytes(tensor.Float32, grid, tensor.AsBytes(zero))}
+		broadcast := func(value []float32) Array { return FromBytes(tensor.Float32, grid, tensor.AsBytes(value)) }
+		return Calibration{a, broadcast(scale), broadcast(zero)}
 	}
-	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer, symmetric: symmetric, fault: fault}
+	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer,
+		symmetric: symmetric, fault: fault}
 	for which := range c.results {
 		c.results[which] = &calibrated{described{tensor.Float32, grid}, c, which}
 	}
 	return Calibration{c.values, c.results[0], c.results[1]}
 }
 
-// remembered is an array that one tile reads twice.
+// remembered caches its last read for the rest of the tile, which reads the values twice: to measure and to quantize them.
 type remembered struct{ Array }
 
 func (r *remembered) read(w *worker, box Box) (tensor.View, error) {
@@ -118,7 +122,7 @@ func (c *calibration) elementsOf(w *worker, blocks Box) Box {
 	return box
 }
 
-// measure gives the range, zero included, of the part of each of the blocks that lies in box.
+// measure gives each block's lowest and highest value, counting only the values in box. The range always includes zero.
 func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View, err error) {
 	var values tensor.View
 	if w.isDry() {
@@ -133,7 +137,8 @@ func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View
 	grid := o.turn(w, w.viewOf(nil, blocks.Shape, 4)).Shape
 	low, high = w.newView(grid, 4), w.newView(grid, 4)
 	var walk blockWalk[float32]
-	if walk.start(w, values, c.widen, o, box, c.block); !w.isDry() {
+	walk.start(w, values, c.widen, o, box, c.block)
+	if !w.isDry() {
 		clear(low.Data)
 		clear(high.Data)
 		widenRanges(&walk, tensor.As[float32](low.Data), tensor.As[float32](high.Data))
@@ -141,6 +146,7 @@ func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View
 	return w.dense(o.restore(w, low)), w.dense(o.restore(w, high)), nil
 }
 
+// calibrate turns the ranges of some blocks into scales and zero points. With keep, it also writes them to scratch space.
 func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []byte, blocks Box, keep bool) error {
 	floats := tensor.As[float32]
 	if bad := c.quantizer.Calibrate(floats(results[0].Data), floats(results[1].Data), floats(low), floats(high)); bad >= 0 {
@@ -153,7 +159,8 @@ func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []b
 	if !keep {
 		return nil
 	}
-	turned, grid := Box{c.order.permute(w, blocks.Start), c.order.permute(w, blocks.Shape)}, c.order.permute(w, c.results[0].shape)
+	turned := Box{c.order.permute(w, blocks.Start), c.order.permute(w, blocks.Shape)}
+	grid := c.order.permute(w, c.results[0].shape)
 	c.keepers.Lock()
 	defer c.keepers.Unlock()
 	for which, result := range results {

@@ -13,17 +13,20 @@ import (
 
 // This file keeps measured parameters in scratch space, and measures them in a pass of their own.
 
-// survey rehearses reading all the values. That must wait until a pass is planned, since an outline cannot be read.
+// survey finds, by a dry run, the order in which the values are stored and the cost of measuring them all. It is put off
+// until a pass is planned, because a placeholder array cannot be read even in a dry run.
 func (c *calibration) survey() {
 	c.surveyed.Do(func() {
 		w := &worker{dry: &dryRun{worstCase: true}}
-		view, _ := c.values.read(w, Whole(c.values.Shape())) // a rehearsal cannot fail
+		view, _ := c.values.read(w, Whole(c.values.Shape())) // a dry run cannot fail
 		c.order = orientation{slices.Clone(w.orientationOf(view.Strides).axes), make([]int64, len(c.block))}
-		c.passCost = passCost + w.dry.transfers() + float64(Bytes(c.values))*measureByteCost + float64(Bytes(c.results[0]))*spillByteCost
+		c.passCost = passCost + w.dry.transfers() + float64(Bytes(c.values))*measureByteCost +
+			float64(Bytes(c.results[0]))*spillByteCost
 	})
 }
 
-// keptIn gives scales or zero points as they lie in scratch space: in the order of the values, so that a tile's make few runs.
+// keptIn gives the scales or zero points as they lie in scratch space. They are in the same order as the stored values, so
+// that those of one tile are a few long runs.
 func (c *calibration) keptIn(w *worker, scratch io.ReaderAt) *stored {
 	c.survey()
 	kept := inCOrder(tensor.Float32, c.results[0].shape, scratch)
@@ -31,7 +34,7 @@ func (c *calibration) keptIn(w *worker, scratch io.ReaderAt) *stored {
 	return kept
 }
 
-// runsOf counts the runs that a box of blocks makes there.
+// runsOf counts the runs that the parameters of a box of blocks make in scratch space.
 func (c *calibration) runsOf(w *worker, blocks Box) int64 {
 	c.survey()
 	return runsIn(c.order.permute(w, blocks.Shape), c.order.permute(w, c.results[0].shape))
@@ -61,7 +64,7 @@ func (c *calibration) storeCost() float64 {
 
 func (*calibration) decline() bool { return false }
 
-// store measures all blocks, as many at a time as a little memory holds the ranges of.
+// store measures all the blocks. It takes them in chunks, so that the ranges of one chunk fit in a little memory.
 func (c *calibration) store(ctx context.Context, session *Session) error {
 	c.makeRoom(session)
 	grid := Whole(c.results[0].shape)
@@ -81,6 +84,8 @@ func (c *calibration) store(ctx context.Context, session *Session) error {
 	return nil
 }
 
+// storeChunk measures a box of blocks in one pass. A block may span many tiles, so each tile's ranges are merged under a
+// lock.
 func (c *calibration) storeChunk(ctx context.Context, session *Session, owner *worker, chunk Box) error {
 	low, high := make([]float32, chunk.Shape.Count()), make([]float32, chunk.Shape.Count())
 	var mu sync.Mutex
@@ -99,7 +104,8 @@ func (c *calibration) storeChunk(ctx context.Context, session *Session, owner *w
 			layout.Copy(merged[i], sofar[i])
 		}
 		for _, tile := range [2]tensor.View{tileLow, tileHigh} {
-			kernels.RangeRows(tensor.As[float32](merged[0].Data), tensor.As[float32](merged[1].Data), tensor.As[float32](tile.Bytes()))
+			kernels.RangeRows(tensor.As[float32](merged[0].Data), tensor.As[float32](merged[1].Data),
+				tensor.As[float32](tile.Bytes()))
 		}
 		layout.Copy(sofar[0], merged[0])
 		layout.Copy(sofar[1], merged[1])

@@ -18,7 +18,8 @@ type grid struct {
 func (g grid) touched(w *worker, box Box) Box {
 	touched := w.box(len(g.chunk))
 	for axis, extent := range g.chunk {
-		touched.Start[axis], touched.Shape[axis] = w.cover(box.Start[axis]-g.box.Start[axis], box.Shape[axis], extent, g.box.Shape[axis])
+		start := box.Start[axis] - g.box.Start[axis]
+		touched.Start[axis], touched.Shape[axis] = w.cover(start, box.Shape[axis], extent, g.box.Shape[axis])
 	}
 	return touched
 }
@@ -67,7 +68,8 @@ type chunked struct {
 // chunkedOf gives nil unless data is a grid of exactly these elements. Any other view of a grid is read through its ReadAt.
 func chunkedOf(t tensor.Type, shape tensor.Shape, data format.Data) *chunked {
 	reader, ok := data.Source.(*format.GridReader)
-	if !ok || data.Offset != 0 || data.Strides != nil || data.Check != nil || reader.ElementSize != t.Size() || !reader.Shape.Equal(shape) {
+	if !ok || data.Offset != 0 || data.Strides != nil || data.Check != nil || reader.ElementSize != t.Size() ||
+		!reader.Shape.Equal(shape) {
 		return nil
 	}
 	return &chunked{described{t, shape}, grid{Whole(shape), reader.Chunk}, reader, &source{reader: reader.Cache.Spill()}, data.Swap}

@@ -80,7 +80,8 @@ func TestRandomGridsEqualTheNaiveVersionAndDecodeEachChunkOnce(t *testing.T) {
 	for seed := range uint64(200) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := newChance(seed)
-			want := r.values(oneOf(r, tensor.Shape{}, tensor.Shape{0, 4}, tensor.Shape{30_000}, tensor.Shape{210, 190}, tensor.Shape{30, 41, 33}))
+			want := r.values(oneOf(r, tensor.Shape{}, tensor.Shape{0, 4}, tensor.Shape{30_000}, tensor.Shape{210, 190},
+				tensor.Shape{30, 41, 33}))
 			grid := &format.Grid{Shape: want.shape, ElementSize: 2, Padded: r.IntN(2) == 0}
 			for _, extent := range want.shape {
 				grid.Chunk = append(grid.Chunk, oneOf(r, 5, 16, extent+1, 1+r.Int64N(extent+1)))
@@ -108,7 +109,8 @@ func TestAGridLargerThanThePoolIsTransposedWithoutScratchSpace(t *testing.T) {
 	grid := &format.Grid{Shape: want.shape, Chunk: tensor.Shape{128, 128}, ElementSize: 2}
 	data := openChunks(t, format.Chunks{Frames: cutIntoChunks(want, grid), Grid: grid}, 256<<10, noScratch{t})
 	a := engine.Transpose(engine.Stored(tensor.Uint16, want.shape, data, false), []int{1, 0})
-	if got := must.Get(newEngine(t, 0).NewSession(noScratch{t}).Load(t.Context(), a)); !bytes.Equal(got, want.transposed([]int{1, 0}).bytes()) {
+	if got := must.Get(newEngine(t, 0).NewSession(noScratch{t}).Load(t.Context(), a)); !bytes.Equal(got,
+		want.transposed([]int{1, 0}).bytes()) {
 		t.Error("the elements differ")
 	}
 }
@@ -127,7 +129,8 @@ func TestASliceDecodesOnlyItsChunks(t *testing.T) {
 		{newFrames(slices.Collect(slices.Chunk(want.bytes(), 600))), nil, []int64{0, 1, 0}},
 	} {
 		scratch := store.NewScratchSpace(t.TempDir(), mib)
-		a := engine.Stored(tensor.Uint16, want.shape, openChunks(t, format.Chunks{Frames: c.frames, Grid: c.grid}, mib, scratch), false)
+		a := engine.Stored(tensor.Uint16, want.shape, openChunks(t, format.Chunks{Frames: c.frames, Grid: c.grid}, mib,
+			scratch), false)
 		session := r.session(t, scratch)
 		got := must.Get(session.Load(t.Context(), engine.Pick(a, ranges)))
 		if !bytes.Equal(got, want.picked(ranges).bytes()) || !slices.Equal(c.frames.counts(), c.want) {
@@ -139,7 +142,8 @@ func TestASliceDecodesOnlyItsChunks(t *testing.T) {
 
 func TestAChunkOfTheWrongLengthIsAnError(t *testing.T) {
 	grid := &format.Grid{Shape: tensor.Shape{4}, Chunk: tensor.Shape{4}, ElementSize: 1}
-	for length, want := range map[int]string{3: "chunk 0 is cut short after 3 of 4 bytes", 5: "chunk 0 is longer than the 4 bytes declared"} {
+	for length, want := range map[int]string{3: "chunk 0 is cut short after 3 of 4 bytes",
+		5: "chunk 0 is longer than the 4 bytes declared"} {
 		for _, poolBytes := range []int64{1, mib} {
 			frames := newFrames([][]byte{make([]byte, length)})
 			frames.extra = int64(4 - length)
@@ -165,14 +169,16 @@ func TestAChunkedFormatRoundTrips(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := newChance(seed)
-			options := format.ReadOptions{Pool: store.NewPool(oneOf[int64](r, 1, 100<<10, 8*mib)), Scratch: store.NewScratchSpace(t.TempDir(), 8*mib)}
+			options := format.ReadOptions{Pool: store.NewPool(oneOf[int64](r, 1, 100<<10, 8*mib)),
+				Scratch: store.NewScratchSpace(t.TempDir(), 8*mib)}
 			session := r.session(t, options.Scratch)
 			want := r.values(tensor.Shape{150, 230})
 			a := r.stored(t, want, options.Scratch)
 			for range 2 {
 				a, want = r.rearrange(a, want)
 				toy := formattest.Chunked(8+r.Int64N(160), 8+r.Int64N(250))
-				layout := must.Get(toy.Plan(&format.File{Tensors: []*format.Tensor{{Type: a.Type(), Shape: a.Shape()}}}, format.WriteOptions{}))
+				layout := must.Get(toy.Plan(&format.File{Tensors: []*format.Tensor{{Type: a.Type(), Shape: a.Shape()}}},
+					format.WriteOptions{}))
 				written := &store.Buffer{Sequential: true}
 				must.OK(t, layout.Write(t.Context(), written, boxFiller{session: session, array: engine.InPieces(a)}))
 

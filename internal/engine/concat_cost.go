@@ -47,7 +47,8 @@ func (c *concatenated) dryRunInput(w *worker, input int, box Box, all interval) 
 	r := w.dry
 	tile, held := box.along(c.axis), c.heldBy(input, all)
 	sample := sampleTile(tile, held)
-	before, used := *r, w.used
+	before := *r
+	used := w.used
 	if _, err := c.readInput(w, input, box, sample); err != nil {
 		return 0, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -43,7 +44,8 @@ func (r chance) stored(t *testing.T, n naive, scratch store.ScratchSpace) engine
 		data.Source = pipe
 	}
 	if r.IntN(2) == 0 {
-		data.Check = &format.Check{Length: int64(len(n.bytes())), CRC: crc32.ChecksumIEEE(n.bytes()), Mismatch: errors.New("wrong CRC")}
+		data.Check = &format.Check{Length: int64(len(n.bytes())), CRC: crc32.ChecksumIEEE(n.bytes()),
+			Mismatch: errors.New("wrong CRC")}
 	}
 	return engine.Stored(tensor.Uint16, n.shape, data, r.IntN(8) == 0)
 }
@@ -80,7 +82,8 @@ func TestRandomConcatenationsEqualTheNaiveVersion(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := newChance(seed)
 			scratch := store.NewScratchSpace(t.TempDir(), 64<<20)
-			shape := oneOf(r, tensor.Shape{20_000}, tensor.Shape{130, 140}, tensor.Shape{3000, 5}, tensor.Shape{4, 3000}, tensor.Shape{20, 33, 32})
+			shape := oneOf(r, tensor.Shape{20_000}, tensor.Shape{130, 140}, tensor.Shape{3000, 5}, tensor.Shape{4, 3000},
+				tensor.Shape{20, 33, 32})
 			want := r.values(shape)
 			a := r.input(t, want, scratch)
 			for range 1 + r.IntN(2) {
@@ -131,6 +134,36 @@ func TestInputsThatEachNeedAPassAreNotCopied(t *testing.T) {
 	must.OK(t, session.Write(t.Context(), engine.Concat(arrays, 0), engine.Destination{At: &store.Buffer{}}))
 	if got := session.Forecast(); got.Passes != 4 || got.Scratch > 100 || (got.Read+mib)/(4*side*side) != 7 {
 		t.Errorf("it takes %+v, want three passes that measure and one that writes", got)
+	}
+}
+
+func TestConcatenatedCodesAndScalesEqualThoseOfEachInput(t *testing.T) {
+	quantizer := must.Get(kernels.NewQuantizer(kernels.QuantSpec{Code: tensor.Int8, Symmetric: true}))
+	for seed := range uint64(60) {
+		r := newChance(seed)
+		scratch := store.NewScratchSpace(t.TempDir(), 8*mib)
+		session, axis := r.session(t, scratch), r.IntN(2)
+		shape := tensor.Shape{150, 200}
+		block := oneOf(r, shape, tensor.Shape{1, 200}, tensor.Shape{150, 1}, tensor.Shape{16, 32})
+		// Both results are given as uint16, for the naive version.
+		quantize := func(a engine.Array) [2]engine.Array {
+			measured := engine.Calibrate(a, block, quantizer, true, nil)
+			how := engine.Blockwise[float32]{Block: block, First: measured.Scale, To: tensor.Int8, Kernel: quantizer.Apply}
+			codes := engine.MapBlocks(measured.Values, how)
+			return [2]engine.Array{engine.Convert(codes, tensor.Uint16), engine.Convert(measured.Scale, tensor.Uint16)}
+		}
+		var arrays [2][]engine.Array
+		var wants [2][]naive
+		for range 3 {
+			values := r.values(shape)
+			lazy := quantize(r.stored(t, values, scratch))
+			for i, alone := range quantize(engine.FromBytes(tensor.Uint16, shape, values.bytes())) {
+				arrays[i] = append(arrays[i], lazy[i])
+				wants[i] = append(wants[i], naive{alone.Shape(), tensor.As[uint16](must.Get(session.Load(t.Context(), alone)))})
+			}
+		}
+		r.check(t, session, engine.Concat(arrays[0], axis), concatNaive(wants[0], axis))
+		r.check(t, session, engine.Concat(arrays[1], axis), concatNaive(wants[1], axis))
 	}
 }
 

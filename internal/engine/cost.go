@@ -2,12 +2,12 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// What the planner takes things to cost, in nanoseconds on a warm page cache. Only the ratios matter.
+// The planner's estimates of costs, in nanoseconds with the files in the page cache. Only the ratios matter.
 const (
 	readCallCost = 800
 	readByteCost = 0.08
-	// A mapping costs by the huge page, by the run, and by the byte of the cache lines that are touched.
-	// Less if those are used in place, since the arithmetic then overlaps the wait for them.
+	// Reading a mapped file has a cost for each huge page, each run, and each byte of the cache lines that are touched.
+	// Bytes that are used in place cost less, because the arithmetic overlaps the wait for memory.
 	mappedPageCost  = 15_000
 	mappedRunCost   = 20
 	mappedByteCost  = 0.11
@@ -15,21 +15,22 @@ const (
 
 	writeCallCost = 3000
 	writeByteCost = 0.2
-	// The cache takes the ends of a write in small pages; that is all of a short one.
+	// The page cache holds both ends of a write in small pages, which cost more. A short write is nothing but ends.
 	writeEdgeBytes    = 256 << 10
 	writeEdgeByteCost = 0.13
 	keptRunCost       = 500 // scratch space may be memory or a file
 	tileCost          = 4000
 	passCost          = 50_000
-	// Each byte of a tile's working memory; more once that has left the second-level cache.
+	// Each byte of a tile's working memory has a cost, which is higher for those beyond the second-level cache.
 	cachedByteCost   = 0.02
 	uncachedByteCost = 0.08
 	cacheBytes       = 1 << 20
-	// Moving a tile into a slab, and touching and draining the slabs while no other work overlaps.
+	// The costs of slabs: for each run and byte that is copied into one, and for filling the first and writing the last,
+	// which no other work overlaps.
 	ownSlabRunCost          = 6
 	sharedSlabRunCost       = 12
 	ownSlabByteCost         = 0.015
-	ownSlabUncachedByteCost = 0.02 // past half the cache
+	ownSlabUncachedByteCost = 0.02 // for each byte beyond half the second-level cache
 	sharedSlabByteCost      = 0.06
 	slabStartingCost        = 0.4
 

@@ -2,21 +2,22 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// What starting a read, and a write, is worth in bytes.
+// The fixed cost of a read, and of a write, as a number of bytes that cost the same.
 const (
 	readRunBytes  = 1 << 10
 	writeRunBytes = 4 << 10
 )
 
-// CutAxis gives the axis along which parts of an array are cheapest to compute apart, the outermost of equals.
-// On an array that no pass has read, the answer is the same on every machine.
-func CutAxis(a Array, parts int64) (best int) {
-	shape, least := a.Shape(), int64(-1)
+// CutAxis gives the axis along which it is cheapest to cut an array into pieces that are computed separately. A tie goes
+// to the outermost axis. For an array that no pass has read, the answer is the same on every machine.
+func CutAxis(a Array, pieces int64) (best int) {
+	shape := a.Shape()
+	least := int64(-1)
 	for axis := 0; axis < len(shape) && shape.Count() > 0; axis++ {
 		box := Whole(shape.Clone())
-		box.Shape[axis] = tensor.CeilDiv(shape[axis], parts)
+		box.Shape[axis] = tensor.CeilDiv(shape[axis], pieces)
 		w := &worker{dry: &dryRun{}}
-		_, _ = a.read(w, box) // a rehearsal reads nothing, and so cannot fail
+		_, _ = a.read(w, box) // a dry run reads nothing, and so cannot fail
 		cost := box.Shape.Count()*int64(a.Type().Size()) + runsIn(box.Shape, shape)*writeRunBytes
 		for _, use := range w.dry.sources {
 			if !use.source.uncounted {

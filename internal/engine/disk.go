@@ -9,22 +9,23 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// The planner's costs are those of the page cache. This file keeps short runs away from the disk behind it:
-// a file that fits the cache is first read in order, and a larger one is rearranged in two passes of long runs.
+// The planner's costs assume that files are in the page cache, where short runs are cheap. On a disk they are not. So a
+// file that fits the cache is first read in order, and a larger one is rearranged in two passes of long runs.
 
 const (
 	// diskRun is the length from which runs cost a disk little more than their bytes.
 	diskRun = 256 << 10
-	// leastForDisk is the size below which a file is not worth the thought.
+	// leastForDisk is the size below which a file is read as planned, cached or not.
 	leastForDisk = 16 << 20
 )
 
-// fitsCache leaves room for the output, and for other programs.
+// fitsCache reports whether an input fits in half the page cache. The rest is for the output and for other programs.
 func (e *Engine) fitsCache(bytes int64) bool {
 	return bytes < (e.cacheBytes()-e.slabSize)/2
 }
 
-// warm reads a file in order, if it is not in the cache and the pass would read most of it in short runs.
+// warm reads a file in order, if it is not in the page cache and the pass would read most of it in short runs. The
+// argument use is how the whole pass reads it, and each is how one tile does.
 func (s *Session) warm(ctx context.Context, use, each sourceUse) error {
 	src := use.source
 	file, local := src.reader.(store.CachedFile)
@@ -50,7 +51,8 @@ func (t *tiler) diskSlabs(plan tiling, whole *dryRun) (reading, writing tensor.S
 		return nil, nil
 	}
 	unit := plan.unit()
-	r, calls := t.dryRun(unit, true, true), int64(0)
+	r := t.dryRun(unit, true, true)
+	calls := int64(0)
 	for _, use := range r.sources {
 		if !use.reread {
 			calls += int64(math.Ceil(float64(use.calls) * use.weight))
@@ -62,7 +64,8 @@ func (t *tiler) diskSlabs(plan tiling, whole *dryRun) (reading, writing tensor.S
 		return nil, nil
 	}
 	most := t.engine.slabShare() / size
-	reading, writing = t.shrinkSlab(t.pass.box.Shape, most, false, false), t.shrinkSlab(t.pass.box.Shape, most, true, true)
+	reading = t.shrinkSlab(t.pass.box.Shape, most, false, false)
+	writing = t.shrinkSlab(t.pass.box.Shape, most, true, true)
 	if reading == nil || overlap(reading, writing).Count()*size < 2*shortest {
 		return nil, nil
 	}

@@ -7,23 +7,23 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// rehearsal is what reading one box would take. Arrays fill it in from the code that does the work.
+// dryRun is what reading one box would take. Each array's read method fills it in, in place of moving data.
 type dryRun struct {
-	worstCase bool     // assume that the box straddles as many blocks as one of its size can
-	assumed   storable // take this as stored
+	worstCase bool     // assume that the box straddles as many blocks as any box of its shape can
+	assumed   storable // cost the graph as if this node were already in scratch space
 	keeps     bool     // measured parameters are kept for a later pass
 	// load, if set, gets each range of a local file that would be read.
 	load func(file io.ReaderAt, offset, length int64)
 	// concatenations has the interval of each concatenation that the whole pass reads.
 	concatenations map[*concatenated]interval
 
-	lastBuffer   int64 // where in the arena it starts
-	resultAt     int64 // the same, if that buffer is the result in C order; else -1
+	lastBuffer   int64 // where in the arena the latest buffer starts; -1 for a view of a mapped file
+	resultAt     int64 // the same, if that buffer holds the result in C order; otherwise -1
 	memory       int64
 	sources      []sourceUse
 	writeCalls   int64
 	writeBytes   int64
-	keptRuns     int64
+	keptRuns     int64      // runs of measured parameters that are written to scratch space
 	outboxBlock  int64      // the length of the writes, if they go through an outbox
 	inPlace      int64      // bytes that are used where they are mapped
 	revisits     bool       // the tile reads its values twice
@@ -32,9 +32,9 @@ type dryRun struct {
 	storables    []storable // those not yet stored, outermost first
 	calibrations []calibrationUse
 	widened      bool // more than the box was read, to have whole blocks
-	sparse       bool // parts of a box were read that no tile needs
-	impossible   bool // something must be stored first
-	inParameter  bool
+	sparse       bool // the reads cover elements that no tile needs
+	impossible   bool // some node cannot be read until it is stored
+	inParameter  bool // the read in progress is of parameters; see reading
 }
 
 // sourceUse is how a box, or a pass, reads a source.
@@ -45,7 +45,7 @@ type sourceUse struct {
 	// weight is how many times the average box makes these reads. It is 1, except below a concatenation.
 	weight     float64
 	reread     bool // other boxes read some of the same bytes
-	inOneSweep bool // the pass reads each byte once, in one run a tile
+	inOneSweep bool // the pass reads each byte once, and each tile reads a single run
 	last       bool // nothing reads these bytes after the pass
 }
 
@@ -63,7 +63,8 @@ func (r *dryRun) noteRead(s *source, start, calls, bytes int64, gaps bool) {
 		earlier.reread = true
 		return
 	}
-	r.sources = append(r.sources, sourceUse{source: s, start: start, calls: calls, bytes: bytes, weight: 1, reread: gaps || r.inParameter})
+	r.sources = append(r.sources, sourceUse{source: s, start: start, calls: calls, bytes: bytes, weight: 1, reread: gaps ||
+		r.inParameter})
 	if s.remote {
 		r.takesAsStored(s)
 	}
@@ -78,7 +79,7 @@ func (r *dryRun) use(s *source) *sourceUse {
 	return nil
 }
 
-// sequential reports whether a source wants to be read from start to end, by all workers together.
+// sequential reports whether some source should be read from start to end, so that workers must take adjacent tiles.
 func (r *dryRun) sequential() bool {
 	return slices.ContainsFunc(r.sources, func(use sourceUse) bool { return use.source.forwardOnly() || use.source.remote })
 }
@@ -92,7 +93,7 @@ func (r *dryRun) remoteBytes() (bytes int64) {
 	return bytes
 }
 
-// takesAsStored reports whether to assume that s is stored; if not, it notes that s could be.
+// takesAsStored reports whether this dry run assumes that s is stored. If not, it lists s as a candidate for storing.
 func (r *dryRun) takesAsStored(s storable) bool {
 	if r.assumes(s) {
 		return true
@@ -119,7 +120,7 @@ func (r *dryRun) noteCalibration(c *calibration, blocks Box, runs int64) {
 	}
 }
 
-// reading runs read, noting whether what it reads are parameters, which other tiles and passes share.
+// reading calls read, and notes whether what it reads are parameters, which other tiles and passes read too.
 func (r *dryRun) reading(parameter bool, read func() (tensor.View, error)) (tensor.View, error) {
 	outer := r.inParameter
 	r.inParameter = parameter

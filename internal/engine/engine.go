@@ -13,7 +13,7 @@ type Limits struct {
 	Threads int
 	Arena   int64 // bytes for each thread's tile
 	Slabs   int64 // bytes for gathering tiles into long writes
-	// Window is how many bytes of a mapped file each thread may keep resident: 0, or a power of two.
+	// Window is how many bytes of a mapped file each thread may keep resident. It is a power of two, or 0 to map nothing.
 	Window int64
 	// Cache is the size of the page cache; 0 means that the system is asked.
 	Cache int64
@@ -52,6 +52,7 @@ func (e *Engine) Threads() int { return cap(e.workers.idle) }
 // Moved gives the bytes read and written so far, scratch space included.
 func (e *Engine) Moved() (read, written int64) { return e.read.Load(), e.written.Load() }
 
+// count moves a worker's counts of bytes into the engine's.
 func (e *Engine) count(w *worker) {
 	e.read.Add(w.bytesRead)
 	e.written.Add(w.bytesWritten)

@@ -33,7 +33,8 @@ func quantized(t *testing.T, a engine.Array, block tensor.Shape) engine.Array {
 		t.Fatal(err)
 	}
 	measured := engine.Calibrate(a, block, quantizer, true, nil)
-	return engine.MapBlocks(measured.Values, engine.Blockwise[float32]{Block: block, First: measured.Scale, To: tensor.Int8, Kernel: quantizer.Apply})
+	return engine.MapBlocks(measured.Values, engine.Blockwise[float32]{Block: block, First: measured.Scale, To: tensor.Int8,
+		Kernel: quantizer.Apply})
 }
 
 func TestPassesAreAddedOnlyWhereNeeded(t *testing.T) {
@@ -44,12 +45,13 @@ func TestPassesAreAddedOnlyWhereNeeded(t *testing.T) {
 		cache, passes int64
 	}{
 		"a chain": {engine.Convert(transposed(), tensor.Float16), 1 << 40, 1},
-		"a reshape between a transpose and a cast": {engine.Convert(engine.Reshape(transposed(), tensor.Shape{side * side}), tensor.Float16), 1 << 40, 1},
-		"scales for rows":                          {quantized(t, unread(side, side), tensor.Shape{1, side}), 1 << 40, 1},
-		"scales for blocks":                        {quantized(t, unread(side, side), tensor.Shape{128, 128}), 1 << 40, 1},
-		"one scale":                                {quantized(t, unread(side, side), tensor.Shape{side, side}), 1 << 40, 2},
-		"a cast larger than the cache":             {engine.Convert(unread(side, side), tensor.Float16), 1 << 30, 1},
-		"a transpose larger than the cache":        {transposed(), 1 << 30, 2},
+		"a reshape between a transpose and a cast": {engine.Convert(engine.Reshape(transposed(), tensor.Shape{side * side}),
+			tensor.Float16), 1 << 40, 1},
+		"scales for rows":                   {quantized(t, unread(side, side), tensor.Shape{1, side}), 1 << 40, 1},
+		"scales for blocks":                 {quantized(t, unread(side, side), tensor.Shape{128, 128}), 1 << 40, 1},
+		"one scale":                         {quantized(t, unread(side, side), tensor.Shape{side, side}), 1 << 40, 2},
+		"a cast larger than the cache":      {engine.Convert(unread(side, side), tensor.Float16), 1 << 30, 1},
+		"a transpose larger than the cache": {transposed(), 1 << 30, 2},
 	} {
 		session := newEngine(t, c.cache).NewForecast()
 		if err := session.Write(t.Context(), c.array, engine.Destination{At: &store.Buffer{}}); err != nil {
@@ -62,8 +64,10 @@ func TestPassesAreAddedOnlyWhereNeeded(t *testing.T) {
 }
 
 func TestACastBetweenObjectsTakesNoScratchSpace(t *testing.T) {
-	session, object := newEngine(t, 1<<40).NewForecast(), engine.Stored(tensor.Float32, tensor.Shape{1 << 19, 1024}, format.Data{}, true)
-	if err := session.Write(t.Context(), engine.Convert(object, tensor.Float16), engine.Destination{InOrder: io.Discard}); err != nil {
+	session, object := newEngine(t, 1<<40).NewForecast(), engine.Stored(tensor.Float32, tensor.Shape{1 << 19, 1024},
+		format.Data{}, true)
+	if err := session.Write(t.Context(), engine.Convert(object, tensor.Float16),
+		engine.Destination{InOrder: io.Discard}); err != nil {
 		t.Fatal(err)
 	}
 	if got := session.Forecast(); got.Passes != 1 || got.Scratch != 0 {
@@ -75,7 +79,8 @@ func TestThinPiecesOfATransposeShareOneCopy(t *testing.T) {
 	session := newEngine(t, 1<<40).NewForecast()
 	a := engine.InPieces(engine.Transpose(unread(4096, 256), []int{1, 0}))
 	for row := range int64(256) {
-		if err := session.Write(t.Context(), engine.Rows(a, tensor.Range{Start: row, Step: 1, Count: 1}), engine.Destination{At: &store.Buffer{}, Piece: true}); err != nil {
+		if err := session.Write(t.Context(), engine.Rows(a, tensor.Range{Start: row, Step: 1, Count: 1}),
+			engine.Destination{At: &store.Buffer{}, Piece: true}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -96,11 +101,15 @@ func (noScratch) WriteAt([]byte, int64) (int, error) {
 
 func TestPipesReadInOrderAreNotKept(t *testing.T) {
 	piped := func() engine.Array {
-		source := store.NewStream(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(make([]byte, 8*mib))), nil }, -1, noScratch{t})
+		source := store.NewStream(func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(make([]byte, 8*mib))),
+				nil
+		}, -1, noScratch{t})
 		return engine.Stored(tensor.Uint8, tensor.Shape{8 << 10, 1 << 10}, format.Data{Source: source}, false)
 	}
 	session := newEngine(t, 0).NewSession(noScratch{t})
-	if err := session.Write(t.Context(), engine.Convert(piped(), tensor.Float16), engine.Destination{InOrder: io.Discard, Last: true}); err != nil {
+	if err := session.Write(t.Context(), engine.Convert(piped(), tensor.Float16),
+		engine.Destination{InOrder: io.Discard, Last: true}); err != nil {
 		t.Error(err)
 	}
 	if err := session.ScanLast(t.Context(), func(engine.Tile) error { return nil }, piped(), piped()); err != nil {
@@ -116,17 +125,21 @@ func TestElementsBetweenStepsAreNeverRefused(t *testing.T) {
 	a := engine.Map(engine.FromBytes(tensor.Uint8, tensor.Shape{6}, []byte{0, 0, 2, 1, 4, 0}), tensor.Uint8, refuseOnes,
 		func(index tensor.Shape, _ string) error { return fmt.Errorf("at %v", index) })
 	session := newEngine(t, 0).NewSession(nil)
-	if got, err := session.Load(t.Context(), engine.Rows(a, tensor.Range{Step: 2, Count: 3})); err != nil || !bytes.Equal(got, []byte{0, 2, 4}) {
+	if got, err := session.Load(t.Context(), engine.Rows(a, tensor.Range{Step: 2, Count: 3})); err != nil ||
+		!bytes.Equal(got, []byte{0, 2, 4}) {
 		t.Errorf("got %v, %v", got, err)
 	}
-	if _, err := session.Load(t.Context(), engine.Rows(a, tensor.Range{Start: 5, Step: -2, Count: 3})); err == nil || err.Error() != "at [3]" {
+	if _, err := session.Load(t.Context(), engine.Rows(a, tensor.Range{Start: 5, Step: -2, Count: 3})); err == nil ||
+		err.Error() != "at [3]" {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestARefusedElementHasItsIndexAfterAReshape(t *testing.T) {
-	transposed := engine.Transpose(engine.FromBytes(tensor.Uint8, tensor.Shape{2, 6}, []byte{0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0}), []int{1, 0})
-	a := engine.Map(engine.Reshape(transposed, tensor.Shape{4, 3}), tensor.Uint8, func(_, src []byte) int { return bytes.IndexByte(src, 1) },
+	transposed := engine.Transpose(engine.FromBytes(tensor.Uint8, tensor.Shape{2, 6},
+		[]byte{0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0}), []int{1, 0})
+	a := engine.Map(engine.Reshape(transposed, tensor.Shape{4, 3}), tensor.Uint8,
+		func(_, src []byte) int { return bytes.IndexByte(src, 1) },
 		func(index tensor.Shape, _ string) error { return fmt.Errorf("at %v", index) })
 	if _, err := newEngine(t, 0).NewSession(nil).Load(t.Context(), a); err == nil || err.Error() != "at [2, 2]" {
 		t.Errorf("got %v", err)
@@ -140,7 +153,8 @@ func TestAColumnOfNarrowRowsFitsATile(t *testing.T) {
 		stored[i] = byte(i % 251)
 	}
 	// Each result needs a whole column, whose gaps are short enough to read through and together larger than a tile.
-	firstAndLast := engine.Regroup(engine.Transpose(engine.FromBytes(tensor.Uint8, tensor.Shape{rows, columns}, stored), []int{1, 0}), engine.Regrouping{
+	firstAndLast := engine.Regroup(engine.Transpose(engine.FromBytes(tensor.Uint8, tensor.Shape{rows, columns}, stored),
+		[]int{1, 0}), engine.Regrouping{
 		In: rows, Out: 1, To: tensor.Uint8, Length: 1,
 		Kernel: func(dst, src []byte, _, _ int) int {
 			for i := range dst {

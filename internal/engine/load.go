@@ -20,13 +20,13 @@ func (s *sweep) loadAhead(ctx context.Context) {
 			return
 		}
 		w := &worker{dry: &dryRun{load: l.add}}
-		_, _ = s.produce(w, w.cell(s.box, s.plan.slab, slab)) // a rehearsal cannot fail
+		_, _ = s.produce(w, w.cell(s.box, s.plan.slab, slab)) // a dry run cannot fail
 		l.flush()
 		s.update(func() { s.loaded++ })
 	}
 }
 
-// loader joins neighbouring ranges of a file.
+// loader brings ranges of files into the page cache, and merges those that are adjacent.
 type loader struct {
 	ctx        context.Context
 	buffer     []byte

@@ -13,13 +13,13 @@ import (
 const (
 	pagesInWindow = 4
 	cacheLine     = 64
-	// A tile has one window, which a short read should not take from a long one.
+	// A tile can use only one view in the window. Reads shorter than 1/shortReadsInPage of a page leave it to longer ones.
 	shortReadsInPage = 32
-	// sieveRatio is the most bytes that a view in place may span for each that it holds.
+	// A view is used in place only if it spans at most sieveRatio times the bytes that it holds.
 	sieveRatio = 8
 )
 
-// window is the part of a mapped file that a worker keeps resident. Its size is in the memory budget.
+// window is the range of a mapped file that a worker keeps resident. Its size counts towards the memory budget.
 type window struct {
 	size      int64
 	file      store.MappedFile
@@ -36,13 +36,18 @@ func (w *window) reach() int64 { return w.size - w.page() }
 
 // show moves the window over a view of a file, and returns the view with its data.
 func (w *window) show(file store.MappedFile, view tensor.View, span int64) tensor.View {
-	low, high := view.Offset&^(w.page()-1), (view.Offset+span+w.page()-1)&^(w.page()-1)
+	low := view.Offset &^ (w.page() - 1)
+	high := (view.Offset + span + w.page() - 1) &^ (w.page() - 1)
 	if file != w.file || max(high, w.high)-min(low, w.low) > w.size {
 		w.close()
-		w.file, w.mapping, w.low, w.high = file, file.Mapped(), low, high
+		w.file = file
+		w.mapping = file.Mapped()
+		w.low = low
+		w.high = high
 	}
 	w.low, w.high = min(low, w.low), max(high, w.high)
-	view.Data, view.Offset = w.mapping[view.Offset:][:span:span], 0
+	view.Data = w.mapping[view.Offset:][:span:span]
+	view.Offset = 0
 	return view
 }
 
@@ -67,7 +72,8 @@ func (w *window) catchFault(err *error) {
 	switch cause := recover().(type) {
 	case nil:
 	case interface{ Addr() uintptr }:
-		if *err = errLost; !w.holds(cause.Addr()) {
+		*err = errLost
+		if !w.holds(cause.Addr()) {
 			panic(cause)
 		}
 	default:
@@ -75,7 +81,8 @@ func (w *window) catchFault(err *error) {
 	}
 }
 
-// readMapped is read for a view whose strides descend. It reports false if reading its runs would be cheaper.
+// readMapped reads from a memory mapping. The strides of wanted must descend. It reports false if the file is not mapped,
+// or if plain reads of the runs r would be cheaper.
 func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.View, ok bool) {
 	if w.window.size == 0 || w.window.viewed || r.total < w.window.page()/shortReadsInPage {
 		return got, false
@@ -84,7 +91,8 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 	if file == nil {
 		return got, false
 	}
-	size, calls := wanted.Shape.Count()*int64(wanted.Size), r.total/r.length
+	size := wanted.Shape.Count() * int64(wanted.Size)
+	calls := r.total / r.length
 	inPlace := calls == 1 && r.total <= min(w.window.reach(), sieveRatio*size)
 	cost := w.mappedCost(wanted, inPlace)
 	if cost >= readCost(calls, r.total) {
@@ -97,7 +105,8 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 		w.bytesRead += size
 	}
 	offset := wanted.Offset
-	if wanted.Offset = at; inPlace {
+	wanted.Offset = at
+	if inPlace {
 		got = w.viewMapped(file, wanted, r.total)
 	} else {
 		got = w.gatherMapped(file, wanted)
@@ -108,7 +117,8 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 	if s.swap > 1 {
 		swapped := got.Data
 		if inPlace {
-			swapped, w.window.viewed = w.bytes(r.total), false
+			swapped = w.bytes(r.total)
+			w.window.viewed = false
 		}
 		kernels.Swap(swapped, got.Data, s.swap)
 		got.Data = swapped
@@ -117,8 +127,10 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 }
 
 func (w *worker) viewMapped(file store.MappedFile, wanted tensor.View, span int64) tensor.View {
-	if w.window.viewed = true; w.isDry() {
-		w.dry.inPlace, w.dry.lastBuffer = span, -1
+	w.window.viewed = true
+	if w.isDry() {
+		w.dry.inPlace = span
+		w.dry.lastBuffer = -1
 		return wanted
 	}
 	return w.window.show(file, wanted, span)
@@ -128,8 +140,8 @@ func (w *worker) gatherMapped(file store.MappedFile, wanted tensor.View) tensor.
 	got := w.newView(wanted.Shape, wanted.Size)
 	if !w.isDry() {
 		piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
-		_ = w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) { // cannot fail
-			return w.window.show(file, part, w.spanOf(part)), nil
+		_ = w.copyPieces(got, wanted, piece, func(cellView tensor.View) (tensor.View, error) { // cannot fail
+			return w.window.show(file, cellView, w.spanOf(cellView)), nil
 		})
 	}
 	return got
@@ -139,18 +151,20 @@ func (w *worker) spanOf(view tensor.View) int64 { return w.runsOf(view, math.Max
 
 func (w *worker) mappedCost(view tensor.View, inPlace bool) float64 {
 	pages, lines := w.runsOf(view, w.window.page()), w.runsOf(view, cacheLine)
-	runs, faults := lines.total/lines.length, float64(pages.total)/float64(w.window.page())
-	if !inPlace { // else the next tile has the rest of the page
+	runs := lines.total / lines.length
+	faults := float64(pages.total) / float64(w.window.page())
+	if !inPlace { // a view in place shares its last page with the next tile
 		faults += float64(pages.total / pages.length)
 	}
 	perByte := mappedByteCost
 	if inPlace {
 		perByte = inPlaceByteCost
 	}
-	return faults*mappedPageCost*float64(w.window.page())/store.HugePage + float64(runs)*mappedRunCost + float64(lines.total+runs*cacheLine)*perByte
+	return faults*mappedPageCost*float64(w.window.page())/store.HugePage + float64(runs)*mappedRunCost +
+		float64(lines.total+runs*cacheLine)*perByte
 }
 
-// isMapped reports whether a view lies in the window. In a rehearsal, it must be the tile's latest.
+// isMapped reports whether a view lies in the window. A dry run can tell only for the view that was made last.
 func (w *worker) isMapped(view tensor.View) bool {
 	if w.isDry() {
 		return w.dry.lastBuffer < 0
@@ -158,7 +172,8 @@ func (w *worker) isMapped(view tensor.View) bool {
 	return w.window.holds(uintptr(unsafe.Pointer(unsafe.SliceData(view.Data))))
 }
 
-// preload brings into the cache a mapped view that is about to be rearranged. Memory is several times slower out of order.
+// preload touches a mapped view in address order before it is rearranged, to bring it into the CPU's cache. Reading main
+// memory out of order is several times slower.
 func (w *worker) preload(view tensor.View) {
 	if !w.isMapped(view) || view.IsDense() {
 		return
@@ -182,7 +197,7 @@ func (w *worker) detached(view tensor.View) tensor.View {
 	return w.dense(view)
 }
 
-// Detached is an array whose elements a kernel of the caller's own may get.
+// Detached makes every tile a private copy in C order, never a view of a mapped file, so that a user's kernel may get it.
 func Detached(a Array) Array { return &detached{a} }
 
 type detached struct{ Array }

@@ -35,7 +35,8 @@ func (*mappedFile) ReadAt([]byte, int64) (int, error) { return 0, io.ErrNoProgre
 func (m *mappedFile) Mapped() []byte                  { return m.mapping }
 
 func (m *mappedFile) Unload(pages []byte) {
-	if m.unloaded.Add(int64(len(pages))); len(pages) > 8*mib {
+	m.unloaded.Add(int64(len(pages)))
+	if len(pages) > 8*mib {
 		m.Errorf("%d bytes were resident", len(pages))
 	}
 }

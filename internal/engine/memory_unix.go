@@ -15,7 +15,8 @@ const (
 
 // reserve maps memory that costs nothing until it is touched, and that the collector does not count.
 func reserve(size int64) (memory []byte, release func(), err error) {
-	mapping, err := unix.Mmap(-1, 0, int(size+2*hugePage)&^(hugePage-1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	mapping, err := unix.Mmap(-1, 0, int(size+2*hugePage)&^(hugePage-1), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return nil, nil, err
 	}

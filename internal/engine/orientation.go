@@ -2,8 +2,8 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// orientation is the order in which a strided view lies in memory. Kernels that treat all elements
-// alike run in that order, which puts off a transpose or flip until the elements are narrowest.
+// orientation is the order in which a strided view's axes lie in memory. Elementwise kernels run in that order, so that a
+// transpose or flip is put off until the elements are at their narrowest.
 type orientation struct {
 	axes    []int64 // outermost first
 	strides []int64 // by the view's axes; a negative one marks a flip
@@ -73,8 +73,8 @@ func (o orientation) index(box Box, position int64) tensor.Shape {
 	return index
 }
 
-// flatten gives a view's elements without gaps, for a kernel whose results take resultSize bytes each.
-// They stay as they lie unless the results are wider, and so dearer to move afterwards.
+// flatten gives a view's elements without gaps, and their order, for a kernel whose results take resultSize bytes each. It
+// keeps the order that they have, unless the results are wider: then it is cheaper to copy to C order now.
 func (w *worker) flatten(view tensor.View, resultSize int) (tensor.View, orientation) {
 	if resultSize <= view.Size {
 		o := w.orientationOf(view.Strides)

@@ -6,8 +6,9 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// outbox joins a worker's consecutive results into writes that end on aligned blocks of the file.
-// The page cache takes those in large pages, up to a third faster, and they are short enough to stay in the CPU's cache.
+// outbox is a write buffer. It joins a worker's consecutive results into writes that end on aligned blocks of the file.
+// The page cache takes such writes in large pages, up to a third faster, and they are short enough to stay in the CPU's
+// cache.
 type outbox struct {
 	to     *sink
 	block  int64
@@ -30,7 +31,8 @@ func (w *worker) openOutbox(to *sink, block, longest int64) {
 
 func (w *worker) closeOutbox() { w.outbox = outbox{} }
 
-// extendOutbox gives the room for a run of the array.
+// extendOutbox gives the memory in which to compute a run of the array. It first sends what it holds, unless the run
+// continues that.
 func (w *worker) extendOutbox(offset, length int64) (room []byte, err error) {
 	o := &w.outbox
 	if offset != o.offset+int64(len(o.bytes)) {
@@ -42,7 +44,7 @@ func (w *worker) extendOutbox(offset, length int64) (room []byte, err error) {
 	return o.bytes[held : held+length : held+length], err
 }
 
-// sendOutbox writes as far as the last end of a block, or everything.
+// sendOutbox writes the bytes up to the last block boundary, or all of them.
 func (w *worker) sendOutbox(all bool) error {
 	o := &w.outbox
 	ready := int64(len(o.bytes))
@@ -57,6 +59,7 @@ func (w *worker) sendOutbox(all bool) error {
 		return nil
 	}
 	err := o.to.put(w, o.bytes[:ready], o.offset)
-	o.bytes, o.offset = o.bytes[:copy(o.bytes, o.bytes[ready:])], o.offset+ready
+	o.bytes = o.bytes[:copy(o.bytes, o.bytes[ready:])]
+	o.offset = o.offset + ready
 	return err
 }

@@ -30,7 +30,8 @@ func TestWritesAreAlignedInTheFile(t *testing.T) {
 	const rows, columns, header = 40_009, 1201, 131
 	data, file := seeded.Bytes(rows*columns), &blockCounter{}
 	a := engine.FromBytes(tensor.Uint8, tensor.Shape{rows, columns}, data)
-	if err := newEngine(t, 0).NewSession(nil).Write(t.Context(), a, engine.Destination{At: format.Section(file, header, rows*columns)}); err != nil {
+	if err := newEngine(t, 0).NewSession(nil).Write(t.Context(), a,
+		engine.Destination{At: format.Section(file, header, rows*columns)}); err != nil {
 		t.Fatal(err)
 	}
 	if !bytes.Equal(file.Data[header:], data) {

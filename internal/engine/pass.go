@@ -9,7 +9,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// pass is one sweep over a box.
+// pass is the job of computing every element of a box once.
 type pass struct {
 	box     Box
 	produce func(w *worker, box Box) (tensor.View, error)
@@ -19,17 +19,20 @@ type pass struct {
 	size          int   // of the elements that consume gets
 	ordered       bool  // consume wants the boxes one at a time, in C order
 	last          bool  // nothing reads these elements again
-	discardScales bool  // nor the parameters that are measured on the way
-	partial       bool  // other passes read other parts of the same array
-	// steady tiles do not depend on whether a file is mapped, so that sums over them round the same way on every run.
+	discardScales bool  // no later pass needs the scales that this one measures
+	partial       bool  // other passes read other boxes of the same array
+	// steady asks for tiles that do not depend on whether a file is mapped, so that sums over them round the same way on
+	// every run.
 	steady bool
-	// diskSlab is set for a pass whose runs on a disk are chosen already. Their input is loaded ahead.
+	// diskSlab is set for the two passes of runInTwo. It fixes the slab's shape, and each slab's input is loaded ahead.
 	diskSlab tensor.Shape
 }
 
-// ErrNoFit reports that a recipe needs more memory for its smallest tile than a worker has.
-var ErrNoFit = errors.New("even the smallest tile does not fit in a thread's memory, which is 2 to 8 MiB; raise memory, lower the number of threads, or use narrower elements")
+// ErrNoFit reports that a graph needs more memory for its smallest tile than a worker has.
+var ErrNoFit = errors.New("even the smallest tile does not fit in a thread's memory, which is 2 to 8 MiB; " +
+	"raise memory, lower the number of threads, or use narrower elements")
 
+// run plans a pass, and runs it unless the session is a forecast.
 func (s *Session) run(ctx context.Context, p *pass) error {
 	if p.box.Shape.Count() == 0 {
 		return ctx.Err()
@@ -52,6 +55,7 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		tile = t.dryRun(plan.tile, false, true)
 	}
 	times := t.times(plan.tile)
+	// Another pass may need the same input if this one read more than its box, or if a node may yet be stored whole.
 	final := p.last && !whole.sparse && (!p.partial || len(whole.storables) == 0 && !whole.widened)
 
 	forwardOnly := 0
@@ -60,10 +64,10 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		if each != nil && err == nil {
 			err = s.warm(ctx, use, *each)
 		}
-		if each != nil && !use.reread && !each.reread &&
-			math.Abs(float64(each.bytes)*each.weight*times/float64(use.bytes)-1) < 1e-12 {
-			// Where parts interleave in the source, a later one may read through this one's bytes.
-			use.inOneSweep, use.last = each.calls == 1, final && (!p.partial || use.calls == 1)
+		if each != nil && readsEachByteOnce(use, *each, times) {
+			use.inOneSweep = each.calls == 1
+			// If the boxes of several passes interleave in the source, a later pass may read this one's bytes as gaps.
+			use.last = final && (!p.partial || use.calls == 1)
 		}
 		if err == nil {
 			err = use.source.begin(ctx, s, use)
@@ -83,14 +87,21 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		}
 	}
 	for _, use := range whole.calibrations {
-		if use.keeping = false; keep && err == nil {
+		use.keeping = false
+		if keep && err == nil {
 			use.keptBox = &use.blocks
 		}
 	}
 	return err
 }
 
-// plan finds a pass's tiling, after storing each part of the recipe for which that pays.
+// readsEachByteOnce reports whether the reads of a number of tiles add up to exactly those of the whole pass.
+func readsEachByteOnce(whole, tile sourceUse, tiles float64) bool {
+	return !whole.reread && !tile.reread && math.Abs(float64(tile.bytes)*tile.weight*tiles/float64(whole.bytes)-1) < 1e-12
+}
+
+// plan finds a pass's tiling, and returns it with the dry run of the whole box. First, for as long as storing some node of
+// the graph in scratch space makes the total cheaper, it stores the node that gains most.
 func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 	for {
 		t.assumed = nil
@@ -104,7 +115,7 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 				continue
 			}
 			t.assumed = candidate
-			// What the pass no longer downloads, the one that stores must.
+			// Whatever this pass would no longer download, the pass that stores the candidate must.
 			stored := t.dryRun(t.pass.box.Shape, true, false)
 			cost := t.best(stored).cost + candidate.storeCost() + float64(whole.remoteBytes()-stored.remoteBytes())*remoteByteCost
 			if cost < least || choice == nil && math.IsInf(least, 1) {

@@ -2,14 +2,14 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// Regrouping turns each run of In elements along the last axis into a run of Out. A row's last run may
-// be short. It covers packing, block codecs and sums.
+// Regrouping turns each run of In elements along the last axis into a run of Out elements. A row's last run may be short.
+// Bit packing, block codecs and sums are all regroupings.
 type Regrouping struct {
 	In, Out int64
 	To      tensor.Type
 	Length  int64 // of the result's last axis
-	// Kernel gets rows of rowIn elements that start a run, and fills rows of rowOut.
-	// It returns the position in src of an element that it refuses, or -1.
+	// Kernel gets rows of rowIn elements, each beginning at the start of a run, and fills rows of rowOut elements. It
+	// returns the position in src of an element that it refuses, or -1.
 	Kernel func(dst, src []byte, rowIn, rowOut int) (bad int)
 	Fault  Fault
 }
@@ -50,6 +50,6 @@ func (r *regrouped) read(w *worker, box Box) (tensor.View, error) {
 	return to.within(result, box), nil
 }
 
-// Reusable marks an array that may be read many times over, or across its grain,
-// so that the planner may compute it once, in scratch space.
+// Reusable marks an array that may be read many times, or in an order that is costly for it, so that the planner may
+// choose to compute it once, into scratch space.
 func Reusable(a Array) Array { return spillable(a) }

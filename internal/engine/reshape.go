@@ -24,14 +24,14 @@ func Reshape(a Array, shape tensor.Shape) Array {
 	}
 	for _, group := range r.groups {
 		if len(group.From) > 1 {
-			// A tile takes whole rows of the merged axes, which may be too long.
+			// A tile reads whole rows of the merged axes, which may not fit in memory.
 			return spillable(r)
 		}
 	}
 	return r
 }
 
-// unshaped undoes reshapes, for a caller to whom only the C order of the elements matters.
+// unshaped undoes a reshape, for a caller to whom only the C order of the elements matters.
 func unshaped(a Array) Array {
 	if s, ok := a.(*spill); ok && s.copied == nil {
 		if r, ok := s.input.(*reshaped); ok {
@@ -41,7 +41,8 @@ func unshaped(a Array) Array {
 	return a
 }
 
-// inAnyShape is unshaped for a caller that takes every element. It also undoes a reshape that only casts follow.
+// inAnyShape is unshaped for a caller that takes every element. It also undoes a reshape that is followed only by
+// elementwise operations.
 func inAnyShape(a Array) Array {
 	e, ok := a.(*elementwise)
 	if !ok {
@@ -81,6 +82,7 @@ func (r *reshaped) restride(input tensor.View, shape tensor.Shape, strides []int
 	return input
 }
 
+// read fetches the smallest box of the input that holds the wanted elements and whole rows of each group of merged axes.
 func (r *reshaped) read(w *worker, box Box) (tensor.View, error) {
 	from := r.input.Shape()
 	bounds := Box{w.ints(len(from)), w.copyOf(from)}

@@ -9,7 +9,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Tile is one box of each of the scanned arrays, in C order. It is read-only, and lasts until the visitor returns.
+// Tile holds the same box of each scanned array, in C order. It is read-only, and valid until the visitor returns.
 type Tile struct {
 	Box  Box
 	Data [2][]byte
@@ -27,21 +27,24 @@ func (s *Session) ScanLast(ctx context.Context, visit func(Tile) error, arrays .
 }
 
 func (s *Session) scan(ctx context.Context, last bool, visit func(Tile) error, arrays ...Array) error {
-	return s.run(ctx, &pass{box: Whole(arrays[0].Shape()), last: last, discardScales: last, steady: true, produce: func(w *worker, box Box) (view tensor.View, err error) {
+	produce := func(w *worker, box Box) (view tensor.View, err error) {
 		tile := Tile{Box: box}
 		for i, a := range arrays {
 			if view, err = a.read(w, box); err != nil {
 				return view, err
 			}
-			if view = w.dense(view); !w.isDry() {
+			view = w.dense(view)
+			if !w.isDry() {
 				tile.Data[i] = view.Bytes()
 			}
 		}
-		if w.passTurn(); w.isDry() {
+		w.passTurn()
+		if w.isDry() {
 			return view, nil
 		}
 		return view, visit(tile)
-	}})
+	}
+	return s.run(ctx, &pass{box: Whole(arrays[0].Shape()), last: last, discardScales: last, steady: true, produce: produce})
 }
 
 // Load gives the bytes of an array that is known to be small.

@@ -9,7 +9,7 @@ import (
 
 // Session runs passes over the arrays of one input, and owns what they keep in scratch space.
 type Session struct {
-	// Unchecked skips checksums, for a glance at a few elements.
+	// Unchecked skips checksums, which would read a whole tensor when only a few elements are wanted.
 	Unchecked bool
 
 	engine  *Engine
@@ -31,7 +31,8 @@ func (e *Engine) NewSession(scratch store.ScratchSpace) *Session {
 	return &Session{engine: e, scratch: scratch}
 }
 
-// NewForecast starts a session whose passes are planned but not run. Its arrays are of no use to another session.
+// NewForecast starts a session whose passes are planned but not run. Planning changes the arrays, so another session
+// cannot use them afterwards.
 func (e *Engine) NewForecast() *Session { return &Session{engine: e, forecast: &Forecast{}} }
 
 // Forecast sums the passes planned so far.
@@ -53,7 +54,7 @@ func (s *Session) forecastPass(whole, tile *dryRun, tiles float64) {
 	}
 }
 
-// newScratch gives nil in a forecast.
+// newScratch makes a scratch file that is closed with the session. In a forecast it counts the size and gives nil.
 func (s *Session) newScratch(size int64) store.Scratch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -65,7 +66,7 @@ func (s *Session) newScratch(size int64) store.Scratch {
 	return s.files[len(s.files)-1]
 }
 
-// newFullScratch is newScratch for a file that gets all its bytes.
+// newFullScratch is newScratch for a file of which every byte will be written.
 func (s *Session) newFullScratch(size int64) store.Scratch {
 	file := s.newScratch(size)
 	if file != nil {

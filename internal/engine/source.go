@@ -15,7 +15,7 @@ type source struct {
 	reader    io.ReaderAt
 	low, high int64 // the range that the arrays use; known for files only
 	remote    bool
-	uncounted bool     // its bytes are no input or output
+	uncounted bool     // its bytes are left out of Engine.Moved and of forecasts
 	checks    []*check // not yet verified
 
 	// For the length of one pass:
@@ -82,12 +82,13 @@ func (s *source) store(ctx context.Context, session *Session) error {
 	scratch := session.newFullScratch(s.high - s.low)
 	err := session.Write(ctx, byteRange(s.reader, s.low, s.high-s.low, s.remote), Destination{At: scratch})
 	if err == nil {
-		s.reader, s.remote = shifted{scratch, s.low}, false
+		s.reader = shifted{scratch, s.low}
+		s.remote = false
 	}
 	return err
 }
 
-// shifted is a copy of the bytes from an offset on, read at their old offsets.
+// shifted reads a copy of a source's bytes, which begins at offset from, by their offsets in the source.
 type shifted struct {
 	copied io.ReaderAt
 	from   int64
@@ -102,7 +103,7 @@ type check struct {
 	format.Check
 	reader io.ReaderAt
 	remote bool
-	joined bool // the reader is only a part of the source, with offsets of its own
+	joined bool // the reader is one of several that were joined into the source, and has its own offsets
 }
 
 // sumRange adds a range to sum, in a pass of its own.
@@ -120,7 +121,8 @@ func (c *check) verdict(session *Session, sum *crcSum) error {
 	return nil
 }
 
-// begin readies the source for a pass. A check that cannot ride along is verified first.
+// begin prepares the source for a pass. If the pass reads each byte exactly once, it computes the checksum as it goes.
+// Otherwise the checksums are verified first, in passes of their own.
 func (s *source) begin(ctx context.Context, session *Session, use sourceUse) error {
 	if session.Unchecked {
 		s.checks = nil
@@ -156,7 +158,7 @@ func (c *check) spans(s *source) bool {
 	return !c.joined && c.Offset <= s.low && s.high <= c.Offset+c.Length
 }
 
-// end closes a pass, and gives the verdict of a check that rode along in one that succeeded.
+// end undoes begin. If the pass succeeded and computed a checksum, it verifies that.
 func (s *source) end(ctx context.Context, session *Session, succeeded bool) error {
 	if s.once == nil && s.sum == nil {
 		return nil

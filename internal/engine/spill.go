@@ -9,12 +9,12 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// storable is a part of a recipe that may be computed in a pass of its own, and kept in scratch space.
-// The planner does that when it is cheaper, or the only way to fit a tile in memory.
+// storable is a node of the graph that may be computed in a pass of its own, and kept in scratch space. The planner does
+// that when it is cheaper, or is the only way to fit a tile in memory.
 type storable interface {
 	storeCost() float64
 	store(ctx context.Context, session *Session) error
-	// decline tells it that a pass will do without, and reports whether all later ones must too.
+	// decline says that this pass will run without storing the node. It reports whether all later passes must do so too.
 	decline() (forGood bool)
 }
 
@@ -25,13 +25,13 @@ type spill struct {
 	contents []Array // one after another, they hold the elements in C order
 	copied   *stored
 
-	// An array that is written in pieces is copied for the first, or never.
+	// For an array that is written in pieces, the first piece's pass decides for all of them whether it is copied.
 	inPieces, declined bool
 	piece              int64 // how many elements the first one has
 }
 
-// InPieces marks an array that many passes will each write a part of. If those would be short runs of its input,
-// the planner rearranges it once, in scratch space.
+// InPieces marks an array that is written in pieces, a pass for each. If each piece would read short runs of the input,
+// the planner rearranges the whole array once, into scratch space.
 func InPieces(a Array) Array {
 	if s, ok := a.(*spill); ok && s.inPieces {
 		return a

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// readGap is the widest gap that is cheaper to read through than to start another read after.
+	// readGap is the widest gap between wanted bytes that is cheaper to read than to skip with a second call.
 	readGap = 4096
 	// sieveBytes is how much is read at a time where most of it is gaps.
 	sieveBytes = 128 << 10
@@ -27,7 +27,7 @@ type stored struct {
 	swap    int
 }
 
-// Stored is an array whose elements lie where data says. Remote ones are dear to read in small pieces.
+// Stored is an array whose elements lie where data says. Remote means an object store, where small reads are costly.
 func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Array {
 	if c := chunkedOf(t, shape, data); c != nil {
 		return c
@@ -52,7 +52,7 @@ func newStored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool)
 	return s
 }
 
-// FromBytes is an array of elements in C order. A single element stands for all.
+// FromBytes is an array of elements in C order. A single element is broadcast to the whole shape.
 func FromBytes(t tensor.Type, shape tensor.Shape, elements []byte) Array {
 	s := inCOrder(t, shape, bytes.NewReader(elements))
 	s.source.uncounted = true
@@ -89,14 +89,15 @@ func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 	}
 	got, err := s.fetch(w, wanted, r)
 	if s.source.once != nil {
-		if w.turnReads--; w.turnReads == 0 {
+		w.turnReads--
+		if w.turnReads == 0 {
 			w.passTurn()
 		}
 	}
 	return o.restore(w, got), err
 }
 
-// runs is how a view of a source, whose strides descend, is read.
+// runs describes the contiguous ranges of bytes that are read for a view of a source, whose strides descend.
 type runs struct {
 	outer         int     // the axes that step from one run to the next
 	length, total int64   // of one run and of all, in bytes
@@ -104,6 +105,7 @@ type runs struct {
 	strides       []int64 // of the view, once the runs lie end to end
 }
 
+// runsOf merges a view's inner axes into one run for as long as that leaves gaps of at most gap bytes.
 func (w *worker) runsOf(wanted tensor.View, gap int64) runs {
 	r := runs{outer: len(wanted.Shape), length: int64(wanted.Size), strides: w.copyOf(wanted.Strides)}
 	for ; r.outer > 0; r.outer-- {
@@ -122,21 +124,25 @@ func (w *worker) runsOf(wanted tensor.View, gap int64) runs {
 	return r
 }
 
+// fetch reads the runs of a view into one buffer, end to end.
 func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, error) {
 	got := tensor.View{Data: w.bytes(r.total), Shape: wanted.Shape, Strides: r.strides, Size: wanted.Size}
 	if w.isDry() {
 		s.noteReads(w, wanted, r, 1)
 		return got, nil
 	}
-	rest, outer, count, stride := got.Data, r.outer, int64(1), int64(0)
+	rest := got.Data
+	outer := r.outer
+	count := int64(1)
+	stride := int64(0)
 	if outer > 0 {
 		outer--
 		count, stride = wanted.Shape[outer], wanted.Strides[outer]
 	}
 	err := w.eachOffset(wanted.Offset, wanted.Shape[:outer], wanted.Strides[:outer], func(offset int64) error {
-		part := rest[:count*r.length]
+		buffer := rest[:count*r.length]
 		rest = rest[count*r.length:]
-		return s.source.readRuns(w, part, r.length, offset, stride)
+		return s.source.readRuns(w, buffer, r.length, offset, stride)
 	})
 	if err == nil && s.swap > 1 {
 		kernels.Swap(got.Data, got.Data, s.swap)
@@ -144,7 +150,7 @@ func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, erro
 	return got, err
 }
 
-// rehearse notes the reads of a view that is fetched in some number of pieces.
+// noteReads is the dry run of a view that is fetched in some number of pieces.
 func (s *stored) noteReads(w *worker, wanted tensor.View, r runs, pieces int64) {
 	w.dry.noteRead(s.source, wanted.Offset, max(r.total/r.length, pieces), r.total, r.gaps)
 	if _, local := s.source.reader.(store.CachedFile); local && w.dry.load != nil {
@@ -164,8 +170,8 @@ func (s *stored) sieve(w *worker, wanted tensor.View) (tensor.View, error) {
 		s.noteReads(w, wanted, w.runsOf(wanted, readGap), cellsIn(wanted.Shape, piece))
 		return got, nil
 	}
-	return got, w.copyPieces(got, wanted, piece, func(part tensor.View) (tensor.View, error) {
-		return s.fetch(w, part, w.runsOf(part, readGap))
+	return got, w.copyPieces(got, wanted, piece, func(view tensor.View) (tensor.View, error) {
+		return s.fetch(w, view, w.runsOf(view, readGap))
 	})
 }
 
@@ -188,14 +194,14 @@ func (w *worker) copyPieces(got, wanted tensor.View, piece tensor.Shape, get fun
 	start := w.mark()
 	for i := range cellsIn(wanted.Shape, piece) {
 		cell := w.cell(all, piece, i)
-		part, err := get(all.within(wanted, cell))
+		view, err := get(all.within(wanted, cell))
 		if err != nil {
 			return err
 		}
-		if w.isMapped(part) {
-			layout.CopyCold(all.within(got, cell), part)
+		if w.isMapped(view) {
+			layout.CopyCold(all.within(got, cell), view)
 		} else {
-			layout.Copy(all.within(got, cell), part)
+			layout.Copy(all.within(got, cell), view)
 		}
 		w.rewind(start)
 	}

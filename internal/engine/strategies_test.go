@@ -211,7 +211,8 @@ func TestAColdFileIsReadInOrderBeforeShortRuns(t *testing.T) {
 func TestAFileLargerThanTheCacheTakesTwoPassesOfLongRuns(t *testing.T) {
 	file := &diskFile{}
 	out, scratch := transpose(t, engine.Limits{Slabs: 4 * mib, Cache: matrixBytes}, matrixIn(file, false), false)
-	for name, moved := range map[string]*transfers{"loaded ahead": &file.prefetches, "spilled": &scratch.writes, "written": &out.writes} {
+	for name, moved := range map[string]*transfers{"loaded ahead": &file.prefetches, "spilled": &scratch.writes,
+		"written": &out.writes} {
 		if moved.total() != matrixBytes || moved.leadingLong() != matrixBytes {
 			t.Errorf("%d bytes were %s, the first %d in long runs", moved.total(), name, moved.leadingLong())
 		}

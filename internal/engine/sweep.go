@@ -13,15 +13,16 @@ import (
 const (
 	// slabsInFlight lets one slab fill while another is written.
 	slabsInFlight = 2
-	// stretchElements is long enough that the ends of a worker's run of tiles cost little.
+	// A stretch is consecutive tiles that one worker claims at once. stretchElements is enough to make the unaligned
+	// writes at its ends negligible.
 	stretchElements = 8 << 20
 )
 
 // slabShare is the most bytes of one slab. Each starts on a cache line, which lets stores bypass the cache.
 func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ 63 }
 
-// sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next stretch of tiles,
-// or of a shared slab the next one, and whichever completes such a slab writes it.
+// sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next stretch of tiles. With shared slabs
+// it claims one tile at a time, and the worker that completes a slab writes it.
 type sweep struct {
 	*pass
 	plan         tiling
@@ -31,9 +32,9 @@ type sweep struct {
 	slabs        []byte
 	next         atomic.Int64
 	stretch      int64        // the most tiles, or slabs of its own, that a worker claims at once
-	stopAt       atomic.Int64 // the earliest that has failed
-	forwardOnly  int          // how many sources want their reads in order
-	turn         sync.Mutex   // held by a tile until it has read those
+	stopAt       atomic.Int64 // the index of the earliest tile that has failed, or else the number of tiles
+	forwardOnly  int          // how many sources must be read in order
+	turn         sync.Mutex   // held from claiming a tile until it has read those sources
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -54,7 +55,8 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential boo
 			return err
 		}
 		defer e.slabs.give(slabs)
-		s.slabs, s.tilesPerSlab = slabs.arena, cellsIn(plan.slab, plan.tile)
+		s.slabs = slabs.arena
+		s.tilesPerSlab = cellsIn(plan.slab, plan.tile)
 		s.tiles = cellsIn(p.box.Shape, plan.slab) * s.tilesPerSlab
 		for i := range s.filling {
 			s.filling[i].slab = int64(i)
@@ -62,7 +64,8 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential boo
 	}
 
 	s.stopAt.Store(s.tiles)
-	if s.stretch = 1; !sequential && !p.ordered && !plan.shared {
+	s.stretch = 1
+	if !sequential && !p.ordered && !plan.shared {
 		s.stretch = max(1, stretchElements/plan.unit().Count())
 	}
 
@@ -101,7 +104,8 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 	for {
 		if s.forwardOnly > 0 {
 			s.turn.Lock()
-			w.endTurn, w.turnReads = s.turn.Unlock, s.forwardOnly
+			w.endTurn = s.turn.Unlock
+			w.turnReads = s.forwardOnly
 		}
 		index, end := s.claim()
 		if index >= min(end, s.stopAt.Load()) {
@@ -119,7 +123,7 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 	}
 }
 
-// claim gives the next stretch. They get shorter towards the end, so that the workers finish together.
+// claim gives the next stretch, [first, end). Stretches get shorter towards the end, so that the workers finish together.
 func (s *sweep) claim() (first, end int64) {
 	left := s.tiles - s.next.Load()
 	length := max(1, s.stretch/16, min(s.stretch, left/int64(2*s.engine.Threads())))
@@ -127,12 +131,13 @@ func (s *sweep) claim() (first, end int64) {
 	return end - length, min(end, s.tiles)
 }
 
+// take computes one tile, or one slab of the worker's own.
 func (s *sweep) take(ctx context.Context, w *worker, index int64, endsStretch bool) (err error) {
 	defer w.window.catchFault(&err)
 	w.reset()
-	switch err = ctx.Err(); {
-	case err != nil:
-		return err
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
 	case s.plan.shared:
 		return s.gatherTile(w, index)
 	case s.plan.outboxBlock > 0:
@@ -148,7 +153,8 @@ func (s *sweep) take(ctx context.Context, w *worker, index int64, endsStretch bo
 	return s.deliver(w, index, slab, gathered)
 }
 
-// fail stops the sweep. Earlier tiles that wait for nothing still run, so that the error does not depend on timing.
+// fail stops the sweep. Earlier tiles still run unless they are waiting, so that the error reported does not depend on
+// timing.
 func (s *sweep) fail(index int64, err error) {
 	s.update(func() {
 		if index < s.stopAt.Load() {
@@ -187,7 +193,8 @@ func (s *sweep) passTile(w *worker, index int64) error {
 
 // post computes a run of the output in the worker's outbox.
 func (s *sweep) post(w *worker, index int64, endsStretch bool) error {
-	box, size := w.cell(s.box, s.plan.unit(), index), int64(s.size)
+	box := w.cell(s.box, s.plan.unit(), index)
+	size := int64(s.size)
 	room, err := w.extendOutbox(offsetOf(box.Start, s.to.shape)*size, box.Shape.Count()*size)
 	if err == nil {
 		err = s.gatherAll(w, box, w.viewOf(room, box.Shape, s.size))
@@ -198,9 +205,10 @@ func (s *sweep) post(w *worker, index int64, endsStretch bool) error {
 	return w.sendOutbox(endsStretch)
 }
 
-// gatherAll takes all the tiles of a slab of the worker's own.
+// gatherAll computes all the tiles of a slab that is not shared.
 func (s *sweep) gatherAll(w *worker, slab Box, gathered tensor.View) error {
-	tiles, start := cellsIn(slab.Shape, s.plan.tile), w.mark()
+	tiles := cellsIn(slab.Shape, s.plan.tile)
+	start := w.mark()
 	w.turnReads *= int(tiles)
 	for i := range tiles {
 		if err := s.gather(w, slab, gathered, i); err != nil {
@@ -212,6 +220,8 @@ func (s *sweep) gatherAll(w *worker, slab Box, gathered tensor.View) error {
 	return nil
 }
 
+// gather computes one tile of a slab into its place there. If that place is contiguous, it is offered as the tile's result
+// buffer, which saves a copy.
 func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) error {
 	box := w.cell(slab, s.plan.tile, index)
 	to := slab.within(gathered, box)
@@ -219,14 +229,16 @@ func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) e
 		w.offered, w.offeredAt = to.Bytes(), w.used+s.plan.resultAt
 	}
 	view, err := s.produce(w, box)
-	if w.offered = nil; err != nil {
+	w.offered = nil
+	if err != nil {
 		return err
 	}
 	if &view.Data[0] == &to.Data[to.Offset] {
 		if view.IsDense() && view.Offset == 0 {
 			return nil
 		}
-		// A tile at an edge took the offer for another buffer.
+		// A smaller tile at an edge has other buffer sizes, and used the offered memory for something other than its
+		// result.
 		view = w.copied(view)
 	}
 	w.preload(view)
@@ -234,6 +246,7 @@ func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) e
 	return nil
 }
 
+// deliver hands a finished tile or slab to the consumer, after waiting for the earlier ones if the pass is ordered.
 func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) error {
 	if !s.ordered {
 		return s.consume(w, box, dense)
@@ -248,6 +261,7 @@ func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) erro
 	return err
 }
 
+// gatherTile computes one tile of a shared slab, and delivers the slab if that was the last one missing.
 func (s *sweep) gatherTile(w *worker, index int64) error {
 	slab, inSlab := index/s.tilesPerSlab, index%s.tilesPerSlab
 	buffer := &s.filling[slab%slabsInFlight]
@@ -273,7 +287,8 @@ func (s *sweep) gatherTile(w *worker, index int64) error {
 	err := s.deliver(w, slab, slabBox, gathered)
 	s.update(func() {
 		if err == nil && s.err == nil {
-			buffer.slab, buffer.tiles = slab+slabsInFlight, 0
+			buffer.slab = slab + slabsInFlight
+			buffer.tiles = 0
 		}
 	})
 	return err

@@ -7,8 +7,8 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// tiling is how a pass cuts its box. A tile is what one worker computes at once, small enough for its cache.
-// Where tiles would be short runs on the output side, they are gathered into slabs, and those are written.
+// tiling is how a pass cuts its box. A tile is what one worker computes at once, small enough for its CPU cache. If
+// writing tiles would take many short writes, they are gathered into larger boxes, called slabs, and those are written.
 type tiling struct {
 	tile tensor.Shape
 	slab tensor.Shape // nil if tiles are written as they are
@@ -16,7 +16,7 @@ type tiling struct {
 	shared bool
 	// outboxBlock is set if each slab, or tile without one, is one run of a file: see outbox.
 	outboxBlock int64
-	resultAt    int64   // see rehearsal
+	resultAt    int64   // see dryRun.resultAt
 	cost        float64 // infinite if no tile fits a worker
 }
 
@@ -45,7 +45,7 @@ type tiler struct {
 	concatenations map[*concatenated]interval
 }
 
-// rehearse works out what the pass's first box of a shape would take.
+// dryRun works out what the pass's first box of a shape would take, including its writes if consume is set.
 func (t *tiler) dryRun(shape tensor.Shape, consume, worstCase bool) *dryRun {
 	r := &dryRun{worstCase: worstCase, assumed: t.assumed, keeps: !t.pass.discardScales}
 	if worstCase {
@@ -58,7 +58,7 @@ func (t *tiler) dryRun(shape tensor.Shape, consume, worstCase bool) *dryRun {
 		w.window.size = t.engine.windowSize
 	}
 	box := Box{t.pass.box.Start, shape}
-	view, _ := t.pass.produce(w, box) // a rehearsal reads nothing, and so cannot fail
+	view, _ := t.pass.produce(w, box) // a dry run reads nothing, and so cannot fail
 	w.preload(view)
 	r.resultAt = -1
 	if view.IsDense() {
@@ -79,6 +79,8 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 	return float64(t.pass.box.Shape.Count()) / float64(shape.Count())
 }
 
+// best gives the cheapest of plain tiles, shared slabs and slabs of each worker's own. Whole is the dry run of the whole
+// box.
 func (t *tiler) best(whole *dryRun) tiling {
 	shape := t.pass.box.Shape
 	if t.pass.diskSlab != nil {
@@ -93,7 +95,8 @@ func (t *tiler) best(whole *dryRun) tiling {
 		return best
 	}
 	try := func(most int64, shared bool) {
-		if shape = t.shrinkSlab(shape, most/int64(t.pass.size), t.pass.ordered, true); shape == nil {
+		shape = t.shrinkSlab(shape, most/int64(t.pass.size), t.pass.ordered, true)
+		if shape == nil {
 			return
 		}
 		slab := shape
@@ -106,7 +109,8 @@ func (t *tiler) best(whole *dryRun) tiling {
 	}
 	if !nearlyIdeal {
 		for most := t.engine.slabShare(); ; most /= 2 {
-			if try(most, true); most <= 2*ownSlabBytes {
+			try(most, true)
+			if most <= 2*ownSlabBytes {
 				break
 			}
 		}
@@ -124,7 +128,8 @@ func (t *tiler) best(whole *dryRun) tiling {
 	return best
 }
 
-// widened lets a shared slab use the room that halving has left, by up to three quarters along the axis that gains most.
+// widened grows a shared slab into the room that halving has left, by up to three quarters, along the axis that gains
+// most.
 func (t *tiler) widened(slab tensor.Shape, most int64) tensor.Shape {
 	quarters := min(7, 4*most/(slab.Count()*int64(t.pass.size)))
 	best, least := slab, t.transfers(slab, true)
@@ -146,7 +151,8 @@ func (t *tiler) transfers(shape tensor.Shape, writes bool) float64 {
 	return t.dryRun(shape, writes, true).transfers() * t.times(shape)
 }
 
-// shrinkSlab cuts a slab down to a number of elements, keeping its reads, and its writes if they count, as long as it can.
+// shrinkSlab halves a slab until it has at most most elements, in the way that keeps its reads cheapest, and its writes
+// too if writes is set. It gives nil if no slab is small enough.
 func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) tensor.Shape {
 	for slab != nil && slab.Count() > most {
 		slab = t.halved(slab, ordered, func(shape tensor.Shape) float64 { return t.transfers(shape, writes) })
@@ -154,8 +160,8 @@ func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) 
 	return slab
 }
 
-// halved halves the axis for which that costs least, the outermost of equals; nil if none is left.
-// Boxes that must follow one another in C order can only lose their outermost axis.
+// halved halves the axis for which that costs least; a tie goes to the outermost. It gives nil for a single element. Boxes
+// that must follow one another in C order can be halved only along their outermost axis that is longer than 1.
 func (t *tiler) halved(shape tensor.Shape, ordered bool, cost func(tensor.Shape) float64) tensor.Shape {
 	var best tensor.Shape
 	least := math.Inf(1)

@@ -23,15 +23,18 @@ func (t *tiler) searchIn(slab tensor.Shape, shared bool) *tileSearch {
 	if slab == nil {
 		return s
 	}
-	r, bytes := t.dryRun(slab, true, true), float64(slab.Count()*int64(t.pass.size))
+	r := t.dryRun(slab, true, true)
+	bytes := float64(slab.Count() * int64(t.pass.size))
 	// Only the slab's writes count here. Its tiles do the reading.
 	r.sources = nil
 	r.keptRuns = 0
 	r.extraCost = 0
 	each := bytes * sharedSlabByteCost
-	if s.runCost = sharedSlabRunCost; !shared {
+	s.runCost = sharedSlabRunCost
+	if !shared {
 		each = bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*ownSlabUncachedByteCost
-		s.runCost, s.slabBlock = ownSlabRunCost, r.outboxBlock
+		s.runCost = ownSlabRunCost
+		s.slabBlock = r.outboxBlock
 		s.room -= outboxBytes(s.slabBlock, int64(bytes))
 	}
 	s.fixed = (r.transfers()+each)*t.times(slab) + bytes*slabStartingCost
@@ -46,19 +49,23 @@ func (s *tileSearch) moving(r *dryRun, tile tensor.Shape) float64 {
 	return r.transfers() + float64(runsIn(tile, s.best.slab))*s.runCost
 }
 
-// consider keeps a tile that is the best so far.
+// consider costs a tile, and keeps it if it fits and is the cheapest so far.
 func (s *tileSearch) consider(tile tensor.Shape) *dryRun {
 	r := s.dryRun(tile, s.best.slab == nil, true)
 	if r.memory+outboxBytes(r.outboxBlock, r.writeBytes) > s.room {
 		r.outboxBlock = 0
 	}
 	if cost := s.fixed + (s.moving(r, tile)+r.work())*s.times(tile); !r.impossible && r.memory <= s.room && cost < s.best.cost {
-		s.best.tile, s.best.outboxBlock, s.best.resultAt, s.best.cost = tile, max(s.slabBlock, r.outboxBlock), r.resultAt, cost
+		s.best.tile = tile
+		s.best.outboxBlock = max(s.slabBlock, r.outboxBlock)
+		s.best.resultAt = r.resultAt
+		s.best.cost = cost
 	}
 	return r
 }
 
-// guide is the part of the cost that depends on a tile's proportions, and not on its size.
+// guide is the cost by which the search picks an axis to halve or double. It depends on a tile's proportions, and not on
+// its size.
 func (s *tileSearch) guide(tile tensor.Shape) float64 {
 	r := s.dryRun(tile, s.best.slab == nil, true)
 	return (s.moving(r, tile) + float64(r.memory+r.inPlace)*cachedByteCost) * s.times(tile)
@@ -66,7 +73,8 @@ func (s *tileSearch) guide(tile tensor.Shape) float64 {
 
 // tiles finds the best tile for a slab, which may be nil, by halving.
 func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
-	s, tile := t.searchIn(slab, shared), slab
+	s := t.searchIn(slab, shared)
+	tile := slab
 	if slab == nil {
 		tile = t.pass.box.Shape
 	}
@@ -78,11 +86,12 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 	return s.best
 }
 
-// grown builds a shared slab and its tile from one element up. Among many short axes, that keeps
-// whole the innermost ones of both sides, which halving may cut early.
+// grown builds a shared slab and its tile by doubling, from one element up. When there are many short axes, this keeps the
+// innermost ones of both the input and the output whole, which halving may cut too early.
 func (t *tiler) grown() tiling {
 	one := slices.Repeat(tensor.Shape{1}, len(t.pass.box.Shape))
-	slab, most := one, t.engine.slabShare()/int64(t.pass.size)
+	slab := one
+	most := t.engine.slabShare() / int64(t.pass.size)
 	if most == 0 {
 		return tiling{cost: math.Inf(1)}
 	}
@@ -96,12 +105,15 @@ func (t *tiler) grown() tiling {
 	return s.best
 }
 
-// doubled doubles, within bounds, the axis that gains most for its growth, the innermost of equals; nil if none can grow.
+// doubled doubles the axis that saves most for its growth, within bounds and most elements. A tie goes to the innermost.
+// It gives nil if no axis can grow.
 func doubled(shape, bounds tensor.Shape, most int64, cost func(tensor.Shape) float64) (best tensor.Shape) {
-	before, bestGain := cost(shape), math.Inf(-1)
+	before := cost(shape)
+	bestGain := math.Inf(-1)
 	for axis, extent := range shape {
 		candidate := shape.Clone()
-		if candidate[axis] = min(2*extent, bounds[axis]); candidate[axis] == extent || candidate.Count() > most {
+		candidate[axis] = min(2*extent, bounds[axis])
+		if candidate[axis] == extent || candidate.Count() > most {
 			continue
 		}
 		if gain := math.Log(before/cost(candidate)) / math.Log(float64(candidate[axis])/float64(extent)); gain >= bestGain {

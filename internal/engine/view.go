@@ -62,7 +62,8 @@ func rearrange(a Array, axes []int, ranges []tensor.Range) Array {
 		return s.as(r.apply(s.view(), make(tensor.Shape, len(axes)), Whole(r.shape), make([]int64, len(axes))))
 	}
 	if e, ok := a.(*elementwise); ok && slices.ContainsFunc(ranges, func(picked tensor.Range) bool { return abs(picked.Step) > 1 }) {
-		// Picking first skips the elements in between, so that none of them is refused.
+		// Picking before the kernel runs skips the elements between the steps, so that it cannot refuse one that is not in
+		// the output.
 		return Map(rearrange(e.input, axes, ranges), e.typ, e.kernel, func(index tensor.Shape, value string) error {
 			before := make(tensor.Shape, len(index))
 			for axis, from := range axes {

@@ -5,8 +5,8 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// worker is the memory in which one goroutine takes a tile through a whole recipe.
-// Everything is carved from arenas that the next tile reuses, so a tile allocates nothing.
+// worker is the memory in which one goroutine takes a tile through a whole graph. Buffers and shapes are cut from arenas
+// that the next tile reuses, so a tile allocates nothing.
 type worker struct {
 	arena    []byte
 	release  func() // the arena
@@ -14,19 +14,20 @@ type worker struct {
 	integers []int64
 	counted  int
 	memos    []memo
-	// offered stands in for the buffer at offeredAt, so that a result is made where it is wanted.
+	// offered is used in place of the buffer that would start at offeredAt, so that a result is computed where it is
+	// wanted.
 	offered   []byte
 	offeredAt int64
 	outbox    outbox
 	window    window
-	// endTurn, if set, lets the next tile start: forward-only sources want their reads in order.
+	// endTurn, if set, lets the next tile start. Tiles take turns because forward-only sources must be read in order.
 	endTurn   func()
 	turnReads int // how many such sources the tile has yet to read
-	// Bytes moved since the engine's counters were last told.
+	// Bytes moved since the last call of Engine.count.
 	bytesRead, bytesWritten int64
 	// counting is set while the tile is computed to be written; see Blockwise.Counting.
 	counting bool
-	// rehearsal is set on a worker that only works out what a tile would cost.
+	// dry is set on a worker that only works out what a tile would cost.
 	dry *dryRun
 }
 
@@ -43,7 +44,8 @@ const stagger = 5 * 64
 // reset starts a tile.
 func (w *worker) reset() {
 	w.rewind(mark{used: int64(cap(w.outbox.bytes))})
-	w.offered, w.counting = nil, false // a tile that faulted has left the offer
+	w.offered = nil // a memory fault may have left this set
+	w.counting = false
 }
 
 // mark is how much of a worker's memory is in use.
@@ -55,13 +57,18 @@ type mark struct {
 
 func (w *worker) mark() mark { return mark{w.used, w.counted, len(w.memos), w.window.viewed} }
 
-// rewind frees what was taken since a mark. If the integers have moved meanwhile, the older ones stay where they were.
+// rewind frees what was taken since a mark. If w.integers has been reallocated meanwhile, older slices stay valid in the
+// old array.
 func (w *worker) rewind(to mark) {
-	w.used, w.counted, w.memos, w.window.viewed = to.used, min(w.counted, to.counted), w.memos[:to.memos], to.viewed
+	w.used = to.used
+	w.counted = min(w.counted, to.counted)
+	w.memos = w.memos[:to.memos]
+	w.window.viewed = to.viewed
 }
 
 func (w *worker) isDry() bool { return w.dry != nil }
 
+// bytes gives a buffer that is not zeroed, or nil in a dry run.
 func (w *worker) bytes(n int64) []byte {
 	start := w.used
 	w.used += (n+63)&^63 + stagger
@@ -73,7 +80,7 @@ func (w *worker) bytes(n int64) []byte {
 		return w.offered
 	}
 	if start+n > int64(len(w.arena)) {
-		// The planner rehearses one tile; another may need a little more.
+		// The dry run was of one tile, and another may need a little more.
 		return make([]byte, n)
 	}
 	return w.arena[start : start+n : start+n]
@@ -82,7 +89,8 @@ func (w *worker) bytes(n int64) []byte {
 // ints gives n zeros.
 func (w *worker) ints(n int) []int64 {
 	if w.counted+n > len(w.integers) {
-		w.integers, w.counted = make([]int64, 2*(len(w.integers)+n)+32), 0
+		w.integers = make([]int64, 2*(len(w.integers)+n)+32)
+		w.counted = 0
 	}
 	ints := w.integers[w.counted : w.counted+n : w.counted+n]
 	w.counted += n
@@ -132,6 +140,7 @@ func (w *worker) copied(view tensor.View) tensor.View {
 	return dense
 }
 
+// recall finds a box in what this tile has remembered of an array.
 func (w *worker) recall(of Array, box Box) (tensor.View, bool) {
 	for i := range w.memos {
 		if m := &w.memos[i]; m.of == of && m.box.contains(box) {
@@ -145,6 +154,7 @@ func (w *worker) remember(of Array, box Box, view tensor.View) {
 	w.memos = append(w.memos, memo{of, box, view})
 }
 
+// passTurn lets the next tile start, if this one still has the turn.
 func (w *worker) passTurn() {
 	if w.endTurn != nil {
 		w.endTurn()
@@ -152,7 +162,8 @@ func (w *worker) passTurn() {
 	}
 }
 
-// cover gives the blocks that hold count elements from start, along an axis of the given extent.
+// cover gives the blocks that hold the elements [start, start+count) along an axis of the given extent. A worst-case dry
+// run gets as many blocks as any tile of that length could need.
 func (w *worker) cover(start, count, block, extent int64) (first, blocks int64) {
 	first = start / block
 	blocks = tensor.CeilDiv(start+count, block) - first

@@ -11,17 +11,20 @@ import (
 type Destination struct {
 	At      io.WriterAt // gets each byte once, from many goroutines
 	InOrder io.Writer
-	// Part, if set, is all that is written. At gets it at the offsets that it has in the whole array.
+	// Box, if set, is all that is written. At gets it at the offsets that it has in the whole array.
 	Part *Box
-	// CRC, if set, receives the CRC-32 of the array. For a Part it is a share: the XOR of all parts' is the whole.
+	// CRC, if set, receives the CRC-32 of the array. For a Box it gets that box's share: the XOR of all the shares is the
+	// whole CRC.
 	CRC *uint32
 	// Last promises that these elements are not asked for again, so that a pipe need not keep them.
 	Last bool
-	// Alone promises the same of the parameters that are measured on the way, so that those are not kept.
+	// DiscardScales promises that no later pass needs the scales and zero points that this one measures, so they are not
+	// kept.
 	Alone bool
-	// Piece says that the array is itself a part of another, of which other passes write the rest.
+	// Piece says that the array is a piece of a larger one, whose other pieces are written by other passes.
 	Piece bool
-	// Parameter says that the array is scales or zero points, whose values another pass writes as codes.
+	// Parameter says that the array is scales or zero points. Blockwise.Counting then does not run, since the pass that
+	// writes the codes does the counting.
 	Parameter bool
 }
 
@@ -29,7 +32,8 @@ type Destination struct {
 func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
 	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, discardScales: to.Alone, partial: to.Piece}
 	if to.Part != nil && !to.Part.Shape.Equal(a.Shape()) {
-		p.box, p.partial = *to.Part, true
+		p.box = *to.Part
+		p.partial = true
 	} else {
 		a = inAnyShape(a)
 		p.box = Whole(a.Shape())
@@ -97,11 +101,12 @@ func (w *worker) scatter(dense tensor.View, box Box, shape tensor.Shape, put fun
 		w.dry.writeBytes += runs * run
 		return nil
 	}
-	rest, strides := dense.Bytes(), w.viewOf(nil, shape, dense.Size).Strides
+	rest := dense.Bytes()
+	strides := w.viewOf(nil, shape, dense.Size).Strides
 	return w.eachOffset(offsetOf(box.Start, shape)*int64(dense.Size), box.Shape[:outer], strides[:outer], func(offset int64) error {
-		part := rest[:run]
+		piece := rest[:run]
 		rest = rest[run:]
-		return put(part, offset)
+		return put(piece, offset)
 	})
 }
 

@@ -180,7 +180,7 @@ func (r *frameReader) left() int64 {
 // spillFrame moves the rest of the current frame to scratch space.
 func (r *frameReader) spillFrame() error {
 	spill := r.space.NewScratch()
-	// One byte more reaches the checksum, and lets the Stream see a frame that is too long.
+	// Asking for one byte more makes the decoder compare its checksum, and lets the Stream see a frame that is too long.
 	n, err := copyToScratch(spill, 0, r.current, r.left()+1)
 	r.closeFrame()
 	r.current, r.spill = io.NewSectionReader(spill, 0, n), spill
@@ -194,8 +194,8 @@ func copyToScratch(to Scratch, offset int64, source io.Reader, limit int64) (int
 	return io.CopyBuffer(io.NewOffsetWriter(to, offset), io.LimitReader(source, limit), buffer[:])
 }
 
-// evict gives the reader's memory back. The rest of the frame may never be read, so at the first
-// eviction it is kept only if that is cheaper than starting again.
+// evict gives the reader's memory back. The rest of the current frame may never be read, so at the first eviction it goes
+// to scratch space only if that is cheaper than decoding the frame again.
 func (r *frameReader) evict() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -60,18 +60,21 @@ func (r *frameReader) takeAhead() error {
 	r.ahead = slices.Delete(r.ahead, 0, 1)
 	r.readAhead()
 	next.inflated.Wait()
-	r.held, r.current = next.buffer, next.buffer.decoder
+	r.held = next.buffer
+	r.current = next.buffer.decoder
 	return next.err
 }
 
-// dropAhead also stops reading ahead. Each later frame that is read to its end without an eviction allows one more.
+// dropAhead discards the frames ahead and stops reading ahead. After that, each frame that is read to its end without an
+// eviction lets the reader go one frame further ahead.
 func (r *frameReader) dropAhead() {
 	for _, frame := range r.ahead {
 		frame.inflated.Wait()
 		frame.buffer.put()
 	}
 	r.ahead = nil
-	r.depth, r.evicted = 0, true
+	r.depth = 0
+	r.evicted = true
 }
 
 // bufferSize is the Codec of buffers, so that the pool counts and reuses them as it does decoders.

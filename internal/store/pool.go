@@ -22,9 +22,9 @@ type Codec interface {
 
 // Pool is the memory that the readers of a run share for decoders and buffers.
 //
-// When it is short, it drops spare decoders, then evicts the idle reader that was used least recently,
-// and then waits. So a caller that holds some of it must not wait for more.
-// A request larger than the whole pool is granted when nothing else is held.
+// When memory is short, it first drops spare decoders, then evicts the idle borrower that was used least recently, and
+// then waits. To avoid deadlock, a caller that holds some of the pool must not wait for more. A request larger than the
+// whole pool is granted when nothing else is held.
 type Pool struct {
 	mu         sync.Mutex
 	changed    sync.Cond
@@ -39,7 +39,7 @@ type Pool struct {
 // PoolCounts is what a Pool has done so far.
 type PoolCounts struct {
 	InUse, Peak     int64 // bytes; the peak includes spare decoders
-	Made, Evictions int   // decoders and buffers that were not reused, and readers that lost theirs
+	Made, Evictions int   // how many decoders and buffers were allocated, and how many borrowers were evicted
 }
 
 // NewPool returns a pool of limit bytes. It takes memory only when asked.
@@ -91,7 +91,7 @@ func (p *Pool) Decode(codec Codec, use func(Decoder) error) error {
 	return use(decoder)
 }
 
-// lease is the room for one decoder. The zero value holds nothing.
+// lease is the pool's memory for one decoder. The zero value holds nothing.
 type lease struct {
 	pool    *Pool
 	codec   Codec

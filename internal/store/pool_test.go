@@ -95,7 +95,8 @@ func TestStreamsInOrderInflateOnceAndReuseDecoders(t *testing.T) {
 	for i, data := range c.data {
 		c.read(i, 0, len(data))
 	}
-	if counts, inflated := c.pool.Counts(), c.codec.inflated.Load(); counts.Evictions > 0 || counts.Made > 8 || inflated != 50*4*frameBytes {
+	if counts, inflated := c.pool.Counts(), c.codec.inflated.Load(); counts.Evictions > 0 || counts.Made > 8 ||
+		inflated != 50*4*frameBytes {
 		t.Errorf("%d bytes inflated; %+v", inflated, counts)
 	}
 }
@@ -105,7 +106,8 @@ func TestAbandonedStreamsCostNothingMore(t *testing.T) {
 	for i := range c.streams {
 		c.read(i, 0, 10)
 	}
-	if counts, inflated := c.pool.Counts(), c.codec.inflated.Load(); counts.Evictions != 97 || counts.Made != 3 || inflated != 100*10 {
+	if counts, inflated := c.pool.Counts(), c.codec.inflated.Load(); counts.Evictions != 97 || counts.Made != 3 ||
+		inflated != 100*10 {
 		t.Errorf("%d bytes inflated; %+v", inflated, counts)
 	}
 }

@@ -34,7 +34,7 @@ type Stream struct {
 	spilled int64
 }
 
-// span says that the stream's bytes from start to before end lie in the spill from at.
+// span says that the stream's bytes [start, end) are in the spill, from offset at on.
 type span struct{ start, end, at int64 }
 
 // NewStream returns a Stream of size bytes, or -1 if that is unknown. It calls open at the first
@@ -46,7 +46,8 @@ func NewStream(open func() (io.ReadCloser, error), size int64, scratch ScratchSp
 // ReadAt reads at any offset, and spills all that it takes from the source.
 func (s *Stream) ReadAt(p []byte, offset int64) (int, error) { return s.read(p, offset, true) }
 
-// ReadOnceAt is ReadAt for bytes that nobody reads again: it spills what it skips, and short reads among many skips.
+// ReadOnceAt is ReadAt for bytes that nobody reads again, so it need not spill them. It still spills the bytes that it
+// skips.
 func (s *Stream) ReadOnceAt(p []byte, offset int64) (int, error) { return s.read(p, offset, false) }
 
 // Size returns the length. If that is unknown, it spills the rest of the source to find out.
@@ -118,7 +119,8 @@ func (s *Stream) read(p []byte, offset int64, keep bool) (int, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	n, err := s.readSpilled(p[done:], offset+int64(done)) // the source may have moved meanwhile
-	if done += n; err != nil || done == len(p) {
+	done += n
+	if err != nil || done == len(p) {
 		return done, err
 	}
 	p, offset = p[done:], offset+int64(done)
@@ -130,7 +132,8 @@ func (s *Stream) read(p []byte, offset int64, keep bool) (int, error) {
 	case offset < s.position:
 		return done, fmt.Errorf("byte %d of the stream has gone by and was not kept", offset)
 	}
-	// Each read that is left out of the spill costs a span. The more there are, the longer a read must be to get one.
+	// A read that is left out of the spill splits it into one more span. To bound their number, short reads after a skip
+	// are spilled anyway: the more spans there are, the longer a read must be to be left out.
 	keep = keep || offset > s.position && len(p) < len(s.spans)<<10
 	if err := s.advance(offset, true); err != nil {
 		return done, err
@@ -188,7 +191,8 @@ func (s *Stream) pull(p []byte, keep bool) (int, error) {
 	}
 	n, err := fill(s.source, p)
 	start := s.position
-	if s.position += int64(n); err == nil && s.position == s.size {
+	s.position += int64(n)
+	if err == nil && s.position == s.size {
 		err = s.expectEnd()
 	}
 	if keep && n > 0 && (err == nil || err == io.EOF) { // bytes that came with an error are suspect

@@ -63,7 +63,8 @@ func TestStreamInAnyOrder(t *testing.T) {
 			readers.Go(func() { must.Get(stream.ReadOnceAt(got[i*piece:][:piece], int64(i*piece))) })
 		}
 		readers.Wait()
-		if _, err := stream.ReadAt(got[:1], piece*pieces); err != io.EOF || !bytes.Equal(got, data) || must.Get(stream.Size()) != piece*pieces {
+		if _, err := stream.ReadAt(got[:1], piece*pieces); err != io.EOF || !bytes.Equal(got, data) ||
+			must.Get(stream.Size()) != piece*pieces {
 			t.Errorf("size %d: wrong content, or %v at the end", size, err)
 		}
 
@@ -80,7 +81,8 @@ func TestStreamReportsABadSource(t *testing.T) {
 	} {
 		stream, _ := streamOf(t, source, 4)
 		for range 2 {
-			if _, err := io.ReadFull(io.NewSectionReader(stream, 0, 4), make([]byte, 4)); err == nil || !strings.Contains(err.Error(), want) {
+			if _, err := io.ReadFull(io.NewSectionReader(stream, 0, 4), make([]byte, 4)); err == nil ||
+				!strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		}

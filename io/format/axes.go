@@ -1,7 +1,8 @@
 package format
 
-// AxisNamer is a Tensor's Native that says something of each axis, and so must be told when they move.
+// AxisNamer is a Tensor's Native that holds something for each axis, such as its name, and so must be told when axes move.
 type AxisNamer interface {
-	// MoveAxes gives the Native for a tensor whose axis i was axis from[i]. Nil says that the axes are new.
+	// MoveAxes gives the Native for a tensor whose axis i was axis from[i]. A nil from says that the axes are new, as
+	// after a reshape.
 	MoveAxes(from []int) Native
 }

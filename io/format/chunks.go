@@ -67,7 +67,8 @@ type GridReader struct {
 	Cache *store.FrameCache
 }
 
-// ReadAt reads the tensor's bytes in C order, for callers that know nothing of chunks. It is slow, as it takes one row of one chunk at a time.
+// ReadAt reads the tensor's bytes in C order, for callers that know nothing of chunks.
+// It is slow, as it takes one row of one chunk at a time.
 func (g *GridReader) ReadAt(p []byte, offset int64) (done int, err error) {
 	if offset < 0 {
 		return 0, errors.New("negative offset")
@@ -95,7 +96,8 @@ func (g *GridReader) readRow(p []byte, offset int64) (int, error) {
 		index = index*int(chunks) + int(element[axis]/g.Chunk[axis])
 	}
 	box := g.Box(index)
-	inChunk, restOfRow := offset%size, size
+	inChunk := offset % size
+	restOfRow := size
 	for axis, stride := range g.StoredShape(box.Shape).Strides(g.ElementSize) {
 		skipped := element[axis] - box.Start[axis]
 		inChunk += skipped * stride

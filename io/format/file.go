@@ -1,5 +1,9 @@
-// Package format is what the file formats share: how they describe a file's tensors,
-// and how they ask for the bytes of the tensors that they write. Formats compute nothing.
+// Package format is what the file formats share. A format's reader describes a file's tensors and where their bytes are
+// (File, Tensor, Data). Its writer lays out a file (Layout) and asks a Filler for the tensors' bytes. Formats compute
+// nothing.
+//
+// Pieces does most of the work of writing a format whose tensors lie in the file as they are. ReadOptions.OpenChunks and
+// Filler.StreamBox serve one that stores encoded chunks; formattest.Chunked is a small example.
 package format
 
 import (
@@ -14,9 +18,10 @@ type File struct {
 	Metadata []Pair // text metadata, in file order
 	Table    *Table // set if the tensors are columns
 	Native   Native // what only the format that read the file understands
-	// Held is the memory that the description takes beyond its tensors, such as a schema and a list of batches.
+	// Held is the bytes of memory that the description takes beyond its tensors, for things such as a schema and a list of
+	// batches.
 	Held int64
-	// Following are the files that come after this one in the same input, under ReadOptions.Joining.
+	// Following holds the files that come after this one in the same input, if ReadOptions.Joining is set.
 	Following []*File
 	// Close, if set, releases what reading the tensors holds, such as decompressors and spills.
 	Close func() error
@@ -25,7 +30,7 @@ type File struct {
 // Pair is one entry of text metadata.
 type Pair struct{ Key, Value string }
 
-// Native is a format's own part of a File or Tensor, which a writer of another format ignores.
+// Native is information about a File or Tensor that only one format understands. Writers of other formats ignore it.
 type Native interface {
 	// FormatName names the format that made the value.
 	FormatName() string
@@ -33,7 +38,7 @@ type Native interface {
 
 // Tensor is a tensor as a file stores it.
 type Tensor struct {
-	// Name is empty in formats that hold one nameless tensor. A writer never gets an empty name.
+	// Name is empty in single-tensor formats. A writer never gets an empty name.
 	Name string
 	// Type is never Int4, Uint4 or Bit: Quant says what such bytes hold.
 	Type   tensor.Type
@@ -51,7 +56,8 @@ func (t *Tensor) Bytes() int64 {
 
 // Data says where a tensor's elements are.
 type Data struct {
-	// Source takes concurrent reads. It is the Input itself wherever the bytes lie there as they are.
+	// Source must allow concurrent reads. If the bytes lie in the Input as they are, it should be the Input itself, which
+	// the engine can then map. ReadOptions.OpenChunks gives the Source for encoded data.
 	Source  io.ReaderAt
 	Offset  int64   // of the first element
 	Strides []int64 // in bytes; nil means C order
@@ -66,10 +72,11 @@ type Check struct {
 	Mismatch       error // what to report if it differs
 }
 
-// Quant says what a tensor's codes stand for: (code - zero point) * scale, with one pair a block.
+// Quant says what a quantized tensor's elements, its codes, stand for: (code - zero point) * scale. Each block of codes
+// has its own scale and zero point, which together are called the parameters.
 type Quant struct {
 	Code   tensor.Type  // Int4 and Uint4 too
-	Packed bool         // two codes a Uint8 along the last axis, low nibble first, rows padded to a byte
+	Packed bool         // two codes in each Uint8 along the last axis, low nibble first, rows padded to a byte
 	Shape  tensor.Shape // counted in codes; differs from the tensor's only if Packed
 	Block  tensor.Shape // has the rank of Shape
 	// Scale is a float tensor of shape Shape.Grid(Block); Float32, except in checkpoint layouts.
@@ -78,10 +85,11 @@ type Quant struct {
 	ZeroPoint *Tensor
 	// Scheme names the checkpoint layout that the tensor follows; empty for tproc's own.
 	Scheme string
-	// SpansRows is set if a block would cover several rows. With one row, Block cannot show that,
-	// and a table must store the parameters as its dataset's other files do.
+	// SpansRows is set if a block would cover several rows. Block cannot show that for a tensor of one row, and a table
+	// with one row must still store its parameters in the same way as the other files of its dataset.
 	SpansRows bool
-	// Listed is set if the header lists the parameters. By it a join tells that its files have the same ones.
+	// Listed is set if the parameters are written out in the header. A join compares it to tell whether its files have the
+	// same ones.
 	Listed ListedParameters
 }
 

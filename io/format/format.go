@@ -23,13 +23,13 @@ type Format struct {
 	Headerless bool
 	// Tabular formats hold the columns of a table, those that are not tensors too.
 	Tabular bool
-	// Indexed formats list their contents in a directory or a footer, which takes some memory for each open file.
+	// Indexed formats list their contents in a directory or a footer, and so hold some memory for each open file.
 	Indexed bool
 	// NoSplit, if set, says why an output cannot be cut into several files.
 	NoSplit string
 	// Sniff recognises the format by its first bytes. It is nil for formats without a signature.
 	Sniff func(head []byte) bool
-	// Read describes a file from its headers. It must be cheap: a run may call it twice a file.
+	// Read describes a file from its headers. It must be cheap, since a run may call it twice for each file.
 	Read func(ctx context.Context, in store.Input, options ReadOptions) (*File, error)
 	// Plan checks that the format can hold file, and lays it out. It reads no tensor data.
 	Plan func(file *File, options WriteOptions) (*Layout, error)
@@ -41,22 +41,24 @@ type ReadOptions struct {
 	Type   tensor.Type
 	Shape  tensor.Shape // raw only; one extent may be -1
 	Offset int64        // raw only
-	// Joining says that the file's rows will be joined to others'. It accepts several files laid end to end,
-	// in a format that can tell them apart: see File.Following.
+	// Joining says that the file's rows will be joined to those of other files. The input may then be several files laid
+	// end to end, if the format can tell them apart: see File.Following.
 	Joining bool
-	// Schemas, if set, is shared by the files of a join, so that a reader holds a schema or class names that they all have only once.
+	// Schemas, if set, is shared by the files of a join, so that a schema or class names that they have in common are held
+	// only once.
 	Schemas *sync.Map
-	// IndexColumn makes a tensor of a pandas index that has a name, whether the file stores its values or describes them.
+	// IndexColumn makes a tensor of a named pandas index, whether the file stores its values or only describes them as a
+	// range.
 	IndexColumn bool
 	// NoEndMarker accepts a stream that stops between two messages.
 	NoEndMarker bool
-	// Take picks tensors and columns by name; nil takes all. Parameters go with their codes.
-	// The caller filters File.Tensors too, so a reader needs this only to pass over what it would refuse.
+	// Take picks tensors and columns by name; nil takes all. Taking codes takes their parameters. The caller filters
+	// File.Tensors too, so a reader needs Take only to skip unwanted tensors that it would otherwise refuse.
 	Take func(name string) bool
-	// NamedByInput and NamedByStage report that the input's options, or those of a stage, give a column's exact name.
-	// Either makes a tensor of a column of numbers that would be a OtherColumn. They may be nil.
+	// NamedByInput and NamedByStage report that the input's options, or a stage's, give a column's exact name, without
+	// wildcards. A numeric column that would be an OtherColumn then becomes a tensor. They may be nil.
 	NamedByInput, NamedByStage func(name string) bool
-	// ScalarColumns makes a tensor of every column of one number a row.
+	// ScalarColumns makes a tensor of every column that has one number in each row.
 	ScalarColumns bool
 	Scratch       store.ScratchSpace
 	// Pool lends decoders and their buffers. All the readers of a run share one.
@@ -91,10 +93,11 @@ type Layout struct {
 	Size int64
 	// Memory is the most that Write holds at once, in bytes; 0 if that is only the header.
 	Memory int64
-	// Scattered promises that, on a seekable output, Write gets all tensor data in one call of
-	// Filler.Fill and writes nothing before it that depends on the data. Shards can share such a file.
+	// Scattered promises that, on a seekable output, Write asks for all tensor data in one call of Filler.Fill, and before
+	// that call writes nothing that depends on the data. The shards of a cluster run can then write one file together.
 	Scattered bool
-	// Write gives the same bytes on every call, seekable or not. It returns a Filler's errors wrapped or as they are.
+	// Write writes the file. The bytes must be the same on every call, whether or not out is seekable. It returns a
+	// Filler's errors wrapped or unchanged.
 	Write func(ctx context.Context, out store.Output, data Filler) error
 }
 

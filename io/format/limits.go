@@ -23,10 +23,10 @@ func CheckCount(tensors int64) error {
 	return nil
 }
 
-// Afford refuses a description of need bytes that Memory cannot hold. A Memory of 0 holds anything.
-func (o ReadOptions) Afford(need int64, part string) error {
+// Afford returns an error if need bytes exceed o.Memory. The error names what is being read. A Memory of 0 means no limit.
+func (o ReadOptions) Afford(need int64, what string) error {
 	if o.Memory > 0 && need > o.Memory {
-		return fmt.Errorf("reading %s needs %d MiB and the budget leaves it %d MiB; raise memory", part, need>>20+1, o.Memory>>20)
+		return fmt.Errorf("reading %s needs %d MiB and the budget leaves it %d MiB; raise memory", what, need>>20+1, o.Memory>>20)
 	}
 	return nil
 }

@@ -16,7 +16,8 @@ func TestNumberedNames(t *testing.T) {
 			t.Errorf("%s parses as %#v, and is built as %s", name, got, want)
 		}
 	}
-	for _, name := range []string{"", "x.npy", "x-of-00003.npy", "x-00001-of-.npy", "x00001-of-00003.npy", "x-1-of-3/y.npy", "x-1-of-99999999999999999999"} {
+	for _, name := range []string{"", "x.npy", "x-of-00003.npy", "x-00001-of-.npy", "x00001-of-00003.npy", "x-1-of-3/y.npy",
+		"x-1-of-99999999999999999999"} {
 		if got, ok := format.ParseNumberedName(name); ok || got.Whole != name {
 			t.Errorf("%q parses as %#v", name, got)
 		}

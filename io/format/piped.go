@@ -78,7 +78,8 @@ func (e *endingPipe) read(readAt func([]byte, int64) (int, error), p []byte, off
 
 func (e *endingPipe) checkEnd() error { return checkFollowing(e.in, e.size, e.check) }
 
-// PipeWatch makes the checks of length that a reader makes of a file, once a pipe's data has been read.
+// PipeWatch checks a pipe's length after its data has been read. A reader checks a file's length at the start, but cannot
+// do so for a pipe.
 type PipeWatch struct {
 	pipe    store.Skipper
 	tensors []*Tensor   // those that lie in the pipe as they are
@@ -86,7 +87,7 @@ type PipeWatch struct {
 	ending  *endingPipe // set if what follows is checked
 }
 
-// WatchPipe gives nil unless in is a pipe. The file is what a reader has made of it.
+// WatchPipe gives nil unless in is a pipe. The file is the reader's description of in.
 func WatchPipe(in store.Input, file *File) *PipeWatch {
 	pipe, ok := in.(store.Skipper)
 	if !ok {
@@ -99,7 +100,8 @@ func WatchPipe(in store.Input, file *File) *PipeWatch {
 		} else if t.Data.Source != io.ReaderAt(in) {
 			continue
 		}
-		w.tensors, w.size = append(w.tensors, t), max(w.size, t.end())
+		w.tensors = append(w.tensors, t)
+		w.size = max(w.size, t.end())
 	}
 	return w
 }
@@ -149,7 +151,8 @@ func (w *PipeWatch) CutShort() error {
 	}
 	where := ""
 	if cut != nil {
-		if where = fmt.Sprintf("%v of shape %v", cut.Type, cut.Shape); cut.Name != "" {
+		where = fmt.Sprintf("%v of shape %v", cut.Type, cut.Shape)
+		if cut.Name != "" {
 			where = fmt.Sprintf("tensor %q, %s", cut.Name, where)
 		}
 		where = ", before the end of " + where

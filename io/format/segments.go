@@ -45,8 +45,8 @@ func (s *Segments) Size() int64 {
 	return s.ends[len(s.ends)-1]
 }
 
-// Data locates a tensor whose bytes are the ranges. One range gives its own source,
-// and the source is a store.OnceReader if that of any range is.
+// Data locates a tensor whose bytes are the ranges. A single range is located in its own source. Otherwise the source is a
+// store.OnceReader if that of any range is one.
 func (s *Segments) Data() Data {
 	if len(s.list) == 1 {
 		return Data{Source: s.list[0].From, Offset: s.list[0].Offset}
@@ -61,15 +61,15 @@ func (s *Segments) Data() Data {
 
 // ReadAt reads across the ranges.
 func (s *Segments) ReadAt(p []byte, offset int64) (int, error) {
-	return s.each(p, offset, io.EOF, func(segment *Segment, part []byte, at int64) (int, error) {
-		return segment.From.ReadAt(part, at)
+	return s.each(p, offset, io.EOF, func(segment *Segment, piece []byte, at int64) (int, error) {
+		return segment.From.ReadAt(piece, at)
 	})
 }
 
 // WriteAt writes across the ranges.
 func (s *Segments) WriteAt(p []byte, offset int64) (int, error) {
-	return s.each(p, offset, io.ErrShortWrite, func(segment *Segment, part []byte, at int64) (int, error) {
-		return segment.To.WriteAt(part, at)
+	return s.each(p, offset, io.ErrShortWrite, func(segment *Segment, piece []byte, at int64) (int, error) {
+		return segment.To.WriteAt(piece, at)
 	})
 }
 
@@ -88,11 +88,12 @@ func (s *Segments) each(p []byte, offset int64, pastEnd error, move func(*Segmen
 		if i == len(s.list) {
 			return done, pastEnd
 		}
-		segment, left := &s.list[i], s.ends[i]-offset-int64(done)
-		part := p[done : done+int(min(left, int64(len(p)-done)))]
-		n, err := move(segment, part, segment.Offset+segment.Length-left)
+		segment := &s.list[i]
+		left := s.ends[i] - offset - int64(done)
+		piece := p[done : done+int(min(left, int64(len(p)-done)))]
+		n, err := move(segment, piece, segment.Offset+segment.Length-left)
 		done += n
-		if n < len(part) {
+		if n < len(piece) {
 			return done, err
 		}
 	}
@@ -102,10 +103,10 @@ func (s *Segments) each(p []byte, offset int64, pastEnd error, move func(*Segmen
 type onceSegments struct{ *Segments }
 
 func (s onceSegments) ReadOnceAt(p []byte, offset int64) (int, error) {
-	return s.each(p, offset, io.EOF, func(segment *Segment, part []byte, at int64) (int, error) {
+	return s.each(p, offset, io.EOF, func(segment *Segment, piece []byte, at int64) (int, error) {
 		if once, ok := segment.From.(store.OnceReader); ok {
-			return once.ReadOnceAt(part, at)
+			return once.ReadOnceAt(piece, at)
 		}
-		return segment.From.ReadAt(part, at)
+		return segment.From.ReadAt(piece, at)
 	})
 }

@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// chunkBytes of a member are compressed on their own, so the output does not depend on how many are at work.
+	// A member is compressed in independent chunks of chunkBytes, so the output does not depend on the number of threads.
 	chunkBytes = 512 << 10
 	// chunkMemory is a chunk's input, output and compressor.
 	chunkMemory = 5 * chunkBytes
-	// level is the lowest that shrinks data with few repeats, as weights are. The lower ones store it.
+	// level is the lowest that shrinks data with few repeats, such as weights. Lower levels store such data uncompressed.
 	level = 7
 )
 
@@ -55,7 +55,8 @@ func (c *chunk) compress() {
 
 func (c *chunk) release() {
 	c.working.Wait()
-	c.member, c.plain = nil, c.plain[:0]
+	c.member = nil
+	c.plain = c.plain[:0]
 	chunks.Put(c)
 }
 
@@ -84,7 +85,7 @@ type deflater struct {
 	written int64
 	records []byte // zip records that wait for the next write
 	limit   int
-	queue   []*chunk // at work, oldest first
+	queue   []*chunk // being compressed, oldest first
 	filling *chunk
 }
 
@@ -117,9 +118,9 @@ func (d *deflater) Write(p []byte) (n int, err error) {
 				return n, err
 			}
 		}
-		part := p[n:min(len(p), n+chunkBytes-len(d.filling.plain))]
-		d.filling.plain = append(d.filling.plain, part...)
-		n += len(part)
+		piece := p[n:min(len(p), n+chunkBytes-len(d.filling.plain))]
+		d.filling.plain = append(d.filling.plain, piece...)
+		n += len(piece)
 	}
 	return n, nil
 }
@@ -131,7 +132,8 @@ func (d *deflater) begin(m *member, first bool) error {
 		}
 	}
 	d.filling = chunks.Get().(*chunk)
-	d.filling.member, d.filling.first = m, first
+	d.filling.member = m
+	d.filling.first = first
 	return nil
 }
 
@@ -139,7 +141,8 @@ func (d *deflater) submit(last bool) {
 	c := d.filling
 	c.last = last
 	c.working.Go(c.compress)
-	d.queue, d.filling = append(d.queue, c), nil
+	d.queue = append(d.queue, c)
+	d.filling = nil
 }
 
 func (d *deflater) writeOldest() error {

@@ -30,7 +30,7 @@ type Comment string
 // FormatName names the format.
 func (Comment) FormatName() string { return "npz" }
 
-// note is what an npy header cannot say. It is kept as the member's zip comment, which np.load passes over.
+// note is what an npy header cannot say about a tensor. It is kept as the member's zip comment, which np.load ignores.
 type note struct {
 	Type  tensor.Type         `json:"tproc.dtype,omitzero"`
 	Quant *quantrecord.Record `json:"tproc.quantization,omitempty"`

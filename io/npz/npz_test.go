@@ -73,7 +73,8 @@ func TestReadsWhatNumPySaves(t *testing.T) {
 		if !npz.Format.Sniff(given) {
 			t.Errorf("%s is not recognised", path)
 		}
-		file, data := formattest.Read(t, npz.Format, store.NewPipeInput(t.Context(), path, bytes.NewReader(given), formattest.Options().Scratch))
+		file, data := formattest.Read(t, npz.Format, store.NewPipeInput(t.Context(), path, bytes.NewReader(given),
+			formattest.Options().Scratch))
 		formattest.WantSame(t, file, data, &format.File{Tensors: []*format.Tensor{matrix, scalar, empty}}, want)
 	}
 }
@@ -88,7 +89,8 @@ func TestQuantizationAndTypesSurvive(t *testing.T) {
 		formattest.WantSame(t, got, gotData, want, wantData)
 
 		names, _ := unzip(t, written)
-		if got := strings.ReplaceAll(strings.Join(names, " "), ".npy", ""); got != "packed packed_scale packed_zero_point fp8 fp8_scale scalar scalar_scale plain e4m3" {
+		if got := strings.ReplaceAll(strings.Join(names, " "), ".npy",
+			""); got != "packed packed_scale packed_zero_point fp8 fp8_scale scalar scalar_scale plain e4m3" {
 			t.Errorf("the members are %s", got)
 		}
 		theirs, err := npyio.NewReader(bytes.NewReader(written), int64(len(written)))
@@ -107,7 +109,8 @@ func TestTake(t *testing.T) {
 	options.Take = func(name string) bool { return name == "x" || name == "packed" || name == "fp8_scale" }
 	for name, content := range map[string][]byte{"x": formattest.Contents(t, "testdata/mixed.npz"), "packed": quantized(t, "")} {
 		file, _, err := formattest.TryRead(t, npz.Format, store.Bytes(name, content), options)
-		if err != nil || len(file.Tensors) != 1 || file.Tensors[0].Name != name || (file.Tensors[0].Quant != nil) != (name == "packed") {
+		if err != nil || len(file.Tensors) != 1 || file.Tensors[0].Name != name ||
+			(file.Tensors[0].Quant != nil) != (name == "packed") {
 			t.Errorf("taking %s gave %v, %v", name, file, err)
 		}
 	}
@@ -150,7 +153,8 @@ func TestDeflatedMemberStreamsWithoutScratch(t *testing.T) {
 		t.Fatal(err)
 	}
 	where, content := got.Tensors[0].Data, make([]byte, 700_000)
-	if _, err := where.Source.(store.OnceReader).ReadOnceAt(content, where.Offset); err != nil || !bytes.Equal(content, data[file.Tensors[0]]) {
+	if _, err := where.Source.(store.OnceReader).ReadOnceAt(content, where.Offset); err != nil ||
+		!bytes.Equal(content, data[file.Tensors[0]]) {
 		t.Errorf("read the wrong bytes, or failed: %v", err)
 	}
 	if where.Check.Offset != where.Offset || where.Check.Length != 700_000 {
@@ -172,7 +176,8 @@ var errFull = errors.New("disk full")
 func (f *failingOutput) Write(p []byte) (int, error) { return f.WriteAt(p, 0) }
 
 func (f *failingOutput) WriteAt(p []byte, _ int64) (int, error) {
-	if f.left--; f.left == -1 {
+	f.left--
+	if f.left == -1 {
 		return 0, errFull
 	}
 	return len(p), nil

@@ -23,7 +23,7 @@ const maxDeflateRatio = 1032
 type reader struct {
 	in      store.Input
 	options format.ReadOptions
-	held    int64       // bytes of element types, which records can make long
+	held    int64       // bytes taken by the names of element types, which can be long for structured dtypes
 	streams []io.Closer // of the deflated members
 }
 
@@ -40,12 +40,14 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 	if err != nil {
 		return nil, err
 	}
-	r, file := &reader{in: in, options: options.WithDefaults()}, &format.File{}
+	r := &reader{in: in, options: options.WithDefaults()}
+	file := &format.File{}
 	for i := range entries {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		e, limit := &entries[i], int64(d.offset)
+		e := &entries[i]
+		limit := int64(d.offset)
 		if !needed(e, records, options) {
 			continue
 		}
@@ -80,7 +82,8 @@ func (e *entry) tensorName() string { return strings.TrimSuffix(e.name, memberEx
 
 // readNotes gives each entry's note, and the quantization records by name. It refuses a name that is used twice.
 func readNotes(entries []entry, options format.ReadOptions) (notes []note, records map[string]quantrecord.Record, err error) {
-	notes, records = make([]note, len(entries)), map[string]quantrecord.Record{}
+	notes = make([]note, len(entries))
+	records = map[string]quantrecord.Record{}
 	seen := make(map[string]bool, len(entries))
 	for i := range entries {
 		name := entries[i].tensorName()
@@ -124,13 +127,17 @@ func (r *reader) readMember(e *entry, limit int64) (*format.Tensor, error) {
 	if err := r.options.Afford(2*r.held, "the members' headers"); err != nil {
 		return nil, err
 	}
-	// Leaving the header out of the check lets a run verify just the bytes that it reads anyway, in their order.
+	// The zip CRC covers the npy header too. Taking the header's share out lets a run verify just the elements, as it
+	// reads them.
 	skip := int64(len(header))
 	check := &format.Check{Length: e.size - skip, Mismatch: checksumError(e.name)}
 	check.CRC = crc.Combine(crc32.ChecksumIEEE(header), e.crc, check.Length)
-	t.Name, t.Data.Check = e.tensorName(), check
+	t.Name = e.tensorName()
+	t.Data.Check = check
 	if e.method == methodStored {
-		t.Data.Source, t.Data.Offset, check.Offset = r.in, start+skip, start+skip
+		t.Data.Source = r.in
+		t.Data.Offset = start + skip
+		check.Offset = start + skip
 		return t, nil
 	}
 	member := &deflatedMember{name: e.name, packed: packed, header: skip, length: check.Length}

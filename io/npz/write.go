@@ -67,7 +67,8 @@ func newArchive(file *format.File, method uint16) (*archive, error) {
 		if a.members[i], err = newMember(t, method); err != nil {
 			return nil, fmt.Errorf("tensor %.200q: %w", t.Name, err)
 		}
-		if total += a.members[i].size; total > tensor.MaxBytes {
+		total += a.members[i].size
+		if total > tensor.MaxBytes {
 			return nil, format.ErrFileTooLarge
 		}
 	}
@@ -93,7 +94,8 @@ func (a *archive) storedLayout() *format.Layout {
 	var records []byte
 	for i := range a.members {
 		m := &a.members[i]
-		m.offset, m.packedSize = end, m.size
+		m.offset = end
+		m.packedSize = m.size
 		records = m.appendDescriptor(m.appendLocal(records[:0]))
 		end += int64(len(records)) + m.size
 	}
@@ -109,7 +111,8 @@ func (a *archive) storedLayout() *format.Layout {
 // scatter fills all the tensors at once, and then the gaps between them.
 func (a *archive) scatter(ctx context.Context, out io.WriterAt, data format.Filler, end int64) error {
 	members := slices.Clone(a.members)
-	targets, starts := make([]format.Target, len(members)), make([]int64, len(members))
+	targets := make([]format.Target, len(members))
+	starts := make([]int64, len(members))
 	var gap []byte
 	for i := range members {
 		m := &members[i]
@@ -128,7 +131,8 @@ func (a *archive) scatter(ctx context.Context, out io.WriterAt, data format.Fill
 			return err
 		}
 		m.crc = crc.Combine(crc32.ChecksumIEEE(m.header), m.crc, m.tensor.Bytes())
-		at, gap = starts[i]+m.tensor.Bytes(), m.appendDescriptor(gap[:0])
+		at = starts[i] + m.tensor.Bytes()
+		gap = m.appendDescriptor(gap[:0])
 	}
 	_, err := out.WriteAt(appendDirectory(gap, members, end, a.comment), at)
 	return err

@@ -69,8 +69,10 @@ func TestZip64(t *testing.T) {
 		for i, want := range file.Tensors {
 			got, member := ours.Tensors[i], theirs.File[i]
 			start, err := member.DataOffset()
-			if err != nil || got.Data.Offset != start+128 || !got.Shape.Equal(want.Shape) || int64(member.UncompressedSize64) != want.Bytes()+128 {
-				t.Errorf("%q: we read %v at %d; archive/zip %d bytes at %d, %v", want.Name, got.Shape, got.Data.Offset, member.UncompressedSize64, start, err)
+			if err != nil || got.Data.Offset != start+128 || !got.Shape.Equal(want.Shape) ||
+				int64(member.UncompressedSize64) != want.Bytes()+128 {
+				t.Errorf("%q: we read %v at %d; archive/zip %d bytes at %d, %v", want.Name, got.Shape, got.Data.Offset,
+					member.UncompressedSize64, start, err)
 			}
 		}
 	}

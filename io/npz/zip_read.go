@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	directoryPart     = "the zip directory"
+	theDirectory      = "the zip directory"
 	maxDirectoryBytes = 256 << 20
 )
 
-var errDirectory = errors.New(directoryPart + " is damaged")
+var errDirectory = errors.New(theDirectory + " is damaged")
 
 // directory is what the records at the end of a zip file say.
 type directory struct {
@@ -35,14 +35,16 @@ func readEntries(source io.ReaderAt, size int64, options format.ReadOptions) ([]
 		return nil, d, err
 	}
 	records := make([]byte, d.length)
-	if err := format.ReadFull(source, records, int64(d.offset), directoryPart); err != nil {
+	if err := format.ReadFull(source, records, int64(d.offset), theDirectory); err != nil {
 		return nil, d, err
 	}
-	// The length decides, as in Python: without zip64 the count wraps at 65,536.
+	// The directory's length decides how many entries there are, as in Python, because without zip64 the count wraps at
+	// 65,536.
 	entries := make([]entry, 0, d.count)
 	for len(records) > 0 {
 		var e entry
-		if records = e.parse(records); records == nil {
+		records = e.parse(records)
+		if records == nil {
 			return nil, d, errDirectory
 		}
 		entries = append(entries, e)
@@ -62,7 +64,7 @@ func (d directory) check(size int64, options format.ReadOptions) error {
 	case d.offset > uint64(size) || d.length > uint64(size)-d.offset || d.count > d.length/centralBytes:
 		return errDirectory
 	case d.length > maxDirectoryBytes:
-		return fmt.Errorf("%s of %d bytes is past the limit of 256 MiB", directoryPart, d.length)
+		return fmt.Errorf("%s of %d bytes is past the limit of 256 MiB", theDirectory, d.length)
 	}
 	return d.afford(d.count, options)
 }
@@ -71,22 +73,23 @@ func (d directory) afford(members uint64, options format.ReadOptions) error {
 	if err := format.CheckCount(int64(members)); err != nil {
 		return err
 	}
-	// An entry and a stream come on top of each tensor, and names are copied out of the directory.
-	return options.Afford(int64(2*d.length+members*(format.TensorOverhead+384)), directoryPart)
+	// Each tensor also has a zip entry and a stream, and the names are copied out of the directory.
+	return options.Afford(int64(2*d.length+members*(format.TensorOverhead+384)), theDirectory)
 }
 
 func readEnd(source io.ReaderAt, size int64) (directory, error) {
 	// Few archives have a long comment, so try a short tail first.
 	for _, length := range []int64{1 << 10, locatorBytes + endBytes + math.MaxUint16} {
 		tail := make([]byte, min(size, length))
-		if err := format.ReadFull(source, tail, size-int64(len(tail)), directoryPart); err != nil {
+		if err := format.ReadFull(source, tail, size-int64(len(tail)), theDirectory); err != nil {
 			return directory{}, err
 		}
 		at := bytes.LastIndex(tail[:max(0, len(tail)-endBytes+len(endSignature))], []byte(endSignature))
 		if at >= locatorBytes || at >= 0 && int64(len(tail)) == size {
 			d, err := parseEnd(source, tail[:at], tail[at:])
 			if err == nil && d.leavesGapBefore(size-int64(len(tail)-at)) {
-				err = errors.New(directoryPart + " is not where its last record says, as if several files were laid end to end; give each as its own input")
+				err = errors.New(theDirectory + " is not where its last record says, as if several files were laid end to end; " +
+					"give each as its own input")
 			}
 			return d, err
 		}
@@ -104,7 +107,8 @@ func parseEnd(source io.ReaderAt, before, end []byte) (directory, error) {
 	if commentEnd > len(end) {
 		return directory{}, errors.New("the file is cut short inside the zip comment")
 	}
-	d := directory{uint64(le.Uint16(end[10:])), uint64(le.Uint32(end[12:])), uint64(le.Uint32(end[16:])), string(end[endBytes:commentEnd])}
+	d := directory{uint64(le.Uint16(end[10:])), uint64(le.Uint32(end[12:])), uint64(le.Uint32(end[16:])),
+		string(end[endBytes:commentEnd])}
 	locator := before[max(0, len(before)-locatorBytes):]
 	if len(locator) < locatorBytes || !bytes.HasPrefix(locator, []byte(locatorSignature)) {
 		return d, nil
@@ -114,7 +118,7 @@ func parseEnd(source io.ReaderAt, before, end []byte) (directory, error) {
 		return d, errDirectory
 	}
 	end64 := make([]byte, end64Bytes)
-	if err := format.ReadFull(source, end64, int64(offset), directoryPart); err != nil {
+	if err := format.ReadFull(source, end64, int64(offset), theDirectory); err != nil {
 		return d, err
 	}
 	if !bytes.HasPrefix(end64, []byte(end64Signature)) {

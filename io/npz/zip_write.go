@@ -52,7 +52,8 @@ func (e *entry) appendCentral(b []byte) []byte {
 	var extra []byte
 	offset := e.offset
 	if e.wide() || offset >= inZip64 {
-		extra, offset = append64(append16(nil, zip64ExtraID, 24), e.size, e.packedSize, e.offset), inZip64
+		extra = append64(append16(nil, zip64ExtraID, 24), e.size, e.packedSize, e.offset)
+		offset = inZip64
 	}
 	b = append16(append(b, centralSignature...), madeOnUnix|versionZip64)
 	b = e.appendCommon(b, extra != nil, e.crc, e.packedSize, e.size)

@@ -20,19 +20,19 @@ type Filler map[*format.Tensor][]byte
 func Load(file *format.File) (Filler, error) {
 	filler := Filler{}
 	for _, t := range file.Tensors {
-		parts := []*format.Tensor{t}
+		stored := []*format.Tensor{t}
 		if t.Quant != nil {
-			parts = append(parts, t.Quant.Scale, t.Quant.ZeroPoint)
+			stored = append(stored, t.Quant.Scale, t.Quant.ZeroPoint)
 		}
-		for _, part := range parts {
-			if part == nil || part.Column != nil && part.Column.Irregular != "" {
+		for _, each := range stored {
+			if each == nil || each.Column != nil && each.Column.Irregular != "" {
 				continue
 			}
-			data, err := ReadAll(part)
+			data, err := ReadAll(each)
 			if err != nil {
 				return nil, err
 			}
-			filler[part] = data
+			filler[each] = data
 		}
 	}
 	return filler, nil

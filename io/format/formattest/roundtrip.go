@@ -119,17 +119,19 @@ type summary struct{ typ, shape, data, code, codeShape, block string }
 func summarize(file *format.File, data Filler) map[string][]summary {
 	all := map[string][]summary{}
 	for _, t := range file.Tensors {
-		parts := []*format.Tensor{t}
+		stored := []*format.Tensor{t}
 		if t.Quant != nil {
-			parts = append(parts, t.Quant.Scale, t.Quant.ZeroPoint)
+			stored = append(stored, t.Quant.Scale, t.Quant.ZeroPoint)
 		}
-		for _, part := range parts {
-			if part == nil {
+		for _, each := range stored {
+			if each == nil {
 				continue
 			}
-			s := summary{typ: part.Type.String(), shape: part.Shape.String(), data: string(data[part])}
-			if q := part.Quant; q != nil {
-				s.code, s.codeShape, s.block = q.Code.String(), q.Shape.String(), q.Block.String()
+			s := summary{typ: each.Type.String(), shape: each.Shape.String(), data: string(data[each])}
+			if q := each.Quant; q != nil {
+				s.code = q.Code.String()
+				s.codeShape = q.Shape.String()
+				s.block = q.Block.String()
 			}
 			all[t.Name] = append(all[t.Name], s)
 		}

@@ -30,9 +30,10 @@ func Flatten(tensors []*format.Tensor) ([]Named, error) {
 			continue
 		}
 		for _, parameter := range []Named{{t.Name + ScaleSuffix, t.Quant.Scale}, {t.Name + ZeroPointSuffix, t.Quant.ZeroPoint}} {
-			// Even an absent zero point needs its name free: other programs go by names alone.
+			// The zero point's name must be free even if there is no zero point, because other programs go by names alone.
 			if used[parameter.Name] {
-				return nil, fmt.Errorf("the parameters of tensor %q need the name %q, which the file already uses; rename one", t.Name, parameter.Name)
+				return nil, fmt.Errorf("the parameters of tensor %q need the name %q, which the file already uses; rename one",
+					t.Name, parameter.Name)
 			}
 			if parameter.Tensor != nil {
 				list = append(list, parameter)
@@ -52,8 +53,9 @@ func Owner(name string, records map[string]Record) (codes string, found bool) {
 	return codes, found && records[codes].HasZeroPoint
 }
 
-// Restore undoes Flatten: it sets Quant on the tensors that have a record, and takes their parameters out of the list.
-// It passes over a record whose codes are gone, and one that take refuses loses its codes and parameters unchecked.
+// Restore undoes Flatten: it sets Quant on the tensors that have a record, and takes their parameters out of the list. It
+// ignores a record whose codes are missing. Codes that take refuses are dropped with their parameters, without being
+// checked.
 func Restore(tensors []*format.Tensor, records map[string]Record, take func(name string) bool) ([]*format.Tensor, error) {
 	if len(records) == 0 {
 		return tensors, nil
