@@ -105,7 +105,7 @@ func (f *filler) write(ctx context.Context, t *format.Tensor, to engine.Destinat
 	p := f.payloads[t]
 	p.family.Lock()
 	defer p.family.Unlock()
-	to.Last, to.Alone, to.Piece = !p.parameter, p.family.plain, f.partial
+	to.Last, to.DiscardScales, to.Piece = !p.parameter, p.family.plain, f.partial
 	to.Parameter = p.parameter
 	fingerprinted := f.fingerprint != nil && !p.parameter
 	if fingerprinted && to.CRC == nil {
@@ -169,5 +169,5 @@ func (f *filler) StreamBox(ctx context.Context, t *format.Tensor, box format.Box
 	p.family.Lock()
 	p.array = engine.InPieces(p.array)
 	p.family.Unlock()
-	return f.write(ctx, t, engine.Destination{InOrder: w, Part: new(engine.Box(box))})
+	return f.write(ctx, t, engine.Destination{InOrder: w, Box: new(engine.Box(box))})
 }

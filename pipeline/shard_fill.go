@@ -78,7 +78,7 @@ func (f *sliceFiller) fillSlice(ctx context.Context, target format.Target, s sli
 	}
 	f.session.Unchecked = f.checkedByFirst && s.from > 0
 	defer func() { f.session.Unchecked = false }()
-	return f.write(ctx, target.Tensor, engine.Destination{At: target.To, CRC: target.CRC, Part: box})
+	return f.write(ctx, target.Tensor, engine.Destination{At: target.To, CRC: target.CRC, Box: box})
 }
 
 // filled is the Filler of a file whose tensors the shards have written.

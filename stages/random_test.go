@@ -214,7 +214,7 @@ func (r chance) write(t *testing.T, session *engine.Session, a engine.Array, las
 	}
 	sum := uint32(0)
 	for _, part := range parts {
-		to := engine.Destination{At: out, Part: part, CRC: new(uint32), Last: last}
+		to := engine.Destination{At: out, Box: part, CRC: new(uint32), Last: last}
 		if out.Sequential {
 			to.At, to.InOrder = nil, out
 		}

@@ -162,7 +162,7 @@ type boxFiller struct {
 }
 
 func (f boxFiller) StreamBox(ctx context.Context, _ *format.Tensor, box format.Box, w io.Writer) error {
-	return f.session.Write(ctx, f.array, engine.Destination{InOrder: w, Part: new(engine.Box(box)), Last: true})
+	return f.session.Write(ctx, f.array, engine.Destination{InOrder: w, Box: new(engine.Box(box)), Last: true})
 }
 
 func TestAChunkedFormatRoundTrips(t *testing.T) {

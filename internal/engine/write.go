@@ -12,7 +12,7 @@ type Destination struct {
 	At      io.WriterAt // gets each byte once, from many goroutines
 	InOrder io.Writer
 	// Box, if set, is all that is written. At gets it at the offsets that it has in the whole array.
-	Part *Box
+	Box *Box
 	// CRC, if set, receives the CRC-32 of the array. For a Box it gets that box's share: the XOR of all the shares is the
 	// whole CRC.
 	CRC *uint32
@@ -20,7 +20,7 @@ type Destination struct {
 	Last bool
 	// DiscardScales promises that no later pass needs the scales and zero points that this one measures, so they are not
 	// kept.
-	Alone bool
+	DiscardScales bool
 	// Piece says that the array is a piece of a larger one, whose other pieces are written by other passes.
 	Piece bool
 	// Parameter says that the array is scales or zero points. Blockwise.Counting then does not run, since the pass that
@@ -30,9 +30,9 @@ type Destination struct {
 
 // Write computes an array.
 func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
-	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, discardScales: to.Alone, partial: to.Piece}
-	if to.Part != nil && !to.Part.Shape.Equal(a.Shape()) {
-		p.box = *to.Part
+	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, discardScales: to.DiscardScales, partial: to.Piece}
+	if to.Box != nil && !to.Box.Shape.Equal(a.Shape()) {
+		p.box = *to.Box
 		p.partial = true
 	} else {
 		a = inAnyShape(a)

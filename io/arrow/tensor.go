@@ -123,7 +123,7 @@ func tensorStrides(t *format.Tensor, encoded []byte) (strides []int64, reach int
 
 func planTensor(file *format.File, options format.WriteOptions) (*format.Layout, error) {
 	const name = "arrow-tensor"
-	t, err := file.LoneTensor(name)
+	t, err := file.OnlyTensor(name)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package format
 import "fmt"
 
 // OnlyTensor gives the file's one tensor, or an error that says that the named single-tensor format cannot hold several.
-func (f *File) LoneTensor(formatName string) (*Tensor, error) {
+func (f *File) OnlyTensor(formatName string) (*Tensor, error) {
 	if len(f.Tensors) != 1 {
 		return nil, fmt.Errorf("%s holds one tensor, not %d; pick one with tensors, put {name} in the output path, "+
 			"or write npz or safetensors", formatName, len(f.Tensors))

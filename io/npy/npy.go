@@ -83,7 +83,7 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	if err := options.Uncompressed("npy"); err != nil {
 		return nil, err
 	}
-	t, err := file.LoneTensor("npy")
+	t, err := file.OnlyTensor("npy")
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	if err := options.Uncompressed("raw"); err != nil {
 		return nil, err
 	}
-	t, err := file.LoneTensor("raw")
+	t, err := file.OnlyTensor("raw")
 	if err != nil {
 		return nil, err
 	}

@@ -55,7 +55,7 @@ func (f family) matrix(file *format.File, options format.WriteOptions) (*format.
 	if err := options.Uncompressed(f.name); err != nil {
 		return nil, err
 	}
-	t, err := file.LoneTensor(f.name)
+	t, err := file.OnlyTensor(f.name)
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func (f *chunkedFooter) grid() *format.Grid {
 }
 
 func planChunked(file *format.File, chunk tensor.Shape) (*format.Layout, error) {
-	t, err := file.LoneTensor("toy")
+	t, err := file.OnlyTensor("toy")
 	if err != nil {
 		return nil, err
 	}
