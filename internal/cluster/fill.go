@@ -79,7 +79,7 @@ func (f *sliceFiller) fillSlice(ctx context.Context, target format.Target, s sli
 	}
 	f.Session.Unchecked = f.checkedByFirst && s.from > 0
 	defer func() { f.Session.Unchecked = false }()
-	return f.Compute(ctx, target.Tensor, engine.Destination{At: target.To, CRC: target.CRC, Part: box})
+	return f.Compute(ctx, target.Tensor, engine.Destination{At: target.To, CRC: target.CRC, Box: box})
 }
 
 // filled is the finish's Filler for a file whose tensors the shards have written. It only supplies their checksums.

@@ -2,12 +2,12 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// What the planner takes things to cost, in nanoseconds on a warm page cache. Only the ratios matter.
+// The planner's estimates of costs, in nanoseconds with the files in the page cache. Only the ratios matter.
 const (
 	readCallCost = 800
 	readByteCost = 0.08
-	// A mapping costs by the huge page, by the run, and by the byte of the cache lines that are touched.
-	// Less if those are used in place, since the arithmetic then overlaps the wait for them.
+	// Reading a mapped file has a cost for each huge page, each run, and each byte of the cache lines that are touched.
+	// Bytes that are used in place cost less, because the arithmetic overlaps the wait for memory.
 	mappedPageCost  = 15_000
 	mappedRunCost   = 20
 	mappedByteCost  = 0.11
@@ -15,26 +15,31 @@ const (
 
 	writeCallCost = 3000
 	writeByteCost = 0.2
-	// The cache takes the ends of a write in small pages; that is all of a short one.
+	// The page cache holds both ends of a write in small pages, which cost more. A short write is nothing but ends.
 	writeEdgeBytes    = 256 << 10
 	writeEdgeByteCost = 0.13
 	keptRunCost       = 500 // scratch space may be memory or a file
 	tileCost          = 4000
 	passCost          = 50_000
-	// Each byte of a tile's working memory; more once that has left the second-level cache.
+	// Each byte of a tile's working memory has a cost, which is higher for those beyond the second-level cache.
 	cachedByteCost   = 0.02
 	uncachedByteCost = 0.08
 	cacheBytes       = 1 << 20
-	// Moving a tile into a slab, and touching and draining the slabs while no other work overlaps.
+	// The costs of slabs: for each run and byte that is copied into one, and for filling the first and writing the last,
+	// which no other work overlaps.
 	ownSlabRunCost          = 6
 	sharedSlabRunCost       = 12
 	ownSlabByteCost         = 0.015
-	ownSlabUncachedByteCost = 0.02 // past half the cache
+	ownSlabUncachedByteCost = 0.02 // for each byte beyond half the second-level cache
 	sharedSlabByteCost      = 0.06
 	slabStartingCost        = 0.4
 
 	measureByteCost = 0.07
 	spillByteCost   = 0.6
+
+	chunkRunCost = 6 // copying one run out of a decoded chunk
+	// Only some of the chunks that might not fit in memory do go through scratch space.
+	chunkSpillByteCost = spillByteCost / 2
 
 	// An object store reads ahead for a few streams; beyond those, every run is a request.
 	remoteStreams  = 4
@@ -47,27 +52,28 @@ func readCost(calls, bytes int64) float64 {
 }
 
 // transfers is the cost of a box's reads and writes.
-func (r *rehearsal) transfers() float64 {
-	cost := float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost - r.mappingGain
+func (r *dryRun) transfers() float64 {
+	cost := float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost + r.extraCost
 	if r.outboxBlock > 0 {
 		cost += float64(r.writeBytes) / float64(r.outboxBlock) * writeCallCost
 	} else {
 		cost += float64(r.writeCalls)*writeCallCost + float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes))*writeEdgeByteCost
 	}
 	for _, use := range r.sources {
-		if !use.source.remote || r.assumed == storable(use.source) {
-			cost += readCost(use.calls, use.bytes)
-		} else if cost += float64(use.bytes) * remoteByteCost; use.calls > remoteStreams {
-			cost += float64(use.calls) * remoteCallCost
-		} else {
-			cost += readCost(use.calls, 0)
+		switch {
+		case !use.source.remote || r.assumes(use.source):
+			cost += use.weight * readCost(use.calls, use.bytes)
+		case use.calls > remoteStreams:
+			cost += use.weight * (float64(use.bytes)*remoteByteCost + float64(use.calls)*remoteCallCost)
+		default:
+			cost += use.weight * (float64(use.bytes)*remoteByteCost + readCost(use.calls, 0))
 		}
 	}
 	return cost
 }
 
 // work is the cost of a box as a tile, apart from its transfers.
-func (r *rehearsal) work() float64 {
+func (r *dryRun) work() float64 {
 	touched := r.memory
 	if r.revisits {
 		touched += r.inPlace

@@ -9,29 +9,29 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// storable is a part of a recipe that may be computed in a pass of its own, and kept in scratch space.
-// The planner does that when it is cheaper, or the only way to fit a tile in memory.
+// storable is a node of the graph that may be computed in a pass of its own, and kept in scratch space. The planner does
+// that when it is cheaper, or is the only way to fit a tile in memory.
 type storable interface {
 	storeCost() float64
 	store(ctx context.Context, session *Session) error
-	// decline tells it that a pass will do without, and reports whether all later ones must too.
+	// decline says that this pass will run without storing the node. It reports whether all later passes must do so too.
 	decline() (forGood bool)
 }
 
 // spill is an array that may be copied to scratch space.
 type spill struct {
 	described
-	input  Array   // nil if the array can be read only from its copy
-	parts  []Array // one after another, they hold the elements in C order
-	copied *stored
+	input    Array   // nil if the array can be read only from its copy
+	contents []Array // one after another, they hold the elements in C order
+	copied   *stored
 
-	// An array that is written in pieces is copied for the first, or never.
+	// For an array that is written in pieces, the first piece's pass decides for all of them whether it is copied.
 	inPieces, declined bool
 	piece              int64 // how many elements the first one has
 }
 
-// InPieces marks an array that many passes will each write a part of. If those would be short runs of its input,
-// the planner rearranges it once, in scratch space.
+// InPieces marks an array that is written in pieces, a pass for each. If each piece would read short runs of the input,
+// the planner rearranges the whole array once, into scratch space.
 func InPieces(a Array) Array {
 	if s, ok := a.(*spill); ok && s.inPieces {
 		return a
@@ -42,21 +42,21 @@ func InPieces(a Array) Array {
 }
 
 func spillable(a Array) *spill {
-	return &spill{described: described{a.Type(), a.Shape()}, input: a, parts: []Array{a}}
+	return &spill{described: described{a.Type(), a.Shape()}, input: a, contents: []Array{a}}
 }
 
 func (s *spill) read(w *worker, box Box) (tensor.View, error) {
-	if s.inPieces && w.rehearsing() && !w.rehearsal.worstCase && w.rehearsal.load == nil {
+	if s.inPieces && w.isDry() && !w.dry.worstCase && w.dry.load == nil {
 		s.piece = box.Shape.Count()
 	}
 	switch {
 	case s.copied != nil:
 		return s.copied.read(w, box)
 	case s.declined:
-	case w.rehearsing() && w.rehearsal.takesAsStored(s):
+	case w.isDry() && w.dry.takesAsStored(s):
 		return inCOrder(s.typ, s.shape, nil).read(w, box)
 	case s.input == nil:
-		w.rehearsal.impossible = true
+		w.dry.impossible = true
 		return w.newView(box.Shape, s.typ.Size()), nil
 	}
 	return s.input.read(w, box)
@@ -79,41 +79,17 @@ func (s *spill) store(ctx context.Context, session *Session) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(session.engine.Threads())
 	offset := int64(0)
-	for _, part := range s.parts {
-		if r, ok := part.(*reshaped); ok {
-			part = r.input
+	for _, a := range s.contents {
+		if r, ok := a.(*reshaped); ok {
+			a = r.input
 		}
-		to := format.Section(scratch, offset, Bytes(part))
-		group.Go(func() error { return session.Write(ctx, part, Destination{At: to}) })
-		offset += Bytes(part)
+		to := format.Section(scratch, offset, Bytes(a))
+		group.Go(func() error { return session.Write(ctx, a, Destination{At: to}) })
+		offset += Bytes(a)
 	}
 	err := group.Wait()
 	if err == nil {
 		s.copied = inCOrder(s.typ, s.shape, scratch)
 	}
 	return err
-}
-
-// Join lays arrays of one type end to end in C order, as an array of the given shape.
-func Join(parts []Array, shape tensor.Shape) Array {
-	t := parts[0].Type()
-	var segments format.Segments
-	var checks []*check
-	remote := false
-	for _, part := range parts {
-		s, ok := part.(*stored)
-		if !ok || !s.view().IsDense() || s.swap != parts[0].(*stored).swap {
-			return &spill{described: described{t, shape}, parts: parts}
-		}
-		segments.Add(format.Segment{From: s.source.reader, Offset: s.offset, Length: Bytes(s)})
-		for _, c := range s.source.checks {
-			checks = append(checks, &check{Check: c.Check, reader: c.reader, remote: c.remote, joined: true})
-		}
-		remote = remote || s.source.remote
-	}
-	data := segments.Data()
-	data.Swap = parts[0].(*stored).swap
-	joined := Stored(t, shape, data, remote)
-	joined.(*stored).source.checks = checks
-	return joined
 }

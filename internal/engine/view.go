@@ -62,7 +62,8 @@ func rearrange(a Array, axes []int, ranges []tensor.Range) Array {
 		return s.as(r.apply(s.view(), make(tensor.Shape, len(axes)), Whole(r.shape), make([]int64, len(axes))))
 	}
 	if e, ok := a.(*elementwise); ok && slices.ContainsFunc(ranges, func(picked tensor.Range) bool { return abs(picked.Step) > 1 }) {
-		// Picking first skips the elements in between, so that none of them is refused.
+		// Picking before the kernel runs skips the elements between the steps, so that it cannot refuse one that is not in
+		// the output.
 		return Map(rearrange(e.input, axes, ranges), e.typ, e.kernel, func(index tensor.Shape, value string) error {
 			before := make(tensor.Shape, len(index))
 			for axis, from := range axes {
@@ -91,8 +92,8 @@ func (r *rearranged) read(w *worker, box Box) (tensor.View, error) {
 		picked := r.ranges[axis].Pick(tensor.Range{Start: box.Start[axis], Step: 1, Count: box.Shape[axis]})
 		reach := (picked.Count - 1) * picked.Step
 		bounds.Start[from], bounds.Shape[from] = picked.Start+min(reach, 0), abs(reach)+1
-		if w.rehearsing() && abs(reach) >= picked.Count {
-			w.rehearsal.sparse = true
+		if w.isDry() && abs(reach) >= picked.Count {
+			w.dry.sparse = true
 		}
 	}
 	input, err := r.input.read(w, bounds)

@@ -147,7 +147,8 @@ func (f File) HeaderBytes() int64 {
 		bytes += f.Held + budget.PerColumn*int64(len(f.Tensors))
 	}
 	for _, t := range f.Tensors {
-		if _, spills := t.Data.Source.(*store.Stream); spills {
+		switch t.Data.Source.(type) {
+		case *store.Stream, *format.GridReader: // these may spill
 			bytes += store.ScratchOverhead(t.Bytes())
 		}
 	}

@@ -97,7 +97,7 @@ func (f *Filler) addCheckpoint(t *lazy.Tensor) (all []*format.Tensor) {
 	return all
 }
 
-// Compute writes the elements of one tensor, or of the box to.Part of it.
+// Compute writes the elements of one tensor, or of the box to.Box of it.
 func (f *Filler) Compute(ctx context.Context, t *format.Tensor, to engine.Destination) error {
 	p := f.payloads[t]
 	p.Family.turns.Lock()
@@ -106,7 +106,7 @@ func (f *Filler) Compute(ctx context.Context, t *format.Tensor, to engine.Destin
 	// If tensors share arrays, another may need the same bytes of a pipe, or the same scales.
 	if !f.dataset.SharesArrays {
 		to.Last = !p.IsParameter
-		to.Alone = p.Family.plain
+		to.DiscardScales = p.Family.plain
 	}
 	to.Piece = f.partial
 	fingerprinted := f.Fingerprint != nil && !p.IsParameter
@@ -183,13 +183,11 @@ func (f *Filler) Stream(ctx context.Context, t *format.Tensor, w io.Writer) erro
 	return f.Compute(ctx, t, engine.Destination{InOrder: w})
 }
 
-// StreamRows implements format.Filler.
-func (f *Filler) StreamRows(ctx context.Context, t *format.Tensor, first, end int64, w io.Writer) error {
+// StreamBox implements format.Filler.
+func (f *Filler) StreamBox(ctx context.Context, t *format.Tensor, box format.Box, w io.Writer) error {
 	p := f.payloads[t]
 	p.Family.turns.Lock()
 	p.Array = engine.InPieces(p.Array)
-	rows := engine.Whole(p.Array.Shape().Clone())
 	p.Family.turns.Unlock()
-	rows.Start[0], rows.Shape[0] = first, end-first
-	return f.Compute(ctx, t, engine.Destination{InOrder: w, Part: &rows})
+	return f.Compute(ctx, t, engine.Destination{InOrder: w, Box: new(engine.Box(box))})
 }

@@ -21,7 +21,7 @@ func (r *frameReader) readAhead() {
 	const largestFrame = 32 << 20 // larger ones are streamed
 	for len(r.ahead) < r.depth {
 		i := r.index + 1 + len(r.ahead)
-		if i == r.frames.Len() {
+		if i == r.end {
 			return
 		}
 		codec, length := r.frames.Frame(i)
@@ -35,22 +35,23 @@ func (r *frameReader) readAhead() {
 		next := &aheadFrame{buffer: buffer}
 		next.inflated.Go(func() {
 			defer decoder.put()
-			next.err = next.fill(r.frames, i, &decoder)
+			_, next.err = decodeInto(&next.buffer, r.frames, i, &decoder)
 		})
 		r.ahead = append(r.ahead, next)
 	}
 }
 
-func (a *aheadFrame) fill(frames Frames, i int, decoder *lease) error {
+// decodeInto decodes a whole frame into a leased buffer.
+func decodeInto(buffer *lease, frames Frames, i int, decoder *lease) (*frameBuffer, error) {
 	source, err := openWith(frames, i, decoder)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	buffer, err := a.buffer.open()
+	opened, err := buffer.open()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return buffer.Reset(source)
+	return opened.(*frameBuffer), opened.Reset(source)
 }
 
 // takeAhead makes the first of the frames ahead the current one.
@@ -59,18 +60,21 @@ func (r *frameReader) takeAhead() error {
 	r.ahead = slices.Delete(r.ahead, 0, 1)
 	r.readAhead()
 	next.inflated.Wait()
-	r.held, r.current = next.buffer, next.buffer.decoder
+	r.held = next.buffer
+	r.current = next.buffer.decoder
 	return next.err
 }
 
-// dropAhead also stops reading ahead. Each later frame that is read to its end without an eviction allows one more.
+// dropAhead discards the frames ahead and stops reading ahead. After that, each frame that is read to its end without an
+// eviction lets the reader go one frame further ahead.
 func (r *frameReader) dropAhead() {
 	for _, frame := range r.ahead {
 		frame.inflated.Wait()
 		frame.buffer.put()
 	}
 	r.ahead = nil
-	r.depth, r.evicted = 0, true
+	r.depth = 0
+	r.evicted = true
 }
 
 // bufferSize is the Codec of buffers, so that the pool counts and reuses them as it does decoders.

@@ -8,15 +8,39 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// EndingAt gives the source for an input that must hold nothing past size bytes, where the reader has checked
-// that of a file. A pipe's length is not known ahead, so the read that reaches size fails if more follows.
+// trailingBytes is how much of what follows a file's data a check of it gets.
+const trailingBytes = 16
+
+// CheckTrailing lets a reader judge the bytes that follow its data, which ends at end, and gives the source for its tensors.
+// If any bytes follow, check gets up to 16 of them. A file is checked now, and a pipe by the read that reaches end.
+func CheckTrailing(in store.Input, end int64, check func(following []byte) error) (io.ReaderAt, error) {
+	if in.Piped() {
+		return CheckingEnd(in, end, check), nil
+	}
+	return in, checkFollowing(in, end, check)
+}
+
+func checkFollowing(in io.ReaderAt, end int64, check func(following []byte) error) error {
+	following := make([]byte, trailingBytes)
+	n, err := in.ReadAt(following, end)
+	switch {
+	case n > 0:
+		return check(following[:n])
+	case errors.Is(err, io.EOF):
+		return nil
+	}
+	return err
+}
+
+// EndingAt gives the source for an input that must hold nothing past size bytes. The reader checks a file's size itself.
+// A pipe's length is not known ahead, so the read that reaches size fails if more follows.
 func EndingAt(in store.Input, size int64) io.ReaderAt {
 	return CheckingEnd(in, size, func([]byte) error {
 		return fmt.Errorf("the input goes on after the %d bytes that its types and shapes account for", size)
 	})
 }
 
-// CheckingEnd is EndingAt for a format that judges what follows itself. check gets up to 16 bytes of it.
+// CheckingEnd is CheckTrailing for a reader that checks files in another way: it checks only pipes.
 func CheckingEnd(in store.Input, size int64, check func(following []byte) error) io.ReaderAt {
 	if !in.Piped() {
 		return in
@@ -52,18 +76,10 @@ func (e *endingPipe) read(readAt func([]byte, int64) (int, error), p []byte, off
 	return n, nil
 }
 
-func (e *endingPipe) checkEnd() error {
-	following := make([]byte, 16)
-	switch n, err := e.in.ReadAt(following, e.size); {
-	case n > 0:
-		return e.check(following[:n])
-	case !errors.Is(err, io.EOF):
-		return err
-	}
-	return nil
-}
+func (e *endingPipe) checkEnd() error { return checkFollowing(e.in, e.size, e.check) }
 
-// PipeWatch makes the checks of length that a reader makes of a file, once a pipe's data has been read.
+// PipeWatch checks a pipe's length after its data has been read. A reader checks a file's length at the start, but cannot
+// do so for a pipe.
 type PipeWatch struct {
 	pipe    store.Skipper
 	tensors []*Tensor   // those that lie in the pipe as they are
@@ -71,7 +87,7 @@ type PipeWatch struct {
 	ending  *endingPipe // set if what follows is checked
 }
 
-// WatchPipe gives nil unless in is a pipe. The file is what a reader has made of it.
+// WatchPipe gives nil unless in is a pipe. The file is the reader's description of in.
 func WatchPipe(in store.Input, file *File) *PipeWatch {
 	pipe, ok := in.(store.Skipper)
 	if !ok {
@@ -84,7 +100,8 @@ func WatchPipe(in store.Input, file *File) *PipeWatch {
 		} else if t.Data.Source != io.ReaderAt(in) {
 			continue
 		}
-		w.tensors, w.size = append(w.tensors, t), max(w.size, t.end())
+		w.tensors = append(w.tensors, t)
+		w.size = max(w.size, t.end())
 	}
 	return w
 }
@@ -134,7 +151,8 @@ func (w *PipeWatch) CutShort() error {
 	}
 	where := ""
 	if cut != nil {
-		if where = fmt.Sprintf("%v of shape %v", cut.Type, cut.Shape); cut.Name != "" {
+		where = fmt.Sprintf("%v of shape %v", cut.Type, cut.Shape)
+		if cut.Name != "" {
 			where = fmt.Sprintf("tensor %q, %s", cut.Name, where)
 		}
 		where = ", before the end of " + where

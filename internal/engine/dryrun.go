@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"io"
+	"slices"
+
+	"github.com/tproc/tproc/tensor"
+)
+
+// dryRun is what reading one box would take. Each array's read method fills it in, in place of moving data.
+type dryRun struct {
+	worstCase bool     // assume that the box straddles as many blocks as any box of its shape can
+	assumed   storable // cost the graph as if this node were already in scratch space
+	keeps     bool     // measured parameters are kept for a later pass
+	// load, if set, gets each range of a local file that would be read.
+	load func(file io.ReaderAt, offset, length int64)
+	// concatenations has the interval of each concatenation that the whole pass reads.
+	concatenations map[*concatenated]interval
+
+	lastBuffer   int64 // where in the arena the latest buffer starts; -1 for a view of a mapped file
+	resultAt     int64 // the same, if that buffer holds the result in C order; otherwise -1
+	memory       int64
+	sources      []sourceUse
+	writeCalls   int64
+	writeBytes   int64
+	keptRuns     int64      // runs of measured parameters that are written to scratch space
+	outboxBlock  int64      // the length of the writes, if they go through an outbox
+	inPlace      int64      // bytes that are used where they are mapped
+	revisits     bool       // the tile reads its values twice
+	extraCost    float64    // added to the cost of the reads as plain file reads; negative where a mapping is cheaper
+	blockReads   int        // how often the box was rounded out to blocks of several elements
+	storables    []storable // those not yet stored, outermost first
+	calibrations []calibrationUse
+	widened      bool // more than the box was read, to have whole blocks
+	sparse       bool // the reads cover elements that no tile needs
+	impossible   bool // some node cannot be read until it is stored
+	inParameter  bool // the read in progress is of parameters; see reading
+}
+
+// sourceUse is how a box, or a pass, reads a source.
+type sourceUse struct {
+	source       *source
+	calls, bytes int64
+	start        int64 // the lowest offset that is read
+	// weight is how many times the average box makes these reads. It is 1, except below a concatenation.
+	weight     float64
+	reread     bool // other boxes read some of the same bytes
+	inOneSweep bool // the pass reads each byte once, and each tile reads a single run
+	last       bool // nothing reads these bytes after the pass
+}
+
+type calibrationUse struct {
+	*calibration
+	blocks Box
+}
+
+// noteRead notes reads of a source from the offset start on. Gaps says that they include bytes outside the box.
+func (r *dryRun) noteRead(s *source, start, calls, bytes int64, gaps bool) {
+	if earlier := r.use(s); earlier != nil {
+		earlier.start = min(earlier.start, start)
+		earlier.calls += calls
+		earlier.bytes += bytes
+		earlier.reread = true
+		return
+	}
+	r.sources = append(r.sources, sourceUse{source: s, start: start, calls: calls, bytes: bytes, weight: 1, reread: gaps ||
+		r.inParameter})
+	if s.remote {
+		r.takesAsStored(s)
+	}
+}
+
+func (r *dryRun) use(s *source) *sourceUse {
+	for i := range r.sources {
+		if r.sources[i].source == s {
+			return &r.sources[i]
+		}
+	}
+	return nil
+}
+
+// sequential reports whether some source should be read from start to end, so that workers must take adjacent tiles.
+func (r *dryRun) sequential() bool {
+	return slices.ContainsFunc(r.sources, func(use sourceUse) bool { return use.source.forwardOnly() || use.source.remote })
+}
+
+func (r *dryRun) remoteBytes() (bytes int64) {
+	for _, use := range r.sources {
+		if use.source.remote {
+			bytes += use.bytes
+		}
+	}
+	return bytes
+}
+
+// takesAsStored reports whether this dry run assumes that s is stored. If not, it lists s as a candidate for storing.
+func (r *dryRun) takesAsStored(s storable) bool {
+	if r.assumes(s) {
+		return true
+	}
+	if !slices.Contains(r.storables, s) {
+		r.storables = append(r.storables, s)
+	}
+	return false
+}
+
+func (r *dryRun) assumes(s storable) bool {
+	if group, ok := r.assumed.(*storableGroup); ok {
+		return group.has[s]
+	}
+	return s == r.assumed
+}
+
+func (r *dryRun) noteCalibration(c *calibration, blocks Box, runs int64) {
+	if r.keeps {
+		r.keptRuns += runs
+	}
+	if !slices.ContainsFunc(r.calibrations, func(use calibrationUse) bool { return use.calibration == c }) {
+		r.calibrations = append(r.calibrations, calibrationUse{c, blocks.clone()})
+	}
+}
+
+// reading calls read, and notes whether what it reads are parameters, which other tiles and passes read too.
+func (r *dryRun) reading(parameter bool, read func() (tensor.View, error)) (tensor.View, error) {
+	outer := r.inParameter
+	r.inParameter = parameter
+	defer func() { r.inParameter = outer }()
+	return read()
+}
