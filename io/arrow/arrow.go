@@ -1,7 +1,14 @@
 // Package arrow reads and writes Arrow IPC files, streams and Tensor messages.
 //
-// arrow-go reads and writes the schemas. It can only hold a batch whole, so batches are handled here,
-// as ranges of bytes: tensor columns are located and never loaded, and other columns are copied page by page.
+// arrow-go decodes and encodes the schemas. It can only load a batch whole, and a batch may be larger than memory,
+// so this package handles batches itself, as ranges of bytes.
+//
+// Reading a table loads no values. It decides from the schema which columns are tensors (choose.go), walks over
+// the batches (scan.go), and notes where each tensor's bytes are (locate.go).
+//
+// Writing starts with a plan (plan.go) that cuts the rows into batches, and measures each of their buffers.
+// The tensors' bytes then come from a format.Filler, and the other columns are copied from the inputs page by page (gather.go).
+// Other columns from another format come in through adapter.go, and go out to one through source.go.
 package arrow
 
 import (
@@ -17,14 +24,14 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-const (
-	formatName = "arrow"
-	magic      = "ARROW1"
+const formatName = "arrow"
 
-	maxMetadataBytes = 64 << 20
-	maxFields        = 1 << 20
-	maxDepth         = 64
-	defaultMemory    = 1 << 30 // stands in for a budget of 0
+// A file, unlike a stream, starts and ends with a magic number.
+const (
+	magic        = "ARROW1"
+	leader       = magic + "\x00\x00"
+	leaderBytes  = int64(len(leader))
+	trailerBytes = int64(4 + len(magic)) // the footer's length comes first
 )
 
 // File is the IPC file format, which is also Feather version 2.
@@ -46,104 +53,62 @@ var Stream = format.Format{
 	Extensions: []string{".arrows"},
 	Tabular:    true,
 	Indexed:    true,
-	Sniff:      func(head []byte) bool { return firstMessage(head) == schemaMessage },
+	Sniff:      func(head []byte) bool { return sniffMessage(head) == schemaTag },
 	Read:       read,
 	Plan: func(file *format.File, options format.WriteOptions) (*format.Layout, error) {
 		return planTable(file, options, false)
 	},
 }
 
-// Tensor is a lone Tensor message, as pyarrow.ipc.write_tensor writes it.
+// Tensor is a single Tensor message, as pyarrow.ipc.write_tensor writes it.
 var Tensor = format.Format{
 	Name:         "arrow-tensor",
 	Extensions:   []string{".tensor"},
 	SingleTensor: true,
-	Sniff:        func(head []byte) bool { return firstMessage(head) == tensorMessage },
+	Sniff:        func(head []byte) bool { return sniffMessage(head) == tensorTag },
 	Read:         read,
 	Plan:         planTensor,
 }
 
-// IsStandard reports whether Arrow has a type of its own for an element. datasets loads no others.
+// IsStandard reports whether Arrow has a type of its own for an element. Hugging Face datasets loads only those.
 func IsStandard(t tensor.Type) bool { return arrowType(t) != nil }
 
-// firstMessage gives the kind of the message that head starts with, or 0.
-func firstMessage(head []byte) (kind byte) {
-	defer func() { _ = recover() }() // what does not parse is no message
-	prefix, length := framing(head)
-	if length <= 0 || (prefix+length)%8 != 0 {
-		return 0
-	}
-	message := rootTable(head[prefix:min(int64(len(head)), prefix+length)])
-	if version := message.int(0, 2); version < version4 || version > version5 || !message.has(2) {
-		return 0
-	}
-	return byte(message.int(1, 1))
-}
-
-// read serves all three formats, since their extensions are used loosely.
-func read(ctx context.Context, in store.Input, options format.ReadOptions) (file *format.File, err error) {
-	defer catch(&err)
+// read serves all three formats and goes by the content, since their extensions are used loosely.
+func read(ctx context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
 	options = options.WithDefaults()
 	options.Memory = cmp.Or(options.Memory, defaultMemory)
 	head := make([]byte, format.SniffBytes)
-	check(format.ReadFull(in, head[:8], 0, "its first message"))
+	if err := format.ReadFull(in, head[:8], 0, "its first message"); err != nil {
+		return nil, err
+	}
 	n, err := in.ReadAt(head, 0)
-	if !errors.Is(err, io.EOF) { // a short file is fine
-		check(err)
+	if err != nil && !errors.Is(err, io.EOF) { // a short file is fine
+		return nil, err
 	}
 	head = head[:max(n, 8)]
-	switch {
+	hasFooter := bytes.HasPrefix(head, []byte(magic))
+	prefix, _ := framing(head)
+	switch kind := sniffMessage(head); {
 	case bytes.HasPrefix(head, []byte("FEA1")):
 		return nil, errors.New("this is Feather version 1, which is not Arrow; write it again with pyarrow.feather")
-	case firstMessage(head) == tensorMessage:
-		return readTensor(in, options), nil
-	}
-	isFile := bytes.HasPrefix(head, []byte(magic))
-	if prefix, _ := framing(head); !isFile && prefix == 4 && firstMessage(head) == 0 {
+	case kind == tensorTag:
+		return readTensor(in, options)
+	case kind == noHeaderTag && !hasFooter && prefix == 4:
 		return nil, errors.New("this is not an Arrow file, stream or tensor")
 	}
-	return readTable(ctx, openPart(in, options, isFile)), nil
-}
-
-// failure carries an error out of the recursive walks over schemas and arrays. No exported function lets it escape.
-type failure struct{ error }
-
-func check(err error) {
+	// This spills a pipe whole. The number of rows is known only at its end anyway.
+	size, err := in.Size()
 	if err != nil {
-		panic(failure{err})
+		return nil, err
 	}
-}
-
-func failf(message string, args ...any) { check(fmt.Errorf(message, args...)) }
-
-func damaged(message string, args ...any) { failf("the file is damaged: "+message, args...) }
-
-// catch, when deferred, turns a failure into an error.
-func catch(err *error) {
-	switch caught := recover().(type) {
-	case nil:
-	case failure:
-		*err = caught.error
-	default:
-		panic(caught)
+	file, err := openIPC(in.Name(), in, size, hasFooter, options)
+	if err != nil {
+		return nil, err
 	}
+	return readTable(ctx, file)
 }
 
-// try gives the failure of f as an error.
-func try(f func()) (err error) {
-	defer catch(&err)
-	f()
-	return nil
+// damagedError reports a file that breaks the specification.
+func damagedError(message string, args ...any) error {
+	return fmt.Errorf("the file is damaged: "+message, args...)
 }
-
-// budget counts what a description holds.
-type budget struct{ used, limit int64 }
-
-func (b *budget) spend(size int64, what string) {
-	b.used += size
-	if b.used > b.limit {
-		failf("%s needs at least %d MiB and the budget leaves it %d MiB; raise memory", what, b.used>>20+1, b.limit>>20)
-	}
-}
-
-func (b *budget) refund(size int64) { b.used -= size }

@@ -11,14 +11,14 @@ import (
 
 // chunk is one batch's share of a tensor's bytes.
 type chunk struct {
-	end    int64 // in the tensor
-	offset int64 // in the file, or in what packed inflates to
-	packed *packedBuffer
+	end        int64 // the offset in the tensor at which it ends
+	offset     int64 // where it starts in the file, or in the inflated buffer if it is compressed
+	compressed *compressedBuffer
 }
 
-// chunks reads a tensor that lies in many batches. Unlike format.Segments, it reads small neighbours in one call.
+// chunks reads a tensor that lies in many batches. Unlike format.Segments, it reads small chunks that lie close together in one call.
 type chunks struct {
-	part *part
+	file *ipcFile
 	list []chunk
 	// sharesBuffers is set if some chunks lie in the same compressed buffer, as those of list views may.
 	sharesBuffers bool
@@ -33,38 +33,48 @@ func (c *chunks) start(i int) int64 {
 	return c.list[i-1].end
 }
 
-// add appends n bytes of a resolved buffer.
-func (c *chunks) add(b *buffer, offset, n int64) {
+// add appends n bytes of a resolved buffer, from offset on.
+func (c *chunks) add(b *buffer, offset, n int64) error {
+	const plainCost, compressedCost = 32, 80
 	if n == 0 {
-		return
+		return nil
 	}
-	next, cost := chunk{end: addCounts(c.size(), n), offset: b.offset + offset}, int64(32)
+	end, err := addCounts(c.size(), n)
+	if err != nil {
+		return err
+	}
+	next := chunk{end: end, offset: b.offset + offset}
+	cost := int64(plainCost)
 	if b.codec != uncompressed {
-		next.offset, next.packed, cost = offset, new(b.packed()), 80
-		if last := len(c.list) - 1; last >= 0 && c.list[last].packed != nil && *c.list[last].packed == *next.packed {
-			next.packed, cost, c.sharesBuffers = c.list[last].packed, 32, true
+		next.offset = offset
+		if last := len(c.list) - 1; last >= 0 && c.list[last].compressed != nil && *c.list[last].compressed == b.compressed() {
+			next.compressed = c.list[last].compressed
+			c.sharesBuffers = true
+		} else {
+			next.compressed = new(b.compressed())
+			cost = compressedCost
 		}
 	}
-	c.part.memory.spend(cost, "the list of batches")
 	c.list = append(c.list, next)
+	return c.file.memory.spend(cost, batchList)
 }
 
-// data locates the bytes. If any are compressed, the source is a stream.
+// data says where the tensor's bytes are. If any are compressed, the source is a stream that inflates them in order.
 func (c *chunks) data() format.Data {
 	for _, chunk := range c.list {
-		if chunk.packed != nil {
-			stream := store.NewFrameStream(c, c.size(), c.part.options.Pool, c.part.options.Scratch)
-			c.part.streams = append(c.part.streams, stream)
+		if chunk.compressed != nil {
+			stream := store.NewFrameStream(c, c.size(), c.file.options.Pool, c.file.options.Scratch)
+			c.file.streams = append(c.file.streams, stream)
 			return format.Data{Source: stream}
 		}
 	}
 	if len(c.list) == 1 {
-		return format.Data{Source: c.part.in, Offset: c.list[0].offset}
+		return format.Data{Source: c.file.in, Offset: c.list[0].offset}
 	}
 	return format.Data{Source: c}
 }
 
-// holding gives the chunk of a byte.
+// holding gives the index of the chunk that holds a byte of the tensor.
 func (c *chunks) holding(offset int64) int {
 	return sort.Search(len(c.list), func(i int) bool { return c.list[i].end > offset })
 }
@@ -75,7 +85,7 @@ func (c *chunks) Locate(offset, length int64) (io.ReaderAt, int64) {
 	if i == len(c.list) || offset+length > c.list[i].end {
 		return nil, 0
 	}
-	return c.part.in, c.list[i].offset + offset - c.start(i)
+	return c.file.in, c.list[i].offset + offset - c.start(i)
 }
 
 // ReadAt serves chunks that are not compressed.
@@ -83,39 +93,43 @@ func (c *chunks) ReadAt(p []byte, offset int64) (done int, err error) {
 	if offset < 0 {
 		return 0, errors.New("negative offset")
 	}
-	block := copyBuffers.Get().(*[256 << 10]byte)
+	block := copyBuffers.Get().(*copyBuffer)
 	defer copyBuffers.Put(block)
-	var window []byte // holds the file from windowAt
+	var window []byte // the file's bytes from windowAt on
 	var windowAt int64
 	end := offset + int64(len(p))
 	for i := c.holding(offset); offset < end; i++ {
 		if i == len(c.list) {
 			return done, io.EOF
 		}
-		at, n := c.list[i].offset+offset-c.start(i), min(end, c.list[i].end)-offset
+		at := c.list[i].offset + offset - c.start(i)
+		n := min(end, c.list[i].end) - offset
 		to := p[done:][:n]
 		if at < windowAt || at+n > windowAt+int64(len(window)) {
 			window, windowAt = to, at
 			if reach := c.reach(i, at, end, int64(len(block))); reach > at+n {
 				window = block[:reach-at]
 			}
-			if err := format.ReadFull(c.part.in, window, at, "a batch"); err != nil {
+			if err := format.ReadFull(c.file.in, window, at, "a batch"); err != nil {
 				return done, err
 			}
 		}
 		if &window[0] != &to[0] {
 			copy(to, window[at-windowAt:])
 		}
-		done, offset = done+int(n), offset+n
+		done += int(n)
+		offset += n
 	}
 	return done, nil
 }
 
-// reach gives how far to read from at, in chunk i, to take in the close neighbours that start before end.
+// reach gives the file offset up to which one read from at, in chunk i, should go to include the next chunks, or 0 if none is close.
+// It considers the chunks that start before end in the tensor, and at most limit bytes of the file.
 func (c *chunks) reach(i int, at, end, limit int64) (reach int64) {
 	const near = 8 << 10 // copying this much costs about as much as a system call
 	for j := i + 1; j < len(c.list) && c.start(j) < end; j++ {
-		step, next := c.list[j].offset-c.list[j-1].offset, c.list[j].offset+c.list[j].end-c.start(j)
+		step := c.list[j].offset - c.list[j-1].offset
+		next := c.list[j].offset + c.list[j].end - c.start(j)
 		if step < 0 || step > near || next-at > limit {
 			break
 		}

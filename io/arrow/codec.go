@@ -9,9 +9,10 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
+// codec is the compression of a batch's buffers.
 type codec int8
 
-// The codecs are in the order of Arrow's CompressionType.
+// The codecs after uncompressed are in the order of Arrow's CompressionType.
 const (
 	uncompressed codec = iota
 	lz4Codec
@@ -30,7 +31,7 @@ func parseCodec(name string) (codec, error) {
 	return 0, fmt.Errorf("arrow has no compression %q; use lz4, zstd or none", name)
 }
 
-// maxRatio is the most that the codec can expand a byte to.
+// maxRatio is the most bytes that one compressed byte can inflate to.
 func (c codec) maxRatio() int64 {
 	if c == lz4Codec {
 		return 256
@@ -53,11 +54,14 @@ func (c codec) newCompressor() (compressor, error) {
 		zstd.WithWindowSize(512<<10), zstd.WithLowerEncoderMem(true), zstd.WithAllLitEntropyCompression(true))
 }
 
-var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+type copyBuffer [256 << 10]byte
 
-// copyAll is io.Copy with a reused buffer, and without the shortcuts that would make output depend on the source.
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
+
+// copyAll is io.Copy with a reused buffer. It hides ReadFrom and WriteTo, with which a compressor's blocks,
+// and so the output's bytes, would depend on the kind of reader.
 func copyAll(to io.Writer, from io.Reader) error {
-	block := copyBuffers.Get().(*[256 << 10]byte)
+	block := copyBuffers.Get().(*copyBuffer)
 	defer copyBuffers.Put(block)
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, block[:])
 	return err

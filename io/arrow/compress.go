@@ -2,140 +2,137 @@ package arrow
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"io"
 	"runtime"
-	"slices"
 	"sync"
 
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 )
 
-const (
-	spoolBytes   = compressedBatchBytes + compressedBatchBytes/4
-	encoderBytes = 2 << 20
-)
+// encoderBytes is about what one lz4 or zstd encoder holds.
+const encoderBytes = 2 << 20
 
-// compressorCount is one more than the threads, so that a batch is being filled while the others compress.
+// compressorCount is one more than the threads, if the budget allows, so that a batch is being filled while the others compress.
 func compressorCount(memory int64, batches int) int {
 	return max(1, min(runtime.GOMAXPROCS(0)+1, batches, int(memory/(2*spoolBytes+encoderBytes))))
 }
 
-// spool holds a batch: in memory, but for the excess of one whose single row is larger than batches should be.
-type spool struct {
-	space    store.ScratchSpace
-	head     []byte
-	tail     store.Scratch
-	tailSize int64
+// batchCompressor compresses one batch at a time, in the background.
+// It holds the whole batch, because the metadata comes first in the output and has the compressed sizes.
+type batchCompressor struct {
+	body            *body // nil if it is idle
+	raw, compressed spool
+	sizes           []int64 // of the compressed buffers
+	encoder         compressor
+	done            sync.WaitGroup
+	err             error // of the background work
 }
 
-func (s *spool) size() int64 { return int64(len(s.head)) + s.tailSize }
-
-func (s *spool) Write(p []byte) (int, error) {
-	n := min(len(p), spoolBytes-len(s.head))
-	if s.head = append(s.head, p[:n]...); n == len(p) {
-		return n, nil
-	}
-	if s.tail == nil {
-		s.tail = s.space.NewScratch()
-	}
-	rest, err := s.tail.WriteAt(p[n:], s.tailSize)
-	s.tailSize += int64(rest)
-	return n + rest, err
-}
-
-func (s *spool) reader() io.Reader {
-	if s.tail == nil {
-		return bytes.NewReader(s.head)
-	}
-	return io.MultiReader(bytes.NewReader(s.head), io.NewSectionReader(s.tail, 0, s.tailSize))
-}
-
-// reset empties the spool, and makes room for about size bytes.
-func (s *spool) reset(size int64) {
-	if s.tail != nil {
-		_ = s.tail.Close() // it holds nothing that is still wanted
-	}
-	s.head, s.tail, s.tailSize = slices.Grow(s.head[:0], int(min(size, spoolBytes))), nil, 0
-}
-
-// slot takes one batch at a time through compression. The metadata comes first and has the compressed sizes,
-// so a batch must be held until it is done.
-type slot struct {
-	body        *body
-	raw, packed spool
-	sizes       []int64
-	compressor  compressor
-	done        sync.WaitGroup
-	err         error
-}
-
-func (s *slot) compress(ctx context.Context) {
-	raw := s.raw.reader()
-	s.sizes = s.sizes[:0]
-	for _, piece := range s.body.pieces {
-		start := s.packed.size()
-		if piece.size > 0 {
-			write(&s.packed, appendInt(nil, piece.size, 8))
-			s.compressor.Reset(&s.packed)
-			for left := piece.size; left > 0; left -= spoolBytes {
-				check(ctx.Err())
-				check(copyAll(s.compressor, io.LimitReader(raw, min(left, spoolBytes))))
-			}
-			check(s.compressor.Close())
+// start reads the bytes of a batch through w, and starts to compress them.
+func (c *batchCompressor) start(ctx context.Context, b *body, w *bufio.Writer, data format.Filler) error {
+	c.raw.reset(b.size)
+	c.compressed.reset(b.size + b.size/64 + 2*alignment*int64(len(b.buffers)))
+	w.Reset(&c.raw)
+	for i, buffer := range b.buffers {
+		if err := b.writeBuffer(ctx, buffer, w, data); err != nil {
+			return err
 		}
-		s.sizes = append(s.sizes, s.packed.size()-start)
-		pad(&s.packed, s.packed.size())
+		b.buffers[i].write = nil // lets go of the input batches
 	}
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	if c.raw.size() != b.size {
+		return errInputChanged
+	}
+	c.body = b
+	c.done.Go(func() { c.err = c.compress(ctx) })
+	return nil
 }
 
-func (s *slot) flush(to *sink) {
-	s.done.Wait()
-	check(s.err)
-	if s.body != nil {
-		to.begin(s.body, s.sizes, to.plan.codec)
-		_, err := io.Copy(struct{ io.Writer }{to.w}, s.packed.reader())
-		check(err)
-		s.body = nil
+func (c *batchCompressor) compress(ctx context.Context) error {
+	raw := c.raw.reader()
+	c.sizes = c.sizes[:0]
+	for _, buffer := range c.body.buffers {
+		start := c.compressed.size()
+		if err := c.compressBuffer(ctx, raw, buffer.size); err != nil {
+			return err
+		}
+		c.sizes = append(c.sizes, c.compressed.size()-start)
+		if err := pad(&c.compressed, c.compressed.size()); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-func (p *tablePlan) writeCompressed(ctx context.Context, to *sink, data format.Filler) {
-	slots := make([]slot, p.compressors)
+// compressBuffer stores the size of a buffer, and then its bytes as one frame. An empty buffer is stored as nothing.
+func (c *batchCompressor) compressBuffer(ctx context.Context, raw io.Reader, size int64) error {
+	if size == 0 {
+		return nil
+	}
+	if _, err := c.compressed.Write(appendInt(nil, size, 8)); err != nil {
+		return err
+	}
+	c.encoder.Reset(&c.compressed)
+	for left := size; left > 0; left -= spoolBytes {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := copyAll(c.encoder, io.LimitReader(raw, min(left, spoolBytes))); err != nil {
+			return err
+		}
+	}
+	return c.encoder.Close()
+}
+
+// flush waits for the batch in progress, if there is one, and writes it.
+func (c *batchCompressor) flush(w *messageWriter, codec codec) error {
+	c.done.Wait()
+	if c.err != nil || c.body == nil {
+		return c.err
+	}
+	if err := w.startBatch(c.body, c.sizes, codec); err != nil {
+		return err
+	}
+	c.body = nil
+	_, err := io.Copy(struct{ io.Writer }{w.to}, c.compressed.reader())
+	return err
+}
+
+// writeCompressed hands the batches to the compressors in turn, and writes them in the same order.
+func (p *tablePlan) writeCompressed(ctx context.Context, w *messageWriter, data format.Filler) error {
+	compressors := make([]batchCompressor, p.compressors)
 	defer func() {
-		for i := range slots {
-			slots[i].done.Wait()
-			slots[i].raw.reset(0)
-			slots[i].packed.reset(0)
+		for i := range compressors {
+			compressors[i].done.Wait()
+			compressors[i].raw.reset(0)
+			compressors[i].compressed.reset(0)
 		}
 	}()
-	next, w := 0, bufio.NewWriterSize(nil, writeBufferBytes)
-	p.eachBody(ctx, func(b *body) {
-		s := &slots[next%len(slots)]
-		next++
-		s.flush(to)
-		if s.compressor == nil {
-			s.raw.space, s.packed.space = p.options.Scratch, p.options.Scratch
-			s.compressor, s.err = p.codec.newCompressor()
-			check(s.err)
-		}
-		s.raw.reset(b.size)
-		s.packed.reset(b.size + b.size/64 + 2*alignment*int64(len(b.pieces)))
-		w.Reset(&s.raw)
-		for i, piece := range b.pieces {
-			b.writePiece(ctx, piece, w, data)
-			b.pieces[i].write = nil // lets go of the input batches
-		}
-		check(w.Flush())
-		if s.raw.size() != b.size {
-			failf("an input changed while it was being read")
-		}
-		s.body = b
-		s.done.Go(func() { s.err = try(func() { s.compress(ctx) }) })
-	})
-	for i := range slots {
-		slots[(next+i)%len(slots)].flush(to)
+	turn := 0
+	next := func() *batchCompressor {
+		c := &compressors[turn%len(compressors)]
+		turn++
+		return c
 	}
+	buffered := bufio.NewWriterSize(nil, writeBufferBytes)
+	err := p.eachBody(ctx, func(b *body) error {
+		c := next()
+		err := c.flush(w, p.codec)
+		if err == nil && c.encoder == nil {
+			c.raw.space = p.options.Scratch
+			c.compressed.space = p.options.Scratch
+			c.encoder, err = p.codec.newCompressor()
+		}
+		if err != nil {
+			return err
+		}
+		return c.start(ctx, b, buffered, data)
+	})
+	for i := 0; i < len(compressors) && err == nil; i++ {
+		err = next().flush(w, p.codec)
+	}
+	return err
 }

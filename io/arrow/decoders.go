@@ -33,7 +33,7 @@ const (
 	usualWindow = 8 << 20
 )
 
-// zstdWindowOf gives the history that a buffer needs, which is never more than its size.
+// zstdWindowOf gives how many bytes of earlier output a decoder must keep for a buffer. It never needs more than the buffer's size.
 func zstdWindowOf(header []byte, size int64) int64 {
 	var frame zstd.Header
 	if frame.Decode(header) != nil {
@@ -55,7 +55,8 @@ type zstdWindow uint8
 func (w zstdWindow) Memory() int64 { return 1<<w + 6*zstdBlockBytes }
 
 func (w zstdWindow) NewDecoder() (store.Decoder, error) {
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(1<<w))
+	decoder, err := zstd.NewReader(nil,
+		zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(1<<w))
 	return &zstdReader{Decoder: decoder, window: w}, err
 }
 
@@ -92,7 +93,7 @@ func lz4DecoderFor(header []byte) store.Codec {
 // lz4Blocks is the store.Codec of lz4 frames, as the base-2 logarithm of their block size.
 type lz4Blocks uint8
 
-// Memory is a block as it is stored, the block inflated, and the history of linked blocks.
+// Memory covers one block as it is stored, the same block inflated, and the earlier output that linked blocks refer to.
 func (b lz4Blocks) Memory() int64 { return 2<<b + 4*linkedBlockBytes }
 
 func (lz4Blocks) NewDecoder() (store.Decoder, error) { return lz4Reader{lz4.NewReader(nil)}, nil }

@@ -50,7 +50,7 @@ func TestDecodersHoldWhatTheySay(t *testing.T) {
 		"our lz4":                 {lz4Codec, packedBy(t, must.Get(lz4Codec.newCompressor()), data), 1 << 20},
 	} {
 		size, got := int64(len(data)), make([]byte, len(data))
-		b := packedBuffer{test.codec.decoderFor(test.packed[:frameHeaderBytes], size, usualWindow), 0, int64(len(test.packed)), size}
+		b := compressedBuffer{test.codec.decoderFor(test.packed[:frameHeaderBytes], size, usualWindow), 0, int64(len(test.packed)), size}
 		held := allocated(func() {
 			must.Get(io.ReadFull(must.Get(b.inflate(bytes.NewReader(test.packed), must.Get(b.decoder.NewDecoder()))), got))
 		})
@@ -62,7 +62,7 @@ func TestDecodersHoldWhatTheySay(t *testing.T) {
 
 func TestWindowPastTheBudgetIsRefused(t *testing.T) {
 	const window64MiB = "\x28\xb5\x2f\xfd\x00\x80\x01\x00\x00"
-	b := packedBuffer{decoder: zstdCodec.decoderFor([]byte(window64MiB), 1<<30, usualWindow)}
+	b := compressedBuffer{decoder: zstdCodec.decoderFor([]byte(window64MiB), 1<<30, usualWindow)}
 	_, err := b.inflate(nil, nil)
 	formattest.WantError(t, err, "raise memory")
 }

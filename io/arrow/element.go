@@ -18,7 +18,7 @@ const (
 // elementKey repeats such a type on a fixed-shape tensor's own field, since pyarrow drops the metadata of its items.
 const elementKey = "tproc.dtype"
 
-// withNamedElement gives the items of a column the extension that its elementKey stands for, if they have lost it.
+// withNamedElement restores the extension of a column's innermost items from the column's elementKey, if they have lost it.
 func withNamedElement(items, column arrow.Field) arrow.Field {
 	name, named := column.Metadata.GetValue(elementKey)
 	binary, isBinary := items.Type.(*arrow.FixedSizeBinaryType)
@@ -35,7 +35,7 @@ func withNamedElement(items, column arrow.Field) arrow.Field {
 	return withElement(arrow.Field{}, t)
 }
 
-// arrowType gives the Arrow type that is t, or nil.
+// arrowType gives Arrow's own type for t, or nil if it has none.
 func arrowType(t tensor.Type) arrow.DataType {
 	switch t {
 	case tensor.Bool:
@@ -94,9 +94,10 @@ func elementOf(f arrow.Field) (element tensor.Type, known bool) {
 	return tensor.Type{}, false
 }
 
-// withElement gives f the type t.
+// withElement gives a copy of f whose values have the type t.
 func withElement(f arrow.Field, t tensor.Type) arrow.Field {
-	if f.Type = arrowType(t); f.Type != nil {
+	f.Type = arrowType(t)
+	if f.Type != nil {
 		return f
 	}
 	f.Type = &arrow.FixedSizeBinaryType{ByteWidth: t.Size()}

@@ -1,6 +1,7 @@
 package arrow
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,10 +11,10 @@ import (
 
 // A few bytes can declare trillions of values that hold no data. This file refuses work that would grow with their number.
 
-// maxEmptyRows makes 1024 batches.
+// maxEmptyRows is the most rows of an output that holds no data. They make 1024 batches.
 const maxEmptyRows = maxBatchRows << 10
 
-// takesNoBytes reports a type such as null, or a fixed-size list of length 0. The children must be laid out.
+// takesNoBytes reports a type such as null, or a fixed-size list of length 0. It relies on the children's empty.
 func takesNoBytes(f *field) bool {
 	switch t := f.storage.(type) {
 	case *arrow.NullType:
@@ -28,27 +29,28 @@ func takesNoBytes(f *field) bool {
 	return false
 }
 
-// checkEmptyColumns comes before the batches are chosen.
-func (p *tablePlan) checkEmptyColumns() {
+// checkEmptyColumns refuses an output that would take long to write although it holds no data.
+func (p *tablePlan) checkEmptyColumns() error {
 	hasData := false
 	for _, o := range p.outputs {
 		hasData = hasData || !o.layout.empty
 		if o.origin == nil || o.layout.empty || o.tensor.Bytes() > 0 {
 			continue
 		}
-		// Each list takes an offset, as each of the input did.
-		listsRead := innermostLists(append(tensor.Shape{p.riders.total()}, o.origin.shape...))
+		// Each empty list takes an offset in the output. As many as the input had are always allowed.
+		listsRead := innermostLists(append(tensor.Shape{p.others.totalRows()}, o.origin.shape...))
 		if lists := innermostLists(o.tensor.Shape); lists > max(listsRead, tensor.MaxForEmpty) {
-			failf("tensor %q of shape %v would be %d empty lists, past the limit of %d; write npy or safetensors",
+			return fmt.Errorf("tensor %q of shape %v would be %d empty lists, past the limit of %d; write npy or safetensors",
 				o.field.Name, o.tensor.Shape, lists, tensor.MaxForEmpty)
 		}
 	}
 	if !hasData && p.rows > maxEmptyRows {
-		failf("%d rows that hold no data are past the limit of %d for a table; write npy or safetensors", p.rows, maxEmptyRows)
+		return fmt.Errorf("%d rows that hold no data are past the limit of %d for a table; write npy or safetensors", p.rows, maxEmptyRows)
 	}
+	return nil
 }
 
-// innermostLists multiplies the extents before the first 0.
+// innermostLists counts the empty lists of a shape: the product of the extents before the first 0.
 func innermostLists(shape tensor.Shape) int64 {
 	if zero := slices.Index(shape, 0); zero >= 0 {
 		return shape[:zero].Count()
@@ -56,14 +58,15 @@ func innermostLists(shape tensor.Shape) int64 {
 	return shape.Count()
 }
 
-// countEmpty comes before some values of an array are read one by one. The allowance covers a null column
-// beside others that are compressed well.
+// countEmpty is called before count values of an array are visited one by one. It records an error if too many hold no data.
+// The limit grows with the file, and leaves room for a null column beside others that compress well.
 func (t *tokenizer) countEmpty(a *array, count int64) {
 	if !a.empty {
 		return
 	}
-	t.emptyValues = addCounts(t.emptyValues, count)
-	if t.emptyValues > 1<<24+t.part.size<<10 {
-		failf("it has %d or more values that hold no data, too many to compare; leave the column out with tensors", t.emptyValues)
+	t.emptyValues += count
+	if t.emptyValues > 1<<24+t.inputBytes<<10 {
+		t.setErr(fmt.Errorf("it has %d or more values that hold no data, too many to compare; "+
+			"leave the column out with tensors", t.emptyValues))
 	}
 }

@@ -2,78 +2,112 @@ package arrow
 
 import (
 	"encoding/binary"
+	"iter"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 )
 
-// table reads a flatbuffer table. Unlike the flatbuffers package, it checks every offset.
-type table struct {
+// flatbuffer is the encoded metadata of a message or a footer. Unlike the flatbuffers package, it checks every offset.
+// The first bad offset sets err, and from then on every field reads as absent. So a caller reads
+// the fields that it needs, and tests err before it draws conclusions from them.
+type flatbuffer struct {
 	data []byte
-	at   int64
+	err  error
 }
 
-func rootTable(data []byte) table { return table{data: data}.follow(0) }
+var errBadOffset = damagedError("an offset in its metadata points outside it")
 
-func (t table) bytes(at, n int64) []byte {
-	if at < 0 || n < 0 || at+n > int64(len(t.data)) {
-		damaged("an offset in its metadata points outside it")
+// rootTable gives the top-level table of a flatbuffer.
+func rootTable(data []byte) flatTable { return (&flatbuffer{data: data}).follow(0) }
+
+// bytes gives data[at:at+n], or nil after a failure.
+func (f *flatbuffer) bytes(at, n int64) []byte {
+	if f.err != nil || at < 0 || n < 0 || at+n > int64(len(f.data)) {
+		f.err = errBadOffset
+		return nil
 	}
-	return t.data[at : at+n]
+	return f.data[at : at+n]
 }
 
-func (t table) follow(at int64) table {
-	return table{t.data, at + int64(binary.LittleEndian.Uint32(t.bytes(at, 4)))}
+// follow gives the table that the relative offset at a position points to.
+func (f *flatbuffer) follow(at int64) flatTable {
+	return flatTable{f, at + unsigned(f.bytes(at, 4))}
 }
 
-// slot gives the position of a field, or 0 if it is absent.
-func (t table) slot(slot int64) int64 {
-	if t.data == nil {
+// flatTable is a table in a flatbuffer. slots.go names its fields.
+type flatTable struct {
+	*flatbuffer
+	at int64 // negative if the table is absent
+}
+
+func (t flatTable) exists() bool { return t.at >= 0 }
+
+// position gives where a field is stored, or 0 if it is absent.
+func (t flatTable) position(slot int64) int64 {
+	if !t.exists() {
 		return 0
 	}
+	// A vtable holds its own size, the table's size, and then an offset for each slot. Each takes 2 bytes.
 	vtable := t.at - signed(t.bytes(t.at, 4))
-	if 4+2*slot >= unsigned(t.bytes(vtable, 2)) {
+	entry := 4 + 2*slot
+	if entry >= unsigned(t.bytes(vtable, 2)) {
 		return 0
 	}
-	if offset := unsigned(t.bytes(vtable+4+2*slot, 2)); offset != 0 {
+	if offset := unsigned(t.bytes(vtable+entry, 2)); offset != 0 {
 		return t.at + offset
 	}
 	return 0
 }
 
-func (t table) has(slot int64) bool { return t.slot(slot) != 0 }
+func (t flatTable) has(slot int64) bool { return t.position(slot) != 0 }
 
-func (t table) int(slot, width int64) int64 {
-	if at := t.slot(slot); at != 0 {
-		return signed(t.bytes(at, width))
+// inline gives the bytes of a scalar or a struct, or nil if the field is absent.
+func (t flatTable) inline(slot, width int64) []byte {
+	if at := t.position(slot); at != 0 {
+		return t.bytes(at, width)
 	}
-	return 0
+	return nil
 }
+
+func (t flatTable) bool(slot int64) bool   { return t.int8(slot) != 0 }
+func (t flatTable) int8(slot int64) int64  { return signed(t.inline(slot, 1)) }
+func (t flatTable) int16(slot int64) int64 { return signed(t.inline(slot, 2)) }
+func (t flatTable) int32(slot int64) int64 { return signed(t.inline(slot, 4)) }
+func (t flatTable) int64(slot int64) int64 { return signed(t.inline(slot, 8)) }
 
 // table gives a child table. An absent one has no fields.
-func (t table) table(slot int64) table {
-	if at := t.slot(slot); at != 0 {
+func (t flatTable) table(slot int64) flatTable {
+	if at := t.position(slot); at != 0 {
 		return t.follow(at)
 	}
-	return table{}
+	return flatTable{t.flatbuffer, -1}
 }
 
-// vector gives the bytes of a string, or of a vector of items of the given width.
-func (t table) vector(slot, width int64) []byte {
+// vector gives the bytes of a vector whose items have the given width.
+func (t flatTable) vector(slot, width int64) []byte {
 	v := t.table(slot)
-	if v.data == nil {
+	if !v.exists() {
 		return nil
 	}
 	return t.bytes(v.at+4, unsigned(t.bytes(v.at, 4))*width)
 }
 
-// tables visits a vector of tables.
-func (t table) tables(slot int64, visit func(table)) {
-	for i := range int64(len(t.vector(slot, 4)) / 4) {
-		visit(t.follow(t.table(slot).at + 4 + 4*i))
+// text gives the bytes of a string.
+func (t flatTable) text(slot int64) []byte { return t.vector(slot, 1) }
+
+// tables iterates over a vector of tables. It stops at the first bad offset.
+func (t flatTable) tables(slot int64) iter.Seq[flatTable] {
+	return func(yield func(flatTable) bool) {
+		first := t.table(slot).at + 4
+		for i := range int64(len(t.vector(slot, 4)) / 4) {
+			if t.err != nil || !yield(t.follow(first+4*i)) {
+				return
+			}
+		}
 	}
 }
 
-// signed reads a little-endian integer of 1, 2, 4 or 8 bytes.
+// signed reads a little-endian integer of 1, 2, 4 or 8 bytes. It gives 0 for the empty result of a failed read.
 func signed(b []byte) int64 {
 	switch len(b) {
 	case 1:
@@ -82,29 +116,46 @@ func signed(b []byte) int64 {
 		return int64(int16(binary.LittleEndian.Uint16(b)))
 	case 4:
 		return int64(int32(binary.LittleEndian.Uint32(b)))
+	case 8:
+		return int64(binary.LittleEndian.Uint64(b))
 	}
-	return int64(binary.LittleEndian.Uint64(b))
+	return 0
 }
 
-func unsigned(b []byte) int64 { return signed(b) & (1<<(8*len(b)) - 1) }
+// unsigned is like signed, without extending the sign.
+func unsigned(b []byte) int64 {
+	switch len(b) {
+	case 1:
+		return int64(b[0])
+	case 2:
+		return int64(binary.LittleEndian.Uint16(b))
+	case 4:
+		return int64(binary.LittleEndian.Uint32(b))
+	case 8:
+		return int64(binary.LittleEndian.Uint64(b))
+	}
+	return 0
+}
 
+// appendInt appends the low width bytes of value, little-endian.
 func appendInt(b []byte, value, width int64) []byte {
 	var word [8]byte
 	binary.LittleEndian.PutUint64(word[:], uint64(value))
 	return append(b, word[:width]...)
 }
 
-// embed copies the whole flatbuffer that holds t, which works because its offsets are relative.
-func embed(b *flatbuffers.Builder, t table) flatbuffers.UOffsetT {
+// embed adds t to a builder by copying the whole flatbuffer that holds it. This works because its offsets are relative.
+func embed(b *flatbuffers.Builder, t flatTable) flatbuffers.UOffsetT {
 	b.Prep(8, len(t.data))
 	return b.CreateByteVector(t.data) - 4 - flatbuffers.UOffsetT(t.at)
 }
 
-// int64Vector builds a vector of structs that each hold words int64s.
-func int64Vector(b *flatbuffers.Builder, values []int64, words int) flatbuffers.UOffsetT {
-	b.StartVector(8*words, len(values)/words, 8)
+// int64Vector builds a vector whose items take itemBytes each, and are made of consecutive values.
+func int64Vector(b *flatbuffers.Builder, values []int64, itemBytes int) flatbuffers.UOffsetT {
+	count := 8 * len(values) / itemBytes
+	b.StartVector(itemBytes, count, 8)
 	for i := len(values) - 1; i >= 0; i-- {
 		b.PlaceInt64(values[i])
 	}
-	return b.EndVector(len(values) / words)
+	return b.EndVector(count)
 }

@@ -54,7 +54,8 @@ func TestDamagedSchemaIsRefusedPlainly(t *testing.T) {
 }
 
 func seeds(f testing.TB) (list [][]byte) {
-	for _, name := range []string{"tensors.arrow", "tensors_zstd.arrows", "datasets.arrow", "pandas.arrow", "linked_lz4.arrows", "fortran.tensor"} {
+	names := []string{"tensors.arrow", "tensors_zstd.arrows", "datasets.arrow", "pandas.arrow", "linked_lz4.arrows", "fortran.tensor"}
+	for _, name := range names {
 		list = append(list, fixture(f, name))
 	}
 	view := arrow.BinaryTypes.StringView
@@ -109,7 +110,8 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 	for i := 0; file.Table != nil && i < len(file.Table.OtherColumns); i++ {
 		count := 0
 		for tokens, err := range file.Table.Parts[0].Values(t.Context(), file.Table.OtherColumns[i].Name, 0) {
-			if count += len(tokens); refused(err) || count > small {
+			count += len(tokens)
+			if refused(err) || count > small {
 				break
 			}
 		}
@@ -122,13 +124,20 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		rows := file.Table.Rows.Count
 		file.Table.Rows = tensor.Range{Start: rows - 1, Step: -1, Count: rows}
 	}
-	layout, err := File.Plan(file, writeOptions(""))
-	var out store.Buffer
-	if refused(err) || layout.Size > small || refused(layout.Write(t.Context(), &out, data)) {
-		return
+	copyFile := func() {
+		layout, err := File.Plan(file, writeOptions(""))
+		var out store.Buffer
+		if refused(err) || layout.Size > small || refused(layout.Write(t.Context(), &out, data)) {
+			return
+		}
+		if int64(len(out.Data)) != layout.Size {
+			t.Fatalf("wrote %d bytes, planned %d", len(out.Data), layout.Size)
+		}
+		open(t, "again", out.Data, formattest.Options())
 	}
-	if int64(len(out.Data)) != layout.Size {
-		t.Fatalf("wrote %d bytes, planned %d", len(out.Data), layout.Size)
+	copyFile()
+	if file.Table != nil {
+		hideFormat(file)
+		copyFile()
 	}
-	open(t, "again", out.Data, formattest.Options())
 }

@@ -27,7 +27,7 @@ func writeOptions(compression string) format.WriteOptions {
 	return format.WriteOptions{Compression: compression, Scratch: formattest.Options().Scratch, Memory: 32 << 20}
 }
 
-// open reads a file and its tensors. Its riders stay readable.
+// open reads a file and its tensors. Its other columns stay readable.
 func open(t testing.TB, name string, data []byte, options format.ReadOptions) (*format.File, formattest.Filler) {
 	t.Helper()
 	file, err := File.Read(t.Context(), store.Bytes(name, data), options)
@@ -82,7 +82,8 @@ func pickRows(file *format.File, data formattest.Filler, rows tensor.Range) {
 			size := int64(len(all)) / t.Shape[0]
 			picked = append(picked, all[(rows.Start+i*rows.Step)*size:][:size]...)
 		}
-		data[t], t.Shape[0] = picked, rows.Count
+		data[t] = picked
+		t.Shape[0] = rows.Count
 	}
 }
 
@@ -124,7 +125,9 @@ func libraryRead(t testing.TB, data []byte) (schema *arrow.Schema, batches []arr
 		}
 	} else {
 		r := must.Get(ipc.NewReader(bytes.NewReader(data)))
-		for schema = r.Schema(); r.Next(); r.RecordBatch().Retain() {
+		schema = r.Schema()
+		for r.Next() {
+			r.RecordBatch().Retain()
 			batches = append(batches, r.RecordBatch())
 		}
 		if r.Err() != nil {
@@ -172,7 +175,15 @@ func wantRows(t testing.TB, written []byte, all []string, rows tensor.Range) *ar
 	return schema
 }
 
+// hideFormat makes the writer take a table's sources for those of another format, so that it reads them through OpenColumns.
+func hideFormat(file *format.File) {
+	for i, source := range file.Table.Parts {
+		file.Table.Parts[i] = struct{ format.TableSource }{source}
+	}
+}
+
 // checkCopies copies a table whole, reversed and in steps, and has arrow-go compare each copy with it.
+// It makes each copy twice: page by page, and through in-memory arrays.
 func checkCopies(t *testing.T, input []byte) {
 	t.Helper()
 	schema, batches := libraryRead(t, input)
@@ -189,5 +200,7 @@ func checkCopies(t *testing.T, input []byte) {
 		if got := wantRows(t, written, all, rows); !got.Equal(schema) || !got.Metadata().Equal(schema.Metadata()) {
 			t.Fatalf("got the schema\n%v\nwant\n%v", got, schema)
 		}
+		hideFormat(file)
+		wantRows(t, formattest.Encode(t, File, file, data, writeOptions("")), all, rows)
 	}
 }

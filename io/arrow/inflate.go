@@ -10,14 +10,14 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// packedBuffer is a compressed buffer of a batch.
-type packedBuffer struct {
-	decoder              store.Codec // nil if the budget allows none
+// compressedBuffer is a compressed buffer of a batch.
+type compressedBuffer struct {
+	decoder              store.Codec // nil if the decoder would not fit the budget
 	offset, stored, size int64
 }
 
-// inflate starts to read the buffer, with a decoder of its codec.
-func (b packedBuffer) inflate(in io.ReaderAt, decoder store.Decoder) (io.Reader, error) {
+// inflate gives a reader of the buffer's inflated bytes. decoder must have been made by b.decoder.
+func (b compressedBuffer) inflate(in io.ReaderAt, decoder store.Decoder) (io.Reader, error) {
 	r := &inflater{decoder, b.offset, b.size}
 	if b.decoder == nil {
 		return nil, fmt.Errorf("the buffer at byte %d has a zstd window larger than the budget allows; raise memory", b.offset)
@@ -51,12 +51,13 @@ func (r *inflater) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// explain words a decoder's error for the user. A nil err means that the buffer was longer than declared.
 func (r *inflater) explain(err error) error {
 	switch {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return fmt.Errorf("the buffer at byte %d is damaged, or has a zstd frame with a larger window than its first", r.offset)
 	case err == nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("the file is damaged: the buffer at byte %d does not inflate to its declared size", r.offset)
+		return damagedError("the buffer at byte %d does not inflate to its declared size", r.offset)
 	}
 	return fmt.Errorf("inflating the buffer at byte %d: %w", r.offset, err)
 }
@@ -67,22 +68,23 @@ func (c *chunks) Len() int { return len(c.list) }
 // Frame implements store.Frames.
 func (c *chunks) Frame(i int) (store.Codec, int64) {
 	length := c.list[i].end - c.start(i)
-	if c.list[i].packed == nil || c.sharesBuffers {
+	if c.list[i].compressed == nil || c.sharesBuffers {
 		return nil, length
 	}
-	return c.list[i].packed.decoder, length
+	return c.list[i].compressed.decoder, length
 }
 
 // Open implements store.Frames.
 func (c *chunks) Open(i int, decoder store.Decoder) (io.Reader, error) {
-	chunk, n := c.list[i], c.list[i].end-c.start(i)
-	if chunk.packed == nil {
-		return io.NewSectionReader(c.part.in, chunk.offset, n), nil
+	chunk := c.list[i]
+	n := chunk.end - c.start(i)
+	if chunk.compressed == nil {
+		return io.NewSectionReader(c.file.in, chunk.offset, n), nil
 	}
 	if c.sharesBuffers {
-		return io.NewSectionReader(spilled{c.part, chunk.packed}, chunk.offset, n), nil
+		return io.NewSectionReader(spilled{c.file, chunk.compressed}, chunk.offset, n), nil
 	}
-	source, err := chunk.packed.inflate(c.part.in, decoder)
+	source, err := chunk.compressed.inflate(c.file.in, decoder)
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +92,14 @@ func (c *chunks) Open(i int, decoder store.Decoder) (io.Reader, error) {
 	return io.MultiReader(io.LimitReader(source, n), drain{source}), err
 }
 
-// spilled reads a compressed buffer at any offset, and inflates it only once.
+// spilled reads a compressed buffer at any offset through the file's spill, so that it is inflated only once.
 type spilled struct {
-	part   *part
-	packed *packedBuffer
+	file       *ipcFile
+	compressed *compressedBuffer
 }
 
 func (s spilled) ReadAt(p []byte, offset int64) (int, error) {
-	if err := s.part.readPacked(*s.packed, s.packed.offset, p, offset); err != nil {
+	if err := s.file.readCompressed(*s.compressed, s.compressed.offset, p, offset); err != nil {
 		return 0, err
 	}
 	return len(p), nil

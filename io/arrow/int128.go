@@ -8,58 +8,57 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
-// polars writes integers of 128 bits, which Arrow's specification lacks and arrow-go refuses. While a schema is in
-// arrow-go's hands, they are decimals of an impossible precision. Their values lie in the same way.
+// polars writes integers of 128 bits, which Arrow's specification lacks and arrow-go refuses. So they are disguised
+// as decimals of an impossible precision while arrow-go has the schema. Both types store their values in the same way.
 //
-// Int{bitWidth, is_signed} and Decimal{precision, scale} have their fields in the same slots.
-const (
-	wideBits   = 128
-	decimalTag = 7
+// The tables Int{bitWidth, is_signed} and Decimal{precision, scale} have their fields in the same slots,
+// so the width becomes the precision, and the scale says whether the integers are signed.
+const wideBits = 128
 
-	fieldTagSlot, fieldTypeSlot, fieldChildrenSlot = 2, 3, 5
-	schemaFieldsSlot                               = 1
-)
-
-// eachWide visits the fields whose type has a tag, and wideBits in its first slot. walkSchema has bounded the schema.
-func eachWide(schema table, tag int64, visit func(field table)) {
-	var walk func(field table)
-	walk = func(field table) {
-		if field.int(fieldTagSlot, 1) == tag && field.table(fieldTypeSlot).int(0, 4) == wideBits {
-			visit(field)
+// eachWide visits the fields whose type has the given tag, and wideBits as its width or precision.
+// walkSchema must have accepted the schema, since this walk has no limits.
+func eachWide(schema flatTable, tag int64, visit func(field flatTable)) {
+	var walk func(parent flatTable, slot int64)
+	walk = func(parent flatTable, slot int64) {
+		for field := range parent.tables(slot) {
+			if field.int8(fieldTypeTagSlot) == tag && field.table(fieldTypeSlot).int32(intBitWidthSlot) == wideBits {
+				visit(field)
+			}
+			walk(field, fieldChildrenSlot)
 		}
-		field.tables(fieldChildrenSlot, walk)
 	}
-	schema.tables(schemaFieldsSlot, walk)
+	walk(schema, schemaFieldsSlot)
 }
 
-// hideWideIntegers gives a schema with decimals in their place. Each gets a new table, since is_signed is narrower than scale.
-func hideWideIntegers(schema table) table {
+// hideWideIntegers gives a copy of a schema with decimals in their place, or the schema itself if it has none.
+// Each gets a new table at the end, since is_signed takes one byte and scale takes four.
+func hideWideIntegers(schema flatTable) (flatTable, error) {
 	var data []byte
-	eachWide(schema, intTag, func(field table) {
+	eachWide(schema, intTag, func(field flatTable) {
 		if data == nil {
 			data = append(bytes.Clone(schema.data), make([]byte, -len(schema.data)&7)...)
 		}
-		data = append(data, 8, 0, 12, 0, 4, 0, 8, 0) // a vtable: its size, the table's, and the places of two fields
+		data = append(data, 8, 0, 12, 0, 4, 0, 8, 0) // a vtable: its size, the table's size, and the offsets of two fields
 		at := int64(len(data))
-		for _, word := range []int64{8, wideBits, field.table(fieldTypeSlot).int(1, 1) & 1} {
-			data = appendInt(data, word, 4)
-		}
-		data[field.slot(fieldTagSlot)] = decimalTag
-		pointer := field.slot(fieldTypeSlot)
+		data = appendInt(data, 8, 4) // the distance back to the vtable
+		data = appendInt(data, wideBits, 4)
+		data = appendInt(data, field.table(fieldTypeSlot).int8(intIsSignedSlot)&1, 4)
+		data[field.position(fieldTypeTagSlot)] = decimalTag
+		pointer := field.position(fieldTypeSlot)
 		binary.LittleEndian.PutUint32(data[pointer:], uint32(at-pointer))
 	})
 	if data == nil {
-		return schema
+		return schema, schema.err
 	}
-	return table{data, schema.at}
+	return flatTable{&flatbuffer{data: data}, schema.at}, schema.err
 }
 
 // restoreWideIntegers undoes hideWideIntegers in a schema that arrow-go has encoded.
-func restoreWideIntegers(schema table) {
-	eachWide(schema, decimalTag, func(field table) { schema.data[field.slot(fieldTagSlot)] = intTag })
+func restoreWideIntegers(schema flatTable) {
+	eachWide(schema, decimalTag, func(field flatTable) { schema.data[field.position(fieldTypeTagSlot)] = intTag })
 }
 
-// withWideNames names the integers in the text of a type.
+// withWideNames gives the disguised integers their real names in the text of a type.
 func withWideNames(text string) string {
 	for scale, name := range []string{"uint128", "int128"} {
 		text = strings.ReplaceAll(text, (&arrow.Decimal128Type{Precision: wideBits, Scale: int32(scale)}).String(), name)

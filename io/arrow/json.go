@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// jsonText is a valid JSON value without spaces, or nil for none. It is read where it lies,
+// jsonText is a valid JSON value without spaces, or nil for none. Its methods scan the text in place,
 // since decoding megabytes of small objects into maps takes a hundred times their size.
 type jsonText []byte
 
@@ -20,10 +20,10 @@ func parseJSON(text []byte) jsonText {
 	return compact.Bytes()
 }
 
-func marshal[T any](value T) jsonText {
-	text, err := json.Marshal(value)
-	check(err)
-	return text
+// quoted gives a JSON string.
+func quoted(text string) jsonText {
+	encoded, _ := json.Marshal(text) // any string can be encoded
+	return encoded
 }
 
 func (t jsonText) isObject() bool { return len(t) > 0 && t[0] == '{' }
@@ -63,7 +63,7 @@ func (t jsonText) closingQuote(opening int) int {
 	return i
 }
 
-// items gives those of an array, and nothing for another value.
+// items gives the items of an array, and nothing for another value.
 func (t jsonText) items() iter.Seq[jsonText] {
 	return func(yield func(jsonText) bool) {
 		for at := 1; t.isArray() && at < len(t)-1; {
@@ -90,7 +90,7 @@ func (t jsonText) members() iter.Seq2[jsonText, jsonText] {
 	}
 }
 
-// get gives the value of a key. Of several, the last counts, as in Python.
+// get gives the value of a key. If the key is repeated, the last one counts, as in Python.
 func (t jsonText) get(name string) (found jsonText) {
 	for key, value := range t.members() {
 		if string(key.unquoted()) == name {
@@ -109,7 +109,7 @@ func (t jsonText) unquoted() []byte {
 		return t[1 : len(t)-1]
 	}
 	var text string
-	check(json.Unmarshal(t, &text))
+	_ = json.Unmarshal(t, &text) // parseJSON has validated it
 	return []byte(text)
 }
 
@@ -120,11 +120,12 @@ func (t jsonText) with(name string, value jsonText) jsonText {
 		if string(key.unquoted()) != name {
 			edited = edited.addMember(key, old)
 		} else if value != nil {
-			edited, value = edited.addMember(key, value), nil
+			edited = edited.addMember(key, value)
+			value = nil // any repeat of the key is dropped
 		}
 	}
 	if value != nil {
-		edited = edited.addMember(marshal(name), value)
+		edited = edited.addMember(quoted(name), value)
 	}
 	return append(edited, '}')
 }
@@ -141,10 +142,10 @@ func (t jsonText) addMember(key, value jsonText) jsonText {
 	return append(append(t.add(key), ':'), value...)
 }
 
-// maxFieldJSON bounds the JSON in a field's metadata that is decoded. It describes at most 32 axes.
+// maxFieldJSON bounds the JSON in a field's metadata that is decoded. That is ample for 32 axes.
 const maxFieldJSON = 64 << 10
 
-// decodeFieldJSON reports whether a field's metadata fits a value.
+// decodeFieldJSON decodes the metadata of a field's extension, and reports whether that worked.
 func decodeFieldJSON[T any](text string, value *T) bool {
 	return len(text) <= maxFieldJSON && json.Unmarshal([]byte(text), value) == nil
 }

@@ -8,7 +8,11 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// linkedHeader starts the lz4 frames that pyarrow writes: linked blocks of 64 KiB, without checksums.
+// This file reads the lz4 frames that pyarrow writes, which are the default in Feather files. lz4.Reader can read them too,
+// but it allocates a new history for each block. Converting such a file to npy then takes 1.7 to 3 times as long,
+// and about three times the memory.
+
+// linkedHeader starts those frames. They have no checksums, and their blocks of 64 KiB are linked: each may refer to the one before.
 const linkedHeader = "\x04\x22\x4d\x18\x40\x40\xc0"
 
 const linkedBlockBytes = 64 << 10
@@ -20,17 +24,19 @@ func (linkedBlocks) Memory() int64 { return 7 * linkedBlockBytes }
 
 func (linkedBlocks) NewDecoder() (store.Decoder, error) { return new(linkedReader), nil }
 
-// linkedReader reads the blocks of such a frame. lz4.Reader can too, but it allocates a new history for each.
+// linkedReader inflates each block right after the one before it in window, so that the history is rarely copied.
 type linkedReader struct {
 	source     io.Reader
 	header     int64 // of the next block; -1 before the first
-	start, end int   // the part of window not yet read; the history lies before it
+	start, end int   // window[start:end] has not been read yet
 	window     [5 * linkedBlockBytes]byte
 	block      [linkedBlockBytes + 4]byte
 }
 
 func (r *linkedReader) Reset(source io.Reader) error {
-	r.source, r.header, r.start, r.end = source, -1, 0, 0
+	r.source = source
+	r.header = -1
+	r.start, r.end = 0, 0
 	return nil
 }
 
@@ -55,7 +61,7 @@ func (r *linkedReader) fetch(size int64) ([]byte, error) {
 }
 
 func (r *linkedReader) nextBlock() error {
-	const storedFlag = 1 << 31
+	const storedFlag = 1 << 31 // the block is not compressed
 	size, stored := r.header&^storedFlag, r.header&storedFlag != 0
 	switch {
 	case r.header < 0:

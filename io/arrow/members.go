@@ -7,13 +7,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
-// member is a column, or one of the values that lie in its structs.
+// member is a candidate for a tensor: a column without structs, or one of the innermost fields of a column's structs.
 type member struct {
 	// field is the member as if it were a column: without the structs around it, and under a dotted name.
 	field arrow.Field
-	// path leads from the column to the values. Each step is the index of a struct's member, or intoList.
-	path    []int
-	foreign bool // a struct on the way has an extension type
+	// path leads from the column to the values. Each step is the index of a struct's field, or intoList.
+	path             []int
+	unknownExtension bool // a struct on the path has an extension type
 }
 
 const intoList = -1
@@ -23,33 +23,52 @@ func (m member) inStruct() bool {
 }
 
 // membersOf lists the members of a column, or the column itself if it has no struct.
-func membersOf(f arrow.Field, memory *budget) (members []member) {
+func membersOf(f arrow.Field, memory *budget) ([]member, error) {
 	switch t := storageOf(f.Type).(type) {
 	case *arrow.StructType:
-		extension, _ := extensionOf(f)
-		for i, child := range t.Fields() {
-			for _, m := range membersOf(child, memory) {
-				m.field.Name = f.Name + "." + m.field.Name
-				memory.spend(int64(len(m.field.Name)), "the schema")
-				members = append(members, member{m.field, append([]int{i}, m.path...), m.foreign || extension != ""})
-			}
-		}
+		return structMembers(f, t, memory)
 	case arrow.ListLikeType:
-		if !isList(t) {
-			return []member{{field: f}}
+		if isList(t) {
+			return listMembers(f, t, memory)
 		}
-		for _, m := range membersOf(t.ElemField(), memory) {
-			list := f
-			if m.inStruct() {
-				memory.spend(fieldCost/4, "the schema")
-				list = listOfMember(f, t, m.field)
-			}
-			members = append(members, member{list, append([]int{intoList}, m.path...), m.foreign})
-		}
-	default:
-		members = []member{{field: f}}
 	}
-	return members
+	return []member{{field: f}}, nil
+}
+
+func structMembers(f arrow.Field, t *arrow.StructType, memory *budget) (members []member, err error) {
+	extension, _ := extensionOf(f)
+	for i, child := range t.Fields() {
+		inner, err := membersOf(child, memory)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range inner {
+			m.field.Name = f.Name + "." + m.field.Name
+			if err := memory.spend(int64(len(m.field.Name)), theSchema); err != nil {
+				return nil, err
+			}
+			members = append(members, member{m.field, append([]int{i}, m.path...), m.unknownExtension || extension != ""})
+		}
+	}
+	return members, nil
+}
+
+func listMembers(f arrow.Field, t arrow.ListLikeType, memory *budget) ([]member, error) {
+	members, err := membersOf(t.ElemField(), memory)
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range members {
+		list := f
+		if m.inStruct() {
+			if err := memory.spend(fieldCost/4, theSchema); err != nil {
+				return nil, err
+			}
+			list = listOfMember(f, t, m.field)
+		}
+		members[i] = member{list, append([]int{intoList}, m.path...), m.unknownExtension}
+	}
+	return members, nil
 }
 
 // listOfMember turns a list of structs into a list of one of their members.
@@ -64,7 +83,7 @@ func listOfMember(f arrow.Field, list arrow.ListLikeType, items arrow.Field) arr
 	return f
 }
 
-// isAllNull reports the type that writers infer for a column, or for items, of which they saw no value.
+// isAllNull reports the type null, or lists of it. Writers infer that type when they have seen no value.
 func (m member) isAllNull() bool {
 	t := storageOf(m.field.Type)
 	for isList(t) {
@@ -73,14 +92,14 @@ func (m member) isAllNull() bool {
 	return t.ID() == arrow.NULL
 }
 
-// mayHideLists reports binary values, in which tables keep encoded images and sounds, and the type that a writer
-// infers for a column of lists if all are null.
+// mayHideLists reports a column that may be the table's real data, although its type shows no numbers. Tables keep encoded
+// images and sounds as binary values, and a column of lists that are all null gets the type null.
 func (m member) mayHideLists() bool {
 	return slices.Contains([]arrow.Type{arrow.BINARY, arrow.LARGE_BINARY, arrow.BINARY_VIEW, arrow.NULL}, storageOf(m.field.Type).ID())
 }
 
-// mayBeListOfNumbers also holds for lists that tproc cannot compute on, such as those of decimals or in a map.
-// Beside any of them, a stage is not meant for the ids.
+// mayBeListOfNumbers reports lists of numbers, even ones that tproc cannot compute on, such as decimals or those in a map.
+// In a table that has any, a column of one number a row is probably an id, which a stage is not meant for.
 func (m member) mayBeListOfNumbers() bool {
 	var holds func(f arrow.Field, inList bool) bool
 	holds = func(f arrow.Field, inList bool) bool {

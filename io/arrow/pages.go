@@ -1,6 +1,7 @@
 package arrow
 
 import (
+	"fmt"
 	"io"
 	"slices"
 
@@ -12,18 +13,26 @@ const (
 	pageCount = 64
 )
 
-// pages makes small reads at any offset cheap, of files and of inflated buffers alike. It serves one goroutine.
-type pages struct {
-	byKey map[pageKey]*page
-	ring  [pageCount]*page
-	next  int
-	last  *page // that readFile used
-	word  [8]byte
-	start [8 + frameHeaderBytes]byte // of a compressed buffer
+// pageCache makes small reads at any offset cheap, both of files and of inflated buffers. It serves one goroutine.
+//
+// The methods that read arrays run once for each value, so they return no error. As in bufio.Scanner, the first
+// failure is kept in err, and a read that fails gives zeros or an empty span. Those are safe to compute with,
+// but a loop whose length comes from the file must stop when err is set, and a result means nothing until err is tested.
+type pageCache struct {
+	err error
+
+	byKey    map[pageKey]*page
+	ring     [pageCount]*page
+	next     int   // the entry of ring to reuse next
+	lastPage *page // the one that readFile used last
+
+	// These spare an allocation for each read.
+	word       [8]byte
+	bufferHead [8 + frameHeaderBytes]byte
 }
 
 type pageKey struct {
-	part     *part
+	file     *ipcFile
 	inflated int64 // the offset of a compressed buffer, or 0 for the file itself
 	start    int64
 }
@@ -33,10 +42,24 @@ type page struct {
 	data []byte
 }
 
+// setErr records err, unless an earlier error is recorded. A nil err changes nothing.
+func (c *pageCache) setErr(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+// takeErr gives the recorded error and clears it, so that the cache can be used again.
+func (c *pageCache) takeErr() error {
+	err := c.err
+	c.err = nil
+	return err
+}
+
 // load gives a page of the file, or of the compressed buffer b.
-func (c *pages) load(key pageKey, b *buffer) *page {
+func (c *pageCache) load(key pageKey, b *buffer) (*page, error) {
 	if found := c.byKey[key]; found != nil {
-		return found
+		return found, nil
 	}
 	if c.byKey == nil {
 		c.byKey = map[pageKey]*page{}
@@ -47,157 +70,195 @@ func (c *pages) load(key pageKey, b *buffer) *page {
 	p := c.ring[c.next]
 	c.next = (c.next + 1) % pageCount
 	delete(c.byKey, p.pageKey)
-	p.pageKey = pageKey{}
+	p.pageKey = pageKey{} // so that nothing matches the page if the read fails
+	var err error
 	if key.inflated == 0 {
-		p.data = resize(p.data, min(pageBytes, key.part.size-key.start))
-		check(format.ReadFull(key.part.in, p.data, key.start, "a message"))
+		p.data = resize(p.data, min(pageBytes, key.file.size-key.start))
+		err = format.ReadFull(key.file.in, p.data, key.start, "a message")
 	} else {
 		p.data = resize(p.data, min(pageBytes, b.size-key.start))
-		b.readAt(p.data, key.start)
+		err = b.readAt(p.data, key.start)
+	}
+	if err != nil {
+		return nil, err
 	}
 	p.pageKey = key
 	c.byKey[key] = p
-	return p
+	return p, nil
 }
 
-// release empties the pages. The buffers of a plan's dictionaries still point to them, and a split has many plans.
-func (c *pages) release() {
+// dropPages frees the pages. Forgetting them would not be enough: the buffers of a plan's dictionaries
+// still point to them, and a split output keeps a plan for each of its files.
+func (c *pageCache) dropPages() {
 	for _, p := range c.byKey {
 		*p = page{}
 	}
-	*c = pages{}
+	*c = pageCache{err: c.err}
 }
 
 func resize(b []byte, n int64) []byte { return slices.Grow(b[:0], int(n))[:n] }
 
-// readFile fills to from the file.
-func (c *pages) readFile(p *part, to []byte, offset int64) {
-	if offset < 0 || offset > p.size-int64(len(to)) {
-		failf("the file is cut short: it ends at byte %d, inside a message", p.size)
+// readFile fills to with the bytes of a file at offset.
+func (c *pageCache) readFile(file *ipcFile, to []byte, offset int64) error {
+	if offset < 0 || offset > file.size-int64(len(to)) {
+		return fmt.Errorf("the file is cut short: it ends at byte %d, inside a message", file.size)
 	}
 	if len(to) > pageBytes {
-		check(format.ReadFull(p.in, to, offset, "a message"))
-		return
+		return format.ReadFull(file.in, to, offset, "a message")
 	}
 	for len(to) > 0 {
-		if key := (pageKey{p, 0, offset &^ (pageBytes - 1)}); c.last == nil || c.last.pageKey != key {
-			c.last = c.load(key, nil)
+		if key := (pageKey{file, 0, offset &^ (pageBytes - 1)}); c.lastPage == nil || c.lastPage.pageKey != key {
+			p, err := c.load(key, nil)
+			if err != nil {
+				return err
+			}
+			c.lastPage = p
 		}
-		n := copy(to, c.last.data[offset%pageBytes:])
-		to, offset = to[n:], offset+int64(n)
+		n := copy(to, c.lastPage.data[offset%pageBytes:])
+		to = to[n:]
+		offset += int64(n)
 	}
+	return nil
 }
 
-// resolve reads the inflated size that precedes a buffer of a compressed batch, and chooses its decoder.
-func (c *pages) resolve(b *buffer) {
-	if b.size >= 0 {
-		return
-	}
+// resolve finds the size of a buffer. In a compressed batch it reads the size that precedes the data, and chooses a decoder.
+func (c *pageCache) resolve(b *buffer) error {
+	const leftUncompressed = -1 // a writer may store this for the size, when compression gains nothing
 	if b.batch.codec == uncompressed || b.stored == 0 {
 		b.size = b.stored
-		return
+		return nil
 	}
-	p, stored := b.batch.part, b.stored-8
-	start := c.start[:8+max(0, min(stored, frameHeaderBytes))]
-	c.readFile(p, start, b.offset)
-	size := signed(start[:8])
-	if stored < 0 || size < -1 || size/b.batch.codec.maxRatio() > stored {
-		damaged("the buffer at byte %d cannot inflate to its declared %d bytes", b.offset, size)
+	file := b.batch.file
+	stored := b.stored - 8
+	head := c.bufferHead[:8+max(0, min(stored, frameHeaderBytes))]
+	if err := c.readFile(file, head, b.offset); err != nil {
+		return err
 	}
-	b.offset, b.stored, b.size = b.offset+8, stored, stored
-	if size != -1 { // -1 marks a buffer that was left as it is
-		b.size, b.codec = size, b.batch.codec
-		b.decoder = b.codec.decoderFor(start[8:], size, min(max(usualWindow, p.options.Memory/2), 1<<31))
+	size := signed(head[:8])
+	if stored < 0 || size < leftUncompressed || size/b.batch.codec.maxRatio() > stored {
+		return damagedError("the buffer at byte %d cannot inflate to its declared %d bytes", b.offset, size)
 	}
+	b.offset += 8
+	b.stored = stored
+	if size == leftUncompressed {
+		b.size = stored
+		return nil
+	}
+	b.size = size
+	b.codec = b.batch.codec
+	b.decoder = b.codec.decoderFor(head[8:], size, min(max(usualWindow, file.options.Memory/2), 1<<31))
+	return nil
 }
 
-// require fails unless b holds count items of width bytes.
-func (c *pages) require(b *buffer, count, width int64) {
-	c.resolve(b)
+// require reports whether b holds count items of width bytes. If not, it records an error.
+func (c *pageCache) require(b *buffer, count, width int64) bool {
+	if b.size == unresolved && c.err == nil {
+		c.err = c.resolve(b)
+	}
 	if count < 0 || width > 0 && count > b.size/width {
-		b.tooShort()
+		c.setErr(b.tooShortError())
 	}
+	return c.err == nil
 }
 
-func (b *buffer) tooShort() {
-	damaged("a buffer of the batch at byte %d is shorter than its array", b.batch.offset)
-}
-
-func (b *buffer) readAt(to []byte, offset int64) {
-	if b.codec == uncompressed {
-		check(format.ReadFull(b.batch.part.in, to, b.offset+offset, "a batch"))
-	} else {
-		check(b.batch.part.readPacked(b.packed(), b.batch.offset, to, offset))
-	}
-}
-
-// view gives from 1 to n bytes of b, which hold until the next call.
-func (c *pages) view(b *buffer, offset, n int64) []byte {
-	if b.size < 0 {
-		c.resolve(b)
+// view gives the bytes [offset, offset+n) of b, or as many of them as lie in one page. They are valid until the next call.
+// n must be positive. The result is empty only after a failure.
+func (c *pageCache) view(b *buffer, offset, n int64) []byte {
+	if b.size == unresolved && !c.require(b, 0, 0) {
+		return nil
 	}
 	if offset < 0 || offset > b.size-n {
-		b.tooShort()
+		c.setErr(b.tooShortError())
+		return nil
 	}
-	key := pageKey{part: b.batch.part}
+	key := pageKey{file: b.batch.file}
 	if b.codec == uncompressed {
 		offset += b.offset
 	} else {
 		key.inflated = b.offset
 	}
 	key.start = offset &^ (pageBytes - 1)
-	if b.last == nil || b.last.pageKey != key {
-		b.last = c.load(key, b)
+	if b.lastPage == nil || b.lastPage.pageKey != key {
+		if c.err == nil {
+			b.lastPage, c.err = c.load(key, b)
+		}
+		if c.err != nil {
+			return nil
+		}
 	}
-	data := b.last.data[offset-key.start:]
+	data := b.lastPage.data[offset-key.start:]
 	return data[:min(n, int64(len(data)))]
 }
 
-func (c *pages) read(b *buffer, to []byte, offset int64) {
+// read fills to with the bytes of b at offset.
+func (c *pageCache) read(b *buffer, to []byte, offset int64) {
 	for len(to) > 0 {
 		n := copy(to, c.view(b, offset, int64(len(to))))
-		to, offset = to[n:], offset+int64(n)
+		if n == 0 {
+			clear(to)
+			return
+		}
+		to = to[n:]
+		offset += int64(n)
 	}
 }
 
 // int reads item i of a buffer of signed integers, in the file's byte order.
-func (c *pages) int(b *buffer, i, width int64) int64 {
+func (c *pageCache) int(b *buffer, i, width int64) int64 {
 	word := c.view(b, i*width, width)
-	if int64(len(word)) < width || b.batch.part.bigEndian {
+	if int64(len(word)) < width || b.batch.file.bigEndian {
 		word = c.word[:width]
 		c.read(b, word, i*width)
-		if b.batch.part.bigEndian {
+		if b.batch.file.bigEndian {
 			slices.Reverse(word)
 		}
 	}
 	return signed(word)
 }
 
-func (c *pages) bit(b *buffer, i int64) bool { return c.view(b, i/8, 1)[0]>>(i%8)&1 != 0 }
+// bit reads bit i of a bitmap.
+func (c *pageCache) bit(b *buffer, i int64) bool {
+	data := c.view(b, i/8, 1)
+	return len(data) > 0 && data[0]>>(i&7)&1 != 0
+}
 
-func (c *pages) isNull(a *array, i int64) bool { return a.nulls > 0 && !c.bit(&a.buffers[0], i) }
+func (c *pageCache) isNull(a *array, i int64) bool {
+	return a.nulls > 0 && !c.bit(&a.buffers[validityBuffer], i)
+}
 
-// copy writes n bytes of b.
-func (c *pages) copy(w io.Writer, b *buffer, offset, n int64) {
+// copy writes the bytes [offset, offset+n) of b.
+func (c *pageCache) copy(w io.Writer, b *buffer, offset, n int64) {
 	if n >= 4*pageBytes {
-		c.require(b, offset+n, 1)
-		block := copyBuffers.Get().(*[256 << 10]byte)
-		defer copyBuffers.Put(block)
-		for end := offset + n; offset < end; offset += int64(len(block)) {
-			data := block[:min(int64(len(block)), end-offset)]
-			b.readAt(data, offset)
-			write(w, data)
-		}
+		c.copyUncached(w, b, offset, offset+n)
 		return
 	}
-	for n > 0 {
+	for n > 0 && c.err == nil {
 		data := c.view(b, offset, n)
-		write(w, data)
-		offset, n = offset+int64(len(data)), n-int64(len(data))
+		c.write(w, data)
+		offset += int64(len(data))
+		n -= int64(len(data))
 	}
 }
 
-func write(w io.Writer, data []byte) {
-	_, err := w.Write(data)
-	check(err)
+// copyUncached writes the bytes [start, end) of b in large blocks, which would only push useful pages out of the cache.
+func (c *pageCache) copyUncached(w io.Writer, b *buffer, start, end int64) {
+	if !c.require(b, end, 1) {
+		return
+	}
+	block := copyBuffers.Get().(*copyBuffer)
+	defer copyBuffers.Put(block)
+	for offset := start; offset < end && c.err == nil; offset += int64(len(block)) {
+		data := block[:min(int64(len(block)), end-offset)]
+		c.err = b.readAt(data, offset)
+		if c.err == nil {
+			c.write(w, data)
+		}
+	}
+}
+
+// write records the error of a write, so that it stops a copy as the error of a read does.
+func (c *pageCache) write(w io.Writer, data []byte) {
+	if _, err := w.Write(data); err != nil {
+		c.setErr(err)
+	}
 }

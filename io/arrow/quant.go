@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Parameters that do not vary by row are flat JSON lists in the metadata of the codes' field.
+// Quantization parameters that do not vary by row are stored as flat JSON lists in the metadata of the codes' field.
 const (
 	scaleKey     = "tproc.scale"
 	zeroPointKey = "tproc.zero_point"
@@ -23,7 +24,8 @@ const (
 	maxListedValues = 1 << 17
 )
 
-// quantizedColumns names a field of codes and the columns that may hold its parameters. It is nil for other fields.
+// quantizedColumns gives the name of a field of codes, and those of the columns that hold its parameters.
+// It gives nil for any other field.
 func quantizedColumns(f arrow.Field) []string {
 	text, quantized := f.Metadata.GetValue(quantrecord.Key)
 	if !quantized {
@@ -40,8 +42,8 @@ func quantizedColumns(f arrow.Field) []string {
 	return names
 }
 
-// restoreQuantization sets Quant on the codes, and takes the columns of parameters out of the list.
-func restoreQuantization(tensors []*format.Tensor) []*format.Tensor {
+// restoreQuantization sets Quant on the tensors of codes, and takes the columns of their parameters out of the list.
+func restoreQuantization(tensors []*format.Tensor) ([]*format.Tensor, error) {
 	records := map[string]quantrecord.Record{}
 	for _, t := range tensors {
 		metadata := t.Native.(*column).levels[0].Metadata
@@ -51,10 +53,11 @@ func restoreQuantization(tensors []*format.Tensor) []*format.Tensor {
 		}
 		var record quantrecord.Record
 		if err := json.Unmarshal([]byte(text), &record); err != nil {
-			failf("column %q: the quantization record cannot be read: %w", t.Name, err)
+			return nil, fmt.Errorf("column %q: the quantization record cannot be read: %w", t.Name, err)
 		}
-		scales, listed := metadata.GetValue(scaleKey)
-		// Other programs keep the record when they filter or join rows, which is harmless unless blocks span some rows.
+		listed := metadata.FindKey(scaleKey) >= 0
+		// Other programs keep the record when they filter or join rows, so its number of rows may be out of date.
+		// That is harmless if the parameters are columns, or if one block covers all the rows.
 		if rows := t.Shape[0]; len(record.Shape) > 0 && record.Shape[0] != rows {
 			switch {
 			case !listed:
@@ -65,26 +68,38 @@ func restoreQuantization(tensors []*format.Tensor) []*format.Tensor {
 		}
 		if !listed {
 			records[t.Name] = record
-			continue
+		} else if err := applyListed(t, record, metadata); err != nil {
+			return nil, err
 		}
-		grid := record.Shape.Grid(record.Block)
-		scale := parseList(t.Name+quantrecord.ScaleSuffix, scales, tensor.Float32, grid)
-		var zeroPoint *format.Tensor
-		if text, ok := metadata.GetValue(zeroPointKey); ok {
-			zeroPoint = parseList(t.Name+quantrecord.ZeroPointSuffix, text, record.Code.Container(), grid)
-		}
-		if err := record.Apply(t, scale, zeroPoint); err != nil {
-			failf("column %q: %w", t.Name, err)
-		}
-		zeroPoints, _ := metadata.GetValue(zeroPointKey)
-		t.Quant.SpansRows, t.Quant.Listed = true, format.ListedParameters{Scales: scales, ZeroPoints: zeroPoints}
 	}
-	tensors, err := quantrecord.Restore(tensors, records, func(string) bool { return true })
-	check(err)
-	return tensors
+	return quantrecord.Restore(tensors, records, func(string) bool { return true })
 }
 
-func parseList(name, text string, element tensor.Type, shape tensor.Shape) *format.Tensor {
+// applyListed gives t the parameters that the metadata of its field lists.
+func applyListed(t *format.Tensor, record quantrecord.Record, metadata arrow.Metadata) error {
+	grid := record.Shape.Grid(record.Block)
+	scales, _ := metadata.GetValue(scaleKey)
+	scale, err := parseList(t.Name+quantrecord.ScaleSuffix, scales, tensor.Float32, grid)
+	if err != nil {
+		return err
+	}
+	var zeroPoint *format.Tensor
+	zeroPoints, hasZeroPoints := metadata.GetValue(zeroPointKey)
+	if hasZeroPoints {
+		if zeroPoint, err = parseList(t.Name+quantrecord.ZeroPointSuffix, zeroPoints, record.Code.Container(), grid); err != nil {
+			return err
+		}
+	}
+	if err := record.Apply(t, scale, zeroPoint); err != nil {
+		return fmt.Errorf("column %q: %w", t.Name, err)
+	}
+	t.Quant.SpansRows = true
+	t.Quant.Listed = format.ListedParameters{Scales: scales, ZeroPoints: zeroPoints}
+	return nil
+}
+
+// parseList makes a tensor out of a flat JSON list of numbers.
+func parseList(name, text string, element tensor.Type, shape tensor.Shape) (*format.Tensor, error) {
 	var data []byte
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune("[], \n", r) }) {
 		var bits uint64
@@ -102,17 +117,18 @@ func parseList(name, text string, element tensor.Type, shape tensor.Shape) *form
 			bits, err = strconv.ParseUint(item, 10, element.Bits())
 		}
 		if err != nil {
-			damaged("%q holds %.40q, which is no %v", name, item, element)
+			return nil, damagedError("%q holds %.40q, which is no %v", name, item, element)
 		}
 		data = appendInt(data, int64(bits), int64(element.Size()))
 	}
 	if count := int64(len(data) / element.Size()); count != shape.Count() {
-		damaged("%q has %d values, not the %v of its quantization record", name, count, shape)
+		return nil, damagedError("%q has %d values, not the %v of its quantization record", name, count, shape)
 	}
-	return &format.Tensor{Name: name, Type: element, Shape: shape.Clone(), Data: format.Data{Source: bytes.NewReader(data)}}
+	return &format.Tensor{Name: name, Type: element, Shape: shape.Clone(), Data: format.Data{Source: bytes.NewReader(data)}}, nil
 }
 
-// variesByRow reports whether the parameters are columns. Packed codes of rank 1 lie two in a row.
+// variesByRow reports whether each row has its own parameters, which are then stored as columns.
+// Packed codes of rank 1 do not, since each row of the column holds two of them.
 func variesByRow(q *format.Quant) bool {
 	if len(q.Block) == 0 || q.SpansRows && q.Shape[0] <= 1 {
 		return false
@@ -120,26 +136,34 @@ func variesByRow(q *format.Quant) bool {
 	return q.Block[0] == 1 && (!q.Packed || len(q.Block) > 1)
 }
 
-// withQuantization adds the record, and the parameters that are no columns. Without a Filler it lists zeros,
-// which take the same room.
-func withQuantization(ctx context.Context, f arrow.Field, q *format.Quant, data format.Filler) arrow.Field {
-	f = withKey(f, quantrecord.Key, string(marshal(quantrecord.Of(q))))
+// withQuantization adds the record to a field's metadata, and the parameters too unless they are columns.
+func withQuantization(ctx context.Context, f arrow.Field, q *format.Quant, data format.Filler) (arrow.Field, error) {
+	record, err := json.Marshal(quantrecord.Of(q))
+	if err != nil {
+		return f, err
+	}
+	f = withKey(f, quantrecord.Key, string(record))
 	if variesByRow(q) {
-		return f
+		return f, nil
 	}
-	f = withKey(f, scaleKey, formatList(ctx, q.Scale, data))
-	if q.ZeroPoint != nil {
-		f = withKey(f, zeroPointKey, formatList(ctx, q.ZeroPoint, data))
+	scales, err := formatList(ctx, q.Scale, data)
+	f = withKey(f, scaleKey, scales)
+	if err != nil || q.ZeroPoint == nil {
+		return f, err
 	}
-	return f
+	zeroPoints, err := formatList(ctx, q.ZeroPoint, data)
+	return withKey(f, zeroPointKey, zeroPoints), err
 }
 
-func formatList(ctx context.Context, t *format.Tensor, data format.Filler) string {
+// formatList spells a tensor as a flat JSON list, or as a list of zeros if data is nil.
+// Each number is padded to a fixed width, so that the plan knows the size of the schema before the values are known.
+func formatList(ctx context.Context, t *format.Tensor, data format.Filler) (string, error) {
+	const floatWidth, integerWidth = len("-1.23456789e+38"), len("-32768")
 	var values bytes.Buffer
 	if data == nil {
 		values.Write(make([]byte, t.Bytes()))
-	} else {
-		check(data.Stream(ctx, t, &values))
+	} else if err := data.Stream(ctx, t, &values); err != nil {
+		return "", err
 	}
 	var number [24]byte
 	text := append(make([]byte, 0, 4*t.Bytes()+2), '[')
@@ -149,14 +173,15 @@ func formatList(ctx context.Context, t *format.Tensor, data format.Filler) strin
 		}
 		switch value := values.Next(t.Type.Size()); {
 		case t.Type == tensor.Float32:
-			text = appendPadded(text, 15, strconv.AppendFloat(number[:0], float64(math.Float32frombits(uint32(signed(value)))), 'e', 8, 32))
+			scale := math.Float32frombits(uint32(unsigned(value)))
+			text = appendPadded(text, floatWidth, strconv.AppendFloat(number[:0], float64(scale), 'e', 8, 32))
 		case t.Type.Kind() == tensor.KindInt:
-			text = appendPadded(text, 6, strconv.AppendInt(number[:0], signed(value), 10))
+			text = appendPadded(text, integerWidth, strconv.AppendInt(number[:0], signed(value), 10))
 		default:
-			text = appendPadded(text, 6, strconv.AppendInt(number[:0], unsigned(value), 10))
+			text = appendPadded(text, integerWidth, strconv.AppendInt(number[:0], unsigned(value), 10))
 		}
 	}
-	return string(append(text, ']'))
+	return string(append(text, ']')), nil
 }
 
 func appendPadded(text []byte, width int, number []byte) []byte {

@@ -53,9 +53,9 @@ func TestReadsWhatPyarrowWrites(t *testing.T) {
 			options.Memory = budget
 			file, data := open(t, name, fixture(t, name), options)
 			formattest.WantSame(t, file, data, fileOf(want), want)
-			riders := file.Table.OtherColumns
-			if len(riders) != 3 || riders[0].Type != "int64" || riders[2].Why != "row 4 has a list of length 2 where 1 is expected" {
-				t.Errorf("%s: riders %+v", name, riders)
+			others := file.Table.OtherColumns
+			if len(others) != 3 || others[0].Type != "int64" || others[2].Why != "row 4 has a list of length 2 where 1 is expected" {
+				t.Errorf("%s: others %+v", name, others)
 			}
 			if !slices.Equal(file.Metadata, []format.Pair{{Key: "source", Value: "fixture"}}) {
 				t.Errorf("%s: metadata %v", name, file.Metadata)
@@ -89,23 +89,23 @@ func TestTakeAndNamedChooseTheTensors(t *testing.T) {
 		take, named func(string) bool
 		want        string
 	}{
-		{oneOf("id", "text", "fixed"), nil, "fixed, riding id text"},
-		{oneOf("id", "text", "fixed"), oneOf("id", "text"), "id fixed, riding text"},
-		{oneOf("id", "text", "ragged"), nil, ", riding id text ragged"},
-		{oneOf("id", "text"), nil, "id, riding text"},
-		{oneOf("text"), nil, ", riding text"},
+		{oneOf("id", "text", "fixed"), nil, "fixed, other id text"},
+		{oneOf("id", "text", "fixed"), oneOf("id", "text"), "id fixed, other text"},
+		{oneOf("id", "text", "ragged"), nil, ", other id text ragged"},
+		{oneOf("id", "text"), nil, "id, other text"},
+		{oneOf("text"), nil, ", other text"},
 	} {
 		options := formattest.Options()
 		options.Take, options.NamedByInput = test.take, test.named
 		file, _ := open(t, "in", fixture(t, "tensors.arrow"), options)
-		var tensors, riders []string
+		var tensors, others []string
 		for _, tensor := range file.Tensors {
 			tensors = append(tensors, tensor.Name)
 		}
-		for _, rider := range file.Table.OtherColumns {
-			riders = append(riders, rider.Name)
+		for _, other := range file.Table.OtherColumns {
+			others = append(others, other.Name)
 		}
-		if got := strings.Join(tensors, " ") + ", riding " + strings.Join(riders, " "); got != test.want || file.Table.Rows.Count != 5 {
+		if got := strings.Join(tensors, " ") + ", other " + strings.Join(others, " "); got != test.want || file.Table.Rows.Count != 5 {
 			t.Errorf("got %q with rows %+v, want %q", got, file.Table.Rows, test.want)
 		}
 	}
@@ -139,7 +139,9 @@ func TestListViewsInAnyOrderAreTensors(t *testing.T) {
 	var offsets, sizes, want []int32
 	for _, row := range rand.New(rand.NewPCG(5, 6)).Perm(rows) {
 		start := int32(row / 2 * 3) // views overlap, and some repeat
-		offsets, sizes, want = append(offsets, start), append(sizes, length), append(want, start, start+1, start+2, start+3)
+		offsets = append(offsets, start)
+		sizes = append(sizes, length)
+		want = append(want, start, start+1, start+2, start+3)
 	}
 	buffer := func(values []int32) *memory.Buffer { return memory.NewBufferBytes(tensor.AsBytes(values)) }
 	items := arrays.NewData(arrow.PrimitiveTypes.Int32, 2*rows, []*memory.Buffer{nil, memory.NewBufferBytes(counting[int32](2 * rows))}, nil, 0, 0)
@@ -192,7 +194,8 @@ func TestReadsAnyRangeOfManyBatches(t *testing.T) {
 	for range 1500 {
 		var values []string
 		for range []int{0, 1, 1, 5, 9, 40}[random.IntN(6)] + 3000*(random.IntN(100)/99) {
-			values, count = append(values, fmt.Sprint(count)), count+1
+			values = append(values, fmt.Sprint(count))
+			count++
 		}
 		batches = append(batches, record("x", arrow.PrimitiveTypes.Int32, "["+strings.Join(values, ",")+"]"))
 	}
@@ -278,16 +281,16 @@ func nestedSchema(depth, fanOut int) []byte {
 		vector := b.CreateVectorOfTables(children)
 		b.StartObject(0)
 		details := b.EndObject()
-		b.StartObject(7)
-		b.PrependByteSlot(2, structTag, 0)
-		b.PrependUOffsetTSlot(3, details, 0)
-		b.PrependUOffsetTSlot(5, vector, 0)
+		b.StartObject(fieldMetadataSlot + 1)
+		b.PrependByteSlot(fieldTypeTagSlot, structTag, 0)
+		b.PrependUOffsetTSlot(fieldTypeSlot, details, 0)
+		b.PrependUOffsetTSlot(fieldChildrenSlot, vector, 0)
 		children = slices.Repeat([]flatbuffers.UOffsetT{b.EndObject()}, fanOut)
 	}
 	fields := b.CreateVectorOfTables(children)
-	b.StartObject(4)
-	b.PrependUOffsetTSlot(1, fields, 0)
-	return append(frame(finishMessage(b, schemaMessage, b.EndObject(), 0), 0), endMarker...)
+	b.StartObject(schemaMetadataSlot + 1)
+	b.PrependUOffsetTSlot(schemaFieldsSlot, fields, 0)
+	return append(frame(finishMessage(b, schemaTag, b.EndObject(), 0), 0), endMarker...)
 }
 
 func TestLimits(t *testing.T) {

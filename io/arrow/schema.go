@@ -2,6 +2,10 @@ package arrow
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,98 +14,153 @@ import (
 	flatbuffers "github.com/google/flatbuffers/go"
 )
 
-// field is the physical layout of a column or of a part of one.
+// field is the physical layout of a column, or of a field nested in one.
 type field struct {
 	storage  arrow.DataType
 	children []*field
-	// A dictionary-encoded field has no children. Its values are in the dictionary batches with this id.
-	values *field
-	id     int64
-	empty  bool // see takesNoBytes
+	// A dictionary-encoded field has no children. Its values are in the dictionary batches that have its id.
+	values       *field
+	dictionaryID int64
+	empty        bool // see takesNoBytes
 }
 
-// fieldCost is a generous measure of what one field takes in arrow-go's schema and in ours.
+// innerFields gives the children, or the values of a dictionary.
+func (f *field) innerFields() []*field {
+	if f.values != nil {
+		return []*field{f.values}
+	}
+	return f.children
+}
+
+// fieldCost is a generous measure of the memory that one field takes, in arrow-go's schema and in ours.
 const fieldCost = 1024
 
-// walkSchema lists the dictionary ids in depth-first order. It also guards arrow-go, which trusts declared
-// lengths and follows shared or deeply nested tables without a limit.
-func walkSchema(schema table, memory *budget) (ids []int64) {
-	const what = "the schema"
-	metadata := func(pair table) {
-		memory.spend(int64(128+2*len(pair.vector(0, 1))+2*len(pair.vector(1, 1))), what)
+// theSchema names what the budget is spent on.
+const theSchema = "the schema"
+
+// walkSchema lists the dictionary ids in depth-first order, which arrow-go does not reveal. It also protects arrow-go,
+// which trusts declared lengths, and follows shared or deeply nested tables without a limit.
+func walkSchema(schema flatTable, memory *budget) (ids []int64, err error) {
+	w := schemaWalker{memory: memory}
+	err = w.fields(schema, schemaFieldsSlot, 1)
+	if err == nil {
+		err = w.metadata(schema, schemaMetadataSlot)
 	}
-	count := 0
-	var walk func(f table, depth int)
-	walk = func(f table, depth int) {
-		if count++; count > maxFields || depth > maxDepth {
-			failf("the schema is past the limit of %d fields or %d levels of nesting", maxFields, maxDepth)
+	return w.ids, cmp.Or(schema.err, err)
+}
+
+type schemaWalker struct {
+	memory *budget
+	count  int // of the fields so far
+	ids    []int64
+}
+
+// fields walks over the vector of fields in a slot of parent.
+func (w *schemaWalker) fields(parent flatTable, slot int64, depth int) error {
+	for f := range parent.tables(slot) {
+		w.count++
+		if w.count > maxFields || depth > maxDepth {
+			return fmt.Errorf("the schema is past the limit of %d fields or %d levels of nesting", maxFields, maxDepth)
 		}
-		size := fieldCost + depth*len(f.vector(0, 1))
-		const timestampTag, unionTag = 10, 14
-		switch f.int(2, 1) {
+		// A field's text is repeated in the type name of each field around it.
+		size := fieldCost + depth*len(f.text(fieldNameSlot))
+		switch f.int8(fieldTypeTagSlot) {
 		case timestampTag:
-			size += depth * len(f.table(3).vector(1, 1))
+			size += depth * len(f.table(fieldTypeSlot).text(timestampTimezoneSlot))
 		case unionTag:
-			size += fieldCost + len(f.table(3).vector(1, 4))
+			size += fieldCost + len(f.table(fieldTypeSlot).vector(unionTypeIDsSlot, 4))
 		}
-		memory.spend(int64(size), what)
-		f.tables(6, metadata)
-		if f.has(4) {
-			ids = append(ids, f.table(4).int(0, 8))
+		if err := w.memory.spend(int64(size), theSchema); err != nil {
+			return err
 		}
-		f.tables(5, func(child table) { walk(child, depth+1) })
+		if err := w.metadata(f, fieldMetadataSlot); err != nil {
+			return err
+		}
+		if encoding := f.table(fieldDictionarySlot); encoding.exists() {
+			w.ids = append(w.ids, encoding.int64(encodingIDSlot))
+		}
+		if err := w.fields(f, fieldChildrenSlot, depth+1); err != nil {
+			return err
+		}
 	}
-	schema.tables(1, func(f table) { walk(f, 1) })
-	schema.tables(2, metadata)
-	return ids
+	return nil
 }
 
-func (p *part) decodeSchema(header table) {
-	// The walk may pass the budget, so that a refusal can say what the whole schema needs.
-	measured := budget{limit: max(p.memory.limit, defaultMemory)}
-	var ids []int64
-	err := try(func() { ids = walkSchema(header, &measured) })
-	p.memory.spend(measured.used, "the schema")
-	check(err)
-	p.schema = parseSchema(hideWideIntegers(header))
-	p.fields = layOut(p.schema, ids)
-	kept := withoutKeys(p.schema.Metadata(), datasetsKey, pandasKey)
-	if kept.Len() < p.schema.Metadata().Len() {
-		p.schema = arrow.NewSchema(p.schema.Fields(), &kept)
+// metadata counts the memory for the keys and values in a slot of parent.
+func (w *schemaWalker) metadata(parent flatTable, slot int64) error {
+	for pair := range parent.tables(slot) {
+		size := 128 + 2*len(pair.text(pairKeySlot)) + 2*len(pair.text(pairValueSlot))
+		if err := w.memory.spend(int64(size), theSchema); err != nil {
+			return err
+		}
 	}
-	p.readAnnotations(header)
+	return nil
 }
 
-func parseSchema(header table) *arrow.Schema {
-	b := flatbuffers.NewBuilder(len(header.data) + 128)
-	framed := frame(finishMessage(b, schemaMessage, embed(b, header), 0), 0)
+func (f *ipcFile) decodeSchema(encoded flatTable) error {
+	// The walk may go past the file's budget, so that a refusal can say what the whole schema needs.
+	measured := budget{limit: max(f.memory.limit, defaultMemory)}
+	ids, err := walkSchema(encoded, &measured)
+	if err := cmp.Or(f.memory.spend(measured.used, theSchema), err); err != nil {
+		return err
+	}
+	if f.schema, err = decodeWithLibrary(encoded); err != nil {
+		return err
+	}
+	if f.fields, err = layOut(f.schema, ids); err != nil {
+		return err
+	}
+	kept := withoutKeys(f.schema.Metadata(), datasetsKey, pandasKey)
+	if kept.Len() < f.schema.Metadata().Len() {
+		f.schema = arrow.NewSchema(f.schema.Fields(), &kept)
+	}
+	return f.readAnnotations(encoded)
+}
+
+// errBadSchema replaces arrow-go's error, whose text may be that of a Go runtime error and tell a user nothing.
+var errBadSchema = errors.New("its schema is damaged, or has a type that Arrow does not define")
+
+// decodeWithLibrary has arrow-go decode a schema, which it does only for the first message of a stream.
+func decodeWithLibrary(encoded flatTable) (*arrow.Schema, error) {
+	encoded, err := hideWideIntegers(encoded)
+	if err != nil {
+		return nil, err
+	}
+	b := flatbuffers.NewBuilder(len(encoded.data) + 128)
+	framed := frame(finishMessage(b, schemaTag, embed(b, encoded), 0), 0)
 	reader, err := ipc.NewReader(bytes.NewReader(framed), ipc.WithMetadataSizeLimit(0))
 	if err != nil {
-		// arrow-go's text may be that of a panic, which tells a user nothing.
-		failf("its schema is damaged, or has a type that Arrow does not define")
+		return nil, errBadSchema
 	}
 	defer reader.Release()
-	return reader.Schema()
+	return reader.Schema(), nil
 }
 
-func encodeSchema(schema *arrow.Schema) []byte {
+// encodeWithLibrary gives the metadata of a schema message, as arrow-go can read it again.
+func encodeWithLibrary(schema *arrow.Schema) []byte {
 	payload := ipc.GetSchemaPayload(schema, memory.NewGoAllocator())
 	defer payload.Release()
 	metadata := payload.Meta()
 	defer metadata.Release()
-	encoded := bytes.Clone(metadata.Bytes())
-	restoreWideIntegers(rootTable(encoded).table(2))
+	return bytes.Clone(metadata.Bytes())
+}
+
+// encodeSchema gives the metadata of an output's schema message.
+func encodeSchema(schema *arrow.Schema) []byte {
+	encoded := encodeWithLibrary(schema)
+	restoreWideIntegers(rootTable(encoded).table(messageHeaderSlot))
 	return encoded
 }
 
-// layOut gives the layout of each column. ids are as walkSchema lists them.
-func layOut(schema *arrow.Schema, ids []int64) []*field {
+// layOut gives the layout of each column. ids are the dictionary ids, as walkSchema lists them.
+func layOut(schema *arrow.Schema, ids []int64) (fields []*field, err error) {
 	var build func(t arrow.DataType) *field
 	build = func(t arrow.DataType) *field {
 		f := &field{storage: storageOf(t)}
 		switch t := f.storage.(type) {
 		case *arrow.DictionaryType:
-			f.id, ids = ids[0], ids[1:]
+			f.dictionaryID = ids[0]
+			ids = ids[1:]
 			f.values = build(t.ValueType)
 		case arrow.NestedType:
 			for _, child := range t.Fields() {
@@ -109,20 +168,21 @@ func layOut(schema *arrow.Schema, ids []int64) []*field {
 			}
 		case *arrow.FixedSizeBinaryType:
 			if t.ByteWidth < 0 {
-				damaged("a type has a negative width")
+				err = damagedError("a type has a negative width")
 			}
 		}
 		f.empty = takesNoBytes(f)
 		return f
 	}
-	fields := make([]*field, schema.NumFields())
+	fields = make([]*field, schema.NumFields())
 	for i := range fields {
 		fields[i] = build(schema.Field(i).Type)
 	}
-	return fields
+	return fields, err
 }
 
-// storageOf sees through the extension types that a program around tproc may have registered with arrow-go.
+// storageOf gives the type that an extension type is stored as. arrow-go makes such types only for the extensions
+// that a program has registered. It leaves the others in the metadata of the field.
 func storageOf(t arrow.DataType) arrow.DataType {
 	if extension, ok := t.(arrow.ExtensionType); ok {
 		return extension.StorageType()
@@ -152,4 +212,24 @@ func typeName(f arrow.Field) string {
 func printable(text string) string {
 	quoted := strconv.Quote(text)
 	return quoted[1 : len(quoted)-1]
+}
+
+func withExtension(f arrow.Field, name, metadata string) arrow.Field {
+	return withKey(withKey(f, ipc.ExtensionTypeKeyName, name), ipc.ExtensionMetadataKeyName, metadata)
+}
+
+func withKey(f arrow.Field, key, value string) arrow.Field {
+	f.Metadata = arrow.NewMetadata(append(slices.Clone(f.Metadata.Keys()), key), append(slices.Clone(f.Metadata.Values()), value))
+	return f
+}
+
+func withoutKeys(metadata arrow.Metadata, drop ...string) arrow.Metadata {
+	var keys, values []string
+	for i, key := range metadata.Keys() {
+		if !slices.Contains(drop, key) {
+			keys = append(keys, key)
+			values = append(values, metadata.Values()[i])
+		}
+	}
+	return arrow.NewMetadata(keys, values)
 }

@@ -8,25 +8,25 @@ import (
 	"github.com/tproc/tproc/io/format"
 )
 
-// A file keeps this much inflated data, or this many buffers, before it drops those of other batches.
+// Once a spill holds this many bytes or buffers, it is emptied before it takes a buffer of another batch.
 const (
 	spillBytes   = 64 << 20
 	spillBuffers = 1 << 14
 )
 
 // spill keeps inflated buffers in scratch space, for reading in any order. It belongs to the file,
-// so that the outputs that one large batch is split into inflate it once between them.
+// so that a large batch is inflated only once, even if it is split into many outputs.
 type spill struct {
 	mu      sync.Mutex
 	scratch store.Scratch
 	size    int64
-	places  map[[2]int64]int64 // by a buffer's offset and size
-	batch   int64              // the one inflated last
+	places  map[[2]int64]int64 // where each buffer is in scratch, by its offset in the file and its size
+	batch   int64              // the offset of the batch whose buffer was inflated last
 }
 
-// readPacked reads from a compressed buffer of the batch at some offset, by way of the spill.
-func (p *part) readPacked(b packedBuffer, batch int64, to []byte, offset int64) error {
-	s := &p.spill
+// readCompressed fills to with the inflated bytes of b at offset. batch is the offset of the batch that b belongs to.
+func (f *ipcFile) readCompressed(b compressedBuffer, batch int64, to []byte, offset int64) error {
+	s := &f.spill
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := [2]int64{b.offset, b.size}
@@ -36,20 +36,23 @@ func (p *part) readPacked(b packedBuffer, batch int64, to []byte, offset int64) 
 			s.drop()
 		}
 		if s.scratch == nil {
-			s.scratch, s.places = p.options.Scratch.NewScratch(), map[[2]int64]int64{}
+			s.scratch = f.options.Scratch.NewScratch()
+			s.places = map[[2]int64]int64{}
 		}
 		at = s.size
-		if err := p.inflateTo(io.NewOffsetWriter(s.scratch, at), b); err != nil {
+		if err := f.inflateTo(io.NewOffsetWriter(s.scratch, at), b); err != nil {
 			return err
 		}
-		s.places[key], s.size, s.batch = at, at+b.size, batch
+		s.places[key] = at
+		s.size += b.size
+		s.batch = batch
 	}
 	return format.ReadFull(s.scratch, to, at+offset, "scratch space")
 }
 
-func (p *part) inflateTo(to io.Writer, b packedBuffer) error {
-	return p.options.Pool.Decode(b.decoder, func(decoder store.Decoder) error {
-		source, err := b.inflate(p.in, decoder)
+func (f *ipcFile) inflateTo(to io.Writer, b compressedBuffer) error {
+	return f.options.Pool.Decode(b.decoder, func(decoder store.Decoder) error {
+		source, err := b.inflate(f.in, decoder)
 		if err != nil {
 			return err
 		}
@@ -67,24 +70,26 @@ func (s *spill) drop() {
 	if s.scratch != nil {
 		_ = s.scratch.Close() // it holds nothing that is still wanted
 	}
-	s.scratch, s.places, s.size = nil, nil, 0
+	s.scratch = nil
+	s.places = nil
+	s.size = 0
 }
 
-// spillsInUse is the files whose spills a table's writers keep. The pieces of a split share it,
-// so that each does not leave those of its last rows behind.
+// spillsInUse lists the files whose spills the writers of a table still need. The pieces of a split share it,
+// so that each piece releases what the one before it left.
 type spillsInUse struct {
 	mu    sync.Mutex
-	parts map[*part]bool
+	files map[*ipcFile]bool
 }
 
 // replace releases the spills of the files that are not among the new ones.
-func (s *spillsInUse) replace(parts map[*part]bool) {
+func (s *spillsInUse) replace(files map[*ipcFile]bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for p := range s.parts {
-		if !parts[p] {
-			p.spill.release()
+	for f := range s.files {
+		if !files[f] {
+			f.spill.release()
 		}
 	}
-	s.parts = parts
+	s.files = files
 }

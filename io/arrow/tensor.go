@@ -1,6 +1,8 @@
 package arrow
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,11 +13,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// The members of Arrow's Type union that a Tensor message can have.
-const (
-	intTag   = 2
-	floatTag = 3
-)
+// This file reads and writes a Tensor message, which is a format of its own and has no table.
 
 // axisNames is the Native of a tensor whose axes have names.
 type axisNames []string
@@ -29,96 +27,129 @@ func (n axisNames) MoveAxes(from []int) format.Native {
 	return permuted(n, from)
 }
 
-// readTensor reads only the head of a pipe.
-func readTensor(in store.Input, options format.ReadOptions) *format.File {
-	m := readMessage(func(offset, n int64) []byte {
-		check(options.Afford(n, "the metadata"))
-		data := make([]byte, n)
-		check(format.ReadFull(in, data, offset, "the tensor's header"))
-		return data
-	}, 0)
-	t := &format.Tensor{Type: tensorElement(m.header), Shape: tensor.Shape{}}
-	var names []string
-	m.header.tables(2, func(axis table) {
-		if len(t.Shape) == tensor.MaxRank {
-			failf("the rank is past the limit of %d", tensor.MaxRank)
+// readTensor reads only the metadata, so that a pipe can stream the data.
+func readTensor(in store.Input, options format.ReadOptions) (*format.File, error) {
+	fetch := func(offset, n int64) ([]byte, error) {
+		if err := options.Afford(n, "the metadata"); err != nil {
+			return nil, err
 		}
-		name := axis.vector(1, 1)
-		t.Shape, names = append(t.Shape, axis.int(0, 8)), append(names, string(name[:min(len(name), 1<<16)]))
-	})
-	size, err := t.Shape.Bytes(t.Type)
-	check(err)
-	t.Native = axisNames(names)
-	if !m.header.has(4) {
-		damaged("the tensor has no data")
+		data := make([]byte, n)
+		return data, format.ReadFull(in, data, offset, "the tensor's header")
 	}
-	location := m.header.bytes(m.header.slot(4), 16)
-	offset, length := signed(location[:8]), signed(location[8:])
-	t.Data = format.Data{Source: in, Offset: m.body + offset}
-	if strides := m.header.vector(3, 8); len(strides) > 0 && size > 0 {
-		t.Data.Strides, size = tensorStrides(t, strides)
+	m, err := readMessage(fetch, 0, &flatbuffer{})
+	if err != nil {
+		return nil, err
 	}
-	if offset < 0 || length < size || offset > m.end-m.body-size {
-		damaged("the tensor needs %d bytes and has %d", size, min(length, m.end-m.body))
+	if m.kind != tensorTag {
+		return nil, errInputChanged
+	}
+	t, size, err := parseTensor(m)
+	if err := cmp.Or(m.header.err, err); err != nil {
+		return nil, err
 	}
 	refuseMessage := func(following []byte) error {
-		if len(following) >= 4 && signed(following[:4]) == -1 {
+		if len(following) >= 4 && signed(following[:4]) == continuationMarker {
 			return fmt.Errorf("more messages follow the tensor at byte %d; give each tensor as its own input", m.end)
 		}
 		return nil
 	}
 	t.Data.Source = format.CheckingEnd(in, m.end, refuseMessage)
-	if !in.Piped() {
-		total, err := in.Size()
-		check(err)
-		if t.Data.Offset+size > total {
-			failf("the file is cut short: the tensor runs to byte %d of %d", t.Data.Offset+size, total)
-		}
-		var next [4]byte
-		n, _ := in.ReadAt(next[:], m.end)
-		check(refuseMessage(next[:n]))
+	file := &format.File{Tensors: []*format.Tensor{t}}
+	if in.Piped() {
+		return file, nil
 	}
-	return &format.File{Tensors: []*format.Tensor{t}}
+	total, err := in.Size()
+	if err != nil {
+		return nil, err
+	}
+	if t.Data.Offset+size > total {
+		return nil, fmt.Errorf("the file is cut short: the tensor runs to byte %d of %d", t.Data.Offset+size, total)
+	}
+	var next [4]byte
+	n, _ := in.ReadAt(next[:], m.end) // usually the file ends here
+	if err := refuseMessage(next[:n]); err != nil {
+		return nil, err
+	}
+	return file, nil
 }
 
-func tensorElement(header table) tensor.Type {
-	details := header.table(1)
-	for _, t := range tensor.Types() {
-		if arrowType(t) == nil {
-			continue
+// parseTensor describes the tensor of a message, and gives how many bytes its data spans.
+func parseTensor(m message) (t *format.Tensor, size int64, err error) {
+	t = &format.Tensor{Type: tensorElement(m.header), Shape: tensor.Shape{}}
+	if t.Type.IsZero() {
+		return nil, 0, errors.New("the tensor's elements are neither integers nor floats")
+	}
+	var names axisNames
+	for axis := range m.header.tables(tensorShapeSlot) {
+		if len(t.Shape) == tensor.MaxRank {
+			return nil, 0, fmt.Errorf("the rank is past the limit of %d", tensor.MaxRank)
 		}
-		switch header.int(0, 1) {
-		case intTag:
-			if t.IsInteger() && int64(t.Bits()) == details.int(0, 4) && (t.Kind() == tensor.KindInt) == (details.int(1, 1) != 0) {
+		name := axis.text(axisNameSlot)
+		names = append(names, string(name[:min(len(name), 1<<16)]))
+		t.Shape = append(t.Shape, axis.int64(axisSizeSlot))
+	}
+	t.Native = names
+	if size, err = t.Shape.Bytes(t.Type); err != nil {
+		return nil, 0, err
+	}
+	location := m.header.inline(tensorDataSlot, rangeBytes)
+	if location == nil {
+		return nil, 0, damagedError("the tensor has no data")
+	}
+	offset, length := signed(location[:8]), signed(location[8:])
+	t.Data.Offset = m.body + offset
+	if strides := m.header.vector(tensorStridesSlot, 8); len(strides) > 0 && size > 0 {
+		if t.Data.Strides, size, err = tensorStrides(t, strides); err != nil {
+			return nil, 0, err
+		}
+	}
+	if offset < 0 || length < size || offset > m.end-m.body-size {
+		return nil, 0, damagedError("the tensor needs %d bytes and has %d", size, min(length, m.end-m.body))
+	}
+	return t, size, nil
+}
+
+// precision gives the value of Arrow's Precision for a float type: 0 for half, 1 for single and 2 for double.
+func precision(t tensor.Type) int64 { return int64(t.Size() / 4) }
+
+// tensorElement gives the zero Type if the elements are neither integers nor floats.
+func tensorElement(header flatTable) tensor.Type {
+	tag := header.int8(tensorTypeTagSlot)
+	details := header.table(tensorTypeSlot)
+	for _, t := range tensor.Types() {
+		switch {
+		case arrowType(t) == nil:
+		case tag == intTag && t.IsInteger():
+			if int64(t.Bits()) == details.int32(intBitWidthSlot) && (t.Kind() == tensor.KindInt) == details.bool(intIsSignedSlot) {
 				return t
 			}
-		case floatTag:
-			if t.IsFloat() && int64(t.Size()/4) == details.int(0, 2) {
+		case tag == floatTag && t.IsFloat():
+			if precision(t) == details.int16(floatPrecisionSlot) {
 				return t
 			}
 		}
 	}
-	failf("the tensor's elements are neither integers nor floats")
 	return tensor.Type{}
 }
 
-// tensorStrides gives the strides of a tensor that is not empty, nil for C order, and the bytes that they reach.
-func tensorStrides(t *format.Tensor, encoded []byte) (strides []int64, reach int64) {
+// tensorStrides decodes the strides of a tensor that is not empty, and gives how many bytes they span. They are nil for C order.
+func tensorStrides(t *format.Tensor, encoded []byte) (strides []int64, size int64, err error) {
 	if len(encoded) != 8*len(t.Shape) {
-		damaged("the tensor has rank %d and %d strides", len(t.Shape), len(encoded)/8)
+		return nil, 0, damagedError("the tensor has rank %d and %d strides", len(t.Shape), len(encoded)/8)
 	}
-	reach = int64(t.Type.Size())
+	size = int64(t.Type.Size())
 	for axis, extent := range t.Shape {
 		stride := signed(encoded[8*axis:][:8])
 		if stride < 0 || stride > tensor.MaxBytes/extent {
-			damaged("the tensor has a stride of %d bytes", stride)
+			return nil, 0, damagedError("the tensor has a stride of %d bytes", stride)
 		}
-		strides, reach = append(strides, stride), reach+stride*(extent-1)
+		strides = append(strides, stride)
+		size += stride * (extent - 1)
 	}
 	if slices.Equal(strides, t.Shape.Strides(t.Type.Size())) {
-		return nil, reach
+		return nil, size, nil
 	}
-	return strides, reach
+	return strides, size, nil
 }
 
 func planTensor(file *format.File, options format.WriteOptions) (*format.Layout, error) {
@@ -142,13 +173,13 @@ func planTensor(file *format.File, options format.WriteOptions) (*format.Layout,
 func encodeTensor(t *format.Tensor) []byte {
 	b := flatbuffers.NewBuilder(256)
 	tag := byte(intTag)
-	b.StartObject(2)
+	b.StartObject(intIsSignedSlot + 1)
 	if t.Type.IsFloat() {
 		tag = floatTag
-		b.PrependInt16Slot(0, int16(t.Type.Size()/4), 0)
+		b.PrependInt16Slot(floatPrecisionSlot, int16(precision(t.Type)), 0)
 	} else {
-		b.PrependInt32Slot(0, int32(t.Type.Bits()), 0)
-		b.PrependBoolSlot(1, t.Type.Kind() == tensor.KindInt, false)
+		b.PrependInt32Slot(intBitWidthSlot, int32(t.Type.Bits()), 0)
+		b.PrependBoolSlot(intIsSignedSlot, t.Type.Kind() == tensor.KindInt, false)
 	}
 	element := b.EndObject()
 
@@ -159,21 +190,22 @@ func encodeTensor(t *format.Tensor) []byte {
 	axes := make([]flatbuffers.UOffsetT, len(t.Shape))
 	for axis, extent := range t.Shape {
 		name := b.CreateString(names[axis])
-		b.StartObject(2)
-		b.PrependInt64Slot(0, extent, 0)
-		b.PrependUOffsetTSlot(1, name, 0)
+		b.StartObject(axisNameSlot + 1)
+		b.PrependInt64Slot(axisSizeSlot, extent, 0)
+		b.PrependUOffsetTSlot(axisNameSlot, name, 0)
 		axes[axis] = b.EndObject()
 	}
-	shape, strides := b.CreateVectorOfTables(axes), int64Vector(b, t.Shape.Strides(t.Type.Size()), 1)
+	shape := b.CreateVectorOfTables(axes)
+	strides := int64Vector(b, t.Shape.Strides(t.Type.Size()), 8)
 
-	b.StartObject(5)
-	b.Prep(8, 16)
+	b.StartObject(tensorDataSlot + 1)
+	b.Prep(8, rangeBytes) // a builder works backwards, so the length comes before the offset
 	b.PrependInt64(t.Bytes())
 	b.PrependInt64(0)
-	b.PrependStructSlot(4, b.Offset(), 0)
-	b.PrependUOffsetTSlot(3, strides, 0)
-	b.PrependUOffsetTSlot(2, shape, 0)
-	b.PrependUOffsetTSlot(1, element, 0)
-	b.PrependByteSlot(0, tag, 0)
-	return finishMessage(b, tensorMessage, b.EndObject(), t.Bytes())
+	b.PrependStructSlot(tensorDataSlot, b.Offset(), 0)
+	b.PrependUOffsetTSlot(tensorStridesSlot, strides, 0)
+	b.PrependUOffsetTSlot(tensorShapeSlot, shape, 0)
+	b.PrependUOffsetTSlot(tensorTypeSlot, element, 0)
+	b.PrependByteSlot(tensorTypeTagSlot, tag, 0)
+	return finishMessage(b, tensorTag, b.EndObject(), t.Bytes())
 }

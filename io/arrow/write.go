@@ -12,57 +12,67 @@ import (
 
 const writeBufferBytes = 64 << 10
 
-// sink lays messages one after another, and notes where they are for the footer. Without a writer it only counts.
-type sink struct {
-	plan                          *tablePlan
-	w                             *bufio.Writer
-	offset                        int64
+// messageWriter writes the metadata of one message after another, and notes where they are for the footer.
+// Its caller writes their bodies.
+type messageWriter struct {
+	to        *bufio.Writer // nil to measure the output without writing it
+	hasFooter bool
+	offset    int64 // of the next message
+
 	dictionaryBlocks, batchBlocks []int64
 }
 
-func (s *sink) put(data []byte) {
-	if s.w != nil {
-		write(s.w, data)
+func (w *messageWriter) put(data []byte) error {
+	w.offset += int64(len(data))
+	if w.to == nil {
+		return nil
 	}
-	s.offset += int64(len(data))
+	_, err := w.to.Write(data)
+	return err
 }
 
-func (s *sink) start(schema []byte) {
-	if s.plan.isFile {
-		s.put([]byte(magic + "\x00\x00"))
+// start writes all that precedes the batches.
+func (w *messageWriter) start(schema []byte) error {
+	if w.hasFooter {
+		return w.put(append([]byte(leader), frame(schema, leaderBytes)...))
 	}
-	s.put(frame(schema, s.offset))
+	return w.put(frame(schema, 0))
 }
 
-// begin writes a batch's metadata, and counts its body, which the caller then writes.
-func (s *sink) begin(b *body, sizes []int64, codec codec) {
+// startBatch writes the metadata of a batch whose buffers have the given stored sizes, and counts its body.
+func (w *messageWriter) startBatch(b *body, sizes []int64, codec codec) error {
 	metadata, bodyLength := encodeBatch(b, sizes, codec)
-	framed := frame(metadata, s.offset)
-	blocks := &s.batchBlocks
+	framed := frame(metadata, w.offset)
+	blocks := &w.batchBlocks
 	if b.dictionary != nil {
-		blocks = &s.dictionaryBlocks
+		blocks = &w.dictionaryBlocks
 	}
-	*blocks = append(*blocks, s.offset, int64(len(framed)), bodyLength)
-	s.put(framed)
-	s.offset = addCounts(s.offset, bodyLength)
+	*blocks = append(*blocks, w.offset, int64(len(framed)), bodyLength)
+	err := w.put(framed)
+	if err == nil {
+		w.offset, err = addCounts(w.offset, bodyLength)
+	}
+	return err
 }
 
-func (s *sink) skip(b *body) {
-	sizes := make([]int64, len(b.pieces))
-	for i, piece := range b.pieces {
-		sizes[i] = piece.size
+// startPlain is startBatch for a batch that is not compressed.
+func (w *messageWriter) startPlain(b *body) error {
+	sizes := make([]int64, len(b.buffers))
+	for i, buffer := range b.buffers {
+		sizes[i] = buffer.size
 	}
-	s.begin(b, sizes, uncompressed)
+	return w.startBatch(b, sizes, uncompressed)
 }
 
-func (s *sink) finish(schema []byte) {
-	s.put([]byte(endMarker))
-	if s.plan.isFile {
-		s.put(encodeFooter(schema, s.dictionaryBlocks, s.batchBlocks))
+// finish writes all that follows the batches.
+func (w *messageWriter) finish(schema []byte) error {
+	if err := w.put([]byte(endMarker)); err != nil || !w.hasFooter {
+		return err
 	}
+	return w.put(encodeFooter(schema, w.dictionaryBlocks, w.batchBlocks))
 }
 
-// outputWriter writes in order, and can leave holes in an output that seeks.
+// outputWriter writes in order. With holes set it writes by offset, so that a caller can skip the ranges that tensors will fill.
 type outputWriter struct {
 	ctx    context.Context
 	out    store.Output
@@ -83,83 +93,84 @@ func (o *outputWriter) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (p *tablePlan) write(ctx context.Context, out store.Output, data format.Filler) (err error) {
-	defer catch(&err)
+// write is the plan's format.Layout.Write.
+func (p *tablePlan) write(ctx context.Context, out store.Output, data format.Filler) error {
+	schema, err := p.schema(ctx, data)
+	if err != nil {
+		return err
+	}
+	encoded := encodeSchema(schema)
 	to := &outputWriter{ctx: ctx, out: out, holes: out.Seekable() && p.codec == uncompressed}
-	s := &sink{plan: p, w: bufio.NewWriterSize(to, writeBufferBytes)}
-	schema := encodeSchema(p.schema(ctx, data))
-	s.start(schema)
+	w := &messageWriter{to: bufio.NewWriterSize(to, writeBufferBytes), hasFooter: p.hasFooter}
+	if err := w.start(encoded); err != nil {
+		return err
+	}
 	var targets []format.Target
 	if p.codec == uncompressed {
-		targets = p.writePlain(ctx, s, to, data)
+		targets, err = p.writePlain(ctx, w, to, data)
 	} else {
-		p.writeCompressed(ctx, s, data)
+		err = p.writeCompressed(ctx, w, data)
 	}
-	s.finish(schema)
-	if err := s.w.Flush(); err != nil || !to.holes {
+	if err != nil {
+		return err
+	}
+	if err := w.finish(encoded); err != nil {
+		return err
+	}
+	if err := w.to.Flush(); err != nil || !to.holes {
 		return err
 	}
 	return data.Fill(ctx, targets)
 }
 
-// eachBody visits the dictionaries, then the batches.
-func (p *tablePlan) eachBody(ctx context.Context, visit func(*body)) {
-	cursor := p.newCursor()
-	defer cursor.release()
-	for _, d := range p.dictionaries {
-		visit(cursor.dictionaryBody(d))
-	}
-	first := int64(0)
-	for _, end := range p.ends {
-		check(ctx.Err())
-		visit(p.body(cursor, first, end-first))
-		first = end
-	}
-}
-
-// writePlain writes the batches. Where it can, it leaves holes for the tensors and returns those.
-func (p *tablePlan) writePlain(ctx context.Context, s *sink, to *outputWriter, data format.Filler) (targets []format.Target) {
+// writePlain writes the batches without compression. Where it can, it leaves holes for the tensors,
+// and returns them so that they can be filled in parallel.
+func (p *tablePlan) writePlain(ctx context.Context, w *messageWriter, to *outputWriter, data format.Filler) ([]format.Target, error) {
+	var targets []format.Target
 	holes := map[*format.Tensor]*format.Segments{}
 	for _, o := range p.outputs {
-		// Bits cannot be written in any order, since tiles may share a byte.
+		// Booleans must be written in order: they are packed into bits, so two tiles may share a byte.
 		if to.holes && o.tensor != nil && o.tensor.Type != tensor.Bool {
 			holes[o.tensor] = &format.Segments{}
 			targets = append(targets, format.Target{Tensor: o.tensor, To: holes[o.tensor]})
 		}
 	}
-	p.eachBody(ctx, func(b *body) {
-		s.skip(b)
-		for _, piece := range b.pieces {
-			if segments := holes[piece.tensor]; segments != nil {
-				check(s.w.Flush())
-				segments.Add(format.Segment{To: to.out, Offset: to.offset, Length: piece.size})
-				to.offset += piece.size
-			} else {
-				b.writePiece(ctx, piece, s.w, data)
-			}
-			pad(s.w, piece.size)
+	writeOrSkip := func(b *body, buffer bodyBuffer) error {
+		segments := holes[buffer.tensor]
+		if segments == nil {
+			return b.writeBuffer(ctx, buffer, w.to, data)
 		}
-		if to.offset+int64(s.w.Buffered()) != s.offset {
-			failf("an input changed while it was being read")
+		if err := w.to.Flush(); err != nil {
+			return err
 		}
-	})
-	return targets
-}
-
-func (b *body) writePiece(ctx context.Context, p piece, w *bufio.Writer, data format.Filler) {
-	switch {
-	case p.size == 0:
-	case p.tensor == nil:
-		p.write(w)
-	case p.tensor.Type == tensor.Bool:
-		bits := &bitWriter{to: w}
-		check(data.StreamRows(ctx, p.tensor, b.firstRow, b.firstRow+b.rows, bits))
-		check(bits.flush())
-	default:
-		check(data.StreamRows(ctx, p.tensor, b.firstRow, b.firstRow+b.rows, w))
+		segments.Add(format.Segment{To: to.out, Offset: to.offset, Length: buffer.size})
+		to.offset += buffer.size
+		return nil
 	}
+	err := p.eachBody(ctx, func(b *body) error {
+		if err := w.startPlain(b); err != nil {
+			return err
+		}
+		for _, buffer := range b.buffers {
+			if err := writeOrSkip(b, buffer); err != nil {
+				return err
+			}
+			if err := pad(w.to, buffer.size); err != nil {
+				return err
+			}
+		}
+		if to.offset+int64(w.to.Buffered()) != w.offset {
+			return errInputChanged
+		}
+		return nil
+	})
+	return targets, err
 }
 
 var zeros [alignment]byte
 
-func pad(w io.Writer, size int64) { write(w, zeros[:padding(size)]) }
+// pad writes the zeros that follow a buffer of the given size.
+func pad(w io.Writer, size int64) error {
+	_, err := w.Write(zeros[:padding(size)])
+	return err
+}

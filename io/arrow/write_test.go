@@ -29,7 +29,7 @@ func TestCopiesTheCorpus(t *testing.T) {
 	}
 }
 
-func TestEveryLayoutRides(t *testing.T) {
+func TestEveryLayoutIsCopied(t *testing.T) {
 	text, number := arrow.BinaryTypes.String, arrow.PrimitiveTypes.Int16
 	members := []arrow.Field{{Name: "n", Type: number, Nullable: true}, {Name: "s", Type: text, Nullable: true}}
 	const words = `["a", "a", null, "longer than twelve bytes", "", "twelve bytes", "thirteen bytes", "b", "b", "b"]`
@@ -67,7 +67,7 @@ func TestEveryLayoutRides(t *testing.T) {
 	}
 }
 
-func TestRidersComeOutOfALargeBatch(t *testing.T) {
+func TestOtherColumnsComeOutOfALargeBatch(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	builder := arrays.NewStringBuilder(memory.DefaultAllocator)
 	for i := range 3000 {
@@ -92,7 +92,7 @@ func TestRidersComeOutOfALargeBatch(t *testing.T) {
 func join(t *testing.T, inputs ...[]byte) *format.File {
 	var joined *format.File
 	for i, input := range inputs {
-		file, _ := open(t, fmt.Sprint("part", i), input, formattest.Options())
+		file, _ := open(t, fmt.Sprint("file", i), input, formattest.Options())
 		if joined == nil {
 			joined = file
 			continue
@@ -133,7 +133,7 @@ func TestDictionariesAreMerged(t *testing.T) {
 	formattest.WantError(t, err, "ordered dictionaries that differ")
 }
 
-func TestPartsThatDifferDoNotJoin(t *testing.T) {
+func TestFilesThatDifferDoNotJoin(t *testing.T) {
 	table := func(name string, dataType arrow.DataType) []byte {
 		return libraryWrite(t, []arrow.RecordBatch{record(name, dataType, `["a"]`)})
 	}
@@ -143,7 +143,7 @@ func TestPartsThatDifferDoNotJoin(t *testing.T) {
 		"is missing from the second":                 table("y", arrow.BinaryTypes.String),
 	} {
 		_, err := File.Plan(join(t, first, second), writeOptions(""))
-		formattest.WantError(t, err, `"part0" and "part1" do not join: column "x" `+want)
+		formattest.WantError(t, err, `"file0" and "file1" do not join: column "x" `+want)
 	}
 }
 
@@ -158,7 +158,8 @@ func TestEveryTypeSurvives(t *testing.T) {
 			made := &format.Tensor{Name: fmt.Sprint(element, shape), Type: element, Shape: shape}
 			data[made] = make([]byte, made.Bytes())
 			for i := range data[made] {
-				if data[made][i] = byte(random.Uint32()); element == tensor.Bool {
+				data[made][i] = byte(random.Uint32())
+				if element == tensor.Bool {
 					data[made][i] &= 1
 				}
 			}
@@ -299,7 +300,8 @@ func TestMetadataFollowsTheColumns(t *testing.T) {
 		var names []string
 		got := fmt.Sprint(schema, schema.Metadata().Values())
 		for _, f := range schema.Fields() {
-			names, got = append(names, f.Name), got+fmt.Sprint(f.Metadata.Values())
+			names = append(names, f.Name)
+			got += fmt.Sprint(f.Metadata.Values())
 		}
 		for _, want := range test.want {
 			if !strings.Contains(got+strings.Join(names, " "), want) {

@@ -4,57 +4,93 @@ import (
 	"context"
 	"iter"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/tproc/tproc/tensor"
 )
 
-// Table is the part of a columnar file that is not tensors.
+// Table describes what a columnar file holds besides its tensors. Its other columns, such as ids and text,
+// go through no stage: a writer copies them from the Parts, and picks the same rows as the tensors have.
 type Table struct {
-	// Parts are the files whose rows, one after another, make up the table. Joining appends to it.
-	Parts []TablePart
-	// Rows picks the rows to write from all the parts. It has been applied to the tensors already.
+	// Parts hold the rows of the table, one after another. A join appends those of each file.
+	Parts []TableSource
+	// Rows picks the rows to write, counted over all the Parts. It has already been applied to the tensors.
 	Rows tensor.Range
-	// OtherColumns describes the columns that are not tensors.
+	// OtherColumns lists the columns that are not tensors.
 	OtherColumns []OtherColumn
-	// Classes has the class names of each column of labels. The numbers mean nothing without them.
+	// Classes has the class names of each column of labels. Two files' labels mean the same only if these are equal.
 	Classes map[string]string
-	// RangeIndex names a pandas index that only the metadata holds, if there is one that is not among the tensors.
+	// RangeIndex names a pandas index that is described in the metadata, and is neither stored nor among the tensors.
 	RangeIndex string
-	// Memo, if set, is shared by the pieces of a split table, which differ only in Rows. A writer keeps there what it
-	// has worked out of Parts and OtherColumns, since doing that for each piece would take the square of their number.
+	// Memo, if set, is shared by the pieces of a split, which differ only in Rows. A writer caches there what it derives
+	// from Parts and OtherColumns. Deriving it for each piece would take time in proportion to pieces times sources.
 	Memo *Native
 }
 
-// TablePart is one file of a Table.
-type TablePart interface {
-	Native
-	// Values gives a column's values in order, a batch of tokens at a time. A batch holds until the next.
-	// Of the columns that have the name, it takes the one at this index. One column of a part is read at a time.
+// TableSource gives the columns of one file in a form that any writer can use: arrow-go's in-memory arrays.
+// A writer that recognizes a source of its own format may copy the stored bytes instead.
+type TableSource interface {
+	// Name is what messages call the source.
+	Name() string
+	// Rows counts the source's rows.
+	Rows() int64
+	// Columns lists the columns that ReadOptions.Take picks, tensors included, in the order of the file.
+	Columns() []SourceColumn
+	// OpenColumns starts to read the columns at some positions. Several readers may be open at once.
+	OpenColumns(positions []int) (ColumnReader, error)
+	// Values gives the values of a column in order, as batches of tokens. A batch is valid until the next one.
+	// If several columns have the name, index chooses among them. Only one column of a source is read at a time.
+	// A source may leave this to Values in io/arrow, which works through OpenColumns.
 	Values(ctx context.Context, name string, index int) iter.Seq2[[]Token, error]
 }
 
-// OtherColumn is a column that is copied row by row.
+// SourceColumn is a column of a TableSource.
+type SourceColumn struct {
+	Field    arrow.Field
+	Position int // among all the columns of the file
+	// Other is set if the reader listed the column in Table.OtherColumns.
+	Other bool
+}
+
+// ColumnReader reads rows of some columns. It serves one goroutine.
+type ColumnReader interface {
+	// Read gives some rows, in the order of the range, whose step may be negative. The caller releases the batch.
+	//
+	// If the rows take much more than limit bytes, Read gives only the first of them, and always at least one.
+	// A writer reads everything twice, first to plan and then to write, so Read must be repeatable:
+	// asked for exactly the rows that it gave before, with the same limit, it gives them all again.
+	//
+	// A dictionary-encoded column has the same dictionary in every batch, even in the batch for an empty range.
+	// A file whose dictionaries vary either merges them, or lists a source for each stretch of rows that shares one.
+	Read(ctx context.Context, rows tensor.Range, limit int64) (arrow.RecordBatch, error)
+	Close() error
+}
+
+// OtherColumn is a column that is not a tensor. A writer of tables copies it.
 type OtherColumn struct {
 	Name, Type string
-	Why        string // what makes it no tensor, as in "its values are not numbers"
+	Why        string // why it is not a tensor, as in "its values are not numbers"
 	NewName    string // if set, the name to write it under
-	// Covered is set for a struct whose members are all among the tensors, so that those hold all its values.
+	// Covered is set for a struct whose members are all tensors, so that no value is lost if the struct is left out.
 	Covered bool
 }
 
-// Column says how a table holds a tensor. Apart from Irregular, it follows from the schema alone,
+// Column says how a table stores a tensor. Apart from Irregular, it follows from the schema alone,
 // so that all the files of a dataset are treated alike.
 type Column struct {
 	Name, Type string // as in the file
-	// Parent names the struct that the tensor is a member of. It equals Name where several columns have that name:
-	// they are all OtherColumns, and one tensor without data stands for them.
+	// Parent names the struct that the tensor is a member of.
+	// It equals Name if several columns share that name. Those are all OtherColumns,
+	// and one tensor without data represents them, so that a stage that would take them can be refused.
 	Parent string
-	// NamedOnly is set for a column, such as an id, that a stage takes only if the user names it for that stage.
+	// NamedOnly is set for a column, such as an id, that a stage takes only if the user gives that stage its exact name.
 	NamedOnly bool
-	// Irregular, if set, says why the values make no tensor, as in "row 7 is null". The tensor then has no Data.
+	// Irregular, if set, says why the values do not form a tensor, as in "row 7 is null". The tensor then has no Data.
 	Irregular string
 }
 
-// Token is one step of a column's values, in a form that does not depend on how they are encoded.
+// Token is one step in a walk over a column's values. Tokens do not depend on how the values are encoded,
+// so diff can compare a dictionary with plain strings, or a list with a list view.
 type Token struct {
 	Kind   TokenKind
 	Type   *tensor.Type
@@ -65,7 +101,7 @@ type Token struct {
 // TokenKind says what a Token holds.
 type TokenKind uint8
 
-// The kinds of Token. Neighbouring numbers in a list may share a token, or not.
+// The kinds of Token. Consecutive numbers in a list may come in one token or in several.
 const (
 	TokenNull    TokenKind = iota
 	TokenNumbers           // Data holds up to TokenBytes of elements of Type, little-endian
@@ -75,5 +111,5 @@ const (
 	TokenRowEnd
 )
 
-// TokenBytes is how much of a string each Token but its last holds.
+// TokenBytes is the most data that one Token holds. Every token of a long string but the last holds exactly this much.
 const TokenBytes = 4096

@@ -1,0 +1,88 @@
+package arrow
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/format/quantrecord"
+	"github.com/tproc/tproc/tensor"
+)
+
+// outputField gives the field that holds t. It resembles the column c as closely as t's shape and type allow.
+func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error) {
+	row := t.Shape[1:]
+	style := c.outputStyle(t)
+	extents := row // one for each level of lists
+	if style == fixedShapeTensor {
+		extents = tensor.Shape{row.Count()}
+	}
+	levels := c.outputLevels(len(extents) + 1)
+	f := withElement(levels[len(extents)], t.Type)
+	for depth := len(extents) - 1; depth >= 0; depth-- {
+		kind := arrow.FIXED_SIZE_LIST
+		if lists := len(c.levels) - 1; lists > 0 {
+			kind = storageOf(c.levels[min(depth, lists-1)].Type).ID()
+		}
+		narrowOffsets := kind == arrow.LIST || kind == arrow.LIST_VIEW
+		if kind == arrow.FIXED_SIZE_LIST && extents[depth] > math.MaxInt32 || narrowOffsets && row[:depth+1].Count() > math.MaxInt32 {
+			return f, fmt.Errorf("tensor %q has %d elements in a row, past Arrow's limit of %d; reshape it or write arrow-tensor",
+				name, row.Count(), math.MaxInt32)
+		}
+		levels[depth].Type = listOf(kind, extents[depth], f)
+		f = levels[depth]
+	}
+	f.Name = name
+	switch style {
+	case fixedShapeTensor:
+		metadata := tensorMetadata{Shape: row}
+		if len(c.names) == len(row) {
+			metadata.Names = c.names
+		}
+		if arrowType(t.Type) == nil {
+			f = withKey(f, elementKey, t.Type.String())
+		}
+		text, err := json.Marshal(metadata)
+		return withExtension(f, tensorExtension, string(text)), err
+	case datasetsArray:
+		return withExtension(f, fmt.Sprintf(arrayExtension, len(row)), fmt.Sprintf("[%s, %q]", c.arrayShape(row), t.Type)), nil
+	}
+	return f, nil
+}
+
+// outputStyle gives the column's style if that can hold t, or else nestedLists, which can hold anything.
+func (c *column) outputStyle(t *format.Tensor) style {
+	rank := len(t.Shape) - 1 // of a row
+	if rank == 0 && len(c.shape) > 0 || c.style == datasetsArray && (rank < 2 || rank > 5 || arrowType(t.Type) == nil) {
+		return nestedLists
+	}
+	return c.style
+}
+
+// outputLevels gives the fields of a column and its nested items, without their types.
+// The items keep their names and metadata if the column is nested as deeply as before.
+func (c *column) outputLevels(count int) []arrow.Field {
+	levels := make([]arrow.Field, count)
+	for depth := range levels {
+		levels[depth] = arrow.Field{Name: "item", Nullable: true}
+		if depth == 0 || count == len(c.levels) {
+			levels[depth] = c.levels[depth]
+			levels[depth].Metadata = withoutKeys(c.levels[depth].Metadata,
+				ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName, elementKey, quantrecord.Key, scaleKey, zeroPointKey)
+		}
+	}
+	return levels
+}
+
+// arrayShape spells the shape of a datasets array as JSON.
+func (c *column) arrayShape(row tensor.Shape) string {
+	if _, rest, _ := strings.Cut(row.String(), ","); c.anyLength {
+		return "[null," + rest
+	}
+	return row.String()
+}

@@ -1,0 +1,99 @@
+package arrow
+
+import "strconv"
+
+// This file updates the annotation of pandas.
+
+func (p *tablePlan) updatedPandas(d description) jsonText {
+	if d.columns == nil {
+		return d.root
+	}
+	entries := jsonText("[")
+	renamed := map[string]string{}
+	relabelled := false
+	for _, o := range p.outputs {
+		name, same := o.formerName()
+		entry := d.columns[name]
+		if entry == nil && o.tensor == nil {
+			continue
+		}
+		isNew := entry == nil
+		if isNew || name != o.field.Name {
+			relabelled = true
+			entry = entry.with("name", quoted(o.field.Name)).with("field_name", quoted(o.field.Name))
+		}
+		if isNew || !same {
+			pandasType, numpyType := o.pandasTypes()
+			entry = entry.with("pandas_type", quoted(pandasType)).with("numpy_type", quoted(numpyType))
+			entry = entry.with("metadata", jsonText("null"))
+		}
+		entries = entries.add(entry)
+		renamed[name] = o.field.Name
+	}
+	root := d.root.with("index_columns", p.pandasIndexes(d, renamed))
+	if relabelled && !hasTextLabels(root) {
+		root = root.with("column_indexes", jsonText("[]")) // they state the labels' type, which a new name may not have
+	}
+	return root.with("columns", append(entries, ']'))
+}
+
+// pandasIndexes lists the frame's indexes. renamed has the new name of each column that is written.
+func (p *tablePlan) pandasIndexes(d description, renamed map[string]string) jsonText {
+	kept := jsonText("[")
+	for index := range d.root.get("index_columns").items() {
+		isColumn := index.isString()
+		name := index.unquoted()
+		if !isColumn {
+			name = index.get("name").unquoted() // the reader may have made a column of it
+		}
+		newName, written := renamed[string(name)]
+		if written && (isColumn || len(name) > 0 && d.columns[string(name)] == nil) {
+			kept = kept.add(quoted(newName))
+		} else if !isColumn {
+			kept = kept.add(p.pandasRange(index))
+		}
+	}
+	return append(kept, ']')
+}
+
+// hasTextLabels reports that a frame's column labels are text, or have no stated type.
+func hasTextLabels(root jsonText) bool {
+	levels := 0
+	for level := range root.get("column_indexes").items() {
+		levels++
+		if levels > 1 || string(level.get("pandas_type")) != `"unicode"` {
+			return false
+		}
+	}
+	return true
+}
+
+func (o *output) pandasTypes() (pandasType, numpyType string) {
+	pandasType, numpyType = o.tensor.Type.String(), o.tensor.Type.String()
+	if arrowType(o.tensor.Type) == nil {
+		pandasType, numpyType = "bytes", "object"
+	}
+	if name, _ := extensionOf(o.field); name != "" && isList(o.field.Type) {
+		return "object", "object"
+	}
+	for range o.tensor.Shape[1:] {
+		pandasType, numpyType = "list["+pandasType+"]", "object"
+	}
+	return pandasType, numpyType
+}
+
+// pandasRange updates a range index so that each row keeps its label, as with iloc. Joined files are numbered afresh.
+func (p *tablePlan) pandasRange(index jsonText) jsonText {
+	start, step, ok := rangeOf(index)
+	if !ok {
+		return index
+	}
+	if rows := p.others.rows; len(p.others.sources) == 1 && rows.Count == p.rows && rows.Step != 0 {
+		start, step = start+rows.Start*step, step*rows.Step
+	} else {
+		start, step = 0, 1
+		index = index.with("name", jsonText("null")) // the new numbers are not the ids that had the name
+	}
+	number := func(n int64) jsonText { return strconv.AppendInt(nil, n, 10) }
+	return index.with("start", number(start)).with("stop", number(start+p.rows*step)).with("step", number(step))
+}

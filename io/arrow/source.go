@@ -1,0 +1,130 @@
+package arrow
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// This file makes an ipcFile a format.TableSource, for the writers of other formats. values.go has the Values method.
+
+func (f *ipcFile) Name() string { return f.name }
+func (f *ipcFile) Rows() int64  { return f.rows }
+
+func (f *ipcFile) Columns() []format.SourceColumn {
+	columns := make([]format.SourceColumn, len(f.taken))
+	for i, position := range f.taken {
+		_, other := slices.BinarySearch(f.others, position)
+		columns[i] = format.SourceColumn{Field: f.schema.Field(position), Position: position, Other: other}
+	}
+	return columns
+}
+
+// columnReader reads rows by writing them as a small stream in memory, which arrow-go then decodes.
+// So it picks rows, merges dictionaries, inflates and swaps bytes with the writer's code.
+type columnReader struct {
+	plan   *tablePlan
+	cursor *rowCursor
+	prefix []byte // the schema and the dictionaries, with which each stream starts
+}
+
+func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
+	self := &source{TableSource: f, end: f.rows, positions: positions, file: f}
+	p := &tablePlan{memory: f.memory, others: &otherColumns{sources: []*source{self}, spills: &spillsInUse{}}}
+	for i, position := range positions {
+		if position < 0 || position >= len(f.fields) {
+			return nil, fmt.Errorf("%q has no column %d", f.name, position)
+		}
+		p.others.fields = append(p.others.fields, f.schema.Field(position))
+		p.outputs = append(p.outputs, output{field: f.schema.Field(position), other: i})
+	}
+	// 128-bit integers stay disguised as decimals, since arrow-go has no type for them.
+	schema := arrow.NewSchema(p.others.fields, nil)
+	encoded := encodeWithLibrary(schema)
+	if err := p.setLayouts(schema, encoded); err != nil {
+		return nil, err
+	}
+	r := &columnReader{plan: p, cursor: p.newCursor(), prefix: frame(encoded, 0)}
+	if err := p.collectDictionaries(r.cursor); err != nil {
+		return nil, err
+	}
+	for _, d := range p.dictionaries {
+		b, err := r.cursor.dictionaryBody(d)
+		if err != nil {
+			return nil, err
+		}
+		if err := p.memory.spend(2*b.size, "a dictionary"); err != nil {
+			return nil, err
+		}
+		if r.prefix, err = appendMessage(context.Background(), r.prefix, b); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func (r *columnReader) Read(ctx context.Context, rows tensor.Range, limit int64) (arrow.RecordBatch, error) {
+	r.plan.others.rows = rows
+	if err := r.plan.others.checkRows(); err != nil {
+		return nil, err
+	}
+	b, err := r.plan.fittingBody(ctx, r.cursor, 0, min(rows.Count, maxBatchRows), limit)
+	if err != nil {
+		return nil, err
+	}
+	if memory := r.plan.memory; b.size > limit {
+		// The file says how large one row is, so it must not be allocated unchecked.
+		if err := memory.spend(b.size-limit, "one row"); err != nil {
+			return nil, err
+		}
+	}
+	stream, err := appendMessage(ctx, slices.Clip(r.prefix), b)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithMetadataSizeLimit(0))
+	if err != nil {
+		return nil, errBadSchema
+	}
+	defer reader.Release()
+	if !reader.Next() {
+		return nil, damagedError("the rows from %d on are not valid Arrow arrays", rows.Start)
+	}
+	decoded := reader.RecordBatch()
+	decoded.Retain()
+	return decoded, nil
+}
+
+func (r *columnReader) Close() error {
+	r.cursor.close()
+	r.cursor.spills.replace(nil)
+	return nil
+}
+
+// appendMessage appends a batch that has no tensors to a stream.
+func appendMessage(ctx context.Context, stream []byte, b *body) ([]byte, error) {
+	out := bytes.NewBuffer(stream)
+	out.Grow(int(b.size) + 2*alignment*(len(b.buffers)+len(b.nodes)))
+	w := &messageWriter{to: bufio.NewWriter(out), offset: int64(len(stream))}
+	if err := w.startPlain(b); err != nil {
+		return nil, err
+	}
+	for _, buffer := range b.buffers {
+		if err := b.writeBuffer(ctx, buffer, w.to, nil); err != nil {
+			return nil, err
+		}
+		if err := pad(w.to, buffer.size); err != nil {
+			return nil, err
+		}
+	}
+	err := w.to.Flush()
+	return out.Bytes(), err
+}
