@@ -148,7 +148,7 @@ func (w *work) joinTables(parts []part, stacking bool) error {
 			plain = p.path
 			continue
 		}
-		if joined.Parts == nil {
+		if joined.Sources == nil {
 			joined.Classes, first = table.Classes, p.path
 		}
 		for _, name := range slices.Sorted(maps.Keys(table.Classes)) {
@@ -160,7 +160,7 @@ func (w *work) joinTables(parts []part, stacking bool) error {
 		if len(joined.OtherColumns) == 0 {
 			joined.OtherColumns = slices.Clone(table.OtherColumns)
 		}
-		joined.Parts = append(joined.Parts, table.Parts...)
+		joined.Sources = append(joined.Sources, table.Sources...)
 		joined.Rows = tensor.All(joined.Rows.Count + table.Rows.Count)
 	}
 	switch {

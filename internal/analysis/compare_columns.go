@@ -125,8 +125,8 @@ func readTokens(ctx context.Context, table *format.Table, e entry) *tokenReader 
 	}
 	r := &tokenReader{casts: map[tensor.Type]*kernels.Cast{}}
 	r.pull, r.stop = iter.Pull2(func(yield func([]format.Token, error) bool) {
-		for _, part := range table.Parts {
-			for tokens, err := range part.Values(ctx, name, e.index) {
+		for _, source := range table.Sources {
+			for tokens, err := range source.Values(ctx, name, e.index) {
 				if !yield(tokens, err) {
 					return
 				}

@@ -15,7 +15,7 @@ func TestCountlessNullsAreRefused(t *testing.T) {
 	file, _ := open(t, "in", libraryWrite(t, []arrow.RecordBatch{nulls, nulls}), formattest.Options())
 	_, err := File.Plan(file, writeOptions(""))
 	formattest.WantError(t, err, "2147483648 rows that hold no data")
-	for _, err = range file.Table.Parts[0].Values(t.Context(), "x", 0) {
+	for _, err = range file.Table.Sources[0].Values(t.Context(), "x", 0) {
 		break
 	}
 	formattest.WantError(t, err, "too many to compare")

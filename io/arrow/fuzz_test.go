@@ -109,7 +109,7 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 	copyUnchanged(file)
 	for i := 0; file.Table != nil && i < len(file.Table.OtherColumns); i++ {
 		count := 0
-		for tokens, err := range file.Table.Parts[0].Values(t.Context(), file.Table.OtherColumns[i].Name, 0) {
+		for tokens, err := range file.Table.Sources[0].Values(t.Context(), file.Table.OtherColumns[i].Name, 0) {
 			count += len(tokens)
 			if refused(err) || count > small {
 				break

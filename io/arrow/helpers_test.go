@@ -177,8 +177,8 @@ func wantRows(t testing.TB, written []byte, all []string, rows tensor.Range) *ar
 
 // hideFormat makes the writer take a table's sources for those of another format, so that it reads them through OpenColumns.
 func hideFormat(file *format.File) {
-	for i, source := range file.Table.Parts {
-		file.Table.Parts[i] = struct{ format.TableSource }{source}
+	for i, source := range file.Table.Sources {
+		file.Table.Sources[i] = struct{ format.TableSource }{source}
 	}
 }
 

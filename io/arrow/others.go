@@ -100,7 +100,7 @@ func (o *otherColumns) sourcesInUse() []*source {
 // matchSources checks that every source has the columns that the table lists, with the same types.
 func matchSources(table *format.Table) (*otherColumns, error) {
 	o := &otherColumns{spills: &spillsInUse{}}
-	for _, s := range table.Parts {
+	for _, s := range table.Sources {
 		end, err := addCounts(o.totalRows(), s.Rows())
 		if err != nil {
 			return nil, err

@@ -37,7 +37,7 @@ func readTable(ctx context.Context, f *ipcFile) (*format.File, error) {
 	file := &format.File{
 		Tensors: tensors,
 		Table: &format.Table{
-			Parts: []format.TableSource{f}, Rows: tensor.All(f.rows), OtherColumns: r.otherColumns, Classes: r.classesRead(),
+			Sources: []format.TableSource{f}, Rows: tensor.All(f.rows), OtherColumns: r.otherColumns, Classes: r.classesRead(),
 		},
 		Native: f,
 		Held:   f.memory.used + otherColumnCost*int64(len(r.otherColumns)),

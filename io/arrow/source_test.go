@@ -111,7 +111,7 @@ func (r toyReader) Close() error {
 
 // joined describes the rows of some sources, one after another, as a join does.
 func joined(sources ...format.TableSource) *format.File {
-	table := &format.Table{Parts: sources, Rows: tensor.All(0)}
+	table := &format.Table{Sources: sources, Rows: tensor.All(0)}
 	for _, source := range sources {
 		table.Rows.Count += source.Rows()
 	}
@@ -131,7 +131,7 @@ func asIPC(t *testing.T, source format.TableSource) format.TableSource {
 	written := writeTable(t, joined(source), nil, "zstd")
 	file := must.Get(arrowio.File.Read(t.Context(), store.Bytes(source.Name(), written), formattest.Options()))
 	t.Cleanup(func() { _ = file.Close() })
-	return file.Table.Parts[0]
+	return file.Table.Sources[0]
 }
 
 // spell gives each row of a batch as text.

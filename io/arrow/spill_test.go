@@ -25,7 +25,7 @@ func TestPiecesOfASplitLeaveNoSpillsBehind(t *testing.T) {
 	for i := range inputs {
 		file.Table.Rows = tensor.Range{Start: int64(i), Step: 1, Count: 1}
 		wantRows(t, formattest.Encode(t, Stream, file, nil, writeOptions("")), all, file.Table.Rows)
-		for j, p := range file.Table.Parts {
+		for j, p := range file.Table.Sources {
 			if spilled := p.(*ipcFile).spill.scratch != nil; spilled != (i == j) {
 				t.Errorf("after piece %d, file %d has a spill: %v", i, j, spilled)
 			}

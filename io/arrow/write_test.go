@@ -97,7 +97,7 @@ func join(t *testing.T, inputs ...[]byte) *format.File {
 			joined = file
 			continue
 		}
-		joined.Table.Parts = append(joined.Table.Parts, file.Table.Parts...)
+		joined.Table.Sources = append(joined.Table.Sources, file.Table.Sources...)
 		joined.Table.Rows.Count += file.Table.Rows.Count
 	}
 	return joined

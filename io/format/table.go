@@ -10,11 +10,11 @@ import (
 )
 
 // Table describes what a columnar file holds besides its tensors. Its other columns, such as ids and text,
-// go through no stage: a writer copies them from the Parts, and picks the same rows as the tensors have.
+// go through no stage: a writer copies them from the Sources, and picks the same rows as the tensors have.
 type Table struct {
-	// Parts hold the rows of the table, one after another. A join appends those of each file.
-	Parts []TableSource
-	// Rows picks the rows to write, counted over all the Parts. It has already been applied to the tensors.
+	// Sources hold the rows of the table, one after another. A join appends those of each file.
+	Sources []TableSource
+	// Rows picks the rows to write, counted over all the Sources. It has already been applied to the tensors.
 	Rows tensor.Range
 	// OtherColumns lists the columns that are not tensors.
 	OtherColumns []OtherColumn
@@ -23,7 +23,7 @@ type Table struct {
 	// RangeIndex names a pandas index that is described in the metadata, and is neither stored nor among the tensors.
 	RangeIndex string
 	// Memo, if set, is shared by the pieces of a split, which differ only in Rows. A writer caches there what it derives
-	// from Parts and OtherColumns. Deriving it for each piece would take time in proportion to pieces times sources.
+	// from Sources and OtherColumns. Deriving it for each piece would take time in proportion to pieces times sources.
 	Memo *Native
 }
 
