@@ -67,7 +67,8 @@ func (r *tableReader) chooseColumns() error {
 			r.taken = append(r.taken, i)
 		}
 		// Takes is asked about every member, even of a whole column, so that the caller learns which of its globs match.
-		members[i] = slices.DeleteFunc(members[i], func(m member) bool { return !r.options.Takes(facts.owner(m.field.Name)) && !whole })
+		leftOut := func(m member) bool { return !r.options.Takes(facts.owner(m.field.Name)) && !whole }
+		members[i] = slices.DeleteFunc(members[i], leftOut)
 		facts.hasLists = facts.hasLists || slices.ContainsFunc(members[i], member.mayBeListOfNumbers)
 		facts.mayHideLists = facts.mayHideLists || slices.ContainsFunc(members[i], member.mayHideLists)
 		facts.columns += len(members[i])

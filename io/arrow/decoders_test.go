@@ -50,7 +50,8 @@ func TestDecodersHoldWhatTheySay(t *testing.T) {
 		"our lz4":                 {lz4Codec, packedBy(t, must.Get(lz4Codec.newCompressor()), data), 1 << 20},
 	} {
 		size, got := int64(len(data)), make([]byte, len(data))
-		b := compressedBuffer{test.codec.decoderFor(test.packed[:frameHeaderBytes], size, usualWindow), 0, int64(len(test.packed)), size}
+		decoder := test.codec.decoderFor(test.packed[:frameHeaderBytes], size, usualWindow)
+		b := compressedBuffer{decoder, 0, int64(len(test.packed)), size}
 		held := allocated(func() {
 			must.Get(io.ReadFull(must.Get(b.inflate(bytes.NewReader(test.packed), must.Get(b.decoder.NewDecoder()))), got))
 		})

@@ -45,7 +45,8 @@ func (p *tablePlan) checkEmptyColumns() error {
 		}
 	}
 	if !hasData && p.rows > maxEmptyRows {
-		return fmt.Errorf("%d rows that hold no data are past the limit of %d for a table; write npy or safetensors", p.rows, maxEmptyRows)
+		return fmt.Errorf("%d rows that hold no data are past the limit of %d for a table; write npy or safetensors",
+			p.rows, maxEmptyRows)
 	}
 	return nil
 }

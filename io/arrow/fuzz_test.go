@@ -73,25 +73,30 @@ func seeds(f testing.TB) (list [][]byte) {
 	list = append(list, libraryWrite(f, []arrow.RecordBatch{record("x", union, `[[0, "a"], [1, true]]`)}))
 	quantized, data := formattest.Quantized()
 	for _, codes := range quantized.Tensors[:2] {
-		list = append(list, formattest.Encode(f, Stream, &format.File{Tensors: []*format.Tensor{codes}}, data, writeOptions("")))
+		file := &format.File{Tensors: []*format.Tensor{codes}}
+		list = append(list, formattest.Encode(f, Stream, file, data, writeOptions("")))
 	}
 	return list
 }
 
-func copyAnything(t *testing.T, input []byte, reverse bool) {
-	const small = 1 << 20 // the test holds everything in memory
-	refused := func(err error) bool {
-		if err != nil {
-			formattest.WantError(t, err, "")
-		}
-		if err != nil && goText.MatchString(err.Error()) {
-			t.Errorf("the error speaks of Go: %v", err)
-		}
-		return err != nil
+const small = 1 << 20 // the tests hold everything in memory
+
+// refused reports whether there is an error, and checks that it is fit for a user.
+func refused(t *testing.T, err error) bool {
+	if err == nil {
+		return false
 	}
+	formattest.WantError(t, err, "")
+	if goText.MatchString(err.Error()) {
+		t.Errorf("the error speaks of Go: %v", err)
+	}
+	return true
+}
+
+func copyAnything(t *testing.T, input []byte, reverse bool) {
 	Stream.Sniff(input)
 	file, err := File.Read(t.Context(), store.Bytes("fuzz", input), formattest.Options())
-	if refused(err) || file.Table != nil && file.Table.Rows.Count > small {
+	if refused(t, err) || file.Table != nil && file.Table.Rows.Count > small {
 		return
 	}
 	if file.Close != nil {
@@ -103,7 +108,7 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		}
 		if x.Column != nil && x.Column.Irregular == "" {
 			_, err := formattest.ReadAll(x) // the members of structs too
-			refused(err)
+			refused(t, err)
 		}
 	}
 	copyUnchanged(file)
@@ -111,33 +116,34 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		count := 0
 		for tokens, err := range file.Table.Sources[0].Values(t.Context(), file.Table.OtherColumns[i].Name, 0) {
 			count += len(tokens)
-			if refused(err) || count > small {
+			if refused(t, err) || count > small {
 				break
 			}
 		}
 	}
 	data, err := formattest.Load(file)
-	if refused(err) {
+	if refused(t, err) {
 		return
 	}
 	if reverse && file.Table != nil {
 		rows := file.Table.Rows.Count
 		file.Table.Rows = tensor.Range{Start: rows - 1, Step: -1, Count: rows}
 	}
-	copyFile := func() {
-		layout, err := File.Plan(file, writeOptions(""))
-		var out store.Buffer
-		if refused(err) || layout.Size > small || refused(layout.Write(t.Context(), &out, data)) {
-			return
-		}
-		if int64(len(out.Data)) != layout.Size {
-			t.Fatalf("wrote %d bytes, planned %d", len(out.Data), layout.Size)
-		}
-		open(t, "again", out.Data, formattest.Options())
-	}
-	copyFile()
+	copyIfSmall(t, file, data)
 	if file.Table != nil {
 		hideFormat(file)
-		copyFile()
+		copyIfSmall(t, file, data)
 	}
+}
+
+func copyIfSmall(t *testing.T, file *format.File, data formattest.Filler) {
+	layout, err := File.Plan(file, writeOptions(""))
+	var out store.Buffer
+	if refused(t, err) || layout.Size > small || refused(t, layout.Write(t.Context(), &out, data)) {
+		return
+	}
+	if int64(len(out.Data)) != layout.Size {
+		t.Fatalf("wrote %d bytes, planned %d", len(out.Data), layout.Size)
+	}
+	open(t, "again", out.Data, formattest.Options())
 }

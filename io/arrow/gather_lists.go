@@ -20,8 +20,13 @@ type itemRanges func(visit func(a *array, start, end int64))
 
 // itemRange reads the range of the items of n consecutive lists or strings.
 func (g *gatherer) itemRange(a *array, first, n, width int64) (start, end int64) {
-	start = g.int(&a.buffers[offsetsBuffer], first, width)
-	end = g.int(&a.buffers[offsetsBuffer], first+n, width)
+	offsets := &a.buffers[offsetsBuffer]
+	// Both offsets usually lie in one page. A reversed table asks for every row separately, so one lookup matters.
+	if data := g.view(offsets, first*width, (n+1)*width); int64(len(data)) == (n+1)*width && !a.batch.file.bigEndian {
+		start, end = signed(data[:width]), signed(data[n*width:])
+	} else {
+		start, end = g.int(offsets, first, width), g.int(offsets, first+n, width)
+	}
 	if start < 0 || end < start {
 		g.setErr(a.batch.damagedError("has offsets that run backwards"))
 		return 0, 0

@@ -50,7 +50,8 @@ func copyUnchanged(file *format.File) {
 	file.Tensors = slices.DeleteFunc(file.Tensors, func(x *format.Tensor) bool {
 		c := x.Column
 		if c != nil && c.Irregular != "" && c.Parent == "" {
-			file.Table.OtherColumns = append(file.Table.OtherColumns, format.OtherColumn{Name: c.Name, Type: c.Type, Why: c.Irregular})
+			other := format.OtherColumn{Name: c.Name, Type: c.Type, Why: c.Irregular}
+			file.Table.OtherColumns = append(file.Table.OtherColumns, other)
 		}
 		return c != nil && (c.Irregular != "" || c.Parent != "")
 	})
@@ -196,7 +197,8 @@ func checkCopies(t *testing.T, input []byte) {
 	} {
 		file, data := open(t, "in", input, options)
 		pickRows(file, data, rows)
-		written := formattest.Encode(t, []format.Format{File, Stream}[i%2], file, data, writeOptions([]string{"", "lz4", "zstd"}[i%3]))
+		compression := []string{"", "lz4", "zstd"}[i%3]
+		written := formattest.Encode(t, []format.Format{File, Stream}[i%2], file, data, writeOptions(compression))
 		if got := wantRows(t, written, all, rows); !got.Equal(schema) || !got.Metadata().Equal(schema.Metadata()) {
 			t.Fatalf("got the schema\n%v\nwant\n%v", got, schema)
 		}

@@ -95,7 +95,8 @@ func (m member) isAllNull() bool {
 // mayHideLists reports a column that may be the table's real data, although its type shows no numbers. Tables keep encoded
 // images and sounds as binary values, and a column of lists that are all null gets the type null.
 func (m member) mayHideLists() bool {
-	return slices.Contains([]arrow.Type{arrow.BINARY, arrow.LARGE_BINARY, arrow.BINARY_VIEW, arrow.NULL}, storageOf(m.field.Type).ID())
+	id := storageOf(m.field.Type).ID()
+	return id == arrow.BINARY || id == arrow.LARGE_BINARY || id == arrow.BINARY_VIEW || id == arrow.NULL
 }
 
 // mayBeListOfNumbers reports lists of numbers, even ones that tproc cannot compute on, such as decimals or those in a map.

@@ -98,7 +98,8 @@ func (p *tablePlan) addTensor(t *format.Tensor, otherNames map[string]bool) erro
 	switch q := t.Quant; {
 	case q == nil:
 	case q.Scale.Type != tensor.Float32:
-		return fmt.Errorf("tensor %q has %v scales and arrow takes float32 ones; dequantize it, or write safetensors", t.Name, q.Scale.Type)
+		return fmt.Errorf("tensor %q has %v scales and arrow takes float32 ones; dequantize it, or write safetensors",
+			t.Name, q.Scale.Type)
 	case variesByRow(q):
 		parameter := blankColumn(like.position, like.style == fixedShapeTensor && len(t.Shape) > 1)
 		if err := add(t.Name+quantrecord.ScaleSuffix, q.Scale, parameter, nil); err != nil {
@@ -106,8 +107,8 @@ func (p *tablePlan) addTensor(t *format.Tensor, otherNames map[string]bool) erro
 		}
 		return add(t.Name+quantrecord.ZeroPointSuffix, q.ZeroPoint, parameter, nil)
 	case q.Scale.Shape.Count() > maxListedValues:
-		return fmt.Errorf("tensor %q has %d scales that span rows, and a field's metadata takes %d; use a scale a row, or write safetensors",
-			t.Name, q.Scale.Shape.Count(), maxListedValues)
+		return fmt.Errorf("tensor %q has %d scales that span rows, and a field's metadata takes %d; "+
+			"use a scale a row, or write safetensors", t.Name, q.Scale.Shape.Count(), maxListedValues)
 	}
 	return nil
 }

@@ -105,7 +105,8 @@ func TestTakeAndNamedChooseTheTensors(t *testing.T) {
 		for _, other := range file.Table.OtherColumns {
 			others = append(others, other.Name)
 		}
-		if got := strings.Join(tensors, " ") + ", other " + strings.Join(others, " "); got != test.want || file.Table.Rows.Count != 5 {
+		got := strings.Join(tensors, " ") + ", other " + strings.Join(others, " ")
+		if got != test.want || file.Table.Rows.Count != 5 {
 			t.Errorf("got %q with rows %+v, want %q", got, file.Table.Rows, test.want)
 		}
 	}
@@ -144,8 +145,10 @@ func TestListViewsInAnyOrderAreTensors(t *testing.T) {
 		want = append(want, start, start+1, start+2, start+3)
 	}
 	buffer := func(values []int32) *memory.Buffer { return memory.NewBufferBytes(tensor.AsBytes(values)) }
-	items := arrays.NewData(arrow.PrimitiveTypes.Int32, 2*rows, []*memory.Buffer{nil, memory.NewBufferBytes(counting[int32](2 * rows))}, nil, 0, 0)
-	views := arrays.NewData(arrow.ListViewOf(items.DataType()), rows, []*memory.Buffer{nil, buffer(offsets), buffer(sizes)}, []arrow.ArrayData{items}, 0, 0)
+	items := arrays.NewData(arrow.PrimitiveTypes.Int32, 2*rows,
+		[]*memory.Buffer{nil, memory.NewBufferBytes(counting[int32](2 * rows))}, nil, 0, 0)
+	views := arrays.NewData(arrow.ListViewOf(items.DataType()), rows,
+		[]*memory.Buffer{nil, buffer(offsets), buffer(sizes)}, []arrow.ArrayData{items}, 0, 0)
 	batches := []arrow.RecordBatch{recordOf("x", arrays.MakeFromData(views))}
 	expected := formattest.Filler{{Name: "x", Type: tensor.Int32, Shape: tensor.Shape{rows, length}}: tensor.AsBytes(want)}
 	for _, options := range [][]ipc.Option{nil, {ipc.WithZstd()}} {
@@ -157,8 +160,10 @@ func TestListViewsInAnyOrderAreTensors(t *testing.T) {
 }
 
 func TestMembersOfStructsHaveDottedNames(t *testing.T) {
-	point := arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int8}, arrow.Field{Name: "tag", Type: arrow.BinaryTypes.String})
-	outer := arrow.StructOf(arrow.Field{Name: "n", Type: arrow.PrimitiveTypes.Int8}, arrow.Field{Name: "points", Type: arrow.ListOf(point)})
+	point := arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int8},
+		arrow.Field{Name: "tag", Type: arrow.BinaryTypes.String})
+	outer := arrow.StructOf(arrow.Field{Name: "n", Type: arrow.PrimitiveTypes.Int8},
+		arrow.Field{Name: "points", Type: arrow.ListOf(point)})
 	input := libraryWrite(t, []arrow.RecordBatch{record("s", outer, `[
 		{"n": 7, "points": [{"x": 0, "tag": "a"}, {"x": 1, "tag": "b"}]},
 		{"n": 8, "points": [{"x": 2, "tag": "c"}, {"x": 3, "tag": "d"}]}]`)})
@@ -200,7 +205,8 @@ func TestReadsAnyRangeOfManyBatches(t *testing.T) {
 		batches = append(batches, record("x", arrow.PrimitiveTypes.Int32, "["+strings.Join(values, ",")+"]"))
 	}
 	want := counting[int32](count)
-	for _, input := range [][]byte{libraryWrite(t, batches), libraryWrite(t, batches[:200], ipc.WithLZ4(), ipc.WithMinSpaceSavings(0.01))} {
+	someCompressed := libraryWrite(t, batches[:200], ipc.WithLZ4(), ipc.WithMinSpaceSavings(0.01))
+	for _, input := range [][]byte{libraryWrite(t, batches), someCompressed} {
 		file, _ := open(t, "in", input, formattest.Options())
 		x := file.Tensors[0]
 		for range 200 {
@@ -211,7 +217,8 @@ func TestReadsAnyRangeOfManyBatches(t *testing.T) {
 			}
 			if scattered, ok := x.Data.Source.(store.Scattered); ok {
 				length := min(int64(len(got)), 1<<random.IntN(8))
-				if in, at := scattered.Locate(start, length); in == nil && length == 1 || in != nil && !bytes.Equal(input[at:][:length], got[:length]) {
+				in, at := scattered.Locate(start, length)
+				if in == nil && length == 1 || in != nil && !bytes.Equal(input[at:][:length], got[:length]) {
 					t.Fatalf("%d bytes at %d are located at %d", length, start, at)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	arrays "github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/tproc/tproc/io/format"
@@ -95,12 +96,28 @@ func (r *columnReader) Read(ctx context.Context, rows tensor.Range, limit int64)
 		return nil, errBadSchema
 	}
 	defer reader.Release()
-	if !reader.Next() {
+	if !reader.Next() || slices.ContainsFunc(reader.RecordBatch().Columns(), isInvalid) {
 		return nil, damagedError("the rows from %d on are not valid Arrow arrays", rows.Start)
 	}
 	decoded := reader.RecordBatch()
 	decoded.Retain()
 	return decoded, nil
+}
+
+// isInvalid checks what gathering copies unchecked, such as dictionary indices and UTF-8, since arrow-go's accessors trust it.
+func isInvalid(column arrow.Array) bool {
+	// arrow-go's validator refuses the arrays of type null that its own reader makes.
+	return !hasNullType(column.DataType()) && arrays.ValidateFull(column) != nil
+}
+
+func hasNullType(t arrow.DataType) bool {
+	switch t := storageOf(t).(type) {
+	case *arrow.DictionaryType:
+		return hasNullType(t.ValueType)
+	case arrow.NestedType:
+		return slices.ContainsFunc(t.Fields(), func(f arrow.Field) bool { return hasNullType(f.Type) })
+	}
+	return storageOf(t).ID() == arrow.NULL
 }
 
 func (r *columnReader) Close() error {

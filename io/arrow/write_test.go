@@ -55,7 +55,8 @@ func TestEveryLayoutIsCopied(t *testing.T) {
 		{arrow.ListOf(&arrow.DictionaryType{IndexType: number, ValueType: text}), lists},
 		{arrow.FixedSizeListOf(2, text), `[["a", "b"], null, [null, "c"], ["d", "e"]]`},
 		{arrow.StructOf(members...), `[{"n": 1, "s": "a"}, null, {"n": null, "s": "b"}, {"n": 3, "s": null}]`},
-		{arrow.MapOf(text, number), `[[{"key": "a", "value": 1}, {"key": "b", "value": null}], null, [], [{"key": "c", "value": 3}]]`},
+		{arrow.MapOf(text, number),
+			`[[{"key": "a", "value": 1}, {"key": "b", "value": null}], null, [], [{"key": "c", "value": 3}]]`},
 		{arrow.SparseUnionOf(members, []int8{3, 7}), unions},
 		{arrow.DenseUnionOf(members, []int8{3, 7}), unions},
 	} {
@@ -200,7 +201,8 @@ func TestManyBatchesAreTheSameUnderAnyBudget(t *testing.T) {
 		}
 		options.Memory = 1 << 20
 		var small store.Buffer
-		if err := must.Get(Stream.Plan(fileOf(data), options)).Write(t.Context(), &small, data); err != nil || !bytes.Equal(small.Data, written) {
+		err := must.Get(Stream.Plan(fileOf(data), options)).Write(t.Context(), &small, data)
+		if err != nil || !bytes.Equal(small.Data, written) {
 			t.Errorf("%q: a small budget gives other bytes (%v)", compression, err)
 		}
 	}
@@ -229,10 +231,15 @@ func TestRefusesWhatIsNoTable(t *testing.T) {
 func TestQuantizationSurvives(t *testing.T) {
 	all, data := formattest.Quantized()
 	columns := &format.Tensor{Name: "columns", Type: tensor.Int8, Shape: tensor.Shape{3, 2}}
-	scale, zero := &format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{1, 2}}, &format.Tensor{Type: tensor.Int8, Shape: tensor.Shape{1, 2}}
+	scale := &format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{1, 2}}
+	zero := &format.Tensor{Type: tensor.Int8, Shape: tensor.Shape{1, 2}}
 	columns.Quant = &format.Quant{Code: tensor.Int8, Shape: columns.Shape, Block: tensor.Shape{3, 1}, Scale: scale, ZeroPoint: zero}
-	data[columns], data[scale], data[zero] = counting[int8](6), tensor.AsBytes([]float32{1.0 / 3, -1e-45}), []byte{0x80, 5}
-	for codes, want := range map[*format.Tensor]string{all.Tensors[0]: "packed packed_scale packed_zero_point", all.Tensors[1]: "fp8", columns: "columns"} {
+	data[columns] = counting[int8](6)
+	data[scale] = tensor.AsBytes([]float32{1.0 / 3, -1e-45})
+	data[zero] = []byte{0x80, 5}
+	for codes, want := range map[*format.Tensor]string{
+		all.Tensors[0]: "packed packed_scale packed_zero_point", all.Tensors[1]: "fp8", columns: "columns",
+	} {
 		file := &format.File{Tensors: []*format.Tensor{codes}}
 		written := formattest.Encode(t, File, file, data, writeOptions(""))
 		schema, _ := libraryRead(t, written)
@@ -258,7 +265,8 @@ func TestQuantizationSurvives(t *testing.T) {
 func TestRowsOfCodesMayBeDroppedByOthers(t *testing.T) {
 	all, data := formattest.Quantized()
 	for _, codes := range all.Tensors[:2] {
-		_, batches := libraryRead(t, formattest.Encode(t, File, &format.File{Tensors: []*format.Tensor{codes}}, data, writeOptions("")))
+		file := &format.File{Tensors: []*format.Tensor{codes}}
+		_, batches := libraryRead(t, formattest.Encode(t, File, file, data, writeOptions("")))
 		got, gotData := open(t, "sliced", libraryWrite(t, []arrow.RecordBatch{batches[0].NewSlice(1, 2)}), formattest.Options())
 		if q := got.Tensors[0].Quant; q.Shape[0] != 1 || !bytes.HasSuffix(data[codes.Quant.Scale], gotData[q.Scale]) {
 			t.Errorf("%q: got %+v", codes.Name, q)
@@ -291,7 +299,8 @@ func TestMetadataFollowsTheColumns(t *testing.T) {
 			pickRows(file, data, tensor.Range{Start: 4, Step: -2, Count: 2})
 			change(file.Tensors[0], data, "f", tensor.Int8, 2)
 		}, []string{
-			`{"name":"f","field_name":"f","pandas_type":"list[int8]","numpy_type":"object","metadata":null}`, `"start":4,"stop":0,"step":-2`,
+			`{"name":"f","field_name":"f","pandas_type":"list[int8]","numpy_type":"object","metadata":null}`,
+			`"start":4,"stop":0,"step":-2`,
 		}},
 	} {
 		file, data := open(t, "in", fixture(t, test.fixture), formattest.Options())
