@@ -3,7 +3,6 @@ package destination
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -112,8 +111,7 @@ func (d *Destination) PathFor(n Naming, f *format.Format, keepsFormat bool) stri
 		path += WithoutClimbing(below)
 	}
 	if n.Pieces > 0 && !d.Has(Index) {
-		extension := filepath.Ext(path)
-		path = fmt.Sprintf("%s-%05d-of-%05d%s", strings.TrimSuffix(path, extension), n.Piece+1, n.Pieces, extension)
+		path = format.NumberedName{Whole: path, Number: n.Piece + 1, Count: n.Pieces}.String()
 	}
 	return path
 }

@@ -185,7 +185,7 @@ func (d *Dataset) joinTables(files []File) error {
 		if len(all.OtherColumns) == 0 {
 			all.OtherColumns = slices.Clone(table.OtherColumns)
 		}
-		all.Parts = append(all.Parts, table.Parts...)
+		all.Sources = append(all.Sources, table.Sources...)
 		all.Rows = tensor.All(all.Rows.Count + table.Rows.Count)
 	}
 	switch {

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"sort"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -16,18 +13,15 @@ import (
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/io/format"
 )
 
 // This file finds the pieces that an earlier run left, which a glob would join to the new outputs.
 
-var pieceName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(.*)-\d{5,}-of-(\d{5,})$`) })
-
-// ParsePiece returns "x.npy" and 3 for "x-00001-of-00003.npy", and a count of 0 for any other kind of name.
+// ParsePiece returns "x.npy" and 3 for "x-00001-of-00003.npy", and a count of 0 for a name that no split would give.
 func ParsePiece(name string) (whole string, count int) {
-	extension := filepath.Ext(name)
-	if found := pieceName().FindStringSubmatch(name[:len(name)-len(extension)]); found != nil {
-		count, _ = strconv.Atoi(found[2])
-		return found[1] + extension, count
+	if parsed, ok := format.ParseNumberedName(name); ok && parsed.String() == name {
+		return parsed.Whole, parsed.Count
 	}
 	return name, 0
 }

@@ -29,7 +29,7 @@ func TestCopiesTheCorpus(t *testing.T) {
 	}
 }
 
-func TestEveryLayoutRides(t *testing.T) {
+func TestEveryLayoutIsCopied(t *testing.T) {
 	text, number := arrow.BinaryTypes.String, arrow.PrimitiveTypes.Int16
 	members := []arrow.Field{{Name: "n", Type: number, Nullable: true}, {Name: "s", Type: text, Nullable: true}}
 	const words = `["a", "a", null, "longer than twelve bytes", "", "twelve bytes", "thirteen bytes", "b", "b", "b"]`
@@ -55,7 +55,8 @@ func TestEveryLayoutRides(t *testing.T) {
 		{arrow.ListOf(&arrow.DictionaryType{IndexType: number, ValueType: text}), lists},
 		{arrow.FixedSizeListOf(2, text), `[["a", "b"], null, [null, "c"], ["d", "e"]]`},
 		{arrow.StructOf(members...), `[{"n": 1, "s": "a"}, null, {"n": null, "s": "b"}, {"n": 3, "s": null}]`},
-		{arrow.MapOf(text, number), `[[{"key": "a", "value": 1}, {"key": "b", "value": null}], null, [], [{"key": "c", "value": 3}]]`},
+		{arrow.MapOf(text, number),
+			`[[{"key": "a", "value": 1}, {"key": "b", "value": null}], null, [], [{"key": "c", "value": 3}]]`},
 		{arrow.SparseUnionOf(members, []int8{3, 7}), unions},
 		{arrow.DenseUnionOf(members, []int8{3, 7}), unions},
 	} {
@@ -67,7 +68,7 @@ func TestEveryLayoutRides(t *testing.T) {
 	}
 }
 
-func TestRidersComeOutOfALargeBatch(t *testing.T) {
+func TestOtherColumnsComeOutOfALargeBatch(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	builder := arrays.NewStringBuilder(memory.DefaultAllocator)
 	for i := range 3000 {
@@ -92,12 +93,12 @@ func TestRidersComeOutOfALargeBatch(t *testing.T) {
 func join(t *testing.T, inputs ...[]byte) *format.File {
 	var joined *format.File
 	for i, input := range inputs {
-		file, _ := open(t, fmt.Sprint("part", i), input, formattest.Options())
+		file, _ := open(t, fmt.Sprint("file", i), input, formattest.Options())
 		if joined == nil {
 			joined = file
 			continue
 		}
-		joined.Table.Parts = append(joined.Table.Parts, file.Table.Parts...)
+		joined.Table.Sources = append(joined.Table.Sources, file.Table.Sources...)
 		joined.Table.Rows.Count += file.Table.Rows.Count
 	}
 	return joined
@@ -133,7 +134,7 @@ func TestDictionariesAreMerged(t *testing.T) {
 	formattest.WantError(t, err, "ordered dictionaries that differ")
 }
 
-func TestPartsThatDifferDoNotJoin(t *testing.T) {
+func TestFilesThatDifferDoNotJoin(t *testing.T) {
 	table := func(name string, dataType arrow.DataType) []byte {
 		return libraryWrite(t, []arrow.RecordBatch{record(name, dataType, `["a"]`)})
 	}
@@ -143,7 +144,7 @@ func TestPartsThatDifferDoNotJoin(t *testing.T) {
 		"is missing from the second":                 table("y", arrow.BinaryTypes.String),
 	} {
 		_, err := File.Plan(join(t, first, second), writeOptions(""))
-		formattest.WantError(t, err, `"part0" and "part1" do not join: column "x" `+want)
+		formattest.WantError(t, err, `"file0" and "file1" do not join: column "x" `+want)
 	}
 }
 
@@ -158,7 +159,8 @@ func TestEveryTypeSurvives(t *testing.T) {
 			made := &format.Tensor{Name: fmt.Sprint(element, shape), Type: element, Shape: shape}
 			data[made] = make([]byte, made.Bytes())
 			for i := range data[made] {
-				if data[made][i] = byte(random.Uint32()); element == tensor.Bool {
+				data[made][i] = byte(random.Uint32())
+				if element == tensor.Bool {
 					data[made][i] &= 1
 				}
 			}
@@ -199,7 +201,8 @@ func TestManyBatchesAreTheSameUnderAnyBudget(t *testing.T) {
 		}
 		options.Memory = 1 << 20
 		var small store.Buffer
-		if err := must.Get(Stream.Plan(fileOf(data), options)).Write(t.Context(), &small, data); err != nil || !bytes.Equal(small.Data, written) {
+		err := must.Get(Stream.Plan(fileOf(data), options)).Write(t.Context(), &small, data)
+		if err != nil || !bytes.Equal(small.Data, written) {
 			t.Errorf("%q: a small budget gives other bytes (%v)", compression, err)
 		}
 	}
@@ -228,10 +231,15 @@ func TestRefusesWhatIsNoTable(t *testing.T) {
 func TestQuantizationSurvives(t *testing.T) {
 	all, data := formattest.Quantized()
 	columns := &format.Tensor{Name: "columns", Type: tensor.Int8, Shape: tensor.Shape{3, 2}}
-	scale, zero := &format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{1, 2}}, &format.Tensor{Type: tensor.Int8, Shape: tensor.Shape{1, 2}}
+	scale := &format.Tensor{Type: tensor.Float32, Shape: tensor.Shape{1, 2}}
+	zero := &format.Tensor{Type: tensor.Int8, Shape: tensor.Shape{1, 2}}
 	columns.Quant = &format.Quant{Code: tensor.Int8, Shape: columns.Shape, Block: tensor.Shape{3, 1}, Scale: scale, ZeroPoint: zero}
-	data[columns], data[scale], data[zero] = counting[int8](6), tensor.AsBytes([]float32{1.0 / 3, -1e-45}), []byte{0x80, 5}
-	for codes, want := range map[*format.Tensor]string{all.Tensors[0]: "packed packed_scale packed_zero_point", all.Tensors[1]: "fp8", columns: "columns"} {
+	data[columns] = counting[int8](6)
+	data[scale] = tensor.AsBytes([]float32{1.0 / 3, -1e-45})
+	data[zero] = []byte{0x80, 5}
+	for codes, want := range map[*format.Tensor]string{
+		all.Tensors[0]: "packed packed_scale packed_zero_point", all.Tensors[1]: "fp8", columns: "columns",
+	} {
 		file := &format.File{Tensors: []*format.Tensor{codes}}
 		written := formattest.Encode(t, File, file, data, writeOptions(""))
 		schema, _ := libraryRead(t, written)
@@ -257,7 +265,8 @@ func TestQuantizationSurvives(t *testing.T) {
 func TestRowsOfCodesMayBeDroppedByOthers(t *testing.T) {
 	all, data := formattest.Quantized()
 	for _, codes := range all.Tensors[:2] {
-		_, batches := libraryRead(t, formattest.Encode(t, File, &format.File{Tensors: []*format.Tensor{codes}}, data, writeOptions("")))
+		file := &format.File{Tensors: []*format.Tensor{codes}}
+		_, batches := libraryRead(t, formattest.Encode(t, File, file, data, writeOptions("")))
 		got, gotData := open(t, "sliced", libraryWrite(t, []arrow.RecordBatch{batches[0].NewSlice(1, 2)}), formattest.Options())
 		if q := got.Tensors[0].Quant; q.Shape[0] != 1 || !bytes.HasSuffix(data[codes.Quant.Scale], gotData[q.Scale]) {
 			t.Errorf("%q: got %+v", codes.Name, q)
@@ -290,7 +299,8 @@ func TestMetadataFollowsTheColumns(t *testing.T) {
 			pickRows(file, data, tensor.Range{Start: 4, Step: -2, Count: 2})
 			change(file.Tensors[0], data, "f", tensor.Int8, 2)
 		}, []string{
-			`{"name":"f","field_name":"f","pandas_type":"list[int8]","numpy_type":"object","metadata":null}`, `"start":4,"stop":0,"step":-2`,
+			`{"name":"f","field_name":"f","pandas_type":"list[int8]","numpy_type":"object","metadata":null}`,
+			`"start":4,"stop":0,"step":-2`,
 		}},
 	} {
 		file, data := open(t, "in", fixture(t, test.fixture), formattest.Options())
@@ -299,7 +309,8 @@ func TestMetadataFollowsTheColumns(t *testing.T) {
 		var names []string
 		got := fmt.Sprint(schema, schema.Metadata().Values())
 		for _, f := range schema.Fields() {
-			names, got = append(names, f.Name), got+fmt.Sprint(f.Metadata.Values())
+			names = append(names, f.Name)
+			got += fmt.Sprint(f.Metadata.Values())
 		}
 		for _, want := range test.want {
 			if !strings.Contains(got+strings.Join(names, " "), want) {

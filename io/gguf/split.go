@@ -45,15 +45,11 @@ func SplitPaths(path string, file *format.File) ([]string, error) {
 
 // WholeName turns model-00001-of-00003.gguf into model.gguf, and reports whether the name is like that.
 func WholeName(path string) (string, bool) {
-	at := len(path) - len("-00001-of-00003.gguf")
-	if at <= 0 || !strings.HasSuffix(path, ".gguf") {
+	parsed, ok := format.ParseNumberedName(path)
+	if !ok || parsed.String() != path || !strings.HasSuffix(path, ".gguf") {
 		return path, false
 	}
-	var number, files int
-	if _, err := fmt.Sscanf(path[at:], "-%5d-of-%5d.gguf", &number, &files); err != nil {
-		return path, false
-	}
-	return path[:at] + ".gguf", true
+	return parsed.Whole, true
 }
 
 // Merge makes one model of all the files of a split one, given in order. The result has the first file's metadata

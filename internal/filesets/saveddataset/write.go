@@ -86,7 +86,9 @@ func (w *writer) outputFolder() string {
 	return folder + destination.WithoutClimbing(d.folderBelow)
 }
 
-func tableName(index, count int) string { return fmt.Sprintf("data-%05d-of-%05d.arrow", index, count) }
+func tableName(index, count int) string {
+	return format.NumberedName{Whole: "data.arrow", Number: index, Count: count}.String()
+}
 
 func (w *writer) addTables() error {
 	pieces, err := w.cutTables()

@@ -4,12 +4,11 @@
 package hf
 
 import (
-	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/tproc/tproc/io/format"
 )
 
 // The names that transformers looks for.
@@ -20,22 +19,21 @@ const (
 	IndexName   = WeightsName + IndexSuffix
 )
 
-var fileNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`-\d+-of-\d+\.safetensors$`) })
-
 // WeightsFileName names weights file number, counted from 0, of count. Whole is the name that a single file would have.
 func WeightsFileName(whole string, number, count int) string {
 	if count == 1 {
 		return whole
 	}
-	return fmt.Sprintf("%s-%05d-of-%05d.safetensors", strings.TrimSuffix(whole, ".safetensors"), number+1, count)
+	return format.NumberedName{Whole: strings.TrimSuffix(whole, ".safetensors") + ".safetensors", Number: number + 1, Count: count}.String()
 }
 
 // WholeName turns model-00001-of-00003.safetensors into model.safetensors, and leaves other names alone.
 func WholeName(name string) string {
-	if !strings.Contains(name, "-of-") {
+	if !strings.HasSuffix(name, ".safetensors") {
 		return name
 	}
-	return fileNumber().ReplaceAllString(name, ".safetensors")
+	parsed, _ := format.ParseNumberedName(name)
+	return parsed.Whole
 }
 
 // IsPickle reports whether a file is, or lists, weights as torch.save writes them.
