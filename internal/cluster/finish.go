@@ -92,7 +92,8 @@ func (r recordNames) countShards(records []string) (int, error) {
 	// Of runs with different counts, take the one that has the smallest fraction left.
 	left := func(shards int) int { return shards - len(done[shards]) }
 	shards := slices.MinFunc(slices.Sorted(maps.Keys(done)), func(a, b int) int { return left(a)*b - left(b)*a })
-	switch gaps := gapsIn(done[shards], shards); left(shards) {
+	gaps := gapsIn(done[shards], shards)
+	switch left(shards) {
 	case 0:
 		return shards, nil
 	case 1:

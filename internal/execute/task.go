@@ -118,7 +118,7 @@ func (e *Executor) ReadyToPublish(ctx context.Context, t *Task, files []*outputs
 	if err == nil {
 		err = e.Lock(ctx)
 	}
-	if err = t.Outcome(ctx, err); err != nil {
+	if err := t.Outcome(ctx, err); err != nil {
 		return nil, err
 	}
 	obsolete, err := e.checkAgain(ctx, t, files)

@@ -53,24 +53,19 @@ func readTensor(in store.Input, options format.ReadOptions) (*format.File, error
 		}
 		return nil
 	}
-	t.Data.Source = format.CheckingEnd(in, m.end, refuseMessage)
-	file := &format.File{Tensors: []*format.Tensor{t}}
-	if in.Piped() {
-		return file, nil
+	if !in.Piped() {
+		total, err := in.Size()
+		if err != nil {
+			return nil, err
+		}
+		if t.Data.Offset+size > total {
+			return nil, fmt.Errorf("the file is cut short: the tensor runs to byte %d of %d", t.Data.Offset+size, total)
+		}
 	}
-	total, err := in.Size()
-	if err != nil {
+	if t.Data.Source, err = format.CheckTrailing(in, m.end, refuseMessage); err != nil {
 		return nil, err
 	}
-	if t.Data.Offset+size > total {
-		return nil, fmt.Errorf("the file is cut short: the tensor runs to byte %d of %d", t.Data.Offset+size, total)
-	}
-	var next [4]byte
-	n, _ := in.ReadAt(next[:], m.end) // usually the file ends here
-	if err := refuseMessage(next[:n]); err != nil {
-		return nil, err
-	}
-	return file, nil
+	return &format.File{Tensors: []*format.Tensor{t}}, nil
 }
 
 // parseTensor describes the tensor of a message, and gives how many bytes its data spans.

@@ -42,7 +42,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 	if err != nil {
 		return nil, err
 	}
-	if err := checkEnd(in, tensors, alignUp(end, h.alignment), s.size); err != nil {
+	if err := checkEnd(in, tensors, alignUp(end, h.alignment)); err != nil {
 		return nil, err
 	}
 	h.mainType = mainType(tensors)
@@ -51,22 +51,18 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 
 // checkEnd refuses a second GGUF file that was appended to the first. It allows other trailing bytes,
 // which may be the data of a tensor whose type, and so whose size, is unknown.
-func checkEnd(in store.Input, tensors []*format.Tensor, end, size int64) error {
+func checkEnd(in store.Input, tensors []*format.Tensor, end int64) error {
 	refuseAnother := func(following []byte) error {
 		if bytes.HasPrefix(following, []byte(magic)) {
 			return fmt.Errorf("another GGUF file follows the first, at byte %d; give each as its own input", end)
 		}
 		return nil
 	}
-	source := format.CheckingEnd(in, end, refuseAnother)
+	source, err := format.CheckTrailing(in, end, refuseAnother)
 	for _, t := range tensors {
 		t.Data.Source = source
 	}
-	following := make([]byte, len(magic))
-	if size < end+int64(len(following)) {
-		return nil
-	}
-	return cmp.Or(format.ReadFull(in, following, end, "what follows the tensors"), refuseAnother(following))
+	return err
 }
 
 func alignUp(n, alignment int64) int64 { return tensor.CeilDiv(n, alignment) * alignment }
