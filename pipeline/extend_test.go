@@ -46,7 +46,7 @@ func (m memoryStore) Glob(_ context.Context, pattern string) (matches []string, 
 
 func (m memoryStore) Open(ctx context.Context, name string) (store.OpenInput, error) {
 	entry, err := m.Stat(ctx, name)
-	return memoryFile{store.Bytes(name, m[name]), entry}, err
+	return memoryFile{formattest.Bytes(name, m[name]), entry}, err
 }
 
 func (memoryStore) Close() error { return nil }

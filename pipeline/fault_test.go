@@ -232,7 +232,8 @@ func TestFaultsInEachFormat(t *testing.T) {
 	outputs := []Output{
 		{Path: "x.npz", Compression: "deflate"}, {Path: "x.arrow", Compression: "zstd"}, {Path: "x.arrows", Compression: "lz4"},
 	}
-	for _, f := range formats.All() {
+	for _, name := range formats.Names() {
+		f := formats.ByName(name)
 		outputs = append(outputs, Output{Path: "x" + append(f.Extensions, ".tensor")[0], Format: Format(f.Name)})
 	}
 	for _, output := range outputs {

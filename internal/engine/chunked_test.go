@@ -182,7 +182,7 @@ func TestAChunkedFormatRoundTrips(t *testing.T) {
 				written := &store.Buffer{Sequential: true}
 				must.OK(t, layout.Write(t.Context(), written, boxFiller{session: session, array: engine.InPieces(a)}))
 
-				file := must.Get(toy.Read(t.Context(), store.Bytes("x.toy", written.Data), options))
+				file := must.Get(toy.Read(t.Context(), formattest.Bytes("x.toy", written.Data), options))
 				t.Cleanup(func() { must.OK(t, file.Close()) })
 				a = engine.Stored(file.Tensors[0].Type, file.Tensors[0].Shape, file.Tensors[0].Data, false)
 			}

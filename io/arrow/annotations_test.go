@@ -13,7 +13,6 @@ import (
 	arrays "github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/tproc/tproc/internal/must"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 )
@@ -66,7 +65,7 @@ func TestJoinsAndSplitsHoldMetadataOnce(t *testing.T) {
 	before := liveHeap()
 	for i := range 20 {
 		text := fmt.Sprintf(`{"info":{"features":{"x":{"_type":"ClassLabel","names":[%s]}}},"fingerprint":"%d"}`, dense(`"name"`), i)
-		files = append(files, must.Get(Stream.Read(t.Context(), store.Bytes("in", annotated(t, datasetsKey, text)), options)))
+		files = append(files, must.Get(Stream.Read(t.Context(), formattest.Bytes("in", annotated(t, datasetsKey, text)), options)))
 		layouts = append(layouts, must.Get(File.Plan(files[0], writeOptions(""))))
 	}
 	if held := liveHeap() - before - 20*denseBytes; held > 5*denseBytes || files[19].Held > 8<<10 {

@@ -52,7 +52,7 @@ func (out faultyOutput) Write(p []byte) (int, error) {
 
 // tokenizeAndReverse reads the column x as tokens, and then writes it in reverse.
 func tokenizeAndReverse(t *testing.T, input []byte, compression string, f *fault) error {
-	file, err := File.Read(t.Context(), faultyInput{store.Bytes("in", input), f}, formattest.Options())
+	file, err := File.Read(t.Context(), faultyInput{formattest.Bytes("in", input), f}, formattest.Options())
 	if err != nil {
 		return err
 	}

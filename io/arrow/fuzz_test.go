@@ -95,7 +95,7 @@ func refused(t *testing.T, err error) bool {
 
 func copyAnything(t *testing.T, input []byte, reverse bool) {
 	Stream.Sniff(input)
-	file, err := File.Read(t.Context(), store.Bytes("fuzz", input), formattest.Options())
+	file, err := File.Read(t.Context(), formattest.Bytes("fuzz", input), formattest.Options())
 	if refused(t, err) || file.Table != nil && file.Table.Rows.Count > small {
 		return
 	}

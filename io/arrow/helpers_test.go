@@ -13,7 +13,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/tproc/tproc/internal/must"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/tensor"
@@ -30,7 +29,7 @@ func writeOptions(compression string) format.WriteOptions {
 // open reads a file and its tensors. Its other columns stay readable.
 func open(t testing.TB, name string, data []byte, options format.ReadOptions) (*format.File, formattest.Filler) {
 	t.Helper()
-	file, err := File.Read(t.Context(), store.Bytes(name, data), options)
+	file, err := File.Read(t.Context(), formattest.Bytes(name, data), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +57,7 @@ func copyUnchanged(file *format.File) {
 }
 
 func readError(t testing.TB, data []byte, options format.ReadOptions) error {
-	_, _, err := formattest.TryRead(t, File, store.Bytes("bad", data), options)
+	_, _, err := formattest.TryRead(t, File, formattest.Bytes("bad", data), options)
 	return err
 }
 

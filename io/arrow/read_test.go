@@ -128,7 +128,7 @@ func TestRaggedRowsAndNullsNameTheRow(t *testing.T) {
 		{arrow.StructOf(arrow.Field{Name: "v", Type: pair}), `[{"v":[1,2]}]`, `[{"v":[1,2]},null]`, "row 2 is null"},
 	} {
 		input := libraryWrite(t, []arrow.RecordBatch{record("x", test.t, test.first), record("x", test.t, test.second)})
-		file := must.Get(File.Read(t.Context(), store.Bytes("in", input), formattest.Options()))
+		file := must.Get(File.Read(t.Context(), formattest.Bytes("in", input), formattest.Options()))
 		if x := file.Tensors[0]; x.Column.Irregular != test.want || x.Data.Source != nil {
 			t.Errorf("%v: got %q, want %q", test.t, x.Column.Irregular, test.want)
 		}
@@ -169,7 +169,7 @@ func TestMembersOfStructsHaveDottedNames(t *testing.T) {
 		{"n": 8, "points": [{"x": 2, "tag": "c"}, {"x": 3, "tag": "d"}]}]`)})
 	options := formattest.Options()
 	options.ScalarColumns = true
-	file := must.Get(File.Read(t.Context(), store.Bytes("in", input), options))
+	file := must.Get(File.Read(t.Context(), formattest.Bytes("in", input), options))
 	data := must.Get(formattest.Load(file))
 	want := formattest.Filler{
 		{Name: "s.n", Type: tensor.Int8, Shape: tensor.Shape{2}}:           {7, 8},
@@ -239,7 +239,7 @@ func TestLargeCompressedBatchesAreStreamed(t *testing.T) {
 	for _, limit := range []int64{1, 1 << 30} {
 		options := formattest.Options()
 		options.Pool = store.NewPool(limit)
-		halfRead := must.Get(Stream.Read(t.Context(), store.Bytes("in", input), options))
+		halfRead := must.Get(Stream.Read(t.Context(), formattest.Bytes("in", input), options))
 		must.Get(halfRead.Tensors[0].Data.Source.ReadAt(make([]byte, 100), 0))
 		file, data := open(t, "in", input, options)
 		if got, err := formattest.ReadAll(halfRead.Tensors[0]); err != nil || !bytes.Equal(got, want) || halfRead.Close() != nil {
@@ -267,7 +267,7 @@ func TestLinkedBlocksReferBack(t *testing.T) {
 }
 
 func TestOneBatchIsReadInPlace(t *testing.T) {
-	in := store.Bytes("in", fixture(t, "datasets.arrow"))
+	in := formattest.Bytes("in", fixture(t, "datasets.arrow"))
 	file, data := formattest.Read(t, Stream, in)
 	want := formattest.Filler{
 		{Name: "image", Type: tensor.Float32, Shape: tensor.Shape{5, 2, 3}}: counting[float32](30),

@@ -15,7 +15,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/tproc/tproc/internal/must"
-	"github.com/tproc/tproc/internal/store"
 	arrowio "github.com/tproc/tproc/io/arrow"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
@@ -129,7 +128,7 @@ func writeTable(t *testing.T, file *format.File, data formattest.Filler, compres
 // asIPC writes a source as an Arrow file, and opens that.
 func asIPC(t *testing.T, source format.TableSource) format.TableSource {
 	written := writeTable(t, joined(source), nil, "zstd")
-	file := must.Get(arrowio.File.Read(t.Context(), store.Bytes(source.Name(), written), formattest.Options()))
+	file := must.Get(arrowio.File.Read(t.Context(), formattest.Bytes(source.Name(), written), formattest.Options()))
 	t.Cleanup(func() { _ = file.Close() })
 	return file.Table.Sources[0]
 }

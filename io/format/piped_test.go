@@ -12,7 +12,7 @@ import (
 func TestCheckTrailingJudgesFilesAndPipes(t *testing.T) {
 	data := []byte("datamore")
 	refuse := func(following []byte) error { return errors.New(string(following)) }
-	for _, in := range []store.Input{store.Bytes("file", data), formattest.Pipe(t, "pipe", data)} {
+	for _, in := range []store.Input{formattest.Bytes("file", data), formattest.Pipe(t, "pipe", data)} {
 		read := func(end int64) error {
 			source, err := format.CheckTrailing(in, end, refuse)
 			if err == nil {

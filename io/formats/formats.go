@@ -25,9 +25,6 @@ var table = []*format.Format{
 // Register adds a format to the table. It must be called before any run starts.
 func Register(f *format.Format) { table = append(table, f) }
 
-// All returns the formats.
-func All() []*format.Format { return slices.Clone(table) }
-
 // Names returns the names of the formats.
 func Names() []string {
 	names := make([]string, len(table))

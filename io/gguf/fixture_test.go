@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 )
@@ -49,7 +48,7 @@ func described(name string, typeID uint32, offset uint64, fastestFirst ...uint64
 
 func readBytes(t testing.TB, data []byte) *format.File {
 	t.Helper()
-	file, err := Format.Read(t.Context(), store.Bytes("test.gguf", data), format.ReadOptions{})
+	file, err := Format.Read(t.Context(), formattest.Bytes("test.gguf", data), format.ReadOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -99,10 +99,10 @@ func TestPipe(t *testing.T) {
 
 func TestMemory(t *testing.T) {
 	options := format.ReadOptions{Memory: 16 << 10}
-	if _, err := Format.Read(t.Context(), store.Bytes("", sample(20000).bytes()), options); err != nil {
+	if _, err := Format.Read(t.Context(), formattest.Bytes("", sample(20000).bytes()), options); err != nil {
 		t.Errorf("a vocabulary counts against the budget: %v", err)
 	}
-	_, err := Format.Read(t.Context(), store.Bytes("", sample(20000).appendTo(nil, binary.BigEndian)), options)
+	_, err := Format.Read(t.Context(), formattest.Bytes("", sample(20000).appendTo(nil, binary.BigEndian)), options)
 	wantError(t, err, "raise memory")
 }
 
@@ -139,19 +139,19 @@ func damaged() map[string]fields {
 
 func TestDamagedFiles(t *testing.T) {
 	for message, file := range damaged() {
-		_, err := Format.Read(t.Context(), store.Bytes("", file.bytes()), format.ReadOptions{})
+		_, err := Format.Read(t.Context(), formattest.Bytes("", file.bytes()), format.ReadOptions{})
 		wantError(t, err, message)
 	}
 	whole := sample(3).bytes()
 	for length := range len(whole) - 60 { // the rest is padding
-		_, err := Format.Read(t.Context(), store.Bytes("", whole[:length]), format.ReadOptions{})
+		_, err := Format.Read(t.Context(), formattest.Bytes("", whole[:length]), format.ReadOptions{})
 		wantError(t, err, "cut short")
 	}
 }
 
 func TestUnknownTypeCanBeLeftOut(t *testing.T) {
 	data := fields{start(2, 0), described("new", 99, 0, 1), described("w", 0, 32, 1), padTo(32), make([]byte, 64)}.bytes()
-	file, err := Format.Read(t.Context(), store.Bytes("", data),
+	file, err := Format.Read(t.Context(), formattest.Bytes("", data),
 		format.ReadOptions{Take: func(name string) bool { return name == "w" }})
 	if err != nil || len(file.Tensors) != 1 || file.Tensors[0].Name != "w" {
 		t.Fatalf("got %v, %v", file, err)
@@ -213,7 +213,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(file.bytes())
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := Format.Read(t.Context(), store.Bytes("", data), format.ReadOptions{Memory: 1 << 20})
+		file, err := Format.Read(t.Context(), formattest.Bytes("", data), format.ReadOptions{Memory: 1 << 20})
 		if err != nil {
 			return
 		}

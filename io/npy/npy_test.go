@@ -45,7 +45,7 @@ func TestCopyIsWhatNumPySaves(t *testing.T) {
 		if !npy.Format.Sniff(given) {
 			t.Errorf("%s is not recognised", path)
 		}
-		for _, in := range []store.Input{store.Bytes(path, given), formattest.Pipe(t, path, given)} {
+		for _, in := range []store.Input{formattest.Bytes(path, given), formattest.Pipe(t, path, given)} {
 			file, data := formattest.Read(t, npy.Format, in)
 			if got := formattest.Encode(t, npy.Format, file, data, format.WriteOptions{}); !bytes.Equal(got, want) {
 				t.Errorf("%s:\n got %q\nwant %q", path, got, want)
@@ -63,7 +63,7 @@ func TestTypes(t *testing.T) {
 		"'>c16'": tensor.Opaque("<c16", 16), "'<U3'": tensor.Opaque("<U3", 12), "'<m8'": tensor.Opaque("<m8", 8),
 		"[(u'a',\n'>i2',(2L,),),]": tensor.Opaque("[('a', '>i2', (2,))]", 4),
 	} {
-		file, _ := formattest.Read(t, npy.Format, store.Bytes(descr, withData(withDescr(descr), want.Size())))
+		file, _ := formattest.Read(t, npy.Format, formattest.Bytes(descr, withData(withDescr(descr), want.Size())))
 		if file.Tensors[0].Type != want {
 			t.Errorf("%s gave %v, want %v", descr, file.Tensors[0].Type, want)
 		}
@@ -77,7 +77,7 @@ func TestTypes(t *testing.T) {
 
 func TestHeaderSpellings(t *testing.T) {
 	header := withHeader(`{"shape":(2L,3L),"fortran_order":True,"descr":"<i2"}`)
-	file, _ := formattest.Read(t, npy.Format, store.Bytes("x", withData(header, 12)))
+	file, _ := formattest.Read(t, npy.Format, formattest.Bytes("x", withData(header, 12)))
 	if x := file.Tensors[0]; !x.Shape.Equal(tensor.Shape{2, 3}) || !slices.Equal(x.Data.Strides, []int64{2, 4}) {
 		t.Errorf("got shape %v and strides %v", x.Shape, x.Data.Strides)
 	}
@@ -93,7 +93,7 @@ func TestLongHeaderIsVersion2(t *testing.T) {
 	if err != nil || header[6] != 2 || len(header)%64 != 0 {
 		t.Fatalf("got %d bytes that start %.8q, %v", len(header), header, err)
 	}
-	if file, _ := formattest.Read(t, npy.Format, store.Bytes("x", header)); file.Tensors[0].Type != record {
+	if file, _ := formattest.Read(t, npy.Format, formattest.Bytes("x", header)); file.Tensors[0].Type != record {
 		t.Error("the record type changed")
 	}
 }
@@ -126,12 +126,12 @@ func TestRefusals(t *testing.T) {
 		{withHeader("{'descr': '<f4', 'shape': ()}"), "lacks"},
 		{withHeader("{'descr': '<f4', 'shape': (), 'fortran_order': False}\x00"), "expected the end"},
 	} {
-		_, err := npy.Format.Read(t.Context(), store.Bytes("x", c.input), format.ReadOptions{})
+		_, err := npy.Format.Read(t.Context(), formattest.Bytes("x", c.input), format.ReadOptions{})
 		formattest.WantError(t, err, c.want)
 	}
 	whole := formattest.Contents(t, "testdata/rank32.npy")
 	for length := 1; length < len(whole); length++ {
-		_, err := npy.Format.Read(t.Context(), store.Bytes("x", whole[:length]), format.ReadOptions{})
+		_, err := npy.Format.Read(t.Context(), formattest.Bytes("x", whole[:length]), format.ReadOptions{})
 		formattest.WantError(t, err, "cut short")
 	}
 }
@@ -158,7 +158,7 @@ func TestWithNpyio(t *testing.T) {
 	if err := npyio.Write(&theirs, want); err != nil {
 		t.Fatal(err)
 	}
-	file, data := formattest.Read(t, npy.Format, store.Bytes("x", theirs.Bytes()))
+	file, data := formattest.Read(t, npy.Format, formattest.Bytes("x", theirs.Bytes()))
 	var got []float32
 	err := npyio.Read(bytes.NewReader(formattest.Encode(t, npy.Format, file, data, format.WriteOptions{})), &got)
 	if !slices.Equal(got, want) {
@@ -169,7 +169,7 @@ func TestWithNpyio(t *testing.T) {
 func TestCorpus(t *testing.T) {
 	for _, path := range formattest.Corpus(t, "n*/*.npy") {
 		given := formattest.Contents(t, path)
-		file, data, err := formattest.TryRead(t, npy.Format, store.Bytes(path, given), formattest.Options())
+		file, data, err := formattest.TryRead(t, npy.Format, formattest.Bytes(path, given), formattest.Options())
 		if name := filepath.Base(path); strings.Contains(name, "objarr") || strings.Contains(name, "ragged") {
 			formattest.WantError(t, err, "pickled")
 			continue
@@ -211,7 +211,7 @@ func FuzzRead(f *testing.F) {
 }
 
 func BenchmarkReadAndPlan(b *testing.B) {
-	in := store.Bytes("x", formattest.Contents(b, "testdata/float16.npy"))
+	in := formattest.Bytes("x", formattest.Contents(b, "testdata/float16.npy"))
 	b.ReportAllocs()
 	for b.Loop() {
 		file, err := npy.Format.Read(b.Context(), in, format.ReadOptions{})

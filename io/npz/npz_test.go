@@ -85,7 +85,7 @@ func TestQuantizationAndTypesSurvive(t *testing.T) {
 	want.Tensors, wantData[e4m3] = append(want.Tensors, e4m3), []byte{0x38}
 	for _, compression := range []string{"none", "deflate"} {
 		written := formattest.Encode(t, npz.Format, want, wantData, format.WriteOptions{Compression: compression})
-		got, gotData := formattest.Read(t, npz.Format, store.Bytes(compression, written))
+		got, gotData := formattest.Read(t, npz.Format, formattest.Bytes(compression, written))
 		formattest.WantSame(t, got, gotData, want, wantData)
 
 		names, _ := unzip(t, written)
@@ -108,7 +108,7 @@ func TestTake(t *testing.T) {
 	options := formattest.Options()
 	options.Take = func(name string) bool { return name == "x" || name == "packed" || name == "fp8_scale" }
 	for name, content := range map[string][]byte{"x": formattest.Contents(t, "testdata/mixed.npz"), "packed": quantized(t, "")} {
-		file, _, err := formattest.TryRead(t, npz.Format, store.Bytes(name, content), options)
+		file, _, err := formattest.TryRead(t, npz.Format, formattest.Bytes(name, content), options)
 		if err != nil || len(file.Tensors) != 1 || file.Tensors[0].Name != name ||
 			(file.Tensors[0].Quant != nil) != (name == "packed") {
 			t.Errorf("taking %s gave %v, %v", name, file, err)
@@ -148,7 +148,7 @@ func TestDeflateShrinksWeights(t *testing.T) {
 func TestDeflatedMemberStreamsWithoutScratch(t *testing.T) {
 	file, data := compressible(700_000)
 	written := formattest.Encode(t, npz.Format, file, data, format.WriteOptions{Compression: "deflate"})
-	got, err := npz.Format.Read(t.Context(), store.Bytes("x", written), format.ReadOptions{})
+	got, err := npz.Format.Read(t.Context(), formattest.Bytes("x", written), format.ReadOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -211,11 +211,11 @@ func TestMoreMembersThanPlainZipCounts(t *testing.T) {
 	if err != nil || len(theirs.File) != len(file.Tensors) {
 		t.Fatalf("archive/zip: %v", err)
 	}
-	ours, err := npz.Format.Read(t.Context(), store.Bytes("x", written), format.ReadOptions{})
+	ours, err := npz.Format.Read(t.Context(), formattest.Bytes("x", written), format.ReadOptions{})
 	if err != nil || len(ours.Tensors) != len(file.Tensors) {
 		t.Fatalf("reading back: %v", err)
 	}
-	_, err = npz.Format.Read(t.Context(), store.Bytes("x", written), formattest.Options())
+	_, err = npz.Format.Read(t.Context(), formattest.Bytes("x", written), formattest.Options())
 	formattest.WantError(t, err, "raise memory")
 }
 
@@ -261,11 +261,11 @@ func TestReadRefusals(t *testing.T) {
 		{patched(stored, end, 12, "\xff\xff\xff\xff"), "directory is damaged"},
 		{patched(quantized(t, ""), `"version":1`, 10, "2"), "use a newer tproc"},
 	} {
-		_, _, err := formattest.TryRead(t, npz.Format, store.Bytes("x", c.input), formattest.Options())
+		_, _, err := formattest.TryRead(t, npz.Format, formattest.Bytes("x", c.input), formattest.Options())
 		formattest.WantError(t, err, c.want)
 	}
 	for length := range stored {
-		_, err := npz.Format.Read(t.Context(), store.Bytes("x", stored[:length]), format.ReadOptions{})
+		_, err := npz.Format.Read(t.Context(), formattest.Bytes("x", stored[:length]), format.ReadOptions{})
 		formattest.WantError(t, err, "cut short")
 	}
 }
@@ -287,7 +287,7 @@ func TestPlanRefusals(t *testing.T) {
 
 func TestCorpus(t *testing.T) {
 	for _, path := range formattest.Corpus(t, "n*/*.npz") {
-		file, data, err := formattest.TryRead(t, npz.Format, store.Bytes(path, formattest.Contents(t, path)), formattest.Options())
+		file, data, err := formattest.TryRead(t, npz.Format, formattest.Bytes(path, formattest.Contents(t, path)), formattest.Options())
 		if strings.Contains(path, "objarr") {
 			formattest.WantError(t, err, "pickled")
 			continue

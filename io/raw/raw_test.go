@@ -14,7 +14,7 @@ import (
 const content = "0123456789ab"
 
 func TestReadAndWrite(t *testing.T) {
-	file, pipe := store.Bytes("x", []byte(content)), formattest.Pipe(t, "-", []byte(content))
+	file, pipe := formattest.Bytes("x", []byte(content)), formattest.Pipe(t, "-", []byte(content))
 	for _, c := range []struct {
 		in          store.Input
 		given, want tensor.Shape
@@ -61,7 +61,7 @@ func TestRefusals(t *testing.T) {
 		"offset 13 is past":        {Type: tensor.Int8, Offset: 13},
 		"offset -1 is not between": {Type: tensor.Int8, Offset: -1},
 	} {
-		_, err := raw.Format.Read(t.Context(), store.Bytes("x", []byte(content)), options)
+		_, err := raw.Format.Read(t.Context(), formattest.Bytes("x", []byte(content)), options)
 		formattest.WantError(t, err, want)
 	}
 }

@@ -58,25 +58,12 @@ func (p *parser) damaged(cause error) error {
 // object reads a JSON object, or null if nullable is set. For each key it calls value, which must consume the key's
 // value.
 func (p *parser) object(nullable bool, value func(key string) error) error {
-	switch token, err := p.Token(); {
-	case err != nil:
-		return p.damaged(err)
-	case token == nil && nullable:
-		return nil
-	case token != json.Delim('{'):
-		return p.damaged(errors.New("expected a JSON object"))
-	}
 	seen := map[string]bool{}
-	for {
-		token, err := p.Token()
-		if err != nil {
+	for key, err := range format.JSONKeys(p.Decoder, nullable) {
+		switch {
+		case err != nil:
 			return p.damaged(err)
-		}
-		key, isKey := token.(string)
-		if !isKey {
-			return nil // the decoder allows only the closing brace here
-		}
-		if seen[key] {
+		case seen[key]:
 			return fmt.Errorf("%s repeats the name %q", headerName, key)
 		}
 		seen[key] = true
@@ -84,6 +71,7 @@ func (p *parser) object(nullable bool, value func(key string) error) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (p *parser) count() error {

@@ -28,7 +28,7 @@ func TestCopyIsWhatTheOfficialWriterMakes(t *testing.T) {
 	if !safetensors.Format.Sniff(official[:format.SniffBytes]) || safetensors.Format.Sniff(make([]byte, 16)) {
 		t.Error("sniffed wrongly")
 	}
-	for _, in := range []store.Input{store.Bytes("x", official), formattest.Pipe(t, "-", official)} {
+	for _, in := range []store.Input{formattest.Bytes("x", official), formattest.Pipe(t, "-", official)} {
 		file, data := formattest.Read(t, safetensors.Format, in)
 		for _, x := range file.Tensors {
 			if want, err := tensor.ParseType(x.Name); err == nil && x.Type != want {
@@ -47,7 +47,7 @@ func TestLooseHeaders(t *testing.T) {
 		`{}`: 0, `{"__metadata__":null}`: 0,
 		" {\n\"a\": {\"extra\": [{}], \"shape\": [ 0 ], \"data_offsets\": [0, 0], \"dtype\": \"U8\"}} \n": 1,
 	} {
-		if file, _ := formattest.Read(t, safetensors.Format, store.Bytes(header, build(header, ""))); len(file.Tensors) != want {
+		if file, _ := formattest.Read(t, safetensors.Format, formattest.Bytes(header, build(header, ""))); len(file.Tensors) != want {
 			t.Errorf("%s gave %d tensors", header, len(file.Tensors))
 		}
 	}
@@ -62,7 +62,7 @@ func TestQuantizationSurvives(t *testing.T) {
 			t.Errorf("%s stored: %v", name, !stored)
 		}
 	}
-	got, gotData := formattest.Read(t, safetensors.Format, store.Bytes("x", written))
+	got, gotData := formattest.Read(t, safetensors.Format, formattest.Bytes("x", written))
 	formattest.WantSame(t, got, gotData, want, wantData)
 	if !slices.Equal(got.Metadata, want.Metadata) {
 		t.Errorf("got the metadata %v", got.Metadata)
@@ -107,10 +107,10 @@ func TestReadRefusals(t *testing.T) {
 		{edited(`[2,3]`, `[2,5]`), "codes of uint8 [2, 3], not uint8 [2, 2]"},
 		{edited(`[1,2]`, `[0,2]`), "does not divide up"},
 	} {
-		_, err := safetensors.Format.Read(t.Context(), store.Bytes("x", c.input), formattest.Options())
+		_, err := safetensors.Format.Read(t.Context(), formattest.Bytes("x", c.input), formattest.Options())
 		formattest.WantError(t, err, c.want)
 	}
-	many := store.Bytes("x", build(strings.Repeat(`"data_offsets"`, format.MaxTensors+1), ""))
+	many := formattest.Bytes("x", build(strings.Repeat(`"data_offsets"`, format.MaxTensors+1), ""))
 	_, err := safetensors.Format.Read(t.Context(), many, format.ReadOptions{})
 	formattest.WantError(t, err, "limit of 1000000")
 	_, _, err = formattest.TryRead(t, safetensors.Format, formattest.Pipe(t, "-", build("{"+a+"}", "xyz")), format.ReadOptions{})
@@ -139,7 +139,7 @@ func TestCorpus(t *testing.T) {
 	paths := append(formattest.Corpus(t, "safetensors/*/*.safetensors"), formattest.Corpus(t, "safetensors/*/*/*.safetensors")...)
 	for _, path := range paths {
 		given := formattest.Contents(t, path)
-		file, data := formattest.Read(t, safetensors.Format, store.Bytes(path, given))
+		file, data := formattest.Read(t, safetensors.Format, formattest.Bytes(path, given))
 		if !bytes.Equal(formattest.Encode(t, safetensors.Format, file, data, format.WriteOptions{}), given) {
 			t.Errorf("a copy of %s differs from it", path)
 		}

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/tproc/tproc/internal/seeded"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/vectors"
@@ -38,7 +37,7 @@ func TestFbin(t *testing.T) {
 		if got := formattest.Encode(t, vectors.Fbin, file, data, format.WriteOptions{Extension: extension}); !bytes.Equal(got, want) {
 			t.Errorf("%s: wrote % x, want % x", extension, got, want)
 		}
-		got, gotData := formattest.Read(t, vectors.Fbin, store.Bytes("x"+extension, want))
+		got, gotData := formattest.Read(t, vectors.Fbin, formattest.Bytes("x"+extension, want))
 		formattest.WantSame(t, got, gotData, file, data)
 		got, gotData, err := formattest.TryRead(t, vectors.Fbin, formattest.Pipe(t, "-", want), format.ReadOptions{Type: typ})
 		if err != nil {
@@ -63,7 +62,7 @@ func TestFvecs(t *testing.T) {
 		if !bytes.Equal(formattest.Encode(t, vectors.Fvecs, file, data, format.WriteOptions{Extension: c.extension}), want) {
 			t.Errorf("%v: wrote the wrong bytes", c)
 		}
-		got, gotData := formattest.Read(t, vectors.Fvecs, store.Bytes("x"+c.extension, want))
+		got, gotData := formattest.Read(t, vectors.Fvecs, formattest.Bytes("x"+c.extension, want))
 		formattest.WantSame(t, got, gotData, file, data)
 		for range 50 {
 			at, piece := random.IntN(len(dense)), make([]byte, random.IntN(len(dense)))
@@ -79,7 +78,7 @@ func TestFvecsChecksEveryRowTouched(t *testing.T) {
 	const dim = 10_000
 	content := fvecsOf(make([]byte, 3*dim), dim, 1)
 	content[2*(dim+4)]++
-	file, err := vectors.Fvecs.Read(t.Context(), store.Bytes("x.bvecs", content), format.ReadOptions{})
+	file, err := vectors.Fvecs.Read(t.Context(), formattest.Bytes("x.bvecs", content), format.ReadOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +103,7 @@ func TestReadRefusals(t *testing.T) {
 		{vectors.Fvecs, "\xff\xff\xff\xff", "dim -1"},
 		{vectors.Fvecs, header + "\x01\x00\x00\x00ab", "cut short in row 1"},
 	} {
-		_, err := c.f.Read(t.Context(), store.Bytes("x", []byte(c.content)), format.ReadOptions{})
+		_, err := c.f.Read(t.Context(), formattest.Bytes("x", []byte(c.content)), format.ReadOptions{})
 		formattest.WantError(t, err, c.want)
 	}
 }
@@ -146,7 +145,7 @@ func FuzzFvecs(f *testing.F) {
 // BenchmarkFvecs compares reading fvecs rows of 128 float32 values with a plain copy of the same bytes.
 func BenchmarkFvecs(b *testing.B) {
 	_, _, dense := matrix(tensor.Float32, 1<<17, 128)
-	file, _ := formattest.Read(b, vectors.Fvecs, store.Bytes("x", fvecsOf(dense, 128, 4)))
+	file, _ := formattest.Read(b, vectors.Fvecs, formattest.Bytes("x", fvecsOf(dense, 128, 4)))
 	for name, source := range map[string]io.ReaderAt{"copy": bytes.NewReader(dense), "rows": file.Tensors[0].Data.Source} {
 		b.Run(name, func(b *testing.B) {
 			tile := make([]byte, 512<<10)

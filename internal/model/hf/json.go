@@ -3,10 +3,11 @@ package hf
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"regexp"
 	"slices"
 	"sync"
+
+	"github.com/tproc/tproc/io/format"
 )
 
 // object is a JSON object that keeps the order of its keys and the spelling of its values.
@@ -20,18 +21,12 @@ type member struct {
 // UnmarshalJSON reads null as an empty object. Of a repeated key the last value counts, as in Python.
 func (o *object) UnmarshalJSON(text []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	if token, err := decoder.Token(); err != nil || token == nil {
-		return err
-	} else if token != json.Delim('{') {
-		return errors.New("expected a JSON object")
-	}
 	places := map[string]int{}
-	for *o = nil; decoder.More(); {
-		token, err := decoder.Token()
+	*o = nil
+	for key, err := range format.JSONKeys(decoder, true) {
 		if err != nil {
 			return err
 		}
-		key, _ := token.(string)
 		if _, repeated := places[key]; !repeated {
 			places[key] = len(*o)
 			*o = append(*o, member{key: key})

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/tproc/tproc/internal/lazy"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/gguf"
@@ -44,7 +43,7 @@ func header(t *testing.T, keysAndValues ...any) *format.File {
 
 func read(t *testing.T, data []byte) *format.File {
 	t.Helper()
-	file, err := gguf.Format.Read(t.Context(), store.Bytes("test.gguf", data), format.ReadOptions{})
+	file, err := gguf.Format.Read(t.Context(), formattest.Bytes("test.gguf", data), format.ReadOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,7 +20,7 @@ func Options() format.ReadOptions {
 
 // Pipe is an input that gives data as a pipe would. Asking for its size fails the test.
 func Pipe(t testing.TB, name string, data []byte) store.Input {
-	return sizeless{store.Bytes(name, data), t}
+	return sizeless{Bytes(name, data), t}
 }
 
 type sizeless struct {
@@ -148,7 +148,7 @@ func Fuzz(f *testing.F, subject format.Format, seeds ...[]byte) {
 		if subject.Sniff != nil {
 			subject.Sniff(input[:min(len(input), format.SniffBytes)])
 		}
-		file, data, err := TryRead(t, subject, store.Bytes("fuzz", input), Options())
+		file, data, err := TryRead(t, subject, Bytes("fuzz", input), Options())
 		if err != nil {
 			WantError(t, err, "")
 			return
@@ -159,7 +159,7 @@ func Fuzz(f *testing.F, subject format.Format, seeds ...[]byte) {
 			return
 		}
 		written := Write(t, layout, data)
-		again, againData := Read(t, subject, store.Bytes("again", written))
+		again, againData := Read(t, subject, Bytes("again", written))
 		if subject.SingleTensor && file.Tensors[0].Type.Size() == 1 && file.Tensors[0].Type.IsFloat() {
 			// .npy has no name for a float8, so the user gives it again.
 			again.Tensors[0].Type = file.Tensors[0].Type

@@ -67,7 +67,7 @@ func (r *Record) check() error {
 	if _, err := r.Shape.Bytes(r.Code); err != nil {
 		return err
 	}
-	if r.Packed && r.Code.Bits() != 4 {
+	if r.Packed && !r.Code.Packable() {
 		return fmt.Errorf("%v codes cannot be packed", r.Code)
 	}
 	if len(r.Block) != len(r.Shape) {

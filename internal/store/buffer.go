@@ -1,21 +1,8 @@
 package store
 
 import (
-	"bytes"
 	"sync"
 )
-
-// Bytes is an Input held in memory.
-func Bytes(name string, data []byte) Input { return &memoryInput{bytes.NewReader(data), name} }
-
-type memoryInput struct {
-	*bytes.Reader
-	name string
-}
-
-func (m *memoryInput) Name() string         { return m.name }
-func (m *memoryInput) Size() (int64, error) { return m.Reader.Size(), nil }
-func (m *memoryInput) Piped() bool          { return false }
 
 // Buffer is an Output held in memory.
 type Buffer struct {
