@@ -12,8 +12,8 @@ import (
 
 // Limits of Pipeline.Memory.
 const (
-	DefaultMemory = job.DefaultMemory
-	LeastMemory   = job.LeastMemory
+	DefaultMemory = job.DefaultMemory // 256 MiB
+	LeastMemory   = job.LeastMemory   // 64 MiB
 )
 
 // Pipeline is a job: what to read, what to do to it, and where to write it.
@@ -61,13 +61,13 @@ type Output struct {
 // Split bounds each output file by one of its int64 fields, Bytes or Rows. The zero value does not split.
 type Split = job.Split
 
-// Join says how many files become one.
+// Join is a string that says how many files become one.
 type Join = job.Join
 
 // The ways to join.
 const (
-	Concat Join = job.Concat // along the existing axis 0
-	Stack  Join = job.Stack  // along a new axis 0
+	Concat Join = "concat" // along the existing axis 0
+	Stack  Join = "stack"  // along a new axis 0
 )
 
 // EndMarker says whether an Arrow stream must end with its marker. Without one, it looks the same as a stream
@@ -76,8 +76,8 @@ type EndMarker = job.EndMarker
 
 // The values of EndMarker. The empty value is MarkerRequired.
 const (
-	MarkerRequired EndMarker = job.MarkerRequired
-	MarkerOptional EndMarker = job.MarkerOptional
+	MarkerRequired EndMarker = "required"
+	MarkerOptional EndMarker = "optional"
 )
 
 // Format is the name of a file format, such as "npy". Its method Choices lists them.

@@ -31,7 +31,7 @@ type StageResult struct {
 	AtMost bool `json:"at_most,omitempty"`
 }
 
-// MaxStageNames bounds each list of a StageResult.
+// MaxStageNames, which is 1000, bounds each list of a StageResult.
 const MaxStageNames = chain.MostNames
 
 // Forecast is what a run would do.
