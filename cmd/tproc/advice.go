@@ -15,7 +15,7 @@ import (
 	"github.com/tproc/tproc/stages"
 )
 
-// explainFlagError offers the flags that an unknown one may stand for.
+// explainFlagError adds advice to the error for an unknown flag, such as the flags that the user may have meant.
 func explainFlagError(cmd *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
@@ -44,7 +44,8 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return usagef("%w; did you mean --%s?", err, strings.Join(likely, " or --"))
 }
 
-// stageAdvice is for an unknown flag that is a stage or a stage's option, and else empty.
+// stageAdvice says where a stage or a stage's option belongs, for one that was typed as a flag that cmd lacks. For any
+// other flag it returns "".
 func stageAdvice(cmd *cobra.Command, typed string) string {
 	example := optionExample(cmd, strings.ReplaceAll(typed, "-", "_"))
 	switch cmd.Name() {
@@ -55,7 +56,8 @@ func stageAdvice(cmd *cobra.Command, typed string) string {
 	case "run", "plan", "finish":
 		if i := slices.Index(spec.StageNames(), spec.OwnWord(typed)); i >= 0 {
 			ending := map[string]string{"plan": " --dry-run", "finish": " --finish"}[cmd.Name()]
-			return "list the stage in the pipeline file, or type tproc convert IN -o OUT " + spec.FlagExample(stages.Kinds()[i]) + ending
+			return "list the stage in the pipeline file, or type tproc convert IN -o OUT " +
+				spec.FlagExample(stages.Kinds()[i]) + ending
 		}
 		if example != "" {
 			return "a stage's options go in the pipeline file"
@@ -64,12 +66,14 @@ func stageAdvice(cmd *cobra.Command, typed string) string {
 	return ""
 }
 
-// optionExample prefers a stage that was typed to the first that has the option.
+// optionExample shows how to set the stage option key. It uses a stage on the command line if one has that option, and
+// otherwise the first stage that has it.
 func optionExample(cmd *cobra.Command, key string) (first string) {
 	var typed string
 	for _, kind := range stages.Kinds() {
 		example := spec.OptionExample(kind, key)
-		if first = cmp.Or(first, example); !cmd.Flags().Changed(kind.New().Name()) {
+		first = cmp.Or(first, example)
+		if !cmd.Flags().Changed(kind.New().Name()) {
 			continue
 		}
 		if example == "" && key == "axis" {
@@ -104,8 +108,8 @@ func refuseSpacedIntegers(args []string) error {
 }
 
 func isIntegers(word string) bool {
-	return !slices.ContainsFunc(strings.Split(strings.Trim(word, ","), ","), func(part string) bool {
-		_, err := strconv.ParseInt(part, 10, 64)
+	return !slices.ContainsFunc(strings.Split(strings.Trim(word, ","), ","), func(field string) bool {
+		_, err := strconv.ParseInt(field, 10, 64)
 		return err != nil
 	})
 }

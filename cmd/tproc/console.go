@@ -5,19 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math"
 	"os"
-	"strings"
-
-	"golang.org/x/term"
 )
 
-// console is where a command talks. Results go to standard output, and messages to standard error.
+// console is a command's standard streams and output settings. Results go to standard output, and messages to standard
+// error.
 type console struct {
 	stdin, stdout, stderr *os.File
 	json                  bool
 	quiet                 bool
-	// dataOnStdout moves JSON reports to standard error.
+	// dataOnStdout is set when tensor data goes to standard output. JSON reports then go to standard error.
 	dataOnStdout bool
 }
 
@@ -62,47 +59,9 @@ func (c *console) say(label string, look style, text string) {
 
 func (c *console) complain(err error) { c.say("tproc:", red, err.Error()) }
 
-// notices says what the user should know. Not even --quiet hides it.
+// notices prints notes that the user should see, even under --quiet.
 func (c *console) notices(notices []string) {
 	for _, notice := range notices {
 		c.say("note:", yellow, notice)
-	}
-}
-
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
-
-// widthOf is the columns of a terminal. Any other file has no limit.
-func widthOf(file *os.File) int {
-	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
-		return width
-	}
-	return math.MaxInt32
-}
-
-// drawsOn reports whether file is a terminal that can redraw a line.
-func drawsOn(file *os.File) bool { return isTerminal(file) && os.Getenv("TERM") != "dumb" }
-
-// style is a terminal's code for a colour or weight.
-type style string
-
-const (
-	plain  style = ""
-	bold   style = "1"
-	faint  style = "2"
-	red    style = "1;31"
-	yellow style = "33"
-)
-
-// paint gives text a style, where that is wanted.
-type paint func(look style, text string) string
-
-// painter paints only for a terminal, and not under NO_COLOR.
-func painter(file *os.File) paint {
-	enabled := drawsOn(file) && os.Getenv("NO_COLOR") == ""
-	return func(look style, text string) string {
-		if !enabled || look == plain || strings.TrimSpace(text) == "" {
-			return text
-		}
-		return "\x1b[" + string(look) + "m" + text + "\x1b[0m"
 	}
 }

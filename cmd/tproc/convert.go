@@ -14,7 +14,7 @@ import (
 	"github.com/tproc/tproc/stages"
 )
 
-// typedStage is one use of a stage's flag.
+// typedStage is one stage flag from the command line, with its value not yet parsed.
 type typedStage struct{ name, value string }
 
 func convertCommand(c *console) *cobra.Command {
@@ -65,6 +65,7 @@ Without stages, only the format changes.`,
 	return cmd
 }
 
+// assemble builds the pipeline that convert's arguments and flags describe.
 func (l *launcher) assemble(inputs []string, typed []typedStage) (*pipeline.Pipeline, error) {
 	p := &pipeline.Pipeline{}
 	if err := spec.Set(&p.Input, "path", "input", inputs); err != nil {
@@ -80,8 +81,8 @@ func (l *launcher) assemble(inputs []string, typed []typedStage) (*pipeline.Pipe
 	return p, l.configure(p)
 }
 
-// fillBareStages gives a value to each stage flag that was typed without one. The flag parser can
-// make a value optional only by demanding --reverse=0 in place of --reverse 0.
+// fillBareStages gives a value to each stage flag that was typed without one, such as a bare --reverse. pflag supports
+// optional values, but would then accept only --reverse=0 and not --reverse 0.
 func fillBareStages(args []string) []string {
 	names := spec.StageNames()
 	filled := append([]string{}, args...)
@@ -99,7 +100,8 @@ func fillBareStages(args []string) []string {
 	return filled
 }
 
-// isValueOf tells a stage's value from the next flag, and from an input as in --transpose a.npy.
+// isValueOf reports whether the word after a stage's flag is its value, rather than the next flag or an input as in
+// --transpose a.npy.
 func isValueOf(stage, word string) bool {
 	if rest, dashed := strings.CutPrefix(word, "-"); dashed {
 		return strings.IndexAny(rest, "0123456789.") == 0 || strings.EqualFold(rest, "inf")

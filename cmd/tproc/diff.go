@@ -16,6 +16,7 @@ import (
 	"github.com/tproc/tproc/io/formats"
 )
 
+// differ is the diff command.
 type differ struct {
 	viewer
 	tolerance analysis.Tolerance
@@ -53,8 +54,8 @@ func (d *differ) run(ctx context.Context, pathA, pathB string) error {
 			return usagef("--atol and --rtol take a finite number that is 0 or more, not %v", tolerance)
 		}
 	}
-	first, errA := d.side(pathA, pathB)
-	second, errB := d.side(pathB, pathA)
+	first, errA := d.jobForSide(pathA, pathB)
+	second, errB := d.jobForSide(pathB, pathA)
 	if err := cmp.Or(errA, errB); err != nil {
 		return err
 	}
@@ -66,14 +67,16 @@ func (d *differ) run(ctx context.Context, pathA, pathB string) error {
 	defer b.Close()
 	stop := d.watch(a, b)
 	differences, err := analysis.Diff(ctx, a, b, d.tolerance)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	return d.report(differences)
 }
 
-// side describes the reading of one input, without the flags that can only be meant for the other.
-func (d *differ) side(path, other string) (job.Job, error) {
+// jobForSide returns the job that reads the input at path. Both inputs share one set of flags, so it drops those that
+// can only be meant for the other input, such as --dtype when only the other lacks a header.
+func (d *differ) jobForSide(path, other string) (job.Job, error) {
 	j, err := d.jobFor(path)
 	if hasHeader(path) && !hasHeader(other) {
 		in := j.Input
@@ -97,14 +100,15 @@ func (d *differ) report(differences *analysis.Differences) (err error) {
 		status = statusFailed
 	}
 	if d.json {
-		err = printList(d.console, "tensors", differences.Tensors, viewReport{Equal: new(status == statusDone), Notices: differences.Notices, Status: status})
+		summary := viewReport{Equal: new(status == statusDone), Notices: differences.Notices, Status: status}
+		err = printList(d.console, "tensors", differences.Tensors, summary)
 	} else {
 		if err = d.table(differences.Tensors).write(d.stdout, painter(d.stdout)); err == nil && !d.quiet {
 			err = d.print(verdict(differences) + "\n")
 		}
 		d.notices(differences.Notices)
 	}
-	// A reader that left early must not turn a difference into success.
+	// A closed pipe, as in `tproc diff a b | head`, must not turn a difference into success.
 	if status != statusDone && (err == nil || d.readerLeft(err)) {
 		return exitStatus(status)
 	}
@@ -112,7 +116,8 @@ func (d *differ) report(differences *analysis.Differences) (err error) {
 }
 
 func verdict(differences *analysis.Differences) string {
-	all, differing := counted(len(differences.Tensors), "tensor"), differences.Differing()
+	all := counted(len(differences.Tensors), "tensor")
+	differing := differences.Differing()
 	isColumn := func(c *analysis.Comparison) bool { return cmp.Or(c.A, c.B).ColumnType != "" }
 	if slices.ContainsFunc(differences.Tensors, isColumn) {
 		all = counted(len(differences.Tensors), "column")
@@ -136,11 +141,14 @@ func (d *differ) table(comparisons []*analysis.Comparison) *table {
 		if c.Equal && c.At == nil && !d.all {
 			continue
 		}
-		side, cells := cmp.Or(c.A, c.B), make([]string, len(t.header))
+		side := cmp.Or(c.A, c.B)
+		cells := make([]string, len(t.header))
 		if severalFiles {
 			cells[0] = side.File
 		}
-		cells[1], cells[2], cells[10] = side.Name, typeOf(side), c.Problem
+		cells[1] = side.Name
+		cells[2] = typeOf(side)
+		cells[10] = c.Problem
 		if c.A != nil && c.B != nil && typeOf(c.A) != typeOf(c.B) {
 			cells[2] += ", " + typeOf(c.B)
 		}
@@ -178,7 +186,8 @@ func spansFiles(comparisons []*analysis.Comparison) bool {
 			if side == nil {
 				continue
 			}
-			if seen[i] = cmp.Or(seen[i], side.File); seen[i] != side.File {
+			seen[i] = cmp.Or(seen[i], side.File)
+			if seen[i] != side.File {
 				return true
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/tproc/tproc/pipeline/spec"
 )
 
-// keyFlags are the flags for the keys of the input or the output, apart from path.
+// keyFlags holds one flag for each key of a pipeline file's input or output section, except path.
 type keyFlags[T pipeline.Input | pipeline.Output] []*keyFlag
 
 type keyFlag struct {
@@ -47,7 +47,7 @@ func addKeyFlags(cmd *cobra.Command, side string, options []spec.Option, without
 	return flags
 }
 
-// add takes --tensors a,b for two names, but leaves the commas of a glob such as {a,b}.weight.
+// add records one use of the flag. It splits --tensors a,b into two names, but not a glob such as {a,b}.weight.
 func (f *keyFlag) add(value string) error {
 	if f.key == "tensors" && !strings.ContainsAny(value, "{[") {
 		f.values = append(f.values, strings.Split(value, ",")...)
@@ -90,7 +90,7 @@ func addBudgetFlags(cmd *cobra.Command) *budgetFlags {
 	return budget
 }
 
-// addS3Flags adds those that the AWS command line has too.
+// addS3Flags adds --no-sign-request and --request-payer, which are named as in the AWS command line.
 func addS3Flags(cmd *cobra.Command, options *pipeline.Options) {
 	const requester = "requester"
 	cmd.Flags().BoolVar(&options.NoSignRequest, "no-sign-request", false, "use S3 without credentials, for public buckets")
@@ -104,6 +104,7 @@ func addS3Flags(cmd *cobra.Command, options *pipeline.Options) {
 	completeWords(cmd, "request-payer", []string{requester})
 }
 
+// parseShard parses the I/N of --shard.
 func parseShard(text string) (pipeline.Shard, error) {
 	before, after, _ := strings.Cut(text, "/")
 	index, badIndex := strconv.Atoi(before)

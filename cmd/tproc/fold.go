@@ -7,7 +7,8 @@ import (
 
 var digitRun = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9]+`) })
 
-// foldLayers groups the items that have the same key, in the order first met.
+// foldLayers groups the items that have the same key, so that a model's repeated layers can share one row. Groups are
+// in order of first appearance.
 func foldLayers[T any](items []T, key func(T) string) [][]T {
 	var groups [][]T
 	places := map[string]int{}
@@ -15,7 +16,8 @@ func foldLayers[T any](items []T, key func(T) string) [][]T {
 		itemKey := key(item)
 		place, seen := places[itemKey]
 		if !seen {
-			place, places[itemKey] = len(groups), len(groups)
+			place = len(groups)
+			places[itemKey] = place
 			groups = append(groups, nil)
 		}
 		groups[place] = append(groups[place], item)
@@ -23,10 +25,10 @@ func foldLayers[T any](items []T, key func(T) string) [][]T {
 	return groups
 }
 
-// withoutNumbers is the same for layers.0.weight and layers.17.weight.
+// withoutNumbers replaces each number in a name by 0, so that layers.0.weight and layers.17.weight become equal.
 func withoutNumbers(name string) string { return digitRun().ReplaceAllString(name, "0") }
 
-// foldedName stands for names that are the same withoutNumbers. It has * for the numbers that vary.
+// foldedName returns one name for names that differ only in their numbers, with * for each number that varies.
 func foldedName(names []string) string {
 	numbers := digitRun().FindAllString(names[0], -1)
 	for _, name := range names[1:] {
@@ -37,7 +39,8 @@ func foldedName(names []string) string {
 		}
 	}
 	return digitRun().ReplaceAllStringFunc(names[0], func(string) (number string) {
-		number, numbers = numbers[0], numbers[1:]
+		number = numbers[0]
+		numbers = numbers[1:]
 		return number
 	})
 }

@@ -19,6 +19,7 @@ import (
 // maxMetadata is the most characters of a metadata value shown without --all.
 const maxMetadata = 80
 
+// inspector is the inspect command.
 type inspector struct {
 	viewer
 	values, all bool
@@ -43,17 +44,19 @@ numbers in their names are shown once.`,
 	flags.BoolVar(&in.values, "values", false, "print the corners of each tensor, as NumPy does")
 	flags.BoolVarP(&in.all, "all", "a", false, "list every tensor, and metadata in full")
 	flags.StringVar(&in.picture, "image", "", "draw the first images, or a heat map of a matrix, into this PNG `FILE`")
-	flags.StringVar(&in.layout, "layout", "", "the `AXES` for --image: "+strings.Join(analysis.Layouts(), ", ")+" (default from the shape)")
+	flags.StringVar(&in.layout, "layout", "",
+		"the `AXES` for --image: "+strings.Join(analysis.Layouts(), ", ")+" (default from the shape)")
 	completeWords(cmd, "layout", analysis.Layouts())
 	in.addFlags(cmd)
 	return cmd
 }
 
 func (in *inspector) run(ctx context.Context, paths []string) error {
-	_, err := in.pictureFormat("image", "png")
-	switch in.layout = strings.ToLower(in.layout); {
-	case err != nil:
+	if _, err := in.pictureFormat("image", "png"); err != nil {
 		return err
+	}
+	in.layout = strings.ToLower(in.layout)
+	switch {
 	case in.layout != "" && in.picture == "":
 		return usagef("--layout says how to draw; add --image FILE.png")
 	case in.layout != "" && !slices.Contains(analysis.Layouts(), in.layout):
@@ -64,7 +67,8 @@ func (in *inspector) run(ctx context.Context, paths []string) error {
 		return err
 	}
 	defer inputs.Close()
-	options, picture := analysis.InspectOptions{Values: in.values}, &analysis.Picture{}
+	options := analysis.InspectOptions{Values: in.values}
+	picture := &analysis.Picture{}
 	if in.picture != "" {
 		if inputs.Len() > 1 {
 			return usagef("--image draws one file, and there are %d; name one, or add --join stack", inputs.Len())
@@ -98,7 +102,8 @@ func (in *inspector) printFile(file *analysis.Description, before string) error 
 	paint := painter(in.stdout)
 	var count, bytes int64
 	for _, t := range file.Tensors {
-		count, bytes = count+t.Shape.Count(), bytes+t.Bytes
+		count += t.Shape.Count()
+		bytes += t.Bytes
 	}
 	text := fmt.Sprintf("%s%s: %s, %s, %s in %s\n", before, paint(bold, safe(file.File)), file.Format,
 		counted(len(file.Tensors), "tensor"), countedValues(count), formatBytes(bytes))
@@ -128,22 +133,24 @@ func countedValues(count int64) string {
 
 func (in *inspector) tensorTable(tensors []analysis.Tensor) *table {
 	t := &table{header: []string{"tensor", "count", "type", "shape", "size", "quantization"}, right: []int{1, 4}, indent: "  "}
-	for _, group := range foldLayers(tensors, in.kindOf) {
-		first, count := group[0], ""
+	for _, group := range foldLayers(tensors, in.rowKey) {
+		first := group[0]
+		count := ""
 		if len(group) > 1 {
 			names := make([]string, len(group))
 			for i, member := range group {
 				names[i] = member.Name
 			}
-			first.Name, count = foldedName(names), strconv.Itoa(len(group))
+			first.Name = foldedName(names)
+			count = strconv.Itoa(len(group))
 		}
 		t.add(plain, first.Name, count, first.Type.String(), first.Shape.String(), formatBytes(first.Bytes), first.Quantization)
 	}
 	return t
 }
 
-// kindOf is the same for the tensors that share a row.
-func (in *inspector) kindOf(t analysis.Tensor) string {
+// rowKey returns a key that is equal for tensors that share a row of the table.
+func (in *inspector) rowKey(t analysis.Tensor) string {
 	if !in.all {
 		t.Name = withoutNumbers(t.Name)
 	}

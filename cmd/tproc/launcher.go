@@ -12,7 +12,7 @@ import (
 	"github.com/tproc/tproc/pipeline"
 )
 
-// launcher is what convert, run, plan and finish share: their flags, and the way to the pipeline package.
+// launcher holds the flags that convert, run, plan and finish share, and calls the pipeline package for them.
 type launcher struct {
 	*console
 	output     string
@@ -47,7 +47,7 @@ func (l *launcher) addFlags(cmd *cobra.Command) {
 // action is what a command does with its pipeline.
 type action func(context.Context, *pipeline.Pipeline) error
 
-// configure lays the flags over p, and connects it to the standard streams.
+// configure overrides p's settings with the flags that were given, and connects p to the standard streams.
 func (l *launcher) configure(p *pipeline.Pipeline) error {
 	if l.output != "" {
 		p.Output.Path, p.Output.Dir = l.output, ""
@@ -61,7 +61,8 @@ func (l *launcher) configure(p *pipeline.Pipeline) error {
 	if l.budget.memory != 0 {
 		p.Memory = l.budget.memory
 	}
-	l.options.Threads, l.options.LimitHeap = l.budget.threads, true
+	l.options.Threads = l.budget.threads
+	l.options.LimitHeap = true
 	p.Output.Writer = l.stdout
 	return l.connectInput(&p.Input)
 }
@@ -75,7 +76,7 @@ func (c *console) connectInput(input *pipeline.Input) error {
 	return nil
 }
 
-// isStdout also sees through /dev/stdout and its like.
+// isStdout reports whether an output path means standard output: "-", or another name for it such as /dev/stdout.
 func (c *console) isStdout(dir, path string) bool {
 	if path == "-" {
 		return true
@@ -105,6 +106,7 @@ func (l *launcher) finish(ctx context.Context, p *pipeline.Pipeline) error {
 	return l.perform(ctx, p.Finish)
 }
 
+// perform calls work, which is Run or Finish, under a progress bar, and reports the result.
 func (l *launcher) perform(ctx context.Context, work func(context.Context, pipeline.Options) (*pipeline.Result, error)) error {
 	if l.dataOnStdout && isTerminal(l.stdout) {
 		l.dataOnStdout = false

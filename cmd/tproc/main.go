@@ -12,7 +12,7 @@ import (
 
 const (
 	// gcPercent puts the first collection at 32 MiB, so that a short run has none.
-	// The memory limit, set once the budget is known, rules long runs.
+	// In a long run the memory limit, set once the budget is known, triggers the collections.
 	gcPercent = 800
 	// cleanupTime is how long a run may take to remove its partial files after a signal.
 	cleanupTime = 900 * time.Millisecond

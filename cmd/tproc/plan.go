@@ -70,15 +70,21 @@ func renderForecast(forecast *pipeline.Forecast, paint paint) string {
 }
 
 func tensorTable(tensors []pipeline.TensorForecast) *table {
-	t := &table{header: []string{"tensor", "count", "stage", "type", "shape", "size", "quantization"}, right: []int{1, 5}, indent: "  "}
-	for _, group := range foldLayers(tensors, treatment) {
+	t := &table{
+		header: []string{"tensor", "count", "stage", "type", "shape", "size", "quantization"},
+		right:  []int{1, 5},
+		indent: "  ",
+	}
+	for _, group := range foldLayers(tensors, forecastRowKey) {
 		previous := ""
 		for i, state := range group[0].States {
 			names := make([]string, len(group))
 			for member, tensor := range group {
 				names[member] = tensor.States[i].Name
 			}
-			name, count, stage := foldedName(names), "", state.Stage
+			name := foldedName(names)
+			stage := state.Stage
+			count := ""
 			if i == 0 {
 				stage = "input"
 				if len(group) > 1 {
@@ -96,8 +102,9 @@ func tensorTable(tensors []pipeline.TensorForecast) *table {
 	return t
 }
 
-// treatment is the same for tensors that differ only in the numbers in their names.
-func treatment(tensor pipeline.TensorForecast) string {
+// forecastRowKey returns a key that is equal for tensors that go through the same states and whose names differ only in
+// their numbers.
+func forecastRowKey(tensor pipeline.TensorForecast) string {
 	var key strings.Builder
 	for _, state := range tensor.States {
 		fmt.Fprintf(&key, "%q %s %s %s %s\n", withoutNumbers(state.Name), state.Stage, state.Type, state.Shape, state.Quantization)

@@ -9,7 +9,7 @@ import (
 	"github.com/tproc/tproc/pipeline"
 )
 
-// progressDelay spares short runs a bar that would only flicker.
+// progressDelay is how long a run lasts before the bar appears. In a shorter run it would only flicker.
 const progressDelay = 200 * time.Millisecond
 
 // progress draws a bar with rate and time left. A nil progress draws nothing.

@@ -9,10 +9,10 @@ import (
 	"github.com/tproc/tproc/pipeline"
 )
 
-// sidecarSuffix ends the name of the file that holds the parameters of the codes beside it.
+// sidecarSuffix ends the name of a sidecar: the file with the quantization parameters of the output beside it.
 const sidecarSuffix = ".quant.npz"
 
-// resultReport is a run in JSON.
+// resultReport is the JSON report of a run.
 type resultReport struct {
 	*pipeline.Result
 	Seconds  float64       `json:"seconds"`
@@ -21,7 +21,7 @@ type resultReport struct {
 	Status   int           `json:"status"`
 }
 
-// report tells of a run that came to its end. Under --keep-going, err sums up its failures.
+// report prints the result of a run that reached its end. err is not nil if some files failed under --keep-going.
 func (l *launcher) report(result *pipeline.Result, err error, elapsed time.Duration) error {
 	report := resultReport{Result: result, Seconds: elapsed.Seconds()}
 	if result.Outputs == nil {
@@ -32,7 +32,8 @@ func (l *launcher) report(result *pipeline.Result, err error, elapsed time.Durat
 		report.Failures = append(report.Failures, reportError(failure))
 	}
 	if err != nil {
-		report.Error, report.Status = new(reportError(err)), statusFailed
+		report.Error = new(reportError(err))
+		report.Status = statusFailed
 	}
 	if l.json {
 		if err := l.printJSON(report); err != nil {
@@ -68,27 +69,28 @@ func closingLine(result *pipeline.Result, shard pipeline.Shard, elapsed time.Dur
 	if result.Skipped > 0 {
 		line += ", skipped " + counted(result.Skipped, "up-to-date input")
 	}
-	return fmt.Sprintf("%s: %s read, %s written, %s", line, formatBytes(result.BytesRead), formatBytes(result.BytesWritten), formatDuration(elapsed))
+	return fmt.Sprintf("%s: %s read, %s written, %s",
+		line, formatBytes(result.BytesRead), formatBytes(result.BytesWritten), formatDuration(elapsed))
 }
 
-// stageLine says what a stage changed and left, as in "cast: changed x; left y".
+// stageLine says which tensors a stage changed and which it left alone, as in "cast: changed x; left y".
 func stageLine(stage pipeline.StageResult) string {
-	var parts []string
+	var clauses []string
 	if len(stage.Changed) > 0 {
-		parts = append(parts, "changed "+listNames(stage.Changed, stage.Truncated))
+		clauses = append(clauses, "changed "+listNames(stage.Changed, stage.Truncated))
 	}
 	if len(stage.Left) > 0 {
-		parts = append(parts, "left "+listNames(stage.Left, stage.Truncated))
+		clauses = append(clauses, "left "+listNames(stage.Left, stage.Truncated))
 	}
 	if stage.AtMost {
-		parts = append(parts, "clamped at most "+countedValues(*stage.Clamped))
+		clauses = append(clauses, "clamped at most "+countedValues(*stage.Clamped))
 	} else if stage.Clamped != nil {
-		parts = append(parts, "clamped "+countedValues(*stage.Clamped))
+		clauses = append(clauses, "clamped "+countedValues(*stage.Clamped))
 	}
-	return stage.Stage + ": " + strings.Join(parts, "; ")
+	return stage.Stage + ": " + strings.Join(clauses, "; ")
 }
 
-// listNames gives a short list whole. Of a long one, it folds the names that differ only in their numbers.
+// listNames joins names with commas. In a long list, names that differ only in their numbers become one item.
 func listNames(names []string, truncated bool) string {
 	const shown = 8
 	if len(names) <= shown {
@@ -103,9 +105,11 @@ func listNames(names []string, truncated bool) string {
 		if len(group) > 1 && !truncated {
 			item += fmt.Sprintf(" (%d)", len(group))
 		}
-		items, rest = append(items, item), rest-len(group)
+		items = append(items, item)
+		rest -= len(group)
 	}
-	switch text := strings.Join(items, ", "); {
+	text := strings.Join(items, ", ")
+	switch {
 	case truncated:
 		return text + " and more"
 	case rest > 0:
@@ -115,7 +119,8 @@ func listNames(names []string, truncated bool) string {
 	}
 }
 
-// describeOutputs always mentions sidecars, since codes copied without them are plain integers.
+// describeOutputs summarizes the paths that a run writes. It always mentions sidecars, because quantized data that is
+// copied without its sidecar reads as plain integers.
 func describeOutputs(paths []string) string {
 	isSidecar := func(path string) bool { return strings.HasSuffix(path, sidecarSuffix) }
 	files := slices.DeleteFunc(slices.Clone(paths), isSidecar)
@@ -147,7 +152,7 @@ func describeOutputs(paths []string) string {
 	return text
 }
 
-// commonFolder ends in a separator, or is empty.
+// commonFolder returns the deepest folder that holds all paths, with its final separator, or "" if there is none.
 func commonFolder(paths []string) string {
 	first, last := slices.Min(paths), slices.Max(paths)
 	shared := 0

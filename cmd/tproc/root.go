@@ -16,7 +16,8 @@ type commandMaker struct {
 	make func(*console) *cobra.Command
 }
 
-// commands makes only the one that args name, if they do: the flags of all are a twentieth of a small run.
+// commands builds only the subcommand that args name, or all of them if args name none. Building the flags of every
+// subcommand would take about 5% of a small run.
 func commands(c *console, args []string) (made []*cobra.Command) {
 	makers := []commandMaker{
 		{"convert", convertCommand}, {"run", runCommand}, {"plan", planCommand}, {"finish", finishCommand},
@@ -38,7 +39,7 @@ func commands(c *console, args []string) (made []*cobra.Command) {
 func execute(ctx context.Context, args []string) int {
 	c := newConsole()
 	root := rootCommand(c, args)
-	// An error in an earlier flag must come as JSON too, and the parser stops at the first.
+	// The parser stops at the first bad flag, which may come before --json. That error must be in JSON too.
 	c.json = slices.Contains(args, "--json")
 	accepted := false
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {

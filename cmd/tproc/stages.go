@@ -31,7 +31,13 @@ func stagesCommand(c *console) *cobra.Command {
 			for _, kind := range stages.Kinds() {
 				stage := kind.New()
 				if len(args) == 0 || slices.Contains(args, stage.Name()) {
-					reports = append(reports, stageReport{stage.Name(), kind.Summary, kind.Example, spec.FlagExample(kind), spec.StageOptions(stage)})
+					reports = append(reports, stageReport{
+						Name:    stage.Name(),
+						Summary: kind.Summary,
+						Example: kind.Example,
+						Flag:    spec.FlagExample(kind),
+						Options: spec.StageOptions(stage),
+					})
 				}
 			}
 			switch {
@@ -61,25 +67,4 @@ func renderStage(stage stageReport, paint paint) string {
 	}
 	return paint(bold, stage.Name) + ": " + stage.Summary + "\n\n" + options.render(paint) +
 		"\nIn a file:  - " + stage.Name + ": " + stage.Example + "\nAs a flag:  " + stage.Flag + "\n"
-}
-
-func schemaCommand(c *console) *cobra.Command {
-	return &cobra.Command{
-		Use:   "schema",
-		Short: "Print the JSON Schema of the pipeline file",
-		Long: `Print the JSON Schema of the pipeline file. An editor with a YAML language server
-completes and checks a pipeline whose first line is:
-
-  # yaml-language-server: $schema=pipeline.schema.json`,
-		Example:           "  tproc schema > pipeline.schema.json",
-		Args:              wantArgs(0, 0),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(*cobra.Command, []string) error {
-			schema, err := spec.Schema()
-			if err != nil {
-				return err
-			}
-			return c.print(string(schema))
-		},
-	}
 }

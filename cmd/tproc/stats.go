@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	defaultBins, maxBins = 20, 200
-	barWidth             = 48
+	defaultBins = 20
+	maxBins     = 200
+	barWidth    = 48
 )
 
 func statsCommand(c *console) *cobra.Command {
@@ -53,7 +54,8 @@ func (v *viewer) stats(ctx context.Context, paths []string, bins int) error {
 	defer inputs.Close()
 	stop := v.watch(inputs)
 	tensors, failures, err := analysis.Stats(ctx, inputs, bins)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	var caption string
@@ -63,7 +65,8 @@ func (v *viewer) stats(ctx context.Context, paths []string, bins int) error {
 			err = inputs.Publish(ctx, plot)
 		}
 		if err != nil {
-			caption, failures = "", []error{err}
+			caption = ""
+			failures = []error{err}
 		}
 	}
 	return conclude(v, inputs, "tensors", tensors, failures, caption, func() error {
@@ -79,6 +82,7 @@ func (v *viewer) stats(ctx context.Context, paths []string, bins int) error {
 	})
 }
 
+// renderOne is the report for a single tensor, which has room for a full histogram.
 func renderOne(s *analysis.Statistics, width int, paint paint) string {
 	text := fmt.Sprintf("%s: %s %v %v, %s\n", paint(bold, safe(s.File)), safe(s.Name), s.Type, s.Shape, countedValues(s.Count))
 	facts := &table{indent: "  "}
@@ -112,7 +116,9 @@ func alarmAt(count int64) style {
 
 func histogramTable(h *analysis.Histogram, width int) *table {
 	t := &table{header: []string{"from", "share", ""}, right: []int{0, 1}, indent: "  "}
-	labels, total, most := h.Labels(), float64(max(h.Total(), 1)), max(slices.Max(h.Counts), h.Below, h.Above)
+	labels := h.Labels()
+	total := float64(max(h.Total(), 1))
+	most := max(slices.Max(h.Counts), h.Below, h.Above)
 	var counts []int32
 	add := func(label string, count int32) {
 		counts = append(counts, count)
@@ -135,7 +141,7 @@ func histogramTable(h *analysis.Histogram, width int) *table {
 	return t
 }
 
-// scaled rounds up, so that a bin with anything in it shows.
+// scaled maps a count in [0, most] to [0, steps]. It rounds up, so that a bin that is not empty is visible.
 func scaled(count, most int32, steps int) int {
 	return int(math.Ceil(float64(count) * float64(steps) / float64(max(most, 1))))
 }

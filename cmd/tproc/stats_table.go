@@ -23,10 +23,14 @@ const (
 	histogramColumn
 )
 
-// In a table that would not fit, histograms have this many marks and floats this many digits.
-const briefMarks, briefDigits = 10, 3
+// A table that is too wide for the terminal is drawn in a brief form.
+const (
+	briefMarks  = 10 // characters in a histogram
+	briefDigits = 3  // significant digits of a float
+)
 
-// statsTable fits width by giving up digits, then columns, which it names, and last the start of names.
+// statsTable builds the table of several tensors. To fit width it first prints fewer digits, then drops columns, whose
+// titles it returns, and last cuts the start off names.
 func statsTable(tensors []*analysis.Statistics, width int) (t *table, dropped []string) {
 	if t = wholeStatsTable(tensors, false); t.width() <= width {
 		return t, nil
@@ -48,28 +52,38 @@ func wholeStatsTable(tensors []*analysis.Statistics, brief bool) *table {
 		header: []string{"file", "tensor", "type", "shape", "min", "max", "mean", "std", "zeros", "nan", "inf", "histogram"},
 		right:  []int{minColumn, maxColumn, meanColumn, stdColumn, zerosColumn, nanColumn, infColumn},
 	}
-	marks, text := maxBins, analysis.Number.String
+	marks := maxBins
+	text := analysis.Number.String
 	if brief {
-		marks, text = briefMarks, briefNumber
+		marks = briefMarks
+		text = briefNumber
 	}
 	var severalFiles, anyNaN, anyInf bool
 	for _, s := range tensors {
-		cells, infinite := make([]string, len(t.header)), s.PosInf+s.NegInf
+		cells := make([]string, len(t.header))
+		infinite := s.PosInf + s.NegInf
 		copy(cells, []string{s.File, s.Name, s.Type.String(), s.Shape.String()})
 		if s.Skipped == "" {
-			copy(cells[zerosColumn:], []string{strconv.FormatInt(s.Zeros, 10), strconv.FormatInt(s.NaN, 10), strconv.FormatInt(infinite, 10)})
+			cells[zerosColumn] = strconv.FormatInt(s.Zeros, 10)
+			cells[nanColumn] = strconv.FormatInt(s.NaN, 10)
+			cells[infColumn] = strconv.FormatInt(infinite, 10)
 		} else {
 			cells[minColumn] = "not numbers"
 		}
 		if s.Spread != nil {
-			copy(cells[minColumn:], []string{text(s.Min), text(s.Max), text(analysis.Number{Float: s.Mean}), text(analysis.Number{Float: s.Deviation})})
+			cells[minColumn] = text(s.Min)
+			cells[maxColumn] = text(s.Max)
+			cells[meanColumn] = text(analysis.Number{Float: s.Mean})
+			cells[stdColumn] = text(analysis.Number{Float: s.Deviation})
 			cells[histogramColumn] = sparkline(s.Histogram.Counts, marks)
 		}
 		t.add(alarmAt(s.NaN+infinite), cells...)
-		severalFiles, anyNaN, anyInf = severalFiles || s.File != tensors[0].File, anyNaN || s.NaN > 0, anyInf || infinite > 0
+		severalFiles = severalFiles || s.File != tensors[0].File
+		anyNaN = anyNaN || s.NaN > 0
+		anyInf = anyInf || infinite > 0
 	}
-	for column, tells := range map[int]bool{fileColumn: severalFiles, nanColumn: anyNaN, infColumn: anyInf} {
-		if !tells {
+	for column, needed := range map[int]bool{fileColumn: severalFiles, nanColumn: anyNaN, infColumn: anyInf} {
+		if !needed {
 			t.drop(column)
 		}
 	}
@@ -83,9 +97,10 @@ func briefNumber(n analysis.Number) string {
 	return strconv.FormatFloat(float64(n.Float), 'g', briefDigits, 64)
 }
 
-// sparkline draws up to marks marks, each for the fullest of some neighbouring bins.
+// sparkline draws a histogram in at most marks characters. Each shows the fullest of the neighbouring bins it covers.
 func sparkline(counts []int32, marks int) string {
-	levels, most := []rune(" ▁▂▃▄▅▆▇█"), slices.Max(counts)
+	levels := []rune(" ▁▂▃▄▅▆▇█")
+	most := slices.Max(counts)
 	var line []rune
 	for bins := range slices.Chunk(counts, (len(counts)+marks-1)/marks) {
 		line = append(line, levels[scaled(slices.Max(bins), most, len(levels)-1)])

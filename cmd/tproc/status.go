@@ -23,7 +23,7 @@ const (
 // compares is the annotation of a command that, like diff(1), keeps status 1 for a difference.
 const compares = "compares"
 
-// exitStatus ends a command that has already said all there is to say.
+// exitStatus is an error that only sets the exit status, for a command that has already printed its report.
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
@@ -39,7 +39,7 @@ func (i *interruption) status() int {
 	return 128 + int(number)
 }
 
-// usagef is an error in the command line.
+// usagef returns an error that blames the command line, and so leads to statusInvalid.
 func usagef(format string, args ...any) error {
 	return &pipeline.Error{Invalid: true, Err: fmt.Errorf(format, args...)}
 }
@@ -90,7 +90,7 @@ func (c *console) fail(cmd *cobra.Command, err error) int {
 	return status
 }
 
-// readerLeft reports whether err says only that the program reading standard output has had enough.
+// readerLeft reports whether err is a broken pipe on standard output, as when the output goes to head(1).
 func (c *console) readerLeft(err error) bool {
 	failure, ok := errors.AsType[*fs.PathError](err)
 	if !ok || failure.Path != c.stdout.Name() {

@@ -40,7 +40,7 @@ func (t *table) render(paint paint) string {
 	return out.String()
 }
 
-// write gives nothing for a table without rows.
+// write prints the table. A table without rows prints nothing, not even its header.
 func (t *table) write(to io.Writer, paint paint) error {
 	if t.rows == nil {
 		return nil
@@ -64,7 +64,8 @@ func (t *table) write(to io.Writer, paint paint) error {
 				line.WriteString(cell + padding + gap)
 			}
 		}
-		_, _ = out.WriteString(t.indent + paint(row.look, strings.TrimRight(line.String(), " ")) + "\n") // Flush reports a failure
+		text := paint(row.look, strings.TrimRight(line.String(), " "))
+		_, _ = out.WriteString(t.indent + text + "\n") // Flush reports a failure
 	}
 	return out.Flush()
 }
@@ -84,7 +85,7 @@ func (t *table) widths() map[int]int {
 	return widths
 }
 
-// width is that of a row whose every cell is full.
+// width returns the width of the whole table in terminal columns.
 func (t *table) width() int {
 	total := len(t.indent) - len(gap)
 	for _, width := range t.widths() {
@@ -104,7 +105,8 @@ func (t *table) drop(column int) {
 
 // shorten cuts the start off a column's cells, where names are most alike, until the table fits width.
 func (t *table) shorten(column, width int) {
-	const mark, least = "…", 12
+	const mark = "…"
+	const least = 12
 	most := max(least, t.widths()[column]-(t.width()-width))
 	for _, row := range t.rows {
 		cell := row.cells[column]

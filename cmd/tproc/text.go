@@ -13,7 +13,7 @@ import (
 )
 
 // safe escapes line breaks, control codes and bytes that are not UTF-8, so that text from a file
-// cannot steer a terminal.
+// cannot send commands to a terminal.
 func safe(text string) string {
 	var out strings.Builder
 	for text != "" {
@@ -36,8 +36,8 @@ func safeJSON(text string) string {
 			out.WriteRune(r)
 			continue
 		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
+		for _, code := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, code)
 		}
 	}
 	return out.String()

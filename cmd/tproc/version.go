@@ -10,7 +10,7 @@ import (
 	"github.com/tproc/tproc/kernels/tier"
 )
 
-// release is the version that the Makefile links in. Without it, the module's version stands.
+// release is the version that the Makefile links in. If it is empty, the module's version is reported.
 var release string
 
 // versionReport describes this build, and the kernels that it uses on this processor.

@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +16,7 @@ import (
 	"github.com/tproc/tproc/pipeline/spec"
 )
 
-// viewer is what inspect, stats and diff share: their flags, and the way to their inputs.
+// viewer holds the flags that inspect, stats and diff share, and finds their inputs.
 type viewer struct {
 	*console
 	inputKeys keyFlags[pipeline.Input]
@@ -38,7 +34,7 @@ func (v *viewer) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&v.quiet, "quiet", "q", false, "show no progress bar and no closing line")
 }
 
-// jobFor describes the reading of some paths, by the command's flags.
+// jobFor returns the job that reads paths as the command's flags ask.
 func (v *viewer) jobFor(paths ...string) (j job.Job, err error) {
 	var input pipeline.Input
 	if err := spec.Set(&input, "path", "input", paths); err != nil {
@@ -69,7 +65,8 @@ func (v *viewer) find(ctx context.Context, paths []string) (*catalog.Catalog, er
 	return catalog.Find(ctx, j)
 }
 
-// pictureFormat gives the picture's extension, if that is one of formats or there is no picture.
+// pictureFormat returns the extension of the picture to write, which must be one of formats. It returns "" if no
+// picture was asked for.
 func (v *viewer) pictureFormat(flag string, formats ...string) (string, error) {
 	format := strings.TrimPrefix(strings.ToLower(filepath.Ext(v.picture)), ".")
 	if v.picture != "" && !slices.Contains(formats, format) {
@@ -78,7 +75,8 @@ func (v *viewer) pictureFormat(flag string, formats ...string) (string, error) {
 	return format, nil
 }
 
-// watch draws a progress bar until stop is called. The catalogs share their threads.
+// watch draws a progress bar until stop is called. The catalogs share one set of threads, so the first one's count of
+// bytes done covers them all.
 func (v *viewer) watch(catalogs ...*catalog.Catalog) (stop func()) {
 	bar := v.newProgress()
 	if bar == nil {
@@ -107,72 +105,4 @@ func (v *viewer) watch(catalogs ...*catalog.Catalog) (stop func()) {
 		close(done)
 		watcher.Wait()
 	}
-}
-
-// viewReport is the part of a JSON report that follows its list.
-type viewReport struct {
-	Equal    *bool         `json:"equal,omitempty"`
-	Outputs  []string      `json:"outputs,omitempty"`
-	Notices  []string      `json:"notices,omitempty"`
-	Failures []errorReport `json:"failures,omitempty"`
-	Status   int           `json:"status"`
-}
-
-// printList writes a JSON report an item at a time, since a long list would not fit in memory as text.
-func printList[T any](c *console, key string, items []T, rest viewReport) error {
-	out := bufio.NewWriter(c.stdout)
-	write := func(before, indent string, value any, skip int) error {
-		text, err := json.MarshalIndent(value, indent, "  ")
-		if err == nil {
-			_, err = out.WriteString(before + safeJSON(string(text[skip:])))
-		}
-		return err
-	}
-	_, _ = fmt.Fprintf(out, "{\n  %q: [", key) // Flush reports a failure
-	before := "\n    "
-	for _, item := range items {
-		if err := write(before, "    ", item, 0); err != nil {
-			return err
-		}
-		before = ",\n    "
-	}
-	if err := write("\n  ],", "", rest, len("{")); err != nil {
-		return err
-	}
-	_ = out.WriteByte('\n')
-	return out.Flush()
-}
-
-// conclude prints the results of inspect or stats, and then the failures. Caption describes the picture, if one was written.
-func conclude[T any](v *viewer, inputs *catalog.Catalog, key string, results []T, failures []error, caption string, printText func() error) error {
-	report := viewReport{Notices: inputs.Notices()}
-	if caption != "" {
-		report.Outputs = []string{v.picture}
-	}
-	for _, failure := range failures {
-		report.Failures = append(report.Failures, reportError(failure))
-		if report.Status = max(report.Status, statusFailed); errors.Is(failure, pipeline.ErrInvalid) {
-			report.Status = statusInvalid
-		}
-	}
-	if len(results) == 0 && len(failures) == 1 {
-		return failures[0]
-	}
-	if v.json {
-		printText = func() error { return printList(v.console, key, results, report) }
-	}
-	err := printText()
-	if !v.json {
-		v.notices(report.Notices)
-	}
-	for _, failure := range failures {
-		v.complain(failure)
-	}
-	if caption != "" && !v.quiet && !v.json {
-		v.say("", plain, "wrote "+v.picture+": "+caption)
-	}
-	if report.Status != statusDone {
-		return exitStatus(report.Status)
-	}
-	return err
 }
