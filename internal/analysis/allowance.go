@@ -10,7 +10,7 @@ import (
 // ErrTooMany reports that the results would not fit in the memory budget.
 var ErrTooMany = errors.New("the results for so many tensors do not fit in memory; raise memory, or take fewer files or tensors")
 
-// resultBytes covers one result and its row in a table, apart from names, bins and values.
+// resultBytes is the memory charged for one result and its table row, not counting names, bins and values.
 const resultBytes = 1024
 
 // allowance is the memory left for results, which are kept until all inputs are read.
@@ -29,7 +29,7 @@ func (a *allowance) spend(bytes int) error {
 	return nil
 }
 
-// spendOn charges for a result for each tensor of a file.
+// spendOn charges for one result per tensor of a file, with extraEach more bytes for each.
 func (a *allowance) spendOn(file *catalog.Contents, extraEach int) error {
 	bytes := 0
 	for _, t := range file.Tensors {

@@ -14,14 +14,14 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// A file or tensor of more bytes keeps all threads busy by itself, and so is read alone:
-// side by side, decompressors would multiply and a pipe would be read out of order.
+// A file or tensor above these sizes in bytes keeps all threads busy by itself, so it is read alone.
+// Reading several at once would need more decompressors, and would read a pipe out of order.
 const (
 	largeFile   = 16 << 20
 	largeTensor = 1 << 20
 )
 
-// turns lets small jobs run side by side, and large ones alone.
+// turns lets small reads run concurrently, and makes a large one run alone.
 type turns struct{ lock sync.RWMutex }
 
 func (t *turns) take(large bool) (release func()) {
@@ -33,9 +33,13 @@ func (t *turns) take(large bool) (release func()) {
 	return t.lock.RUnlock
 }
 
-// eachFile gives the results of the inputs that could be read, and the errors of the others, both in order.
-func eachFile[T any](ctx context.Context, c *catalog.Catalog, look func(*catalog.Contents) (T, error)) (results []T, failures []error, err error) {
-	all, errs := make([]T, c.Len()), make([]error, c.Len())
+// eachFile calls look on every input, concurrently. It returns the results of the inputs that could be read and the
+// errors of the others, both in input order.
+func eachFile[T any](
+	ctx context.Context, c *catalog.Catalog, look func(*catalog.Contents) (T, error),
+) (results []T, failures []error, err error) {
+	all := make([]T, c.Len())
+	fileErrors := make([]error, c.Len())
 	err = c.ForEach(ctx, c.Len(), func(i int) error {
 		file, err := c.Open(ctx, i)
 		if err == nil {
@@ -45,7 +49,8 @@ func eachFile[T any](ctx context.Context, c *catalog.Catalog, look func(*catalog
 			}
 			err = file.Locate(err)
 		}
-		if errs[i] = err; errors.Is(err, ErrTooMany) {
+		fileErrors[i] = err
+		if errors.Is(err, ErrTooMany) {
 			return ErrTooMany
 		}
 		return ctx.Err()
@@ -54,7 +59,7 @@ func eachFile[T any](ctx context.Context, c *catalog.Catalog, look func(*catalog
 		return nil, nil, err
 	}
 	results = all[:0]
-	for i, failure := range errs {
+	for i, failure := range fileErrors {
 		if failure == nil {
 			results = append(results, all[i])
 		} else {
@@ -67,7 +72,7 @@ func eachFile[T any](ctx context.Context, c *catalog.Catalog, look func(*catalog
 	return results, failures, err
 }
 
-// inTensor names the tensor in an error, unless its file has no names.
+// inTensor adds the tensor's name to an error, unless the file's format does not name its tensors.
 func inTensor(file *catalog.Contents, t *lazy.Tensor, err error) error {
 	if err == nil || file.Nameless {
 		return err

@@ -32,6 +32,7 @@ func (c *Comparison) compare(ctx context.Context, session *engine.Session, a, b 
 	return err
 }
 
+// compareBytes compares elements that are not numbers, byte for byte.
 func (c *Comparison) compareBytes(ctx context.Context, session *engine.Session, a, b engine.Array) error {
 	var mu sync.Mutex
 	size := a.Type().Size()
@@ -44,7 +45,8 @@ func (c *Comparison) compareBytes(ctx context.Context, session *engine.Session, 
 		outside, first := int64(0), 0
 		for at := len(x) - size; at >= 0; at -= size {
 			if !bytes.Equal(x[at:at+size], y[at:at+size]) {
-				outside, first = outside+1, at/size
+				outside++
+				first = at / size
 			}
 		}
 		mu.Lock()
@@ -57,10 +59,11 @@ func (c *Comparison) compareBytes(ctx context.Context, session *engine.Session, 
 	}, a, b)
 }
 
-// tileErrors is a kernels.Difference in which NaN or an infinity against another value is an infinite error.
+// tileErrors is the difference between two tiles. Unlike in a plain kernels.Difference, NaN or an infinity paired with
+// a different value counts as an infinite error.
 type tileErrors struct {
 	kernels.Difference
-	finite int64 // pairs
+	finite int64 // the number of pairs in which both values are finite
 }
 
 func (c *Comparison) compareNumbers(ctx context.Context, session *engine.Session, a, b engine.Array, tolerance Tolerance) error {
@@ -76,7 +79,8 @@ func (c *Comparison) compareNumbers(ctx context.Context, session *engine.Session
 		noise, signal exactSum
 		finite        int64
 	)
-	c.Count, c.Errors = a.Shape().Count(), &Errors{SNR: Float(math.Inf(1))}
+	c.Count = a.Shape().Count()
+	c.Errors = &Errors{SNR: Float(math.Inf(1))}
 	err := session.ScanLast(ctx, func(tile engine.Tile) error {
 		x, y := tile.Data[0], tile.Data[1]
 		var e tileErrors
@@ -99,17 +103,21 @@ func (c *Comparison) compareNumbers(ctx context.Context, session *engine.Session
 		}
 		if index := tile.Box.Index(int64(e.MaxAt)); Float(e.MaxError) > c.Max || slices.Compare(index, c.At) < 0 {
 			c.Max, c.At = Float(e.MaxError), index
-			c.ValueA, c.ValueB = new(numberAt(x, e.MaxAt, typeA, a.Type())), new(numberAt(y, e.MaxAt, typeB, b.Type()))
+			c.ValueA = new(numberAt(x, e.MaxAt, typeA, a.Type()))
+			c.ValueB = new(numberAt(y, e.MaxAt, typeB, b.Type()))
 		}
 		return nil
 	}, engine.Convert(a, typeA), engine.Convert(b, typeB))
 	if squared := noise.over(max(finite, 1)); squared != 0 {
-		c.RMSE, c.SNR = Float(math.Sqrt(squared)), Float(10*(math.Log10(signal.over(finite))-math.Log10(squared)))
+		c.RMSE = Float(math.Sqrt(squared))
+		c.SNR = Float(10 * (math.Log10(signal.over(finite)) - math.Log10(squared)))
 	}
 	return err
 }
 
-func compareFloats[T engine.Float](a, b []T, t Tolerance, compare func(a, b []T, atol, rtol float64) kernels.Difference, sumSquares func([]T) float64) tileErrors {
+func compareFloats[T engine.Float](
+	a, b []T, t Tolerance, compare func(a, b []T, atol, rtol float64) kernels.Difference, sumSquares func([]T) float64,
+) tileErrors {
 	if bytes.Equal(tensor.AsBytes(a), tensor.AsBytes(b)) {
 		if signal := sumSquares(b); isFinite(signal) {
 			return tileErrors{kernels.Difference{MaxAt: -1, SquaredSignal: signal}, int64(len(a))}
@@ -136,10 +144,12 @@ func (e *tileErrors) note(size float64, at int) {
 	}
 }
 
-// compareWide is for 64-bit integers, against each other or float64s.
+// compareWide compares 64-bit integers with each other or with float64s. Converting them to float64 would lose small
+// differences.
 func compareWide(a, b []byte, typeA, typeB tensor.Type, t Tolerance) tileErrors {
 	e := tileErrors{Difference: kernels.Difference{MaxAt: -1}}
-	kindA, kindB, wordsB := typeA.Kind(), typeB.Kind(), tensor.As[uint64](b)
+	kindA, kindB := typeA.Kind(), typeB.Kind()
+	wordsB := tensor.As[uint64](b)
 	for i, word := range tensor.As[uint64](a) {
 		x, restX := split(word, kindA)
 		y, restY := split(wordsB[i], kindB)
@@ -160,7 +170,7 @@ func compareWide(a, b []byte, typeA, typeB tensor.Type, t Tolerance) tileErrors 
 	return e
 }
 
-// split gives the float64 nearest to a 64-bit element, and exactly what that rounds away.
+// split returns the float64 nearest to a 64-bit element, and the exact remainder: the element is nearest + rest.
 func split(word uint64, kind tensor.Kind) (nearest, rest float64) {
 	const lowBits = 1<<11 - 1
 	top, bottom := float64(int64(word&^lowBits)), float64(int64(word&lowBits))

@@ -6,16 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"math"
 
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
 
-// compareColumns compares two columns that are not both tensors. It counts rows, where tensors count values.
+// compareColumns compares two columns, at least one of which is not a tensor. Count and Outside then count rows, not
+// values.
 func (c *Comparison) compareColumns(ctx context.Context, a, b *format.Table, x, y entry, tolerance Tolerance) error {
 	if a.Rows.Count != b.Rows.Count {
 		c.Problem = fmt.Sprintf("%d rows and %d", a.Rows.Count, b.Rows.Count)
@@ -54,7 +52,7 @@ const (
 	apart
 )
 
-// compareRow reads one row from each side.
+// compareRow reads one row from each side and compares them.
 func compareRow(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
 	for {
 		x, y := a.peek(), b.peek()
@@ -76,7 +74,8 @@ func compareRow(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
 	}
 }
 
-// compareRuns reads as many numbers as both sides have in their tokens, which may group them differently.
+// compareRuns compares as many numbers as both sides' current tokens hold. The two sides may divide the same numbers
+// into tokens differently.
 func compareRuns(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
 	first, second := a.peek(), b.peek()
 	typeA, typeB := *first.Type, *second.Type
@@ -104,79 +103,4 @@ func compareRuns(a, b *tokenReader, tolerance Tolerance) (worst closeness) {
 		}
 	}
 	return worst
-}
-
-// tokenReader gives a column's tokens one by one. After an error it gives only the ends of rows.
-type tokenReader struct {
-	pull   func() ([]format.Token, error, bool)
-	stop   func()
-	tokens []format.Token
-	err    error
-	ids    bool // its integers are keys, to which no tolerance applies
-
-	casts map[tensor.Type]*kernels.Cast
-	words [format.TokenBytes]uint64
-}
-
-func readTokens(ctx context.Context, table *format.Table, e entry) *tokenReader {
-	name := e.name
-	if e.tensor != nil {
-		name = e.tensor.Column.Name
-	}
-	r := &tokenReader{casts: map[tensor.Type]*kernels.Cast{}}
-	r.pull, r.stop = iter.Pull2(func(yield func([]format.Token, error) bool) {
-		for _, part := range table.Parts {
-			for tokens, err := range part.Values(ctx, name, e.index) {
-				if !yield(tokens, err) {
-					return
-				}
-			}
-		}
-	})
-	return r
-}
-
-// peek gives the next token. Its data holds until the next peek.
-func (r *tokenReader) peek() *format.Token {
-	for len(r.tokens) == 0 && r.err == nil {
-		var more bool
-		if r.tokens, r.err, more = r.pull(); !more {
-			r.err = store.ErrChanged // it has fewer rows than when it was opened
-		}
-	}
-	if r.err != nil {
-		r.tokens = []format.Token{{Kind: format.TokenRowEnd}}
-	}
-	return &r.tokens[0]
-}
-
-// advance passes over some bytes of the token from peek, and over the token if they are all.
-func (r *tokenReader) advance(size int) {
-	if token := &r.tokens[0]; size < len(token.Data) {
-		token.Data = token.Data[size:]
-	} else {
-		r.tokens = r.tokens[1:]
-	}
-}
-
-// widen gives numbers exactly, as the words that split takes.
-func (r *tokenReader) widen(from tensor.Type, data []byte) ([]uint64, tensor.Kind) {
-	to := exactType(from)
-	if to.IsFloat() {
-		to = tensor.Float64
-	}
-	if r.casts[from] == nil {
-		r.casts[from], _ = kernels.NewCast(from, to, kernels.CastOptions{}) // it fails only for types that are not numbers
-	}
-	words := r.words[:len(data)/from.Size()]
-	r.casts[from].Apply(tensor.AsBytes(words), data)
-	return words, to.Kind()
-}
-
-func (r *tokenReader) skipRow() {
-	for ended := false; !ended; {
-		token := r.peek()
-		ended = token.Kind == format.TokenRowEnd
-		r.advance(len(token.Data))
-	}
 }

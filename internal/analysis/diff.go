@@ -15,28 +15,29 @@ import (
 // Both fields are finite and not negative; the zero value asks for equal values.
 type Tolerance struct{ Absolute, Relative float64 }
 
-// around gives how far a value may be from b. The conversion keeps the product from being fused with the sum.
+// around returns how far a value may be from b. The conversion prevents a fused multiply-add, which rounds differently.
 func (t Tolerance) around(b float64) float64 { return t.Absolute + float64(t.Relative*math.Abs(b)) }
 
-// Side is a tensor of one of the two inputs. For a file that the other lacks, only File is set.
+// Side identifies a tensor in one of the two inputs. For a file that the other input lacks, only File is set.
 type Side struct {
 	File  string       `json:"file"`
 	Name  string       `json:"name,omitzero"`
 	Type  tensor.Type  `json:"dtype,omitzero"`
 	Shape tensor.Shape `json:"shape,omitzero"`
-	// ColumnType is set in place of Type for a column that is no tensor. Its Shape is then the number of rows.
+	// ColumnType is set in place of Type for a column that is not a tensor. Its Shape is then the number of rows.
 	ColumnType string `json:"column_type,omitzero"`
 }
 
-// Comparison is how a tensor of input A departs from that of input B.
+// Comparison is how a tensor of input A differs from that of input B.
 type Comparison struct {
 	Equal bool  `json:"equal"` // within the tolerance
 	A     *Side `json:"a"`     // nil if only B has it
 	B     *Side `json:"b"`     // nil if only A has it
 	// Problem says why no values were compared, which counts as a difference.
 	Problem string `json:"problem,omitempty"`
-	Count   int64  `json:"count"`
-	Outside int64  `json:"outside"` // the pairs that are not close; of a column that is no tensor, both count rows
+	// Count and Outside count pairs of values, or pairs of rows for a column that is not a tensor.
+	Count   int64 `json:"count"`
+	Outside int64 `json:"outside"` // the pairs that are not close
 	// At is the first pair with the largest error; for elements that are not numbers, the first that differs.
 	At tensor.Shape `json:"at,omitzero"`
 	// Errors is nil unless numbers were compared.
@@ -45,7 +46,7 @@ type Comparison struct {
 
 // Errors measures a - b.
 type Errors struct {
-	// Max is infinite if NaN or an infinity stands against another value.
+	// Max is infinite if NaN or an infinity is paired with a different value.
 	Max Float `json:"max_error"`
 	// ValueA and ValueB are the pair with that error, if it is not zero.
 	ValueA *Number `json:"value_a,omitempty"`
@@ -72,8 +73,8 @@ func (d *Differences) Differing() (count int) {
 }
 
 // Diff compares the values in two catalogs that come from one call of catalog.FindPair.
-// Files pair up by their paths below the folder and tensors by name, but a lone one pairs with a lone one.
-// The tensors of a lone file are looked for in all the files of the other catalog.
+// Files pair up by their paths below the folder, and tensors by name. If each side has only one file, or one tensor,
+// those pair up whatever their names. If only one side is a single file, its tensors are sought in all files of the other.
 func Diff(ctx context.Context, a, b *catalog.Catalog, tolerance Tolerance) (*Differences, error) {
 	d := &differ{a: a, b: b, tolerance: tolerance, room: newAllowance(a)}
 	compare := d.fileByFile
@@ -108,11 +109,18 @@ func Diff(ctx context.Context, a, b *catalog.Catalog, tolerance Tolerance) (*Dif
 
 const maxNotices = 10
 
-// class orders comparisons from worst to best.
+// class ranks a comparison for sorting: 0 if it has a problem, 1 if values differ, and 2 if they are equal.
 func (c *Comparison) class() int {
-	return slices.Index([]bool{c.Problem != "", !c.Equal, true}, true)
+	switch {
+	case c.Problem != "":
+		return 0
+	case !c.Equal:
+		return 1
+	}
+	return 2
 }
 
+// quality orders the comparisons of one class. Lower is worse.
 func (c *Comparison) quality() Float {
 	switch {
 	case c.At == nil:

@@ -12,7 +12,7 @@ import (
 	"github.com/tproc/tproc/internal/errs"
 )
 
-// differ finds what to compare with what.
+// differ pairs up the files and tensors of two catalogs, and compares each pair.
 type differ struct {
 	a, b      *catalog.Catalog
 	tolerance Tolerance
@@ -20,7 +20,7 @@ type differ struct {
 	room      *allowance
 }
 
-// opened is an input, and what to compare in it.
+// opened is an open input with the entries to compare in it.
 type opened struct {
 	*catalog.Contents
 	entries []entry
@@ -32,7 +32,8 @@ func onlyInB(side *Side) *Comparison { return &Comparison{B: side, Problem: "onl
 func (d *differ) fileByFile(ctx context.Context) ([]Differences, error) {
 	pairs := []pair{{0, 0}}
 	if d.a.Len() > 1 {
-		pairs = pairUp(filesOf(d.a), filesOf(d.b), func(below string) string { return strings.TrimSuffix(below, path.Ext(below)) })
+		withoutExtension := func(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
+		pairs = pairUp(filesOf(d.a), filesOf(d.b), withoutExtension)
 	}
 	results := make([]Differences, len(pairs))
 	return results, d.a.ForEach(ctx, len(pairs), func(i int) (err error) {
@@ -68,11 +69,13 @@ func (d *differ) files(ctx context.Context, p pair) (Differences, error) {
 
 // oneWithMany compares a file with the files that its tensors are spread over.
 func (d *differ) oneWithMany(ctx context.Context) ([]Differences, error) {
-	lone, many, alone := d.a, d.b, onlyInA
-	if lone.Len() > 1 {
-		lone, many, alone = many, lone, onlyInB
+	one, many := d.a, d.b
+	unpaired := onlyInA
+	if one.Len() > 1 {
+		one, many = many, one
+		unpaired = onlyInB
 	}
-	file, err := lone.Open(ctx, 0)
+	file, err := one.Open(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +84,7 @@ func (d *differ) oneWithMany(ctx context.Context) ([]Differences, error) {
 	unclaimed := newClaims(opened{file, entriesOf(file, nil)})
 	results := make([]Differences, many.Len())
 	for i := range results {
-		if results[i], err = d.withPart(ctx, unclaimed, many, i); err != nil {
+		if results[i], err = d.withOneOfMany(ctx, unclaimed, many, i); err != nil {
 			return nil, err
 		}
 	}
@@ -92,13 +95,14 @@ func (d *differ) oneWithMany(ctx context.Context) ([]Differences, error) {
 		case e.optional() && !unclaimed.metTable:
 			rest.Notices = append(rest.Notices, notCompared(e.name))
 		default:
-			rest.Tensors = append(rest.Tensors, alone(e.side(file)))
+			rest.Tensors = append(rest.Tensors, unpaired(e.side(file)))
 		}
 	}
 	return append(results, rest), file.Verify()
 }
 
-// claims hands out each tensor of a file once. Every table that holds some of them may have its other columns too.
+// claims tracks which entries of the single file in oneWithMany have been paired. A tensor is paired at most once. An
+// optional column may be paired again, since each of the many tables may repeat it.
 type claims struct {
 	opened
 	places   map[string]int
@@ -123,25 +127,27 @@ func (c *claims) take(name string) int {
 	return place
 }
 
-func (d *differ) withPart(ctx context.Context, whole *claims, many *catalog.Catalog, index int) (Differences, error) {
-	part, err := many.Open(ctx, index)
+// withOneOfMany compares the file at index in many with the entries of the same names in whole.
+func (d *differ) withOneOfMany(ctx context.Context, whole *claims, many *catalog.Catalog, index int) (Differences, error) {
+	file, err := many.Open(ctx, index)
 	if err != nil {
 		return Differences{}, err
 	}
-	defer part.Close()
-	whole.metTable = whole.metTable || part.Table != nil
-	a, b := whole.opened, opened{part, entriesOf(part, nil)}
+	defer file.Close()
+	whole.metTable = whole.metTable || file.Table != nil
+	a, b := whole.opened, opened{file, entriesOf(file, nil)}
 	pairs := make([]pair, len(b.entries))
 	for i, e := range b.entries {
-		if pairs[i] = (pair{whole.take(e.name), i}); many == d.a {
-			pairs[i] = pair{i, pairs[i].a}
+		pairs[i] = pair{whole.take(e.name), i}
+		if many == d.a {
+			pairs[i].a, pairs[i].b = pairs[i].b, pairs[i].a
 		}
 	}
 	if many == d.a {
 		a, b = b, a
 	}
 	result, err := d.entries(ctx, a, b, pairs)
-	return result, cmp.Or(err, part.Verify())
+	return result, cmp.Or(err, file.Verify())
 }
 
 func (d *differ) entries(ctx context.Context, a, b opened, pairs []pair) (result Differences, err error) {
@@ -184,7 +190,7 @@ func (d *differ) compare(ctx context.Context, a, b *catalog.Contents, x, y entry
 		defer reading.take(isLarge(x.tensor) || isLarge(y.tensor))()
 		tolerance := d.tolerance
 		if (x.optional() || y.optional()) && x.holdsIntegers() && y.holdsIntegers() {
-			tolerance = Tolerance{} // an id that is near another is a different one
+			tolerance = Tolerance{} // ids must match exactly
 		}
 		err = c.compare(ctx, a.Session, x.tensor, y.tensor, tolerance)
 	case x.isColumn() && y.isColumn() && a.Table != nil && b.Table != nil:

@@ -20,9 +20,11 @@ const (
 	duration      = "<m"
 )
 
-// familyOf checks sizes, since a file may give an opaque type any name.
+// familyOf returns a type's family, or "" if it has none. It checks the size too, since a file may give an opaque type
+// any name.
 func familyOf(t tensor.Type) string {
-	family, size := fmt.Sprintf("%.2s", t.String()), t.Size()
+	family := fmt.Sprintf("%.2s", t.String())
+	size := t.Size()
 	switch {
 	case family == complexNumber && (size == 8 || size == 16), family == unicodeText && size%4 == 0,
 		family == byteText, (family == date || family == duration) && size == 8:
@@ -35,8 +37,9 @@ func familyOf(t tensor.Type) string {
 func plainText(t tensor.Type, element []byte) string {
 	switch familyOf(t) {
 	case complexNumber:
-		part := partType(t)
-		re, im := kernels.FormatValue(part, element), signed(kernels.FormatValue(part, element[part.Size():]))
+		component := componentType(t)
+		re := kernels.FormatValue(component, element)
+		im := signed(kernels.FormatValue(component, element[component.Size():]))
 		if re == "0" {
 			return strings.TrimPrefix(im, "+") + "j"
 		}
@@ -49,7 +52,7 @@ func plainText(t tensor.Type, element []byte) string {
 	return kernels.FormatValue(t, element)
 }
 
-func partType(t tensor.Type) tensor.Type {
+func componentType(t tensor.Type) tensor.Type {
 	if t.Size() == 8 {
 		return tensor.Float32
 	}
@@ -63,19 +66,20 @@ func signed(word string) string {
 	return "+" + word
 }
 
-// complexWords aligns the real parts and the imaginary parts, each by themselves.
+// complexWords aligns the real and the imaginary components separately, as NumPy does.
 func complexWords(t tensor.Type, data []byte) []string {
-	part := partType(t)
+	component := componentType(t)
 	aligned := func(offset int) []string {
-		var parts []byte
+		var components []byte
 		for at := offset; at < len(data); at += t.Size() {
-			parts = append(parts, data[at:][:part.Size()]...)
+			components = append(components, data[at:][:component.Size()]...)
 		}
-		words := eachElement(part, parts, kernels.FormatValue)
-		alignFloats(words, floatsOf(part, parts), part)
+		words := eachElement(component, components, kernels.FormatValue)
+		alignFloats(words, floatsOf(component, components), component)
 		return words
 	}
-	words, imaginary := padded(aligned(0)), aligned(part.Size())
+	words := padded(aligned(0))
+	imaginary := aligned(component.Size())
 	for i, word := range imaginary {
 		imaginary[i] = signed(word)
 	}
@@ -101,9 +105,11 @@ func runesOf(t tensor.Type, element []byte) (runes []rune) {
 	return runes
 }
 
-// quoteText is Python's repr of a string or of bytes, which escapes all that could steer a terminal.
+// quoteText is Python's repr of a string or of bytes, which escapes every control code.
 func quoteText(t tensor.Type, element []byte) string {
-	runes, isBytes, quote := runesOf(t, element), familyOf(t) == byteText, '\''
+	runes := runesOf(t, element)
+	isBytes := familyOf(t) == byteText
+	quote := '\''
 	if text := string(runes); strings.Contains(text, "'") && !strings.Contains(text, `"`) {
 		quote = '"'
 	}
@@ -113,7 +119,9 @@ func quoteText(t tensor.Type, element []byte) string {
 	}
 	out.WriteRune(quote)
 	for _, r := range runes {
-		switch code, named := uint32(r), strings.IndexRune("\t\n\r", r); {
+		code := uint32(r)
+		named := strings.IndexRune("\t\n\r", r)
+		switch {
 		case r == quote || r == '\\':
 			out.WriteString(`\` + string(r))
 		case named >= 0:

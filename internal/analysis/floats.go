@@ -20,21 +20,22 @@ func alignFloats(words []string, values []float64, t tensor.Type) {
 	for i, v := range values {
 		if isFinite(v) {
 			words[i] = shortest(words[i], v, t, notation)
-			_, fraction, exponent := partsOf(words[i])
-			digits, exponentDigits = max(digits, len(fraction)), max(exponentDigits, len(exponent)-1)
+			_, fraction, exponent := splitDecimal(words[i])
+			digits = max(digits, len(fraction))
+			exponentDigits = max(exponentDigits, len(exponent)-1)
 		}
 	}
 	for i, v := range values {
 		if !isFinite(v) {
 			continue
 		}
-		whole, fraction, exponent := partsOf(words[i])
+		whole, fraction, exponent := splitDecimal(words[i])
 		if notation == 'f' {
 			words[i] = fmt.Sprintf("%s.%-*s", whole, digits, fraction)
 			continue
 		}
 		if len(fraction) < digits {
-			whole, fraction, exponent = partsOf(strconv.FormatFloat(v, 'e', digits, 64))
+			whole, fraction, exponent = splitDecimal(strconv.FormatFloat(v, 'e', digits, 64))
 		}
 		words[i] = fmt.Sprintf("%s.%se%c%0*s", whole, fraction, exponent[0], exponentDigits, exponent[1:])
 	}
@@ -47,7 +48,7 @@ func notationFor(values []float64, t tensor.Type) byte {
 			least, greatest = min(least, math.Abs(v)), max(greatest, math.Abs(v))
 		}
 	}
-	// From here on a type no longer holds every digit before the point.
+	// From the cutoff up, the type is too coarse for every digit before the point to be significant.
 	cutoff := 1e3
 	switch t {
 	case tensor.Float32:
@@ -68,14 +69,14 @@ func shortest(word string, v float64, t tensor.Type, notation byte) string {
 	if t == tensor.Float32 {
 		text = strconv.FormatFloat(v, notation, -1, 32) // word has every digit of a whole number
 	}
-	if _, fraction, _ := partsOf(text); len(fraction) <= precision {
+	if _, fraction, _ := splitDecimal(text); len(fraction) <= precision {
 		return text
 	}
-	whole, fraction, exponent := partsOf(strconv.FormatFloat(v, notation, precision, 64))
+	whole, fraction, exponent := splitDecimal(strconv.FormatFloat(v, notation, precision, 64))
 	return whole + "." + strings.TrimRight(fraction, "0") + "e" + exponent
 }
 
-func partsOf(text string) (whole, fraction, exponent string) {
+func splitDecimal(text string) (whole, fraction, exponent string) {
 	text, exponent, _ = strings.Cut(text, "e")
 	whole, fraction, _ = strings.Cut(text, ".")
 	return whole, fraction, exponent

@@ -19,7 +19,7 @@ type Histogram struct {
 	Above int32 `json:"above"`
 	// Sampled is set if the tensor has more than SampleSize values, so that only some were counted.
 	Sampled bool `json:"sampled"`
-	// Whole is set if the edges are integers and every bin spans as many. Then no value reaches High.
+	// Whole is set if the edges are integers and all bins have the same integer width. High is then exclusive.
 	Whole bool `json:"-"`
 }
 
@@ -42,11 +42,13 @@ func (h *Histogram) Total() int32 {
 	return total
 }
 
-// histogram takes the least and the greatest finite value of the whole tensor.
+// histogram counts the sample into at most bins bins. least and greatest are the extreme finite values of the whole
+// tensor, which the sample may lack.
 func (s *sample) histogram(least, greatest float64, bins int, integers bool) Histogram {
 	h := Histogram{Sampled: s.stride > 1}
 	h.Low, h.High = bulk(s.values, least, greatest)
-	if h.Whole = integers && max(-h.Low, h.High) < 1<<52; h.Whole {
+	h.Whole = integers && max(-h.Low, h.High) < 1<<52
+	if h.Whole {
 		span := int64(h.High-h.Low) + 1
 		width := tensor.CeilDiv(span, int64(bins))
 		bins = int(tensor.CeilDiv(span, width))
@@ -55,8 +57,9 @@ func (s *sample) histogram(least, greatest float64, bins int, integers bool) His
 		bins = 1
 	}
 	h.Counts = make([]int32, bins)
-	// Halves keep the widest range of float64 from overflowing.
-	low, width := h.Low/2, max((h.High/2-h.Low/2)/float64(bins), math.SmallestNonzeroFloat64)
+	// Work with halved values, since High - Low can overflow float64.
+	low := h.Low / 2
+	width := max((h.High/2-h.Low/2)/float64(bins), math.SmallestNonzeroFloat64)
 	for _, v := range s.values {
 		switch {
 		case v >= h.Low && (v < h.High || v == h.High && !h.Whole):
@@ -71,11 +74,13 @@ func (s *sample) histogram(least, greatest float64, bins int, integers bool) His
 	return h
 }
 
-// bulk narrows a range to leave out far outliers: values that lie farther from the middle 96% than that is wide.
+// bulk narrows [least, greatest] to leave out far outliers. It estimates the range of the middle 96% of the values, and
+// extends that by its own width on each side.
 func bulk[T engine.Float](values []T, least, greatest float64) (low, high float64) {
 	const probes = 512
 	var room [probes]float64
-	probed, count := room[:0], int64(len(values))
+	probed := room[:0]
+	count := int64(len(values))
 	stride := tensor.CeilDiv(count, probes)
 	for stretch := int64(0); stretch*stride < count; stretch++ {
 		if v := float64(values[pickIn(stretch, stride, count)]); isFinite(v) {
@@ -99,8 +104,10 @@ func (h *Histogram) Labels() []string {
 	labels := make([]string, len(h.Counts)+1)
 	for digits := 3; digits <= 17; digits++ {
 		for bin := range labels {
-			if labels[bin] = strconv.FormatFloat(h.Edge(bin), 'g', digits, 64); h.Whole {
+			if h.Whole {
 				labels[bin] = strconv.FormatFloat(h.Edge(bin), 'f', 0, 64)
+			} else {
+				labels[bin] = strconv.FormatFloat(h.Edge(bin), 'g', digits, 64)
 			}
 		}
 		if h.Low == h.High || len(slices.Compact(slices.Clone(labels))) == len(labels) {

@@ -24,7 +24,7 @@ import (
 )
 
 // Layout names the last axes of a tensor: n counts images, h rows, w columns and c channels.
-// Of any axis before them, the first entry is drawn.
+// If the tensor has more axes, index 0 of each leading one is drawn.
 type Layout string
 
 // Layouts lists the layouts. The first is a matrix, which is drawn as a heat map.
@@ -50,7 +50,8 @@ func Draw(ctx context.Context, file *catalog.Contents, layout Layout) (*Picture,
 		return len(t.Shape()) >= max(2, len(layout)) && t.Shape().Count() > 0
 	})
 	if first < 0 {
-		return nil, &errs.Error{Invalid: true, Err: fmt.Errorf("an image needs a tensor that has %d axes or more and is not empty", max(2, len(layout)))}
+		err := fmt.Errorf("an image needs a tensor that has %d axes or more and is not empty", max(2, len(layout)))
+		return nil, &errs.Error{Invalid: true, Err: err}
 	}
 	t := file.Tensors[first]
 	values, err := t.Values()
@@ -98,7 +99,7 @@ func guessLayout(shape tensor.Shape) Layout {
 	return layout
 }
 
-// sheet is images in a grid.
+// sheet is a grid of images, like a contact sheet.
 type sheet struct {
 	layout                          Layout
 	pixels                          engine.Array // float32, as images, rows, columns and channels
@@ -124,7 +125,8 @@ func planSheet(values engine.Array, layout Layout) (*sheet, error) {
 	}
 	height, width, channels := extent("h"), extent("w"), extent("c")
 	if channels > 4 || channels == 2 {
-		return nil, fmt.Errorf("as %s, shape %v has %d channels, and an image has 1, 3 or 4; try another layout", layout, shape, channels)
+		return nil, fmt.Errorf("as %s, shape %v has %d channels, and an image has 1, 3 or 4; try another layout",
+			layout, shape, channels)
 	}
 	s := &sheet{layout: layout, all: extent("n"), channels: int(min(channels, 3))}
 	across := sheetSide / min(max(height, width, leastCell), 2*leastCell)
@@ -139,15 +141,21 @@ func planSheet(values engine.Array, layout Layout) (*sheet, error) {
 	s.height, s.width = int(tensor.CeilDiv(height, s.rowStep)), int(tensor.CeilDiv(width, s.columnStep))
 
 	wanted := []tensor.Range{
-		tensor.All(int64(s.images)), {Step: s.rowStep, Count: int64(s.height)}, {Step: s.columnStep, Count: int64(s.width)}, tensor.All(int64(s.channels)),
+		tensor.All(int64(s.images)),
+		{Step: s.rowStep, Count: int64(s.height)},
+		{Step: s.columnStep, Count: int64(s.width)},
+		tensor.All(int64(s.channels)),
 	}
-	ranges, axes := make([]tensor.Range, len(shape)), make([]int, before, len(shape))
+	ranges := make([]tensor.Range, len(shape))
+	axes := make([]int, before, len(shape))
 	for axis := range before {
-		ranges[axis], axes[axis] = tensor.All(1), axis
+		ranges[axis] = tensor.All(1)
+		axes[axis] = axis
 	}
 	for i, letter := range "nhwc" {
 		if at := strings.IndexRune(string(layout), letter); at >= 0 {
-			ranges[before+at], axes = wanted[i], append(axes, before+at)
+			ranges[before+at] = wanted[i]
+			axes = append(axes, before+at)
 		}
 	}
 	s.pixels = engine.Convert(engine.Transpose(engine.Pick(values, ranges), axes), tensor.Float32)
@@ -192,7 +200,7 @@ func (s *sheet) draw() image.Image {
 	zoomX := max(1, cell/max(s.height, s.width))
 	zoomY := zoomX
 	if s.layout == "hw" {
-		// A matrix has no proportions to keep, and a thin one would not be seen.
+		// A matrix has no aspect ratio to keep, so stretch a thin one until it is visible.
 		zoomX, zoomY = max(zoomX, leastCell/s.width), max(zoomY, leastCell/s.height)
 	}
 	stepX, stepY := s.width*zoomX+gap, s.height*zoomY+gap

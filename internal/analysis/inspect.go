@@ -33,7 +33,7 @@ type Tensor struct {
 type Column struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
-	Why  string `json:"why,omitempty"` // what makes it no tensor
+	Why  string `json:"why,omitempty"` // why it is not a tensor
 }
 
 // Entry is one item of a file's metadata.
@@ -88,19 +88,20 @@ func Inspect(ctx context.Context, c *catalog.Catalog, options InspectOptions) (f
 	})
 }
 
-// columnsOf lists the columns that the schema or the values make no tensor.
+// columnsOf lists the columns that are not tensors, whether because of their type or because of their values.
 func columnsOf(file *catalog.Contents) (columns []Column) {
 	for _, t := range file.Tensors {
-		// Columns of one name are all among the riders.
+		// Columns that share a name are all among the other columns, which are listed below.
 		if c := t.Column; t.Irregular() != nil && c.Parent != c.Name {
 			columns = append(columns, Column{Name: c.Name, Type: c.Type, Why: c.Irregular})
 		}
 	}
-	for _, rider := range ridersOf(file) {
-		columns = append(columns, Column{Name: rider.Name, Type: rider.Type, Why: rider.Why})
+	for _, other := range otherColumnsOf(file) {
+		columns = append(columns, Column{Name: other.Name, Type: other.Type, Why: other.Why})
 	}
 	if file.Table != nil && file.Table.RangeIndex != "" {
-		columns = append(columns, Column{Name: file.Table.RangeIndex, Type: "int64", Why: "it is a pandas index; to use it as a tensor, give its name under tensors or only"})
+		const why = "it is a pandas index; to use it as a tensor, give its name under tensors or only"
+		columns = append(columns, Column{Name: file.Table.RangeIndex, Type: "int64", Why: why})
 	}
 	return columns
 }

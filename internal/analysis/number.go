@@ -2,7 +2,6 @@ package analysis
 
 import (
 	"math"
-	"math/big"
 	"strconv"
 
 	"github.com/tproc/tproc/kernels"
@@ -35,7 +34,7 @@ type Number struct {
 	Integer string
 }
 
-// numberAt reads an element of data. Stored is the type that it had before it was widened to t.
+// numberAt reads the element at an index of data, which has type t. stored is its type before it was widened to t.
 func numberAt(data []byte, at int, t, stored tensor.Type) Number {
 	switch t {
 	case tensor.Float32:
@@ -92,31 +91,3 @@ func (n Number) MarshalJSON() ([]byte, error) {
 }
 
 func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
-
-// exactBits holds any sum of squares of float64s without rounding. Only the bits in use cost anything.
-const exactBits = 4500
-
-// exactSum never rounds, so that the order in which threads deliver their terms does not matter.
-type exactSum struct {
-	sum, term, factor big.Float
-	overflow          float64 // the sum of the terms that are not finite
-}
-
-// add adds the product of the factors.
-func (s *exactSum) add(factors ...float64) {
-	s.term.SetPrec(exactBits).SetInt64(1)
-	for _, factor := range factors {
-		if !isFinite(factor) {
-			s.overflow += factor
-			return
-		}
-		s.term.Mul(&s.term, s.factor.SetFloat64(factor))
-	}
-	s.sum.Add(&s.sum, &s.term)
-}
-
-// over divides the sum by a count above zero.
-func (s *exactSum) over(count int64) float64 {
-	quotient, _ := new(big.Float).SetPrec(53).Quo(&s.sum, new(big.Float).SetInt64(count)).Float64()
-	return quotient + s.overflow
-}

@@ -5,9 +5,11 @@ type pair struct{ a, b int }
 
 const missing = -1
 
-// pairUp matches equal names, and then those of the rest that have the same loose form, which may be nil.
+// pairUp pairs equal names first. If loose is not nil, it then pairs the remaining names for which loose returns the
+// same key. A name left over is paired with missing.
 func pairUp(a, b []string, loose func(string) string) []pair {
-	pairs, taken := make([]pair, len(a)), make([]bool, len(b))
+	pairs := make([]pair, len(a))
+	taken := make([]bool, len(b))
 	for i := range pairs {
 		pairs[i] = pair{i, missing}
 	}
@@ -20,11 +22,14 @@ func pairUp(a, b []string, loose func(string) string) []pair {
 		}
 		for i, name := range a {
 			if others := free[key(name)]; pairs[i].b == missing && len(others) > 0 {
-				pairs[i].b, taken[others[0]], free[key(name)] = others[0], true, others[1:]
+				pairs[i].b = others[0]
+				taken[others[0]] = true
+				free[key(name)] = others[1:]
 			}
 		}
 	}
-	if match(func(name string) string { return name }); loose != nil {
+	match(func(name string) string { return name })
+	if loose != nil {
 		match(loose)
 	}
 	for i := range b {

@@ -36,7 +36,8 @@ func Plot(tensors []*Statistics, format string) (data []byte, caption string, er
 	columns := min(3, int(math.Ceil(math.Sqrt(float64(len(shown))))))
 	width, height := panelWidth, panelHeight
 	if len(shown) == 1 {
-		caption, width, height = "1 histogram", width*3/2, height*3/2
+		caption = "1 histogram"
+		width, height = width*3/2, height*3/2
 	}
 	whole := chartdraw.Box{Right: columns * width, Bottom: (len(shown) + columns - 1) / columns * height}
 	newPage := chartdraw.PNG
@@ -62,35 +63,37 @@ func Plot(tensors []*Statistics, format string) (data []byte, caption string, er
 	return encoded.Bytes(), caption, err
 }
 
-// unpainted is transparent, and yet not the zero colour, which stands for the default.
+// unpainted is transparent. It is not the zero colour, which the library would replace with its default.
 var unpainted = drawing.Color{R: 1}
 
-// unsaved is a page on which more charts will be drawn.
+// unsaved is a page that ignores Save, so that more charts can be drawn on it.
 type unsaved struct{ chartdraw.Renderer }
 
 func (unsaved) Save(io.Writer) error { return nil }
 
-// chart counts its x axis in bins, since the range of the values may be empty or overflow.
+// chart draws the histogram. Its x axis counts bins rather than values, whose range may be empty or overflow float64.
 func (s *Statistics) chart() chartdraw.Chart {
 	h := &s.Histogram
 	blue := drawing.Color{R: 60, G: 100, B: 190, A: 255}
-	outline := chartdraw.ContinuousSeries{Style: chartdraw.Style{StrokeColor: blue, StrokeWidth: 1, FillColor: blue.WithAlpha(110)}}
+	bars := chartdraw.ContinuousSeries{Style: chartdraw.Style{StrokeColor: blue, StrokeWidth: 1, FillColor: blue.WithAlpha(110)}}
 	for bin, count := range h.Counts {
 		share := 100 * float64(count) / float64(max(h.Total(), 1))
-		outline.XValues = append(outline.XValues, float64(bin), float64(bin), float64(bin+1), float64(bin+1))
-		outline.YValues = append(outline.YValues, 0, share, share, 0)
+		bars.XValues = append(bars.XValues, float64(bin), float64(bin), float64(bin+1), float64(bin+1))
+		bars.YValues = append(bars.YValues, 0, share, share, 0)
 	}
-	chart := chartdraw.Chart{Series: []chartdraw.Series{outline}, Elements: []chartdraw.Renderable{s.drawTitle}}
+	chart := chartdraw.Chart{Series: []chartdraw.Series{bars}, Elements: []chartdraw.Renderable{s.drawTitle}}
 	chart.YAxisSecondary = chartdraw.HideYAxis()
 
-	labels, bins := h.Labels(), len(h.Counts)
+	labels := h.Labels()
+	bins := len(h.Counts)
 	step := int(tensor.CeilDiv(int64(bins), 4))
 	for bin, label := range labels {
 		if bin == bins || bin%step == 0 && bins-bin > step/2 {
 			chart.XAxis.Ticks = append(chart.XAxis.Ticks, chartdraw.Tick{Value: float64(bin), Label: label})
 		}
 	}
-	highest, rise := max(slices.Max(outline.YValues), 1), 20.0
+	highest := max(slices.Max(bars.YValues), 1)
+	var rise float64 // between ticks
 	for _, rise = range []float64{0.2, 0.5, 1, 2, 5, 10, 20} {
 		if highest <= 5*rise {
 			break
@@ -111,5 +114,6 @@ func (s *Statistics) drawTitle(page chartdraw.Renderer, canvas chartdraw.Box, st
 	style.FontColor, style.FontSize = drawing.ColorBlack, 11
 	chartdraw.Draw.Text(page, title, canvas.Left, canvas.Top-34, style)
 	style.FontSize = 9
-	chartdraw.Draw.Text(page, fmt.Sprintf("min %v, max %v, mean %v, std %v", s.Min, s.Max, s.Mean, s.Deviation), canvas.Left, canvas.Top-16, style)
+	summary := fmt.Sprintf("min %v, max %v, mean %v, std %v", s.Min, s.Max, s.Mean, s.Deviation)
+	chartdraw.Draw.Text(page, summary, canvas.Left, canvas.Top-16, style)
 }

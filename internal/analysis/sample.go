@@ -10,8 +10,9 @@ import (
 // SampleSize is the most values that a histogram counts.
 const SampleSize = 1 << 16
 
-// sample is one value from each stretch of stride values in C order. Which one depends only on
-// its position, so tiles fill it in any order, and is irregular, so that no channel is favoured.
+// sample holds one value from each stretch of stride consecutive values, in C order. The choice within a stretch
+// depends only on its position, so tiles can fill the sample in any order. It is pseudo-random, so that a stride that
+// is a multiple of the channel count does not always pick the same channel.
 type sample struct {
 	shape         tensor.Shape
 	count, stride int64
@@ -20,7 +21,7 @@ type sample struct {
 
 var samples = sync.Pool{New: func() any { return new(sample) }}
 
-// newSample takes a shape that is not empty.
+// newSample returns a sample for a shape, which must not be empty.
 func newSample(shape tensor.Shape) *sample {
 	s := samples.Get().(*sample)
 	s.shape, s.count = shape, shape.Count()
@@ -35,7 +36,7 @@ func newSample(shape tensor.Shape) *sample {
 
 func (s *sample) release() { samples.Put(s) }
 
-// pickIn gives the position that stands for a stretch, of which the last may be short.
+// pickIn returns the position of the value that is sampled from a stretch. The last stretch may be short.
 func pickIn(stretch, stride, count int64) int64 {
 	start := stretch * stride
 	hash := uint64(stretch+1) * 0x9e3779b97f4a7c15
@@ -59,8 +60,8 @@ func takeSample[T tensor.Number](s *sample, box engine.Box, tile []T) {
 	})
 }
 
-// eachRun visits the parts of a box that are contiguous in the C order of shape.
-// Position counts from the start of the shape, and at from the start of the box.
+// eachRun visits each run of a box: a range of its elements that is contiguous in the C order of shape. position is the
+// run's offset in the whole shape, and at its offset in the box, both in elements.
 func eachRun(shape tensor.Shape, box engine.Box, visit func(position, at, length int64)) {
 	var strides, index [tensor.MaxRank]int64
 	shape.PutStrides(strides[:], 1)
@@ -77,7 +78,8 @@ func eachRun(shape tensor.Shape, box engine.Box, visit func(position, at, length
 		visit(position, at, length)
 		for axis := outer - 1; axis >= 0; axis-- {
 			position += strides[axis]
-			if index[axis]++; index[axis] < box.Shape[axis] {
+			index[axis]++
+			if index[axis] < box.Shape[axis] {
 				break
 			}
 			position -= index[axis] * strides[axis]

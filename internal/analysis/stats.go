@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -16,7 +15,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Statistics describes the values of one tensor; for codes, the values that they stand for.
+// Statistics describes the values of one tensor. A quantized tensor is dequantized first.
 type Statistics struct {
 	File  string       `json:"file"`
 	Name  string       `json:"name"`
@@ -67,7 +66,9 @@ func Stats(ctx context.Context, c *catalog.Catalog, bins int) (tensors []*Statis
 	return tensors, failures, err
 }
 
-func fileStats(ctx context.Context, c *catalog.Catalog, file *catalog.Contents, bins int, sampling *semaphore.Weighted) ([]*Statistics, error) {
+func fileStats(
+	ctx context.Context, c *catalog.Catalog, file *catalog.Contents, bins int, sampling *semaphore.Weighted,
+) ([]*Statistics, error) {
 	var tensors turns
 	results := make([]*Statistics, len(file.Tensors))
 	return results, c.ForEach(ctx, len(results), func(i int) error {
@@ -75,7 +76,9 @@ func fileStats(ctx context.Context, c *catalog.Catalog, file *catalog.Contents, 
 		defer tensors.take(isLarge(t))()
 		results[i] = &Statistics{File: file.Name, Name: t.Name, Type: t.Type(), Shape: t.Shape().Clone(), Count: t.Shape().Count()}
 		if t.Irregular() != nil {
-			results[i].Shape, results[i].Count = results[i].Shape[:1], 0 // only its rows are known
+			// Only its number of rows is known.
+			results[i].Shape = results[i].Shape[:1]
+			results[i].Count = 0
 		}
 		size := min(results[i].Count, SampleSize)
 		if err := sampling.Acquire(ctx, size); err != nil {
@@ -87,7 +90,8 @@ func fileStats(ctx context.Context, c *catalog.Catalog, file *catalog.Contents, 
 		case err == nil:
 			err = results[i].measure(ctx, file.Session, values, bins)
 		case len(results) > 1:
-			results[i].Skipped, err = err.Error(), nil
+			results[i].Skipped = err.Error()
+			err = nil
 		}
 		return inTensor(file, t, err)
 	})
@@ -101,9 +105,11 @@ func (s *Statistics) measure(ctx context.Context, session *engine.Session, value
 	m := &moments{Summary: kernels.Summary{Min: math.Inf(1), Max: math.Inf(-1)}}
 	picked := newSample(s.Shape)
 	defer picked.release()
-	signed, unsigned := extremes[int64]{low: math.MaxInt64, high: math.MinInt64}, extremes[uint64]{low: math.MaxUint64}
+	signed := extremes[int64]{low: math.MaxInt64, high: math.MinInt64}
+	unsigned := extremes[uint64]{low: math.MaxUint64}
 	err := session.ScanLast(ctx, func(tile engine.Tile) error {
-		switch data := tile.Data[0]; exact {
+		data := tile.Data[0]
+		switch exact {
 		case tensor.Float32:
 			m.add(kernels.Summarize(tensor.As[float32](data)))
 			takeSample(picked, tile.Box, tensor.As[float32](data))
@@ -134,65 +140,4 @@ func (s *Statistics) measure(ctx context.Context, session *engine.Session, value
 		s.Min, s.Max = numberOf(m.Min, stored), numberOf(m.Max, stored)
 	}
 	return nil
-}
-
-// moments merges the summaries of tiles, to the same bits in any order.
-type moments struct {
-	mu              sync.Mutex
-	kernels.Summary          // but for its sums
-	sum             exactSum // of the values
-	// Each tile's values lie around the tile's mean. These are Σ n·mean, and Σ (squared deviations + n·mean²).
-	means, squares exactSum
-}
-
-func (m *moments) add(tile kernels.Summary) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.Count += tile.Count
-	m.Zeros += tile.Zeros
-	m.NaN += tile.NaN
-	m.PosInf += tile.PosInf
-	m.NegInf += tile.NegInf
-	if tile.Count == 0 {
-		return
-	}
-	m.Min, m.Max = min(m.Min, tile.Min), max(m.Max, tile.Max)
-	count := float64(tile.Count)
-	mean := tile.Sum / count
-	m.sum.add(tile.Sum)
-	m.means.add(count, mean)
-	m.squares.add(count, mean, mean)
-	m.squares.add(tile.SquaredDeviations)
-}
-
-func (m *moments) meanAndDeviation() (mean, deviation Float) {
-	if m.Min == m.Max {
-		return Float(m.Min), 0
-	}
-	centre := &m.means.sum
-	centre.Mul(centre, centre).Quo(centre, m.means.factor.SetInt64(m.Count))
-	m.squares.sum.Sub(&m.squares.sum, centre)
-	return Float(m.sum.over(m.Count)), Float(math.Sqrt(math.Abs(m.squares.over(m.Count))))
-}
-
-// extremes is the least and the greatest of integers that float64 would round.
-type extremes[T wideInteger] struct{ low, high T }
-
-const stripLength = 8192
-
-var strips = sync.Pool{New: func() any { return new([stripLength]float64) }}
-
-func (e *extremes[T]) add(m *moments, tile []T) {
-	strip := strips.Get().(*[stripLength]float64)
-	defer strips.Put(strip)
-	low, high := tile[0], tile[0]
-	for part := range slices.Chunk(tile, stripLength) {
-		for i, v := range part {
-			low, high, strip[i] = min(low, v), max(high, v), float64(v)
-		}
-		m.add(kernels.Summarize64(strip[:len(part)]))
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	e.low, e.high = min(e.low, low), max(e.high, high)
 }

@@ -33,7 +33,7 @@ var timeUnits = [...]timeUnit{
 
 const toSeconds = "-01-02T15:04:05"
 
-// timeWord is a date or a duration as it stands in an array.
+// timeWord formats a date or a duration as NumPy prints it inside an array.
 func timeWord(t tensor.Type, element []byte) string {
 	if ticks := int64(binary.LittleEndian.Uint64(element)); familyOf(t) == duration && ticks != math.MinInt64 {
 		return strconv.FormatInt(ticks, 10)
@@ -41,14 +41,15 @@ func timeWord(t tensor.Type, element []byte) string {
 	return "'" + timeText(t, element) + "'"
 }
 
-// timeText is a date or a duration by itself. The type is such as <M8[10ms].
+// timeText formats a date or a duration as NumPy prints a scalar. The type's name is a descr such as <M8[10ms].
 func timeText(t tensor.Type, element []byte) string {
 	ticks := int64(binary.LittleEndian.Uint64(element))
 	if ticks == math.MinInt64 {
 		return notATime
 	}
 	_, step, _ := strings.Cut(strings.TrimSuffix(t.String(), "]"), "[")
-	code, count := strings.TrimLeft(step, "0123456789"), big.NewInt(ticks)
+	code := strings.TrimLeft(step, "0123456789")
+	count := big.NewInt(ticks)
 	if multiple, err := strconv.ParseInt(strings.TrimSuffix(step, code), 10, 64); err == nil {
 		count.Mul(count, big.NewInt(multiple))
 	}
@@ -62,15 +63,16 @@ func timeText(t tensor.Type, element []byte) string {
 	return timeUnits[i].date(count)
 }
 
-// date counts units from 1970, and uses count up. The calendar repeats every 400 years,
-// which brings any date within the range of package time.
+// date formats the date that is count units after 1970, and overwrites count. The calendar repeats every 400 years, so
+// taking out whole cycles brings any date within the range of package time.
 func (u timeUnit) date(count *big.Int) string {
 	const cycleYears, cycleSeconds = 400, 146097 * 86400
 	take := func(divisor int64) int64 {
 		_, rest := count.DivMod(count, big.NewInt(divisor), new(big.Int))
 		return rest.Int64()
 	}
-	moment, fraction := time.Unix(0, 0).UTC(), ""
+	moment := time.Unix(0, 0).UTC()
+	fraction := ""
 	switch u.code {
 	case "Y":
 		moment = moment.AddDate(int(take(cycleYears)), 0, 0)

@@ -10,26 +10,27 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// entry is one thing that an input holds: a tensor, or a column of a table that is none.
+// entry is one thing to compare in an input: a tensor, or an other column (a table's column that is not a tensor).
 type entry struct {
 	name   string
-	tensor *lazy.Tensor // nil for a rider
-	rider  *format.OtherColumn
-	index  int // among the riders of its name
+	tensor *lazy.Tensor        // nil for an other column
+	column *format.OtherColumn // nil for a tensor
+	index  int                 // among the other columns of the same name
 }
 
-// entriesOf lists what to compare in a file. A struct that the other file has too is compared whole, and not by member.
-func entriesOf(file, other *catalog.Contents) (entries []entry) {
+// entriesOf lists what to compare in a file. A struct column that the counterpart has too is compared as a whole, not
+// member by member. The counterpart is the file on the other side, and may be nil.
+func entriesOf(file, counterpart *catalog.Contents) (entries []entry) {
 	structs := map[string]bool{}
-	for _, rider := range ridersOf(other) {
-		structs[rider.Name] = true
+	for _, column := range otherColumnsOf(counterpart) {
+		structs[column.Name] = true
 	}
 	counts := map[string]int{}
-	for i, rider := range ridersOf(file) {
-		if !rider.Covered || structs[rider.Name] {
-			entries = append(entries, entry{name: rider.Name, rider: &file.Table.OtherColumns[i], index: counts[rider.Name]})
+	for i, column := range otherColumnsOf(file) {
+		if !column.Covered || structs[column.Name] {
+			entries = append(entries, entry{name: column.Name, column: &file.Table.OtherColumns[i], index: counts[column.Name]})
 		}
-		counts[rider.Name]++
+		counts[column.Name]++
 	}
 	tensors := make([]entry, 0, len(file.Tensors))
 	for _, t := range file.Tensors {
@@ -40,8 +41,8 @@ func entriesOf(file, other *catalog.Contents) (entries []entry) {
 	return append(tensors, entries...)
 }
 
-// ridersOf may be called on nil.
-func ridersOf(file *catalog.Contents) []format.OtherColumn {
+// otherColumnsOf returns nil if file is nil or is not a table.
+func otherColumnsOf(file *catalog.Contents) []format.OtherColumn {
 	if file == nil || file.Table == nil {
 		return nil
 	}
@@ -55,23 +56,24 @@ func classesOf(file *catalog.Contents, e entry) string {
 	return file.Table.Classes[e.name]
 }
 
-// optional reports a column, such as an id, that only another table must have.
+// optional reports whether the entry is a column, such as an id, whose absence is a difference only if the other input
+// is a table too.
 func (e entry) optional() bool { return e.tensor == nil || e.tensor.NamedOnly() }
 
 func (e entry) isTensor() bool { return e.tensor != nil && e.tensor.Irregular() == nil }
 
 func (e entry) holdsIntegers() bool { return e.tensor.Type().IsInteger() && !e.tensor.Quantized() }
 
-// isColumn reports that the table can give the entry's values as tokens.
+// isColumn reports whether the entry's values can be read from its table as tokens.
 func (e entry) isColumn() bool {
 	return e.tensor == nil || e.tensor.Column != nil && e.tensor.Column.Parent == "" && !e.tensor.Quantized()
 }
 
-// whyNoTensor is empty for a tensor.
+// whyNoTensor says why the entry is not a tensor. It returns "" if it is one.
 func (e entry) whyNoTensor() string {
 	switch {
 	case e.tensor == nil:
-		return e.rider.Why
+		return e.column.Why
 	case e.tensor.Column != nil:
 		return e.tensor.Column.Irregular
 	}
@@ -82,11 +84,14 @@ func (e entry) side(file *catalog.Contents) *Side {
 	side := &Side{File: file.Name, Name: e.name}
 	switch {
 	case e.isTensor():
-		side.Type, side.Shape = e.tensor.Type(), e.tensor.Shape().Clone()
+		side.Type = e.tensor.Type()
+		side.Shape = e.tensor.Shape().Clone()
 	case e.tensor != nil:
-		side.ColumnType, side.Shape = e.tensor.Column.Type, e.tensor.Shape()[:min(1, len(e.tensor.Shape()))].Clone()
+		side.ColumnType = e.tensor.Column.Type
+		side.Shape = e.tensor.Shape()[:min(1, len(e.tensor.Shape()))].Clone()
 	default:
-		side.ColumnType, side.Shape = e.rider.Type, tensor.Shape{file.Table.Rows.Count}
+		side.ColumnType = e.column.Type
+		side.Shape = tensor.Shape{file.Table.Rows.Count}
 	}
 	return side
 }
@@ -95,8 +100,8 @@ func notCompared(column string) string {
 	return fmt.Sprintf("column %q was not compared: the other input is no table, and has no such tensor", column)
 }
 
-// loneEntry finds a file's one tensor, whatever columns are beside it.
-func loneEntry(entries []entry) int {
+// onlyTensorEntry returns the index of the only entry that is not optional, or missing if there are none or several.
+func onlyTensorEntry(entries []entry) int {
 	isMain := func(e entry) bool { return !e.optional() }
 	first := slices.IndexFunc(entries, isMain)
 	if slices.ContainsFunc(entries[first+1:], isMain) {
@@ -105,14 +110,16 @@ func loneEntry(entries []entry) int {
 	return first
 }
 
-// pairEntries goes by name, and then pairs a lone tensor with a lone tensor.
+// pairEntries pairs entries by name. If each side has only one tensor, those two pair up whatever their names.
 func pairEntries(a, b []entry) []pair {
-	pairs, lone := pairUp(namesOf(a), namesOf(b), nil), pair{loneEntry(a), loneEntry(b)}
-	inA, inB := slices.Index(pairs, pair{lone.a, missing}), slices.Index(pairs, pair{missing, lone.b})
+	pairs := pairUp(namesOf(a), namesOf(b), nil)
+	only := pair{onlyTensorEntry(a), onlyTensorEntry(b)}
+	inA := slices.Index(pairs, pair{only.a, missing})
+	inB := slices.Index(pairs, pair{missing, only.b})
 	if inA < 0 || inB < 0 {
 		return pairs
 	}
-	pairs[inA] = lone
+	pairs[inA] = only
 	return slices.Delete(pairs, inB, inB+1)
 }
 
