@@ -34,8 +34,8 @@ def in_fp8(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def save(folder: Path, tensors: dict[str, np.ndarray], width: int, **more: object) -> None:
     folder.mkdir(exist_ok=True)
     weight_map = {name: f"model-{1 + (2 * i >= len(tensors)):05}-of-00002.safetensors" for i, name in enumerate(tensors)}
-    for shard in set(weight_map.values()):
-        save_file({name: tensors[name] for name in tensors if weight_map[name] == shard}, folder / shard, {"format": "pt"})
+    for file in set(weight_map.values()):
+        save_file({name: tensors[name] for name in tensors if weight_map[name] == file}, folder / file, {"format": "pt"})
     config = {
         "architectures": ["LlamaForCausalLM"],
         "model_type": "llama",
