@@ -123,7 +123,8 @@ func TestASavedDatasetKeepsItsSmallFiles(t *testing.T) {
 	w.put("in/dataset_dict.json", []byte(`{"splits": ["train"]}`))
 	w.putTable("in/train/data-00000-of-00001.arrow", ids, pairs)
 	w.put("in/train/dataset_info.json", []byte(`{"license": "mit", "features": {}}`))
-	w.put("in/train/state.json", []byte(`{"_data_files": [{"filename": "data-00000-of-00001.arrow"}], "_fingerprint": "old", "_format_columns": ["id"]}`))
+	w.put("in/train/state.json",
+		[]byte(`{"_data_files": [{"filename": "data-00000-of-00001.arrow"}], "_fingerprint": "old", "_format_columns": ["id"]}`))
 	w.run(w.pipeline("in", "out/", toHalf()), Options{})
 	w.holdsOnly("out", "dataset_dict.json", "train/data-00000-of-00001.arrow", "train/dataset_info.json", "train/state.json")
 	files := w.files("out/train")

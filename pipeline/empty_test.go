@@ -35,7 +35,8 @@ func TestEmptyTensorsCostNothing(t *testing.T) {
 		p := w.pipeline("x.npy", test.output, test.stages...)
 		p.Output.Split.Rows = test.split
 		_, err := p.Run(t.Context(), Options{NoSync: true})
-		if errors.Is(err, ErrInvalid) != (test.refusal != "") || err != nil && (test.refusal == "" || !strings.Contains(err.Error(), test.refusal)) {
+		if errors.Is(err, ErrInvalid) != (test.refusal != "") ||
+			err != nil && (test.refusal == "" || !strings.Contains(err.Error(), test.refusal)) {
 			t.Errorf("%v to %s: got %v, want %q", test.shape, test.output, err, test.refusal)
 		}
 	}

@@ -19,7 +19,8 @@ func TestPlanPastTheBudgetIsRefused(t *testing.T) {
 		"30000 outputs": {Input: from("in.npy"), Output: Output{Path: "out/x.npy", Split: Split{Rows: 1}}},
 	} {
 		p.Memory = LeastMemory
-		if _, err := y.run(p, Options{}); !errors.Is(err, ErrInvalid) || !strings.Contains(fmt.Sprint(err), want) || len(y.outputs()) > 0 {
+		if _, err := y.run(p, Options{}); !errors.Is(err, ErrInvalid) || !strings.Contains(fmt.Sprint(err), want) ||
+			len(y.outputs()) > 0 {
 			t.Errorf("%s: %v", want, err)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Each HEAD, listing and read fails in turn, and is not tried again. None may pass for the answer that nothing is there.
+// Each HEAD, listing and read fails in turn, and is not tried again. No failure may be taken to mean "not found".
 func TestS3FaultsInLookingLeaveNothingOut(t *testing.T) {
 	b := newBucket(t)
 	t.Setenv("AWS_MAX_ATTEMPTS", "1")
@@ -48,7 +48,8 @@ func TestS3FaultsInLookingLeaveNothingOut(t *testing.T) {
 				if r.Method != http.MethodHead && r.Method != http.MethodGet {
 					return fault
 				}
-				if seen++; seen == at {
+				seen++
+				if seen == at {
 					request = r.Method + " " + r.URL.String()
 					fault = s3test.Fault{Status: http.StatusServiceUnavailable, Code: "SlowDown"}
 				}

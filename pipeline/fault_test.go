@@ -42,7 +42,8 @@ func (in *injector) ask(op, path string) error {
 	if op != in.op {
 		return nil
 	}
-	if in.seen++; in.seen == in.at || in.lasting && in.seen > in.at {
+	in.seen++
+	if in.seen == in.at || in.lasting && in.seen > in.at {
 		in.paths = append(in.paths, path)
 		return errInjected
 	}
@@ -55,7 +56,7 @@ type tree map[string][]byte
 func (files tree) equal(other tree) bool { return maps.EqualFunc(files, other, bytes.Equal) }
 func (files tree) String() string        { return fmt.Sprint(slices.Sorted(maps.Keys(files))) }
 
-// of keeps an output and what lies beside it under its stem.
+// of returns only an output and the files beside it that share its stem, such as its sidecar.
 func (files tree) of(output string) tree {
 	own := maps.Clone(files)
 	maps.DeleteFunc(own, func(path string, _ []byte) bool { return !strings.HasPrefix(path, storage.Stem(output)+".") })
@@ -88,7 +89,8 @@ func (y yard) writeFloats(name string, rows int, first float32) {
 	}
 	header := fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, 32), }", rows)
 	y.check(os.MkdirAll(filepath.Dir(y.path(name)), 0o750))
-	y.check(os.WriteFile(y.path(name), append(fmt.Appendf(nil, "\x93NUMPY\x01\x00\x76\x00%-117s\n", header), tensor.AsBytes(values)...), 0o600))
+	file := append(fmt.Appendf(nil, "\x93NUMPY\x01\x00\x76\x00%-117s\n", header), tensor.AsBytes(values)...)
+	y.check(os.WriteFile(y.path(name), file, 0o600))
 }
 
 func (y yard) run(p Pipeline, options Options) (*Result, error) {
@@ -124,7 +126,7 @@ func (y yard) restore(files tree) {
 	}
 }
 
-// meaning is an output as a reader finds it, with its parameters; empty if it is missing.
+// meaning returns an output as a reader sees it, with its quantization parameters, or nothing if it is missing.
 func (y yard) meaning(name string) (string, error) {
 	if _, err := os.Stat(y.path("out/" + name)); err != nil {
 		return "", nil
@@ -242,13 +244,15 @@ func TestFaultsInEachFormat(t *testing.T) {
 			y.writeFloats("in.npy", 4, 1)
 			y.mustRun(Pipeline{Input: from("in.npy"), Output: output})
 			p := Pipeline{Input: from(output.Path), Output: output, Stages: flipped()}
-			if p.Output.Path = "out/" + output.Path; output.Format == "raw" {
+			p.Output.Path = "out/" + output.Path
+			if output.Format == "raw" {
 				p.Input.Type, p.Input.Shape = tensor.Float32, tensor.Shape{4, 32}
 			}
 			y.failEach(trial{p, nil, Options{NoSync: true}})
 			y.failEach(trial{p, []stages.Stage{}, Options{}})
 
-			switch p.Stages = quantized(tensor.Uint8); output.Format {
+			p.Stages = quantized(tensor.Uint8)
+			switch output.Format {
 			case "gguf":
 				return // it holds only its own block types
 			case "fbin":
@@ -256,28 +260,35 @@ func TestFaultsInEachFormat(t *testing.T) {
 			case "fvecs":
 				p.Output.Path = "out/x.bvecs"
 			}
-			y.failEach(trial{p, append(flipped(), &stages.Quantize{To: tensor.Uint8, Scale: stages.Values(3), ZeroPoint: stages.Values(0)}), Options{NoSync: true}})
+			fixedScale := &stages.Quantize{To: tensor.Uint8, Scale: stages.Values(3), ZeroPoint: stages.Values(0)}
+			y.failEach(trial{p, append(flipped(), fixedScale), Options{NoSync: true}})
 		})
 	}
 }
 
 func TestFaultsInEachKindOfRun(t *testing.T) {
 	wantNoLeaks(t)
-	lone, folder, codes := Output{Path: "out/x.npy"}, Output{Path: "out/"}, quantized(tensor.Uint8)
+	file, folder := Output{Path: "out/x.npy"}, Output{Path: "out/"}
+	split := Output{Path: file.Path, Split: Split{Rows: 2}}
+	codes := quantized(tensor.Uint8)
+	half := []stages.Stage{toHalf()}
 	joined := Input{Paths: []string{"parts"}, Join: Concat}
 	for name, c := range map[string]trial{
-		"codes":            {Pipeline: Pipeline{Input: from("in.npy"), Output: lone, Stages: codes}},
-		"codes over codes": {Pipeline: Pipeline{Input: from("in.npy"), Output: lone, Stages: codes}, earlier: quantized(tensor.Int4)},
-		"codes over plain": {Pipeline: Pipeline{Input: from("in.npy"), Output: lone, Stages: codes}, earlier: flipped()},
-		"plain over codes": {Pipeline: Pipeline{Input: from("in.npy"), Output: lone}, earlier: codes},
-		"from codes":       {Pipeline: Pipeline{Input: from("codes.npy"), Output: lone, Stages: []stages.Stage{&stages.Dequantize{}}}},
-		"split":            {Pipeline: Pipeline{Input: from("in.npy"), Output: Output{Path: lone.Path, Split: Split{Rows: 2}}}, earlier: flipped()},
-		"join":             {Pipeline: Pipeline{Input: joined, Output: lone}, earlier: flipped()},
+		"codes":            {Pipeline: Pipeline{Input: from("in.npy"), Output: file, Stages: codes}},
+		"codes over codes": {Pipeline: Pipeline{Input: from("in.npy"), Output: file, Stages: codes}, earlier: quantized(tensor.Int4)},
+		"codes over plain": {Pipeline: Pipeline{Input: from("in.npy"), Output: file, Stages: codes}, earlier: flipped()},
+		"plain over codes": {Pipeline: Pipeline{Input: from("in.npy"), Output: file}, earlier: codes},
+		"from codes":       {Pipeline: Pipeline{Input: from("codes.npy"), Output: file, Stages: []stages.Stage{&stages.Dequantize{}}}},
+		"split":            {Pipeline: Pipeline{Input: from("in.npy"), Output: split}, earlier: flipped()},
+		"join":             {Pipeline: Pipeline{Input: joined, Output: file}, earlier: flipped()},
 		"many files":       {Pipeline: Pipeline{Input: from("parts"), Output: folder}, earlier: flipped()},
 		"a glob":           {Pipeline: Pipeline{Input: from("parts/*.npy"), Output: Output{Path: "out"}}},
-		"a model":          {Pipeline: Pipeline{Input: from("model"), Output: folder, Stages: []stages.Stage{toHalf()}}, earlier: []stages.Stage{}},
-		"a dataset":        {Pipeline: Pipeline{Input: from("dataset/train"), Output: folder, Stages: []stages.Stage{toHalf()}}, earlier: []stages.Stage{}},
-		"keep going":       {Pipeline: Pipeline{Input: from("parts"), Output: folder, Stages: codes}, options: Options{KeepGoing: true}},
+		"a model":          {Pipeline: Pipeline{Input: from("model"), Output: folder, Stages: half}, earlier: []stages.Stage{}},
+		"a dataset":        {Pipeline: Pipeline{Input: from("dataset/train"), Output: folder, Stages: half}, earlier: []stages.Stage{}},
+		"keep going": {
+			Pipeline: Pipeline{Input: from("parts"), Output: folder, Stages: codes},
+			options:  Options{KeepGoing: true},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -295,7 +306,7 @@ func TestFaultsInEachKindOfRun(t *testing.T) {
 	}
 }
 
-// A disk that stays broken defeats the undoing too, and so stops a commit at each step, as a kill would.
+// A lasting disk fault makes the rollback fail too, and so stops a commit at each step, as a kill would.
 func TestLastingFaultsKeepCodesWithTheirParameters(t *testing.T) {
 	wantNoLeaks(t)
 	kinds := map[string][]stages.Stage{"plain": nil, "int8": quantized(tensor.Int8), "uint4": quantized(tensor.Uint4)}
@@ -325,7 +336,8 @@ func TestLastingFaultsKeepCodesWithTheirParameters(t *testing.T) {
 					if meaning, err := y.meaning("x.npy"); err != nil || !slices.Contains(meanings[:], meaning) {
 						t.Errorf("%s from %d: the output is neither the old nor the new: %v", op, at, err)
 					}
-					if y.mustRun(p); !y.outputs().equal(trees[1]) {
+					y.mustRun(p)
+					if !y.outputs().equal(trees[1]) {
 						t.Errorf("%s from %d: the next run left %v", op, at, y.outputs())
 					}
 				}
@@ -346,7 +358,9 @@ func TestChangedInputIsAnError(t *testing.T) {
 			return errors.Join(os.WriteFile(path, other, 0o600), os.Chtimes(path, time.Time{}, time.Unix(1, 0)))
 		},
 	}
-	for _, source := range []Output{{Path: "x.npy"}, {Path: "x.npz", Compression: "deflate"}, {Path: "x.arrow"}, {Path: "x.safetensors"}, {Path: "x.gguf"}} {
+	for _, source := range []Output{
+		{Path: "x.npy"}, {Path: "x.npz", Compression: "deflate"}, {Path: "x.arrow"}, {Path: "x.safetensors"}, {Path: "x.gguf"},
+	} {
 		for how, change := range changes {
 			t.Run(source.Path+" "+how, func(t *testing.T) {
 				t.Parallel()
@@ -359,7 +373,8 @@ func TestChangedInputIsAnError(t *testing.T) {
 					y.restore(nil)
 					y.check(os.WriteFile(y.path(source.Path), content, 0o600))
 					in := &injector{op: "read", at: at}
-					_, err := y.run(Pipeline{Input: from(source.Path), Output: Output{Path: "out/"}}, Options{NoSync: true, fault: func(op, path string) error {
+					p := Pipeline{Input: from(source.Path), Output: Output{Path: "out/"}}
+					_, err := y.run(p, Options{NoSync: true, fault: func(op, path string) error {
 						if in.ask(op, path) != nil {
 							return change(path, content)
 						}

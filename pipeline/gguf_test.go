@@ -46,6 +46,7 @@ func TestCastSparesWhatLlamaCppNeeds(t *testing.T) {
 			w.notes(result, "as llama.cpp needs")
 		}
 		w.run(w.pipeline(c.output, "again.npz",
-			&stages.Expect{Type: c.norm, Scope: only("*norm*")}, &stages.Expect{Type: tensor.Float16, Scope: only("*attn_q*")}), Options{})
+			&stages.Expect{Type: c.norm, Scope: only("*norm*")},
+			&stages.Expect{Type: tensor.Float16, Scope: only("*attn_q*")}), Options{})
 	}
 }

@@ -30,7 +30,7 @@ import (
 )
 
 // A dataset's values say which row they belong to. Every stage below changes every value that it takes,
-// or the shape, so a column that was taken by mistake or that left its row cannot pass for right.
+// or the shape, so the test notices a column that was changed by mistake, or a value in the wrong row.
 
 // dataColumn gives the JSON of one column's value in a row.
 type dataColumn struct {
@@ -43,7 +43,7 @@ type dataset struct {
 	*rand.Rand
 	tables  bool // or else npz files
 	columns []dataColumn
-	shards  [][2]int // the first row of each, and the row after it
+	files   [][2]int // the rows of each, as [start, end)
 }
 
 func randomDataset(seed uint64) *dataset {
@@ -51,8 +51,8 @@ func randomDataset(seed uint64) *dataset {
 	d.tables = d.IntN(3) > 0
 	rows := 0
 	for range 1 + d.IntN(3) {
-		d.shards = append(d.shards, [2]int{rows, rows + d.IntN(5)})
-		rows = d.shards[len(d.shards)-1][1]
+		d.files = append(d.files, [2]int{rows, rows + d.IntN(5)})
+		rows = d.files[len(d.files)-1][1]
 	}
 	// flawed makes one row of a column a null or a list of another length, now and then.
 	flawed := func(value func(int) string, flaws ...string) func(int) string {
@@ -82,7 +82,8 @@ func randomDataset(seed uint64) *dataset {
 			dataColumn{"text", arrow.BinaryTypes.String, flawed(func(row int) string { return fmt.Sprintf(`"t%d"`, row) }, "null")})
 	}
 	// The tokens are like the embeddings in shape, and unlike them only in type.
-	maybe = append(maybe, dataColumn{"tok", listOf(integers), flawed(func(row int) string { return fmt.Sprintf("[%d,9001,-3]", row) }, "null", "[]", "[1]")})
+	tokens := flawed(func(row int) string { return fmt.Sprintf("[%d,9001,-3]", row) }, "null", "[]", "[1]")
+	maybe = append(maybe, dataColumn{"tok", listOf(integers), tokens})
 	for _, c := range maybe {
 		if d.IntN(2) == 0 {
 			d.columns = append(d.columns, c)
@@ -93,11 +94,11 @@ func randomDataset(seed uint64) *dataset {
 }
 
 func (d *dataset) save(w workshop) {
-	for number, shard := range d.shards {
+	for number, span := range d.files {
 		var columns []column
 		for _, c := range d.columns {
 			var values []string
-			for row := shard[0]; row < shard[1]; row++ {
+			for row := span[0]; row < span[1]; row++ {
 				values = append(values, c.value(row))
 			}
 			columns = append(columns, column{c.name, c.typ, "[" + strings.Join(values, ",") + "]"})
@@ -180,7 +181,7 @@ func readColumns(w workshop, name string, data []byte) map[string][]string {
 	return columns
 }
 
-// npyRows spells the rows of an int64 or float32 array, and gives any other as its header.
+// npyRows formats the rows of an int64 or float32 array. For any other type it returns the header.
 func npyRows(data []byte) (rows []string) {
 	header, elements, _ := bytes.Cut(data[10:], []byte("\n"))
 	found := regexp.MustCompile(`'<(i8|f4)'.*\((\d+),(?: (\d+))?\)`).FindStringSubmatch(string(header))
@@ -239,9 +240,9 @@ func TestARunIsRefusedOrLeavesWhatWasNotMeant(t *testing.T) {
 			w, d := newWorkshop(t), randomDataset(seed)
 			d.save(w)
 			extension := []string{".arrows", ".npz"}[d.IntN(2)]
-			p, outputs := w.pipeline("in", "out/{stem}"+extension), d.shards
+			p, outputs := w.pipeline("in", "out/{stem}"+extension), d.files
 			if d.IntN(2) == 0 {
-				p.Input.Join, p.Output.Path, outputs = Concat, "out/0"+extension, [][2]int{{0, d.shards[len(d.shards)-1][1]}}
+				p.Input.Join, p.Output.Path, outputs = Concat, "out/0"+extension, [][2]int{{0, d.files[len(d.files)-1][1]}}
 			}
 			if d.IntN(3) == 0 {
 				for _, c := range d.columns {
@@ -263,9 +264,9 @@ func TestARunIsRefusedOrLeavesWhatWasNotMeant(t *testing.T) {
 			}
 			done++
 			files := w.files("out")
-			for number, shard := range outputs {
+			for number, span := range outputs {
 				var rows []int
-				for row := shard[0]; row < shard[1]; row++ {
+				for row := span[0]; row < span[1]; row++ {
 					rows = append(rows, row)
 				}
 				for _, pick := range picks {
@@ -301,7 +302,9 @@ func TestClampedValuesAreCountedOnce(t *testing.T) {
 		"wider rows": {&stages.Transpose{}, &stages.Dequantize{}, &stages.Reshape{Shape: []int64{-1, 11 * rows}}},
 	} {
 		for _, b := range []stages.Blocking{{}, {Axis: new(0)}, {Axis: new(1)}} {
-			for _, output := range []Output{{Path: "y.npy"}, {Path: "y.npz"}, {Path: "y.arrow", Compression: "lz4"}, {Path: "y.npy", Split: Split{Rows: 300}}} {
+			for _, output := range []Output{
+				{Path: "y.npy"}, {Path: "y.npz"}, {Path: "y.arrow", Compression: "lz4"}, {Path: "y.npy", Split: Split{Rows: 300}},
+			} {
 				p := w.pipeline("x.npy", "", append([]stages.Stage{given(b)}, after...)...)
 				p.Output = output
 				p.Output.Dir = t.TempDir()
@@ -321,7 +324,8 @@ func TestAShardOfManyFilesSeesThatOthersDiffer(t *testing.T) {
 	}
 	for index := range 4 {
 		p := w.pipeline("in", "out/", &stages.Normalize{Std: stages.Values(255)})
-		if result, err := p.Run(t.Context(), Options{NoSync: true, Shard: Shard{index, 4}}); !errors.Is(err, ErrInvalid) || result.Outputs != nil {
+		result, err := p.Run(t.Context(), Options{NoSync: true, Shard: Shard{index, 4}})
+		if !errors.Is(err, ErrInvalid) || result.Outputs != nil {
 			t.Errorf("shard %d wrote %d files, and gave %v", index, len(result.Outputs), err)
 		}
 	}

@@ -46,12 +46,12 @@ func (w workshop) putWeights(name string, all weights) {
 	w.put(name, slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text, data))
 }
 
-func (w workshop) putModel(folder, config string, shards ...weights) {
+func (w workshop) putModel(folder, config string, files ...weights) {
 	index := map[string]string{}
-	for i, shard := range shards {
-		name := fmt.Sprintf("model-%05d-of-%05d.safetensors", i+1, len(shards))
-		w.putWeights(folder+"/"+name, shard)
-		for key := range shard {
+	for i, file := range files {
+		name := fmt.Sprintf("model-%05d-of-%05d.safetensors", i+1, len(files))
+		w.putWeights(folder+"/"+name, file)
+		for key := range file {
 			index[key] = name
 		}
 	}
@@ -62,7 +62,7 @@ func (w workshop) putModel(folder, config string, shards ...weights) {
 	w.put(folder+"/tokenizer.json", []byte("words"))
 }
 
-// holdsModel checks the tensors of all the shards in a folder, and that any index is true of them.
+// holdsModel checks the tensors of all the weights files in a folder, and that any index matches them.
 func (w workshop) holdsModel(folder string, want weights) {
 	w.Helper()
 	files, places, size := w.files(folder), map[string]string{}, 0
@@ -75,7 +75,8 @@ func (w workshop) holdsModel(folder string, want weights) {
 		w.ok(json.Unmarshal(file[8:start], &header))
 		for key, got := range header {
 			got.data = file[start:][got.Offsets[0]:got.Offsets[1]]
-			if expected := want[key]; got.Dtype != expected.Dtype || !slices.Equal(got.Shape, expected.Shape) || !bytes.Equal(got.data, expected.data) {
+			expected := want[key]
+			if got.Dtype != expected.Dtype || !slices.Equal(got.Shape, expected.Shape) || !bytes.Equal(got.data, expected.data) {
 				w.Errorf("%s in %s is %v, want %v", key, name, got, expected)
 			}
 			places[key], size = name, size+len(got.data)
@@ -91,7 +92,7 @@ func (w workshop) holdsModel(folder string, want weights) {
 		}
 		w.ok(json.Unmarshal(files["model.safetensors.index.json"], &index))
 		if !maps.Equal(index.WeightMap, places) || index.Metadata["total_size"] != size {
-			w.Errorf("the index is %v, and the shards hold %v of %d bytes", index, places, size)
+			w.Errorf("the index is %v, and the weights files hold %v of %d bytes", index, places, size)
 		}
 	}
 }
@@ -114,8 +115,10 @@ func TestSchemesThereAndBack(t *testing.T) {
 		values, back []float32
 		codes        weights
 	}{
-		{"fp8-dynamic", []float32{448, -1, 17}, []float32{448, -1, 16}, weights{"l.weight": rawWeight("F8_E4M3", []byte{0x7e, 0xb8, 0x58}, 1, 3)}},
-		{"w8a8", []float32{127.5, -127.5, 2.5}, []float32{127, -128, 2}, weights{"l.weight": rawWeight("I8", []byte{127, 128, 2}, 1, 3)}},
+		{"fp8-dynamic", []float32{448, -1, 17}, []float32{448, -1, 16},
+			weights{"l.weight": rawWeight("F8_E4M3", []byte{0x7e, 0xb8, 0x58}, 1, 3)}},
+		{"w8a8", []float32{127.5, -127.5, 2.5}, []float32{127, -128, 2},
+			weights{"l.weight": rawWeight("I8", []byte{127, 128, 2}, 1, 3)}},
 		{"w8a16", []float32{127.5, -127.5, 2.5, 0, -1}, []float32{127, -128, 2, 0, -1}, weights{
 			"l.weight_packed": rawWeight("I32", []byte{255, 0, 130, 128, 127, 0, 0, 0}, 1, 2), "l.weight_shape": shapeOf(5),
 		}},
@@ -142,8 +145,8 @@ func TestSchemesThereAndBack(t *testing.T) {
 			w.hasConfig("back", `{"dtype":"float32"}`)
 
 			// The layout is known without its config, and through a file of another format.
-			w.run(w.pipeline("codes", "lone.safetensors"), Options{})
-			w.run(w.pipeline("lone.safetensors", "own.npz"), Options{})
+			w.run(w.pipeline("codes", "single.safetensors"), Options{})
+			w.run(w.pipeline("single.safetensors", "own.npz"), Options{})
 			w.run(w.pipeline("own.npz", "file/model.safetensors", &stages.Dequantize{}), Options{})
 			w.holdsModel("file", plain)
 		})
@@ -155,10 +158,12 @@ const blockFP8 = `{"dtype":"bfloat16","quantization_config":{"quant_method":"fp8
 func (w workshop) putBlockFP8(folder string) {
 	codes := rawWeight("F8_E4M3", []byte{0x38, 0x40, 0xb8}, 1, 3) // 1, 2, -1
 	scales := floatWeight([]float32{3, 5}, 1, 2)
-	w.putModel(folder, blockFP8, weights{"a.weight": codes, "b.weight": codes}, weights{"a.weight_scale_inv": scales, "b.weight_scale_inv": scales})
+	w.putModel(folder, blockFP8,
+		weights{"a.weight": codes, "b.weight": codes},
+		weights{"a.weight_scale_inv": scales, "b.weight_scale_inv": scales})
 }
 
-func TestCastUsesScalesInAnotherShard(t *testing.T) {
+func TestCastUsesScalesInAnotherWeightsFile(t *testing.T) {
 	w, values := newWorkshop(t), floatWeight([]float32{3, 6, -5}, 1, 3)
 	w.putBlockFP8("in")
 	w.run(w.pipeline("in/model.safetensors.index.json", "out/", &stages.Cast{To: tensor.Float32}), Options{})
@@ -167,7 +172,9 @@ func TestCastUsesScalesInAnotherShard(t *testing.T) {
 
 	w.run(w.pipeline("in", "half/", &stages.Cast{To: tensor.Float32, Scope: stages.Scope{Only: []string{"a.*"}}}), Options{})
 	w.holdsModel("half", weights{
-		"a.weight": values, "b.weight": rawWeight("F8_E4M3", []byte{0x38, 0x40, 0xb8}, 1, 3), "b.weight_scale_inv": floatWeight([]float32{3, 5}, 1, 2),
+		"a.weight":           values,
+		"b.weight":           rawWeight("F8_E4M3", []byte{0x38, 0x40, 0xb8}, 1, 3),
+		"b.weight_scale_inv": floatWeight([]float32{3, 5}, 1, 2),
 	})
 	w.hasConfig("half", `"modules_to_not_convert":["lm_head","a"]`)
 }
@@ -178,7 +185,8 @@ func TestMXFP4(t *testing.T) {
 		want = append(want, 0.5*2, 3*0.25, -6*2, -1*0.25)
 	}
 	w.putModel("in", `{"quantization_config":{"quant_method":"mxfp4"}}`, weights{
-		"e.down_proj_blocks": rawWeight("U8", slices.Concat(bytes.Repeat([]byte{0xf1}, 16), bytes.Repeat([]byte{0xa5}, 16)), 1, 2, 1, 16),
+		"e.down_proj_blocks": rawWeight("U8",
+			slices.Concat(bytes.Repeat([]byte{0xf1}, 16), bytes.Repeat([]byte{0xa5}, 16)), 1, 2, 1, 16),
 		"e.down_proj_scales": rawWeight("U8", []byte{128, 125}, 1, 2, 1),
 	})
 	w.run(w.pipeline("in", "out/", &stages.Dequantize{}), Options{})
@@ -201,7 +209,8 @@ func TestAModelReplacesAnEarlierOne(t *testing.T) {
 		w.run(p, Options{})
 		w.holdsModel("out", want)
 		files := w.files("out")
-		if _, indexed := files["model.safetensors.index.json"]; indexed == (split == 1<<20) || string(files["tokenizer.json"]) != "words" {
+		_, indexed := files["model.safetensors.index.json"]
+		if indexed == (split == 1<<20) || string(files["tokenizer.json"]) != "words" {
 			t.Errorf("a split of %d left %q", split, slices.Sorted(maps.Keys(files)))
 		}
 	}
@@ -217,7 +226,7 @@ func TestAFailedCommitLeavesTheEarlierModel(t *testing.T) {
 			return nil
 		}
 		if _, err := os.Stat(w.path("out/model.safetensors.index.json")); err == nil {
-			t.Error("the folder has an index while its shards are replaced")
+			t.Error("the folder has an index while its weights files are replaced")
 		}
 		return errors.New("broken")
 	}})

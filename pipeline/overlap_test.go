@@ -39,9 +39,12 @@ func (w workshop) rivals() map[string][2]*Pipeline {
 	}
 	job := w.pipeline
 	return map[string][2]*Pipeline{
-		"codes":                 {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy", codes())},
-		"codes and plain":       {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy")},
-		"split":                 {cut(job("a/x.npy", "out/w.npy", codes()), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npy", codes()), Split{Rows: 4})},
+		"codes":           {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy", codes())},
+		"codes and plain": {job("a/x.npy", "out/w.npy", codes()), job("b/x.npy", "out/w.npy")},
+		"split": {
+			cut(job("a/x.npy", "out/w.npy", codes()), Split{Rows: 4}),
+			cut(job("b/x.npy", "out/w.npy", codes()), Split{Rows: 4}),
+		},
 		"other splits":          {cut(job("a/x.npy", "out/w.npz"), Split{Rows: 4}), cut(job("b/x.npy", "out/w.npz"), Split{Rows: 6})},
 		"template":              {job("a.npz", "out/{name}.npy"), job("b.npz", "out/{name}.npy")},
 		"numbered":              {job("a/", "out/{index}.npy"), job("b/[xy].npy", "out/{index}.npy")},
@@ -52,7 +55,7 @@ func (w workshop) rivals() map[string][2]*Pipeline {
 	}
 }
 
-// overlap runs two jobs at once, so many times, into what the last pair left and now and then into nothing.
+// overlap runs two jobs at once, repeatedly: mostly over the last pair's outputs, and sometimes into an empty folder.
 func overlap(t *testing.T, jobs [2]*Pipeline, times int, result func() map[string][]byte, empty func()) {
 	var alone [2]map[string][]byte
 	for i, p := range jobs {
@@ -74,7 +77,8 @@ func overlap(t *testing.T, jobs [2]*Pipeline, times int, result func() map[strin
 		running.Wait()
 		now, whole := result(), false
 		for i, err := range errs {
-			if err != nil && !strings.Contains(err.Error(), "would be left over") && !strings.Contains(err.Error(), "holds a dataset") {
+			if err != nil && !strings.Contains(err.Error(), "would be left over") &&
+				!strings.Contains(err.Error(), "holds a dataset") {
 				t.Fatalf("pair %d: %v", pair, err)
 			}
 			whole = whole || err == nil && maps.EqualFunc(now, alone[i], bytes.Equal)
@@ -90,7 +94,9 @@ func TestOverlappingRunsLeaveOneRunsResult(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			w := newWorkshop(t)
-			overlap(t, w.rivals()[kind], *overlaps, func() map[string][]byte { return w.files("out") }, func() { w.ok(os.RemoveAll(w.path("out"))) })
+			overlap(t, w.rivals()[kind], *overlaps,
+				func() map[string][]byte { return w.files("out") },
+				func() { w.ok(os.RemoveAll(w.path("out"))) })
 		})
 	}
 }
@@ -107,7 +113,7 @@ func TestOverlappingRunsOnS3LeaveOneRunsResult(t *testing.T) {
 	}
 }
 
-// pause is a run that stands still before an operation, as a suspended process does.
+// pause is a run that is blocked before an operation, as a suspended process does.
 type pause struct {
 	reached, resumed chan struct{}
 	ended            chan error
@@ -179,7 +185,8 @@ func TestCodesOfOneStemAreWrittenSideBySide(t *testing.T) {
 	w.run(w.pipeline("b/x.npy", "out/w.i8bin", inGroups(tensor.Int8, 4)), Options{})
 	w.ok(slow.resume())
 	for codes, source := range map[string]string{"out/w.npy": "a/x.npy", "out/w.i8bin": "b/x.npy"} {
-		if !bytes.Equal(w.bytesOf(codes, "npy", &stages.Dequantize{}), w.bytesOf(source, "npy", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
+		got := w.bytesOf(codes, "npy", &stages.Dequantize{})
+		if !bytes.Equal(got, w.bytesOf(source, "npy", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
 			t.Errorf("%s does not give the values of %s", codes, source)
 		}
 	}
@@ -243,7 +250,9 @@ func TestJobsInOneFolderKeepEachOthersRecords(t *testing.T) {
 	w := newWorkshop(t)
 	w.put("a.npy", w.noise(1, 0, 64, 64))
 	w.put("b.npy", w.noise(2, 0, 64, 64))
-	jobs := []*Pipeline{w.pipeline("a.npy", "out/", toHalf()), w.pipeline("b.npy", "out/", toHalf()), w.pipeline("a.npy", "out/", toHalf())}
+	jobs := []*Pipeline{
+		w.pipeline("a.npy", "out/", toHalf()), w.pipeline("b.npy", "out/", toHalf()), w.pipeline("a.npy", "out/", toHalf()),
+	}
 	jobs[2].Output.Format = "npz"
 	for _, p := range jobs {
 		w.runShards(p, 2)

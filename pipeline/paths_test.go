@@ -17,7 +17,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// refuses runs a pipeline that must fail with all the words.
+// refuses runs a pipeline that must fail with a message that contains all the words.
 func (w workshop) refuses(p *Pipeline, words ...string) error {
 	w.Helper()
 	_, err := p.Run(w.Context(), Options{NoSync: true})
@@ -61,7 +61,8 @@ func TestAMissingFolderHidesNoInput(t *testing.T) {
 	w.symlink("alias", "in")
 	w.symlink("link.npy", "new/../in/a.npy")
 	for _, output := range []string{
-		"new/../in/a.npy", "in/x/y/../.././a.npy", "in/x/./../a.npy", "new/../in", "new/../alias/", "new/../in/{stem}.npy", "{stem}/../alias/a.npy", "{stem}/../in/a.npy", "link.npy",
+		"new/../in/a.npy", "in/x/y/../.././a.npy", "in/x/./../a.npy", "new/../in", "new/../alias/",
+		"new/../in/{stem}.npy", "{stem}/../alias/a.npy", "{stem}/../in/a.npy", "link.npy",
 	} {
 		_ = w.refuses(w.pipeline("in/a.npy", output, toHalf()), "also the input")
 	}
@@ -94,7 +95,8 @@ func TestSidecarsFollowLinks(t *testing.T) {
 	w.put("b.npy", w.noise(2, 5, 4, 8))
 	decodes := func(codes, source string) {
 		t.Helper()
-		if !bytes.Equal(w.bytesOf(codes, "", &stages.Dequantize{}), w.bytesOf(source, "", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
+		got := w.bytesOf(codes, "", &stages.Dequantize{})
+		if !bytes.Equal(got, w.bytesOf(source, "", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
 			t.Errorf("%s does not give the values of %s", codes, source)
 		}
 	}
@@ -176,11 +178,13 @@ func TestAFolderOfRawCodes(t *testing.T) {
 	w := newWorkshop(t)
 	w.put("a.npy", w.noise(1, 0, 4, 8))
 	w.run(w.pipeline("a.npy", "codes/a.bin", inGroups(tensor.Int8, 4)), Options{})
-	if !bytes.Equal(w.bytesOf("codes", "npy", &stages.Dequantize{}), w.bytesOf("a.npy", "", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
+	got := w.bytesOf("codes", "npy", &stages.Dequantize{})
+	if !bytes.Equal(got, w.bytesOf("a.npy", "", inGroups(tensor.Int8, 4), &stages.Dequantize{})) {
 		t.Error("the values differ")
 	}
 	w.put("codes/other.bin", []byte("no tensor"))
-	if _, err := w.pipeline("codes", "out/").Run(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "other.bin: it is a raw file") {
+	_, err := w.pipeline("codes", "out/").Run(t.Context(), Options{})
+	if err == nil || !strings.Contains(err.Error(), "other.bin: it is a raw file") {
 		t.Errorf("got %v", err)
 	}
 }

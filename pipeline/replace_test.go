@@ -23,7 +23,7 @@ func (w workshop) putDataset(folder string) {
 	}
 }
 
-// leavesAlone has a pipeline refused in the plan, with a file's name, and checks that out is as it was.
+// leavesAlone checks that planning refuses a pipeline with an error that names a file, and that out is unchanged.
 func (w workshop) leavesAlone(p *Pipeline, options Options, words ...string) {
 	w.Helper()
 	before := w.files("out")
@@ -106,7 +106,9 @@ func TestAModelRemovesOnlyTheEarlierModelsFiles(t *testing.T) {
 	b.putPlainModel("a")
 	b.putPlainModel("b")
 	b.put("x.npy", b.noise(1, 0, 4))
-	for _, name := range []string{"chat_template.jinja", "README.md", "speaker.npy", "1_Pooling/config.json", "additional_chat_templates/tools.jinja"} {
+	for _, name := range []string{
+		"chat_template.jinja", "README.md", "speaker.npy", "1_Pooling/config.json", "additional_chat_templates/tools.jinja",
+	} {
 		b.put("a/"+name, []byte("the first model's"))
 	}
 	for _, folder := range []string{"out/", b.path("want") + "/", "s3://bucket/out/"} {
@@ -154,7 +156,8 @@ func TestLinksInAnOutputFolderAreReplaced(t *testing.T) {
 	split := w.pipeline("arrays/a.npy", "a.npy")
 	split.Output.Split.Rows = 2
 	for _, p := range []*Pipeline{
-		w.pipeline("model", "./", toHalf()), w.pipeline("arrays", "./", toHalf()), w.pipeline("arrays", "./", codes), w.pipeline("arrays", "{stem}.npy", codes), split,
+		w.pipeline("model", "./", toHalf()), w.pipeline("arrays", "./", toHalf()), w.pipeline("arrays", "./", codes),
+		w.pipeline("arrays", "{stem}.npy", codes), split,
 	} {
 		for _, folder := range []string{"blobs", "out"} {
 			w.ok(os.RemoveAll(w.path(folder)))
@@ -191,7 +194,9 @@ func TestNothingIsWrittenThroughALinkToAFolder(t *testing.T) {
 }
 
 func TestFewerNumberedOutputsLeaveNoEarlierOnes(t *testing.T) {
-	for output, third := range map[string]string{"out/{index}.npy": "2.npy", "out/x{index:03}.npy": "x002.npy", "out/{index}/": "2/c.npy"} {
+	for output, third := range map[string]string{
+		"out/{index}.npy": "2.npy", "out/x{index:03}.npy": "x002.npy", "out/{index}/": "2/c.npy",
+	} {
 		w := newWorkshop(t)
 		for _, name := range []string{"a", "b", "c", "d"} {
 			w.put("in/"+name+".npy", w.noise(1, 0, 4))
@@ -270,7 +275,9 @@ func TestNoClobber(t *testing.T) {
 
 // The user saves a file while the run is at work.
 func TestTheChecksAreMadeAgainBeforePublishing(t *testing.T) {
-	for name, options := range map[string]Options{"x.npz": {NoClobber: true}, "chat_template.jinja": {}, "config.json": {}, "x.quant.npz": {}} {
+	for name, options := range map[string]Options{
+		"x.npz": {NoClobber: true}, "chat_template.jinja": {}, "config.json": {}, "x.quant.npz": {},
+	} {
 		w := newWorkshop(t)
 		w.putPlainModel("model")
 		w.put("x.npy", w.noise(1, 0, 4, 2))

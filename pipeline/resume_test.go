@@ -40,9 +40,10 @@ func TestResumeRedoesJustWhatChanged(t *testing.T) {
 				w.put(fmt.Sprintf("in/%d.npy", i), w.noise(uint64(i), -1, 4, 8))
 			}
 			w.put("mean.npy", w.noise(7, 0, 8))
-			p := w.pipeline("in", "out/", &stages.Normalize{Mean: stages.Parameter{Path: w.path("mean.npy")}}, inGroups(tensor.Int8, 4))
+			p := w.pipeline("in", "out/", &stages.Normalize{Mean: stages.Parameter{Path: w.path("mean.npy")}},
+				inGroups(tensor.Int8, 4))
 			w.run(p, Options{})
-			w.run(p, Options{}) // replacing a sidecar takes another way than adding one
+			w.run(p, Options{}) // replacing a sidecar takes a different code path from adding one
 			c.change(w, p)
 			if got := w.run(p, Options{Resume: true}).Skipped; got != c.skipped {
 				t.Errorf("skipped %d, want %d", got, c.skipped)

@@ -17,7 +17,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// bucket is a workshop with an S3 server. What a pipeline makes there is held to what it makes on disk.
+// bucket is a workshop with an S3 server. A pipeline must write the same there as on disk.
 type bucket struct {
 	workshop
 	*s3test.Server
@@ -60,7 +60,9 @@ func (b bucket) matchesDisk(p *Pipeline) {
 func TestS3TakesAndGivesEveryFormat(t *testing.T) {
 	b := newBucket(t)
 	b.putBoth("in.npy", b.noise(1, -1, 300, 96))
-	outputs := []Output{{Path: "w.npz", Compression: "deflate"}, {Path: "w.arrow", Compression: "lz4"}, {Path: "w.tensor", Format: "arrow-tensor"}}
+	outputs := []Output{
+		{Path: "w.npz", Compression: "deflate"}, {Path: "w.arrow", Compression: "lz4"}, {Path: "w.tensor", Format: "arrow-tensor"},
+	}
 	for _, extension := range []string{"npy", "npz", "safetensors", "arrow", "arrows", "raw", "fbin", "fvecs", "gguf"} {
 		outputs = append(outputs, Output{Path: "w." + extension})
 	}
@@ -69,7 +71,8 @@ func TestS3TakesAndGivesEveryFormat(t *testing.T) {
 		there.Output.Format, there.Output.Compression = output.Format, output.Compression
 		b.matchesDisk(there)
 		back := b.pipeline(there.Output.Path, fmt.Sprintf("back%d/w.npy", i), &stages.Reverse{Axes: []int{0}})
-		if back.Input.Format = output.Format; output.Path == "w.raw" {
+		back.Input.Format = output.Format
+		if output.Path == "w.raw" {
 			back.Input.Type, back.Input.Shape = tensor.Float32, tensor.Shape{-1, 96}
 		}
 		b.matchesDisk(back)
@@ -106,7 +109,8 @@ func TestS3RunOutlastsAFlakyServer(t *testing.T) {
 	b.putBoth("in.npy", b.noise(1, -1, 1500, 4096))
 	faults, count := []s3test.Fault{{}, {Drop: true}, {}, {}, {Status: 503, Code: "SlowDown"}, {}, {Cut: true}}, 0
 	b.Inject(func(r *http.Request) s3test.Fault {
-		if count++; r.URL.Query().Has("uploads") && faults[count%len(faults)].Cut {
+		count++
+		if r.URL.Query().Has("uploads") && faults[count%len(faults)].Cut {
 			return s3test.Fault{} // nobody could learn the id of that upload
 		}
 		return faults[count%len(faults)]
@@ -150,7 +154,8 @@ func TestS3FailureLeavesNothing(t *testing.T) {
 		b.Put("in.npy", input)
 		b.Put("out/w.npy", []byte("earlier"))
 		ctx, cancel := context.WithCancel(t.Context())
-		if b.Inject(nil); c.inject != nil {
+		b.Inject(nil)
+		if c.inject != nil {
 			b.Inject(func(r *http.Request) s3test.Fault { return c.inject(r, cancel) })
 		}
 		_, err := inBucket(b.pipeline(c.input, c.output)).Run(ctx, Options{})

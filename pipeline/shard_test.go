@@ -61,7 +61,7 @@ func (w workshop) refusesFinish(p *Pipeline, text string) {
 }
 
 func TestShardsMatchOneRunInEveryFormat(t *testing.T) {
-	recipes := map[string][]stages.Stage{
+	stageLists := map[string][]stages.Stage{
 		"copy":         nil,
 		"transpose":    {&stages.Reverse{}, &stages.Transpose{}},
 		"whole scale":  {&stages.Quantize{To: tensor.Uint8}},
@@ -69,9 +69,17 @@ func TestShardsMatchOneRunInEveryFormat(t *testing.T) {
 		"odd nibbles":  {inGroups(tensor.Uint4, 7)},
 		"blocks":       {&stages.Transpose{}, &stages.Quantize{To: tensor.Int8, Blocking: stages.Blocking{Block: []int64{16, 32}}}},
 	}
-	outputs := []Output{{Path: "w.npz", Compression: "deflate"}, {Path: "w.arrow", Compression: "zstd"}, {Path: "w", Format: "arrow-tensor"},
-		{Path: "w.npy", Split: Split{Rows: 32}}, {Path: "w.npz", Compression: "deflate", Split: Split{Rows: 32}}, {Path: "w.safetensors", Split: Split{Bytes: 3000}}}
-	for _, extension := range []string{"npy", "npz", "safetensors", "arrow", "arrows", "raw", "fbin", "u8bin", "fvecs", "bvecs", "gguf"} {
+	outputs := []Output{
+		{Path: "w.npz", Compression: "deflate"},
+		{Path: "w.arrow", Compression: "zstd"},
+		{Path: "w", Format: "arrow-tensor"},
+		{Path: "w.npy", Split: Split{Rows: 32}},
+		{Path: "w.npz", Compression: "deflate", Split: Split{Rows: 32}},
+		{Path: "w.safetensors", Split: Split{Bytes: 3000}},
+	}
+	for _, extension := range []string{
+		"npy", "npz", "safetensors", "arrow", "arrows", "raw", "fbin", "u8bin", "fvecs", "bvecs", "gguf",
+	} {
 		outputs = append(outputs, Output{Path: "w." + extension})
 	}
 	for _, output := range outputs {
@@ -79,11 +87,12 @@ func TestShardsMatchOneRunInEveryFormat(t *testing.T) {
 			w, accepted := newWorkshop(t), 0
 			w.put("tall.npy", w.noise(1, -1, 101, 67))
 			w.put("wide.npy", w.noise(2, 0, 2, 9001)) // its zero points are all zero
-			for name, list := range recipes {
+			for name, list := range stageLists {
 				for _, input := range []string{"tall.npy", "wide.npy"} {
 					p := w.pipeline(input, "", list...)
 					p.Output, p.Output.Path, p.Output.Dir = output, "out/"+output.Path, w.dir
-					if _, err := p.Plan(t.Context(), Options{}); errors.Is(err, ErrInvalid) || input == "wide.npy" && output.Split.Rows > 0 {
+					_, err := p.Plan(t.Context(), Options{})
+					if errors.Is(err, ErrInvalid) || input == "wide.npy" && output.Split.Rows > 0 {
 						continue
 					}
 					accepted++
@@ -92,7 +101,7 @@ func TestShardsMatchOneRunInEveryFormat(t *testing.T) {
 				}
 			}
 			if accepted == 0 {
-				t.Error("the format took no recipe")
+				t.Error("the format accepted no list of stages")
 			}
 		})
 	}
@@ -214,7 +223,7 @@ func TestShardsRunAtOnceAndTwice(t *testing.T) {
 	w.same(w.files("out"), w.oneRun(p))
 }
 
-// All operations fail from one on, so that nothing is undone, as after a kill.
+// One operation and all later ones fail, so that nothing is rolled back, as after a kill.
 func TestFinishCanBeRepeatedAfterAnyFailure(t *testing.T) {
 	w := newWorkshop(t)
 	w.put("in.npy", w.noise(1, -1, 32, 32))
@@ -248,7 +257,8 @@ func TestPlanSaysWhatCannotBeSplit(t *testing.T) {
 		"may read all":     w.pipeline("in.npy", "out/w.npy", &stages.Quantize{To: tensor.Int8}),
 	} {
 		forecast, err := p.Plan(t.Context(), Options{Shard: Shard{1, 4}})
-		if w.ok(err); !strings.Contains(fmt.Sprint(forecast.Notices), want) {
+		w.ok(err)
+		if !strings.Contains(fmt.Sprint(forecast.Notices), want) {
 			t.Errorf("notices %q, want %q", forecast.Notices, want)
 		}
 	}

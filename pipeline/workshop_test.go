@@ -62,7 +62,7 @@ func (w workshop) run(p *Pipeline, options Options) *Result {
 	return result
 }
 
-// files gives all that lies below a folder, hidden files too, but for labels.
+// files returns the contents of every file below a folder, including hidden ones but not labels.
 func (w workshop) files(folder string) map[string][]byte {
 	w.Helper()
 	found, tree := map[string][]byte{}, os.DirFS(w.path(folder))

@@ -16,7 +16,7 @@ import (
 
 const repository = "../.."
 
-// freshClone is a workspace with the examples, less what earlier runs wrote.
+// freshClone returns a workspace with the examples, without the outputs of earlier runs.
 func freshClone(t *testing.T) workspace {
 	t.Helper()
 	w, files := newWorkspace(t), fstest.MapFS{}
@@ -38,7 +38,9 @@ func TestExamplesMatchNumPy(t *testing.T) {
 		w.tproc("run", "examples/"+name+"/pipeline.yaml")
 	}
 	w.tproc("convert", "examples/embeddings/out/embeddings.arrow", "--tensors", "embedding", "-o", "embeddings.npy")
-	for _, path := range []string{"examples/first/out/x.npy", "examples/images/out/images.npy", "embeddings.npy", "examples/join/out/all.npy"} {
+	for _, path := range []string{
+		"examples/first/out/x.npy", "examples/images/out/images.npy", "embeddings.npy", "examples/join/out/all.npy",
+	} {
 		w.holds(path, must.Get(os.ReadFile("testdata/examples/"+filepath.Base(path))))
 	}
 }

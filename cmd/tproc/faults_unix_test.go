@@ -65,7 +65,9 @@ func TestKillsLeaveOldOrNewOutputs(t *testing.T) {
 	const files = 4
 	plain := newArray("f4", "4,4", "0..15")
 	ways := [][]string{
-		{"--quantize", "to: int8, scale: 0.5"}, {"--quantize", "to: uint8, scale: 0.25, zero_point: 3", "--reverse", "0,1"}, {"--cast", "float32"},
+		{"--quantize", "to: int8, scale: 0.5"},
+		{"--quantize", "to: uint8, scale: 0.25, zero_point: 3", "--reverse", "0,1"},
+		{"--cast", "float32"},
 	}
 	meanings := [][]byte{plain.encode(), newArray("f4", "4,4", "15..0").encode()}
 	w := newWorkspace(t)
@@ -88,10 +90,11 @@ func TestKillsLeaveOldOrNewOutputs(t *testing.T) {
 		}
 		time.Sleep(delay)
 		_ = cmd.Process.Kill() // it may have ended
-		if killed = <-ended != nil; cmd.ProcessState.ExitCode() > 0 {
+		killed = <-ended != nil
+		if cmd.ProcessState.ExitCode() > 0 {
 			t.Fatalf("round %d: the run failed over %q", round, before)
 		}
-		// Codes without their parameters would come out as the integers that they are.
+		// Quantized data that had lost its parameters would read as plain integers.
 		w.tproc("convert", "out/*.npy", "-o", "seen/", "--cast", "float32")
 		for i := range files {
 			seen := w.read(fmt.Sprintf("seen/%d.npy", i))
@@ -235,7 +238,9 @@ func TestAnInputIsNeverAnOutput(t *testing.T) {
 func TestTensorNamesStayInTheFolder(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	names := []string{"../up", "/root", "..", ".", "a/b", "a%2Fb", `a\b`, ".tproc-x", "\x1b[2J", "\u009b2J", "nul\x00", "two\nlines", "{stem}"}
+	names := []string{
+		"../up", "/root", "..", ".", "a/b", "a%2Fb", `a\b`, ".tproc-x", "\x1b[2J", "\u009b2J", "nul\x00", "two\nlines", "{stem}",
+	}
 	header, data := map[string]json.RawMessage{}, []byte{}
 	for i, name := range names {
 		header[name] = fmt.Appendf(nil, `{"dtype":"U8","shape":[1],"data_offsets":[%d,%d]}`, i, i+1)
@@ -248,17 +253,20 @@ func TestTensorNamesStayInTheFolder(t *testing.T) {
 	var held []byte
 	for _, name := range w.names("out") {
 		folder, file := filepath.Split(name)
-		if held = append(held, w.read("out/"+name)...); folder != strings.TrimSuffix(file, ".bin")+"/" || name[0] == '.' {
+		held = append(held, w.read("out/"+name)...)
+		if folder != strings.TrimSuffix(file, ".bin")+"/" || name[0] == '.' {
 			t.Errorf("a tensor went to %q", name)
 		}
 		said += name
 	}
-	if slices.Sort(held); status != 0 || !bytes.Equal(held, data) || len(w.names(".")) != len(names)+1 {
+	slices.Sort(held)
+	if status != 0 || !bytes.Equal(held, data) || len(w.names(".")) != len(names)+1 {
 		t.Errorf("status %d, files %q", status, w.names("."))
 	}
 	_, failure := w.try("convert", "in.safetensors", "-o", "x.npz", "--reverse", "axes: 5, only: '*2J'")
 	_, plan := w.try("convert", "in.safetensors", "-o", "x.npz", "--dry-run")
-	if said += failure + plan; strings.ContainsAny(said, "\x1b\u009b\x00") {
+	said += failure + plan
+	if strings.ContainsAny(said, "\x1b\u009b\x00") {
 		t.Errorf("control codes in %q", said)
 	}
 }

@@ -33,7 +33,10 @@ func TestScripts(t *testing.T) {
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			return errors.Join(os.CopyFS(filepath.Join(env.WorkDir, "data"), os.DirFS(examples)), os.CopyFS(env.WorkDir, os.DirFS("testdata/inputs")))
+			return errors.Join(
+				os.CopyFS(filepath.Join(env.WorkDir, "data"), os.DirFS(examples)),
+				os.CopyFS(env.WorkDir, os.DirFS("testdata/inputs")),
+			)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"array":   scriptArray,
@@ -58,7 +61,7 @@ func scriptArray(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(path, newArray(args[1], args[2], strings.Join(args[3:], " ")).encode(), 0o600))
 }
 
-// scriptHolds is "holds FILE DESCR SHAPE VALUE...". It wants the bytes that np.save would write.
+// scriptHolds is "holds FILE DESCR SHAPE VALUE...". It checks that FILE has the bytes that np.save would write.
 func scriptHolds(ts *testscript.TestScript, _ bool, args []string) {
 	want := newArray(args[1], args[2], strings.Join(args[3:], " ")).encode()
 	if got := ts.ReadFile(args[0]); got != string(want) {
@@ -74,21 +77,21 @@ func scriptFails(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// scriptJSON is "json FILE". It wants exactly one JSON value.
+// scriptJSON is "json FILE". It checks that FILE is exactly one JSON value.
 func scriptJSON(ts *testscript.TestScript, _ bool, args []string) {
 	if !json.Valid([]byte(ts.ReadFile(args[0]))) {
 		ts.Fatalf("%s is not one JSON value", args[0])
 	}
 }
 
-// scriptNoFiles is "nofiles FOLDER". It wants no file there, not even a hidden temporary one.
+// scriptNoFiles is "nofiles FOLDER". It checks that there is no file, not even a hidden temporary one.
 func scriptNoFiles(ts *testscript.TestScript, _ bool, args []string) {
 	if files := filesIn(ts.MkAbs(args[0])); files != nil {
 		ts.Fatalf("found %q", files)
 	}
 }
 
-// scriptCut is "cut FILE BYTES". It shortens a file to so many bytes, or by so many if that is negative.
+// scriptCut is "cut FILE BYTES". It truncates a file to BYTES bytes, or by -BYTES if that is negative.
 func scriptCut(ts *testscript.TestScript, _ bool, args []string) {
 	size := integer(args[1])
 	if size < 0 {
@@ -97,11 +100,11 @@ func scriptCut(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.Truncate(ts.MkAbs(args[0]), int64(size)))
 }
 
-// scriptConcat is "concat FILE PART...". It lays files end to end.
+// scriptConcat is "concat FILE SOURCE...". It concatenates the sources into FILE.
 func scriptConcat(ts *testscript.TestScript, _ bool, args []string) {
 	var whole []byte
-	for _, part := range args[1:] {
-		whole = append(whole, ts.ReadFile(part)...)
+	for _, source := range args[1:] {
+		whole = append(whole, ts.ReadFile(source)...)
 	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), whole, 0o600))
 }
@@ -117,7 +120,7 @@ func scriptNpz(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data.Bytes(), 0o600))
 }
 
-// scriptMember is "member FILE NAME DESCR SHAPE VALUE...". It is holds for an array in an npz.
+// scriptMember is "member FILE NAME DESCR SHAPE VALUE...". It is like "holds", for one array in an npz.
 func scriptMember(ts *testscript.TestScript, _ bool, args []string) {
 	data := ts.ReadFile(args[0])
 	got, err := fs.ReadFile(must.Get(zip.NewReader(strings.NewReader(data), int64(len(data)))), args[1]+".npy")

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// These tests hold tproc to the behaviour of five frameworks' operators.
+// These tests check tproc against the behaviour of five frameworks' operators.
 
 // convert runs stages on an array, and leaves the result in out.npy.
 func (w workspace) convert(in array, stages ...string) {
@@ -135,8 +135,10 @@ func TestArmComputeTranspose(t *testing.T) {
 func TestArmComputeTransposeValidation(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	w.refuses(newArray("u2", "21,13", "1..273"), []string{"[21, 13]", "[13, 21]"}, "--transpose", "--expect", "{shape: [21, 13], dtype: uint16}")
-	w.refuses(newArray("u1", "20,13", "1..260"), []string{"[31, 20]", "[13, 20]", "uint16", "uint8"}, "--transpose", "--expect", "{shape: [31, 20], dtype: uint16}")
+	w.refuses(newArray("u2", "21,13", "1..273"), []string{"[21, 13]", "[13, 21]"},
+		"--transpose", "--expect", "{shape: [21, 13], dtype: uint16}")
+	w.refuses(newArray("u1", "20,13", "1..260"), []string{"[31, 20]", "[13, 20]", "uint16", "uint8"},
+		"--transpose", "--expect", "{shape: [31, 20], dtype: uint16}")
 	w.convert(newArray("u4", "20,16", "1..320"), "--transpose", "--expect", "{shape: [16, 20], dtype: uint32}")
 	w.convert(newArray("u1", "21,13", "1..273"), "--transpose", "--expect", "{shape: [13, 21], dtype: uint8}")
 	w.convert(newArray("u4", "20,13", "1..260"), "--transpose", "--expect", "{shape: [13, 20], dtype: uint32}")

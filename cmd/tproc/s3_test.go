@@ -26,7 +26,8 @@ func TestBucketsOfOtherRegionsAndOwners(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 	w.tproc("convert", public.URL("x.npy"), "-o", "x.npy", "--no-sign-request")
 	w.holds("x.npy", array)
-	if status, text := w.try("convert", public.URL("x.npy"), "-o", "x.npy", "--no-sign-request", "--no-clobber"); status != statusInvalid {
+	status, text := w.try("convert", public.URL("x.npy"), "-o", "x.npy", "--no-sign-request", "--no-clobber")
+	if status != statusInvalid {
 		t.Errorf("with --no-clobber: %s", text)
 	}
 }

@@ -36,7 +36,8 @@ func arrowType(text string) arrow.DataType {
 		return arrow.StructOf(arrow.Field{Name: name, Type: arrowType(member), Nullable: true})
 	}
 	for _, t := range []arrow.DataType{
-		arrow.Null, arrow.BinaryTypes.Binary, arrow.BinaryTypes.String, arrow.BinaryTypes.LargeString, arrow.BinaryTypes.StringView, arrow.FixedWidthTypes.Date32,
+		arrow.Null, arrow.BinaryTypes.Binary, arrow.BinaryTypes.String, arrow.BinaryTypes.LargeString,
+		arrow.BinaryTypes.StringView, arrow.FixedWidthTypes.Date32,
 		arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Int64, arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64,
 	} {
 		if t.Name() == kind {
@@ -46,7 +47,8 @@ func arrowType(text string) arrow.DataType {
 	panic("unknown type " + text)
 }
 
-// scriptTable is "table FILE NAME:TYPE=JSON...". It writes a table with arrow-go: a file if FILE ends in .feather, else a stream.
+// scriptTable is "table FILE NAME:TYPE=JSON...". It writes a table with arrow-go:
+// a file if FILE ends in .feather, else a stream.
 func scriptTable(ts *testscript.TestScript, _ bool, args []string) {
 	var fields []arrow.Field
 	var columns []arrow.Array

@@ -75,8 +75,8 @@ func (v *viewer) pictureFormat(flag string, formats ...string) (string, error) {
 	return format, nil
 }
 
-// watch draws a progress bar until stop is called. The catalogs share one set of threads, so the first one's count of
-// bytes done covers them all.
+// watch draws a progress bar until stop is called. The catalogs share one engine, so the first one's count of bytes
+// read covers them all.
 func (v *viewer) watch(catalogs ...*catalog.Catalog) (stop func()) {
 	bar := v.newProgress()
 	if bar == nil {

@@ -125,12 +125,15 @@ func TestRunsCoverABox(t *testing.T) {
 		for range random.IntN(5) {
 			extent := 1 + random.Int64N(3)
 			start := random.Int64N(extent)
-			shape, box.Start, box.Shape = append(shape, extent), append(box.Start, start), append(box.Shape, 1+random.Int64N(extent-start))
+			shape = append(shape, extent)
+			box.Start = append(box.Start, start)
+			box.Shape = append(box.Shape, 1+random.Int64N(extent-start))
 		}
 		seen := int64(0)
 		eachRun(shape, box, func(position, at, length int64) {
 			for i := range length {
-				if seen++; !shape.Unravel(position + i).Equal(box.Index(at + i)) {
+				seen++
+				if !shape.Unravel(position + i).Equal(box.Index(at + i)) {
 					t.Fatalf("box %v of %v: element %d is not at %d", box, shape, at+i, position+i)
 				}
 			}
@@ -159,7 +162,8 @@ func TestImagesAreDrawnAsStored(t *testing.T) {
 		file.Close()
 		for x, want := range map[int]color.RGBA{0: test.left, picture.Bounds().Dx() - 1: test.right} {
 			got := color.RGBAModel.Convert(picture.At(x, 0)).(color.RGBA)
-			if math.Hypot(math.Hypot(float64(got.R)-float64(want.R), float64(got.G)-float64(want.G)), float64(got.B)-float64(want.B)) > 2 {
+			red, green, blue := float64(got.R)-float64(want.R), float64(got.G)-float64(want.G), float64(got.B)-float64(want.B)
+			if math.Hypot(math.Hypot(red, green), blue) > 2 {
 				t.Errorf("shape %v: pixel %d is %v, want %v", test.shape, x, got, want)
 			}
 		}
