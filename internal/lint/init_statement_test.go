@@ -12,25 +12,6 @@ import (
 	"testing"
 )
 
-// notCheckedYet lists prefixes of paths, relative to the module's root, whose code does not follow the rule yet.
-var notCheckedYet = []string{
-	"cmd/",
-	"internal/analysis/",
-	"internal/engine/",
-	"internal/model/",
-	"internal/store/backend",
-	"internal/store/frames",
-	"internal/store/pool",
-	"internal/store/stream",
-	"io/arrow/",
-	"io/format/",
-	"io/gguf/",
-	"io/npz/",
-	"pipeline/",
-	"stages/",
-	"tensor/",
-}
-
 // The init statement of an if or a switch may only produce the value that is tested. Any other work there is easy to
 // overlook, and looks as if it depended on the condition.
 func TestInitStatementsOnlyProduceTheTestedValue(t *testing.T) {
@@ -42,8 +23,7 @@ func TestInitStatementsOnlyProduceTheTestedValue(t *testing.T) {
 		if entry.IsDir() && path != "." && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "testdata") {
 			return fs.SkipDir
 		}
-		skipped := slices.ContainsFunc(notCheckedYet, func(prefix string) bool { return strings.HasPrefix(path, prefix) })
-		if skipped || entry.IsDir() || !strings.HasSuffix(path, ".go") {
+		if entry.IsDir() || !strings.HasSuffix(path, ".go") {
 			return nil
 		}
 		source, err := fs.ReadFile(module, path)
@@ -72,7 +52,7 @@ func TestHiddenWork(t *testing.T) {
 		"switch n := f(); {case a: case n > 0:}": false,
 		"switch v := f(); v.(type) {}":           false,
 
-		"if t.Name = name; w.outline {}":    true,
+		"if t.Name = name; w.dryRun {}":     true,
 		"if n += k; n > limit {}":           true,
 		"if n = n + k; n > limit {}":        true,
 		"if n++; n > limit {}":              true,
