@@ -96,16 +96,17 @@ func (x *Index) Rewrite(entries []Entry, size int64) ([]byte, error) {
 	if x != nil {
 		root = x.rest
 	}
-	// The weight map is nearly all of the file, so it is written straight into the text, in place of a mark.
-	const mark = `"\u0000weights"`
+	// The weight map is nearly all of the file, so it is written straight into the text, in place of a null.
+	// Only a key of the top level can follow a line break and two spaces.
+	const key = "\n  \"" + weightMapKey + "\": "
 	root = root.with("metadata", encode(get[object](root, "metadata").with("total_size", encode(size))))
-	head, tail, _ := bytes.Cut(root.with(weightMapKey, []byte(mark)).python(), []byte(mark))
+	head, tail, _ := bytes.Cut(root.with(weightMapKey, []byte("null")).python(), []byte(key+"null"))
 	length := len(head) + len(tail)
 	for _, e := range entries {
 		length += len(e.Tensor) + len(e.File) + 16
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Tensor, b.Tensor) })
-	text := append(append(make([]byte, 0, length), head...), '{')
+	text := append(append(make([]byte, 0, length+len(key)), head...), key+"{"...)
 	for i, e := range entries {
 		if i > 0 && e.Tensor == entries[i-1].Tensor {
 			return nil, fmt.Errorf("two tensors would be named %q; rename one", e.Tensor)

@@ -1,6 +1,7 @@
 package hf
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -123,5 +124,20 @@ func TestRecognize(t *testing.T) {
 			c.block != nil && (len(file.Tensors) != 1 || !first.Quant.Block.Equal(c.block)) {
 			t.Errorf("%s: %d tensors, the first quantized as %+v; want blocks of %v", name, len(file.Tensors), first.Quant, c.block)
 		}
+	}
+}
+
+func TestRewriteIsNotMisledByOtherKeys(t *testing.T) {
+	index, err := ParseIndex([]byte(`{"note": "\u0000weights", "inner": {"weight_map": null}, "weight_map": {"a": "old.safetensors"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := index.Rewrite([]Entry{{Tensor: "a", File: "new.safetensors"}}, 4)
+	var got struct {
+		Note      string
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	if err != nil || json.Unmarshal(text, &got) != nil || got.Note != "\x00weights" || got.WeightMap["a"] != "new.safetensors" {
+		t.Errorf("got %s, %v", text, err)
 	}
 }
