@@ -54,7 +54,8 @@ func (n naive) each(to tensor.Type, f func(i int, x float64) float64) naive {
 // saturate is a cast that clamps. Its float16 goes through float32, so it is not for float64 input.
 func saturate(to tensor.Type, x float64) float64 {
 	low, high := to.Range()
-	switch x = min(max(x, low), high); to {
+	x = min(max(x, low), high)
+	switch to {
 	case tensor.Float64:
 		return x
 	case tensor.Float32:

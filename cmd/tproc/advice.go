@@ -90,7 +90,8 @@ func refuseSpacedIntegers(args []string) error {
 		if flag == "--" || strings.HasPrefix(flag, cobra.ShellCompRequestCmd) {
 			break
 		}
-		if !slices.Contains([]string{"--reverse", "--transpose", "--reshape", "--shape"}, flag) {
+		takesIntegers := func(kind stages.Kind) bool { return flag == "--"+kind.New().Name() && spec.TakesIntegers(kind) }
+		if flag != "--shape" && !slices.ContainsFunc(stages.Kinds(), takesIntegers) {
 			continue
 		}
 		var integers []string

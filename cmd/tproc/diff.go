@@ -29,9 +29,9 @@ func diffCommand(c *console) *cobra.Command {
 		Use:   "diff A B",
 		Short: "Compare values across formats and types",
 		Long: `Compare the values of two files or folders, whatever their formats and types,
-dequantizing where needed. Tensors pair up by name; a lone tensor pairs with a
-lone tensor. Two values are close if |a - b| <= atol + rtol * |b|, or both are
-NaN. B is the reference: it is also the signal of the SNR.
+dequantizing where needed. Tensors pair up by name, unless each side has only
+one. Two values are close if |a - b| <= atol + rtol * |b|, or both are NaN.
+B is the reference: it is also the signal of the SNR.
 
 Exit status: 0 all values are close, 1 the inputs differ, 2 any trouble.`,
 		Example: `  tproc diff out.safetensors expected.npz

@@ -82,7 +82,8 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		err = s.engine.sweep(ctx, p, plan, whole.sequential(), forwardOnly)
 	}
 	for _, use := range whole.sources {
-		if ended := use.source.end(ctx, s, err == nil); err == nil {
+		ended := use.source.end(ctx, s, err == nil)
+		if err == nil {
 			err = ended
 		}
 	}

@@ -55,7 +55,8 @@ func (s *Stream) Size() (int64, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	if s.size < 0 {
-		if err := s.advance(math.MaxInt64, true); s.size < 0 {
+		err := s.advance(math.MaxInt64, true)
+		if s.size < 0 {
 			return 0, err
 		}
 	}

@@ -102,7 +102,8 @@ func TestScratchFilesStayApart(t *testing.T) {
 		}
 		for i, scratch := range open[len(open)-len(offsets):] {
 			got := make([]byte, len(data)-round-i)
-			if must.Get(scratch.ReadAt(got, offsets[i])); !bytes.Equal(got, data[round+i:]) {
+			must.Get(scratch.ReadAt(got, offsets[i]))
+			if !bytes.Equal(got, data[round+i:]) {
 				t.Errorf("round %d: wrong bytes at %d", round, offsets[i])
 			}
 			if i > 0 {

@@ -81,7 +81,8 @@ func (c *column) outputLevels(count int) []arrow.Field {
 
 // arrayShape spells the shape of a datasets array as JSON.
 func (c *column) arrayShape(row tensor.Shape) string {
-	if _, rest, _ := strings.Cut(row.String(), ","); c.anyLength {
+	_, rest, _ := strings.Cut(row.String(), ",")
+	if c.anyLength {
 		return "[null," + rest
 	}
 	return row.String()

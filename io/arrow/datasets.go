@@ -34,7 +34,8 @@ func (o *output) datasetsFeature() string {
 	if arrowType(t.Type) == nil || name == tensorExtension || isListView(o.field.Type) {
 		return ""
 	}
-	if row := t.Shape[1:]; name != "" {
+	row := t.Shape[1:]
+	if name != "" {
 		return fmt.Sprintf(`{"shape":%s,"dtype":%q,"_type":"Array%dD"}`, o.origin.arrayShape(row), t.Type, len(row))
 	}
 	var describe func(arrow.DataType) string

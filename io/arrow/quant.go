@@ -171,7 +171,8 @@ func formatList(ctx context.Context, t *format.Tensor, data format.Filler) (stri
 		if len(text) > 1 {
 			text = append(text, ',')
 		}
-		switch value := values.Next(t.Type.Size()); {
+		value := values.Next(t.Type.Size())
+		switch {
 		case t.Type == tensor.Float32:
 			scale := math.Float32frombits(uint32(unsigned(value)))
 			text = appendPadded(text, floatWidth, strconv.AppendFloat(number[:0], float64(scale), 'e', 8, 32))

@@ -81,7 +81,8 @@ func (r *columnReader) Read(ctx context.Context, rows tensor.Range, limit int64)
 	if err != nil {
 		return nil, err
 	}
-	if memory := r.plan.memory; b.size > limit {
+	memory := r.plan.memory
+	if b.size > limit {
 		// The file says how large one row is, so it must not be allocated unchecked.
 		if err := memory.spend(b.size-limit, "one row"); err != nil {
 			return nil, err

@@ -98,7 +98,8 @@ func TestQuantizationAndTypesSurvive(t *testing.T) {
 			t.Fatal(err)
 		}
 		var scales []float32
-		if err := theirs.Read("packed_scale.npy", &scales); !slices.Equal(scales, []float32{0.5, 1, 2, 4}) {
+		err = theirs.Read("packed_scale.npy", &scales)
+		if !slices.Equal(scales, []float32{0.5, 1, 2, 4}) {
 			t.Errorf("npyio read the scales %v, %v", scales, err)
 		}
 	}
@@ -195,7 +196,8 @@ func TestEveryFailedWriteIsReported(t *testing.T) {
 		}
 		for good := 0; ; good++ {
 			out := &failingOutput{Buffer: store.Buffer{Sequential: c.pipe}, left: good}
-			if err := layout.Write(t.Context(), out, data); out.left >= 0 {
+			err := layout.Write(t.Context(), out, data)
+			if out.left >= 0 {
 				break
 			} else if !errors.Is(err, errFull) {
 				t.Errorf("%v: failing write %d gave %v", c, good, err)

@@ -96,3 +96,10 @@ func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values
 }
 
 func textNode(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
+
+// TakesIntegers reports whether the value of a stage's flag may be a list of integers, as in --transpose 1,0.
+func TakesIntegers(kind stages.Kind) bool {
+	return slices.ContainsFunc(shortOptions(kind.New()), func(option Option) bool {
+		return option.typ == reflect.TypeFor[[]int]() || option.typ == reflect.TypeFor[[]int64]()
+	})
+}

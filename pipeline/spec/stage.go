@@ -84,7 +84,8 @@ func (d *decoder) stage(name, value *yaml.Node) (stages.Stage, error) {
 		}
 		return nil, d.errorf(name, "unknown stage %s; %s", describe(name), advice)
 	}
-	switch stage := kind.New(); {
+	stage := kind.New()
+	switch {
 	case value == nil || isNull(value):
 		return stage, nil
 	case value.Kind == yaml.MappingNode:
