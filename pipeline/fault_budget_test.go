@@ -1,10 +1,17 @@
 package pipeline
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tproc/tproc/internal/catalog"
+	"github.com/tproc/tproc/internal/must"
 )
 
 func TestPlanPastTheBudgetIsRefused(t *testing.T) {
@@ -23,5 +30,24 @@ func TestPlanPastTheBudgetIsRefused(t *testing.T) {
 			len(y.outputs()) > 0 {
 			t.Errorf("%s: %v", want, err)
 		}
+	}
+}
+
+func TestACatalogRefusesAJoinPastTheBudget(t *testing.T) {
+	var entries []string
+	for i := range 1000 {
+		entries = append(entries, fmt.Sprintf(`"t%d":{"dtype":"U8","shape":[1],"data_offsets":[%[1]d,%d]}`, i, i+1))
+	}
+	header := "{" + strings.Join(entries, ",") + "}"
+	content := slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), []byte(header), make([]byte, len(entries)))
+	path := filepath.Join(t.TempDir(), "many.safetensors")
+	if err := os.WriteFile(path, content, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	p := Pipeline{Input: Input{Paths: slices.Repeat([]string{path}, 400), Join: Concat}, Memory: LeastMemory}
+	found := must.Get(catalog.Find(t.Context(), *p.job(Options{})))
+	defer found.Close()
+	if _, err := found.Open(t.Context(), 0); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "joined files") {
+		t.Errorf("got %v", err)
 	}
 }

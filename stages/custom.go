@@ -40,7 +40,9 @@ func EachTensor(name string, apply func(step *Step, t *Tensor) error) Stage {
 }
 
 // AllTensors gives a stage that calls apply once for each file or model, with all the tensors that it takes, in order.
-// The tensors that apply returns replace them, and may be more or fewer. The rules of [EachTensor] hold for apply.
+// The tensors that apply returns replace them, and may be more or fewer. It takes tensors of any type and shape,
+// unless Only or Skip is set. Like that of [EachTensor], apply may be called more than once.
+// In a table, one call may pick rows or add tensors, but not both.
 //
 // The output keeps the input's order. A tensor made by [Tensor.Copy] or [Concat] goes where its (first) source was,
 // which in a model folder means the same weights file. A tensor from [Step.Open] goes after the last one taken.

@@ -18,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
@@ -146,6 +147,35 @@ func TestAStageWithTwoInputs(t *testing.T) {
 
 // A run never resumes past a caller's stage, whose code may have changed. But the shards of a cluster run compare
 // the same digest of their inputs, so they show that it covers the second input.
+func TestASecondInputComesWithItsScales(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const name = "model.layers.0.self_attn.q_proj.weight"
+	delta := matrices{name: {254, -2, 4, 508}}
+	delta.write(t, "delta/model.safetensors")
+	check(t, os.WriteFile("delta/config.json", []byte(`{"model_type": "llama"}`), 0o666))
+	matrices{name: {1, 1, 1, 1}}.write(t, "in.safetensors")
+
+	check(t, convert(t, "delta", "w8a8/", &stages.Quantize{Scheme: "w8a8"}))
+	check(t, convert(t, "delta", name+".npy", &stages.Quantize{To: tensor.Int8, Scale: stages.Parameter{Values: []float64{2}}}))
+	check(t, convert(t, "w8a8/model.safetensors", "plain.safetensors", &stages.Dequantize{To: tensor.Float32}))
+
+	check(t, convert(t, "in.safetensors", "got.safetensors", addFrom(name+".npy")))
+	matrices{name: {255, -1, 5, 255}}.expectIn(t, "got.safetensors") // a scale of 2 clamps 508
+	check(t, convert(t, "in.safetensors", "got.safetensors", addFrom("w8a8/model.safetensors")))
+	check(t, convert(t, "in.safetensors", "want.safetensors", addFrom("plain.safetensors")))
+	if !bytes.Equal(must.Get(os.ReadFile("got.safetensors")), must.Get(os.ReadFile("want.safetensors"))) {
+		t.Error("a weights file gave other values than it does when it is dequantized first")
+	}
+
+	// The same holds for the parameter of a built-in stage.
+	subtract := &stages.Normalize{Mean: stages.Parameter{Path: "mean.npy"}}
+	matrices{"m": {6, 6}}.write(t, "m.safetensors")
+	check(t, convert(t, "m.safetensors", "mean.npy",
+		&stages.Slice{Index: "0, :1"}, &stages.Quantize{To: tensor.Int8, Scale: stages.Parameter{Values: []float64{2}}}))
+	check(t, convert(t, "in.safetensors", "got.safetensors", subtract))
+	matrices{name: {-5, -5, -5, -5}}.expectIn(t, "got.safetensors")
+}
+
 func TestASecondInputCountsInTheDigest(t *testing.T) {
 	t.Chdir(t.TempDir())
 	matrices{"a": make([]float32, 1<<20)}.write(t, "in.safetensors")
@@ -285,7 +315,18 @@ func TestOtherColumnsFollowACallersStage(t *testing.T) {
 		{stages.AllTensors("mine", func(_ *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {
 			y := tensors[0].Copy()
 			return append(tensors, y), errors.Join(y.Rename("y"), y.Pick(0, tensor.Range{Start: 2, Count: 1}))
-		}), `[{"id":2,"text":"c","x":[4,5],"y":[4,5]}]`},
+		}), "both picks rows and adds columns"},
+		{stages.AllTensors("mine", func(step *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {
+			y := must.Get(must.Get(step.Open("in.arrows")).Tensor("x"))
+			return []*stages.Tensor{y}, errors.Join(tensors[0].Pick(0, backwards), y.Pick(0, backwards))
+		}), "both picks rows and adds columns"},
+		{stages.AllTensors("mine", func(_ *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {
+			y := tensors[0].Copy()
+			return append(tensors, y), y.Rename("y")
+		}), `{"id":2,"text":"c","x":[4,5],"y":[4,5]}`},
+		{stages.AllTensors("mine", func(_ *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {
+			return tensors, tensors[0].Pick(0, tensor.Range{Start: 2, Count: 1})
+		}), `[{"id":2,"text":"c","x":[4,5]}]`},
 		{each(func(x *stages.Tensor) error { return x.Transpose() }), mixed},
 		{each(func(x *stages.Tensor) error { return x.Reshape(2, 4) }), mixed},
 		{stages.AllTensors("mine", func(_ *stages.Step, tensors []*stages.Tensor) ([]*stages.Tensor, error) {

@@ -12,7 +12,8 @@ import (
 type Step struct{ step *runner.Step }
 
 // Open reads the header of a second input: a file of one or more tensors, at a path or URL that is resolved
-// as a [Parameter]'s is. Calling it for each tensor is cheap, since the header is read once for each file processed.
+// as a [Parameter]'s is. Quantized tensors come with their scales, from the file or its sidecar.
+// Calling it for each tensor is cheap, since the header is read once for each file processed.
 // Like any input, the file may not be an output of the run, and a change to it makes the outputs out of date.
 func (s *Step) Open(path string) (*Input, error) {
 	opened, err := s.step.Input(path)
@@ -28,7 +29,7 @@ type Input struct {
 	opened *runner.Input
 }
 
-// Names lists the file's tensors. A format without names, such as npy, has one tensor, whose name is empty.
+// Names lists the file's tensors. A format without names, such as npy, has one tensor, which is named after the file.
 func (in *Input) Names() []string {
 	names := make([]string, len(in.opened.Tensors))
 	for i, stored := range in.opened.Tensors {

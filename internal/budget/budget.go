@@ -23,6 +23,7 @@ type Budget struct {
 	garbage   int64 // room for garbage, so that the collector can rest
 	limitHeap bool
 	inputs    int
+	sharers   int64 // see ShareAmongInputs
 
 	mu sync.Mutex
 	// The plan's size, which grows with the number of files, tensors and stages, and not with the data.
@@ -66,16 +67,19 @@ func New(memory int64, threads int, remote bool) *Budget {
 // A full pool must leave the collector room, or it would run all the time.
 func (b *Budget) poolBytes(plan int64) int64 { return max(b.Formats/2-plan, b.Formats/3) }
 
-// SetInputs tells the budget how many inputs a run has. Of several, two large ones are processed at a time.
-func (b *Budget) SetInputs(count int) { b.inputs = count }
+// SetInputs tells the budget how many inputs a job has. Of several, two large ones are processed at a time.
+func (b *Budget) SetInputs(count int) { b.inputs = max(b.inputs, count) }
+
+// ShareAmongInputs divides ReadMemory and WriteMemory among the inputs that are processed at a time.
+func (b *Budget) ShareAmongInputs() { b.sharers = b.inputsAtOnce() }
 
 func (b *Budget) inputsAtOnce() int64 { return int64(min(max(b.inputs, 1), 2)) }
 
 // ReadMemory is what the reader of one input may hold.
-func (b *Budget) ReadMemory() int64 { return b.Formats * 2 / 3 / b.inputsAtOnce() }
+func (b *Budget) ReadMemory() int64 { return b.Formats * 2 / 3 / max(b.sharers, 1) }
 
 // WriteMemory is what the writer of one output may hold.
-func (b *Budget) WriteMemory() int64 { return b.Formats / 3 / b.inputsAtOnce() }
+func (b *Budget) WriteMemory() int64 { return b.Formats / 3 / max(b.sharers, 1) }
 
 // MostMatches is how many files a listing may hold. The engine has taken none of its memory by then.
 func (b *Budget) MostMatches() int {

@@ -56,7 +56,7 @@ func (b *Budget) Hold(need Need) error {
 }
 
 func (b *Budget) planBytes(lasting, largestInput int64) int64 {
-	return lasting + largestInput*int64(min(b.inputs, 2))
+	return lasting + largestInput*b.inputsAtOnce()
 }
 
 // EngineAfterPlan returns the engine's limits once it has lent what the plan needs.

@@ -80,6 +80,7 @@ func (c *Catalog) list(ctx context.Context, env job.Env) (err error) {
 	}
 	finder := inputs.Finder{Opener: c.opener}
 	c.inputs, err = finder.Find(ctx)
+	env.Budget.SetInputs(len(c.inputs))
 	return err
 }
 

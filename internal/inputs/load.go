@@ -2,13 +2,11 @@ package inputs
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
-	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/formats"
@@ -94,18 +92,6 @@ func (o *Opener) defaultName(file File) string {
 		return "data"
 	}
 	return cmp.Or(storage.Stem(file.Path), "data")
-}
-
-// OpenForStage reads the header of a file that a stage names. The file becomes one of the source's.
-func (o *Opener) OpenForStage(ctx context.Context, s *Source, path string, oneTensor bool) (runner.Input, error) {
-	file, err := o.openParameter(ctx, s, path)
-	if err != nil {
-		return runner.Input{}, err
-	}
-	if count := len(file.Tensors); oneTensor && count != 1 {
-		return runner.Input{}, errs.Invalidf("%s holds %d tensors, and a parameter is one", path, count)
-	}
-	return runner.Input{Tensors: file.Tensors, Remote: storage.IsRemote(path)}, nil
 }
 
 // NameForError returns a tensor's name, or "" if the name is not in the file and so would only confuse.

@@ -106,6 +106,7 @@ func (o *Opener) Open(ctx context.Context, in *Input) (*Source, error) {
 		return nil, err
 	}
 	s.Files = withFollowing(s.Files)
+	s.ownFiles = len(s.opened)
 	return s, nil
 }
 
@@ -157,12 +158,23 @@ func (o *Opener) openFile(ctx context.Context, s *Source, path string) (file Fil
 	if mayHaveSidecar {
 		err = o.attachSidecar(ctx, s, &file, options)
 	}
-	for _, set := range o.sets {
-		if err == nil && set.Complete != nil {
-			err = set.Complete(ctx, o, s, &file)
-		}
+	if err == nil {
+		err = o.complete(ctx, s, &file, options)
 	}
 	return file, err
+}
+
+// complete lets each kind of set add to a file what lies in the files that belong with it.
+func (o *Opener) complete(ctx context.Context, s *Source, file *File, options format.ReadOptions) error {
+	for _, set := range o.sets {
+		if set.Complete == nil {
+			continue
+		}
+		if err := set.Complete(ctx, o, s, file, options); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (o *Opener) formatOf(ctx context.Context, in store.Input, path string) (*format.Format, error) {
@@ -278,27 +290,4 @@ func (o *Opener) ReadJSON(ctx context.Context, s *Source, path string) ([]byte, 
 	// Editors on Windows start a file with a byte-order mark.
 	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	return text, err
-}
-
-// openParameter opens a file that a stage names, once for each source.
-func (o *Opener) openParameter(ctx context.Context, s *Source, path string) (File, error) {
-	if file, ok := s.parameters[path]; ok {
-		return file, nil
-	}
-	file := File{Path: path}
-	in, err := o.OpenContent(ctx, s, path)
-	if err == nil {
-		file.Format, err = formats.Detect(in, false)
-	}
-	if err == nil {
-		file.File, err = file.Format.Read(ctx, in, o.ReaderResources())
-	}
-	if err != nil {
-		return file, errs.InFile(path, err)
-	}
-	if s.parameters == nil {
-		s.parameters = map[string]File{}
-	}
-	s.parameters[path] = file
-	return file, nil
 }

@@ -1,6 +1,10 @@
 package inputs
 
-import "context"
+import (
+	"context"
+
+	"github.com/tproc/tproc/io/format"
+)
 
 // SetReader finds and reads one kind of file set: a format whose content lies in several files, such as a model folder.
 // Package filesets has the table of them. Any of the functions may be nil.
@@ -14,7 +18,8 @@ type SetReader struct {
 	// Merge is given all the matches of a job, and leaves one of those that belong to the same set.
 	Merge func(ctx context.Context, f *Finder, matches []Match) []Match
 	// Complete is given each file that was opened by itself, and adds what lies in the files that belong with it.
-	Complete func(ctx context.Context, o *Opener, s *Source, file *File) error
+	// It reads those with the same options.
+	Complete func(ctx context.Context, o *Opener, s *Source, file *File, options format.ReadOptions) error
 }
 
 // FoundSet is a set of files that has been found. It is a WholeSet or a TableSet.

@@ -29,10 +29,11 @@ type Source struct {
 	// CountsOwnMemory is set by a set that checks for itself that its tensors fit the budget.
 	CountsOwnMemory bool
 
-	schemas    sync.Map // see format.ReadOptions
-	mu         sync.Mutex
-	opened     []store.OpenInput // all that is read: sidecars and parameter files too
-	parameters map[string]File   // by path
+	schemas   sync.Map // see format.ReadOptions
+	mu        sync.Mutex
+	opened    []store.OpenInput // all that is read: sidecars and the files of stages too
+	ownFiles  int               // how many of those the input itself has; stages opened the rest
+	forStages map[string]File   // by path
 }
 
 // File is the header of one file, or of a set of files that is read as one.
@@ -83,12 +84,10 @@ func (s *Source) Size() (size int64) {
 
 // Fingerprint differs between two openings of an input if one of its files has changed.
 func (s *Source) Fingerprint() (sum uint64) {
-	for _, in := range s.opened {
-		if _, isParameter := s.parameters[in.Name()]; !isParameter {
-			hash := fnv.New64a()
-			_, _ = hash.Write([]byte(in.Name() + "\x00" + in.Entry().Version))
-			sum += hash.Sum64()
-		}
+	for _, in := range s.opened[:s.ownFiles] {
+		hash := fnv.New64a()
+		_, _ = hash.Write([]byte(in.Name() + "\x00" + in.Entry().Version))
+		sum += hash.Sum64()
 	}
 	return sum
 }
@@ -130,7 +129,7 @@ func (s *Source) Verify() error {
 
 // Close closes the files. It reports no errors, since nothing was written to them.
 func (s *Source) Close() {
-	for _, f := range slices.Concat(s.Files, slices.Collect(maps.Values(s.parameters))) {
+	for _, f := range slices.Concat(s.Files, slices.Collect(maps.Values(s.forStages))) {
 		if f.File != nil && f.Close != nil {
 			_ = f.Close()
 		}

@@ -78,6 +78,7 @@ func New(ctx context.Context, env job.Env, stages *chain.Chain) (*Plan, error) {
 		return nil, err
 	}
 	env.Budget.SetInputs(len(all))
+	env.Budget.ShareAmongInputs()
 	if err := holdInputs(env.Budget, opener.Destination, all); err != nil {
 		return nil, err
 	}

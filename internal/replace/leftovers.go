@@ -18,9 +18,10 @@ import (
 
 // This file finds the pieces that an earlier run left, which a glob would join to the new outputs.
 
-// ParsePiece returns "x.npy" and 3 for "x-00001-of-00003.npy", and a count of 0 for a name that no split would give.
+// ParsePiece returns "x.npy" and 3 for "x-00001-of-00003.npy", and a count of 0 for any other kind of name,
+// such as one whose numbers have fewer digits.
 func ParsePiece(name string) (whole string, count int) {
-	if parsed, ok := format.ParseNumberedName(name); ok && parsed.String() == name {
+	if parsed, ok := format.ParseNumberedName(name); ok && len(name) >= len(parsed.String()) {
 		return parsed.Whole, parsed.Count
 	}
 	return name, 0

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/tproc/tproc/internal/lazy"
@@ -121,6 +122,7 @@ func (s *selection) applyToAll(step *Step, changed func(*lazy.Tensor)) error {
 	}
 
 	var tensors []*lazy.Tensor
+	added := false
 	keep := func(t *lazy.Tensor, name string, e effect) {
 		tensors = append(tensors, t)
 		s.names = append(s.names, name)
@@ -145,11 +147,22 @@ func (s *selection) applyToAll(step *Step, changed func(*lazy.Tensor)) error {
 				keep(t, old.Name, e)
 			} else {
 				keep(result, result.Name, e)
+				added = true
 			}
 			changed(result)
 		}
 		results = results[1:]
 	}
 	s.file.Tensors = tensors
+	if s.file.Rows != nil && added && s.pickedSomeRows(taken) {
+		return step.locate("", errors.New("it both picks rows and adds columns, so it is not clear which rows the other columns should keep; "+
+			"pick the rows in a stage of their own"))
+	}
 	return nil
+}
+
+// pickedSomeRows reports whether the stage picked rows in one of its results, or in a tensor that it took and then dropped.
+func (s *selection) pickedSomeRows(taken []*lazy.Tensor) bool {
+	return slices.ContainsFunc(s.effects, func(e effect) bool { return e.Rows != nil }) ||
+		slices.ContainsFunc(taken, func(t *lazy.Tensor) bool { return t.TakeMoves().Rows != nil })
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/safetensors"
 )
 
@@ -91,7 +92,7 @@ func findFolder(ctx context.Context, f *inputs.Finder, folder string) (*inputs.M
 }
 
 // complete finds the checkpoint layouts in a safetensors file that is read without its folder.
-func complete(_ context.Context, _ *inputs.Opener, _ *inputs.Source, file *inputs.File) error {
+func complete(_ context.Context, _ *inputs.Opener, _ *inputs.Source, file *inputs.File, _ format.ReadOptions) error {
 	if !file.Format.Checkpoints {
 		return nil
 	}

@@ -58,7 +58,7 @@ func piecesOf(ctx context.Context, f *inputs.Finder, path string) ([]string, err
 }
 
 // complete makes one file of a split model stand for the whole.
-func complete(ctx context.Context, o *inputs.Opener, s *inputs.Source, given *inputs.File) error {
+func complete(ctx context.Context, o *inputs.Opener, s *inputs.Source, given *inputs.File, options format.ReadOptions) error {
 	if given.Format != &gguf.Format {
 		return nil
 	}
@@ -74,7 +74,7 @@ func complete(ctx context.Context, o *inputs.Opener, s *inputs.Source, given *in
 		}
 		in, err := o.OpenContent(ctx, s, path)
 		if err == nil {
-			files[i], err = gguf.Format.Read(ctx, in, o.ReadOptions())
+			files[i], err = gguf.Format.Read(ctx, in, options)
 		}
 		if err != nil {
 			return errs.InFile(path, err)

@@ -1,0 +1,59 @@
+package inputs
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/runner"
+	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/io/formats"
+)
+
+// OpenForStage reads the header of a file that a stage names, such as a parameter. The file becomes one of the source's.
+func (o *Opener) OpenForStage(ctx context.Context, s *Source, path string, oneTensor bool) (runner.Input, error) {
+	file, known := s.forStages[path]
+	if !known {
+		var err error
+		file, err = o.openForStage(ctx, s, path)
+		if file.File != nil {
+			if s.forStages == nil {
+				s.forStages = map[string]File{}
+			}
+			s.forStages[path] = file // also after an error, so that it is closed
+		}
+		if err != nil {
+			return runner.Input{}, errs.InFile(path, err)
+		}
+	}
+	if count := len(file.Tensors); oneTensor && count != 1 {
+		return runner.Input{}, errs.Invalidf("%s holds %d tensors, and a parameter is one", path, count)
+	}
+	return runner.Input{Tensors: file.Tensors, Remote: storage.IsRemote(path)}, nil
+}
+
+// openForStage finds a file's scales as openFile does, but applies nothing that the user said about the job's input.
+func (o *Opener) openForStage(ctx context.Context, s *Source, path string) (file File, err error) {
+	in, err := o.OpenContent(ctx, s, path)
+	if err != nil {
+		return file, err
+	}
+	file.Path = path
+	if file.Format, err = formats.Detect(in, false); err != nil {
+		return file, err
+	}
+	options := o.ReaderResources()
+	if file.File, err = file.Format.Read(ctx, in, options); err != nil {
+		return file, err
+	}
+	if file.Format.SingleTensor && !in.Piped() {
+		if err := o.attachSidecar(ctx, s, &file, options); err != nil {
+			return file, err
+		}
+	}
+	for _, t := range file.Tensors {
+		t.Name = cmp.Or(t.Name, storage.Stem(path), "data")
+	}
+	err = o.complete(ctx, s, &file, options)
+	return file, err
+}
