@@ -4,10 +4,21 @@
 // data. A Session computes an array in a pass: it cuts the array into tiles (boxes small enough for a CPU's cache), and a
 // worker pulls each tile through the whole graph. So any chain of operations costs one read and one write.
 //
-// Before each pass, the planner compares tile shapes by dry runs: it runs the graph's real code on a worker that only
-// counts reads, writes and memory. It may also decide to compute some node of the graph first, into scratch space.
+// Before each pass, the tile planner compares tile shapes by dry runs: it runs the graph's real code on a worker that only
+// counts reads, writes and memory. It may also decide to spill a node of the graph: to compute it first, into scratch
+// space.
 //
-// Start reading at Session.Write (write.go), then Session.run (pass.go), the planner (tiling.go) and the workers
+// Other words that are used throughout:
+//   - A run is bytes that lie one after another, and so take one read or write.
+//   - A slab is several tiles that are gathered in memory, to be written in longer runs.
+//   - An arena is a worker's fixed block of memory, from which the buffers of each tile are cut.
+//   - An outbox is a worker's write buffer, which joins consecutive tiles into aligned writes.
+//   - A block is a box of values that share their parameters: a quantization scale and zero point.
+//   - Calibration is measuring the range of each block, to choose its parameters.
+//   - A forecast is a session that plans its passes and adds up their reads and writes, but does not run them.
+//   - A dry run is exact if it counts one given box, and worst-case if the box stands for every tile of its shape.
+//
+// Start reading at Session.Write (write.go), then Session.run (pass.go), the tile planner (tiling.go) and the workers
 // (sweep.go). Each kind of node is a type with a read method; elementwise.go has the simplest.
 package engine
 

@@ -47,7 +47,7 @@ type blockWalk[T Float] struct {
 }
 
 // band is consecutive rows of a tile. The first starts at value number at, in block number block. Each later row's blocks
-// come step after those of the row before, so a step of 0 means that all the rows share their blocks.
+// come step after the blocks of the row before, so a step of 0 means that all the rows share their blocks.
 type band struct{ at, rows, block, step int }
 
 // start prepares a walk over values, which hold a box whose axes are in the order of the orientation o.
@@ -62,7 +62,7 @@ func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast,
 	b.values = values.Bytes()
 	b.size = values.Size
 	b.widen = widen
-	b.axes[0] = blockAxis{1, 1, 0, 1}
+	b.axes[0] = blockAxis{extent: 1, block: 1, blocks: 1}
 	b.rank = 1
 	for at := len(o.axes) - 1; at >= 0; at-- {
 		axis := o.axes[at]
@@ -76,7 +76,7 @@ func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast,
 		b.add(next)
 	}
 	if b.rank == 1 {
-		b.axes[1] = blockAxis{1, 1, 0, 1}
+		b.axes[1] = blockAxis{extent: 1, block: 1, blocks: 1}
 		b.rank = 2
 	}
 }
@@ -131,19 +131,19 @@ func (b *blockWalk[T]) along(level, at, values, block, blocks int, visit func(ba
 	return bad
 }
 
-// eachPiece cuts the columns [from, to) of a row into pieces of up to most values. A piece either lies inside one block or
-// starts at the start of one, as the kernels require. It stops as eachBand does.
-func (b *blockWalk[T]) eachPiece(from, to, most int, visit func(column, n, block, group int) int) int {
+// eachSegment cuts the columns [from, to) of a row into segments of up to maxValues. A segment either lies inside one
+// block or starts at the start of a block, as the kernels require. It stops as eachBand does.
+func (b *blockWalk[T]) eachSegment(from, to, maxValues int, visit func(column, n, block, group int) int) int {
 	length, phase := int(b.axes[0].block), int(b.axes[0].phase)
-	whole := most / length * length
-	if even := length * vectorValues; most >= even {
-		whole = most / even * even
+	whole := maxValues / length * length
+	if even := length * vectorValues; maxValues >= even {
+		whole = maxValues / even * even
 	}
 	for from < to {
 		block, into := (phase+from)/length, (phase+from)%length
 		n := min(whole, to-from)
 		if into != 0 || n == 0 {
-			n = min(length-into, most, to-from)
+			n = min(length-into, maxValues, to-from)
 		}
 		if bad := visit(from, n, block, min(length, n)); bad >= 0 {
 			return bad
@@ -166,11 +166,11 @@ func (b *blockWalk[T]) widened(at, n int) []T {
 
 // rowsAtOnce is how many rows of a length to process in one call. Where it can, it makes them fill whole SIMD steps.
 func (b *blockWalk[T]) rowsAtOnce(length, rows int) int {
-	most := max(1, min(rows, len(b.strip)/2/length))
-	if most > vectorValues {
-		most &^= vectorValues - 1
+	together := max(1, min(rows, len(b.strip)/2/length))
+	if together > vectorValues {
+		together &^= vectorValues - 1
 	}
-	return most
+	return together
 }
 
 func subslice[T Float](parameters []T, from, count int) []T {

@@ -18,7 +18,7 @@ func (b *blockWalk[T]) apply(parameters [2][]T, kernel stripKernel[T]) int {
 		}
 		bad := -1
 		for row := 0; row < rows.rows && bad < 0; row++ {
-			bad = b.eachPiece(0, length, len(b.strip), func(column, n, block, group int) int {
+			bad = b.eachSegment(0, length, len(b.strip), func(column, n, block, group int) int {
 				from := rows.block + row*rows.step + block
 				count := (n + group - 1) / group
 				return b.run(rows.at+row*length+column, n, subslice(parameters[0], from, count),
@@ -41,15 +41,15 @@ func (b *blockWalk[T]) applySpread(rows band, parameters [2][]T, kernel stripKer
 		for row := 0; row < rows.rows; row += together {
 			count := min(together, rows.rows-row)
 			var spread [2][]T
-			for which, all := range parameters {
-				if all == nil {
+			for which, perBlock := range parameters {
+				if perBlock == nil {
 					continue
 				}
 				spread[which] = b.spare[which][:count*columns]
 				if row == 0 || rows.step != 0 {
 					how := kernels.Spreading{Rows: count, Columns: columns, Lead: block - (phase+from)%block, Group: block,
 						Step: rows.step}
-					kernels.Spread(b.spare[which], all[rows.block+row*rows.step+(phase+from)/block:], how)
+					kernels.Spread(b.spare[which], perBlock[rows.block+row*rows.step+(phase+from)/block:], how)
 				}
 			}
 			if bad := b.run(rows.at+row*length+from, count*columns, spread[0], spread[1], 1, kernel); bad >= 0 {
@@ -68,8 +68,8 @@ func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel strip
 		return positionOf(at, kernel(at, x, first, second, group))
 	}
 	// Repeating a few values in one more whole SIMD step is faster than doing the remainder one by one.
-	for _, piece := range [2][2]int{{0, whole}, {n - vectorValues, vectorValues}} {
-		from, count := piece[0], piece[1]
+	for _, segment := range [2][2]int{{0, whole}, {n - vectorValues, vectorValues}} {
+		from, count := segment[0], segment[1]
 		first, second, group := first, second, min(group, count)
 		if len(first) > 1 {
 			first, second = subslice(first, from, count), subslice(second, from, count)

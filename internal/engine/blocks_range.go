@@ -33,12 +33,12 @@ func widenRanges(b *blockWalk[float32], low, high []float32) {
 type ranges struct {
 	*blockWalk[float32]
 	low, high     []float32
-	length, width int // of a row, and of the piece of one that is converted at once
+	length, width int // of a row, and of the segment of a row that is converted at once
 }
 
 // fold folds x, which holds a row's values from column from on. The row starts in block firstBlock.
 func (r *ranges) fold(x []float32, from, firstBlock int) {
-	r.eachPiece(from, from+len(x), math.MaxInt32, func(column, n, block, group int) int {
+	r.eachSegment(from, from+len(x), math.MaxInt32, func(column, n, block, group int) int {
 		kernels.RangeGroups(r.low[firstBlock+block:], r.high[firstBlock+block:], x[column-from:][:n], group)
 		return -1
 	})

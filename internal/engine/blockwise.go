@@ -13,7 +13,7 @@ type Blockwise[T Float] struct {
 	To            tensor.Type
 	Kernel        BlockKernel[T]
 	// Counting, if set, is a Kernel that also counts something. So that no value is counted twice, it runs only
-	// in the passes that write the result, and not in those that measure it.
+	// in the passes that write the result, and not in the passes that only measure it.
 	Counting BlockKernel[T]
 	Fault    Fault
 }
@@ -35,7 +35,7 @@ func MapBlocks[T Float](a Array, how Blockwise[T]) Array {
 	if how.Second != nil {
 		how.Second = Convert(how.Second, floatType[T]())
 	}
-	return &blockwise[T]{described{how.To, a.Shape()}, a, widener[T](a.Type()), how}
+	return &blockwise[T]{described: described{typ: how.To, shape: a.Shape()}, input: a, widen: widener[T](a.Type()), how: how}
 }
 
 func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {

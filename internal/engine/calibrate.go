@@ -8,7 +8,11 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Calibration is the scales and zero points that the range of each block of an array gives.
+// float32Size is the bytes of a scale, a zero point, or one end of a range.
+const float32Size = 4
+
+// Calibration is the quantization parameters of an array. To calibrate is to measure the lowest and highest value of each
+// block, and to choose a scale and a zero point that cover that range.
 type Calibration struct {
 	// Values equals the array that was measured. Quantizing Values, and not the original, lets a tile read its input only
 	// once.
@@ -17,7 +21,7 @@ type Calibration struct {
 }
 
 // calibration computes scales and zero points. If a tile can hold whole blocks, they are measured inside the tile that
-// needs them, and kept in scratch space for the pass that writes them. Otherwise measuring takes a pass of its own.
+// needs them, and kept in scratch space for the pass that writes them. Otherwise measuring takes a separate pass.
 type calibration struct {
 	values    Array
 	block     tensor.Shape
@@ -25,16 +29,16 @@ type calibration struct {
 	quantizer *kernels.Quantizer
 	symmetric bool
 	fault     func(block tensor.Shape) error
-	results   [2]*calibrated
+	results   [2]*calibrated // the scales and the zero points, as in the pairs below
 
-	surveyed sync.Once
-	order    orientation // the order in which the values are stored
-	passCost float64     // of measuring in a pass of its own
+	orderAndCostOnce sync.Once   // see findOrderAndCost
+	order            orientation // the order in which the values are stored
+	passCost         float64     // of measuring in a separate pass
 
 	scratch [2]store.Scratch
-	kept    [2]*stored
+	kept    [2]*stored // the parameters that have been measured, as they lie in scratch
 	keptBox *Box       // the blocks that kept holds
-	keepers sync.Mutex // one tile may measure a block again while another stores or reads it
+	keptMu  sync.Mutex // one tile may measure a block again while another writes or reads its parameters
 	keeping bool       // the running pass adds to kept
 }
 
@@ -58,7 +62,7 @@ func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmet
 	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer,
 		symmetric: symmetric, fault: fault}
 	for which := range c.results {
-		c.results[which] = &calibrated{described{tensor.Float32, grid}, c, which}
+		c.results[which] = &calibrated{described: described{typ: tensor.Float32, shape: grid}, of: c, which: which}
 	}
 	return Calibration{c.values, c.results[0], c.results[1]}
 }
@@ -87,22 +91,25 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	c := r.of
 	if c.keptBox != nil && c.keptBox.contains(blocks) {
 		if c.keeping {
-			c.keepers.Lock()
-			defer c.keepers.Unlock()
+			c.keptMu.Lock()
+			defer c.keptMu.Unlock()
 		}
 		return c.kept[r.which].read(w, blocks)
 	}
 	if view, ok := w.recall(r, blocks); ok {
 		return view, nil
 	}
-	if w.isDry() && w.dry.takesAsStored(c) {
-		return c.keptIn(w, nil).read(w, blocks)
+	if w.isDry() {
+		if w.dry.assumesSpilled(c) {
+			return c.keptIn(w, nil).read(w, blocks)
+		}
+		w.dry.noteSpillCandidate(c)
 	}
 	low, high, err := c.measure(w, c.elementsOf(w, blocks), blocks)
 	if err != nil {
 		return low, err
 	}
-	results := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
+	results := [2]tensor.View{w.newView(blocks.Shape, float32Size), w.newView(blocks.Shape, float32Size)}
 	if w.isDry() {
 		w.dry.noteCalibration(c, blocks, c.runsOf(w, blocks))
 	} else if err := c.calibrate(w, results, low.Bytes(), high.Bytes(), blocks, c.keeping); err != nil {
@@ -113,6 +120,7 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	return results[r.which], nil
 }
 
+// elementsOf gives the box of the values that lie in a box of blocks.
 func (c *calibration) elementsOf(w *worker, blocks Box) Box {
 	box := w.box(len(c.block))
 	for axis, extent := range c.values.Shape() {
@@ -134,8 +142,8 @@ func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View
 		return low, high, err
 	}
 	values, o := w.flatten(values, 0)
-	grid := o.turn(w, w.viewOf(nil, blocks.Shape, 4)).Shape
-	low, high = w.newView(grid, 4), w.newView(grid, 4)
+	grid := o.turn(w, w.viewOf(nil, blocks.Shape, float32Size)).Shape
+	low, high = w.newView(grid, float32Size), w.newView(grid, float32Size)
 	var walk blockWalk[float32]
 	walk.start(w, values, c.widen, o, box, c.block)
 	if !w.isDry() {
@@ -161,8 +169,8 @@ func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []b
 	}
 	turned := Box{c.order.permute(w, blocks.Start), c.order.permute(w, blocks.Shape)}
 	grid := c.order.permute(w, c.results[0].shape)
-	c.keepers.Lock()
-	defer c.keepers.Unlock()
+	c.keptMu.Lock()
+	defer c.keptMu.Unlock()
 	for which, result := range results {
 		if c.scratch[which] == nil {
 			continue

@@ -11,12 +11,12 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// This file keeps measured parameters in scratch space, and measures them in a pass of their own.
+// This file keeps measured parameters in scratch space, and measures them in a separate pass.
 
-// survey finds, by a dry run, the order in which the values are stored and the cost of measuring them all. It is put off
-// until a pass is planned, because a placeholder array cannot be read even in a dry run.
-func (c *calibration) survey() {
-	c.surveyed.Do(func() {
+// findOrderAndCost sets c.order and c.passCost, by a dry run of all the values. That is put off until a pass is planned,
+// because a placeholder array cannot be read even in a dry run.
+func (c *calibration) findOrderAndCost() {
+	c.orderAndCostOnce.Do(func() {
 		w := &worker{dry: &dryRun{worstCase: true}}
 		view, _ := c.values.read(w, Whole(c.values.Shape())) // a dry run cannot fail
 		c.order = orientation{slices.Clone(w.orientationOf(view.Strides).axes), make([]int64, len(c.block))}
@@ -26,17 +26,17 @@ func (c *calibration) survey() {
 }
 
 // keptIn gives the scales or zero points as they lie in scratch space. They are in the same order as the stored values, so
-// that those of one tile are a few long runs.
+// that the parameters of one tile are a few long runs.
 func (c *calibration) keptIn(w *worker, scratch io.ReaderAt) *stored {
-	c.survey()
+	c.findOrderAndCost()
 	kept := inCOrder(tensor.Float32, c.results[0].shape, scratch)
-	copy(kept.strides, c.order.restore(w, w.viewOf(nil, c.order.permute(w, kept.shape), 4)).Strides)
+	copy(kept.strides, c.order.restore(w, w.viewOf(nil, c.order.permute(w, kept.shape), float32Size)).Strides)
 	return kept
 }
 
 // runsOf counts the runs that the parameters of a box of blocks make in scratch space.
 func (c *calibration) runsOf(w *worker, blocks Box) int64 {
-	c.survey()
+	c.findOrderAndCost()
 	return runsIn(c.order.permute(w, blocks.Shape), c.order.permute(w, c.results[0].shape))
 }
 
@@ -57,26 +57,28 @@ func (c *calibration) makeRoom(session *Session) {
 	}
 }
 
-func (c *calibration) storeCost() float64 {
-	c.survey()
+func (c *calibration) spillCost() float64 {
+	c.findOrderAndCost()
 	return c.passCost
 }
 
-func (*calibration) decline() bool { return false }
+func (*calibration) declineSpill() bool { return false }
 
-// store measures all the blocks. It takes them in chunks, so that the ranges of one chunk fit in a little memory.
-func (c *calibration) store(ctx context.Context, session *Session) error {
+// spill measures all the blocks, a batch at a time, so that the ranges of one batch fit in a little memory.
+func (c *calibration) spill(ctx context.Context, session *Session) error {
 	c.makeRoom(session)
 	grid := Whole(c.results[0].shape)
 	t := tiler{engine: session.engine, pass: &pass{box: grid, produce: func(w *worker, blocks Box) (tensor.View, error) {
-		w.dry.keptRuns += c.runsOf(w, blocks)
+		w.dry.parameterRuns += c.runsOf(w, blocks)
 		return c.values.read(w, c.elementsOf(w, blocks))
 	}}}
-	chunk := t.shrinkSlab(grid.Shape, session.engine.arenaSize/64, false, false)
+	// A block takes four float32s: its range, scale and zero point. So a batch takes a quarter of an arena's size.
+	maxBlocks := session.engine.arenaSize / 4 / (4 * float32Size)
+	batch := t.shrinkSlab(grid.Shape, maxBlocks, false, false)
 	var w worker
-	for i := range cellsIn(grid.Shape, chunk) {
+	for i := range cellsIn(grid.Shape, batch) {
 		w.reset()
-		if err := c.storeChunk(ctx, session, &w, w.cell(grid, chunk, i)); err != nil {
+		if err := c.measureBatch(ctx, session, &w, w.cell(grid, batch, i)); err != nil {
 			return err
 		}
 	}
@@ -84,36 +86,36 @@ func (c *calibration) store(ctx context.Context, session *Session) error {
 	return nil
 }
 
-// storeChunk measures a box of blocks in one pass. A block may span many tiles, so each tile's ranges are merged under a
+// measureBatch measures a box of blocks in one pass. A block may span many tiles, so each tile's ranges are merged under a
 // lock.
-func (c *calibration) storeChunk(ctx context.Context, session *Session, owner *worker, chunk Box) error {
-	low, high := make([]float32, chunk.Shape.Count()), make([]float32, chunk.Shape.Count())
+func (c *calibration) measureBatch(ctx context.Context, session *Session, owner *worker, batch Box) error {
+	low, high := make([]float32, batch.Shape.Count()), make([]float32, batch.Shape.Count())
 	var mu sync.Mutex
-	err := session.run(ctx, &pass{box: c.elementsOf(owner, chunk), produce: func(w *worker, box Box) (tensor.View, error) {
+	err := session.run(ctx, &pass{box: c.elementsOf(owner, batch), produce: func(w *worker, box Box) (tensor.View, error) {
 		blocks := w.blocksOver(box, c.block, c.values.Shape())
 		tileLow, tileHigh, err := c.measure(w, box, blocks)
-		merged := [2]tensor.View{w.newView(blocks.Shape, 4), w.newView(blocks.Shape, 4)}
+		merged := [2]tensor.View{w.newView(blocks.Shape, float32Size), w.newView(blocks.Shape, float32Size)}
 		if err != nil || w.isDry() {
 			return tileLow, err
 		}
-		var sofar [2]tensor.View
+		var inBatch [2]tensor.View
 		mu.Lock()
 		defer mu.Unlock()
-		for i, all := range [2][]float32{low, high} {
-			sofar[i] = chunk.within(w.viewOf(tensor.AsBytes(all), chunk.Shape, 4), blocks)
-			layout.Copy(merged[i], sofar[i])
+		for i, batchEnds := range [2][]float32{low, high} {
+			inBatch[i] = batch.within(w.viewOf(tensor.AsBytes(batchEnds), batch.Shape, float32Size), blocks)
+			layout.Copy(merged[i], inBatch[i])
 		}
 		for _, tile := range [2]tensor.View{tileLow, tileHigh} {
 			kernels.RangeRows(tensor.As[float32](merged[0].Data), tensor.As[float32](merged[1].Data),
 				tensor.As[float32](tile.Bytes()))
 		}
-		layout.Copy(sofar[0], merged[0])
-		layout.Copy(sofar[1], merged[1])
+		layout.Copy(inBatch[0], merged[0])
+		layout.Copy(inBatch[1], merged[1])
 		return tileLow, nil
 	}})
 	if err != nil || session.forecast != nil {
 		return err
 	}
-	results := [2]tensor.View{owner.newView(chunk.Shape, 4), owner.newView(chunk.Shape, 4)}
-	return c.calibrate(owner, results, tensor.AsBytes(low), tensor.AsBytes(high), chunk, true)
+	results := [2]tensor.View{owner.newView(batch.Shape, float32Size), owner.newView(batch.Shape, float32Size)}
+	return c.calibrate(owner, results, tensor.AsBytes(low), tensor.AsBytes(high), batch, true)
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// mostLazyJoined is the most computed arrays that Join concatenates lazily. Every dry run of a
-// concatenation visits each input, so for more of them it is faster to copy each to scratch space.
-const mostLazyJoined = 64
+// maxLazyJoined is the most computed arrays that Join concatenates lazily. Every dry run of a concatenation visits each
+// input, so with more inputs it is faster to spill them.
+const maxLazyJoined = 64
 
 // concatenated is its inputs side by side along one axis.
 type concatenated struct {
@@ -25,7 +25,7 @@ type concatenated struct {
 //
 // Planning a pass takes time in proportion to the number of inputs, unless they are stored in C order and axis is 0.
 func Concat(arrays []Array, axis int) Array {
-	c := &concatenated{described: described{arrays[0].Type(), arrays[0].Shape().Clone()}, axis: axis}
+	c := &concatenated{described: described{typ: arrays[0].Type(), shape: arrays[0].Shape().Clone()}, axis: axis}
 	c.shape[axis] = 0
 	for _, a := range arrays {
 		if extent := a.Shape()[axis]; extent > 0 {
@@ -40,6 +40,7 @@ func Concat(arrays []Array, axis int) Array {
 	case len(c.inputs) == 1:
 		return c.inputs[0]
 	case c.shape[:axis].Count() == 1 && allStoredDense(c.inputs) && !slices.ContainsFunc(c.inputs, isStoredForwardOnly):
+		// In C order, the inputs simply follow one another.
 		return joinStored(c.inputs, c.shape)
 	}
 	return c
@@ -51,8 +52,8 @@ func Join(arrays []Array, shape tensor.Shape) Array {
 	if allStoredDense(arrays) {
 		return joinStored(arrays, shape)
 	}
-	if len(arrays) > mostLazyJoined || !areWholeRows(arrays, shape) {
-		return &spill{described: described{arrays[0].Type(), shape}, contents: arrays}
+	if len(arrays) > maxLazyJoined || !areWholeRows(arrays, shape) {
+		return &spillableArray{described: described{typ: arrays[0].Type(), shape: shape}, contents: arrays}
 	}
 	rows := make([]Array, len(arrays))
 	for i, a := range arrays {
@@ -75,7 +76,7 @@ func areWholeRows(arrays []Array, shape tensor.Shape) bool {
 func allStoredDense(arrays []Array) bool {
 	for _, a := range arrays {
 		s, ok := a.(*stored)
-		if !ok || !s.view().IsDense() || s.swap != arrays[0].(*stored).swap {
+		if !ok || !s.view().IsDense() || s.swapWidth != arrays[0].(*stored).swapWidth {
 			return false
 		}
 	}
@@ -83,10 +84,11 @@ func allStoredDense(arrays []Array) bool {
 }
 
 // isStoredForwardOnly reports whether a stored array comes from a pipe or a decompressor.
-// The planner must know whether such bytes are used twice, which joinStored would hide.
+// The tile planner must know whether such bytes are used twice, which joinStored would hide.
 func isStoredForwardOnly(a Array) bool { return a.(*stored).source.forwardOnly() }
 
-// joinStored joins the byte ranges of arrays that pass allStoredDense. The planner then sees one source, however many there are.
+// joinStored joins the byte ranges of arrays for which allStoredDense holds. The tile planner then sees one source,
+// however many arrays there are.
 func joinStored(arrays []Array, shape tensor.Shape) Array {
 	var segments format.Segments
 	var checks []*check
@@ -100,7 +102,7 @@ func joinStored(arrays []Array, shape tensor.Shape) Array {
 		remote = remote || s.source.remote
 	}
 	data := segments.Data()
-	data.Swap = arrays[0].(*stored).swap
+	data.Swap = arrays[0].(*stored).swapWidth
 	joined := newStored(arrays[0].Type(), shape, data, remote)
 	joined.source.checks = checks
 	return joined
@@ -127,16 +129,16 @@ func (c *concatenated) startOf(input int) int64 {
 	return c.ends[input-1]
 }
 
-// heldBy narrows an interval to the indices that one input holds.
-func (c *concatenated) heldBy(input int, wanted interval) interval {
+// rangeIn narrows an interval to the indices that one input holds.
+func (c *concatenated) rangeIn(input int, wanted interval) interval {
 	return interval{max(wanted.start, c.startOf(input)), min(wanted.end, c.ends[input])}
 }
 
-// readInput reads a box from one input, with the given interval in place of the box's own along the axis.
-func (c *concatenated) readInput(w *worker, input int, box Box, held interval) (tensor.View, error) {
+// readInput reads from one input the box whose range along the joined axis is inputRange, and which is otherwise box.
+func (c *concatenated) readInput(w *worker, input int, box Box, inputRange interval) (tensor.View, error) {
 	inInput := Box{w.copyOf(box.Start), w.copyOf(box.Shape)}
-	inInput.Start[c.axis] = held.start - c.startOf(input)
-	inInput.Shape[c.axis] = held.length()
+	inInput.Start[c.axis] = inputRange.start - c.startOf(input)
+	inInput.Shape[c.axis] = inputRange.length()
 	return c.inputs[input].read(w, inInput)
 }
 
@@ -152,14 +154,14 @@ func (c *concatenated) read(w *worker, box Box) (tensor.View, error) {
 	result := w.newView(box.Shape, c.typ.Size())
 	start := w.mark()
 	for input := first; input < end; input++ {
-		held := c.heldBy(input, wanted)
-		view, err := c.readInput(w, input, box, held)
+		inputRange := c.rangeIn(input, wanted)
+		view, err := c.readInput(w, input, box, inputRange)
 		if err != nil {
 			return view, err
 		}
 		to := result
 		to.Shape = view.Shape
-		to.Offset = (held.start - wanted.start) * result.Strides[c.axis]
+		to.Offset = (inputRange.start - wanted.start) * result.Strides[c.axis]
 		w.preload(view)
 		layout.Copy(to, view)
 		w.rewind(start)

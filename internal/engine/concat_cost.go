@@ -6,116 +6,127 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// The planner costs a tile shape by a dry run of the pass's first tile. In a concatenation, later tiles read
-// other inputs, which may cost more. So this dry run tries the tile on every input that the pass reads,
-// and notes the average of their costs and the largest of their needs for memory.
+// This file is the dry run of a concatenation. The tile planner makes two kinds of dry run:
+//   - An exact one counts the reads of one given box. The planner starts with one of the whole pass, which records
+//     the range of each concatenation that the pass reads.
+//   - A worst-case one is of the pass's first tile, and stands for every tile of that shape. Later tiles read other
+//     inputs, which may cost more. So it tries a sample tile on every input in the recorded range, and counts the
+//     average of their costs and the largest of their needs for memory.
 
 func (c *concatenated) dryRun(w *worker, box Box) (tensor.View, error) {
-	tile := box.along(c.axis)
-	all := w.dry.intervalOf(c, tile)
-	first, end := c.touched(all)
-	if end-first == 1 && !w.dry.worstCase {
-		return c.readInput(w, first, box, tile)
+	// passRange is the indices along the axis that this dry run accounts for.
+	passRange := box.along(c.axis)
+	if w.dry.worstCase {
+		passRange = w.dry.withRecordedRange(c, passRange)
+	} else {
+		w.dry.recordRange(c, passRange)
+		if first, end := c.touched(passRange); end-first == 1 {
+			return c.readInput(w, first, box, passRange)
+		}
 	}
 	result := w.newView(box.Shape, c.typ.Size())
-	resultAt := w.dry.lastBuffer
-	start := w.mark()
-	var memory int64
-	var groups []*storableGroup
-	for input := first; input < end; input++ {
-		listed := len(w.dry.storables)
-		need, err := c.dryRunInput(w, input, box, all)
-		if err != nil {
-			return result, err
-		}
-		memory = max(memory, need)
-		groups = addToGroups(groups, w.dry.storables[listed:])
-		w.dry.storables = w.dry.storables[:listed]
-		w.rewind(start)
-	}
-	for _, group := range groups {
-		w.dry.storables = append(w.dry.storables, group)
-	}
-	w.bytes(memory)
-	w.dry.lastBuffer = resultAt
+	w.countTemporaries(func() { c.dryRunInputs(w, box, passRange) })
 	return result, nil
 }
 
-// dryRunInput notes one input's share of the cost of a box, in a pass that reads the interval all.
-// It returns the memory that the input needs.
-func (c *concatenated) dryRunInput(w *worker, input int, box Box, all interval) (memory int64, err error) {
+// dryRunInputs counts the reads of the inputs in passRange. They are read one at a time, so they share their memory.
+func (c *concatenated) dryRunInputs(w *worker, box Box, passRange interval) {
+	first, end := c.touched(passRange)
+	start := w.mark()
+	var memory int64
+	var groups []*spillGroup
+	for input := first; input < end; input++ {
+		listed := len(w.dry.spillCandidates)
+		inputMemory := c.dryRunInput(w, input, box, passRange)
+		memory = max(memory, inputMemory)
+		// Move the candidates that this input added from the list into the groups.
+		groups = addToGroups(groups, w.dry.spillCandidates[listed:])
+		w.dry.spillCandidates = w.dry.spillCandidates[:listed]
+		w.rewind(start)
+	}
+	for _, group := range groups {
+		w.dry.spillCandidates = append(w.dry.spillCandidates, group)
+	}
+	w.bytes(memory)
+}
+
+// dryRunInput counts one input's share of the cost of the average tile, and returns the memory that the input needs.
+func (c *concatenated) dryRunInput(w *worker, input int, box Box, passRange interval) (memory int64) {
 	r := w.dry
-	tile, held := box.along(c.axis), c.heldBy(input, all)
-	sample := sampleTile(tile, held)
+	tile := box.along(c.axis)
+	inputRange := c.rangeIn(input, passRange)
+	sample := sampleTile(tile, inputRange)
 	before := *r
 	used := w.used
-	if _, err := c.readInput(w, input, box, sample); err != nil {
-		return 0, err
-	}
-	// The pass reads held/sample such boxes from this input, in all/tile tiles.
-	weight := float64(held.length()) / float64(sample.length()) * float64(tile.length()) / float64(all.length())
+	_, _ = c.readInput(w, input, box, sample) // a dry run cannot fail
+
+	// It takes samplesInInput reads like that one to cover the input, and their cost is spread over all the tiles.
+	samplesInInput := float64(inputRange.length()) / float64(sample.length())
+	weight := samplesInInput * float64(tile.length()) / float64(passRange.length())
 	r.extraCost = before.extraCost + weight*(r.extraCost-before.extraCost)
-	r.keptRuns = before.keptRuns + int64(weight*float64(r.keptRuns-before.keptRuns))
-	// The edges of tiles may cut an input anywhere. Two tiles then read the same bytes if the cut is inside a block,
-	// or if it leaves short gaps in their reads, which a sample of the whole input does not show.
-	mayCut := tile.length() < all.length() && held.length() > 1
-	mayReread := mayCut && (r.blockReads > before.blockReads || sample == held)
+	r.parameterRuns = before.parameterRuns + int64(weight*float64(r.parameterRuns-before.parameterRuns))
+
+	// The edge between two tiles may fall anywhere in this input. Both tiles then read some of the same bytes if the edge
+	// cuts a block, or if each reads through short gaps that hold the other's elements. A sample that is the whole input
+	// has no such edge, so it cannot show those gaps, and they must be assumed.
+	edgeMayCutInput := tile.length() < passRange.length() && inputRange.length() > 1
+	readsBlocks := r.blockReads > before.blockReads
+	sampleIsWholeInput := sample == inputRange
+	mayReread := edgeMayCutInput && (readsBlocks || sampleIsWholeInput)
 	for i := len(before.sources); i < len(r.sources); i++ {
 		r.sources[i].weight *= weight
 		r.sources[i].reread = r.sources[i].reread || mayReread
 	}
-	return w.used - used, nil
+	return w.used - used
 }
 
-// sampleTile gives the interval that stands for all the tiles of one input: the first that lies wholly inside it,
-// or else as much of the input as a tile holds.
-func sampleTile(firstTile, held interval) interval {
+// sampleTile gives the interval that stands for all the tiles of one input: the first tile that lies wholly inside
+// the input, or else as much of the input as a tile holds.
+func sampleTile(firstTile, inputRange interval) interval {
 	step := firstTile.length()
-	length := min(step, held.length())
-	toNextEdge := ((firstTile.start-held.start)%step + step) % step
-	start := min(held.start+toNextEdge, held.end-length)
+	length := min(step, inputRange.length())
+	toNextEdge := ((firstTile.start-inputRange.start)%step + step) % step
+	start := min(inputRange.start+toNextEdge, inputRange.end-length)
 	return interval{start, start + length}
 }
 
-// intervalOf gives the interval of a concatenation that a box stands for. That is its own in an exact dry run,
-// which records it, and all that the pass reads in a worst-case one.
-func (r *dryRun) intervalOf(c *concatenated, box interval) interval {
-	all, known := r.concatenations[c]
-	if known {
-		all = interval{min(all.start, box.start), max(all.end, box.end)}
-	} else {
-		all = box
-	}
-	if r.worstCase {
-		return all
-	}
+// recordRange notes that the pass reads an interval of c. A graph may read c in several places.
+func (r *dryRun) recordRange(c *concatenated, read interval) {
 	if r.concatenations == nil {
 		r.concatenations = map[*concatenated]interval{}
 	}
-	r.concatenations[c] = all
-	return box
+	r.concatenations[c] = r.withRecordedRange(c, read)
 }
 
-// storableGroup is one storable from each input of a concatenation. The planner stores all or none of them:
-// a tile may fit only once all are stored, and weighing each alone would take quadratic time.
-type storableGroup struct {
-	members []storable
-	has     map[storable]bool
+// withRecordedRange extends an interval of c to include all that recordRange has noted.
+func (r *dryRun) withRecordedRange(c *concatenated, read interval) interval {
+	recorded, ok := r.concatenations[c]
+	if !ok {
+		return read
+	}
+	return interval{min(recorded.start, read.start), max(recorded.end, read.end)}
 }
 
-// addToGroups adds an input's first storable to the first group, its second to the second, and so on.
-func addToGroups(groups []*storableGroup, storables []storable) []*storableGroup {
-	for i, s := range storables {
+// spillGroup is one spillable node from each input of a concatenation. The tile planner spills all of them or none: a tile
+// may fit only once all are spilled, and weighing each alone would take quadratic time.
+type spillGroup struct {
+	members []spillable
+	has     map[spillable]bool
+}
+
+// addToGroups adds an input's first candidate to the first group, its second candidate to the second group, and so on.
+func addToGroups(groups []*spillGroup, candidates []spillable) []*spillGroup {
+	for i, s := range candidates {
 		if i == len(groups) {
-			groups = append(groups, &storableGroup{has: map[storable]bool{}})
+			groups = append(groups, &spillGroup{has: map[spillable]bool{}})
 		}
 		groups[i].add(s)
 	}
 	return groups
 }
 
-func (g *storableGroup) add(s storable) {
-	if nested, ok := s.(*storableGroup); ok {
+func (g *spillGroup) add(s spillable) {
+	if nested, ok := s.(*spillGroup); ok {
 		for _, member := range nested.members {
 			g.add(member)
 		}
@@ -125,28 +136,29 @@ func (g *storableGroup) add(s storable) {
 	}
 }
 
-func (g *storableGroup) storeCost() (cost float64) {
+func (g *spillGroup) spillCost() (cost float64) {
 	for _, member := range g.members {
-		cost += member.storeCost()
+		cost += member.spillCost()
 	}
 	return cost
 }
 
-func (g *storableGroup) store(ctx context.Context, session *Session) error {
+func (g *spillGroup) spill(ctx context.Context, session *Session) error {
 	for _, member := range g.members {
-		if err := member.store(ctx, session); err != nil {
+		if err := member.spill(ctx, session); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (g *storableGroup) decline() bool {
-	forGood := true
+// declineSpill tells every member. The decision is permanent only if it is so for all of them.
+func (g *spillGroup) declineSpill() bool {
+	permanent := true
 	for _, member := range g.members {
-		if !member.decline() {
-			forGood = false
+		if !member.declineSpill() {
+			permanent = false
 		}
 	}
-	return forGood
+	return permanent
 }

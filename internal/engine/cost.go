@@ -2,7 +2,7 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// The planner's estimates of costs, in nanoseconds with the files in the page cache. Only the ratios matter.
+// The tile planner's estimates of costs, in nanoseconds with the files in the page cache. Only the ratios matter.
 const (
 	readCallCost = 800
 	readByteCost = 0.08
@@ -18,7 +18,7 @@ const (
 	// The page cache holds both ends of a write in small pages, which cost more. A short write is nothing but ends.
 	writeEdgeBytes    = 256 << 10
 	writeEdgeByteCost = 0.13
-	keptRunCost       = 500 // scratch space may be memory or a file
+	scratchRunCost    = 500 // scratch space may be memory or a file
 	tileCost          = 4000
 	passCost          = 50_000
 	// Each byte of a tile's working memory has a cost, which is higher for those beyond the second-level cache.
@@ -53,7 +53,7 @@ func readCost(calls, bytes int64) float64 {
 
 // transfers is the cost of a box's reads and writes.
 func (r *dryRun) transfers() float64 {
-	cost := float64(r.writeBytes)*writeByteCost + float64(r.keptRuns)*keptRunCost + r.extraCost
+	cost := float64(r.writeBytes)*writeByteCost + float64(r.parameterRuns)*scratchRunCost + r.extraCost
 	if r.outboxBlock > 0 {
 		cost += float64(r.writeBytes) / float64(r.outboxBlock) * writeCallCost
 	} else {
@@ -61,7 +61,7 @@ func (r *dryRun) transfers() float64 {
 	}
 	for _, use := range r.sources {
 		switch {
-		case !use.source.remote || r.assumes(use.source):
+		case !use.source.remote || r.assumesSpilled(use.source):
 			cost += use.weight * readCost(use.calls, use.bytes)
 		case use.calls > remoteStreams:
 			cost += use.weight * (float64(use.bytes)*remoteByteCost + float64(use.calls)*remoteCallCost)

@@ -8,14 +8,20 @@ const (
 	writeRunBytes = 4 << 10
 )
 
-// CutAxis gives the axis along which it is cheapest to cut an array into pieces that are computed separately. A tie goes
-// to the outermost axis. For an array that no pass has read, the answer is the same on every machine.
-func CutAxis(a Array, pieces int64) (best int) {
+// CutAxis gives the axis along which it is cheapest to cut an array into a number of slices, for shards to compute
+// separately. A tie goes to the outermost axis.
+//
+// Each shard calls it for itself, and the slices fit together only if all get the same answer. So the costs are integers
+// that depend on nothing about the machine. No pass may have read the array yet, because a pass may spill some of it.
+func CutAxis(a Array, sliceCount int64) (best int) {
 	shape := a.Shape()
-	least := int64(-1)
-	for axis := 0; axis < len(shape) && shape.Count() > 0; axis++ {
+	if shape.Count() == 0 {
+		return 0
+	}
+	bestCost := int64(-1)
+	for axis := range shape {
 		box := Whole(shape.Clone())
-		box.Shape[axis] = tensor.CeilDiv(shape[axis], pieces)
+		box.Shape[axis] = tensor.CeilDiv(shape[axis], sliceCount)
 		w := &worker{dry: &dryRun{}}
 		_, _ = a.read(w, box) // a dry run reads nothing, and so cannot fail
 		cost := box.Shape.Count()*int64(a.Type().Size()) + runsIn(box.Shape, shape)*writeRunBytes
@@ -24,8 +30,8 @@ func CutAxis(a Array, pieces int64) (best int) {
 				cost += use.bytes + use.calls*readRunBytes
 			}
 		}
-		if least < 0 || cost < least {
-			best, least = axis, cost
+		if bestCost < 0 || cost < bestCost {
+			best, bestCost = axis, cost
 		}
 	}
 	return best

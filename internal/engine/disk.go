@@ -9,14 +9,14 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// The planner's costs assume that files are in the page cache, where short runs are cheap. On a disk they are not. So a
-// file that fits the cache is first read in order, and a larger one is rearranged in two passes of long runs.
+// The tile planner's costs assume that files are in the page cache, where short runs are cheap. On a disk short runs are
+// slow. So a file that fits the cache is first read in order, and a larger file is rearranged in two passes of long runs.
 
 const (
-	// diskRun is the length from which runs cost a disk little more than their bytes.
+	// diskRun is the length from which a run costs a disk little more than its bytes do.
 	diskRun = 256 << 10
-	// leastForDisk is the size below which a file is read as planned, cached or not.
-	leastForDisk = 16 << 20
+	// minBytesForDisk is the size below which a file is read as planned, cached or not.
+	minBytesForDisk = 16 << 20
 )
 
 // fitsCache reports whether an input fits in half the page cache. The rest is for the output and for other programs.
@@ -24,15 +24,19 @@ func (e *Engine) fitsCache(bytes int64) bool {
 	return bytes < (e.cacheBytes()-e.slabSize)/2
 }
 
-// warm reads a file in order, if it is not in the page cache and the pass would read most of it in short runs. The
-// argument use is how the whole pass reads it, and each is how one tile does.
-func (s *Session) warm(ctx context.Context, use, each sourceUse) error {
-	src := use.source
+// warm reads a file in order, if it is not in the page cache and the pass would read most of it in short runs. passUse is
+// how the whole pass reads the file, and tileUse is how one tile does.
+func (s *Session) warm(ctx context.Context, passUse, tileUse sourceUse) error {
+	src := passUse.source
 	file, local := src.reader.(store.CachedFile)
 	span := src.high - src.low
-	const readAround = 16 << 10
-	if !local || s.forecast != nil || span < leastForDisk || each.calls < 2 || each.bytes/each.calls >= diskRun ||
-		use.bytes+use.calls*readAround < span/2 || file.InCache(src.low, span) || !s.engine.fitsCache(span) {
+	if !local || s.forecast != nil || span < minBytesForDisk {
+		return nil
+	}
+	const readAround = 16 << 10 // about how much more than it is asked for the system reads from the disk
+	shortRuns := tileUse.calls >= 2 && tileUse.bytes/tileUse.calls < diskRun
+	readsMost := passUse.bytes+passUse.calls*readAround >= span/2
+	if !shortRuns || !readsMost || file.InCache(src.low, span) || !s.engine.fitsCache(span) {
 		return nil
 	}
 	bytes := byteRange(src.reader, src.low, span, src.remote)
@@ -63,15 +67,16 @@ func (t *tiler) diskSlabs(plan tiling, whole *dryRun) (reading, writing tensor.S
 	if shortest >= diskRun/2 || max(calls, r.writeCalls) < 2 || t.engine.fitsCache(read) {
 		return nil, nil
 	}
-	most := t.engine.slabShare() / size
-	reading = t.shrinkSlab(t.pass.box.Shape, most, false, false)
-	writing = t.shrinkSlab(t.pass.box.Shape, most, true, true)
+	maxElements := t.engine.slabShare() / size
+	reading = t.shrinkSlab(t.pass.box.Shape, maxElements, false, false)
+	writing = t.shrinkSlab(t.pass.box.Shape, maxElements, true, true)
 	if reading == nil || overlap(reading, writing).Count()*size < 2*shortest {
 		return nil, nil
 	}
 	return reading, writing
 }
 
+// overlap gives the shape that two boxes share if they start at the same index.
 func overlap(a, b tensor.Shape) tensor.Shape {
 	both := a.Clone()
 	for axis := range both {
@@ -81,7 +86,7 @@ func overlap(a, b tensor.Shape) tensor.Shape {
 }
 
 // runInTwo runs a pass as two. The first reads long runs and writes chunks to scratch space,
-// and the second reads the chunks and writes long runs. A chunk is where a slab of each pass overlap.
+// and the second reads the chunks and writes long runs. A chunk is the overlap of a slab of each pass.
 func (s *Session) runInTwo(ctx context.Context, p *pass, reading, writing tensor.Shape) error {
 	scratch := s.newFullScratch(p.box.Shape.Count() * int64(p.size))
 	defer s.dropScratch(scratch)
@@ -111,7 +116,7 @@ type scratchChunks struct {
 
 func (c *scratchChunks) chunkBytes() int64 { return c.chunk.Count() * int64(c.size) }
 
-// put stores a slab of the first pass, in which every chunk is one run.
+// put writes a slab of the first pass, in which every chunk is one run.
 func (c *scratchChunks) put(w *worker, slab Box, dense tensor.View) error {
 	if w.isDry() {
 		w.dry.writeCalls += cellsIn(slab.Shape, c.chunk)
@@ -141,8 +146,13 @@ func (c *scratchChunks) get(w *worker, box Box) (tensor.View, error) {
 		})
 	}
 	return result, c.each(w, box, func(chunk Box, index int64) error {
-		strides := w.viewOf(nil, chunk.Shape, c.size).Strides
-		from := stored{described{tensor.Opaque("", c.size), chunk.Shape}, c.source, index * c.chunkBytes(), strides, 0}
+		strides := w.stridesOf(chunk.Shape, c.size)
+		from := stored{
+			described: described{typ: tensor.Opaque("", c.size), shape: chunk.Shape},
+			source:    c.source,
+			offset:    index * c.chunkBytes(),
+			strides:   strides,
+		}
 		return w.copyFromChunk(result, box, chunk, &from)
 	})
 }

@@ -8,33 +8,36 @@ import (
 )
 
 // dryRun is what reading one box would take. Each array's read method fills it in, in place of moving data.
+//
+// An exact dry run counts just the given box. In a worst-case one the box stands for every tile of its shape, wherever
+// that lies: it is taken to straddle as many blocks as any such tile can, and to meet every input of a concatenation.
 type dryRun struct {
-	worstCase bool     // assume that the box straddles as many blocks as any box of its shape can
-	assumed   storable // cost the graph as if this node were already in scratch space
-	keeps     bool     // measured parameters are kept for a later pass
+	worstCase       bool      // otherwise the dry run is exact
+	assumedSpilled  spillable // cost the graph as if this node were already in scratch space
+	keepsParameters bool      // measured parameters are kept for a later pass
 	// load, if set, gets each range of a local file that would be read.
 	load func(file io.ReaderAt, offset, length int64)
 	// concatenations has the interval of each concatenation that the whole pass reads.
 	concatenations map[*concatenated]interval
 
-	lastBuffer   int64 // where in the arena the latest buffer starts; -1 for a view of a mapped file
-	resultAt     int64 // the same, if that buffer holds the result in C order; otherwise -1
-	memory       int64
-	sources      []sourceUse
-	writeCalls   int64
-	writeBytes   int64
-	keptRuns     int64      // runs of measured parameters that are written to scratch space
-	outboxBlock  int64      // the length of the writes, if they go through an outbox
-	inPlace      int64      // bytes that are used where they are mapped
-	revisits     bool       // the tile reads its values twice
-	extraCost    float64    // added to the cost of the reads as plain file reads; negative where a mapping is cheaper
-	blockReads   int        // how often the box was rounded out to blocks of several elements
-	storables    []storable // those not yet stored, outermost first
-	calibrations []calibrationUse
-	widened      bool // more than the box was read, to have whole blocks
-	sparse       bool // the reads cover elements that no tile needs
-	impossible   bool // some node cannot be read until it is stored
-	inParameter  bool // the read in progress is of parameters; see reading
+	lastBuffer      int64 // where in the arena the latest buffer starts; -1 for a view of a mapped file
+	resultAt        int64 // lastBuffer, if that holds the result in C order; otherwise -1
+	memory          int64
+	sources         []sourceUse
+	writeCalls      int64
+	writeBytes      int64
+	parameterRuns   int64       // how many writes it takes to keep the measured scales in scratch space
+	outboxBlock     int64       // the length of the writes, if they go through an outbox
+	inPlace         int64       // bytes that are used where they are mapped
+	revisits        bool        // the tile reads its values twice
+	extraCost       float64     // added to the cost of the reads as plain file reads; negative where a mapping is cheaper
+	blockReads      int         // how often the box was rounded out to blocks of several elements
+	spillCandidates []spillable // the nodes that could be spilled, outermost first
+	calibrations    []calibrationUse
+	widened         bool // more than the box was read, to have whole blocks
+	sparse          bool // the reads cover elements that no tile needs
+	impossible      bool // some node cannot be read until it is spilled
+	inParameter     bool // the read in progress is of parameters; see reading
 }
 
 // sourceUse is how a box, or a pass, reads a source.
@@ -49,6 +52,7 @@ type sourceUse struct {
 	last       bool // nothing reads these bytes after the pass
 }
 
+// calibrationUse is the blocks of a calibration that a box measures.
 type calibrationUse struct {
 	*calibration
 	blocks Box
@@ -63,10 +67,10 @@ func (r *dryRun) noteRead(s *source, start, calls, bytes int64, gaps bool) {
 		earlier.reread = true
 		return
 	}
-	r.sources = append(r.sources, sourceUse{source: s, start: start, calls: calls, bytes: bytes, weight: 1, reread: gaps ||
-		r.inParameter})
+	reread := gaps || r.inParameter
+	r.sources = append(r.sources, sourceUse{source: s, start: start, calls: calls, bytes: bytes, weight: 1, reread: reread})
 	if s.remote {
-		r.takesAsStored(s)
+		r.noteSpillCandidate(s)
 	}
 }
 
@@ -93,34 +97,32 @@ func (r *dryRun) remoteBytes() (bytes int64) {
 	return bytes
 }
 
-// takesAsStored reports whether this dry run assumes that s is stored. If not, it lists s as a candidate for storing.
-func (r *dryRun) takesAsStored(s storable) bool {
-	if r.assumes(s) {
-		return true
+// noteSpillCandidate lists s as a node that the tile planner could spill, unless this dry run assumes that it has.
+func (r *dryRun) noteSpillCandidate(s spillable) {
+	if !r.assumesSpilled(s) && !slices.Contains(r.spillCandidates, s) {
+		r.spillCandidates = append(r.spillCandidates, s)
 	}
-	if !slices.Contains(r.storables, s) {
-		r.storables = append(r.storables, s)
-	}
-	return false
 }
 
-func (r *dryRun) assumes(s storable) bool {
-	if group, ok := r.assumed.(*storableGroup); ok {
+// assumesSpilled reports whether this dry run counts s as if it were already in scratch space.
+func (r *dryRun) assumesSpilled(s spillable) bool {
+	if group, ok := r.assumedSpilled.(*spillGroup); ok {
 		return group.has[s]
 	}
-	return s == r.assumed
+	return s == r.assumedSpilled
 }
 
 func (r *dryRun) noteCalibration(c *calibration, blocks Box, runs int64) {
-	if r.keeps {
-		r.keptRuns += runs
+	if r.keepsParameters {
+		r.parameterRuns += runs
 	}
 	if !slices.ContainsFunc(r.calibrations, func(use calibrationUse) bool { return use.calibration == c }) {
 		r.calibrations = append(r.calibrations, calibrationUse{c, blocks.clone()})
 	}
 }
 
-// reading calls read, and notes whether what it reads are parameters, which other tiles and passes read too.
+// reading calls read with inParameter set as given. Reads of parameters count as repeated, because other tiles and passes
+// need the same scales.
 func (r *dryRun) reading(parameter bool, read func() (tensor.View, error)) (tensor.View, error) {
 	outer := r.inParameter
 	r.inParameter = parameter

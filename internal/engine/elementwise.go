@@ -5,7 +5,8 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Kernel fills dst from as many elements of src, which is read-only. It returns the position of one that it refuses, or -1.
+// Kernel fills dst from as many elements of src, which is read-only. It returns the position of an element that it
+// refuses, or -1.
 type Kernel func(dst, src []byte) (bad int)
 
 type elementwise struct {
@@ -17,10 +18,10 @@ type elementwise struct {
 
 // Map applies a kernel to every element, in no set order. Fault may be nil if the kernel refuses nothing.
 func Map(a Array, to tensor.Type, kernel Kernel, fault Fault) Array {
-	return &elementwise{described{to, a.Shape()}, a, kernel, fault}
+	return &elementwise{described: described{typ: to, shape: a.Shape()}, input: a, kernel: kernel, fault: fault}
 }
 
-// Retype takes the same bytes for another type of the same size.
+// Retype reinterprets the bytes as another type of the same size, as ndarray.view does.
 func Retype(a Array, to tensor.Type) Array {
 	if a.Type() == to {
 		return a
@@ -33,7 +34,7 @@ func Retype(a Array, to tensor.Type) Array {
 	return Map(a, to, nil, nil)
 }
 
-// Convert casts a numeric array to a type that holds its values, or else to their nearest.
+// Convert casts a numeric array. A value that the type cannot hold becomes the nearest value that it can.
 // A float too large for a float type becomes infinity.
 func Convert(a Array, to tensor.Type) Array {
 	if a.Type() == to {

@@ -11,7 +11,7 @@ import (
 // Limits is the threads and memory that an Engine may use.
 type Limits struct {
 	Threads int
-	Arena   int64 // bytes for each thread's tile
+	Arena   int64 // bytes of each thread's arena: the memory from which the buffers of its tile are cut
 	Slabs   int64 // bytes for gathering tiles into long writes
 	// Window is how many bytes of a mapped file each thread may keep resident. It is a power of two, or 0 to map nothing.
 	Window int64
@@ -52,7 +52,7 @@ func (e *Engine) Threads() int { return cap(e.workers.idle) }
 // Moved gives the bytes read and written so far, scratch space included.
 func (e *Engine) Moved() (read, written int64) { return e.read.Load(), e.written.Load() }
 
-// count moves a worker's counts of bytes into the engine's.
+// count adds the bytes that a worker has moved to the engine's totals, and resets the worker's counts.
 func (e *Engine) count(w *worker) {
 	e.read.Add(w.bytesRead)
 	e.written.Add(w.bytesWritten)
@@ -65,7 +65,7 @@ func (e *Engine) Close() {
 	e.slabs.close()
 }
 
-// pool is a bounded channel of workers; their arenas are the memory budget.
+// pool holds the idle workers. Their number is fixed, which bounds the memory of their arenas.
 type pool struct {
 	idle      chan *worker
 	arenaSize int64

@@ -7,8 +7,8 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
-// longLoad is the length from which reading a range in order beats asking for it. The system then reads ahead
-// by itself, and into large pages, which take a fraction of the time to make and to reclaim.
+// longLoad is the length from which reading a range in order is faster than asking the system to prefetch it. The system
+// then reads ahead by itself, and into large pages, which take a fraction of the time to make and to reclaim.
 const longLoad = 4 << 20
 
 // loadAhead brings each slab's input from the disk in long runs, before its tiles ask for short ones.

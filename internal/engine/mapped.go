@@ -13,10 +13,11 @@ import (
 const (
 	pagesInWindow = 4
 	cacheLine     = 64
-	// A tile can use only one view in the window. Reads shorter than 1/shortReadsInPage of a page leave it to longer ones.
+	// A tile can hold only one view of the window. So a read shorter than 1/shortReadsInPage of a page does not use the
+	// mapping, and leaves the window for a longer read.
 	shortReadsInPage = 32
-	// A view is used in place only if it spans at most sieveRatio times the bytes that it holds.
-	sieveRatio = 8
+	// A view is used in place only if it spans at most maxSpanRatio times the bytes that it holds.
+	maxSpanRatio = 8
 )
 
 // window is the range of a mapped file that a worker keeps resident. Its size counts towards the memory budget.
@@ -93,7 +94,7 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 	}
 	size := wanted.Shape.Count() * int64(wanted.Size)
 	calls := r.total / r.length
-	inPlace := calls == 1 && r.total <= min(w.window.reach(), sieveRatio*size)
+	inPlace := calls == 1 && r.total <= min(w.window.reach(), maxSpanRatio*size)
 	cost := w.mappedCost(wanted, inPlace)
 	if cost >= readCost(calls, r.total) {
 		return got, false
@@ -114,13 +115,13 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 	if s.source.sum != nil && !w.isDry() {
 		s.source.sum.add(got.Data, offset)
 	}
-	if s.swap > 1 {
+	if s.swapWidth > 1 {
 		swapped := got.Data
 		if inPlace {
 			swapped = w.bytes(r.total)
 			w.window.viewed = false
 		}
-		kernels.Swap(swapped, got.Data, s.swap)
+		kernels.Swap(swapped, got.Data, s.swapWidth)
 		got.Data = swapped
 	}
 	return got, true
@@ -139,14 +140,15 @@ func (w *worker) viewMapped(file store.MappedFile, wanted tensor.View, span int6
 func (w *worker) gatherMapped(file store.MappedFile, wanted tensor.View) tensor.View {
 	got := w.newView(wanted.Shape, wanted.Size)
 	if !w.isDry() {
-		piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.spanOf(piece) <= w.window.reach() })
-		_ = w.copyPieces(got, wanted, piece, func(cellView tensor.View) (tensor.View, error) { // cannot fail
+		cellShape := w.cellThatFits(wanted, func(cell tensor.View) bool { return w.spanOf(cell) <= w.window.reach() })
+		_ = w.copyCells(got, wanted, cellShape, func(cellView tensor.View) (tensor.View, error) { // cannot fail
 			return w.window.show(file, cellView, w.spanOf(cellView)), nil
 		})
 	}
 	return got
 }
 
+// spanOf is the distance from a view's first byte to the end of its last element.
 func (w *worker) spanOf(view tensor.View) int64 { return w.runsOf(view, math.MaxInt64/2).total }
 
 func (w *worker) mappedCost(view tensor.View, inPlace bool) float64 {

@@ -74,7 +74,7 @@ func (o orientation) index(box Box, position int64) tensor.Shape {
 }
 
 // flatten gives a view's elements without gaps, and their order, for a kernel whose results take resultSize bytes each. It
-// keeps the order that they have, unless the results are wider: then it is cheaper to copy to C order now.
+// keeps the order that they have in memory, unless the results are wider: then it is cheaper to copy to C order now.
 func (w *worker) flatten(view tensor.View, resultSize int) (tensor.View, orientation) {
 	if resultSize <= view.Size {
 		o := w.orientationOf(view.Strides)

@@ -16,14 +16,15 @@ type outbox struct {
 	offset int64  // of the bytes, in the array
 }
 
-const mostOutboxBlock = 512 << 10
+const maxOutboxBlock = 512 << 10
 
+// outboxBlock is the length to which writes are aligned: a power of two, and at most a quarter of an arena.
 func (e *Engine) outboxBlock() int64 {
-	return min(mostOutboxBlock, int64(1)<<(bits.Len64(uint64(e.arenaSize))-3))
+	return min(maxOutboxBlock, int64(1)<<(bits.Len64(uint64(e.arenaSize))-3))
 }
 
 // outboxBytes is the memory that an outbox takes for runs of up to longest bytes.
-func outboxBytes(block, longest int64) int64 { return (block+longest+63)&^63 + stagger }
+func outboxBytes(block, longest int64) int64 { return roundUpToCacheLine(block+longest) + stagger }
 
 func (w *worker) openOutbox(to *sink, block, longest int64) {
 	w.outbox = outbox{to: to, block: block, bytes: w.arena[:0:outboxBytes(block, longest)]}
@@ -31,24 +32,24 @@ func (w *worker) openOutbox(to *sink, block, longest int64) {
 
 func (w *worker) closeOutbox() { w.outbox = outbox{} }
 
-// extendOutbox gives the memory in which to compute a run of the array. It first sends what it holds, unless the run
-// continues that.
+// extendOutbox gives the memory in which to compute a run of the array. It first writes out the buffered bytes, unless the
+// run directly follows them.
 func (w *worker) extendOutbox(offset, length int64) (room []byte, err error) {
 	o := &w.outbox
 	if offset != o.offset+int64(len(o.bytes)) {
 		err = w.sendOutbox(true)
 		o.offset = offset
 	}
-	held := int64(len(o.bytes))
-	o.bytes = o.bytes[:held+length]
-	return o.bytes[held : held+length : held+length], err
+	buffered := int64(len(o.bytes))
+	o.bytes = o.bytes[:buffered+length]
+	return o.bytes[buffered : buffered+length : buffered+length], err
 }
 
-// sendOutbox writes the bytes up to the last block boundary, or all of them.
-func (w *worker) sendOutbox(all bool) error {
+// sendOutbox writes the buffered bytes up to the last block boundary, or with flush all of them.
+func (w *worker) sendOutbox(flush bool) error {
 	o := &w.outbox
 	ready := int64(len(o.bytes))
-	if !all {
+	if !flush {
 		last := o.offset + ready - 1
 		if placed, ok := o.to.At.(store.Placed); ok {
 			last = placed.FileOffset(last)

@@ -21,9 +21,9 @@ type pass struct {
 	last          bool  // nothing reads these elements again
 	discardScales bool  // no later pass needs the scales that this one measures
 	partial       bool  // other passes read other boxes of the same array
-	// steady asks for tiles that do not depend on whether a file is mapped, so that sums over them round the same way on
-	// every run.
-	steady bool
+	// reproducibleTiles makes the tile planner ignore whether a file can be mapped, which varies with the page cache. Sums
+	// that are taken tile by tile then round the same way every time.
+	reproducibleTiles bool
 	// diskSlab is set for the two passes of runInTwo. It fixes the slab's shape, and each slab's input is loaded ahead.
 	diskSlab tensor.Shape
 }
@@ -55,19 +55,19 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		tile = t.dryRun(plan.tile, false, true)
 	}
 	times := t.times(plan.tile)
-	// Another pass may need the same input if this one read more than its box, or if a node may yet be stored whole.
-	final := p.last && !whole.sparse && (!p.partial || len(whole.storables) == 0 && !whole.widened)
+	// Another pass may need the same input if this one read more than its box, or if a node may yet be spilled whole.
+	lastReader := p.last && !whole.sparse && (!p.partial || len(whole.spillCandidates) == 0 && !whole.widened)
 
 	forwardOnly := 0
 	for _, use := range whole.sources {
-		each := tile.use(use.source)
-		if each != nil && err == nil {
-			err = s.warm(ctx, use, *each)
+		tileUse := tile.use(use.source)
+		if tileUse != nil && err == nil {
+			err = s.warm(ctx, use, *tileUse)
 		}
-		if each != nil && readsEachByteOnce(use, *each, times) {
-			use.inOneSweep = each.calls == 1
+		if tileUse != nil && readsEachByteOnce(use, *tileUse, times) {
+			use.inOneSweep = tileUse.calls == 1
 			// If the boxes of several passes interleave in the source, a later pass may read this one's bytes as gaps.
-			use.last = final && (!p.partial || use.calls == 1)
+			use.last = lastReader && (!p.partial || use.calls == 1)
 		}
 		if err == nil {
 			err = use.source.begin(ctx, s, use)
@@ -95,42 +95,44 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	return err
 }
 
-// readsEachByteOnce reports whether the reads of a number of tiles add up to exactly those of the whole pass.
+// readsEachByteOnce reports whether the reads of all the tiles add up to exactly the bytes that the whole pass needs.
 func readsEachByteOnce(whole, tile sourceUse, tiles float64) bool {
 	return !whole.reread && !tile.reread && math.Abs(float64(tile.bytes)*tile.weight*tiles/float64(whole.bytes)-1) < 1e-12
 }
 
-// plan finds a pass's tiling, and returns it with the dry run of the whole box. First, for as long as storing some node of
-// the graph in scratch space makes the total cheaper, it stores the node that gains most.
+// plan finds a pass's tiling, and returns it with the exact dry run of the whole box. First, for as long as spilling some
+// node of the graph makes the total cheaper, it spills the node that gains most.
 func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 	for {
-		t.assumed = nil
+		t.assumedSpilled = nil
 		whole := t.dryRun(t.pass.box.Shape, true, false)
 		t.concatenations = whole.concatenations
 		plan := t.best(whole)
-		var choice storable
-		least := plan.cost
-		for _, candidate := range whole.storables {
-			if candidate.storeCost() >= least {
+		var choice spillable
+		bestCost := plan.cost
+		for _, candidate := range whole.spillCandidates {
+			if candidate.spillCost() >= bestCost {
 				continue
 			}
-			t.assumed = candidate
-			// Whatever this pass would no longer download, the pass that stores the candidate must.
-			stored := t.dryRun(t.pass.box.Shape, true, false)
-			cost := t.best(stored).cost + candidate.storeCost() + float64(whole.remoteBytes()-stored.remoteBytes())*remoteByteCost
-			if cost < least || choice == nil && math.IsInf(least, 1) {
-				choice, least = candidate, cost
+			t.assumedSpilled = candidate
+			ifSpilled := t.dryRun(t.pass.box.Shape, true, false)
+			// The bytes that this pass would no longer download are downloaded by the pass that spills the candidate.
+			download := float64(whole.remoteBytes()-ifSpilled.remoteBytes()) * remoteByteCost
+			cost := t.best(ifSpilled).cost + candidate.spillCost() + download
+			// If no tile fits yet, spill something even if that alone is not enough.
+			if cost < bestCost || choice == nil && math.IsInf(bestCost, 1) {
+				choice, bestCost = candidate, cost
 			}
 		}
-		t.assumed = nil
+		t.assumedSpilled = nil
 		if choice == nil {
 			if math.IsInf(plan.cost, 1) {
 				return plan, nil, ErrNoFit
 			}
-			whole.storables = slices.DeleteFunc(whole.storables, storable.decline)
+			whole.spillCandidates = slices.DeleteFunc(whole.spillCandidates, spillable.declineSpill)
 			return plan, whole, nil
 		}
-		if err := choice.store(ctx, s); err != nil {
+		if err := choice.spill(ctx, s); err != nil {
 			return plan, nil, err
 		}
 	}

@@ -2,13 +2,13 @@ package engine
 
 import "github.com/tproc/tproc/tensor"
 
-// Regrouping turns each run of In elements along the last axis into a run of Out elements. A row's last run may be short.
-// Bit packing, block codecs and sums are all regroupings.
+// Regrouping turns each group of In consecutive elements along the last axis into a group of Out elements. A row's last
+// group may be short. Bit packing, block codecs and sums are all regroupings.
 type Regrouping struct {
 	In, Out int64
 	To      tensor.Type
 	Length  int64 // of the result's last axis
-	// Kernel gets rows of rowIn elements, each beginning at the start of a run, and fills rows of rowOut elements. It
+	// Kernel gets rows of rowIn elements, each beginning at the start of a group, and fills rows of rowOut elements. It
 	// returns the position in src of an element that it refuses, or -1.
 	Kernel func(dst, src []byte, rowIn, rowOut int) (bad int)
 	Fault  Fault
@@ -24,18 +24,19 @@ type regrouped struct {
 func Regroup(a Array, how Regrouping) Array {
 	shape := a.Shape().Clone()
 	shape[len(shape)-1] = how.Length
-	return &regrouped{described{how.To, shape}, a, how}
+	return &regrouped{described: described{typ: how.To, shape: shape}, input: a, how: how}
 }
 
 func (r *regrouped) read(w *worker, box Box) (tensor.View, error) {
 	last := len(r.shape) - 1
-	first, runs := w.cover(box.Start[last], box.Shape[last], r.how.Out, r.how.Length)
-	runsOf := func(run, length int64) Box {
+	first, groups := w.cover(box.Start[last], box.Shape[last], r.how.Out, r.how.Length)
+	boxOfGroups := func(groupLength, length int64) Box {
 		wide := Box{w.copyOf(box.Start), w.copyOf(box.Shape)}
-		wide.Start[last], wide.Shape[last] = first*run, min(runs*run, length-first*run)
+		wide.Start[last] = first * groupLength
+		wide.Shape[last] = min(groups*groupLength, length-first*groupLength)
 		return wide
 	}
-	from, to := runsOf(r.how.In, r.input.Shape()[last]), runsOf(r.how.Out, r.how.Length)
+	from, to := boxOfGroups(r.how.In, r.input.Shape()[last]), boxOfGroups(r.how.Out, r.how.Length)
 	input, err := r.input.read(w, from)
 	if err != nil {
 		return input, err
@@ -50,6 +51,6 @@ func (r *regrouped) read(w *worker, box Box) (tensor.View, error) {
 	return to.within(result, box), nil
 }
 
-// Reusable marks an array that may be read many times, or in an order that is costly for it, so that the planner may
-// choose to compute it once, into scratch space.
-func Reusable(a Array) Array { return spillable(a) }
+// Reusable marks an array that may be read many times, or in an order that is costly for it, so that the tile planner may
+// spill it.
+func Reusable(a Array) Array { return newSpillableArray(a) }

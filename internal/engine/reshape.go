@@ -9,7 +9,7 @@ type reshaped struct {
 	groups []tensor.AxisGroup
 }
 
-// Reshape gives a another shape of as many elements.
+// Reshape gives an array another shape with the same number of elements, in C order.
 func Reshape(a Array, shape tensor.Shape) Array {
 	if shape.Equal(a.Shape()) {
 		return a
@@ -18,14 +18,16 @@ func Reshape(a Array, shape tensor.Shape) Array {
 		return FromBytes(a.Type(), shape, nil)
 	}
 	a = unshaped(a)
-	r := &reshaped{described{a.Type(), shape}, a, tensor.GroupAxes(a.Shape(), shape)}
+	r := &reshaped{described: described{typ: a.Type(), shape: shape}, input: a, groups: tensor.GroupAxes(a.Shape(), shape)}
 	if s, ok := a.(*stored); ok && r.canRestride(s.view()) {
-		return s.as(r.restride(s.view(), shape, make([]int64, len(shape))))
+		strides := make([]int64, len(shape))
+		view := r.restride(s.view(), shape, strides)
+		return s.as(view)
 	}
 	for _, group := range r.groups {
 		if len(group.From) > 1 {
 			// A tile reads whole rows of the merged axes, which may not fit in memory.
-			return spillable(r)
+			return newSpillableArray(r)
 		}
 	}
 	return r
@@ -33,7 +35,7 @@ func Reshape(a Array, shape tensor.Shape) Array {
 
 // unshaped undoes a reshape, for a caller to whom only the C order of the elements matters.
 func unshaped(a Array) Array {
-	if s, ok := a.(*spill); ok && s.copied == nil {
+	if s, ok := a.(*spillableArray); ok && s.copied == nil {
 		if r, ok := s.input.(*reshaped); ok {
 			return r.input
 		}
@@ -70,6 +72,7 @@ func (r *reshaped) canRestride(input tensor.View) bool {
 	return true
 }
 
+// restride returns a view of the same data in the new shape. It overwrites strides and uses them in the view.
 func (r *reshaped) restride(input tensor.View, shape tensor.Shape, strides []int64) tensor.View {
 	for _, group := range r.groups {
 		stride := input.Strides[group.From[len(group.From)-1]]

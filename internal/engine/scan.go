@@ -38,13 +38,14 @@ func (s *Session) scan(ctx context.Context, last bool, visit func(Tile) error, a
 				tile.Data[i] = view.Bytes()
 			}
 		}
-		w.passTurn()
+		w.releaseTurn() // the reading is done, so the next tile need not wait for the visitor
 		if w.isDry() {
 			return view, nil
 		}
 		return view, visit(tile)
 	}
-	return s.run(ctx, &pass{box: Whole(arrays[0].Shape()), last: last, discardScales: last, steady: true, produce: produce})
+	p := &pass{box: Whole(arrays[0].Shape()), last: last, discardScales: last, reproducibleTiles: true, produce: produce}
+	return s.run(ctx, p)
 }
 
 // Load gives the bytes of an array that is known to be small.
@@ -56,8 +57,8 @@ func (s *Session) Load(ctx context.Context, a Array) ([]byte, error) {
 
 var errNotZero = errors.New("not zero")
 
-// AllZero reports whether every byte of an array is zero, and stops at the first that is not.
-// A forecast cannot know, and says no.
+// AllZero reports whether every byte of an array is zero. It stops at the first other byte. In a forecast (see
+// NewForecast), which reads no data, it returns false.
 func (s *Session) AllZero(ctx context.Context, a Array) (bool, error) {
 	if s.forecast != nil {
 		return false, nil

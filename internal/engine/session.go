@@ -20,7 +20,8 @@ type Session struct {
 	forecast *Forecast
 }
 
-// Forecast is what the passes of a session would do.
+// Forecast is what the passes of a session would do if they ran: how many there are, and the bytes that they read, write
+// and keep in scratch space.
 type Forecast struct {
 	Passes                 int
 	Read, Written, Scratch int64
@@ -31,8 +32,8 @@ func (e *Engine) NewSession(scratch store.ScratchSpace) *Session {
 	return &Session{engine: e, scratch: scratch}
 }
 
-// NewForecast starts a session whose passes are planned but not run. Planning changes the arrays, so another session
-// cannot use them afterwards.
+// NewForecast starts a forecast: a session whose passes are planned and counted, but not run. Planning changes the arrays,
+// so another session cannot use them afterwards.
 func (e *Engine) NewForecast() *Session { return &Session{engine: e, forecast: &Forecast{}} }
 
 // Forecast sums the passes planned so far.

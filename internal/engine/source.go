@@ -73,12 +73,12 @@ func byteRange(reader io.ReaderAt, offset, length int64, remote bool) *stored {
 	return newStored(tensor.Uint8, tensor.Shape{length}, format.Data{Source: reader, Offset: offset}, remote)
 }
 
-func (s *source) storeCost() float64 { return float64(s.high-s.low) * (remoteByteCost + spillByteCost) }
+func (s *source) spillCost() float64 { return float64(s.high-s.low) * (remoteByteCost + spillByteCost) }
 
-func (*source) decline() bool { return false }
+func (*source) declineSpill() bool { return false }
 
-// store downloads a remote source, for a pass that would read it in small pieces.
-func (s *source) store(ctx context.Context, session *Session) error {
+// spill downloads a remote source to scratch space, for a pass that would otherwise make many short requests.
+func (s *source) spill(ctx context.Context, session *Session) error {
 	scratch := session.newFullScratch(s.high - s.low)
 	err := session.Write(ctx, byteRange(s.reader, s.low, s.high-s.low, s.remote), Destination{At: scratch})
 	if err == nil {
@@ -106,7 +106,7 @@ type check struct {
 	joined bool // the reader is one of several that were joined into the source, and has its own offsets
 }
 
-// sumRange adds a range to sum, in a pass of its own.
+// sumRange adds the bytes [from, to) to sum, in a separate pass.
 func (c *check) sumRange(ctx context.Context, session *Session, sum *crcSum, from, to int64) error {
 	return session.scan(ctx, false, func(tile Tile) error {
 		sum.add(tile.Data[0], from+tile.Box.Start[0])
@@ -114,6 +114,7 @@ func (c *check) sumRange(ctx context.Context, session *Session, sum *crcSum, fro
 	}, byteRange(c.reader, from, to-from, c.remote))
 }
 
+// verdict gives the check's error if the finished sum is wrong. A forecast has read nothing, and so finds no error.
 func (c *check) verdict(session *Session, sum *crcSum) error {
 	if session.forecast == nil && sum.value() != c.CRC {
 		return c.Mismatch
@@ -122,7 +123,7 @@ func (c *check) verdict(session *Session, sum *crcSum) error {
 }
 
 // begin prepares the source for a pass. If the pass reads each byte exactly once, it computes the checksum as it goes.
-// Otherwise the checksums are verified first, in passes of their own.
+// Otherwise the checksums are verified first, in separate passes.
 func (s *source) begin(ctx context.Context, session *Session, use sourceUse) error {
 	if session.Unchecked {
 		s.checks = nil
@@ -154,6 +155,7 @@ func (s *source) begin(ctx context.Context, session *Session, use sourceUse) err
 	return nil
 }
 
+// spans reports whether the checksum covers all the bytes of s.
 func (c *check) spans(s *source) bool {
 	return !c.joined && c.Offset <= s.low && s.high <= c.Offset+c.Length
 }

@@ -9,17 +9,19 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// storable is a node of the graph that may be computed in a pass of its own, and kept in scratch space. The planner does
-// that when it is cheaper, or is the only way to fit a tile in memory.
-type storable interface {
-	storeCost() float64
-	store(ctx context.Context, session *Session) error
-	// decline says that this pass will run without storing the node. It reports whether all later passes must do so too.
-	decline() (forGood bool)
+// spillable is a node of the graph that can be spilled: computed in a separate pass, and kept in scratch space. The tile
+// planner does that when it is cheaper, or is the only way to fit a tile in memory.
+type spillable interface {
+	// spillCost estimates the time that spill would take, in the units of cost.go.
+	spillCost() float64
+	spill(ctx context.Context, session *Session) error
+	// declineSpill tells the node that this pass will run without spilling it. It reports whether that decision is
+	// permanent, so that no later pass will spill the node either.
+	declineSpill() (permanent bool)
 }
 
-// spill is an array that may be copied to scratch space.
-type spill struct {
+// spillableArray reads its input until it is spilled, and from then on reads the copy in scratch space.
+type spillableArray struct {
 	described
 	input    Array   // nil if the array can be read only from its copy
 	contents []Array // one after another, they hold the elements in C order
@@ -27,61 +29,67 @@ type spill struct {
 
 	// For an array that is written in pieces, the first piece's pass decides for all of them whether it is copied.
 	inPieces, declined bool
-	piece              int64 // how many elements the first one has
+	pieceElements      int64 // the size of the first piece
 }
 
-// InPieces marks an array that is written in pieces, a pass for each. If each piece would read short runs of the input,
-// the planner rearranges the whole array once, into scratch space.
+// InPieces marks an array that is written in pieces, such as the files of a split, with a pass for each. If each piece
+// would read short runs of the input, the tile planner spills the whole array once, rearranged.
 func InPieces(a Array) Array {
-	if s, ok := a.(*spill); ok && s.inPieces {
+	if s, ok := a.(*spillableArray); ok && s.inPieces {
 		return a
 	}
-	s := spillable(a)
+	s := newSpillableArray(a)
 	s.inPieces = true
 	return s
 }
 
-func spillable(a Array) *spill {
-	return &spill{described: described{a.Type(), a.Shape()}, input: a, contents: []Array{a}}
+func newSpillableArray(a Array) *spillableArray {
+	return &spillableArray{described: described{typ: a.Type(), shape: a.Shape()}, input: a, contents: []Array{a}}
 }
 
-func (s *spill) read(w *worker, box Box) (tensor.View, error) {
+func (s *spillableArray) read(w *worker, box Box) (tensor.View, error) {
 	if s.inPieces && w.isDry() && !w.dry.worstCase && w.dry.load == nil {
-		s.piece = box.Shape.Count()
+		s.pieceElements = box.Shape.Count()
 	}
 	switch {
 	case s.copied != nil:
 		return s.copied.read(w, box)
 	case s.declined:
-	case w.isDry() && w.dry.takesAsStored(s):
+		return s.input.read(w, box)
+	case w.isDry() && w.dry.assumesSpilled(s):
 		return inCOrder(s.typ, s.shape, nil).read(w, box)
-	case s.input == nil:
+	case w.isDry():
+		w.dry.noteSpillCandidate(s)
+	}
+	if s.input == nil {
 		w.dry.impossible = true
 		return w.newView(box.Shape, s.typ.Size()), nil
 	}
 	return s.input.read(w, box)
 }
 
-func (s *spill) storeCost() float64 {
+func (s *spillableArray) spillCost() float64 {
 	if s.inPieces {
-		return (passCost/float64(s.shape.Count()) + float64(s.typ.Size())*spillByteCost) * float64(s.piece) // this pass's share
+		// The pieces share the cost, so this pass is charged only for the elements of one piece.
+		perElement := passCost/float64(s.shape.Count()) + float64(s.typ.Size())*spillByteCost
+		return perElement * float64(s.pieceElements)
 	}
 	return passCost + float64(Bytes(s))*spillByteCost
 }
 
-func (s *spill) decline() bool {
+func (s *spillableArray) declineSpill() bool {
 	s.declined = s.inPieces
 	return s.declined
 }
 
-func (s *spill) store(ctx context.Context, session *Session) error {
+func (s *spillableArray) spill(ctx context.Context, session *Session) error {
 	scratch := session.newFullScratch(Bytes(s))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(session.engine.Threads())
 	offset := int64(0)
 	for _, a := range s.contents {
 		if r, ok := a.(*reshaped); ok {
-			a = r.input
+			a = r.input // a reshape does not change the bytes in C order
 		}
 		to := format.Section(scratch, offset, Bytes(a))
 		group.Go(func() error { return session.Write(ctx, a, Destination{At: to}) })

@@ -14,17 +14,19 @@ import (
 const (
 	// readGap is the widest gap between wanted bytes that is cheaper to read than to skip with a second call.
 	readGap = 4096
-	// sieveBytes is how much is read at a time where most of it is gaps.
+	// To sieve is to read a range that is mostly gaps through a small buffer, and keep only the wanted elements.
+	// sieveBytes is the size of that buffer.
 	sieveBytes = 128 << 10
 )
 
-// stored is a strided array in a file, in scratch space or in memory.
+// stored is a strided array whose bytes exist already, in a file, in scratch space or in memory. It is a leaf of the
+// graph.
 type stored struct {
 	described
-	source  *source
-	offset  int64
-	strides []int64
-	swap    int
+	source    *source
+	offset    int64
+	strides   []int64
+	swapWidth int // if above 1, the data has the other byte order, and each group of this many bytes is reversed
 }
 
 // Stored is an array whose elements lie where data says. Remote means an object store, where small reads are costly.
@@ -36,7 +38,7 @@ func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Ar
 }
 
 func newStored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) *stored {
-	s := &stored{described: described{t, shape}, offset: data.Offset, strides: data.Strides, swap: data.Swap}
+	s := &stored{described: described{typ: t, shape: shape}, offset: data.Offset, strides: data.Strides, swapWidth: data.Swap}
 	if s.strides == nil {
 		s.strides = shape.Strides(t.Size())
 	}
@@ -63,7 +65,7 @@ func FromBytes(t tensor.Type, shape tensor.Shape, elements []byte) Array {
 }
 
 func inCOrder(t tensor.Type, shape tensor.Shape, reader io.ReaderAt) *stored {
-	return &stored{described: described{t, shape}, source: &source{reader: reader}, strides: shape.Strides(t.Size())}
+	return &stored{described: described{typ: t, shape: shape}, source: &source{reader: reader}, strides: shape.Strides(t.Size())}
 }
 
 func (s *stored) view() tensor.View {
@@ -72,7 +74,13 @@ func (s *stored) view() tensor.View {
 
 // as is another arrangement of the same bytes.
 func (s *stored) as(view tensor.View) *stored {
-	return &stored{described{s.typ, view.Shape}, s.source, view.Offset, view.Strides, s.swap}
+	return &stored{
+		described: described{typ: s.typ, shape: view.Shape},
+		source:    s.source,
+		offset:    view.Offset,
+		strides:   view.Strides,
+		swapWidth: s.swapWidth,
+	}
 }
 
 // read fetches the box in runs, in the order of the source, and leaves any rearranging to the caller.
@@ -91,7 +99,7 @@ func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 	if s.source.once != nil {
 		w.turnReads--
 		if w.turnReads == 0 {
-			w.passTurn()
+			w.releaseTurn()
 		}
 	}
 	return o.restore(w, got), err
@@ -144,15 +152,15 @@ func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, erro
 		rest = rest[count*r.length:]
 		return s.source.readRuns(w, buffer, r.length, offset, stride)
 	})
-	if err == nil && s.swap > 1 {
-		kernels.Swap(got.Data, got.Data, s.swap)
+	if err == nil && s.swapWidth > 1 {
+		kernels.Swap(got.Data, got.Data, s.swapWidth)
 	}
 	return got, err
 }
 
-// noteReads is the dry run of a view that is fetched in some number of pieces.
-func (s *stored) noteReads(w *worker, wanted tensor.View, r runs, pieces int64) {
-	w.dry.noteRead(s.source, wanted.Offset, max(r.total/r.length, pieces), r.total, r.gaps)
+// noteReads is the dry run of fetching a view, in at least minCalls reads.
+func (s *stored) noteReads(w *worker, wanted tensor.View, r runs, minCalls int64) {
+	w.dry.noteRead(s.source, wanted.Offset, max(r.total/r.length, minCalls), r.total, r.gaps)
 	if _, local := s.source.reader.(store.CachedFile); local && w.dry.load != nil {
 		_ = w.eachOffset(wanted.Offset, wanted.Shape[:r.outer], wanted.Strides[:r.outer], func(offset int64) error {
 			w.dry.load(s.source.reader, offset, r.length)
@@ -161,22 +169,22 @@ func (s *stored) noteReads(w *worker, wanted tensor.View, r runs, pieces int64) 
 	}
 }
 
-// sieve reads runs that are mostly gaps a piece at a time, and keeps only the elements.
+// sieve reads a view whose runs are mostly gaps. It reads sieveBytes at a time, and keeps only the elements.
 func (s *stored) sieve(w *worker, wanted tensor.View) (tensor.View, error) {
-	piece := w.pieceOf(wanted, func(piece tensor.View) bool { return w.runsOf(piece, readGap).total <= sieveBytes })
+	cellShape := w.cellThatFits(wanted, func(cell tensor.View) bool { return w.runsOf(cell, readGap).total <= sieveBytes })
 	got := w.newView(wanted.Shape, wanted.Size)
 	if w.isDry() {
 		w.bytes(sieveBytes)
-		s.noteReads(w, wanted, w.runsOf(wanted, readGap), cellsIn(wanted.Shape, piece))
+		s.noteReads(w, wanted, w.runsOf(wanted, readGap), cellsIn(wanted.Shape, cellShape))
 		return got, nil
 	}
-	return got, w.copyPieces(got, wanted, piece, func(view tensor.View) (tensor.View, error) {
+	return got, w.copyCells(got, wanted, cellShape, func(view tensor.View) (tensor.View, error) {
 		return s.fetch(w, view, w.runsOf(view, readGap))
 	})
 }
 
-// pieceOf halves a view, from its outermost axis, until it fits.
-func (w *worker) pieceOf(view tensor.View, fits func(tensor.View) bool) tensor.Shape {
+// cellThatFits halves a view, from its outermost axis, until it fits, and returns that shape.
+func (w *worker) cellThatFits(view tensor.View, fits func(tensor.View) bool) tensor.Shape {
 	view.Shape = w.copyOf(view.Shape)
 	for axis := 0; axis < len(view.Shape) && !fits(view); {
 		if view.Shape[axis] == 1 {
@@ -188,20 +196,21 @@ func (w *worker) pieceOf(view tensor.View, fits func(tensor.View) bool) tensor.S
 	return view.Shape
 }
 
-// copyPieces fills got with the pieces of a view of a source, as get finds them in memory.
-func (w *worker) copyPieces(got, wanted tensor.View, piece tensor.Shape, get func(tensor.View) (tensor.View, error)) error {
-	all := Box{w.ints(len(wanted.Shape)), wanted.Shape}
+// copyCells cuts wanted, a view of a source, into cells of one shape. It has get bring each cell into memory, and copies
+// it to its place in got.
+func (w *worker) copyCells(got, wanted tensor.View, cellShape tensor.Shape, get func(tensor.View) (tensor.View, error)) error {
+	whole := Box{w.ints(len(wanted.Shape)), wanted.Shape}
 	start := w.mark()
-	for i := range cellsIn(wanted.Shape, piece) {
-		cell := w.cell(all, piece, i)
-		view, err := get(all.within(wanted, cell))
+	for i := range cellsIn(wanted.Shape, cellShape) {
+		cell := w.cell(whole, cellShape, i)
+		view, err := get(whole.within(wanted, cell))
 		if err != nil {
 			return err
 		}
 		if w.isMapped(view) {
-			layout.CopyCold(all.within(got, cell), view)
+			layout.CopyCold(whole.within(got, cell), view)
 		} else {
-			layout.Copy(all.within(got, cell), view)
+			layout.Copy(whole.within(got, cell), view)
 		}
 		w.rewind(start)
 	}

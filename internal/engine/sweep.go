@@ -19,7 +19,7 @@ const (
 )
 
 // slabShare is the most bytes of one slab. Each starts on a cache line, which lets stores bypass the cache.
-func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ 63 }
+func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ (cacheLine - 1) }
 
 // sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next stretch of tiles. With shared slabs
 // it claims one tile at a time, and the worker that completes a slab writes it.
@@ -31,7 +31,7 @@ type sweep struct {
 	tilesPerSlab int64
 	slabs        []byte
 	next         atomic.Int64
-	stretch      int64        // the most tiles, or slabs of its own, that a worker claims at once
+	stretch      int64        // the most tiles, or unshared slabs, that a worker claims at once
 	stopAt       atomic.Int64 // the index of the earliest tile that has failed, or else the number of tiles
 	forwardOnly  int          // how many sources must be read in order
 	turn         sync.Mutex   // held from claiming a tile until it has read those sources
@@ -109,12 +109,12 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 		}
 		index, end := s.claim()
 		if index >= min(end, s.stopAt.Load()) {
-			w.passTurn()
+			w.releaseTurn()
 			return
 		}
 		for ; index < min(end, s.stopAt.Load()); index++ {
-			err := s.take(ctx, w, index, index == end-1)
-			w.passTurn()
+			err := s.computeUnit(ctx, w, index, index == end-1)
+			w.releaseTurn()
 			s.engine.count(w)
 			if err != nil {
 				s.fail(index, err)
@@ -126,13 +126,15 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 // claim gives the next stretch, [first, end). Stretches get shorter towards the end, so that the workers finish together.
 func (s *sweep) claim() (first, end int64) {
 	left := s.tiles - s.next.Load()
-	length := max(1, s.stretch/16, min(s.stretch, left/int64(2*s.engine.Threads())))
+	halfShare := left / int64(2*s.engine.Threads()) // half of one worker's share of what is left
+	shortest := max(1, s.stretch/16)                // shorter stretches would have too many unaligned writes
+	length := max(shortest, min(s.stretch, halfShare))
 	end = s.next.Add(length)
 	return end - length, min(end, s.tiles)
 }
 
-// take computes one tile, or one slab of the worker's own.
-func (s *sweep) take(ctx context.Context, w *worker, index int64, endsStretch bool) (err error) {
+// computeUnit computes one tile, or one slab that this worker fills alone.
+func (s *sweep) computeUnit(ctx context.Context, w *worker, index int64, endsStretch bool) (err error) {
 	defer w.window.catchFault(&err)
 	w.reset()
 	switch {
@@ -141,9 +143,9 @@ func (s *sweep) take(ctx context.Context, w *worker, index int64, endsStretch bo
 	case s.plan.shared:
 		return s.gatherTile(w, index)
 	case s.plan.outboxBlock > 0:
-		return s.post(w, index, endsStretch)
+		return s.computeInOutbox(w, index, endsStretch)
 	case s.plan.slab == nil:
-		return s.passTile(w, index)
+		return s.computeTile(w, index)
 	}
 	slab := w.cell(s.box, s.plan.slab, index)
 	gathered := w.newView(slab.Shape, s.size)
@@ -181,18 +183,18 @@ func (s *sweep) await(ready func() bool) bool {
 	return ready()
 }
 
-func (s *sweep) passTile(w *worker, index int64) error {
+func (s *sweep) computeTile(w *worker, index int64) error {
 	box := w.cell(s.box, s.plan.tile, index)
 	view, err := s.produce(w, box)
-	w.passTurn()
+	w.releaseTurn()
 	if err != nil || s.consume == nil {
 		return err
 	}
 	return s.deliver(w, index, box, w.detached(view))
 }
 
-// post computes a run of the output in the worker's outbox.
-func (s *sweep) post(w *worker, index int64, endsStretch bool) error {
+// computeInOutbox computes a run of the output in the worker's outbox.
+func (s *sweep) computeInOutbox(w *worker, index int64, endsStretch bool) error {
 	box := w.cell(s.box, s.plan.unit(), index)
 	size := int64(s.size)
 	room, err := w.extendOutbox(offsetOf(box.Start, s.to.shape)*size, box.Shape.Count()*size)
@@ -216,7 +218,7 @@ func (s *sweep) gatherAll(w *worker, slab Box, gathered tensor.View) error {
 		}
 		w.rewind(start)
 	}
-	w.passTurn()
+	w.releaseTurn()
 	return nil
 }
 
@@ -275,7 +277,7 @@ func (s *sweep) gatherTile(w *worker, index int64) error {
 			return err
 		}
 	}
-	w.passTurn()
+	w.releaseTurn()
 
 	s.mu.Lock()
 	buffer.tiles++

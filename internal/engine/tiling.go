@@ -12,7 +12,7 @@ import (
 type tiling struct {
 	tile tensor.Shape
 	slab tensor.Shape // nil if tiles are written as they are
-	// All workers fill a shared slab together. Otherwise each fills small ones of its own.
+	// All workers fill a shared slab together. Otherwise each worker fills small slabs alone.
 	shared bool
 	// outboxBlock is set if each slab, or tile without one, is one run of a file: see outbox.
 	outboxBlock int64
@@ -29,32 +29,32 @@ func (t tiling) unit() tensor.Shape {
 }
 
 const (
-	// leastTile is the working memory below which smaller tiles are not worth trying.
-	leastTile = 128 << 10
+	// minTileBytes is the working memory below which smaller tiles are not worth trying.
+	minTileBytes = 128 << 10
 	// ownSlabBytes is the length from which a longer write is no faster.
 	ownSlabBytes = 2 << 20
 )
 
-// tiler searches for the cheapest tiling, by halving or doubling one axis at a time.
+// tiler is the tile planner. It searches for the cheapest tiling, by halving or doubling one axis at a time.
 type tiler struct {
-	pass    *pass
-	engine  *Engine
-	assumed storable
-	worker  worker
-	// concatenations comes from the dry run of the whole pass, for those of its tiles.
+	pass           *pass
+	engine         *Engine
+	assumedSpilled spillable
+	worker         worker
+	// concatenations is recorded by the exact dry run of the whole pass, and used by the worst-case dry runs of tiles.
 	concatenations map[*concatenated]interval
 }
 
 // dryRun works out what the pass's first box of a shape would take, including its writes if consume is set.
 func (t *tiler) dryRun(shape tensor.Shape, consume, worstCase bool) *dryRun {
-	r := &dryRun{worstCase: worstCase, assumed: t.assumed, keeps: !t.pass.discardScales}
+	r := &dryRun{worstCase: worstCase, assumedSpilled: t.assumedSpilled, keepsParameters: !t.pass.discardScales}
 	if worstCase {
 		r.concatenations = t.concatenations
 	}
 	w := &t.worker
 	w.reset()
 	w.dry = r
-	if !t.pass.steady {
+	if !t.pass.reproducibleTiles {
 		w.window.size = t.engine.windowSize
 	}
 	box := Box{t.pass.box.Start, shape}
@@ -79,8 +79,8 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 	return float64(t.pass.box.Shape.Count()) / float64(shape.Count())
 }
 
-// best gives the cheapest of plain tiles, shared slabs and slabs of each worker's own. Whole is the dry run of the whole
-// box.
+// best gives the cheapest of three tilings: plain tiles, shared slabs and unshared slabs. The argument is the exact dry
+// run of the whole box.
 func (t *tiler) best(whole *dryRun) tiling {
 	shape := t.pass.box.Shape
 	if t.pass.diskSlab != nil {
@@ -90,27 +90,28 @@ func (t *tiler) best(whole *dryRun) tiling {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
 	best := t.tiles(nil, false)
+	// Slabs cannot gain much if plain tiles cost at most half as much again as moving the whole box at once.
 	nearlyIdeal := best.cost <= 1.5*(whole.transfers()+float64(whole.memory+whole.inPlace)*cachedByteCost)
 	if t.pass.consume == nil || nearlyIdeal && (best.outboxBlock > 0 || whole.remoteBytes() > 0) {
 		return best
 	}
-	try := func(most int64, shared bool) {
-		shape = t.shrinkSlab(shape, most/int64(t.pass.size), t.pass.ordered, true)
+	try := func(maxBytes int64, shared bool) {
+		shape = t.shrinkSlab(shape, maxBytes/int64(t.pass.size), t.pass.ordered, true)
 		if shape == nil {
 			return
 		}
 		slab := shape
 		if shared {
-			slab = t.widened(slab, most)
+			slab = t.widened(slab, maxBytes)
 		}
 		if gathered := t.tiles(slab, shared); gathered.cost < best.cost {
 			best = gathered
 		}
 	}
 	if !nearlyIdeal {
-		for most := t.engine.slabShare(); ; most /= 2 {
-			try(most, true)
-			if most <= 2*ownSlabBytes {
+		for maxBytes := t.engine.slabShare(); ; maxBytes /= 2 {
+			try(maxBytes, true)
+			if maxBytes <= 2*ownSlabBytes {
 				break
 			}
 		}
@@ -122,25 +123,27 @@ func (t *tiler) best(whole *dryRun) tiling {
 	}
 	shape = t.pass.box.Shape
 	own := min(ownSlabBytes, t.engine.arenaSize/2)
-	for most := own; most >= own/4; most /= 2 {
-		try(most, false)
+	for maxBytes := own; maxBytes >= own/4; maxBytes /= 2 {
+		try(maxBytes, false)
 	}
 	return best
 }
 
 // widened grows a shared slab into the room that halving has left, by up to three quarters, along the axis that gains
 // most.
-func (t *tiler) widened(slab tensor.Shape, most int64) tensor.Shape {
-	quarters := min(7, 4*most/(slab.Count()*int64(t.pass.size)))
-	best, least := slab, t.transfers(slab, true)
+func (t *tiler) widened(slab tensor.Shape, maxBytes int64) tensor.Shape {
+	const maxQuarters = 7 // the widest slab is 7/4 of the given one
+	const minExtent = 256 // shorter axes stay as they are
+	quarters := min(maxQuarters, 4*maxBytes/(slab.Count()*int64(t.pass.size)))
+	best, bestCost := slab, t.transfers(slab, true)
 	for axis, extent := range slab {
-		if extent < 256 || extent == t.pass.box.Shape[axis] {
+		if extent < minExtent || extent == t.pass.box.Shape[axis] {
 			continue
 		}
 		wider := slab.Clone()
 		wider[axis] = min(extent/4*quarters, t.pass.box.Shape[axis])
-		if cost := t.transfers(wider, true); cost < least {
-			best, least = wider, cost
+		if cost := t.transfers(wider, true); cost < bestCost {
+			best, bestCost = wider, cost
 		}
 	}
 	return best
@@ -151,10 +154,10 @@ func (t *tiler) transfers(shape tensor.Shape, writes bool) float64 {
 	return t.dryRun(shape, writes, true).transfers() * t.times(shape)
 }
 
-// shrinkSlab halves a slab until it has at most most elements, in the way that keeps its reads cheapest, and its writes
+// shrinkSlab halves a slab until it has no more than maxElements, in the way that keeps its reads cheapest, and its writes
 // too if writes is set. It gives nil if no slab is small enough.
-func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) tensor.Shape {
-	for slab != nil && slab.Count() > most {
+func (t *tiler) shrinkSlab(slab tensor.Shape, maxElements int64, ordered, writes bool) tensor.Shape {
+	for slab != nil && slab.Count() > maxElements {
 		slab = t.halved(slab, ordered, func(shape tensor.Shape) float64 { return t.transfers(shape, writes) })
 	}
 	return slab
@@ -164,7 +167,7 @@ func (t *tiler) shrinkSlab(slab tensor.Shape, most int64, ordered, writes bool) 
 // that must follow one another in C order can be halved only along their outermost axis that is longer than 1.
 func (t *tiler) halved(shape tensor.Shape, ordered bool, cost func(tensor.Shape) float64) tensor.Shape {
 	var best tensor.Shape
-	least := math.Inf(1)
+	bestCost := math.Inf(1)
 	for axis, extent := range shape {
 		if extent == 1 {
 			continue
@@ -174,8 +177,8 @@ func (t *tiler) halved(shape tensor.Shape, ordered bool, cost func(tensor.Shape)
 		if ordered {
 			return candidate
 		}
-		if c := cost(candidate); c < least*(1-1e-9) {
-			best, least = candidate, c
+		if c := cost(candidate); c < bestCost*(1-1e-9) {
+			best, bestCost = candidate, c
 		}
 	}
 	return best

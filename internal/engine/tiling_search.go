@@ -13,7 +13,7 @@ type tileSearch struct {
 	best    tiling
 	fixed   float64 // what the slabs cost, whatever their tiles
 	runCost float64 // of moving a run of a tile into its slab
-	room    int64
+	room    int64   // bytes of the arena that are left for a tile
 	// slabBlock is the outboxBlock of a slab that goes through an outbox.
 	slabBlock int64
 }
@@ -27,17 +27,17 @@ func (t *tiler) searchIn(slab tensor.Shape, shared bool) *tileSearch {
 	bytes := float64(slab.Count() * int64(t.pass.size))
 	// Only the slab's writes count here. Its tiles do the reading.
 	r.sources = nil
-	r.keptRuns = 0
+	r.parameterRuns = 0
 	r.extraCost = 0
-	each := bytes * sharedSlabByteCost
+	perSlab := bytes * sharedSlabByteCost
 	s.runCost = sharedSlabRunCost
 	if !shared {
-		each = bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*ownSlabUncachedByteCost
+		perSlab = bytes*ownSlabByteCost + max(0, bytes-cacheBytes/2)*ownSlabUncachedByteCost
 		s.runCost = ownSlabRunCost
 		s.slabBlock = r.outboxBlock
 		s.room -= outboxBytes(s.slabBlock, int64(bytes))
 	}
-	s.fixed = (r.transfers()+each)*t.times(slab) + bytes*slabStartingCost
+	s.fixed = (r.transfers()+perSlab)*t.times(slab) + bytes*slabStartingCost
 	return s
 }
 
@@ -55,7 +55,8 @@ func (s *tileSearch) consider(tile tensor.Shape) *dryRun {
 	if r.memory+outboxBytes(r.outboxBlock, r.writeBytes) > s.room {
 		r.outboxBlock = 0
 	}
-	if cost := s.fixed + (s.moving(r, tile)+r.work())*s.times(tile); !r.impossible && r.memory <= s.room && cost < s.best.cost {
+	cost := s.fixed + (s.moving(r, tile)+r.work())*s.times(tile)
+	if !r.impossible && r.memory <= s.room && cost < s.best.cost {
 		s.best.tile = tile
 		s.best.outboxBlock = max(s.slabBlock, r.outboxBlock)
 		s.best.resultAt = r.resultAt
@@ -79,7 +80,7 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 		tile = t.pass.box.Shape
 	}
 	for ; tile != nil; tile = t.halved(tile, t.pass.ordered && slab == nil, s.guide) {
-		if r := s.consider(tile); r.impossible || r.memory+r.inPlace <= min(leastTile, s.room) {
+		if r := s.consider(tile); r.impossible || r.memory+r.inPlace <= min(minTileBytes, s.room) {
 			break
 		}
 	}
@@ -91,29 +92,30 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 func (t *tiler) grown() tiling {
 	one := slices.Repeat(tensor.Shape{1}, len(t.pass.box.Shape))
 	slab := one
-	most := t.engine.slabShare() / int64(t.pass.size)
-	if most == 0 {
+	maxElements := t.engine.slabShare() / int64(t.pass.size)
+	if maxElements == 0 {
 		return tiling{cost: math.Inf(1)}
 	}
-	for next := one; next != nil; {
-		slab, next = next, doubled(next, t.pass.box.Shape, most, func(shape tensor.Shape) float64 { return t.transfers(shape, true) })
+	transfers := func(shape tensor.Shape) float64 { return t.transfers(shape, true) }
+	for next := one; next != nil; next = doubled(slab, t.pass.box.Shape, maxElements, transfers) {
+		slab = next
 	}
 	s := t.searchIn(slab, true)
 	for tile := one; tile != nil && s.consider(tile).memory <= s.room; {
-		tile = doubled(tile, slab, most, s.guide)
+		tile = doubled(tile, slab, maxElements, s.guide)
 	}
 	return s.best
 }
 
-// doubled doubles the axis that saves most for its growth, within bounds and most elements. A tie goes to the innermost.
+// doubled doubles the axis that saves most for its growth, within bounds and maxElements. A tie goes to the innermost.
 // It gives nil if no axis can grow.
-func doubled(shape, bounds tensor.Shape, most int64, cost func(tensor.Shape) float64) (best tensor.Shape) {
+func doubled(shape, bounds tensor.Shape, maxElements int64, cost func(tensor.Shape) float64) (best tensor.Shape) {
 	before := cost(shape)
 	bestGain := math.Inf(-1)
 	for axis, extent := range shape {
 		candidate := shape.Clone()
 		candidate[axis] = min(2*extent, bounds[axis])
-		if candidate[axis] == extent || candidate.Count() > most {
+		if candidate[axis] == extent || candidate.Count() > maxElements {
 			continue
 		}
 		if gain := math.Log(before/cost(candidate)) / math.Log(float64(candidate[axis])/float64(extent)); gain >= bestGain {

@@ -10,7 +10,7 @@ import (
 type rearranged struct {
 	described
 	input  Array
-	axes   []int          // for each axis of the result, that of the input
+	axes   []int          // axes[i] is the input's axis that becomes axis i
 	ranges []tensor.Range // by axis of the result
 }
 
@@ -49,21 +49,24 @@ func Transpose(a Array, axes []int) Array {
 }
 
 func rearrange(a Array, axes []int, ranges []tensor.Range) Array {
-	r := &rearranged{described{a.Type(), make(tensor.Shape, len(axes))}, a, axes, ranges}
-	changes := false
-	for axis, picked := range ranges {
-		r.shape[axis] = picked.Count
-		changes = changes || axes[axis] != axis || picked != tensor.All(a.Shape()[axis])
-	}
-	if !changes {
+	if changesNothing(a.Shape(), axes, ranges) {
 		return a
 	}
-	if s, ok := a.(*stored); ok {
-		return s.as(r.apply(s.view(), make(tensor.Shape, len(axes)), Whole(r.shape), make([]int64, len(axes))))
+	shape := make(tensor.Shape, len(axes))
+	for axis, picked := range ranges {
+		shape[axis] = picked.Count
 	}
-	if e, ok := a.(*elementwise); ok && slices.ContainsFunc(ranges, func(picked tensor.Range) bool { return abs(picked.Step) > 1 }) {
-		// Picking before the kernel runs skips the elements between the steps, so that it cannot refuse one that is not in
-		// the output.
+	r := &rearranged{described: described{typ: a.Type(), shape: shape}, input: a, axes: axes, ranges: ranges}
+	if s, ok := a.(*stored); ok {
+		origin := make(tensor.Shape, len(axes))
+		strides := make([]int64, len(axes))
+		view := r.viewOfBox(s.view(), origin, Whole(shape), strides)
+		return s.as(view)
+	}
+	skipsElements := slices.ContainsFunc(ranges, func(picked tensor.Range) bool { return abs(picked.Step) > 1 })
+	if e, ok := a.(*elementwise); ok && skipsElements {
+		// Slice before the kernel runs. Otherwise the kernel would also see the elements between the steps, and could report
+		// an error, such as an overflow, for an element that is not in the output.
 		return Map(rearrange(e.input, axes, ranges), e.typ, e.kernel, func(index tensor.Shape, value string) error {
 			before := make(tensor.Shape, len(index))
 			for axis, from := range axes {
@@ -75,8 +78,19 @@ func rearrange(a Array, axes []int, ranges []tensor.Range) Array {
 	return r
 }
 
-// apply finds a box of the result in a view of the input that begins at origin.
-func (r *rearranged) apply(input tensor.View, origin tensor.Shape, box Box, strides []int64) tensor.View {
+// changesNothing reports whether the axes are in their original order, and each range is its whole axis.
+func changesNothing(shape tensor.Shape, axes []int, ranges []tensor.Range) bool {
+	for axis, picked := range ranges {
+		if axes[axis] != axis || picked != tensor.All(shape[axis]) {
+			return false
+		}
+	}
+	return true
+}
+
+// viewOfBox returns a view of a box of the result. It shares the data of input, which holds the input array from the index
+// origin on. It overwrites strides and uses them in the view, so that a tile need not allocate.
+func (r *rearranged) viewOfBox(input tensor.View, origin tensor.Shape, box Box, strides []int64) tensor.View {
 	view := tensor.View{Data: input.Data, Offset: input.Offset, Shape: box.Shape, Strides: strides, Size: input.Size}
 	for axis, from := range r.axes {
 		picked := r.ranges[axis]
@@ -100,5 +114,5 @@ func (r *rearranged) read(w *worker, box Box) (tensor.View, error) {
 	if err != nil {
 		return input, err
 	}
-	return r.apply(input, bounds.Start, box, w.ints(len(r.axes))), nil
+	return r.viewOfBox(input, bounds.Start, box, w.ints(len(r.axes))), nil
 }

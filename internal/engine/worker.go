@@ -5,22 +5,23 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// worker is the memory in which one goroutine takes a tile through a whole graph. Buffers and shapes are cut from arenas
-// that the next tile reuses, so a tile allocates nothing.
+// worker is the memory in which one goroutine takes a tile through a whole graph. Buffers are cut from arena, and shapes
+// from integers. The next tile reuses both, so a tile allocates nothing.
 type worker struct {
-	arena    []byte
-	release  func() // the arena
-	used     int64
-	integers []int64
-	counted  int
-	memos    []memo
-	// offered is used in place of the buffer that would start at offeredAt, so that a result is computed where it is
-	// wanted.
+	arena        []byte
+	release      func() // frees the arena
+	used         int64  // bytes of the arena
+	integers     []int64
+	integersUsed int
+	memos        []memo
+	// offered, if set, is where the tile's result is wanted. It is handed out in place of the buffer that would start at
+	// offeredAt in the arena, which saves copying the result.
 	offered   []byte
 	offeredAt int64
 	outbox    outbox
 	window    window
-	// endTurn, if set, lets the next tile start. Tiles take turns because forward-only sources must be read in order.
+	// Pipes and decompressors must be read in order, so the tiles that read them take turns. endTurn is set while this
+	// tile has the turn, and lets the next tile start.
 	endTurn   func()
 	turnReads int // how many such sources the tile has yet to read
 	// Bytes moved since the last call of Engine.count.
@@ -39,7 +40,9 @@ type memo struct {
 }
 
 // stagger keeps buffers of equal size from starting in the same cache sets.
-const stagger = 5 * 64
+const stagger = 5 * cacheLine
+
+func roundUpToCacheLine(bytes int64) int64 { return (bytes + cacheLine - 1) &^ (cacheLine - 1) }
 
 // reset starts a tile.
 func (w *worker) reset() {
@@ -50,18 +53,18 @@ func (w *worker) reset() {
 
 // mark is how much of a worker's memory is in use.
 type mark struct {
-	used           int64
-	counted, memos int
-	viewed         bool
+	used                int64
+	integersUsed, memos int
+	viewed              bool
 }
 
-func (w *worker) mark() mark { return mark{w.used, w.counted, len(w.memos), w.window.viewed} }
+func (w *worker) mark() mark { return mark{w.used, w.integersUsed, len(w.memos), w.window.viewed} }
 
 // rewind frees what was taken since a mark. If w.integers has been reallocated meanwhile, older slices stay valid in the
 // old array.
 func (w *worker) rewind(to mark) {
 	w.used = to.used
-	w.counted = min(w.counted, to.counted)
+	w.integersUsed = min(w.integersUsed, to.integersUsed)
 	w.memos = w.memos[:to.memos]
 	w.window.viewed = to.viewed
 }
@@ -71,7 +74,7 @@ func (w *worker) isDry() bool { return w.dry != nil }
 // bytes gives a buffer that is not zeroed, or nil in a dry run.
 func (w *worker) bytes(n int64) []byte {
 	start := w.used
-	w.used += (n+63)&^63 + stagger
+	w.used += roundUpToCacheLine(n) + stagger
 	if w.isDry() {
 		w.dry.lastBuffer = start
 		return nil
@@ -86,14 +89,22 @@ func (w *worker) bytes(n int64) []byte {
 	return w.arena[start : start+n : start+n]
 }
 
+// countTemporaries runs count, which in a dry run takes buffers that a node needs only while it fills its result.
+// They add to the tile's memory, but the result stays the dry run's lastBuffer.
+func (w *worker) countTemporaries(count func()) {
+	resultAt := w.dry.lastBuffer
+	count()
+	w.dry.lastBuffer = resultAt
+}
+
 // ints gives n zeros.
 func (w *worker) ints(n int) []int64 {
-	if w.counted+n > len(w.integers) {
+	if w.integersUsed+n > len(w.integers) {
 		w.integers = make([]int64, 2*(len(w.integers)+n)+32)
-		w.counted = 0
+		w.integersUsed = 0
 	}
-	ints := w.integers[w.counted : w.counted+n : w.counted+n]
-	w.counted += n
+	ints := w.integers[w.integersUsed : w.integersUsed+n : w.integersUsed+n]
+	w.integersUsed += n
 	clear(ints)
 	return ints
 }
@@ -114,16 +125,21 @@ func (w *worker) intersection(a, b Box) Box {
 
 // viewOf lays a shape over data in C order.
 func (w *worker) viewOf(data []byte, shape tensor.Shape, size int) tensor.View {
+	return tensor.View{Data: data, Shape: shape, Strides: w.stridesOf(shape, size), Size: size}
+}
+
+// stridesOf gives the strides of a shape in C order, for elements of size bytes.
+func (w *worker) stridesOf(shape tensor.Shape, size int) []int64 {
 	strides := w.ints(len(shape))
 	shape.PutStrides(strides, size)
-	return tensor.View{Data: data, Shape: shape, Strides: strides, Size: size}
+	return strides
 }
 
 func (w *worker) newView(shape tensor.Shape, size int) tensor.View {
 	return w.viewOf(w.bytes(shape.Count()*int64(size)), shape, size)
 }
 
-// dense gives the view in C order, copying only if it is not.
+// dense gives the view in C order. It copies only a view that is not in C order already.
 func (w *worker) dense(view tensor.View) tensor.View {
 	if view.IsDense() {
 		return view
@@ -154,8 +170,8 @@ func (w *worker) remember(of Array, box Box, view tensor.View) {
 	w.memos = append(w.memos, memo{of, box, view})
 }
 
-// passTurn lets the next tile start, if this one still has the turn.
-func (w *worker) passTurn() {
+// releaseTurn lets the next tile start reading, if this tile still has the turn; see worker.endTurn.
+func (w *worker) releaseTurn() {
 	if w.endTurn != nil {
 		w.endTurn()
 		w.endTurn = nil
@@ -177,9 +193,9 @@ func (w *worker) cover(start, count, block, extent int64) (first, blocks int64) 
 		w.dry.widened = true
 		if w.dry.worstCase && (start%count != 0 || block%count != 0) {
 			// Another tile of this size may straddle one more edge.
-			all := tensor.CeilDiv(extent, block)
-			blocks = min(all, tensor.CeilDiv(count, block)+1)
-			first = min(first, all-blocks)
+			blocksInAxis := tensor.CeilDiv(extent, block)
+			blocks = min(blocksInAxis, tensor.CeilDiv(count, block)+1)
+			first = min(first, blocksInAxis-blocks)
 		}
 	}
 	return first, blocks

@@ -30,7 +30,13 @@ type Destination struct {
 
 // Write computes an array.
 func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
-	p := &pass{size: a.Type().Size(), ordered: to.InOrder != nil, last: to.Last, discardScales: to.DiscardScales, partial: to.Piece}
+	p := &pass{
+		size:          a.Type().Size(),
+		ordered:       to.InOrder != nil,
+		last:          to.Last,
+		discardScales: to.DiscardScales,
+		partial:       to.Piece,
+	}
 	if to.Box != nil && !to.Box.Shape.Equal(a.Shape()) {
 		p.box = *to.Box
 		p.partial = true
@@ -39,7 +45,7 @@ func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
 		p.box = Whole(a.Shape())
 		if p.ordered && !p.partial {
 			// Writing out of order to scratch space may beat reading out of order.
-			a = spillable(a)
+			a = newSpillableArray(a)
 		}
 	}
 	out := &sink{Destination: to, shape: a.Shape()}
@@ -102,11 +108,12 @@ func (w *worker) scatter(dense tensor.View, box Box, shape tensor.Shape, put fun
 		return nil
 	}
 	rest := dense.Bytes()
-	strides := w.viewOf(nil, shape, dense.Size).Strides
-	return w.eachOffset(offsetOf(box.Start, shape)*int64(dense.Size), box.Shape[:outer], strides[:outer], func(offset int64) error {
-		piece := rest[:run]
+	strides := w.stridesOf(shape, dense.Size)
+	start := offsetOf(box.Start, shape) * int64(dense.Size)
+	return w.eachOffset(start, box.Shape[:outer], strides[:outer], func(offset int64) error {
+		data := rest[:run]
 		rest = rest[run:]
-		return put(piece, offset)
+		return put(data, offset)
 	})
 }
 
