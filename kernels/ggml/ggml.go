@@ -1,12 +1,11 @@
-// Package ggml encodes and decodes the quantized block types of GGUF files. It gives the same bits as llama.cpp on
-// x86-64.
+// Package ggml encodes and decodes the quantized block types of GGUF files. It gives the same bits as llama.cpp on x86-64.
 //
-// A block holds 32 or 256 values as small integer codes, with float16 scales. A block of 256 is divided into
-// sub-blocks. The scale of each sub-block is stored as a small integer, its count, which multiplies a float16 of the
-// whole block, the unit.
+// A block holds 32 or 256 values as small integer codes, with float16 scales. A block of 256 is divided into sub-blocks,
+// whose scales are quantized in turn. The block stores one float16, which is called d here as in llama.cpp, and each
+// sub-block stores a small integer multiplier. The sub-block's scale is d*multiplier.
 //
-// The plain Go functions define the results. Each product in them is wrapped in float32(), which keeps the compiler
-// from fusing it with a sum.
+// The plain Go functions define the results. Each product in them is wrapped in float32(), which keeps the compiler from
+// fusing it with a sum.
 package ggml
 
 import (
@@ -55,16 +54,16 @@ func Lookup(t tensor.Type) (Codec, bool) {
 var activeCodecs = sync.OnceValue(func() map[tensor.Type]Codec { return codecs(tier.Active()) })
 
 func codecs(level tier.Tier) map[tensor.Type]Codec {
-	all := map[tensor.Type]Codec{}
+	byType := map[tensor.Type]Codec{}
 	for _, t := range blockTypes() {
-		all[t] = plainCodec(t)
+		byType[t] = plainCodec(t)
 	}
 	for _, set := range kernelSets(level) {
 		for t, k := range set {
-			all[t] = k.over(all[t])
+			byType[t] = k.withFallback(byType[t])
 		}
 	}
-	return all
+	return byType
 }
 
 // blockCodec works on one block. Its encode reports whether the block's scales fit float16.
@@ -74,7 +73,7 @@ type blockCodec struct {
 }
 
 func plainCodec(t tensor.Type) Codec {
-	one := map[tensor.Type]blockCodec{
+	perBlock := map[tensor.Type]blockCodec{
 		Q40: {encodeQ40, decodeQ40},
 		Q41: {nil, decodeQ41},
 		Q50: {encodeQ50, decodeQ50},
@@ -90,14 +89,14 @@ func plainCodec(t tensor.Type) Codec {
 	size := t.Size()
 	codec := Codec{Type: t, Decode: func(dst []float32, src []byte) {
 		for i := range len(dst) / values {
-			one.decode(dst[i*values:][:values], src[i*size:][:size])
+			perBlock.decode(dst[i*values:][:values], src[i*size:][:size])
 		}
 	}}
-	if one.encode != nil {
+	if perBlock.encode != nil {
 		codec.Encode = func(dst []byte, x []float32) int {
 			for i := range len(x) / values {
 				block := x[i*values:][:values]
-				if !withinReach(block) || !one.encode(dst[i*size:][:size], block) {
+				if !belowMagnitudeLimit(block) || !perBlock.encode(dst[i*size:][:size], block) {
 					return i*values + culprit(block)
 				}
 			}
@@ -107,16 +106,16 @@ func plainCodec(t tensor.Type) Codec {
 	return codec
 }
 
-// outOfReach is larger than any value that a block can represent. Such values are refused first, because they would
-// overflow the search for scales, which would silently turn the block into zeros.
-const outOfReach = 1 << 30
+// magnitudeLimit is larger than any value that a block can represent. Values from this magnitude up are refused before
+// encoding. They would overflow the search for scales, and that would silently turn the block into zeros.
+const magnitudeLimit = 1 << 30
 
-func withinReach(x []float32) bool {
+func belowMagnitudeLimit(x []float32) bool {
 	var largest uint32
 	for _, v := range x {
 		largest = max(largest, math.Float32bits(abs(v)))
 	}
-	return largest < math.Float32bits(outOfReach)
+	return largest < math.Float32bits(magnitudeLimit)
 }
 
 // culprit picks the value to blame for a refused block.

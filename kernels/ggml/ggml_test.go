@@ -144,7 +144,7 @@ func TestEncodeRefuses(t *testing.T) {
 		for _, blocks := range []int{2, 19} {
 			x := normalValues(blocks * codec.Type.BlockValues())
 			dst := make([]byte, codec.bytesFor(len(x)))
-			// 1e9 is below outOfReach, but overflows the float16 scale of every type.
+			// 1e9 is below magnitudeLimit, but overflows the float16 scale of every type.
 			for _, v := range []float32{inf, -inf, inf - inf, 1e9, -1e9, 1e20, math.MaxFloat32} {
 				for _, at := range []int{0, 37, len(x) / 2, len(x) - 1} {
 					spoilt := slices.Clone(x)

@@ -1,11 +1,11 @@
 package ggml
 
-// decodeQ2K decodes a block of 16 sub-blocks. It holds 16 bytes with each sub-block's 4-bit scale and offset counts, 64
-// bytes of 2-bit codes, and the float16 units of the scales and the offsets.
+// decodeQ2K decodes a block of 16 sub-blocks. It holds 16 bytes with the 4-bit multipliers of each sub-block's scale and
+// offset, 64 bytes of 2-bit codes, and the float16s d and dmin that they multiply.
 func decodeQ2K(x []float32, block []byte) {
-	scaleUnit, offsetUnit := getHalf(block[80:]), getHalf(block[82:])
-	for sub, counts := range block[:16] {
-		scale, offset := scaleUnit*float32(counts&15), float32(offsetUnit*float32(counts>>4))
+	d, dmin := getHalf(block[80:]), getHalf(block[82:])
+	for sub, multipliers := range block[:16] {
+		scale, offset := d*float32(multipliers&15), float32(dmin*float32(multipliers>>4))
 		at, shift := bitPair(16 * sub)
 		for i, pairs := range block[16+at:][:16] {
 			x[16*sub+i] = float32(scale*float32(pairs>>shift&3)) - offset
@@ -14,13 +14,13 @@ func decodeQ2K(x []float32, block []byte) {
 }
 
 // decodeQ3K decodes a block of 16 sub-blocks. It holds 32 bytes with the codes' third bits, 64 bytes with their low two
-// bits, 12 bytes with the sub-blocks' 6-bit counts (the low four bits, then the top two), and the float16 unit. A value
-// is unit*(count-32)*(code-4).
+// bits, 12 bytes with the sub-blocks' 6-bit multipliers (the low four bits, then the top two), and the float16 d. A value
+// is d*(multiplier-32)*(code-4).
 func decodeQ3K(x []float32, block []byte) {
-	unit := getHalf(block[108:])
+	d := getHalf(block[108:])
 	for sub := range 16 {
-		count := block[96+sub%8]>>(sub/8*4)&15 | block[104+sub%4]>>(sub/4*2)&3<<4
-		scale := unit * float32(int32(count)-32)
+		multiplier := block[96+sub%8]>>(sub/8*4)&15 | block[104+sub%4]>>(sub/4*2)&3<<4
+		scale := d * float32(int32(multiplier)-32)
 		at, shift := bitPair(16 * sub)
 		for i, pairs := range block[32+at:][:16] {
 			code := pairs>>shift&3 | block[sub%2*16+i]>>(sub/2)&1<<2

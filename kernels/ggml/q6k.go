@@ -1,7 +1,7 @@
 package ggml
 
-// q6_k has 16 sub-blocks of 16 values. A value is scale*(code-32), and a sub-block's scale is count*unit. A block holds
-// 128 bytes with the codes' low four bits, 64 bytes with their top two bits, 16 int8 counts, and the float16 unit.
+// q6_k has 16 sub-blocks of 16 values. A value is scale*(code-32), and a sub-block's scale is d*multiplier. A block holds
+// 128 bytes with the codes' low four bits, 64 bytes with their top two bits, 16 int8 multipliers, and the float16 d.
 
 // negligible is the magnitude below which a sub-block's values, or a block's scales, count as zero.
 const negligible = 1e-15
@@ -12,18 +12,18 @@ func encodeQ6K(block []byte, x []float32) bool {
 		scales[sub], factors[sub] = fitCentred((*[16]float32)(x[16*sub:]))
 	}
 	clear(block)
-	top := peak(scales[:])
-	if abs(top) < negligible {
+	extreme := peak(scales[:])
+	if abs(extreme) < negligible {
 		return true
 	}
-	perUnit := -128 / top
-	if !putHalf(block[208:], 1/perUnit) {
+	inverseD := -128 / extreme
+	if !putHalf(block[208:], 1/inverseD) {
 		return false
 	}
 	for sub, factor := range factors {
-		count := int8(min(127, nearest(float32(perUnit*scales[sub]))))
-		block[192+sub] = byte(count)
-		scale := getHalf(block[208:]) * float32(count)
+		multiplier := int8(min(127, nearest(float32(inverseD*scales[sub]))))
+		block[192+sub] = byte(multiplier)
+		scale := getHalf(block[208:]) * float32(multiplier)
 		for i := 16 * sub; i < 16*sub+16; i++ {
 			var code uint8
 			if scale != 0 {
@@ -46,11 +46,11 @@ func sixBits(v float32) int32 { return clamp(nearest(v), -32, 31) }
 // -32.9, and keeps the scale with the least error, weighting each value by its square. It also returns the factor from
 // which the best codes were rounded.
 func fitCentred(x *[16]float32) (scale, factor float32) {
-	top := peak(x[:])
-	if abs(top) < negligible {
+	extreme := peak(x[:])
+	if abs(extreme) < negligible {
 		return 0, 0
 	}
-	factor = -32 / top
+	factor = -32 / extreme
 	sumWXC, sumWCC := centredSums(x, factor)
 	if sumWCC != 0 {
 		scale = sumWXC / sumWCC
@@ -60,7 +60,7 @@ func fitCentred(x *[16]float32) (scale, factor float32) {
 		if step == 0 {
 			continue
 		}
-		trial := -(32 + float32(0.1*float32(step))) / top
+		trial := -(32 + float32(0.1*float32(step))) / extreme
 		if sumWXC, sumWCC = centredSums(x, trial); sumWCC > 0 && sumWXC*sumWXC > best*sumWCC {
 			scale, factor = sumWXC/sumWCC, trial
 			best = scale * sumWXC
@@ -85,9 +85,9 @@ func sixBitNibble(i int) (at, shift int) { return i>>7<<6 | i&63, i >> 4 & 4 }
 func bitPair(i int) (at, shift int) { return i>>7<<5 | i&31, i >> 4 & 6 }
 
 func decodeQ6K(x []float32, block []byte) {
-	unit := getHalf(block[208:])
+	d := getHalf(block[208:])
 	for sub := range 16 {
-		scale := unit * float32(int8(block[192+sub]))
+		scale := d * float32(int8(block[192+sub]))
 		low, lowShift := sixBitNibble(16 * sub)
 		high, highShift := bitPair(16 * sub)
 		for i := range 16 {

@@ -13,38 +13,38 @@ type kernel struct {
 
 type kernelSet map[tensor.Type]kernel
 
-// over returns a codec that uses k. It falls back on narrower for inputs shorter than a batch, and to find the bad
-// value after k has refused a block.
-func (k kernel) over(narrower Codec) Codec {
-	codec := narrower
+// withFallback returns a codec that uses k. It uses fallback, a codec with fewer lanes or in plain Go, for inputs shorter
+// than a batch, and to find the bad value after k has refused a block.
+func (k kernel) withFallback(fallback Codec) Codec {
+	codec := fallback
 	batch := k.lanes * codec.Type.BlockValues()
 	codec.Decode = func(dst []float32, src []byte) {
 		if len(dst) < batch {
-			narrower.Decode(dst, src)
+			fallback.Decode(dst, src)
 			return
 		}
-		k.cover(codec.Type, src, dst, k.decode)
+		k.runBatches(codec.Type, src, dst, k.decode)
 	}
 	if k.encode != nil {
 		codec.Encode = func(dst []byte, x []float32) int {
 			refused := false
 			if len(x) >= batch {
-				k.cover(codec.Type, dst, x, func(blocks *byte, values *float32, batches int) {
+				k.runBatches(codec.Type, dst, x, func(blocks *byte, values *float32, batches int) {
 					refused = refused || k.encode(blocks, values, batches)
 				})
 				if !refused {
 					return -1
 				}
 			}
-			return narrower.Encode(dst, x)
+			return fallback.Encode(dst, x)
 		}
 	}
 	return codec
 }
 
-// cover calls run on all the whole batches. If blocks are left over, it runs one more batch that ends at the last
+// runBatches calls run on all the whole batches. If blocks are left over, it runs one more batch that ends at the last
 // block, and so overlaps the one before.
-func (k kernel) cover(t tensor.Type, blocks []byte, values []float32, run func(*byte, *float32, int)) {
+func (k kernel) runBatches(t tensor.Type, blocks []byte, values []float32, run func(*byte, *float32, int)) {
 	count := len(values) / t.BlockValues()
 	_ = blocks[count*t.Size()-1]
 	run(&blocks[0], &values[0], count/k.lanes)
