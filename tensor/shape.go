@@ -12,8 +12,9 @@ const (
 	MaxRank = 32
 	// MaxBytes is the largest tensor, 4 PiB. It leaves room to widen any tensor without overflow.
 	MaxBytes = 1 << 52
-	// MaxForEmpty is the most scales or offsets that are made for a tensor without elements. A shape like
-	// [0, 1<<40] costs its file nothing, so without a limit a tiny input could ask for a huge output.
+	// MaxForEmpty limits what is made for a tensor without elements: its scales, the empty lists of its Arrow column, and
+	// the rows that a split divides. A shape like [0, 1<<40] takes no bytes in its file, so without a limit a tiny input
+	// could ask for a huge output.
 	MaxForEmpty = 1 << 20
 )
 
@@ -30,7 +31,7 @@ func (s Shape) Count() int64 {
 }
 
 // Bytes is the size of a tensor of this shape. It refuses a rank or size past the limits,
-// a negative extent, and values that do not fill whole blocks.
+// a negative extent, and, for a block type such as q4_0, values that do not fill whole blocks.
 func (s Shape) Bytes(t Type) (int64, error) {
 	if len(s) > MaxRank {
 		return 0, fmt.Errorf("rank %d is past the limit of %d", len(s), MaxRank)
@@ -98,14 +99,14 @@ func (s Shape) Axis(axis int) (int, error) {
 	return (axis + rank) % rank, nil
 }
 
-// Grid counts the blocks along each axis. Edge blocks may be short.
-// A block extent of 0 stands for the whole of an empty axis, which counts as one block.
-func (s Shape) Grid(block Shape) Shape {
+// Grid cuts the shape into cells of one shape, and counts the cells along each axis. Cells at the far edges may be short.
+// A cell extent of 0 stands for the whole of an empty axis, which counts as one cell.
+func (s Shape) Grid(cell Shape) Shape {
 	grid := make(Shape, len(s))
 	for axis, extent := range s {
 		grid[axis] = 1
-		if block[axis] > 0 {
-			grid[axis] = CeilDiv(extent, block[axis])
+		if cell[axis] > 0 {
+			grid[axis] = CeilDiv(extent, cell[axis])
 		}
 	}
 	return grid

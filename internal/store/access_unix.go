@@ -13,7 +13,8 @@ import (
 // mayWrite returns false only if the system denies write permission. Other errors appear when the file is replaced.
 func mayWrite(path string) bool { return !errors.Is(unix.Access(path, unix.W_OK), fs.ErrPermission) }
 
-// copyAccess gives a new file the group, mode and access control list of the one at path, and its owner if that is allowed.
+// copyAccess gives a new file the group, mode and access control list of the old file at path, and also the old file's
+// owner if that is allowed.
 func copyAccess(file *os.File, path string, old fileState) error {
 	// The owner keeps read and write permission, because tproc may close and reopen the file while writing it.
 	mode := old.mode.Perm() | 0o600

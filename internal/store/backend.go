@@ -91,7 +91,7 @@ type Estimator interface {
 }
 
 // InheritAccess, before the first write, gives an output the mode and group of the file at path, if there is one.
-// Without it, an output has those of the file that it replaces. It does nothing in a store that has no modes.
+// Without it, an output copies them from the file that it replaces. In a store that has no modes, the call does nothing.
 func InheritAccess(out io.WriterAt, path string) error {
 	if file, ok := out.(accessHolder); ok {
 		return file.inheritAccess(path)
@@ -113,7 +113,7 @@ type accessHolder interface {
 	inheritAccess(path string) error
 }
 
-// LockName is a path to lock, which need not be that of a file, and the output that it is locked for.
+// LockName is a path to lock, at which no file need exist, and the output that it is locked for.
 type LockName struct {
 	Name, Output string
 	hash         uint64

@@ -23,16 +23,16 @@ type CachedFile interface {
 // CacheBytes estimates how large the page cache can grow: the memory that programs are not using, up to the container's
 // limit.
 var CacheBytes = sync.OnceValue(func() int64 {
-	most := uint64(math.MaxInt64)
+	smallestLimit := uint64(math.MaxInt64)
 	for _, limit := range []memlimit.Provider{memlimit.FromCgroup, memlimit.FromSystem} {
 		if bytes, err := limit(); err == nil && bytes > 0 {
-			most = min(most, bytes)
+			smallestLimit = min(smallestLimit, bytes)
 		}
 	}
 	if available, err := availableBytes(); err == nil {
-		return min(int64(most), available)
+		return min(int64(smallestLimit), available)
 	}
-	return int64(most)
+	return int64(smallestLimit)
 })
 
 // ReadRuns implements CachedFile. It takes the file's mutexes once for all the runs, because locking costs as much as

@@ -7,10 +7,10 @@ import (
 	"sync"
 )
 
-// mostDescriptors is how many files stay open before idle ones are closed. It is far below any usual ulimit, because
+// maxDescriptors is how many files stay open before idle ones are closed. It is far below any usual ulimit, because
 // reopening a file is cheap, whereas Linux stalls a threaded process for milliseconds each time its table of
 // descriptors (64 entries at first) has to grow.
-const mostDescriptors = 32
+const maxDescriptors = 32
 
 // descriptors closes the least recently used of the idle handles when too many are open.
 type descriptors struct {
@@ -121,7 +121,7 @@ func (d *descriptors) unpin(h *handle) {
 		h.place = d.idle.PushBack(h)
 	}
 	d.mu.Unlock()
-	d.trim(mostDescriptors)
+	d.trim(maxDescriptors)
 }
 
 func (d *descriptors) closeIdle() { d.trim(0) }

@@ -30,7 +30,7 @@ func failed(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-// cause strips the paths from an error of package os, which may be those of temporary files.
+// cause strips the paths from an error of package os, because they may name temporary files.
 func cause(err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		return e.Err

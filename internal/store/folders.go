@@ -24,10 +24,10 @@ const (
 	markerSuffix    = ".lock"
 	temporarySuffix = ".tmp"
 
-	// unlockedHost replaces HOST in the name of a marker that is not locked, because the run already has mostLocks
+	// unlockedHost replaces HOST in the name of a marker that is not locked, because the run already has maxLocks
 	// open. Other runs then judge it by its age alone.
 	unlockedHost = "any"
-	mostLocks    = 8
+	maxLocks     = 8
 
 	heartbeat = 5 * time.Minute
 )
@@ -144,7 +144,7 @@ func (f *folders) mark(folder string) (owner string, err error) {
 			return owner, nil
 		}
 	}
-	locked := len(f.locks) < mostLocks
+	locked := len(f.locks) < maxLocks
 	if !locked {
 		owner = name(unlockedHost)
 	}

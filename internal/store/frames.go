@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// Frames is a list of separately encoded chunks of data, such as the batches of an Arrow column or the chunks of a
-// Zarr array. A zip member is one frame. NewFrameStream reads frames in order, and NewFrameCache in any order.
-// Its methods may be called from many goroutines.
+// Frames is a list of frames. A frame is bytes that are encoded separately from the rest, such as one batch of an Arrow
+// column, one chunk of a Zarr array, or a whole zip member. NewFrameStream reads frames in order, and NewFrameCache in any
+// order. The methods may be called from many goroutines.
 type Frames interface {
 	Len() int
 	// Frame gives a frame's codec, which is nil if Open needs no decoder, and its decoded length in bytes.
@@ -39,14 +39,14 @@ type frameRange struct {
 }
 
 func (f *frameRange) open() (io.ReadCloser, error) {
-	most := runtime.GOMAXPROCS(0)
-	r := &frameReader{frameRange: *f, index: f.first, depth: most, mostDepth: most}
+	processors := runtime.GOMAXPROCS(0)
+	r := &frameReader{frameRange: *f, index: f.first, depth: processors, maxDepth: processors}
 	r.borrower.evict = r.evict
 	return r, nil
 }
 
-// StartAt tells a Stream of frames that reading will begin at offset, so that it need not decode the frames before that.
-// They can still be read. It does nothing to other streams, or after the first call or the first read.
+// StartAt tells a Stream of frames that reading will begin at offset, so that it need not decode the earlier frames. Those
+// frames can still be read. StartAt has no effect on other streams, or after its first call or the first read.
 func (s *Stream) StartAt(offset int64) {
 	if s.frames != nil {
 		s.started.Do(func() { s.skipFrames(offset) })
@@ -88,14 +88,14 @@ type frameReader struct {
 	index   int       // of the current frame
 	done    int64     // how much of it has been read
 	current io.Reader // the rest of it; nil if it is not open
-	held    lease     // the decoder or buffer behind current
+	lease   lease     // the decoder or buffer behind current
 	spill   Scratch   // behind current, in place of those
 	evicted bool      // during the current frame
 	resumed bool      // a read has come after an eviction
 	err     error
 
-	ahead            []*aheadFrame // those that follow the current frame
-	depth, mostDepth int           // how many of them there may be
+	ahead           []*aheadFrame // those that follow the current frame
+	depth, maxDepth int           // how many of them there may be
 }
 
 func (r *frameReader) Read(p []byte) (n int, err error) {
@@ -105,7 +105,7 @@ func (r *frameReader) Read(p []byte) (n int, err error) {
 	for n == 0 && r.err == nil && len(p) > 0 {
 		n, r.err = r.readFrame(p)
 	}
-	if r.held.pool != nil || len(r.ahead) > 0 {
+	if r.lease.pool != nil || len(r.ahead) > 0 {
 		r.pool.markIdle(&r.borrower)
 	}
 	return n, r.err
@@ -130,7 +130,7 @@ func (r *frameReader) readFrame(p []byte) (int, error) {
 	r.index++
 	r.done = 0
 	if !r.evicted {
-		r.depth = min(r.depth+1, r.mostDepth)
+		r.depth = min(r.depth+1, r.maxDepth)
 	}
 	r.evicted = false
 	return n, nil
@@ -142,9 +142,9 @@ func (r *frameReader) openFrame() (err error) {
 	}
 	// The reader holds nothing now, so it may wait.
 	codec, _ := r.frames.Frame(r.index)
-	r.held = r.pool.get(codec)
+	r.lease = r.pool.get(codec)
 	r.readAhead()
-	r.current, err = openWith(r.frames, r.index, &r.held)
+	r.current, err = openWith(r.frames, r.index, &r.lease)
 	if err != nil || r.done == 0 {
 		return err
 	}
@@ -155,8 +155,8 @@ func (r *frameReader) openFrame() (err error) {
 	return r.spillFrame()
 }
 
-func openWith(frames Frames, i int, held *lease) (io.Reader, error) {
-	decoder, err := held.open()
+func openWith(frames Frames, i int, borrowed *lease) (io.Reader, error) {
+	decoder, err := borrowed.open()
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func openWith(frames Frames, i int, held *lease) (io.Reader, error) {
 }
 
 func (r *frameReader) closeFrame() {
-	r.held.put()
+	r.lease.put()
 	if r.spill != nil {
 		_ = r.spill.Close() // it holds nothing that is still wanted
 	}
@@ -202,7 +202,7 @@ func (r *frameReader) evict() {
 	r.pool.markBusy(&r.borrower) // a read may have come since the pool chose it
 	r.dropAhead()
 	switch {
-	case r.held.pool == nil:
+	case r.lease.pool == nil:
 	case r.err == nil && (r.resumed || r.left() <= r.done):
 		r.err = r.spillFrame()
 	default:

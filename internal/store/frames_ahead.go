@@ -60,7 +60,7 @@ func (r *frameReader) takeAhead() error {
 	r.ahead = slices.Delete(r.ahead, 0, 1)
 	r.readAhead()
 	next.inflated.Wait()
-	r.held = next.buffer
+	r.lease = next.buffer
 	r.current = next.buffer.decoder
 	return next.err
 }

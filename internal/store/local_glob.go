@@ -16,10 +16,10 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// Glob implements Store. It follows links, but not one that leads back to a folder above it.
+// Glob implements Store. It follows links, but not a link that leads back to a folder above it.
 func (l *Local) Glob(ctx context.Context, pattern string) ([]string, error) {
 	folder, rest := SplitPattern(pattern)
-	t := tree{ctx: ctx, folder: folder, files: "*", most: l.options.MaxMatches}
+	t := tree{ctx: ctx, folder: folder, files: "*", maxMatches: l.options.MaxMatches}
 	if !strings.Contains(rest, "{") { // braces may contain a slash, as in {a/b,c}, and then path.Base is wrong
 		t.files = path.Base(rest)
 	}
@@ -46,18 +46,18 @@ func (l *Local) Glob(ctx context.Context, pattern string) ([]string, error) {
 
 // tree is an fs.FS of the files below a folder. Unlike os.DirFS it accepts names that are not UTF-8.
 type tree struct {
-	ctx    context.Context
-	folder string // empty, or with a final slash
-	files  string // a pattern that the base name of every match must match
-	most   int
+	ctx        context.Context
+	folder     string // empty, or with a final slash
+	files      string // a pattern that the base name of every match must match
+	maxMatches int
 }
 
 // afford fails if that many matches are more than LocalOptions.MaxMatches.
 func (t tree) afford(matches int) error {
-	if t.most > 0 && matches > t.most {
+	if t.maxMatches > 0 && matches > t.maxMatches {
 		return fmt.Errorf(
 			"more than %d files match, which is all that the budget can list; raise memory, or do them in several runs",
-			t.most)
+			t.maxMatches)
 	}
 	return nil
 }

@@ -109,7 +109,7 @@ func (f *fileOutput) open() (file *os.File, err error) {
 	return file, err
 }
 
-// start gives a new file the permissions of the one that it replaces, and reserves its space.
+// start gives a new file the permissions of the file that it replaces, and reserves its space.
 func (f *fileOutput) start() error {
 	var err error
 	if f.target.replacesFile() {

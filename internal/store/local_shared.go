@@ -24,7 +24,7 @@ const (
 	sealedSuffix = ".sealed"
 )
 
-// Shared is a hidden file that several processes fill at once, each its own ranges.
+// Shared is a hidden file that several processes fill at once, each writing different ranges.
 type Shared interface {
 	io.WriterAt
 	// Keep puts this process's writes on disk and closes the file.
@@ -36,7 +36,7 @@ type Shared interface {
 // SharedFile names the shared file of an output.
 type SharedFile struct {
 	Output string
-	Key    string // the same for all the processes that write pieces of one result
+	Key    string // the same for all the processes that write ranges of one result
 }
 
 func isSharedFile(name string) bool {

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// mostQueued limits the commits that wait in the queue. That bounds their memory, and the wait at the end of a run.
-	mostQueued = 2048
+	// maxQueued limits the commits that wait in the queue. That bounds their memory, and the wait at the end of a run.
+	maxQueued = 2048
 	// gathering is the pause after a batch of commits, which lets the next batch grow.
 	gathering = 20 * time.Millisecond
 	// parallelSyncs is how many syncs run at once. The kernel merges the disk flushes of concurrent ones.
@@ -38,7 +38,7 @@ func (l *Local) enqueue(c *commit) {
 	q := &l.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.waiting) >= mostQueued {
+	for len(q.waiting) >= maxQueued {
 		q.hasRoom.Wait()
 	}
 	q.waiting = append(q.waiting, c)

@@ -23,7 +23,7 @@ func (t target) exists() bool       { return t.old != fileState{} }
 func (t target) isLink() bool       { return t.old.mode&fs.ModeSymlink != 0 }
 func (t target) replacesFile() bool { return t.exists() && t.old.mode.IsRegular() }
 
-// startingMode keeps a new file private until it has the mode of the one that it replaces.
+// startingMode keeps a new file private until it has the mode of the file that it replaces.
 func (t target) startingMode() fs.FileMode {
 	if t.replacesFile() {
 		return 0o600
@@ -42,9 +42,9 @@ func isReadOnly(mode fs.FileMode) bool { return mode.IsRegular() && mode&0o222 =
 // locate finds the target of an output path. It follows symbolic links only if path is LocalOptions.WriteThrough, and
 // the last link may then point to a file that does not exist yet.
 func (l *Local) locate(path string) (target, error) {
-	const mostLinks = 40
+	const maxLinks = 40
 	follow := path == l.options.WriteThrough
-	for range mostLinks {
+	for range maxLinks {
 		if _, name := filepath.Split(path); name == "" {
 			return target{}, errIsFolder
 		}

@@ -191,7 +191,7 @@ func TestNoInputIsMappedUnderALimitOnAddressSpace(t *testing.T) {
 		t.Skip("the limit cannot be set")
 	}
 	defer func() { must.OK(t, unix.Setrlimit(unix.RLIMIT_AS, &limit)) }()
-	dir, l := files{"large": strings.Repeat("0", leastMapped)}.writeTo(t, t.TempDir()), NewLocal(LocalOptions{})
+	dir, l := files{"large": strings.Repeat("0", minMapped)}.writeTo(t, t.TempDir()), NewLocal(LocalOptions{})
 	in := must.Get(l.Open(t.Context(), filepath.Join(dir, "large")))
 	if in.(MappedFile).Mapped() != nil {
 		t.Error("it is mapped")
@@ -200,7 +200,7 @@ func TestNoInputIsMappedUnderALimitOnAddressSpace(t *testing.T) {
 }
 
 func TestAMappedInputKeepsItsBytesWhenUnloaded(t *testing.T) {
-	content := strings.Repeat("0123456", leastMapped/6)
+	content := strings.Repeat("0123456", minMapped/6)
 	dir := files{"large": content, "small": "0123456"}.writeTo(t, t.TempDir())
 	l := NewLocal(LocalOptions{})
 	small := must.Get(l.Open(t.Context(), filepath.Join(dir, "small")))

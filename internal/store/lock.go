@@ -14,7 +14,7 @@ import (
 )
 
 // A run locks its outputs by writing a lock file that lists them, and then reading the lock files of other runs. If two
-// runs want the same output, at least the later one sees the other. It removes its own lock file, waits, and tries
+// runs want the same output, at least the later one sees the other. That run removes its lock file, waits, and tries
 // again. This costs a few calls per folder and none per file, and works on stores that have no locking.
 const (
 	// LockExpiry is how long a lock may go unrenewed before its run counts as dead or suspended.
@@ -78,7 +78,7 @@ func AcquireLock(ctx context.Context, files LockFiles, waiting func(path string)
 }
 
 // post calls files.Post, and renews the lock for as long as that takes. It also returns the time of the last renewal,
-// not counting one that came so late that the lock may already have expired.
+// not counting a renewal that came so late that the lock may already have expired.
 func post(ctx context.Context, files LockFiles) (taken string, renewed time.Time, err error) {
 	renewed = wallClock()
 	posted := make(chan struct{})

@@ -34,14 +34,14 @@ func FindMapped(in io.ReaderAt, offset, length int64) (MappedFile, int64) {
 	return nil, 0
 }
 
-// leastMapped is the smallest file worth mapping. Below it, testing for huge pages costs more than mapping saves.
-const leastMapped = 8 * HugePage
+// minMapped is the smallest file worth mapping. Below it, testing for huge pages costs more than mapping saves.
+const minMapped = 8 * HugePage
 
 // Mapped implements MappedFile. It maps only a file that is cached in huge pages, because small pages cost more to map
 // than to copy. Linux caches a file that way if it was recently written in long writes.
 func (f *fileInput) Mapped() []byte {
 	f.probed.Do(func() {
-		if f.state.size >= leastMapped && f.InCache(0, f.state.size) {
+		if f.state.size >= minMapped && f.InCache(0, f.state.size) {
 			f.mapIfHuge()
 		}
 	})

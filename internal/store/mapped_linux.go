@@ -8,14 +8,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// mostMappings limits the files that are mapped at once; further ones are read. Linux allows a process 65,530 mappings
+// maxMappings limits the files that are mapped at once; further ones are read. Linux allows a process 65,530 mappings
 // by default, the Go runtime dies if it cannot get one, and a join keeps all its inputs open.
-const mostMappings = 16 << 10
+const maxMappings = 16 << 10
 
 var mappings atomic.Int64
 
 func (f *fileInput) mapIfHuge() {
-	if mappings.Load() >= mostMappings {
+	if mappings.Load() >= maxMappings {
 		return
 	}
 	if os.Getpagesize() != 4096 { // with larger pages, huge pages are far larger than HugePage
@@ -41,18 +41,18 @@ func (f *fileInput) mapIfHuge() {
 }
 
 func (f *fileInput) mostlyHuge() bool {
-	const samples, mostSmall = 8, 2
+	const samples, maxSmall = 8, 2
 	runtime.LockOSThread() // the faults are counted by thread
 	defer runtime.UnlockOSThread()
 	small := 0
-	for i := 0; i < samples && small <= mostSmall; i++ {
+	for i := 0; i < samples && small <= maxSmall; i++ {
 		page := f.mapping[(len(f.mapping)/HugePage*(2*i+1)/(2*samples))*HugePage:][:HugePage]
 		if !loadsAtOnce(page) {
 			small++
 		}
 		f.Unload(page)
 	}
-	return small <= mostSmall
+	return small <= maxSmall
 }
 
 // loadsAtOnce reports whether a single page fault maps both ends of a range, which means that it is one huge page.

@@ -82,9 +82,9 @@ func (p *Pool) Reserve(size int64) (release func()) {
 
 // Decode waits for a decoder, and lends it for the length of a call. A nil codec lends nil.
 func (p *Pool) Decode(codec Codec, use func(Decoder) error) error {
-	held := p.get(codec)
-	defer held.put()
-	decoder, err := held.open()
+	borrowed := p.get(codec)
+	defer borrowed.put()
+	decoder, err := borrowed.open()
 	if err != nil {
 		return err
 	}

@@ -12,11 +12,11 @@ import (
 	"sync"
 )
 
-// A scratch file is a sequence of extents, whose sizes double from leastExtent up to mostExtent. So a small file takes
+// A scratch file is a sequence of extents, whose sizes double from minExtent up to maxExtent. So a small file takes
 // little room, and a huge one needs only a short table of extents.
 const (
-	leastExtent = 4 << 10
-	mostExtent  = 1 << 30
+	minExtent = 4 << 10
+	maxExtent = 1 << 30
 )
 
 // NewScratchSpace returns a ScratchSpace whose files share the given number of bytes of RAM. What does not fit goes to
@@ -123,17 +123,17 @@ type scratch struct {
 
 // extentAround returns the bounds of the extent that holds offset.
 func extentAround(offset int64) (start, size int64) {
-	if offset < leastExtent {
-		return 0, leastExtent
+	if offset < minExtent {
+		return 0, minExtent
 	}
-	size = min(int64(1)<<(bits.Len64(uint64(offset))-1), mostExtent)
+	size = min(int64(1)<<(bits.Len64(uint64(offset))-1), maxExtent)
 	return offset &^ (size - 1), size
 }
 
 // ScratchOverhead estimates the heap memory that the bookkeeping for a scratch file of that size takes.
 func ScratchOverhead(size int64) int64 {
 	const fileBytes, extentBytes = 100, 80
-	extents := int64(bits.Len64(uint64(min(size, mostExtent)/leastExtent))) + 1 + size/mostExtent
+	extents := int64(bits.Len64(uint64(min(size, maxExtent)/minExtent))) + 1 + size/maxExtent
 	return fileBytes + extents*extentBytes
 }
 

@@ -36,9 +36,9 @@ func mayShareTick(state fileState) bool {
 		resolution = 2 * time.Second // whole seconds suggest a coarse clock, so assume the coarsest, FAT's
 	}
 	// A timestamp that is further in the future comes from another machine's clock, so waiting for it would not help.
-	const mostAhead = 50 * time.Millisecond
+	const maxAhead = 50 * time.Millisecond
 	ahead := time.Unix(0, latest).Sub(fileClock())
-	return ahead >= -resolution && ahead <= resolution+mostAhead
+	return ahead >= -resolution && ahead <= resolution+maxAhead
 }
 
 func checksumOf(file io.ReaderAt, size int64) (string, error) {

@@ -10,7 +10,8 @@ import (
 
 // Chunks describes a tensor whose elements are stored in separately encoded chunks.
 type Chunks struct {
-	// Frames decodes the chunks, one frame each. A chunk holds its elements in C order.
+	// Frames decodes the chunks. A frame is package store's word for the bytes of one chunk, whatever its shape.
+	// A chunk holds its elements in C order.
 	Frames store.Frames
 	// Grid says which elements each chunk holds. If it is nil, the chunks hold consecutive ranges of the tensor's
 	// bytes, of any lengths, as Arrow's batches, Parquet's pages and a zip member do.

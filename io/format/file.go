@@ -3,7 +3,7 @@
 // nothing.
 //
 // Pieces does most of the work of writing a format whose tensors lie in the file as they are. ReadOptions.OpenChunks and
-// Filler.StreamBox serve one that stores encoded chunks; formattest.Chunked is a small example.
+// Filler.StreamBox serve a format that stores encoded chunks; formattest.Chunked is a small example.
 package format
 
 import (

@@ -43,7 +43,7 @@ type ReadOptions struct {
 	Type   tensor.Type
 	Shape  tensor.Shape // raw only; one extent may be -1
 	Offset int64        // raw only
-	// Joining says that the file's rows will be joined to those of other files. The input may then be several files laid
+	// Joining says that the file's rows will be joined to other files' rows. The input may then be several files laid
 	// end to end, if the format can tell them apart: see File.Following.
 	Joining bool
 	// Schemas, if set, is shared by the files of a join, so that a schema or class names that they have in common are held

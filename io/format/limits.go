@@ -23,10 +23,12 @@ func CheckCount(tensors int64) error {
 	return nil
 }
 
-// Afford returns an error if need bytes exceed o.Memory. The error names what is being read. A Memory of 0 means no limit.
-func (o ReadOptions) Afford(need int64, what string) error {
+// Afford returns an error if need bytes exceed o.Memory. The argument section names what is being read, such as "the
+// header". A Memory of 0 means no limit.
+func (o ReadOptions) Afford(need int64, section string) error {
 	if o.Memory > 0 && need > o.Memory {
-		return fmt.Errorf("reading %s needs %d MiB and the budget leaves it %d MiB; raise memory", what, need>>20+1, o.Memory>>20)
+		return fmt.Errorf("reading %s needs %d MiB and the budget leaves it %d MiB; raise memory",
+			section, need>>20+1, o.Memory>>20)
 	}
 	return nil
 }

@@ -6,17 +6,18 @@ import (
 	"io"
 )
 
-// ReadFull fills p from offset. If the source ends first, the error says that the file is cut short inside what.
-func ReadFull(source io.ReaderAt, p []byte, offset int64, what string) error {
+// ReadFull fills p from offset. The argument section names what is being read, for the error if the source ends first:
+// "the header" gives "the file is cut short inside the header".
+func ReadFull(source io.ReaderAt, p []byte, offset int64, section string) error {
 	n, err := source.ReadAt(p, offset)
 	switch {
 	case n == len(p):
 		return nil
 	case err == nil || errors.Is(err, io.EOF):
-		return fmt.Errorf("the file is cut short inside %s", what)
+		return fmt.Errorf("the file is cut short inside %s", section)
 	}
 	return err
 }
 
-// Takes applies Take, which may be nil.
+// Takes reports whether the caller wants the tensor or column of this name. Without a Take function, it wants all.
 func (o ReadOptions) Takes(name string) bool { return o.Take == nil || o.Take(name) }

@@ -46,7 +46,7 @@ func (s *Segments) Size() int64 {
 }
 
 // Data locates a tensor whose bytes are the ranges. A single range is located in its own source. Otherwise the source is a
-// store.OnceReader if that of any range is one.
+// store.OnceReader if the source of any range is a store.OnceReader.
 func (s *Segments) Data() Data {
 	if len(s.list) == 1 {
 		return Data{Source: s.list[0].From, Offset: s.list[0].Offset}

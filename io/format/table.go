@@ -12,7 +12,7 @@ import (
 // Table describes what a columnar file holds besides its tensors. Its other columns, such as ids and text,
 // go through no stage: a writer copies them from the Sources, and picks the same rows as the tensors have.
 type Table struct {
-	// Sources hold the rows of the table, one after another. A join appends those of each file.
+	// Sources hold the rows of the table, one after another. A join appends the sources of each file.
 	Sources []TableSource
 	// Rows picks the rows to write, counted over all the Sources. It has already been applied to the tensors.
 	Rows tensor.Range

@@ -122,13 +122,13 @@ func (c *cache) isDense(in *input, first, last int64) bool {
 	if c.blocks[blockKey{in, c.large, first}] != nil || c.sweepNear(in, first, last) != nil {
 		return true
 	}
-	held := 0
+	cached := 0
 	for index := (first - 1) * c.large / pageSize; index < (last+2)*c.large/pageSize; index++ {
 		if c.blocks[blockKey{in, pageSize, index}] != nil {
-			held++
+			cached++
 		}
 	}
-	return held >= densePages
+	return cached >= densePages
 }
 
 func (c *cache) prefetch(key blockKey) {

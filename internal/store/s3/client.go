@@ -21,12 +21,12 @@ import (
 )
 
 const (
-	mostAttempts    = 10
+	maxAttempts     = 10
 	idleConnections = 64
 	payerHeader     = "X-Amz-Request-Payer"
 )
 
-// connect returns the client for a bucket. Each has its own, because each has its own region.
+// connect returns the client for a bucket. Buckets do not share a client, because their regions may differ.
 func (s *Store) connect(ctx context.Context, bucket string) (*sdk.Client, error) {
 	s.connecting.Lock()
 	defer s.connecting.Unlock()
@@ -81,7 +81,7 @@ func (s *Store) configure(o *sdk.Options) {
 		o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue(payerHeader, "requester"))
 	}
 	o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
-		r.MaxAttempts = mostAttempts
+		r.MaxAttempts = maxAttempts
 		r.RateLimiter = ratelimit.None
 		r.Retryables = append(r.Retryables, retry.IsErrorRetryableFunc(isBrokenAnswer), retry.IsErrorRetryableFunc(isThrottled))
 		r.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
@@ -111,8 +111,9 @@ func isThrottled(err error) aws.Ternary {
 
 // backoff returns the pause after a failed attempt. The first is about 30 ms, and all of them add up to about 15 s.
 func backoff(attempt int) time.Duration {
-	most := 20 * time.Millisecond << min(attempt, 9)
-	return most/2 + rand.N(most/2)
+	const maxDoublings = 9 // a pause is at most about 10 s
+	longest := 20 * time.Millisecond << min(attempt, maxDoublings)
+	return longest/2 + rand.N(longest/2)
 }
 
 var errCredentials = errors.New("found no usable AWS credentials; " +

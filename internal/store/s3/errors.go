@@ -98,7 +98,7 @@ func accessAdvice(err error) string {
 	return check + ", or pass --no-sign-request for a public bucket, or --request-payer requester for a requester-pays one"
 }
 
-// kind is an error with its own text that errors.Is matches to a standard one, such as fs.ErrNotExist.
+// kind is an error with a custom message, which errors.Is matches to a standard error, such as fs.ErrNotExist.
 type kind struct {
 	text string
 	is   error

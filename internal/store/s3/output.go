@@ -53,7 +53,7 @@ type output struct {
 // store.Estimator.
 func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pending, error) {
 	at, err := s.locateObject(ctx, path)
-	if err == nil && size > mostPart*mostParts {
+	if err == nil && size > maxPart*maxParts {
 		err = errTooLarge
 	}
 	if err != nil {
@@ -175,7 +175,7 @@ func (o *output) openUpload() error {
 
 // sendPart starts to send the part being filled.
 func (o *output) sendPart() error {
-	if len(o.parts) == mostParts {
+	if len(o.parts) == maxParts {
 		return errTooLarge
 	}
 	if o.upload == nil {

@@ -2,9 +2,9 @@ package s3
 
 // The limits of a multipart upload.
 const (
-	leastPart = 5 << 20
-	mostPart  = 5 << 30
-	mostParts = 10_000
+	minPart  = 5 << 20
+	maxPart  = 5 << 30
+	maxParts = 10_000
 )
 
 // For an object whose size is not known.
@@ -14,7 +14,7 @@ const (
 	// equalParts is how many parts have the first size. The remaining ones grow, in case the estimate was far too low.
 	equalParts = 9_000
 	// partsPerDoubling is how often those parts double in size. They then hold 4 TiB even if the first size is
-	// leastPart.
+	// minPart.
 	partsPerDoubling = 20
 )
 
@@ -26,24 +26,24 @@ type partSizes struct {
 }
 
 // partsForSize suits an object of a known size.
-func partsForSize(size int64) partSizes { return partSizes{first: partToHold(size, mostParts)} }
+func partsForSize(size int64) partSizes { return partSizes{first: partToHold(size, maxParts)} }
 
 // partsForEstimate suits an object of roughly this size.
 func partsForEstimate(estimate int64) partSizes {
 	return partSizes{first: partToHold(estimate, equalParts/estimateMargin), mayGrow: true}
 }
 
-// partToHold returns the smallest allowed part size at which count parts hold size bytes, or mostPart if none does.
+// partToHold returns the smallest allowed part size at which count parts hold size bytes, or maxPart if none does.
 func partToHold(size, count int64) int64 {
-	size = min(size, mostPart*count)
-	return max(leastPart, (size+count-1)/count)
+	size = min(size, maxPart*count)
+	return max(minPart, (size+count-1)/count)
 }
 
 // after returns the size of the next part, when count parts have been sent.
 func (p partSizes) after(count int) int64 {
 	size := p.first
 	for next := equalParts; p.mayGrow && next <= count; next += partsPerDoubling {
-		size = min(2*size, mostPart)
+		size = min(2*size, maxPart)
 	}
 	return size
 }

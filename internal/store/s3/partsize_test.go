@@ -15,7 +15,7 @@ import (
 
 // capacity returns how many bytes the parts hold before their size starts to grow, and in total.
 func capacity(t *testing.T, sizes partSizes) (equal, total int64) {
-	for count := range mostParts {
+	for count := range maxParts {
 		size := sizes.after(count)
 		if size < 5<<20 || size > 5<<30 {
 			t.Fatalf("%+v: part %d has %d bytes", sizes, count, size)
@@ -29,7 +29,7 @@ func capacity(t *testing.T, sizes partSizes) (equal, total int64) {
 }
 
 func TestKnownSizeHasEqualParts(t *testing.T) {
-	for _, size := range []int64{0, 1, leastPart * mostParts, leastPart*mostParts + 1, 1<<40 + 1, mostPart * mostParts} {
+	for _, size := range []int64{0, 1, minPart * maxParts, minPart*maxParts + 1, 1<<40 + 1, maxPart * maxParts} {
 		equal, total := capacity(t, partsForSize(size))
 		if equal != total || total < size {
 			t.Errorf("size %d: the parts hold %d bytes, and the equal ones %d", size, total, equal)
@@ -39,7 +39,7 @@ func TestKnownSizeHasEqualParts(t *testing.T) {
 
 func TestEstimateHasAMargin(t *testing.T) {
 	for estimate, want := range map[int64]int64{
-		math.MinInt64: 43 << 30, 0: 43 << 30, 20 << 30: 80 << 30, 1 << 40: 4 << 40, math.MaxInt64: mostPart * mostParts,
+		math.MinInt64: 43 << 30, 0: 43 << 30, 20 << 30: 80 << 30, 1 << 40: 4 << 40, math.MaxInt64: maxPart * maxParts,
 	} {
 		equal, total := capacity(t, partsForEstimate(estimate))
 		if equal < want || total < 4<<40 {
@@ -87,7 +87,7 @@ func TestUnequalPartsAreRefusedWithAdvice(t *testing.T) {
 	_, s := start(t)
 	for _, rest := range []int{6 << 20, 7 << 20} { // a larger last part, and a larger middle one
 		out := must.Get(s.Create(t.Context(), s3test.URL("x"), -1))
-		must.Get(out.Write(noise()[:leastPart+1]))
+		must.Get(out.Write(noise()[:minPart+1]))
 		out.(*output).sizes.first = 6 << 20 // real growth would take 44 GiB
 		must.Get(out.Write(noise()[1:rest]))
 		err := commitAndWait(t.Context(), s, store.Step{Publish: out})

@@ -43,7 +43,7 @@ func TestAnyFirstRequestFindsTheRegion(t *testing.T) {
 				"get":    func(url string) error { _, err := get(ctx, s, url); return err },
 				"list":   func(url string) error { _, err := s.Glob(ctx, url+"*"); return err },
 				"put":    func(url string) error { return put(ctx, s, url, noise()[:100], -1) },
-				"long":   func(url string) error { return put(ctx, s, url, noise()[:leastPart], -1) },
+				"long":   func(url string) error { return put(ctx, s, url, noise()[:minPart], -1) },
 				"upload": func(url string) error { return put(ctx, s, url, noise()[:twoParts], -1) },
 			} {
 				bucket := server.AddBucket(first, s3test.BucketOptions{Region: "af-south-1", WrongRegion: redirect})

@@ -35,7 +35,7 @@ var noise = sync.OnceValue(func() []byte {
 })
 
 // twoParts is the size of an object just too large for one request.
-const twoParts = leastPart + 1000
+const twoParts = minPart + 1000
 
 // start returns a Store with the least memory, and checks at the end that it left nothing open.
 func start(t *testing.T) (*s3test.Server, *Store) { return startWith(t, Options{}) }
@@ -91,7 +91,7 @@ func get(ctx context.Context, s *Store, url string) ([]byte, error) {
 func TestRoundTrip(t *testing.T) {
 	server, s := start(t)
 	const key = "a b/ü+%.npy"
-	for i, size := range []int{0, 1, pageSize, pageSize + 1, leastPart, 2 * leastPart, len(noise())} {
+	for i, size := range []int{0, 1, pageSize, pageSize + 1, minPart, 2 * minPart, len(noise())} {
 		data := noise()[:size]
 		must.OK(t, put(t.Context(), s, s3test.URL(key), data, []int64{int64(size), -1}[i%2]))
 		if !bytes.Equal(server.Get(key), data) || !bytes.Equal(must.Get(get(t.Context(), s, s3test.URL(key))), data) {
@@ -102,7 +102,7 @@ func TestRoundTrip(t *testing.T) {
 
 func TestPartsThatDoNotFitAreSpooled(t *testing.T) {
 	server, s := start(t)
-	must.OK(t, put(t.Context(), s, s3test.URL("huge"), noise(), 11<<20*mostParts))
+	must.OK(t, put(t.Context(), s, s3test.URL("huge"), noise(), 11<<20*maxParts))
 	if !bytes.Equal(server.Get("huge"), noise()) || len(s.writing.pool.spare) > 0 {
 		t.Errorf("wrong content, or %d pages used", len(s.writing.pool.spare))
 	}

@@ -3,8 +3,8 @@ package s3
 import "slices"
 
 const (
-	mostSweeps = 16
-	mostDepth  = 40
+	maxSweeps = 16
+	maxDepth  = 40
 	// slack is by how many large blocks a read may miss a sweep and still be part of it.
 	slack = 2
 )
@@ -28,10 +28,10 @@ func (s *sweep) front() int64 {
 
 // sweepNear returns the sweep that a read of these blocks continues, if any.
 func (c *cache) sweepNear(in *input, first, last int64) (nearest *sweep) {
-	least := int64(slack + 1)
+	nearestGap := int64(slack + 1)
 	for _, s := range c.sweeps {
-		if gap := max(first-s.last, s.first-last, 0); s.in == in && gap < least {
-			nearest, least = s, gap
+		if gap := max(first-s.last, s.first-last, 0); s.in == in && gap < nearestGap {
+			nearest, nearestGap = s, gap
 		}
 	}
 	return nearest
@@ -42,7 +42,7 @@ func (c *cache) follow(in *input, first, last int64) *sweep {
 	s := c.sweepNear(in, first, last)
 	if s == nil {
 		s = &sweep{in: in, first: first, last: last}
-		c.sweeps = append(c.sweeps[max(len(c.sweeps)+1-mostSweeps, 0):], s)
+		c.sweeps = append(c.sweeps[max(len(c.sweeps)+1-maxSweeps, 0):], s)
 	}
 	s.used = c.served
 	c.dropSweeps(func(s *sweep) bool { return c.served-s.used > c.capacity*c.large })
@@ -74,7 +74,7 @@ func (c *cache) dropSweeps(isOver func(*sweep) bool) { c.sweeps = slices.DeleteF
 // when the sweep stops, up to an even share of the cache.
 func (c *cache) depth(s *sweep) int64 {
 	share := c.capacity/int64(len(c.sweeps)) - (s.last - s.first + 2)
-	return max(min(2*s.travelled, share, mostDepth), 0)
+	return max(min(2*s.travelled, share, maxDepth), 0)
 }
 
 // isWanted reports whether a sweep is reading a block, has only just passed it, or is about to reach it.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Version is that of the records written. A change that older readers would misread raises it.
+	// Version is the version of the records that are written. A change that older readers would misread raises it.
 	Version = 1
 	// Key is the metadata key that records are kept under.
 	Key = "tproc.quantization"

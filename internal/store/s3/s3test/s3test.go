@@ -47,7 +47,7 @@ type Traffic struct {
 	Sent int64
 }
 
-// Server is an S3 server that keeps its objects in memory. Its Put, Get and Keys are those of Bucket.
+// Server is an S3 server that keeps its objects in memory. Put, Get and Keys act on Bucket.
 type Server struct {
 	*BucketHandle
 	t       testing.TB
