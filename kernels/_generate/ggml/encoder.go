@@ -3,9 +3,9 @@ package main
 import "math"
 
 const (
-	outOfReach = 1 << 30 // as in package ggml
-	outOfHalf  = 65520   // the least value that rounds to infinity in float16
-	rounder    = 3 << 22 // adding it leaves the nearest integer in the mantissa
+	magnitudeLimit = 1 << 30 // as in package ggml
+	outOfHalf      = 65520   // the least value that rounds to infinity in float16
+	rounder        = 3 << 22 // adding it leaves the nearest integer in the mantissa
 )
 
 // encoder is a batch being encoded. It tracks whether any block must be refused as out of range.
@@ -18,7 +18,7 @@ func encoderProgram(t target, kind blockType) *program {
 	b := newBatch(t, kind, "encode")
 	e := &encoder{b, b.cell(b.bits(0))}
 	e.forAllBatches(func() { kind.encode(e) })
-	allowed := e.bits(math.Float32bits(outOfReach) - 1)
+	allowed := e.bits(math.Float32bits(magnitudeLimit) - 1)
 	excess := e.do(opSubInt, e.do(opMaxUnsigned, e.worst.get(), allowed), allowed)
 	e.emit(instruction{op: opReturnAny, args: []value{excess}})
 	return e.program
@@ -28,7 +28,7 @@ func (e *encoder) note(magnitude value) { e.worst.set(e.do(opMaxUnsigned, e.wors
 
 // half converts a scale, and refuses the block if that overflows.
 func (e *encoder) half(v value) value {
-	e.note(e.do(opAddInt, e.abs(v), e.bits(math.Float32bits(outOfReach)-math.Float32bits(outOfHalf))))
+	e.note(e.do(opAddInt, e.abs(v), e.bits(math.Float32bits(magnitudeLimit)-math.Float32bits(outOfHalf))))
 	return e.do(opToHalf, v)
 }
 
