@@ -50,7 +50,7 @@ func AllTensors(name string, apply func(step *Step, tensors []*Tensor) ([]*Tenso
 	applyToAll := func(step *runner.Step, taken []*lazy.Tensor) ([][]*lazy.Tensor, error) {
 		handles := make([]*Tensor, len(taken))
 		for i, t := range taken {
-			handles[i] = &Tensor{lazy: t, position: i}
+			handles[i] = &Tensor{lazy: t, position: i, inTable: step.File.Rows != nil}
 		}
 		results, err := apply(&Step{step}, handles)
 		if err != nil {

@@ -176,6 +176,51 @@ func TestASecondInputComesWithItsScales(t *testing.T) {
 	matrices{name: {-5, -5, -5, -5}}.expectIn(t, "got.safetensors")
 }
 
+func TestCodesKeepTheirMeaningUnderAnyName(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const q, k = "layers.0.q_proj.weight", "layers.0.k_proj.weight"
+	matrices{q: {255, -255, 510, -510}, k: {1, 2, 3, 4}}.write(t, "plain/model.safetensors")
+	check(t, os.WriteFile("plain/config.json", []byte(`{"model_type": "llama"}`), 0o666))
+	quantize := &stages.Quantize{Scheme: "w8a8"}
+	quantize.Only = []string{q}
+	check(t, convert(t, "plain", "w8a8/", quantize))
+	dequantize := &stages.Dequantize{To: tensor.Float32}
+
+	// w8a8 divides a row's largest magnitude by 127.5, so the scales are 2 and 4, and the codes 127 and -128.
+	check(t, convert(t, "w8a8", "renamed.safetensors", &stages.Rename{From: "weight$", To: new("kernel")}))
+	check(t, convert(t, "renamed.safetensors", "back.safetensors", dequantize))
+	matrices{"layers.0.q_proj.kernel": {254, -256, 508, -512}, "layers.0.k_proj.kernel": {1, 2, 3, 4}}.expectIn(t, "back.safetensors")
+
+	takeCodes := stages.AllTensors("take", func(step *stages.Step, _ []*stages.Tensor) ([]*stages.Tensor, error) {
+		return []*stages.Tensor{must.Get(must.Get(step.Open("w8a8/model.safetensors")).Tensor(q))}, nil
+	})
+	for want, err := range map[string]error{
+		"no model loader knows": convert(t, "w8a8", "out/", &stages.Rename{From: "weight$", To: new("kernel")}),
+		"the config says that it is not quantized": convert(t, "w8a8", "out/",
+			&stages.Rename{From: "k_proj", To: new("x")}, &stages.Rename{From: "q_proj", To: new("k_proj")}),
+		"codes from another file": convert(t, "plain", "out/", takeCodes),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestColumnsWithDifferentRowsAreNotCombined(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeTable(t, "in.arrows")
+	double := stages.AllTensors("double", func(_ *stages.Step, all []*stages.Tensor) ([]*stages.Tensor, error) {
+		y := all[0].Copy()
+		return append(all, y), y.Rename("y")
+	})
+	mix := stages.AllTensors("mix", func(_ *stages.Step, all []*stages.Tensor) ([]*stages.Tensor, error) {
+		return all, errors.Join(all[0].Pick(0, tensor.Range{Start: 3, Step: -1, Count: 4}), all[1].MapWith(all[0], add))
+	})
+	if err := convert(t, "in.arrows", "out.arrows", double, mix); err == nil || !strings.Contains(err.Error(), "hold different rows") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestASecondInputCountsInTheDigest(t *testing.T) {
 	t.Chdir(t.TempDir())
 	matrices{"a": make([]float32, 1<<20)}.write(t, "in.safetensors")

@@ -19,6 +19,8 @@ type Tensor struct {
 	lazy *lazy.Tensor
 	// position is the index, among the tensors given to an AllTensors stage, of the one that this was made from.
 	position int
+	// inTable is set for a column that an AllTensors stage was given. It will get the rows picked in any other.
+	inTable bool
 }
 
 // fromAnotherFile is the position of a tensor that came from Step.Open.
@@ -108,6 +110,10 @@ func callersValues(t *lazy.Tensor) (engine.Array, error) {
 // MapWith is like [Tensor.Map] for a function of two tensors: x holds values of t, and y the matching values
 // of other, which is broadcast to t's shape as in NumPy. It does not change other.
 func (t *Tensor) MapWith(other *Tensor, function func(dst, x, y []float32)) error {
+	if t.inTable && other.inTable && !t.lazy.HasSameRows(other.lazy) {
+		return fmt.Errorf("columns %q and %q hold different rows until the stage ends; "+
+			"pick the rows in a stage of their own, or in a Copy that the stage does not return", t.Name(), other.Name())
+	}
 	shape := t.lazy.Shape()
 	padded, ok := broadcastShape(other.lazy.Shape(), shape)
 	if !ok {

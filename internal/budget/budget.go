@@ -42,7 +42,7 @@ const (
 	window = 4 * store.HugePage
 )
 
-// New divides memory bytes among so many threads. A run that uses a remote store needs buffers for it.
+// New divides memory bytes, for a run on up to the given number of threads. A run that uses a remote store needs buffers for it.
 func New(memory int64, threads int, remote bool) *Budget {
 	free := memory - programBytes
 	b := &Budget{Formats: free / 4, Scratch: free / 16, garbage: free / 16}

@@ -39,8 +39,8 @@ func Prepare(all []stages.Stage) (*Chain, error) {
 // Len is the number of stages.
 func (c *Chain) Len() int { return len(c.stages) }
 
-// Names reports whether some stage gives the exact name of a column.
-func (c *Chain) Names(column string) bool {
+// NamesColumn reports whether some stage's options refer to a column by its exact name, and not through a glob.
+func (c *Chain) NamesColumn(column string) bool {
 	return slices.ContainsFunc(c.stages, func(stage *runner.Prepared) bool { return stage.Names(column) })
 }
 
@@ -49,7 +49,8 @@ func (c *Chain) NeedWholeFile() bool {
 	return slices.ContainsFunc(c.stages, (*runner.Prepared).NeedsWholeFile)
 }
 
-// ExtraBytes is the memory that the stages take for each tensor, beyond that of so many simple ones.
+// ExtraBytes is the memory that planning these stages takes for each tensor,
+// beyond what the same number of simple stages, such as cast, would take.
 func (c *Chain) ExtraBytes() (bytes int64) {
 	for _, stage := range c.stages {
 		bytes += stage.ExtraBytes()
@@ -77,7 +78,7 @@ func (c *Chain) Run(ctx context.Context, opener *inputs.Opener, d *inputs.Datase
 	var choices Choices
 	for _, stage := range c.stages {
 		choice, err := stage.Run(step, func(t *lazy.Tensor) {
-			if d.Stored != nil {
+			if d.Stored != nil { // the dataset holds only placeholders, so free the lazy arrays that the stage built
 				t.DropData()
 			}
 			if observe != nil {
@@ -110,7 +111,8 @@ func (c *Chain) Remember(input string, choices Choices) {
 	}
 }
 
-// CheckConsistent refuses a stage whose choice was clear in each input, but differs from one input to another.
+// CheckConsistent refuses a stage that takes a column in one input and leaves it in another,
+// or that was not told which tensors to take, and has taken different kinds from different inputs.
 func (c *Chain) CheckConsistent() error { return c.checkEach((*runner.Prepared).Inconsistent) }
 
 // CheckUsed refuses a stage, or a glob of one, that has taken nothing from any input so far.

@@ -73,7 +73,8 @@ func (t *task) cutterFor(d *division, shard int) *cutter {
 	return &cutter{task: t, from: onLine(own.from), to: onLine(own.to), small: onLine(2 * d.share() / slackDivisor)}
 }
 
-// advance passes over something of a size that can be cut into so many steps, and returns the steps that are the shard's.
+// advance passes over size bytes, which can be cut into the given number of equal steps.
+// It returns the steps [from, to) that are the shard's.
 func (c *cutter) advance(size, steps int64) (from, to int64) {
 	start := c.at
 	c.at += size

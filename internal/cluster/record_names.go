@@ -18,16 +18,19 @@ import (
 // recordVersion goes into the hash of the plan, so a record of another version belongs to another plan.
 const recordVersion = 2
 
-// recordNames names the records of a plan, which lie among its outputs as .tproc.OUTPUT.FILES.PLAN.I-of-N.json.
-// OUTPUT is a hash of Output.Path, which other jobs may have too if it is a folder. FILES is a hash of the files made there.
+// recordNames gives the paths of a plan's records. A record is the JSON file that says that one shard is done.
+// It is stored beside the outputs as .tproc.OUTPUT.FILES.PLAN.I-of-N.json, for shard I of N.
+// OUTPUT is a hash of Output.Path, which several jobs may share if it is a folder. FILES is a hash of the paths of
+// the output files or, for a listing, of what decides those paths. PLAN is a hash of the whole plan.
 type recordNames struct {
-	output string // the start of the paths of all plans with this Output.Path
-	// The starts of this plan's paths: for shards that read all headers, and for those that go by the listing.
-	planned, listed string
-	listing         *listing
+	output string // the prefix of the records of all plans with this Output.Path, up to FILES
+	// The prefixes of this plan's records, up to I-of-N.json.
+	planned string // used when each shard reads every input's header to divide the work
+	listed  string // used when shards divide the inputs by file size alone; empty if listing is nil
+	listing *listing
 }
 
-// recordNames reports false if no input can be read.
+// recordNames returns the names of this plan's records. It reports false if no input was planned and there is no listing.
 func (p *Plan) recordNames() (names recordNames, ok bool) {
 	var firstOutput string
 	var whole, files label.Digest
@@ -63,7 +66,8 @@ func (p *Plan) recordNames() (names recordNames, ok bool) {
 
 const recordEnding = "%d-of-%d.json"
 
-func (r recordNames) start(shards int) string {
+// prefix returns r.listed if this many shards can divide the inputs by file size alone, and otherwise r.planned.
+func (r recordNames) prefix(shards int) string {
 	if r.listing.divide(shards) != nil {
 		return r.listed
 	}
@@ -71,12 +75,13 @@ func (r recordNames) start(shards int) string {
 }
 
 func (r recordNames) path(shard job.Shard) string {
-	return r.start(shard.Count) + fmt.Sprintf(recordEnding, shard.Index, shard.Count)
+	return r.prefix(shard.Count) + fmt.Sprintf(recordEnding, shard.Index, shard.Count)
 }
 
 // done finds this plan's records among some paths. It returns the indexes of their shards, by the count of shards.
 func (r recordNames) done(paths []string) map[int][]int {
-	done, starts := map[int][]int{}, map[int]string{}
+	done := map[int][]int{}
+	starts := map[int]string{} // caches the prefix for each count of shards
 	for _, path := range paths {
 		var index, count int
 		cut := strings.LastIndexByte(strings.TrimSuffix(path, ".json"), '.') + 1
@@ -85,7 +90,7 @@ func (r recordNames) done(paths []string) map[int][]int {
 			continue
 		}
 		if starts[count] == "" {
-			starts[count] = storage.Name(r.start(count))
+			starts[count] = storage.Name(r.prefix(count))
 		}
 		if storage.Name(path[:cut]) == starts[count] {
 			done[count] = append(done[count], index)
@@ -94,7 +99,7 @@ func (r recordNames) done(paths []string) map[int][]int {
 	return done
 }
 
-// superseded reports whether a record is of this plan, or of another that makes the same files.
+// superseded reports whether the finish should delete a record: it belongs to this plan, or to another that makes the same files.
 func (r recordNames) superseded(path string) bool {
 	filesOf := func(path string) string {
 		files, _, _ := strings.Cut(strings.TrimPrefix(storage.Name(path), storage.Name(r.output)), ".")

@@ -19,7 +19,7 @@ type task struct {
 	axes map[string]int // along which the shards cut each tensor, by its name; nil unless they share the input
 }
 
-// withTask is execute.Executor.WithTask for an input that so many shards work on.
+// withTask is execute.Executor.WithTask for an input that the given number of shards work on.
 func withTask(ctx context.Context, e *execute.Executor, s *inputs.Source, shards int, do func(*task) error) error {
 	t := &task{}
 	// The axes are chosen before any pass, since what a pass leaves behind depends on the shard's memory.

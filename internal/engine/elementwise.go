@@ -60,14 +60,15 @@ func (e *elementwise) read(w *worker, box Box) (tensor.View, error) {
 	if err != nil || e.kernel == nil {
 		return input, err
 	}
-	input, o := w.flatten(input, e.typ.Size())
+	// The dense view may have its axes permuted or reversed. order maps positions and the result back to the box's axes.
+	input, order := w.flatten(input, e.typ.Size())
 	result := w.newView(input.Shape, e.typ.Size())
 	if !w.isDry() {
 		if bad := e.kernel(result.Data, input.Bytes()); bad >= 0 {
-			return result, e.fault(o.index(box, int64(bad)), valueAt(e.input.Type(), input, bad))
+			return result, e.fault(order.index(box, int64(bad)), valueAt(e.input.Type(), input, bad))
 		}
 	}
-	return o.restore(w, result), nil
+	return order.restore(w, result), nil
 }
 
 func valueAt(t tensor.Type, dense tensor.View, position int) string {

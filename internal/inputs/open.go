@@ -36,13 +36,13 @@ type Opener struct {
 
 // Stages is what reading needs to know about the stages that will run.
 type Stages interface {
-	// Names reports whether a stage gives the exact name of a column.
-	Names(column string) bool
+	// NamesColumn reports whether some stage's options refer to a column by its exact name.
+	NamesColumn(column string) bool
 	// NeedWholeFile reports whether a stage must get all the tensors of an input together.
 	NeedWholeFile() bool
 	// Len is the number of stages.
 	Len() int
-	// ExtraBytes is the memory that they take for each tensor, beyond that of so many simple stages.
+	// ExtraBytes is the memory that planning them takes for each tensor, beyond what as many casts would take.
 	ExtraBytes() int64
 }
 
@@ -241,7 +241,7 @@ func (o *Opener) ReadOptions() format.ReadOptions {
 	options.Offset = o.Input.Offset
 	options.NoEndMarker = o.Input.EndMarker == job.MarkerOptional
 	options.Joining = o.Input.Join != ""
-	options.NamedByStage = o.Stages.Names
+	options.NamedByStage = o.Stages.NamesColumn
 	if !o.taken.Empty() {
 		options.Take = o.taken.Match
 		options.NamedByInput = o.taken.Names

@@ -22,6 +22,12 @@ func (t *Tensor) TakeMoves() Moves {
 	return moves
 }
 
+// HasSameRows reports whether the same rows have been picked in two tensors since TakeMoves was last called on them.
+func (t *Tensor) HasSameRows(other *Tensor) bool {
+	a, b := t.moves.Rows, other.moves.Rows
+	return a == b || a != nil && b != nil && *a == *b
+}
+
 // MarkRowsMixed records that axis 0 no longer indexes the rows. Transpose, Reshape and Join do so themselves;
 // it is for changes that the shapes do not show, such as dropping axis 0 when the next axis has the same extent.
 func (t *Tensor) MarkRowsMixed() { t.moves.RowsMixed = true }

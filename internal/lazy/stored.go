@@ -1,6 +1,8 @@
 package lazy
 
 import (
+	"strings"
+
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
@@ -96,6 +98,10 @@ type StoredArray struct {
 // Checkpoint is nil unless t is still in a model runtime's layout.
 func (t *Tensor) Checkpoint() *Checkpoint {
 	if t.Quant == nil || t.Quant.Checkpoint == nil || t.Quant.Checkpoint.Codes != t.Data {
+		return nil
+	}
+	// A reader tells integer codes from plain integers only by their name. Under another, they need tproc's own record.
+	if t.Type().IsInteger() && !strings.HasSuffix(t.Name, "weight") {
 		return nil
 	}
 	return t.Quant.Checkpoint

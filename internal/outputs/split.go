@@ -25,7 +25,7 @@ type Piece struct {
 const mostPieces = 100_000
 
 // Split cuts a piece by the job's Output.Split: between rows, or by size between the tensors of a file that is no table.
-// It calls layOut to learn how large a file of so many rows would be.
+// It calls layOut to learn how large a file of a given number of rows would be.
 func (a *Arranger) Split(g *Group, whole Piece, f *format.Format, layOut func(Piece) (*File, error)) (pieces []Piece, err error) {
 	limit := a.Output.Split
 	switch {

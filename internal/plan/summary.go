@@ -100,6 +100,7 @@ func (tr *trace) note(stage string, t *lazy.Tensor) {
 func (tr *trace) describe(draft *Draft) Kind {
 	g := draft.Group
 	kind := Kind{Input: g.Name(), Outputs: g.Paths(), Count: 1}
+	// A file that several inputs share, such as dataset_dict.json, is listed only with the first of them.
 	if g.Closing != nil && g.Closing.First {
 		kind.Outputs = append(kind.Outputs, g.Closing.Path)
 	}

@@ -87,8 +87,9 @@ func (c *pageCache) load(key pageKey, b *buffer) (*page, error) {
 	return p, nil
 }
 
-// dropPages frees the pages. Forgetting them would not be enough: the buffers of a plan's dictionaries
-// still point to them, and a split output keeps a plan for each of its files.
+// dropPages empties the cache and zeroes each page, so that its data can be garbage collected. Emptying the cache is
+// not enough: the dictionary buffers of a tablePlan still point to pages through buffer.lastPage, and a split output
+// keeps a tablePlan for each of its files.
 func (c *pageCache) dropPages() {
 	for _, p := range c.byKey {
 		*p = page{}
@@ -146,7 +147,8 @@ func (c *pageCache) resolve(b *buffer) error {
 	}
 	b.size = size
 	b.codec = b.batch.codec
-	b.decoder = b.codec.decoderFor(head[8:], size, min(max(usualWindow, file.options.Memory/2), 1<<31))
+	maxWindow := min(max(usualWindow, file.options.Memory/2), 1<<31) // the largest zstd window to accept
+	b.decoder = b.codec.decoderFor(head[8:], size, maxWindow)
 	return nil
 }
 
@@ -240,7 +242,8 @@ func (c *pageCache) copy(w io.Writer, b *buffer, offset, n int64) {
 	}
 }
 
-// copyUncached writes the bytes [start, end) of b in large blocks, which would only push useful pages out of the cache.
+// copyUncached writes the bytes [start, end) of b in large blocks. It bypasses the cache,
+// because caching that much data would evict useful pages.
 func (c *pageCache) copyUncached(w io.Writer, b *buffer, start, end int64) {
 	if !c.require(b, end, 1) {
 		return

@@ -42,7 +42,7 @@ func (r *rangeIndex) ReadAt(p []byte, offset int64) (int, error) {
 
 // tensor makes a column of the index.
 func (r *rangeIndex) tensor(rows int64, namedOnly bool) *format.Tensor {
-	native := blankColumn(math.MaxInt, false)
+	native := blankColumn(math.MaxInt, false) // placed after the file's own columns, and not a fixed-shape tensor
 	native.levels[0].Name = r.Name
 	native.levels[0].Type = arrow.PrimitiveTypes.Int64
 	native.element = tensor.Int64

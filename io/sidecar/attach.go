@@ -35,7 +35,7 @@ func Attach(
 	}
 	if err := f.apply(t); err != nil {
 		f.close()
-		if f.namesOther(name) {
+		if f.hasOtherExtension(name) {
 			return nil, nil // the sidecar records another extension and does not fit, so it is not this file's
 		}
 		return nil, err
@@ -60,7 +60,7 @@ func RawOptions(ctx context.Context, st store.Store, codesPath string, options f
 	}
 	f, err := findOwn(ctx, st, name, options)
 	defer f.close()
-	if f == nil || f.Marker != nil || f.namesOther(name) {
+	if f == nil || f.Marker != nil || f.hasOtherExtension(name) {
 		return options, err
 	}
 	storedType, storedShape := f.Quant.Stored()

@@ -77,7 +77,7 @@ func survey(ctx context.Context, st store.Store, name Name, quantized bool) (s s
 		return s, err
 	}
 	defer f.close()
-	if !quantized && (f == nil || f.unreadable != nil || f.namesOther(name)) {
+	if !quantized && (f == nil || f.unreadable != nil || f.hasOtherExtension(name)) {
 		return s, nil // an unquantized output removes an old sidecar only if that is certainly its own
 	}
 	if f != nil {

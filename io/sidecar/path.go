@@ -68,7 +68,7 @@ func current(ctx context.Context, st store.Store, codesPath string) (Name, error
 	if f == nil {
 		return Usual(codesPath), err
 	}
-	if !f.namesOther(name) {
+	if !f.hasOtherExtension(name) {
 		return name, nil
 	}
 	// The file at the long name records an extension, so it was written as a usual sidecar. Either the user has copied

@@ -150,14 +150,14 @@ func (f *found) tensor(name string) *format.Tensor {
 	return nil
 }
 
-// namesOther reports that the record was written for codes of another extension.
-func (f *found) namesOther(name Name) bool {
+// hasOtherExtension reports that the record was written for codes of another extension.
+func (f *found) hasOtherExtension(name Name) bool {
 	return f.unreadable == nil && !strings.EqualFold(f.Extension, name.Extension)
 }
 
 // otherOwner gives the path of the file that the sidecar belongs to, if that exists and is not the codes.
 func (f *found) otherOwner(ctx context.Context, st store.Store, name Name) (string, error) {
-	if !f.namesOther(name) {
+	if !f.hasOtherExtension(name) {
 		return "", nil
 	}
 	owner := name.Base + f.Extension

@@ -15,7 +15,7 @@ const (
 	stepBytes        = 900  // for one stage, or for its place in an output
 )
 
-// afford refuses a model of so many tensors that does not fit the budget while the lazy arrays of atOnce of them are held.
+// afford refuses a model if placeholders for all its tensors, and the lazy arrays of atOnce of them, do not fit the budget.
 func afford(o *inputs.Opener, tensors, atOnce int) error {
 	// With their checkpoint layouts, a model's tensors take a ninth more than others.
 	each := stepBytes*int64(o.Stages.Len()) + o.Stages.ExtraBytes()*10/9

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/tensor"
 )
@@ -143,6 +145,19 @@ func (c *Config) editQuantization(edit func(object) object) *Config {
 
 // plain removes the quantization.
 func (c *Config) plain() *Config { return c.editQuantization(func(object) object { return nil }) }
+
+// ignores reports whether the config lists a module among those that the quantization leaves alone.
+// An entry that starts with "re:" is a regular expression, and one that Go cannot compile counts as a match.
+func (c *Config) ignores(module string) bool {
+	q := c.quantization()
+	return slices.ContainsFunc(slices.Concat(get[[]string](q, "ignore"), get[[]string](q, "modules_to_not_convert")), func(entry string) bool {
+		if pattern, isPattern := strings.CutPrefix(entry, "re:"); isPattern {
+			matched, err := regexp.MatchString("^(?:"+pattern+")", module)
+			return matched || err != nil
+		}
+		return strings.Contains("."+module+".", "."+entry+".")
+	})
+}
 
 // ignoring adds modules to those that the quantization leaves alone.
 func (c *Config) ignoring(modules []string) *Config {

@@ -47,6 +47,9 @@ func UpdateConfig(config *Config, before []*format.Tensor, after []*lazy.Tensor,
 				newlyPlain = append(newlyPlain, ModuleOf(t.Name))
 			}
 		case !layout.New:
+			if err := checkDescribed(config, old, t); err != nil {
+				return nil, err
+			}
 			kept = t
 		case made != nil && made.Quant.Scheme != t.Quant.Scheme:
 			return nil, mixedLayouts(made, t)
@@ -69,6 +72,19 @@ func UpdateConfig(config *Config, before []*format.Tensor, after []*lazy.Tensor,
 		return config.plain(), nil
 	}
 	return config, nil
+}
+
+// checkDescribed refuses codes that were read quantized, if the config's scheme may not apply to them under their
+// present name. Old is the tensor that had that name in the input, or nil.
+func checkDescribed(config *Config, old *format.Tensor, t *lazy.Tensor) error {
+	const advice = "dequantize first and quantize last, or write to a .safetensors file"
+	switch {
+	case OriginOf(t.Native).Stored == nil:
+		return fmt.Errorf("tensor %q would be codes from another file, which the config does not describe; %s", t.Name, advice)
+	case old != nil && old.Quant == nil, old == nil && config.ignores(ModuleOf(t.Name)):
+		return fmt.Errorf("tensor %q would be codes, and the config says that it is not quantized; %s", t.Name, advice)
+	}
+	return nil
 }
 
 func mixedLayouts(a, b *lazy.Tensor) error {

@@ -94,20 +94,21 @@ func (r Record) Stored() (tensor.Type, tensor.Shape) {
 	return tensor.Uint8, shape
 }
 
-// Apply checks the tensors against the record and sets codes.Quant. A parameter that the file lacks is nil.
+// Apply checks the tensors against the record and sets codes.Quant. Pass nil for a parameter that the file lacks;
+// that is an error if the record requires it.
 // Where the file could give the codes only as opaque bytes, as .npy does for float8, it sets their type too.
 func (r Record) Apply(codes, scale, zeroPoint *format.Tensor) error {
 	storedType, storedShape := r.Stored()
 	grid := r.Shape.Grid(r.Block)
-	if err := conform(codes, "codes", storedType, storedShape); err != nil {
+	if err := checkAndSetType(codes, "codes", storedType, storedShape); err != nil {
 		return err
 	}
-	if err := conform(scale, "scales", tensor.Float32, grid); err != nil {
+	if err := checkAndSetType(scale, "scales", tensor.Float32, grid); err != nil {
 		return err
 	}
 	if !r.HasZeroPoint {
 		zeroPoint = nil
-	} else if err := conform(zeroPoint, "zero points", r.Code.Container(), grid); err != nil {
+	} else if err := checkAndSetType(zeroPoint, "zero points", r.Code.Container(), grid); err != nil {
 		return err
 	}
 	codes.Quant = &format.Quant{
@@ -116,7 +117,8 @@ func (r Record) Apply(codes, scale, zeroPoint *format.Tensor) error {
 	return nil
 }
 
-func conform(t *format.Tensor, role string, want tensor.Type, shape tensor.Shape) error {
+// checkAndSetType checks t's type and shape. If t holds opaque bytes and want is a one-byte float, it sets t.Type to want.
+func checkAndSetType(t *format.Tensor, role string, want tensor.Type, shape tensor.Shape) error {
 	if t == nil {
 		return fmt.Errorf("the quantization record calls for %s that are not there", role)
 	}
