@@ -145,8 +145,6 @@ func TestAStageWithTwoInputs(t *testing.T) {
 	}
 }
 
-// A run never resumes past a caller's stage, whose code may have changed. But the shards of a cluster run compare
-// the same digest of their inputs, so they show that it covers the second input.
 func TestASecondInputComesWithItsScales(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const name = "model.layers.0.self_attn.q_proj.weight"
@@ -221,6 +219,8 @@ func TestColumnsWithDifferentRowsAreNotCombined(t *testing.T) {
 	}
 }
 
+// A run never resumes past a caller's stage, whose code may have changed. But the shards of a cluster run compare
+// the same digest of their inputs, so they show that it covers the second input.
 func TestASecondInputCountsInTheDigest(t *testing.T) {
 	t.Chdir(t.TempDir())
 	matrices{"a": make([]float32, 1<<20)}.write(t, "in.safetensors")
