@@ -184,13 +184,21 @@ func TestMXFP4(t *testing.T) {
 	for range 16 {
 		want = append(want, 0.5*2, 3*0.25, -6*2, -1*0.25)
 	}
-	w.putModel("in", `{"quantization_config":{"quant_method":"mxfp4"}}`, weights{
+	stored := weights{
 		"e.down_proj_blocks": rawWeight("U8",
 			slices.Concat(bytes.Repeat([]byte{0xf1}, 16), bytes.Repeat([]byte{0xa5}, 16)), 1, 2, 1, 16),
 		"e.down_proj_scales": rawWeight("U8", []byte{128, 125}, 1, 2, 1),
-	})
+	}
+	w.putModel("in", `{"quantization_config":{"quant_method":"mxfp4"}}`, stored)
 	w.run(w.pipeline("in", "out/", &stages.Dequantize{}), Options{})
 	w.holdsModel("out", weights{"e.down_proj": floatWeight(want, 1, 32, 2)})
+
+	w.run(w.pipeline("in", "copy/"), Options{})
+	w.holdsModel("copy", stored)
+
+	w.run(w.pipeline("in", "renamed/", &stages.Rename{From: "down", To: new("up")}), Options{})
+	w.run(w.pipeline("renamed", "back/", &stages.Dequantize{}), Options{})
+	w.holdsModel("back", weights{"e.up_proj": floatWeight(want, 1, 32, 2)})
 }
 
 func (w workshop) putPlainModel(folder string) weights {

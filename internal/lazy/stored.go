@@ -101,7 +101,7 @@ func (t *Tensor) Checkpoint() *Checkpoint {
 		return nil
 	}
 	// A reader tells integer codes from plain integers only by their name. Under another, they need tproc's own record.
-	if t.Type().IsInteger() && !strings.HasSuffix(t.Name, "weight") {
+	if t.Data.Type().IsInteger() && !strings.HasSuffix(t.Name, "weight") {
 		return nil
 	}
 	return t.Quant.Checkpoint
