@@ -85,6 +85,8 @@ type Checkpoint struct {
 	Codes engine.Array
 	// New is set if a stage made the codes, and clear if they were read from a checkpoint.
 	New bool
+	// NameEnding is how the tensor's name must end for a reader to recognize the layout. It is empty if any name will do.
+	NameEnding string
 	// Arrays gives what is stored for the tensor, the codes first.
 	Arrays func(t *Tensor) []StoredArray
 }
@@ -100,8 +102,7 @@ func (t *Tensor) Checkpoint() *Checkpoint {
 	if t.Quant == nil || t.Quant.Checkpoint == nil || t.Quant.Checkpoint.Codes != t.Data {
 		return nil
 	}
-	// A reader tells integer codes from plain integers only by their name. Under another, they need tproc's own record.
-	if t.Data.Type().IsInteger() && !strings.HasSuffix(t.Name, "weight") {
+	if !strings.HasSuffix(t.Name, t.Quant.Checkpoint.NameEnding) {
 		return nil
 	}
 	return t.Quant.Checkpoint

@@ -66,6 +66,17 @@ func ModuleOf(name string) string {
 	return name
 }
 
+// integerCodesEnding ends the name of integer codes. Nothing else tells them from plain integers.
+const integerCodesEnding = "weight"
+
+// nameEndingFor is lazy.Checkpoint.NameEnding for codes of a type.
+func nameEndingFor(code tensor.Type) string {
+	if code.IsInteger() {
+		return integerCodesEnding
+	}
+	return ""
+}
+
 // Recognize finds the quantized layouts among the tensors of a file. It replaces codes and their parameters with
 // one tensor that has a Quant and an Origin, and marks as copy-only the tensors that it cannot decode.
 // Codes keep their stored type, which is Int32 for packed words. The config may be nil.
@@ -122,12 +133,12 @@ func (r *recognizer) fold(t *format.Tensor) (*format.Tensor, error) {
 	q := &format.Quant{Code: t.Type, Shape: t.Shape}
 	suffixes := []string{"_scale", "_scale_inv", "_zero_point", "_shape", ".input_scale", ".input_zero_point"}
 	switch {
-	case strings.HasSuffix(name, "weight_packed"):
+	case strings.HasSuffix(name, integerCodesEnding+"_packed"):
 		suffix = "_packed"
 	case strings.HasSuffix(name, "_blocks") && t.Type == tensor.Uint8:
 		suffix = "_blocks"
 		suffixes = []string{"_scales"}
-	case !isFloat8(t.Type) && (t.Type.IsFloat() || !strings.HasSuffix(name, "weight")):
+	case !isFloat8(t.Type) && (t.Type.IsFloat() || !strings.HasSuffix(name, integerCodesEnding)):
 		return nil, nil
 	case !strings.HasSuffix(name, ".weight"):
 		suffixes = suffixes[:3]

@@ -39,12 +39,13 @@ func Load(stored *format.Tensor, remote bool) *lazy.Tensor {
 		}
 	}
 	quant.Scheme = q.Scheme
-	quant.Checkpoint = &lazy.Checkpoint{Codes: codes, Arrays: func(*lazy.Tensor) []lazy.StoredArray {
+	asStored := func(*lazy.Tensor) []lazy.StoredArray {
 		arrays := make([]lazy.StoredArray, len(origin.Stored))
 		for i, s := range origin.Stored {
 			arrays[i] = lazy.StoredArray{Suffix: s.Suffix, Data: lazy.ArrayOf(s.Tensor, remote)}
 		}
 		return arrays
-	}}
+	}
+	quant.Checkpoint = &lazy.Checkpoint{Codes: codes, NameEnding: nameEndingFor(codes.Type()), Arrays: asStored}
 	return &lazy.Tensor{Data: codes, Quant: quant, Native: stored.Native}
 }

@@ -111,5 +111,5 @@ func (s *Scheme) SetLayout(t *lazy.Tensor, precision tensor.Type) {
 		return []lazy.StoredArray{{Suffix: "_packed", Data: packWords(t.Data)}, scale, {Suffix: "_shape", Data: shape}}
 	}
 	t.Quant.Scheme = s.Name
-	t.Quant.Checkpoint = &lazy.Checkpoint{Codes: t.Data, New: true, Arrays: arrays}
+	t.Quant.Checkpoint = &lazy.Checkpoint{Codes: t.Data, New: true, NameEnding: nameEndingFor(t.Data.Type()), Arrays: arrays}
 }
