@@ -98,6 +98,15 @@ func (g *Guard) Look(ctx context.Context, files []File) error {
 	})
 }
 
+// LookAt returns what lies at each of some paths.
+func (g *Guard) LookAt(ctx context.Context, paths []string) ([]File, error) {
+	files := make([]File, len(paths))
+	for i, path := range paths {
+		files[i].Path = path
+	}
+	return files, g.Look(ctx, files)
+}
+
 // Check refuses to write files, which Look has filled in, if that would cost the user something.
 // They are outputs of s that have a digest. It returns the files that they make obsolete, which the commit removes.
 func (g *Guard) Check(ctx context.Context, s *inputs.Source, rules *Rules, files []File, digest label.Digest) (obsolete []File, err error) {

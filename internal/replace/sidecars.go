@@ -18,7 +18,7 @@ type SingleTensor struct {
 }
 
 // oldSidecars looks at the sidecars that publishing an output removes.
-func (g *Guard) oldSidecars(ctx context.Context, s *inputs.Source, file File) (old []File, err error) {
+func (g *Guard) oldSidecars(ctx context.Context, s *inputs.Source, file File) ([]File, error) {
 	if file.Single == nil || g.destination.IsStream {
 		return nil, nil
 	}
@@ -38,10 +38,7 @@ func (g *Guard) oldSidecars(ctx context.Context, s *inputs.Source, file File) (o
 			paths = append(paths, path)
 		}
 	}
-	for _, path := range paths {
-		old = append(old, File{Path: path})
-	}
-	return old, g.Look(ctx, old)
+	return g.LookAt(ctx, paths)
 }
 
 // SidecarsOfLinks lists the sidecars beside the symbolic links that lead from an output's path to its file.

@@ -18,10 +18,6 @@ func (f File) isMadeFrom(digest label.Digest) bool {
 
 // UpToDate is AreMadeFrom for paths that have not been looked at yet.
 func (g *Guard) UpToDate(ctx context.Context, digest label.Digest, paths []string) (bool, error) {
-	files := make([]File, len(paths))
-	for i, path := range paths {
-		files[i].Path = path
-	}
-	err := g.Look(ctx, files)
+	files, err := g.LookAt(ctx, paths)
 	return err == nil && AreMadeFrom(digest, files), err
 }

@@ -99,14 +99,16 @@ func (t *target) otherFiles(ctx context.Context) (files []replace.File, err erro
 		if err != nil {
 			return err
 		}
-		first := len(files)
+		var paths []string
 		for _, name := range names {
 			if !seen[name] && wanted(name) {
 				seen[name] = true
-				files = append(files, replace.File{Path: t.folder + name})
+				paths = append(paths, t.folder+name)
 			}
 		}
-		return t.guard.Look(ctx, files[first:])
+		found, err := t.guard.LookAt(ctx, paths)
+		files = append(files, found...)
+		return err
 	}
 	for _, pattern := range hf.LoadedPatterns {
 		if err := add(pattern, func(name string) bool { return t.written[name] || t.affectsLoading(name) }); err != nil {

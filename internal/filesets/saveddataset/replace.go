@@ -46,7 +46,7 @@ func (w *writer) claimFolder() {
 
 // findObsolete lists an earlier dataset's tables that are not replaced. It refuses those that tproc did not write,
 // since a glob would join them to the new ones.
-func (w *writer) findObsolete(ctx context.Context) (obsolete []replace.File, err error) {
+func (w *writer) findObsolete(ctx context.Context) ([]replace.File, error) {
 	names, err := w.Stores.List(ctx, w.folder, tablePattern)
 	if err != nil {
 		return nil, errs.InFile(w.folder, err)
@@ -55,12 +55,14 @@ func (w *writer) findObsolete(ctx context.Context) (obsolete []replace.File, err
 	for _, table := range w.tables {
 		written[table.Name] = true
 	}
+	var paths []string
 	for _, name := range names {
 		if !written[name] {
-			obsolete = append(obsolete, replace.File{Path: w.folder + name})
+			paths = append(paths, w.folder+name)
 		}
 	}
-	if err := w.Guard.Look(ctx, obsolete); err != nil {
+	obsolete, err := w.Guard.LookAt(ctx, paths)
+	if err != nil {
 		return nil, err
 	}
 	for _, file := range obsolete {
