@@ -189,6 +189,11 @@ func TestCodesKeepTheirMeaningUnderAnyName(t *testing.T) {
 	check(t, convert(t, "renamed.safetensors", "back.safetensors", dequantize))
 	matrices{"layers.0.q_proj.kernel": {254, -256, 508, -512}, "layers.0.k_proj.kernel": {1, 2, 3, 4}}.expectIn(t, "back.safetensors")
 
+	// Only the last name counts.
+	check(t, convert(t, "w8a8", "twice/", &stages.Rename{From: "weight$", To: new("tmp")}, &stages.Rename{From: "tmp$", To: new("weight")}))
+	check(t, convert(t, "twice", "twice.safetensors", dequantize))
+	matrices{q: {254, -256, 508, -512}, k: {1, 2, 3, 4}}.expectIn(t, "twice.safetensors")
+
 	takeCodes := stages.AllTensors("take", func(step *stages.Step, _ []*stages.Tensor) ([]*stages.Tensor, error) {
 		return []*stages.Tensor{must.Get(must.Get(step.Open("w8a8/model.safetensors")).Tensor(q))}, nil
 	})

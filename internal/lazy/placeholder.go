@@ -23,7 +23,7 @@ func Placeholder(typ tensor.Type, shape tensor.Shape) *Tensor {
 // DropData replaces t's arrays with placeholders, which frees the graph that takes most of its memory.
 // Stages can still check and change the tensor, but no session may read it.
 func (t *Tensor) DropData() {
-	layout := t.Checkpoint()
+	layout := t.layoutOfCodes()
 	arrays := []*engine.Array{&t.Data}
 	if q := t.Quant; q != nil {
 		arrays = append(arrays, &q.Scale, &q.ZeroPoint)

@@ -99,10 +99,16 @@ type StoredArray struct {
 
 // Checkpoint is nil unless t is still in a model runtime's layout.
 func (t *Tensor) Checkpoint() *Checkpoint {
-	if t.Quant == nil || t.Quant.Checkpoint == nil || t.Quant.Checkpoint.Codes != t.Data {
+	layout := t.layoutOfCodes()
+	if layout == nil || !strings.HasSuffix(t.Name, layout.NameEnding) {
 		return nil
 	}
-	if !strings.HasSuffix(t.Name, t.Quant.Checkpoint.NameEnding) {
+	return layout
+}
+
+// layoutOfCodes is Checkpoint whatever t's name, which a later stage may still change.
+func (t *Tensor) layoutOfCodes() *Checkpoint {
+	if t.Quant == nil || t.Quant.Checkpoint == nil || t.Quant.Checkpoint.Codes != t.Data {
 		return nil
 	}
 	return t.Quant.Checkpoint

@@ -30,7 +30,8 @@ var errToGGUF = errors.New("tproc does not make a GGUF model from a Hugging Face
 // Write is the set's outputs.SetWriter. It also tells the user of outputs that look like a model and will not load as one.
 func Write(ctx context.Context, a *outputs.Arranger, g *outputs.Group, f *format.Format) (bool, error) {
 	hasNewScheme := func(t *lazy.Tensor) bool {
-		return t.Quant != nil && t.Quant.Checkpoint != nil && t.Quant.Checkpoint.New && t.Quant.Checkpoint.Codes == t.Data
+		layout := t.Checkpoint()
+		return layout != nil && layout.New
 	}
 	switch m, isModel := g.Set.(*model); {
 	case !isModel:
