@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"encoding/json"
 	"io"
 
 	"github.com/tproc/tproc/internal/job"
@@ -52,6 +53,8 @@ type Output struct {
 	Format      Format `yaml:"format" help:"by default from the extension, else the input's format"`
 	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow"`
 	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, or of a number of rows"`
+	// Config is one JSON object, whose keys are set in the config.json of a model folder. Nil sets none.
+	Config json.RawMessage `yaml:"config" json:",omitempty" help:"keys to set in a model's config.json, as in {vocab_size: 500}"`
 	// Dir is the folder that a relative path starts from; empty means the working folder.
 	Dir string `yaml:"-"`
 	// Writer is written if Path is empty or "-".

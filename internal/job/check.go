@@ -62,7 +62,7 @@ func (j *Job) checkOutput() error {
 	case toWriter && j.Splits():
 		return errs.Invalidf("split makes several files, which standard output cannot take")
 	}
-	return nil
+	return checkConfig(j.Output.Config)
 }
 
 // Find returns the format's row in the table of formats, or nil for the empty name.

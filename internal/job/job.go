@@ -2,6 +2,7 @@
 package job
 
 import (
+	"encoding/json"
 	"io"
 	"slices"
 	"strings"
@@ -48,6 +49,7 @@ type Output struct {
 	Format      Format
 	Compression string
 	Split       Split
+	Config      json.RawMessage
 	Dir         string
 	Writer      io.Writer
 }

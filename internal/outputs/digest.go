@@ -29,6 +29,9 @@ func SettingsOf(env job.Env) (settings Settings) {
 	in, out := &env.Input, &env.Output
 	text := fmt.Appendf(nil, "%d %q %q %q %d %d %q, %q %q %d %d", resultVersion, in.Format, in.Tensors, in.Type, []int64(in.Shape),
 		in.Offset, in.Join, out.Format, out.Compression, out.Split.Bytes, out.Split.Rows)
+	if out.Config != nil {
+		text = fmt.Appendf(text, " config=%q", []byte(out.Config))
+	}
 	for _, stage := range env.Stages {
 		text = fmt.Appendf(text, ", %q", stage.Name())
 		isBuiltIn := slices.ContainsFunc(stages.Kinds(), func(k stages.Kind) bool { return reflect.TypeOf(k.New()) == reflect.TypeOf(stage) })

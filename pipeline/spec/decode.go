@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -142,6 +143,8 @@ func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error 
 		return d.stages(node, target)
 	case *stages.Parameter:
 		return d.parameter(node, target, key)
+	case *json.RawMessage:
+		return d.config(node, target, key)
 	case *pipeline.Input, *pipeline.Output:
 		if node.Kind == yaml.MappingNode {
 			return d.mapping(node, field, key)

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -32,14 +33,20 @@ func ParseStage(name, text string) (stages.Stage, error) {
 	value := textNode(text)
 	if isYAML {
 		var err error
-		if value, err = d.parse([]byte(text)); err != nil {
-			return nil, err
-		}
-		if err := d.checkExpansion(value); err != nil {
+		if value, err = d.parseFlag(text); err != nil {
 			return nil, err
 		}
 	}
 	return d.stage(textNode(name), value)
+}
+
+// parseFlag reads the value of a flag as YAML, within the limits of a pipeline file.
+func (d *decoder) parseFlag(text string) (*yaml.Node, error) {
+	node, err := d.parse([]byte(text))
+	if err != nil {
+		return nil, err
+	}
+	return node, d.checkExpansion(node)
 }
 
 // FlagExample shows a stage's flag as one types it in a shell.
@@ -73,7 +80,7 @@ func OptionExample(kind stages.Kind, key string) string {
 }
 
 // Set fills a key of the input or the output from the values of a flag. Errors name the flag.
-// If the flag is repeated, a key that takes a list of names gets all the values, and any other key gets the last.
+// If the flag is repeated, a key that takes a list of names or a map gets all the values, and any other key gets the last.
 func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values []string) error {
 	d := &decoder{source: flag}
 	owner := reflect.ValueOf(target).Elem()
@@ -86,7 +93,13 @@ func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values
 		return nil
 	}
 	node := textNode(values[len(values)-1])
-	if option.typ == reflect.TypeFor[[]string]() {
+	switch option.typ {
+	case reflect.TypeFor[json.RawMessage]():
+		var err error
+		if node, err = d.configFlags(key, values); err != nil {
+			return err
+		}
+	case reflect.TypeFor[[]string]():
 		node = &yaml.Node{Kind: yaml.SequenceNode}
 		for _, value := range values {
 			node.Content = append(node.Content, textNode(value))

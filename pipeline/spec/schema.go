@@ -103,6 +103,8 @@ func valueSchema(typ reflect.Type) *schema {
 		return anyOf(ref("size"), textLike(`^[0-9_]+ ?rows$`))
 	case chooser:
 		return orVariable(&schema{Enum: zero.Choices()})
+	case json.RawMessage:
+		return &schema{Type: "object"}
 	case []string:
 		return ref("names")
 	}
