@@ -97,12 +97,20 @@ func (in *Input) Find(name string) *format.Tensor { return in.byName[name] }
 // effect is what a stage did to one tensor.
 type effect struct {
 	declined  bool
+	reason    string // why it was declined, if the stage said
 	unchanged bool
 	lazy.Moves
 }
 
 // Decline says that the stage is not meant for the current tensor after all, which then counts as not taken.
 func (s *Step) Decline() { s.declined = true }
+
+// DeclineBecause is Decline with a reason, which the user is told if the stage or a glob of its only takes nothing.
+// The reason completes "tensor X ...", as in "is an embedding, which no loader takes quantized".
+func (s *Step) DeclineBecause(reason string) {
+	s.Decline()
+	s.reason = reason
+}
 
 // Unchanged says that the stage has taken the current tensor, and that it needed no change.
 func (s *Step) Unchanged() { s.unchanged = true }
