@@ -88,3 +88,18 @@ def test_diff(tmp_path, first, second):
     assert (got["max_error"], tuple(got["at"]), got["value_a"], got["value_b"]) == (error.max(), at, a[at], b[at])
     assert got["rmse"] == pytest.approx(np.sqrt(np.mean(error**2)), rel=1e-11)
     assert got["snr_db"] == pytest.approx(10 * np.log10(np.sum(b**2) / np.sum(error**2)), rel=1e-11)
+
+
+def test_overall_snr(tmp_path):
+    b = {"w": random(1, "f4", (501, 703)), "v": random(2, "f8", (40,), 30), "same": random(3, "f2", (9, 80))}
+    a = {"w": b["w"].astype("f2"), "v": b["v"].astype("f2"), "same": b["same"]}
+    ids = np.arange(100_000)
+    np.savez(tmp_path / "a.npz", ids=ids, **a)
+    np.savez(tmp_path / "b.npz", ids=ids, **b)
+    x, y = (np.concatenate([array.ravel() for array in side.values()], dtype="f8") for side in (a, b))
+    want = 10 * np.log10(np.sum(y**2) / np.sum((x - y) ** 2))
+    command = "diff", tmp_path / "a.npz", tmp_path / "b.npz"
+    assert json.loads(tproc(*command, "--json", status=1))["snr_db"] == pytest.approx(want, rel=1e-11)
+    assert f"overall SNR: {want:.1f} dB in 3 of 4 tensors" in tproc(*command, status=1)
+    tproc(*command, "--min-snr", want - 1e-6)
+    tproc(*command, "--min-snr", want + 1e-6, status=1)

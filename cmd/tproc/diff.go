@@ -3,9 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -20,6 +20,7 @@ import (
 type differ struct {
 	viewer
 	tolerance analysis.Tolerance
+	gate      analysis.Gate
 	all       bool
 }
 
@@ -33,19 +34,38 @@ dequantizing where needed. Tensors pair up by name, unless each side has only
 one. Two values are close if |a - b| <= atol + rtol * |b|, or both are NaN.
 B is the reference: it is also the signal of the SNR.
 
-Exit status: 0 all values are close, 1 the inputs differ, 2 any trouble.`,
+With --min-snr, floats may differ as long as their overall SNR reaches it, and
+they are within any --atol or --rtol given. All else must then be equal.
+
+Exit status: 0 the inputs are close, 1 they differ, 2 any trouble.`,
 		Example: `  tproc diff out.safetensors expected.npz
   tproc diff half.npy full.npy --rtol 1e-3
-  tproc diff model-q4.gguf model-f16.gguf`,
+  tproc diff model-q4.gguf model-f16.gguf --min-snr 20`,
 		Args:        wantArgs(2, 2),
 		Annotations: map[string]string{compares: ""},
-		RunE:        func(cmd *cobra.Command, paths []string) error { return d.run(cmd.Context(), paths[0], paths[1]) },
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if cmd.Flags().Changed("atol") || cmd.Flags().Changed("rtol") {
+				d.gate.Tolerance = &d.tolerance
+			}
+			return d.run(cmd.Context(), paths[0], paths[1])
+		},
 	}
 	cmd.Flags().Float64Var(&d.tolerance.Absolute, "atol", 0, "allow this absolute `ERROR` (default none)")
 	cmd.Flags().Float64Var(&d.tolerance.Relative, "rtol", 0, "allow this `ERROR` as a share of the value in B (default none)")
+	cmd.Flags().Var(flagFunc(d.setMinSNR), "min-snr", "pass if the overall SNR is at least this many `DECIBELS`")
+	completeWords(cmd, "min-snr", nil)
 	cmd.Flags().BoolVarP(&d.all, "all", "a", false, "list the equal tensors too")
 	d.addFlags(cmd)
 	return cmd
+}
+
+func (d *differ) setMinSNR(text string) error {
+	least, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(least) || math.IsInf(least, 0) {
+		return errors.New("expected a finite number of decibels, such as 20")
+	}
+	d.gate.MinSNR = &least
+	return nil
 }
 
 func (d *differ) run(ctx context.Context, pathA, pathB string) error {
@@ -66,7 +86,7 @@ func (d *differ) run(ctx context.Context, pathA, pathB string) error {
 	defer a.Close()
 	defer b.Close()
 	stop := d.watch(a, b)
-	differences, err := analysis.Diff(ctx, a, b, d.tolerance)
+	differences, err := analysis.Diff(ctx, a, b, d.gate)
 	stop()
 	if err != nil {
 		return err
@@ -96,15 +116,15 @@ func hasHeader(path string) bool {
 
 func (d *differ) report(differences *analysis.Differences) (err error) {
 	status := statusDone
-	if differences.Differing() > 0 {
+	if !differences.Passes() {
 		status = statusFailed
 	}
 	if d.json {
-		summary := viewReport{Equal: new(status == statusDone), Notices: differences.Notices, Status: status}
+		summary := viewReport{Equal: new(differences.Equal()), SNR: differences.SNR, Notices: differences.Notices, Status: status}
 		err = printList(d.console, "tensors", differences.Tensors, summary)
 	} else {
 		if err = d.table(differences.Tensors).write(d.stdout, painter(d.stdout)); err == nil && !d.quiet {
-			err = d.print(verdict(differences) + "\n")
+			err = d.print(closingLines(differences, d.gate.MinSNR))
 		}
 		d.notices(differences.Notices)
 	}
@@ -113,22 +133,6 @@ func (d *differ) report(differences *analysis.Differences) (err error) {
 		return exitStatus(status)
 	}
 	return err
-}
-
-func verdict(differences *analysis.Differences) string {
-	all := counted(len(differences.Tensors), "tensor")
-	differing := differences.Differing()
-	isColumn := func(c *analysis.Comparison) bool { return cmp.Or(c.A, c.B).ColumnType != "" }
-	if slices.ContainsFunc(differences.Tensors, isColumn) {
-		all = counted(len(differences.Tensors), "column")
-	}
-	switch {
-	case differing > 0:
-		return fmt.Sprintf("different: %d of %s", differing, all)
-	case slices.ContainsFunc(differences.Tensors, func(c *analysis.Comparison) bool { return c.At != nil }):
-		return "within tolerance: " + all
-	}
-	return "equal: " + all
 }
 
 func (d *differ) table(comparisons []*analysis.Comparison) *table {
@@ -168,7 +172,7 @@ func (d *differ) table(comparisons []*analysis.Comparison) *table {
 			copy(cells[6:], []string{c.ValueA.Full(), c.ValueB.Full(), c.RMSE.String(), decibels(c.SNR)})
 		}
 		look := plain
-		if c.Equal {
+		if !c.Fails {
 			look = faint
 		}
 		t.add(look, cells...)

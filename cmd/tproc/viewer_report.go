@@ -6,17 +6,19 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tproc/tproc/internal/analysis"
 	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/pipeline"
 )
 
 // viewReport holds the fields of a JSON report that follow its list of results.
 type viewReport struct {
-	Equal    *bool         `json:"equal,omitempty"`
-	Outputs  []string      `json:"outputs,omitempty"`
-	Notices  []string      `json:"notices,omitempty"`
-	Failures []errorReport `json:"failures,omitempty"`
-	Status   int           `json:"status"`
+	Equal    *bool           `json:"equal,omitempty"`
+	SNR      *analysis.Float `json:"snr_db,omitempty"`
+	Outputs  []string        `json:"outputs,omitempty"`
+	Notices  []string        `json:"notices,omitempty"`
+	Failures []errorReport   `json:"failures,omitempty"`
+	Status   int             `json:"status"`
 }
 
 // printList writes a JSON report an item at a time, since a long list would not fit in memory as text.

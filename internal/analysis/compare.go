@@ -108,9 +108,10 @@ func (c *Comparison) compareNumbers(ctx context.Context, session *engine.Session
 		}
 		return nil
 	}, engine.Convert(a, typeA), engine.Convert(b, typeB))
-	if squared := noise.over(max(finite, 1)); squared != 0 {
-		c.RMSE = Float(math.Sqrt(squared))
-		c.SNR = Float(10 * (math.Log10(signal.over(finite)) - math.Log10(squared)))
+	c.power = power{signal.over(max(finite, 1)), noise.over(max(finite, 1)), finite}
+	if c.power.noise != 0 {
+		c.RMSE = Float(math.Sqrt(c.power.noise))
+		c.SNR = c.power.decibels()
 	}
 	return err
 }

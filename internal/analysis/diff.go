@@ -40,6 +40,10 @@ type Comparison struct {
 	Outside int64 `json:"outside"` // the pairs that are not close
 	// At is the first pair with the largest error; for elements that are not numbers, the first that differs.
 	At tensor.Shape `json:"at,omitzero"`
+	// InSNR is set if the values count in the overall SNR.
+	InSNR bool `json:"in_snr,omitempty"`
+	// Fails is set if the comparison fails the gate by itself, whatever the overall SNR.
+	Fails bool `json:"-"`
 	// Errors is nil unless numbers were compared.
 	*Errors
 }
@@ -54,18 +58,32 @@ type Errors struct {
 	// RMSE and SNR cover the pairs of finite values. SNR is in decibels, with b as the signal.
 	RMSE Float `json:"rmse"`
 	SNR  Float `json:"snr_db"`
+
+	power power
 }
 
 // Differences is the result of Diff.
 type Differences struct {
 	Tensors []*Comparison // the worst first
 	Notices []string      // what was left out
+	// SNR covers all the comparisons that are InSNR. It is nil if they hold no finite values.
+	SNR *Float
+	// LowSNR is set if SNR does not reach the gate's MinSNR.
+	LowSNR bool
 }
 
-// Differing counts the comparisons that found a difference.
-func (d *Differences) Differing() (count int) {
+// Equal reports whether all values are within the tolerance.
+func (d *Differences) Equal() bool {
+	return !slices.ContainsFunc(d.Tensors, func(c *Comparison) bool { return !c.Equal })
+}
+
+// Passes reports whether the inputs pass the gate.
+func (d *Differences) Passes() bool { return d.Failing() == 0 && !d.LowSNR }
+
+// Failing counts the comparisons that fail the gate by themselves.
+func (d *Differences) Failing() (count int) {
 	for _, c := range d.Tensors {
-		if !c.Equal {
+		if c.Fails {
 			count++
 		}
 	}
@@ -75,8 +93,8 @@ func (d *Differences) Differing() (count int) {
 // Diff compares the values in two catalogs that come from one call of catalog.FindPair.
 // Files pair up by their paths below the folder, and tensors by name. If each side has only one file, or one tensor,
 // those pair up whatever their names. If only one side is a single file, its tensors are sought in all files of the other.
-func Diff(ctx context.Context, a, b *catalog.Catalog, tolerance Tolerance) (*Differences, error) {
-	d := &differ{a: a, b: b, tolerance: tolerance, room: newAllowance(a)}
+func Diff(ctx context.Context, a, b *catalog.Catalog, gate Gate) (*Differences, error) {
+	d := &differ{a: a, b: b, gate: gate, room: newAllowance(a)}
 	compare := d.fileByFile
 	if (a.Len() == 1) != (b.Len() == 1) {
 		compare = d.oneWithMany
@@ -101,6 +119,10 @@ func Diff(ctx context.Context, a, b *catalog.Catalog, tolerance Tolerance) (*Dif
 	if len(all.Tensors) == 0 {
 		return nil, errors.New("neither input holds a tensor; tproc inspect shows what they hold")
 	}
+	all.SNR = overallSNR(all.Tensors)
+	if err := gate.judge(all); err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(all.Tensors, func(x, y *Comparison) int {
 		return cmp.Or(cmp.Compare(x.class(), y.class()), cmp.Compare(x.quality(), y.quality()))
 	})
@@ -109,12 +131,12 @@ func Diff(ctx context.Context, a, b *catalog.Catalog, tolerance Tolerance) (*Dif
 
 const maxNotices = 10
 
-// class ranks a comparison for sorting: 0 if it has a problem, 1 if values differ, and 2 if they are equal.
+// class ranks a comparison for sorting: 0 if it has a problem, 1 if its values fail the gate, and 2 if they pass.
 func (c *Comparison) class() int {
 	switch {
 	case c.Problem != "":
 		return 0
-	case !c.Equal:
+	case c.Fails:
 		return 1
 	}
 	return 2

@@ -14,10 +14,10 @@ import (
 
 // differ pairs up the files and tensors of two catalogs, and compares each pair.
 type differ struct {
-	a, b      *catalog.Catalog
-	tolerance Tolerance
-	turns     turns
-	room      *allowance
+	a, b  *catalog.Catalog
+	gate  Gate
+	turns turns
+	room  *allowance
 }
 
 // opened is an open input with the entries to compare in it.
@@ -188,14 +188,15 @@ func (d *differ) compare(ctx context.Context, a, b *catalog.Contents, x, y entry
 		c.Problem = fmt.Sprintf("classes %.100s and %.100s", classesA, classesB)
 	case x.isTensor() && y.isTensor():
 		defer reading.take(isLarge(x.tensor) || isLarge(y.tensor))()
-		tolerance := d.tolerance
+		tolerance := d.gate.toleranceFor(x, y)
 		if (x.optional() || y.optional()) && x.holdsIntegers() && y.holdsIntegers() {
 			tolerance = Tolerance{} // ids must match exactly
 		}
 		err = c.compare(ctx, a.Session, x.tensor, y.tensor, tolerance)
+		c.InSNR = c.Errors != nil && x.isSignal() && y.isSignal()
 	case x.isColumn() && y.isColumn() && a.Table != nil && b.Table != nil:
 		defer reading.take(true)() // the columns of a file share the scratch space for its compressed batches
-		err = c.compareColumns(ctx, a.Table, b.Table, x, y, d.tolerance)
+		err = c.compareColumns(ctx, a.Table, b.Table, x, y, d.gate.toleranceFor(x, y))
 	case a.Table != nil && b.Table != nil && !x.isTensor() && !y.isTensor():
 		err = fmt.Errorf("%s, so it can be compared only with the rest of its struct; list that under tensors", x.whyNoTensor())
 	case x.isTensor():
