@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -96,7 +97,8 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 		if input, ok := owner.Addr().Interface().(*pipeline.Input); ok {
 			input.OtherType = numPyType(node.Value)
 		}
-		return d.elementType(node, typ, option.Choices)
+		_, takesScheme := owner.Addr().Interface().(*stages.Quantize)
+		return d.elementType(node, typ, option.Choices, takesScheme)
 	}
 	if _, ok := field.Addr().Interface().(*pipeline.Split); ok && node.Kind == yaml.ScalarNode {
 		if err := checkSplitUnit(node.Value); err != nil {
@@ -127,14 +129,22 @@ func numPyType(name string) tensor.Type {
 }
 
 // elementType reads an element type. For a misspelt one it suggests only among choices, the types that suit the option.
-func (d *decoder) elementType(node *yaml.Node, target *tensor.Type, choices []string) (err error) {
+// If the stage takes a scheme in place of the type, the error lists those too.
+func (d *decoder) elementType(node *yaml.Node, target *tensor.Type, choices []string, takesScheme bool) (err error) {
 	switch *target, err = tensor.ParseType(node.Value); {
 	case err == nil:
 		return nil
 	case errors.Is(err, tensor.ErrAmbiguousType):
 		return d.errorf(node, "%w", err)
 	}
-	return d.errorf(node, "unknown type %s; %s", quote(node.Value), suggestType(node.Value, choices))
+	advice := suggestType(node.Value, choices)
+	switch {
+	case !takesScheme:
+		return d.errorf(node, "unknown type %s; %s", quote(node.Value), advice)
+	case slices.Contains(stages.Scheme("").Choices(), strings.ToLower(node.Value)):
+		return d.errorf(node, "%s is a scheme, not a type; write scheme: %s", quote(node.Value), node.Value)
+	}
+	return d.errorf(node, "unknown type %s; %s", quote(node.Value), withSchemes(advice))
 }
 
 func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error {
@@ -216,5 +226,9 @@ func (d *decoder) scalar(node *yaml.Node, field reflect.Value, key string) error
 				quote(node.Value), name)
 		}
 	}
-	return d.errorf(node, "unknown %s %s; %s", key, quote(node.Value), Suggest(node.Value, choices))
+	advice := Suggest(node.Value, choices)
+	if _, isNear := Nearest(node.Value, choices); isNear && field.Type() == reflect.TypeFor[stages.Scheme]() {
+		advice = withSchemes(advice)
+	}
+	return d.errorf(node, "unknown %s %s; %s", key, quote(node.Value), advice)
 }

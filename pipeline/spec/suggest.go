@@ -8,6 +8,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -56,6 +57,15 @@ func Suggest(typed string, names []string) string {
 		return "use " + names[0]
 	}
 	return "use one of " + strings.Join(names, ", ")
+}
+
+// withSchemes adds the list of schemes to some advice. Their names are so alike that the nearest may not be the one meant.
+func withSchemes(advice string) string {
+	schemes := strings.Join(stages.Scheme("").Choices(), ", ")
+	if strings.HasSuffix(advice, "?") {
+		return advice + " The schemes are " + schemes
+	}
+	return advice + "; the schemes are " + schemes
 }
 
 // suggestType never offers a narrower type than the one typed, since taking it would lose data.
