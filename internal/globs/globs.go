@@ -13,18 +13,21 @@ import (
 
 // Set is a list of patterns that remembers which of them have ever matched. It is safe for concurrent use.
 type Set struct {
-	patterns []string
-	used     []atomic.Bool
+	patterns   []string
+	used       []atomic.Bool
+	suggesters []*suggester
 }
 
 // New checks the patterns.
 func New(patterns []string) (*Set, error) {
+	s := &Set{patterns: patterns, used: make([]atomic.Bool, len(patterns))}
 	for _, pattern := range patterns {
 		if !doublestar.ValidatePattern(pattern) {
 			return nil, fmt.Errorf("%q is not a valid glob; close its brackets, or put \\ before them", pattern)
 		}
+		s.suggesters = append(s.suggesters, newSuggester(pattern))
 	}
-	return &Set{patterns, make([]atomic.Bool, len(patterns))}, nil
+	return s, nil
 }
 
 // Escape gives the pattern that matches a name and no other.
@@ -44,15 +47,31 @@ func (s *Set) Empty() bool { return len(s.patterns) == 0 }
 
 // Match reports whether any pattern matches.
 func (s *Set) Match(name string) (matched bool) {
-	// Unlike in a path, * must match slashes too, so they are hidden from the matcher.
-	flat := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") }
 	for i, pattern := range s.patterns {
-		if pattern == name || doublestar.MatchUnvalidated(flat(pattern), flat(name)) {
+		if matches(pattern, name) {
 			s.used[i].Store(true)
 			matched = true
+		} else if !s.used[i].Load() {
+			s.suggesters[i].try(name)
 		}
 	}
 	return matched
+}
+
+// Matching lists the patterns that match. It does not count as a use of them.
+func (s *Set) Matching(name string) (patterns []string) {
+	for _, pattern := range s.patterns {
+		if matches(pattern, name) {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
+}
+
+func matches(pattern, name string) bool {
+	// Unlike in a path, * must match slashes too, so they are hidden from the matcher.
+	flat := func(text string) string { return strings.ReplaceAll(text, "/", "\x00") }
+	return pattern == name || doublestar.MatchUnvalidated(flat(pattern), flat(name))
 }
 
 // Names reports whether one of the patterns is exactly this name. Wildcards do not count.
@@ -67,9 +86,13 @@ func (s *Set) Names(name string) bool {
 // Unused gives an error for the first pattern that has matched nothing. Option is the key that the patterns came from.
 func (s *Set) Unused(option string) error {
 	for i, pattern := range s.patterns {
-		if !s.used[i].Load() {
-			return fmt.Errorf("%s: %q matches no tensor; tproc inspect lists their names", option, pattern)
+		if s.used[i].Load() {
+			continue
 		}
+		if meant, ok := s.suggesters[i].suggestion(); ok {
+			return fmt.Errorf("%s: %q matches no tensor; a glob must match the whole name, as %q does", option, pattern, meant)
+		}
+		return fmt.Errorf("%s: %q matches no tensor; tproc inspect lists their names", option, pattern)
 	}
 	return nil
 }
