@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/lazy"
 )
 
@@ -16,7 +15,7 @@ type acrossFiles struct {
 	mu            sync.Mutex
 	taken, passed map[string]string // by column
 	kinds         map[string]string // by kindOf
-	spared        string            // the Choice.spared that sorts first
+	left          omissions
 }
 
 // kindOf is what tensors in different files must have in common for a stage to take them all without an only.
@@ -33,7 +32,7 @@ func kindOf(t *lazy.Tensor, choosesByType bool) string {
 	return ""
 }
 
-// Remember notes what the stage chose in a file, for Inconsistent.
+// Remember notes what the stage chose in a file, for Inconsistent and Unused.
 func (p *Prepared) Remember(file string, c *Choice) {
 	a := &p.across
 	a.mu.Lock()
@@ -52,9 +51,7 @@ func (p *Prepared) Remember(file string, c *Choice) {
 	}
 	note(a.taken, c.taken...)
 	note(a.passed, c.passed...)
-	if c.spared != "" && (a.spared == "" || c.spared < a.spared) {
-		a.spared = c.spared
-	}
+	a.left.add(file, c.left)
 	if c.kind != "" {
 		note(a.kinds, c.kind)
 	}
@@ -83,16 +80,10 @@ func (p *Prepared) Inconsistent() error {
 		"or take all with only: \"*\"", strings.Join(kinds[:min(len(kinds), 4)], ", "), example)
 }
 
-// advice says how to make the stage take what it has left. It is empty if nothing was left.
+// advice says how to make the stage take the columns that it has left. It is empty if there are none. The caller holds mu.
 func (a *acrossFiles) advice() string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	switch {
-	case a.spared != "":
-		return fmt.Sprintf("; among several tensors it goes by their type, so name the ones to take, as in only: %s",
-			Quote(globs.Escape(a.spared)))
-	case len(a.passed) > 0:
-		return "; of a table's other columns it takes only those of numbers, and only if only gives their exact names"
+	if len(a.passed) == 0 {
+		return ""
 	}
-	return ""
+	return "; of a table's other columns it takes only those of numbers, and only if only gives their exact names"
 }

@@ -7,13 +7,13 @@ type Choice struct {
 	// For Prepared.Remember:
 	taken  []string // the columns that the stage was meant for
 	passed []string // the columns that it was not meant for
-	spared string   // the first tensor that the stage left because of its type
-	kind   string   // kindOf the tensors, if the stage took them without being told to
+	left   omissions
+	kind   string // kindOf the tensors, if the stage took them without being told to
 }
 
 // choice sums up the stage's effects. If rowsMoved, every column has changed.
 func (s *selection) choice(rowsMoved bool) *Choice {
-	c := &Choice{Changed: s.removed, kind: s.kind}
+	c := &Choice{Changed: s.removed, kind: s.kind, left: s.left}
 	add := func(name string, changed bool) {
 		if changed || rowsMoved {
 			c.Changed = append(c.Changed, name)
@@ -21,14 +21,10 @@ func (s *selection) choice(rowsMoved bool) *Choice {
 			c.Left = append(c.Left, name)
 		}
 	}
-	choosesByType := s.stage.Prefers != nil && s.only.Empty()
 	parents := map[string]bool{}
 	for i, t := range s.file.Tensors {
 		name, declined := s.names[i], s.effects[i].declined
 		add(name, !declined && !s.effects[i].unchanged)
-		if choosesByType && c.spared == "" && declined && !t.NamedOnly() && !s.skips(t) {
-			c.spared = name
-		}
 		switch {
 		case t.Column == nil:
 			continue

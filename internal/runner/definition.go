@@ -27,6 +27,8 @@ type Definition struct {
 	// Prefers says which of several tensors the stage takes when it has no only.
 	// Without it, the stage takes them all, and they must be alike.
 	Prefers func(t *lazy.Tensor) bool
+	// Preferred says in words what Prefers picks, such as "floats", for the error of a stage that takes nothing.
+	Preferred string
 	// Spares is asked before Prefers. If it gives a reason, the stage leaves the tensor, and the user is told why.
 	Spares func(file *lazy.File, t *lazy.Tensor) (reason string)
 	// PicksOnlyRows reports whether, on a tensor of this rank, the stage picks along axis 0 and does nothing else.
@@ -46,6 +48,7 @@ type Definition struct {
 	// ExtraBytes is the memory that planning takes for each tensor, beyond what a simple stage such as cast takes.
 	ExtraBytes int64
 	// TookNothing, if set, replaces the usual error for a stage that takes no tensor in the whole run.
+	// It gives way to a reason from DeclineBecause, and to a skip that removed all that the stage would have taken.
 	TookNothing error
 }
 

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -85,15 +84,14 @@ func (p *Prepared) Clamped() *int64 {
 
 // Unused gives an error if the stage, or one of its globs, has taken nothing from all the files so far.
 func (p *Prepared) Unused() error {
+	p.across.mu.Lock()
+	defer p.across.mu.Unlock()
 	advice := p.across.advice()
 	if err := cmp.Or(p.only.Unused("only"), p.skip.Unused("skip")); err != nil {
 		return fmt.Errorf("%w%s", err, advice)
 	}
-	switch {
-	case p.took.Load():
-		return nil
-	case p.declared.TookNothing != nil:
-		return p.declared.TookNothing
+	if !p.took.Load() {
+		return p.whyNothing(p.across.left, advice)
 	}
-	return errors.New("it takes no tensor" + cmp.Or(advice, "; name the ones that it should take with only"))
+	return p.declinedGlob(p.across.left)
 }

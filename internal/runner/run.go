@@ -46,6 +46,9 @@ func (s *selection) applyToEach(step *Step, changed func(*lazy.Tensor)) error {
 			if err := s.apply(step, t); err != nil {
 				return step.locate(s.names[i], err)
 			}
+			s.noteApplied(s.names[i], step.effect)
+		} else {
+			s.noteLeft(t)
 		}
 		s.effects[i] = step.effect
 		if !step.declined {
@@ -103,6 +106,7 @@ func (s *selection) applyToAll(step *Step, changed func(*lazy.Tensor)) error {
 	before := map[*lazy.Tensor]lazy.Tensor{}
 	for _, t := range s.file.Tensors {
 		if !s.takes(t) {
+			s.noteLeft(t)
 			continue
 		}
 		if err := s.admit(t); err != nil {

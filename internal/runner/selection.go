@@ -27,6 +27,7 @@ type selection struct {
 	effects []effect
 	// removed names the tensors that the stage took out of the file.
 	removed []string
+	left    omissions
 }
 
 // selectIn refuses a file in which it is unclear whether the stage is meant for all the tensors or only some.
@@ -42,6 +43,7 @@ func (p *Prepared) selectIn(step *Step) (*selection, error) {
 			return nil, err
 		}
 	}
+	s.left.tookNothing = s.stage.TookNothing
 	for _, column := range file.OtherColumns {
 		p.skip.Match(column.Name) // marks the glob as used: to skip a column that no stage could take is no mistake
 		s.otherNames = append(s.otherNames, column.Name)
@@ -62,6 +64,13 @@ func (p *Prepared) selectIn(step *Step) (*selection, error) {
 		s.kind = kindOf(first, chooses)
 	}
 	return s, nil
+}
+
+func (d *Definition) spares(file *lazy.File, t *lazy.Tensor) (reason string) {
+	if d.Spares == nil {
+		return ""
+	}
+	return d.Spares(file, t)
 }
 
 func (d *Definition) picksOnlyRows(rank int) bool {
@@ -109,13 +118,11 @@ func (s *selection) takes(t *lazy.Tensor) bool {
 	case s.oneTensor:
 		return true
 	}
-	if s.stage.Spares != nil {
-		if reason := s.stage.Spares(s.file, t); reason != "" {
-			if s.file.Notice != nil {
-				s.file.Notice(reason)
-			}
-			return false
+	if reason := s.stage.spares(s.file, t); reason != "" {
+		if s.file.Notice != nil {
+			s.file.Notice(reason)
 		}
+		return false
 	}
 	return s.stage.Prefers == nil || s.stage.Prefers(t)
 }
