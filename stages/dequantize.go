@@ -27,7 +27,8 @@ func (d *Dequantize) define() (runner.Definition, error) {
 	definition := runner.Definition{
 		Apply: d.apply,
 		// A copy-only tensor may hold codes. Taking it gives the error that says why they cannot be decoded.
-		Prefers: func(t *lazy.Tensor) bool { return t.Quantized() || t.CopyOnly != "" },
+		Prefers:   func(t *lazy.Tensor) bool { return t.Quantized() || t.CopyOnly != "" },
+		Preferred: "quantized tensors",
 		// A quantized column of one number a row is no id: only a stage that named it could have quantized it.
 		NamesColumn: func(_ string, quantized bool) bool { return quantized },
 		ReadsOnce:   true,

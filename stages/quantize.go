@@ -40,7 +40,9 @@ func (q *Quantize) define() (runner.Definition, error) {
 		clamped = new(atomic.Int64)
 	}
 	apply := func(step *runner.Step, t *lazy.Tensor) error { return q.applyAs(q.spec(), clamped, step, t) }
-	return runner.Definition{Apply: apply, Prefers: q.prefers, Clamped: clamped, ExtraBytes: quantizeBytes}, q.check()
+	return runner.Definition{
+		Apply: apply, Prefers: q.prefers, Preferred: "floats of rank 2 or more", Clamped: clamped, ExtraBytes: quantizeBytes,
+	}, q.check()
 }
 
 // describesScales reports whether any option is set that says how to find or apply scales.
