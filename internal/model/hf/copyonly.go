@@ -1,17 +1,14 @@
 package hf
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/tensor"
 )
 
 func unknownLayout(name string) string {
-	return fmt.Sprintf("in a layout that tproc can copy but not decode (%s)", name)
+	return fmt.Sprintf("in a layout that tproc can copy but not decode (%s); skip it, or dequantize it with the tool that wrote it", name)
 }
 
 func methodName(method string) string {
@@ -21,6 +18,8 @@ func methodName(method string) string {
 	return fmt.Sprintf("quant_method %.40q", method)
 }
 
+func isCopyOnly(t *format.Tensor) bool { return OriginOf(t.Native).CopyOnly != "" }
+
 func markCopyOnly(t *format.Tensor, why string) {
 	t.Native = &Origin{File: OriginOf(t.Native).File, CopyOnly: why}
 }
@@ -28,6 +27,19 @@ func markCopyOnly(t *format.Tensor, why string) {
 func markAllCopyOnly(tensors []*format.Tensor, why string) {
 	for _, t := range tensors {
 		markCopyOnly(t, why)
+	}
+}
+
+// refuse marks t as copy-only, with the rest of its candidate. A tensor keeps the first reason that it is given.
+func (r *recognizer) refuse(t *format.Tensor, why string) {
+	if isCopyOnly(t) {
+		return
+	}
+	markCopyOnly(t, why)
+	if c := r.owners[t]; c != nil {
+		for _, part := range c.stored {
+			markCopyOnly(part.Tensor, why)
+		}
 	}
 }
 
@@ -52,21 +64,20 @@ func (r *recognizer) foreignLayout(t *format.Tensor, module, leaf string) string
 		return "NVFP4"
 	case "weight_g_idx":
 		return "compressed-tensors with reordered groups"
-	case "scale_weight":
-		return "ComfyUI's scaled FP8"
-	case "scales", "scale":
-		codes := cmp.Or(r.byName[module+".weight"], r.byName[module+".blocks"])
-		if codes != nil && (codes.Type.IsInteger() || isFloat8(codes.Type)) {
-			return fmt.Sprintf("%v codes with a tensor named %s", codes.Type, leaf)
-		}
+	case "weight._data", "weight._data._data", "weight._scale", "weight._shift":
+		return "quanto"
+	case "_weight_qdata", "_weight_scale", "_weight_scale_and_zero":
+		return "torchao"
+	case "W_q":
+		return "HQQ"
 	}
 	return ""
 }
 
-// splitLeaf cuts a name into its module and the rest. The names that bitsandbytes nests under a weight,
+// splitLeaf cuts a name into its module and the rest. The names that are nested under a weight or its quantizers,
 // such as "fc.weight.absmax", belong to the module "fc".
 func splitLeaf(name string) (module, leaf string) {
-	at := strings.LastIndex(name, ".weight.")
+	at := max(strings.LastIndex(name, ".weight."), strings.LastIndex(name, ".weight_quantizer."), strings.LastIndex(name, ".input_quantizer."))
 	if at < 0 {
 		at = strings.LastIndexByte(name, '.')
 	}
@@ -86,40 +97,5 @@ func (r *recognizer) markForeign(tensors []*format.Tensor) {
 		if module, leaf := splitLeaf(t.Name); reasons[module] != "" && leaf != "bias" && t.Quant == nil {
 			markCopyOnly(t, reasons[module])
 		}
-	}
-}
-
-// markStrays marks as copy-only the codes that lack their scales, and the scales that lack their codes.
-// If nothing in the file suggests that it is quantized, float8 weights are plain values.
-func (r *recognizer) markStrays(tensors []*format.Tensor, partial, declared bool) {
-	remedy := "which the model lacks; download it again"
-	if !declared {
-		remedy = "which this input lacks; give the whole model, by its folder or its index"
-	}
-	lostScales, lostCodes := "apart from its scales, "+remedy, "apart from its codes, "+remedy
-	expected := partial || declared
-	quantized := expected || len(r.used) > 0
-	parameters := []string{"weight_scale", "weight_shape", "weight_zero_point", "input_scale"}
-	var codes []*format.Tensor
-	for _, t := range tensors {
-		if t.Quant != nil || OriginOf(t.Native).CopyOnly != "" {
-			continue
-		}
-		module, leaf := splitLeaf(t.Name)
-		weight := r.byName[module+".weight"]
-		switch {
-		case leaf == "weight" && (isFloat8(t.Type) || t.Type == tensor.Int8):
-			codes = append(codes, t)
-		case leaf == "weight_packed", expected && strings.HasSuffix(leaf, "_proj_blocks"):
-			markCopyOnly(t, lostScales)
-		case weight != nil && weight.Type.IsFloat() && weight.Type.Size() > 1:
-		case leaf == "weight_scale_inv",
-			expected && (slices.Contains(parameters, leaf) || strings.HasSuffix(leaf, "_proj_scales")):
-			markCopyOnly(t, lostCodes)
-			quantized = true
-		}
-	}
-	if quantized {
-		markAllCopyOnly(codes, lostScales)
 	}
 }

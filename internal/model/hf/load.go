@@ -1,6 +1,8 @@
 package hf
 
 import (
+	"slices"
+
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
@@ -47,5 +49,8 @@ func Load(stored *format.Tensor, remote bool) *lazy.Tensor {
 		return arrays
 	}
 	quant.Checkpoint = &lazy.Checkpoint{Codes: codes, NameEnding: nameEndingFor(codes.Type()), Arrays: asStored}
+	if slices.ContainsFunc(origin.Stored, isNamedAfterModule) {
+		quant.Checkpoint.NameEnding = moduleWeightEnding
+	}
 	return &lazy.Tensor{Data: codes, Quant: quant, Native: stored.Native}
 }
