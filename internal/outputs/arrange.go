@@ -54,6 +54,9 @@ func (a *Arranger) Arrange(ctx context.Context, g *Group) error {
 			return err
 		}
 	}
+	if err := keepLoadable(g, f); err != nil {
+		return err
+	}
 	if err := a.FitToFormat(ctx, g, f); err != nil {
 		return err
 	}

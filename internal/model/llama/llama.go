@@ -66,10 +66,14 @@ func Quantize(file *lazy.File, schemeName string) (map[string]tensor.Type, error
 	return types, nil
 }
 
-// KeepsType reports whether t belongs to a model that is being written as GGUF, and llama.cpp can only run it
-// in its present type. Norms and biases are examples: llama-quantize leaves them alone even for F16.
+// KeepsType reports whether t belongs to a model that is being written as GGUF, and is one that llama-quantize
+// leaves alone even for F16, as it does norms, biases and routers.
 func KeepsType(file *lazy.File, t *lazy.Tensor) bool {
-	return file.OutputFormat == &gguf.Format && isModel(headerOf(file)) && !isQuantizable(describe(t))
+	return writesModel(file) && !isQuantizable(describe(t))
+}
+
+func writesModel(file *lazy.File) bool {
+	return file.OutputFormat == &gguf.Format && isModel(headerOf(file))
 }
 
 // isModel reports whether a file is a language model or a multimodal projector, rather than just tensors.
