@@ -127,6 +127,40 @@ def test_cast_leaves_what_llama_quantize_leaves(model, ours, theirs, name, to):
     assert b"decoded" in llama("simple", "-m", ours, "-n", 2, "hi").stderr
 
 
+@pytest.mark.parametrize("to", ["F16", "BF16"])
+@pytest.mark.parametrize(("part", "runs"), [("_norm.weight", False), (".bias", False), ("rope_freqs", False), ("ffn_gate_inp", True)])
+def test_cast_is_refused_just_where_llama_cpp_aborts(tmp_path, ours, theirs, part, runs, to):
+    class Narrowed(Model):
+        def type_of(self, name, shape):
+            return gguf.GGMLQuantizationType[to] if part in name else super().type_of(name, shape)
+
+    options = {"layers": 1, "experts": 4, "extra": (("blk.0.attn_q.bias", (256,)), ("rope_freqs.weight", (32,)))}
+    Narrowed(**options).write(theirs)
+    assert (llama("simple", "-m", theirs, "-n", 2, "hi", check=False, cwd=tmp_path).returncode == 0) == runs
+    source = Model(**options).write(tmp_path / "source.gguf")
+    result = convert(source, ours, "--cast", f"{{to: {to.lower()}, only: '*{part}*'}}", check=False)
+    assert (result.returncode == 0) == ours.exists() == runs
+    assert runs or b"only in float32" in result.stderr
+
+
+@pytest.mark.parametrize("kind", ["F16", "Q8_0"])
+def test_original_shapes_of_comfyui(tmp_path, ours, theirs, kind):
+    shape, kind = (128, 40, 3, 3), gguf.GGMLQuantizationType[kind]
+    stored = gguf.quantize(np.random.default_rng(0).standard_normal(shape, np.float32).reshape(-1, 256), kind)
+    writer = gguf.GGUFWriter(theirs, "sdxl")
+    writer.add_array("comfy.gguf.orig_shape.conv.weight", shape)
+    writer.add_tensor("conv.weight", stored, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    convert(theirs, ours)
+    assert_same_file(ours, theirs)
+    convert(theirs, tmp_path / "w.npy", "--cast", "{to: float32, only: '*'}", "--transpose", "0,2,3,1")
+    want = gguf.dequantize(stored, kind).reshape(shape).transpose(0, 2, 3, 1)
+    np.testing.assert_array_equal(np.load(tmp_path / "w.npy"), want, strict=True)
+
+
 def test_split_model(model, tmp_path, ours, theirs):
     llama("gguf-split", "--split-max-tensors", 40, model("dense"), tmp_path / "part")
     first = tmp_path / "part-00001-of-00003.gguf"

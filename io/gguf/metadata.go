@@ -61,6 +61,9 @@ func (k kind) width() int {
 	return 0
 }
 
+// arrayHead is the size of what precedes an array's elements: their kind and their count.
+const arrayHead = 12
+
 // entry is a key and its value, encoded little-endian as in a file.
 type entry struct {
 	key   string
@@ -85,7 +88,6 @@ func appendString(to []byte, s string) []byte {
 
 // integer reads an integer. Of an array of them, which holds a setting for each layer, it reads the first.
 func (e entry) integer() (int64, bool) {
-	const arrayHead = 12
 	of, value := e.kind, e.value
 	if of == kindArray && len(value) > arrayHead {
 		of, value = kind(little.Uint32(value)), value[arrayHead:]

@@ -45,6 +45,9 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (_ *f
 	if err := checkEnd(in, tensors, alignUp(end, h.alignment)); err != nil {
 		return nil, err
 	}
+	if err := h.restoreShapes(tensors, options.Takes); err != nil {
+		return nil, err
+	}
 	h.mainType = mainType(tensors)
 	return &format.File{Tensors: tensors, Metadata: h.pairs(), Native: h}, nil
 }

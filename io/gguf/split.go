@@ -77,6 +77,9 @@ func Merge(files []*format.File) (*format.File, error) {
 			whole.Tensors = append(whole.Tensors, t)
 		}
 	}
+	if err := h.restoreShapes(whole.Tensors, func(string) bool { return true }); err != nil {
+		return nil, err
+	}
 	h = h.withoutSplit()
 	h.mainType = mainType(whole.Tensors)
 	whole.Native = h

@@ -18,7 +18,7 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	if err := options.Uncompressed("gguf"); err != nil {
 		return nil, err
 	}
-	h := headerFor(file)
+	h := headerFor(file).withOriginalShapes(file.Tensors)
 	if len(file.Tensors) > maxTensors || len(h.entries) > maxKeys {
 		return nil, fmt.Errorf("%d tensors and %d keys are past the limits of %d and %d",
 			len(file.Tensors), len(h.entries), maxTensors, maxKeys)
@@ -119,6 +119,7 @@ func (h Header) describe(tensors []*format.Tensor) ([]byte, error) {
 	var offset int64
 	seen := make(map[string]bool, len(tensors))
 	for _, t := range tensors {
+		t = asStored(t)
 		id, err := writableType(t)
 		if err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
