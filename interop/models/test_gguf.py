@@ -128,8 +128,10 @@ def test_cast_leaves_what_llama_quantize_leaves(model, ours, theirs, name, to):
 
 
 @pytest.mark.parametrize("to", ["F16", "BF16"])
-@pytest.mark.parametrize(("part", "runs"), [("_norm.weight", False), (".bias", False), ("rope_freqs", False), ("ffn_gate_inp", True)])
-def test_cast_is_refused_just_where_llama_cpp_aborts(tmp_path, ours, theirs, part, runs, to):
+@pytest.mark.parametrize("part", ["_norm.weight", ".bias", "rope_freqs", "ffn_gate_inp"])
+def test_cast_is_refused_just_where_llama_cpp_aborts(tmp_path, ours, theirs, part, to):
+    runs = part == "ffn_gate_inp"
+
     class Narrowed(Model):
         def type_of(self, name, shape):
             return gguf.GGMLQuantizationType[to] if part in name else super().type_of(name, shape)
