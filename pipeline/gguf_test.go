@@ -37,7 +37,7 @@ func TestCastSparesWhatLlamaCppNeeds(t *testing.T) {
 		norm          tensor.Type
 	}{
 		{"model.gguf", "o.gguf", stages.Scope{}, tensor.Float32},
-		{"model.gguf", "o.gguf", only("*"), tensor.Float16},
+		{"plain.gguf", "o.gguf", only("*"), tensor.Float16},
 		{"model.gguf", "o.npz", stages.Scope{}, tensor.Float16},
 		{"plain.gguf", "o.gguf", stages.Scope{}, tensor.Float16},
 	} {

@@ -45,7 +45,7 @@ func (c *Cast) spares(file *lazy.File, t *lazy.Tensor) string {
 	case !c.prefers(t) && t.Quantized():
 		return "cast leaves quantized tensors as they are; to get their values, put dequantize first"
 	case c.prefers(t) && c.To != tensor.Float32 && c.To != t.Type() && llama.KeepsType(file, t):
-		return "cast leaves norms, biases, routers and the like in their type, as llama.cpp needs; to cast them too, give only: '*'"
+		return "cast leaves norms, biases, routers and the like in their type, as llama.cpp needs"
 	}
 	return ""
 }

@@ -133,13 +133,16 @@ func (t *Tensor) Values() (engine.Array, error) {
 }
 
 func (t *Tensor) decodeBlocks(codec ggml.Codec) engine.Array {
-	return engine.Regroup(t.Data, engine.Regrouping{
-		In: 1, Out: int64(t.Type().BlockValues()), To: tensor.Float32, Length: t.BlockedShape.Last(),
+	perBlock := int64(t.Type().BlockValues())
+	values := engine.Regroup(t.Data, engine.Regrouping{
+		In: 1, Out: perBlock, To: tensor.Float32, Length: t.Data.Shape().Last() * perBlock,
 		Kernel: func(dst, src []byte, _, _ int) int {
 			codec.Decode(tensor.As[float32](dst), src)
 			return -1
 		},
 	})
+	// The blocks are one long row if the tensor's own rows do not fill them.
+	return engine.Reshape(values, t.BlockedShape)
 }
 
 // Decode turns an array of a lookup type into float32 values. It returns any other array as it is.

@@ -20,10 +20,11 @@ import (
 
 // model is a model folder whose files are open.
 type model struct {
-	folder   string          // empty, or with a final slash
-	whole    string          // what the weights are called if they are one file
-	index    *hf.Index       // nil if there is none
-	config   *hf.Config      // nil if there is none
+	folder   string     // empty, or with a final slash
+	whole    string     // what the weights are called if they are one file
+	index    *hf.Index  // nil if there is none
+	config   *hf.Config // nil if there is none
+	markers  hf.MarkerFiles
 	weights  []string        // the names of the weights files
 	metadata [][]format.Pair // by weights file
 	small    []smallFile     // only if the output is a model folder too
@@ -59,6 +60,10 @@ func (f *found) Open(ctx context.Context, o *inputs.Opener, s *inputs.Source) (f
 		return file, err
 	}
 	if file.File, err = m.readWeights(ctx, o, s); err != nil {
+		return file, err
+	}
+	readBeside := func(name string) ([]byte, error) { return o.ReadJSON(ctx, s, m.folder+name) }
+	if m.markers, err = hf.ReadMarkerFiles(file.File, m.config, readBeside); err != nil {
 		return file, err
 	}
 	if err := hf.Recognize(file.File, m.config, false); err != nil {

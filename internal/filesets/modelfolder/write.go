@@ -75,12 +75,22 @@ func (w *writer) arrange(ctx context.Context) error {
 	if err != nil {
 		return errs.InvalidIn(g.Name(), err)
 	}
+	markers, err := w.model.markers.Update(g.Source.Files[0].Tensors, g.Tensors, &safetensors.Format)
+	if err != nil {
+		return errs.InvalidIn(g.Name(), err)
+	}
 	weights, err := w.cutWeights()
 	if err != nil {
 		return errs.InvalidIn(g.Name(), err)
 	}
 
 	for _, file := range w.model.small {
+		if text, isFalse := markers[file.name]; isFalse {
+			if text != nil {
+				g.Files = append(g.Files, w.NewTextFile(g, w.folder+file.name, text))
+			}
+			continue
+		}
 		var content format.Pieces
 		content.AddRange(file, 0, file.Entry().Size)
 		g.Files = append(g.Files, w.NewPlainFile(g, w.folder+file.name, &content))
@@ -148,7 +158,9 @@ func (w *writer) layOut(ctx context.Context, session *engine.Session, file weigh
 		}
 		tensors = excerpt.Tensors
 	}
-	excerpt.Header = &format.File{Metadata: w.model.metadata[hf.OriginOf(whole.Tensors[file.from].Native).File]}
+	metadata := w.model.metadata[hf.OriginOf(whole.Tensors[file.from].Native).File]
+	metadata = hf.UpdateMetadata(metadata, whole.Files[0].Tensors, whole.Tensors, &safetensors.Format)
+	excerpt.Header = &format.File{Metadata: metadata}
 	g := &outputs.Group{Dataset: excerpt, Session: session}
 	return w.NewFile(g, outputs.Piece{Tensors: tensors}, w.folder+file.name, &safetensors.Format)
 }
