@@ -11,6 +11,9 @@ dependencies:
   - transformers=4.57
   - compressed-tensors=0.14
   - accelerate
+  - diffusers=0.35
+  - sentence-transformers=5.3
+  - peft=0.18
   - gguf
   - llama.cpp=9222=cpu*
   - pyyaml
