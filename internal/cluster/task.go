@@ -16,15 +16,16 @@ import (
 // task is an input that may be shared by several shards, with its outputs laid out.
 type task struct {
 	*execute.Task
-	axes map[string]int // along which the shards cut each tensor, by its name; nil unless they share the input
+	// axes has the one along which the shards cut each tensor, by its name. It is empty unless they share the input.
+	// Tensors of one name in different parts share an entry: any axis gives the right bytes, and only speed depends on it.
+	axes map[string]int
 }
 
 // withTask is execute.Executor.WithTask for an input that the given number of shards work on.
 func withTask(ctx context.Context, e *execute.Executor, s *inputs.Source, shards int, do func(*task) error) error {
-	t := &task{}
+	t := &task{axes: map[string]int{}}
 	// The axes are chosen before any pass, since what a pass leaves behind depends on the shard's memory.
 	chooseAxes := func(tensors []*lazy.Tensor) {
-		t.axes = make(map[string]int, len(tensors))
 		for _, each := range tensors {
 			if each.Irregular() == nil {
 				t.axes[each.Name] = engine.CutAxis(each.Data, int64(shards))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tproc/tproc/internal/chain"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/label"
 	"github.com/tproc/tproc/internal/lazy"
@@ -34,20 +35,22 @@ func (e *Executor) Process(ctx context.Context, item *plan.Item, s *inputs.Sourc
 }
 
 // WithTask runs the stages on a source, lays out its outputs, and hands them to do.
-// If staged is not nil, it is shown the tensors between the first two steps, when no data has been read yet.
+// If staged is not nil, it is shown the tensors of each part between the first two steps, when no data has been read yet.
 func (e *Executor) WithTask(ctx context.Context, s *inputs.Source, staged func([]*lazy.Tensor), do func(*Task) error) error {
 	session := e.Engine.NewSession(e.Scratch)
 	defer func() { _ = session.Close() }() // scratch space holds nothing that is still needed
-	d, err := e.Load(s)
+	d, err := e.LoadParts(s)
 	if err != nil {
 		return err
 	}
-	choices, err := e.Chain.Run(ctx, e.Opener, d, nil)
-	if err != nil {
-		return err
-	}
-	if staged != nil {
-		staged(d.Tensors)
+	choices := make([]chain.Choices, len(d.Parts()))
+	for i, part := range d.Parts() {
+		if choices[i], err = e.Chain.Run(ctx, e.Opener, part, nil); err != nil {
+			return err
+		}
+		if staged != nil {
+			staged(part.Tensors)
+		}
 	}
 
 	t := &Task{Group: &outputs.Group{Dataset: d, Session: session}}
@@ -59,7 +62,9 @@ func (e *Executor) WithTask(ctx context.Context, s *inputs.Source, staged func([
 	if err := do(t); err != nil {
 		return err
 	}
-	e.Chain.Log(choices)
+	for _, ofPart := range choices {
+		e.Chain.Log(ofPart)
+	}
 	return nil
 }
 

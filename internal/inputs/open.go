@@ -87,7 +87,9 @@ func (o *Opener) writesTables(input *format.Format) bool {
 
 // Open reads the headers of an input's files. The caller closes the Source.
 func (o *Opener) Open(ctx context.Context, in *Input) (*Source, error) {
-	s := &Source{Input: in, Files: make([]File, len(in.Matches))}
+	s := NewSource()
+	s.Input = in
+	s.Files = make([]File, len(in.Matches))
 	var joinedFiles, joinedBytes atomic.Int64
 	err := parallel.ForEach(ctx, len(in.Matches), o.FilesAtOnce(), func(i int) (err error) {
 		s.Files[i], err = o.openMatch(ctx, s, in.Matches[i])

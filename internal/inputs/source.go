@@ -28,7 +28,19 @@ type Source struct {
 	Placeholders bool
 	// CountsOwnMemory is set by a set that checks for itself that its tensors fit the budget.
 	CountsOwnMemory bool
+	// Outputs is set for a part once it is laid out. It has the paths of the outputs that are the part's alone.
+	Outputs []string
 
+	*openFiles
+	parts  []*Source  // see AddPart
+	loaded []*Dataset // by part; see LoadParts
+}
+
+// NewSource returns a source without files. The caller closes it.
+func NewSource() *Source { return &Source{openFiles: &openFiles{}} }
+
+// openFiles is what a source has in common with its parts.
+type openFiles struct {
 	schemas   sync.Map // see format.ReadOptions
 	mu        sync.Mutex
 	opened    []store.OpenInput // all that is read: sidecars and the files of stages too

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/tproc/tproc/internal/budget"
 	"github.com/tproc/tproc/internal/chain"
@@ -100,12 +101,14 @@ func (p *Plan) sample(ctx context.Context, in *inputs.Input) {
 		return
 	}
 	defer s.Close()
-	d, err := p.Load(s)
+	d, err := p.LoadParts(s)
 	if err != nil {
 		return
 	}
-	if choices, err := p.Chain.Run(ctx, p.Opener, d, nil); err == nil {
-		p.Chain.Remember(d.Name(), choices)
+	for _, part := range d.Parts() {
+		if choices, err := p.Chain.Run(ctx, p.Opener, part, nil); err == nil {
+			p.Chain.Remember(part.Name(), choices)
+		}
 	}
 }
 
@@ -135,7 +138,7 @@ func (p *Plan) planInput(ctx context.Context, item *Item, scope Scope) ([]replac
 }
 
 func (p *Plan) planSource(ctx context.Context, item *Item, s *inputs.Source, scope Scope) ([]replace.File, error) {
-	d, err := p.Load(s)
+	d, err := p.LoadParts(s)
 	if err != nil {
 		return nil, err
 	}
@@ -145,15 +148,18 @@ func (p *Plan) planSource(ctx context.Context, item *Item, s *inputs.Source, sco
 	}
 	item.Memory += held
 
-	var history *trace
-	var observe chain.Observer
-	if scope.Summary != nil {
-		history = newTrace(d)
-		observe = history.note
-	}
-	choices, err := p.Chain.Run(ctx, p.Opener, d, observe)
-	if err != nil {
-		return nil, err
+	parts := d.Parts()
+	traces := make([]*trace, len(parts))
+	choices := make([]chain.Choices, len(parts))
+	for i, part := range parts {
+		var observe chain.Observer
+		if scope.Summary != nil {
+			traces[i] = newTrace(part)
+			observe = traces[i].note
+		}
+		if choices[i], err = p.Chain.Run(ctx, p.Opener, part, observe); err != nil {
+			return nil, err
+		}
 	}
 
 	draft := &Draft{Item: item, Group: &outputs.Group{Dataset: d, Session: p.Engine.NewForecast(), DryRun: true}}
@@ -172,9 +178,11 @@ func (p *Plan) planSource(ctx context.Context, item *Item, s *inputs.Source, sco
 	if err != nil {
 		return nil, err
 	}
-	p.Chain.Remember(d.Name(), choices)
-	if scope.Summary != nil {
-		scope.Summary.add(d.Index, history.describe(draft))
+	for i, part := range parts {
+		p.Chain.Remember(part.Name(), choices[i])
+		if scope.Summary != nil {
+			scope.Summary.add(traces[i].describe(draft, i))
+		}
 	}
 	return files, nil
 }
@@ -182,7 +190,8 @@ func (p *Plan) planSource(ctx context.Context, item *Item, s *inputs.Source, sco
 // explainEmpty reports the glob that matched nothing, in place of the error of a format that was left with no tensor.
 // A table's error says so by itself.
 func (p *Plan) explainEmpty(d *inputs.Dataset, err error) error {
-	if unused := p.UnusedGlob(); len(d.Tensors) == 0 && unused != nil && d.Files[0].Table == nil {
+	isEmpty := !slices.ContainsFunc(d.Parts(), func(part *inputs.Dataset) bool { return len(part.Tensors) > 0 })
+	if unused := p.UnusedGlob(); isEmpty && unused != nil && d.Files[0].Table == nil {
 		return errs.InvalidIn(d.Name(), errors.Unwrap(unused))
 	}
 	return err

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/tproc/tproc/internal/chain"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/outputs"
 )
 
 // Summary describes a plan for the user. It counts together the inputs that get the same treatment.
@@ -17,15 +19,17 @@ type Summary struct {
 	kinds map[string]*Kind
 }
 
-// Kind describes the first of Count inputs that get the same treatment.
+// Kind describes the first of Count inputs, or parts of inputs, that get the same treatment.
 type Kind struct {
 	Input   string
 	Outputs []string
 	Count   int
 	Tensors []History
 
-	index int // of that input
+	index, part int // of that input, and of its part
 }
+
+func compareKinds(a, b *Kind) int { return cmp.Or(a.index-b.index, a.part-b.part) }
 
 // History follows one tensor through the stages.
 type History struct {
@@ -37,7 +41,7 @@ type History struct {
 // mostKinds bounds the summary of inputs that all differ. Past it, those that differ only in shape count as one kind.
 const mostKinds = 100
 
-func (s *Summary) add(index int, kind Kind) {
+func (s *Summary) add(kind Kind) {
 	var exact, loose []byte
 	for _, t := range kind.Tensors {
 		for _, state := range t.States {
@@ -48,7 +52,6 @@ func (s *Summary) add(index int, kind Kind) {
 			loose = fmt.Appendf(loose, "%s %v;", state.Stage, state.Type)
 		}
 	}
-	kind.index = index
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -61,7 +64,7 @@ func (s *Summary) add(index int, kind Kind) {
 	}
 	if known := s.kinds[key]; known != nil {
 		known.Count++
-		if known.index < index {
+		if compareKinds(known, &kind) < 0 {
 			return
 		}
 		kind.Count = known.Count
@@ -71,7 +74,7 @@ func (s *Summary) add(index int, kind Kind) {
 
 // Kinds returns them in the order of their first inputs.
 func (s *Summary) Kinds() []*Kind {
-	return slices.SortedFunc(maps.Values(s.kinds), func(a, b *Kind) int { return a.index - b.index })
+	return slices.SortedFunc(maps.Values(s.kinds), compareKinds)
 }
 
 // trace records the states of the tensors of one input.
@@ -97,15 +100,28 @@ func (tr *trace) note(stage string, t *lazy.Tensor) {
 	tr.states[t] = append(tr.states[t], state)
 }
 
-func (tr *trace) describe(draft *Draft) Kind {
+// describe gives the Kind of the part that was traced, which has an index among the parts of its input.
+func (tr *trace) describe(draft *Draft, part int) Kind {
 	g := draft.Group
-	kind := Kind{Input: g.Name(), Outputs: g.Paths(), Count: 1}
-	// A file that several inputs share, such as dataset_dict.json, is listed only with the first of them.
-	if g.Closing != nil && g.Closing.First {
-		kind.Outputs = append(kind.Outputs, g.Closing.Path)
-	}
+	kind := Kind{Input: g.Parts()[part].Name(), Outputs: outputsOf(g, part), Count: 1, index: g.Index, part: part}
 	for _, t := range tr.tensors {
 		kind.Tensors = append(kind.Tensors, History{States: tr.states[t], Passes: draft.Passes[t.Name]})
 	}
 	return kind
+}
+
+// outputsOf lists the outputs of one part of a group. A file that several parts or inputs share,
+// such as dataset_dict.json, is listed only with the first of them.
+func outputsOf(g *outputs.Group, part int) []string {
+	if part > 0 {
+		return g.Parts()[part].Outputs
+	}
+	paths := g.Paths()
+	for _, other := range g.Parts()[1:] {
+		paths = slices.DeleteFunc(paths, func(path string) bool { return slices.Contains(other.Outputs, path) })
+	}
+	if g.Closing != nil && g.Closing.First {
+		paths = append(paths, g.Closing.Path)
+	}
+	return paths
 }

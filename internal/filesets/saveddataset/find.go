@@ -114,7 +114,7 @@ func findTables(ctx context.Context, f *inputs.Finder, files []inputs.Match) (ta
 
 // addDict notes the splits that a dataset_dict.json names. Each must be there.
 func (s *search) addDict(ctx context.Context, path string) error {
-	opened := &inputs.Source{}
+	opened := inputs.NewSource()
 	defer opened.Close()
 	_, names, err := readDict(ctx, s.Opener, opened, path)
 	for _, name := range names {
@@ -179,7 +179,7 @@ func (s *search) refuseUnlistedSplit(ctx context.Context, state string) error {
 
 // readState returns nil if a state.json is not that of a saved dataset.
 func (s *search) readState(ctx context.Context, state inputs.Match) (*found, error) {
-	opened := &inputs.Source{}
+	opened := inputs.NewSource()
 	defer opened.Close()
 	object, err := readObject(ctx, s.Opener, opened, state.Path)
 	if _, notObject := errors.AsType[*json.UnmarshalTypeError](err); notObject {
