@@ -33,11 +33,8 @@ func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, erro
 			continue
 		}
 		found, err := set.FindFolder(ctx, f, folder)
-		if err != nil {
-			return nil, err
-		}
-		if found != nil {
-			return []Match{*found}, nil
+		if err != nil || found != nil {
+			return found, err
 		}
 	}
 	files, err := f.glob(ctx, folder, storage.Join(store.EscapePattern(folder), "**/*"))

@@ -9,11 +9,12 @@ import (
 // SetReader finds and reads one kind of file set: a format whose content lies in several files, such as a model folder.
 // Package filesets has the table of them. Any of the functions may be nil.
 type SetReader struct {
-	// FindFolder returns the one match that a folder stands for, or nil if the folder is not such a set.
-	FindFolder func(ctx context.Context, f *Finder, folder string) (*Match, error)
+	// FindFolder returns the matches that a folder stands for, or nil if the folder is not such a set.
+	FindFolder func(ctx context.Context, f *Finder, folder string) ([]Match, error)
 	// FindFile returns the match that a file stands for, going by its name, or nil if it does not stand for a set.
 	FindFile func(f *Finder, path string) *Match
-	// FindTables takes the sets out of the files of a folder. It returns their tables and the files that remain.
+	// FindTables takes the sets out of the files of a folder. It returns their tables, or the one match
+	// of a set that has none, and the files that remain.
 	FindTables func(ctx context.Context, f *Finder, files []Match) (tables, rest []Match, err error)
 	// Merge is given all the matches of a job, and leaves one of those that belong to the same set.
 	Merge func(ctx context.Context, f *Finder, matches []Match) []Match

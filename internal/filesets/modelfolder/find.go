@@ -1,10 +1,12 @@
 // Package modelfolder reads and writes the folder of a Hugging Face model: its weights files, their index,
 // config.json, and small files such as the tokenizer's. Package hf knows what is in those files.
+//
+// A folder may hold several sets of weights, as a diffusers pipeline does. If the output is a folder too, they are
+// the parts of one input, and so are published together. Otherwise each is an input of its own.
 package modelfolder
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -19,76 +21,105 @@ import (
 )
 
 // Reader is the set's row in the table.
-var Reader = inputs.SetReader{FindFolder: findFolder, FindFile: findFile, Complete: complete}
+var Reader = inputs.SetReader{FindFolder: findFolder, FindFile: findFile, FindTables: findNested, Complete: complete}
 
 // found is a model that has not been opened.
 type found struct {
 	origin inputs.Match
-	entry  string // the path of its index, or of its only weights file
+	folder string // empty, or with a final slash
+	sets   []hf.WeightSet
+	// contents is set for a folder of some hf.Kind. The other files of a plain model are listed when it is opened.
+	contents *hf.Contents
 }
 
 // Origin implements inputs.FoundSet.
 func (m *found) Origin() inputs.Match { return m.origin }
 
-// newMatch returns the model that has an entry, and that the user gave as a path.
-func newMatch(f *inputs.Finder, given, entry string) *inputs.Match {
-	name := filepath.Base(f.Stores.Canonical(storage.Folder(entry)))
-	match := inputs.Match{Path: given, Below: name + ".safetensors"}
-	match.Set = &found{origin: match, entry: entry}
-	return &match
+// match makes the model one that messages call by a path, and whose outputs are named after below.
+func (m *found) match(path, below string) inputs.Match {
+	m.origin = inputs.Match{Path: path, Below: below}
+	return inputs.Match{Path: path, Below: below, Set: m}
+}
+
+// belowOf is Match.Below for a whole model, which is named after its folder.
+func belowOf(f *inputs.Finder, folder string) string {
+	return filepath.Base(f.Stores.Canonical(folder)) + ".safetensors"
+}
+
+// plainMatch returns the model of one set of weights that has an entry, and that the user gave as a path.
+func plainMatch(f *inputs.Finder, given, entry string) inputs.Match {
+	m := &found{folder: storage.Folder(entry), sets: []hf.WeightSet{hf.SetAt(storage.Name(entry))}}
+	return m.match(given, belowOf(f, m.folder))
 }
 
 // findFile makes an index stand for its model.
 func findFile(f *inputs.Finder, path string) *inputs.Match {
-	if !strings.HasSuffix(path, hf.IndexSuffix) {
+	if _, isIndex := hf.WholeOfIndex(path); !isIndex && !strings.HasSuffix(path, hf.IndexSuffix) {
 		return nil
 	}
-	return newMatch(f, path, path)
+	return new(plainMatch(f, path, path))
 }
 
-var errPickle = errors.New("the model's weights are a pickle, as torch.save writes, which tproc never runs; " +
-	"download its safetensors, or save it again with save_pretrained")
+func readsSafetensors(f *inputs.Finder) bool {
+	return f.Format == nil || f.Format == &safetensors.Format
+}
 
-func findFolder(ctx context.Context, f *inputs.Finder, folder string) (*inputs.Match, error) {
-	if f.Format != nil && f.Format != &safetensors.Format {
+func findFolder(ctx context.Context, f *inputs.Finder, given string) ([]inputs.Match, error) {
+	if !readsSafetensors(f) {
 		return nil, nil
 	}
-	index, whole, config := storage.Join(folder, hf.IndexName), storage.Join(folder, hf.WeightsName), storage.Join(folder, hf.ConfigName)
-	if folder == "." {
-		index, whole = "./"+index, "./"+whole
+	folder := given
+	if !storage.EndsInSlash(folder) {
+		folder += "/"
 	}
-	isFile := map[string]bool{}
-	for _, path := range []string{index, config, whole} {
-		entry, exists, err := f.Stores.Stat(ctx, path)
-		if err != nil {
-			return nil, errs.InFile(path, err)
-		}
-		isFile[path] = exists && !entry.IsDir
+	isFile, err := lookForMarkers(ctx, f, folder)
+	if err != nil {
+		return nil, err
 	}
+	index, whole := folder+hf.IndexName, folder+hf.WeightsName
+	isPlainModel := isFile[hf.IndexName] || isFile[hf.ConfigName] && isFile[hf.WeightsName]
+	kinds := slices.DeleteFunc(slices.Clone(hf.Kinds), func(k hf.Kind) bool {
+		return !isFile[k.Marker] || isPlainModel && k.Marker == hf.ConfigName
+	})
+	if matches := findKind(ctx, f, given, folder, kinds); matches != nil {
+		return matches, nil
+	}
+
 	switch {
-	case !isFile[index] && !isFile[config]:
-		return nil, nil
-	case isFile[whole]:
-		if isFile[index] {
+	case isPlainModel && isFile[hf.WeightsName]:
+		if isFile[hf.IndexName] {
 			f.Report.Notice(fmt.Sprintf("%s is read, as transformers would; to read the shards, name %s", whole, index))
 		}
-		return newMatch(f, folder, whole), nil
-	case isFile[index]:
-		return newMatch(f, folder, index), nil
+		return []inputs.Match{plainMatch(f, given, whole)}, nil
+	case isPlainModel:
+		return []inputs.Match{plainMatch(f, given, index)}, nil
+	case !isFile[hf.ConfigName]:
+		return nil, nil
 	}
 
 	// A config without weights may belong to a model that cannot be read, or to something else.
-	names, err := f.Stores.List(ctx, storage.Folder(whole), "*")
-	switch {
-	case err != nil:
-		return nil, errs.InFile(folder, err)
-	case slices.ContainsFunc(names, func(name string) bool { return hf.WholeName(name) == hf.WeightsName }):
-		err = fmt.Errorf("the model has shards but no %s, so it may not be whole; to read them anyway, use a glob", hf.IndexName)
-		return nil, &errs.Error{File: folder, Err: err}
-	case slices.ContainsFunc(names, hf.IsPickle) && !slices.ContainsFunc(names, f.IsTensorFile):
-		return nil, &errs.Error{File: folder, Err: errPickle}
+	names, err := f.Stores.List(ctx, folder, "*")
+	if err == nil && slices.ContainsFunc(names, hf.IsPickle) && !slices.ContainsFunc(names, f.IsTensorFile) {
+		return nil, &errs.Error{File: given, Err: hf.ErrPickle}
 	}
-	return nil, nil
+	return nil, errs.InFile(given, err)
+}
+
+// lookForMarkers says which of the names that mark a model are files in a folder.
+func lookForMarkers(ctx context.Context, f *inputs.Finder, folder string) (isFile map[string]bool, err error) {
+	names := []string{hf.IndexName, hf.WeightsName}
+	for _, kind := range hf.Kinds {
+		names = append(names, kind.Marker)
+	}
+	isFile = map[string]bool{}
+	for _, name := range slices.Compact(names) {
+		entry, exists, err := f.Stores.Stat(ctx, folder+name)
+		if err != nil {
+			return nil, errs.InFile(folder+name, err)
+		}
+		isFile[name] = exists && !entry.IsDir
+	}
+	return isFile, nil
 }
 
 // complete finds the checkpoint layouts in a safetensors file that is read without its folder.

@@ -2,174 +2,155 @@ package modelfolder
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"slices"
-	"strings"
+	"math"
 
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/model/hf"
-	"github.com/tproc/tproc/internal/parallel"
-	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/safetensors"
 )
 
-// model is a model folder whose files are open.
+// model is a model folder whose files are open, and which is written as a folder. Each set of weights is a part of its source.
 type model struct {
-	folder   string     // empty, or with a final slash
-	whole    string     // what the weights are called if they are one file
-	index    *hf.Index  // nil if there is none
-	config   *hf.Config // nil if there is none
-	markers  hf.MarkerFiles
-	weights  []string        // the names of the weights files
-	metadata [][]format.Pair // by weights file
-	small    []smallFile     // only if the output is a model folder too
+	*found
+	copied []copiedFile
 }
 
 // Kind implements inputs.OpenSet.
 func (*model) Kind() string { return "model folder" }
 
-// smallFile is a file that is copied as it is, such as the tokenizer's.
-type smallFile struct {
+// copiedFile is a file that is copied as it is, such as the tokenizer's.
+type copiedFile struct {
 	name string
 	store.OpenInput
 }
 
-// Open implements inputs.WholeSet. It makes one file of all the model's weights files.
+// Open implements inputs.WholeSet.
 func (f *found) Open(ctx context.Context, o *inputs.Opener, s *inputs.Source) (file inputs.File, err error) {
 	file = inputs.File{Path: f.origin.Path, Format: &safetensors.Format}
-	if hf.IsPickle(f.entry) {
-		return file, errPickle
-	}
 	if o.Input.Shape != nil || o.Input.Offset != 0 {
 		return file, errs.Invalidf("shape and offset are for raw files, and this is a model")
 	}
-
-	entry := storage.Name(f.entry)
-	m := &model{folder: storage.Folder(f.entry), whole: strings.TrimSuffix(entry, hf.IndexSuffix), weights: []string{entry}}
-	if m.whole != entry {
-		if err := m.readIndex(ctx, o, s, f.entry); err != nil {
-			return file, errs.InFile(f.entry, err)
-		}
-	}
-	if err := m.readConfig(ctx, o, s); err != nil {
-		return file, err
-	}
-	if file.File, err = m.readWeights(ctx, o, s); err != nil {
-		return file, err
-	}
-	readBeside := func(name string) ([]byte, error) { return o.ReadJSON(ctx, s, m.folder+name) }
-	if m.markers, err = hf.ReadMarkerFiles(file.File, m.config, readBeside); err != nil {
-		return file, err
-	}
-	if err := hf.Recognize(file.File, m.config, false); err != nil {
-		return file, err
+	if writesFolder(o) {
+		file.File = &format.File{}
+		return file, f.openFolder(ctx, o, s)
 	}
 
+	w := f.weightsOf(f.sets[0])
+	if file.File, err = w.open(ctx, o, s, 0); err != nil {
+		return file, err
+	}
 	// The files of a join are opened side by side, and the first stands for all.
 	if s.Matches[0].Set == f {
-		s.Set = m
+		s.Set = w
 		s.CountsOwnMemory = true
 	}
-	if !writesFolder(o) {
-		return file, afford(o, len(file.Tensors), len(file.Tensors))
+	return file, afford(o, len(file.Tensors), len(file.Tensors))
+}
+
+func (f *found) weightsOf(set hf.WeightSet) *weights {
+	return &weights{WeightSet: set, path: f.folder + set.Folder}
+}
+
+func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
+	if err := f.checkScheme(o.Job.Stages); err != nil {
+		return err
 	}
+	m := &model{found: f}
+	s.Set = m
+	s.CountsOwnMemory = true
 	// Shards need the layouts of all files at once.
 	s.Placeholders = o.Input.Type.IsZero() && !o.InCluster() && !o.Stages.NeedWholeFile()
-	return file, m.openSmallFiles(ctx, o, s, entry)
-}
 
-func (m *model) readIndex(ctx context.Context, o *inputs.Opener, s *inputs.Source, path string) error {
-	text, err := o.ReadJSON(ctx, s, path)
-	if err != nil {
-		return err
-	}
-	if m.index, err = hf.ParseIndex(text); err != nil {
-		return err
-	}
-	m.weights = m.index.Files
-	return afford(o, m.index.Tensors(), 0)
-}
+	var own []string
+	held := 0
+	for _, set := range f.sets {
+		path := f.origin.Path
+		if len(f.sets) > 1 {
+			path = f.folder + set.Entry()
+		}
+		w := f.weightsOf(set)
+		file, err := w.open(ctx, o, s, held)
+		if err != nil {
+			return errs.InFile(path, err)
+		}
+		held += len(file.Tensors)
+		if err := afford(o, held, 0); err != nil {
+			return err
+		}
+		own = append(own, w.files...)
 
-func (m *model) readConfig(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
-	path := m.folder + hf.ConfigName
-	text, err := o.ReadJSON(ctx, s, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		part := s.AddPart(path)
+		part.Files = []inputs.File{{File: file, Path: path, Format: &safetensors.Format}}
+		part.Set = w
+		part.Placeholders = s.Placeholders
+		part.KeepsPlain = set.Loader.Schemes == hf.SchemePassesOver
 	}
-	if err == nil {
-		m.config, err = hf.ParseConfig(text)
+	if f.contents != nil {
+		return m.openContents(ctx, o, s)
 	}
-	return errs.InFile(path, err)
-}
-
-func (m *model) readWeights(ctx context.Context, o *inputs.Opener, s *inputs.Source) (*format.File, error) {
-	files := make([]*format.File, len(m.weights))
-	m.metadata = make([][]format.Pair, len(m.weights))
-	err := parallel.ForEach(ctx, len(files), o.FilesAtOnce(), func(i int) error {
-		path := m.folder + m.weights[i]
-		if hf.IsPickle(path) {
-			return errPickle
-		}
-		in, err := o.OpenContent(ctx, s, path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("the index names the shard %q, which is missing; download it again", m.weights[i])
-		}
-		if err == nil {
-			files[i], err = safetensors.Format.Read(ctx, in, o.ReaderResources())
-		}
-		if err == nil {
-			m.metadata[i] = files[i].Metadata
-		}
-		return errs.InFile(path, err)
-	})
-	if err != nil || m.index == nil {
-		return files[0], err
-	}
-	return m.index.Merge(files)
+	return m.openSmallFiles(ctx, o, s, append(own, f.sets[0].Entry(), hf.ConfigName))
 }
 
 // The limits of what counts as a model's small files.
 const (
 	mostSmallBytes = 256 << 20
-	mostSmallFiles = 10_000
+	mostCopied     = 10_000
 )
 
-func (m *model) openSmallFiles(ctx context.Context, o *inputs.Opener, s *inputs.Source, entry string) error {
-	names, err := o.Stores.List(ctx, m.folder, "**/*")
+// openSmallFiles opens the files beside a plain model, apart from its own.
+func (m *model) openSmallFiles(ctx context.Context, o *inputs.Opener, s *inputs.Source, own []string) error {
+	names, err := listFiles(ctx, o, m.folder)
 	if err != nil {
 		return err
 	}
-	if output := o.Stores.Canonical(o.Destination.Folder); storage.Inside(output, o.Stores.Canonical(m.folder)) {
-		names = slices.DeleteFunc(names, func(name string) bool { return o.IsOutput(m.folder + name) })
+	names, leftOut := hf.SideFiles(names, own)
+	passed, err := m.openCopied(ctx, o, s, names, mostSmallBytes)
+	leftOut = append(leftOut, passed...)
+	if len(leftOut) > 0 {
+		o.Report.Notice("these are neither the model's weights nor small files, and are left out: " + errs.SomeOf(leftOut))
 	}
-	names, leftOut := hf.SideFiles(names, append([]string{entry, hf.ConfigName}, m.weights...))
-	if len(names) > mostSmallFiles {
-		return fmt.Errorf("the folder holds %d files besides the model's, past the limit of %d; move them out", len(names), mostSmallFiles)
+	return err
+}
+
+// openContents opens the files that a folder of some hf.Kind keeps, whatever their size.
+func (m *model) openContents(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
+	special, err := m.openCopied(ctx, o, s, m.contents.Copied, math.MaxInt64)
+	tell := func(text string, names []string) {
+		if len(names) > 0 {
+			o.Report.Notice(text + ": " + errs.SomeOf(names))
+		}
+	}
+	tell("these hold the weights in other forms, which tproc does not convert, and are left out", m.contents.LeftOut)
+	tell("these are not safetensors, and are copied as they are", m.contents.Unconverted)
+	tell("these are not regular files, and are left out", special)
+	return err
+}
+
+// openCopied opens the regular files of up to mostBytes among some names, and returns the other names.
+func (m *model) openCopied(ctx context.Context, o *inputs.Opener, s *inputs.Source, names []string, mostBytes int64) (passed []string, err error) {
+	if len(names) > mostCopied {
+		return nil, fmt.Errorf("the folder holds %d files besides the model's, past the limit of %d; move them out", len(names), mostCopied)
 	}
 	for _, name := range names {
 		path := m.folder + name
 		// It was just listed, so a missing one is a link that leads nowhere, as in a download that was cut off.
 		file, err := o.Stores.Of(path).Stat(ctx, path)
 		if err != nil {
-			return errs.InFile(path, err)
+			return nil, errs.InFile(path, err)
 		}
-		if file.Size > mostSmallBytes || file.Version == "" {
-			leftOut = append(leftOut, name)
+		if file.Size > mostBytes || file.Version == "" {
+			passed = append(passed, name)
 			continue
 		}
 		in, err := o.OpenBytes(ctx, s, path)
 		if err != nil {
-			return errs.InFile(path, err)
+			return nil, errs.InFile(path, err)
 		}
-		m.small = append(m.small, smallFile{name, in})
+		m.copied = append(m.copied, copiedFile{name, in})
 	}
-	if len(leftOut) > 0 {
-		o.Report.Notice("these are neither the model's weights nor small files, and are left out: " + errs.SomeOf(leftOut))
-	}
-	return nil
+	return passed, nil
 }

@@ -3,6 +3,8 @@ package modelfolder
 import (
 	"context"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -10,53 +12,94 @@ import (
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/label"
 	"github.com/tproc/tproc/internal/model/hf"
-	"github.com/tproc/tproc/internal/outputs"
 	"github.com/tproc/tproc/internal/replace"
 	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // target is the folder that a model is written to, which may hold an earlier model and other people's files.
 type target struct {
 	guard   *replace.Guard
 	source  *inputs.Source
+	model   *found
 	folder  string          // with a final slash
-	whole   string          // what the weights are called if they are one file
 	written map[string]bool // the names of the new model's files, with slashes
+	folders map[string]bool // that the new model is loaded from, each empty or with a final slash
+}
+
+// family is the same for the models that replace each other in a folder.
+// Only a plain model that is read through an index of another name, as a variant may be, has one of its own.
+func (t *target) family() string {
+	if t.model.contents != nil {
+		return hf.WeightsName
+	}
+	return t.model.sets[0].Whole
 }
 
 // memberOf is label.Membership.Member for a name below the folder.
 // A file that was renamed, or that belongs to a model in a subfolder, has another.
 func (t *target) memberOf(name string) string {
-	return fmt.Sprintf("%.8s", label.Hash([]byte(t.whole+"\x00"+name)))
+	return fmt.Sprintf("%.8s", label.Hash([]byte(t.family()+"\x00"+name)))
 }
 
 // claimFolder marks the group's files as those of one model, and sets the rules by which they replace an earlier one.
 func (w *writer) claimFolder(ctx context.Context) error {
 	g := w.group
-	t := &target{guard: w.Guard, source: g.Source, folder: w.folder, whole: w.model.whole, written: map[string]bool{}}
-	earlier, err := w.Stores.List(ctx, t.folder, "*.safetensors")
-	if err != nil {
-		return errs.InFile(t.folder, err)
-	}
-	// A file with a new name, as when the count of weights files changes, is as private as the earlier weights.
-	weights := slices.IndexFunc(earlier, func(name string) bool { return hf.WholeName(name) == t.whole })
-	nested := slices.ContainsFunc(g.Files, func(f *outputs.File) bool { return storage.Folder(f.Path) != t.folder })
+	t := &target{guard: w.Guard, source: g.Source, model: w.model.found, folder: w.folder,
+		written: map[string]bool{}, folders: map[string]bool{"": true}}
+	nested := false
 	for _, file := range g.Files {
 		name := file.Path[len(t.folder):]
 		t.written[name] = true
+		nested = nested || strings.Contains(name, "/")
+		if t.model.contents != nil {
+			t.folders[storage.Folder(name)] = true
+		}
+	}
+	earlier, err := t.earlierWeights(ctx)
+	if err != nil {
+		return errs.InFile(t.folder, err)
+	}
+	for _, file := range g.Files {
 		file.NameIsChosen = true
-		file.Membership = label.Membership{Member: t.memberOf(name), Nested: nested}
-		if weights >= 0 {
-			file.AccessOf = t.folder + earlier[weights]
+		file.Membership = label.Membership{Member: t.memberOf(file.Path[len(t.folder):]), Nested: nested}
+		// A file with a new name, as when the count of weights files changes, is as private as the earlier weights.
+		if len(earlier) > 0 {
+			beside := slices.IndexFunc(earlier, func(path string) bool { return storage.Folder(path) == storage.Folder(file.Path) })
+			file.AccessOf = earlier[max(beside, 0)]
 		}
 	}
 	g.FindObsolete = t.findObsolete
 	g.Removals = t.removals
+	// Models of two kinds may have no file name in common.
+	g.AlsoLocks = t.folder + t.family()
 	return nil
 }
 
+// earlierWeights returns the path of a weights file for each set that is there already.
+func (t *target) earlierWeights(ctx context.Context) (paths []string, err error) {
+	for _, set := range t.model.sets {
+		names, err := t.guard.Stores.List(ctx, t.folder+set.Folder, "*.safetensors")
+		if err != nil {
+			return nil, err
+		}
+		if at := slices.IndexFunc(names, func(name string) bool { return hf.WholeName(name) == set.Whole }); at >= 0 {
+			paths = append(paths, t.folder+set.Folder+names[at])
+		}
+	}
+	return paths, nil
+}
+
 func (t *target) affectsLoading(name string) bool {
-	return hf.AffectsLoading(name, t.whole, t.written[t.whole+hf.IndexSuffix])
+	isPlain := t.model.contents == nil
+	for _, set := range t.model.sets {
+		below, isInside := strings.CutPrefix(name, set.Folder)
+		if isInside && (isPlain || set.Loader == hf.Transformers) && hf.AffectsLoading(below, set.Whole, t.written[set.Folder+set.IndexName()]) {
+			return true
+		}
+	}
+	folder, base := path.Split(name)
+	return !isPlain && t.folders[folder] && hf.IsSought(base)
 }
 
 // findObsolete lists an earlier model's files that the new one does not replace.
@@ -86,7 +129,7 @@ func (t *target) findObsolete(ctx context.Context) (obsolete []replace.File, err
 func (t *target) isOfEarlierModel(file replace.File, name string) bool {
 	member := label.Parse(file.Label).Member
 	// The first release did not mark a model's files as such, so those are known by their names.
-	unmarked := file.Label != "" && member == "" && (hf.IsUsualFile(name, t.whole) || hf.IsText(name))
+	unmarked := file.Label != "" && member == "" && (hf.IsUsualFile(name, t.family()) || hf.IsText(name))
 	return (member == t.memberOf(name) || unmarked) && t.guard.Stores.LinkedFolder(t.folder, file.Path) == ""
 }
 
@@ -110,8 +153,17 @@ func (t *target) otherFiles(ctx context.Context) (files []replace.File, err erro
 		files = append(files, found...)
 		return err
 	}
-	for _, pattern := range hf.LoadedPatterns {
-		if err := add(pattern, func(name string) bool { return t.written[name] || t.affectsLoading(name) }); err != nil {
+	for _, folder := range slices.Sorted(maps.Keys(t.folders)) {
+		for _, pattern := range hf.LoadedPatterns {
+			err := add(store.EscapePattern(folder)+pattern, func(name string) bool { return t.written[name] || t.affectsLoading(name) })
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	// An earlier folder of named adapters may have no file at its top.
+	if t.model.contents != nil {
+		if err := add("*/"+hf.AdapterConfigName, func(string) bool { return true }); err != nil {
 			return nil, err
 		}
 	}
@@ -125,21 +177,52 @@ func (t *target) otherFiles(ctx context.Context) (files []replace.File, err erro
 	return files, err
 }
 
-// removals first removes the weights that a loader starts from, so that no mix of two models loads.
-// The files at the top go after those in subfolders, and the config last, so that the run after a kill still finds the rest.
-func (t *target) removals(obsolete []replace.File) []string {
-	// The index goes first: while both are there, loaders take the single file.
-	entries := []string{t.folder + t.whole + hf.IndexSuffix, t.folder + t.whole}
-	config := t.folder + hf.ConfigName
-	var nested, top []string
+// removals first removes the weights that loaders start from, so that no mix of two models loads.
+// The files at the top go after those in subfolders, and the gates last, so that the run after a kill still finds the rest.
+func (t *target) removals(obsolete []replace.File) (paths []string) {
+	var names []string
 	for _, path := range replace.Paths(obsolete) {
-		switch {
-		case slices.Contains(entries, path) || path == config:
-		case strings.Contains(path[len(t.folder):], "/"):
-			nested = append(nested, path)
-		default:
-			top = append(top, path)
+		names = append(names, path[len(t.folder):])
+	}
+	for name := range t.written {
+		if hf.IsEntry(name) || hf.IsGate(name) {
+			names = append(names, name)
 		}
 	}
-	return slices.Concat(entries, nested, top, []string{config})
+	slices.Sort(names)
+
+	var indexes, single, nested, top []string
+	for _, name := range names {
+		switch _, isIndex := hf.WholeOfIndex(name); {
+		case isIndex:
+			indexes = append(indexes, name)
+		case hf.IsEntry(name):
+			single = append(single, name)
+		case strings.Contains(name, "/"):
+			nested = append(nested, name)
+		default:
+			top = append(top, name)
+		}
+	}
+	// An index goes first: while both are there, transformers takes the single file.
+	for _, name := range gatesLast(slices.Concat(indexes, single, nested, top), func(name string) string { return name }) {
+		paths = append(paths, t.folder+name)
+	}
+	return paths
+}
+
+// gatesLast moves to the end the files without which nothing loads, with those at the top after those in subfolders.
+func gatesLast[File any](files []File, nameOf func(File) string) []File {
+	var others, nested, top []File
+	for _, file := range files {
+		switch name := nameOf(file); {
+		case !hf.IsGate(name):
+			others = append(others, file)
+		case strings.Contains(name, "/"):
+			nested = append(nested, file)
+		default:
+			top = append(top, file)
+		}
+	}
+	return slices.Concat(others, nested, top)
 }

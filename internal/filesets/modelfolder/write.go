@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/destination"
-	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/lazy"
@@ -33,18 +32,19 @@ func Write(ctx context.Context, a *outputs.Arranger, g *outputs.Group, f *format
 		layout := t.Checkpoint()
 		return layout != nil && layout.New
 	}
-	switch m, isModel := g.Set.(*model); {
+	if m, isFolder := g.Set.(*model); isFolder {
+		w := &writer{Arranger: a, group: g, model: m}
+		return true, w.arrange(ctx)
+	}
+	switch set, isModel := g.Set.(*weights); {
 	case !isModel:
 		if slices.ContainsFunc(g.Tensors, hasNewScheme) {
 			a.Report.Notice("these files have no config that tells a loader of the scheme; " +
 				"for a model that loads, read the model's folder and write to a folder")
 		}
-	case writesFolder(a.Opener):
-		w := &writer{Arranger: a, group: g, model: m}
-		return true, w.arrange(ctx)
-	case f == &gguf.Format:
+	case f == &gguf.Format && set.Loader == hf.Transformers:
 		return false, errs.InvalidIn(g.Name(), errToGGUF)
-	case m.config != nil:
+	case set.config != nil || set.Loader == hf.PEFT:
 		a.Report.Notice("only the model's tensors are written; for a model that loads, write safetensors to a folder, whose path ends in /")
 	}
 	return false, nil
@@ -58,12 +58,6 @@ type writer struct {
 	folder string // of the output, with a final slash
 }
 
-// weightsFile is an output that holds the tensors [from, to) of the model.
-type weightsFile struct {
-	name     string
-	from, to int
-}
-
 // arrange adds the files in the order in which they are published. Those without which the model does not load come last.
 func (w *writer) arrange(ctx context.Context) error {
 	g := w.group
@@ -71,59 +65,64 @@ func (w *writer) arrange(ctx context.Context) error {
 	if w.Stores.Canonical(w.folder) == w.Stores.Canonical(w.model.folder) {
 		return errs.Invalidf("the output %s is also the input, and an input is never changed; write elsewhere", w.folder)
 	}
-	config, err := hf.UpdateConfig(w.model.config, g.Source.Files[0].Tensors, g.Tensors, w.Report.Notice)
-	if err != nil {
-		return errs.InvalidIn(g.Name(), err)
-	}
-	markers, err := w.model.markers.Update(g.Source.Files[0].Tensors, g.Tensors, &safetensors.Format)
-	if err != nil {
-		return errs.InvalidIn(g.Name(), err)
-	}
-	weights, err := w.cutWeights()
-	if err != nil {
-		return errs.InvalidIn(g.Name(), err)
-	}
-
-	for _, file := range w.model.small {
-		if text, isFalse := markers[file.name]; isFalse {
-			if text != nil {
-				g.Files = append(g.Files, w.NewTextFile(g, w.folder+file.name, text))
-			}
-			continue
-		}
+	for _, file := range w.model.copied {
 		var content format.Pieces
 		content.AddRange(file, 0, file.Entry().Size)
 		g.Files = append(g.Files, w.NewPlainFile(g, w.folder+file.name, &content))
 	}
-	if config != nil {
-		g.Files = append(g.Files, w.NewTextFile(g, w.folder+hf.ConfigName, config.Text()))
+	var sets []*setWriter
+	for _, part := range g.Parts() {
+		set := part.Set.(*weights)
+		sets = append(sets, &setWriter{Arranger: w.Arranger, weights: set, part: part, folder: w.folder + set.Folder})
 	}
-	mostAtOnce := 0
-	for _, file := range weights {
-		mostAtOnce = max(mostAtOnce, file.to-file.from)
-		layOut := func(ctx context.Context, session *engine.Session) (*outputs.File, error) {
-			return w.layOut(ctx, session, file)
-		}
-		g.Files = append(g.Files, &outputs.File{Path: w.folder + file.name, Format: &safetensors.Format, Later: layOut})
+	if err := w.addConfigs(sets); err != nil {
+		return err
 	}
-	if w.model.index != nil && !w.Splits() || len(weights) > 1 {
-		path := w.folder + w.model.whole + hf.IndexSuffix
-		layOut := func(context.Context, *engine.Session) (*outputs.File, error) {
-			text, err := w.indexOf(weights)
-			return w.NewTextFile(g, path, text), err
-		}
-		g.Files = append(g.Files, &outputs.File{Path: path, Format: &outputs.PlainFormat, Later: layOut})
-	}
+	// A shard may have published the weights already. The model then loads as soon as its gates are there.
+	g.Files = gatesLast(g.Files, func(file *outputs.File) string { return file.Path[len(w.folder):] })
 
+	tensors, mostAtOnce := 0, 0
+	for _, set := range sets {
+		files, err := set.cut()
+		if err != nil {
+			return errs.InvalidIn(set.part.Name(), err)
+		}
+		g.Files = append(g.Files, set.outputsOf(g, files)...)
+		tensors += len(set.part.Tensors)
+		for _, file := range files {
+			mostAtOnce = max(mostAtOnce, file.to-file.from)
+		}
+	}
+	var err error
 	if g.Placeholders {
-		err = afford(w.Opener, len(g.Tensors), mostAtOnce)
+		err = afford(w.Opener, tensors, mostAtOnce)
 	} else {
-		err = w.layOutAll(ctx)
+		err = w.layOutAll(ctx, tensors)
 	}
 	if err != nil {
 		return err
 	}
 	return w.claimFolder(ctx)
+}
+
+// addConfigs adds the config of each folder that has one. Variants share theirs, and it describes the first of them.
+func (w *writer) addConfigs(sets []*setWriter) error {
+	byFolder := map[string]*hf.Config{}
+	for _, set := range sets {
+		config, err := set.updateConfig()
+		switch first := byFolder[set.folder]; {
+		case err != nil:
+			return errs.InvalidIn(set.part.Name(), err)
+		case config == nil:
+		case first == nil:
+			byFolder[set.folder] = config
+			w.group.Files = append(w.group.Files, w.NewTextFile(w.group, set.folder+hf.ConfigName, config.Text()))
+		case !hf.QuantizeAlike(first, config):
+			return errs.InvalidIn(set.part.Name(), errors.New("these weights would be quantized otherwise than the others "+
+				"that share their config.json; move the variants that you do not need out of the folder"))
+		}
+	}
+	return nil
 }
 
 // outputFolder is the job's folder, or a folder in it if the job has several inputs.
@@ -135,81 +134,11 @@ func (w *writer) outputFolder() string {
 	return storage.Folder(path)
 }
 
-func (w *writer) layOutAll(ctx context.Context) error {
+func (w *writer) layOutAll(ctx context.Context, tensors int) error {
 	g := w.group
-	err := afford(w.Opener, len(g.Tensors), len(g.Tensors))
+	err := afford(w.Opener, tensors, tensors)
 	for i := 0; err == nil && i < len(g.Files); i++ {
 		g.Files[i], err = g.Files[i].LaidOut(ctx, g.Session)
 	}
 	return err
-}
-
-// layOut lays out one weights file. If the model's tensors are placeholders, it first runs the stages on the real ones.
-func (w *writer) layOut(ctx context.Context, session *engine.Session, file weightsFile) (_ *outputs.File, err error) {
-	whole := w.group.Dataset
-	tensors := whole.Tensors[file.from:file.to]
-	excerpt := &inputs.Dataset{Source: whole.Source, File: whole.Excerpt()}
-	if whole.Placeholders {
-		if excerpt, err = w.LoadExcerpt(whole, file.from, file.to); err != nil {
-			return nil, err
-		}
-		if _, err := w.Chain.Run(ctx, w.Opener, excerpt, nil); err != nil {
-			return nil, err
-		}
-		tensors = excerpt.Tensors
-	}
-	metadata := w.model.metadata[hf.OriginOf(whole.Tensors[file.from].Native).File]
-	metadata = hf.UpdateMetadata(metadata, whole.Files[0].Tensors, whole.Tensors, &safetensors.Format)
-	excerpt.Header = &format.File{Metadata: metadata}
-	g := &outputs.Group{Dataset: excerpt, Session: session}
-	return w.NewFile(g, outputs.Piece{Tensors: tensors}, w.folder+file.name, &safetensors.Format)
-}
-
-// cutWeights leaves each tensor in the file that it came from, or cuts new files by the job's Output.Split.
-func (w *writer) cutWeights() (files []weightsFile, err error) {
-	tensors := w.group.Tensors
-	switch split := w.Output.Split; {
-	case len(tensors) == 0:
-		return nil, errors.New("the model would have no tensors")
-	case split.Rows > 0:
-		return nil, errors.New("split: a model is cut between tensors, not rows; give a size, such as 5GB")
-	case split.Bytes > 0:
-		pieces := outputs.SplitTensors(tensors, split.Bytes)
-		from := 0
-		for i, p := range pieces {
-			files = append(files, weightsFile{hf.WeightsFileName(w.model.whole, i, len(pieces)), from, from + len(p.Tensors)})
-			from += len(p.Tensors)
-		}
-		return files, nil
-	}
-	for i, t := range tensors {
-		if name := w.model.weights[hf.OriginOf(t.Native).File]; i == 0 || name != files[len(files)-1].name {
-			files = append(files, weightsFile{name: name, from: i})
-		}
-		files[len(files)-1].to = i + 1
-	}
-	return files, nil
-}
-
-// indexOf returns the text of the index of the new weights files.
-func (w *writer) indexOf(files []weightsFile) ([]byte, error) {
-	entries := make([]hf.Entry, 0, len(w.group.Tensors))
-	size := int64(0)
-	for _, file := range files {
-		for _, t := range w.group.Tensors[file.from:file.to] {
-			arrays := t.StoredArrays()
-			if arrays == nil {
-				arrays = []lazy.StoredArray{{Data: t.Data}}
-			}
-			for _, array := range arrays {
-				entries = append(entries, hf.Entry{Tensor: hf.StoredName(t.Name, array.Suffix), File: file.name})
-				size += engine.Bytes(array.Data)
-			}
-		}
-	}
-	text, err := w.model.index.Rewrite(entries, size)
-	if err != nil {
-		return nil, errs.InvalidIn(w.group.Name(), err)
-	}
-	return text, nil
 }

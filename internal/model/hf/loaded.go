@@ -12,16 +12,16 @@ const templateFolder = "additional_chat_templates/"
 // LoadedPatterns are globs that match, among others, every file for which AffectsLoading holds.
 var LoadedPatterns = []string{"*", templateFolder + "*"}
 
-// settingsFiles are those that transformers, vLLM or sentence-transformers read if they find them beside the weights.
+// settingsFiles are those that a loader reads if it finds them beside the weights.
 var settingsFiles = []string{
-	ConfigName, "generation_config.json", "adapter_config.json",
+	ConfigName, "generation_config.json", AdapterConfigName, PipelineIndexName,
 	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
 	"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model", "tekken.json",
 	"vocab.json", "vocab.txt", "merges.txt",
 	"chat_template.jinja", "chat_template.json",
 	"preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json", "audio_tokenizer_config.json",
 	"quantize_config.json", "quant_config.json", "hf_quant_config.json",
-	"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json",
+	ModulesName, "sentence_bert_config.json", "config_sentence_transformers.json",
 }
 
 // IsUsualFile reports whether a relative path is that of a settings file, or of the weights or index of a model.
@@ -36,7 +36,24 @@ func IsText(name string) bool {
 		slices.Contains([]string{"LICENSE", "NOTICE"}, name)
 }
 
-func isWeights(name, whole string) bool { return WholeName(name) == whole || name == whole+IndexSuffix }
+func isWeights(name, whole string) bool {
+	indexed, isIndex := cutIndex(name)
+	return WholeName(name) == whole || isIndex && indexed == whole
+}
+
+// IsSought reports whether some loader looks for a file of this relative path: as a setting, or as weights of any variant.
+// Pickles do not count, since loaders prefer safetensors.
+func IsSought(name string) bool {
+	return IsUsualFile(name, WeightsName) || path.Dir(name) == "." && LoaderOf(name) != nil && isSafetensors(name)
+}
+
+// IsEntry reports whether a loader may start to read weights from a file: an index, or safetensors that are no shard.
+func IsEntry(name string) bool { return isSafetensors(name) && WholeName(name) == name }
+
+// IsGate reports whether nothing loads from a folder that has lost this file.
+func IsGate(name string) bool {
+	return slices.Contains([]string{ConfigName, AdapterConfigName, PipelineIndexName}, path.Base(name))
+}
 
 // AffectsLoading reports whether a stray file in a model folder would be loaded along with the model, or instead of it.
 func AffectsLoading(name, whole string, indexed bool) bool {
@@ -48,5 +65,5 @@ func AffectsLoading(name, whole string, indexed bool) bool {
 		return true
 	}
 	// Without an index, vLLM loads every such file.
-	return !indexed && path.Dir(name) == "." && path.Ext(name) == ".safetensors"
+	return !indexed && path.Dir(name) == "." && path.Ext(name) == safetensorsExtension
 }

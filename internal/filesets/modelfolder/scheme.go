@@ -1,0 +1,38 @@
+package modelfolder
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/stages"
+)
+
+// checkScheme refuses a quantization scheme for a folder with weights that would not load in its layout.
+func (f *found) checkScheme(all []stages.Stage) error {
+	refuses := slices.IndexFunc(f.sets, func(s hf.WeightSet) bool { return s.Loader.Schemes == hf.SchemeRefused })
+	if refuses < 0 || !slices.ContainsFunc(all, isScheme) {
+		return nil
+	}
+	set := f.sets[refuses]
+	err := fmt.Errorf("these weights are for %s, and only transformers loads what a scheme writes; %s", set.Loader.Name, f.schemeAdvice(set))
+	return errs.InvalidIn(f.folder+set.Entry(), err)
+}
+
+func isScheme(stage stages.Stage) bool {
+	quantize, isQuantize := stage.(*stages.Quantize)
+	return isQuantize && slices.Contains(hf.SchemeNames(), string(quantize.Scheme))
+}
+
+func (f *found) schemeAdvice(refused hf.WeightSet) string {
+	if refused.Loader == hf.PEFT {
+		return "cast the adapter instead, or merge it into its base model with merge_and_unload and quantize that"
+	}
+	for _, set := range f.sets {
+		if set.Loader == hf.Transformers && set.Folder != "" {
+			return fmt.Sprintf("cast the pipeline instead, and quantize a transformers component by itself, with %s as the input", f.folder+set.Folder)
+		}
+	}
+	return "cast them instead"
+}

@@ -1,0 +1,101 @@
+package modelfolder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/inputs"
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/parallel"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/safetensors"
+)
+
+// weights is one set of weights whose files are open.
+type weights struct {
+	hf.WeightSet
+	path     string          // of the folder that holds them; empty, or with a final slash
+	index    *hf.Index       // nil if there is none
+	config   *hf.Config      // nil if there is none, or if it says nothing about the weights
+	files    []string        // the names of the weights files
+	metadata [][]format.Pair // by weights file
+}
+
+// Kind implements inputs.OpenSet.
+func (*weights) Kind() string { return "model weights" }
+
+// open makes one file of all the weights files. Held counts the tensors of the model's other sets that are open already.
+func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, held int) (*format.File, error) {
+	if hf.IsPickle(w.Entry()) {
+		return nil, hf.ErrPickle
+	}
+	w.files = []string{w.Whole}
+	if w.Index != "" {
+		if err := w.readIndex(ctx, o, s, held); err != nil {
+			return nil, errs.InFile(w.path+w.Index, err)
+		}
+	}
+	if w.Loader.ReadsConfig {
+		if err := w.readConfig(ctx, o, s); err != nil {
+			return nil, err
+		}
+	}
+	file, err := w.readFiles(ctx, o, s)
+	if err != nil {
+		return nil, err
+	}
+	return file, hf.Recognize(file, w.config, false)
+}
+
+func (w *weights) readIndex(ctx context.Context, o *inputs.Opener, s *inputs.Source, held int) error {
+	text, err := o.ReadJSON(ctx, s, w.path+w.Index)
+	if err != nil {
+		return err
+	}
+	if w.index, err = hf.ParseIndex(text); err != nil {
+		return err
+	}
+	w.files = w.index.Files
+	return afford(o, held+w.index.Tensors(), 0)
+}
+
+func (w *weights) readConfig(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
+	path := w.path + hf.ConfigName
+	text, err := o.ReadJSON(ctx, s, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		w.config, err = hf.ParseConfig(text)
+	}
+	return errs.InFile(path, err)
+}
+
+func (w *weights) readFiles(ctx context.Context, o *inputs.Opener, s *inputs.Source) (*format.File, error) {
+	files := make([]*format.File, len(w.files))
+	w.metadata = make([][]format.Pair, len(w.files))
+	err := parallel.ForEach(ctx, len(files), o.FilesAtOnce(), func(i int) error {
+		path := w.path + w.files[i]
+		if hf.IsPickle(path) {
+			return hf.ErrPickle
+		}
+		in, err := o.OpenContent(ctx, s, path)
+		if errors.Is(err, fs.ErrNotExist) && w.index != nil {
+			return fmt.Errorf("the index names the shard %q, which is missing; download it again", w.files[i])
+		}
+		if err == nil {
+			files[i], err = safetensors.Format.Read(ctx, in, o.ReaderResources())
+		}
+		if err == nil {
+			w.metadata[i] = files[i].Metadata
+		}
+		return errs.InFile(path, err)
+	})
+	if err != nil || w.index == nil {
+		return files[0], err
+	}
+	return w.index.Merge(files)
+}

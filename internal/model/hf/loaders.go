@@ -1,0 +1,97 @@
+package hf
+
+import (
+	"bytes"
+	"path"
+	"strings"
+)
+
+// Loader is the code that loads one set of weights, and what it asks of their files.
+type Loader struct {
+	Name string
+	// stem starts the names of its weights files, and pickleStem those that torch.save wrote.
+	stem, pickleStem string
+	// Settings names the file beside the weights without which they do not load.
+	Settings string
+
+	// ReadsConfig is set if config.json says how the weights are stored, and so must follow the stages.
+	ReadsConfig bool
+	// readsType is set if the config may gain a dtype. Diffusers warns of a key that it does not know.
+	readsType bool
+	// ReadsShards is set if the weights may be cut into several files with an index.
+	ReadsShards bool
+	// prefersIndex is set if the shards are loaded even when the weights are there as one file too.
+	prefersIndex bool
+
+	Schemes SchemeRule
+}
+
+// SchemeRule says what a quantization scheme does with the weights of a loader.
+type SchemeRule int
+
+// Only transformers loads the layout of a scheme.
+const (
+	SchemeApplies    SchemeRule = iota
+	SchemePassesOver            // the weights are an addition to a model, and stay plain
+	SchemeRefused               // the weights are the model, so leaving them plain is not what the user meant
+)
+
+// The loaders.
+var (
+	Transformers = &Loader{
+		Name: "transformers", stem: "model", pickleStem: "pytorch_model", Settings: ConfigName,
+		ReadsConfig: true, readsType: true, ReadsShards: true,
+	}
+	Diffusers = &Loader{
+		Name: "diffusers", stem: "diffusion_pytorch_model", pickleStem: "diffusion_pytorch_model", Settings: ConfigName,
+		ReadsConfig: true, ReadsShards: true, prefersIndex: true, Schemes: SchemeRefused,
+	}
+	PEFT = &Loader{Name: "PEFT", stem: "adapter_model", pickleStem: "adapter_model", Settings: AdapterConfigName, Schemes: SchemeRefused}
+
+	// module is one such as Dense. It has the file names of transformers, but passes each key of its config to a constructor.
+	module = &Loader{Name: "sentence-transformers", Schemes: SchemePassesOver}
+	// standalone is for weights that are loaded by their path, such as a whole pipeline in one file.
+	standalone = &Loader{Name: "the loader of a single-file checkpoint", Schemes: SchemePassesOver}
+)
+
+// LoaderOf returns the loader that looks for a file of this name, or nil if none does.
+// The file may be safetensors or a pickle, and a variant, a shard or an index.
+func LoaderOf(name string) *Loader {
+	base, _ := cutIndex(path.Base(name))
+	extension := path.Ext(base)
+	// Pickles are numbered as safetensors are.
+	stem, _ := cutVariant(WholeName(strings.TrimSuffix(base, extension) + safetensorsExtension))
+	for _, l := range []*Loader{Transformers, Diffusers, PEFT} {
+		if stem == l.stem && extension == safetensorsExtension || stem == l.pickleStem && extension == ".bin" {
+			return l
+		}
+	}
+	return nil
+}
+
+// Readable takes out of an updated config what the loader would not know. Read is the config before the update.
+func (l *Loader) Readable(read, updated *Config) (*Config, error) {
+	if l.readsType || read == nil || updated == nil {
+		return updated, nil
+	}
+	before, after := membersOf(read), membersOf(updated)
+	if before.find("dtype") >= 0 || after.find("dtype") < 0 {
+		return updated, nil
+	}
+	after = after.without("dtype")
+	if bytes.Equal(encode(before), encode(after)) {
+		return read, nil
+	}
+	return ParseConfig(after.python())
+}
+
+// QuantizeAlike reports whether two configs say the same about quantization.
+func QuantizeAlike(a, b *Config) bool {
+	const key = "quantization_config"
+	return bytes.Equal(encode(get[object](membersOf(a), key)), encode(get[object](membersOf(b), key)))
+}
+
+func membersOf(c *Config) object {
+	members, _ := parsePython(c.Text()) // the text of a Config is valid
+	return members
+}

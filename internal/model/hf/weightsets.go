@@ -1,0 +1,160 @@
+package hf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/store"
+)
+
+// Listing is the files below a folder.
+type Listing struct {
+	// Path is that of the folder. It is empty or ends in a slash.
+	Path string
+	// Names are paths with slashes that start below the folder.
+	Names []string
+	// Read returns the text of the JSON file that has such a name. Its errors name the file.
+	Read func(name string) ([]byte, error)
+}
+
+// WeightSet is weights that are loaded together: one file, or an index and its shards.
+type WeightSet struct {
+	Loader *Loader
+	Folder string // below the model's folder; empty, or with a final slash
+	Whole  string // what the weights are called if they are one file
+	Index  string // the name of the index; empty if there is none
+}
+
+// Entry is the file that a loader starts from, as a path below the model's folder.
+func (s WeightSet) Entry() string { return s.Folder + cmp.Or(s.Index, s.Whole) }
+
+// IndexName is what the index is called, or would be if the weights were cut into shards.
+func (s WeightSet) IndexName() string {
+	stem, variant := cutVariant(s.Whole)
+	return cmp.Or(s.Index, stem+safetensorsExtension+".index"+variant+".json")
+}
+
+// SetAt returns the set of weights that starts at an index or a single file, whose name has no folder.
+func SetAt(entry string) WeightSet {
+	set := WeightSet{Loader: cmp.Or(LoaderOf(entry), Transformers), Whole: entry}
+	if whole, isIndex := cutIndex(entry); isIndex {
+		set.Whole = whole
+		set.Index = entry
+	}
+	return set
+}
+
+// findSets returns all the sets of weights, and the names of their files. In each folder, the variants come last.
+func (l Listing) findSets() (sets []WeightSet, own map[string]bool, err error) {
+	own = map[string]bool{}
+	// The indexes come first, since only they say which files are shards.
+	for _, name := range l.Names {
+		if _, isIndex := WholeOfIndex(name); !isIndex {
+			continue
+		}
+		set, err := l.setAt(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		shards, err := l.shardsOf(set)
+		if err != nil {
+			return nil, nil, err
+		}
+		whole := set.Folder + set.Whole
+		isHidden := !set.Loader.prefersIndex && slices.Contains(l.Names, whole) && !slices.Contains(shards, whole)
+		if isHidden || hasSet(sets, whole) {
+			continue
+		}
+		sets = append(sets, set)
+		for _, file := range append(shards, name) {
+			own[file] = true
+		}
+	}
+	for _, name := range l.Names {
+		if path.Ext(name) != safetensorsExtension || own[name] || WholeName(name) != name || hasSet(sets, name) {
+			continue
+		}
+		set, err := l.setAt(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		sets = append(sets, set)
+		own[name] = true
+	}
+	slices.SortStableFunc(sets, func(a, b WeightSet) int {
+		return cmp.Or(store.NaturalCompare(a.Folder, b.Folder), strings.Count(a.Whole, ".")-strings.Count(b.Whole, "."))
+	})
+	return sets, own, l.checkShards(sets, own)
+}
+
+// hasSet reports whether one of the sets would have a path if it were one file.
+func hasSet(sets []WeightSet, whole string) bool {
+	return slices.ContainsFunc(sets, func(s WeightSet) bool { return s.Folder+s.Whole == whole })
+}
+
+// setAt is SetAt for a file of a folder that has weights for several loaders.
+func (l Listing) setAt(name string) (WeightSet, error) {
+	folder, entry := path.Split(name)
+	set := SetAt(entry)
+	set.Folder = folder
+	switch LoaderOf(entry) {
+	case nil:
+		set.Loader = standalone
+	case Transformers:
+		// Only the config tells the two apart.
+		isModel, err := l.namesModelType(folder + ConfigName)
+		if !isModel {
+			set.Loader = module
+		}
+		return set, err
+	}
+	return set, nil
+}
+
+func (l Listing) namesModelType(name string) (bool, error) {
+	text, err := l.Read(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	config, err := ParseConfig(text)
+	if err != nil {
+		return false, errs.InFile(l.Path+name, err)
+	}
+	return get[string](membersOf(config), "model_type") != "", nil
+}
+
+func (l Listing) shardsOf(set WeightSet) (names []string, err error) {
+	text, err := l.Read(set.Entry())
+	if err != nil {
+		return nil, err
+	}
+	index, err := ParseIndex(text)
+	if err != nil {
+		return nil, errs.InFile(l.Path+set.Entry(), err)
+	}
+	for _, file := range index.Files {
+		names = append(names, set.Folder+file)
+	}
+	return names, nil
+}
+
+// checkShards refuses a shard that no index names, unless a set has taken its place.
+func (l Listing) checkShards(sets []WeightSet, own map[string]bool) error {
+	for _, name := range l.Names {
+		if whole := WholeName(name); whole != name && !own[name] && !hasSet(sets, whole) {
+			index := WeightSet{Whole: path.Base(whole)}.IndexName()
+			err := fmt.Errorf("the model has shards but no %s, so it may not be whole; to read them anyway, use a glob", index)
+			return &errs.Error{File: l.Path + name, Err: err}
+		}
+	}
+	return nil
+}
