@@ -87,7 +87,7 @@ func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Sour
 		part.Files = []inputs.File{{File: file, Path: path, Format: &safetensors.Format}}
 		part.Set = w
 		part.Placeholders = s.Placeholders
-		part.KeepsPlain = set.Loader.Schemes == hf.SchemePassesOver
+		part.LoadsOnlyPlain = set.Loader.Schemes == hf.SchemePassesOver
 	}
 	if f.contents != nil {
 		return m.openContents(ctx, o, s)

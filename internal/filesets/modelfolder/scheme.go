@@ -31,7 +31,8 @@ func (f *found) schemeAdvice(refused hf.WeightSet) string {
 	}
 	for _, set := range f.sets {
 		if set.Loader == hf.Transformers && set.Folder != "" {
-			return fmt.Sprintf("cast the pipeline instead, and quantize a transformers component by itself, with %s as the input", f.folder+set.Folder)
+			return fmt.Sprintf("cast the pipeline instead, and quantize a transformers component by itself, with %s as the input",
+				f.folder+set.Folder)
 		}
 	}
 	return "cast them instead"

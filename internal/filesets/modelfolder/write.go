@@ -73,7 +73,7 @@ func (w *writer) arrange(ctx context.Context) error {
 	var sets []*setWriter
 	for _, part := range g.Parts() {
 		set := part.Set.(*weights)
-		sets = append(sets, &setWriter{Arranger: w.Arranger, weights: set, part: part, folder: w.folder + set.Folder})
+		sets = append(sets, &setWriter{Arranger: w.Arranger, weights: set, part: part, output: w.folder + set.Folder})
 	}
 	if err := w.addConfigs(sets); err != nil {
 		return err
@@ -110,13 +110,13 @@ func (w *writer) addConfigs(sets []*setWriter) error {
 	byFolder := map[string]*hf.Config{}
 	for _, set := range sets {
 		config, err := set.updateConfig()
-		switch first := byFolder[set.folder]; {
+		switch first := byFolder[set.output]; {
 		case err != nil:
 			return errs.InvalidIn(set.part.Name(), err)
 		case config == nil:
 		case first == nil:
-			byFolder[set.folder] = config
-			w.group.Files = append(w.group.Files, w.NewTextFile(w.group, set.folder+hf.ConfigName, config.Text()))
+			byFolder[set.output] = config
+			w.group.Files = append(w.group.Files, w.NewTextFile(w.group, set.output+hf.ConfigName, config.Text()))
 		case !hf.QuantizeAlike(first, config):
 			return errs.InvalidIn(set.part.Name(), errors.New("these weights would be quantized otherwise than the others "+
 				"that share their config.json; move the variants that you do not need out of the folder"))

@@ -21,7 +21,7 @@ type setWriter struct {
 	*outputs.Arranger
 	*weights
 	part   *inputs.Dataset // the set's tensors, after the stages
-	folder string          // that its files are written to, with a final slash
+	output string          // the folder that its files are written to, with a final slash
 }
 
 // weightsFile is an output that holds the tensors [from, to) of the set.
@@ -45,10 +45,10 @@ func (w *setWriter) outputsOf(g *outputs.Group, files []weightsFile) (all []*out
 		layOut := func(ctx context.Context, session *engine.Session) (*outputs.File, error) {
 			return w.layOut(ctx, session, file)
 		}
-		all = append(all, &outputs.File{Path: w.folder + file.name, Format: &safetensors.Format, Later: layOut})
+		all = append(all, &outputs.File{Path: w.output + file.name, Format: &safetensors.Format, Later: layOut})
 	}
 	if w.index != nil && !w.Splits() || len(files) > 1 {
-		path := w.folder + w.IndexName()
+		path := w.output + w.IndexName()
 		layOut := func(context.Context, *engine.Session) (*outputs.File, error) {
 			text, err := w.indexOf(files)
 			return w.NewTextFile(g, path, text), err
@@ -78,7 +78,7 @@ func (w *setWriter) layOut(ctx context.Context, session *engine.Session, file we
 	}
 	excerpt.Header = &format.File{Metadata: w.metadata[hf.OriginOf(whole.Tensors[file.from].Native).File]}
 	g := &outputs.Group{Dataset: excerpt, Session: session}
-	return w.NewFile(g, outputs.Piece{Tensors: tensors}, w.folder+file.name, &safetensors.Format)
+	return w.NewFile(g, outputs.Piece{Tensors: tensors}, w.output+file.name, &safetensors.Format)
 }
 
 // cut leaves each tensor in the file that it came from, or cuts new files by the job's Output.Split.

@@ -2,6 +2,7 @@ package hf
 
 import (
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -76,8 +77,10 @@ func (c *Contents) checkNeeded(name string) error {
 	switch {
 	case slices.ContainsFunc(c.Sets, standsFor):
 		return nil
-	case loader != nil, isComponent && IsPickle(name):
+	case isComponent && (loader != nil || IsPickle(name)):
 		return ErrPickle
+	case loader != nil:
+		return fmt.Errorf("%w, or move it out of the folder", ErrPickle)
 	case isComponent && isExport(name):
 		return errNoSafetensors
 	}

@@ -31,7 +31,8 @@ func WeightsFileName(whole string, number, count int) string {
 	if count == 1 {
 		return whole
 	}
-	return format.NumberedName{Whole: strings.TrimSuffix(whole, safetensorsExtension) + safetensorsExtension, Number: number + 1, Count: count}.String()
+	whole = strings.TrimSuffix(whole, safetensorsExtension) + safetensorsExtension
+	return format.NumberedName{Whole: whole, Number: number + 1, Count: count}.String()
 }
 
 // WholeName turns model-00001-of-00003.safetensors into model.safetensors, and leaves other names alone.

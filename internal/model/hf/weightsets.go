@@ -66,9 +66,7 @@ func (l Listing) findSets() (sets []WeightSet, own map[string]bool, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		whole := set.Folder + set.Whole
-		isHidden := !set.Loader.prefersIndex && slices.Contains(l.Names, whole) && !slices.Contains(shards, whole)
-		if isHidden || hasSet(sets, whole) {
+		if l.isUnused(set, shards) || hasSet(sets, set.Folder+set.Whole) {
 			continue
 		}
 		sets = append(sets, set)
@@ -91,6 +89,20 @@ func (l Listing) findSets() (sets []WeightSet, own map[string]bool, err error) {
 		return cmp.Or(store.NaturalCompare(a.Folder, b.Folder), strings.Count(a.Whole, ".")-strings.Count(b.Whole, "."))
 	})
 	return sets, own, l.checkShards(sets, own)
+}
+
+// isUnused reports whether the weights beside an index are not its shards. Its loader may prefer a single file,
+// or the index may have come with the other JSON files in a download of one variant.
+func (l Listing) isUnused(set WeightSet, shards []string) bool {
+	has := func(name string) bool { return slices.Contains(l.Names, name) }
+	if whole := set.Folder + set.Whole; !set.Loader.prefersIndex && has(whole) && !slices.Contains(shards, whole) {
+		return true
+	}
+	isOtherVariant := func(name string) bool {
+		folder, base := path.Split(name)
+		return folder == set.Folder && path.Ext(base) == safetensorsExtension && LoaderOf(base) == set.Loader && WholeName(base) != set.Whole
+	}
+	return !slices.ContainsFunc(shards, has) && slices.ContainsFunc(l.Names, isOtherVariant)
 }
 
 // hasSet reports whether one of the sets would have a path if it were one file.
