@@ -22,6 +22,13 @@ func (Scheme) Choices() []string { return append(hf.SchemeNames(), llama.SchemeN
 
 // defineScheme gives what a scheme does to one file.
 func (q *Quantize) defineScheme(file *lazy.File) (runner.Definition, error) {
+	if file.KeepsPlain {
+		decline := func(step *runner.Step, _ *lazy.Tensor) error {
+			step.Decline()
+			return nil
+		}
+		return runner.Definition{Apply: decline, IgnoresElements: true}, nil
+	}
 	if scheme, ok := hf.FindScheme(string(q.Scheme)); ok {
 		return q.defineCompressed(scheme, file)
 	}

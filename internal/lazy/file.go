@@ -18,6 +18,8 @@ type File struct {
 	Sidecar string
 	// Notice, if set, receives what the user should know.
 	Notice func(text string)
+	// KeepsPlain makes a quantization scheme pass over the tensors, since their loader reads only plain values.
+	KeepsPlain bool
 	// StagesRun counts the stages that the tensors have been through.
 	StagesRun int
 	// SharesArrays is set if several tensors may be built on one lazy array. They must then be computed one at a time,
@@ -42,7 +44,9 @@ type File struct {
 
 // Excerpt gives an empty File that is to hold some of the tensors of f, which has been through the stages.
 // The same stages then treat those tensors as they did when they could see all of f.
-func (f *File) Excerpt() File { return File{excerpt: len(f.Tensors) > 1, usualFloats: f.usualFloats} }
+func (f *File) Excerpt() File {
+	return File{KeepsPlain: f.KeepsPlain, excerpt: len(f.Tensors) > 1, usualFloats: f.usualFloats}
+}
 
 // IsExcerpt reports whether the tensors are taken from a file of several, on which the stages have already run.
 func (f *File) IsExcerpt() bool { return f.excerpt }
