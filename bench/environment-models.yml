@@ -11,6 +11,7 @@ dependencies:
   - transformers=4.57
   - compressed-tensors=0.14
   - accelerate
+  - timm
   - diffusers=0.35
   - sentence-transformers=5.3
   - peft=0.18

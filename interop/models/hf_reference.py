@@ -20,9 +20,11 @@ def _tools(scheme: str) -> tuple[BaseCompressor, QuantizationArgs]:
     return BaseCompressor.load_from_registry(layout), preset_name_to_scheme(preset, ["Linear"]).weights
 
 
-def compress(weight: torch.Tensor, scheme: str) -> dict[str, torch.Tensor]:
+def compress(weight: torch.Tensor, scheme: str, group: int | None = None) -> dict[str, torch.Tensor]:
     """Give the tensors that are stored for a weight, by their names within its module."""
     compressor, arguments = _tools(scheme)
+    if group:
+        arguments = arguments.model_copy(update={"group_size": group})
     rows, columns = weight.shape
     height, width = arguments.block_structure or (1, arguments.group_size or columns)
     blocks = weight.reshape(rows // height, height, columns // width, width)

@@ -36,6 +36,7 @@ MODELS = {
 }
 # The most that the logits may move, relative to their size: a few times the codes' own relative step.
 TOLERANCE = {"fp8-dynamic": 0.15, "fp8-block": 0.15, "w8a8": 0.05, "w8a16": 0.04, "w4a16": 0.35}
+DOWN = ["layers.0.mlp.down_proj", "layers.1.mlp.down_proj"]
 TOKENS = torch.arange(1, 33).reshape(2, 16)
 
 
@@ -51,6 +52,8 @@ def convert(source, output, *stages):
 
 
 def scheme_flags(scheme, more=""):
+    if scheme in ("w8a8", "fp8-block"):
+        more += ", runtime: transformers4"  # transformers 5 cannot load their experts
     return "--quantize", f"{{scheme: {scheme}{more}}}"
 
 
@@ -166,7 +169,7 @@ def test_the_config_stays_true_of_a_quantized_model(folders, scheme, stages, tmp
 @pytest.mark.parametrize(
     ("option", "ignore"),
     [
-        ("skip: '*.down_proj.*'", ["lm_head", "model.layers.0.mlp.down_proj", "model.layers.1.mlp.down_proj"]),
+        ("skip: '*.down_proj.*'", [*DOWN, "lm_head", *(f"model.{name}" for name in DOWN)]),
         ("only: '*'", []),
     ],
 )
@@ -174,6 +177,26 @@ def test_only_and_skip(folders, option, ignore, tmp_path):
     out = convert(folders["llama"], tmp_path, *scheme_flags("w8a16", f", {option}"))
     assert config_of(out)["quantization_config"]["ignore"] == ignore
     assert logits_error(out, folders["llama"]) < TOLERANCE["w8a16"]
+
+
+@pytest.mark.parametrize("group", [32, 64])
+def test_groups(folders, group, tmp_path):
+    out = convert(folders["llama"], tmp_path, *scheme_flags("w4a16", f", group: {group}"))
+    got = weights_of(out)
+    for name, value in weights_of(folders["llama"]).items():
+        if is_linear(name, value):
+            want = compress(value, "w4a16", group)
+            assert_same_bits({part: got[name.removesuffix("weight") + part] for part in want}, want)
+    assert logits_error(out, folders["llama"]) < TOLERANCE["w4a16"]
+
+
+def test_a_smaller_vocabulary_and_fewer_blocks(folders, tmp_path):
+    rows = "{index: ':100', only: ['*embed_tokens*', 'lm_head*']}"
+    changes = ("--slice", rows, "--tensors", "*.layers.0.*,*embed*,model.norm*,lm_head*")
+    out = convert(folders["llama"], tmp_path, *changes, "--config", "{vocab_size: 100, num_hidden_layers: 1}")
+    whole = load(folders["llama"])
+    del whole.model.layers[1]
+    assert torch.allclose(load(out)(TOKENS).logits, whole(TOKENS).logits[..., :100], atol=0.02)
 
 
 def test_a_vision_tower_is_left_alone(tmp_path):
