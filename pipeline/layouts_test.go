@@ -126,7 +126,7 @@ func TestListOfLayersStaysTrue(t *testing.T) {
 		},
 		{[]stages.Stage{&stages.Dequantize{}}, ""},
 		{[]stages.Stage{&stages.Transpose{}}, ""},
-		{[]stages.Stage{&stages.Dequantize{}, byScheme("w8a8")}, ""},
+		{[]stages.Stage{&stages.Dequantize{}, allByScheme("w8a8")}, ""},
 	} {
 		w.run(w.pipeline("in.safetensors", "out.safetensors", c.stages...), Options{})
 		want := map[string]string{"author": "x"}

@@ -106,6 +106,11 @@ func (w workshop) hasConfig(folder, want string) {
 
 func byScheme(name stages.Scheme) stages.Stage { return &stages.Quantize{Scheme: name} }
 
+// allByScheme is for a model whose architecture is not known.
+func allByScheme(name stages.Scheme) stages.Stage {
+	return &stages.Quantize{Scheme: name, Scope: stages.Scope{Only: []string{"*"}}}
+}
+
 func TestSchemesThereAndBack(t *testing.T) {
 	one, embedding := floatWeight([]float32{1}, 1, 1), floatWeight([]float32{1, 2}, 1, 2)
 	shapeOf := func(columns int64) weight { return rawWeight("I64", tensor.AsBytes([]int64{1, columns}), 2) }
@@ -134,10 +139,10 @@ func TestSchemesThereAndBack(t *testing.T) {
 				return more
 			}
 			w.putModel("in", `{"dtype":"float32"}`, weights{"l.weight": floatWeight(c.values, 1, columns)}, others)
-			w.run(w.pipeline("in", "codes/", byScheme(c.scheme)), Options{})
+			w.run(w.pipeline("in", "codes/", allByScheme(c.scheme)), Options{})
 			c.codes["l.weight_scale"] = one
 			w.holdsModel("codes", with(c.codes))
-			w.hasConfig("codes", `"ignore":["lm_head","mlp.gate"]`)
+			w.hasConfig("codes", `"ignore":["lm_head","mlp.gate"],"config_groups":{"group_0":{"targets":["l"]`)
 
 			plain := with(weights{"l.weight": floatWeight(c.back, 1, columns)})
 			w.run(w.pipeline("codes", "back/", &stages.Dequantize{}), Options{})
@@ -251,11 +256,11 @@ func TestShardsShareAScheme(t *testing.T) {
 	}
 	w.putModel("in", `{}`, weights{"a.weight": floatWeight(values, 384, 256)}, weights{"b.weight": floatWeight(values, 256, 384)})
 	for _, scheme := range []stages.Scheme{"w4a16", "fp8-block"} {
-		w.run(w.pipeline("in", "whole/", byScheme(scheme)), Options{})
+		w.run(w.pipeline("in", "whole/", allByScheme(scheme)), Options{})
 		for i := range 3 {
-			w.run(w.pipeline("in", "shared/", byScheme(scheme)), Options{Shard: Shard{i, 3}})
+			w.run(w.pipeline("in", "shared/", allByScheme(scheme)), Options{Shard: Shard{i, 3}})
 		}
-		_, err := w.pipeline("in", "shared/", byScheme(scheme)).Finish(t.Context(), Options{NoSync: true})
+		_, err := w.pipeline("in", "shared/", allByScheme(scheme)).Finish(t.Context(), Options{NoSync: true})
 		w.ok(err)
 		w.same(w.files("shared"), w.files("whole"))
 	}
@@ -283,7 +288,7 @@ func TestModelsThatThePlanRefuses(t *testing.T) {
 		"shards but no":         w.pipeline("unindexed", "out/"),
 		"pickle, as torch.save": w.pipeline("pickle", "out/"),
 		"AWQ":                   w.pipeline("awq", "out/", &stages.Dequantize{}),
-		`skip: ["layers.*.a.weight", "b.weight"]`:   w.pipeline("in", "out/", byScheme("w4a16")),
+		`skip: ["layers.*.a.weight", "b.weight"]`:   w.pipeline("in", "out/", allByScheme("w4a16")),
 		"apart from its scales":                     w.pipeline("fp8/*.safetensors", "out/", toHalf()),
 		"no model loader knows":                     w.pipeline("in", "out/", inGroups(tensor.Int8, 2)),
 		"a layout that no model loader":             w.pipeline("fp8", "out/", &stages.Transpose{}),
@@ -323,7 +328,7 @@ func TestModelInABucket(t *testing.T) {
 	whole := b.pipeline("in", "out/")
 	whole.Output.Split.Bytes = 1 << 30
 	b.matchesDisk(whole)
-	b.matchesDisk(b.pipeline("in", "out/", byScheme("w8a16")))
+	b.matchesDisk(b.pipeline("in", "out/", allByScheme("w8a16")))
 	b.matchesDisk(b.pipeline("out/", "back/", &stages.Dequantize{}))
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/model/llama"
 	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/kernels"
@@ -46,6 +47,9 @@ func (c *Cast) spares(file *lazy.File, t *lazy.Tensor) string {
 		return "cast leaves quantized tensors as they are; to get their values, put dequantize first"
 	case c.prefers(t) && c.To != tensor.Float32 && c.To != t.Type() && llama.KeepsType(file, t):
 		return "cast leaves norms, biases, routers and the like in their type, as llama.cpp needs"
+	case c.To.Size() < 4 && hf.KeepsFloat32(file, t):
+		return "cast leaves in float32 the few tensors that the model needs in that type, such as a router's bias; " +
+			"to cast them too, give only: '*'"
 	}
 	return ""
 }

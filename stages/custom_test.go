@@ -82,6 +82,14 @@ func convert(t *testing.T, input, output string, list ...stages.Stage) error {
 	return err
 }
 
+// restructure runs stages that give a model other tensors, which needs the output's Config.
+func restructure(t *testing.T, model string, list ...stages.Stage) error {
+	p := job(model, "out/", list...)
+	p.Output.Config = []byte("{}")
+	_, err := p.Run(t.Context(), pipeline.Options{NoSync: true})
+	return err
+}
+
 // writeModel makes a model folder of two weights files, whose q and k lie in different ones.
 func writeModel(t *testing.T) {
 	matrices{"a.weight": {1, 2}, "q.weight": {3, 4}}.write(t, "model/model-00001-of-00002.safetensors")
@@ -176,10 +184,10 @@ func TestASecondInputComesWithItsScales(t *testing.T) {
 
 func TestCodesKeepTheirMeaningUnderAnyName(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const q, k = "layers.0.q_proj.weight", "layers.0.k_proj.weight"
+	const q, k = "layers.0.self_attn.q_proj.weight", "layers.0.self_attn.k_proj.weight"
 	matrices{q: {255, -255, 510, -510}, k: {1, 2, 3, 4}}.write(t, "plain/model.safetensors")
 	check(t, os.WriteFile("plain/config.json", []byte(`{"model_type": "llama"}`), 0o666))
-	quantize := &stages.Quantize{Scheme: "w8a8"}
+	quantize := &stages.Quantize{Scheme: "w8a8", Runtime: "transformers"}
 	quantize.Only = []string{q}
 	check(t, convert(t, "plain", "w8a8/", quantize))
 	dequantize := &stages.Dequantize{To: tensor.Float32}
@@ -187,7 +195,7 @@ func TestCodesKeepTheirMeaningUnderAnyName(t *testing.T) {
 	// w8a8 divides a row's largest magnitude by 127.5, so the scales are 2 and 4, and the codes 127 and -128.
 	check(t, convert(t, "w8a8", "renamed.safetensors", &stages.Rename{From: "weight$", To: new("kernel")}))
 	check(t, convert(t, "renamed.safetensors", "back.safetensors", dequantize))
-	matrices{"layers.0.q_proj.kernel": {254, -256, 508, -512}, "layers.0.k_proj.kernel": {1, 2, 3, 4}}.expectIn(t, "back.safetensors")
+	matrices{"layers.0.self_attn.q_proj.kernel": {254, -256, 508, -512}, "layers.0.self_attn.k_proj.kernel": {1, 2, 3, 4}}.expectIn(t, "back.safetensors")
 
 	// Only the last name counts.
 	check(t, convert(t, "w8a8", "twice/", &stages.Rename{From: "weight$", To: new("tmp")}, &stages.Rename{From: "tmp$", To: new("weight")}))
@@ -199,9 +207,9 @@ func TestCodesKeepTheirMeaningUnderAnyName(t *testing.T) {
 	})
 	for want, err := range map[string]error{
 		"no model loader knows": convert(t, "w8a8", "out/", &stages.Rename{From: "weight$", To: new("kernel")}),
-		"the config says that it is not quantized": convert(t, "w8a8", "out/",
+		"the config says that it is not quantized": restructure(t, "w8a8",
 			&stages.Rename{From: "k_proj", To: new("x")}, &stages.Rename{From: "q_proj", To: new("k_proj")}),
-		"codes from another file": convert(t, "plain", "out/", takeCodes),
+		"codes from another file": restructure(t, "plain", takeCodes),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -248,7 +256,7 @@ func TestASecondInputCountsInTheDigest(t *testing.T) {
 func TestAStageThatFusesTensorsAcrossWeightsFiles(t *testing.T) {
 	t.Chdir(t.TempDir())
 	writeModel(t)
-	check(t, convert(t, "model", "out/", fuse()))
+	check(t, restructure(t, "model", fuse()))
 	matrices{"a.weight": {1, 2}, "qk.weight": {3, 4, 5, 6, 7, 8}}.expectIn(t, "out/model-00001-of-00002.safetensors")
 	matrices{"z.weight": {9, 10}}.expectIn(t, "out/model-00002-of-00002.safetensors")
 	index, err := os.ReadFile("out/model.safetensors.index.json")
@@ -271,7 +279,7 @@ func TestAStageThatAddsTensors(t *testing.T) {
 		double := tensors[0].Copy()
 		return append(tensors, extra, double), errors.Join(err, double.MapWith(tensors[0], add), double.Rename("double.weight"))
 	})
-	check(t, convert(t, "model", "out/", more))
+	check(t, restructure(t, "model", more))
 	matrices{"a.weight": {1, 2}, "double.weight": {2, 4}, "q.weight": {3, 4}}.expectIn(t, "out/model-00001-of-00002.safetensors")
 	matrices{"k.weight": {5, 6, 7, 8}, "z.weight": {9, 10}, "new.weight": {127, 0}}.expectIn(t,
 		"out/model-00002-of-00002.safetensors")

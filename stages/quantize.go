@@ -22,6 +22,7 @@ type Quantize struct {
 	Rounding  tensor.Rounding `yaml:"rounding" offer:"nearest" help:"how ties round: even (default) or away"`
 	Pack      *bool           `yaml:"pack" help:"store 4-bit codes two to a byte; true by default"`
 	Scheme    Scheme          `yaml:"scheme" short:"yes" help:"follow a runtime's arithmetic and layout, in place of the other options"`
+	Runtime   Runtime         `yaml:"runtime" help:"for a model folder's scheme, the one program that must load it; all by default"`
 	Scope     `yaml:",inline"`
 }
 
@@ -33,7 +34,7 @@ const quantizeBytes = 4500
 
 func (q *Quantize) define() (runner.Definition, error) {
 	if q.Scheme != "" {
-		return runner.Definition{ForFile: q.defineScheme, ExtraBytes: quantizeBytes}, q.checkScheme()
+		return q.defineScheme()
 	}
 	var clamped *atomic.Int64
 	if q.Scale.Given() {
@@ -50,17 +51,12 @@ func (q *Quantize) describesScales() bool {
 	return q.Scale.Given() || q.ZeroPoint.Given() || q.given() > 0 || q.Symmetric != nil || q.Rounding != ""
 }
 
-func (q *Quantize) checkScheme() error {
-	if !q.To.IsZero() || q.describesScales() || q.Pack != nil {
-		return fmt.Errorf("scheme %s sets the type and the scales itself; give it only with only and skip", q.Scheme)
-	}
-	return oneOf("scheme", q.Scheme)
-}
-
 func (q *Quantize) check() error {
 	switch {
 	case q.To.IsZero():
 		return errors.New("needs a type, such as int8, or a scheme")
+	case q.Runtime != "":
+		return errors.New("runtime is for a scheme, such as w4a16")
 	case q.To == tensor.Bit && q.describesScales():
 		return errors.New("bit keeps only the signs, and has no scale, blocks or rounding")
 	case q.Pack != nil && *q.Pack != (q.To.Bits() < 8) && !q.To.Packable():

@@ -1,8 +1,8 @@
 package stages
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/lazy"
@@ -20,60 +20,97 @@ type Scheme string
 // Choices lists the schemes.
 func (Scheme) Choices() []string { return append(hf.SchemeNames(), llama.SchemeNames()...) }
 
-// defineScheme gives what a scheme does to one file.
-func (q *Quantize) defineScheme(file *lazy.File) (runner.Definition, error) {
+// Runtime names the program that will load a quantized Hugging Face folder, such as "vllm".
+// Without one, a scheme refuses what any of them is known not to load.
+type Runtime string
+
+// Choices lists the runtimes.
+func (Runtime) Choices() []string { return hf.RuntimeNames() }
+
+func (q *Quantize) defineScheme() (runner.Definition, error) {
+	definition := runner.Definition{ForFile: q.defineGGUF, ExtraBytes: quantizeBytes}
+	if err := errors.Join(oneOf("scheme", q.Scheme), oneOf("runtime", q.Runtime)); err != nil {
+		return definition, err
+	}
+	scheme, isCompressed := hf.FindScheme(string(q.Scheme))
+	others := *q
+	if isCompressed {
+		others.Group = nil
+		others.Runtime = ""
+	}
+	if !others.To.IsZero() || others.describesScales() || others.Pack != nil || others.Runtime != "" {
+		return definition, fmt.Errorf("scheme %s sets the type and the scales itself; give it only with only and skip", q.Scheme)
+	}
+	if !isCompressed {
+		return definition, nil
+	}
+
+	var err error
+	scheme.Runtime = hf.Runtime(q.Runtime)
+	if q.Group != nil {
+		scheme, err = scheme.WithGroup(*q.Group)
+	}
+	definition.UnstacksExperts = true
+	definition.ForFile = func(file *lazy.File) (runner.Definition, error) { return defineCompressed(scheme, file) }
+	return definition, err
+}
+
+// defineCompressed gives what a compressed-tensors scheme does to one file.
+func defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.Definition, error) {
 	if file.KeepsPlain {
 		decline := func(step *runner.Step, _ *lazy.Tensor) error {
-			step.Decline()
+			step.DeclineBecause("belongs to a module whose loader reads only plain values")
 			return nil
 		}
 		return runner.Definition{Apply: decline, IgnoresElements: true}, nil
 	}
-	if scheme, ok := hf.FindScheme(string(q.Scheme)); ok {
-		return q.defineCompressed(scheme, file)
-	}
-	types, err := llama.Quantize(file, string(q.Scheme))
-	return runner.Definition{
-		Prefers: func(t *lazy.Tensor) bool { return !types[t.Name].IsZero() },
-		Apply:   func(step *runner.Step, t *lazy.Tensor) error { return toGGUFType(step, t, types[t.Name]) },
-	}, err
-}
-
-// defineCompressed sets up the general quantization for a compressed-tensors scheme.
-func (q *Quantize) defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.Definition, error) {
 	for _, t := range file.Tensors {
 		if t.CopyOnly != "" {
 			return runner.Definition{}, fmt.Errorf("tensor %q is %s", t.Name, t.CopyOnly)
 		}
 	}
+	choice := &hf.Choice{Scheme: scheme, Model: hf.ModelOf(file), Alone: file.HasOneTensor()}
+	usual := file.UsualFloat()
+	apply := func(step *runner.Step, t *lazy.Tensor) error {
+		if why := choice.Obstacle(t); why != "" {
+			step.DeclineBecause(why)
+			return nil
+		}
+		return toCompressed(step, t, scheme, usual)
+	}
+	return runner.Definition{Apply: apply, Prefers: choice.Prefers, Preferred: "the linear layers in a model's blocks", Check: choice.Check}, nil
+}
+
+// toCompressed quantizes t with a scheme's arithmetic. Usual is the float type of the rest of the model.
+func toCompressed(step *runner.Step, t *lazy.Tensor, scheme hf.Scheme, usual tensor.Type) error {
+	values, err := t.Values()
+	if err != nil {
+		return err
+	}
+	// The runtime computes scales in the weights' own type. Codes and integers get the type of the rest of the model.
+	precision := values.Type()
+	if t.Quantized() || !precision.IsFloat() || precision.Size() == 1 {
+		precision = usual
+		t.SetValues(engine.Convert(values, precision))
+	}
 	general := &Quantize{To: scheme.Code, Blocking: Blocking{Block: scheme.Block}}
 	if scheme.Block == nil {
 		general.Axis = new(0)
 	}
-	usual := file.UsualFloat()
-	apply := func(step *runner.Step, t *lazy.Tensor) error {
-		takes, err := scheme.Takes(file, t, slices.Contains(q.Only, t.Name))
-		if !takes {
-			step.Decline()
-			return err
-		}
-		values, err := t.Values()
-		if err != nil {
-			return err
-		}
-		// The runtime computes scales in the weights' own type. Codes and integers get the type of the rest of the model.
-		precision := values.Type()
-		if t.Quantized() || !precision.IsFloat() || precision.Size() == 1 {
-			precision = usual
-			t.SetValues(engine.Convert(values, precision))
-		}
-		if err := general.applyAs(scheme.Arithmetic(precision), nil, step, t); err != nil {
-			return err
-		}
-		scheme.SetLayout(t, precision)
-		return nil
+	if err := general.applyAs(scheme.Arithmetic(precision), nil, step, t); err != nil {
+		return err
 	}
-	return runner.Definition{Apply: apply, Prefers: hf.IsLinear}, nil
+	scheme.SetLayout(t, precision)
+	return nil
+}
+
+// defineGGUF gives what a scheme of llama.cpp does to one file.
+func (q *Quantize) defineGGUF(file *lazy.File) (runner.Definition, error) {
+	types, err := llama.Quantize(file, string(q.Scheme))
+	return runner.Definition{
+		Prefers: func(t *lazy.Tensor) bool { return !types[t.Name].IsZero() },
+		Apply:   func(step *runner.Step, t *lazy.Tensor) error { return toGGUFType(step, t, types[t.Name]) },
+	}, err
 }
 
 // toGGUFType encodes t in the type that a GGUF scheme chose for it. The zero type means that it is to stay as it is.

@@ -49,6 +49,11 @@ func (c *Chain) NeedWholeFile() bool {
 	return slices.ContainsFunc(c.stages, (*runner.Prepared).NeedsWholeFile)
 }
 
+// UnstackExperts reports whether some stage needs each layer of a model's experts as a tensor of its own.
+func (c *Chain) UnstackExperts() bool {
+	return slices.ContainsFunc(c.stages, (*runner.Prepared).UnstacksExperts)
+}
+
 // ExtraBytes is the memory that planning these stages takes for each tensor,
 // beyond what the same number of simple stages, such as cast, would take.
 func (c *Chain) ExtraBytes() (bytes int64) {

@@ -45,7 +45,7 @@ type File struct {
 // Excerpt gives an empty File that is to hold some of the tensors of f, which has been through the stages.
 // The same stages then treat those tensors as they did when they could see all of f.
 func (f *File) Excerpt() File {
-	return File{KeepsPlain: f.KeepsPlain, excerpt: len(f.Tensors) > 1, usualFloats: f.usualFloats}
+	return File{Header: f.Header, KeepsPlain: f.KeepsPlain, excerpt: len(f.Tensors) > 1, usualFloats: f.usualFloats}
 }
 
 // IsExcerpt reports whether the tensors are taken from a file of several, on which the stages have already run.

@@ -85,6 +85,8 @@ type Checkpoint struct {
 	Codes engine.Array
 	// New is set if a stage made the codes, and clear if they were read from a checkpoint.
 	New bool
+	// Runtime names the only programs that need to load new codes. It is empty for all.
+	Runtime string
 	// NameEnding is how the tensor's name must end for a reader to recognize the layout. It is empty if any name will do.
 	NameEnding string
 	// Arrays gives what is stored for the tensor, the codes first.
@@ -112,6 +114,12 @@ func (t *Tensor) layoutOfCodes() *Checkpoint {
 		return nil
 	}
 	return t.Quant.Checkpoint
+}
+
+// HasNewLayout reports whether a stage has put t's codes in a model runtime's layout, whatever its name.
+func (t *Tensor) HasNewLayout() bool {
+	layout := t.layoutOfCodes()
+	return layout != nil && layout.New
 }
 
 // StoredArrays gives what t's checkpoint layout stores for it, the codes first, or nil if it has no such layout.

@@ -29,6 +29,9 @@ type Definition struct {
 	Prefers func(t *lazy.Tensor) bool
 	// Preferred says in words what Prefers picks, such as "floats", for the error of a stage that takes nothing.
 	Preferred string
+	// Check gets the tensors of a whole file that only and skip select, before Prefers and before the stage changes any.
+	// HasOnly says that the stage has an only.
+	Check func(selected []*lazy.Tensor, hasOnly bool) error
 	// Spares is asked before Prefers. If it gives a reason, the stage leaves the tensor, and the user is told why.
 	Spares func(file *lazy.File, t *lazy.Tensor) (reason string)
 	// PicksOnlyRows reports whether, on a tensor of this rank, the stage picks along axis 0 and does nothing else.
@@ -40,6 +43,9 @@ type Definition struct {
 	RenameColumn func(name string) string
 	// IgnoresElements is set if the stage uses only names, types and shapes. It can then take any tensor.
 	IgnoresElements bool
+
+	// UnstacksExperts is set if the stage needs each layer of a model's experts as a tensor of its own.
+	UnstacksExperts bool
 
 	// ReadsOnce is set if the stage computes each value of its input once. A stage that measures its input does not.
 	ReadsOnce bool

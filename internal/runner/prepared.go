@@ -71,6 +71,9 @@ func (p *Prepared) MayReadTwice() bool { return !p.declared.ReadsOnce }
 // A model can then not be planned one weights file at a time.
 func (p *Prepared) NeedsWholeFile() bool { return p.declared.ApplyToAll != nil }
 
+// UnstacksExperts is the stage's Definition.UnstacksExperts.
+func (p *Prepared) UnstacksExperts() bool { return p.declared.UnstacksExperts }
+
 // ExtraBytes is the stage's Definition.ExtraBytes.
 func (p *Prepared) ExtraBytes() int64 { return p.declared.ExtraBytes }
 

@@ -44,6 +44,9 @@ func (p *Prepared) selectIn(step *Step) (*selection, error) {
 		}
 	}
 	s.left.tookNothing = s.stage.TookNothing
+	if err := s.check(); err != nil {
+		return nil, err
+	}
 	for _, column := range file.OtherColumns {
 		p.skip.Match(column.Name) // marks the glob as used: to skip a column that no stage could take is no mistake
 		s.otherNames = append(s.otherNames, column.Name)
@@ -64,6 +67,17 @@ func (p *Prepared) selectIn(step *Step) (*selection, error) {
 		s.kind = kindOf(first, chooses)
 	}
 	return s, nil
+}
+
+// check calls the stage's Check. An excerpt needs none, since its whole file has had one.
+func (s *selection) check() error {
+	if s.stage.Check == nil || s.file.IsExcerpt() {
+		return nil
+	}
+	selected := slices.DeleteFunc(slices.Clone(s.file.Tensors), func(t *lazy.Tensor) bool {
+		return t.NamedOnly() || s.skips(t) || !s.only.Empty() && !s.matches(s.only, t)
+	})
+	return s.stage.Check(selected, !s.only.Empty())
 }
 
 func (d *Definition) spares(file *lazy.File, t *lazy.Tensor) (reason string) {

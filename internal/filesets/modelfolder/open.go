@@ -66,6 +66,7 @@ func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Sour
 	s.Placeholders = o.Input.Type.IsZero() && !o.InCluster() && !o.Stages.NeedWholeFile()
 
 	var own []string
+	var parts []*inputs.Source
 	held := 0
 	for _, set := range f.sets {
 		path := f.origin.Path
@@ -86,8 +87,13 @@ func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Sour
 		part := s.AddPart(path)
 		part.Files = []inputs.File{{File: file, Path: path, Format: &safetensors.Format}}
 		part.Set = w
-		part.Placeholders = s.Placeholders
+		// Stacking experts needs tensors from several weights files.
+		s.Placeholders = s.Placeholders && !w.model.NeedsStacks()
 		part.LoadsOnlyPlain = set.Loader.Schemes == hf.SchemePassesOver
+		parts = append(parts, part)
+	}
+	for _, part := range parts {
+		part.Placeholders = s.Placeholders
 	}
 	if f.contents != nil {
 		return m.openContents(ctx, o, s)

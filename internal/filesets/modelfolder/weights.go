@@ -17,9 +17,11 @@ import (
 // weights is one set of weights whose files are open.
 type weights struct {
 	hf.WeightSet
-	path     string          // of the folder that holds them; empty, or with a final slash
-	index    *hf.Index       // nil if there is none
-	config   *hf.Config      // nil if there is none, or if it says nothing about the weights
+	path     string     // of the folder that holds them; empty, or with a final slash
+	index    *hf.Index  // nil if there is none
+	config   *hf.Config // nil if there is none, or if it says nothing about the weights
+	markers  hf.MarkerFiles
+	model    *hf.Model
 	files    []string        // the names of the weights files
 	metadata [][]format.Pair // by weights file
 }
@@ -47,7 +49,20 @@ func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, 
 	if err != nil {
 		return nil, err
 	}
-	return file, hf.Recognize(file, w.config, false)
+	readBeside := func(name string) ([]byte, error) { return o.ReadJSON(ctx, s, w.path+name) }
+	if w.markers, err = hf.ReadMarkerFiles(file, w.config, readBeside); err != nil {
+		return nil, err
+	}
+	if err := hf.Recognize(file, w.config, false); err != nil {
+		return nil, err
+	}
+	w.model = hf.NewModel(w.config)
+	file.Native = w.model
+	// A diff can then pair the experts of a model with those of its quantized form.
+	if o.Stages.UnstackExperts() || o.Comparing {
+		w.model.Unstack(file)
+	}
+	return file, nil
 }
 
 func (w *weights) readIndex(ctx context.Context, o *inputs.Opener, s *inputs.Source, held int) error {

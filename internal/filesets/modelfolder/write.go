@@ -26,19 +26,20 @@ func writesFolder(o *inputs.Opener) bool {
 var errToGGUF = errors.New("tproc does not make a GGUF model from a Hugging Face folder; " +
 	"make one with llama.cpp's convert_hf_to_gguf.py, which tproc can then quantize")
 
+var errNoConfig = errors.New("config sets keys of the config.json at the top of a model's folder, and this output has none; " +
+	"read such a folder and write to a folder, or leave config out")
+
 // Write is the set's outputs.SetWriter. It also tells the user of outputs that look like a model and will not load as one.
 func Write(ctx context.Context, a *outputs.Arranger, g *outputs.Group, f *format.Format) (bool, error) {
-	hasNewScheme := func(t *lazy.Tensor) bool {
-		layout := t.Checkpoint()
-		return layout != nil && layout.New
-	}
 	if m, isFolder := g.Set.(*model); isFolder {
 		w := &writer{Arranger: a, group: g, model: m}
 		return true, w.arrange(ctx)
 	}
 	switch set, isModel := g.Set.(*weights); {
+	case a.Output.Config != nil:
+		return false, errs.InvalidIn(g.Name(), errNoConfig)
 	case !isModel:
-		if slices.ContainsFunc(g.Tensors, hasNewScheme) {
+		if slices.ContainsFunc(g.Tensors, (*lazy.Tensor).HasNewLayout) {
 			a.Report.Notice("these files have no config that tells a loader of the scheme; " +
 				"for a model that loads, read the model's folder and write to a folder")
 		}
@@ -65,15 +66,16 @@ func (w *writer) arrange(ctx context.Context) error {
 	if w.Stores.Canonical(w.folder) == w.Stores.Canonical(w.model.folder) {
 		return errs.Invalidf("the output %s is also the input, and an input is never changed; write elsewhere", w.folder)
 	}
-	for _, file := range w.model.copied {
-		var content format.Pieces
-		content.AddRange(file, 0, file.Entry().Size)
-		g.Files = append(g.Files, w.NewPlainFile(g, w.folder+file.name, &content))
-	}
 	var sets []*setWriter
 	for _, part := range g.Parts() {
 		set := part.Set.(*weights)
 		sets = append(sets, &setWriter{Arranger: w.Arranger, weights: set, part: part, output: w.folder + set.Folder})
+	}
+	if hf.SetsKeys(w.Output.Config) && !slices.ContainsFunc(sets, (*setWriter).hasTopConfig) {
+		return errs.InvalidIn(g.Name(), errNoConfig)
+	}
+	if err := w.addCopies(sets); err != nil {
+		return err
 	}
 	if err := w.addConfigs(sets); err != nil {
 		return err
@@ -105,11 +107,37 @@ func (w *writer) arrange(ctx context.Context) error {
 	return w.claimFolder(ctx)
 }
 
+// addCopies adds the files that are copied. A marker that the stages have made false is amended, or left out.
+func (w *writer) addCopies(sets []*setWriter) error {
+	amended := map[string][]byte{}
+	for _, set := range sets {
+		markers, err := set.markers.Update(set.part.Files[0].Tensors, set.part.Tensors, &safetensors.Format)
+		if err != nil {
+			return errs.InvalidIn(set.part.Name(), err)
+		}
+		for name, text := range markers {
+			amended[set.Folder+name] = text
+		}
+	}
+	g := w.group
+	for _, file := range w.model.copied {
+		switch text, isAmended := amended[file.name]; {
+		case !isAmended:
+			var content format.Pieces
+			content.AddRange(file, 0, file.Entry().Size)
+			g.Files = append(g.Files, w.NewPlainFile(g, w.folder+file.name, &content))
+		case text != nil:
+			g.Files = append(g.Files, w.NewTextFile(g, w.folder+file.name, text))
+		}
+	}
+	return nil
+}
+
 // addConfigs adds the config of each folder that has one. Variants share theirs, and it describes the first of them.
 func (w *writer) addConfigs(sets []*setWriter) error {
 	byFolder := map[string]*hf.Config{}
 	for _, set := range sets {
-		config, err := set.updateConfig()
+		config, err := set.update()
 		switch first := byFolder[set.output]; {
 		case err != nil:
 			return errs.InvalidIn(set.part.Name(), err)

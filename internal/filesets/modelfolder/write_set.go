@@ -30,13 +30,28 @@ type weightsFile struct {
 	from, to int
 }
 
-// updateConfig returns the config that describes the set after the stages, or nil if it has none.
-func (w *setWriter) updateConfig() (*hf.Config, error) {
-	config, err := hf.UpdateConfig(w.config, w.part.Files[0].Tensors, w.part.Tensors, w.Report.Notice)
-	if err != nil {
-		return nil, err
+// hasTopConfig reports whether the set's config is the one at the top of the folder, whose keys the job may set.
+func (w *setWriter) hasTopConfig() bool { return w.Folder == "" && w.config != nil }
+
+// update returns the config that describes the set after the stages, or nil if it has none.
+// It also puts the tensors in the form that this config needs.
+func (w *setWriter) update() (*hf.Config, error) {
+	switch {
+	case len(w.part.Tensors) == 0 && !w.TakesAll():
+		return nil, errors.New("tensors takes none of these weights, so the model would lack them; " +
+			"to change only some tensors, use a stage's only instead; to read only some, name their file as the input")
+	case len(w.part.Tensors) == 0:
+		return nil, errors.New("the model would have no tensors")
 	}
-	return w.Loader.Readable(w.config, config)
+	change := hf.Change{Loader: w.Loader, Before: w.part.Files[0].Tensors, After: w.part.Tensors, Settings: w.Output.Config}
+	if change.Settings != nil && !w.hasTopConfig() {
+		change.Settings = hf.NoSettings
+	}
+	config, tensors, err := hf.Update(w.config, change)
+	if err == nil {
+		w.part.Tensors = tensors
+	}
+	return config, err
 }
 
 // outputsOf returns the weights files, and then any index. Each is laid out when it is needed.
@@ -76,7 +91,9 @@ func (w *setWriter) layOut(ctx context.Context, session *engine.Session, file we
 		}
 		tensors = excerpt.Tensors
 	}
-	excerpt.Header = &format.File{Metadata: w.metadata[hf.OriginOf(whole.Tensors[file.from].Native).File]}
+	metadata := w.metadata[hf.OriginOf(whole.Tensors[file.from].Native).File]
+	metadata = hf.UpdateMetadata(metadata, whole.Files[0].Tensors, whole.Tensors, &safetensors.Format)
+	excerpt.Header = &format.File{Metadata: metadata}
 	g := &outputs.Group{Dataset: excerpt, Session: session}
 	return w.NewFile(g, outputs.Piece{Tensors: tensors}, w.output+file.name, &safetensors.Format)
 }
@@ -85,11 +102,6 @@ func (w *setWriter) layOut(ctx context.Context, session *engine.Session, file we
 func (w *setWriter) cut() (files []weightsFile, err error) {
 	tensors := w.part.Tensors
 	switch split := w.Output.Split; {
-	case len(tensors) == 0 && !w.TakesAll():
-		return nil, errors.New("tensors takes none of these weights, so the model would lack them; " +
-			"to change only some tensors, use a stage's only instead; to read only some, name their file as the input")
-	case len(tensors) == 0:
-		return nil, errors.New("the model would have no tensors")
 	case split.Rows > 0:
 		return nil, errors.New("split: a model is cut between tensors, not rows; give a size, such as 5GB")
 	case split.Bytes > 0:

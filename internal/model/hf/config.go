@@ -50,11 +50,47 @@ func (c *Config) edited(root object) *Config {
 	return &Config{root: root}
 }
 
-// modelType is the architecture's name, such as "llama".
-func (c *Config) modelType() string { return get[string](c.root, "model_type") }
+func (c *Config) keys() object {
+	if c == nil {
+		return nil
+	}
+	return c.root
+}
 
-// tiesHead reports whether the output layer shares its weights with the embeddings.
-func (c *Config) tiesHead() bool { return get[bool](c.root, "tie_word_embeddings") }
+// modelType is the architecture's name, such as "llama".
+func (c *Config) modelType() string { return get[string](c.keys(), "model_type") }
+
+// part is a nested config that names another architecture than the whole, such as text_config.
+type part struct{ key, modelType string }
+
+func (c *Config) parts() (parts []part) {
+	for _, m := range c.keys() {
+		var nested struct {
+			ModelType string `json:"model_type"`
+		}
+		if m.value[0] == '{' && json.Unmarshal(m.value, &nested) == nil && nested.ModelType != "" && nested.ModelType != c.modelType() {
+			parts = append(parts, part{m.key, nested.ModelType})
+		}
+	}
+	return parts
+}
+
+// mayTieHead reports whether the output layer may share its weights with the embeddings.
+// Many architectures tie them unless the config says otherwise.
+func (c *Config) mayTieHead() bool {
+	const key = "tie_word_embeddings"
+	text := get[object](c.keys(), textKey)
+	isSaid := c.keys().find(key) >= 0 || text.find(key) >= 0
+	return c != nil && !isSaid || get[bool](c.keys(), key) || get[bool](text, key)
+}
+
+// textKeys gives the keys that describe the text model, and what their paths start with.
+func (c *Config) textKeys() (keys object, path string) {
+	if text := get[object](c.keys(), textKey); len(text) > 0 {
+		return text, textKey + "."
+	}
+	return c.keys(), ""
+}
 
 func (c *Config) quantization() object {
 	if c == nil {
@@ -198,8 +234,8 @@ type arguments struct {
 	Block     tensor.Shape `json:"block_structure,omitempty"`
 }
 
-// withScheme replaces the quantization with a scheme that applies to all Linear modules except those in ignore.
-func (c *Config) withScheme(s Scheme, ignore []string) *Config {
+// withScheme replaces the quantization with a scheme that applies to the targets, except for the modules in ignore.
+func (c *Config) withScheme(s Scheme, targets, ignore []string) *Config {
 	weights := arguments{Bits: s.Code.Bits(), Type: "int", Symmetric: true, Strategy: "channel"}
 	if s.Code.IsFloat() {
 		weights.Type = "float"
@@ -222,7 +258,10 @@ func (c *Config) withScheme(s Scheme, ignore []string) *Config {
 		layout = "pack-quantized"
 	}
 	group := object{
-		{"targets", encode([]string{"Linear"})}, {"weights", encode(weights)}, {"input_activations", encode(activations)},
+		{"targets", encode(targets)},
+		{"format", encode(layout)}, // without it, compressed-tensors 0.18 takes a subclass of Linear for a plain layer
+		{"weights", encode(weights)},
+		{"input_activations", encode(activations)},
 	}
 	return c.edited(c.plain().root.with(quantizationKey, encode(object{
 		{"quant_method", encode(compressedTensors)},

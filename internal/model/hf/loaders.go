@@ -18,6 +18,8 @@ type Loader struct {
 	ReadsConfig bool
 	// readsType is set if the config may gain a dtype. Diffusers warns of a key that it does not know.
 	readsType bool
+	// widensFloat8 is set if it loads plain float8 weights into a wider type, as a way to store a model in less space.
+	widensFloat8 bool
 	// ReadsShards is set if the weights may be cut into several files with an index.
 	ReadsShards bool
 	// prefersIndex is set if the shards are loaded even when the weights are there as one file too.
@@ -44,7 +46,7 @@ var (
 	}
 	Diffusers = &Loader{
 		Name: "diffusers", stem: "diffusion_pytorch_model", pickleStem: "diffusion_pytorch_model", Settings: ConfigName,
-		ReadsConfig: true, ReadsShards: true, prefersIndex: true, Schemes: SchemeRefused,
+		ReadsConfig: true, widensFloat8: true, ReadsShards: true, prefersIndex: true, Schemes: SchemeRefused,
 	}
 	PEFT = &Loader{Name: "PEFT", stem: "adapter_model", pickleStem: "adapter_model", Settings: AdapterConfigName, Schemes: SchemeRefused}
 
@@ -69,12 +71,12 @@ func LoaderOf(name string) *Loader {
 	return nil
 }
 
-// Readable takes out of an updated config what the loader would not know. Read is the config before the update.
-func (l *Loader) Readable(read, updated *Config) (*Config, error) {
-	if l.readsType || read == nil || updated == nil {
+// readable takes out of an updated config what the loader would not know. Read is the config before the update.
+func (l *Loader) readable(read, updated *Config) (*Config, error) {
+	if l.readsType {
 		return updated, nil
 	}
-	before, after := membersOf(read), membersOf(updated)
+	before, after := read.keys(), updated.keys()
 	if before.find("dtype") >= 0 || after.find("dtype") < 0 {
 		return updated, nil
 	}
@@ -87,11 +89,5 @@ func (l *Loader) Readable(read, updated *Config) (*Config, error) {
 
 // QuantizeAlike reports whether two configs say the same about quantization.
 func QuantizeAlike(a, b *Config) bool {
-	const key = "quantization_config"
-	return bytes.Equal(encode(get[object](membersOf(a), key)), encode(get[object](membersOf(b), key)))
-}
-
-func membersOf(c *Config) object {
-	members, _ := parsePython(c.Text()) // the text of a Config is valid
-	return members
+	return bytes.Equal(encode(a.quantization()), encode(b.quantization()))
 }

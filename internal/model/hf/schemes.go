@@ -2,11 +2,9 @@ package hf
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
-	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
@@ -17,6 +15,8 @@ type Scheme struct {
 	Name  string
 	Code  tensor.Type
 	Block tensor.Shape // the rows and columns that share a scale; nil means one scale for each row
+	// Runtime says whose limits apply.
+	Runtime Runtime
 
 	divisor     float32 // a scale is the block's largest magnitude divided by this
 	packed      bool    // the codes are stored in int32 words
@@ -51,57 +51,97 @@ func FindScheme(name string) (Scheme, bool) {
 	return Scheme{}, false
 }
 
-// Takes reports whether the scheme can quantize t. A tensor that is no linear layer's weight is passed over,
-// since a glob may have caught it, unless it was named exactly or is the file's only tensor: then it is an error.
-func (s *Scheme) Takes(file *lazy.File, t *lazy.Tensor, named bool) (bool, error) {
-	role, alone := roleOf(t), file.HasOneTensor()
-	if role == roleEmbedding || role == roleNone && (!alone || len(t.Shape()) != 2) {
-		if alone || named {
-			return false, fmt.Errorf("scheme %s is for the weights of linear layers, "+
-				"which are floats of rank 2 named *.weight, and no embeddings", s.Name)
-		}
-		return false, nil
+// WithGroup sets how many codes of a row share a scale.
+func (s Scheme) WithGroup(group int64) (Scheme, error) {
+	switch {
+	case !s.hasGroups():
+		return s, fmt.Errorf("scheme %s has no groups; only w4a16 takes group", s.Name)
+	case !slices.Contains([]int64{32, 64, 128}, group):
+		return s, fmt.Errorf("group is %d, and the kernels that run scheme %s take 32, 64 or 128", group, s.Name)
 	}
-	if !s.divides(t) {
-		return false, s.unevenError(file.Tensors, t)
-	}
-	return true, nil
+	s.Block = tensor.Shape{1, group}
+	return s, nil
 }
 
-// divides reports whether t is made of whole blocks. Loaders infer the block from the shapes, and get it wrong otherwise.
-func (s *Scheme) divides(t *lazy.Tensor) bool {
-	shape := t.Shape()
-	return s.Block == nil || shape[0]%s.Block[0] == 0 && shape[1]%s.Block[1] == 0
+func (s Scheme) hasGroups() bool { return s.Block != nil && s.Block[0] == 1 }
+
+// schemeOfCodes gives the scheme of a tensor in a checkpoint layout. If tproc cannot write that scheme, it has only a name.
+func schemeOfCodes(t *lazy.Tensor) Scheme {
+	s, _ := FindScheme(t.Quant.Scheme)
+	s.Name = t.Quant.Scheme
+	s.Runtime = Runtime(t.Checkpoint().Runtime)
+	if s.hasGroups() {
+		s.Block = t.Quant.Block
+	}
+	return s
 }
 
-// unevenError refuses first, and suggests a skip that covers every layer that the block does not divide.
-func (s *Scheme) unevenError(tensors []*lazy.Tensor, first *lazy.Tensor) error {
-	const mostGlobs = 12
-	names := []string{first.Name}
-	for _, t := range tensors {
-		if IsLinear(t) && !s.divides(t) {
-			names = append(names, t.Name)
-		}
+// String gives the scheme's name, and the options that make a difference to the config.
+func (s Scheme) String() string {
+	text := s.Name
+	if s.hasGroups() {
+		text += fmt.Sprintf(" in groups of %d", s.Block[1])
 	}
-	skip := globs.Fold(names, globs.WholeNumbers, mostGlobs)
-	for i, glob := range skip {
-		skip[i] = strconv.Quote(glob)
+	if s.Runtime != "" {
+		text += " for " + string(s.Runtime)
 	}
+	return text
+}
+
+// checkShapes refuses layers that are not made of whole blocks. Runtimes infer the block from the shapes, and would get it wrong.
+func (s Scheme) checkShapes(taken []*lazy.Tensor) error {
+	isUneven := func(t *lazy.Tensor) bool { return t.Shape()[0]%s.Block[0] != 0 || t.Shape()[1]%s.Block[1] != 0 }
+	if s.Block == nil || !slices.ContainsFunc(taken, isUneven) {
+		return nil
+	}
+	first := taken[slices.IndexFunc(taken, isUneven)]
 	need := fmt.Sprintf("both sides to be multiples of %d", s.Block[1])
-	if s.Block[0] == 1 {
+	if s.hasGroups() {
 		need = fmt.Sprintf("a width that its group of %d divides", s.Block[1])
 	}
-	return fmt.Errorf("scheme %s needs %s, and the shape is %v; leave such layers as they are with skip: [%s]",
-		s.Name, need, first.Shape(), strings.Join(skip, ", "))
+	remedy := "leave such layers as they are with skip: " + skipList(taken, isUneven)
+	for _, group := range []int64{32, 64} {
+		if s.hasGroups() && !slices.ContainsFunc(taken, func(t *lazy.Tensor) bool { return t.Shape()[1]%group != 0 }) {
+			remedy = fmt.Sprintf("use group: %d, or leave such layers as they are with skip: %s", group, skipList(taken, isUneven))
+		}
+	}
+	return fmt.Errorf("scheme %s needs %s, and tensor %q has shape %v; %s", s.Name, need, first.Name, first.Shape(), remedy)
+}
+
+// checkDecodable refuses a layer that is one block wide and several high, whose scales look like one for each row.
+func (s Scheme) checkDecodable(t *lazy.Tensor, all []*lazy.Tensor) error {
+	isNarrow := func(t *lazy.Tensor) bool {
+		q := t.Quant
+		return q != nil && q.Block[0] > 1 && q.Block[0] < t.Shape()[0] && q.Block[1] == t.Shape()[1]
+	}
+	if !isNarrow(t) || !s.Runtime.includes(transformers4) {
+		return nil
+	}
+	return fmt.Errorf("tensor %q has shape %v, and compressed-tensors 0.14 cannot decode a layer of scheme %s that is one block wide; "+
+		"leave such layers as they are with skip: %s, or say that another program will load the model, with runtime: vllm or runtime: transformers5",
+		t.Name, t.Shape(), s.Name, skipList(all, isNarrow))
+}
+
+// skipList writes the globs for the tensors that are unfit, and for those that vLLM fuses with them.
+func skipList(tensors []*lazy.Tensor, isUnfit func(*lazy.Tensor) bool) string {
+	unfit := map[string]bool{}
+	for _, t := range tensors {
+		if isUnfit(t) {
+			unfit[fusedName(ModuleOf(t.Name))] = true
+		}
+	}
+	return globList(slices.DeleteFunc(slices.Clone(tensors), func(t *lazy.Tensor) bool {
+		return !isMatrix(t) && !isUnfit(t) || !unfit[fusedName(ModuleOf(t.Name))]
+	}))
 }
 
 // Arithmetic says how compressed-tensors computes the codes of weights that have the type precision.
-func (s *Scheme) Arithmetic(precision tensor.Type) kernels.QuantSpec {
+func (s Scheme) Arithmetic(precision tensor.Type) kernels.QuantSpec {
 	return kernels.QuantSpec{Code: s.Code, Symmetric: true, Divisor: s.divisor, Precision: precision}
 }
 
 // SetLayout marks t, which has just been quantized, to be stored in the scheme's layout with scales of type precision.
-func (s *Scheme) SetLayout(t *lazy.Tensor, precision tensor.Type) {
+func (s Scheme) SetLayout(t *lazy.Tensor, precision tensor.Type) {
 	arrays := func(t *lazy.Tensor) []lazy.StoredArray {
 		scale := lazy.StoredArray{Suffix: "_scale", Data: engine.Convert(t.Quant.Scale, precision)}
 		if !s.packed {
@@ -111,5 +151,7 @@ func (s *Scheme) SetLayout(t *lazy.Tensor, precision tensor.Type) {
 		return []lazy.StoredArray{{Suffix: "_packed", Data: packWords(t.Data)}, scale, {Suffix: "_shape", Data: shape}}
 	}
 	t.Quant.Scheme = s.Name
-	t.Quant.Checkpoint = &lazy.Checkpoint{Codes: t.Data, New: true, NameEnding: nameEndingFor(t.Data.Type()), Arrays: arrays}
+	t.Quant.Checkpoint = &lazy.Checkpoint{
+		Codes: t.Data, New: true, Runtime: string(s.Runtime), NameEnding: nameEndingFor(t.Data.Type()), Arrays: arrays,
+	}
 }

@@ -1,40 +1,74 @@
 package hf
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 )
 
-// UpdateConfig gives the config that describes a model after the stages, or says why no config can.
-// Before holds the tensors as they were read, and after as they will be written. The config may be nil.
-// What the user should know about the result goes to notice.
-func UpdateConfig(config *Config, before []*format.Tensor, after []*lazy.Tensor, notice func(string)) (*Config, error) {
-	for _, t := range after {
+// Change is what a job does to a model.
+type Change struct {
+	Loader *Loader
+	Before []*format.Tensor // as they were read
+	After  []*lazy.Tensor   // as the stages left them
+	// Settings is a JSON object of keys to set in the config. It is nil if the user gave none.
+	Settings json.RawMessage
+}
+
+// Update gives the config and the tensors of a model after a change, or says why no loader would take them.
+// The config may be nil. Only a model that NeedsStacks gets other tensors than change.After.
+func Update(config *Config, change Change) (*Config, []*lazy.Tensor, error) {
+	if err := checkLayouts(change.After); err != nil {
+		return nil, nil, err
+	}
+	updated, err := config.withSettings(change.Settings)
+	if err != nil {
+		return nil, nil, err
+	}
+	m := NewModel(updated)
+	if err := m.checkStructure(config, change); err != nil || config == nil {
+		return nil, change.After, err
+	}
+	if updated, err = m.describeTypes(change); err != nil {
+		return nil, nil, err
+	}
+	tensors := change.After
+	if updated.method() == "" {
+		if tensors, err = m.restack(tensors); err != nil {
+			return nil, nil, err
+		}
+	}
+	updated, err = change.Loader.readable(config, updated)
+	return updated, tensors, err
+}
+
+func checkLayouts(tensors []*lazy.Tensor) error {
+	for _, t := range tensors {
 		if (t.Quant != nil || t.Type().Packable()) && t.Checkpoint() == nil {
-			return nil, fmt.Errorf("tensor %q would be codes in a layout that no model loader knows; "+
+			return fmt.Errorf("tensor %q would be codes in a layout that no model loader knows; "+
 				"quantize with a scheme (%s) as the last stage, or write to a .safetensors file",
 				t.Name, strings.Join(SchemeNames(), ", "))
 		}
 	}
-	if config == nil {
-		return nil, nil
-	}
-	byName := make(map[string]*format.Tensor, len(before))
+	return nil
+}
+
+// describeTypes gives the model's config with the type and the quantization of its new tensors.
+func (m *Model) describeTypes(change Change) (*Config, error) {
+	config, after := m.config, change.After
+	byName := make(map[string]*format.Tensor, len(change.Before))
 	wasQuantized := false
-	for _, t := range before {
+	for _, t := range change.Before {
 		byName[t.Name] = t
 		wasQuantized = wasQuantized || t.Quant != nil
 	}
 	var made *lazy.Tensor // one that a scheme has just quantized
 	var kept *lazy.Tensor // one that is still quantized as it was in the input
-	var newlyPlain []string
+	var newlyPlain []*lazy.Tensor
 	retyped, copyOnly := false, false
 	for _, t := range after {
 		old, layout := byName[t.Name], t.Checkpoint()
@@ -43,15 +77,15 @@ func UpdateConfig(config *Config, before []*format.Tensor, after []*lazy.Tensor,
 			copyOnly = true
 		case t.Quant == nil:
 			retyped = retyped || old == nil || old.Type != t.Type()
-			if old == nil && isLinearModule(t) || old != nil && old.Quant != nil {
-				newlyPlain = append(newlyPlain, ModuleOf(t.Name))
+			if old == nil && m.mayBeLinear(t) || old != nil && old.Quant != nil {
+				newlyPlain = append(newlyPlain, t)
 			}
 		case !layout.New:
 			if err := checkDescribed(config, old, t); err != nil {
 				return nil, err
 			}
 			kept = t
-		case made != nil && made.Quant.Scheme != t.Quant.Scheme:
+		case made != nil && schemeOfCodes(made).String() != schemeOfCodes(t).String():
 			return nil, mixedLayouts(made, t)
 		default:
 			made = t
@@ -64,10 +98,9 @@ func UpdateConfig(config *Config, before []*format.Tensor, after []*lazy.Tensor,
 	case made != nil && kept != nil:
 		return nil, mixedLayouts(kept, made)
 	case made != nil:
-		scheme, _ := FindScheme(made.Quant.Scheme)
-		return compressedConfig(config, after, scheme, notice)
+		return m.withScheme(config, after, schemeOfCodes(made))
 	case kept != nil || copyOnly:
-		return config.ignoring(newlyPlain), checkWholeModules(after, newlyPlain)
+		return m.withPlainLayers(config, newlyPlain, after, kept)
 	case wasQuantized:
 		return config.plain(), nil
 	}
@@ -88,78 +121,74 @@ func checkDescribed(config *Config, old *format.Tensor, t *lazy.Tensor) error {
 }
 
 func mixedLayouts(a, b *lazy.Tensor) error {
-	return fmt.Errorf("tensor %q would be %s and %q newly %s, and the config describes one scheme; "+
+	return fmt.Errorf("tensor %q would be %v and %q newly %v, and the config describes one scheme; "+
 		"dequantize first, and quantize once",
-		a.Name, a.Quant.Scheme, b.Name, b.Quant.Scheme)
+		a.Name, schemeOfCodes(a), b.Name, schemeOfCodes(b))
+}
+
+// withScheme gives the config of a model that a scheme has just quantized.
+func (m *Model) withScheme(config *Config, tensors []*lazy.Tensor, scheme Scheme) (*Config, error) {
+	choice := Choice{Scheme: scheme, Model: m}
+	var plain []*lazy.Tensor
+	for _, t := range tensors {
+		if t.Quant == nil && m.mayBeLinear(t) {
+			plain = append(plain, t)
+		}
+		if t.Quant == nil {
+			continue
+		}
+		// The stage has checked this too, but a later one may have renamed the tensor.
+		if why := choice.Obstacle(t); why != "" {
+			return nil, fmt.Errorf("tensor %q would be codes, and %s", t.Name, why)
+		}
+		if err := scheme.checkDecodable(t, tensors); err != nil {
+			return nil, err
+		}
+	}
+	if err := m.checkPlain(plain, tensors, scheme.Name, scheme.Runtime, true); err != nil {
+		return nil, err
+	}
+	ignore, err := m.ignoreList(plain, tensors)
+	ignore = sortedSet(append(ignore, m.unstoredList(tensors)...))
+	return config.withScheme(scheme, m.targets(tensors), ignore), err
+}
+
+// withPlainLayers gives the config of a model that stays quantized, except for some layers. Kept is one of the others, or nil.
+func (m *Model) withPlainLayers(config *Config, plain, all []*lazy.Tensor, kept *lazy.Tensor) (*Config, error) {
+	if len(plain) == 0 {
+		return config, nil
+	}
+	if err := checkWholeModules(plain, all); err != nil {
+		return nil, err
+	}
+	scheme := "" // the table's limits are those of compressed-tensors
+	if kept != nil && config.method() == compressedTensors {
+		scheme = kept.Quant.Scheme
+	}
+	if err := m.checkPlain(plain, all, scheme, "", false); err != nil {
+		return nil, err
+	}
+	if config.method() == compressedTensors {
+		ignore, err := m.ignoreList(plain, all)
+		return config.ignoring(ignore), err
+	}
+	// The other methods take no regular expressions, and match a part of a name, so short names would match too much.
+	modules := make([]string, len(plain))
+	for i, t := range plain {
+		modules[i] = ModuleOf(t.Name)
+	}
+	return config.ignoring(modules), nil
 }
 
 // checkWholeModules refuses a module with both codes and plain weights, as the stacked experts of gpt-oss could have.
-func checkWholeModules(tensors []*lazy.Tensor, plain []string) error {
-	plain = slices.Sorted(slices.Values(plain))
-	for _, t := range tensors {
-		if _, found := slices.BinarySearch(plain, ModuleOf(t.Name)); found && t.Quant != nil {
-			return fmt.Errorf("tensor %q would stay quantized while the rest of its module does not, which the config cannot say; "+
-				"dequantize it too", t.Name)
-		}
+func checkWholeModules(plain, all []*lazy.Tensor) error {
+	modules := map[string]bool{}
+	for _, t := range plain {
+		modules[ModuleOf(t.Name)] = true
+	}
+	if at := slices.IndexFunc(all, func(t *lazy.Tensor) bool { return t.Quant != nil && modules[ModuleOf(t.Name)] }); at >= 0 {
+		return fmt.Errorf("tensor %q would stay quantized while the rest of its module does not, which the config cannot say; "+
+			"dequantize it too", all[at].Name)
 	}
 	return nil
-}
-
-// compressedConfig describes a model that a scheme has quantized, and lists the linear layers that it left as ignored.
-func compressedConfig(config *Config, tensors []*lazy.Tensor, scheme Scheme, notice func(string)) (*Config, error) {
-	if kind := config.modelType(); slices.Contains([]string{"gpt2", "openai-gpt", "imagegpt", "decision_transformer"}, kind) {
-		return nil, fmt.Errorf("the layers of a %s model are Conv1D, not Linear, and no loader takes them in scheme %s",
-			kind, scheme.Name)
-	}
-	const head = "lm_head"
-	quantized, towers := map[string]bool{}, map[string]bool{}
-	for _, t := range tensors {
-		if t.Quant != nil {
-			quantized[ModuleOf(t.Name)] = true
-			towers[towerOf(t.Name)] = true
-		}
-	}
-	var ignore []string
-	if !quantized[head] {
-		ignore = append(ignore, head) // even if it has no tensor: a tied head is still a Linear module
-	} else if config.tiesHead() {
-		return nil, fmt.Errorf("%s shares the weights of the embeddings, and so cannot be quantized; skip it", head)
-	}
-	for _, t := range tensors {
-		if t.Quant == nil && len(t.Shape()) == 3 && strings.Contains(t.Name, ".experts.") && t.Type().IsFloat() {
-			notice(fmt.Sprintf("experts that are stacked in one tensor of rank 3 do not fit scheme %s, and are left as they are",
-				scheme.Name))
-		}
-		if q := t.Quant; q != nil && q.Block[0] > 1 && q.Block[0] < t.Shape()[0] && q.Block[1] == t.Shape()[1] {
-			notice(fmt.Sprintf("compressed-tensors 0.14 cannot decode %s layers that are one block wide; "+
-				"to run the model in transformers, skip them", scheme.Name))
-		}
-		if t.Quant != nil || !isLinearModule(t) {
-			continue
-		}
-		module := ModuleOf(t.Name)
-		if fused := fusedWith(module, quantized); fused != "" {
-			notice(fmt.Sprintf("vLLM fuses %s, and loads the model only if each such set is quantized or left alone as a whole",
-				fused))
-		}
-		if tower := towerOf(module); tower != "" && !towers[tower] {
-			// Loaders give these modules other prefixes than the checkpoint does, so a pattern must match any prefix.
-			module = `re:(.*\.)?` + regexp.QuoteMeta(tower) + `(\..*)?$`
-		}
-		ignore = append(ignore, module)
-	}
-	slices.SortFunc(ignore, func(a, b string) int { return cmp.Or(store.NaturalCompare(a, b), strings.Compare(a, b)) })
-	return config.withScheme(scheme, slices.Compact(ignore)), nil
-}
-
-// fusedWith names the set of layers that vLLM fuses a plain module with, if one of them is quantized.
-func fusedWith(module string, quantized map[string]bool) string {
-	parent := ModuleOf(module) + "."
-	for _, set := range [][]string{{"q_proj", "k_proj", "v_proj"}, {"gate_proj", "up_proj"}} {
-		if slices.Contains(set, strings.TrimPrefix(module, parent)) &&
-			slices.ContainsFunc(set, func(name string) bool { return quantized[parent+name] }) {
-			return strings.Join(set, " with ")
-		}
-	}
-	return ""
 }

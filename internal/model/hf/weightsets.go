@@ -141,7 +141,7 @@ func (l Listing) namesModelType(name string) (bool, error) {
 	if err != nil {
 		return false, errs.InFile(l.Path+name, err)
 	}
-	return get[string](membersOf(config), "model_type") != "", nil
+	return config.modelType() != "", nil
 }
 
 func (l Listing) shardsOf(set WeightSet) (names []string, err error) {

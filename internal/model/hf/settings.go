@@ -1,0 +1,52 @@
+package hf
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// NoSettings sets no keys. Like any settings, it allows changes that a config could contradict.
+var NoSettings = json.RawMessage("{}")
+
+// SetsKeys reports whether a JSON object, which may be nil, has any keys.
+func SetsKeys(settings json.RawMessage) bool {
+	var keys object
+	return json.Unmarshal(settings, &keys) == nil && len(keys) > 0
+}
+
+// withSettings sets the keys of a JSON object, which may be nil. An object inside it sets keys of the nested config.
+func (c *Config) withSettings(settings json.RawMessage) (*Config, error) {
+	if !SetsKeys(settings) {
+		return c, nil
+	}
+	var keys object
+	if err := json.Unmarshal(settings, &keys); err != nil {
+		return nil, fmt.Errorf("config: %w", err)
+	}
+	for _, holder := range []object{keys, get[object](keys, textKey)} {
+		for _, key := range []string{quantizationKey, olderKey, "dtype", "torch_dtype"} {
+			if holder.find(key) >= 0 {
+				return nil, fmt.Errorf("config: tproc sets %s itself, to fit the tensors; use cast, quantize or dequantize", key)
+			}
+		}
+	}
+	return c.edited(merged(c.root, keys)), nil
+}
+
+func merged(old, settings object) object {
+	for _, setting := range settings {
+		value := setting.value
+		// Only a nested config is merged. Any other object, such as id2label, is one value.
+		if inner := get[object](old, setting.key); isConfig(setting.key, inner) && value[0] == '{' {
+			value = encode(merged(inner, get[object](settings, setting.key)))
+		}
+		old = old.with(setting.key, value)
+	}
+	return old
+}
+
+// isConfig reports whether the value of a key is a nested config, such as text_config or decoder.
+func isConfig(key string, value object) bool {
+	return len(value) > 0 && (strings.HasSuffix(key, "_config") || value.find("model_type") >= 0)
+}

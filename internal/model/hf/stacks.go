@@ -1,0 +1,155 @@
+package hf
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// stack is a tensor of rank 3 that holds the weights of all the experts of a block.
+// Loaders take quantized experts only as separate linear layers, named as in experts.0.gate_proj.weight.
+type stack struct {
+	Tensor string
+	// Parts are the layers of one expert that it holds, one after the other along their outputs.
+	Parts []string
+	// Replaced is set for Llama 4, whose axes are expert, input and output, and whose plain model loads only the stack.
+	// Otherwise they are expert, output and input, and the plain model loads separate layers too.
+	Replaced bool
+}
+
+// outputAxis is the axis of a stack along which its parts lie.
+func (s stack) outputAxis() int {
+	if s.Replaced {
+		return 2
+	}
+	return 1
+}
+
+func expertName(stacked string, expert int64, part string) string {
+	return ModuleOf(stacked) + "." + strconv.FormatInt(expert, 10) + "." + part + ".weight"
+}
+
+// mostExperts bounds the tensors that a header of a few bytes can turn into.
+const mostExperts = 1 << 12
+
+// Unstack replaces the stacked experts among a file's tensors with a view of each expert's layers,
+// if loaders know them under those names.
+func (m *Model) Unstack(file *format.File) {
+	if !m.known || len(m.Stacks) == 0 {
+		return
+	}
+	var tensors []*format.Tensor
+	for _, t := range file.Tensors {
+		pattern, _ := patternOf(t.Name)
+		if s, found := m.stacks[pattern]; found && m.canUnstack(s, t) {
+			tensors = append(tensors, s.views(t)...)
+		} else {
+			tensors = append(tensors, t)
+		}
+	}
+	file.Tensors = tensors
+}
+
+func (m *Model) canUnstack(s stack, t *format.Tensor) bool {
+	isPlain := t.Quant == nil && t.Type.IsFloat() && OriginOf(t.Native).CopyOnly == ""
+	return isPlain && len(t.Shape) == 3 && t.Shape.Count() > 0 && t.Shape[0] <= mostExperts &&
+		t.Shape[s.outputAxis()]%int64(len(s.Parts)) == 0 && m.layerOfTensor(expertName(t.Name, 0, s.Parts[0])) != nil
+}
+
+// views cuts up a stack that is stored in C order, as safetensors has it.
+func (s stack) views(stacked *format.Tensor) (views []*format.Tensor) {
+	size := int64(stacked.Type.Size())
+	strides := []int64{stacked.Shape[1] * stacked.Shape[2] * size, stacked.Shape[2] * size, size}
+	outputs, inputs := s.outputAxis(), 3-s.outputAxis()
+	shape := tensor.Shape{stacked.Shape[outputs] / int64(len(s.Parts)), stacked.Shape[inputs]}
+	for expert := range stacked.Shape[0] {
+		for i, part := range s.Parts {
+			view := *stacked
+			view.Name = expertName(stacked.Name, expert, part)
+			view.Shape = shape
+			view.Data.Offset += expert*strides[0] + int64(i)*shape[0]*strides[outputs]
+			view.Data.Strides = []int64{strides[outputs], strides[inputs]}
+			views = append(views, &view)
+		}
+	}
+	return views
+}
+
+// NeedsStacks reports whether the model's experts must be stacked unless it is quantized.
+func (m *Model) NeedsStacks() bool {
+	return m.known && slices.ContainsFunc(m.Stacks, func(s stack) bool { return s.Replaced })
+}
+
+// stackOf finds the stack that must hold a tensor in a plain model, and gives its name. That is empty if there is none.
+func (m *Model) stackOf(t *lazy.Tensor) (name string, found stack) {
+	experts := expertsOf(ModuleOf(t.Name))
+	if experts == "" || !isMatrix(t) {
+		return "", found
+	}
+	for _, s := range m.Stacks {
+		name = experts + "." + lastOf(s.Tensor)
+		pattern, _ := patternOf(name)
+		if m.stacks[pattern].Replaced && slices.Contains(s.Parts, lastOf(ModuleOf(t.Name))) {
+			return name, s
+		}
+	}
+	return "", found
+}
+
+// restack stacks the experts of a plain model that loads them only so. Each stack takes the place of its first part.
+func (m *Model) restack(tensors []*lazy.Tensor) (restacked []*lazy.Tensor, err error) {
+	if !m.NeedsStacks() {
+		return tensors, nil
+	}
+	parts := map[string]map[string]*lazy.Tensor{} // by the name of the stack, then by their own
+	for _, t := range tensors {
+		if name, _ := m.stackOf(t); name != "" {
+			if parts[name] == nil {
+				parts[name] = map[string]*lazy.Tensor{}
+			}
+			parts[name][t.Name] = t
+		}
+	}
+	for _, t := range tensors {
+		name, s := m.stackOf(t)
+		switch {
+		case name == "":
+			restacked = append(restacked, t)
+		case parts[name] != nil:
+			data, err := s.join(name, parts[name])
+			if err != nil {
+				return nil, err
+			}
+			restacked = append(restacked, &lazy.Tensor{Name: name, Data: data, Native: SameFileAs(t.Native)})
+			delete(parts, name)
+		}
+	}
+	return restacked, nil
+}
+
+// join stacks the layers of all experts as Llama 4 does.
+func (s stack) join(name string, parts map[string]*lazy.Tensor) (engine.Array, error) {
+	first := parts[slices.Min(slices.Collect(maps.Keys(parts)))]
+	experts := tensor.CeilDiv(int64(len(parts)), int64(len(s.Parts)))
+	var arrays []engine.Array
+	for expert := range experts {
+		for _, part := range s.Parts {
+			partName := expertName(name, expert, part)
+			t := parts[partName]
+			if t == nil || t.Type() != first.Type() || !t.Shape().Equal(first.Shape()) {
+				return nil, fmt.Errorf("the plain model needs its experts stacked in %q, and tensor %q is missing, or differs from %q "+
+					"in type or shape; treat all the %s alike", name, partName, first.Name, strings.Join(s.Parts, " and "))
+			}
+			arrays = append(arrays, t.Data)
+		}
+	}
+	shape := tensor.Shape{experts, int64(len(s.Parts)) * first.Shape()[0], first.Shape()[1]}
+	return engine.Transpose(engine.Join(arrays, shape), []int{0, 2, 1}), nil
+}

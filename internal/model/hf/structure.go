@@ -1,0 +1,107 @@
+package hf
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// A loader builds a model from its config, and then looks for a tensor of the right name and shape for each weight.
+// This file refuses the changes after which it would not find them, or would take codes for values.
+
+const configAdvice = "give the keys of config.json that change with it, as in config: {vocab_size: 500}, or config: {} if none does; " +
+	"or write to a .safetensors file"
+
+// checkStructure compares the tensors after a change with those before it. Old is the config before its settings.
+func (m *Model) checkStructure(old *Config, change Change) error {
+	if change.Loader == standalone || change.Loader == Transformers && old == nil {
+		return nil // nothing says what the tensors should be
+	}
+	if err := checkPlainTypes(change); err != nil {
+		return err
+	}
+	if change.Settings != nil {
+		return m.checkSizes(old, change)
+	}
+	if what := m.difference(change); what != "" {
+		return fmt.Errorf("%s, so the folder would not load; %s", what, configAdvice)
+	}
+	return nil
+}
+
+// isWeightType reports whether a loader can compute with plain values of a type.
+func isWeightType(t tensor.Type) bool { return t.IsFloat() && t.Size() > 1 }
+
+// checkPlainTypes refuses weights that were cast to float8 or to integers, which have no scales.
+func checkPlainTypes(change Change) error {
+	had := map[tensor.Type]int{}
+	wasWeight := map[string]bool{}
+	for _, t := range change.Before {
+		wasWeight[t.Name] = t.Quant != nil || isWeightType(t.Type)
+		if !wasWeight[t.Name] {
+			had[t.Type]++
+		}
+	}
+	for _, t := range change.After {
+		if t.Quant != nil || t.CopyOnly != "" || isWeightType(t.Type()) || t.Type().IsFloat() && change.Loader.widensFloat8 {
+			continue
+		}
+		// A renamed tensor is known only by its type.
+		weight, sameName := wasWeight[t.Name]
+		if !sameName {
+			had[t.Type()]--
+			weight = had[t.Type()] < 0
+		}
+		if weight {
+			return fmt.Errorf("tensor %q would be %v without scales, which a model cannot run on; "+
+				"quantize with a scheme, such as fp8-dynamic or w8a8, or write to a .safetensors file", t.Name, t.Type())
+		}
+	}
+	return nil
+}
+
+// shapeOf is the shape that the stages see for a tensor as it was read.
+func shapeOf(t *format.Tensor) tensor.Shape {
+	if t.Quant == nil {
+		return t.Shape
+	}
+	return Load(t, false).Shape()
+}
+
+// difference describes the first tensor that a change drops, adds or reshapes, or renames to what no loader knows.
+func (m *Model) difference(change Change) string {
+	unmatched := make(map[string]*lazy.Tensor, len(change.After))
+	for _, t := range change.After {
+		unmatched[t.Name] = t
+	}
+	var gone []*format.Tensor
+	for _, old := range change.Before {
+		t := unmatched[old.Name]
+		delete(unmatched, old.Name)
+		if t == nil {
+			gone = append(gone, old)
+		} else if shape := shapeOf(old); !t.Shape().Equal(shape) {
+			return fmt.Sprintf("tensor %q would have shape %v, not %v", t.Name, t.Shape(), shape)
+		}
+	}
+	added := slices.DeleteFunc(slices.Clone(change.After), func(t *lazy.Tensor) bool { return unmatched[t.Name] == nil })
+	switch {
+	case len(gone) > len(added):
+		return fmt.Sprintf("the model would have %d tensors, not %d, and lack %q", len(change.After), len(change.Before), gone[0].Name)
+	case len(gone) < len(added):
+		return fmt.Sprintf("tensor %q would be new", added[0].Name)
+	}
+	// A rename keeps the order of the tensors.
+	for i, t := range added {
+		if shape := shapeOf(gone[i]); !t.Shape().Equal(shape) {
+			return fmt.Sprintf("tensor %q would have shape %v, where %q had %v", t.Name, t.Shape(), gone[i].Name, shape)
+		}
+		if m.known && m.layerOfTensor(gone[i].Name) != nil && m.layerOfTensor(t.Name) == nil {
+			return fmt.Sprintf("tensor %q would be named %q, which architecture %s does not have", gone[i].Name, t.Name, m.describe())
+		}
+	}
+	return ""
+}
