@@ -6,6 +6,7 @@ Where a refusal says what to type, that is tried too. $TPROC is the program.
 
 import argparse
 import json
+import math
 import os
 import re
 import shutil
@@ -78,7 +79,7 @@ def sizes(folder: Path) -> dict[str, int]:
             for name in opened.keys():  # noqa: SIM118
                 shape = opened.get_slice(name).get_shape()
                 if len(shape) >= 2:
-                    counts[name] = tiny.torch.Size(shape).numel()
+                    counts[name] = math.prod(shape)
     return counts
 
 
@@ -128,10 +129,10 @@ class Case:
     def check_base_model(self) -> None:
         """Load the output without its head, as sentence-transformers does, where the plain model loads so."""
         try:
-            want = tiny.outputs(tiny.load(self.base, self.back, strict=False))
+            want = tiny.outputs(tiny.load(self.base, self.back, other_head=True))
         except Exception:
             return
-        error = tiny.error(tiny.outputs(tiny.load(self.base, self.codes, strict=False)), want)
+        error = tiny.error(tiny.outputs(tiny.load(self.base, self.codes, other_head=True)), want)
         if not error < 0.25:
             raise ValueError(f"the outputs of the base model are off by {error:.2f}")
 
@@ -165,7 +166,7 @@ def sweep(architecture: str, schemes: list[str], models: Path | None = None) -> 
 
 
 def summarize(results: list[Result]) -> None:
-    print(f"transformers {tiny.transformers.__version__}: {len({r.architecture for r in results})} architectures")
+    print(f"transformers {tiny.VERSION}: {len({r.architecture for r in results})} architectures")
     print("all outputs:", dict(Counter(r.outcome for r in results)))
     for scheme in dict.fromkeys(r.scheme for r in results):
         defaults = [r for r in results if r.scheme == scheme and r.selection == "default"]

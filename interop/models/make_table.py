@@ -110,7 +110,7 @@ class Merger:
         return "shared" if kind == "tied" else kind
 
     def limits(self) -> list[Row]:
-        schemes = defaultdict(set)
+        schemes: dict[tuple[str, str, str], set[str]] = defaultdict(set)
         for runtime, each in self.seen.items():
             for name, scheme, state in each["limits"]:
                 first = self.first[pattern(name)]

@@ -48,14 +48,14 @@ def encode(weight: torch.Tensor, scheme: str) -> Weights:
 
 def quantization_config(scheme: str, ignore: list[str]) -> dict[str, Any]:
     layout, code, _ = LAYOUTS[scheme]
-    common = {"num_bits": 8, "type": "float" if code.is_floating_point else "int", "symmetric": True}
+    common: dict[str, Any] = {"num_bits": 8, "type": "float" if code.is_floating_point else "int", "symmetric": True}
     weights = common | {"strategy": "channel"}
     activations = common | {"dynamic": True, "strategy": "token"}
     if scheme == "fp8-block":
         weights |= {"strategy": "block", "block_structure": [BLOCK, BLOCK]}
         activations |= {"strategy": "group", "group_size": BLOCK}
-    group = {"targets": ["Linear"], "format": layout, "weights": weights}
-    group["input_activations"] = None if layout == "pack-quantized" else activations  # type: ignore[assignment]
+    is_packed = layout == "pack-quantized"
+    group = {"targets": ["Linear"], "format": layout, "weights": weights, "input_activations": None if is_packed else activations}
     return {
         "quant_method": "compressed-tensors",
         "format": layout,

@@ -14,6 +14,7 @@ os.environ.update(HF_HUB_OFFLINE="1", TRANSFORMERS_VERBOSITY="critical", TQDM_DI
 import accelerate
 import torch
 import transformers
+from names import pattern
 from tiny_configs import OVERRIDES, Settings, tiny_config
 from transformers.models.auto import modeling_auto
 
@@ -26,7 +27,8 @@ torch.set_num_threads(1)
 type Model = Any
 type ModelClass = Any
 
-MAJOR = int(transformers.__version__.split(".")[0])
+VERSION: str = transformers.__version__
+MAJOR = int(VERSION.split(".")[0])
 RUNTIME = f"transformers{MAJOR}"
 CAUSAL = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 CLASSIFYING = modeling_auto.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
@@ -93,13 +95,15 @@ def save(model: Model, folder: Path) -> Model:
     return load(type(model), folder)
 
 
-def load(kind: ModelClass, folder: Path, strict: bool = True) -> Model:
-    """Load a folder. If strict, fail if a tensor is missing from it, or is left over."""
+def load(kind: ModelClass, folder: Path, other_head: bool = False) -> Model:
+    """Load a folder, and fail if a tensor is missing from it, or is left over. With another head, only the blocks must fit."""
     torch.manual_seed(2)
     with contextlib.redirect_stderr(io.StringIO()):  # compressed-tensors draws progress bars
         model, report = kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
+    if other_head:
+        report = {"missing_keys": [name for name in report["missing_keys"] if "#." in pattern(name)]}
     problems = {key: sorted(map(str, names))[:2] for key, names in report.items() if names}
-    if problems and strict:
+    if problems:
         raise ValueError(f"it loads with {problems}")
     return model.eval()
 

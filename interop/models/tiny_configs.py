@@ -137,7 +137,7 @@ OVERRIDES: dict[str, Settings] = {
 
 def _shrink(settings: Settings) -> Settings:
     layers = next((settings[key] for key in LAYER_COUNTS.split() if isinstance(settings.get(key), int)), None)
-    small = {}
+    small: Settings = {}
     for key, value in settings.items():
         if key in DERIVED:
             continue

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/lazy"
 )
 
@@ -113,7 +111,7 @@ func (c *Choice) leftError(left []*lazy.Tensor, share float64, takesOthers bool)
 		remedies = limit.remedies(c.Model.layerOfTensor(largest.Name), c.Scheme.Name)
 	}
 	if takesOthers && c.limitOn(largest, plainState) == nil {
-		remedies = append(remedies, "quantize only the rest, with skip: "+globList(left))
+		remedies = append(remedies, "quantize only the rest, with skip: "+lazy.GlobsFor(left))
 	}
 	if remedies == nil {
 		remedies = []string{"use a cast, or the runtime's own quantization"}
@@ -135,19 +133,5 @@ func (c *Choice) unknownError(tensors []*lazy.Tensor) error {
 	if len(likely) == 0 {
 		return errors.New(cause + " with only")
 	}
-	return fmt.Errorf("%s, if the model's code has these as nn.Linear, with only: %s", cause, globList(likely))
-}
-
-// globList writes a list of globs that match some tensors in every block, as a user would type it.
-func globList(tensors []*lazy.Tensor) string {
-	const mostGlobs = 32
-	names := make([]string, len(tensors))
-	for i, t := range tensors {
-		names[i] = t.Name
-	}
-	list := globs.Fold(names, globs.WholeNumbers, mostGlobs)
-	for i, glob := range list {
-		list[i] = strconv.Quote(glob)
-	}
-	return "[" + strings.Join(list, ", ") + "]"
+	return fmt.Errorf("%s, if the model's code has these as nn.Linear, with only: %s", cause, lazy.GlobsFor(likely))
 }

@@ -114,11 +114,11 @@ func (s Scheme) checkDecodable(t *lazy.Tensor, all []*lazy.Tensor) error {
 		q := t.Quant
 		return q != nil && q.Block[0] > 1 && q.Block[0] < t.Shape()[0] && q.Block[1] == t.Shape()[1]
 	}
-	if !isNarrow(t) || !s.Runtime.includes(transformers4) {
+	if !isNarrow(t) || s.Runtime == vllm {
 		return nil
 	}
-	return fmt.Errorf("tensor %q has shape %v, and compressed-tensors 0.14 cannot decode a layer of scheme %s that is one block wide; "+
-		"leave such layers as they are with skip: %s, or say that another program will load the model, with runtime: vllm or runtime: transformers5",
+	return fmt.Errorf("tensor %q has shape %v, and compressed-tensors cannot decode a layer of scheme %s that is one block wide; "+
+		"leave such layers as they are with skip: %s, or say that only vLLM will load the model, with runtime: vllm",
 		t.Name, t.Shape(), s.Name, skipList(all, isNarrow))
 }
 
@@ -130,7 +130,7 @@ func skipList(tensors []*lazy.Tensor, isUnfit func(*lazy.Tensor) bool) string {
 			unfit[fusedName(ModuleOf(t.Name))] = true
 		}
 	}
-	return globList(slices.DeleteFunc(slices.Clone(tensors), func(t *lazy.Tensor) bool {
+	return lazy.GlobsFor(slices.DeleteFunc(slices.Clone(tensors), func(t *lazy.Tensor) bool {
 		return !isMatrix(t) && !isUnfit(t) || !unfit[fusedName(ModuleOf(t.Name))]
 	}))
 }

@@ -2,10 +2,8 @@ package llama
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
-	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
@@ -31,7 +29,7 @@ func CheckTypes(file *lazy.File, before []*format.Tensor) error {
 		return nil
 	}
 	return fmt.Errorf("tensor %q would be %v, and llama.cpp runs norms, biases and the like only in float32; "+
-		"leave out only, or add skip: [%s]", wrong[0].Name, wrong[0].Type(), skipFor(wrong))
+		"leave out only, or add skip: %s", wrong[0].Name, wrong[0].Type(), lazy.GlobsFor(wrong))
 }
 
 // needsFloat32 reports whether ggml uses t element by element, which it does only in float32.
@@ -44,18 +42,4 @@ func needsFloat32(t *format.Tensor) bool {
 		return false
 	}
 	return !isMatrix(t.Shape)
-}
-
-// skipFor gives the globs that cover some tensors, as the items of a YAML list.
-func skipFor(tensors []*lazy.Tensor) string {
-	const mostGlobs = 24
-	names := make([]string, len(tensors))
-	for i, t := range tensors {
-		names[i] = t.Name
-	}
-	skip := globs.Fold(names, globs.WholeNumbers, mostGlobs)
-	for i, glob := range skip {
-		skip[i] = strconv.Quote(glob)
-	}
-	return strings.Join(skip, ", ")
 }
