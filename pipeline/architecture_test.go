@@ -70,6 +70,9 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 		block + "mlp.experts.down_proj":   floatWeight(make([]float32, 512), 2, 2, 128),
 		block + "self_attn.o_proj.weight": floatWeight(make([]float32, 256), 2, 128),
 	})
+	w.putModel("bert", `{"model_type":"bert","vocab_size":2}`, weights{
+		"bert.embeddings.word_embeddings.weight": floatWeight([]float32{1, 2}, 2, 1), "cls.predictions.bias": floatWeight([]float32{1, 2}, 2),
+	})
 	w.putModel("narrow", `{"model_type":"llama"}`, weights{block + "mlp.down_proj.weight": floatWeight(make([]float32, 256*128), 256, 128)})
 
 	scheme := func(folder string, name stages.Scheme, only, skip string) *Pipeline {
@@ -81,6 +84,8 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 		p.Input.Tensors = []string{block + "*", "*embed*", "lm_head*"}
 		return p
 	}
+	withoutEmbeddings := w.pipeline("llama", "out/")
+	withoutEmbeddings.Input.Tensors = []string{"model.layers.*", "lm_head*"}
 	firstRow := func() *Pipeline {
 		return w.pipeline("llama", "out/", &stages.Slice{Index: ":1", Scope: only("*embed*", "lm_head*")})
 	}
@@ -112,6 +117,10 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 		"would have shape [1, 128], not [2, 128]": firstRow(),
 		"vocab_size would be 2":                   withConfig(firstRow(), `{"vocabsize":1}`),
 		"pad_token_id is 1":                       withConfig(firstRow(), `{"vocab_size":1}`),
+		"tie_word_embeddings cannot be false":     withConfig(w.pipeline("gpt2", "out/"), `{"tie_word_embeddings":false}`),
+		`would lack tensor "model.embed_tokens.`:  withConfig(withoutEmbeddings, `{}`),
+		`"cls.predictions.bias" would have 2`:     withConfig(w.pipeline("bert", "out/", &stages.Slice{Index: ":1", Scope: only("*embed*")}), `{"vocab_size":1}`),
+		"would undo scheme fp8-dynamic":           w.pipeline("llama", "out/", byScheme("fp8-dynamic"), toHalf()),
 		"sets dtype itself":                       withConfig(firstRow(), `{"dtype":"float16"}`),
 		"this output has none":                    withConfig(w.pipeline("llama", "out.safetensors"), `{"a":1}`),
 	} {
@@ -123,6 +132,53 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 	w.run(w.pipeline("moe", "out/", &stages.Quantize{Scheme: "w8a8", Runtime: "vllm"}), Options{})
 	w.run(withConfig(firstRow(), `{"vocab_size":1,"pad_token_id":null}`), Options{})
 	w.hasConfig("out", `{"model_type":"llama","vocab_size":1,"pad_token_id":null,"num_hidden_layers":2,`)
+}
+
+func TestTheConfigServesEveryWayToLoad(t *testing.T) {
+	w := newWorkshop(t)
+	w.putLayers("whisper", `{"model_type":"whisper"}`, "model.encoder.layers.0.fc1", "model.decoder.embed_tokens")
+	w.run(w.pipeline("whisper", "out/", byScheme("fp8-dynamic")), Options{})
+	w.hasConfig("out", `"run_compressed":false`)
+	w.hasConfig("out", `"dtype":"float32"`)
+
+	w.putLayers("clip", `{"model_type":"clip","text_config":{"a":1}}`, "text_model.encoder.layers.0.mlp.fc1", "text_projection")
+	w.run(w.pipeline("clip", "out/", byScheme("fp8-dynamic")), Options{})
+	w.hasConfig("out", `"text_config":{"a":1,"quantization_config":{`)
+	w.run(w.pipeline("out", "back/", &stages.Dequantize{}), Options{})
+	w.hasConfig("back", `{"model_type":"clip","text_config":{"a":1},"dtype":"float32"}`)
+
+	w.putLayers("new", `{"model_type":"mine"}`, "base.blocks.0.up", "base.blocks.1.up")
+	w.run(w.pipeline("new", "out/", allByScheme("w8a8")), Options{})
+	w.hasConfig("out", `"targets":["re:base\\.blocks\\.\\d+\\.up$","re:blocks\\.\\d+\\.up$"]`)
+}
+
+func TestMistralsOwnFolder(t *testing.T) {
+	w := newWorkshop(t)
+	w.put("in/params.json", []byte(`{"dim":1,"quantization":{"qformat_weight":"fp8_e4m3"}}`))
+	w.put("in/tekken.json", []byte("words"))
+	w.putWeights("in/consolidated.safetensors", weights{
+		"wq.weight": rawWeight("F8_E4M3", []byte{0x7e}, 1, 1), "wq.qscale_weight": floatWeight([]float32{1.0 / 1024}, 1),
+	})
+	w.run(w.pipeline("in", "out/", &stages.Dequantize{}), Options{})
+	files := w.files("out")
+	w.put("plain/model.safetensors", files["consolidated.safetensors"])
+	w.holdsModel("plain", weights{"wq.weight": floatWeight([]float32{0.4375}, 1, 1)})
+	if params := string(files["params.json"]); params != "{\n  \"dim\": 1\n}\n" || string(files["tekken.json"]) != "words" {
+		t.Errorf("params.json is %q, and tekken.json %q", params, files["tekken.json"])
+	}
+}
+
+func TestScaledCodesKeepTheirFlag(t *testing.T) {
+	w := newWorkshop(t)
+	w.putWeights("in.safetensors", weights{
+		"m.l.weight": rawWeight("F8_E4M3", []byte{0x7e}, 1, 1), "m.l.scale_weight": floatWeight([]float32{2}, 1),
+		"scaled_fp8": rawWeight("F8_E4M3", nil, 0),
+	})
+	p := w.pipeline("in.safetensors", "out.safetensors")
+	p.Input.Tensors = []string{"m.*"}
+	if _, err := p.Plan(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), `"scaled_fp8" says`) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestSettingsAreMergedIntoNestedConfigs(t *testing.T) {

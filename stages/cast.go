@@ -25,7 +25,7 @@ type Cast struct {
 func (*Cast) Name() string { return "cast" }
 
 func (c *Cast) define() (runner.Definition, error) {
-	return runner.Definition{Apply: c.apply, Prefers: c.prefers, Preferred: "floats", Spares: c.spares, ReadsOnce: true}, c.check()
+	return runner.Definition{Apply: c.applyAlone, Prefers: c.prefers, Preferred: "floats", Spares: c.spares, ReadsOnce: true}, c.check()
 }
 
 func (c *Cast) check() error {
@@ -52,6 +52,14 @@ func (c *Cast) spares(file *lazy.File, t *lazy.Tensor) string {
 			"to cast them too, give only: '*'"
 	}
 	return ""
+}
+
+// applyAlone is apply for a cast that is a stage, and not a part of dequantize.
+func (c *Cast) applyAlone(step *runner.Step, t *lazy.Tensor) error {
+	if t.HasNewLayout() && t.Type().IsFloat() {
+		return fmt.Errorf("it would undo scheme %s; put the cast before quantize, or use dequantize to get the rounded values", t.Quant.Scheme)
+	}
+	return c.apply(step, t)
 }
 
 func (c *Cast) apply(step *runner.Step, t *lazy.Tensor) error {

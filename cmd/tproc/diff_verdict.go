@@ -43,6 +43,9 @@ func snrVerdict(differences *analysis.Differences, minSNR float64) string {
 	if slices.ContainsFunc(differences.Tensors, func(c *analysis.Comparison) bool { return c.Fails && !c.InSNR }) {
 		faults = append(faults, "what the SNR leaves out must be equal")
 	}
+	if !differences.LowSNR && slices.ContainsFunc(differences.Tensors, func(c *analysis.Comparison) bool { return c.Fails && c.IsLost() }) {
+		faults = append(faults, "no tensor may have an SNR of 0 dB or less")
+	}
 	switch {
 	case !differences.LowSNR:
 	case math.IsNaN(float64(*differences.SNR)):

@@ -28,7 +28,7 @@ func (g Gate) toleranceFor(x, y entry) Tolerance {
 func (g Gate) judge(d *Differences) error {
 	bySNRAlone := g.MinSNR != nil && g.Tolerance == nil
 	for _, c := range d.Tensors {
-		excused := bySNRAlone && c.InSNR && isFinite(float64(c.Max))
+		excused := bySNRAlone && c.InSNR && isFinite(float64(c.Max)) && !c.IsLost()
 		c.Fails = !c.Equal && !excused
 	}
 	switch {

@@ -22,6 +22,12 @@ func (e entry) isSignal() bool {
 	return e.tensor.Type().IsFloat() || e.tensor.Quantized()
 }
 
+// IsLost reports whether the error is as large as the values, as when they were zeroed. Other tensors must not hide that.
+func (c *Comparison) IsLost() bool { return c.InSNR && c.SNR <= 0 }
+
+// isUnchangedScalar is true of a constant such as GPT-J's masked_bias of -1e9, which would swamp the weights.
+func (c *Comparison) isUnchangedScalar() bool { return c.Count == 1 && c.Max == 0 }
+
 // leastNormal is the least float64 that has all its digits.
 const leastNormal = 0x1p-1022
 
@@ -37,7 +43,9 @@ func overallSNR(comparisons []*Comparison) *Float {
 		if !c.InSNR {
 			continue
 		}
-		signal.add(c.power.signal, float64(c.power.count))
+		if !c.isUnchangedScalar() {
+			signal.add(c.power.signal, float64(c.power.count))
+		}
 		noise.add(c.power.noise, float64(c.power.count))
 		count += c.power.count
 		largest = max(largest, c.Max)

@@ -20,6 +20,9 @@ func keepLoadable(g *Group, f *format.Format) error {
 	if !g.Source.Files[0].Format.Checkpoints {
 		return nil
 	}
+	if err := hf.CheckFlags(before, g.Tensors, f); err != nil {
+		return errs.InvalidIn(g.Name(), err)
+	}
 	g.Header.Metadata = hf.UpdateMetadata(g.Header.Metadata, before, g.Tensors, f)
 	flags := hf.FalseFlags(before, g.Tensors, f)
 	g.Tensors = slices.DeleteFunc(g.Tensors, func(t *lazy.Tensor) bool { return slices.Contains(flags, t) })

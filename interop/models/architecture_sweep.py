@@ -5,6 +5,7 @@ Where a refusal says what to type, that is tried too. $TPROC is the program.
 """
 
 import argparse
+import contextlib
 import json
 import math
 import os
@@ -72,13 +73,13 @@ def advice(refusal: str, options: Options) -> Options | None:
 
 
 def sizes(folder: Path) -> dict[str, int]:
-    """Count the values of each tensor of rank 2 or more."""
+    """Count the values of each matrix, and of each stack of experts."""
     counts = {}
     for file in folder.glob("*.safetensors"):
         with safe_open(file, "pt") as opened:
             for name in opened.keys():  # noqa: SIM118
                 shape = opened.get_slice(name).get_shape()
-                if len(shape) >= 2:
+                if len(shape) == 2 or (len(shape) == 3 and re.search("expert|_linear", name)):
                     counts[name] = math.prod(shape)
     return counts
 
@@ -93,7 +94,10 @@ class Case:
         if not source.exists():
             tiny.build(architecture).save_pretrained(source)
         model = tiny.load(self.kind, source)
-        self.base = type(model.base_model)
+        self.other_classes = [type(model.base_model)]
+        if text_type := getattr(getattr(model.config, "text_config", None), "model_type", None):
+            with contextlib.suppress(StopIteration, AttributeError):  # it has no class of its own
+                self.other_classes.append(tiny.model_class(text_type))
         self.want = tiny.outputs(model)
         if tiny.error(tiny.outputs(model), self.want) != 0:
             raise ValueError("its outputs are not finite, or change from run to run")
@@ -110,31 +114,38 @@ class Case:
 
     def quantized_share(self) -> float:
         counts = {name: count for name, count in sizes(self.source).items() if "#." in pattern(name)}
+        counts = {name: count for name, count in counts.items() if "embed" not in name}
         counts = {name: count for name, count in counts.items() if not TOWER.search(name)} or counts
         after = sizes(self.codes)
         plain = sum(count for name, count in counts.items() if name in after and f"{name}_scale" not in after)
         return 1 - plain / sum(counts.values())
 
+    def weights_error(self) -> float:
+        got, want = (tiny.load(self.kind, folder).state_dict() for folder in (self.back, self.source))
+        return max(tiny.error(got[name].float(), value.float()) for name, value in want.items() if not got[name].equal(value))
+
     def check(self, scheme: str, is_default: bool) -> None:
         if refusal := convert(self.codes, self.back, "--dequantize", "bfloat16"):
             raise ValueError(f"dequantizing is refused: {refusal}")
         back = tiny.outputs(tiny.load(self.kind, self.back))
-        errors = tiny.error(back, self.want), tiny.error(tiny.outputs(tiny.load(self.kind, self.codes)), back)
-        for what, error, most in zip(("dequantized", "quantized"), errors, TOLERANCES[scheme], strict=True):
-            if not error < most:
-                raise ValueError(f"the {what} outputs are off by {error:.2f}")
+        most_from_weights, most_from_activations = TOLERANCES[scheme]
+        # Some random models magnify any rounding. For those, the weights themselves must be close.
+        if not tiny.error(back, self.want) < most_from_weights and not self.weights_error() < most_from_weights / 4:
+            raise ValueError(f"the dequantized outputs are off by {tiny.error(back, self.want):.2f}")
+        if not (error := tiny.error(tiny.outputs(tiny.load(self.kind, self.codes)), back)) < most_from_activations:
+            raise ValueError(f"the quantized outputs are off by {error:.2f}")
         if is_default and (share := self.quantized_share()) < LEAST_QUANTIZED:
             raise ValueError(f"only {share:.0%} of the blocks is quantized")
 
-    def check_base_model(self) -> None:
-        """Load the output without its head, as sentence-transformers does, where the plain model loads so."""
+    def check_other_class(self, kind: tiny.ModelClass) -> None:
+        """Load the output without its head, or without its towers, if the plain model loads so."""
         try:
-            want = tiny.outputs(tiny.load(self.base, self.back, other_head=True))
+            want = tiny.outputs(tiny.load(kind, self.back, other_head=True))
         except Exception:
             return
-        error = tiny.error(tiny.outputs(tiny.load(self.base, self.codes, other_head=True)), want)
+        error = tiny.error(tiny.outputs(tiny.load(kind, self.codes, other_head=True)), want)
         if not error < 0.25:
-            raise ValueError(f"the outputs of the base model are off by {error:.2f}")
+            raise ValueError(f"the outputs of {kind.__name__} are off by {error:.2f}")
 
     def run(self, scheme: str, selection: str, options: Options) -> Result:
         outcome, detail = "accepted", ""
@@ -144,8 +155,8 @@ class Case:
                 refusal = convert(self.source, self.codes, "--quantize", json.dumps({"scheme": scheme} | (attempt or {})))
                 if not refusal:
                     self.check(scheme, selection == "default" and outcome == "accepted")
-                    if selection == "skip":
-                        self.check_base_model()
+                    for kind in self.other_classes if selection == "skip" else []:
+                        self.check_other_class(kind)
                     return Result(self.architecture, scheme, selection, outcome, detail)
                 outcome, detail = "advised", detail or refusal
                 if not (attempt := advice(refusal, attempt or {})):

@@ -130,21 +130,24 @@ class Merger:
         return {self.first.get(name, name) for name in names} | {alias for name in self.renumbered for alias in self.groups[name]}
 
     def row(self) -> Row:
-        layers = defaultdict(list)
+        by_kind = defaultdict(list)
         for name in self.kinds:
-            layers[self.kind(name)].append(name)
+            by_kind[self.kind(name)].append(name)
         found = (stack for each in self.seen.values() for stack in each["stacks"])
-        stacks = {(pattern(name), tuple(parts), replaced) for name, parts, replaced in found}
-        oldest = next(iter(self.seen.values()))
+        stacks = {(pattern(name), tuple(layers), replaced) for name, layers, replaced in found}
+        parts: dict[str, set[str]] = defaultdict(set)
+        for key, model_type in (part for each in self.seen.values() for part in each["parts"].items()):
+            parts[key].add(model_type)
         row = {
-            "parts": {key: part for key, part in oldest["parts"].items() if not (self.towers and TOWER.search(key))},
-            "layers": {kind: grouped(names) for kind, names in sorted(layers.items())},
+            "parts": {key: sorted(types) for key, types in parts.items() if not (self.towers and TOWER.search(key))},
+            "layers": {kind: grouped(names) for kind, names in sorted(by_kind.items())},
             "towers": sorted(map(str, self.towers)),
             "renames": shortest_rules({name: self.groups[name] for name in self.kinds if name not in self.renumbered}),
             "unstored": grouped(self.unstored()),
             "float32": grouped(pattern(name) for each in self.seen.values() for name in each["float32"]),
-            "stacks": [{"tensor": name, "parts": parts, "replaced": replaced} for name, parts, replaced in sorted(stacks)],
+            "stacks": [{"tensor": name, "parts": layers, "replaced": replaced} for name, layers, replaced in sorted(stacks)],
             "limits": self.limits(),
+            "runsInParts": any(each["runs_in_parts"] for each in self.seen.values()),
         }
         return {key: value for key, value in row.items() if value}
 

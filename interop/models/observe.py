@@ -28,6 +28,7 @@ class Observation:
 
     prefix: str  # of the base model's names, in a class that has a head
     parts: dict[str, str]  # the model type of each nested config
+    runs_in_parts: bool
     kinds: list[tuple[str, str]] = field(default_factory=list)  # a layer, and what it is
     renames: list[tuple[str, str]] = field(default_factory=list)  # a layer, and another name of it
     limits: list[tuple[str, str, str]] = field(default_factory=list)  # a pattern, a scheme, and the state that does not load
@@ -47,6 +48,7 @@ class Observation:
         for name, layer in probe.layers.items():
             self.kinds.append((name, layer.kind))
             self.renames += [(name, layer.loaded)] if layer.loaded else []
+        self.renames += text_names(probe)
         loading = Loading(probe.model)
         for key in probe.weights:
             name = loading.rename(key)[0]
@@ -62,6 +64,20 @@ class Observation:
         self.unstored += probe.linears - {layer.loaded for layer in probe.layers.values()}
         for scheme in LAYOUTS:
             self.limits += [(name, scheme, state) for state, names in probe.limits(scheme).items() for name in names]
+
+
+def text_names(probe: Probe) -> list[tuple[str, str]]:
+    """Give the names that layers have if only the text model is loaded, with its head and without."""
+    text = getattr(probe.model.config, "text_config", None)
+    paths = [name for name, module in probe.model.named_modules() if name and text and getattr(module, "config", None) is text]
+    if not paths:
+        return []
+    pairs = []
+    for name, layer in probe.layers.items():
+        if layer.loaded.startswith(f"{paths[0]}."):
+            inner = layer.loaded.removeprefix(f"{paths[0]}.").removeprefix("model.")
+            pairs += [(name, inner)] if layer.kind in ("head", "tied") else [(name, inner), (name, f"model.{inner}")]
+    return pairs
 
 
 def is_kept_in_float32(model: tiny.Model, name: str) -> bool:
@@ -119,7 +135,7 @@ def observe(architecture: str, older: list[str]) -> Observation:
     main = tiny.skeleton(kind, architecture)
     settings = main.config.to_dict()
     parts = {key: part["model_type"] for key, part in settings.items() if isinstance(part, dict) and part.get("model_type")}
-    seen = Observation(main.base_model_prefix, parts)
+    seen = Observation(main.base_model_prefix, parts, tiny.runs_in_parts(main))
     with tempfile.TemporaryDirectory() as scratch:
         known = matrices(probe(None).model)
         for changes in variants(tiny_settings(architecture)):

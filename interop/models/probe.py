@@ -125,7 +125,8 @@ class Probe:
         ignore = sorted(self.linears - {self.layers[name].loaded for name in chosen})
         (self.folder / "model.safetensors").unlink()  # the first model may still map it
         save_file(weights, self.folder / "model.safetensors", {"format": "pt"})
-        config = self.config | {"quantization_config": quantization_config(scheme, ignore)}
+        described = quantization_config(scheme, ignore) | ({"run_compressed": False} if tiny.runs_in_parts(self.model) else {})
+        config = self.config | {"quantization_config": described}
         (self.folder / "config.json").write_text(json.dumps(config))
         try:
             return tiny.error(tiny.outputs(tiny.load(type(self.model), self.folder)), self.want) < LAYOUTS[scheme][2]

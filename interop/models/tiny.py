@@ -139,9 +139,18 @@ def feature_size(config: Any) -> int:
     return getattr(config, "feature_projection_input_dim", getattr(config, "input_feat_per_channel", 80))
 
 
+def runs_in_parts(model: Model) -> bool:
+    """Report whether users call a part of the model by itself, as generate does with an encoder."""
+    return model.config.is_encoder_decoder or hasattr(model, "get_text_features")
+
+
 def outputs(model: Model) -> torch.Tensor:
+    given = inputs(model)
     with torch.no_grad():
-        result = model(**inputs(model))
+        # A part goes first, since a call of the whole may prepare the weights for it.
+        if model.config.is_encoder_decoder and model.can_generate():
+            model.get_encoder()(given[model.main_input_name])
+        result = model(**given)
     if "text_embeds" in result and "image_embeds" in result:
         return torch.cat([result["text_embeds"].flatten(), result["image_embeds"].flatten()]).float()
     values = (value for value in result.values() if torch.is_tensor(value) and value.is_floating_point())

@@ -79,7 +79,7 @@ func findFolder(ctx context.Context, f *inputs.Finder, given string) ([]inputs.M
 	index, whole := folder+hf.IndexName, folder+hf.WeightsName
 	isPlainModel := isFile[hf.IndexName] || isFile[hf.ConfigName] && isFile[hf.WeightsName]
 	kinds := slices.DeleteFunc(slices.Clone(hf.Kinds), func(k hf.Kind) bool {
-		return !isFile[k.Marker] || isPlainModel && k.Marker == hf.ConfigName
+		return !isFile[k.Marker] || isPlainModel && k.Yields
 	})
 	if matches := findKind(ctx, f, given, folder, kinds); matches != nil {
 		return matches, nil

@@ -130,6 +130,10 @@ func (c *Config) weights() (all []arguments) {
 	return all
 }
 
+func (c *Config) hasType() bool {
+	return get[string](c.root, "dtype") != "" || get[string](c.root, "torch_dtype") != ""
+}
+
 // withType sets dtype, or torch_dtype, in the config and in each nested config that has one.
 func (c *Config) withType(t tensor.Type) *Config {
 	keys := []string{"dtype", "torch_dtype"}
@@ -234,8 +238,17 @@ type arguments struct {
 	Block     tensor.Shape `json:"block_structure,omitempty"`
 }
 
-// withScheme replaces the quantization with a scheme that applies to the targets, except for the modules in ignore.
-func (c *Config) withScheme(s Scheme, targets, ignore []string) *Config {
+// withQuantization replaces the quantization. A text model that is loaded by itself sees only its own part of the config.
+func (c *Config) withQuantization(described object) *Config {
+	root := c.plain().root
+	if text := get[object](root, textKey); len(text) > 0 {
+		root = root.with(textKey, encode(text.with(quantizationKey, encode(described))))
+	}
+	return c.edited(root.with(quantizationKey, encode(described)))
+}
+
+// describe gives the quantization_config of a scheme that applies to the targets, except for the modules in ignore.
+func (s Scheme) describe(targets, ignore []string) object {
 	weights := arguments{Bits: s.Code.Bits(), Type: "int", Symmetric: true, Strategy: "channel"}
 	if s.Code.IsFloat() {
 		weights.Type = "float"
@@ -263,11 +276,11 @@ func (c *Config) withScheme(s Scheme, targets, ignore []string) *Config {
 		{"weights", encode(weights)},
 		{"input_activations", encode(activations)},
 	}
-	return c.edited(c.plain().root.with(quantizationKey, encode(object{
+	return object{
 		{"quant_method", encode(compressedTensors)},
 		{"format", encode(layout)},
 		{"quantization_status", encode("compressed")},
 		{"ignore", encode(append([]string{}, ignore...))},
 		{"config_groups", encode(object{{"group_0", encode(group)}})},
-	})))
+	}
 }

@@ -22,6 +22,8 @@ const (
 	PipelineIndexName = "model_index.json"
 	ModulesName       = "modules.json"
 	AdapterConfigName = "adapter_config.json"
+
+	mistralSettingsName = "params.json"
 )
 
 const safetensorsExtension = ".safetensors"

@@ -14,6 +14,8 @@ import (
 type Kind struct {
 	// Marker names the file at the top that a folder of this kind has.
 	Marker string
+	// Yields is set if a plain transformers model in the same folder goes first.
+	Yields bool
 	// loader, if set, is one whose weights lie beside the marker.
 	loader *Loader
 	// components, if set, reads from the marker which subfolders are loaded. It reports false for JSON of another shape.
@@ -25,8 +27,9 @@ var Kinds = []Kind{
 	{Marker: PipelineIndexName, components: pipelineComponents},
 	{Marker: ModulesName, components: moduleFolders},
 	{Marker: AdapterConfigName, loader: PEFT},
-	{Marker: ConfigName, loader: Diffusers},
-	{Marker: ConfigName, loader: Transformers}, // with only variants, such as model.fp16.safetensors
+	{Marker: ConfigName, Yields: true, loader: Diffusers},
+	{Marker: ConfigName, Yields: true, loader: Transformers}, // with only variants, such as model.fp16.safetensors
+	{Marker: mistralSettingsName, Yields: true, loader: Mistral},
 }
 
 // Survey sorts the files of a folder that has the kind's marker. It returns nil if the folder is of another kind after all.

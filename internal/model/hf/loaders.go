@@ -50,6 +50,9 @@ var (
 	}
 	PEFT = &Loader{Name: "PEFT", stem: "adapter_model", pickleStem: "adapter_model", Settings: AdapterConfigName, Schemes: SchemeRefused}
 
+	// Mistral is that company's own layout, which vLLM reads too.
+	Mistral = &Loader{Name: "mistral-inference", stem: "consolidated", Settings: mistralSettingsName, Schemes: SchemeRefused}
+
 	// module is one such as Dense. It has the file names of transformers, but passes each key of its config to a constructor.
 	module = &Loader{Name: "sentence-transformers", Schemes: SchemePassesOver}
 	// standalone is for weights that are loaded by their path, such as a whole pipeline in one file.
@@ -63,7 +66,7 @@ func LoaderOf(name string) *Loader {
 	extension := path.Ext(base)
 	// Pickles are numbered as safetensors are.
 	stem, _ := cutVariant(WholeName(strings.TrimSuffix(base, extension) + safetensorsExtension))
-	for _, l := range []*Loader{Transformers, Diffusers, PEFT} {
+	for _, l := range []*Loader{Transformers, Diffusers, PEFT, Mistral} {
 		if stem == l.stem && extension == safetensorsExtension || stem == l.pickleStem && extension == ".bin" {
 			return l
 		}

@@ -21,7 +21,7 @@ type markerFile struct {
 
 var markerFiles = []markerFile{
 	{name: "hf_quant_config.json", isDecoded: isModelOptFP8},
-	{name: "params.json", keys: []string{"quantization", quantizationKey}, isDecoded: isMistralFP8},
+	{name: mistralSettingsName, keys: []string{"quantization", quantizationKey}, isDecoded: isMistralFP8},
 	{name: "quantize_config.json"},     // GPTQ
 	{name: "quant_config.json"},        // AWQ
 	{name: "quantization_config.json"}, // several tools

@@ -93,6 +93,17 @@ func UpdateMetadata(metadata []format.Pair, before []*format.Tensor, after []*la
 	return metadata
 }
 
+// CheckFlags refuses to write codes without the tensor that tells their loader that they have scales.
+// Its arguments are those of UpdateMetadata.
+func CheckFlags(before []*format.Tensor, after []*lazy.Tensor, out *format.Format) error {
+	flag := slices.IndexFunc(before, isScaledFP8Flag)
+	isFlag := func(t *lazy.Tensor) bool { return isScaledFP8Flag(&format.Tensor{Name: t.Name}) }
+	if flag < 0 || slices.ContainsFunc(after, isFlag) || !slices.ContainsFunc(after, func(t *lazy.Tensor) bool { return staysCodes(t, out) }) {
+		return nil
+	}
+	return fmt.Errorf("tensor %q says that the weights have scales, and would be left out; keep it too, or dequantize", before[flag].Name)
+}
+
 // FalseFlags lists the tensors that only say that others have scales, and would be false after the stages.
 // Its arguments are those of UpdateMetadata.
 func FalseFlags(before []*format.Tensor, after []*lazy.Tensor, out *format.Format) (flags []*lazy.Tensor) {

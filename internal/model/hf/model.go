@@ -52,11 +52,11 @@ func ModelOf(file *lazy.File) *Model {
 func hasParts(a *architecture, parts []part) bool {
 	return !slices.ContainsFunc(parts, func(p part) bool {
 		usual, matters := a.Parts[p.key]
-		if !matters || usual == p.modelType {
-			return false
+		rows := architecturesOf(p.modelType)
+		isAlike := func(other string) bool {
+			return other == p.modelType || len(rows) > 0 && slices.Equal(rows, architecturesOf(other))
 		}
-		rows := architecturesOf(usual)
-		return len(rows) == 0 || !slices.Equal(rows, architecturesOf(p.modelType))
+		return matters && !slices.ContainsFunc(usual, isAlike)
 	})
 }
 
@@ -65,12 +65,14 @@ func (m *Model) layerOf(pattern string) *layer {
 	if m.known {
 		return m.layers[pattern]
 	}
+	// Of what the parts and the whole say, anything that keeps the layer plain counts.
+	found := m.layers[pattern]
 	for _, part := range m.parts {
-		if found := part.layerEnding(pattern); found != nil {
-			return found
+		if found == nil || obstacles[found.kind] == "" && found.limits == nil {
+			found = cmp.Or(part.layerEnding(pattern), found)
 		}
 	}
-	if found := m.layers[pattern]; found != nil {
+	if found != nil {
 		return found
 	}
 	if kind, found := usualKinds()[lastOf(pattern)]; found {
@@ -98,6 +100,28 @@ func isMatrix(t *lazy.Tensor) bool {
 
 // mayBeLinear reports whether a loader may expect t to be quantized, unless the config lists it as ignored.
 func (m *Model) mayBeLinear(t *lazy.Tensor) bool { return isMatrix(t) && !m.is(t, embeddingKind) }
+
+// runsInParts is the table's RunsInParts, also for an unknown model.
+func (m *Model) runsInParts() bool {
+	return m.RunsInParts || get[bool](m.config.keys(), "is_encoder_decoder")
+}
+
+// learnPrefix is for a model that is not in the table. If all its blocks lie in one module, that is its base model,
+// which can be loaded by itself. The layers then lack the first component of their names.
+func (m *Model) learnPrefix(tensors []*lazy.Tensor) {
+	prefixes := map[string]bool{}
+	for _, t := range tensors {
+		if pattern, _ := patternOf(t.Name); isInBlock(pattern) {
+			first, rest, _ := strings.Cut(pattern, ".")
+			prefixes[first] = !strings.HasPrefix(rest, "#")
+		}
+	}
+	for prefix, holdsLists := range prefixes {
+		if m.Types == nil && len(prefixes) == 1 && holdsLists {
+			m.Renames = [][2]string{{prefix + ".", ""}}
+		}
+	}
+}
 
 // describe names the architecture for a message.
 func (m *Model) describe() string {

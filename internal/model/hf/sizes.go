@@ -40,8 +40,11 @@ func (m *Model) checkVocabulary(oldSize int64, before, after sizes) error {
 				name, after.rows[name], path, size)
 		}
 	}
-	if id := get[int64](keys, "pad_token_id"); size < oldSize && id >= size {
-		return fmt.Errorf("the config's %spad_token_id is %d, past the new vocab_size; set it too", path, id)
+	// The model looks these tokens up in its embeddings by itself.
+	for _, key := range []string{"pad_token_id", "image_token_id", "image_token_index"} {
+		if id := max(get[int64](keys, key), get[int64](m.config.keys(), key)); size <= id && id < oldSize {
+			return fmt.Errorf("the config's %s is %d, past the new vocab_size; set it too", key, id)
+		}
 	}
 	return nil
 }
@@ -60,7 +63,7 @@ func (m *Model) checkBlocks(count int64) error {
 
 // sizes is what the tensors of a model show of its config.
 type sizes struct {
-	rows    map[string]int64           // of each embedding and head
+	rows    map[string]int64           // of each embedding, head and bias
 	numbers map[string]map[string]bool // of the blocks in each list of them, except in towers
 }
 
@@ -69,11 +72,18 @@ func (s *sizes) add(m *Model, name string, shape tensor.Shape) {
 		s.rows = map[string]int64{}
 		s.numbers = map[string]map[string]bool{}
 	}
-	layer := m.layerOfTensor(name)
-	if layer == nil || len(shape) != 2 || m.towerOf(name) != "" {
+	pattern, numbers := patternOf(name)
+	if m.towerOf(name) != "" {
 		return
 	}
-	pattern, numbers := patternOf(name)
+	if strings.HasSuffix(name, "bias") && !isInBlock(pattern) {
+		s.rows[name] = shape.Count() // that of a head has an entry for each token
+		return
+	}
+	layer := m.layerOfTensor(name)
+	if layer == nil || len(shape) != 2 {
+		return
+	}
 	if isInBlock(pattern) {
 		list, _, _ := strings.Cut(pattern, "#")
 		if s.numbers[list] == nil {

@@ -1,8 +1,11 @@
 package hf
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
@@ -23,11 +26,59 @@ func (m *Model) checkStructure(old *Config, change Change) error {
 	if err := checkPlainTypes(change); err != nil {
 		return err
 	}
-	if change.Settings != nil {
-		return m.checkSizes(old, change)
+	if change.Settings != nil && old != nil {
+		return cmp.Or(m.checkSizes(old, change), m.checkTying(old, change.After), m.checkLosses(old, change))
+	}
+	advice := configAdvice
+	if old == nil {
+		advice = "write to a .safetensors file, and change its settings to fit"
 	}
 	if what := m.difference(change); what != "" {
-		return fmt.Errorf("%s, so the folder would not load; %s", what, configAdvice)
+		return fmt.Errorf("%s, so the folder would not load; %s", what, advice)
+	}
+	return nil
+}
+
+// checkTying refuses settings that untie a head that has no tensor, or tie one that is quantized.
+func (m *Model) checkTying(old *Config, tensors []*lazy.Tensor) error {
+	if !m.known || m.Layers[headKind] == nil || old.mayTieHead() == m.config.mayTieHead() {
+		return nil
+	}
+	head := slices.IndexFunc(tensors, func(t *lazy.Tensor) bool { return isMatrix(t) && m.is(t, headKind) })
+	switch {
+	case !m.config.mayTieHead() && head < 0:
+		return errors.New("config: the model has no tensor for its head, so tie_word_embeddings cannot be false")
+	case m.config.mayTieHead() && head >= 0 && tensors[head].Quantized():
+		return fmt.Errorf("config: tensor %q is quantized, so tie_word_embeddings cannot be true; dequantize it", tensors[head].Name)
+	}
+	return nil
+}
+
+// checkLosses refuses to drop a weight outside the blocks, such as the final norm, which no size in a config can remove.
+// Settings that name another class may do without it.
+func (m *Model) checkLosses(old *Config, change Change) error {
+	classesOf := func(c *Config) []string { return append(get[[]string](c.keys(), "architectures"), c.modelType()) }
+	if !m.known || !slices.Equal(classesOf(old), classesOf(m.config)) {
+		return nil
+	}
+	kept, holders := map[string]bool{}, map[string]bool{}
+	for _, t := range change.After {
+		pattern, _ := patternOf(t.Name)
+		kept[t.Name] = true
+		if list, _, inBlock := strings.Cut(pattern, ".#."); inBlock {
+			holders[ModuleOf(list)] = true
+		}
+	}
+	for _, t := range change.Before {
+		pattern, _ := patternOf(t.Name)
+		module, isWeight := strings.CutSuffix(t.Name, ".weight")
+		layer := m.layerOfTensor(t.Name)
+		isNeededHead := layer != nil && layer.kind == headKind && !m.config.mayTieHead() && len(holders) > 0
+		isRenamed := layer != nil && slices.ContainsFunc(layer.names, func(name string) bool { return kept[name+".weight"] })
+		if isWeight && !kept[t.Name] && !isRenamed && !isInBlock(pattern) && (isNeededHead || holders[ModuleOf(module)]) {
+			return fmt.Errorf("the model would lack tensor %q; keep it, or give the class that does without it as config: {architectures: [NAME]}",
+				t.Name)
+		}
 	}
 	return nil
 }

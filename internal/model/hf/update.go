@@ -91,6 +91,8 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 			made = t
 		}
 	}
+	// Without a dtype, transformers takes that of the first float tensor, which may now be codes.
+	retyped = retyped || made != nil && !config.hasType()
 	if usual := lazy.UsualFloat(after); retyped && !copyOnly && !usual.IsZero() {
 		config = config.withType(usual)
 	}
@@ -148,9 +150,15 @@ func (m *Model) withScheme(config *Config, tensors []*lazy.Tensor, scheme Scheme
 	if err := m.checkPlain(plain, tensors, scheme.Name, scheme.Runtime, true); err != nil {
 		return nil, err
 	}
+	m.learnPrefix(tensors)
 	ignore, err := m.ignoreList(plain, tensors)
 	ignore = sortedSet(append(ignore, m.unstoredList(tensors)...))
-	return config.withScheme(scheme, m.targets(tensors), ignore), err
+	described := scheme.describe(m.targets(tensors), ignore)
+	if m.runsInParts() {
+		// Otherwise transformers 5 decodes the weights only when the whole model is first called.
+		described = described.with("run_compressed", encode(false))
+	}
+	return config.withQuantization(described), err
 }
 
 // withPlainLayers gives the config of a model that stays quantized, except for some layers. Kept is one of the others, or nil.
