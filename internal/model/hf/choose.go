@@ -50,7 +50,7 @@ func (c *Choice) Prefers(t *lazy.Tensor) bool {
 
 // isFusedWithPlain reports whether vLLM would fuse t with a layer that the scheme leaves by default.
 func (c *Choice) isFusedWithPlain(t *lazy.Tensor) bool {
-	pattern, _ := patternOf(ModuleOf(t.Name))
+	pattern := patternOf(ModuleOf(t.Name))
 	parent := strings.TrimSuffix(pattern, lastOf(pattern))
 	return slices.ContainsFunc(fusedSetOf(pattern), func(last string) bool {
 		other := c.Model.layerOf(parent + last)
@@ -84,7 +84,7 @@ func (c *Choice) Check(selected []*lazy.Tensor, named bool) error {
 
 // isExpected reports whether t is one of the large tensors in a model's blocks, which a user expects a scheme to shrink.
 func (c *Choice) isExpected(t *lazy.Tensor) bool {
-	pattern, _ := patternOf(t.Name)
+	pattern := patternOf(t.Name)
 	layer := c.Model.layerOfTensor(t.Name)
 	switch {
 	case len(t.Shape()) < 2 || !isInBlock(pattern) || c.Model.towerOf(t.Name) != "":

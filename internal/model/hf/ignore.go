@@ -18,7 +18,7 @@ import (
 
 // moduleNames gives all the names of a tensor's module.
 func (m *Model) moduleNames(t *lazy.Tensor) []string {
-	pattern, numbers := patternOf(ModuleOf(t.Name))
+	pattern, numbers := patternOf(ModuleOf(t.Name)), numbersOf(t.Name)
 	names := slices.Clone(m.namesOf(pattern))
 	for i, name := range names {
 		names[i] = nameOf(name, numbers)
@@ -34,7 +34,7 @@ func (m *Model) targets(tensors []*lazy.Tensor) (targets []string) {
 	}
 	for _, t := range tensors {
 		if t.Quant != nil {
-			pattern, _ := patternOf(ModuleOf(t.Name))
+			pattern := patternOf(ModuleOf(t.Name))
 			for _, name := range m.namesOf(pattern) {
 				targets = append(targets, entryFor(name)) // the ignore list has the blocks in which it is plain
 			}
@@ -53,20 +53,18 @@ type quantizedModules struct {
 func (m *Model) findQuantized(tensors []*lazy.Tensor) quantizedModules {
 	q := quantizedModules{tensors: map[string]string{}, patterns: map[string]bool{}, holders: map[string]bool{}}
 	for _, t := range tensors {
-		if t.Quant == nil {
+		// There may be 100,000 layers of experts, and one stands for all those of its list.
+		if t.Quant == nil || q.holders[expertsOf(ModuleOf(t.Name))] {
 			continue
 		}
 		for _, name := range m.moduleNames(t) {
-			pattern, _ := patternOf(name)
-			q.patterns[pattern] = true
+			q.tensors[name] = t.Name
+			q.patterns[patternOf(name)] = true
 			q.holders[m.towerOf(name)] = true
 			q.holders[expertsOf(name)] = true
-			if expertsOf(name) == "" { // there may be 100,000, and none shares a name
-				q.tensors[name] = t.Name
-			}
+			delete(q.holders, "")
 		}
 	}
-	q.holders[""] = true
 	return q
 }
 
@@ -82,9 +80,9 @@ func (m *Model) ignoreList(plain, all []*lazy.Tensor) ([]string, error) {
 			}
 			// A whole tower or list of experts gets one entry, which holds whatever a loader calls the layers inside.
 			switch tower, experts := m.towerOf(name), expertsOf(name); {
-			case !quantized.holders[tower]:
+			case tower != "" && !quantized.holders[tower]:
 				name = `re:(.*\.)?` + regexp.QuoteMeta(tower) + `(\..*)?$`
-			case !quantized.holders[experts]:
+			case experts != "" && !quantized.holders[experts]:
 				name = `re:` + regexp.QuoteMeta(experts) + `(\..*)?$`
 			}
 			entries[name] = true

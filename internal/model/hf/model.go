@@ -83,7 +83,7 @@ func (m *Model) layerOf(pattern string) *layer {
 
 // layerOfTensor is layerOf for the name of a weight, or of stacked experts.
 func (m *Model) layerOfTensor(name string) *layer {
-	pattern, _ := patternOf(strings.TrimSuffix(name, ".weight"))
+	pattern := patternOf(strings.TrimSuffix(name, ".weight"))
 	return m.layerOf(pattern)
 }
 
@@ -111,7 +111,7 @@ func (m *Model) runsInParts() bool {
 func (m *Model) learnPrefix(tensors []*lazy.Tensor) {
 	prefixes := map[string]bool{}
 	for _, t := range tensors {
-		if pattern, _ := patternOf(t.Name); isInBlock(pattern) {
+		if pattern := patternOf(t.Name); isInBlock(pattern) {
 			first, rest, _ := strings.Cut(pattern, ".")
 			prefixes[first] = !strings.HasPrefix(rest, "#")
 		}
@@ -143,7 +143,7 @@ func KeepsFloat32(file *lazy.File, t *lazy.Tensor) bool {
 	if m.config == nil || t.Type() != tensor.Float32 {
 		return false
 	}
-	pattern, _ := patternOf(t.Name)
+	pattern := patternOf(t.Name)
 	// Many architectures that are not in the table are built on DeepSeek's router.
 	return m.float32[pattern] || lastOf(pattern) == "e_score_correction_bias"
 }

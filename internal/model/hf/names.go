@@ -5,20 +5,40 @@ import (
 	"strings"
 )
 
-// patternOf writes # for the numbers of layers and experts in a name, and gives those numbers.
-func patternOf(name string) (pattern string, numbers []string) {
-	components := strings.Split(name, ".")
-	for i, component := range components {
-		number := strings.TrimPrefix(component, "expert_")
-		if number != "" && strings.Trim(number, "0123456789") == "" {
-			numbers = append(numbers, number)
-			components[i] = strings.TrimSuffix(component, number) + "#"
-		}
+// numberIn gives the number of a layer or an expert that a component of a name holds, or "".
+func numberIn(component string) string {
+	number := strings.TrimPrefix(component, "expert_")
+	if strings.ContainsFunc(number, func(r rune) bool { return r < '0' || r > '9' }) {
+		return ""
 	}
-	return strings.Join(components, "."), numbers
+	return number
 }
 
-// nameOf is the inverse of patternOf.
+// patternOf writes # for the numbers in a name.
+func patternOf(name string) string {
+	var pattern strings.Builder
+	pattern.Grow(len(name) + 1)
+	for component := range strings.SplitSeq(name, ".") {
+		number := numberIn(component)
+		pattern.WriteString(strings.TrimSuffix(component, number))
+		if number != "" {
+			pattern.WriteByte('#')
+		}
+		pattern.WriteByte('.')
+	}
+	return strings.TrimSuffix(pattern.String(), ".")
+}
+
+func numbersOf(name string) (numbers []string) {
+	for component := range strings.SplitSeq(name, ".") {
+		if number := numberIn(component); number != "" {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+// nameOf puts numbers back into a pattern.
 func nameOf(pattern string, numbers []string) string {
 	for _, number := range numbers {
 		pattern = strings.Replace(pattern, "#", number, 1)
@@ -35,8 +55,7 @@ func lastOf(name string) string { return name[strings.LastIndexByte(name, '.')+1
 // expertsOf gives the module that lists the experts, for a layer of one expert. It is empty for any other layer.
 func expertsOf(module string) string {
 	expert := ModuleOf(module)
-	number, _ := patternOf(lastOf(expert))
-	if list := ModuleOf(expert); strings.HasSuffix(number, "#") && strings.HasSuffix(list, "experts") {
+	if list := ModuleOf(expert); numberIn(lastOf(expert)) != "" && strings.HasSuffix(list, "experts") {
 		return list
 	}
 	return ""

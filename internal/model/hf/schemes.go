@@ -142,9 +142,10 @@ func (s Scheme) Arithmetic(precision tensor.Type) kernels.QuantSpec {
 
 // SetLayout marks t, which has just been quantized, to be stored in the scheme's layout with scales of type precision.
 func (s Scheme) SetLayout(t *lazy.Tensor, precision tensor.Type) {
+	packed := s.packed // the function is kept for each tensor, and so must not hold a copy of all of s
 	arrays := func(t *lazy.Tensor) []lazy.StoredArray {
 		scale := lazy.StoredArray{Suffix: "_scale", Data: engine.Convert(t.Quant.Scale, precision)}
-		if !s.packed {
+		if !packed {
 			return []lazy.StoredArray{{Data: t.Data}, scale}
 		}
 		shape := engine.FromBytes(tensor.Int64, tensor.Shape{2}, tensor.AsBytes([]int64(t.Shape())))

@@ -72,7 +72,7 @@ func (s *sizes) add(m *Model, name string, shape tensor.Shape) {
 		s.rows = map[string]int64{}
 		s.numbers = map[string]map[string]bool{}
 	}
-	pattern, numbers := patternOf(name)
+	pattern := patternOf(name)
 	if m.towerOf(name) != "" {
 		return
 	}
@@ -89,7 +89,7 @@ func (s *sizes) add(m *Model, name string, shape tensor.Shape) {
 		if s.numbers[list] == nil {
 			s.numbers[list] = map[string]bool{}
 		}
-		s.numbers[list][numbers[0]] = true
+		s.numbers[list][numbersOf(name)[0]] = true
 	} else if layer.kind == headKind || layer.kind == embeddingKind && !strings.Contains(lastOf(ModuleOf(name)), "pos") {
 		s.rows[name] = shape[0]
 	}

@@ -47,7 +47,7 @@ func (m *Model) Unstack(file *format.File) {
 	}
 	var tensors []*format.Tensor
 	for _, t := range file.Tensors {
-		pattern, _ := patternOf(t.Name)
+		pattern := patternOf(t.Name)
 		if s, found := m.stacks[pattern]; found && m.canUnstack(s, t) {
 			tensors = append(tensors, s.views(t)...)
 		} else {
@@ -95,7 +95,7 @@ func (m *Model) stackOf(t *lazy.Tensor) (name string, found stack) {
 	}
 	for _, s := range m.Stacks {
 		name = experts + "." + lastOf(s.Tensor)
-		pattern, _ := patternOf(name)
+		pattern := patternOf(name)
 		if m.stacks[pattern].Replaced && slices.Contains(s.Parts, lastOf(ModuleOf(t.Name))) {
 			return name, s
 		}

@@ -63,14 +63,14 @@ func (m *Model) checkLosses(old *Config, change Change) error {
 	}
 	kept, holders := map[string]bool{}, map[string]bool{}
 	for _, t := range change.After {
-		pattern, _ := patternOf(t.Name)
+		pattern := patternOf(t.Name)
 		kept[t.Name] = true
 		if list, _, inBlock := strings.Cut(pattern, ".#."); inBlock {
 			holders[ModuleOf(list)] = true
 		}
 	}
 	for _, t := range change.Before {
-		pattern, _ := patternOf(t.Name)
+		pattern := patternOf(t.Name)
 		module, isWeight := strings.CutSuffix(t.Name, ".weight")
 		layer := m.layerOfTensor(t.Name)
 		isNeededHead := layer != nil && layer.kind == headKind && !m.config.mayTieHead() && len(holders) > 0
@@ -88,6 +88,13 @@ func isWeightType(t tensor.Type) bool { return t.IsFloat() && t.Size() > 1 }
 
 // checkPlainTypes refuses weights that were cast to float8 or to integers, which have no scales.
 func checkPlainTypes(change Change) error {
+	isSuspect := func(t *lazy.Tensor) bool {
+		canBeWeight := isWeightType(t.Type()) || t.Type().IsFloat() && change.Loader.widensFloat8
+		return t.Quant == nil && t.CopyOnly == "" && !canBeWeight
+	}
+	if !slices.ContainsFunc(change.After, isSuspect) {
+		return nil
+	}
 	had := map[tensor.Type]int{}
 	wasWeight := map[string]bool{}
 	for _, t := range change.Before {
@@ -97,7 +104,7 @@ func checkPlainTypes(change Change) error {
 		}
 	}
 	for _, t := range change.After {
-		if t.Quant != nil || t.CopyOnly != "" || isWeightType(t.Type()) || t.Type().IsFloat() && change.Loader.widensFloat8 {
+		if !isSuspect(t) {
 			continue
 		}
 		// A renamed tensor is known only by its type.
@@ -116,14 +123,21 @@ func checkPlainTypes(change Change) error {
 
 // shapeOf is the shape that the stages see for a tensor as it was read.
 func shapeOf(t *format.Tensor) tensor.Shape {
-	if t.Quant == nil {
+	switch {
+	case t.Quant == nil:
 		return t.Shape
+	case len(t.Quant.Shape) == 2:
+		return t.Quant.Shape
 	}
-	return Load(t, false).Shape()
+	return Load(t, false).Shape() // a layout may store its axes in another order
 }
 
 // difference describes the first tensor that a change drops, adds or reshapes, or renames to what no loader knows.
 func (m *Model) difference(change Change) string {
+	isSame := func(old *format.Tensor, t *lazy.Tensor) bool { return t.Name == old.Name && t.Shape().Equal(shapeOf(old)) }
+	if slices.EqualFunc(change.Before, change.After, isSame) {
+		return ""
+	}
 	unmatched := make(map[string]*lazy.Tensor, len(change.After))
 	for _, t := range change.After {
 		unmatched[t.Name] = t
