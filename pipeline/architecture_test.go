@@ -121,6 +121,7 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 		`would lack tensor "model.embed_tokens.`:  withConfig(withoutEmbeddings, `{}`),
 		`"cls.predictions.bias" would have 2`:     withConfig(w.pipeline("bert", "out/", &stages.Slice{Index: ":1", Scope: only("*embed*")}), `{"vocab_size":1}`),
 		"would undo scheme fp8-dynamic":           w.pipeline("llama", "out/", byScheme("fp8-dynamic"), toHalf()),
+		"would become text":                       withConfig(firstRow(), `{"vocab_size":"1"}`),
 		"sets dtype itself":                       withConfig(firstRow(), `{"dtype":"float16"}`),
 		"this output has none":                    withConfig(w.pipeline("llama", "out.safetensors"), `{"a":1}`),
 	} {

@@ -31,19 +31,27 @@ func (c *Config) withSettings(settings json.RawMessage) (*Config, error) {
 			}
 		}
 	}
-	return c.edited(merged(c.root, keys)), nil
+	root, err := merged(c.root, keys)
+	return c.edited(root), err
 }
 
-func merged(old, settings object) object {
+func merged(old, settings object) (object, error) {
 	for _, setting := range settings {
 		value := setting.value
+		if get[float64](old, setting.key) != 0 && value[0] == '"' {
+			return nil, fmt.Errorf("config: %q is a number in config.json, and would become text; leave out the quotes", setting.key)
+		}
 		// Only a nested config is merged. Any other object, such as id2label, is one value.
 		if inner := get[object](old, setting.key); isConfig(setting.key, inner) && value[0] == '{' {
-			value = encode(merged(inner, get[object](settings, setting.key)))
+			nested, err := merged(inner, get[object](settings, setting.key))
+			if err != nil {
+				return nil, err
+			}
+			value = encode(nested)
 		}
 		old = old.with(setting.key, value)
 	}
-	return old
+	return old, nil
 }
 
 // isConfig reports whether the value of a key is a nested config, such as text_config or decoder.
