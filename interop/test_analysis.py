@@ -110,5 +110,5 @@ def test_one_tensor_cannot_hide_the_loss_of_another(tmp_path):
     for name, (constant, changed) in {"scalar": (np.float32(-1e9), w * 1.1), "mask": (np.full(9, 1e9, "f4"), w * 0)}.items():
         np.savez(tmp_path / f"a-{name}.npz", constant=constant, w=changed)
         np.savez(tmp_path / f"b-{name}.npz", constant=constant, w=w)
-    assert "overall SNR: 20.0 dB" in tproc("diff", tmp_path / "a-scalar.npz", tmp_path / "b-scalar.npz", "--min-snr", 30, status=1)
-    assert "0 dB or less" in tproc("diff", tmp_path / "a-mask.npz", tmp_path / "b-mask.npz", "--min-snr", 30, status=1)
+    for name, want in {"scalar": "overall SNR: 20.0 dB", "mask": "0 dB or less"}.items():
+        assert want in tproc("diff", tmp_path / f"a-{name}.npz", tmp_path / f"b-{name}.npz", "--min-snr", 30, status=1)

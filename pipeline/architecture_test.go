@@ -122,6 +122,8 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 		`"cls.predictions.bias" would have 2`:     withConfig(w.pipeline("bert", "out/", &stages.Slice{Index: ":1", Scope: only("*embed*")}), `{"vocab_size":1}`),
 		"would undo scheme fp8-dynamic":           w.pipeline("llama", "out/", byScheme("fp8-dynamic"), toHalf()),
 		"would become text":                       withConfig(firstRow(), `{"vocab_size":"1"}`),
+		"would hold 1 blocks":                     w.pipeline("llama", "out/", &stages.Rename{From: `layers\.1`, To: new("layers.5")}),
+		`give only: "*gate.weight"`:               scheme("new", "w8a16", "*.ga*", ""),
 		"sets dtype itself":                       withConfig(firstRow(), `{"dtype":"float16"}`),
 		"this output has none":                    withConfig(w.pipeline("llama", "out.safetensors"), `{"a":1}`),
 	} {
@@ -131,6 +133,11 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 	}
 
 	w.run(w.pipeline("moe", "out/", &stages.Quantize{Scheme: "w8a8", Runtime: "vllm"}), Options{})
+	w.run(scheme("new", "w8a16", "*gate.weight", ""), Options{})
+	w.putLayers("own", `{"model_type":"llama","auto_map":{}}`, "net.h.0.up", "net.h.1.up", "net.h.#.down")
+	w.run(withConfig(scheme("own", "w8a16", "*.up.weight", ""), `{}`), Options{})
+	w.run(w.pipeline("out", "half/", &stages.Dequantize{Scope: only("*.1.up.weight")}), Options{})
+	w.hasConfig("half", `"h.1.up","net.h.1.up"`)
 	w.run(withConfig(firstRow(), `{"vocab_size":1,"pad_token_id":null}`), Options{})
 	w.hasConfig("out", `{"model_type":"llama","vocab_size":1,"pad_token_id":null,"num_hidden_layers":2,`)
 }
@@ -139,7 +146,7 @@ func TestTheConfigServesEveryWayToLoad(t *testing.T) {
 	w := newWorkshop(t)
 	w.putLayers("whisper", `{"model_type":"whisper"}`, "model.encoder.layers.0.fc1", "model.decoder.embed_tokens")
 	w.run(w.pipeline("whisper", "out/", byScheme("fp8-dynamic")), Options{})
-	w.hasConfig("out", `"run_compressed":false`)
+	w.hasConfig("out", `"dequantize":true`)
 	w.hasConfig("out", `"dtype":"float32"`)
 
 	w.putLayers("clip", `{"model_type":"clip","text_config":{"a":1}}`, "text_model.encoder.layers.0.mlp.fc1", "text_projection")
@@ -151,6 +158,26 @@ func TestTheConfigServesEveryWayToLoad(t *testing.T) {
 	w.putLayers("new", `{"model_type":"mine"}`, "base.blocks.0.up", "base.blocks.1.up")
 	w.run(w.pipeline("new", "out/", allByScheme("w8a8")), Options{})
 	w.hasConfig("out", `"targets":["re:base\\.blocks\\.\\d+\\.up$","re:blocks\\.\\d+\\.up$"]`)
+}
+
+func TestAQuantizedModelKeepsOneFloatType(t *testing.T) {
+	w := newWorkshop(t)
+	const block = "language_model.model.layers."
+	w.putLayers("in", `{"model_type":"llava"}`, block+"0.mlp.down_proj", block+"1.mlp.down_proj", "language_model.lm_head",
+		"language_model.model.embed_tokens")
+	w.run(w.pipeline("in", "codes/", byScheme("w8a16")), Options{})
+	toHalfIn := func(glob string) stages.Stage { return &stages.Dequantize{To: tensor.Float16, Scope: only(glob)} }
+	for name, p := range map[string]*Pipeline{
+		"the scales stay":   w.pipeline("codes", "out/", toHalf()),
+		"some are plain":    w.pipeline("codes", "out/", toHalfIn("*.0.*")),
+		"the scales change": w.pipeline("codes", "out/", toHalfIn("*"), byScheme("w8a8")),
+	} {
+		if _, err := p.Plan(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "cannot mix") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	w.run(w.pipeline("codes", "out/", toHalfIn("*"), toHalf(), byScheme("w8a8")), Options{})
+	w.hasConfig("out", `"dtype":"float16"`)
 }
 
 func TestMistralsOwnFolder(t *testing.T) {
@@ -208,6 +235,12 @@ func TestLlama4ExpertsAreUnstackedAndStackedAgain(t *testing.T) {
 	w.holdsModel("codes", want)
 	w.run(w.pipeline("codes", "back/", &stages.Dequantize{}), Options{})
 	w.holdsModel("back", plain)
+
+	// Axis 0 of the stack is the expert, and that of a layer is the output.
+	p = w.pipeline("in", "out/", &stages.Reverse{Axes: []int{0}, Scope: only("*")}, byScheme("fp8-dynamic"))
+	if _, err := p.Plan(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "the axes of either") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestACastLeavesTheRoutersBiasInFloat32(t *testing.T) {

@@ -178,6 +178,7 @@ func TestNormsOfALlamaCppModelStayFloat32(t *testing.T) {
 		t.Error("the plan accepts float16 norms")
 	}
 	_ = w.refuses(w.pipeline("model.gguf", "o.gguf", all), "model.gguf", "only in float32", `skip: ["blk.*.attn_norm.weight"]`)
+	_ = w.refuses(w.pipeline("model.gguf", "o.gguf", &stages.Cast{To: tensor.Int8}), "model.gguf", "llama.cpp cannot run", "q8_0")
 	w.run(w.pipeline("model.gguf", "o.npz", all), Options{})
 	w.run(w.pipeline("diffusion.gguf", "o.gguf", all), Options{})
 	all.Skip = []string{"blk.*.attn_norm.weight"}

@@ -142,7 +142,7 @@ func TestSchemesThereAndBack(t *testing.T) {
 			w.run(w.pipeline("in", "codes/", allByScheme(c.scheme)), Options{})
 			c.codes["l.weight_scale"] = one
 			w.holdsModel("codes", with(c.codes))
-			w.hasConfig("codes", `"ignore":["lm_head","mlp.gate"],"config_groups":{"group_0":{"targets":["l"]`)
+			w.hasConfig("codes", `"ignore":["embed_tokens","lm_head","mlp.gate"],"config_groups":{"group_0":{"targets":["l"]`)
 
 			plain := with(weights{"l.weight": floatWeight(c.back, 1, columns)})
 			w.run(w.pipeline("codes", "back/", &stages.Dequantize{}), Options{})

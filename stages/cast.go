@@ -25,7 +25,9 @@ type Cast struct {
 func (*Cast) Name() string { return "cast" }
 
 func (c *Cast) define() (runner.Definition, error) {
-	return runner.Definition{Apply: c.applyAlone, Prefers: c.prefers, Preferred: "floats", Spares: c.spares, ReadsOnce: true}, c.check()
+	return runner.Definition{
+		Apply: c.applyAlone, Prefers: c.prefers, Preferred: "floats", Spares: c.spares, IgnoresAxes: true, ReadsOnce: true,
+	}, c.check()
 }
 
 func (c *Cast) check() error {

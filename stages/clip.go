@@ -24,7 +24,7 @@ type Clip struct {
 func (*Clip) Name() string { return "clip" }
 
 func (c *Clip) define() (runner.Definition, error) {
-	return runner.Definition{Apply: c.apply, ReadsOnce: true}, c.check()
+	return runner.Definition{Apply: c.apply, IgnoresAxes: true, ReadsOnce: true}, c.check()
 }
 
 // Number is a number as text, such as "-1.5", "255" or "inf", so that 64-bit integers stay exact.

@@ -25,7 +25,7 @@ func (c *custom) define() (runner.Definition, error) { return c.definition, nil 
 // If a file's tensors differ in type or shape, set Only or Skip in the stage's Selection.
 func Map(name string, function func(dst, x []float32)) Stage {
 	apply := func(_ *runner.Step, t *lazy.Tensor) error { return mapValues(t, function) }
-	return &custom{name: name, definition: runner.Definition{Apply: apply, ReadsOnce: true}}
+	return &custom{name: name, definition: runner.Definition{Apply: apply, IgnoresAxes: true, ReadsOnce: true}}
 }
 
 // EachTensor gives a stage that calls apply for each tensor that it takes.

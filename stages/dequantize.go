@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/lazy"
@@ -31,6 +32,7 @@ func (d *Dequantize) define() (runner.Definition, error) {
 		Preferred: "quantized tensors",
 		// A quantized column of one number a row is no id: only a stage that named it could have quantized it.
 		NamesColumn: func(_ string, quantized bool) bool { return quantized },
+		IgnoresAxes: !d.Scale.Given(),
 		ReadsOnce:   true,
 	}
 	if len(d.Only) == 0 && len(d.Skip) == 0 && !d.Scale.Given() {
@@ -75,6 +77,10 @@ func (d *Dequantize) apply(step *runner.Step, t *lazy.Tensor) error {
 			return err
 		}
 		t.Data = engine.Retype(t.Data, code) // a given scale applies to the bit patterns of a lookup type
+	case !t.Quantized() && !mayBeCodes && code.IsFloat() && !step.File.HasOneTensor() && !slices.Contains(d.Only, t.Name):
+		// A glob for a model's block matches its norms too.
+		step.DeclineBecause("is not quantized; to change its type, use cast")
+		return nil
 	case !t.Quantized() && !mayBeCodes && code.IsNumeric():
 		return fmt.Errorf("the %v tensor is not quantized; to change its type, use cast", code)
 	case !t.Quantized() && step.File.Sidecar != "":

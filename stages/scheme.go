@@ -36,10 +36,11 @@ func (q *Quantize) defineScheme() (runner.Definition, error) {
 	others := *q
 	if isCompressed {
 		others.Group = nil
-		others.Runtime = ""
+	} else if q.Runtime != "" {
+		return definition, fmt.Errorf("runtime is for the schemes of model folders, and %s is for llama.cpp", q.Scheme)
 	}
-	if !others.To.IsZero() || others.describesScales() || others.Pack != nil || others.Runtime != "" {
-		return definition, fmt.Errorf("scheme %s sets the type and the scales itself; give it only with only and skip", q.Scheme)
+	if !others.To.IsZero() || others.describesScales() || others.Pack != nil {
+		return definition, fmt.Errorf("scheme %s sets the type and the scales itself; leave out the options for those", q.Scheme)
 	}
 	if !isCompressed {
 		return definition, nil
@@ -51,12 +52,12 @@ func (q *Quantize) defineScheme() (runner.Definition, error) {
 		scheme, err = scheme.WithGroup(*q.Group)
 	}
 	definition.UnstacksExperts = true
-	definition.ForFile = func(file *lazy.File) (runner.Definition, error) { return defineCompressed(scheme, file) }
+	definition.ForFile = func(file *lazy.File) (runner.Definition, error) { return q.defineCompressed(scheme, file) }
 	return definition, err
 }
 
 // defineCompressed gives what a compressed-tensors scheme does to one file.
-func defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.Definition, error) {
+func (q *Quantize) defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.Definition, error) {
 	if file.KeepsPlain {
 		decline := func(step *runner.Step, _ *lazy.Tensor) error {
 			step.DeclineBecause("belongs to a module whose loader reads only plain values")
@@ -69,7 +70,7 @@ func defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.Definition, err
 			return runner.Definition{}, fmt.Errorf("tensor %q is %s", t.Name, t.CopyOnly)
 		}
 	}
-	choice := &hf.Choice{Scheme: scheme, Model: hf.ModelOf(file), Alone: file.HasOneTensor()}
+	choice := &hf.Choice{Scheme: scheme, Model: hf.ModelOf(file), Alone: file.HasOneTensor(), Only: q.Only}
 	usual := file.UsualFloat()
 	apply := func(step *runner.Step, t *lazy.Tensor) error {
 		if why := choice.Obstacle(t); why != "" {
@@ -78,7 +79,9 @@ func defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.Definition, err
 		}
 		return toCompressed(step, t, scheme, usual)
 	}
-	return runner.Definition{Apply: apply, Prefers: choice.Prefers, Preferred: "the linear layers in a model's blocks", Check: choice.Check}, nil
+	return runner.Definition{
+		Apply: apply, Prefers: choice.Prefers, Preferred: "the linear layers in a model's blocks", Check: choice.Check, IgnoresAxes: true,
+	}, nil
 }
 
 // toCompressed quantizes t with a scheme's arithmetic. Usual is the float type of the rest of the model.

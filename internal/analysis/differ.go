@@ -62,6 +62,8 @@ func (d *differ) files(ctx context.Context, p pair) (Differences, error) {
 		return Differences{}, err
 	}
 	defer b.Close()
+	a.UnstackLike(b)
+	b.UnstackLike(a)
 	x, y := opened{a, entriesOf(a, b)}, opened{b, entriesOf(b, a)}
 	result, err := d.entries(ctx, x, y, pairEntries(x.entries, y.entries))
 	return result, cmp.Or(err, a.Verify(), b.Verify())

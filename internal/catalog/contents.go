@@ -9,6 +9,8 @@ import (
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/io/format"
 )
 
@@ -85,4 +87,13 @@ func (c *Contents) Verify() error { return c.source.Verify() }
 func (c *Contents) Close() {
 	_ = c.Session.Close() // scratch space holds nothing that is still needed
 	c.source.Close()
+}
+
+// UnstackLike cuts up a model's stacked experts where the other input has them as separate layers, so that the two pair up.
+func (c *Contents) UnstackLike(other *Contents) {
+	if len(c.source.Files) > 1 {
+		return // the tensors of a join are not those of one file
+	}
+	file := c.source.Files[0]
+	c.Tensors = hf.UnstackLike(file.File, c.Tensors, other.Tensors, storage.IsRemote(file.Path))
 }

@@ -33,7 +33,7 @@ func (o *Opener) Load(s *Source) (*Dataset, error) {
 	d.Header.Close = nil
 	d.OutputFormat = o.OutputFormat(first.Format)
 	d.Notice = o.Report.Notice
-	d.KeepsPlain = s.LoadsOnlyPlain
+	d.File.KeepsPlain = s.KeepsPlain
 	if table := d.Header.Table; table != nil {
 		d.CopiesStructs = o.writesTables(first.Format)
 		for _, column := range table.OtherColumns {

@@ -28,8 +28,8 @@ type Source struct {
 	Placeholders bool
 	// CountsOwnMemory is set by a set that checks for itself that its tensors fit the budget.
 	CountsOwnMemory bool
-	// LoadsOnlyPlain is set if the loader of these weights knows no quantization scheme, which then passes over them.
-	LoadsOnlyPlain bool
+	// KeepsPlain is set if the loader of these weights knows no quantization scheme, which then passes over them.
+	KeepsPlain bool
 	// Outputs is set for a part once it is laid out. It has the paths of the outputs that are the part's alone.
 	Outputs []string
 

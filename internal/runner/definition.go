@@ -44,6 +44,8 @@ type Definition struct {
 	// IgnoresElements is set if the stage uses only names, types and shapes. It can then take any tensor.
 	IgnoresElements bool
 
+	// IgnoresAxes is set if the stage does the same to a tensor as to the pieces that it may be cut into.
+	IgnoresAxes bool
 	// UnstacksExperts is set if the stage needs each layer of a model's experts as a tensor of its own.
 	UnstacksExperts bool
 

@@ -2,9 +2,11 @@ package runner
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/model/hf"
 )
 
 // Run applies the stage to the tensors of step.File that it takes, and calls changed for each, and for each new one.
@@ -83,6 +85,9 @@ func (s *selection) apply(step *Step, t *lazy.Tensor) error {
 func (s *selection) admit(t *lazy.Tensor) error {
 	if err := t.CheckComputable(); err != nil {
 		return err
+	}
+	if stack := hf.StackOf(t); stack != "" && !s.stage.IgnoresAxes {
+		return fmt.Errorf("it is cut from %q for the scheme, so the stage could mean the axes of either; run the stage first, by itself", stack)
 	}
 	t.TakeMoves() // those of loading or of earlier stages
 	if s.stage.picksOnlyRows(len(t.Shape())) {

@@ -139,15 +139,18 @@ class Merger:
         for key, model_type in (part for each in self.seen.values() for part in each["parts"].items()):
             parts[key].add(model_type)
         row = {
-            "parts": {key: sorted(types) for key, types in parts.items() if not (self.towers and TOWER.search(key))},
+            "submodels": {key: sorted(types) for key, types in parts.items() if not (self.towers and TOWER.search(key))},
             "layers": {kind: grouped(names) for kind, names in sorted(by_kind.items())},
             "towers": sorted(map(str, self.towers)),
             "renames": shortest_rules({name: self.groups[name] for name in self.kinds if name not in self.renumbered}),
             "unstored": grouped(self.unstored()),
             "float32": grouped(pattern(name) for each in self.seen.values() for name in each["float32"]),
-            "stacks": [{"tensor": name, "parts": layers, "replaced": replaced} for name, layers, replaced in sorted(stacks)],
+            "stacks": [
+                {"tensor": name, "parts": layers, "transposed": replaced, "required": replaced}
+                for name, layers, replaced in sorted(stacks)
+            ],
             "limits": self.limits(),
-            "runsInParts": any(each["runs_in_parts"] for each in self.seen.values()),
+            "callsSubmodels": any(each["calls_submodels"] for each in self.seen.values()),
         }
         return {key: value for key, value in row.items() if value}
 

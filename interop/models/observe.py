@@ -28,7 +28,7 @@ class Observation:
 
     prefix: str  # of the base model's names, in a class that has a head
     parts: dict[str, str]  # the model type of each nested config
-    runs_in_parts: bool
+    calls_submodels: bool
     kinds: list[tuple[str, str]] = field(default_factory=list)  # a layer, and what it is
     renames: list[tuple[str, str]] = field(default_factory=list)  # a layer, and another name of it
     limits: list[tuple[str, str, str]] = field(default_factory=list)  # a pattern, a scheme, and the state that does not load
@@ -135,7 +135,7 @@ def observe(architecture: str, older: list[str]) -> Observation:
     main = tiny.skeleton(kind, architecture)
     settings = main.config.to_dict()
     parts = {key: part["model_type"] for key, part in settings.items() if isinstance(part, dict) and part.get("model_type")}
-    seen = Observation(main.base_model_prefix, parts, tiny.runs_in_parts(main))
+    seen = Observation(main.base_model_prefix, parts, tiny.calls_submodels(main))
     with tempfile.TemporaryDirectory() as scratch:
         known = matrices(probe(None).model)
         for changes in variants(tiny_settings(architecture)):

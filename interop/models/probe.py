@@ -125,7 +125,7 @@ class Probe:
         ignore = sorted(self.linears - {self.layers[name].loaded for name in chosen})
         (self.folder / "model.safetensors").unlink()  # the first model may still map it
         save_file(weights, self.folder / "model.safetensors", {"format": "pt"})
-        described = quantization_config(scheme, ignore) | ({"run_compressed": False} if tiny.runs_in_parts(self.model) else {})
+        described = quantization_config(scheme, ignore) | ({"dequantize": True} if tiny.calls_submodels(self.model) else {})
         config = self.config | {"quantization_config": described}
         (self.folder / "config.json").write_text(json.dumps(config))
         try:

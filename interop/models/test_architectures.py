@@ -7,7 +7,7 @@ import pytest
 import tiny
 import torch
 from hf_reference import compress
-from test_models import weights_of
+from test_models import tproc, weights_of
 
 # Between them they have tied heads of other names, renames, towers, routers, and experts of each form.
 ACCEPTED = ["bert", "biogpt", "clip", "deepseek_v3", "falcon", "gemma3", "gemma3n_text", "hunyuan_v1_moe", "llama4", "whisper"]
@@ -48,6 +48,15 @@ def test_stacked_experts_have_the_codes_of_separate_layers(tmp_path):
     for name, weight in {"gate_proj": gate, "up_proj": up, "down_proj": plain[f"{experts}.down_proj"][2]}.items():
         for part, want in compress(weight.T.contiguous(), "w4a16").items():
             assert torch.equal(codes[f"{experts}.2.{name}.{part}"], want)
+
+
+def test_diff_pairs_stacked_experts_with_either_form(tmp_path):
+    tiny.build("llama4_text").save_pretrained(tmp_path / "in")
+    tproc("convert", tmp_path / "in", "-o", f"{tmp_path}/codes/", "--quantize", "w8a16")
+    tproc("convert", tmp_path / "in", "-o", tmp_path / "one.safetensors")
+    tproc("diff", tmp_path / "in", tmp_path / "one.safetensors")
+    tproc("diff", tmp_path / "codes", tmp_path / "in", "--min-snr", 35)
+    tproc("diff", tmp_path / "in", tmp_path / "codes", "--min-snr", 35, "--tensors", "*.experts.*")
 
 
 def test_an_unknown_architecture_loads_by_its_named_layers(tmp_path):

@@ -26,6 +26,7 @@ torch.set_num_threads(1)
 # transformers has no types here, since it is not installed where mypy runs.
 type Model = Any
 type ModelClass = Any
+type Outputs = torch.Tensor
 
 VERSION: str = transformers.__version__
 MAJOR = int(VERSION.split(".")[0])
@@ -139,7 +140,7 @@ def feature_size(config: Any) -> int:
     return getattr(config, "feature_projection_input_dim", getattr(config, "input_feat_per_channel", 80))
 
 
-def runs_in_parts(model: Model) -> bool:
+def calls_submodels(model: Model) -> bool:
     """Report whether users call a part of the model by itself, as generate does with an encoder."""
     return model.config.is_encoder_decoder or hasattr(model, "get_text_features")
 

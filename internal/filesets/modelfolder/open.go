@@ -89,7 +89,7 @@ func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Sour
 		part.Set = w
 		// Stacking experts needs tensors from several weights files.
 		s.Placeholders = s.Placeholders && !w.model.NeedsStacks()
-		part.LoadsOnlyPlain = set.Loader.Schemes == hf.SchemePassesOver
+		part.KeepsPlain = set.Loader.Schemes == hf.SchemePassesOver
 		parts = append(parts, part)
 	}
 	for _, part := range parts {

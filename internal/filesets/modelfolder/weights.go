@@ -56,10 +56,9 @@ func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, 
 	if err := hf.Recognize(file, w.config, false); err != nil {
 		return nil, err
 	}
-	w.model = hf.NewModel(w.config)
+	w.model = hf.NewModel(w.config, file.Tensors)
 	file.Native = w.model
-	// A diff can then pair the experts of a model with those of its quantized form.
-	if o.Stages.UnstackExperts() || o.Comparing {
+	if o.Stages.UnstackExperts() {
 		w.model.Unstack(file)
 	}
 	return file, nil

@@ -6,38 +6,40 @@ import (
 	"sync"
 )
 
-// kind is what a matrix of a checkpoint becomes in the loaded model.
-type kind string
+// role is what a matrix of a checkpoint becomes in the loaded model.
+type role string
 
 const (
-	linearKind    kind = "linear"   // a linear layer that a scheme takes by default
-	optionalKind  kind = "optional" // a linear layer that a scheme takes if only names it
-	headKind      kind = "head"     // the same, unless it is tied to the embeddings
-	embeddingKind kind = "embedding"
-	routerKind    kind = "router"
-	stackedKind   kind = "stacked"
-	readKind      kind = "read"
-	sharedKind    kind = "shared"
-	convertedKind kind = "converted"
-	otherKind     kind = "other"
+	linearRole    role = "linear"   // a linear layer that a scheme takes by default
+	optionalRole  role = "optional" // a linear layer that a scheme takes if only names it
+	headRole      role = "head"     // the same, unless it is tied to the embeddings
+	embeddingRole role = "embedding"
+	routerRole    role = "router"
+	stackedRole   role = "stacked"
+	readRole      role = "read"
+	sharedRole    role = "shared"
+	convertedRole role = "converted"
+	otherRole     role = "other"
 )
 
-// obstacles says why no loader takes the layers of a kind quantized. Each completes "tensor X ...".
-var obstacles = map[kind]string{
-	embeddingKind: "is an embedding, which loaders keep plain",
-	routerKind:    "is a router, which loaders keep plain",
-	stackedKind:   "holds stacked experts, which transformers cannot load quantized for this architecture",
-	readKind:      "is used by the model's code without its layer, which would take the codes for values",
-	sharedKind:    "is shared by several modules, so it cannot load quantized",
-	convertedKind: "is cut up or rearranged by transformers as it loads, which would part the codes from their scales",
-	otherKind:     "belongs to a module that is not Linear, such as Conv1D, and cannot load quantized",
+// obstacles says why no loader takes the layers of a role quantized. Each completes "tensor X ...".
+var obstacles = map[role]string{
+	embeddingRole: "is an embedding, which loaders keep plain",
+	routerRole:    "is a router, which loaders keep plain",
+	stackedRole:   "holds stacked experts, which transformers cannot load quantized for this architecture",
+	readRole:      "is used by the model's code without its layer, which would take the codes for values",
+	sharedRole:    "is shared by several modules, so it cannot load quantized",
+	convertedRole: "is cut up or rearranged by transformers as it loads, which would part the codes from their scales",
+	otherRole:     "belongs to a module that is not Linear, such as Conv1D, and cannot load quantized",
 }
 
 // layer is the modules of one pattern.
 type layer struct {
-	kind   kind
+	role   role
 	names  []string // the patterns that it goes by, in checkpoints and in loaded models
 	limits []limit
+	// isGuess is set if the role is only the usual one for the last component of the name.
+	isGuess bool
 }
 
 // architecture is a row of the table, ready for use. Its maps have a key for each name that something goes by.
@@ -50,9 +52,9 @@ type architecture struct {
 
 func newArchitecture(r row) *architecture {
 	a := &architecture{row: r, layers: map[string]*layer{}, stacks: map[string]stack{}, float32: map[string]bool{}}
-	for kind, patterns := range r.Layers {
+	for role, patterns := range r.Layers {
 		for _, pattern := range expand(patterns) {
-			a.addLayer(kind, pattern)
+			a.addLayer(role, pattern)
 		}
 	}
 	for _, limit := range r.Limits {
@@ -61,7 +63,7 @@ func newArchitecture(r row) *architecture {
 		}
 	}
 	for _, s := range r.Stacks {
-		for _, pattern := range a.addLayer(stackedKind, s.Tensor).names {
+		for _, pattern := range a.addLayer(stackedRole, s.Tensor).names {
 			a.stacks[pattern] = s
 		}
 	}
@@ -73,8 +75,8 @@ func newArchitecture(r row) *architecture {
 	return a
 }
 
-func (a *architecture) addLayer(kind kind, pattern string) *layer {
-	added := &layer{kind: kind, names: a.rename(pattern)}
+func (a *architecture) addLayer(role role, pattern string) *layer {
+	added := &layer{role: role, names: a.rename(pattern)}
 	for _, name := range added.names {
 		a.layers[name] = added
 	}
@@ -110,8 +112,8 @@ func (a *architecture) towerOf(name string) string {
 	return ""
 }
 
-// layerEnding finds the layer of a model that is nested, under some prefix, in another.
-// If the layer has names that end in other ways, the names in the outer model are not known, and it counts as converted.
+// layerEnding finds the layer whose name a pattern ends with. That is how a submodel's layers appear in an unknown model.
+// If transformers renames the layer, a config could not name it there, so it counts as converted and stays plain.
 func (a *architecture) layerEnding(pattern string) *layer {
 	for ending, more := pattern, true; more; _, ending, more = strings.Cut(ending, ".") {
 		found := a.layers[ending]
@@ -119,38 +121,39 @@ func (a *architecture) layerEnding(pattern string) *layer {
 			continue
 		}
 		endsOtherwise := func(name string) bool { return !strings.HasSuffix(name, ending) && !strings.HasSuffix(ending, name) }
-		if obstacles[found.kind] == "" && slices.ContainsFunc(found.names, endsOtherwise) {
-			return &layer{kind: convertedKind}
+		if obstacles[found.role] == "" && slices.ContainsFunc(found.names, endsOtherwise) {
+			return &layer{role: convertedRole}
 		}
 		return found
 	}
 	return nil
 }
 
-// usualKinds gives, for the last component of a name, the kind that most rows of the table have under it.
+// usualRoles gives, for the last component of a name, the role that most rows of the table have under it.
 // It keeps the embeddings, routers and heads of an unknown architecture from being taken for linear layers.
-var usualKinds = sync.OnceValue(func() map[string]kind {
-	counts := map[string]map[kind]int{}
+var usualRoles = sync.OnceValue(func() map[string]role {
+	counts := map[string]map[role]int{}
 	for _, line := range table() {
 		for each, patterns := range line.architecture().Layers {
 			for _, pattern := range expand(patterns) {
 				last := lastOf(pattern)
 				if counts[last] == nil {
-					counts[last] = map[kind]int{}
+					counts[last] = map[role]int{}
 				}
 				counts[last][each]++
 			}
 		}
 	}
-	usual := map[string]kind{}
+	const leastRows = 3
+	usual := map[string]role{}
 	for last, count := range counts {
 		total := 0
 		for _, n := range count {
 			total += n
 		}
-		for _, kind := range []kind{embeddingKind, routerKind, headKind} {
-			if 2*count[kind] > total {
-				usual[last] = kind
+		for _, role := range []role{embeddingRole, routerRole, headRole} {
+			if count[role] >= leastRows && 2*count[role] > total {
+				usual[last] = role
 			}
 		}
 	}

@@ -15,22 +15,32 @@ type Choice struct {
 	Model  *Model
 	// Alone is set if the file has one tensor, which the scheme is then meant for, whatever its name.
 	Alone bool
+	// Only has the stage's globs. One that spells out the last component of a name overrules a guess about it.
+	Only []string
 }
 
 // Obstacle says why the scheme cannot take t, in words that complete "tensor X ...". It is empty if it can.
 func (c *Choice) Obstacle(t *lazy.Tensor) string {
 	m := c.Model
 	layer := m.layerOfTensor(t.Name)
+	if layer != nil && layer.isGuess && layer.role != headRole && c.isSpelledOut(t) {
+		layer = nil
+	}
 	switch {
-	case layer != nil && obstacles[layer.kind] != "" && len(t.Shape()) >= 2:
-		return obstacles[layer.kind]
+	case t.Shape().Count() == 0:
+		return "has no elements"
 	case c.Alone && len(t.Shape()) == 2 && m.config == nil:
 		return ""
+	case layer != nil && layer.isGuess && layer.role != headRole && isMatrix(t):
+		return fmt.Sprintf("is named as the %s of most models is; if it is a linear layer, give only: %q",
+			layer.role, "*"+lastOf(ModuleOf(t.Name))+".weight")
+	case layer != nil && obstacles[layer.role] != "" && len(t.Shape()) >= 2:
+		return obstacles[layer.role]
 	case !isMatrix(t):
 		return "is not the weight of a linear layer, which holds floats of rank 2 and is named *.weight"
 	case layer == nil && m.known:
 		return "belongs to no layer that tproc knows in architecture " + m.describe()
-	case layer != nil && layer.kind == headKind && m.config.mayTieHead():
+	case layer != nil && layer.role == headRole && m.config.mayTieHead():
 		return "is a head that the config may tie to the embeddings, so it cannot load quantized"
 	}
 	if limit := c.limitOn(t, quantizedState); limit != nil {
@@ -39,22 +49,27 @@ func (c *Choice) Obstacle(t *lazy.Tensor) string {
 	return ""
 }
 
+func (c *Choice) isSpelledOut(t *lazy.Tensor) bool {
+	ending := lastOf(ModuleOf(t.Name)) + ".weight"
+	return slices.ContainsFunc(c.Only, func(glob string) bool { return strings.HasSuffix(glob, ending) })
+}
+
 func (c *Choice) limitOn(t *lazy.Tensor, state state) *limit {
 	return c.Scheme.Runtime.limitOn(c.Model.layerOfTensor(t.Name), c.Scheme.Name, state)
 }
 
 // Prefers reports whether the scheme takes t when it has no only.
 func (c *Choice) Prefers(t *lazy.Tensor) bool {
-	return c.Model.known && c.Model.is(t, linearKind) && c.Obstacle(t) == "" && !c.isFusedWithPlain(t)
+	return c.Model.known && c.Model.is(t, linearRole) && c.Obstacle(t) == "" && !c.isFusedWithPlain(t)
 }
 
 // isFusedWithPlain reports whether vLLM would fuse t with a layer that the scheme leaves by default.
 func (c *Choice) isFusedWithPlain(t *lazy.Tensor) bool {
 	pattern := patternOf(ModuleOf(t.Name))
 	parent := strings.TrimSuffix(pattern, lastOf(pattern))
-	return slices.ContainsFunc(fusedSetOf(pattern), func(last string) bool {
+	return slices.ContainsFunc(c.Model.fusedSetOf(pattern), func(last string) bool {
 		other := c.Model.layerOf(parent + last)
-		return other != nil && (other.kind != linearKind || c.Scheme.Runtime.limitOn(other, c.Scheme.Name, quantizedState) != nil)
+		return other != nil && (other.role != linearRole || c.Scheme.Runtime.limitOn(other, c.Scheme.Name, quantizedState) != nil)
 	})
 }
 
@@ -79,7 +94,7 @@ func (c *Choice) Check(selected []*lazy.Tensor, named bool) error {
 	if share := valuesIn(left) / (valuesIn(left) + valuesIn(taken)); share > mostLeft {
 		return c.leftError(left, share, len(taken) > 0)
 	}
-	return c.Scheme.checkShapes(taken)
+	return c.checkShapes(taken)
 }
 
 // isExpected reports whether t is one of the large tensors in a model's blocks, which a user expects a scheme to shrink.
@@ -92,7 +107,7 @@ func (c *Choice) isExpected(t *lazy.Tensor) bool {
 	case layer == nil:
 		return isMatrix(t) || len(t.Shape()) == 3 && strings.Contains(pattern, "experts")
 	}
-	return !slices.Contains([]kind{optionalKind, headKind, embeddingKind, routerKind}, layer.kind)
+	return !slices.Contains([]role{optionalRole, headRole, embeddingRole, routerRole}, layer.role)
 }
 
 func valuesIn(tensors []*lazy.Tensor) (count float64) {
@@ -105,6 +120,10 @@ func valuesIn(tensors []*lazy.Tensor) (count float64) {
 // leftError explains why a large share of the model would stay plain.
 func (c *Choice) leftError(left []*lazy.Tensor, share float64, takesOthers bool) error {
 	blocked := slices.DeleteFunc(slices.Clone(left), func(t *lazy.Tensor) bool { return c.Obstacle(t) == "" })
+	if len(blocked) == 0 {
+		return fmt.Errorf("%.0f%% of the weights in the model's blocks would stay plain, since vLLM fuses them with layers that must; "+
+			"quantize only the rest, with skip: %s", 100*share, lazy.GlobsFor(left))
+	}
 	largest := slices.MaxFunc(blocked, func(a, b *lazy.Tensor) int { return int(a.Shape().Count() - b.Shape().Count()) })
 	var remedies []string
 	if limit := c.limitOn(largest, quantizedState); limit != nil {

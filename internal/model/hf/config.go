@@ -60,19 +60,19 @@ func (c *Config) keys() object {
 // modelType is the architecture's name, such as "llama".
 func (c *Config) modelType() string { return get[string](c.keys(), "model_type") }
 
-// part is a nested config that names another architecture than the whole, such as text_config.
-type part struct{ key, modelType string }
+// submodel is a nested config that names another architecture than the whole, such as text_config.
+type submodel struct{ key, modelType string }
 
-func (c *Config) parts() (parts []part) {
+func (c *Config) submodels() (submodels []submodel) {
 	for _, m := range c.keys() {
 		var nested struct {
 			ModelType string `json:"model_type"`
 		}
 		if m.value[0] == '{' && json.Unmarshal(m.value, &nested) == nil && nested.ModelType != "" && nested.ModelType != c.modelType() {
-			parts = append(parts, part{m.key, nested.ModelType})
+			submodels = append(submodels, submodel{m.key, nested.ModelType})
 		}
 	}
-	return parts
+	return submodels
 }
 
 // mayTieHead reports whether the output layer may share its weights with the embeddings.
@@ -130,10 +130,6 @@ func (c *Config) weights() (all []arguments) {
 	return all
 }
 
-func (c *Config) hasType() bool {
-	return get[string](c.root, "dtype") != "" || get[string](c.root, "torch_dtype") != ""
-}
-
 // withType sets dtype, or torch_dtype, in the config and in each nested config that has one.
 func (c *Config) withType(t tensor.Type) *Config {
 	keys := []string{"dtype", "torch_dtype"}
@@ -186,17 +182,29 @@ func (c *Config) editQuantization(edit func(object) object) *Config {
 // plain removes the quantization.
 func (c *Config) plain() *Config { return c.editQuantization(func(object) object { return nil }) }
 
-// ignores reports whether the config lists a module among those that the quantization leaves alone.
+// ignoreTest gives a function that reports whether the config lists a module among those that the quantization leaves alone.
 // An entry that starts with "re:" is a regular expression, and one that Go cannot compile counts as a match.
-func (c *Config) ignores(module string) bool {
+func (c *Config) ignoreTest() func(module string) bool {
 	q := c.quantization()
-	return slices.ContainsFunc(slices.Concat(get[[]string](q, "ignore"), get[[]string](q, "modules_to_not_convert")), func(entry string) bool {
-		if pattern, isPattern := strings.CutPrefix(entry, "re:"); isPattern {
-			matched, err := regexp.MatchString("^(?:"+pattern+")", module)
-			return matched || err != nil
+	var names []string
+	var expressions []*regexp.Regexp
+	for _, entry := range slices.Concat(get[[]string](q, "ignore"), get[[]string](q, "modules_to_not_convert")) {
+		pattern, isPattern := strings.CutPrefix(entry, "re:")
+		if !isPattern {
+			names = append(names, "."+entry+".")
+			continue
 		}
-		return strings.Contains("."+module+".", "."+entry+".")
-	})
+		expression, err := regexp.Compile("^(?:" + pattern + ")")
+		if err != nil {
+			return func(string) bool { return true }
+		}
+		expressions = append(expressions, expression)
+	}
+	return func(module string) bool {
+		dotted := "." + module + "."
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(dotted, name) }) ||
+			slices.ContainsFunc(expressions, func(e *regexp.Regexp) bool { return e.MatchString(module) })
+	}
 }
 
 // ignoring adds modules to those that the quantization leaves alone.

@@ -68,9 +68,8 @@ func (m *Model) findQuantized(tensors []*lazy.Tensor) quantizedModules {
 	return q
 }
 
-// ignoreList names the modules of some plain tensors. All has every tensor of the model.
-func (m *Model) ignoreList(plain, all []*lazy.Tensor) ([]string, error) {
-	quantized := m.findQuantized(all)
+// ignoreList names the modules of some plain tensors.
+func (m *Model) ignoreList(plain []*lazy.Tensor, quantized quantizedModules) ([]string, error) {
 	entries := map[string]bool{}
 	for _, t := range plain {
 		for _, name := range m.moduleNames(t) {
@@ -92,12 +91,11 @@ func (m *Model) ignoreList(plain, all []*lazy.Tensor) ([]string, error) {
 }
 
 // unstoredList names the linear layers that a loader may make although the checkpoint has no tensor for them.
-func (m *Model) unstoredList(all []*lazy.Tensor) (entries []string) {
+func (m *Model) unstoredList(quantized quantizedModules) (entries []string) {
 	unstored := expand(m.Unstored)
 	if !m.known {
 		unstored = append(unstored, "lm_head") // older versions of vLLM need every layer to be in one of the two lists
 	}
-	quantized := m.findQuantized(all)
 	for _, pattern := range unstored {
 		if quantized.patterns[pattern] {
 			continue

@@ -14,11 +14,12 @@ type Runtime string
 const (
 	vllm          Runtime = "vllm"
 	transformers4 Runtime = "transformers4"
+	transformers5 Runtime = "transformers5"
 )
 
 // RuntimeNames lists the runtimes that a user may name.
 func RuntimeNames() []string {
-	return []string{string(vllm), "transformers", string(transformers4), "transformers5"}
+	return []string{string(vllm), "transformers", string(transformers4), string(transformers5)}
 }
 
 func (r Runtime) includes(other Runtime) bool { return strings.HasPrefix(string(other), string(r)) }
@@ -68,20 +69,22 @@ var fusedSets = [][]string{
 }
 
 // fusedSetOf gives the last components of the layers that vLLM fuses with a module, its own among them, or nil.
-func fusedSetOf(module string) []string {
+func (m *Model) fusedSetOf(module string) []string {
 	last := lastOf(module)
-	if at := slices.IndexFunc(fusedSets, func(set []string) bool { return slices.Contains(set, last) }); at >= 0 {
-		return fusedSets[at]
+	at := slices.IndexFunc(fusedSets, func(set []string) bool { return slices.Contains(set, last) })
+	// A key and a value without a query, as in RWKV, are no attention.
+	if at < 0 || m.known && m.layers[patternOf(strings.TrimSuffix(module, last)+fusedSets[at][0])] == nil {
+		return nil
 	}
-	return nil
+	return fusedSets[at]
 }
 
 // fusedName names the one layer that vLLM loads a module into.
-func fusedName(module string) string {
+func (m *Model) fusedName(module string) string {
 	if experts := expertsOf(module); experts != "" {
 		return experts
 	}
-	if set := fusedSetOf(module); set != nil {
+	if set := m.fusedSetOf(module); set != nil {
 		return strings.TrimSuffix(module, lastOf(module)) + set[0]
 	}
 	return module
@@ -111,11 +114,11 @@ func (m *Model) checkPlain(plain, all []*lazy.Tensor, scheme string, runtime Run
 	quantized := map[string]string{} // one tensor for each fusedName
 	for _, t := range all {
 		if t.Quant != nil && isMatrix(t) {
-			quantized[fusedName(ModuleOf(t.Name))] = t.Name
+			quantized[m.fusedName(ModuleOf(t.Name))] = t.Name
 		}
 	}
 	for _, t := range plain {
-		if other, found := quantized[fusedName(ModuleOf(t.Name))]; found {
+		if other, found := quantized[m.fusedName(ModuleOf(t.Name))]; found {
 			if err := runtime.checkSplit(t.Name, other, isNew); err != nil {
 				return err
 			}

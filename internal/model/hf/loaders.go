@@ -53,8 +53,8 @@ var (
 	// Mistral is that company's own layout, which vLLM reads too.
 	Mistral = &Loader{Name: "mistral-inference", stem: "consolidated", Settings: mistralSettingsName, Schemes: SchemeRefused}
 
-	// module is one such as Dense. It has the file names of transformers, but passes each key of its config to a constructor.
-	module = &Loader{Name: "sentence-transformers", Schemes: SchemePassesOver}
+	// sentenceModule is one such as Dense. It has the file names of transformers, but passes each key of its config to a constructor.
+	sentenceModule = &Loader{Name: "sentence-transformers", Schemes: SchemePassesOver}
 	// standalone is for weights that are loaded by their path, such as a whole pipeline in one file.
 	standalone = &Loader{Name: "the loader of a single-file checkpoint", Schemes: SchemePassesOver}
 )

@@ -14,29 +14,63 @@ import (
 // Model is what a config and the table of architectures tell about the tensors of a checkpoint.
 type Model struct {
 	config *Config // may be nil
-	// known is set if the table has the model. If not, architecture is empty, or has the same model made of other parts.
+	// known is set if the table has the model. If not, architecture is empty, or has the same model made of other submodels.
 	known bool
 	*architecture
-	parts []*architecture // of the nested configs, as far as the table has them
+	submodels []*architecture // of the nested configs, as far as the table has them
 }
 
 // FormatName implements format.Native.
 func (*Model) FormatName() string { return "safetensors" }
 
-// NewModel looks a config up in the table. The config may be nil.
-func NewModel(config *Config) *Model {
-	m := &Model{config: config, architecture: &architecture{}}
-	parts := config.parts()
+// NewModel looks up in the table the model that has a config, which may be nil, and some tensors.
+func NewModel(config *Config, tensors []*format.Tensor) *Model {
+	m := &Model{config: config}
+	submodels := config.submodels()
 	for _, a := range architecturesOf(config.modelType()) {
 		m.architecture = a
-		if m.known = hasParts(a, parts); m.known {
-			return m
+		if m.known = hasSubmodels(a, submodels); m.known {
+			break
 		}
 	}
-	for _, p := range parts {
-		m.parts = append(m.parts, architecturesOf(p.modelType)...)
+	if m.architecture == nil || m.hasOwnCode(tensors) {
+		m.known = false
+		m.architecture = &architecture{row: row{Renames: baseModelRenames(tensors)}}
+	}
+	for _, s := range submodels {
+		m.submodels = append(m.submodels, architecturesOf(s.modelType)...)
 	}
 	return m
+}
+
+// hasOwnCode reports whether a model brings its own code, and has only its model_type in common with its row of the table.
+func (m *Model) hasOwnCode(tensors []*format.Tensor) bool {
+	isListed := func(t *format.Tensor) bool {
+		pattern := patternOf(ModuleOf(t.Name))
+		return isInBlock(pattern) && m.layers[pattern] != nil
+	}
+	return m.config.keys().find("auto_map") >= 0 && !slices.ContainsFunc(tensors, isListed)
+}
+
+// baseModelRenames is for a model that is not in the table. If all its blocks lie in one module, that is its base model,
+// which can be loaded by itself. The layers then lack the first component of their names.
+func baseModelRenames(tensors []*format.Tensor) [][2]string {
+	base := ""
+	for _, t := range tensors {
+		pattern := patternOf(t.Name)
+		if !isInBlock(pattern) {
+			continue
+		}
+		first, rest, _ := strings.Cut(pattern, ".")
+		if strings.HasPrefix(rest, "#") || base != "" && first != base {
+			return nil
+		}
+		base = first
+	}
+	if base == "" {
+		return nil
+	}
+	return [][2]string{{base + ".", ""}}
 }
 
 // ModelOf gives the model that a file's tensors come from. For any other file it gives one of which nothing is known.
@@ -47,11 +81,11 @@ func ModelOf(file *lazy.File) *Model {
 	return &Model{architecture: &architecture{}}
 }
 
-// hasParts reports whether a config's parts are those of a row, or differ only in ways that the table does not record.
-// A part without a type has the usual one.
-func hasParts(a *architecture, parts []part) bool {
-	return !slices.ContainsFunc(parts, func(p part) bool {
-		usual, matters := a.Parts[p.key]
+// hasSubmodels reports whether a row holds for a config's submodels. Each must be of the type that the row was derived with,
+// or of one that has the same row, as Mistral and Llama do.
+func hasSubmodels(a *architecture, submodels []submodel) bool {
+	return !slices.ContainsFunc(submodels, func(p submodel) bool {
+		usual, matters := a.Submodels[p.key]
 		rows := architecturesOf(p.modelType)
 		isAlike := func(other string) bool {
 			return other == p.modelType || len(rows) > 0 && slices.Equal(rows, architecturesOf(other))
@@ -65,32 +99,34 @@ func (m *Model) layerOf(pattern string) *layer {
 	if m.known {
 		return m.layers[pattern]
 	}
-	// Of what the parts and the whole say, anything that keeps the layer plain counts.
+	// Of what the submodels and the whole say, anything that keeps the layer plain counts.
 	found := m.layers[pattern]
-	for _, part := range m.parts {
-		if found == nil || obstacles[found.kind] == "" && found.limits == nil {
-			found = cmp.Or(part.layerEnding(pattern), found)
+	for _, submodel := range m.submodels {
+		if found == nil || obstacles[found.role] == "" && found.limits == nil {
+			found = cmp.Or(submodel.layerEnding(pattern), found)
 		}
 	}
 	if found != nil {
 		return found
 	}
-	if kind, found := usualKinds()[lastOf(pattern)]; found {
-		return &layer{kind: kind}
+	if role, found := usualRoles()[lastOf(pattern)]; found {
+		return &layer{role: role, isGuess: true}
 	}
 	return nil
 }
 
 // layerOfTensor is layerOf for the name of a weight, or of stacked experts.
 func (m *Model) layerOfTensor(name string) *layer {
-	pattern := patternOf(strings.TrimSuffix(name, ".weight"))
-	return m.layerOf(pattern)
+	if strings.Contains(name, "#") {
+		return nil // it would pass for a number
+	}
+	return m.layerOf(patternOf(strings.TrimSuffix(name, ".weight")))
 }
 
-// is reports whether a tensor belongs to a layer of some kind.
-func (m *Model) is(t *lazy.Tensor, kind kind) bool {
+// is reports whether a tensor belongs to a layer of some role.
+func (m *Model) is(t *lazy.Tensor, role role) bool {
 	found := m.layerOfTensor(t.Name)
-	return found != nil && found.kind == kind
+	return found != nil && found.role == role
 }
 
 // isMatrix reports whether t has the form of a linear layer's weight.
@@ -99,47 +135,34 @@ func isMatrix(t *lazy.Tensor) bool {
 }
 
 // mayBeLinear reports whether a loader may expect t to be quantized, unless the config lists it as ignored.
-func (m *Model) mayBeLinear(t *lazy.Tensor) bool { return isMatrix(t) && !m.is(t, embeddingKind) }
-
-// runsInParts is the table's RunsInParts, also for an unknown model.
-func (m *Model) runsInParts() bool {
-	return m.RunsInParts || get[bool](m.config.keys(), "is_encoder_decoder")
+func (m *Model) mayBeLinear(t *lazy.Tensor) bool {
+	layer := m.layerOfTensor(t.Name)
+	return isMatrix(t) && (layer == nil || layer.isGuess || layer.role != embeddingRole)
 }
 
-// learnPrefix is for a model that is not in the table. If all its blocks lie in one module, that is its base model,
-// which can be loaded by itself. The layers then lack the first component of their names.
-func (m *Model) learnPrefix(tensors []*lazy.Tensor) {
-	prefixes := map[string]bool{}
-	for _, t := range tensors {
-		if pattern := patternOf(t.Name); isInBlock(pattern) {
-			first, rest, _ := strings.Cut(pattern, ".")
-			prefixes[first] = !strings.HasPrefix(rest, "#")
-		}
-	}
-	for prefix, holdsLists := range prefixes {
-		if m.Types == nil && len(prefixes) == 1 && holdsLists {
-			m.Renames = [][2]string{{prefix + ".", ""}}
-		}
-	}
+// callsSubmodels is the table's CallsSubmodels, also for an unknown model.
+func (m *Model) callsSubmodels() bool {
+	return m.CallsSubmodels || get[bool](m.config.keys(), "is_encoder_decoder")
 }
 
 // describe names the architecture for a message.
 func (m *Model) describe() string {
 	name := fmt.Sprintf("%.60q", m.config.modelType())
-	if m.known || m.Parts == nil {
+	if m.known || m.Submodels == nil {
 		return name
 	}
-	var parts []string
-	for _, p := range m.config.parts() {
-		parts = append(parts, fmt.Sprintf("%.60q", p.modelType))
+	var submodels []string
+	for _, p := range m.config.submodels() {
+		submodels = append(submodels, fmt.Sprintf("%.60q", p.modelType))
 	}
-	return name + " made of " + strings.Join(parts, " and ")
+	return name + " made of " + strings.Join(submodels, " and ")
 }
 
 // KeepsFloat32 reports whether t is one of the few float32 tensors that a model needs in that type,
 // such as the biases by which DeepSeek picks its experts.
-func KeepsFloat32(file *lazy.File, t *lazy.Tensor) bool {
-	m := ModelOf(file)
+func KeepsFloat32(file *lazy.File, t *lazy.Tensor) bool { return ModelOf(file).keepsFloat32(t) }
+
+func (m *Model) keepsFloat32(t *lazy.Tensor) bool {
 	if m.config == nil || t.Type() != tensor.Float32 {
 		return false
 	}

@@ -14,6 +14,7 @@ type Origin struct {
 	// CopyOnly, if set, says why the elements are not plain values and cannot be decoded.
 	CopyOnly string
 
+	stack  string   // names the tensor that this one is cut from, if it is a layer of stacked experts
 	listed *listing // set for codes that the file's metadata lists
 }
 

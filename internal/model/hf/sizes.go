@@ -26,7 +26,7 @@ func (m *Model) checkSizes(old *Config, change Change) error {
 		return err
 	}
 	if count := get[int64](oldKeys, "num_hidden_layers"); count > 0 && before.blocks() == count && len(before.numbers) == 1 {
-		return m.checkBlocks(after.blocks())
+		return m.checkBlocks(count, after.blocks())
 	}
 	return nil
 }
@@ -49,13 +49,13 @@ func (m *Model) checkVocabulary(oldSize int64, before, after sizes) error {
 	return nil
 }
 
-func (m *Model) checkBlocks(count int64) error {
+func (m *Model) checkBlocks(oldCount, count int64) error {
 	keys, path := m.config.textKeys()
 	if want := get[int64](keys, "num_hidden_layers"); count != want {
 		return fmt.Errorf("the tensors would hold %d blocks, counting from number 0, and the config's %snum_hidden_layers would be %d; "+
 			"make them agree", count, path, want)
 	}
-	if types := get[[]json.RawMessage](keys, "layer_types"); types != nil && int64(len(types)) != count {
+	if types := get[[]json.RawMessage](keys, "layer_types"); types != nil && count != oldCount && int64(len(types)) != count {
 		return fmt.Errorf("the config's %slayer_types would have %d entries for %d blocks; set it too", path, len(types), count)
 	}
 	return nil
@@ -90,7 +90,7 @@ func (s *sizes) add(m *Model, name string, shape tensor.Shape) {
 			s.numbers[list] = map[string]bool{}
 		}
 		s.numbers[list][numbersOf(name)[0]] = true
-	} else if layer.kind == headKind || layer.kind == embeddingKind && !strings.Contains(lastOf(ModuleOf(name)), "pos") {
+	} else if layer.role == headRole || layer.role == embeddingRole && !strings.Contains(lastOf(ModuleOf(name)), "pos") {
 		s.rows[name] = shape[0]
 	}
 }

@@ -19,14 +19,15 @@ type stack struct {
 	Tensor string
 	// Parts are the layers of one expert that it holds, one after the other along their outputs.
 	Parts []string
-	// Replaced is set for Llama 4, whose axes are expert, input and output, and whose plain model loads only the stack.
-	// Otherwise they are expert, output and input, and the plain model loads separate layers too.
-	Replaced bool
+	// Transposed is set if the axes are expert, input and output, as in Llama 4. Otherwise the output comes before the input.
+	Transposed bool
+	// Required is set if the plain model loads only the stack, and not separate layers.
+	Required bool
 }
 
 // outputAxis is the axis of a stack along which its parts lie.
 func (s stack) outputAxis() int {
-	if s.Replaced {
+	if s.Transposed {
 		return 2
 	}
 	return 1
@@ -47,14 +48,51 @@ func (m *Model) Unstack(file *format.File) {
 	}
 	var tensors []*format.Tensor
 	for _, t := range file.Tensors {
-		pattern := patternOf(t.Name)
-		if s, found := m.stacks[pattern]; found && m.canUnstack(s, t) {
-			tensors = append(tensors, s.views(t)...)
+		if views := m.unstack(t); views != nil {
+			tensors = append(tensors, views...)
 		} else {
 			tensors = append(tensors, t)
 		}
 	}
 	file.Tensors = tensors
+}
+
+// UnstackLike replaces the stacked experts among some tensors with their layers, where others has those in place of the stack.
+// The tensors were loaded from file, and no stage has changed them. Remote is as in Load.
+func UnstackLike(file *format.File, tensors, others []*lazy.Tensor, remote bool) (unstacked []*lazy.Tensor) {
+	m, isModel := file.Native.(*Model)
+	if !isModel || !m.known || len(m.Stacks) == 0 {
+		return tensors
+	}
+	otherHas := map[string]bool{}
+	for _, t := range others {
+		otherHas[t.Name] = true
+	}
+	layers := map[string][]*format.Tensor{} // by stack
+	for _, stored := range file.Tensors {
+		if views := m.unstack(stored); views != nil && !otherHas[stored.Name] && otherHas[views[0].Name] {
+			layers[stored.Name] = views
+		}
+	}
+	for _, t := range tensors {
+		if layers[t.Name] == nil {
+			unstacked = append(unstacked, t)
+		}
+		for _, view := range layers[t.Name] {
+			layer := Load(view, remote)
+			layer.Name = view.Name
+			unstacked = append(unstacked, layer)
+		}
+	}
+	return unstacked
+}
+
+// unstack gives a view of each layer in a stack, or nil for any other tensor.
+func (m *Model) unstack(t *format.Tensor) []*format.Tensor {
+	if s, found := m.stacks[patternOf(t.Name)]; found && m.canUnstack(s, t) {
+		return s.views(t)
+	}
+	return nil
 }
 
 func (m *Model) canUnstack(s stack, t *format.Tensor) bool {
@@ -69,11 +107,13 @@ func (s stack) views(stacked *format.Tensor) (views []*format.Tensor) {
 	strides := []int64{stacked.Shape[1] * stacked.Shape[2] * size, stacked.Shape[2] * size, size}
 	outputs, inputs := s.outputAxis(), 3-s.outputAxis()
 	shape := tensor.Shape{stacked.Shape[outputs] / int64(len(s.Parts)), stacked.Shape[inputs]}
+	origin := &Origin{File: OriginOf(stacked.Native).File, stack: stacked.Name}
 	for expert := range stacked.Shape[0] {
 		for i, part := range s.Parts {
 			view := *stacked
 			view.Name = expertName(stacked.Name, expert, part)
 			view.Shape = shape
+			view.Native = origin
 			view.Data.Offset += expert*strides[0] + int64(i)*shape[0]*strides[outputs]
 			view.Data.Strides = []int64{strides[outputs], strides[inputs]}
 			views = append(views, &view)
@@ -82,13 +122,16 @@ func (s stack) views(stacked *format.Tensor) (views []*format.Tensor) {
 	return views
 }
 
+// StackOf names the tensor that Unstack cut t from. It is empty for a tensor that is stored by itself.
+func StackOf(t *lazy.Tensor) string { return OriginOf(t.Native).stack }
+
 // NeedsStacks reports whether the model's experts must be stacked unless it is quantized.
 func (m *Model) NeedsStacks() bool {
-	return m.known && slices.ContainsFunc(m.Stacks, func(s stack) bool { return s.Replaced })
+	return m.known && slices.ContainsFunc(m.Stacks, func(s stack) bool { return s.Required })
 }
 
-// stackOf finds the stack that must hold a tensor in a plain model, and gives its name. That is empty if there is none.
-func (m *Model) stackOf(t *lazy.Tensor) (name string, found stack) {
+// stackFor finds the stack that must hold a tensor in a plain model, and gives its name. That is empty if there is none.
+func (m *Model) stackFor(t *lazy.Tensor) (name string, found stack) {
 	experts := expertsOf(ModuleOf(t.Name))
 	if experts == "" || !isMatrix(t) {
 		return "", found
@@ -96,7 +139,7 @@ func (m *Model) stackOf(t *lazy.Tensor) (name string, found stack) {
 	for _, s := range m.Stacks {
 		name = experts + "." + lastOf(s.Tensor)
 		pattern := patternOf(name)
-		if m.stacks[pattern].Replaced && slices.Contains(s.Parts, lastOf(ModuleOf(t.Name))) {
+		if m.stacks[pattern].Required && slices.Contains(s.Parts, lastOf(ModuleOf(t.Name))) {
 			return name, s
 		}
 	}
@@ -110,7 +153,7 @@ func (m *Model) restack(tensors []*lazy.Tensor) (restacked []*lazy.Tensor, err e
 	}
 	parts := map[string]map[string]*lazy.Tensor{} // by the name of the stack, then by their own
 	for _, t := range tensors {
-		if name, _ := m.stackOf(t); name != "" {
+		if name, _ := m.stackFor(t); name != "" {
 			if parts[name] == nil {
 				parts[name] = map[string]*lazy.Tensor{}
 			}
@@ -118,7 +161,7 @@ func (m *Model) restack(tensors []*lazy.Tensor) (restacked []*lazy.Tensor, err e
 		}
 	}
 	for _, t := range tensors {
-		name, s := m.stackOf(t)
+		name, s := m.stackFor(t)
 		switch {
 		case name == "":
 			restacked = append(restacked, t)
@@ -134,7 +177,7 @@ func (m *Model) restack(tensors []*lazy.Tensor) (restacked []*lazy.Tensor, err e
 	return restacked, nil
 }
 
-// join stacks the layers of all experts as Llama 4 does.
+// join stacks the layers of all experts.
 func (s stack) join(name string, parts map[string]*lazy.Tensor) (engine.Array, error) {
 	first := parts[slices.Min(slices.Collect(maps.Keys(parts)))]
 	experts := tensor.CeilDiv(int64(len(parts)), int64(len(s.Parts)))
@@ -151,5 +194,9 @@ func (s stack) join(name string, parts map[string]*lazy.Tensor) (engine.Array, e
 		}
 	}
 	shape := tensor.Shape{experts, int64(len(s.Parts)) * first.Shape()[0], first.Shape()[1]}
-	return engine.Transpose(engine.Join(arrays, shape), []int{0, 2, 1}), nil
+	joined := engine.Join(arrays, shape)
+	if s.Transposed {
+		joined = engine.Transpose(joined, []int{0, 2, 1})
+	}
+	return joined, nil
 }

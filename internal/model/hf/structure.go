@@ -26,25 +26,27 @@ func (m *Model) checkStructure(old *Config, change Change) error {
 	if err := checkPlainTypes(change); err != nil {
 		return err
 	}
-	if change.Settings != nil && old != nil {
-		return cmp.Or(m.checkSizes(old, change), m.checkTying(old, change.After), m.checkLosses(old, change))
+	isSame := func(old *format.Tensor, t *lazy.Tensor) bool {
+		return t.Name == old.Name && t.Shape().Equal(shapeOf(old))
 	}
-	advice := configAdvice
-	if old == nil {
-		advice = "write to a .safetensors file, and change its settings to fit"
+	if change.Settings == nil && slices.EqualFunc(change.Before, change.After, isSame) {
+		return nil
 	}
-	if what := m.difference(change); what != "" {
-		return fmt.Errorf("%s, so the folder would not load; %s", what, advice)
+	switch what := m.difference(change); {
+	case what != "" && old == nil:
+		return fmt.Errorf("%s, so the folder would not load; write to a .safetensors file, and change its settings to fit", what)
+	case what != "" && change.Settings == nil:
+		return fmt.Errorf("%s, so the folder would not load; %s", what, configAdvice)
 	}
-	return nil
+	return cmp.Or(m.checkSizes(old, change), m.checkTying(old, change.After), m.checkDropped(old, change))
 }
 
 // checkTying refuses settings that untie a head that has no tensor, or tie one that is quantized.
 func (m *Model) checkTying(old *Config, tensors []*lazy.Tensor) error {
-	if !m.known || m.Layers[headKind] == nil || old.mayTieHead() == m.config.mayTieHead() {
+	if !m.known || m.Layers[headRole] == nil || old.mayTieHead() == m.config.mayTieHead() {
 		return nil
 	}
-	head := slices.IndexFunc(tensors, func(t *lazy.Tensor) bool { return isMatrix(t) && m.is(t, headKind) })
+	head := slices.IndexFunc(tensors, func(t *lazy.Tensor) bool { return isMatrix(t) && m.is(t, headRole) })
 	switch {
 	case !m.config.mayTieHead() && head < 0:
 		return errors.New("config: the model has no tensor for its head, so tie_word_embeddings cannot be false")
@@ -54,28 +56,31 @@ func (m *Model) checkTying(old *Config, tensors []*lazy.Tensor) error {
 	return nil
 }
 
-// checkLosses refuses to drop a weight outside the blocks, such as the final norm, which no size in a config can remove.
+// checkDropped refuses to drop a weight outside the blocks, such as the final norm, which no size in a config can remove.
 // Settings that name another class may do without it.
-func (m *Model) checkLosses(old *Config, change Change) error {
+func (m *Model) checkDropped(old *Config, change Change) error {
 	classesOf := func(c *Config) []string { return append(get[[]string](c.keys(), "architectures"), c.modelType()) }
 	if !m.known || !slices.Equal(classesOf(old), classesOf(m.config)) {
 		return nil
 	}
-	kept, holders := map[string]bool{}, map[string]bool{}
+	kept := map[string]bool{}
+	baseModels := map[string]bool{} // the modules that have a list of blocks
 	for _, t := range change.After {
 		pattern := patternOf(t.Name)
 		kept[t.Name] = true
 		if list, _, inBlock := strings.Cut(pattern, ".#."); inBlock {
-			holders[ModuleOf(list)] = true
+			baseModels[ModuleOf(list)] = true
 		}
 	}
 	for _, t := range change.Before {
 		pattern := patternOf(t.Name)
 		module, isWeight := strings.CutSuffix(t.Name, ".weight")
 		layer := m.layerOfTensor(t.Name)
-		isNeededHead := layer != nil && layer.kind == headKind && !m.config.mayTieHead() && len(holders) > 0
+		isNeededHead := layer != nil && layer.role == headRole && !m.config.mayTieHead() && len(baseModels) > 0
 		isRenamed := layer != nil && slices.ContainsFunc(layer.names, func(name string) bool { return kept[name+".weight"] })
-		if isWeight && !kept[t.Name] && !isRenamed && !isInBlock(pattern) && (isNeededHead || holders[ModuleOf(module)]) {
+		isDropped := isWeight && !kept[t.Name] && !isRenamed
+		liesBesideBlocks := !isInBlock(pattern) && baseModels[ModuleOf(module)]
+		if isDropped && (isNeededHead || liesBesideBlocks) {
 			return fmt.Errorf("the model would lack tensor %q; keep it, or give the class that does without it as config: {architectures: [NAME]}",
 				t.Name)
 		}
@@ -115,7 +120,7 @@ func checkPlainTypes(change Change) error {
 		}
 		if weight {
 			return fmt.Errorf("tensor %q would be %v without scales, which a model cannot run on; "+
-				"quantize with a scheme, such as fp8-dynamic or w8a8, or write to a .safetensors file", t.Name, t.Type())
+				"skip such weights, quantize a transformers model with a scheme such as fp8-dynamic, or write to a .safetensors file", t.Name, t.Type())
 		}
 	}
 	return nil
@@ -134,10 +139,6 @@ func shapeOf(t *format.Tensor) tensor.Shape {
 
 // difference describes the first tensor that a change drops, adds or reshapes, or renames to what no loader knows.
 func (m *Model) difference(change Change) string {
-	isSame := func(old *format.Tensor, t *lazy.Tensor) bool { return t.Name == old.Name && t.Shape().Equal(shapeOf(old)) }
-	if slices.EqualFunc(change.Before, change.After, isSame) {
-		return ""
-	}
 	unmatched := make(map[string]*lazy.Tensor, len(change.After))
 	for _, t := range change.After {
 		unmatched[t.Name] = t

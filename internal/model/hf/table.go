@@ -19,9 +19,9 @@ var tableText []byte
 // Its patterns are the names of modules, with # for a number, and a.{b,c} for a.b and a.c.
 type row struct {
 	Types []string
-	// Parts has the model types of each nested config, such as text_config, that the row was derived with.
-	Parts  map[string][]string
-	Layers map[kind][]string
+	// Submodels has the model types of each nested config, such as text_config, that the row was derived with.
+	Submodels map[string][]string
+	Layers    map[role][]string
 	// Towers are the components of names that put a module in the image or audio side of a model.
 	Towers []string
 	// Renames replace the start of a layer's name. Each that applies gives the name that some class or version has for it.
@@ -32,8 +32,8 @@ type row struct {
 	Float32 []string
 	Stacks  []stack
 	Limits  []limit
-	// RunsInParts is set if users call a part of the model by itself, as generate does with an encoder.
-	RunsInParts bool
+	// CallsSubmodels is set if users call a part of the model by itself, as generate does with an encoder.
+	CallsSubmodels bool
 }
 
 // limit says that a loader fails on a model of some schemes, if some layers are in one state.

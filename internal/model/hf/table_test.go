@@ -7,7 +7,7 @@ import (
 )
 
 func TestEveryRowOfTheTableIsUsable(t *testing.T) {
-	takeable := []kind{linearKind, optionalKind, headKind}
+	takeable := []role{linearRole, optionalRole, headRole}
 	for _, line := range table() {
 		a := line.architecture()
 		for _, modelType := range a.Types {
@@ -17,12 +17,12 @@ func TestEveryRowOfTheTableIsUsable(t *testing.T) {
 		}
 		for each, patterns := range a.Layers {
 			if slices.Contains(takeable, each) == (obstacles[each] != "") {
-				t.Errorf("%s has layers of the unknown kind %s", a.Types[0], each)
+				t.Errorf("%s has layers of the unknown role %s", a.Types[0], each)
 			}
 			for _, pattern := range expand(patterns) {
 				for _, name := range a.rename(pattern) {
-					if a.layers[name].kind != each || strings.Count(name, "#") != strings.Count(pattern, "#") {
-						t.Errorf("%s: the %s layer %s is also named %s, which is %s", a.Types[0], each, pattern, name, a.layers[name].kind)
+					if a.layers[name].role != each || strings.Count(name, "#") != strings.Count(pattern, "#") {
+						t.Errorf("%s: the %s layer %s is also named %s, which is %s", a.Types[0], each, pattern, name, a.layers[name].role)
 					}
 				}
 			}

@@ -1,9 +1,9 @@
 package hf
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
@@ -29,7 +29,7 @@ func Update(config *Config, change Change) (*Config, []*lazy.Tensor, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	m := NewModel(updated)
+	m := NewModel(updated, change.Before)
 	if err := m.checkStructure(config, change); err != nil || config == nil {
 		return nil, change.After, err
 	}
@@ -69,6 +69,7 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 	var made *lazy.Tensor // one that a scheme has just quantized
 	var kept *lazy.Tensor // one that is still quantized as it was in the input
 	var newlyPlain []*lazy.Tensor
+	ignores := config.ignoreTest()
 	retyped, copyOnly := false, false
 	for _, t := range after {
 		old, layout := byName[t.Name], t.Checkpoint()
@@ -81,7 +82,7 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 				newlyPlain = append(newlyPlain, t)
 			}
 		case !layout.New:
-			if err := checkDescribed(config, old, t); err != nil {
+			if err := checkDescribed(ignores, old, t); err != nil {
 				return nil, err
 			}
 			kept = t
@@ -91,14 +92,20 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 			made = t
 		}
 	}
-	// Without a dtype, transformers takes that of the first float tensor, which may now be codes.
-	retyped = retyped || made != nil && !config.hasType()
+	// A quantized model needs a dtype that is true: transformers would take that of some codes, or not convert every tensor to it.
+	retyped = retyped || made != nil
 	if usual := lazy.UsualFloat(after); retyped && !copyOnly && !usual.IsZero() {
 		config = config.withType(usual)
 	}
-	switch {
-	case made != nil && kept != nil:
+	if made != nil && kept != nil {
 		return nil, mixedLayouts(kept, made)
+	}
+	if codes := cmp.Or(made, kept); codes != nil {
+		if err := m.checkOneFloatType(byName, after, schemeOfCodes(codes).Runtime); err != nil {
+			return nil, err
+		}
+	}
+	switch {
 	case made != nil:
 		return m.withScheme(config, after, schemeOfCodes(made))
 	case kept != nil || copyOnly:
@@ -111,12 +118,12 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 
 // checkDescribed refuses codes that were read quantized, if the config's scheme may not apply to them under their
 // present name. Old is the tensor that had that name in the input, or nil.
-func checkDescribed(config *Config, old *format.Tensor, t *lazy.Tensor) error {
+func checkDescribed(ignores func(module string) bool, old *format.Tensor, t *lazy.Tensor) error {
 	const advice = "dequantize first and quantize last, or write to a .safetensors file"
 	switch {
 	case OriginOf(t.Native).Stored == nil:
 		return fmt.Errorf("tensor %q would be codes from another file, which the config does not describe; %s", t.Name, advice)
-	case old != nil && old.Quant == nil, old == nil && config.ignores(ModuleOf(t.Name)):
+	case old != nil && old.Quant == nil, old == nil && ignores(ModuleOf(t.Name)):
 		return fmt.Errorf("tensor %q would be codes, and the config says that it is not quantized; %s", t.Name, advice)
 	}
 	return nil
@@ -136,27 +143,32 @@ func (m *Model) withScheme(config *Config, tensors []*lazy.Tensor, scheme Scheme
 		if t.Quant == nil && m.mayBeLinear(t) {
 			plain = append(plain, t)
 		}
+		if t.Quant == nil && m.stacks[patternOf(t.Name)].Required {
+			return nil, fmt.Errorf("tensor %q would stay stacked, and a quantized model loads its experts only one by one; "+
+				"rename it in a run of its own, before the scheme", t.Name)
+		}
 		if t.Quant == nil {
 			continue
 		}
-		// The stage has checked this too, but a later one may have renamed the tensor.
+		// The stage has checked this too, but a later one may have renamed the tensor. Only a guess is not repeated.
+		choice.Only = []string{t.Name}
 		if why := choice.Obstacle(t); why != "" {
 			return nil, fmt.Errorf("tensor %q would be codes, and %s", t.Name, why)
 		}
-		if err := scheme.checkDecodable(t, tensors); err != nil {
+		if err := choice.checkDecodable(t, tensors); err != nil {
 			return nil, err
 		}
 	}
 	if err := m.checkPlain(plain, tensors, scheme.Name, scheme.Runtime, true); err != nil {
 		return nil, err
 	}
-	m.learnPrefix(tensors)
-	ignore, err := m.ignoreList(plain, tensors)
-	ignore = sortedSet(append(ignore, m.unstoredList(tensors)...))
+	quantized := m.findQuantized(tensors)
+	ignore, err := m.ignoreList(plain, quantized)
+	ignore = sortedSet(append(ignore, m.unstoredList(quantized)...))
 	described := scheme.describe(m.targets(tensors), ignore)
-	if m.runsInParts() {
+	if m.callsSubmodels() {
 		// Otherwise transformers 5 decodes the weights only when the whole model is first called.
-		described = described.with("run_compressed", encode(false))
+		described = described.with("dequantize", encode(true))
 	}
 	return config.withQuantization(described), err
 }
@@ -166,8 +178,9 @@ func (m *Model) withPlainLayers(config *Config, plain, all []*lazy.Tensor, kept 
 	if len(plain) == 0 {
 		return config, nil
 	}
-	if err := checkWholeModules(plain, all); err != nil {
-		return nil, err
+	if kept != nil && config.method() == mxfp4 {
+		return nil, fmt.Errorf("tensor %q would stay MXFP4 while %q does not, which transformers 4 cannot load; dequantize all of them",
+			kept.Name, plain[0].Name)
 	}
 	scheme := "" // the table's limits are those of compressed-tensors
 	if kept != nil && config.method() == compressedTensors {
@@ -177,7 +190,7 @@ func (m *Model) withPlainLayers(config *Config, plain, all []*lazy.Tensor, kept 
 		return nil, err
 	}
 	if config.method() == compressedTensors {
-		ignore, err := m.ignoreList(plain, all)
+		ignore, err := m.ignoreList(plain, m.findQuantized(all))
 		return config.ignoring(ignore), err
 	}
 	// The other methods take no regular expressions, and match a part of a name, so short names would match too much.
@@ -186,17 +199,4 @@ func (m *Model) withPlainLayers(config *Config, plain, all []*lazy.Tensor, kept 
 		modules[i] = ModuleOf(t.Name)
 	}
 	return config.ignoring(modules), nil
-}
-
-// checkWholeModules refuses a module with both codes and plain weights, as the stacked experts of gpt-oss could have.
-func checkWholeModules(plain, all []*lazy.Tensor) error {
-	modules := map[string]bool{}
-	for _, t := range plain {
-		modules[ModuleOf(t.Name)] = true
-	}
-	if at := slices.IndexFunc(all, func(t *lazy.Tensor) bool { return t.Quant != nil && modules[ModuleOf(t.Name)] }); at >= 0 {
-		return fmt.Errorf("tensor %q would stay quantized while the rest of its module does not, which the config cannot say; "+
-			"dequantize it too", all[at].Name)
-	}
-	return nil
 }

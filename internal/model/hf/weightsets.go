@@ -122,7 +122,7 @@ func (l Listing) setAt(name string) (WeightSet, error) {
 		// Only the config tells the two apart.
 		isModel, err := l.namesModelType(folder + ConfigName)
 		if !isModel {
-			set.Loader = module
+			set.Loader = sentenceModule
 		}
 		return set, err
 	}

@@ -55,7 +55,7 @@ func TestEachLoaderChoosesBetweenAnIndexAndOneFile(t *testing.T) {
 	want := []WeightSet{
 		{Transformers, "a/", "model.safetensors", ""},
 		{Diffusers, "b/", "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors.index.json"},
-		{module, "c/", "model.safetensors", ""},
+		{sentenceModule, "c/", "model.safetensors", ""},
 	}
 	if !slices.Equal(c.Sets, want) || len(c.LeftOut) != 3 || len(c.Copied) != 0 {
 		t.Errorf("got %+v", c)

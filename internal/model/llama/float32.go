@@ -2,12 +2,15 @@ package llama
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
+
+var runnableFloats = []tensor.Type{tensor.Float32, tensor.Float16, tensor.BFloat16}
 
 // CheckTypes refuses a model that is being written as GGUF, if the stages gave a tensor a type on which llama.cpp aborts.
 // Before holds the tensors as they were read. One that keeps its type is no fault of the job, and passes.
@@ -21,6 +24,9 @@ func CheckTypes(file *lazy.File, before []*format.Tensor) error {
 	}
 	var wrong []*lazy.Tensor
 	for _, t := range file.Tensors {
+		if t.Type() != was[t.Name] && !t.Quantized() && !slices.Contains(runnableFloats, t.Type()) {
+			return fmt.Errorf("tensor %q would be %v, which llama.cpp cannot run; use float16, or a scheme such as q8_0", t.Name, t.Type())
+		}
 		if t.Type() != tensor.Float32 && t.Type() != was[t.Name] && needsFloat32(describe(t)) {
 			wrong = append(wrong, t)
 		}
