@@ -124,6 +124,7 @@ func TestFoldersThatWouldNotLoadAreRefused(t *testing.T) {
 		"would become text":                       withConfig(firstRow(), `{"vocab_size":"1"}`),
 		"would hold 1 blocks":                     w.pipeline("llama", "out/", &stages.Rename{From: `layers\.1`, To: new("layers.5")}),
 		`give only: "*gate.weight"`:               scheme("new", "w8a16", "*.ga*", ""),
+		"name any other linear layers with only":  scheme("bert", "w8a16", "", ""),
 		"sets dtype itself":                       withConfig(firstRow(), `{"dtype":"float16"}`),
 		"this output has none":                    withConfig(w.pipeline("llama", "out.safetensors"), `{"a":1}`),
 	} {

@@ -80,7 +80,9 @@ func (q *Quantize) defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.D
 		return toCompressed(step, t, scheme, usual)
 	}
 	return runner.Definition{
-		Apply: apply, Prefers: choice.Prefers, Preferred: "the linear layers in a model's blocks", Check: choice.Check, IgnoresAxes: true,
+		Apply: apply, Prefers: choice.Prefers, Check: choice.Check, IgnoresAxes: true,
+		TookNothing: errors.New("it takes no tensor, since by default a scheme takes the linear layers in a model's blocks, " +
+			"and there are none; name any other linear layers with only"),
 	}, nil
 }
 
