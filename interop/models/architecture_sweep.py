@@ -36,6 +36,7 @@ TOLERANCES = {
     "w4a16": (0.6, 0.05),
 }
 MAGNIFIED = 0.25
+MOST_INPUT_VALUES = 4_000_000
 # Unless a selection says otherwise, at least this share of the values in a text model's blocks must become codes.
 LEAST_QUANTIZED = 0.5
 TOWER = re.compile("vision|visual|audio|image|speech|vqmodel|perceiver|qformer")
@@ -95,6 +96,8 @@ class Case:
         if not source.exists():
             tiny.build(architecture).save_pretrained(source)
         model = tiny.load(self.kind, source)
+        if max(value.numel() for value in tiny.inputs(model).values()) > MOST_INPUT_VALUES:
+            raise ValueError("its images are not tiny")
         self.other_classes = [type(model.base_model)]
         if text_type := getattr(getattr(model.config, "text_config", None), "model_type", None):
             with contextlib.suppress(StopIteration, AttributeError):  # it has no class of its own

@@ -3,6 +3,7 @@
     python make_table.py transformers4.json transformers5.json > internal/model/hf/architectures.jsonl
 """
 
+import itertools
 import json
 import re
 import sys
@@ -17,7 +18,8 @@ type Observation = dict[str, Any]
 type Row = dict[str, Any]
 
 # Where versions or configs disagree on what a layer is, the earlier kind counts.
-KINDS = ["router", "embedding", "stacked", "other", "converted", "shared", "read", "head", "tied", "expert", "linear"]
+KINDS = ["router", "embedding", "stacked", "other", "converted", "shared", "read", "tied", "head", "expert", "linear"]
+TAKEABLE = ("linear", "optional", "head")
 # The image and audio sides of a model, and some small layers, lose much when quantized. llm-compressor's examples leave them too.
 TOWER = re.compile("vision|visual|audio|image|speech|projector|connector|vqmodel|perceiver|qformer")
 SENSITIVE = re.compile(r"linear_attn|\.q_a_proj$|\.kv_a_proj_with_mqa$|embed")
@@ -78,8 +80,10 @@ def is_in_block(name: str) -> bool:
 class Merger:
     """What all versions do with one architecture."""
 
-    def __init__(self, seen: dict[str, Observation]) -> None:
+    def __init__(self, seen: dict[str, Observation], failing: list[str]) -> None:
+        """Failing names the newer versions that have the architecture, and could not save and load it."""
         self.seen = seen
+        self.failing = failing
         pairs, self.renumbered = [], set()
         for each in seen.values():
             renames = [(name, name) for name, _ in each["kinds"]] + each["renames"]
@@ -91,7 +95,7 @@ class Merger:
         self.groups = join_names(pairs)
         self.first: dict[str, str] = {}  # by any name, the one in the oldest checkpoints
         self.kinds: dict[str, str] = {}
-        for name, kind in (pair for each in seen.values() for pair in each["kinds"]):
+        for name, kind in (pair for each in seen.values() for pair in self.kinds_in(each)):
             first = self.first.get(pattern(name), pattern(name))
             self.first |= dict.fromkeys(self.groups[first], first)
             self.kinds[first] = min(kind, self.kinds.get(first, kind), key=KINDS.index)
@@ -99,6 +103,11 @@ class Merger:
         # A model that is nothing but a tower has none.
         has_towers = any(is_in_block(name) and not tower_of(name) for name, kind in self.kinds.items() if kind != "embedding")
         self.towers = {tower_of(name) for name in self.first if has_towers} - {None}
+
+    def kinds_in(self, seen: Observation) -> list[tuple[str, str]]:
+        """A head counts as tied only if no config unties it in this version."""
+        untied = {alias for name, kind in seen["kinds"] if kind == "head" for alias in self.groups[pattern(name)]}
+        return [(name, kind) for name, kind in seen["kinds"] if kind != "tied" or pattern(name) not in untied]
 
     def kind(self, name: str) -> str:
         kind = self.kinds[name]
@@ -114,8 +123,11 @@ class Merger:
         for runtime, each in self.seen.items():
             for name, scheme, state in each["limits"]:
                 first = self.first[pattern(name)]
-                if self.kind(first) in ("linear", "optional", "head"):
+                if self.kind(first) in TAKEABLE:
                     schemes[runtime, state, first] |= {scheme, "w4a16"} if scheme == "w8a16" else {scheme}
+        for runtime, name in itertools.product(self.failing, self.kinds):
+            if self.kind(name) in TAKEABLE:
+                schemes[runtime, "quantized", name] = {"fp8-dynamic", "fp8-block", "w8a8", "w8a16", "w4a16"}
         layers = defaultdict(list)
         for (runtime, state, name), found in schemes.items():
             layers[runtime, state, tuple(sorted(found))].append(name)
@@ -159,10 +171,13 @@ def main() -> None:
     outputs = [json.loads(Path(path).read_text()) for path in sys.argv[1:]]
     by_runtime = {"transformers" + each["version"].split(".")[0]: each["architectures"] for each in outputs}
     types = defaultdict(list)  # by the text of a row
-    for architecture in sorted(set().union(*by_runtime.values())):
+    listed = sorted(set().union(*by_runtime.values()))
+    for architecture in listed:
         seen = {runtime: observed[architecture] for runtime, observed in by_runtime.items() if observed.get(architecture)}
         if seen:
-            types[json.dumps(Merger(seen).row())].append(architecture.partition(":")[0])
+            saved_as = {each["model_type"] for each in seen.values()} - {*listed, ""}
+            failing = [runtime for runtime, found in by_runtime.items() if runtime > max(seen) and architecture in found]
+            types[json.dumps(Merger(seen, failing).row())] += [architecture.partition(":")[0], *sorted(saved_as)]
     for row, names in types.items():
         print(json.dumps({"types": names} | json.loads(row), separators=(",", ":")))
 

@@ -26,6 +26,7 @@ from tiny_configs import Settings, tiny_settings, variants
 class Observation:
     """What one version of transformers does with one architecture. Layers are named as checkpoints name them."""
 
+    model_type: str  # as saved, which may differ from the name that transformers lists it under
     prefix: str  # of the base model's names, in a class that has a head
     parts: dict[str, str]  # the model type of each nested config
     calls_submodels: bool
@@ -135,7 +136,7 @@ def observe(architecture: str, older: list[str]) -> Observation:
     main = tiny.skeleton(kind, architecture)
     settings = main.config.to_dict()
     parts = {key: part["model_type"] for key, part in settings.items() if isinstance(part, dict) and part.get("model_type")}
-    seen = Observation(main.base_model_prefix, parts, tiny.calls_submodels(main))
+    seen = Observation(main.config.model_type, main.base_model_prefix, parts, tiny.calls_submodels(main))
     with tempfile.TemporaryDirectory() as scratch:
         known = matrices(probe(None).model)
         for changes in variants(tiny_settings(architecture)):

@@ -160,5 +160,7 @@ def outputs(model: Model) -> torch.Tensor:
 
 def error(got: torch.Tensor, want: torch.Tensor) -> float:
     """Give the size of the difference, relative to that of want. A model may mask its outputs with huge values."""
+    if got.shape != want.shape:
+        return 1.0  # the length of speech depends on the weights
     unmasked = want.abs() < 1e30
     return float((got - want)[unmasked].norm() / want[unmasked].norm())

@@ -89,7 +89,8 @@ def _text_and_whole(model_type: str, changes: Settings) -> dict[str, Settings]:
 
 OVERRIDES: dict[str, Settings] = {
     "bamba": MAMBA2 | {"attn_layer_indices": [1]},
-    "blt": {"encoder_hash_byte_group_vocab": 512, "encoder_config": BYTES, "decoder_config": BYTES, "cross_attn_k": 1},
+    "blt": {"encoder_hash_byte_group_vocab": 512, "cross_attn_k": 1, "use_cache": False}
+    | {"encoder_config": BYTES, "decoder_config": BYTES},
     "chameleon": IMAGE_TOKENS,
     "codegen": {"n_head": 4},
     "dbrx": {"attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0}, "ffn_config": {"hidden_size": WIDTH}},
@@ -116,7 +117,7 @@ OVERRIDES: dict[str, Settings] = {
     "wav2vec2-bert": {"vocab_size": 512},
     "xmod": {"default_language": "en_XX"},
     "zamba": NO_KERNELS | {"num_hidden_layers": 6, "layers_block_type": ["mamba", "mamba", "hybrid"] * 2} | SHARED_BLOCK,
-    "zamba2": {"layers_block_type": ["mamba", "hybrid"]} | SHARED_BLOCK,
+    "zamba2": {"layers_block_type": ["mamba", "hybrid"], "hybrid_layer_ids": [1], "mamba_headdim": 64} | SHARED_BLOCK,
     "zaya": {"num_experts_per_tok": 1},
     "gemma3n_text": TWO_KINDS,
     "gemma3n": {
