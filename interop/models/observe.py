@@ -49,7 +49,7 @@ class Observation:
         for name, layer in probe.layers.items():
             self.kinds.append((name, layer.kind))
             self.renames += [(name, layer.loaded)] if layer.loaded else []
-        self.renames += text_names(probe)
+            self.renames += [(name, other) for other in text_names(probe.model, layer.loaded, layer.kind in ("head", "tied"))]
         loading = Loading(probe.model)
         for key in probe.weights:
             name = loading.rename(key)[0]
@@ -62,23 +62,20 @@ class Observation:
         self.stacks += merged_stacks(probe, loading)
         self.unstored += shared_linears(probe.model) | heads(probe.model)
         # A tensor that is cut up as it loads becomes layers that no checkpoint names.
-        self.unstored += probe.linears - {layer.loaded for layer in probe.layers.values()}
+        for name in probe.linears - {layer.loaded for layer in probe.layers.values()}:
+            self.unstored += [name, *(text_names(probe.model, name) if "#" in pattern(name) else [])]
         for scheme in LAYOUTS:
             self.limits += [(name, scheme, state) for state, names in probe.limits(scheme).items() for name in names]
 
 
-def text_names(probe: Probe) -> list[tuple[str, str]]:
-    """Give the names that layers have if only the text model is loaded, with its head and without."""
-    text = getattr(probe.model.config, "text_config", None)
-    paths = [name for name, module in probe.model.named_modules() if name and text and getattr(module, "config", None) is text]
-    if not paths:
+def text_names(model: tiny.Model, module: str, is_head: bool = False) -> list[str]:
+    """Give the names that a module has if only the text model is loaded, with its head and without."""
+    text = getattr(model.config, "text_config", None)
+    path = next((name for name, each in model.named_modules() if name and text and getattr(each, "config", None) is text), None)
+    if not path or not module.startswith(f"{path}."):
         return []
-    pairs = []
-    for name, layer in probe.layers.items():
-        if layer.loaded.startswith(f"{paths[0]}."):
-            inner = layer.loaded.removeprefix(f"{paths[0]}.").removeprefix("model.")
-            pairs += [(name, inner)] if layer.kind in ("head", "tied") else [(name, inner), (name, f"model.{inner}")]
-    return pairs
+    inner = module.removeprefix(f"{path}.").removeprefix("model.")
+    return [inner] if is_head else [inner, f"model.{inner}"]
 
 
 def is_kept_in_float32(model: tiny.Model, name: str) -> bool:
