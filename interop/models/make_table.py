@@ -170,7 +170,7 @@ class Merger:
 def main() -> None:
     outputs = [json.loads(Path(path).read_text()) for path in sys.argv[1:]]
     by_runtime = {"transformers" + each["version"].split(".")[0]: each["architectures"] for each in outputs}
-    types = defaultdict(list)  # by the text of a row
+    types: dict[str, list[str]] = defaultdict(list)  # by the text of a row
     listed = sorted(set().union(*by_runtime.values()))
     for architecture in listed:
         seen = {runtime: observed[architecture] for runtime, observed in by_runtime.items() if observed.get(architecture)}

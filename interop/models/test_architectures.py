@@ -30,9 +30,13 @@ def test_refused_with_advice_that_works(architecture):
     assert outcomes(architecture, ["w8a16"]) == {"w8a16": "advised"}
 
 
-@pytest.mark.parametrize("architecture", ["qwen2_5_vl", "qwen3_moe", "t5", "modernbert"])
+@pytest.mark.parametrize("architecture", ["qwen2_5_vl", "qwen3_moe", "t5"])
 def test_every_scheme(architecture):
     assert set(outcomes(architecture, list(sweep.TOLERANCES)).values()) <= {"accepted", "advised"}
+
+
+def test_a_layout_that_no_version_loads_is_refused():
+    assert outcomes("modernbert", ["fp8-dynamic", "w4a16"]) == {"fp8-dynamic": "accepted", "w4a16": "refused"}
 
 
 def test_conv1d_is_refused():
