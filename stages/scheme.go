@@ -51,7 +51,7 @@ func (q *Quantize) defineScheme() (runner.Definition, error) {
 	if q.Group != nil {
 		scheme, err = scheme.WithGroup(*q.Group)
 	}
-	definition.UnstacksExperts = true
+	definition.IsFolderScheme = true
 	definition.ForFile = func(file *lazy.File) (runner.Definition, error) { return q.defineCompressed(scheme, file) }
 	return definition, err
 }

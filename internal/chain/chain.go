@@ -49,9 +49,9 @@ func (c *Chain) NeedWholeFile() bool {
 	return slices.ContainsFunc(c.stages, (*runner.Prepared).NeedsWholeFile)
 }
 
-// UnstackExperts reports whether some stage needs each layer of a model's experts as a tensor of its own.
-func (c *Chain) UnstackExperts() bool {
-	return slices.ContainsFunc(c.stages, (*runner.Prepared).UnstacksExperts)
+// HasFolderScheme reports whether some stage is a scheme for Hugging Face folders.
+func (c *Chain) HasFolderScheme() bool {
+	return slices.ContainsFunc(c.stages, (*runner.Prepared).IsFolderScheme)
 }
 
 // ExtraBytes is the memory that planning these stages takes for each tensor,

@@ -40,8 +40,8 @@ type Stages interface {
 	NamesColumn(column string) bool
 	// NeedWholeFile reports whether a stage must get all the tensors of an input together.
 	NeedWholeFile() bool
-	// UnstackExperts reports whether a stage needs each layer of a model's experts as a tensor of its own.
-	UnstackExperts() bool
+	// HasFolderScheme reports whether a stage is a scheme for Hugging Face folders.
+	HasFolderScheme() bool
 	// Len is the number of stages.
 	Len() int
 	// ExtraBytes is the memory that planning them takes for each tensor, beyond what as many casts would take.

@@ -46,8 +46,8 @@ type Definition struct {
 
 	// IgnoresAxes is set if the stage does the same to a tensor as to the pieces that it may be cut into.
 	IgnoresAxes bool
-	// UnstacksExperts is set if the stage needs each layer of a model's experts as a tensor of its own.
-	UnstacksExperts bool
+	// IsFolderScheme is set if the stage is a scheme for Hugging Face folders, which changes how those are opened.
+	IsFolderScheme bool
 
 	// ReadsOnce is set if the stage computes each value of its input once. A stage that measures its input does not.
 	ReadsOnce bool

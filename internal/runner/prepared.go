@@ -71,8 +71,8 @@ func (p *Prepared) MayReadTwice() bool { return !p.declared.ReadsOnce }
 // A model can then not be planned one weights file at a time.
 func (p *Prepared) NeedsWholeFile() bool { return p.declared.ApplyToAll != nil }
 
-// UnstacksExperts is the stage's Definition.UnstacksExperts.
-func (p *Prepared) UnstacksExperts() bool { return p.declared.UnstacksExperts }
+// IsFolderScheme is the stage's Definition.IsFolderScheme.
+func (p *Prepared) IsFolderScheme() bool { return p.declared.IsFolderScheme }
 
 // ExtraBytes is the stage's Definition.ExtraBytes.
 func (p *Prepared) ExtraBytes() int64 { return p.declared.ExtraBytes }

@@ -56,7 +56,7 @@ func (f *found) weightsOf(set hf.WeightSet) *weights {
 }
 
 func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
-	if err := f.checkScheme(o.Job.Stages); err != nil {
+	if err := f.checkScheme(o.Stages); err != nil {
 		return err
 	}
 	m := &model{found: f}

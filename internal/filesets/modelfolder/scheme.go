@@ -5,24 +5,19 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/model/hf"
-	"github.com/tproc/tproc/stages"
 )
 
 // checkScheme refuses a quantization scheme for a folder with weights that would not load in its layout.
-func (f *found) checkScheme(all []stages.Stage) error {
+func (f *found) checkScheme(stages inputs.Stages) error {
 	refuses := slices.IndexFunc(f.sets, func(s hf.WeightSet) bool { return s.Loader.Schemes == hf.SchemeRefused })
-	if refuses < 0 || !slices.ContainsFunc(all, isScheme) {
+	if refuses < 0 || !stages.HasFolderScheme() {
 		return nil
 	}
 	set := f.sets[refuses]
 	err := fmt.Errorf("these weights are for %s, and only transformers loads what a scheme writes; %s", set.Loader.Name, f.schemeAdvice(set))
 	return errs.InvalidIn(f.folder+set.Entry(), err)
-}
-
-func isScheme(stage stages.Stage) bool {
-	quantize, isQuantize := stage.(*stages.Quantize)
-	return isQuantize && slices.Contains(hf.SchemeNames(), string(quantize.Scheme))
 }
 
 func (f *found) schemeAdvice(refused hf.WeightSet) string {

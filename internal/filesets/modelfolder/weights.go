@@ -58,7 +58,8 @@ func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, 
 	}
 	w.model = hf.NewModel(w.config, file.Tensors)
 	file.Native = w.model
-	if o.Stages.UnstackExperts() {
+	// Loaders take quantized experts only as separate layers.
+	if o.Stages.HasFolderScheme() {
 		w.model.Unstack(file)
 	}
 	return file, nil
