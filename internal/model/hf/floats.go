@@ -33,9 +33,8 @@ func (m *Model) floatTypeOf(t *lazy.Tensor) tensor.Type {
 }
 
 // checkOneFloatType refuses a quantized model in which the job has given some tensor another type than most have.
-// Before has the tensors as they were read, by name.
-func (m *Model) checkOneFloatType(before map[string]*format.Tensor, after []*lazy.Tensor, runtime Runtime) error {
-	usual := lazy.UsualFloat(after)
+// Before has the tensors as they were read, by name. Usual is the type of most of those after the job.
+func (m *Model) checkOneFloatType(before map[string]*format.Tensor, after []*lazy.Tensor, usual tensor.Type, runtime Runtime) error {
 	matters := m.keepsStoredTypes() && runtime.includes(transformers5) || m.config.method() == mxfp4
 	if !matters || usual.IsZero() {
 		return nil

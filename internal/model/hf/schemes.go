@@ -76,6 +76,12 @@ func schemeOfCodes(t *lazy.Tensor) Scheme {
 	return s
 }
 
+// made reports whether t has new codes of this scheme, with the same options.
+func (s Scheme) made(t *lazy.Tensor) bool {
+	sameGroup := !s.hasGroups() || t.Quant.Block[1] == s.Block[1]
+	return t.Quant.Scheme == s.Name && Runtime(t.Checkpoint().Runtime) == s.Runtime && sameGroup
+}
+
 // String gives the scheme's name, and the options that make a difference to the config.
 func (s Scheme) String() string {
 	text := s.Name

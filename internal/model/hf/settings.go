@@ -10,19 +10,21 @@ import (
 var NoSettings = json.RawMessage("{}")
 
 // SetsKeys reports whether a JSON object, which may be nil, has any keys.
-func SetsKeys(settings json.RawMessage) bool {
-	var keys object
-	return json.Unmarshal(settings, &keys) == nil && len(keys) > 0
+func SetsKeys(settings json.RawMessage) bool { return len(keysOf(settings)) > 0 }
+
+// keysOf parses settings, which the job has checked. Nil has no keys.
+func keysOf(settings json.RawMessage) (keys object) {
+	if json.Unmarshal(settings, &keys) != nil {
+		return nil
+	}
+	return keys
 }
 
 // withSettings sets the keys of a JSON object, which may be nil. An object inside it sets keys of the nested config.
 func (c *Config) withSettings(settings json.RawMessage) (*Config, error) {
-	if !SetsKeys(settings) {
+	keys := keysOf(settings)
+	if len(keys) == 0 {
 		return c, nil
-	}
-	var keys object
-	if err := json.Unmarshal(settings, &keys); err != nil {
-		return nil, fmt.Errorf("config: %w", err)
 	}
 	for _, holder := range []object{keys, get[object](keys, textKey)} {
 		for _, key := range []string{quantizationKey, olderKey, "dtype", "torch_dtype"} {

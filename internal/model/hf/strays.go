@@ -46,7 +46,7 @@ func (r *recognizer) markStrays(tensors []*format.Tensor) {
 			codes = append(codes, t)
 		case leaf == "weight_packed", expected && isCodesByName(t, leaf):
 			markCopyOnly(t, r.apartFrom("scales"))
-		case weight != nil && weight.Type.IsFloat() && weight.Type.Size() > 1:
+		case weight != nil && isWeightType(weight.Type):
 		case slices.Contains(sureParameters, leaf),
 			expected && (isKnownParameter(leaf) || strings.HasSuffix(leaf, "_proj_scales")):
 			markCopyOnly(t, r.apartFrom("codes"))

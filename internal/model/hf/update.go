@@ -1,7 +1,6 @@
 package hf
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -68,6 +67,7 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 	}
 	var made *lazy.Tensor // one that a scheme has just quantized
 	var kept *lazy.Tensor // one that is still quantized as it was in the input
+	var scheme Scheme     // that of made
 	var newlyPlain []*lazy.Tensor
 	ignores := config.ignoreTest()
 	retyped, copyOnly := false, false
@@ -86,7 +86,10 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 				return nil, err
 			}
 			kept = t
-		case made != nil && schemeOfCodes(made).String() != schemeOfCodes(t).String():
+		case made == nil:
+			made = t
+			scheme = schemeOfCodes(t)
+		case !scheme.made(t):
 			return nil, mixedLayouts(made, t)
 		default:
 			made = t
@@ -94,20 +97,21 @@ func (m *Model) describeTypes(change Change) (*Config, error) {
 	}
 	// A quantized model needs a dtype that is true: transformers would take that of some codes, or not convert every tensor to it.
 	retyped = retyped || made != nil
-	if usual := lazy.UsualFloat(after); retyped && !copyOnly && !usual.IsZero() {
+	usual := lazy.UsualFloat(after)
+	if retyped && !copyOnly && !usual.IsZero() {
 		config = config.withType(usual)
 	}
 	if made != nil && kept != nil {
 		return nil, mixedLayouts(kept, made)
 	}
-	if codes := cmp.Or(made, kept); codes != nil {
-		if err := m.checkOneFloatType(byName, after, schemeOfCodes(codes).Runtime); err != nil {
+	if made != nil || kept != nil {
+		if err := m.checkOneFloatType(byName, after, usual, scheme.Runtime); err != nil {
 			return nil, err
 		}
 	}
 	switch {
 	case made != nil:
-		return m.withScheme(config, after, schemeOfCodes(made))
+		return m.withScheme(config, after, scheme)
 	case kept != nil || copyOnly:
 		return m.withPlainLayers(config, newlyPlain, after, kept)
 	case wasQuantized:
