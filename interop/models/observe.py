@@ -18,7 +18,7 @@ import torch
 import transformers
 from layer_kinds import Loading, heads, shared_linears
 from names import pattern
-from probe import LAYOUTS, Probe
+from probe import LAYOUTS, Probe, parts_of
 from tiny_configs import Settings, tiny_settings, variants
 
 
@@ -56,9 +56,7 @@ class Observation:
             is_float32 = name in loading.state and loading.state[name].dtype == torch.float32
             if is_float32 and is_kept_in_float32(probe.model, name):
                 self.float32 += [pattern(key), pattern(name)]
-        for key in probe.unstacked:
-            last = key.rpartition(".")[2]
-            self.stacks.append((pattern(key), ["gate_proj", "up_proj"] if last == "gate_up_proj" else [last], True))
+        self.stacks += [(pattern(key), parts_of(key), True) for key in probe.unstacked]
         self.stacks += merged_stacks(probe, loading)
         self.unstored += shared_linears(probe.model) | heads(probe.model)
         # A tensor that is cut up as it loads becomes layers that no checkpoint names.

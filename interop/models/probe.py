@@ -65,10 +65,16 @@ def quantization_config(scheme: str, ignore: list[str]) -> dict[str, Any]:
     }
 
 
+def parts_of(stacked: str) -> list[str]:
+    """Name the layers of one expert that a stacked tensor holds."""
+    last = stacked.rpartition(".")[2]
+    return ["gate_proj", "up_proj"] if last == "gate_up_proj" else [last]
+
+
 def unstack(name: str, stacked: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
     """Cut up experts that are stacked as [expert, input, output]."""
-    parent, _, last = name.rpartition(".")
-    parts = ["gate_proj", "up_proj"] if last == "gate_up_proj" else [last]
+    parent = name.rpartition(".")[0]
+    parts = parts_of(name)
     for number, expert in enumerate(stacked):
         for part, weight in zip(parts, expert.T.chunk(len(parts)), strict=True):
             yield f"{parent}.{number}.{part}", weight.contiguous()
