@@ -152,6 +152,7 @@ type trial struct {
 	Pipeline
 	earlier []stages.Stage // if not nil, a run with these made the outputs before
 	options Options
+	before  func() // if set, it is called before each run that may have a fault
 }
 
 func (y yard) failEach(c trial) {
@@ -174,11 +175,17 @@ func (y yard) failEach(c trial) {
 	for _, op := range []string{"stat", "list", "open", "read", "allocate", "write", "lock", "sync", "rename", "remove"} {
 		for at := 1; ; at++ {
 			reset()
+			if c.before != nil {
+				c.before()
+			}
 			in := &injector{op: op, at: at}
 			c.options.fault = in.ask
 			result, err := y.run(c.Pipeline, c.options)
 			if in.paths == nil {
 				y.check(err)
+				if !y.outputs().equal(fresh) {
+					y.Error("a run without a fault gave other outputs")
+				}
 				break
 			}
 			injected++
@@ -249,8 +256,8 @@ func TestFaultsInEachFormat(t *testing.T) {
 			if output.Format == "raw" {
 				p.Input.Type, p.Input.Shape = tensor.Float32, tensor.Shape{4, 32}
 			}
-			y.failEach(trial{p, nil, Options{NoSync: true}})
-			y.failEach(trial{p, []stages.Stage{}, Options{}})
+			y.failEach(trial{Pipeline: p, options: Options{NoSync: true}})
+			y.failEach(trial{Pipeline: p, earlier: []stages.Stage{}})
 
 			p.Stages = quantized(tensor.Uint8)
 			switch output.Format {
@@ -262,7 +269,7 @@ func TestFaultsInEachFormat(t *testing.T) {
 				p.Output.Path = "out/x.bvecs"
 			}
 			fixedScale := &stages.Quantize{To: tensor.Uint8, Scale: stages.Values(3), ZeroPoint: stages.Values(0)}
-			y.failEach(trial{p, append(flipped(), fixedScale), Options{NoSync: true}})
+			y.failEach(trial{Pipeline: p, earlier: append(flipped(), fixedScale), options: Options{NoSync: true}})
 		})
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/tproc/tproc/internal/must"
+	"github.com/tproc/tproc/internal/seeded"
 )
 
 func (w workspace) check(err error) {
@@ -59,7 +60,46 @@ func (w workspace) inShell(first string, args ...string) (string, error) {
 	return string(text), err
 }
 
-// Each kill comes a little later, counted from the run's first file, until a run ends by itself.
+// killAfter starts a run, and kills it a while after its first file appears in out. It reports false if the run ended first.
+func (w workspace) killAfter(delay time.Duration, args ...string) (killed bool) {
+	before := w.names("out")
+	cmd := w.command(args...)
+	w.check(cmd.Start())
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	for len(ended) == 0 && slices.Equal(w.names("out"), before) {
+		time.Sleep(20 * time.Microsecond)
+	}
+	time.Sleep(delay)
+	_ = cmd.Process.Kill() // it may have ended
+	killed = <-ended != nil
+	if cmd.ProcessState.ExitCode() > 0 {
+		w.Fatalf("tproc %q failed over %q", args, before)
+	}
+	return killed
+}
+
+// The output is large enough for direct I/O, and is synced.
+func TestKillsDuringDirectWritesLeaveTheOldOrTheNewOutput(t *testing.T) {
+	t.Parallel()
+	data := seeded.Bytes(20_000_003)
+	header := array{descr: "u1", shape: fmt.Sprint(len(data))}.header()
+	old := slices.Concat(header, data)
+	slices.Reverse(data)
+	fresh := slices.Concat(header, data)
+	w := newWorkspace(t)
+	w.write("in.npy", old)
+	w.tproc("convert", "in.npy", "-o", "out/x.npy")
+	for delay := 200 * time.Microsecond; w.killAfter(delay, "convert", "in.npy", "-o", "out/x.npy", "--reverse", "0"); delay = delay * 3 / 2 {
+		if got := w.read("out/x.npy"); !bytes.Equal(got, old) && !bytes.Equal(got, fresh) {
+			t.Fatalf("a kill after %v left a mixture", delay)
+		}
+	}
+	w.holds("out/x.npy", fresh)
+	w.has("out", "x.npy")
+}
+
+// Each kill comes a little later, until a run ends by itself.
 func TestKillsLeaveOldOrNewOutputs(t *testing.T) {
 	t.Parallel()
 	const files = 4
@@ -80,20 +120,7 @@ func TestKillsLeaveOldOrNewOutputs(t *testing.T) {
 	}
 	w.tproc(convert(0)...)
 	for round, delay, killed := 1, 50*time.Microsecond, true; killed; round, delay = round+1, delay*3/2 {
-		before := w.names("out")
-		cmd := w.command(convert(round)...)
-		w.check(cmd.Start())
-		ended := make(chan error, 1)
-		go func() { ended <- cmd.Wait() }()
-		for len(ended) == 0 && slices.Equal(w.names("out"), before) {
-			time.Sleep(20 * time.Microsecond)
-		}
-		time.Sleep(delay)
-		_ = cmd.Process.Kill() // it may have ended
-		killed = <-ended != nil
-		if cmd.ProcessState.ExitCode() > 0 {
-			t.Fatalf("round %d: the run failed over %q", round, before)
-		}
+		killed = w.killAfter(delay, convert(round)...)
 		// Quantized data that had lost its parameters would read as plain integers.
 		w.tproc("convert", "out/*.npy", "-o", "seen/", "--cast", "float32")
 		for i := range files {

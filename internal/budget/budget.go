@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/offheap"
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
 )
@@ -29,6 +30,7 @@ type Budget struct {
 	// The plan's size, which grows with the number of files, tensors and stages, and not with the data.
 	lasting      int64 // held for the whole run
 	largestInput int64 // held while one input is processed
+	fromSlabs    int64 // see BorrowSlabs
 }
 
 const (
@@ -67,6 +69,15 @@ func New(memory int64, threads int, remote bool) *Budget {
 // A full pool must leave the collector room, or it would run all the time.
 func (b *Budget) poolBytes(plan int64) int64 { return max(b.Formats/2-plan, b.Formats/3) }
 
+// ForReading is for a command that writes no tensors. Its engine keeps enough of the slabs' memory to read ahead, and the
+// rest is spare.
+func (b *Budget) ForReading() (limits engine.Limits, spare int64) {
+	const mostAhead = 40 << 20
+	limits = b.Engine
+	limits.Slabs = min(b.Engine.Slabs/4, mostAhead)
+	return limits, b.Engine.Slabs - limits.Slabs
+}
+
 // SetInputs tells the budget how many inputs a job has. Of several, two large ones are processed at a time.
 func (b *Budget) SetInputs(count int) { b.inputs = max(b.inputs, count) }
 
@@ -90,7 +101,7 @@ func (b *Budget) MostMatches() int {
 // heap is the part of the budget that lies in the Go heap, once the engine has lent some bytes to the plan.
 func (b *Budget) heap(lent int64) int64 {
 	heap := b.Formats + b.Scratch + b.Remote + b.garbage + lent + 4<<20
-	if !engine.OffHeap {
+	if !offheap.Supported {
 		heap += b.Engine.Bytes() - lent
 	}
 	return heap

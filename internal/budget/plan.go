@@ -3,6 +3,7 @@ package budget
 import (
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/store"
 )
 
 // This file counts the memory of a plan. What goes past half the share of the formats is borrowed from the engine.
@@ -59,12 +60,20 @@ func (b *Budget) planBytes(lasting, largestInput int64) int64 {
 	return lasting + largestInput*b.inputsAtOnce()
 }
 
-// EngineAfterPlan returns the engine's limits once it has lent what the plan needs.
-func (b *Budget) EngineAfterPlan() engine.Limits {
+// EngineAfterPlan returns the engine's limits once it has lent what the plan needs, and given up some of its slabs' memory
+// for the buffers of direct writes.
+func (b *Budget) EngineAfterPlan() (_ engine.Limits, writeBuffers int64) {
+	const mostWriteBuffers = 32 << 20 // enough to keep a fast disk busy
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	limits, _ := lend(b.Engine, b.planBytes(b.lasting, b.largestInput)-b.Formats/2)
-	return limits
+	limits.Slabs = max(limits.Slabs-b.fromSlabs, leastArena)
+	writeBuffers = min(limits.Slabs/6, mostWriteBuffers)
+	if writeBuffers < store.LeastWriteBuffers && limits.Slabs >= 3*store.LeastWriteBuffers {
+		writeBuffers = store.LeastWriteBuffers
+	}
+	limits.Slabs -= writeBuffers
+	return limits, writeBuffers
 }
 
 // lend takes bytes from the engine, and reports whether enough is left. It takes threads and slabs,
@@ -81,12 +90,15 @@ func lend(limits engine.Limits, bytes int64) (_ engine.Limits, ok bool) {
 }
 
 // BorrowSlabs makes room for the descriptions of an input that has a great many small tensors, or says how much there is.
-// What the share of the formats lacks comes from the engine's slabs, which such tensors leave unused.
+// What the share of the formats lacks comes from the engine's slabs, for which such tensors have little use.
 func (b *Budget) BorrowSlabs(need int64) (needed, room int64) {
 	need *= b.inputsAtOnce()
 	room = b.Formats + b.Engine.Slabs
 	if need <= room {
-		b.raiseHeapLimit(b.heap(0) + min(2*need, room*7/8) - b.Formats)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.fromSlabs = max(b.fromSlabs, min(2*need, room*7/8)-b.Formats)
+		b.raiseHeapLimit(b.heap(b.fromSlabs))
 	}
 	return need, room
 }

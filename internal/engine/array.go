@@ -11,6 +11,7 @@
 // Other words that are used throughout:
 //   - A run is bytes that lie one after another, and so take one read or write.
 //   - A slab is several tiles that are gathered in memory, to be written in longer runs.
+//   - A source is cold if it is not in the page cache. A load is the input of many tiles, read ahead in long runs.
 //   - An arena is a worker's fixed block of memory, from which the buffers of each tile are cut.
 //   - An outbox is a worker's write buffer, which joins consecutive tiles into aligned writes.
 //   - A block is a box of values that share their parameters: a quantization scale and zero point.

@@ -48,7 +48,7 @@ func (w *worker) copyFromChunk(view tensor.View, box, chunk Box, from *stored) e
 		inChunk.Start[axis] -= start
 	}
 	got, err := from.read(w, inChunk)
-	if err == nil {
+	if err == nil && !w.isDry() {
 		layout.Copy(box.within(view, shared), got)
 	}
 	return err
@@ -152,4 +152,13 @@ func (c *chunked) unfinishedBytes(tile tensor.Shape) (peak int64) {
 		}
 	}
 	return peak
+}
+
+// overlap gives the shape that two boxes share if they start at the same index.
+func overlap(a, b tensor.Shape) tensor.Shape {
+	both := a.Clone()
+	for axis := range both {
+		both[axis] = min(a[axis], b[axis])
+	}
+	return both
 }

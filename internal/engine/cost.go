@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/tensor"
+)
 
 // The tile planner's estimates of costs, in nanoseconds with the files in the page cache. Only the ratios matter.
 const (
@@ -34,10 +37,21 @@ const (
 	sharedSlabByteCost      = 0.06
 	slabStartingCost        = 0.4
 
+	// A direct write of a run that does not follow on from another takes a request of its own, and its ends go through the
+	// page cache. So does all of a short one.
+	directWriteCallCost   = 20_000
+	bufferedWriteByteCost = 0.5
+	// What a cold file costs on top: to bring it into the page cache, to pass its data through scratch space, or to read each
+	// run from the disk.
+	cacheFillByteCost = 0.6
+	twoPassByteCost   = 0.4
+	diskCallCost      = 100_000
+
 	measureByteCost = 0.07
 	spillByteCost   = 0.6
 
-	chunkRunCost = 6 // copying one run out of a decoded chunk
+	chunkVisitCost = 200
+	chunkRunCost   = 6 // copying one run out of a decoded chunk
 	// Only some of the chunks that might not fit in memory do go through scratch space.
 	chunkSpillByteCost = spillByteCost / 2
 
@@ -54,13 +68,22 @@ func readCost(calls, bytes int64) float64 {
 // transfers is the cost of a box's reads and writes.
 func (r *dryRun) transfers() float64 {
 	cost := float64(r.writeBytes)*writeByteCost + float64(r.parameterRuns)*scratchRunCost + r.extraCost
-	if r.outboxBlock > 0 {
+	switch {
+	case r.outboxBlock > 0:
 		cost += float64(r.writeBytes) / float64(r.outboxBlock) * writeCallCost
-	} else {
+	case r.directWrites && r.writeCalls > 1 && r.writeBytes/r.writeCalls < 2*store.MinDirectWrite:
+		cost += float64(r.writeCalls)*writeCallCost + float64(r.writeBytes)*bufferedWriteByteCost
+	case r.directWrites && r.writeCalls > 1:
+		cost += float64(r.writeCalls) * directWriteCallCost
+	case r.directWrites:
+		cost += float64(r.writeCalls) * writeCallCost
+	default:
 		cost += float64(r.writeCalls)*writeCallCost + float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes))*writeEdgeByteCost
 	}
 	for _, use := range r.sources {
 		switch {
+		case isLoaded(use.source, r.loaded):
+			cost += use.weight * (float64(use.calls)*mappedRunCost + float64(use.bytes+use.calls*cacheLine)*mappedByteCost)
 		case !use.source.remote || r.assumesSpilled(use.source):
 			cost += use.weight * readCost(use.calls, use.bytes)
 		case use.calls > remoteStreams:

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"io"
 	"slices"
 
 	"github.com/tproc/tproc/tensor"
@@ -15,8 +14,11 @@ type dryRun struct {
 	worstCase       bool      // otherwise the dry run is exact
 	assumedSpilled  spillable // cost the graph as if this node were already in scratch space
 	keepsParameters bool      // measured parameters are kept for a later pass
-	// load, if set, gets each range of a local file that would be read.
-	load func(file io.ReaderAt, offset, length int64)
+	directWrites    bool      // see pass.direct
+	loaded          []loadedSource
+	forLoad         bool // the box is a load and not a tile, so it takes each run as it is
+	// load, if set, gets each range that the load would read.
+	load func(from *source, offset, length int64)
 	// concatenations has the interval of each concatenation that the whole pass reads.
 	concatenations map[*concatenated]interval
 
@@ -86,6 +88,18 @@ func (r *dryRun) use(s *source) *sourceUse {
 // sequential reports whether some source should be read from start to end, so that workers must take adjacent tiles.
 func (r *dryRun) sequential() bool {
 	return slices.ContainsFunc(r.sources, func(use sourceUse) bool { return use.source.forwardOnly() || use.source.remote })
+}
+
+func (r *dryRun) readBytes() (bytes int64) {
+	for _, use := range r.sources {
+		bytes += use.bytes
+	}
+	return bytes
+}
+
+// sharesSourceWith reports whether both dry runs read some source that is not just a constant.
+func (r *dryRun) sharesSourceWith(other *dryRun) bool {
+	return slices.ContainsFunc(r.sources, func(use sourceUse) bool { return !use.source.uncounted && other.use(use.source) != nil })
 }
 
 func (r *dryRun) remoteBytes() (bytes int64) {

@@ -2,9 +2,9 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 
+	"github.com/tproc/tproc/internal/offheap"
 	"github.com/tproc/tproc/internal/store"
 )
 
@@ -12,11 +12,13 @@ import (
 type Limits struct {
 	Threads int
 	Arena   int64 // bytes of each thread's arena: the memory from which the buffers of its tile are cut
-	Slabs   int64 // bytes for gathering tiles into long writes
+	Slabs   int64 // bytes for gathering tiles into long writes, and for reading ahead
 	// Window is how many bytes of a mapped file each thread may keep resident. It is a power of two, or 0 to map nothing.
 	Window int64
 	// Cache is the size of the page cache; 0 means that the system is asked.
 	Cache int64
+	// FastDisk is the bytes per second from which a disk counts as fast; 0 means defaultFastDisk.
+	FastDisk float64
 }
 
 // Bytes is all the memory that the limits allow.
@@ -24,18 +26,26 @@ func (l Limits) Bytes() int64 { return int64(l.Threads)*(l.Arena+l.Window) + l.S
 
 // Engine is the workers and memory of one run, shared by all its tensors and files.
 type Engine struct {
-	workers, slabs      pool
-	arenaSize, slabSize int64
-	windowSize          int64
-	cacheSize           int64
-	read, written       atomic.Int64
+	workers       pool
+	slabs         slabMemory
+	requests      chan struct{} // has an element for each read of a load that is in flight
+	disks         diskSpeeds
+	arenaSize     int64
+	windowSize    int64
+	cacheSize     int64
+	read, written atomic.Int64
 }
 
 // New makes an engine. Memory is taken only when a pass needs it.
 func New(limits Limits) *Engine {
 	return &Engine{
-		workers: newPool(limits.Threads, limits.Arena), slabs: newPool(1, limits.Slabs),
-		arenaSize: limits.Arena, slabSize: limits.Slabs, windowSize: limits.Window, cacheSize: limits.Cache,
+		workers:    newPool(limits.Threads, limits.Arena),
+		slabs:      slabMemory{size: limits.Slabs},
+		requests:   make(chan struct{}, maxRequests),
+		disks:      diskSpeeds{threshold: limits.FastDisk, fast: map[store.Disk]bool{}},
+		arenaSize:  limits.Arena,
+		windowSize: limits.Window,
+		cacheSize:  limits.Cache,
 	}
 }
 
@@ -89,9 +99,9 @@ func (p pool) take(ctx context.Context, stop <-chan struct{}) (*worker, error) {
 	case w := <-p.idle:
 		if w.arena == nil {
 			var err error
-			if w.arena, w.release, err = reserve(p.arenaSize); err != nil {
+			if w.arena, w.release, err = offheap.Reserve(p.arenaSize); err != nil {
 				p.give(w)
-				return nil, fmt.Errorf("cannot get %d bytes of memory: %w", p.arenaSize, err)
+				return nil, err
 			}
 		}
 		return w, nil

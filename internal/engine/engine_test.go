@@ -92,6 +92,9 @@ func TestThinPiecesOfATransposeShareOneCopy(t *testing.T) {
 type noScratch struct{ *testing.T }
 
 func (n noScratch) NewScratch() store.Scratch       { return n }
+func (noScratch) NewDiskScratch() (store.DiskScratch, error) {
+	return nil, errors.New("scratch space was made")
+}
 func (noScratch) Reserve(int64)                     {}
 func (noScratch) Close() error                      { return nil }
 func (noScratch) ReadAt([]byte, int64) (int, error) { return 0, errors.New("scratch space was read") }

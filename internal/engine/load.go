@@ -1,54 +1,138 @@
 package engine
 
 import (
-	"context"
+	"cmp"
 	"io"
+	"slices"
 
 	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/kernels/layout"
+	"github.com/tproc/tproc/tensor"
 )
 
-// longLoad is the length from which reading a range in order is faster than asking the system to prefetch it. The system
-// then reads ahead by itself, and into large pages, which take a fraction of the time to make and to reclaim.
-const longLoad = 4 << 20
+// maxRequest is the length of the longest read from the disk. Longer ranges are cut, so that several reads are in flight.
+const maxRequest = 2 << 20
 
-// loadAhead brings each slab's input from the disk in long runs, before its tiles ask for short ones.
-// A read that fails is left for a tile to report.
-func (s *sweep) loadAhead(ctx context.Context) {
-	l := loader{ctx: ctx, buffer: make([]byte, diskRun)}
-	for slab := range s.tiles / s.tilesPerSlab {
-		if !s.await(func() bool { return slab <= s.filling[slab%slabsInFlight].slab+slabsInFlight }) {
-			return
+// load holds in memory the input of one box of a pass. It is only a cache: a tile reads for itself whatever is missing.
+type load struct {
+	memory []byte
+	ranges map[*source][]loadedRange // in order of offset
+}
+
+// loadedRange holds the bytes of a source from offset on.
+type loadedRange struct {
+	offset int64
+	data   []byte
+}
+
+func (r loadedRange) end() int64 { return r.offset + int64(len(r.data)) }
+
+// request is one read that fills a part of a load.
+type request struct {
+	from   io.ReaderAt
+	direct bool // from is a store.DirectReader, and the buffer and the offset are aligned
+	buffer []byte
+	offset int64
+	need   int // the buffer's other bytes are only there for alignment
+}
+
+func (r request) run() error {
+	if r.direct {
+		return r.from.(store.DirectReader).ReadDirect(r.buffer, r.offset, r.need)
+	}
+	return readFull(r.from, r.buffer[:r.need], r.offset)
+}
+
+// arrange makes room for the ranges of each source, and returns the reads that will fill them. It leaves out what does not
+// fit.
+func (l *load) arrange(sources []loadedSource, wanted map[*source][]interval) (requests []request) {
+	room := l.memory
+	for _, s := range sources {
+		ranges := l.ranges[s.source][:0]
+		for _, rest := range merged(wanted[s.source]) {
+			for rest.length() > 0 && int64(len(room)) >= store.Alignment {
+				file, at, length := store.Locate(s.reader, rest.start, rest.length())
+				if file == nil {
+					break // the tile that needs these bytes reports that they are missing
+				}
+				_, direct := file.(store.DirectReader)
+				whole := request{from: file, direct: direct && s.direct, offset: at}
+				if whole.direct {
+					whole.offset = store.AlignDown(at)
+				}
+				lead := at - whole.offset
+				length = min(length, int64(len(room))-lead)
+				whole.need = int(lead + length)
+				whole.buffer = room[:store.AlignUp(lead+length)]
+				room = room[len(whole.buffer):]
+				requests = whole.appendCut(requests)
+				ranges = append(ranges, loadedRange{rest.start, whole.buffer[lead:][:length]})
+				rest.start += length
+			}
 		}
-		w := &worker{dry: &dryRun{load: l.add}}
-		_, _ = s.produce(w, w.cell(s.box, s.plan.slab, slab)) // a dry run cannot fail
-		l.flush()
-		s.update(func() { s.loaded++ })
+		l.ranges[s.source] = ranges
 	}
+	return requests
 }
 
-// loader brings ranges of files into the page cache, and merges those that are adjacent.
-type loader struct {
-	ctx        context.Context
-	buffer     []byte
-	file       io.ReaderAt
-	start, end int64
-}
-
-func (l *loader) add(file io.ReaderAt, offset, length int64) {
-	if file != l.file || offset != l.end {
-		l.flush()
-		l.file, l.start = file, offset
+// appendCut appends a request as several of about maxRequest bytes. The padding alone does not get one of its own.
+func (r request) appendCut(requests []request) []request {
+	for int64(len(r.buffer)) > maxRequest+2*store.Alignment {
+		first := r
+		first.buffer = r.buffer[:maxRequest]
+		first.need = maxRequest
+		requests = append(requests, first)
+		r.buffer = r.buffer[maxRequest:]
+		r.offset += maxRequest
+		r.need -= maxRequest
 	}
-	l.end = offset + length
+	return append(requests, r)
 }
 
-func (l *loader) flush() {
-	if file, ok := l.file.(store.CachedFile); ok && l.end-l.start < longLoad {
-		file.Prefetch(l.start, l.end-l.start)
-	} else {
-		for at := l.start; at < l.end && l.ctx.Err() == nil; at += diskRun {
-			_, _ = l.file.ReadAt(l.buffer[:min(diskRun, l.end-at)], at)
+// merged sorts intervals in place, and joins those that touch.
+func merged(intervals []interval) []interval {
+	slices.SortFunc(intervals, func(a, b interval) int { return cmp.Compare(a.start, b.start) })
+	joined := intervals[:0]
+	for _, next := range intervals {
+		if last := len(joined) - 1; last >= 0 && next.start <= joined[last].end {
+			joined[last].end = max(joined[last].end, next.end)
+		} else {
+			joined = append(joined, next)
 		}
 	}
-	l.start = l.end
+	return joined
+}
+
+// from gives the loaded bytes of a source that follow on from an offset. The load may be nil.
+func (l *load) from(s *source, offset int64) []byte {
+	if l == nil {
+		return nil
+	}
+	ranges := l.ranges[s]
+	i, _ := slices.BinarySearchFunc(ranges, offset+1, func(r loadedRange, end int64) int { return cmp.Compare(r.end(), end) })
+	if i == len(ranges) || ranges[i].offset > offset {
+		return nil
+	}
+	return ranges[i].data[offset-ranges[i].offset:]
+}
+
+// copyTo copies as much of the start of p as is loaded, and returns its length.
+func (l *load) copyTo(p []byte, s *source, offset int64) (done int) {
+	for done < len(p) {
+		n := copy(p[done:], l.from(s, offset+int64(done)))
+		if n == 0 {
+			break
+		}
+		done += n
+	}
+	return done
+}
+
+// gatherRuns fills p with runs that start at the start of loaded, and every stride bytes after it.
+func (w *worker) gatherRuns(p, loaded []byte, run, stride int64) {
+	shape := w.ints(2)
+	shape[0], shape[1] = int64(len(p))/run, run
+	strides := w.ints(2)
+	strides[0], strides[1] = stride, 1
+	layout.CopyCold(w.viewOf(p, shape, 1), tensor.View{Data: loaded, Shape: shape, Strides: strides, Size: 1})
 }

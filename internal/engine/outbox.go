@@ -50,10 +50,7 @@ func (w *worker) sendOutbox(flush bool) error {
 	o := &w.outbox
 	ready := int64(len(o.bytes))
 	if !flush {
-		last := o.offset + ready - 1
-		if placed, ok := o.to.At.(store.Placed); ok {
-			last = placed.FileOffset(last)
-		}
+		_, last, _ := store.Place(o.to.At, o.offset+ready-1, 1)
 		ready -= (last + 1) % o.block
 	}
 	if ready <= 0 {

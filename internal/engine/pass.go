@@ -24,8 +24,10 @@ type pass struct {
 	// reproducibleTiles makes the tile planner ignore whether a file can be mapped, which varies with the page cache. Sums
 	// that are taken tile by tile then round the same way every time.
 	reproducibleTiles bool
-	// diskSlab is set for the two passes of runInTwo. It fixes the slab's shape, and each slab's input is loaded ahead.
-	diskSlab tensor.Shape
+	// direct says that consume writes to a file that bypasses the page cache.
+	direct bool
+	// load is set for the two passes of runInTwo. It fixes the shape of their loads.
+	load tensor.Shape
 }
 
 // ErrNoFit reports that a graph needs more memory for its smallest tile than a worker has.
@@ -37,14 +39,26 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	if p.box.Shape.Count() == 0 {
 		return ctx.Err()
 	}
-	t := &tiler{pass: p, engine: s.engine}
-	plan, whole, err := s.plan(ctx, t)
-	if err != nil {
-		return err
+	t := &tiler{pass: p, engine: s.engine, forecast: s.forecast != nil}
+	for {
+		plan, whole, err := s.plan(ctx, t)
+		if err != nil {
+			return err
+		}
+		if plan.two.chunk == nil {
+			return s.runPlanned(ctx, t, plan, whole)
+		}
+		if err := s.runInTwo(ctx, p, plan.two); !errors.Is(err, errNoScratch) {
+			return err
+		}
+		t.noScratch = true
 	}
-	if reading, writing := t.diskSlabs(plan, whole); reading != nil {
-		return s.runInTwo(ctx, p, reading, writing)
-	}
+}
+
+// runPlanned runs a pass with a tiling. whole is the exact dry run of its box.
+func (s *Session) runPlanned(ctx context.Context, t *tiler, plan tiling, whole *dryRun) (err error) {
+	p := t.pass
+	t.loaded = plan.load.sources
 	keep := !whole.sparse && !p.discardScales
 	for _, use := range whole.calibrations {
 		use.makeRoom(s)
@@ -61,8 +75,10 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 	forwardOnly := 0
 	for _, use := range whole.sources {
 		tileUse := tile.use(use.source)
-		if tileUse != nil && err == nil {
-			err = s.warm(ctx, use, *tileUse)
+		if isLoaded(use.source, plan.load.sources) {
+			use.source.loadedBytes += use.bytes
+		} else if tileUse != nil && err == nil {
+			err = s.warm(ctx, t, use, *tileUse)
 		}
 		if tileUse != nil && readsEachByteOnce(use, *tileUse, times) {
 			use.inOneSweep = tileUse.calls == 1
@@ -108,7 +124,7 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 		t.assumedSpilled = nil
 		whole := t.dryRun(t.pass.box.Shape, true, false)
 		t.concatenations = whole.concatenations
-		plan := t.best(whole)
+		plan := t.choose(ctx, whole)
 		var choice spillable
 		bestCost := plan.cost
 		for _, candidate := range whole.spillCandidates {
@@ -119,7 +135,10 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 			ifSpilled := t.dryRun(t.pass.box.Shape, true, false)
 			// The bytes that this pass would no longer download are downloaded by the pass that spills the candidate.
 			download := float64(whole.remoteBytes()-ifSpilled.remoteBytes()) * remoteByteCost
-			cost := t.best(ifSpilled).cost + candidate.spillCost() + download
+			cost := t.choose(ctx, ifSpilled).cost + candidate.spillCost() + download
+			if !ifSpilled.sharesSourceWith(whole) {
+				cost += plan.diskCost // in the same way, that pass would have to read the cold input
+			}
 			// If no tile fits yet, spill something even if that alone is not enough.
 			if cost < bestCost || choice == nil && math.IsInf(bestCost, 1) {
 				choice, bestCost = candidate, cost
@@ -136,5 +155,6 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 		if err := choice.spill(ctx, s); err != nil {
 			return plan, nil, err
 		}
+		clear(t.cold) // the spill may have brought the input into the page cache
 	}
 }

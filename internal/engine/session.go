@@ -76,13 +76,6 @@ func (s *Session) newFullScratch(size int64) store.Scratch {
 	return file
 }
 
-// dropScratch frees a file early, so that a model's tensors do not each keep a copy on the disk.
-func (s *Session) dropScratch(file store.Scratch) {
-	if file != nil {
-		_ = file.Close() // closing it again does no harm
-	}
-}
-
 // Close drops the session's scratch files.
 func (s *Session) Close() (err error) {
 	for _, file := range s.files {

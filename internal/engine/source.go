@@ -17,6 +17,10 @@ type source struct {
 	remote    bool
 	uncounted bool     // its bytes are left out of Engine.Moved and of forecasts
 	checks    []*check // not yet verified
+	onDisk    bool     // it is scratch space that was written without the page cache, if possible
+	warming   bool     // it is read only to bring it into the page cache
+	// loadedBytes is how much of it passes have read without the page cache.
+	loadedBytes int64
 
 	// For the length of one pass:
 	once store.OnceReader // set if nothing that the pass reads is needed again
@@ -31,32 +35,51 @@ func (s *source) forwardOnly() bool {
 	return once
 }
 
-func (s *source) readAt(w *worker, p []byte, offset int64) error {
-	var n int
-	var err error
-	if s.once != nil {
-		n, err = s.once.ReadOnceAt(p, offset)
-	} else {
-		n, err = s.reader.ReadAt(p, offset)
+func readFull(from io.ReaderAt, p []byte, offset int64) error {
+	n, err := from.ReadAt(p, offset)
+	return unlessFull(n, p, err)
+}
+
+// unlessFull gives the error of a read of n bytes, which is nil if they filled p.
+func unlessFull(n int, p []byte, err error) error {
+	switch {
+	case n == len(p):
+		return nil
+	case errors.Is(err, io.EOF):
+		return errCutShort
 	}
-	if n < len(p) {
-		if errors.Is(err, io.EOF) {
-			return errCutShort
-		}
+	return err
+}
+
+func (s *source) readAt(w *worker, p []byte, offset int64) (err error) {
+	if s.once != nil {
+		n, readErr := s.once.ReadOnceAt(p, offset)
+		err = unlessFull(n, p, readErr)
+	} else if loaded := w.load.copyTo(p, s, offset); loaded < len(p) {
+		err = readFull(s.reader, p[loaded:], offset+int64(loaded))
+	}
+	if err != nil {
 		return err
 	}
 	if s.sum != nil {
 		s.sum.add(p, offset)
 	}
 	if !s.uncounted {
-		w.bytesRead += int64(n)
+		w.bytesRead += int64(len(p))
 	}
 	return nil
 }
 
 // readRuns fills p with runs that start at offset and every stride bytes after it.
 func (s *source) readRuns(w *worker, p []byte, run, offset, stride int64) (err error) {
-	if file, ok := s.reader.(store.CachedFile); ok && s.sum == nil && int64(len(p)) > run {
+	atOnce := s.sum == nil && int64(len(p)) > run
+	loaded := w.load.from(s, offset)
+	if atOnce && int64(len(loaded)) >= (int64(len(p))/run-1)*stride+run {
+		w.bytesRead += int64(len(p))
+		w.gatherRuns(p, loaded, run, stride)
+		return nil
+	}
+	if file, ok := s.reader.(store.CachedFile); ok && atOnce && loaded == nil {
 		w.bytesRead += int64(len(p))
 		if err = file.ReadRuns(p, int(run), offset, stride); errors.Is(err, io.EOF) {
 			return errCutShort

@@ -48,7 +48,7 @@ func newSpillableArray(a Array) *spillableArray {
 }
 
 func (s *spillableArray) read(w *worker, box Box) (tensor.View, error) {
-	if s.inPieces && w.isDry() && !w.dry.worstCase && w.dry.load == nil {
+	if s.inPieces && w.isDry() && !w.dry.worstCase && !w.dry.forLoad {
 		s.pieceElements = box.Shape.Count()
 	}
 	switch {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/kernels/layout"
@@ -88,6 +87,10 @@ func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 	o := w.orientationOf(s.strides)
 	wanted := o.turn(w, Box{Start: w.ints(len(s.shape))}.within(s.view(), box))
 	r := w.runsOf(wanted, readGap)
+	if w.isDry() && w.dry.forLoad {
+		got, err := s.fetch(w, wanted, r)
+		return o.restore(w, got), err
+	}
 	if got, ok := s.readMapped(w, wanted, r); ok {
 		return o.restore(w, got), nil
 	}
@@ -161,9 +164,9 @@ func (s *stored) fetch(w *worker, wanted tensor.View, r runs) (tensor.View, erro
 // noteReads is the dry run of fetching a view, in at least minCalls reads.
 func (s *stored) noteReads(w *worker, wanted tensor.View, r runs, minCalls int64) {
 	w.dry.noteRead(s.source, wanted.Offset, max(r.total/r.length, minCalls), r.total, r.gaps)
-	if _, local := s.source.reader.(store.CachedFile); local && w.dry.load != nil {
+	if w.dry.load != nil {
 		_ = w.eachOffset(wanted.Offset, wanted.Shape[:r.outer], wanted.Strides[:r.outer], func(offset int64) error {
-			w.dry.load(s.source.reader, offset, r.length)
+			w.dry.load(s.source, offset, r.length)
 			return nil
 		})
 	}

@@ -72,15 +72,19 @@ func (in *watchedInput) ReadAt(p []byte, offset int64) (int, error) {
 	return copy(p, matrix()[offset:]), nil
 }
 
-// diskFile is a store.CachedFile.
+// diskFile is a store.CachedFile on a file system without direct I/O.
 type diskFile struct {
 	watchedInput
-	cached     bool
-	prefetches transfers
+	cached bool
 }
 
-func (f *diskFile) InCache(_, _ int64) bool  { return f.cached }
-func (f *diskFile) Prefetch(_, length int64) { f.prefetches.note(int(length), 1) }
+func (f *diskFile) InCache(int64) bool { return f.cached }
+func (*diskFile) Disk() store.Disk     { return 0 }
+
+func (f *diskFile) ReadDirect(p []byte, offset int64, need int) error {
+	_, err := f.ReadAt(p[:need], offset)
+	return err
+}
 
 func (f *diskFile) ReadRuns(p []byte, run int, offset, stride int64) error {
 	f.reads.note(run, len(p)/run)
@@ -111,10 +115,16 @@ func (o *watchedOutput) WriteAt(p []byte, offset int64) (int, error) {
 type watchedScratch struct {
 	space  store.ScratchSpace
 	writes transfers
+	disk   store.Disk // that a DiskScratch is on
+	full   bool       // a DiskScratch cannot reserve its space
 }
 
 func (s *watchedScratch) NewScratch() store.Scratch {
 	return scratchFile{s.space.NewScratch(), &s.writes}
+}
+
+func (s *watchedScratch) NewDiskScratch() (store.DiskScratch, error) {
+	return &fakeScratch{fakeDisk: fakeDisk{disk: s.disk}, writes: &s.writes, full: s.full}, nil
 }
 
 type scratchFile struct {
@@ -210,9 +220,8 @@ func TestAColdFileIsReadInOrderBeforeShortRuns(t *testing.T) {
 
 func TestAFileLargerThanTheCacheTakesTwoPassesOfLongRuns(t *testing.T) {
 	file := &diskFile{}
-	out, scratch := transpose(t, engine.Limits{Slabs: 4 * mib, Cache: matrixBytes}, matrixIn(file, false), false)
-	for name, moved := range map[string]*transfers{"loaded ahead": &file.prefetches, "spilled": &scratch.writes,
-		"written": &out.writes} {
+	out, scratch := transpose(t, engine.Limits{Slabs: 5 * mib, Cache: matrixBytes}, matrixIn(file, false), false)
+	for name, moved := range map[string]*transfers{"read": &file.reads, "spilled": &scratch.writes, "written": &out.writes} {
 		if moved.total() != matrixBytes || moved.leadingLong() != matrixBytes {
 			t.Errorf("%d bytes were %s, the first %d in long runs", moved.total(), name, moved.leadingLong())
 		}

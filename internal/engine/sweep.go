@@ -13,80 +13,115 @@ import (
 const (
 	// slabsInFlight lets one slab fill while another is written.
 	slabsInFlight = 2
-	// A stretch is consecutive tiles that one worker claims at once. stretchElements is enough to make the unaligned
+	// A stretch is consecutive tiles that one worker claims at once. longStretch is enough elements to make the unaligned
 	// writes at its ends negligible.
-	stretchElements = 8 << 20
+	longStretch = 8 << 20
+	// Workers that share loads or write buffers must stay near each other, and so claim only stretchBytes.
+	stretchBytes = 1 << 20
 )
 
-// slabShare is the most bytes of one slab. Each starts on a cache line, which lets stores bypass the cache.
-func (e *Engine) slabShare() int64 { return e.slabSize / slabsInFlight &^ (cacheLine - 1) }
+// slabShare is the most bytes of one shared slab.
+func (e *Engine) slabShare() int64 { return e.slabs.size / slabsInFlight &^ (cacheLine - 1) }
 
-// sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next stretch of tiles. With shared slabs
-// it claims one tile at a time, and the worker that completes a slab writes it.
+// slabBytes is the memory of a shared slab. Each starts on a cache line, which lets stores bypass the cache.
+func slabBytes(slab tensor.Shape, size int) int64 {
+	return roundUpToCacheLine(slab.Count() * int64(size))
+}
+
+// sweep runs the tiles of a pass. There is no dispatcher: each worker claims the next stretch of units. With shared slabs
+// it claims one at a time, and the worker that completes a slab writes it.
+//
+// The pass's box is cut into groups, and each group into units. A group is a load or a shared slab, or else the whole
+// box. A unit is a tile, or a slab that one worker fills alone. All groups have as many indexes for their units, so a group
+// at an edge leaves some unused.
 type sweep struct {
 	*pass
-	plan         tiling
-	engine       *Engine
-	tiles        int64
-	tilesPerSlab int64
-	slabs        []byte
-	next         atomic.Int64
-	stretch      int64        // the most tiles, or unshared slabs, that a worker claims at once
-	stopAt       atomic.Int64 // the index of the earliest tile that has failed, or else the number of tiles
-	forwardOnly  int          // how many sources must be read in order
-	turn         sync.Mutex   // held from claiming a tile until it has read those sources
+	plan          tiling
+	engine        *Engine
+	group, unit   tensor.Shape
+	units         int64
+	unitsPerGroup int64
+	slabs         []byte
+	loader        *loader // nil if tiles read for themselves
+	next          atomic.Int64
+	stretch       int64        // the most units that a worker claims at once
+	stopAt        atomic.Int64 // the index of the earliest unit that has failed, or else the number of units
+	forwardOnly   int          // how many sources must be read in order
+	turn          sync.Mutex   // held from claiming a unit until it has read those sources
 
 	mu       sync.Mutex
 	changed  sync.Cond
-	consumed int64 // how many tiles or slabs an ordered pass has consumed
-	loaded   int64 // how many slabs have their input in the page cache; see loadAhead
+	consumed int64 // how many units or shared slabs an ordered pass has consumed
 	filling  [slabsInFlight]struct{ slab, tiles int64 }
 	err      error
 }
 
-func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential bool, forwardOnly int) error {
-	s := &sweep{pass: p, plan: plan, engine: e, forwardOnly: forwardOnly, tiles: cellsIn(p.box.Shape, plan.tile)}
+func (e *Engine) newSweep(p *pass, plan tiling, sequential bool, forwardOnly int) *sweep {
+	s := &sweep{pass: p, plan: plan, engine: e, forwardOnly: forwardOnly, group: p.box.Shape, unit: plan.unit(), stretch: 1}
 	s.changed.L = &s.mu
-	if plan.slab != nil && !plan.shared {
-		s.tiles = cellsIn(p.box.Shape, plan.slab)
-	} else if plan.slab != nil {
-		slabs, err := e.slabs.take(ctx, nil)
-		if err != nil {
-			return err
-		}
-		defer e.slabs.give(slabs)
-		s.slabs = slabs.arena
-		s.tilesPerSlab = cellsIn(plan.slab, plan.tile)
-		s.tiles = cellsIn(p.box.Shape, plan.slab) * s.tilesPerSlab
-		for i := range s.filling {
-			s.filling[i].slab = int64(i)
-		}
+	if plan.shared {
+		s.group, s.unit = plan.slab, plan.tile
+	} else if plan.load.shape != nil {
+		s.group = plan.load.shape
 	}
-
-	s.stopAt.Store(s.tiles)
-	s.stretch = 1
+	s.unitsPerGroup = cellsIn(s.group, s.unit)
+	s.units = cellsIn(p.box.Shape, s.group) * s.unitsPerGroup
+	s.stopAt.Store(s.units)
+	for i := range s.filling {
+		s.filling[i].slab = int64(i)
+	}
 	if !sequential && !p.ordered && !plan.shared {
-		s.stretch = max(1, stretchElements/plan.unit().Count())
+		s.stretch = max(1, s.stretchElements()/s.unit.Count())
 	}
+	return s
+}
 
-	first, err := e.workers.take(ctx, nil)
+// stretchElements is how many elements a worker should claim at once.
+func (s *sweep) stretchElements() int64 {
+	elements := int64(longStretch)
+	if s.direct {
+		elements = stretchBytes / int64(s.size)
+	}
+	if load := s.plan.load; load.shape != nil {
+		elements = min(elements, load.shape.Count()/max(1, tensor.CeilDiv(load.bytes, stretchBytes)-1))
+	}
+	return elements
+}
+
+func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential bool, forwardOnly int) error {
+	s := e.newSweep(p, plan, sequential, forwardOnly)
+	forLoads := plan.load.slots * plan.load.bytes
+	forSlabs := int64(0)
+	if plan.shared {
+		forSlabs = slabsInFlight * slabBytes(plan.slab, p.size)
+	}
+	memory, giveBack, err := e.slabs.take(ctx, forLoads+forSlabs)
 	if err != nil {
 		return err
 	}
+	defer giveBack()
+	s.slabs = memory[forLoads:]
+
 	var helpers sync.WaitGroup
-	if p.diskSlab != nil {
-		helpers.Go(func() { s.loadAhead(ctx) })
+	if plan.load.shape != nil {
+		// The loads begin while this pass may still be waiting for the workers of the one before.
+		s.loader = newLoader(s, memory[:forLoads])
+		helpers.Go(func() { s.loader.run(ctx) })
 	}
 	claimed := make(chan struct{})
-	for range min(int64(e.Threads()), s.tiles) - 1 {
-		helpers.Go(func() {
-			// A helper that gets no worker only leaves the tiles to the others.
-			if w, _ := e.workers.take(ctx, claimed); w != nil {
-				s.work(ctx, w)
-			}
-		})
+	if first, err := e.workers.take(ctx, nil); err != nil {
+		s.fail(0, err)
+	} else {
+		for range min(int64(e.Threads()), s.units) - 1 {
+			helpers.Go(func() {
+				// A helper that gets no worker only leaves the tiles to the others.
+				if w, _ := e.workers.take(ctx, claimed); w != nil {
+					s.work(ctx, w)
+				}
+			})
+		}
+		s.work(ctx, first)
 	}
-	s.work(ctx, first)
 	close(claimed)
 	helpers.Wait()
 	return s.err
@@ -125,34 +160,56 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 
 // claim gives the next stretch, [first, end). Stretches get shorter towards the end, so that the workers finish together.
 func (s *sweep) claim() (first, end int64) {
-	left := s.tiles - s.next.Load()
+	left := s.units - s.next.Load()
 	halfShare := left / int64(2*s.engine.Threads()) // half of one worker's share of what is left
 	shortest := max(1, s.stretch/16)                // shorter stretches would have too many unaligned writes
 	length := max(shortest, min(s.stretch, halfShare))
 	end = s.next.Add(length)
-	return end - length, min(end, s.tiles)
+	return end - length, min(end, s.units)
 }
 
 // computeUnit computes one tile, or one slab that this worker fills alone.
 func (s *sweep) computeUnit(ctx context.Context, w *worker, index int64, endsStretch bool) (err error) {
 	defer w.window.catchFault(&err)
 	w.reset()
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return ctx.Err()
-	case s.plan.shared:
-		return s.gatherTile(w, index)
-	case s.plan.outboxBlock > 0:
-		return s.computeInOutbox(w, index, endsStretch)
-	case s.plan.slab == nil:
-		return s.computeTile(w, index)
 	}
-	slab := w.cell(s.box, s.plan.slab, index)
-	gathered := w.newView(slab.Shape, s.size)
-	if err := s.gatherAll(w, slab, gathered); err != nil {
+	groupIndex, inGroup := index/s.unitsPerGroup, index%s.unitsPerGroup
+	if s.loader != nil {
+		if w.load, err = s.loader.await(groupIndex); w.load == nil {
+			return err
+		}
+		defer s.loader.release(groupIndex)
+	}
+	group := w.cell(s.box, s.group, groupIndex)
+	if s.plan.shared {
+		return s.gatherTile(w, groupIndex, group, inGroup)
+	}
+	if inGroup >= cellsIn(group.Shape, s.unit) {
+		return s.skipUnit(w, index, endsStretch)
+	}
+	box := w.cell(group, s.unit, inGroup)
+	switch {
+	case s.plan.outboxBlock > 0:
+		return s.computeInOutbox(w, box, endsStretch)
+	case s.plan.slab == nil:
+		return s.computeTile(w, index, box)
+	}
+	gathered := w.newView(box.Shape, s.size)
+	if err := s.gatherAll(w, box, gathered); err != nil {
 		return err
 	}
-	return s.deliver(w, index, slab, gathered)
+	return s.deliver(w, index, box, gathered)
+}
+
+// skipUnit does what is owed for an index that no unit has.
+func (s *sweep) skipUnit(w *worker, index int64, endsStretch bool) error {
+	w.releaseTurn()
+	if s.plan.outboxBlock > 0 && endsStretch {
+		return w.sendOutbox(true)
+	}
+	return s.inOrder(index, func() error { return nil })
 }
 
 // fail stops the sweep. Earlier tiles still run unless they are waiting, so that the error reported does not depend on
@@ -183,8 +240,7 @@ func (s *sweep) await(ready func() bool) bool {
 	return ready()
 }
 
-func (s *sweep) computeTile(w *worker, index int64) error {
-	box := w.cell(s.box, s.plan.tile, index)
+func (s *sweep) computeTile(w *worker, index int64, box Box) error {
 	view, err := s.produce(w, box)
 	w.releaseTurn()
 	if err != nil || s.consume == nil {
@@ -194,8 +250,7 @@ func (s *sweep) computeTile(w *worker, index int64) error {
 }
 
 // computeInOutbox computes a run of the output in the worker's outbox.
-func (s *sweep) computeInOutbox(w *worker, index int64, endsStretch bool) error {
-	box := w.cell(s.box, s.plan.unit(), index)
+func (s *sweep) computeInOutbox(w *worker, box Box, endsStretch bool) error {
 	size := int64(s.size)
 	room, err := w.extendOutbox(offsetOf(box.Start, s.to.shape)*size, box.Shape.Count()*size)
 	if err == nil {
@@ -248,15 +303,20 @@ func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) e
 	return nil
 }
 
-// deliver hands a finished tile or slab to the consumer, after waiting for the earlier ones if the pass is ordered.
+// deliver hands a finished tile or slab to the consumer.
 func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) error {
+	return s.inOrder(index, func() error { return s.consume(w, box, dense) })
+}
+
+// inOrder calls consume, after waiting for the earlier indexes if the pass is ordered.
+func (s *sweep) inOrder(index int64, consume func() error) error {
 	if !s.ordered {
-		return s.consume(w, box, dense)
+		return consume()
 	}
 	if !s.await(func() bool { return s.consumed == index }) {
 		return nil
 	}
-	err := s.consume(w, box, dense)
+	err := consume()
 	if err == nil {
 		s.update(func() { s.consumed++ })
 	}
@@ -264,14 +324,12 @@ func (s *sweep) deliver(w *worker, index int64, box Box, dense tensor.View) erro
 }
 
 // gatherTile computes one tile of a shared slab, and delivers the slab if that was the last one missing.
-func (s *sweep) gatherTile(w *worker, index int64) error {
-	slab, inSlab := index/s.tilesPerSlab, index%s.tilesPerSlab
+func (s *sweep) gatherTile(w *worker, slab int64, slabBox Box, inSlab int64) error {
 	buffer := &s.filling[slab%slabsInFlight]
-	if !s.await(func() bool { return buffer.slab == slab && (s.diskSlab == nil || slab < s.loaded) }) {
+	if !s.await(func() bool { return buffer.slab == slab }) {
 		return nil
 	}
-	slabBox := w.cell(s.box, s.plan.slab, slab)
-	gathered := w.viewOf(s.slabs[slab%slabsInFlight*s.engine.slabShare():], slabBox.Shape, s.size)
+	gathered := w.viewOf(s.slabs[slab%slabsInFlight*slabBytes(s.plan.slab, s.size):], slabBox.Shape, s.size)
 	if inSlab < cellsIn(slabBox.Shape, s.plan.tile) { // a slab at an edge has fewer tiles
 		if err := s.gather(w, slabBox, gathered, inSlab); err != nil {
 			return err
@@ -281,7 +339,7 @@ func (s *sweep) gatherTile(w *worker, index int64) error {
 
 	s.mu.Lock()
 	buffer.tiles++
-	full := buffer.tiles == s.tilesPerSlab
+	full := buffer.tiles == s.unitsPerGroup
 	s.mu.Unlock()
 	if !full {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -18,6 +19,9 @@ type tiling struct {
 	outboxBlock int64
 	resultAt    int64   // see dryRun.resultAt
 	cost        float64 // infinite if no tile fits a worker
+	diskCost    float64 // the part of the cost that is due to cold input
+	load        loading
+	two         twoPasses
 }
 
 // unit is what is written at once.
@@ -43,18 +47,31 @@ type tiler struct {
 	worker         worker
 	// concatenations is recorded by the exact dry run of the whole pass, and used by the worst-case dry runs of tiles.
 	concatenations map[*concatenated]interval
+
+	forecast  bool
+	cold      map[*source]store.CachedFile // see coldFile
+	noScratch bool                         // two passes are not to be chosen freely
+	loaded    []loadedSource               // set while the tiles of one load are planned
 }
 
 // dryRun works out what the pass's first box of a shape would take, including its writes if consume is set.
 func (t *tiler) dryRun(shape tensor.Shape, consume, worstCase bool) *dryRun {
-	r := &dryRun{worstCase: worstCase, assumedSpilled: t.assumedSpilled, keepsParameters: !t.pass.discardScales}
-	if worstCase {
+	return t.dryRunFrom(&dryRun{worstCase: worstCase}, shape, consume)
+}
+
+// dryRunFrom is dryRun for any kind of dry run, which r says.
+func (t *tiler) dryRunFrom(r *dryRun, shape tensor.Shape, consume bool) *dryRun {
+	r.assumedSpilled = t.assumedSpilled
+	r.keepsParameters = !t.pass.discardScales
+	r.directWrites = t.pass.direct
+	r.loaded = t.loaded
+	if r.worstCase {
 		r.concatenations = t.concatenations
 	}
 	w := &t.worker
 	w.reset()
 	w.dry = r
-	if !t.pass.reproducibleTiles {
+	if !t.pass.reproducibleTiles && t.loaded == nil {
 		w.window.size = t.engine.windowSize
 	}
 	box := Box{t.pass.box.Start, shape}
@@ -83,9 +100,6 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 // run of the whole box.
 func (t *tiler) best(whole *dryRun) tiling {
 	shape := t.pass.box.Shape
-	if t.pass.diskSlab != nil {
-		return t.tiles(t.pass.diskSlab, true)
-	}
 	if !whole.impossible && whole.memory+whole.inPlace <= min(cacheBytes, t.engine.arenaSize) {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
@@ -95,36 +109,47 @@ func (t *tiler) best(whole *dryRun) tiling {
 	if t.pass.consume == nil || nearlyIdeal && (best.outboxBlock > 0 || whole.remoteBytes() > 0) {
 		return best
 	}
-	try := func(maxBytes int64, shared bool) {
-		shape = t.shrinkSlab(shape, maxBytes/int64(t.pass.size), t.pass.ordered, true)
-		if shape == nil {
-			return
-		}
-		slab := shape
-		if shared {
-			slab = t.widened(slab, maxBytes)
-		}
-		if gathered := t.tiles(slab, shared); gathered.cost < best.cost {
-			best = gathered
-		}
-	}
 	if !nearlyIdeal {
-		for maxBytes := t.engine.slabShare(); ; maxBytes /= 2 {
-			try(maxBytes, true)
-			if maxBytes <= 2*ownSlabBytes {
-				break
-			}
+		best = t.shared(best)
+	}
+	return t.unshared(best)
+}
+
+// cheaper prefers a on a tie.
+func cheaper(a, b tiling) tiling {
+	if b.cost < a.cost {
+		return b
+	}
+	return a
+}
+
+// shared tries to improve on a tiling with shared slabs of several sizes.
+func (t *tiler) shared(best tiling) tiling {
+	slab := t.pass.box.Shape
+	for maxBytes := t.engine.slabShare(); ; maxBytes /= 2 {
+		if slab = t.shrinkSlab(slab, maxBytes/int64(t.pass.size), t.pass.ordered, true); slab == nil {
+			break
+		}
+		best = cheaper(best, t.tiles(t.widened(slab, maxBytes), true))
+		if maxBytes <= 2*ownSlabBytes {
+			break
 		}
 	}
-	if !nearlyIdeal && !t.pass.ordered && len(t.pass.box.Shape) > 3 {
-		if grown := t.grown(); grown.cost < best.cost {
-			best = grown
-		}
+	if !t.pass.ordered && len(t.pass.box.Shape) > 3 {
+		best = cheaper(best, t.grown())
 	}
-	shape = t.pass.box.Shape
+	return best
+}
+
+// unshared tries to improve on a tiling with slabs that each worker fills alone.
+func (t *tiler) unshared(best tiling) tiling {
+	slab := t.pass.box.Shape
 	own := min(ownSlabBytes, t.engine.arenaSize/2)
-	for maxBytes := own; maxBytes >= own/4; maxBytes /= 2 {
-		try(maxBytes, false)
+	for maxBytes := own; t.pass.consume != nil && maxBytes >= own/4; maxBytes /= 2 {
+		if slab = t.shrinkSlab(slab, maxBytes/int64(t.pass.size), t.pass.ordered, true); slab == nil {
+			break
+		}
+		best = cheaper(best, t.tiles(slab, false))
 	}
 	return best
 }

@@ -20,6 +20,7 @@ type worker struct {
 	offeredAt int64
 	outbox    outbox
 	window    window
+	load      *load // the tile's input, if it was read ahead
 	// Pipes and decompressors must be read in order, so the tiles that read them take turns. endTurn is set while this
 	// tile has the turn, and lets the next tile start.
 	endTurn   func()
@@ -49,6 +50,7 @@ func (w *worker) reset() {
 	w.rewind(mark{used: int64(cap(w.outbox.bytes))})
 	w.offered = nil // a memory fault may have left this set
 	w.counting = false
+	w.load = nil
 }
 
 // mark is how much of a worker's memory is in use.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -30,12 +31,21 @@ type Destination struct {
 
 // Write computes an array.
 func (s *Session) Write(ctx context.Context, a Array, to Destination) error {
+	if done, err := s.writeCloned(ctx, a, to); done {
+		return err
+	}
+	return s.compute(ctx, a, to)
+}
+
+// compute is Write as a pass.
+func (s *Session) compute(ctx context.Context, a Array, to Destination) error {
 	p := &pass{
 		size:          a.Type().Size(),
 		ordered:       to.InOrder != nil,
 		last:          to.Last,
 		discardScales: to.DiscardScales,
 		partial:       to.Piece,
+		direct:        store.WritesDirectly(to.At),
 	}
 	if to.Box != nil && !to.Box.Shape.Equal(a.Shape()) {
 		p.box = *to.Box

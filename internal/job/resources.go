@@ -22,6 +22,8 @@ type Resources struct {
 	Engine  *engine.Engine
 	Scratch store.ScratchSpace
 	Stores  *storage.Stores
+
+	writeBuffers *store.WriteBuffers
 }
 
 // Start gets the resources for a job that has passed its Check. The caller closes them.
@@ -36,9 +38,11 @@ func NewResources(j *Job, remote bool) *Resources {
 		memory.LimitRuntime()
 	}
 	scratch := store.NewScratchSpace(cmp.Or(j.TempDir, storage.ScratchFolder(j.OutputPath())), memory.Scratch)
+	scratch.Buffers = &store.WriteBuffers{}
 	stores := storage.New(storage.Options{
 		LocalOptions: store.LocalOptions{
 			Sync:         !j.NoSync,
+			Buffers:      scratch.Buffers,
 			Scratch:      scratch,
 			MaxMatches:   memory.MostMatches(),
 			WriteThrough: j.OutputPath(),
@@ -50,7 +54,11 @@ func NewResources(j *Job, remote bool) *Resources {
 		NoSignRequest: j.NoSignRequest,
 		RequesterPays: j.RequesterPays,
 	})
-	return &Resources{Budget: memory, Engine: engine.New(memory.Engine), Scratch: scratch, Stores: stores}
+	limits := memory.Engine
+	if j.ReadOnly {
+		limits, _ = memory.ForReading()
+	}
+	return &Resources{Budget: memory, Engine: engine.New(limits), Scratch: scratch, Stores: stores, writeBuffers: scratch.Buffers}
 }
 
 // RemoteRequests is how many small requests to a remote store are in flight at once.
@@ -64,17 +72,18 @@ func (r *Resources) FilesAtOnce() int {
 	return r.Engine.Threads()
 }
 
-// FitEngine shrinks the engine by what the plan has borrowed from it. It is called once the plan is made,
-// before the engine has taken any of its memory.
+// FitEngine shrinks the engine by what the plan has borrowed from it, and by the write buffers. It is called once the plan
+// is made, before the engine has taken any of its memory.
 func (r *Resources) FitEngine() {
-	if limits := r.Budget.EngineAfterPlan(); limits != r.Budget.Engine {
-		r.Engine.Close()
-		r.Engine = engine.New(limits)
-	}
+	limits, writeBuffers := r.Budget.EngineAfterPlan()
+	r.writeBuffers.SetSize(writeBuffers)
+	r.Engine.Close()
+	r.Engine = engine.New(limits)
 }
 
 // Close waits for all commits, and gives the resources back.
 func (r *Resources) Close() error {
 	defer r.Engine.Close()
+	defer r.writeBuffers.Close()
 	return r.Stores.Close()
 }

@@ -173,9 +173,10 @@ func (f *Filler) familiesAtOnce(targets []format.Target) int {
 	case f.dataset.Piped():
 		return 1
 	case slices.ContainsFunc(targets, isLarge):
-		return min(f.threads, 2) // enough to keep all workers busy, and the reads stay near each other
+		return 2 // one is read ahead while the other ends, and the reads stay near each other
 	}
-	return f.threads
+	const enoughForDisk = 4 // with few threads, the others wait for a worker while their input is read
+	return max(f.threads, enoughForDisk)
 }
 
 // Stream implements format.Filler.

@@ -9,15 +9,14 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// CachedFile is an input that is read through the operating system's page cache.
+// CachedFile is an input that is ordinarily read through the operating system's page cache.
 type CachedFile interface {
+	DirectReader
 	// ReadRuns fills p with runs of the given length, which start at offset and every stride bytes after it.
 	ReadRuns(p []byte, run int, offset, stride int64) error
-	// InCache reports whether a range is in the page cache, judging by a few samples. It returns true if the system
-	// cannot tell.
-	InCache(offset, length int64) bool
-	// Prefetch asks the system to start reading a range.
-	Prefetch(offset, length int64)
+	// InCache reports whether the byte at an offset is in the page cache, or true if the system cannot tell. Asking brings
+	// that byte into the cache.
+	InCache(offset int64) bool
 }
 
 // CacheBytes estimates how large the page cache can grow: the memory that programs are not using, up to the container's
@@ -46,21 +45,14 @@ func (f *fileInput) ReadRuns(p []byte, run int, offset, stride int64) error {
 	})
 }
 
-func (f *fileInput) InCache(offset, length int64) bool {
-	const samples = 16
+func (f *fileInput) InCache(offset int64) bool {
 	cached := true
 	// If the file cannot be reopened, the next read reports that.
 	_ = f.handle.use(func(file *os.File) error {
-		for i := int64(0); i < samples && cached; i++ {
-			cached = isCached(file, offset+(length-1)*(i+1)/samples)
-		}
+		cached = isCached(file, offset)
 		return nil
 	})
 	return cached
-}
-
-func (f *fileInput) Prefetch(offset, length int64) {
-	_ = f.handle.use(func(file *os.File) error { return prefetch(file, offset, length) }) // only a hint
 }
 
 func readRun(file *os.File, p []byte, offset int64) error {

@@ -30,14 +30,3 @@ func isCached(file *os.File, offset int64) bool {
 	})
 	return !errors.Is(err, unix.EAGAIN)
 }
-
-func prefetch(file *os.File, offset, length int64) error {
-	// Linux reads at most one read-ahead window for each call, and that may be as small as this.
-	const window = 128 << 10
-	return control(file, func(fd int) (err error) {
-		for done := int64(0); done < length && err == nil; done += window {
-			err = unix.Fadvise(fd, offset+done, min(window, length-done), unix.FADV_WILLNEED)
-		}
-		return err
-	})
-}

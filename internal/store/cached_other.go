@@ -12,5 +12,3 @@ func readRuns(file *os.File, p []byte, run int, offset, stride int64) (err error
 }
 
 func isCached(*os.File, int64) bool { return true }
-
-func prefetch(*os.File, int64, int64) error { return nil }

@@ -15,6 +15,8 @@ import (
 type LocalOptions struct {
 	// Sync makes commits wait until the outputs are on disk.
 	Sync bool
+	// Buffers, if set, lets large outputs that will be synced bypass the page cache.
+	Buffers *WriteBuffers
 	// Scratch is where the data of FIFOs is spilled. The default is the system's temporary folder.
 	Scratch ScratchSpace
 	// MaxMatches, if above 0, makes Glob fail when more files match, which bounds its memory.

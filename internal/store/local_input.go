@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 )
 
 // Open implements Store. For a FIFO it waits for a writer.
@@ -45,6 +46,8 @@ type fileInput struct {
 	state    fileState // as first opened
 	checksum string    // set only if a change might not show in state; see settle
 	handle   handle
+
+	directHandle atomic.Pointer[directHandle]
 
 	probed  sync.Once
 	mapping []byte
@@ -96,6 +99,9 @@ func (f *fileInput) Verify() error {
 
 func (f *fileInput) Close() error {
 	f.unmap()
+	if direct := f.directHandle.Load(); direct != nil {
+		_ = direct.close() // only read
+	}
 	_ = f.handle.close() // only read
 	return nil
 }

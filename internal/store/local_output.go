@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"sync"
@@ -59,6 +60,7 @@ func (l *Local) Create(ctx context.Context, path string, size int64) (Pending, e
 		out.drop()
 		return nil, err
 	}
+	out.Expect(size)
 	l.track(out)
 	return out, nil
 }
@@ -71,8 +73,10 @@ type fileOutput struct {
 	staging  string
 	reserved int64
 	handle   handle
-	shared   bool // other processes fill it too
-	created  bool // there is a file at staging
+	direct   *directHandle // set together with behind
+	behind   *writeBehind  // nil if the file is written through the page cache
+	shared   bool          // other processes fill it too
+	created  bool          // there is a file at staging
 	appended int64
 	label    string
 	// accessOf is the file whose mode and group were copied to this one, and accessState is its state at that time.
@@ -160,30 +164,76 @@ func (f *fileOutput) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (f *fileOutput) WriteAt(p []byte, offset int64) (n int, err error) {
-	err = f.local.try("write", f.path, func() error {
-		return f.handle.use(func(file *os.File) (err error) {
-			if n, err = file.WriteAt(p, offset); n > 0 && f.wrote(offset, int64(n)) && f.local.options.Sync {
-				startWriteback(file)
+// Expect implements Estimator. A large file that must reach the disk anyway gains nothing from the page cache. A shared
+// file keeps it, because direct writes are not safe beside other processes' buffered writes to the same pages.
+func (f *fileOutput) Expect(bytes int64) {
+	options := &f.local.options
+	if bytes < MinDirectFile || !options.Sync || !options.Buffers.usable() || f.shared {
+		return
+	}
+	direct := &directHandle{}
+	direct.init(&f.handle, os.O_WRONLY)
+	if direct.disk() != 0 {
+		f.direct = direct
+		f.behind = newWriteBehind(options.Buffers, f.reserved, f.write)
+	}
+}
+
+// WritesDirectly implements DirectWriter.
+func (f *fileOutput) WritesDirectly() bool { return f.behind != nil }
+
+func (f *fileOutput) WriteAt(p []byte, offset int64) (int, error) {
+	var err error
+	if f.behind != nil {
+		_, err = f.behind.WriteAt(p, offset)
+	} else {
+		err = f.write(p, offset, false)
+	}
+	if err = f.record(offset, int64(len(p)), err); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// write may bypass the page cache if aligned is set.
+func (f *fileOutput) write(p []byte, offset int64, aligned bool) error {
+	return f.local.try("write", f.path, func() error {
+		if aligned {
+			if done, err := f.direct.write(p, offset); done {
+				return err
 			}
+		}
+		return f.handle.use(func(file *os.File) error {
+			_, err := file.WriteAt(p, offset)
+			f.dirtied(file, int64(len(p)))
 			return err
 		})
 	})
-	if err != nil {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.err == nil {
-			f.err = err
-		}
-	}
-	return n, err
 }
 
-// wrote records a write, and reports whether another writebackStride bytes have been written.
-func (f *fileOutput) wrote(offset, length int64) bool {
+// record notes the outcome of a write for finish, and returns its error with the output's path.
+func (f *fileOutput) record(offset, length int64, err error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.end = max(f.end, offset+length)
+	if err == nil && length > 0 {
+		f.end = max(f.end, offset+length)
+	}
+	err = failed("write", f.path, err)
+	f.err = cmp.Or(f.err, err)
+	return err
+}
+
+// dirtied counts bytes that went to the page cache, and now and then has the kernel start to write them to the disk.
+func (f *fileOutput) dirtied(file *os.File, length int64) {
+	if f.local.options.Sync && f.endsStride(length) {
+		startWriteback(file)
+	}
+}
+
+// endsStride reports whether length more bytes complete another writebackStride.
+func (f *fileOutput) endsStride(length int64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.unflushed += length
 	if f.unflushed < writebackStride {
 		return false
@@ -196,6 +246,9 @@ func (f *fileOutput) finish() error {
 	f.mu.Lock()
 	end, err := f.end, f.err
 	f.mu.Unlock()
+	if err == nil && f.behind != nil {
+		err = cmp.Or(f.behind.flush(), f.direct.close())
+	}
 	if err == nil && !f.shared && end < f.reserved {
 		err = f.handle.use(func(file *os.File) error { return file.Truncate(end) })
 	}
@@ -216,6 +269,10 @@ func (f *fileOutput) sync() error {
 }
 
 func (f *fileOutput) drop() {
+	if f.behind != nil {
+		f.behind.discard()
+		_ = f.direct.close() // nobody wants its content
+	}
 	_ = f.handle.close() // nobody wants its content
 	if f.created {
 		f.local.dispose(doomed{f.staging, f.path, 0})

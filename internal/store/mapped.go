@@ -14,22 +14,11 @@ type MappedFile interface {
 	Unload(pages []byte)
 }
 
-// Scattered is an input that is made up of ranges of other inputs.
-type Scattered interface {
-	// Locate returns the input that holds a range, and the offset there. It returns nil if the range is not contiguous.
-	Locate(offset, length int64) (in io.ReaderAt, at int64)
-}
-
 // FindMapped gives the mapped file that holds a range of an input, and the offset there; nil if there is none.
 func FindMapped(in io.ReaderAt, offset, length int64) (MappedFile, int64) {
-	switch in := in.(type) {
-	case Scattered:
-		source, at := in.Locate(offset, length)
-		return FindMapped(source, at, length)
-	case MappedFile:
-		if offset+length <= int64(len(in.Mapped())) {
-			return in, offset
-		}
+	in, at, held := Locate(in, offset, length)
+	if file, ok := in.(MappedFile); ok && held == length && at+length <= int64(len(file.Mapped())) {
+		return file, at
 	}
 	return nil, 0
 }
@@ -41,9 +30,20 @@ const minMapped = 8 * HugePage
 // than to copy. Linux caches a file that way if it was recently written in long writes.
 func (f *fileInput) Mapped() []byte {
 	f.probed.Do(func() {
-		if f.state.size >= minMapped && f.InCache(0, f.state.size) {
+		if f.state.size >= minMapped && f.seemsCached() {
 			f.mapIfHuge()
 		}
 	})
 	return f.mapping
+}
+
+// seemsCached looks at a few bytes from all over the file.
+func (f *fileInput) seemsCached() bool {
+	const samples = 16
+	for i := range int64(samples) {
+		if !f.InCache((f.state.size - 1) * (i + 1) / samples) {
+			return false
+		}
+	}
+	return true
 }

@@ -6,6 +6,8 @@ import "io"
 type ScratchSpace interface {
 	// NewScratch returns an empty scratch file. Any disk error is reported by the first write that needs the disk.
 	NewScratch() Scratch
+	// NewDiskScratch returns an empty file that is never held in memory.
+	NewDiskScratch() (DiskScratch, error)
 }
 
 // Scratch is a sparse temporary file, safe for concurrent use, that leaves nothing behind.

@@ -22,11 +22,15 @@ const (
 // NewScratchSpace returns a ScratchSpace whose files share the given number of bytes of RAM. What does not fit goes to
 // a single unlinked file, so any number of scratch files need one descriptor. That file is in dir, or its nearest
 // existing ancestor. An empty dir means the system's temporary folder.
-func NewScratchSpace(dir string, memory int64) ScratchSpace {
-	return &scratchSpace{dir: dir, memory: memory}
+func NewScratchSpace(dir string, memory int64) *ScratchFolder {
+	return &ScratchFolder{dir: dir, memory: memory}
 }
 
-type scratchSpace struct {
+// ScratchFolder is the ScratchSpace of a local folder.
+type ScratchFolder struct {
+	// Buffers, if set, lets a DiskScratch bypass the page cache.
+	Buffers *WriteBuffers
+
 	dir string
 
 	mu     sync.Mutex
@@ -45,11 +49,12 @@ type extent struct {
 	start        int64 // in its scratch file
 }
 
-func (s *scratchSpace) NewScratch() Scratch {
+// NewScratch implements ScratchSpace.
+func (s *ScratchFolder) NewScratch() Scratch {
 	return &scratch{space: s}
 }
 
-func (s *scratchSpace) take(size int64) (extent, error) {
+func (s *ScratchFolder) take(size int64) (extent, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if size <= s.memory {
@@ -57,7 +62,7 @@ func (s *scratchSpace) take(size int64) (extent, error) {
 		return extent{data: make([]byte, size), size: size}, nil
 	}
 	if s.file == nil {
-		file, err := createUnlinked(nearestFolder(cmp.Or(s.dir, os.TempDir())))
+		file, err := s.createFile()
 		if err != nil {
 			return extent{}, s.failed(err)
 		}
@@ -78,7 +83,7 @@ func (s *scratchSpace) take(size int64) (extent, error) {
 	return extent{file: s.file, offset: offset, size: size}, nil
 }
 
-func (s *scratchSpace) release(e extent) {
+func (s *ScratchFolder) release(e extent) {
 	if e.file != nil {
 		punchHole(e.file, e.offset, e.size)
 	}
@@ -96,7 +101,15 @@ func (s *scratchSpace) release(e extent) {
 	}
 }
 
-func (s *scratchSpace) failed(err error) error {
+func (s *ScratchFolder) createFile() (*os.File, error) {
+	return createUnlinked(nearestFolder(cmp.Or(s.dir, os.TempDir())))
+}
+
+// failed returns nil if err is nil.
+func (s *ScratchFolder) failed(err error) error {
+	if err == nil {
+		return nil
+	}
 	return fmt.Errorf("scratch space in %s: %w; choose another folder with --tmpdir", cmp.Or(s.dir, os.TempDir()), cause(err))
 }
 
@@ -112,7 +125,7 @@ func nearestFolder(dir string) string {
 }
 
 type scratch struct {
-	space *scratchSpace
+	space *ScratchFolder
 
 	inUse    sync.RWMutex // keeps Close from releasing an extent that a read or write is using
 	mu       sync.Mutex

@@ -43,12 +43,6 @@ type Skipper interface {
 	Ended() (int64, bool)
 }
 
-// Placed is a WriterAt whose bytes end up at other offsets of a file, as a tensor's bytes follow a header.
-type Placed interface {
-	// FileOffset converts an offset of the WriterAt to an offset in the file.
-	FileOffset(offset int64) int64
-}
-
 // Output is a file, pipe or object being written.
 type Output interface {
 	// Write appends, starting at offset 0.

@@ -114,7 +114,7 @@ func TestScratchFilesStayApart(t *testing.T) {
 	for _, scratch := range open {
 		must.OK(t, scratch.Close())
 	}
-	if s := space.(*scratchSpace); s.memory != 64<<10 || s.file != nil {
+	if s := space; s.memory != 64<<10 || s.file != nil {
 		t.Errorf("%d bytes came back, and file %v is open", s.memory, s.file)
 	}
 	expectFiles(t, dir, files{})

@@ -126,3 +126,13 @@ func syncFileSystem(folder string) error {
 		return errors.ErrUnsupported
 	})
 }
+
+func cloneRange(file *os.File, offset int64, source *os.File, sourceOffset, length int64) error {
+	return control(file, func(fd int) error {
+		return control(source, func(sourceFd int) error {
+			return unix.IoctlFileCloneRange(fd, &unix.FileCloneRange{
+				Src_fd: int64(sourceFd), Src_offset: uint64(sourceOffset), Src_length: uint64(length), Dest_offset: uint64(offset),
+			})
+		})
+	})
+}

@@ -30,3 +30,5 @@ func availableBytes() (int64, error) { return 0, errors.ErrUnsupported }
 func dirtyBytes() (int64, error) { return 0, errors.ErrUnsupported }
 
 func syncFileSystem(string) error { return errors.ErrUnsupported }
+
+func cloneRange(*os.File, int64, *os.File, int64, int64) error { return errors.ErrUnsupported }

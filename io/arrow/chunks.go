@@ -79,12 +79,12 @@ func (c *chunks) holding(offset int64) int {
 }
 
 // Locate implements store.Scattered.
-func (c *chunks) Locate(offset, length int64) (io.ReaderAt, int64) {
+func (c *chunks) Locate(offset int64) (in io.ReaderAt, at, length int64) {
 	i := c.holding(offset)
-	if i == len(c.list) || offset+length > c.list[i].end {
-		return nil, 0
+	if i == len(c.list) {
+		return nil, 0, 0
 	}
-	return c.file.in, c.list[i].offset + offset - c.start(i)
+	return c.file.in, c.list[i].offset + offset - c.start(i), c.list[i].end - offset
 }
 
 // ReadAt serves chunks that are not compressed.

@@ -73,10 +73,28 @@ func (s *Segments) WriteAt(p []byte, offset int64) (int, error) {
 	})
 }
 
-// FileOffset implements store.Placed.
-func (s *Segments) FileOffset(offset int64) int64 {
+// Locate implements store.Scattered.
+func (s *Segments) Locate(offset int64) (in io.ReaderAt, at, length int64) {
+	rest := s.from(offset)
+	return rest.From, rest.Offset, rest.Length
+}
+
+// Place implements store.Placed.
+func (s *Segments) Place(offset int64) (out io.WriterAt, at, length int64) {
+	rest := s.from(offset)
+	return rest.To, rest.Offset, rest.Length
+}
+
+// from gives the rest of the range that holds an offset. It is zero for an offset past the end.
+func (s *Segments) from(offset int64) Segment {
 	i, _ := slices.BinarySearch(s.ends, offset+1)
-	return s.list[i].Offset + s.list[i].Length - (s.ends[i] - offset)
+	if i == len(s.list) {
+		return Segment{}
+	}
+	rest := s.list[i]
+	rest.Offset += rest.Length - (s.ends[i] - offset)
+	rest.Length = s.ends[i] - offset
+	return rest
 }
 
 func (s *Segments) each(p []byte, offset int64, pastEnd error, move func(*Segment, []byte, int64) (int, error)) (int, error) {

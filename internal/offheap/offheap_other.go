@@ -1,9 +1,9 @@
 //go:build !unix
 
-package engine
+package offheap
 
-// OffHeap reports whether an Engine's memory lies outside the Go heap.
-const OffHeap = false
+// Supported is false where Reserve has to use the Go heap after all.
+const Supported = false
 
 func reserve(size int64) (memory []byte, release func(), err error) {
 	return make([]byte, size), func() {}, nil

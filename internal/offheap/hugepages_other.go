@@ -1,5 +1,5 @@
 //go:build unix && !linux
 
-package engine
+package offheap
 
 func preferHugePages([]byte) {}

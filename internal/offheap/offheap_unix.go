@@ -1,11 +1,11 @@
 //go:build unix
 
-package engine
+package offheap
 
 import "golang.org/x/sys/unix"
 
-// OffHeap reports whether an Engine's memory lies outside the Go heap.
-const OffHeap = true
+// Supported is false where Reserve has to use the Go heap after all.
+const Supported = true
 
 const (
 	hugePage = 2 << 20
@@ -13,7 +13,6 @@ const (
 	smallStart = 32 << 10
 )
 
-// reserve maps memory that costs nothing until it is touched, and that the collector does not count.
 func reserve(size int64) (memory []byte, release func(), err error) {
 	mapping, err := unix.Mmap(-1, 0, int(size+2*hugePage)&^(hugePage-1), unix.PROT_READ|unix.PROT_WRITE,
 		unix.MAP_ANON|unix.MAP_PRIVATE)

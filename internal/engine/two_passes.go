@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/tensor"
+)
+
+// twoPasses is a plan to rearrange data through scratch space. The first pass takes loads whose reads are long, and stores
+// the results of each as a chunk. The second takes loads in C order, each of which needs one run from every chunk it meets.
+type twoPasses struct {
+	chunk tensor.Shape // nil if the pass runs as one
+	// only, if set, is a fast disk. Two passes are then just a choice, which is dropped if scratch space is elsewhere or full.
+	only store.Disk
+}
+
+// twoPasses plans two passes, if they are called for and their runs would be much longer than shortest.
+func (t *tiler) twoPasses(ctx context.Context, whole *dryRun, direct []loadedSource, tooLarge bool, shortest int64) (two twoPasses, ok bool) {
+	if !tooLarge {
+		if len(direct) == 0 || t.noScratch {
+			return two, false
+		}
+		file := t.cold[direct[0].source]
+		if !t.engine.isFast(ctx, file) {
+			return two, false
+		}
+		two.only = file.Disk()
+	}
+	var all []loadedSource
+	for _, use := range whole.sources {
+		all = append(all, loadedSource{source: use.source})
+	}
+	two.chunk = t.largestLoad(all, false)
+	second := t.shrinkSlab(t.pass.box.Shape, t.engine.slabShare()/int64(t.pass.size), true, true)
+	if two.chunk == nil || second == nil {
+		return two, false
+	}
+	runs := min(t.trafficOf(two.chunk, all).shortestRead, float64(overlap(two.chunk, second).Count()*int64(t.pass.size)))
+	return two, runs >= float64(2*shortest)
+}
+
+// largestLoad halves the pass's box until two loads fit in memory, in the way that keeps their reads cheapest. It gives nil
+// if no load is small enough.
+func (t *tiler) largestLoad(sources []loadedSource, ordered bool) tensor.Shape {
+	guide := func(shape tensor.Shape) float64 { return t.trafficOf(shape, sources).readCost() * t.times(shape) }
+	shape := t.pass.box.Shape
+	for shape != nil && t.leastSlots(shape)*t.trafficOf(shape, sources).memory() > t.engine.slabs.size {
+		shape = t.halved(shape, ordered, guide)
+	}
+	return shape
+}
+
+var errNoScratch = errors.New("scratch space is not on the fast disk, or is full")
+
+// runInTwo runs a pass as two. If they were only a choice, it may return errNoScratch before it has done anything.
+func (s *Session) runInTwo(ctx context.Context, p *pass, two twoPasses) error {
+	scratch, err := s.newDiskScratch(p.box.Shape.Count()*int64(p.size), two.only)
+	if err != nil {
+		return err
+	}
+	if scratch != nil {
+		defer func() { _ = scratch.Close() }() // it holds nothing that is still needed
+	}
+	chunks := &scratchChunks{grid: grid{p.box, two.chunk}, size: p.size, source: &source{reader: scratch, onDisk: true}, to: scratch}
+
+	first := *p
+	first.consume = chunks.put
+	first.to = nil
+	first.ordered = false
+	first.direct = scratch != nil && scratch.Disk() != 0
+	first.load = two.chunk
+	if err := s.run(ctx, &first); err != nil {
+		return err
+	}
+	if scratch != nil {
+		if err := scratch.Flush(); err != nil {
+			return err
+		}
+	}
+
+	second := *p
+	second.produce = chunks.get
+	t := &tiler{pass: &second, engine: s.engine}
+	if second.load = t.largestLoad([]loadedSource{{source: chunks.source}}, true); second.load == nil {
+		second.load = p.box.Shape // memory is too small for any load, so the tiles read for themselves
+	}
+	return s.run(ctx, &second)
+}
+
+// newDiskScratch makes a file of a size, on a given disk if only is set. In a forecast it counts the size and gives nil.
+func (s *Session) newDiskScratch(size int64, only store.Disk) (store.DiskScratch, error) {
+	if s.forecast != nil {
+		s.newScratch(size)
+		return nil, nil
+	}
+	scratch, err := s.scratch.NewDiskScratch()
+	if err == nil {
+		if only != 0 && scratch.Disk() != only {
+			err = errNoScratch
+		} else if err = scratch.Reserve(size); err == nil {
+			return scratch, nil
+		}
+		_ = scratch.Close() // it is empty
+	}
+	if only != 0 {
+		return nil, errNoScratch
+	}
+	return nil, err
+}
+
+// scratchChunks is a grid in scratch space. The chunks follow one another without gaps, and each is in C order.
+type scratchChunks struct {
+	grid
+	size   int // of an element
+	source *source
+	to     io.WriterAt
+}
+
+// offsetOf gives where a chunk starts. Along each axis, the chunks before it are as wide as it is on the outer axes, and
+// together span the whole of the inner ones.
+func (c *scratchChunks) offsetOf(chunk Box) int64 {
+	elements := int64(0)
+	for axis, start := range chunk.Start {
+		elements += chunk.Shape[:axis].Count() * (start - c.box.Start[axis]) * c.box.Shape[axis+1:].Count()
+	}
+	return elements * int64(c.size)
+}
+
+// put writes a box of the first pass, which lies inside one chunk.
+func (c *scratchChunks) put(w *worker, box Box, dense tensor.View) error {
+	chunk := w.box(len(c.chunk))
+	inChunk := Box{w.ints(len(c.chunk)), box.Shape}
+	for axis, extent := range c.chunk {
+		inChunk.Start[axis] = (box.Start[axis] - c.box.Start[axis]) % extent
+		chunk.Start[axis] = box.Start[axis] - inChunk.Start[axis]
+		chunk.Shape[axis] = min(extent, c.box.along(axis).end-chunk.Start[axis])
+	}
+	start := c.offsetOf(chunk)
+	return w.scatter(dense, inChunk, chunk.Shape, func(run []byte, offset int64) error {
+		n, err := c.to.WriteAt(run, start+offset)
+		w.bytesWritten += int64(n)
+		return err
+	})
+}
+
+// get reads a box of the second pass.
+func (c *scratchChunks) get(w *worker, box Box) (tensor.View, error) {
+	result := w.newView(box.Shape, c.size)
+	if w.isDry() && w.dry.load == nil {
+		shared := overlap(box.Shape, c.chunk)
+		chunks := c.touched(w, box).Shape.Count()
+		w.countTemporaries(func() { w.noteChunkBuffer(shared, c.chunk, c.size) })
+		w.dry.noteRead(c.source, 0, chunks*runsIn(shared, c.chunk), box.Shape.Count()*int64(c.size), false)
+		w.dry.extraCost += float64(chunks) * chunkVisitCost
+		return result, nil
+	}
+	return result, c.each(w, box, func(chunk Box, _ int64) error {
+		from := stored{
+			described: described{typ: tensor.Opaque("", c.size), shape: chunk.Shape},
+			source:    c.source,
+			offset:    c.offsetOf(chunk),
+			strides:   w.stridesOf(chunk.Shape, c.size),
+		}
+		return w.copyFromChunk(result, box, chunk, &from)
+	})
+}
