@@ -88,13 +88,15 @@ def main() -> None:
             print(f"uint32 [{rows}, {columns}], {args.gib:g} GiB, with {cache:.1f} GiB for the page cache", flush=True)
 
             def reset() -> None:
-                target.unlink()
+                target.unlink(missing_ok=True)
                 os.sync()
                 timing.evict([source])
 
             copy = timing.floor({source: source.stat().st_size}, target.parent, sync=True)
             reset()
             copy = min(copy, timing.measure(["sh", "-c", "cp --reflink=never x.npy out/ && sync out/x.npy"], folder)[0].seconds)
+            reset()
+            copy = min(copy, timing.direct_floor(source, source.stat().st_size, target.parent, cold=True))
             print(f"copy      {copy:.1f}s", flush=True)
             reset()
             run, _ = timing.measure([args.tproc, "convert", str(source), "-o", str(target), "--transpose=1,0"], folder)

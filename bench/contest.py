@@ -35,7 +35,7 @@ class Result:
 
     def record(self, who: str, run: Run) -> None:
         old = self.runs.get(who, run)
-        self.runs[who] = Run(min(old.seconds, run.seconds), max(old.peak_mib, run.peak_mib))
+        self.runs[who] = min(old, run)._replace(peak_mib=max(old.peak_mib, run.peak_mib))
 
     def ratio(self, slow: str, fast: str) -> float:
         return self.runs[slow].seconds / self.runs[fast].seconds
@@ -59,6 +59,8 @@ def add_options(parser: argparse.ArgumentParser, rounds: int) -> None:
     add("--rounds", type=int, default=rounds)
     add("--sync", action="store_true", help="everyone waits for the disk")
     add("--cold", action="store_true", help="everyone finds the inputs out of the page cache")
+    add("--pause", type=float, default=2, help="with --sync, the seconds for which the disk rests before each run")
+    add("--driver", type=os.path.abspath, default="bin/driver", help="the program that uses the Go API")
     add("--json", type=Path, help="write the results to this file")
     add("--keep", type=Path, help="keep each job's files in a folder under this one")
 
@@ -90,6 +92,7 @@ class Contest:
             timing.evict(self.sources)
         if self.args.sync:
             os.sync()
+            time.sleep(self.args.pause)
 
     def run_peer(self, name: str) -> None:
         """Time a peer from first read to last write. Its peak is what it adds to this process."""
@@ -129,6 +132,9 @@ class Contest:
             if piped:
                 seconds = max(seconds, timing.measure(["cat", str(path)], self.folder, stdout=sink)[0].seconds)
         self.result.record("floor", Run(seconds))
+        if self.args.sync and len(self.sources) == 1 and not (self.job.pipes_in or self.job.pipes_out):
+            self.prepare()
+            self.result.record("floor", Run(timing.direct_floor(source, self.sizes[source], out, self.args.cold)))
 
     def run_tproc(self, threads: int = 0) -> None:
         self.prepare()
@@ -140,7 +146,7 @@ class Contest:
         self.result.command += f" | cat > out/{target.name}" * job.pipes_out
         run, printed = timing.measure(command, self.folder, source if job.pipes_in else None, target if job.pipes_out else None)
         self.result.record(
-            f"tproc {threads}" if threads else "tproc", Run(float(printed), run.peak_mib) if job.via == "api" else run
+            f"tproc {threads}" if threads else "tproc", run._replace(seconds=float(printed)) if job.via == "api" else run
         )
 
     def check(self) -> str:

@@ -82,7 +82,6 @@ def main() -> None:
     parser.add_argument("--only", type=int, nargs="+", metavar="N", help="run only these jobs")
     parser.add_argument("--max-mib", type=float, default=4096, help="shrink the jobs that are larger")
     parser.add_argument("--worst", type=int, default=15, help="how many jobs a ranking shows")
-    parser.add_argument("--driver", type=os.path.abspath, default="bin/driver", help="the binary of bench/driver")
     add_options(parser, rounds=2)
     args = parser.parse_args()
 

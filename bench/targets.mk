@@ -7,7 +7,7 @@ TPROC ?= $(CURDIR)/bin/tproc
 # $(call python,INTERPRETER) runs it with the programs of its environment on PATH.
 python = PATH="$$($(1) -c 'import sys; print(sys.prefix)')/bin:$$PATH" TPROC="$(TPROC)" $(1)
 
-.PHONY: peers-env models-env bench bench-sweep bench-cold bench-chart bench-gguf bench-model bench-s3 bench-analysis bench-limits
+.PHONY: peers-env models-env driver bench bench-warm bench-sweep bench-cold bench-chart bench-gguf bench-model bench-s3 bench-analysis bench-limits
 
 peers-env: $(filter .envs/%,$(PYTHON))
 models-env: $(filter .envs/%,$(MODELS_PYTHON))
@@ -18,12 +18,17 @@ models-env: $(filter .envs/%,$(MODELS_PYTHON))
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@:/bin/python=)" --file $<
 	touch $@
 
-bench: build peers-env
+driver:
+	$(BUILD) -o bin/ ./bench/driver
+
+bench: build driver peers-env
+	$(call python,$(PYTHON)) bench/race.py --jobs bench/disk-jobs.yaml --sync $(ARGS)
+
+bench-warm: build driver peers-env
 	$(call python,$(PYTHON)) bench/race.py $(ARGS)
 
-bench-sweep: build peers-env
-	$(BUILD) -o bin/ ./bench/driver
-	$(call python,$(PYTHON)) bench/sweep.py --driver bin/driver $(ARGS)
+bench-sweep: build driver peers-env
+	$(call python,$(PYTHON)) bench/sweep.py $(ARGS)
 
 bench-cold: build peers-env
 	$(call python,$(PYTHON)) bench/cold_transpose.py $(ARGS)

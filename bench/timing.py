@@ -1,5 +1,7 @@
 """Times commands and the I/O floor, from a warm or a cold page cache. Needs Linux and GNU time."""
 
+import math
+import mmap
 import os
 import platform
 import subprocess
@@ -7,10 +9,13 @@ import tempfile
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 CHUNK = 512 << 10
+DIRECT_CHUNK = 4 << 20
+DIRECT_REQUESTS = 8
 PEAK_MIB = 256
 THREADS = len(os.sched_getaffinity(0))
 
@@ -18,6 +23,7 @@ THREADS = len(os.sched_getaffinity(0))
 class Run(NamedTuple):
     seconds: float
     peak_mib: float = 0
+    cpu_seconds: float = 0
 
 
 class CommandError(Exception):
@@ -50,7 +56,7 @@ def measure(command: list[str], folder: Path, stdin: Path | None = None, stdout:
         feed = subprocess.Popen(["cat", stdin], stdout=subprocess.PIPE) if stdin else None
         drain = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=sink) if stdout else None
         done = subprocess.run(
-            ["time", "-f%M", "-o", report.name, *command],
+            ["time", "-f%M %U %S", "-o", report.name, *command],
             cwd=folder,
             stdin=feed.stdout if feed else subprocess.DEVNULL,
             stdout=drain.stdin if drain else subprocess.PIPE,
@@ -65,7 +71,8 @@ def measure(command: list[str], folder: Path, stdin: Path | None = None, stdout:
         seconds = time.perf_counter() - start
         if done.returncode:
             raise CommandError(done.stderr.strip()[:400])
-        return Run(seconds, int(report.read()) / 1024), done.stdout
+        peak_kib, user, system = map(float, report.read().split())
+        return Run(seconds, peak_kib / 1024, user + system), done.stdout
 
 
 def floor(sizes: dict[Path, int], out: Path, sync: bool) -> float:
@@ -97,4 +104,37 @@ def floor(sizes: dict[Path, int], out: Path, sync: bool) -> float:
         list(pool.map(copy_whole, range(min(THREADS, len(small)))))
     if sync:
         os.sync()
+    return time.perf_counter() - start
+
+
+def direct_floor(source: Path, size: int, out: Path, cold: bool) -> float:
+    """Time the floor of one file with direct I/O, up to the sync. An input that is not cold is read from the page cache.
+
+    The time is infinite if the file is too small for that, or its file system refuses it.
+    """
+    steps = -(-max(source.stat().st_size, size) // DIRECT_CHUNK)
+    read, write = (n // steps // mmap.PAGESIZE * mmap.PAGESIZE for n in (source.stat().st_size, size))
+
+    def copy(first: int) -> None:
+        with mmap.mmap(-1, 2 * DIRECT_CHUNK, flags=mmap.MAP_PRIVATE) as memory, memoryview(memory) as buffer:
+            memory.madvise(mmap.MADV_HUGEPAGE)  # with small pages, the kernel cuts each request into many
+            for i in range(first, steps, DIRECT_REQUESTS):
+                os.preadv(reader, [buffer[:read]], i * read)
+                os.pwrite(writer, buffer[:write], i * write)
+
+    if steps < DIRECT_REQUESTS or not write:
+        return math.inf
+    start = time.perf_counter()
+    with ExitStack() as stack:
+        try:
+            reader = os.open(source, os.O_RDONLY | (os.O_DIRECT if cold else 0))
+            stack.callback(os.close, reader)
+            writer = os.open(out / source.name, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+            stack.callback(os.close, writer)
+        except OSError:
+            return math.inf
+        os.posix_fallocate(writer, 0, steps * write)
+        with ThreadPoolExecutor(DIRECT_REQUESTS) as pool:
+            list(pool.map(copy, range(DIRECT_REQUESTS)))
+        os.fsync(writer)
     return time.perf_counter() - start
