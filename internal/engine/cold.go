@@ -78,28 +78,38 @@ func (e *Engine) isFast(ctx context.Context, file store.DirectReader) bool {
 	defer d.mu.Unlock()
 	fast, known := d.fast[file.Disk()]
 	if !known {
-		fast = e.readSpeed(ctx, file) >= cmp.Or(d.threshold, defaultFastDisk)
+		fast = e.readsAt(ctx, file, cmp.Or(d.threshold, defaultFastDisk))
 		d.fast[file.Disk()] = fast
 	}
 	return fast
 }
 
-// readSpeed is in bytes per second. After an error it is 0, and the pass meets that error for itself.
-func (e *Engine) readSpeed(ctx context.Context, file store.DirectReader) float64 {
+// readsAt reports whether a file can be read at a speed. The reads take only milliseconds, so one that is not far too slow
+// gets further tries. After an error it reports false, and the pass meets that error for itself.
+func (e *Engine) readsAt(ctx context.Context, file store.DirectReader, bytesPerSecond float64) bool {
+	const tries, hopeless = 4, 8
 	size := store.AlignDown(min(store.MinDirectFile, e.slabs.size))
 	memory, giveBack, err := e.slabs.take(ctx, size)
 	if err != nil {
-		return 0
+		return false
 	}
 	defer giveBack()
 	clear(memory) // so that the time leaves out the page faults
-	var reads errgroup.Group
-	start := time.Now()
-	for _, r := range (request{from: file, direct: true, buffer: memory, need: len(memory)}).appendCut(nil) {
-		reads.Go(r.run)
+	for try := range int64(tries) {
+		var reads errgroup.Group
+		start := time.Now()
+		// Each try reads other bytes, since the disk may have a cache of its own.
+		for _, r := range (request{from: file, direct: true, buffer: memory, offset: try * size, need: len(memory)}).appendCut(nil) {
+			reads.Go(r.run)
+		}
+		err := reads.Wait()
+		speed := float64(size) / time.Since(start).Seconds()
+		if err != nil || speed < bytesPerSecond/hopeless {
+			return false
+		}
+		if speed >= bytesPerSecond {
+			return true
+		}
 	}
-	if reads.Wait() != nil {
-		return 0
-	}
-	return float64(size) / time.Since(start).Seconds()
+	return false
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/tensor"
 )
 
 // The costs of tiles assume that files are in the page cache, where short runs are cheap. This file chooses what to do if
@@ -37,7 +38,7 @@ func (t *tiler) choose(ctx context.Context, whole *dryRun) tiling {
 	if coldBytes == 0 && !tooLarge || math.IsInf(plan.cost, 1) {
 		return plan
 	}
-	runs := t.runsOfUnit(plan)
+	runs := t.runsOfUnit(plan.unit(), whole)
 	shortest := plan.unit().Count() * int64(t.pass.size) / max(runs, 1)
 	if t.pass.consume == nil || runs < 2 || shortest >= longRun {
 		return plan
@@ -135,12 +136,16 @@ func (t *tiler) loadable(whole *dryRun) (sources []loadedSource) {
 }
 
 // runsOfUnit counts the reads or the writes of a tile or slab, whichever are more.
-func (t *tiler) runsOfUnit(plan tiling) int64 {
-	r := t.dryRun(plan.unit(), true, true)
+func (t *tiler) runsOfUnit(unit tensor.Shape, whole *dryRun) int64 {
+	r := t.dryRunFrom(&dryRun{worstCase: true, forLoad: true}, unit, true)
 	reads := int64(0)
 	for _, use := range r.sources {
+		bytes := use.weight * float64(use.bytes)
 		if !use.reread {
-			reads += int64(math.Ceil(float64(use.calls) * use.weight))
+			reads += int64(math.Ceil(use.weight * float64(use.calls)))
+		} else if bytes*t.times(unit) > 1.5*float64(whole.readBytes()) {
+			// The reads are long only because they include gaps, which other units read again.
+			reads += int64(bytes) / readGap
 		}
 	}
 	return max(reads, r.writeCalls)

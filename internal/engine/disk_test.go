@@ -65,7 +65,7 @@ func (f *fakeDisk) ReadDirect(p []byte, offset int64, need int) error {
 		}
 	}
 	f.direct.note(need, 1)
-	if copy(p, f.data[offset:]) < need {
+	if copy(p, f.data[min(offset, int64(len(f.data))):]) < need {
 		return io.ErrUnexpectedEOF
 	}
 	return nil

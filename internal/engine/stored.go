@@ -86,7 +86,7 @@ func (s *stored) as(view tensor.View) *stored {
 func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 	o := w.orientationOf(s.strides)
 	wanted := o.turn(w, Box{Start: w.ints(len(s.shape))}.within(s.view(), box))
-	r := w.runsOf(wanted, readGap)
+	r := w.runsOf(wanted, w.gapFor(s.source))
 	if w.isDry() && w.dry.forLoad {
 		got, err := s.fetch(w, wanted, r)
 		return o.restore(w, got), err
@@ -106,6 +106,14 @@ func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 		}
 	}
 	return o.restore(w, got), err
+}
+
+// gapFor gives the widest gap that is worth reading through. In a load, which is in memory, skipping one costs little.
+func (w *worker) gapFor(s *source) int64 {
+	if w.isDry() && isLoaded(s, w.dry.loaded) || w.load != nil && len(w.load.ranges[s]) > 0 {
+		return cacheLine
+	}
+	return readGap
 }
 
 // runs describes the contiguous ranges of bytes that are read for a view of a source, whose strides descend.
