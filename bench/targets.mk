@@ -7,7 +7,7 @@ TPROC ?= $(CURDIR)/bin/tproc
 # $(call python,INTERPRETER) runs it with the programs of its environment on PATH.
 python = PATH="$$($(1) -c 'import sys; print(sys.prefix)')/bin:$$PATH" TPROC="$(TPROC)" $(1)
 
-.PHONY: peers-env models-env driver bench bench-warm bench-sweep bench-cold bench-chart bench-gguf bench-model bench-s3 bench-analysis bench-limits
+.PHONY: peers-env models-env driver bench bench-warm bench-sweep bench-cold bench-chart bench-gguf bench-model bench-s3 bench-analysis bench-limits bench-cliffs
 
 peers-env: $(filter .envs/%,$(PYTHON))
 models-env: $(filter .envs/%,$(MODELS_PYTHON))
@@ -38,6 +38,9 @@ bench-limits: build peers-env
 
 bench-chart: peers-env
 	$(call python,$(PYTHON)) bench/chart.py $(ARGS)
+
+bench-cliffs: build peers-env
+	$(call python,$(PYTHON)) bench/cliffs.py --tproc "$(TPROC)" $(ARGS)
 
 bench-s3 bench-analysis: bench-%: build peers-env
 	$(call python,$(PYTHON)) bench/$*_race.py --tproc "$(TPROC)" $(ARGS)

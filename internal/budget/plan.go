@@ -68,7 +68,7 @@ func (b *Budget) EngineAfterPlan() (_ engine.Limits, writeBuffers int64) {
 	defer b.mu.Unlock()
 	limits, _ := lend(b.Engine, b.planBytes(b.lasting, b.largestInput)-b.Formats/2)
 	limits.Slabs = max(limits.Slabs-b.fromSlabs, leastArena)
-	writeBuffers = min(limits.Slabs/6, mostWriteBuffers)
+	writeBuffers = min(limits.Slabs/5, mostWriteBuffers)
 	if writeBuffers < store.LeastWriteBuffers && limits.Slabs >= 3*store.LeastWriteBuffers {
 		writeBuffers = store.LeastWriteBuffers
 	}

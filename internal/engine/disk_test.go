@@ -76,7 +76,10 @@ type fakeScratch struct {
 	fakeDisk
 	writes *transfers
 	full   bool
+	used   int64
 }
+
+func (f *fakeScratch) FreeBytes() int64 { return 1<<30 - f.used }
 
 func (*fakeScratch) Flush() error { return nil }
 func (*fakeScratch) Close() error { return nil }
@@ -246,10 +249,11 @@ func TestAColdTransposeTakesTwoPassesOnlyWithRoomOnAFastDisk(t *testing.T) {
 		scratch   *watchedScratch
 		spilled   int
 	}{
-		"a fast disk":              {everyDiskIsFast, &watchedScratch{disk: 1}, matrixBytes},
-		"a slow disk":              {noDiskIsFast, &watchedScratch{disk: 1}, 0},
-		"scratch on another disk":  {everyDiskIsFast, &watchedScratch{disk: 2}, 0},
-		"scratch that has no room": {everyDiskIsFast, &watchedScratch{disk: 1, full: true}, 0},
+		"a fast disk":                {everyDiskIsFast, &watchedScratch{disk: 1}, matrixBytes},
+		"a slow disk":                {noDiskIsFast, &watchedScratch{disk: 1}, 0},
+		"scratch on another disk":    {everyDiskIsFast, &watchedScratch{disk: 2}, 0},
+		"scratch over its quota":     {everyDiskIsFast, &watchedScratch{disk: 1, full: true}, 0},
+		"a disk that is nearly full": {everyDiskIsFast, &watchedScratch{disk: 1, used: 1<<30 - 2*matrixBytes}, 0},
 	} {
 		file, out := coldFile(countingUp(0, matrixSide*matrixSide)), &directOutput{}
 		session := diskSession(t, engine.Limits{Slabs: 5 * mib, FastDisk: c.threshold}, c.scratch)

@@ -91,7 +91,7 @@ func TestThinPiecesOfATransposeShareOneCopy(t *testing.T) {
 
 type noScratch struct{ *testing.T }
 
-func (n noScratch) NewScratch() store.Scratch       { return n }
+func (n noScratch) NewScratch() store.Scratch { return n }
 func (noScratch) NewDiskScratch() (store.DiskScratch, error) {
 	return nil, errors.New("scratch space was made")
 }

@@ -117,6 +117,7 @@ type watchedScratch struct {
 	writes transfers
 	disk   store.Disk // that a DiskScratch is on
 	full   bool       // a DiskScratch cannot reserve its space
+	used   int64      // of that disk's 1 GiB
 }
 
 func (s *watchedScratch) NewScratch() store.Scratch {
@@ -124,7 +125,7 @@ func (s *watchedScratch) NewScratch() store.Scratch {
 }
 
 func (s *watchedScratch) NewDiskScratch() (store.DiskScratch, error) {
-	return &fakeScratch{fakeDisk: fakeDisk{disk: s.disk}, writes: &s.writes, full: s.full}, nil
+	return &fakeScratch{fakeDisk: fakeDisk{disk: s.disk}, writes: &s.writes, full: s.full, used: s.used}, nil
 }
 
 type scratchFile struct {

@@ -98,7 +98,8 @@ func (s *Session) newDiskScratch(size int64, only store.Disk) (store.DiskScratch
 	}
 	scratch, err := s.scratch.NewDiskScratch()
 	if err == nil {
-		if only != 0 && scratch.Disk() != only {
+		const spare = 4 // outputs that are yet to be written need room too
+		if only != 0 && (scratch.Disk() != only || scratch.FreeBytes() < spare*size) {
 			err = errNoScratch
 		} else if err = scratch.Reserve(size); err == nil {
 			return scratch, nil

@@ -10,16 +10,23 @@ import (
 // diskOf allows direct I/O only on local file systems that gain from it. Others accept O_DIRECT too, but then copy the
 // bytes anyway (tmpfs), stop compressing them (btrfs), or wait for a server on each request (NFS, FUSE).
 func diskOf(file *os.File) Disk {
-	var st unix.Statfs_t
-	if control(file, func(fd int) error { return unix.Fstatfs(fd, &st) }) != nil {
-		return 0
-	}
-	switch uint32(st.Type) {
+	switch uint32(fileSystemOf(file).Type) {
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
 		state, _ := stateOfFile(file) // after an error the device is 0
 		return Disk(state.device)
 	}
 	return 0
+}
+
+func freeBytes(file *os.File) int64 {
+	st := fileSystemOf(file)
+	return int64(st.Bavail * uint64(st.Bsize))
+}
+
+// fileSystemOf gives zeros after an error.
+func fileSystemOf(file *os.File) (st unix.Statfs_t) {
+	_ = control(file, func(fd int) error { return unix.Fstatfs(fd, &st) })
+	return st
 }
 
 // reopenDirect goes through /proc, which leads to the same file even if that has been renamed or has no name.

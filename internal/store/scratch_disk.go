@@ -12,6 +12,8 @@ type DiskScratch interface {
 	DirectReader
 	io.WriterAt
 	io.Closer
+	// FreeBytes is the free space of its file system. It may be 0 if Disk is.
+	FreeBytes() int64
 	// Reserve allocates the file's space. It comes before the first write.
 	Reserve(size int64) error
 	// Flush comes between the last write and the first read.
@@ -40,6 +42,14 @@ func (f *diskScratch) Disk() Disk {
 		return 0
 	}
 	return f.direct.disk()
+}
+
+func (f *diskScratch) FreeBytes() (free int64) {
+	_ = f.buffered.use(func(file *os.File) error { // it fails only once the file is closed
+		free = freeBytes(file)
+		return nil
+	})
+	return free
 }
 
 func (f *diskScratch) Reserve(size int64) error {

@@ -17,7 +17,7 @@ const (
 
 // writeBehind turns writes of any length and in any order into long, aligned, direct writes, which run in the
 // background. Each aligned range of the file fills a buffer of its own. If a buffer is needed before it is full, the
-// unaligned ends of what it holds go through the page cache.
+// unaligned ends of what it holds are kept aside as leftovers, until the bytes next to them arrive.
 type writeBehind struct {
 	pool *WriteBuffers
 	size int64 // of the file, or -1 if it is not known
@@ -25,14 +25,15 @@ type writeBehind struct {
 	write func(p []byte, offset int64, aligned bool) error
 
 	// The pool's mutex guards these, and the buffers' fields.
-	buffers map[int64]*writeBuffer // by offset in the file
-	err     error                  // of the first write that failed
+	buffers   map[int64]*writeBuffer // by offset in the file
+	leftovers map[int64][]leftover   // by the offset of their buffer, which is not in use
+	err       error                  // of the first write that failed
 }
 
 var _ io.WriterAt = (*writeBehind)(nil)
 
 func newWriteBehind(pool *WriteBuffers, size int64, write func(p []byte, offset int64, aligned bool) error) *writeBehind {
-	return &writeBehind{pool: pool, size: size, write: write, buffers: map[int64]*writeBuffer{}}
+	return &writeBehind{pool: pool, size: size, write: write, buffers: map[int64]*writeBuffer{}, leftovers: map[int64][]leftover{}}
 }
 
 // writeBuffer holds the bytes of a file from offset on.
@@ -47,6 +48,8 @@ type writeBuffer struct {
 
 // filledRange is the bytes [start, end) of a buffer.
 type filledRange struct{ start, end int64 }
+
+func (r filledRange) length() int64 { return r.end - r.start }
 
 // WriteAt copies p. It may report the failure of an earlier write.
 func (f *writeBehind) WriteAt(p []byte, offset int64) (done int, err error) {
@@ -100,8 +103,13 @@ func (f *writeBehind) newBuffer(offset int64) *writeBuffer {
 	if data == nil {
 		return nil
 	}
-	f.buffers[offset] = &writeBuffer{file: f, offset: offset, data: data}
-	return f.buffers[offset]
+	buffer := &writeBuffer{file: f, offset: offset, data: data}
+	for _, l := range f.takeLeftovers(offset) {
+		copy(data[l.start:], l.data)
+		buffer.filled = append(buffer.filled, filledRange{l.start, l.start + int64(len(l.data))})
+	}
+	f.buffers[offset] = buffer
+	return buffer
 }
 
 // giveBack ends a borrow, during which a range was filled.
@@ -141,8 +149,15 @@ func (b *writeBuffer) startWriting() {
 	b.writing = true
 	pool.unlist(b)
 	pool.writing++
+	direct, buffered := b.divide()
+	if !b.isFull() && len(b.filled) < maxRanges {
+		buffered = slices.DeleteFunc(buffered, b.keepLeftover)
+	}
 	go func() {
-		err := b.writeRanges()
+		err := b.write(direct, true)
+		if err == nil {
+			err = b.write(buffered, false)
+		}
 		pool.mu.Lock()
 		defer pool.mu.Unlock()
 		file.err = cmp.Or(file.err, err)
@@ -151,42 +166,57 @@ func (b *writeBuffer) startWriting() {
 	}()
 }
 
+// divide cuts the filled ranges into those that are worth a direct write, and the rest.
+func (b *writeBuffer) divide() (direct, buffered []filledRange) {
+	for _, whole := range b.filled {
+		pages := filledRange{AlignUp(whole.start), AlignDown(whole.end)}
+		// A range that the edge of the buffer has cut short may be a part of a long run.
+		atEdge := whole.start == 0 || whole.end == writeBufferBytes
+		if pages.length() <= 0 || pages.length() < MinDirectWrite && !atEdge {
+			buffered = append(buffered, whole)
+			continue
+		}
+		direct = append(direct, pages)
+		buffered = append(buffered, filledRange{whole.start, pages.start}, filledRange{pages.end, whole.end})
+	}
+	return direct, slices.DeleteFunc(buffered, func(r filledRange) bool { return r.length() == 0 })
+}
+
+func (b *writeBuffer) write(ranges []filledRange, aligned bool) error {
+	for _, r := range ranges {
+		if err := b.file.write(b.data[r.start:r.end], b.offset+r.start, aligned); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *writeBuffer) free() {
 	delete(b.file.buffers, b.offset)
 	b.file.pool.give(b.data)
 }
 
-func (b *writeBuffer) writeRanges() (err error) {
-	write := func(start, end int64, aligned bool) {
-		if err == nil && start < end {
-			err = b.file.write(b.data[start:end], b.offset+start, aligned)
+// flush writes all that has been copied, and waits for it. No WriteAt may be running.
+func (f *writeBehind) flush() error {
+	leftovers, err := f.drain((*writeBuffer).startWriting)
+	for _, l := range leftovers {
+		if err == nil {
+			err = f.write(l.data, l.start, false)
 		}
-	}
-	for _, s := range b.filled {
-		start, end := AlignUp(s.start), AlignDown(s.end)
-		if end-start < MinDirectWrite {
-			write(s.start, s.end, false)
-			continue
-		}
-		write(start, end, true)
-		write(s.start, start, false)
-		write(end, s.end, false)
 	}
 	return err
 }
 
-// flush writes all that has been copied, and waits for it. No WriteAt may be running.
-func (f *writeBehind) flush() error { return f.drain((*writeBuffer).startWriting) }
-
 // discard drops what has not begun to be written, and waits for the rest.
 func (f *writeBehind) discard() {
-	_ = f.drain(func(b *writeBuffer) { // nobody wants the content
+	_, _ = f.drain(func(b *writeBuffer) { // nobody wants the content
 		f.pool.unlist(b)
 		b.free()
 	})
 }
 
-func (f *writeBehind) drain(empty func(*writeBuffer)) error {
+// drain empties all the file's buffers, and returns its leftovers with their offsets in the file.
+func (f *writeBehind) drain(empty func(*writeBuffer)) (leftovers []leftover, _ error) {
 	f.pool.mu.Lock()
 	defer f.pool.mu.Unlock()
 	for _, offset := range slices.Sorted(maps.Keys(f.buffers)) {
@@ -197,5 +227,10 @@ func (f *writeBehind) drain(empty func(*writeBuffer)) error {
 	for len(f.buffers) > 0 {
 		f.pool.changed.Wait()
 	}
-	return f.err
+	for _, offset := range slices.Sorted(maps.Keys(f.leftovers)) {
+		for _, l := range f.takeLeftovers(offset) {
+			leftovers = append(leftovers, leftover{offset + l.start, l.data})
+		}
+	}
+	return leftovers, f.err
 }

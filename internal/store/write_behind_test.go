@@ -13,6 +13,7 @@ import (
 	"github.com/tproc/tproc/internal/seeded"
 )
 
+// newWriteBuffers has memory for count buffers. If that is more than two, some of it goes to leftovers.
 func newWriteBuffers(t *testing.T, count int64) *WriteBuffers {
 	pool := &WriteBuffers{}
 	pool.SetSize(count * writeBufferBytes)
@@ -22,18 +23,23 @@ func newWriteBuffers(t *testing.T, count int64) *WriteBuffers {
 
 // recorder is a file in memory that counts the bytes that do not arrive in aligned writes.
 type recorder struct {
-	mu       sync.Mutex
-	data     []byte
-	buffered int
+	mu        sync.Mutex
+	data      []byte
+	buffered  int
+	partPages int // writes that start or end inside a page
 }
 
 func (r *recorder) write(p []byte, offset int64, aligned bool) error {
-	if aligned && (offset|int64(len(p)))%Alignment != 0 {
+	wholePages := (offset|int64(len(p)))%Alignment == 0
+	if aligned && !wholePages {
 		return fmt.Errorf("%d bytes at %d are not aligned", len(p), offset)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	copy(r.data[offset:], p)
+	if !wholePages {
+		r.partPages++
+	}
 	if !aligned {
 		r.buffered += len(p)
 	}
@@ -52,6 +58,23 @@ func TestOnlyTheEndOfAFileGoesThroughThePageCache(t *testing.T) {
 	must.OK(t, behind.flush())
 	if !bytes.Equal(file.data, want) || file.buffered != tail {
 		t.Errorf("%d bytes were buffered, or the content differs", file.buffered)
+	}
+}
+
+func TestTheEndsOfScatteredRunsWaitForTheirNeighbours(t *testing.T) {
+	const rows, runs, runBytes = 9, 5, 300_007
+	want := seeded.Bytes(rows * runs * runBytes)
+	file := &recorder{data: make([]byte, len(want))}
+	behind := newWriteBehind(newWriteBuffers(t, 3), int64(len(want)), file.write)
+	for run := range int64(runs) {
+		for row := range int64(rows) {
+			offset := (row*runs + run) * runBytes
+			must.Get(behind.WriteAt(want[offset:][:runBytes], offset))
+		}
+	}
+	must.OK(t, behind.flush())
+	if !bytes.Equal(file.data, want) || file.partPages > 1 {
+		t.Errorf("%d writes were of parts of pages, or the content differs", file.partPages)
 	}
 }
 

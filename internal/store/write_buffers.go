@@ -24,12 +24,16 @@ type WriteBuffers struct {
 	free    [][]byte
 	filling []*writeBuffer // least recently used first
 	writing int
+	// leftoverRoom is how many more bytes of the heap leftovers may take.
+	leftoverRoom int64
 }
 
-// SetSize comes before any file is created.
+// SetSize comes before any file is created. About a sixth of the bytes is for leftovers.
 func (b *WriteBuffers) SetSize(bytes int64) {
 	b.changed.L = &b.mu
-	b.count = int(bytes / writeBufferBytes)
+	forBuffers := max(bytes-bytes/6, min(bytes, LeastWriteBuffers))
+	b.count = int(forBuffers / writeBufferBytes)
+	b.leftoverRoom = bytes - int64(b.count)*writeBufferBytes
 }
 
 func (b *WriteBuffers) usable() bool {
