@@ -20,6 +20,14 @@ type array struct {
 	children      []array
 }
 
+// validity gives the array's validity bitmap, or nil if it has no nulls.
+func (a *array) validity() *buffer {
+	if a.nulls == 0 {
+		return nil
+	}
+	return &a.buffers[validityBuffer]
+}
+
 // The indexes of array.buffers. The first is kept for the validity bitmap even in types that have none.
 const (
 	validityBuffer = 0

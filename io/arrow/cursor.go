@@ -139,7 +139,7 @@ func (c *rowCursor) close() {
 
 // columnSpans gives the elements that one of the other columns has in some rows.
 func columnSpans(list []batchRows, column int) spans {
-	return func(visit func(span)) {
+	return func(_ order, visit func(span)) {
 		for _, b := range list {
 			visit(span{&b.batch.columns[b.positions[column]], b.rows.Start, b.rows.Step, b.rows.Count})
 		}

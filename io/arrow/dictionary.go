@@ -178,7 +178,7 @@ func (m *merger) addValue(value span) (index int64, err error) {
 
 func (m *merger) digestOf(value span) (key [sha256.Size]byte, err error) {
 	var b body
-	if err := m.addColumn(&b, m.into.field.values, func(visit func(span)) { visit(value) }); err != nil {
+	if err := m.addColumn(&b, m.into.field.values, func(_ order, visit func(span)) { visit(value) }); err != nil {
 		return key, err
 	}
 	m.digest.Reset()
@@ -215,14 +215,14 @@ func (b *batch) badIndexError() error { return b.damagedError("has an index outs
 func (g *gatherer) indices(b *body, d *dictionary, list spans) {
 	t := d.field.storage.(*arrow.DictionaryType)
 	remapped := false
-	list(func(s span) { remapped = remapped || d.remapFor(s.batch) != nil })
+	list(anyOrder, func(s span) { remapped = remapped || d.remapFor(s.batch) != nil })
 	if !remapped {
 		g.fixedWidth(b, t.IndexType, list)
 		return
 	}
 	width := byteWidth(t.IndexType)
 	g.addBuffer(b, g.fixedWidthSize(list, width), func(w *bufio.Writer) {
-		list(func(s span) {
+		list(inOrder, func(s span) {
 			remap := d.remapFor(s.batch)
 			for i := int64(0); i < s.count && g.err == nil; i++ {
 				index := g.dictionaryIndex(s.array, s.index(i), t)
@@ -244,7 +244,7 @@ func (g *gatherer) indices(b *body, d *dictionary, list spans) {
 // dictionaryBody describes the dictionary batch that holds d's values.
 func (g *gatherer) dictionaryBody(d *dictionary) (*body, error) {
 	b := &body{dictionary: d}
-	err := g.addColumn(b, d.field.values, func(visit func(span)) {
+	err := g.addColumn(b, d.field.values, func(_ order, visit func(span)) {
 		for _, s := range d.values {
 			visit(s)
 		}

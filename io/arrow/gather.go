@@ -2,6 +2,7 @@ package arrow
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,11 +18,29 @@ import (
 type gatherer struct {
 	messageReader
 	dictionaries map[*field]*dictionary // by the output's field
+	blocks       blockBuffers
 }
 
-// spans visits the elements to copy, in order. It is a function that is run again for each use,
+// spans visits the elements to copy. It is a function that is run again for each use,
 // because a list of the spans could outgrow the budget.
-type spans func(visit func(span))
+type spans func(o order, visit func(span))
+
+// order says whether the order of the elements matters to a visitor.
+type order bool
+
+const (
+	inOrder order = true
+	// anyOrder is for measuring. The items of many reversed lists can then be visited as one span.
+	anyOrder order = false
+)
+
+// arrange turns a reversed span round, if the order allows.
+func (o order) arrange(s span) span {
+	if o == anyOrder && s.step == -1 {
+		return span{s.array, s.index(s.count - 1), 1, s.count}
+	}
+	return s
+}
 
 // These bound the work on one buffer, since list views may refer to the same elements over and over.
 const (
@@ -40,22 +59,11 @@ func (g *gatherer) addColumn(b *body, f *field, list spans) error {
 
 // eachElement visits the listed elements one by one, until an error is recorded.
 func (g *gatherer) eachElement(list spans, visit func(a *array, i int64)) {
-	list(func(s span) {
+	list(inOrder, func(s span) {
 		for i := int64(0); i < s.count && g.err == nil; i++ {
 			visit(s.array, s.index(i))
 		}
 	})
-}
-
-// eachStretch visits the stretches of consecutive elements in a span, until an error is recorded.
-func (g *gatherer) eachStretch(s span, visit func(start, count int64)) {
-	if s.step == 1 && s.count > 0 && g.err == nil {
-		visit(s.start, s.count)
-		return
-	}
-	for i := int64(0); i < s.count && g.err == nil; i++ {
-		visit(s.index(i), 1)
-	}
 }
 
 // sum is addCounts with a recorded error.
@@ -89,7 +97,7 @@ func (g *gatherer) putInt(w *bufio.Writer, value, width int64) {
 func (g *gatherer) gather(b *body, f *field, list spans) {
 	var count, visited int64
 	anyNulls := false
-	list(func(s span) {
+	list(anyOrder, func(s span) {
 		count = g.sum(count, s.count)
 		anyNulls = anyNulls || s.nulls > 0
 		visited++
@@ -120,8 +128,8 @@ func (g *gatherer) gather(b *body, f *field, list spans) {
 	g.validity(b, list, count, anyNulls)
 	switch t := f.storage.(type) {
 	case *arrow.BooleanType:
-		list(func(s span) { g.require(&s.buffers[valuesBuffer], (s.length+7)/8, 1) })
-		g.bitmap(b, list, count, func(a *array, i int64) bool { return g.bit(&a.buffers[valuesBuffer], i) })
+		list(anyOrder, func(s span) { g.require(&s.buffers[valuesBuffer], (s.length+7)/8, 1) })
+		g.bitmap(b, list, count, func(a *array) *buffer { return &a.buffers[valuesBuffer] })
 	case *arrow.StructType:
 		g.children(b, f, list)
 	case *arrow.FixedSizeListType:
@@ -145,11 +153,9 @@ func (g *gatherer) gather(b *body, f *field, list spans) {
 func (g *gatherer) validity(b *body, list spans, count int64, anyNulls bool) {
 	nulls := int64(0)
 	if anyNulls {
-		list(func(s span) {
-			for i := int64(0); s.nulls > 0 && i < s.count && g.err == nil; i++ {
-				if g.isNull(s.array, s.index(i)) {
-					nulls++
-				}
+		list(anyOrder, func(s span) {
+			if s.nulls > 0 {
+				g.eachBits(s, s.validity(), func(bits []byte) { nulls += int64(bytes.Count(bits, []byte{0})) })
 			}
 		})
 	}
@@ -157,18 +163,19 @@ func (g *gatherer) validity(b *body, list spans, count int64, anyNulls bool) {
 	if nulls == 0 {
 		b.addEmpty()
 	} else {
-		g.bitmap(b, list, count, func(a *array, i int64) bool { return !g.isNull(a, i) })
+		g.bitmap(b, list, count, (*array).validity)
 	}
 }
 
-// bitmap adds a buffer with one bit for each element.
-func (g *gatherer) bitmap(b *body, list spans, count int64, bit func(a *array, i int64) bool) {
+// bitmap adds a buffer with one bit for each element. source gives an array's own bitmap, or nil for all ones.
+func (g *gatherer) bitmap(b *body, list spans, count int64, source func(a *array) *buffer) {
 	g.addBuffer(b, (count+7)/8, func(w *bufio.Writer) {
 		bits := bitWriter{to: w}
-		g.eachElement(list, func(a *array, i int64) {
-			if err := bits.put(bit(a, i)); err != nil {
+		list(inOrder, func(s span) {
+			g.eachBits(s, source(s.array), func(block []byte) {
+				_, err := bits.Write(block)
 				g.setErr(err)
-			}
+			})
 		})
 		g.setErr(bits.flush())
 	})
@@ -176,7 +183,7 @@ func (g *gatherer) bitmap(b *body, list spans, count int64, bit func(a *array, i
 
 // fixedWidthSize checks that the input buffers hold their values, and gives the size of the listed ones.
 func (g *gatherer) fixedWidthSize(list spans, width int64) (size int64) {
-	list(func(s span) {
+	list(anyOrder, func(s span) {
 		if g.require(&s.buffers[valuesBuffer], s.length, width) {
 			size = g.sum(size, s.count*width)
 		}
@@ -189,14 +196,13 @@ func (g *gatherer) fixedWidth(b *body, t arrow.DataType, list spans) {
 	width := byteWidth(t)
 	g.addBuffer(b, g.fixedWidthSize(list, width), func(w *bufio.Writer) {
 		var value [32]byte // the widest type that has a byte order is decimal256
-		list(func(s span) {
-			values := &s.buffers[valuesBuffer]
+		list(inOrder, func(s span) {
 			if !s.batch.file.bigEndian || t.ID() == arrow.FIXED_SIZE_BINARY {
-				g.eachStretch(s, func(start, n int64) { g.copy(w, values, start*width, n*width) })
+				g.copyValues(w, s, width)
 				return
 			}
 			for i := int64(0); i < s.count && g.err == nil; i++ {
-				g.read(values, value[:width], s.index(i)*width)
+				g.read(&s.buffers[valuesBuffer], value[:width], s.index(i)*width)
 				swapValue(value[:width], t)
 				g.write(w, value[:width])
 			}
@@ -207,8 +213,8 @@ func (g *gatherer) fixedWidth(b *body, t arrow.DataType, list spans) {
 // children gathers the same elements from each child of a struct or a sparse union.
 func (g *gatherer) children(b *body, f *field, list spans) {
 	for i, child := range f.children {
-		g.gather(b, child, func(visit func(span)) {
-			list(func(s span) {
+		g.gather(b, child, func(o order, visit func(span)) {
+			list(o, func(s span) {
 				member := &s.children[i]
 				if member.length < s.length {
 					g.outside(member)

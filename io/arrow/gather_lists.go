@@ -2,86 +2,104 @@ package arrow
 
 import (
 	"bufio"
-	"math"
+	"encoding/binary"
 )
 
 // This file gathers lists and strings, and their views.
 
 func (g *gatherer) fixedSizeLists(b *body, f *field, list spans, length int64) {
-	g.gather(b, f.children[0], func(visit func(span)) {
-		list(func(s span) {
-			g.eachStretch(s, func(start, n int64) { visit(g.groups(&s.children[0], start, n, length)) })
+	g.gather(b, f.children[0], func(o order, visit func(span)) {
+		list(o, func(s span) {
+			s = o.arrange(s)
+			if s.step == 1 && s.count > 0 {
+				visit(g.groups(&s.children[0], s.start, s.count, length))
+				return
+			}
+			for i := int64(0); i < s.count && g.err == nil; i++ {
+				visit(g.groups(&s.children[0], s.index(i), 1, length))
+			}
 		})
 	})
 }
 
-// itemRanges visits the ranges [start, end) of the items, or bytes, that some lists or strings of an array a hold.
-type itemRanges func(visit func(a *array, start, end int64))
-
-// itemRange reads the range of the items of n consecutive lists or strings.
-func (g *gatherer) itemRange(a *array, first, n, width int64) (start, end int64) {
-	offsets := &a.buffers[offsetsBuffer]
-	// Both offsets usually lie in one page. A reversed table asks for every row separately, so one lookup matters.
-	if data := g.view(offsets, first*width, (n+1)*width); int64(len(data)) == (n+1)*width && !a.batch.file.bigEndian {
-		start, end = signed(data[:width]), signed(data[n*width:])
-	} else {
-		start, end = g.int(offsets, first, width), g.int(offsets, first+n, width)
-	}
-	if start < 0 || end < start {
-		g.setErr(a.batch.damagedError("has offsets that run backwards"))
-		return 0, 0
-	}
-	return start, end
+// itemRanges visits the ranges of the items, or bytes, that the listed lists or strings hold.
+// Consecutive ones give a single range.
+func (g *gatherer) itemRanges(list spans, o order, width int64, visit func(a *array, r itemRange)) {
+	list(o, func(s span) {
+		s = o.arrange(s)
+		switch {
+		case s.count == 0 || g.err != nil:
+		case s.step == 1:
+			offsets := &s.buffers[offsetsBuffer]
+			r := itemRange{g.int(offsets, s.start, width), g.int(offsets, s.start+s.count, width)}
+			if !r.valid() {
+				g.setErr(s.batch.backwardOffsetsError())
+				return
+			}
+			visit(s.array, r)
+		default:
+			g.eachRanges(s, width, func(ranges []itemRange) {
+				for _, r := range ranges {
+					visit(s.array, r)
+				}
+			})
+		}
+	})
 }
 
-// offsets adds the offsets of a list or string array, renumbered from 0, and gives the items that go with them.
-func (g *gatherer) offsets(b *body, list spans, count, width int64) itemRanges {
-	ranges := func(visit func(a *array, start, end int64)) {
-		list(func(s span) {
-			g.eachStretch(s, func(first, n int64) {
-				start, end := g.itemRange(s.array, first, n, width)
-				visit(s.array, start, end)
-			})
-		})
-	}
-	total := int64(0)
-	ranges(func(_ *array, start, end int64) { total = g.sum(total, min(end-start, math.MaxInt64/2)) })
-	g.setErr(checkFits(total, width))
+// offsets adds the offsets of a list or string array, renumbered from 0.
+func (g *gatherer) offsets(b *body, list spans, count, width int64) {
 	g.addBuffer(b, (count+1)*width, func(w *bufio.Writer) {
 		offset := int64(0)
 		g.putInt(w, 0, width)
-		g.eachElement(list, func(a *array, i int64) {
-			start, end := g.itemRange(a, i, 1, width)
-			offset += end - start
-			g.putInt(w, offset, width)
+		list(inOrder, func(s span) {
+			g.eachRanges(s, width, func(ranges []itemRange) {
+				ends := g.blocks.picked[:]
+				for i, r := range ranges {
+					offset += r.end - r.start
+					binary.LittleEndian.PutUint64(ends[int64(i)*width:], uint64(offset)) // the next one overwrites any excess
+				}
+				g.write(w, ends[:int64(len(ranges))*width])
+			})
 		})
 	})
-	return ranges
 }
 
 func (g *gatherer) lists(b *body, f *field, list spans, count int64) {
-	ranges := g.offsets(b, list, count, offsetWidth(f.storage))
-	g.gather(b, f.children[0], func(visit func(span)) {
-		ranges(func(a *array, start, end int64) { visit(g.slice(&a.children[0], start, end)) })
+	width := offsetWidth(f.storage)
+	g.offsets(b, list, count, width)
+	g.items(b, f, func(o order, visit func(span)) {
+		g.itemRanges(list, o, width, func(a *array, r itemRange) { visit(g.slice(&a.children[0], r.start, r.end)) })
 	})
 }
 
+// items adds the items of lists or list views, and checks that the offsets can count them.
+func (g *gatherer) items(b *body, f *field, items spans) {
+	node := len(b.nodes)
+	g.gather(b, f.children[0], items)
+	if g.err == nil {
+		g.err = checkFits(b.nodes[node], offsetWidth(f.storage))
+	}
+}
+
 func (g *gatherer) binary(b *body, list spans, count, width int64) {
-	ranges := g.offsets(b, list, count, width)
 	size := int64(0)
-	ranges(func(a *array, start, end int64) {
-		g.require(&a.buffers[dataBuffer], end, 1)
-		size += end - start
+	g.itemRanges(list, anyOrder, width, func(a *array, r itemRange) {
+		if g.require(&a.buffers[dataBuffer], r.end, 1) {
+			size = g.sum(size, r.end-r.start)
+		}
 	})
+	g.setErr(checkFits(size, width))
+	g.offsets(b, list, count, width)
 	g.addBuffer(b, size, func(w *bufio.Writer) {
-		ranges(func(a *array, start, end int64) { g.copy(w, &a.buffers[dataBuffer], start, end-start) })
+		g.itemRanges(list, inOrder, width, func(a *array, r itemRange) { g.copy(w, &a.buffers[dataBuffer], r.start, r.end-r.start) })
 	})
 }
 
 // listViews writes the lists one after another, wherever they lay in the input.
 func (g *gatherer) listViews(b *body, f *field, list spans, count int64) {
 	width := offsetWidth(f.storage)
-	items := func(visit func(span)) {
+	items := func(_ order, visit func(span)) {
 		g.eachElement(list, func(a *array, i int64) {
 			start := g.int(&a.buffers[offsetsBuffer], i, width)
 			size := g.int(&a.buffers[sizesBuffer], i, width)
@@ -93,19 +111,15 @@ func (g *gatherer) listViews(b *body, f *field, list spans, count int64) {
 	}
 	g.addBuffer(b, count*width, func(w *bufio.Writer) {
 		offset := int64(0)
-		items(func(s span) {
+		items(inOrder, func(s span) {
 			g.putInt(w, offset, width)
 			offset += s.count
 		})
 	})
 	g.addBuffer(b, count*width, func(w *bufio.Writer) {
-		items(func(s span) { g.putInt(w, s.count, width) })
+		items(inOrder, func(s span) { g.putInt(w, s.count, width) })
 	})
-	itemsNode := len(b.nodes)
-	g.gather(b, f.children[0], items)
-	if g.err == nil {
-		g.err = checkFits(b.nodes[itemsNode], width)
-	}
+	g.items(b, f, items)
 }
 
 // binaryViews moves the values that are too long to be stored in their views into one data buffer.

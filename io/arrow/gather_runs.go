@@ -59,7 +59,7 @@ func (g *gatherer) runEnds(b *body, f *field, list spans, count int64) {
 	width := byteWidth(f.children[runEndsChild].storage)
 	g.setErr(checkFits(count, width))
 	runs := func(visit func(value span, length int64)) {
-		list(func(s span) { g.eachRun(s, width, visit) })
+		list(inOrder, func(s span) { g.eachRun(s, width, visit) })
 	}
 	total := int64(0)
 	runs(func(span, int64) { total++ })
@@ -72,7 +72,7 @@ func (g *gatherer) runEnds(b *body, f *field, list spans, count int64) {
 			g.putInt(w, end, width)
 		})
 	})
-	g.gather(b, f.children[runValuesChild], func(visit func(span)) {
+	g.gather(b, f.children[runValuesChild], func(_ order, visit func(span)) {
 		runs(func(value span, _ int64) { visit(value) })
 	})
 }

@@ -23,7 +23,7 @@ func (g *gatherer) union(b *body, f *field, t arrow.UnionType, list spans, count
 		})
 	})
 	for child, code := range t.TypeCodes() {
-		g.gather(b, f.children[child], func(visit func(span)) {
+		g.gather(b, f.children[child], func(_ order, visit func(span)) {
 			g.eachElement(list, func(a *array, i int64) {
 				if g.int(&a.buffers[typeIDsBuffer], i, 1) == int64(code) {
 					offset := g.int(&a.buffers[childOffsetsBuffer], i, 4)

@@ -1,8 +1,8 @@
 package arrow
 
 import (
+	"bufio"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/tproc/tproc/io/format"
@@ -229,7 +229,7 @@ func (c *pageCache) isNull(a *array, i int64) bool {
 }
 
 // copy writes the bytes [offset, offset+n) of b.
-func (c *pageCache) copy(w io.Writer, b *buffer, offset, n int64) {
+func (c *pageCache) copy(w *bufio.Writer, b *buffer, offset, n int64) {
 	if n >= 4*pageBytes {
 		c.copyUncached(w, b, offset, offset+n)
 		return
@@ -244,7 +244,7 @@ func (c *pageCache) copy(w io.Writer, b *buffer, offset, n int64) {
 
 // copyUncached writes the bytes [start, end) of b in large blocks. It bypasses the cache,
 // because caching that much data would evict useful pages.
-func (c *pageCache) copyUncached(w io.Writer, b *buffer, start, end int64) {
+func (c *pageCache) copyUncached(w *bufio.Writer, b *buffer, start, end int64) {
 	if !c.require(b, end, 1) {
 		return
 	}
@@ -260,7 +260,7 @@ func (c *pageCache) copyUncached(w io.Writer, b *buffer, start, end int64) {
 }
 
 // write records the error of a write, so that it stops a copy as the error of a read does.
-func (c *pageCache) write(w io.Writer, data []byte) {
+func (c *pageCache) write(w *bufio.Writer, data []byte) {
 	if _, err := w.Write(data); err != nil {
 		c.setErr(err)
 	}
