@@ -315,3 +315,40 @@ def test_one_large_batch_fits_the_least_budget(tmp_path, compression):
     assert np.array_equal(values(got["x"]), x[::-1])
     for path in tmp_path.glob("*.arrow"):
         path.unlink()
+
+
+def test_pieces_keep_what_they_need_of_dictionaries(tmp_path):
+    rows, random = 3000, np.random.default_rng(2)
+    words = pa.array([f"{i:0500}" for i in range(rows)])
+
+    def encode(values, count=rows, ordered=False):
+        indices = pa.array(random.integers(0, len(values), count, np.int16), mask=random.random(count) < 0.1)
+        return pa.DictionaryArray.from_arrays(indices, values, ordered=ordered)
+
+    table = pa.table(
+        {
+            "large": encode(words),
+            "in list": pa.ListArray.from_arrays(np.arange(0, 2 * rows + 1, 2, np.int32), encode(words, 2 * rows)),
+            "in dictionary": encode(pa.StructArray.from_arrays([encode(words), words], ["inner", "text"])),
+            "ordered": encode(words[::-1], ordered=True),
+            "small": encode(words[:1000]),
+        }
+    )
+    source = save(tmp_path / "in.arrows", table, batch_rows=700)
+    convert(source, "-o", tmp_path / "pieces" / "{index}.arrows", "--split", 500)
+    paths = sorted((tmp_path / "pieces").glob("*.arrows"))
+    assert len(paths) == 6
+    for i, path in enumerate(paths):
+        piece = load(path)
+        assert piece.schema == table.schema
+        assert piece.to_pylist() == table.slice(500 * i, 500).to_pylist()
+        large, in_list, outer, ordered, small = (column.chunk(0) for column in piece.columns)
+        for trimmed in (large, in_list.values, outer.dictionary.field("inner")):
+            assert trimmed.dictionary.to_pylist() == sorted(set(trimmed.drop_null().to_pylist()))
+        assert len(outer.dictionary) == len(outer.indices.drop_null().unique())
+        assert ordered.dictionary == words[::-1]
+        assert small.dictionary == words[:1000]
+    convert(*paths, "--join", "concat", "-o", tmp_path / "joined.arrows")
+    joined = load(tmp_path / "joined.arrows")
+    assert joined.schema == table.schema
+    assert joined.to_pylist() == table.to_pylist()

@@ -151,6 +151,16 @@ func (c *pageCache) viewed(a *array, i int64) (data *buffer, offset, length int6
 	return data, offset, length
 }
 
+// bytesOf gives where the bytes of element i of an array of strings or binary values are, whether or not they are views.
+func (c *pageCache) bytesOf(a *array, i int64) (data *buffer, offset, length int64) {
+	if id := a.storage.ID(); id == arrow.BINARY_VIEW || id == arrow.STRING_VIEW {
+		return c.viewed(a, i)
+	}
+	offsets, width := &a.buffers[offsetsBuffer], offsetWidth(a.storage)
+	offset = c.int(offsets, i, width)
+	return &a.buffers[dataBuffer], offset, c.int(offsets, i+1, width) - offset
+}
+
 // dictionaryIndex reads element i of a dictionary-encoded array.
 func (c *pageCache) dictionaryIndex(a *array, i int64, t *arrow.DictionaryType) int64 {
 	width := byteWidth(t.IndexType)

@@ -17,7 +17,14 @@ type otherColumns struct {
 	sources []*source
 	fields  []arrow.Field
 	rows    tensor.Range
-	spills  *spillsInUse
+
+	// The pieces of a split share these.
+	spills *spillsInUse
+	merged *dictionaryCache
+}
+
+func emptyOtherColumns() *otherColumns {
+	return &otherColumns{spills: &spillsInUse{}, merged: &dictionaryCache{}}
 }
 
 // FormatName lets the value be kept in format.Table.Memo.
@@ -45,7 +52,7 @@ func (s *source) inputField(column int) inputField {
 // newOtherColumns finds the columns that a table lists in its sources. table may be nil.
 func newOtherColumns(table *format.Table) (*otherColumns, error) {
 	if table == nil {
-		return &otherColumns{}, nil
+		return emptyOtherColumns(), nil
 	}
 	memo := cmp.Or(table.Memo, new(format.Native))
 	matched, ok := (*memo).(*otherColumns)
@@ -99,7 +106,7 @@ func (o *otherColumns) sourcesInUse() []*source {
 
 // matchSources checks that every source has the columns that the table lists, with the same types.
 func matchSources(table *format.Table) (*otherColumns, error) {
-	o := &otherColumns{spills: &spillsInUse{}}
+	o := emptyOtherColumns()
 	for _, s := range table.Sources {
 		end, err := addCounts(o.totalRows(), s.Rows())
 		if err != nil {

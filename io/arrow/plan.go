@@ -26,10 +26,8 @@ type tablePlan struct {
 	metadata     []format.Pair
 	descriptions []description
 
-	dictionaries []*dictionary // in the order in which they are written
-	dictionaryOf map[*field]*dictionary
-	batchEnds    []int64 // the row after each batch
-	compressors  int
+	batchEnds   []int64 // the row after each batch
+	compressors int
 }
 
 func planTable(file *format.File, options format.WriteOptions, hasFooter bool) (*format.Layout, error) {
@@ -74,14 +72,11 @@ func (p *tablePlan) measure(ctx context.Context) (size int64, err error) {
 	}
 	cursor := p.newCursor()
 	defer cursor.close()
-	if err := p.collectDictionaries(cursor); err != nil {
-		return 0, err
-	}
 	counter := &messageWriter{hasFooter: p.hasFooter}
 	if err := counter.start(encoded); err != nil {
 		return 0, err
 	}
-	if err := p.eachDictionary(cursor, counter.startPlain); err != nil {
+	if err := p.eachDictionary(ctx, cursor, &p.memory, counter.startPlain); err != nil {
 		return 0, err
 	}
 	if err := p.cutBatches(ctx, cursor, counter.startPlain); err != nil {
@@ -147,29 +142,4 @@ func (p *tablePlan) setLayouts(schema *arrow.Schema, encoded []byte) error {
 	return err
 }
 
-func (p *tablePlan) newCursor() *rowCursor {
-	if p.dictionaryOf == nil {
-		p.dictionaryOf = map[*field]*dictionary{}
-	}
-	return &rowCursor{otherColumns: p.others, gatherer: gatherer{dictionaries: p.dictionaryOf}}
-}
-
-// collectDictionaries merges the dictionaries of the sources that the rows come from.
-func (p *tablePlan) collectDictionaries(cursor *rowCursor) error {
-	sources := p.others.sourcesInUse()
-	inputs := make([]inputField, len(sources))
-	for _, o := range p.outputs {
-		if o.tensor != nil {
-			continue
-		}
-		for i, s := range sources {
-			inputs[i] = s.inputField(o.other)
-		}
-		found, err := cursor.collectDictionaries(o.field.Name, o.layout, inputs, &p.memory)
-		if err != nil {
-			return err
-		}
-		p.dictionaries = append(p.dictionaries, found...)
-	}
-	return nil
-}
+func (p *tablePlan) newCursor() *rowCursor { return &rowCursor{otherColumns: p.others} }

@@ -113,27 +113,14 @@ func (p *tablePlan) body(ctx context.Context, cursor *rowCursor, first, count in
 	return b, nil
 }
 
-// eachDictionary visits the dictionary batches.
-func (p *tablePlan) eachDictionary(cursor *rowCursor, visit func(*body) error) error {
-	for _, d := range p.dictionaries {
-		b, err := cursor.dictionaryBody(d)
-		if err != nil {
-			return err
-		}
-		if err := visit(b); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 var errInputChanged = errors.New("an input changed while it was being read")
 
 // eachBody visits the dictionaries, and then the batches that cutBatches chose.
 func (p *tablePlan) eachBody(ctx context.Context, visit func(*body) error) error {
 	cursor := p.newCursor()
 	defer cursor.close()
-	if err := p.eachDictionary(cursor, visit); err != nil {
+	// measure has paid for the dictionaries, but not kept them.
+	if err := p.eachDictionary(ctx, cursor, &budget{limit: p.memory.limit}, visit); err != nil {
 		return err
 	}
 	first := int64(0)

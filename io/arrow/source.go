@@ -39,7 +39,9 @@ type columnReader struct {
 
 func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
 	self := &source{TableSource: f, end: f.rows, positions: positions, file: f}
-	p := &tablePlan{memory: f.memory, others: &otherColumns{sources: []*source{self}, spills: &spillsInUse{}}}
+	p := &tablePlan{memory: f.memory, others: emptyOtherColumns()}
+	p.others.sources = []*source{self}
+	p.others.rows = tensor.All(f.rows) // any may be read, so the dictionaries must be whole
 	for i, position := range positions {
 		if position < 0 || position >= len(f.fields) {
 			return nil, fmt.Errorf("%q has no column %d", f.name, position)
@@ -54,20 +56,16 @@ func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
 		return nil, err
 	}
 	r := &columnReader{plan: p, cursor: p.newCursor(), prefix: frame(encoded, 0)}
-	if err := p.collectDictionaries(r.cursor); err != nil {
-		return nil, err
-	}
-	for _, d := range p.dictionaries {
-		b, err := r.cursor.dictionaryBody(d)
-		if err != nil {
-			return nil, err
-		}
+	ctx := context.Background() // OpenColumns takes none
+	err := p.eachDictionary(ctx, r.cursor, &p.memory, func(b *body) (err error) {
 		if err := p.memory.spend(2*b.size, "a dictionary"); err != nil {
-			return nil, err
+			return err
 		}
-		if r.prefix, err = appendMessage(context.Background(), r.prefix, b); err != nil {
-			return nil, err
-		}
+		r.prefix, err = appendMessage(ctx, r.prefix, b)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return r, nil
 }

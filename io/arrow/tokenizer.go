@@ -16,7 +16,7 @@ type tokenizer struct {
 	ctx      context.Context
 	file     *ipcFile
 	memory   budget
-	versions map[*field][]dictionaryVersion
+	versions map[*field][]*dictionaryVersion
 	leaves   map[*field]*leaf
 	lastLeaf *leaf // spares most lookups
 
@@ -41,7 +41,7 @@ const batchTokens, batchDataBytes = 512, 8 * format.TokenBytes
 func newTokenizer(ctx context.Context, reader *messageReader, yield func([]format.Token, error) bool) *tokenizer {
 	return &tokenizer{
 		messageReader: reader, ctx: ctx, yield: yield, data: make([]byte, 0, batchDataBytes),
-		versions: map[*field][]dictionaryVersion{}, leaves: map[*field]*leaf{},
+		versions: map[*field][]*dictionaryVersion{}, leaves: map[*field]*leaf{},
 	}
 }
 
@@ -163,12 +163,9 @@ func (t *tokenizer) notNull(a *array, i int64) {
 	case *arrow.ListViewType, *arrow.LargeListViewType:
 		start := t.int(&a.buffers[offsetsBuffer], i, width)
 		t.list(t.slice(&a.children[0], start, start+t.int(&a.buffers[sizesBuffer], i, width)))
-	case *arrow.BinaryType, *arrow.StringType, *arrow.LargeBinaryType, *arrow.LargeStringType:
-		offsets := &a.buffers[offsetsBuffer]
-		start := t.int(offsets, i, width)
-		t.text(&a.buffers[dataBuffer], start, t.int(offsets, i+1, width)-start)
-	case *arrow.BinaryViewType, *arrow.StringViewType:
-		t.text(t.viewed(a, i))
+	case *arrow.BinaryType, *arrow.StringType, *arrow.LargeBinaryType, *arrow.LargeStringType,
+		*arrow.BinaryViewType, *arrow.StringViewType:
+		t.text(t.bytesOf(a, i))
 	case *arrow.BooleanType:
 		value := t.room(1)
 		value[0] = 0
