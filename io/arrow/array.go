@@ -6,7 +6,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/internal/store"
-	"github.com/tproc/tproc/io/format"
 )
 
 // This file describes where an Arrow array lies in a file. It holds none of the values: a pageCache reads those.
@@ -56,14 +55,6 @@ const unresolved = -1
 
 func (b *buffer) compressed() compressedBuffer {
 	return compressedBuffer{b.decoder, b.offset, b.stored, b.size}
-}
-
-// readAt reads from a resolved buffer without the cache.
-func (b *buffer) readAt(to []byte, offset int64) error {
-	if b.codec == uncompressed {
-		return format.ReadFull(b.batch.file.in, to, b.offset+offset, "a batch")
-	}
-	return b.batch.file.readCompressed(b.compressed(), b.batch.offset, to, offset)
 }
 
 func (b *buffer) tooShortError() error {

@@ -34,7 +34,7 @@ func (c *chunks) start(i int) int64 {
 
 // add appends n bytes of a resolved buffer, from offset on.
 func (c *chunks) add(b *buffer, offset, n int64) error {
-	const plainCost, compressedCost = 32, 80
+	const plainCost, compressedCost = 32, 88
 	if n == 0 {
 		return nil
 	}
@@ -62,7 +62,7 @@ func (c *chunks) add(b *buffer, offset, n int64) error {
 func (c *chunks) data() format.Data {
 	for _, chunk := range c.list {
 		if chunk.compressed != nil {
-			data, closer := c.file.options.OpenChunks(format.Chunks{Frames: c})
+			data, closer := c.file.options.OpenChunks(format.Chunks{Frames: newFrames(c)})
 			c.file.streams = append(c.file.streams, closer)
 			return data
 		}

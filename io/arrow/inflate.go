@@ -10,6 +10,9 @@ import (
 	"github.com/tproc/tproc/internal/store"
 )
 
+// smallBufferBytes is the size up to which a buffer costs less to inflate than to fetch with system calls of its own.
+const smallBufferBytes = 4 << 10
+
 // compressedBuffer is a compressed buffer of a batch.
 type compressedBuffer struct {
 	decoder              store.Codec // nil if the decoder would not fit the budget
@@ -60,57 +63,4 @@ func (r *inflater) explain(err error) error {
 		return damagedError("the buffer at byte %d does not inflate to its declared size", r.offset)
 	}
 	return fmt.Errorf("inflating the buffer at byte %d: %w", r.offset, err)
-}
-
-// Len implements store.Frames.
-func (c *chunks) Len() int { return len(c.list) }
-
-// Frame implements store.Frames.
-func (c *chunks) Frame(i int) (store.Codec, int64) {
-	length := c.list[i].end - c.start(i)
-	if c.list[i].compressed == nil || c.sharesBuffers {
-		return nil, length
-	}
-	return c.list[i].compressed.decoder, length
-}
-
-// Open implements store.Frames.
-func (c *chunks) Open(i int, decoder store.Decoder) (io.Reader, error) {
-	chunk := c.list[i]
-	n := chunk.end - c.start(i)
-	if chunk.compressed == nil {
-		return io.NewSectionReader(c.file.in, chunk.offset, n), nil
-	}
-	if c.sharesBuffers {
-		return io.NewSectionReader(spilled{c.file, chunk.compressed}, chunk.offset, n), nil
-	}
-	source, err := chunk.compressed.inflate(c.file.in, decoder)
-	if err != nil {
-		return nil, err
-	}
-	_, err = io.CopyN(io.Discard, source, chunk.offset)
-	return io.MultiReader(io.LimitReader(source, n), drain{source}), err
-}
-
-// spilled reads a compressed buffer at any offset through the file's spill, so that it is inflated only once.
-type spilled struct {
-	file       *ipcFile
-	compressed *compressedBuffer
-}
-
-func (s spilled) ReadAt(p []byte, offset int64) (int, error) {
-	if err := s.file.readCompressed(*s.compressed, s.compressed.offset, p, offset); err != nil {
-		return 0, err
-	}
-	return len(p), nil
-}
-
-// drain gives no bytes. It reads its source to the end, where the length and checksum are verified.
-type drain struct{ source io.Reader }
-
-func (d drain) Read([]byte) (int, error) {
-	if _, err := io.Copy(io.Discard, d.source); err != nil {
-		return 0, err
-	}
-	return 0, io.EOF
 }

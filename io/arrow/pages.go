@@ -29,6 +29,7 @@ type pageCache struct {
 	// These spare an allocation for each read.
 	word       [8]byte
 	bufferHead [8 + frameHeaderBytes]byte
+	cached     cachedFile
 }
 
 type pageKey struct {
@@ -77,7 +78,7 @@ func (c *pageCache) load(key pageKey, b *buffer) (*page, error) {
 		err = format.ReadFull(key.file.in, p.data, key.start, "a message")
 	} else {
 		p.data = resize(p.data, min(pageBytes, b.size-key.start))
-		err = b.readAt(p.data, key.start)
+		err = c.readUncached(b, p.data, key.start)
 	}
 	if err != nil {
 		return nil, err
@@ -85,6 +86,34 @@ func (c *pageCache) load(key pageKey, b *buffer) (*page, error) {
 	p.pageKey = key
 	c.byKey[key] = p
 	return p, nil
+}
+
+// readUncached reads from a resolved buffer, and keeps none of what it gives in the cache.
+func (c *pageCache) readUncached(b *buffer, to []byte, offset int64) error {
+	file := b.batch.file
+	if b.codec == uncompressed {
+		return format.ReadFull(file.in, to, b.offset+offset, "a batch")
+	}
+	stored := file.in
+	if b.stored <= smallBufferBytes {
+		// A decoder makes several reads of a few bytes, and the next small buffers lie in the same page.
+		c.cached = cachedFile{c, file}
+		stored = &c.cached
+	}
+	return file.readCompressed(stored, b.compressed(), b.batch.offset, to, offset)
+}
+
+// cachedFile reads a file through a page cache.
+type cachedFile struct {
+	cache *pageCache
+	file  *ipcFile
+}
+
+func (f *cachedFile) ReadAt(p []byte, offset int64) (int, error) {
+	if err := f.cache.readFile(f.file, p, offset); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
 // dropPages empties the cache and zeroes each page, so that its data can be garbage collected. Emptying the cache is
@@ -252,7 +281,7 @@ func (c *pageCache) copyUncached(w *bufio.Writer, b *buffer, start, end int64) {
 	defer copyBuffers.Put(block)
 	for offset := start; offset < end && c.err == nil; offset += int64(len(block)) {
 		data := block[:min(int64(len(block)), end-offset)]
-		c.err = b.readAt(data, offset)
+		c.err = c.readUncached(b, data, offset)
 		if c.err == nil {
 			c.write(w, data)
 		}

@@ -25,7 +25,8 @@ type spill struct {
 }
 
 // readCompressed fills to with the inflated bytes of b at offset. batch is the offset of the batch that b belongs to.
-func (f *ipcFile) readCompressed(b compressedBuffer, batch int64, to []byte, offset int64) error {
+// in reads the file.
+func (f *ipcFile) readCompressed(in io.ReaderAt, b compressedBuffer, batch int64, to []byte, offset int64) error {
 	s := &f.spill
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -40,7 +41,7 @@ func (f *ipcFile) readCompressed(b compressedBuffer, batch int64, to []byte, off
 			s.places = map[[2]int64]int64{}
 		}
 		at = s.size
-		if err := f.inflateTo(io.NewOffsetWriter(s.scratch, at), b); err != nil {
+		if err := f.inflateTo(io.NewOffsetWriter(s.scratch, at), in, b); err != nil {
 			return err
 		}
 		s.places[key] = at
@@ -50,9 +51,9 @@ func (f *ipcFile) readCompressed(b compressedBuffer, batch int64, to []byte, off
 	return format.ReadFull(s.scratch, to, at+offset, "scratch space")
 }
 
-func (f *ipcFile) inflateTo(to io.Writer, b compressedBuffer) error {
+func (f *ipcFile) inflateTo(to io.Writer, in io.ReaderAt, b compressedBuffer) error {
 	return f.options.Pool.Decode(b.decoder, func(decoder store.Decoder) error {
-		source, err := b.inflate(f.in, decoder)
+		source, err := b.inflate(in, decoder)
 		if err != nil {
 			return err
 		}
