@@ -44,7 +44,7 @@ def test_values_print_as_numpy(tmp_path, dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("shape", [(), (61, 67), (3, 701, 307)])
+@pytest.mark.parametrize("shape", [(), (61, 67), (3, 701, 307), (300_001, 2)])
 def test_stats(tmp_path, dtype, shape):
     x = random(2, dtype, shape)
     if x.dtype.kind == "f" and shape:

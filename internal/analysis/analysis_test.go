@@ -89,6 +89,42 @@ func TestSampleFavoursNoChannel(t *testing.T) {
 	}
 }
 
+func TestNarrowTilesGiveTheSameSample(t *testing.T) {
+	for _, test := range []struct{ shape, tile tensor.Shape }{
+		{tensor.Shape{8 * SampleSize, 2}, tensor.Shape{100_000, 1}},
+		{tensor.Shape{5001, 251}, tensor.Shape{5001, 2}},
+		{tensor.Shape{2, 301, 70, 29}, tensor.Shape{1, 301, 32, 1}},
+		{tensor.Shape{20, 101, 100, 3}, tensor.Shape{1, 101, 100, 1}},
+	} {
+		s := newSample(test.shape)
+		clear(s.values)
+		grid, strides := test.shape.Grid(test.tile), test.shape.Strides(1)
+		for i := range grid.Count() {
+			box := engine.Box{Start: grid.Unravel(i), Shape: test.tile.Clone()}
+			for axis, extent := range test.tile {
+				box.Start[axis] *= extent
+				box.Shape[axis] = min(extent, test.shape[axis]-box.Start[axis])
+			}
+			positions := make([]int64, box.Shape.Count())
+			for at := range positions {
+				for axis, index := range box.Index(int64(at)) {
+					positions[at] += index * strides[axis]
+				}
+			}
+			if s.candidates(box) == nil {
+				t.Fatalf("%v: every run of %v would be visited", test.shape, box)
+			}
+			takeSample(s, box, positions)
+		}
+		for stretch, got := range s.values {
+			if want := pickIn(int64(stretch), s.stride, s.count); got != float64(want) {
+				t.Fatalf("%v: stretch %d has element %v, want %d", test.shape, stretch, got, want)
+			}
+		}
+		s.release()
+	}
+}
+
 func TestWideComparisonIsExact(t *testing.T) {
 	type element struct {
 		typ   tensor.Type

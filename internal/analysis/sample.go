@@ -17,6 +17,7 @@ type sample struct {
 	shape         tensor.Shape
 	count, stride int64
 	values        []float64
+	fortran       fortranIndex
 }
 
 var samples = sync.Pool{New: func() any { return new(sample) }}
@@ -34,7 +35,10 @@ func newSample(shape tensor.Shape) *sample {
 	return s
 }
 
-func (s *sample) release() { samples.Put(s) }
+func (s *sample) release() {
+	s.fortran = fortranIndex{}
+	samples.Put(s)
+}
 
 // pickIn returns the position of the value that is sampled from a stretch. The last stretch may be short.
 func pickIn(stretch, stride, count int64) int64 {
@@ -45,6 +49,14 @@ func pickIn(stretch, stride, count int64) int64 {
 }
 
 func takeSample[T tensor.Number](s *sample, box engine.Box, tile []T) {
+	if stretches := s.candidates(box); stretches != nil {
+		for stretch := range stretches {
+			if at, inside := offsetIn(box, s.shape, pickIn(stretch, s.stride, s.count)); inside {
+				s.values[stretch] = float64(tile[at])
+			}
+		}
+		return
+	}
 	eachRun(s.shape, box, func(position, at, length int64) {
 		if s.stride == 1 {
 			for i, v := range tile[at:][:length] {
@@ -60,6 +72,15 @@ func takeSample[T tensor.Number](s *sample, box engine.Box, tile []T) {
 	})
 }
 
+// runsOf gives the number of axes that step from one run of a box to the next, and the length of a run.
+func runsOf(shape tensor.Shape, box engine.Box) (outer int, length int64) {
+	outer = max(len(shape)-1, 0)
+	for outer > 0 && box.Shape[outer] == shape[outer] {
+		outer--
+	}
+	return outer, box.Shape[outer:].Count()
+}
+
 // eachRun visits each run of a box: a range of its elements that is contiguous in the C order of shape. position is the
 // run's offset in the whole shape, and at its offset in the box, both in elements.
 func eachRun(shape tensor.Shape, box engine.Box, visit func(position, at, length int64)) {
@@ -69,11 +90,7 @@ func eachRun(shape tensor.Shape, box engine.Box, visit func(position, at, length
 	for axis, start := range box.Start {
 		position += start * strides[axis]
 	}
-	outer := max(len(shape)-1, 0)
-	for outer > 0 && box.Shape[outer] == shape[outer] {
-		outer--
-	}
-	length := box.Shape[outer:].Count()
+	outer, length := runsOf(shape, box)
 	for at, end := int64(0), box.Shape.Count(); at < end; at += length {
 		visit(position, at, length)
 		for axis := outer - 1; axis >= 0; axis-- {
