@@ -114,10 +114,10 @@ func TestPiecesShareAMergedDictionary(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	for i, piece := range pieces {
-		wantRows(t, piece.Data, all, tensor.Range{Start: int64(i * rowsEach), Step: 1, Count: rowsEach})
+	for i := range pieces {
+		wantRows(t, pieces[i].Data, all, tensor.Range{Start: int64(i * rowsEach), Step: 1, Count: rowsEach})
 		used := slices.Compact(slices.Sorted(slices.Values(all[i*rowsEach:][:rowsEach])))
-		if got := dictionaryIn(t, piece.Data); len(got) != len(used) {
+		if got := dictionaryIn(t, pieces[i].Data); len(got) != len(used) {
 			t.Errorf("piece %d uses %d values and has %d", i, len(used), len(got))
 		}
 	}
