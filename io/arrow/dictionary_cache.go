@@ -71,7 +71,7 @@ func (p *tablePlan) eachDictionary(ctx context.Context, cursor *rowCursor, memor
 		return err
 	}
 	cursor.dictionaries = cache.reader.dictionaries
-	if err := p.trimDictionaries(ctx, fields, cursor, cache.reader, memory); err != nil {
+	if err := p.trimDictionaries(ctx, fields, cursor, memory); err != nil {
 		return err
 	}
 	for _, f := range fields {
@@ -88,18 +88,16 @@ func (p *tablePlan) eachDictionary(ctx context.Context, cursor *rowCursor, memor
 
 // load gives c.reader a new map with a whole dictionary for each field. It merges them unless the sources are the last call's.
 func (c *dictionaryCache) load(fields []dictionaryField, sources []*source, memory *budget) error {
-	if c.reader == nil {
-		c.reader = &gatherer{}
-	}
-	c.reader.dictionaries = map[*field]*dictionary{}
 	first, last := sources[0], sources[len(sources)-1]
 	if c.first == first && c.last == last {
+		c.reader.dictionaries = map[*field]*dictionary{}
 		for i, f := range fields {
 			c.reader.dictionaries[f.field] = &dictionary{mergedDictionary: c.merged[i], field: f.field}
 		}
 		return memory.spend(c.bytes, "merging the dictionaries")
 	}
 	c.first, c.last, c.merged = nil, nil, nil
+	c.reader = &gatherer{dictionaries: map[*field]*dictionary{}}
 	before := memory.used
 	for _, f := range fields {
 		merged, err := c.reader.mergeDictionary(f.column.field.Name, f.field, f.inputs(sources), memory)
@@ -112,4 +110,13 @@ func (c *dictionaryCache) load(fields []dictionaryField, sources []*source, memo
 	c.first, c.last = first, last
 	c.bytes = memory.used - before
 	return nil
+}
+
+// keepValues lets the reader's cache hold size bytes of values, if they fit well in the memory.
+// Each piece of a split may want a value from every page, and would otherwise read them all again.
+func (c *dictionaryCache) keepValues(size int64, memory *budget) error {
+	if c.reader.extra == 0 && size <= (memory.limit-memory.used)*2/3 {
+		c.reader.extra = int(size / pageBytes)
+	}
+	return memory.spend(int64(c.reader.extra)*pageBytes, "keeping the dictionaries")
 }

@@ -22,26 +22,29 @@ func (d *dictionary) worthTrimming() bool {
 
 // trimDictionaries finds the values that the large dictionaries keep, if the output has only some of the table's rows.
 // It measures the rows, and the dictionaries that hold others, and gatherer.indices marks the values that it meets.
-// values is the gatherer that may read the dictionaries.
-func (p *tablePlan) trimDictionaries(
-	ctx context.Context, fields []dictionaryField, cursor *rowCursor, values *gatherer, memory *budget,
-) error {
+// The caller holds the lock of the dictionaryCache.
+func (p *tablePlan) trimDictionaries(ctx context.Context, fields []dictionaryField, cursor *rowCursor, memory *budget) error {
 	if p.others.rows.Count == p.others.totalRows() {
 		return nil
 	}
 	var columns []output
+	size := int64(0)
 	for _, f := range fields {
 		d := cursor.dictionaries[f.field]
 		if !d.worthTrimming() {
 			continue
 		}
 		d.kept = &indexSet{memory: memory}
+		size += d.size
 		if len(columns) == 0 || columns[len(columns)-1].layout != f.column.layout {
 			columns = append(columns, *f.column)
 		}
 	}
 	if len(columns) == 0 {
 		return nil
+	}
+	if err := p.others.merged.keepValues(size, memory); err != nil {
+		return err
 	}
 	narrowed := tablePlan{outputs: columns, others: p.others}
 	for first, end := int64(0), p.others.rows.Count; first < end; {
@@ -58,7 +61,7 @@ func (p *tablePlan) trimDictionaries(
 		if len(d.field.values.innerFields()) == 0 {
 			continue
 		}
-		if _, err := values.dictionaryBody(d); err != nil {
+		if _, err := p.others.merged.reader.dictionaryBody(d); err != nil {
 			return err
 		}
 	}

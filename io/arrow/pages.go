@@ -22,7 +22,8 @@ type pageCache struct {
 	err error
 
 	byKey    map[pageKey]*page
-	ring     [pageCount]*page
+	ring     []*page
+	extra    int   // how many pages it may hold beyond pageCount
 	next     int   // the entry of ring to reuse next
 	lastPage *page // the one that readFile used last
 
@@ -65,11 +66,11 @@ func (c *pageCache) load(key pageKey, b *buffer) (*page, error) {
 	if c.byKey == nil {
 		c.byKey = map[pageKey]*page{}
 	}
-	if c.ring[c.next] == nil {
-		c.ring[c.next] = &page{}
+	if c.next == len(c.ring) {
+		c.ring = append(c.ring, &page{})
 	}
 	p := c.ring[c.next]
-	c.next = (c.next + 1) % pageCount
+	c.next = (c.next + 1) % (pageCount + c.extra)
 	delete(c.byKey, p.pageKey)
 	p.pageKey = pageKey{} // so that nothing matches the page if the read fails
 	var err error
