@@ -4,7 +4,6 @@ Each figure is the least CPU time (user and system) of --rounds, on a warm page 
 """
 
 import argparse
-import resource
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -108,17 +107,10 @@ PAIRS = [
 ]
 
 
-def children_cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def cost(tproc: Path, arguments: str, folder: Path) -> Cost:
     shutil.rmtree(folder / "out", ignore_errors=True)
-    before = children_cpu_seconds()
     run, _ = timing.measure([str(tproc), *arguments.split()], folder)
-    seconds = children_cpu_seconds() - before
-    return Cost(seconds, run.peak_mib, sum(path.stat().st_size for path in folder.glob("out/*")) / 1e6)
+    return Cost(run.cpu_seconds, run.peak_mib, sum(path.stat().st_size for path in folder.glob("out/*")) / 1e6)
 
 
 def main() -> None:
