@@ -41,9 +41,13 @@ func coldFile(use sourceUse) store.CachedFile {
 	for i := int64(0); step > 0 && cached <= samples/2; i++ {
 		// A sample brings its byte into the cache, so another run must not look in the same places.
 		offset := read.start + i*step + rand.Int64N(step)
-		if file := coldAt(use.source, offset); file == nil {
+		file := coldAt(use.source, offset)
+		if file == nil {
 			cached++
-		} else if cold++; cold > samples/2 {
+			continue
+		}
+		cold++
+		if cold > samples/2 {
 			return file
 		}
 	}

@@ -127,7 +127,8 @@ func cheaper(a, b tiling) tiling {
 func (t *tiler) shared(best tiling) tiling {
 	slab := t.pass.box.Shape
 	for maxBytes := t.engine.slabShare(); ; maxBytes /= 2 {
-		if slab = t.shrinkSlab(slab, maxBytes/int64(t.pass.size), t.pass.ordered, true); slab == nil {
+		slab = t.shrinkSlab(slab, maxBytes/int64(t.pass.size), t.pass.ordered, true)
+		if slab == nil {
 			break
 		}
 		best = cheaper(best, t.tiles(t.widened(slab, maxBytes), true))
@@ -146,7 +147,8 @@ func (t *tiler) unshared(best tiling) tiling {
 	slab := t.pass.box.Shape
 	own := min(ownSlabBytes, t.engine.arenaSize/2)
 	for maxBytes := own; t.pass.consume != nil && maxBytes >= own/4; maxBytes /= 2 {
-		if slab = t.shrinkSlab(slab, maxBytes/int64(t.pass.size), t.pass.ordered, true); slab == nil {
+		slab = t.shrinkSlab(slab, maxBytes/int64(t.pass.size), t.pass.ordered, true)
+		if slab == nil {
 			break
 		}
 		best = cheaper(best, t.tiles(slab, false))

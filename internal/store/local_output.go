@@ -189,7 +189,7 @@ func (f *fileOutput) WriteAt(p []byte, offset int64) (int, error) {
 	} else {
 		err = f.write(p, offset, false)
 	}
-	if err = f.record(offset, int64(len(p)), err); err != nil {
+	if err := f.record(offset, int64(len(p)), err); err != nil {
 		return 0, err
 	}
 	return len(p), nil

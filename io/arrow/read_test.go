@@ -216,9 +216,8 @@ func TestReadsAnyRangeOfManyBatches(t *testing.T) {
 				t.Fatalf("%d bytes at %d differ (%v)", len(got), start, err)
 			}
 			if scattered, ok := x.Data.Source.(store.Scattered); ok {
-				length := min(int64(len(got)), 1<<random.IntN(8))
-				in, at := scattered.Locate(start, length)
-				if in == nil && length == 1 || in != nil && !bytes.Equal(input[at:][:length], got[:length]) {
+				_, at, length := scattered.Locate(start)
+				if length == 0 || !bytes.Equal(input[at:][:length], want[start:][:length]) {
 					t.Fatalf("%d bytes at %d are located at %d", length, start, at)
 				}
 			}
