@@ -3,7 +3,7 @@ package kernels
 // Dequantize writes (codes[i] - zero[i/group]) * scale[i/group]. A nil zero is all zero, and dst may be codes.
 func Dequantize(dst, codes, scale, zero []float32, group int) {
 	g := groups[float32]{scale, zero, group}
-	i, _ := groupKernels{dequantize, dequantizeEach}.run(view[byte](dst), 4, codes, g, constants{})
+	i, _ := groupKernels{dequantize, dequantizeEach}.run(view[byte](dst), 4, Float32s(codes), g, constants{})
 	for index := i / group; i < len(codes); index++ {
 		s, z, end := g.run(index, i, len(codes))
 		for ; i < end; i++ {
@@ -15,7 +15,7 @@ func Dequantize(dst, codes, scale, zero []float32, group int) {
 // Normalize writes (x[i] - mean[i/group]) / std[i/group]. A nil mean is all zero, and dst may be x.
 func Normalize(dst, x, mean, std []float32, group int) {
 	g := groups[float32]{std, mean, group}
-	done, _ := groupKernels{normalize, normalizeEach}.run(view[byte](dst), 4, x, g, constants{})
+	done, _ := groupKernels{normalize, normalizeEach}.run(view[byte](dst), 4, Float32s(x), g, constants{})
 	normalizePlain(dst, x, g, done)
 }
 

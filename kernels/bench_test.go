@@ -66,7 +66,7 @@ func BenchmarkCast(b *testing.B) {
 	}
 }
 
-// BenchmarkQuantize times every step: widening, ranges, scales, codes and packing.
+// BenchmarkQuantize times every step: ranges, scales, codes and packing.
 func BenchmarkQuantize(b *testing.B) {
 	for _, job := range []struct {
 		from  tensor.Type
@@ -77,22 +77,23 @@ func BenchmarkQuantize(b *testing.B) {
 		{tensor.Float32, QuantSpec{Code: tensor.Uint8}, 32},
 		{tensor.Float32, QuantSpec{Code: tensor.Uint8}, 100},
 		{tensor.Float32, QuantSpec{Code: tensor.Uint8}, 3},
+		{tensor.Float16, QuantSpec{Code: tensor.Uint4}, 16},
+		{tensor.Float16, QuantSpec{Code: tensor.Uint4}, 32},
 		{tensor.Float16, QuantSpec{Code: tensor.Int4, Symmetric: true}, 128},
 		{tensor.BFloat16, QuantSpec{Code: tensor.Int4, Symmetric: true, Divisor: 7.5, Precision: tensor.BFloat16}, 128},
 		{tensor.BFloat16, QuantSpec{Code: tensor.Float8E4M3, Symmetric: true}, 128},
 		{tensor.BFloat16, QuantSpec{Code: tensor.Int8, Symmetric: true}, 4096},
 	} {
-		widen, q := mustCast(b, job.from, tensor.Float32, CastOptions{}), mustQuantizer(b, job.spec)
-		src, x, codes, packed := tileOf(b, job.from), floatTile(b), make([]byte, tileValues), make([]byte, tileValues/2)
+		q := mustQuantizer(b, job.spec)
+		format, _ := FloatFormatOf(job.from)
+		src, codes, packed := tileOf(b, job.from), make([]byte, tileValues), make([]byte, tileValues/2)
 		blank := func() []float32 { return make([]float32, groupsIn(tileValues, job.group)) }
 		low, high, scale, zero := blank(), blank(), blank(), blank()
 		measure(b, fmt.Sprintf("%v-%v%v-group%d", job.from, job.spec.Code, job.spec.Precision, job.group), len(src), func() {
-			if job.from != tensor.Float32 {
-				widen.Apply(view[byte](x), src)
-			}
+			x := format.Floats(src)
 			RangeGroups(low, high, x, job.group)
 			q.Calibrate(scale, zero, low, high)
-			q.Apply(codes, x, scale, zero, job.group)
+			q.ApplyFloats(codes, x, scale, zero, job.group)
 			if job.spec.Code.Bits() == 4 {
 				PackNibbles(packed, codes, job.group, 0)
 			}
@@ -109,8 +110,8 @@ func BenchmarkGroups(b *testing.B) {
 			name string
 			run  func()
 		}{
-			{"RangeGroups", func() { RangeGroups(first, second, x, size) }},
-			{"RangeRows", func() { RangeRows(first[:size], second[:size], rows) }},
+			{"RangeGroups", func() { RangeGroups(first, second, Float32s(x), size) }},
+			{"RangeRows", func() { RangeRows(first[:size], second[:size], Float32s(rows)) }},
 			{"Dequantize", func() { Dequantize(dst, x, second, first, size) }},
 			{"Normalize", func() { Normalize(dst, x, first, second, size) }},
 			{"UnitRows", func() { UnitRows(dst, rows, size) }},

@@ -50,9 +50,9 @@ func widenFloats(buffer []float64, src []byte, from *element) []float64 {
 	return buffer
 }
 
-func decodeMinifloats[Code uint8 | uint16](dst []float64, src []Code, f *minifloat) {
+func decodeMinifloats[To float, Code uint8 | uint16](dst []To, src []Code, f *minifloat) {
 	for i, code := range src {
-		dst[i] = float64(f.decode(uint32(code)))
+		dst[i] = To(f.decode(uint32(code)))
 	}
 }
 

@@ -29,7 +29,7 @@ var noSecond [vectorStep]float32
 
 // run applies the kernels to as long a prefix of x as they can take, and returns its length. The elements of dst are
 // dstSize bytes each.
-func (k groupKernels) run(dst []byte, dstSize int, x []float32, g groups[float32], c constants) (done int, flagged bool) {
+func (k groupKernels) run(dst []byte, dstSize int, x Floats, g groups[float32], c constants) (done int, flagged bool) {
 	return k.runCounting(dst, dstSize, x, g, c, nil)
 }
 
@@ -38,9 +38,9 @@ type laneCounts [16]int32
 
 // runCounting is like run, for kernels that also count the values that they clamp. They add to counts.
 func (k groupKernels) runCounting(
-	dst []byte, dstSize int, x []float32, g groups[float32], c constants, counts *laneCounts,
+	dst []byte, dstSize int, x Floats, g groups[float32], c constants, counts *laneCounts,
 ) (done int, flagged bool) {
-	n := vectorPart(len(x), vectorStep)
+	n := vectorPart(x.Len(), vectorStep)
 	if n == 0 || k.shared == noKernel {
 		return 0, false
 	}
@@ -50,7 +50,7 @@ func (k groupKernels) runCounting(
 	if g.second != nil {
 		_ = g.second[last]
 	}
-	call := groupCall{dst: dst, dstSize: dstSize, x: x[:n], constants: c, counts: counts}
+	call := groupCall{dst: dst, dstSize: dstSize, x: x.Slice(0, n), constants: c, counts: counts}
 	switch {
 	case g.size == 1:
 		call.next(k.each, n, g, 0)
@@ -72,7 +72,7 @@ func (k groupKernels) runCounting(
 // groupCall is the progress of groupKernels.run.
 type groupCall struct {
 	dst           []byte
-	x             []float32
+	x             Floats
 	constants     constants
 	counts        *laneCounts
 	dstSize, done int
@@ -82,7 +82,7 @@ type groupCall struct {
 // next runs k on the next n values, with the parameters from index on.
 func (c *groupCall) next(k kernel, n int, g groups[float32], index int) {
 	a := arguments{
-		dst: address(c.dst[c.done*c.dstSize:]), src: address(c.x[c.done:]), n: n, group: g.size,
+		dst: address(c.dst[c.done*c.dstSize:]), src: c.x.from(c.done).address(), n: n, group: g.size,
 		first: address(g.first[index:]), second: unsafe.Pointer(&noSecond),
 		constants: c.constants, counts: unsafe.Pointer(c.counts),
 	}
@@ -102,9 +102,9 @@ func (c *groupCall) next(k kernel, n int, g groups[float32], index int) {
 func (c *groupCall) uneven(k groupKernels, g groups[float32]) {
 	const strip, long = 1024, 256
 	var buffers [2][strip + long + vectorStep + cacheLineSlack]float32
-	for c.done < len(c.x) {
+	for c.done < c.x.Len() {
 		index := c.done / g.size
-		rest := len(c.x) - c.done
+		rest := c.x.Len() - c.done
 		left := g.size - c.done%g.size
 		n := min(strip, rest)
 		if g.size > long {

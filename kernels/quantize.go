@@ -29,7 +29,8 @@ type Quantizer struct {
 	divisor         float32
 	emptyScale      float32 // replaces a zero scale
 	calibrate       kernel
-	apply, counting groupKernels
+	apply           formatKernels
+	counting        groupKernels // for float32s
 }
 
 // NewQuantizer checks spec and prepares its kernels.
@@ -82,63 +83,21 @@ func (s QuantSpec) check() error {
 	return nil
 }
 
-// chooseKernels picks the vector kernels. A combination that no checkpoint scheme uses has none, and runs in plain Go.
-func (q *Quantizer) chooseKernels(precision tensor.Type) {
-	var byPrecision [3]groupKernels
-	var counting groupKernels
-	switch {
-	case q.code.Type == tensor.Float8E4M3:
-		counting = groupKernels{quantizeE4M3Counting, quantizeE4M3CountingEach}
-		byPrecision = [3]groupKernels{
-			{quantizeE4M3, quantizeE4M3Each},
-			{quantizeE4M3Float16, quantizeE4M3Float16Each},
-			{quantizeE4M3BFloat16, quantizeE4M3BFloat16Each},
-		}
-	case q.code.Type == tensor.Float8E5M2:
-		counting = groupKernels{quantizeE5M2Counting, quantizeE5M2CountingEach}
-		byPrecision[0] = groupKernels{quantizeE5M2, quantizeE5M2Each}
-	case q.code.Size() == 2 && q.away:
-		counting = groupKernels{quantizeInt16AwayCounting, quantizeInt16AwayCountingEach}
-		byPrecision[0] = groupKernels{quantizeInt16Away, quantizeInt16AwayEach}
-	case q.code.Size() == 2:
-		counting = groupKernels{quantizeInt16Counting, quantizeInt16CountingEach}
-		byPrecision[0] = groupKernels{quantizeInt16, quantizeInt16Each}
-	case q.away:
-		counting = groupKernels{quantizeInt8AwayCounting, quantizeInt8AwayCountingEach}
-		byPrecision[0] = groupKernels{quantizeInt8Away, quantizeInt8AwayEach}
-	default:
-		counting = groupKernels{quantizeInt8Counting, quantizeInt8CountingEach}
-		byPrecision = [3]groupKernels{
-			{quantizeInt8, quantizeInt8Each},
-			{quantizeInt8Float16, quantizeInt8Float16Each},
-			{quantizeInt8BFloat16, quantizeInt8BFloat16Each},
-		}
-	}
-	switch {
-	case precision == tensor.Float16:
-		q.apply = byPrecision[1]
-		q.calibrate = calibrateFloat16
-	case precision == tensor.BFloat16:
-		q.apply = byPrecision[2]
-		q.calibrate = calibrateBFloat16
-	case q.symmetric:
-		q.apply = byPrecision[0]
-		q.counting = counting
-		q.calibrate = calibrateSymmetric
-	default:
-		q.apply = byPrecision[0]
-		q.counting = counting
-		q.calibrate = calibrateAsymmetric
-	}
-}
-
 // Apply quantizes each x[i] with scale[i/group] and zero[i/group], and writes the code as an element of the code's
 // container type. The scales must be positive and finite. A nil zero means all zeros, and float8 codes ignore it.
 //
 // Apply returns -1, or the index of the first NaN, in which case dst is unspecified.
 func (q *Quantizer) Apply(dst []byte, x, scale, zero []float32, group int) (nan int) {
+	return q.ApplyFloats(dst, Float32s(x), scale, zero, group)
+}
+
+// Reads reports whether ApplyFloats has a vector kernel for a format. If not, it is faster to cast to float32 first.
+func (q *Quantizer) Reads(f FloatFormat) bool { return q.apply[f].shared != noKernel }
+
+// ApplyFloats is Apply for values in any FloatFormat.
+func (q *Quantizer) ApplyFloats(dst []byte, x Floats, scale, zero []float32, group int) (nan int) {
 	g := groups[float32]{scale, zero, group}
-	done, flagged := q.apply.run(dst, q.code.Size(), x, g, floatConstants(q.least, q.greatest))
+	done, flagged := q.apply[x.format].run(dst, q.code.Size(), x, g, floatConstants(q.least, q.greatest))
 	if flagged {
 		done = 0
 	}
@@ -149,12 +108,13 @@ func (q *Quantizer) Apply(dst []byte, x, scale, zero []float32, group int) (nan 
 // ApplyCounting is like Apply, and also counts the values that were clamped. x must have fewer than 2^31 values.
 func (q *Quantizer) ApplyCounting(dst []byte, x, scale, zero []float32, group int) (clamped, nan int) {
 	g := groups[float32]{scale, zero, group}
+	values := Float32s(x)
 	var counts laneCounts
-	done, flagged := q.counting.runCounting(dst, q.code.Size(), x, g, floatConstants(q.least, q.greatest), &counts)
+	done, flagged := q.counting.runCounting(dst, q.code.Size(), values, g, floatConstants(q.least, q.greatest), &counts)
 	if flagged {
-		return q.applyFrom(0, dst, x, g)
+		return q.applyFrom(0, dst, values, g)
 	}
-	clamped, nan = q.applyFrom(done, dst, x, g)
+	clamped, nan = q.applyFrom(done, dst, values, g)
 	for _, count := range counts {
 		clamped += int(count)
 	}
@@ -162,19 +122,33 @@ func (q *Quantizer) ApplyCounting(dst []byte, x, scale, zero []float32, group in
 }
 
 // applyFrom quantizes the values from start on, in plain Go.
-func (q *Quantizer) applyFrom(start int, dst []byte, x []float32, g groups[float32]) (clamped, nan int) {
-	if q.code.Size() == 1 {
-		return quantizePlain(q, dst, x, g, start)
+func (q *Quantizer) applyFrom(start int, dst []byte, x Floats, g groups[float32]) (clamped, nan int) {
+	if start == x.Len() {
+		return 0, -1
 	}
-	return quantizePlain(q, view[uint16](dst), x, g, start)
+	var strip plainStrip
+	for nan = -1; nan < 0 && start < x.Len(); {
+		values := x.from(start).widened(&strip)
+		var count int
+		if q.code.Size() == 1 {
+			count, nan = quantizePlain(q, dst, values, g, start)
+		} else {
+			count, nan = quantizePlain(q, view[uint16](dst), values, g, start)
+		}
+		clamped += count
+		start += len(values)
+	}
+	return clamped, nan
 }
 
-func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g groups[float32], i int) (clamped, nan int) {
+// quantizePlain quantizes x, which holds the values from index start on.
+func quantizePlain[Code uint8 | uint16](q *Quantizer, dst []Code, x []float32, g groups[float32], start int) (clamped, nan int) {
 	rounded, float8 := q.precision.width != 0, q.code.IsFloat()
-	for index := i / g.size; i < len(x); index++ {
-		scale, zero, end := g.run(index, i, len(x))
+	i, n := start, start+len(x)
+	for index := i / g.size; i < n; index++ {
+		scale, zero, end := g.run(index, i, n)
 		for ; i < end; i++ {
-			v := x[i] / scale
+			v := x[i-start] / scale
 			if rounded {
 				v = q.precision.round(v)
 			}

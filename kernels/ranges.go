@@ -2,31 +2,76 @@ package kernels
 
 import "math"
 
+// rangeKernels are the vector kernels that find ranges in one FloatFormat.
+type rangeKernels struct {
+	wide, narrow       kernel // take one group at a time: of at least a vector step, or of less
+	batches, halfSteps kernel // take rangeBatch groups at a time: of at least a vector step, or of half a step
+	rows               kernel
+}
+
+var rangeKernelsOf = [formatCount]rangeKernels{
+	formatFloat32: {rangeGroupsWide, rangeGroupsNarrow, rangeBatches, rangeHalfSteps, rangeRows},
+	formatFloat16: {
+		rangeGroupsWideFromFloat16, rangeGroupsNarrowFromFloat16, rangeBatchesFromFloat16, rangeHalfStepsFromFloat16,
+		rangeRowsFromFloat16,
+	},
+	formatBFloat16: {
+		rangeGroupsWideFromBFloat16, rangeGroupsNarrowFromBFloat16, rangeBatchesFromBFloat16, rangeHalfStepsFromBFloat16,
+		rangeRowsFromBFloat16,
+	},
+}
+
+const (
+	// rangeBatch is the number of lanes in the widest vector.
+	rangeBatch = 16
+	// Groups longer than longestBatched gain nothing from batches, since reducing their lanes is little of their cost.
+	longestBatched = 256
+)
+
 // RangeGroups widens [low[i], high[i]] to include the i-th run of group values of x. The last run may be short. NaN is
 // skipped, and a result of zero is always +0.
-func RangeGroups(low, high, x []float32, group int) {
-	if len(x) == 0 {
-		return
-	}
+func RangeGroups(low, high []float32, x Floats, group int) {
+	n := x.Len()
 	if group == 1 {
-		RangeRows(low[:len(x)], high[:len(x)], x)
+		RangeRows(low[:n], high[:n], x)
 		return
 	}
-	whole := len(x) / group
-	rangeWholeGroups(low[:whole], high[:whole], x, group)
-	if rest := x[whole*group:]; len(rest) > 0 {
-		rangeWholeGroups(low[whole:whole+1], high[whole:whole+1], rest, len(rest))
+	whole := n / group
+	done := rangeInBatches(low[:whole], high[:whole], x, group)
+	if done < whole {
+		rangeOneByOne(low[done:whole], high[done:whole], x.from(done*group), group)
+	}
+	if rest := x.from(whole * group); rest.Len() > 0 {
+		rangeOneByOne(low[whole:whole+1], high[whole:whole+1], rest, rest.Len())
 	}
 }
 
-func rangeWholeGroups(low, high, x []float32, group int) {
-	a := arguments{src: address(x), first: address(low), second: address(high), group: group}
+// rangeInBatches finds the ranges of as many whole batches of groups as it can, and returns how many groups that is.
+func rangeInBatches(low, high []float32, x Floats, group int) (done int) {
+	k := rangeKernelsOf[x.format].batches
+	if group == vectorStep/2 {
+		k = rangeKernelsOf[x.format].halfSteps
+	} else if group < vectorStep || group > longestBatched {
+		return 0
+	}
+	done = vectorPart(len(low), rangeBatch)
+	if done > 0 {
+		k.run(&arguments{
+			src: x.address(), first: address(low), second: address(high),
+			n: done, group: group, step: firstMove(group, vectorStep),
+		})
+	}
+	return done
+}
+
+func rangeOneByOne(low, high []float32, x Floats, group int) {
+	a := arguments{src: x.address(), first: address(low), second: address(high), group: group}
 	switch {
-	case len(low) == 0 || vectorPart(len(x), 4) == 0:
+	case vectorPart(x.Len(), 4) == 0:
 	case group >= vectorStep:
 		a.n = len(low)
 		a.step = firstMove(group, vectorStep)
-		rangeGroupsWide.run(&a)
+		rangeKernelsOf[x.format].wide.run(&a)
 	default:
 		// The kernel reads four values at a time, and turns those past a group's end into NaN.
 		var beyond [4]uint32
@@ -35,14 +80,30 @@ func rangeWholeGroups(low, high, x []float32, group int) {
 		}
 		a.dst = address(beyond[:])
 		a.step = firstMove(group, 4)
-		if a.n = min(len(low), (len(x)-max(0, 4-group))/group); a.n > 0 {
-			rangeGroupsNarrow.run(&a)
+		if a.n = min(len(low), (x.Len()-max(0, 4-group))/group); a.n > 0 {
+			rangeKernelsOf[x.format].narrow.run(&a)
 		}
 	}
-	for i := a.n; i < len(low); i++ {
+	if a.n < len(low) {
+		rangeGroupsPlain(low[a.n:], high[a.n:], x.Slice(a.n*group, len(low)*group), group)
+	}
+}
+
+func rangeGroupsPlain(low, high []float32, x Floats, group int) {
+	var strip plainStrip
+	var values []float32 // widened, and not yet seen
+	for i := range low {
 		least, greatest := low[i], high[i]
-		for _, v := range x[i*group:][:group] {
-			least, greatest = lesser(v, least), greater(v, greatest)
+		for left := group; left > 0; {
+			if len(values) == 0 {
+				values = x.from((i+1)*group - left).widened(&strip)
+			}
+			n := min(left, len(values))
+			for _, v := range values[:n] {
+				least, greatest = lesser(v, least), greater(v, greatest)
+			}
+			values = values[n:]
+			left -= n
 		}
 		low[i], high[i] = unsignedZero(least), unsignedZero(greatest)
 	}
@@ -50,31 +111,44 @@ func rangeWholeGroups(low, high, x []float32, group int) {
 
 // RangeRows widens [low[i], high[i]] to include column i of x, whose rows have len(low) values. NaN is skipped, and a
 // result of zero is always +0.
-func RangeRows(low, high, x []float32) {
+func RangeRows(low, high []float32, x Floats) {
 	columns := len(low)
 	if columns == 0 {
 		return
 	}
 	high = high[:columns]
-	x = x[:len(x)/columns*columns]
-	if columns < shortRow && vectorPart(len(x), vectorStep) > 0 {
+	x = x.Slice(0, x.Len()/columns*columns)
+	if columns < shortRow && vectorPart(x.Len(), vectorStep) > 0 {
 		x = rangeShortRows(low, high, x)
 	}
-	if len(x) > 0 && vectorPart(columns, vectorStep) > 0 {
+	switch {
+	case x.Len() == 0:
+	case vectorPart(columns, vectorStep) > 0:
 		rangeLongRows(low, high, x)
-		return
-	}
-	for ; len(x) > 0; x = x[columns:] {
-		for i, v := range x[:columns] {
-			low[i], high[i] = unsignedZero(lesser(v, low[i])), unsignedZero(greater(v, high[i]))
-		}
+	default:
+		rangeRowsPlain(low, high, x)
 	}
 }
 
-func rangeLongRows(low, high, x []float32) {
-	rangeRows.run(&arguments{
-		src: address(x), first: address(low), second: address(high),
-		n: len(x), group: len(low), step: firstMove(len(low), vectorStep),
+func rangeRowsPlain(low, high []float32, x Floats) {
+	var strip plainStrip
+	for i := 0; x.Len() > 0; {
+		values := x.widened(&strip)
+		for _, v := range values {
+			low[i], high[i] = unsignedZero(lesser(v, low[i])), unsignedZero(greater(v, high[i]))
+			i++
+			if i == len(low) {
+				i = 0
+			}
+		}
+		x = x.from(len(values))
+	}
+}
+
+func rangeLongRows(low, high []float32, x Floats) {
+	rangeKernelsOf[x.format].rows.run(&arguments{
+		src: x.address(), first: address(low), second: address(high),
+		n: x.Len(), group: len(low), step: firstMove(len(low), vectorStep),
 	})
 }
 
@@ -85,13 +159,13 @@ func firstMove(n, width int) int { return (n-1)%width + 1 }
 const shortRow = vectorStep
 
 // rangeShortRows treats several short rows as one long row that fills whole vectors. It returns the rows that are left.
-func rangeShortRows(low, high, x []float32) []float32 {
+func rangeShortRows(low, high []float32, x Floats) Floats {
 	columns := len(low)
 	joined := columns
 	for joined%vectorStep != 0 || joined < 4*vectorStep {
 		joined *= 2
 	}
-	if len(x) < 2*joined {
+	if x.Len() < 2*joined {
 		return x
 	}
 	var buffers [2][shortRow*vectorStep + cacheLineSlack]float32
@@ -100,14 +174,14 @@ func rangeShortRows(low, high, x []float32) []float32 {
 		copy(lows[i:], low)
 		copy(highs[i:], high)
 	}
-	n := len(x) / joined * joined
-	rangeLongRows(lows, highs, x[:n])
+	n := x.Len() / joined * joined
+	rangeLongRows(lows, highs, x.Slice(0, n))
 	for ; len(lows) > 0; lows, highs = lows[columns:], highs[columns:] {
 		for i := range low {
 			low[i], high[i] = unsignedZero(lesser(lows[i], low[i])), unsignedZero(greater(highs[i], high[i]))
 		}
 	}
-	return x[n:]
+	return x.from(n)
 }
 
 // lesser gives b if a is NaN, unlike min.

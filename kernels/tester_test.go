@@ -144,4 +144,22 @@ func awkward[T float](t *tester, n int, withNaN bool) []T {
 	return values
 }
 
+// formatTypes are the types that have a FloatFormat.
+var formatTypes = []tensor.Type{tensor.Float32, tensor.Float16, tensor.BFloat16}
+
+// narrowed rounds x to one of formatTypes. Half of the 16-bit NaNs are signalling ones, which no cast gives.
+func (t *tester) narrowed(x []float32, to tensor.Type) Floats {
+	data := make([]byte, len(x)*to.Size())
+	mustCast(t.T, tensor.Float32, to, CastOptions{Overflow: tensor.OverflowInf}).Apply(data, view[byte](x))
+	for i, v := range x {
+		if v != v && to.Size() == 2 && i%2 == 0 {
+			view[uint16](data)[i] = uint16(minifloatOf(to).largest + 2)
+		}
+	}
+	format, _ := FloatFormatOf(to)
+	return format.Floats(data)
+}
+
+func lendFloats(t *tester, x Floats) Floats { return x.format.Floats(lend(t, x.data)) }
+
 func groupsIn(n, group int) int { return n/group + min(1, n%group) }

@@ -65,10 +65,14 @@ func TestTiersQuantize(test *testing.T) {
 				if round == 2 {
 					x[t.IntN(n)] = math.Float32frombits(math.MaxUint32)
 				}
-				same(t, fmt.Sprint(spec, group, n), func() int {
-					dst := blank[byte](t, n*spec.Code.Size())
-					return settled(q.Apply(dst, lend(t, x), lend(t, scale), lend(t, zero), group), dst)
-				})
+				for _, of := range formatTypes {
+					if stored := t.narrowed(x, of); of == tensor.Float32 || q.Reads(stored.format) {
+						same(t, fmt.Sprint(of, spec, group, n), func() int {
+							dst := blank[byte](t, n*spec.Code.Size())
+							return settled(q.ApplyFloats(dst, lendFloats(t, stored), lend(t, scale), lend(t, zero), group), dst)
+						})
+					}
+				}
 				same(t, fmt.Sprint("counting ", spec, group, n), func() [2]int {
 					dst := blank[byte](t, n*spec.Code.Size())
 					clamped, nan := q.ApplyCounting(dst, lend(t, x), lend(t, scale), lend(t, zero), group)
@@ -114,14 +118,32 @@ func TestTiersGroups(test *testing.T) {
 				Dequantize(blank[float32](t, n), lend(t, x), lend(t, first), nil, group)
 			})
 			sameMemory(t, "Normalize "+name, func() { Normalize(blank[float32](t, n), lend(t, x), lend(t, first), lend(t, second), group) })
-			for _, x := range [][]float32{x, ordinary[float32](t, n)} {
-				sameMemory(t, "RangeGroups "+name, func() { RangeGroups(lend(t, first), lend(t, second), lend(t, x), group) })
-				if group <= n {
-					low, high := ordinary[float32](t, group), ordinary[float32](t, group)
-					sameMemory(t, "RangeRows "+name, func() { RangeRows(lend(t, low), lend(t, high), lend(t, x[:n/group*group])) })
+		}
+	}
+}
+
+func TestTiersRanges(test *testing.T) {
+	t := newTester(test)
+	for _, of := range formatTypes {
+		for _, group := range groupSizes {
+			for _, n := range lengths {
+				for _, x := range [][]float32{awkward[float32](t, n, true), ordinary[float32](t, n)} {
+					checkRanges(t, of, x, group)
 				}
 			}
 		}
+	}
+}
+
+func checkRanges(t *tester, of tensor.Type, x []float32, group int) {
+	name, stored := fmt.Sprint(of, group, len(x)), t.narrowed(x, of)
+	blocks := groupsIn(len(x), group)
+	low, high := ordinary[float32](t, blocks), ordinary[float32](t, blocks)
+	sameMemory(t, "RangeGroups "+name, func() { RangeGroups(lend(t, low), lend(t, high), lendFloats(t, stored), group) })
+	if group <= len(x) {
+		low, high = ordinary[float32](t, group), ordinary[float32](t, group)
+		rows := stored.Slice(0, len(x)/group*group)
+		sameMemory(t, "RangeRows "+name, func() { RangeRows(lend(t, low), lend(t, high), lendFloats(t, rows)) })
 	}
 }
 
@@ -202,8 +224,8 @@ func TestNothingIsAllocated(t *testing.T) {
 			var raw, out [8008]byte
 			var table [16]float32
 			c.Apply(out[:], raw[:])
-			RangeGroups(low[:], high[:], x[:], 3)
-			RangeRows(low[:7], high[:7], x[:])
+			RangeGroups(low[:], high[:], formatFloat16.Floats(raw[:2000]), 3)
+			RangeRows(low[:7], high[:7], Float32s(x[:]))
 			q.Calibrate(y[:], nil, low[:], high[:])
 			q.Apply(out[:], x[:], y[:], low[:], 7)
 			Dequantize(x[:], x[:], y[:], nil, 32)

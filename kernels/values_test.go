@@ -14,11 +14,11 @@ func TestRanges(t *testing.T) {
 	onEveryTier(func() {
 		x := long(1, nan32, -3, 4, 5, inf32)
 		low, high := long[float32](0, 0), long[float32](2, 2)
-		RangeGroups(low, high, x, 3)
+		RangeGroups(low, high, Float32s(x), 3)
 		expect(t, "group lows", low, long[float32](-3, 0))
 		expect(t, "group highs", high, long(2, inf32))
 		low, high = []float32{0, 9, 9}, []float32{0, 0, 0}
-		RangeRows(low, high, x)
+		RangeRows(low, high, Float32s(x))
 		expect(t, "columns", append(low, high...), []float32{0, 5, -3, 4, 5, inf32})
 	})
 }

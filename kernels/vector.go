@@ -57,12 +57,20 @@ const (
 	encodeInt64Away
 	quantizeInt8
 	quantizeInt8Each
+	quantizeInt8FromFloat16
+	quantizeInt8FromFloat16Each
+	quantizeInt8FromBFloat16
+	quantizeInt8FromBFloat16Each
 	quantizeInt8Counting
 	quantizeInt8CountingEach
 	quantizeInt8Float16
 	quantizeInt8Float16Each
+	quantizeInt8Float16FromFloat16
+	quantizeInt8Float16FromFloat16Each
 	quantizeInt8BFloat16
 	quantizeInt8BFloat16Each
+	quantizeInt8BFloat16FromBFloat16
+	quantizeInt8BFloat16FromBFloat16Each
 	quantizeInt8Away
 	quantizeInt8AwayEach
 	quantizeInt8AwayCounting
@@ -77,12 +85,20 @@ const (
 	quantizeInt16AwayCountingEach
 	quantizeE4M3
 	quantizeE4M3Each
+	quantizeE4M3FromFloat16
+	quantizeE4M3FromFloat16Each
+	quantizeE4M3FromBFloat16
+	quantizeE4M3FromBFloat16Each
 	quantizeE4M3Counting
 	quantizeE4M3CountingEach
 	quantizeE4M3Float16
 	quantizeE4M3Float16Each
+	quantizeE4M3Float16FromFloat16
+	quantizeE4M3Float16FromFloat16Each
 	quantizeE4M3BFloat16
 	quantizeE4M3BFloat16Each
+	quantizeE4M3BFloat16FromBFloat16
+	quantizeE4M3BFloat16FromBFloat16Each
 	quantizeE5M2
 	quantizeE5M2Each
 	quantizeE5M2Counting
@@ -99,7 +115,19 @@ const (
 	spreadNarrow
 	rangeGroupsWide
 	rangeGroupsNarrow
+	rangeBatches
+	rangeHalfSteps
 	rangeRows
+	rangeGroupsWideFromFloat16
+	rangeGroupsNarrowFromFloat16
+	rangeBatchesFromFloat16
+	rangeHalfStepsFromFloat16
+	rangeRowsFromFloat16
+	rangeGroupsWideFromBFloat16
+	rangeGroupsNarrowFromBFloat16
+	rangeBatchesFromBFloat16
+	rangeHalfStepsFromBFloat16
+	rangeRowsFromBFloat16
 	sumSquaresFloat32
 	divideFloat32
 	sumRowSquaresFloat32

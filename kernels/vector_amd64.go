@@ -78,6 +78,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeInt8AVX512(a)
 		case quantizeInt8Each:
 			return quantizeInt8EachAVX512(a)
+		case quantizeInt8FromFloat16:
+			return quantizeInt8FromFloat16AVX512(a)
+		case quantizeInt8FromFloat16Each:
+			return quantizeInt8FromFloat16EachAVX512(a)
+		case quantizeInt8FromBFloat16:
+			return quantizeInt8FromBFloat16AVX512(a)
+		case quantizeInt8FromBFloat16Each:
+			return quantizeInt8FromBFloat16EachAVX512(a)
 		case quantizeInt8Counting:
 			return quantizeInt8CountingAVX512(a)
 		case quantizeInt8CountingEach:
@@ -86,10 +94,18 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeInt8Float16AVX512(a)
 		case quantizeInt8Float16Each:
 			return quantizeInt8Float16EachAVX512(a)
+		case quantizeInt8Float16FromFloat16:
+			return quantizeInt8Float16FromFloat16AVX512(a)
+		case quantizeInt8Float16FromFloat16Each:
+			return quantizeInt8Float16FromFloat16EachAVX512(a)
 		case quantizeInt8BFloat16:
 			return quantizeInt8BFloat16AVX512(a)
 		case quantizeInt8BFloat16Each:
 			return quantizeInt8BFloat16EachAVX512(a)
+		case quantizeInt8BFloat16FromBFloat16:
+			return quantizeInt8BFloat16FromBFloat16AVX512(a)
+		case quantizeInt8BFloat16FromBFloat16Each:
+			return quantizeInt8BFloat16FromBFloat16EachAVX512(a)
 		case quantizeInt8Away:
 			return quantizeInt8AwayAVX512(a)
 		case quantizeInt8AwayEach:
@@ -118,6 +134,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeE4M3AVX512(a)
 		case quantizeE4M3Each:
 			return quantizeE4M3EachAVX512(a)
+		case quantizeE4M3FromFloat16:
+			return quantizeE4M3FromFloat16AVX512(a)
+		case quantizeE4M3FromFloat16Each:
+			return quantizeE4M3FromFloat16EachAVX512(a)
+		case quantizeE4M3FromBFloat16:
+			return quantizeE4M3FromBFloat16AVX512(a)
+		case quantizeE4M3FromBFloat16Each:
+			return quantizeE4M3FromBFloat16EachAVX512(a)
 		case quantizeE4M3Counting:
 			return quantizeE4M3CountingAVX512(a)
 		case quantizeE4M3CountingEach:
@@ -126,10 +150,18 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeE4M3Float16AVX512(a)
 		case quantizeE4M3Float16Each:
 			return quantizeE4M3Float16EachAVX512(a)
+		case quantizeE4M3Float16FromFloat16:
+			return quantizeE4M3Float16FromFloat16AVX512(a)
+		case quantizeE4M3Float16FromFloat16Each:
+			return quantizeE4M3Float16FromFloat16EachAVX512(a)
 		case quantizeE4M3BFloat16:
 			return quantizeE4M3BFloat16AVX512(a)
 		case quantizeE4M3BFloat16Each:
 			return quantizeE4M3BFloat16EachAVX512(a)
+		case quantizeE4M3BFloat16FromBFloat16:
+			return quantizeE4M3BFloat16FromBFloat16AVX512(a)
+		case quantizeE4M3BFloat16FromBFloat16Each:
+			return quantizeE4M3BFloat16FromBFloat16EachAVX512(a)
 		case quantizeE5M2:
 			return quantizeE5M2AVX512(a)
 		case quantizeE5M2Each:
@@ -158,8 +190,28 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return spreadWideAVX512(a)
 		case rangeGroupsWide:
 			return rangeGroupsWideAVX512(a)
+		case rangeBatches:
+			return rangeBatchesAVX512(a)
+		case rangeHalfSteps:
+			return rangeHalfStepsAVX512(a)
 		case rangeRows:
 			return rangeRowsAVX512(a)
+		case rangeGroupsWideFromFloat16:
+			return rangeGroupsWideFromFloat16AVX512(a)
+		case rangeBatchesFromFloat16:
+			return rangeBatchesFromFloat16AVX512(a)
+		case rangeHalfStepsFromFloat16:
+			return rangeHalfStepsFromFloat16AVX512(a)
+		case rangeRowsFromFloat16:
+			return rangeRowsFromFloat16AVX512(a)
+		case rangeGroupsWideFromBFloat16:
+			return rangeGroupsWideFromBFloat16AVX512(a)
+		case rangeBatchesFromBFloat16:
+			return rangeBatchesFromBFloat16AVX512(a)
+		case rangeHalfStepsFromBFloat16:
+			return rangeHalfStepsFromBFloat16AVX512(a)
+		case rangeRowsFromBFloat16:
+			return rangeRowsFromBFloat16AVX512(a)
 		case sumSquaresFloat32:
 			return sumSquaresFloat32AVX512(a)
 		case divideFloat32:
@@ -299,6 +351,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8AVX2(a)
 	case quantizeInt8Each:
 		return quantizeInt8EachAVX2(a)
+	case quantizeInt8FromFloat16:
+		return quantizeInt8FromFloat16AVX2(a)
+	case quantizeInt8FromFloat16Each:
+		return quantizeInt8FromFloat16EachAVX2(a)
+	case quantizeInt8FromBFloat16:
+		return quantizeInt8FromBFloat16AVX2(a)
+	case quantizeInt8FromBFloat16Each:
+		return quantizeInt8FromBFloat16EachAVX2(a)
 	case quantizeInt8Counting:
 		return quantizeInt8CountingAVX2(a)
 	case quantizeInt8CountingEach:
@@ -307,10 +367,18 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8Float16AVX2(a)
 	case quantizeInt8Float16Each:
 		return quantizeInt8Float16EachAVX2(a)
+	case quantizeInt8Float16FromFloat16:
+		return quantizeInt8Float16FromFloat16AVX2(a)
+	case quantizeInt8Float16FromFloat16Each:
+		return quantizeInt8Float16FromFloat16EachAVX2(a)
 	case quantizeInt8BFloat16:
 		return quantizeInt8BFloat16AVX2(a)
 	case quantizeInt8BFloat16Each:
 		return quantizeInt8BFloat16EachAVX2(a)
+	case quantizeInt8BFloat16FromBFloat16:
+		return quantizeInt8BFloat16FromBFloat16AVX2(a)
+	case quantizeInt8BFloat16FromBFloat16Each:
+		return quantizeInt8BFloat16FromBFloat16EachAVX2(a)
 	case quantizeInt8Away:
 		return quantizeInt8AwayAVX2(a)
 	case quantizeInt8AwayEach:
@@ -339,6 +407,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE4M3AVX2(a)
 	case quantizeE4M3Each:
 		return quantizeE4M3EachAVX2(a)
+	case quantizeE4M3FromFloat16:
+		return quantizeE4M3FromFloat16AVX2(a)
+	case quantizeE4M3FromFloat16Each:
+		return quantizeE4M3FromFloat16EachAVX2(a)
+	case quantizeE4M3FromBFloat16:
+		return quantizeE4M3FromBFloat16AVX2(a)
+	case quantizeE4M3FromBFloat16Each:
+		return quantizeE4M3FromBFloat16EachAVX2(a)
 	case quantizeE4M3Counting:
 		return quantizeE4M3CountingAVX2(a)
 	case quantizeE4M3CountingEach:
@@ -347,10 +423,18 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE4M3Float16AVX2(a)
 	case quantizeE4M3Float16Each:
 		return quantizeE4M3Float16EachAVX2(a)
+	case quantizeE4M3Float16FromFloat16:
+		return quantizeE4M3Float16FromFloat16AVX2(a)
+	case quantizeE4M3Float16FromFloat16Each:
+		return quantizeE4M3Float16FromFloat16EachAVX2(a)
 	case quantizeE4M3BFloat16:
 		return quantizeE4M3BFloat16AVX2(a)
 	case quantizeE4M3BFloat16Each:
 		return quantizeE4M3BFloat16EachAVX2(a)
+	case quantizeE4M3BFloat16FromBFloat16:
+		return quantizeE4M3BFloat16FromBFloat16AVX2(a)
+	case quantizeE4M3BFloat16FromBFloat16Each:
+		return quantizeE4M3BFloat16FromBFloat16EachAVX2(a)
 	case quantizeE5M2:
 		return quantizeE5M2AVX2(a)
 	case quantizeE5M2Each:
@@ -383,8 +467,32 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return rangeGroupsWideAVX2(a)
 	case rangeGroupsNarrow:
 		return rangeGroupsNarrowAVX2(a)
+	case rangeBatches:
+		return rangeBatchesAVX2(a)
+	case rangeHalfSteps:
+		return rangeHalfStepsAVX2(a)
 	case rangeRows:
 		return rangeRowsAVX2(a)
+	case rangeGroupsWideFromFloat16:
+		return rangeGroupsWideFromFloat16AVX2(a)
+	case rangeGroupsNarrowFromFloat16:
+		return rangeGroupsNarrowFromFloat16AVX2(a)
+	case rangeBatchesFromFloat16:
+		return rangeBatchesFromFloat16AVX2(a)
+	case rangeHalfStepsFromFloat16:
+		return rangeHalfStepsFromFloat16AVX2(a)
+	case rangeRowsFromFloat16:
+		return rangeRowsFromFloat16AVX2(a)
+	case rangeGroupsWideFromBFloat16:
+		return rangeGroupsWideFromBFloat16AVX2(a)
+	case rangeGroupsNarrowFromBFloat16:
+		return rangeGroupsNarrowFromBFloat16AVX2(a)
+	case rangeBatchesFromBFloat16:
+		return rangeBatchesFromBFloat16AVX2(a)
+	case rangeHalfStepsFromBFloat16:
+		return rangeHalfStepsFromBFloat16AVX2(a)
+	case rangeRowsFromBFloat16:
+		return rangeRowsFromBFloat16AVX2(a)
 	case sumSquaresFloat32:
 		return sumSquaresFloat32AVX2(a)
 	case divideFloat32:
@@ -560,6 +668,18 @@ func quantizeInt8AVX512(a *arguments) (flagged bool)
 func quantizeInt8EachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8FromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8CountingAVX512(a *arguments) (flagged bool)
 
 //go:noescape
@@ -572,10 +692,22 @@ func quantizeInt8Float16AVX512(a *arguments) (flagged bool)
 func quantizeInt8Float16EachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8Float16FromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8Float16FromFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8BFloat16AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt8BFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8BFloat16FromBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8BFloat16FromBFloat16EachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt8AwayAVX512(a *arguments) (flagged bool)
@@ -620,6 +752,18 @@ func quantizeE4M3AVX512(a *arguments) (flagged bool)
 func quantizeE4M3EachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeE4M3FromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromBFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3CountingAVX512(a *arguments) (flagged bool)
 
 //go:noescape
@@ -632,10 +776,22 @@ func quantizeE4M3Float16AVX512(a *arguments) (flagged bool)
 func quantizeE4M3Float16EachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeE4M3Float16FromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3Float16FromFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3BFloat16AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3BFloat16EachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3BFloat16FromBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3BFloat16FromBFloat16EachAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2AVX512(a *arguments) (flagged bool)
@@ -680,7 +836,37 @@ func spreadWideAVX512(a *arguments) (flagged bool)
 func rangeGroupsWideAVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func rangeBatchesAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsAVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func rangeRowsAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsWideFromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeBatchesFromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsFromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeRowsFromFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsWideFromBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeBatchesFromBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsFromBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeRowsFromBFloat16AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func sumSquaresFloat32AVX512(a *arguments) (flagged bool)
@@ -887,6 +1073,18 @@ func quantizeInt8AVX2(a *arguments) (flagged bool)
 func quantizeInt8EachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8FromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8CountingAVX2(a *arguments) (flagged bool)
 
 //go:noescape
@@ -899,10 +1097,22 @@ func quantizeInt8Float16AVX2(a *arguments) (flagged bool)
 func quantizeInt8Float16EachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8Float16FromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8Float16FromFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8BFloat16AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt8BFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8BFloat16FromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8BFloat16FromBFloat16EachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt8AwayAVX2(a *arguments) (flagged bool)
@@ -947,6 +1157,18 @@ func quantizeE4M3AVX2(a *arguments) (flagged bool)
 func quantizeE4M3EachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeE4M3FromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromBFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3CountingAVX2(a *arguments) (flagged bool)
 
 //go:noescape
@@ -959,10 +1181,22 @@ func quantizeE4M3Float16AVX2(a *arguments) (flagged bool)
 func quantizeE4M3Float16EachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeE4M3Float16FromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3Float16FromFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3BFloat16AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3BFloat16EachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3BFloat16FromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3BFloat16FromBFloat16EachAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2AVX2(a *arguments) (flagged bool)
@@ -1013,7 +1247,43 @@ func rangeGroupsWideAVX2(a *arguments) (flagged bool)
 func rangeGroupsNarrowAVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func rangeBatchesAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsAVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func rangeRowsAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsWideFromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsNarrowFromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeBatchesFromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsFromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeRowsFromFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsWideFromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsNarrowFromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeBatchesFromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsFromBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeRowsFromBFloat16AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func sumSquaresFloat32AVX2(a *arguments) (flagged bool)

@@ -75,6 +75,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8NEON(a)
 	case quantizeInt8Each:
 		return quantizeInt8EachNEON(a)
+	case quantizeInt8FromFloat16:
+		return quantizeInt8FromFloat16NEON(a)
+	case quantizeInt8FromFloat16Each:
+		return quantizeInt8FromFloat16EachNEON(a)
+	case quantizeInt8FromBFloat16:
+		return quantizeInt8FromBFloat16NEON(a)
+	case quantizeInt8FromBFloat16Each:
+		return quantizeInt8FromBFloat16EachNEON(a)
 	case quantizeInt8Counting:
 		return quantizeInt8CountingNEON(a)
 	case quantizeInt8CountingEach:
@@ -83,10 +91,18 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeInt8Float16NEON(a)
 	case quantizeInt8Float16Each:
 		return quantizeInt8Float16EachNEON(a)
+	case quantizeInt8Float16FromFloat16:
+		return quantizeInt8Float16FromFloat16NEON(a)
+	case quantizeInt8Float16FromFloat16Each:
+		return quantizeInt8Float16FromFloat16EachNEON(a)
 	case quantizeInt8BFloat16:
 		return quantizeInt8BFloat16NEON(a)
 	case quantizeInt8BFloat16Each:
 		return quantizeInt8BFloat16EachNEON(a)
+	case quantizeInt8BFloat16FromBFloat16:
+		return quantizeInt8BFloat16FromBFloat16NEON(a)
+	case quantizeInt8BFloat16FromBFloat16Each:
+		return quantizeInt8BFloat16FromBFloat16EachNEON(a)
 	case quantizeInt8Away:
 		return quantizeInt8AwayNEON(a)
 	case quantizeInt8AwayEach:
@@ -115,6 +131,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE4M3NEON(a)
 	case quantizeE4M3Each:
 		return quantizeE4M3EachNEON(a)
+	case quantizeE4M3FromFloat16:
+		return quantizeE4M3FromFloat16NEON(a)
+	case quantizeE4M3FromFloat16Each:
+		return quantizeE4M3FromFloat16EachNEON(a)
+	case quantizeE4M3FromBFloat16:
+		return quantizeE4M3FromBFloat16NEON(a)
+	case quantizeE4M3FromBFloat16Each:
+		return quantizeE4M3FromBFloat16EachNEON(a)
 	case quantizeE4M3Counting:
 		return quantizeE4M3CountingNEON(a)
 	case quantizeE4M3CountingEach:
@@ -123,10 +147,18 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE4M3Float16NEON(a)
 	case quantizeE4M3Float16Each:
 		return quantizeE4M3Float16EachNEON(a)
+	case quantizeE4M3Float16FromFloat16:
+		return quantizeE4M3Float16FromFloat16NEON(a)
+	case quantizeE4M3Float16FromFloat16Each:
+		return quantizeE4M3Float16FromFloat16EachNEON(a)
 	case quantizeE4M3BFloat16:
 		return quantizeE4M3BFloat16NEON(a)
 	case quantizeE4M3BFloat16Each:
 		return quantizeE4M3BFloat16EachNEON(a)
+	case quantizeE4M3BFloat16FromBFloat16:
+		return quantizeE4M3BFloat16FromBFloat16NEON(a)
+	case quantizeE4M3BFloat16FromBFloat16Each:
+		return quantizeE4M3BFloat16FromBFloat16EachNEON(a)
 	case quantizeE5M2:
 		return quantizeE5M2NEON(a)
 	case quantizeE5M2Each:
@@ -159,8 +191,32 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return rangeGroupsWideNEON(a)
 	case rangeGroupsNarrow:
 		return rangeGroupsNarrowNEON(a)
+	case rangeBatches:
+		return rangeBatchesNEON(a)
+	case rangeHalfSteps:
+		return rangeHalfStepsNEON(a)
 	case rangeRows:
 		return rangeRowsNEON(a)
+	case rangeGroupsWideFromFloat16:
+		return rangeGroupsWideFromFloat16NEON(a)
+	case rangeGroupsNarrowFromFloat16:
+		return rangeGroupsNarrowFromFloat16NEON(a)
+	case rangeBatchesFromFloat16:
+		return rangeBatchesFromFloat16NEON(a)
+	case rangeHalfStepsFromFloat16:
+		return rangeHalfStepsFromFloat16NEON(a)
+	case rangeRowsFromFloat16:
+		return rangeRowsFromFloat16NEON(a)
+	case rangeGroupsWideFromBFloat16:
+		return rangeGroupsWideFromBFloat16NEON(a)
+	case rangeGroupsNarrowFromBFloat16:
+		return rangeGroupsNarrowFromBFloat16NEON(a)
+	case rangeBatchesFromBFloat16:
+		return rangeBatchesFromBFloat16NEON(a)
+	case rangeHalfStepsFromBFloat16:
+		return rangeHalfStepsFromBFloat16NEON(a)
+	case rangeRowsFromBFloat16:
+		return rangeRowsFromBFloat16NEON(a)
 	case sumSquaresFloat32:
 		return sumSquaresFloat32NEON(a)
 	case divideFloat32:
@@ -336,6 +392,18 @@ func quantizeInt8NEON(a *arguments) (flagged bool)
 func quantizeInt8EachNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8FromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8CountingNEON(a *arguments) (flagged bool)
 
 //go:noescape
@@ -348,10 +416,22 @@ func quantizeInt8Float16NEON(a *arguments) (flagged bool)
 func quantizeInt8Float16EachNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeInt8Float16FromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8Float16FromFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeInt8BFloat16NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt8BFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8BFloat16FromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8BFloat16FromBFloat16EachNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeInt8AwayNEON(a *arguments) (flagged bool)
@@ -396,6 +476,18 @@ func quantizeE4M3NEON(a *arguments) (flagged bool)
 func quantizeE4M3EachNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeE4M3FromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3FromBFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3CountingNEON(a *arguments) (flagged bool)
 
 //go:noescape
@@ -408,10 +500,22 @@ func quantizeE4M3Float16NEON(a *arguments) (flagged bool)
 func quantizeE4M3Float16EachNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func quantizeE4M3Float16FromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3Float16FromFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func quantizeE4M3BFloat16NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE4M3BFloat16EachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3BFloat16FromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeE4M3BFloat16FromBFloat16EachNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2NEON(a *arguments) (flagged bool)
@@ -462,7 +566,43 @@ func rangeGroupsWideNEON(a *arguments) (flagged bool)
 func rangeGroupsNarrowNEON(a *arguments) (flagged bool)
 
 //go:noescape
+func rangeBatchesNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsNEON(a *arguments) (flagged bool)
+
+//go:noescape
 func rangeRowsNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsWideFromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsNarrowFromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeBatchesFromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsFromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeRowsFromFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsWideFromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeGroupsNarrowFromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeBatchesFromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeHalfStepsFromBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func rangeRowsFromBFloat16NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func sumSquaresFloat32NEON(a *arguments) (flagged bool)

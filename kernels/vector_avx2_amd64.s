@@ -2371,6 +2371,342 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8FromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8FromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (SI), Y6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y7
+	VCVTPH2PS  16(DX), Y8
+	VCVTPH2PS  32(DX), Y9
+	VCVTPH2PS  48(DX), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y5, Y7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y6, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y5, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y6, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y5, Y9, Y9
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y9, Y9
+	VADDPS     Y6, Y9, Y9
+	VMAXPS     Y0, Y9, Y9
+	VMINPS     Y2, Y9, Y9
+	VADDPS     Y3, Y10, Y3
+	VDIVPS     Y5, Y10, Y10
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y10, Y10
+	VADDPS     Y6, Y10, Y10
+	VMAXPS     Y0, Y10, Y10
+	VMINPS     Y2, Y10, Y10
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VMOVUPS    packOrder<>+0(SB), Y9
+	VPACKUSWB  Y8, Y7, Y7
+	VPERMD     Y7, Y9, Y7
+	VMOVUPS    Y7, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8FromFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y5
+	VCVTPH2PS  16(DX), Y6
+	VCVTPH2PS  32(DX), Y7
+	VCVTPH2PS  48(DX), Y8
+	VMOVUPS    (BX), Y9
+	VMOVUPS    (SI), Y10
+	VADDPS     Y4, Y5, Y4
+	VDIVPS     Y9, Y5, Y5
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y5, Y5
+	VADDPS     Y10, Y5, Y5
+	VMAXPS     Y0, Y5, Y5
+	VMINPS     Y2, Y5, Y5
+	VMOVUPS    32(BX), Y9
+	VMOVUPS    32(SI), Y10
+	VADDPS     Y3, Y6, Y3
+	VDIVPS     Y9, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y10, Y6, Y6
+	VMAXPS     Y0, Y6, Y6
+	VMINPS     Y2, Y6, Y6
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    64(SI), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y9, Y7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y10, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VMOVUPS    96(BX), Y9
+	VMOVUPS    96(SI), Y10
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y9, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y10, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y5, Y5
+	VPERMD     Y5, Y7, Y5
+	VMOVUPS    Y5, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8FromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (SI), Y6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y7
+	VPMOVZXWD  16(DX), Y8
+	VPMOVZXWD  32(DX), Y9
+	VPMOVZXWD  48(DX), Y10
+	VPSLLD     $0x10, Y7, Y7
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y5, Y7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y6, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VPSLLD     $0x10, Y8, Y8
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y5, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y6, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VPSLLD     $0x10, Y9, Y9
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y5, Y9, Y9
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y9, Y9
+	VADDPS     Y6, Y9, Y9
+	VMAXPS     Y0, Y9, Y9
+	VMINPS     Y2, Y9, Y9
+	VPSLLD     $0x10, Y10, Y10
+	VADDPS     Y3, Y10, Y3
+	VDIVPS     Y5, Y10, Y10
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y10, Y10
+	VADDPS     Y6, Y10, Y10
+	VMAXPS     Y0, Y10, Y10
+	VMINPS     Y2, Y10, Y10
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VMOVUPS    packOrder<>+0(SB), Y9
+	VPACKUSWB  Y8, Y7, Y7
+	VPERMD     Y7, Y9, Y7
+	VMOVUPS    Y7, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromBFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8FromBFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y5
+	VPMOVZXWD  16(DX), Y6
+	VPMOVZXWD  32(DX), Y7
+	VPMOVZXWD  48(DX), Y8
+	VPSLLD     $0x10, Y5, Y5
+	VMOVUPS    (BX), Y9
+	VMOVUPS    (SI), Y10
+	VADDPS     Y4, Y5, Y4
+	VDIVPS     Y9, Y5, Y5
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y5, Y5
+	VADDPS     Y10, Y5, Y5
+	VMAXPS     Y0, Y5, Y5
+	VMINPS     Y2, Y5, Y5
+	VPSLLD     $0x10, Y6, Y6
+	VMOVUPS    32(BX), Y9
+	VMOVUPS    32(SI), Y10
+	VADDPS     Y3, Y6, Y3
+	VDIVPS     Y9, Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y10, Y6, Y6
+	VMAXPS     Y0, Y6, Y6
+	VMINPS     Y2, Y6, Y6
+	VPSLLD     $0x10, Y7, Y7
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    64(SI), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y9, Y7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y10, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VPSLLD     $0x10, Y8, Y8
+	VMOVUPS    96(BX), Y9
+	VMOVUPS    96(SI), Y10
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y9, Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y10, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y5, Y5
+	VPERMD     Y5, Y7, Y5
+	VMOVUPS    Y5, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt8CountingAVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·quantizeInt8CountingAVX2(SB), NOSPLIT, $0-9
@@ -2753,6 +3089,186 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8Float16FromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8Float16FromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (SI), Y6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y7
+	VCVTPH2PS  16(DX), Y8
+	VCVTPH2PS  32(DX), Y9
+	VCVTPH2PS  48(DX), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y5, Y7, Y7
+	VCVTPS2PH  $0x00, Y7, X7
+	VCVTPH2PS  X7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y6, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y5, Y8, Y8
+	VCVTPS2PH  $0x00, Y8, X8
+	VCVTPH2PS  X8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y6, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y5, Y9, Y9
+	VCVTPS2PH  $0x00, Y9, X9
+	VCVTPH2PS  X9, Y9
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y9, Y9
+	VADDPS     Y6, Y9, Y9
+	VMAXPS     Y0, Y9, Y9
+	VMINPS     Y2, Y9, Y9
+	VADDPS     Y3, Y10, Y3
+	VDIVPS     Y5, Y10, Y10
+	VCVTPS2PH  $0x00, Y10, X10
+	VCVTPH2PS  X10, Y10
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y10, Y10
+	VADDPS     Y6, Y10, Y10
+	VMAXPS     Y0, Y10, Y10
+	VMINPS     Y2, Y10, Y10
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VMOVUPS    packOrder<>+0(SB), Y9
+	VPACKUSWB  Y8, Y7, Y7
+	VPERMD     Y7, Y9, Y7
+	VMOVUPS    Y7, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8Float16FromFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8Float16FromFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y5
+	VCVTPH2PS  16(DX), Y6
+	VCVTPH2PS  32(DX), Y7
+	VCVTPH2PS  48(DX), Y8
+	VMOVUPS    (BX), Y9
+	VMOVUPS    (SI), Y10
+	VADDPS     Y4, Y5, Y4
+	VDIVPS     Y9, Y5, Y5
+	VCVTPS2PH  $0x00, Y5, X5
+	VCVTPH2PS  X5, Y5
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y5, Y5
+	VADDPS     Y10, Y5, Y5
+	VMAXPS     Y0, Y5, Y5
+	VMINPS     Y2, Y5, Y5
+	VMOVUPS    32(BX), Y9
+	VMOVUPS    32(SI), Y10
+	VADDPS     Y3, Y6, Y3
+	VDIVPS     Y9, Y6, Y6
+	VCVTPS2PH  $0x00, Y6, X6
+	VCVTPH2PS  X6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y10, Y6, Y6
+	VMAXPS     Y0, Y6, Y6
+	VMINPS     Y2, Y6, Y6
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    64(SI), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y9, Y7, Y7
+	VCVTPS2PH  $0x00, Y7, X7
+	VCVTPH2PS  X7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y10, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VMOVUPS    96(BX), Y9
+	VMOVUPS    96(SI), Y10
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y9, Y8, Y8
+	VCVTPS2PH  $0x00, Y8, X8
+	VCVTPH2PS  X8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y10, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y5, Y5
+	VPERMD     Y5, Y7, Y5
+	VMOVUPS    Y5, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt8BFloat16AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·quantizeInt8BFloat16AVX2(SB), NOSPLIT, $0-9
@@ -2951,6 +3467,218 @@ loop12:
 	VPERMD     Y5, Y7, Y5
 	VMOVUPS    Y5, (CX)
 	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8BFloat16FromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8BFloat16FromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Y5
+	VBROADCASTSS (SI), Y6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y7
+	VPMOVZXWD  16(DX), Y8
+	VPMOVZXWD  32(DX), Y9
+	VPMOVZXWD  48(DX), Y10
+	VPSLLD     $0x10, Y7, Y7
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y5, Y7, Y7
+	VPSRLD     $0x10, Y7, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y7, Y7
+	VPADDD     Y11, Y7, Y7
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y6, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VPSLLD     $0x10, Y8, Y8
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y5, Y8, Y8
+	VPSRLD     $0x10, Y8, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y8, Y8
+	VPADDD     Y11, Y8, Y8
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y6, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VPSLLD     $0x10, Y9, Y9
+	VADDPS     Y4, Y9, Y4
+	VDIVPS     Y5, Y9, Y9
+	VPSRLD     $0x10, Y9, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y9, Y9
+	VPADDD     Y11, Y9, Y9
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y9, Y9
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y9, Y9
+	VADDPS     Y6, Y9, Y9
+	VMAXPS     Y0, Y9, Y9
+	VMINPS     Y2, Y9, Y9
+	VPSLLD     $0x10, Y10, Y10
+	VADDPS     Y3, Y10, Y3
+	VDIVPS     Y5, Y10, Y10
+	VPSRLD     $0x10, Y10, Y11
+	VANDPS     repeat0000000100000001<>+0(SB), Y11, Y11
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y10, Y10
+	VPADDD     Y11, Y10, Y10
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y10, Y10
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y10, Y10
+	VADDPS     Y6, Y10, Y10
+	VMAXPS     Y0, Y10, Y10
+	VMINPS     Y2, Y10, Y10
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y8
+	VPACKUSDW  Y8, Y7, Y7
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y10, Y9
+	VPACKUSDW  Y9, Y8, Y8
+	VMOVUPS    packOrder<>+0(SB), Y9
+	VPACKUSWB  Y8, Y7, Y7
+	VPERMD     Y7, Y9, Y7
+	VMOVUPS    Y7, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Y4, Y3, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y1, Y1
+	VPTEST     Y1, Y1
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8BFloat16FromBFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8BFloat16FromBFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y5
+	VPMOVZXWD  16(DX), Y6
+	VPMOVZXWD  32(DX), Y7
+	VPMOVZXWD  48(DX), Y8
+	VPSLLD     $0x10, Y5, Y5
+	VMOVUPS    (BX), Y9
+	VMOVUPS    (SI), Y10
+	VADDPS     Y4, Y5, Y4
+	VDIVPS     Y9, Y5, Y5
+	VPSRLD     $0x10, Y5, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y5, Y5
+	VPADDD     Y9, Y5, Y5
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y5, Y5
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y5, Y5
+	VADDPS     Y10, Y5, Y5
+	VMAXPS     Y0, Y5, Y5
+	VMINPS     Y2, Y5, Y5
+	VPSLLD     $0x10, Y6, Y6
+	VMOVUPS    32(BX), Y9
+	VMOVUPS    32(SI), Y10
+	VADDPS     Y3, Y6, Y3
+	VDIVPS     Y9, Y6, Y6
+	VPSRLD     $0x10, Y6, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y6, Y6
+	VPADDD     Y9, Y6, Y6
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y6, Y6
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS     Y10, Y6, Y6
+	VMAXPS     Y0, Y6, Y6
+	VMINPS     Y2, Y6, Y6
+	VPSLLD     $0x10, Y7, Y7
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    64(SI), Y10
+	VADDPS     Y4, Y7, Y4
+	VDIVPS     Y9, Y7, Y7
+	VPSRLD     $0x10, Y7, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y7, Y7
+	VPADDD     Y9, Y7, Y7
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y7, Y7
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS     Y10, Y7, Y7
+	VMAXPS     Y0, Y7, Y7
+	VMINPS     Y2, Y7, Y7
+	VPSLLD     $0x10, Y8, Y8
+	VMOVUPS    96(BX), Y9
+	VMOVUPS    96(SI), Y10
+	VADDPS     Y3, Y8, Y3
+	VDIVPS     Y9, Y8, Y8
+	VPSRLD     $0x10, Y8, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y8, Y8
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y8, Y8
+	VADDPS     repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS     Y10, Y8, Y8
+	VMAXPS     Y0, Y8, Y8
+	VMINPS     Y2, Y8, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y5, Y5
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y5, Y5
+	VPERMD     Y5, Y7, Y5
+	VMOVUPS    Y5, (CX)
+	ADDQ       $+64, DX
 	ADDQ       $+32, CX
 	ADDQ       $+128, BX
 	LEAQ       (SI)(DI*1), SI
@@ -4407,6 +5135,442 @@ loop9:
 	VZEROUPPER
 	RET
 
+// func quantizeE4M3FromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3FromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y5
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (SI), Y4
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y4
+	VCVTPH2PS  16(DX), Y6
+	VCVTPH2PS  32(DX), Y7
+	VCVTPH2PS  48(DX), Y8
+	VADDPS     Y2, Y4, Y2
+	VDIVPS     Y3, Y4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y9, Y4
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y3, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y9, Y6
+	VADDPS     Y2, Y7, Y2
+	VDIVPS     Y3, Y7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y9, Y7
+	VADDPS     Y1, Y8, Y1
+	VDIVPS     Y3, Y8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y4, Y4
+	VPERMD     Y4, Y7, Y4
+	VMOVUPS    Y4, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y5, Y5
+	VPTEST     Y5, Y5
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3FromFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3FromFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y9
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y3
+	VCVTPH2PS  16(DX), Y4
+	VCVTPH2PS  32(DX), Y5
+	VCVTPH2PS  48(DX), Y6
+	VMOVUPS    (BX), Y7
+	VMOVUPS    (SI), Y8
+	VADDPS     Y2, Y3, Y2
+	VDIVPS     Y7, Y3, Y3
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y3, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y3, Y3
+	VPSRLD     $0x18, Y3, Y3
+	VORPS      Y3, Y7, Y3
+	VMOVUPS    32(BX), Y7
+	VMOVUPS    32(SI), Y8
+	VADDPS     Y1, Y4, Y1
+	VDIVPS     Y7, Y4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y7, Y4
+	VMOVUPS    64(BX), Y7
+	VMOVUPS    64(SI), Y8
+	VADDPS     Y2, Y5, Y2
+	VDIVPS     Y7, Y5, Y5
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y5, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y5, Y5
+	VPSRLD     $0x18, Y5, Y5
+	VORPS      Y5, Y7, Y5
+	VMOVUPS    96(BX), Y7
+	VMOVUPS    96(SI), Y8
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y7, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VPACKUSDW  Y4, Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y5
+	VPACKUSDW  Y5, Y4, Y4
+	VMOVUPS    packOrder<>+0(SB), Y5
+	VPACKUSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y5, Y3
+	VMOVUPS    Y3, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y9, Y9
+	VPTEST     Y9, Y9
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3FromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3FromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y5
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (SI), Y4
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y4
+	VPMOVZXWD  16(DX), Y6
+	VPMOVZXWD  32(DX), Y7
+	VPMOVZXWD  48(DX), Y8
+	VPSLLD     $0x10, Y4, Y4
+	VADDPS     Y2, Y4, Y2
+	VDIVPS     Y3, Y4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y9, Y4
+	VPSLLD     $0x10, Y6, Y6
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y3, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y9, Y6
+	VPSLLD     $0x10, Y7, Y7
+	VADDPS     Y2, Y7, Y2
+	VDIVPS     Y3, Y7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y9, Y7
+	VPSLLD     $0x10, Y8, Y8
+	VADDPS     Y1, Y8, Y1
+	VDIVPS     Y3, Y8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y4, Y4
+	VPERMD     Y4, Y7, Y4
+	VMOVUPS    Y4, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y5, Y5
+	VPTEST     Y5, Y5
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3FromBFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3FromBFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y7
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y3
+	VPMOVZXWD  16(DX), Y4
+	VPMOVZXWD  32(DX), Y5
+	VPMOVZXWD  48(DX), Y6
+	VPSLLD     $0x10, Y3, Y3
+	VMOVUPS    (BX), Y8
+	VMOVUPS    (SI), Y9
+	VADDPS     Y2, Y3, Y2
+	VDIVPS     Y8, Y3, Y3
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y3, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y3, Y3
+	VPSRLD     $0x18, Y3, Y3
+	VORPS      Y3, Y8, Y3
+	VPSLLD     $0x10, Y4, Y4
+	VMOVUPS    32(BX), Y8
+	VMOVUPS    32(SI), Y9
+	VADDPS     Y1, Y4, Y1
+	VDIVPS     Y8, Y4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y8, Y4
+	VPSLLD     $0x10, Y5, Y5
+	VMOVUPS    64(BX), Y8
+	VMOVUPS    64(SI), Y9
+	VADDPS     Y2, Y5, Y2
+	VDIVPS     Y8, Y5, Y5
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y5, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y5, Y5
+	VPSRLD     $0x18, Y5, Y5
+	VORPS      Y5, Y8, Y5
+	VPSLLD     $0x10, Y6, Y6
+	VMOVUPS    96(BX), Y8
+	VMOVUPS    96(SI), Y9
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y8, Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y8, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VPACKUSDW  Y4, Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y5
+	VPACKUSDW  Y5, Y4, Y4
+	VMOVUPS    packOrder<>+0(SB), Y5
+	VPACKUSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y5, Y3
+	VMOVUPS    Y3, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y7, Y7
+	VPTEST     Y7, Y7
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeE4M3CountingAVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·quantizeE4M3CountingAVX2(SB), NOSPLIT, $0-9
@@ -4889,6 +6053,236 @@ loop9:
 	VZEROUPPER
 	RET
 
+// func quantizeE4M3Float16FromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3Float16FromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y5
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (SI), Y4
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y4
+	VCVTPH2PS  16(DX), Y6
+	VCVTPH2PS  32(DX), Y7
+	VCVTPH2PS  48(DX), Y8
+	VADDPS     Y2, Y4, Y2
+	VDIVPS     Y3, Y4, Y4
+	VCVTPS2PH  $0x00, Y4, X4
+	VCVTPH2PS  X4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y9, Y4
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y3, Y6, Y6
+	VCVTPS2PH  $0x00, Y6, X6
+	VCVTPH2PS  X6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y9, Y6
+	VADDPS     Y2, Y7, Y2
+	VDIVPS     Y3, Y7, Y7
+	VCVTPS2PH  $0x00, Y7, X7
+	VCVTPH2PS  X7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y9, Y7
+	VADDPS     Y1, Y8, Y1
+	VDIVPS     Y3, Y8, Y8
+	VCVTPS2PH  $0x00, Y8, X8
+	VCVTPH2PS  X8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y4, Y4
+	VPERMD     Y4, Y7, Y4
+	VMOVUPS    Y4, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y5, Y5
+	VPTEST     Y5, Y5
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3Float16FromFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3Float16FromFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y9
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Y3
+	VCVTPH2PS  16(DX), Y4
+	VCVTPH2PS  32(DX), Y5
+	VCVTPH2PS  48(DX), Y6
+	VMOVUPS    (BX), Y7
+	VMOVUPS    (SI), Y8
+	VADDPS     Y2, Y3, Y2
+	VDIVPS     Y7, Y3, Y3
+	VCVTPS2PH  $0x00, Y3, X3
+	VCVTPH2PS  X3, Y3
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y3, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y3, Y3
+	VPSRLD     $0x18, Y3, Y3
+	VORPS      Y3, Y7, Y3
+	VMOVUPS    32(BX), Y7
+	VMOVUPS    32(SI), Y8
+	VADDPS     Y1, Y4, Y1
+	VDIVPS     Y7, Y4, Y4
+	VCVTPS2PH  $0x00, Y4, X4
+	VCVTPH2PS  X4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y7, Y4
+	VMOVUPS    64(BX), Y7
+	VMOVUPS    64(SI), Y8
+	VADDPS     Y2, Y5, Y2
+	VDIVPS     Y7, Y5, Y5
+	VCVTPS2PH  $0x00, Y5, X5
+	VCVTPH2PS  X5, Y5
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y5, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y5, Y5
+	VPSRLD     $0x18, Y5, Y5
+	VORPS      Y5, Y7, Y5
+	VMOVUPS    96(BX), Y7
+	VMOVUPS    96(SI), Y8
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y7, Y6, Y6
+	VCVTPS2PH  $0x00, Y6, X6
+	VCVTPH2PS  X6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y7
+	VPMINSD    Y0, Y7, Y7
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y7, Y8
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y8, Y8
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y8, Y10
+	VADDPS     Y10, Y7, Y7
+	VPSRLD     $0x14, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VPACKUSDW  Y4, Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y5
+	VPACKUSDW  Y5, Y4, Y4
+	VMOVUPS    packOrder<>+0(SB), Y5
+	VPACKUSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y5, Y3
+	VMOVUPS    Y3, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y9, Y9
+	VPTEST     Y9, Y9
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeE4M3BFloat16AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·quantizeE4M3BFloat16AVX2(SB), NOSPLIT, $0-9
@@ -5140,6 +6534,268 @@ loop9:
 	VCMPPS     $0x04, Y0, Y0, Y0
 	VORPS      Y0, Y9, Y9
 	VPTEST     Y9, Y9
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3BFloat16FromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3BFloat16FromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y5
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Y3
+	VBROADCASTSS (SI), Y4
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y4
+	VPMOVZXWD  16(DX), Y6
+	VPMOVZXWD  32(DX), Y7
+	VPMOVZXWD  48(DX), Y8
+	VPSLLD     $0x10, Y4, Y4
+	VADDPS     Y2, Y4, Y2
+	VDIVPS     Y3, Y4, Y4
+	VPSRLD     $0x10, Y4, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y4, Y4
+	VPADDD     Y9, Y4, Y4
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y9, Y4
+	VPSLLD     $0x10, Y6, Y6
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y3, Y6, Y6
+	VPSRLD     $0x10, Y6, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y6, Y6
+	VPADDD     Y9, Y6, Y6
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y9, Y6
+	VPSLLD     $0x10, Y7, Y7
+	VADDPS     Y2, Y7, Y2
+	VDIVPS     Y3, Y7, Y7
+	VPSRLD     $0x10, Y7, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y7, Y7
+	VPADDD     Y9, Y7, Y7
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y7, Y7
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y7, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y7, Y7
+	VPSRLD     $0x18, Y7, Y7
+	VORPS      Y7, Y9, Y7
+	VPSLLD     $0x10, Y8, Y8
+	VADDPS     Y1, Y8, Y1
+	VDIVPS     Y3, Y8, Y8
+	VPSRLD     $0x10, Y8, Y9
+	VANDPS     repeat0000000100000001<>+0(SB), Y9, Y9
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y8, Y8
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y8, Y8
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y8, Y9
+	VPMINSD    Y0, Y9, Y9
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y9, Y10
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y10, Y10
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y10, Y11
+	VADDPS     Y11, Y9, Y9
+	VPSRLD     $0x14, Y10, Y10
+	VPADDD     Y10, Y9, Y9
+	VANDPS     repeat8000000080000000<>+0(SB), Y8, Y8
+	VPSRLD     $0x18, Y8, Y8
+	VORPS      Y8, Y9, Y8
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW  Y6, Y4, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW  Y7, Y6, Y6
+	VMOVUPS    packOrder<>+0(SB), Y7
+	VPACKUSWB  Y6, Y4, Y4
+	VPERMD     Y4, Y7, Y4
+	VMOVUPS    Y4, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y5, Y5
+	VPTEST     Y5, Y5
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3BFloat16FromBFloat16EachAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeE4M3BFloat16FromBFloat16EachAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y7
+	VBROADCASTSS 64(AX), Y0
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Y3
+	VPMOVZXWD  16(DX), Y4
+	VPMOVZXWD  32(DX), Y5
+	VPMOVZXWD  48(DX), Y6
+	VPSLLD     $0x10, Y3, Y3
+	VMOVUPS    (BX), Y8
+	VMOVUPS    (SI), Y9
+	VADDPS     Y2, Y3, Y2
+	VDIVPS     Y8, Y3, Y3
+	VPSRLD     $0x10, Y3, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y3, Y3
+	VPADDD     Y8, Y3, Y3
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y3, Y3
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y3, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y3, Y3
+	VPSRLD     $0x18, Y3, Y3
+	VORPS      Y3, Y8, Y3
+	VPSLLD     $0x10, Y4, Y4
+	VMOVUPS    32(BX), Y8
+	VMOVUPS    32(SI), Y9
+	VADDPS     Y1, Y4, Y1
+	VDIVPS     Y8, Y4, Y4
+	VPSRLD     $0x10, Y4, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y4, Y4
+	VPADDD     Y8, Y4, Y4
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y4, Y4
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y4, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y4, Y4
+	VPSRLD     $0x18, Y4, Y4
+	VORPS      Y4, Y8, Y4
+	VPSLLD     $0x10, Y5, Y5
+	VMOVUPS    64(BX), Y8
+	VMOVUPS    64(SI), Y9
+	VADDPS     Y2, Y5, Y2
+	VDIVPS     Y8, Y5, Y5
+	VPSRLD     $0x10, Y5, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y5, Y5
+	VPADDD     Y8, Y5, Y5
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y5, Y5
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y5, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y5, Y5
+	VPSRLD     $0x18, Y5, Y5
+	VORPS      Y5, Y8, Y5
+	VPSLLD     $0x10, Y6, Y6
+	VMOVUPS    96(BX), Y8
+	VMOVUPS    96(SI), Y9
+	VADDPS     Y1, Y6, Y1
+	VDIVPS     Y8, Y6, Y6
+	VPSRLD     $0x10, Y6, Y8
+	VANDPS     repeat0000000100000001<>+0(SB), Y8, Y8
+	VPADDD     repeat00007fff00007fff<>+0(SB), Y6, Y6
+	VPADDD     Y8, Y6, Y6
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y6, Y6
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y6, Y8
+	VPMINSD    Y0, Y8, Y8
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y8, Y9
+	VPMAXSD    repeat3c8000003c800000<>+0(SB), Y9, Y9
+	VPADDD     repeat0a0000380a000038<>+0(SB), Y9, Y10
+	VADDPS     Y10, Y8, Y8
+	VPSRLD     $0x14, Y9, Y9
+	VPADDD     Y9, Y8, Y8
+	VANDPS     repeat8000000080000000<>+0(SB), Y6, Y6
+	VPSRLD     $0x18, Y6, Y6
+	VORPS      Y6, Y8, Y6
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y4
+	VPACKUSDW  Y4, Y3, Y3
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y5, Y4
+	VANDPS     repeat000000ff000000ff<>+0(SB), Y6, Y5
+	VPACKUSDW  Y5, Y4, Y4
+	VMOVUPS    packOrder<>+0(SB), Y5
+	VPACKUSWB  Y4, Y3, Y3
+	VPERMD     Y3, Y5, Y3
+	VMOVUPS    Y3, (CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Y2, Y1, Y0
+	VCMPPS     $0x04, Y0, Y0, Y0
+	VORPS      Y0, Y7, Y7
+	VPTEST     Y7, Y7
 	SETNE      AL
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
@@ -6078,8 +7734,8 @@ TEXT ·rangeGroupsWideAVX2(SB), NOSPLIT, $0-9
 loop4:
 	VBROADCASTSS (DX), Y0
 	VBROADCASTSS (BX), Y1
-	VBROADCASTSS (DX), Y2
-	VBROADCASTSS (BX), Y3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS      repeatff800000ff800000<>+0(SB), Y3
 	MOVQ         48(AX), DI
 	MOVQ         40(AX), R8
 
@@ -6087,17 +7743,17 @@ loop11:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	VMOVUPS      (CX), Y4
-	VMOVUPS      32(CX), Y5
-	VMOVUPS      64(CX), Y6
-	VMOVUPS      96(CX), Y7
 	VMINPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
-	VMINPS       Y2, Y5, Y2
-	VMAXPS       Y3, Y5, Y3
-	VMINPS       Y0, Y6, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y7, Y3
+	VMOVUPS      32(CX), Y4
+	VMINPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMOVUPS      64(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMOVUPS      96(CX), Y4
+	VMINPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
 	LEAQ         (CX)(DI*4), CX
 	MOVQ         $+32, DI
 	SUBQ         $+32, R8
@@ -6128,6 +7784,12 @@ loop11:
 	MOVB         AL, flagged+8(FP)
 	VZEROUPPER
 	RET
+
+DATA repeatff800000ff800000<>+0(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+8(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+16(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+24(SB)/8, $0xff800000ff800000
+GLOBL repeatff800000ff800000<>(SB), RODATA|NOPTR, $32
 
 // func rangeGroupsNarrowAVX2(a *arguments) (flagged bool)
 // Requires: AVX
@@ -6172,6 +7834,444 @@ loop11:
 	ADDQ       $+4, BX
 	SUBQ       $+1, SI
 	JGT        loop6
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeBatchesAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeBatchesAVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+
+loop4:
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Y0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Y1
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
+
+loop9:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    32(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    64(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    96(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop9
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop32:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    64(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    96(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop32
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop63:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    64(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    96(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop63
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop86:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    64(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    96(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop86
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop125:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    64(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    96(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop125
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop148:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    64(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    96(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop148
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop179:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    64(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    96(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop179
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop202:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    32(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    64(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    96(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop202
+	VSHUFPS    $0x88, Y6, Y4, Y8
+	VSHUFPS    $0xdd, Y6, Y4, Y4
+	VMINPS     Y4, Y8, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VSHUFPS    $0x88, Y7, Y5, Y6
+	VSHUFPS    $0xdd, Y7, Y5, Y5
+	VMAXPS     Y5, Y6, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    (DX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMOVUPS    (BX), Y2
+	VMAXPS     Y1, Y2, Y1
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, (BX)
+	ADDQ       $+32, DX
+	ADDQ       $+32, BX
+	SUBQ       $+8, SI
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeHalfStepsAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeHalfStepsAVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), AX
+
+loop4:
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y0
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y1
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    32(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       $+64, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+64, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+64, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+64, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    32(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Y6, Y4, Y8
+	VSHUFPS    $0xdd, Y6, Y4, Y4
+	VMINPS     Y4, Y8, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VSHUFPS    $0x88, Y7, Y5, Y6
+	VSHUFPS    $0xdd, Y7, Y5, Y5
+	VMAXPS     Y5, Y6, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    (DX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMOVUPS    (BX), Y2
+	VMAXPS     Y1, Y2, Y1
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, (BX)
+	ADDQ       $+32, DX
+	ADDQ       $+32, BX
+	SUBQ       $+8, AX
+	JGT        loop4
 	MOVB       $0x00, AL
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
@@ -6239,6 +8339,1285 @@ loop20:
 	VADDPS     repeat0000000000000000<>+0(SB), Y7, Y0
 	VMOVUPS    Y0, 96(BX)
 	LEAQ       (CX)(R8*4), CX
+	LEAQ       (DX)(R8*4), DX
+	LEAQ       (BX)(R8*4), BX
+	MOVQ       $+32, R8
+	SUBQ       $+32, AX
+	JGT        loop7
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeGroupsWideFromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeGroupsWideFromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+
+loop4:
+	VBROADCASTSS (DX), Y0
+	VBROADCASTSS (BX), Y1
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS      repeatff800000ff800000<>+0(SB), Y3
+	MOVQ         48(AX), DI
+	MOVQ         40(AX), R8
+
+loop11:
+	PREFETCHT0   4096(CX)
+	VCVTPH2PS    (CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VCVTPH2PS    16(CX), Y4
+	VMINPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VCVTPH2PS    32(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VCVTPH2PS    48(CX), Y4
+	VMINPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	LEAQ         (CX)(DI*2), CX
+	MOVQ         $+32, DI
+	SUBQ         $+32, R8
+	JGT          loop11
+	VMINPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VMINPS       X2, X0, X0
+	VPSHUFD      $0x4e, X0, X2
+	VMINPS       X2, X0, X0
+	VPSHUFD      $0xb1, X0, X2
+	VMINPS       X2, X0, X0
+	VADDSS       repeat0000000000000000<>+0(SB), X0, X0
+	VMOVSS       X0, (DX)
+	VEXTRACTF128 $0x01, Y1, X0
+	VMAXPS       X0, X1, X0
+	VPSHUFD      $0x4e, X0, X1
+	VMAXPS       X1, X0, X0
+	VPSHUFD      $0xb1, X0, X1
+	VMAXPS       X1, X0, X0
+	VADDSS       repeat0000000000000000<>+0(SB), X0, X0
+	VMOVSS       X0, (BX)
+	ADDQ         $+4, DX
+	ADDQ         $+4, BX
+	SUBQ         $+1, SI
+	JGT          loop4
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeGroupsNarrowFromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeGroupsNarrowFromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    (AX), CX
+	VMOVUPS (CX), X0
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+
+loop6:
+	VBROADCASTSS (DX), X1
+	VBROADCASTSS (BX), X2
+	MOVQ         48(AX), DI
+	MOVQ         40(AX), R8
+
+loop11:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), X3
+	VORPS      X0, X3, X3
+	VMINPS     X1, X3, X1
+	VMAXPS     X2, X3, X2
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+4, DI
+	SUBQ       $+4, R8
+	JGT        loop11
+	VPSHUFD    $0x4e, X1, X3
+	VMINPS     X3, X1, X1
+	VPSHUFD    $0xb1, X1, X3
+	VMINPS     X3, X1, X1
+	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS     X1, (DX)
+	VPSHUFD    $0x4e, X2, X1
+	VMAXPS     X1, X2, X1
+	VPSHUFD    $0xb1, X1, X2
+	VMAXPS     X2, X1, X1
+	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS     X1, (BX)
+	ADDQ       $+4, DX
+	ADDQ       $+4, BX
+	SUBQ       $+1, SI
+	JGT        loop6
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeBatchesFromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeBatchesFromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+
+loop4:
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Y0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Y1
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
+
+loop9:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VCVTPH2PS  16(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VCVTPH2PS  32(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VCVTPH2PS  48(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop9
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop31:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  16(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  48(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop31
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop61:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  16(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  48(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop61
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop83:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  16(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  48(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop83
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop121:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  16(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  32(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  48(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop121
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop143:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  16(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  48(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop143
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop173:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  16(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  32(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  48(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop173
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop195:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VCVTPH2PS  16(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VCVTPH2PS  32(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VCVTPH2PS  48(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop195
+	VSHUFPS    $0x88, Y6, Y4, Y8
+	VSHUFPS    $0xdd, Y6, Y4, Y4
+	VMINPS     Y4, Y8, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VSHUFPS    $0x88, Y7, Y5, Y6
+	VSHUFPS    $0xdd, Y7, Y5, Y5
+	VMAXPS     Y5, Y6, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    (DX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMOVUPS    (BX), Y2
+	VMAXPS     Y1, Y2, Y1
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, (BX)
+	ADDQ       $+32, DX
+	ADDQ       $+32, BX
+	SUBQ       $+8, SI
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeHalfStepsFromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeHalfStepsFromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), AX
+
+loop4:
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y0
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y1
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VCVTPH2PS  16(CX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  16(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  16(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  16(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VCVTPH2PS  16(CX), Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  16(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VCVTPH2PS  16(CX), Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VCVTPH2PS  16(CX), Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y6, Y4, Y8
+	VSHUFPS    $0xdd, Y6, Y4, Y4
+	VMINPS     Y4, Y8, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VSHUFPS    $0x88, Y7, Y5, Y6
+	VSHUFPS    $0xdd, Y7, Y5, Y5
+	VMAXPS     Y5, Y6, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    (DX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMOVUPS    (BX), Y2
+	VMAXPS     Y1, Y2, Y1
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, (BX)
+	ADDQ       $+32, DX
+	ADDQ       $+32, BX
+	SUBQ       $+8, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeRowsFromFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeRowsFromFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+	MOVQ 40(AX), DI
+	MOVQ 48(AX), R8
+	MOVQ 40(AX), AX
+
+loop7:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 64(DX), Y2
+	VMOVUPS 96(DX), Y3
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VMOVUPS 64(BX), Y6
+	VMOVUPS 96(BX), Y7
+	MOVQ    CX, R9
+	MOVQ    CX, R10
+	LEAQ    (R10)(SI*2), R10
+	MOVQ    SI, R11
+
+loop20:
+	PREFETCHT0 4096(R10)
+	VCVTPH2PS  (R9), Y8
+	VMINPS     Y0, Y8, Y0
+	VMAXPS     Y4, Y8, Y4
+	VCVTPH2PS  16(R9), Y8
+	VMINPS     Y1, Y8, Y1
+	VMAXPS     Y5, Y8, Y5
+	VCVTPH2PS  32(R9), Y8
+	VMINPS     Y2, Y8, Y2
+	VMAXPS     Y6, Y8, Y6
+	VCVTPH2PS  48(R9), Y8
+	VMINPS     Y3, Y8, Y3
+	VMAXPS     Y7, Y8, Y7
+	LEAQ       (R9)(DI*2), R9
+	LEAQ       (R10)(DI*2), R10
+	SUBQ       DI, R11
+	JGT        loop20
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y4, Y0
+	VMOVUPS    Y0, (BX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, 32(DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y5, Y0
+	VMOVUPS    Y0, 32(BX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y2, Y0
+	VMOVUPS    Y0, 64(DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y6, Y0
+	VMOVUPS    Y0, 64(BX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y3, Y0
+	VMOVUPS    Y0, 96(DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y7, Y0
+	VMOVUPS    Y0, 96(BX)
+	LEAQ       (CX)(R8*2), CX
+	LEAQ       (DX)(R8*4), DX
+	LEAQ       (BX)(R8*4), BX
+	MOVQ       $+32, R8
+	SUBQ       $+32, AX
+	JGT        loop7
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeGroupsWideFromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeGroupsWideFromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+
+loop4:
+	VBROADCASTSS (DX), Y0
+	VBROADCASTSS (BX), Y1
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS      repeatff800000ff800000<>+0(SB), Y3
+	MOVQ         48(AX), DI
+	MOVQ         40(AX), R8
+
+loop11:
+	PREFETCHT0   4096(CX)
+	VPMOVZXWD    (CX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VMINPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VPMOVZXWD    16(CX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VMINPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VPMOVZXWD    32(CX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VMINPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VPMOVZXWD    48(CX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VMINPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	LEAQ         (CX)(DI*2), CX
+	MOVQ         $+32, DI
+	SUBQ         $+32, R8
+	JGT          loop11
+	VMINPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VMINPS       X2, X0, X0
+	VPSHUFD      $0x4e, X0, X2
+	VMINPS       X2, X0, X0
+	VPSHUFD      $0xb1, X0, X2
+	VMINPS       X2, X0, X0
+	VADDSS       repeat0000000000000000<>+0(SB), X0, X0
+	VMOVSS       X0, (DX)
+	VEXTRACTF128 $0x01, Y1, X0
+	VMAXPS       X0, X1, X0
+	VPSHUFD      $0x4e, X0, X1
+	VMAXPS       X1, X0, X0
+	VPSHUFD      $0xb1, X0, X1
+	VMAXPS       X1, X0, X0
+	VADDSS       repeat0000000000000000<>+0(SB), X0, X0
+	VMOVSS       X0, (BX)
+	ADDQ         $+4, DX
+	ADDQ         $+4, BX
+	SUBQ         $+1, SI
+	JGT          loop4
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeGroupsNarrowFromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeGroupsNarrowFromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    (AX), CX
+	VMOVUPS (CX), X0
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+
+loop6:
+	VBROADCASTSS (DX), X1
+	VBROADCASTSS (BX), X2
+	MOVQ         48(AX), DI
+	MOVQ         40(AX), R8
+
+loop11:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), X3
+	VPSLLD     $0x10, X3, X3
+	VORPS      X0, X3, X3
+	VMINPS     X1, X3, X1
+	VMAXPS     X2, X3, X2
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+4, DI
+	SUBQ       $+4, R8
+	JGT        loop11
+	VPSHUFD    $0x4e, X1, X3
+	VMINPS     X3, X1, X1
+	VPSHUFD    $0xb1, X1, X3
+	VMINPS     X3, X1, X1
+	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS     X1, (DX)
+	VPSHUFD    $0x4e, X2, X1
+	VMAXPS     X1, X2, X1
+	VPSHUFD    $0xb1, X1, X2
+	VMAXPS     X2, X1, X1
+	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS     X1, (BX)
+	ADDQ       $+4, DX
+	ADDQ       $+4, BX
+	SUBQ       $+1, SI
+	JGT        loop6
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeBatchesFromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeBatchesFromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+
+loop4:
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Y0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Y1
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
+
+loop9:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y2
+	VPSLLD     $0x10, Y2, Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VPMOVZXWD  16(CX), Y2
+	VPSLLD     $0x10, Y2, Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VPMOVZXWD  32(CX), Y2
+	VPSLLD     $0x10, Y2, Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VPMOVZXWD  48(CX), Y2
+	VPSLLD     $0x10, Y2, Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop9
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop35:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  16(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  32(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  48(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop35
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop69:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  16(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  32(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  48(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop69
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop95:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  16(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  32(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  48(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop95
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop137:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  16(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  32(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  48(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop137
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop163:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  16(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  32(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  48(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop163
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop197:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  16(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  32(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  48(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop197
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop223:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VPMOVZXWD  16(CX), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VPMOVZXWD  32(CX), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VPMOVZXWD  48(CX), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop223
+	VSHUFPS    $0x88, Y6, Y4, Y8
+	VSHUFPS    $0xdd, Y6, Y4, Y4
+	VMINPS     Y4, Y8, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VSHUFPS    $0x88, Y7, Y5, Y6
+	VSHUFPS    $0xdd, Y7, Y5, Y5
+	VMAXPS     Y5, Y6, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    (DX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMOVUPS    (BX), Y2
+	VMAXPS     Y1, Y2, Y1
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, (BX)
+	ADDQ       $+32, DX
+	ADDQ       $+32, BX
+	SUBQ       $+8, SI
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeHalfStepsFromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeHalfStepsFromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), AX
+
+loop4:
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y0
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y1
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y2
+	VPSLLD     $0x10, Y2, Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	VPMOVZXWD  16(CX), Y2
+	VPSLLD     $0x10, Y2, Y2
+	VMINPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  16(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  16(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  16(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	VPMOVZXWD  16(CX), Y4
+	VPSLLD     $0x10, Y4, Y4
+	VMINPS     Y2, Y4, Y2
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  16(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	VPMOVZXWD  16(CX), Y6
+	VPSLLD     $0x10, Y6, Y6
+	VMINPS     Y4, Y6, Y4
+	VMAXPS     Y5, Y6, Y5
+	ADDQ       $+32, CX
+	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
+	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	VPMOVZXWD  16(CX), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y6, Y8, Y6
+	VMAXPS     Y7, Y8, Y7
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Y6, Y4, Y8
+	VSHUFPS    $0xdd, Y6, Y4, Y4
+	VMINPS     Y4, Y8, Y4
+	VPERMQ     $0xd8, Y4, Y4
+	VSHUFPS    $0x88, Y7, Y5, Y6
+	VSHUFPS    $0xdd, Y7, Y5, Y5
+	VMAXPS     Y5, Y6, Y5
+	VPERMQ     $0xd8, Y5, Y5
+	VSHUFPS    $0x88, Y4, Y2, Y6
+	VSHUFPS    $0xdd, Y4, Y2, Y2
+	VMINPS     Y2, Y6, Y2
+	VPERMQ     $0xd8, Y2, Y2
+	VSHUFPS    $0x88, Y5, Y3, Y4
+	VSHUFPS    $0xdd, Y5, Y3, Y3
+	VMAXPS     Y3, Y4, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VSHUFPS    $0x88, Y2, Y0, Y4
+	VSHUFPS    $0xdd, Y2, Y0, Y0
+	VMINPS     Y0, Y4, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VSHUFPS    $0x88, Y3, Y1, Y2
+	VSHUFPS    $0xdd, Y3, Y1, Y1
+	VMAXPS     Y1, Y2, Y1
+	VPERMQ     $0xd8, Y1, Y1
+	VMOVUPS    (DX), Y2
+	VMINPS     Y0, Y2, Y0
+	VMOVUPS    (BX), Y2
+	VMAXPS     Y1, Y2, Y1
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, (BX)
+	ADDQ       $+32, DX
+	ADDQ       $+32, BX
+	SUBQ       $+8, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeRowsFromBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeRowsFromBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ a+0(FP), AX
+	MOVQ 8(AX), CX
+	MOVQ 16(AX), DX
+	MOVQ 24(AX), BX
+	MOVQ 32(AX), SI
+	MOVQ 40(AX), DI
+	MOVQ 48(AX), R8
+	MOVQ 40(AX), AX
+
+loop7:
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 64(DX), Y2
+	VMOVUPS 96(DX), Y3
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VMOVUPS 64(BX), Y6
+	VMOVUPS 96(BX), Y7
+	MOVQ    CX, R9
+	MOVQ    CX, R10
+	LEAQ    (R10)(SI*2), R10
+	MOVQ    SI, R11
+
+loop20:
+	PREFETCHT0 4096(R10)
+	VPMOVZXWD  (R9), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y0, Y8, Y0
+	VMAXPS     Y4, Y8, Y4
+	VPMOVZXWD  16(R9), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y1, Y8, Y1
+	VMAXPS     Y5, Y8, Y5
+	VPMOVZXWD  32(R9), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y2, Y8, Y2
+	VMAXPS     Y6, Y8, Y6
+	VPMOVZXWD  48(R9), Y8
+	VPSLLD     $0x10, Y8, Y8
+	VMINPS     Y3, Y8, Y3
+	VMAXPS     Y7, Y8, Y7
+	LEAQ       (R9)(DI*2), R9
+	LEAQ       (R10)(DI*2), R10
+	SUBQ       DI, R11
+	JGT        loop20
+	VADDPS     repeat0000000000000000<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, (DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y4, Y0
+	VMOVUPS    Y0, (BX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y1, Y0
+	VMOVUPS    Y0, 32(DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y5, Y0
+	VMOVUPS    Y0, 32(BX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y2, Y0
+	VMOVUPS    Y0, 64(DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y6, Y0
+	VMOVUPS    Y0, 64(BX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y3, Y0
+	VMOVUPS    Y0, 96(DX)
+	VADDPS     repeat0000000000000000<>+0(SB), Y7, Y0
+	VMOVUPS    Y0, 96(BX)
+	LEAQ       (CX)(R8*2), CX
 	LEAQ       (DX)(R8*4), DX
 	LEAQ       (BX)(R8*4), BX
 	MOVQ       $+32, R8

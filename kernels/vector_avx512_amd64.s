@@ -1830,6 +1830,246 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8FromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8FromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (SI), Z6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z7
+	VCVTPH2PS  32(DX), Z8
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z5, Z7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z6, Z7, Z7
+	VMAXPS     Z0, Z7, Z7
+	VMINPS     Z3, Z7, Z7
+	VADDPS     Z4, Z8, Z4
+	VDIVPS     Z5, Z8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z6, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z3, Z8, Z8
+	VPMOVDB    Z7, (CX)
+	VPMOVDB    Z8, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8FromFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z5
+	VCVTPH2PS  32(DX), Z6
+	VMOVUPS    (BX), Z7
+	VMOVUPS    (SI), Z8
+	VADDPS     Z2, Z5, Z2
+	VDIVPS     Z7, Z5, Z5
+	VADDPS     Z1, Z5, Z5
+	VADDPS     Z8, Z5, Z5
+	VMAXPS     Z0, Z5, Z5
+	VMINPS     Z3, Z5, Z5
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z8
+	VADDPS     Z4, Z6, Z4
+	VDIVPS     Z7, Z6, Z6
+	VADDPS     Z1, Z6, Z6
+	VADDPS     Z8, Z6, Z6
+	VMAXPS     Z0, Z6, Z6
+	VMINPS     Z3, Z6, Z6
+	VPMOVDB    Z5, (CX)
+	VPMOVDB    Z6, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8FromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (SI), Z6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z7
+	VPMOVZXWD  32(DX), Z8
+	VPSLLD     $0x10, Z7, Z7
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z5, Z7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z6, Z7, Z7
+	VMAXPS     Z0, Z7, Z7
+	VMINPS     Z3, Z7, Z7
+	VPSLLD     $0x10, Z8, Z8
+	VADDPS     Z4, Z8, Z4
+	VDIVPS     Z5, Z8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z6, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z3, Z8, Z8
+	VPMOVDB    Z7, (CX)
+	VPMOVDB    Z8, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromBFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8FromBFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z5
+	VPMOVZXWD  32(DX), Z6
+	VPSLLD     $0x10, Z5, Z5
+	VMOVUPS    (BX), Z7
+	VMOVUPS    (SI), Z8
+	VADDPS     Z2, Z5, Z2
+	VDIVPS     Z7, Z5, Z5
+	VADDPS     Z1, Z5, Z5
+	VADDPS     Z8, Z5, Z5
+	VMAXPS     Z0, Z5, Z5
+	VMINPS     Z3, Z5, Z5
+	VPSLLD     $0x10, Z6, Z6
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z8
+	VADDPS     Z4, Z6, Z4
+	VDIVPS     Z7, Z6, Z6
+	VADDPS     Z1, Z6, Z6
+	VADDPS     Z8, Z6, Z6
+	VMAXPS     Z0, Z6, Z6
+	VMINPS     Z3, Z6, Z6
+	VPMOVDB    Z5, (CX)
+	VPMOVDB    Z6, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt8CountingAVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8CountingAVX512(SB), NOSPLIT, $0-9
@@ -2102,6 +2342,132 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8Float16FromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8Float16FromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Z5
+	VBROADCASTSS (SI), Z6
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z7
+	VCVTPH2PS  32(DX), Z8
+	VADDPS     Z2, Z7, Z2
+	VDIVPS     Z5, Z7, Z7
+	VCVTPS2PH  $0x00, Z7, Y7
+	VCVTPH2PS  Y7, Z7
+	VADDPS     Z1, Z7, Z7
+	VADDPS     Z6, Z7, Z7
+	VMAXPS     Z0, Z7, Z7
+	VMINPS     Z3, Z7, Z7
+	VADDPS     Z4, Z8, Z4
+	VDIVPS     Z5, Z8, Z8
+	VCVTPS2PH  $0x00, Z8, Y8
+	VCVTPH2PS  Y8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z6, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z3, Z8, Z8
+	VPMOVDB    Z7, (CX)
+	VPMOVDB    Z8, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8Float16FromFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8Float16FromFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z5
+	VCVTPH2PS  32(DX), Z6
+	VMOVUPS    (BX), Z7
+	VMOVUPS    (SI), Z8
+	VADDPS     Z2, Z5, Z2
+	VDIVPS     Z7, Z5, Z5
+	VCVTPS2PH  $0x00, Z5, Y5
+	VCVTPH2PS  Y5, Z5
+	VADDPS     Z1, Z5, Z5
+	VADDPS     Z8, Z5, Z5
+	VMAXPS     Z0, Z5, Z5
+	VMINPS     Z3, Z5, Z5
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    64(SI), Z8
+	VADDPS     Z4, Z6, Z4
+	VDIVPS     Z7, Z6, Z6
+	VCVTPS2PH  $0x00, Z6, Y6
+	VCVTPH2PS  Y6, Z6
+	VADDPS     Z1, Z6, Z6
+	VADDPS     Z8, Z6, Z6
+	VMAXPS     Z0, Z6, Z6
+	VMINPS     Z3, Z6, Z6
+	VPMOVDB    Z5, (CX)
+	VPMOVDB    Z6, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z4, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeInt8BFloat16AVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F
 TEXT ·quantizeInt8BFloat16AVX512(SB), NOSPLIT, $0-9
@@ -2244,6 +2610,154 @@ loop12:
 	VPMOVDB    Z8, (CX)
 	VPMOVDB    Z9, 16(CX)
 	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop12
+	VADDPS     Z2, Z7, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8BFloat16FromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8BFloat16FromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
+	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VMOVUPS      Z2, Z7
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop13:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop19:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z10
+	VPMOVZXWD  32(DX), Z11
+	VPSLLD     $0x10, Z10, Z10
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VPSRLD     $0x10, Z10, Z12
+	VANDPS     Z3, Z12, Z12
+	VPADDD     Z4, Z10, Z10
+	VPADDD     Z12, Z10, Z10
+	VANDPS     Z5, Z10, Z10
+	VADDPS     Z1, Z10, Z10
+	VADDPS     Z9, Z10, Z10
+	VMAXPS     Z0, Z10, Z10
+	VMINPS     Z6, Z10, Z10
+	VPSLLD     $0x10, Z11, Z11
+	VADDPS     Z7, Z11, Z7
+	VDIVPS     Z8, Z11, Z11
+	VPSRLD     $0x10, Z11, Z12
+	VANDPS     Z3, Z12, Z12
+	VPADDD     Z4, Z11, Z11
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z5, Z11, Z11
+	VADDPS     Z1, Z11, Z11
+	VADDPS     Z9, Z11, Z11
+	VMAXPS     Z0, Z11, Z11
+	VMINPS     Z6, Z11, Z11
+	VPMOVDB    Z10, (CX)
+	VPMOVDB    Z11, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop19
+	SUBQ       DI, AX
+	JGT        loop13
+	VADDPS     Z2, Z7, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8BFloat16FromBFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8BFloat16FromBFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
+	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z6
+	VADDPS       Z1, Z6, Z6
+	VMOVUPS      Z2, Z7
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z8
+	VPMOVZXWD  32(DX), Z9
+	VPSLLD     $0x10, Z8, Z8
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z2, Z8, Z2
+	VDIVPS     Z10, Z8, Z8
+	VPSRLD     $0x10, Z8, Z10
+	VANDPS     Z3, Z10, Z10
+	VPADDD     Z4, Z8, Z8
+	VPADDD     Z10, Z8, Z8
+	VANDPS     Z5, Z8, Z8
+	VADDPS     Z1, Z8, Z8
+	VADDPS     Z11, Z8, Z8
+	VMAXPS     Z0, Z8, Z8
+	VMINPS     Z6, Z8, Z8
+	VPSLLD     $0x10, Z9, Z9
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z7, Z9, Z7
+	VDIVPS     Z10, Z9, Z9
+	VPSRLD     $0x10, Z9, Z10
+	VANDPS     Z3, Z10, Z10
+	VPADDD     Z4, Z9, Z9
+	VPADDD     Z10, Z9, Z9
+	VANDPS     Z5, Z9, Z9
+	VADDPS     Z1, Z9, Z9
+	VADDPS     Z11, Z9, Z9
+	VMAXPS     Z0, Z9, Z9
+	VMINPS     Z6, Z9, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+64, DX
 	ADDQ       $+32, CX
 	ADDQ       $+128, BX
 	LEAQ       (SI)(DI*1), SI
@@ -3280,6 +3794,306 @@ loop9:
 	VZEROUPPER
 	RET
 
+// func quantizeE4M3FromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3FromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z9
+	VCVTPH2PS  32(DX), Z10
+	VADDPS     Z1, Z9, Z1
+	VDIVPS     Z8, Z9, Z9
+	VANDPS     Z3, Z9, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z11, Z9
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VANDPS     Z3, Z10, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z11, Z10
+	VPMOVDB    Z9, (CX)
+	VPMOVDB    Z10, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3FromFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3FromFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z8
+	VCVTPH2PS  32(DX), Z9
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z1, Z8, Z1
+	VDIVPS     Z10, Z8, Z8
+	VANDPS     Z3, Z8, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z8, Z8
+	VPSRLD     $0x18, Z8, Z8
+	VORPS      Z8, Z10, Z8
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z10, Z9, Z9
+	VANDPS     Z3, Z9, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z10, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3FromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3FromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z9
+	VPMOVZXWD  32(DX), Z10
+	VPSLLD     $0x10, Z9, Z9
+	VADDPS     Z1, Z9, Z1
+	VDIVPS     Z8, Z9, Z9
+	VANDPS     Z3, Z9, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z11, Z9
+	VPSLLD     $0x10, Z10, Z10
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VANDPS     Z3, Z10, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z11, Z10
+	VPMOVDB    Z9, (CX)
+	VPMOVDB    Z10, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3FromBFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3FromBFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z8
+	VPMOVZXWD  32(DX), Z9
+	VPSLLD     $0x10, Z8, Z8
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z1, Z8, Z1
+	VDIVPS     Z10, Z8, Z8
+	VANDPS     Z3, Z8, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z8, Z8
+	VPSRLD     $0x18, Z8, Z8
+	VORPS      Z8, Z10, Z8
+	VPSLLD     $0x10, Z9, Z9
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z10, Z9, Z9
+	VANDPS     Z3, Z9, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z10, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeE4M3CountingAVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3CountingAVX512(SB), NOSPLIT, $0-9
@@ -3612,6 +4426,162 @@ loop9:
 	VZEROUPPER
 	RET
 
+// func quantizeE4M3Float16FromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3Float16FromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS (SI), Z9
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z9
+	VCVTPH2PS  32(DX), Z10
+	VADDPS     Z1, Z9, Z1
+	VDIVPS     Z8, Z9, Z9
+	VCVTPS2PH  $0x00, Z9, Y9
+	VCVTPH2PS  Y9, Z9
+	VANDPS     Z3, Z9, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z11, Z9
+	VADDPS     Z2, Z10, Z2
+	VDIVPS     Z8, Z10, Z10
+	VCVTPS2PH  $0x00, Z10, Y10
+	VCVTPH2PS  Y10, Z10
+	VANDPS     Z3, Z10, Z11
+	VPMINSD    Z0, Z11, Z11
+	VANDPS     Z4, Z11, Z12
+	VPMAXSD    Z5, Z12, Z12
+	VPADDD     Z6, Z12, Z13
+	VADDPS     Z13, Z11, Z11
+	VPSRLD     $0x14, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VANDPS     Z7, Z10, Z10
+	VPSRLD     $0x18, Z10, Z10
+	VORPS      Z10, Z11, Z10
+	VPMOVDB    Z9, (CX)
+	VPMOVDB    Z10, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3Float16FromFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3Float16FromFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z3
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z4
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z5
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z6
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z7
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VCVTPH2PS  (DX), Z8
+	VCVTPH2PS  32(DX), Z9
+	VMOVUPS    (BX), Z10
+	VMOVUPS    (SI), Z11
+	VADDPS     Z1, Z8, Z1
+	VDIVPS     Z10, Z8, Z8
+	VCVTPS2PH  $0x00, Z8, Y8
+	VCVTPH2PS  Y8, Z8
+	VANDPS     Z3, Z8, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z8, Z8
+	VPSRLD     $0x18, Z8, Z8
+	VORPS      Z8, Z10, Z8
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    64(SI), Z11
+	VADDPS     Z2, Z9, Z2
+	VDIVPS     Z10, Z9, Z9
+	VCVTPS2PH  $0x00, Z9, Y9
+	VCVTPH2PS  Y9, Z9
+	VANDPS     Z3, Z9, Z10
+	VPMINSD    Z0, Z10, Z10
+	VANDPS     Z4, Z10, Z11
+	VPMAXSD    Z5, Z11, Z11
+	VPADDD     Z6, Z11, Z12
+	VADDPS     Z12, Z10, Z10
+	VPSRLD     $0x14, Z11, Z11
+	VPADDD     Z11, Z10, Z10
+	VANDPS     Z7, Z9, Z9
+	VPSRLD     $0x18, Z9, Z9
+	VORPS      Z9, Z10, Z9
+	VPMOVDB    Z8, (CX)
+	VPMOVDB    Z9, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func quantizeE4M3BFloat16AVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F
 TEXT ·quantizeE4M3BFloat16AVX512(SB), NOSPLIT, $0-9
@@ -3774,6 +4744,184 @@ loop9:
 	VPMOVDB    Z11, (CX)
 	VPMOVDB    Z12, 16(CX)
 	ADDQ       $+128, DX
+	ADDQ       $+32, CX
+	ADDQ       $+128, BX
+	LEAQ       (SI)(DI*1), SI
+	SUBQ       $+32, AX
+	JGT        loop9
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3BFloat16FromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3BFloat16FromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
+	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z6
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z7
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z8
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z9
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z10
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	MOVQ         32(AX), AX
+
+loop10:
+	VBROADCASTSS (BX), Z11
+	VBROADCASTSS (SI), Z12
+	ADDQ         $+4, BX
+	LEAQ         (SI)(R8*1), SI
+	MOVQ         DI, R9
+
+loop16:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z12
+	VPMOVZXWD  32(DX), Z13
+	VPSLLD     $0x10, Z12, Z12
+	VADDPS     Z1, Z12, Z1
+	VDIVPS     Z11, Z12, Z12
+	VPSRLD     $0x10, Z12, Z14
+	VANDPS     Z3, Z14, Z14
+	VPADDD     Z4, Z12, Z12
+	VPADDD     Z14, Z12, Z12
+	VANDPS     Z5, Z12, Z12
+	VANDPS     Z6, Z12, Z14
+	VPMINSD    Z0, Z14, Z14
+	VANDPS     Z7, Z14, Z15
+	VPMAXSD    Z8, Z15, Z15
+	VPADDD     Z9, Z15, Z16
+	VADDPS     Z16, Z14, Z14
+	VPSRLD     $0x14, Z15, Z15
+	VPADDD     Z15, Z14, Z14
+	VANDPS     Z10, Z12, Z12
+	VPSRLD     $0x18, Z12, Z12
+	VORPS      Z12, Z14, Z12
+	VPSLLD     $0x10, Z13, Z13
+	VADDPS     Z2, Z13, Z2
+	VDIVPS     Z11, Z13, Z13
+	VPSRLD     $0x10, Z13, Z14
+	VANDPS     Z3, Z14, Z14
+	VPADDD     Z4, Z13, Z13
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z5, Z13, Z13
+	VANDPS     Z6, Z13, Z14
+	VPMINSD    Z0, Z14, Z14
+	VANDPS     Z7, Z14, Z15
+	VPMAXSD    Z8, Z15, Z15
+	VPADDD     Z9, Z15, Z16
+	VADDPS     Z16, Z14, Z14
+	VPSRLD     $0x14, Z15, Z15
+	VPADDD     Z15, Z14, Z14
+	VANDPS     Z10, Z13, Z13
+	VPSRLD     $0x18, Z13, Z13
+	VORPS      Z13, Z14, Z13
+	VPMOVDB    Z12, (CX)
+	VPMOVDB    Z13, 16(CX)
+	ADDQ       $+64, DX
+	ADDQ       $+32, CX
+	SUBQ       $+32, R9
+	JGT        loop16
+	SUBQ       DI, AX
+	JGT        loop10
+	VADDPS     Z1, Z2, Z0
+	VCMPPS     $0x04, Z0, Z0, K1
+	KORW       K1, K2, K2
+	KORTESTW   K2, K2
+	SETNE      AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeE4M3BFloat16FromBFloat16EachAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeE4M3BFloat16FromBFloat16EachAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z1
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z3
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z4
+	VMOVUPS      repeatffff0000ffff0000<>+0(SB), Z5
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z6
+	VMOVUPS      repeat7f8000007f800000<>+0(SB), Z7
+	VMOVUPS      repeat3c8000003c800000<>+0(SB), Z8
+	VMOVUPS      repeat0a0000380a000038<>+0(SB), Z9
+	VMOVUPS      repeat8000000080000000<>+0(SB), Z10
+	VPCMPGTD     Z1, Z1, K2
+	VBROADCASTSS 64(AX), Z0
+	VMOVUPS      Z1, Z2
+	VMOVUPS      Z1, Z1
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop9:
+	PREFETCHT0 4096(DX)
+	VPMOVZXWD  (DX), Z11
+	VPMOVZXWD  32(DX), Z12
+	VPSLLD     $0x10, Z11, Z11
+	VMOVUPS    (BX), Z13
+	VMOVUPS    (SI), Z14
+	VADDPS     Z1, Z11, Z1
+	VDIVPS     Z13, Z11, Z11
+	VPSRLD     $0x10, Z11, Z13
+	VANDPS     Z3, Z13, Z13
+	VPADDD     Z4, Z11, Z11
+	VPADDD     Z13, Z11, Z11
+	VANDPS     Z5, Z11, Z11
+	VANDPS     Z6, Z11, Z13
+	VPMINSD    Z0, Z13, Z13
+	VANDPS     Z7, Z13, Z14
+	VPMAXSD    Z8, Z14, Z14
+	VPADDD     Z9, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x14, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z10, Z11, Z11
+	VPSRLD     $0x18, Z11, Z11
+	VORPS      Z11, Z13, Z11
+	VPSLLD     $0x10, Z12, Z12
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    64(SI), Z14
+	VADDPS     Z2, Z12, Z2
+	VDIVPS     Z13, Z12, Z12
+	VPSRLD     $0x10, Z12, Z13
+	VANDPS     Z3, Z13, Z13
+	VPADDD     Z4, Z12, Z12
+	VPADDD     Z13, Z12, Z12
+	VANDPS     Z5, Z12, Z12
+	VANDPS     Z6, Z12, Z13
+	VPMINSD    Z0, Z13, Z13
+	VANDPS     Z7, Z13, Z14
+	VPMAXSD    Z8, Z14, Z14
+	VPADDD     Z9, Z14, Z15
+	VADDPS     Z15, Z13, Z13
+	VPSRLD     $0x14, Z14, Z14
+	VPADDD     Z14, Z13, Z13
+	VANDPS     Z10, Z12, Z12
+	VPSRLD     $0x18, Z12, Z12
+	VORPS      Z12, Z13, Z12
+	VPMOVDB    Z11, (CX)
+	VPMOVDB    Z12, 16(CX)
+	ADDQ       $+64, DX
 	ADDQ       $+32, CX
 	ADDQ       $+128, BX
 	LEAQ       (SI)(DI*1), SI
@@ -4502,7 +5650,9 @@ loop16:
 // Requires: AVX
 TEXT ·rangeGroupsWideAVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z2
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z4
+	VMOVUPS repeat0000000000000000<>+0(SB), Z7
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -4511,35 +5661,35 @@ TEXT ·rangeGroupsWideAVX512(SB), NOSPLIT, $0-9
 loop4:
 	VBROADCASTSS (DX), Z0
 	VBROADCASTSS (BX), Z1
-	VBROADCASTSS (DX), Z2
-	VBROADCASTSS (BX), Z3
+	VMOVUPS      Z2, Z3
+	VMOVUPS      Z4, Z5
 	MOVQ         48(AX), DI
 	MOVQ         40(AX), R8
 
 loop11:
 	PREFETCHT0    4096(CX)
 	PREFETCHT0    4160(CX)
-	VMOVUPS       (CX), Z4
-	VMOVUPS       64(CX), Z5
-	VMINPS        Z0, Z4, Z0
-	VMAXPS        Z1, Z4, Z1
-	VMINPS        Z2, Z5, Z2
-	VMAXPS        Z3, Z5, Z3
+	VMOVUPS       (CX), Z6
+	VMINPS        Z0, Z6, Z0
+	VMAXPS        Z1, Z6, Z1
+	VMOVUPS       64(CX), Z6
+	VMINPS        Z3, Z6, Z3
+	VMAXPS        Z5, Z6, Z5
 	LEAQ          (CX)(DI*4), CX
 	MOVQ          $+32, DI
 	SUBQ          $+32, R8
 	JGT           loop11
-	VMINPS        Z0, Z2, Z0
-	VMAXPS        Z1, Z3, Z1
-	VEXTRACTF64X4 $0x01, Z0, Y2
-	VMINPS        Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X2
-	VMINPS        X2, X0, X0
-	VPSHUFD       $0x4e, X0, X2
-	VMINPS        X2, X0, X0
-	VPSHUFD       $0xb1, X0, X2
-	VMINPS        X2, X0, X0
-	VADDSS        X6, X0, X0
+	VMINPS        Z0, Z3, Z0
+	VMAXPS        Z1, Z5, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y3
+	VMINPS        Y3, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X3
+	VMINPS        X3, X0, X0
+	VPSHUFD       $0x4e, X0, X3
+	VMINPS        X3, X0, X0
+	VPSHUFD       $0xb1, X0, X3
+	VMINPS        X3, X0, X0
+	VADDSS        X7, X0, X0
 	VMOVSS        X0, (DX)
 	VEXTRACTF64X4 $0x01, Z1, Y0
 	VMAXPS        Y0, Y1, Y0
@@ -4549,7 +5699,7 @@ loop11:
 	VMAXPS        X1, X0, X0
 	VPSHUFD       $0xb1, X0, X1
 	VMAXPS        X1, X0, X0
-	VADDSS        X6, X0, X0
+	VADDSS        X7, X0, X0
 	VMOVSS        X0, (BX)
 	ADDQ          $+4, DX
 	ADDQ          $+4, BX
@@ -4557,6 +5707,728 @@ loop11:
 	JGT           loop4
 	MOVB          $0x00, AL
 	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA repeatff800000ff800000<>+0(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+8(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+16(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+24(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+32(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+40(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+48(SB)/8, $0xff800000ff800000
+DATA repeatff800000ff800000<>+56(SB)/8, $0xff800000ff800000
+GLOBL repeatff800000ff800000<>(SB), RODATA|NOPTR, $64
+
+// func rangeBatchesAVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeBatchesAVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+
+loop4:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z2, Z3
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
+
+loop9:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	VMOVUPS    64(CX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop9
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop26:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop26
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop51:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop51
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop68:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop68
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop101:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop101
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop118:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop118
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop143:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop143
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop160:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    64(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop160
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop201:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop201
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop218:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop218
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop243:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop243
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop260:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    64(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop260
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop293:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop293
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop310:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    64(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop310
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop335:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    64(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop335
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop352:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	VMOVUPS    64(CX), Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop352
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VMINPS     Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VMAXPS     Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    (DX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMOVUPS    (BX), Z4
+	VMAXPS     Z3, Z4, Z3
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    Z1, (DX)
+	VADDPS     Z6, Z3, Z1
+	VMOVUPS    Z1, (BX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, BX
+	SUBQ       $+16, SI
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA unweave<>+0(SB)/8, $0x0000000100000000
+DATA unweave<>+8(SB)/8, $0x0000000500000004
+DATA unweave<>+16(SB)/8, $0x0000000900000008
+DATA unweave<>+24(SB)/8, $0x0000000d0000000c
+DATA unweave<>+32(SB)/8, $0x0000000300000002
+DATA unweave<>+40(SB)/8, $0x0000000700000006
+DATA unweave<>+48(SB)/8, $0x0000000b0000000a
+DATA unweave<>+56(SB)/8, $0x0000000f0000000e
+GLOBL unweave<>(SB), RODATA|NOPTR, $64
+
+// func rangeHalfStepsAVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeHalfStepsAVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), AX
+
+loop4:
+	VMOVUPS    Z0, Z1
+	VMOVUPS    Z2, Z3
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VMINPS     Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VMAXPS     Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    (DX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMOVUPS    (BX), Z4
+	VMAXPS     Z3, Z4, Z3
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    Z1, (DX)
+	VADDPS     Z6, Z3, Z1
+	VMOVUPS    Z1, (BX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, BX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -4605,6 +6477,1664 @@ loop16:
 	VADDPS     Z5, Z3, Z0
 	VMOVUPS    Z0, 64(BX)
 	LEAQ       (CX)(R8*4), CX
+	LEAQ       (DX)(R8*4), DX
+	LEAQ       (BX)(R8*4), BX
+	MOVQ       $+32, R8
+	SUBQ       $+32, AX
+	JGT        loop7
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeGroupsWideFromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeGroupsWideFromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z2
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z4
+	VMOVUPS repeat0000000000000000<>+0(SB), Z7
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+
+loop4:
+	VBROADCASTSS (DX), Z0
+	VBROADCASTSS (BX), Z1
+	VMOVUPS      Z2, Z3
+	VMOVUPS      Z4, Z5
+	MOVQ         48(AX), DI
+	MOVQ         40(AX), R8
+
+loop11:
+	PREFETCHT0    4096(CX)
+	VCVTPH2PS     (CX), Z6
+	VMINPS        Z0, Z6, Z0
+	VMAXPS        Z1, Z6, Z1
+	VCVTPH2PS     32(CX), Z6
+	VMINPS        Z3, Z6, Z3
+	VMAXPS        Z5, Z6, Z5
+	LEAQ          (CX)(DI*2), CX
+	MOVQ          $+32, DI
+	SUBQ          $+32, R8
+	JGT           loop11
+	VMINPS        Z0, Z3, Z0
+	VMAXPS        Z1, Z5, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y3
+	VMINPS        Y3, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X3
+	VMINPS        X3, X0, X0
+	VPSHUFD       $0x4e, X0, X3
+	VMINPS        X3, X0, X0
+	VPSHUFD       $0xb1, X0, X3
+	VMINPS        X3, X0, X0
+	VADDSS        X7, X0, X0
+	VMOVSS        X0, (DX)
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VMAXPS        Y0, Y1, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VMAXPS        X1, X0, X0
+	VPSHUFD       $0x4e, X0, X1
+	VMAXPS        X1, X0, X0
+	VPSHUFD       $0xb1, X0, X1
+	VMAXPS        X1, X0, X0
+	VADDSS        X7, X0, X0
+	VMOVSS        X0, (BX)
+	ADDQ          $+4, DX
+	ADDQ          $+4, BX
+	SUBQ          $+1, SI
+	JGT           loop4
+	MOVB          $0x00, AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeBatchesFromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeBatchesFromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+
+loop4:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z2, Z3
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
+
+loop9:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	VCVTPH2PS  32(CX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop9
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop25:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VCVTPH2PS  32(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop25
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop49:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VCVTPH2PS  32(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop49
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop65:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VCVTPH2PS  32(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop65
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop97:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VCVTPH2PS  32(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop97
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop113:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VCVTPH2PS  32(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop113
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop137:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VCVTPH2PS  32(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop137
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop153:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VCVTPH2PS  32(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop153
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop193:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VCVTPH2PS  32(CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop193
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop209:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VCVTPH2PS  32(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop209
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop233:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VCVTPH2PS  32(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop233
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop249:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VCVTPH2PS  32(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop249
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop281:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VCVTPH2PS  32(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop281
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop297:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VCVTPH2PS  32(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop297
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop321:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VCVTPH2PS  32(CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop321
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop337:
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	VCVTPH2PS  32(CX), Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop337
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VMINPS     Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VMAXPS     Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    (DX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMOVUPS    (BX), Z4
+	VMAXPS     Z3, Z4, Z3
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    Z1, (DX)
+	VADDPS     Z6, Z3, Z1
+	VMOVUPS    Z1, (BX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, BX
+	SUBQ       $+16, SI
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeHalfStepsFromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeHalfStepsFromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), AX
+
+loop4:
+	VMOVUPS    Z0, Z1
+	VMOVUPS    Z2, Z3
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	PREFETCHT0 4096(CX)
+	VCVTPH2PS  (CX), Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VMINPS     Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VMAXPS     Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    (DX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMOVUPS    (BX), Z4
+	VMAXPS     Z3, Z4, Z3
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    Z1, (DX)
+	VADDPS     Z6, Z3, Z1
+	VMOVUPS    Z1, (BX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, BX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeRowsFromFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeRowsFromFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z5
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+	MOVQ    40(AX), DI
+	MOVQ    48(AX), R8
+	MOVQ    40(AX), AX
+
+loop7:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	MOVQ    CX, R9
+	MOVQ    CX, R10
+	LEAQ    (R10)(SI*2), R10
+	MOVQ    SI, R11
+
+loop16:
+	PREFETCHT0 4096(R10)
+	VCVTPH2PS  (R9), Z4
+	VMINPS     Z0, Z4, Z0
+	VMAXPS     Z2, Z4, Z2
+	VCVTPH2PS  32(R9), Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	LEAQ       (R9)(DI*2), R9
+	LEAQ       (R10)(DI*2), R10
+	SUBQ       DI, R11
+	JGT        loop16
+	VADDPS     Z5, Z0, Z0
+	VMOVUPS    Z0, (DX)
+	VADDPS     Z5, Z2, Z0
+	VMOVUPS    Z0, (BX)
+	VADDPS     Z5, Z1, Z0
+	VMOVUPS    Z0, 64(DX)
+	VADDPS     Z5, Z3, Z0
+	VMOVUPS    Z0, 64(BX)
+	LEAQ       (CX)(R8*2), CX
+	LEAQ       (DX)(R8*4), DX
+	LEAQ       (BX)(R8*4), BX
+	MOVQ       $+32, R8
+	SUBQ       $+32, AX
+	JGT        loop7
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeGroupsWideFromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeGroupsWideFromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z2
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z4
+	VMOVUPS repeat0000000000000000<>+0(SB), Z7
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+
+loop4:
+	VBROADCASTSS (DX), Z0
+	VBROADCASTSS (BX), Z1
+	VMOVUPS      Z2, Z3
+	VMOVUPS      Z4, Z5
+	MOVQ         48(AX), DI
+	MOVQ         40(AX), R8
+
+loop11:
+	PREFETCHT0    4096(CX)
+	VPMOVZXWD     (CX), Z6
+	VPSLLD        $0x10, Z6, Z6
+	VMINPS        Z0, Z6, Z0
+	VMAXPS        Z1, Z6, Z1
+	VPMOVZXWD     32(CX), Z6
+	VPSLLD        $0x10, Z6, Z6
+	VMINPS        Z3, Z6, Z3
+	VMAXPS        Z5, Z6, Z5
+	LEAQ          (CX)(DI*2), CX
+	MOVQ          $+32, DI
+	SUBQ          $+32, R8
+	JGT           loop11
+	VMINPS        Z0, Z3, Z0
+	VMAXPS        Z1, Z5, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y3
+	VMINPS        Y3, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X3
+	VMINPS        X3, X0, X0
+	VPSHUFD       $0x4e, X0, X3
+	VMINPS        X3, X0, X0
+	VPSHUFD       $0xb1, X0, X3
+	VMINPS        X3, X0, X0
+	VADDSS        X7, X0, X0
+	VMOVSS        X0, (DX)
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VMAXPS        Y0, Y1, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VMAXPS        X1, X0, X0
+	VPSHUFD       $0x4e, X0, X1
+	VMAXPS        X1, X0, X0
+	VPSHUFD       $0xb1, X0, X1
+	VMAXPS        X1, X0, X0
+	VADDSS        X7, X0, X0
+	VMOVSS        X0, (BX)
+	ADDQ          $+4, DX
+	ADDQ          $+4, BX
+	SUBQ          $+1, SI
+	JGT           loop4
+	MOVB          $0x00, AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeBatchesFromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeBatchesFromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+
+loop4:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z2, Z3
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
+
+loop9:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z4
+	VPSLLD     $0x10, Z4, Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	VPMOVZXWD  32(CX), Z4
+	VPSLLD     $0x10, Z4, Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop9
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop27:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VPMOVZXWD  32(CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop27
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop53:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VPMOVZXWD  32(CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop53
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop71:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VPMOVZXWD  32(CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop71
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop105:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VPMOVZXWD  32(CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop105
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop123:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VPMOVZXWD  32(CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop123
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop149:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VPMOVZXWD  32(CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop149
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop167:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VPMOVZXWD  32(CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop167
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop209:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	VPMOVZXWD  32(CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop209
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop227:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VPMOVZXWD  32(CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop227
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop253:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VPMOVZXWD  32(CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop253
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop271:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VPMOVZXWD  32(CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop271
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop305:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VPMOVZXWD  32(CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop305
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop323:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VPMOVZXWD  32(CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop323
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop349:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	VPMOVZXWD  32(CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop349
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop367:
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z14
+	VPSLLD     $0x10, Z14, Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	VPMOVZXWD  32(CX), Z14
+	VPSLLD     $0x10, Z14, Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop367
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VMINPS     Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VMAXPS     Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    (DX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMOVUPS    (BX), Z4
+	VMAXPS     Z3, Z4, Z3
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    Z1, (DX)
+	VADDPS     Z6, Z3, Z1
+	VMOVUPS    Z1, (BX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, BX
+	SUBQ       $+16, SI
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeHalfStepsFromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeHalfStepsFromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
+	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), AX
+
+loop4:
+	VMOVUPS    Z0, Z1
+	VMOVUPS    Z2, Z3
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z4
+	VPSLLD     $0x10, Z4, Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z7
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z8
+	VPSLLD     $0x10, Z8, Z8
+	VMINPS     Z4, Z8, Z4
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z2, Z9
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z10
+	VPSLLD     $0x10, Z10, Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z12
+	VPSLLD     $0x10, Z12, Z12
+	VMINPS     Z10, Z12, Z10
+	VMAXPS     Z11, Z12, Z11
+	ADDQ       $+32, CX
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	PREFETCHT0 4096(CX)
+	VPMOVZXWD  (CX), Z14
+	VPSLLD     $0x10, Z14, Z14
+	VMINPS     Z12, Z14, Z12
+	VMAXPS     Z13, Z14, Z13
+	ADDQ       $+32, CX
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VMINPS     Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VMAXPS     Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z8, Z12
+	VSHUFPS    $0xdd, Z10, Z8, Z8
+	VMINPS     Z8, Z12, Z8
+	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VMAXPS     Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z8, Z4, Z10
+	VSHUFPS    $0xdd, Z8, Z4, Z4
+	VMINPS     Z4, Z10, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z5, Z7
+	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VMINPS     Z1, Z8, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z7, Z3, Z4
+	VSHUFPS    $0xdd, Z7, Z3, Z3
+	VMAXPS     Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    (DX), Z4
+	VMINPS     Z1, Z4, Z1
+	VMOVUPS    (BX), Z4
+	VMAXPS     Z3, Z4, Z3
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    Z1, (DX)
+	VADDPS     Z6, Z3, Z1
+	VMOVUPS    Z1, (BX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, BX
+	SUBQ       $+16, AX
+	JGT        loop4
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func rangeRowsFromBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·rangeRowsFromBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z5
+	MOVQ    8(AX), CX
+	MOVQ    16(AX), DX
+	MOVQ    24(AX), BX
+	MOVQ    32(AX), SI
+	MOVQ    40(AX), DI
+	MOVQ    48(AX), R8
+	MOVQ    40(AX), AX
+
+loop7:
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	MOVQ    CX, R9
+	MOVQ    CX, R10
+	LEAQ    (R10)(SI*2), R10
+	MOVQ    SI, R11
+
+loop16:
+	PREFETCHT0 4096(R10)
+	VPMOVZXWD  (R9), Z4
+	VPSLLD     $0x10, Z4, Z4
+	VMINPS     Z0, Z4, Z0
+	VMAXPS     Z2, Z4, Z2
+	VPMOVZXWD  32(R9), Z4
+	VPSLLD     $0x10, Z4, Z4
+	VMINPS     Z1, Z4, Z1
+	VMAXPS     Z3, Z4, Z3
+	LEAQ       (R9)(DI*2), R9
+	LEAQ       (R10)(DI*2), R10
+	SUBQ       DI, R11
+	JGT        loop16
+	VADDPS     Z5, Z0, Z0
+	VMOVUPS    Z0, (DX)
+	VADDPS     Z5, Z2, Z0
+	VMOVUPS    Z0, (BX)
+	VADDPS     Z5, Z1, Z0
+	VMOVUPS    Z0, 64(DX)
+	VADDPS     Z5, Z3, Z0
+	VMOVUPS    Z0, 64(BX)
+	LEAQ       (CX)(R8*2), CX
 	LEAQ       (DX)(R8*4), DX
 	LEAQ       (BX)(R8*4), BX
 	MOVQ       $+32, R8

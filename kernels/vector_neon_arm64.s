@@ -3540,6 +3540,496 @@ loop14:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func quantizeInt8FromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8FromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8a7 // ld1r {v7.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x3dc0086a // ldr q10, [x3, #32]
+	WORD $0x3dc00c6b // ldr q11, [x3, #48]
+	WORD $0x0e21790c // fcvtl v12.4s, v8.4h
+	WORD $0x4e21790d // fcvtl2 v13.4s, v8.8h
+	WORD $0x0e217928 // fcvtl v8.4s, v9.4h
+	WORD $0x4e21792e // fcvtl2 v14.4s, v9.8h
+	WORD $0x0e217949 // fcvtl v9.4s, v10.4h
+	WORD $0x4e21794f // fcvtl2 v15.4s, v10.8h
+	WORD $0x0e21796a // fcvtl v10.4s, v11.4h
+	WORD $0x4e217970 // fcvtl2 v16.4s, v11.8h
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd8b // fdiv v11.4s, v12.4s, v1.4s
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e27d58b // fadd v11.4s, v12.4s, v7.4s
+	WORD $0x4e24f56c // fmax v12.4s, v11.4s, v4.4s
+	WORD $0x4ea5f58b // fmin v11.4s, v12.4s, v5.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e27d5ac // fadd v12.4s, v13.4s, v7.4s
+	WORD $0x4e24f58d // fmax v13.4s, v12.4s, v4.4s
+	WORD $0x4ea5f5ac // fmin v12.4s, v13.4s, v5.4s
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd0d // fdiv v13.4s, v8.4s, v1.4s
+	WORD $0x4e20d5a8 // fadd v8.4s, v13.4s, v0.4s
+	WORD $0x4e27d50d // fadd v13.4s, v8.4s, v7.4s
+	WORD $0x4e24f5a8 // fmax v8.4s, v13.4s, v4.4s
+	WORD $0x4ea5f50d // fmin v13.4s, v8.4s, v5.4s
+	WORD $0x4e23d5c3 // fadd v3.4s, v14.4s, v3.4s
+	WORD $0x6e21fdc8 // fdiv v8.4s, v14.4s, v1.4s
+	WORD $0x4e20d50e // fadd v14.4s, v8.4s, v0.4s
+	WORD $0x4e27d5c8 // fadd v8.4s, v14.4s, v7.4s
+	WORD $0x4e24f50e // fmax v14.4s, v8.4s, v4.4s
+	WORD $0x4ea5f5c8 // fmin v8.4s, v14.4s, v5.4s
+	WORD $0x4e26d526 // fadd v6.4s, v9.4s, v6.4s
+	WORD $0x6e21fd2e // fdiv v14.4s, v9.4s, v1.4s
+	WORD $0x4e20d5c9 // fadd v9.4s, v14.4s, v0.4s
+	WORD $0x4e27d52e // fadd v14.4s, v9.4s, v7.4s
+	WORD $0x4e24f5c9 // fmax v9.4s, v14.4s, v4.4s
+	WORD $0x4ea5f52e // fmin v14.4s, v9.4s, v5.4s
+	WORD $0x4e23d5e3 // fadd v3.4s, v15.4s, v3.4s
+	WORD $0x6e21fde9 // fdiv v9.4s, v15.4s, v1.4s
+	WORD $0x4e20d52f // fadd v15.4s, v9.4s, v0.4s
+	WORD $0x4e27d5e9 // fadd v9.4s, v15.4s, v7.4s
+	WORD $0x4e24f52f // fmax v15.4s, v9.4s, v4.4s
+	WORD $0x4ea5f5e9 // fmin v9.4s, v15.4s, v5.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd4f // fdiv v15.4s, v10.4s, v1.4s
+	WORD $0x4e20d5ea // fadd v10.4s, v15.4s, v0.4s
+	WORD $0x4e27d54f // fadd v15.4s, v10.4s, v7.4s
+	WORD $0x4e24f5ea // fmax v10.4s, v15.4s, v4.4s
+	WORD $0x4ea5f54f // fmin v15.4s, v10.4s, v5.4s
+	WORD $0x4e23d603 // fadd v3.4s, v16.4s, v3.4s
+	WORD $0x6e21fe0a // fdiv v10.4s, v16.4s, v1.4s
+	WORD $0x4e20d550 // fadd v16.4s, v10.4s, v0.4s
+	WORD $0x4e27d60a // fadd v10.4s, v16.4s, v7.4s
+	WORD $0x4e24f550 // fmax v16.4s, v10.4s, v4.4s
+	WORD $0x4ea5f60a // fmin v10.4s, v16.4s, v5.4s
+	WORD $0x4e4c1970 // uzp1 v16.8h, v11.8h, v12.8h
+	WORD $0x4e4819ab // uzp1 v11.8h, v13.8h, v8.8h
+	WORD $0x4e4919c8 // uzp1 v8.8h, v14.8h, v9.8h
+	WORD $0x4e4a19e9 // uzp1 v9.8h, v15.8h, v10.8h
+	WORD $0x4e0b1a0a // uzp1 v10.16b, v16.16b, v11.16b
+	WORD $0x4e09190b // uzp1 v11.16b, v8.16b, v9.16b
+	WORD $0x3d80004a // str q10, [x2, #0]
+	WORD $0x3d80044b // str q11, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop21
+	SUBS R6, R8
+	BGT loop15
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8FromFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8FromFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x0e21782a // fcvtl v10.4s, v1.4h
+	WORD $0x4e21782b // fcvtl2 v11.4s, v1.8h
+	WORD $0x0e2178e1 // fcvtl v1.4s, v7.4h
+	WORD $0x4e2178ec // fcvtl2 v12.4s, v7.8h
+	WORD $0x0e217907 // fcvtl v7.4s, v8.4h
+	WORD $0x4e21790d // fcvtl2 v13.4s, v8.8h
+	WORD $0x0e217928 // fcvtl v8.4s, v9.4h
+	WORD $0x4e21792e // fcvtl2 v14.4s, v9.8h
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e29fd50 // fdiv v16.4s, v10.4s, v9.4s
+	WORD $0x4e20d609 // fadd v9.4s, v16.4s, v0.4s
+	WORD $0x4e2fd52a // fadd v10.4s, v9.4s, v15.4s
+	WORD $0x4e24f549 // fmax v9.4s, v10.4s, v4.4s
+	WORD $0x4ea5f52a // fmin v10.4s, v9.4s, v5.4s
+	WORD $0x3dc00489 // ldr q9, [x4, #16]
+	WORD $0x3dc004af // ldr q15, [x5, #16]
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e29fd70 // fdiv v16.4s, v11.4s, v9.4s
+	WORD $0x4e20d609 // fadd v9.4s, v16.4s, v0.4s
+	WORD $0x4e2fd52b // fadd v11.4s, v9.4s, v15.4s
+	WORD $0x4e24f569 // fmax v9.4s, v11.4s, v4.4s
+	WORD $0x4ea5f52b // fmin v11.4s, v9.4s, v5.4s
+	WORD $0x3dc00889 // ldr q9, [x4, #32]
+	WORD $0x3dc008af // ldr q15, [x5, #32]
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e29fc30 // fdiv v16.4s, v1.4s, v9.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd429 // fadd v9.4s, v1.4s, v15.4s
+	WORD $0x4e24f521 // fmax v1.4s, v9.4s, v4.4s
+	WORD $0x4ea5f429 // fmin v9.4s, v1.4s, v5.4s
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x3dc00caf // ldr q15, [x5, #48]
+	WORD $0x4e23d583 // fadd v3.4s, v12.4s, v3.4s
+	WORD $0x6e21fd90 // fdiv v16.4s, v12.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42c // fadd v12.4s, v1.4s, v15.4s
+	WORD $0x4e24f581 // fmax v1.4s, v12.4s, v4.4s
+	WORD $0x4ea5f42c // fmin v12.4s, v1.4s, v5.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x3dc010af // ldr q15, [x5, #64]
+	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
+	WORD $0x6e21fcf0 // fdiv v16.4s, v7.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd427 // fadd v7.4s, v1.4s, v15.4s
+	WORD $0x4e24f4e1 // fmax v1.4s, v7.4s, v4.4s
+	WORD $0x4ea5f427 // fmin v7.4s, v1.4s, v5.4s
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x3dc014af // ldr q15, [x5, #80]
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdb0 // fdiv v16.4s, v13.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42d // fadd v13.4s, v1.4s, v15.4s
+	WORD $0x4e24f5a1 // fmax v1.4s, v13.4s, v4.4s
+	WORD $0x4ea5f42d // fmin v13.4s, v1.4s, v5.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x3dc018af // ldr q15, [x5, #96]
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd428 // fadd v8.4s, v1.4s, v15.4s
+	WORD $0x4e24f501 // fmax v1.4s, v8.4s, v4.4s
+	WORD $0x4ea5f428 // fmin v8.4s, v1.4s, v5.4s
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x3dc01caf // ldr q15, [x5, #112]
+	WORD $0x4e23d5c3 // fadd v3.4s, v14.4s, v3.4s
+	WORD $0x6e21fdd0 // fdiv v16.4s, v14.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42e // fadd v14.4s, v1.4s, v15.4s
+	WORD $0x4e24f5c1 // fmax v1.4s, v14.4s, v4.4s
+	WORD $0x4ea5f42e // fmin v14.4s, v1.4s, v5.4s
+	WORD $0x4e4b1941 // uzp1 v1.8h, v10.8h, v11.8h
+	WORD $0x4e4c192a // uzp1 v10.8h, v9.8h, v12.8h
+	WORD $0x4e4d18e9 // uzp1 v9.8h, v7.8h, v13.8h
+	WORD $0x4e4e1907 // uzp1 v7.8h, v8.8h, v14.8h
+	WORD $0x4e0a1828 // uzp1 v8.16b, v1.16b, v10.16b
+	WORD $0x4e071921 // uzp1 v1.16b, v9.16b, v7.16b
+	WORD $0x3d800048 // str q8, [x2, #0]
+	WORD $0x3d800441 // str q1, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8FromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8FromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8a7 // ld1r {v7.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x3dc0086a // ldr q10, [x3, #32]
+	WORD $0x3dc00c6b // ldr q11, [x3, #48]
+	WORD $0x2f10a50c // uxtl v12.4s, v8.4h
+	WORD $0x6f10a50d // uxtl2 v13.4s, v8.8h
+	WORD $0x2f10a528 // uxtl v8.4s, v9.4h
+	WORD $0x6f10a52e // uxtl2 v14.4s, v9.8h
+	WORD $0x2f10a549 // uxtl v9.4s, v10.4h
+	WORD $0x6f10a54f // uxtl2 v15.4s, v10.8h
+	WORD $0x2f10a56a // uxtl v10.4s, v11.4h
+	WORD $0x6f10a570 // uxtl2 v16.4s, v11.8h
+	WORD $0x4f30558b // shl v11.4s, v12.4s, #16
+	WORD $0x4e26d566 // fadd v6.4s, v11.4s, v6.4s
+	WORD $0x6e21fd6c // fdiv v12.4s, v11.4s, v1.4s
+	WORD $0x4e20d58b // fadd v11.4s, v12.4s, v0.4s
+	WORD $0x4e27d56c // fadd v12.4s, v11.4s, v7.4s
+	WORD $0x4e24f58b // fmax v11.4s, v12.4s, v4.4s
+	WORD $0x4ea5f56c // fmin v12.4s, v11.4s, v5.4s
+	WORD $0x4f3055ab // shl v11.4s, v13.4s, #16
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd6d // fdiv v13.4s, v11.4s, v1.4s
+	WORD $0x4e20d5ab // fadd v11.4s, v13.4s, v0.4s
+	WORD $0x4e27d56d // fadd v13.4s, v11.4s, v7.4s
+	WORD $0x4e24f5ab // fmax v11.4s, v13.4s, v4.4s
+	WORD $0x4ea5f56d // fmin v13.4s, v11.4s, v5.4s
+	WORD $0x4f30550b // shl v11.4s, v8.4s, #16
+	WORD $0x4e26d566 // fadd v6.4s, v11.4s, v6.4s
+	WORD $0x6e21fd68 // fdiv v8.4s, v11.4s, v1.4s
+	WORD $0x4e20d50b // fadd v11.4s, v8.4s, v0.4s
+	WORD $0x4e27d568 // fadd v8.4s, v11.4s, v7.4s
+	WORD $0x4e24f50b // fmax v11.4s, v8.4s, v4.4s
+	WORD $0x4ea5f568 // fmin v8.4s, v11.4s, v5.4s
+	WORD $0x4f3055cb // shl v11.4s, v14.4s, #16
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd6e // fdiv v14.4s, v11.4s, v1.4s
+	WORD $0x4e20d5cb // fadd v11.4s, v14.4s, v0.4s
+	WORD $0x4e27d56e // fadd v14.4s, v11.4s, v7.4s
+	WORD $0x4e24f5cb // fmax v11.4s, v14.4s, v4.4s
+	WORD $0x4ea5f56e // fmin v14.4s, v11.4s, v5.4s
+	WORD $0x4f30552b // shl v11.4s, v9.4s, #16
+	WORD $0x4e26d566 // fadd v6.4s, v11.4s, v6.4s
+	WORD $0x6e21fd69 // fdiv v9.4s, v11.4s, v1.4s
+	WORD $0x4e20d52b // fadd v11.4s, v9.4s, v0.4s
+	WORD $0x4e27d569 // fadd v9.4s, v11.4s, v7.4s
+	WORD $0x4e24f52b // fmax v11.4s, v9.4s, v4.4s
+	WORD $0x4ea5f569 // fmin v9.4s, v11.4s, v5.4s
+	WORD $0x4f3055eb // shl v11.4s, v15.4s, #16
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd6f // fdiv v15.4s, v11.4s, v1.4s
+	WORD $0x4e20d5eb // fadd v11.4s, v15.4s, v0.4s
+	WORD $0x4e27d56f // fadd v15.4s, v11.4s, v7.4s
+	WORD $0x4e24f5eb // fmax v11.4s, v15.4s, v4.4s
+	WORD $0x4ea5f56f // fmin v15.4s, v11.4s, v5.4s
+	WORD $0x4f30554b // shl v11.4s, v10.4s, #16
+	WORD $0x4e26d566 // fadd v6.4s, v11.4s, v6.4s
+	WORD $0x6e21fd6a // fdiv v10.4s, v11.4s, v1.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e27d56a // fadd v10.4s, v11.4s, v7.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56a // fmin v10.4s, v11.4s, v5.4s
+	WORD $0x4f30560b // shl v11.4s, v16.4s, #16
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e21fd70 // fdiv v16.4s, v11.4s, v1.4s
+	WORD $0x4e20d60b // fadd v11.4s, v16.4s, v0.4s
+	WORD $0x4e27d570 // fadd v16.4s, v11.4s, v7.4s
+	WORD $0x4e24f60b // fmax v11.4s, v16.4s, v4.4s
+	WORD $0x4ea5f570 // fmin v16.4s, v11.4s, v5.4s
+	WORD $0x4e4d198b // uzp1 v11.8h, v12.8h, v13.8h
+	WORD $0x4e4e190c // uzp1 v12.8h, v8.8h, v14.8h
+	WORD $0x4e4f1928 // uzp1 v8.8h, v9.8h, v15.8h
+	WORD $0x4e501949 // uzp1 v9.8h, v10.8h, v16.8h
+	WORD $0x4e0c196a // uzp1 v10.16b, v11.16b, v12.16b
+	WORD $0x4e09190b // uzp1 v11.16b, v8.16b, v9.16b
+	WORD $0x3d80004a // str q10, [x2, #0]
+	WORD $0x3d80044b // str q11, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop21
+	SUBS R6, R8
+	BGT loop15
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8FromBFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8FromBFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x2f10a42a // uxtl v10.4s, v1.4h
+	WORD $0x6f10a42b // uxtl2 v11.4s, v1.8h
+	WORD $0x2f10a4e1 // uxtl v1.4s, v7.4h
+	WORD $0x6f10a4ec // uxtl2 v12.4s, v7.8h
+	WORD $0x2f10a507 // uxtl v7.4s, v8.4h
+	WORD $0x6f10a50d // uxtl2 v13.4s, v8.8h
+	WORD $0x2f10a528 // uxtl v8.4s, v9.4h
+	WORD $0x6f10a52e // uxtl2 v14.4s, v9.8h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x3dc0008a // ldr q10, [x4, #0]
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	WORD $0x4e26d526 // fadd v6.4s, v9.4s, v6.4s
+	WORD $0x6e2afd30 // fdiv v16.4s, v9.4s, v10.4s
+	WORD $0x4e20d609 // fadd v9.4s, v16.4s, v0.4s
+	WORD $0x4e2fd52a // fadd v10.4s, v9.4s, v15.4s
+	WORD $0x4e24f549 // fmax v9.4s, v10.4s, v4.4s
+	WORD $0x4ea5f52a // fmin v10.4s, v9.4s, v5.4s
+	WORD $0x4f305569 // shl v9.4s, v11.4s, #16
+	WORD $0x3dc0048b // ldr q11, [x4, #16]
+	WORD $0x3dc004af // ldr q15, [x5, #16]
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e2bfd30 // fdiv v16.4s, v9.4s, v11.4s
+	WORD $0x4e20d609 // fadd v9.4s, v16.4s, v0.4s
+	WORD $0x4e2fd52b // fadd v11.4s, v9.4s, v15.4s
+	WORD $0x4e24f569 // fmax v9.4s, v11.4s, v4.4s
+	WORD $0x4ea5f52b // fmin v11.4s, v9.4s, v5.4s
+	WORD $0x4f305429 // shl v9.4s, v1.4s, #16
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x3dc008af // ldr q15, [x5, #32]
+	WORD $0x4e26d526 // fadd v6.4s, v9.4s, v6.4s
+	WORD $0x6e21fd30 // fdiv v16.4s, v9.4s, v1.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd429 // fadd v9.4s, v1.4s, v15.4s
+	WORD $0x4e24f521 // fmax v1.4s, v9.4s, v4.4s
+	WORD $0x4ea5f429 // fmin v9.4s, v1.4s, v5.4s
+	WORD $0x4f305581 // shl v1.4s, v12.4s, #16
+	WORD $0x3dc00c8c // ldr q12, [x4, #48]
+	WORD $0x3dc00caf // ldr q15, [x5, #48]
+	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
+	WORD $0x6e2cfc30 // fdiv v16.4s, v1.4s, v12.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42c // fadd v12.4s, v1.4s, v15.4s
+	WORD $0x4e24f581 // fmax v1.4s, v12.4s, v4.4s
+	WORD $0x4ea5f42c // fmin v12.4s, v1.4s, v5.4s
+	WORD $0x4f3054e1 // shl v1.4s, v7.4s, #16
+	WORD $0x3dc01087 // ldr q7, [x4, #64]
+	WORD $0x3dc010af // ldr q15, [x5, #64]
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e27fc30 // fdiv v16.4s, v1.4s, v7.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd427 // fadd v7.4s, v1.4s, v15.4s
+	WORD $0x4e24f4e1 // fmax v1.4s, v7.4s, v4.4s
+	WORD $0x4ea5f427 // fmin v7.4s, v1.4s, v5.4s
+	WORD $0x4f3055a1 // shl v1.4s, v13.4s, #16
+	WORD $0x3dc0148d // ldr q13, [x4, #80]
+	WORD $0x3dc014af // ldr q15, [x5, #80]
+	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
+	WORD $0x6e2dfc30 // fdiv v16.4s, v1.4s, v13.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42d // fadd v13.4s, v1.4s, v15.4s
+	WORD $0x4e24f5a1 // fmax v1.4s, v13.4s, v4.4s
+	WORD $0x4ea5f42d // fmin v13.4s, v1.4s, v5.4s
+	WORD $0x4f305501 // shl v1.4s, v8.4s, #16
+	WORD $0x3dc01888 // ldr q8, [x4, #96]
+	WORD $0x3dc018af // ldr q15, [x5, #96]
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e28fc30 // fdiv v16.4s, v1.4s, v8.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd428 // fadd v8.4s, v1.4s, v15.4s
+	WORD $0x4e24f501 // fmax v1.4s, v8.4s, v4.4s
+	WORD $0x4ea5f428 // fmin v8.4s, v1.4s, v5.4s
+	WORD $0x4f3055c1 // shl v1.4s, v14.4s, #16
+	WORD $0x3dc01c8e // ldr q14, [x4, #112]
+	WORD $0x3dc01caf // ldr q15, [x5, #112]
+	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
+	WORD $0x6e2efc30 // fdiv v16.4s, v1.4s, v14.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd42e // fadd v14.4s, v1.4s, v15.4s
+	WORD $0x4e24f5c1 // fmax v1.4s, v14.4s, v4.4s
+	WORD $0x4ea5f42e // fmin v14.4s, v1.4s, v5.4s
+	WORD $0x4e4b1941 // uzp1 v1.8h, v10.8h, v11.8h
+	WORD $0x4e4c192a // uzp1 v10.8h, v9.8h, v12.8h
+	WORD $0x4e4d18e9 // uzp1 v9.8h, v7.8h, v13.8h
+	WORD $0x4e4e1907 // uzp1 v7.8h, v8.8h, v14.8h
+	WORD $0x4e0a1828 // uzp1 v8.16b, v1.16b, v10.16b
+	WORD $0x4e071921 // uzp1 v1.16b, v9.16b, v7.16b
+	WORD $0x3d800048 // str q8, [x2, #0]
+	WORD $0x3d800441 // str q1, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
 // func quantizeInt8CountingNEON(a *arguments) (flagged bool)
 TEXT ·quantizeInt8CountingNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -4108,6 +4598,275 @@ loop14:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func quantizeInt8Float16FromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8Float16FromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8a7 // ld1r {v7.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x3dc0086a // ldr q10, [x3, #32]
+	WORD $0x3dc00c6b // ldr q11, [x3, #48]
+	WORD $0x0e21790c // fcvtl v12.4s, v8.4h
+	WORD $0x4e21790d // fcvtl2 v13.4s, v8.8h
+	WORD $0x0e217928 // fcvtl v8.4s, v9.4h
+	WORD $0x4e21792e // fcvtl2 v14.4s, v9.8h
+	WORD $0x0e217949 // fcvtl v9.4s, v10.4h
+	WORD $0x4e21794f // fcvtl2 v15.4s, v10.8h
+	WORD $0x0e21796a // fcvtl v10.4s, v11.4h
+	WORD $0x4e217970 // fcvtl2 v16.4s, v11.8h
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd8b // fdiv v11.4s, v12.4s, v1.4s
+	WORD $0x0e21696c // fcvtn v12.4h, v11.4s
+	WORD $0x0e21798b // fcvtl v11.4s, v12.4h
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e27d58b // fadd v11.4s, v12.4s, v7.4s
+	WORD $0x4e24f56c // fmax v12.4s, v11.4s, v4.4s
+	WORD $0x4ea5f58b // fmin v11.4s, v12.4s, v5.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdac // fdiv v12.4s, v13.4s, v1.4s
+	WORD $0x0e21698d // fcvtn v13.4h, v12.4s
+	WORD $0x0e2179ac // fcvtl v12.4s, v13.4h
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e27d5ac // fadd v12.4s, v13.4s, v7.4s
+	WORD $0x4e24f58d // fmax v13.4s, v12.4s, v4.4s
+	WORD $0x4ea5f5ac // fmin v12.4s, v13.4s, v5.4s
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd0d // fdiv v13.4s, v8.4s, v1.4s
+	WORD $0x0e2169a8 // fcvtn v8.4h, v13.4s
+	WORD $0x0e21790d // fcvtl v13.4s, v8.4h
+	WORD $0x4e20d5a8 // fadd v8.4s, v13.4s, v0.4s
+	WORD $0x4e27d50d // fadd v13.4s, v8.4s, v7.4s
+	WORD $0x4e24f5a8 // fmax v8.4s, v13.4s, v4.4s
+	WORD $0x4ea5f50d // fmin v13.4s, v8.4s, v5.4s
+	WORD $0x4e23d5c3 // fadd v3.4s, v14.4s, v3.4s
+	WORD $0x6e21fdc8 // fdiv v8.4s, v14.4s, v1.4s
+	WORD $0x0e21690e // fcvtn v14.4h, v8.4s
+	WORD $0x0e2179c8 // fcvtl v8.4s, v14.4h
+	WORD $0x4e20d50e // fadd v14.4s, v8.4s, v0.4s
+	WORD $0x4e27d5c8 // fadd v8.4s, v14.4s, v7.4s
+	WORD $0x4e24f50e // fmax v14.4s, v8.4s, v4.4s
+	WORD $0x4ea5f5c8 // fmin v8.4s, v14.4s, v5.4s
+	WORD $0x4e26d526 // fadd v6.4s, v9.4s, v6.4s
+	WORD $0x6e21fd2e // fdiv v14.4s, v9.4s, v1.4s
+	WORD $0x0e2169c9 // fcvtn v9.4h, v14.4s
+	WORD $0x0e21792e // fcvtl v14.4s, v9.4h
+	WORD $0x4e20d5c9 // fadd v9.4s, v14.4s, v0.4s
+	WORD $0x4e27d52e // fadd v14.4s, v9.4s, v7.4s
+	WORD $0x4e24f5c9 // fmax v9.4s, v14.4s, v4.4s
+	WORD $0x4ea5f52e // fmin v14.4s, v9.4s, v5.4s
+	WORD $0x4e23d5e3 // fadd v3.4s, v15.4s, v3.4s
+	WORD $0x6e21fde9 // fdiv v9.4s, v15.4s, v1.4s
+	WORD $0x0e21692f // fcvtn v15.4h, v9.4s
+	WORD $0x0e2179e9 // fcvtl v9.4s, v15.4h
+	WORD $0x4e20d52f // fadd v15.4s, v9.4s, v0.4s
+	WORD $0x4e27d5e9 // fadd v9.4s, v15.4s, v7.4s
+	WORD $0x4e24f52f // fmax v15.4s, v9.4s, v4.4s
+	WORD $0x4ea5f5e9 // fmin v9.4s, v15.4s, v5.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e21fd4f // fdiv v15.4s, v10.4s, v1.4s
+	WORD $0x0e2169ea // fcvtn v10.4h, v15.4s
+	WORD $0x0e21794f // fcvtl v15.4s, v10.4h
+	WORD $0x4e20d5ea // fadd v10.4s, v15.4s, v0.4s
+	WORD $0x4e27d54f // fadd v15.4s, v10.4s, v7.4s
+	WORD $0x4e24f5ea // fmax v10.4s, v15.4s, v4.4s
+	WORD $0x4ea5f54f // fmin v15.4s, v10.4s, v5.4s
+	WORD $0x4e23d603 // fadd v3.4s, v16.4s, v3.4s
+	WORD $0x6e21fe0a // fdiv v10.4s, v16.4s, v1.4s
+	WORD $0x0e216950 // fcvtn v16.4h, v10.4s
+	WORD $0x0e217a0a // fcvtl v10.4s, v16.4h
+	WORD $0x4e20d550 // fadd v16.4s, v10.4s, v0.4s
+	WORD $0x4e27d60a // fadd v10.4s, v16.4s, v7.4s
+	WORD $0x4e24f550 // fmax v16.4s, v10.4s, v4.4s
+	WORD $0x4ea5f60a // fmin v10.4s, v16.4s, v5.4s
+	WORD $0x4e4c1970 // uzp1 v16.8h, v11.8h, v12.8h
+	WORD $0x4e4819ab // uzp1 v11.8h, v13.8h, v8.8h
+	WORD $0x4e4919c8 // uzp1 v8.8h, v14.8h, v9.8h
+	WORD $0x4e4a19e9 // uzp1 v9.8h, v15.8h, v10.8h
+	WORD $0x4e0b1a0a // uzp1 v10.16b, v16.16b, v11.16b
+	WORD $0x4e09190b // uzp1 v11.16b, v8.16b, v9.16b
+	WORD $0x3d80004a // str q10, [x2, #0]
+	WORD $0x3d80044b // str q11, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop21
+	SUBS R6, R8
+	BGT loop15
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8Float16FromFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8Float16FromFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x0e21782a // fcvtl v10.4s, v1.4h
+	WORD $0x4e21782b // fcvtl2 v11.4s, v1.8h
+	WORD $0x0e2178e1 // fcvtl v1.4s, v7.4h
+	WORD $0x4e2178ec // fcvtl2 v12.4s, v7.8h
+	WORD $0x0e217907 // fcvtl v7.4s, v8.4h
+	WORD $0x4e21790d // fcvtl2 v13.4s, v8.8h
+	WORD $0x0e217928 // fcvtl v8.4s, v9.4h
+	WORD $0x4e21792e // fcvtl2 v14.4s, v9.8h
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x3dc000af // ldr q15, [x5, #0]
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e29fd50 // fdiv v16.4s, v10.4s, v9.4s
+	WORD $0x0e216a09 // fcvtn v9.4h, v16.4s
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x4e20d549 // fadd v9.4s, v10.4s, v0.4s
+	WORD $0x4e2fd52a // fadd v10.4s, v9.4s, v15.4s
+	WORD $0x4e24f549 // fmax v9.4s, v10.4s, v4.4s
+	WORD $0x4ea5f52a // fmin v10.4s, v9.4s, v5.4s
+	WORD $0x3dc00489 // ldr q9, [x4, #16]
+	WORD $0x3dc004af // ldr q15, [x5, #16]
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e29fd70 // fdiv v16.4s, v11.4s, v9.4s
+	WORD $0x0e216a09 // fcvtn v9.4h, v16.4s
+	WORD $0x0e21792b // fcvtl v11.4s, v9.4h
+	WORD $0x4e20d569 // fadd v9.4s, v11.4s, v0.4s
+	WORD $0x4e2fd52b // fadd v11.4s, v9.4s, v15.4s
+	WORD $0x4e24f569 // fmax v9.4s, v11.4s, v4.4s
+	WORD $0x4ea5f52b // fmin v11.4s, v9.4s, v5.4s
+	WORD $0x3dc00889 // ldr q9, [x4, #32]
+	WORD $0x3dc008af // ldr q15, [x5, #32]
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e29fc30 // fdiv v16.4s, v1.4s, v9.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e217829 // fcvtl v9.4s, v1.4h
+	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
+	WORD $0x4e2fd429 // fadd v9.4s, v1.4s, v15.4s
+	WORD $0x4e24f521 // fmax v1.4s, v9.4s, v4.4s
+	WORD $0x4ea5f429 // fmin v9.4s, v1.4s, v5.4s
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x3dc00caf // ldr q15, [x5, #48]
+	WORD $0x4e23d583 // fadd v3.4s, v12.4s, v3.4s
+	WORD $0x6e21fd90 // fdiv v16.4s, v12.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782c // fcvtl v12.4s, v1.4h
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x4e2fd42c // fadd v12.4s, v1.4s, v15.4s
+	WORD $0x4e24f581 // fmax v1.4s, v12.4s, v4.4s
+	WORD $0x4ea5f42c // fmin v12.4s, v1.4s, v5.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x3dc010af // ldr q15, [x5, #64]
+	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
+	WORD $0x6e21fcf0 // fdiv v16.4s, v7.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e217827 // fcvtl v7.4s, v1.4h
+	WORD $0x4e20d4e1 // fadd v1.4s, v7.4s, v0.4s
+	WORD $0x4e2fd427 // fadd v7.4s, v1.4s, v15.4s
+	WORD $0x4e24f4e1 // fmax v1.4s, v7.4s, v4.4s
+	WORD $0x4ea5f427 // fmin v7.4s, v1.4s, v5.4s
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x3dc014af // ldr q15, [x5, #80]
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e21fdb0 // fdiv v16.4s, v13.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782d // fcvtl v13.4s, v1.4h
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x4e2fd42d // fadd v13.4s, v1.4s, v15.4s
+	WORD $0x4e24f5a1 // fmax v1.4s, v13.4s, v4.4s
+	WORD $0x4ea5f42d // fmin v13.4s, v1.4s, v5.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x3dc018af // ldr q15, [x5, #96]
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e21fd10 // fdiv v16.4s, v8.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e217828 // fcvtl v8.4s, v1.4h
+	WORD $0x4e20d501 // fadd v1.4s, v8.4s, v0.4s
+	WORD $0x4e2fd428 // fadd v8.4s, v1.4s, v15.4s
+	WORD $0x4e24f501 // fmax v1.4s, v8.4s, v4.4s
+	WORD $0x4ea5f428 // fmin v8.4s, v1.4s, v5.4s
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x3dc01caf // ldr q15, [x5, #112]
+	WORD $0x4e23d5c3 // fadd v3.4s, v14.4s, v3.4s
+	WORD $0x6e21fdd0 // fdiv v16.4s, v14.4s, v1.4s
+	WORD $0x0e216a01 // fcvtn v1.4h, v16.4s
+	WORD $0x0e21782e // fcvtl v14.4s, v1.4h
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x4e2fd42e // fadd v14.4s, v1.4s, v15.4s
+	WORD $0x4e24f5c1 // fmax v1.4s, v14.4s, v4.4s
+	WORD $0x4ea5f42e // fmin v14.4s, v1.4s, v5.4s
+	WORD $0x4e4b1941 // uzp1 v1.8h, v10.8h, v11.8h
+	WORD $0x4e4c192a // uzp1 v10.8h, v9.8h, v12.8h
+	WORD $0x4e4d18e9 // uzp1 v9.8h, v7.8h, v13.8h
+	WORD $0x4e4e1907 // uzp1 v7.8h, v8.8h, v14.8h
+	WORD $0x4e0a1828 // uzp1 v8.16b, v1.16b, v10.16b
+	WORD $0x4e071921 // uzp1 v1.16b, v9.16b, v7.16b
+	WORD $0x3d800048 // str q8, [x2, #0]
+	WORD $0x3d800441 // str q1, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
 // func quantizeInt8BFloat16NEON(a *arguments) (flagged bool)
 TEXT ·quantizeInt8BFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -4414,6 +5173,351 @@ loop14:
 	WORD $0x3d80004c // str q12, [x2, #0]
 	WORD $0x3d800441 // str q1, [x2, #16]
 	ADD $128, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e29d4c0 // fadd v0.4s, v6.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8BFloat16FromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8BFloat16FromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c7 // fadd v7.4s, v6.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop15:
+	WORD $0x4d40c881 // ld1r {v1.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop21:
+	WORD $0x3dc0006b // ldr q11, [x3, #0]
+	WORD $0x3dc0046c // ldr q12, [x3, #16]
+	WORD $0x3dc0086d // ldr q13, [x3, #32]
+	WORD $0x3dc00c6e // ldr q14, [x3, #48]
+	WORD $0x2f10a56f // uxtl v15.4s, v11.4h
+	WORD $0x6f10a570 // uxtl2 v16.4s, v11.8h
+	WORD $0x2f10a58b // uxtl v11.4s, v12.4h
+	WORD $0x6f10a591 // uxtl2 v17.4s, v12.8h
+	WORD $0x2f10a5ac // uxtl v12.4s, v13.4h
+	WORD $0x6f10a5b2 // uxtl2 v18.4s, v13.8h
+	WORD $0x2f10a5cd // uxtl v13.4s, v14.4h
+	WORD $0x6f10a5d3 // uxtl2 v19.4s, v14.8h
+	WORD $0x4f3055ee // shl v14.4s, v15.4s, #16
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e21fdcf // fdiv v15.4s, v14.4s, v1.4s
+	WORD $0x6f3005ee // ushr v14.4s, v15.4s, #16
+	WORD $0x4e221dd4 // and v20.16b, v14.16b, v2.16b
+	WORD $0x4ea385ee // add v14.4s, v15.4s, v3.4s
+	WORD $0x4eb485cf // add v15.4s, v14.4s, v20.4s
+	WORD $0x4e241dee // and v14.16b, v15.16b, v4.16b
+	WORD $0x4e20d5cf // fadd v15.4s, v14.4s, v0.4s
+	WORD $0x4e2ad5ee // fadd v14.4s, v15.4s, v10.4s
+	WORD $0x4e27f5cf // fmax v15.4s, v14.4s, v7.4s
+	WORD $0x4ea8f5ee // fmin v14.4s, v15.4s, v8.4s
+	WORD $0x4f30560f // shl v15.4s, v16.4s, #16
+	WORD $0x4e26d5e6 // fadd v6.4s, v15.4s, v6.4s
+	WORD $0x6e21fdf0 // fdiv v16.4s, v15.4s, v1.4s
+	WORD $0x6f30060f // ushr v15.4s, v16.4s, #16
+	WORD $0x4e221df4 // and v20.16b, v15.16b, v2.16b
+	WORD $0x4ea3860f // add v15.4s, v16.4s, v3.4s
+	WORD $0x4eb485f0 // add v16.4s, v15.4s, v20.4s
+	WORD $0x4e241e0f // and v15.16b, v16.16b, v4.16b
+	WORD $0x4e20d5f0 // fadd v16.4s, v15.4s, v0.4s
+	WORD $0x4e2ad60f // fadd v15.4s, v16.4s, v10.4s
+	WORD $0x4e27f5f0 // fmax v16.4s, v15.4s, v7.4s
+	WORD $0x4ea8f60f // fmin v15.4s, v16.4s, v8.4s
+	WORD $0x4f305570 // shl v16.4s, v11.4s, #16
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x6e21fe0b // fdiv v11.4s, v16.4s, v1.4s
+	WORD $0x6f300570 // ushr v16.4s, v11.4s, #16
+	WORD $0x4e221e14 // and v20.16b, v16.16b, v2.16b
+	WORD $0x4ea38570 // add v16.4s, v11.4s, v3.4s
+	WORD $0x4eb4860b // add v11.4s, v16.4s, v20.4s
+	WORD $0x4e241d70 // and v16.16b, v11.16b, v4.16b
+	WORD $0x4e20d60b // fadd v11.4s, v16.4s, v0.4s
+	WORD $0x4e2ad570 // fadd v16.4s, v11.4s, v10.4s
+	WORD $0x4e27f60b // fmax v11.4s, v16.4s, v7.4s
+	WORD $0x4ea8f570 // fmin v16.4s, v11.4s, v8.4s
+	WORD $0x4f30562b // shl v11.4s, v17.4s, #16
+	WORD $0x4e26d566 // fadd v6.4s, v11.4s, v6.4s
+	WORD $0x6e21fd71 // fdiv v17.4s, v11.4s, v1.4s
+	WORD $0x6f30062b // ushr v11.4s, v17.4s, #16
+	WORD $0x4e221d74 // and v20.16b, v11.16b, v2.16b
+	WORD $0x4ea3862b // add v11.4s, v17.4s, v3.4s
+	WORD $0x4eb48571 // add v17.4s, v11.4s, v20.4s
+	WORD $0x4e241e2b // and v11.16b, v17.16b, v4.16b
+	WORD $0x4e20d571 // fadd v17.4s, v11.4s, v0.4s
+	WORD $0x4e2ad62b // fadd v11.4s, v17.4s, v10.4s
+	WORD $0x4e27f571 // fmax v17.4s, v11.4s, v7.4s
+	WORD $0x4ea8f62b // fmin v11.4s, v17.4s, v8.4s
+	WORD $0x4f305591 // shl v17.4s, v12.4s, #16
+	WORD $0x4e29d629 // fadd v9.4s, v17.4s, v9.4s
+	WORD $0x6e21fe2c // fdiv v12.4s, v17.4s, v1.4s
+	WORD $0x6f300591 // ushr v17.4s, v12.4s, #16
+	WORD $0x4e221e34 // and v20.16b, v17.16b, v2.16b
+	WORD $0x4ea38591 // add v17.4s, v12.4s, v3.4s
+	WORD $0x4eb4862c // add v12.4s, v17.4s, v20.4s
+	WORD $0x4e241d91 // and v17.16b, v12.16b, v4.16b
+	WORD $0x4e20d62c // fadd v12.4s, v17.4s, v0.4s
+	WORD $0x4e2ad591 // fadd v17.4s, v12.4s, v10.4s
+	WORD $0x4e27f62c // fmax v12.4s, v17.4s, v7.4s
+	WORD $0x4ea8f591 // fmin v17.4s, v12.4s, v8.4s
+	WORD $0x4f30564c // shl v12.4s, v18.4s, #16
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e21fd92 // fdiv v18.4s, v12.4s, v1.4s
+	WORD $0x6f30064c // ushr v12.4s, v18.4s, #16
+	WORD $0x4e221d94 // and v20.16b, v12.16b, v2.16b
+	WORD $0x4ea3864c // add v12.4s, v18.4s, v3.4s
+	WORD $0x4eb48592 // add v18.4s, v12.4s, v20.4s
+	WORD $0x4e241e4c // and v12.16b, v18.16b, v4.16b
+	WORD $0x4e20d592 // fadd v18.4s, v12.4s, v0.4s
+	WORD $0x4e2ad64c // fadd v12.4s, v18.4s, v10.4s
+	WORD $0x4e27f592 // fmax v18.4s, v12.4s, v7.4s
+	WORD $0x4ea8f64c // fmin v12.4s, v18.4s, v8.4s
+	WORD $0x4f3055b2 // shl v18.4s, v13.4s, #16
+	WORD $0x4e29d649 // fadd v9.4s, v18.4s, v9.4s
+	WORD $0x6e21fe4d // fdiv v13.4s, v18.4s, v1.4s
+	WORD $0x6f3005b2 // ushr v18.4s, v13.4s, #16
+	WORD $0x4e221e54 // and v20.16b, v18.16b, v2.16b
+	WORD $0x4ea385b2 // add v18.4s, v13.4s, v3.4s
+	WORD $0x4eb4864d // add v13.4s, v18.4s, v20.4s
+	WORD $0x4e241db2 // and v18.16b, v13.16b, v4.16b
+	WORD $0x4e20d64d // fadd v13.4s, v18.4s, v0.4s
+	WORD $0x4e2ad5b2 // fadd v18.4s, v13.4s, v10.4s
+	WORD $0x4e27f64d // fmax v13.4s, v18.4s, v7.4s
+	WORD $0x4ea8f5b2 // fmin v18.4s, v13.4s, v8.4s
+	WORD $0x4f30566d // shl v13.4s, v19.4s, #16
+	WORD $0x4e26d5a6 // fadd v6.4s, v13.4s, v6.4s
+	WORD $0x6e21fdb3 // fdiv v19.4s, v13.4s, v1.4s
+	WORD $0x6f30066d // ushr v13.4s, v19.4s, #16
+	WORD $0x4e221db4 // and v20.16b, v13.16b, v2.16b
+	WORD $0x4ea3866d // add v13.4s, v19.4s, v3.4s
+	WORD $0x4eb485b3 // add v19.4s, v13.4s, v20.4s
+	WORD $0x4e241e6d // and v13.16b, v19.16b, v4.16b
+	WORD $0x4e20d5b3 // fadd v19.4s, v13.4s, v0.4s
+	WORD $0x4e2ad66d // fadd v13.4s, v19.4s, v10.4s
+	WORD $0x4e27f5b3 // fmax v19.4s, v13.4s, v7.4s
+	WORD $0x4ea8f66d // fmin v13.4s, v19.4s, v8.4s
+	WORD $0x4e4f19d3 // uzp1 v19.8h, v14.8h, v15.8h
+	WORD $0x4e4b1a0e // uzp1 v14.8h, v16.8h, v11.8h
+	WORD $0x4e4c1a2b // uzp1 v11.8h, v17.8h, v12.8h
+	WORD $0x4e4d1a4c // uzp1 v12.8h, v18.8h, v13.8h
+	WORD $0x4e0e1a6d // uzp1 v13.16b, v19.16b, v14.16b
+	WORD $0x4e0c196e // uzp1 v14.16b, v11.16b, v12.16b
+	WORD $0x3d80004d // str q13, [x2, #0]
+	WORD $0x3d80044e // str q14, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop21
+	SUBS R6, R8
+	BGT loop15
+	WORD $0x4e29d4c0 // fadd v0.4s, v6.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea51c05 // orr v5.16b, v0.16b, v5.16b
+	WORD $0x6eb0a8a0 // umaxv s0, v5.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8BFloat16FromBFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8BFloat16FromBFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c7 // fadd v7.4s, v6.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e20d4c8 // fadd v8.4s, v6.4s, v0.4s
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x2f10a42d // uxtl v13.4s, v1.4h
+	WORD $0x6f10a42e // uxtl2 v14.4s, v1.8h
+	WORD $0x2f10a541 // uxtl v1.4s, v10.4h
+	WORD $0x6f10a54f // uxtl2 v15.4s, v10.8h
+	WORD $0x2f10a56a // uxtl v10.4s, v11.4h
+	WORD $0x6f10a570 // uxtl2 v16.4s, v11.8h
+	WORD $0x2f10a58b // uxtl v11.4s, v12.4h
+	WORD $0x6f10a591 // uxtl2 v17.4s, v12.8h
+	WORD $0x4f3055ac // shl v12.4s, v13.4s, #16
+	WORD $0x3dc0008d // ldr q13, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d589 // fadd v9.4s, v12.4s, v9.4s
+	WORD $0x6e2dfd93 // fdiv v19.4s, v12.4s, v13.4s
+	WORD $0x6f30066c // ushr v12.4s, v19.4s, #16
+	WORD $0x4e221d8d // and v13.16b, v12.16b, v2.16b
+	WORD $0x4ea3866c // add v12.4s, v19.4s, v3.4s
+	WORD $0x4ead8593 // add v19.4s, v12.4s, v13.4s
+	WORD $0x4e241e6c // and v12.16b, v19.16b, v4.16b
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	WORD $0x4e32d5ac // fadd v12.4s, v13.4s, v18.4s
+	WORD $0x4e27f58d // fmax v13.4s, v12.4s, v7.4s
+	WORD $0x4ea8f5ac // fmin v12.4s, v13.4s, v8.4s
+	WORD $0x4f3055cd // shl v13.4s, v14.4s, #16
+	WORD $0x3dc0048e // ldr q14, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e26d5a6 // fadd v6.4s, v13.4s, v6.4s
+	WORD $0x6e2efdb3 // fdiv v19.4s, v13.4s, v14.4s
+	WORD $0x6f30066d // ushr v13.4s, v19.4s, #16
+	WORD $0x4e221dae // and v14.16b, v13.16b, v2.16b
+	WORD $0x4ea3866d // add v13.4s, v19.4s, v3.4s
+	WORD $0x4eae85b3 // add v19.4s, v13.4s, v14.4s
+	WORD $0x4e241e6d // and v13.16b, v19.16b, v4.16b
+	WORD $0x4e20d5ae // fadd v14.4s, v13.4s, v0.4s
+	WORD $0x4e32d5cd // fadd v13.4s, v14.4s, v18.4s
+	WORD $0x4e27f5ae // fmax v14.4s, v13.4s, v7.4s
+	WORD $0x4ea8f5cd // fmin v13.4s, v14.4s, v8.4s
+	WORD $0x4f30542e // shl v14.4s, v1.4s, #16
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e21fdd3 // fdiv v19.4s, v14.4s, v1.4s
+	WORD $0x6f300661 // ushr v1.4s, v19.4s, #16
+	WORD $0x4e221c2e // and v14.16b, v1.16b, v2.16b
+	WORD $0x4ea38661 // add v1.4s, v19.4s, v3.4s
+	WORD $0x4eae8433 // add v19.4s, v1.4s, v14.4s
+	WORD $0x4e241e61 // and v1.16b, v19.16b, v4.16b
+	WORD $0x4e20d42e // fadd v14.4s, v1.4s, v0.4s
+	WORD $0x4e32d5c1 // fadd v1.4s, v14.4s, v18.4s
+	WORD $0x4e27f42e // fmax v14.4s, v1.4s, v7.4s
+	WORD $0x4ea8f5c1 // fmin v1.4s, v14.4s, v8.4s
+	WORD $0x4f3055ee // shl v14.4s, v15.4s, #16
+	WORD $0x3dc00c8f // ldr q15, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x6e2ffdd3 // fdiv v19.4s, v14.4s, v15.4s
+	WORD $0x6f30066e // ushr v14.4s, v19.4s, #16
+	WORD $0x4e221dcf // and v15.16b, v14.16b, v2.16b
+	WORD $0x4ea3866e // add v14.4s, v19.4s, v3.4s
+	WORD $0x4eaf85d3 // add v19.4s, v14.4s, v15.4s
+	WORD $0x4e241e6e // and v14.16b, v19.16b, v4.16b
+	WORD $0x4e20d5cf // fadd v15.4s, v14.4s, v0.4s
+	WORD $0x4e32d5ee // fadd v14.4s, v15.4s, v18.4s
+	WORD $0x4e27f5cf // fmax v15.4s, v14.4s, v7.4s
+	WORD $0x4ea8f5ee // fmin v14.4s, v15.4s, v8.4s
+	WORD $0x4f30554f // shl v15.4s, v10.4s, #16
+	WORD $0x3dc0108a // ldr q10, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e2afdf3 // fdiv v19.4s, v15.4s, v10.4s
+	WORD $0x6f30066a // ushr v10.4s, v19.4s, #16
+	WORD $0x4e221d4f // and v15.16b, v10.16b, v2.16b
+	WORD $0x4ea3866a // add v10.4s, v19.4s, v3.4s
+	WORD $0x4eaf8553 // add v19.4s, v10.4s, v15.4s
+	WORD $0x4e241e6a // and v10.16b, v19.16b, v4.16b
+	WORD $0x4e20d54f // fadd v15.4s, v10.4s, v0.4s
+	WORD $0x4e32d5ea // fadd v10.4s, v15.4s, v18.4s
+	WORD $0x4e27f54f // fmax v15.4s, v10.4s, v7.4s
+	WORD $0x4ea8f5ea // fmin v10.4s, v15.4s, v8.4s
+	WORD $0x4f30560f // shl v15.4s, v16.4s, #16
+	WORD $0x3dc01490 // ldr q16, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e26d5e6 // fadd v6.4s, v15.4s, v6.4s
+	WORD $0x6e30fdf3 // fdiv v19.4s, v15.4s, v16.4s
+	WORD $0x6f30066f // ushr v15.4s, v19.4s, #16
+	WORD $0x4e221df0 // and v16.16b, v15.16b, v2.16b
+	WORD $0x4ea3866f // add v15.4s, v19.4s, v3.4s
+	WORD $0x4eb085f3 // add v19.4s, v15.4s, v16.4s
+	WORD $0x4e241e6f // and v15.16b, v19.16b, v4.16b
+	WORD $0x4e20d5f0 // fadd v16.4s, v15.4s, v0.4s
+	WORD $0x4e32d60f // fadd v15.4s, v16.4s, v18.4s
+	WORD $0x4e27f5f0 // fmax v16.4s, v15.4s, v7.4s
+	WORD $0x4ea8f60f // fmin v15.4s, v16.4s, v8.4s
+	WORD $0x4f305570 // shl v16.4s, v11.4s, #16
+	WORD $0x3dc0188b // ldr q11, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x6e2bfe13 // fdiv v19.4s, v16.4s, v11.4s
+	WORD $0x6f30066b // ushr v11.4s, v19.4s, #16
+	WORD $0x4e221d70 // and v16.16b, v11.16b, v2.16b
+	WORD $0x4ea3866b // add v11.4s, v19.4s, v3.4s
+	WORD $0x4eb08573 // add v19.4s, v11.4s, v16.4s
+	WORD $0x4e241e6b // and v11.16b, v19.16b, v4.16b
+	WORD $0x4e20d570 // fadd v16.4s, v11.4s, v0.4s
+	WORD $0x4e32d60b // fadd v11.4s, v16.4s, v18.4s
+	WORD $0x4e27f570 // fmax v16.4s, v11.4s, v7.4s
+	WORD $0x4ea8f60b // fmin v11.4s, v16.4s, v8.4s
+	WORD $0x4f305630 // shl v16.4s, v17.4s, #16
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x6e31fe13 // fdiv v19.4s, v16.4s, v17.4s
+	WORD $0x6f300670 // ushr v16.4s, v19.4s, #16
+	WORD $0x4e221e11 // and v17.16b, v16.16b, v2.16b
+	WORD $0x4ea38670 // add v16.4s, v19.4s, v3.4s
+	WORD $0x4eb18613 // add v19.4s, v16.4s, v17.4s
+	WORD $0x4e241e70 // and v16.16b, v19.16b, v4.16b
+	WORD $0x4e20d611 // fadd v17.4s, v16.4s, v0.4s
+	WORD $0x4e32d630 // fadd v16.4s, v17.4s, v18.4s
+	WORD $0x4e27f611 // fmax v17.4s, v16.4s, v7.4s
+	WORD $0x4ea8f630 // fmin v16.4s, v17.4s, v8.4s
+	WORD $0x4e4d1991 // uzp1 v17.8h, v12.8h, v13.8h
+	WORD $0x4e4e182c // uzp1 v12.8h, v1.8h, v14.8h
+	WORD $0x4e4f1941 // uzp1 v1.8h, v10.8h, v15.8h
+	WORD $0x4e50196a // uzp1 v10.8h, v11.8h, v16.8h
+	WORD $0x4e0c1a2b // uzp1 v11.16b, v17.16b, v12.16b
+	WORD $0x4e0a182c // uzp1 v12.16b, v1.16b, v10.16b
+	WORD $0x3d80004b // str q11, [x2, #0]
+	WORD $0x3d80044c // str q12, [x2, #16]
+	ADD $64, R3
 	ADD $32, R2
 	ADD $128, R4
 	ADD R6<<0, R5
@@ -6674,6 +7778,736 @@ loop10:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func quantizeE4M3FromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3FromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
+	WORD $0x3dc0006a // ldr q10, [x3, #0]
+	WORD $0x3dc0046b // ldr q11, [x3, #16]
+	WORD $0x3dc0086c // ldr q12, [x3, #32]
+	WORD $0x3dc00c6d // ldr q13, [x3, #48]
+	WORD $0x0e21794e // fcvtl v14.4s, v10.4h
+	WORD $0x4e21794f // fcvtl2 v15.4s, v10.8h
+	WORD $0x0e21796a // fcvtl v10.4s, v11.4h
+	WORD $0x4e217970 // fcvtl2 v16.4s, v11.8h
+	WORD $0x0e21798b // fcvtl v11.4s, v12.4h
+	WORD $0x4e217991 // fcvtl2 v17.4s, v12.8h
+	WORD $0x0e2179ac // fcvtl v12.4s, v13.4h
+	WORD $0x4e2179b2 // fcvtl2 v18.4s, v13.8h
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e20fdcd // fdiv v13.4s, v14.4s, v0.4s
+	WORD $0x4e211dae // and v14.16b, v13.16b, v1.16b
+	WORD $0x4ea76dd3 // smin v19.4s, v14.4s, v7.4s
+	WORD $0x4e221e6e // and v14.16b, v19.16b, v2.16b
+	WORD $0x4ea365d4 // smax v20.4s, v14.4s, v3.4s
+	WORD $0x4ea4868e // add v14.4s, v20.4s, v4.4s
+	WORD $0x4e2ed675 // fadd v21.4s, v19.4s, v14.4s
+	WORD $0x6f2c068e // ushr v14.4s, v20.4s, #20
+	WORD $0x4eae86b3 // add v19.4s, v21.4s, v14.4s
+	WORD $0x4e251dae // and v14.16b, v13.16b, v5.16b
+	WORD $0x6f2805cd // ushr v13.4s, v14.4s, #24
+	WORD $0x4ead1e6e // orr v14.16b, v19.16b, v13.16b
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e20fded // fdiv v13.4s, v15.4s, v0.4s
+	WORD $0x4e211daf // and v15.16b, v13.16b, v1.16b
+	WORD $0x4ea76df3 // smin v19.4s, v15.4s, v7.4s
+	WORD $0x4e221e6f // and v15.16b, v19.16b, v2.16b
+	WORD $0x4ea365f4 // smax v20.4s, v15.4s, v3.4s
+	WORD $0x4ea4868f // add v15.4s, v20.4s, v4.4s
+	WORD $0x4e2fd675 // fadd v21.4s, v19.4s, v15.4s
+	WORD $0x6f2c068f // ushr v15.4s, v20.4s, #20
+	WORD $0x4eaf86b3 // add v19.4s, v21.4s, v15.4s
+	WORD $0x4e251daf // and v15.16b, v13.16b, v5.16b
+	WORD $0x6f2805ed // ushr v13.4s, v15.4s, #24
+	WORD $0x4ead1e6f // orr v15.16b, v19.16b, v13.16b
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	WORD $0x6e20fd4d // fdiv v13.4s, v10.4s, v0.4s
+	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
+	WORD $0x4ea76d53 // smin v19.4s, v10.4s, v7.4s
+	WORD $0x4e221e6a // and v10.16b, v19.16b, v2.16b
+	WORD $0x4ea36554 // smax v20.4s, v10.4s, v3.4s
+	WORD $0x4ea4868a // add v10.4s, v20.4s, v4.4s
+	WORD $0x4e2ad675 // fadd v21.4s, v19.4s, v10.4s
+	WORD $0x6f2c068a // ushr v10.4s, v20.4s, #20
+	WORD $0x4eaa86b3 // add v19.4s, v21.4s, v10.4s
+	WORD $0x4e251daa // and v10.16b, v13.16b, v5.16b
+	WORD $0x6f28054d // ushr v13.4s, v10.4s, #24
+	WORD $0x4ead1e6a // orr v10.16b, v19.16b, v13.16b
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e20fe0d // fdiv v13.4s, v16.4s, v0.4s
+	WORD $0x4e211db0 // and v16.16b, v13.16b, v1.16b
+	WORD $0x4ea76e13 // smin v19.4s, v16.4s, v7.4s
+	WORD $0x4e221e70 // and v16.16b, v19.16b, v2.16b
+	WORD $0x4ea36614 // smax v20.4s, v16.4s, v3.4s
+	WORD $0x4ea48690 // add v16.4s, v20.4s, v4.4s
+	WORD $0x4e30d675 // fadd v21.4s, v19.4s, v16.4s
+	WORD $0x6f2c0690 // ushr v16.4s, v20.4s, #20
+	WORD $0x4eb086b3 // add v19.4s, v21.4s, v16.4s
+	WORD $0x4e251db0 // and v16.16b, v13.16b, v5.16b
+	WORD $0x6f28060d // ushr v13.4s, v16.4s, #24
+	WORD $0x4ead1e70 // orr v16.16b, v19.16b, v13.16b
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e20fd6d // fdiv v13.4s, v11.4s, v0.4s
+	WORD $0x4e211dab // and v11.16b, v13.16b, v1.16b
+	WORD $0x4ea76d73 // smin v19.4s, v11.4s, v7.4s
+	WORD $0x4e221e6b // and v11.16b, v19.16b, v2.16b
+	WORD $0x4ea36574 // smax v20.4s, v11.4s, v3.4s
+	WORD $0x4ea4868b // add v11.4s, v20.4s, v4.4s
+	WORD $0x4e2bd675 // fadd v21.4s, v19.4s, v11.4s
+	WORD $0x6f2c068b // ushr v11.4s, v20.4s, #20
+	WORD $0x4eab86b3 // add v19.4s, v21.4s, v11.4s
+	WORD $0x4e251dab // and v11.16b, v13.16b, v5.16b
+	WORD $0x6f28056d // ushr v13.4s, v11.4s, #24
+	WORD $0x4ead1e6b // orr v11.16b, v19.16b, v13.16b
+	WORD $0x4e28d628 // fadd v8.4s, v17.4s, v8.4s
+	WORD $0x6e20fe2d // fdiv v13.4s, v17.4s, v0.4s
+	WORD $0x4e211db1 // and v17.16b, v13.16b, v1.16b
+	WORD $0x4ea76e33 // smin v19.4s, v17.4s, v7.4s
+	WORD $0x4e221e71 // and v17.16b, v19.16b, v2.16b
+	WORD $0x4ea36634 // smax v20.4s, v17.4s, v3.4s
+	WORD $0x4ea48691 // add v17.4s, v20.4s, v4.4s
+	WORD $0x4e31d675 // fadd v21.4s, v19.4s, v17.4s
+	WORD $0x6f2c0691 // ushr v17.4s, v20.4s, #20
+	WORD $0x4eb186b3 // add v19.4s, v21.4s, v17.4s
+	WORD $0x4e251db1 // and v17.16b, v13.16b, v5.16b
+	WORD $0x6f28062d // ushr v13.4s, v17.4s, #24
+	WORD $0x4ead1e71 // orr v17.16b, v19.16b, v13.16b
+	WORD $0x4e29d589 // fadd v9.4s, v12.4s, v9.4s
+	WORD $0x6e20fd8d // fdiv v13.4s, v12.4s, v0.4s
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4ea76d93 // smin v19.4s, v12.4s, v7.4s
+	WORD $0x4e221e6c // and v12.16b, v19.16b, v2.16b
+	WORD $0x4ea36594 // smax v20.4s, v12.4s, v3.4s
+	WORD $0x4ea4868c // add v12.4s, v20.4s, v4.4s
+	WORD $0x4e2cd675 // fadd v21.4s, v19.4s, v12.4s
+	WORD $0x6f2c068c // ushr v12.4s, v20.4s, #20
+	WORD $0x4eac86b3 // add v19.4s, v21.4s, v12.4s
+	WORD $0x4e251dac // and v12.16b, v13.16b, v5.16b
+	WORD $0x6f28058d // ushr v13.4s, v12.4s, #24
+	WORD $0x4ead1e6c // orr v12.16b, v19.16b, v13.16b
+	WORD $0x4e28d648 // fadd v8.4s, v18.4s, v8.4s
+	WORD $0x6e20fe4d // fdiv v13.4s, v18.4s, v0.4s
+	WORD $0x4e211db2 // and v18.16b, v13.16b, v1.16b
+	WORD $0x4ea76e53 // smin v19.4s, v18.4s, v7.4s
+	WORD $0x4e221e72 // and v18.16b, v19.16b, v2.16b
+	WORD $0x4ea36654 // smax v20.4s, v18.4s, v3.4s
+	WORD $0x4ea48692 // add v18.4s, v20.4s, v4.4s
+	WORD $0x4e32d675 // fadd v21.4s, v19.4s, v18.4s
+	WORD $0x6f2c0692 // ushr v18.4s, v20.4s, #20
+	WORD $0x4eb286b3 // add v19.4s, v21.4s, v18.4s
+	WORD $0x4e251db2 // and v18.16b, v13.16b, v5.16b
+	WORD $0x6f28064d // ushr v13.4s, v18.4s, #24
+	WORD $0x4ead1e72 // orr v18.16b, v19.16b, v13.16b
+	WORD $0x4e4f19cd // uzp1 v13.8h, v14.8h, v15.8h
+	WORD $0x4e50194e // uzp1 v14.8h, v10.8h, v16.8h
+	WORD $0x4e51196a // uzp1 v10.8h, v11.8h, v17.8h
+	WORD $0x4e52198b // uzp1 v11.8h, v12.8h, v18.8h
+	WORD $0x4e0e19ac // uzp1 v12.16b, v13.16b, v14.16b
+	WORD $0x4e0b194d // uzp1 v13.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d80044d // str q13, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop17
+	SUBS R6, R8
+	BGT loop11
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3FromFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3FromFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x0e21780d // fcvtl v13.4s, v0.4h
+	WORD $0x4e21780e // fcvtl2 v14.4s, v0.8h
+	WORD $0x0e217940 // fcvtl v0.4s, v10.4h
+	WORD $0x4e21794f // fcvtl2 v15.4s, v10.8h
+	WORD $0x0e21796a // fcvtl v10.4s, v11.4h
+	WORD $0x4e217970 // fcvtl2 v16.4s, v11.8h
+	WORD $0x0e21798b // fcvtl v11.4s, v12.4h
+	WORD $0x4e217991 // fcvtl2 v17.4s, v12.8h
+	WORD $0x3dc0008c // ldr q12, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e2cfdb2 // fdiv v18.4s, v13.4s, v12.4s
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d8d // smin v13.4s, v12.4s, v7.4s
+	WORD $0x4e221dac // and v12.16b, v13.16b, v2.16b
+	WORD $0x4ea36593 // smax v19.4s, v12.4s, v3.4s
+	WORD $0x4ea4866c // add v12.4s, v19.4s, v4.4s
+	WORD $0x4e2cd5b4 // fadd v20.4s, v13.4s, v12.4s
+	WORD $0x6f2c066c // ushr v12.4s, v19.4s, #20
+	WORD $0x4eac868d // add v13.4s, v20.4s, v12.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21dac // orr v12.16b, v13.16b, v18.16b
+	WORD $0x3dc0048d // ldr q13, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e2dfdd2 // fdiv v18.4s, v14.4s, v13.4s
+	WORD $0x4e211e4d // and v13.16b, v18.16b, v1.16b
+	WORD $0x4ea76dae // smin v14.4s, v13.4s, v7.4s
+	WORD $0x4e221dcd // and v13.16b, v14.16b, v2.16b
+	WORD $0x4ea365b3 // smax v19.4s, v13.4s, v3.4s
+	WORD $0x4ea4866d // add v13.4s, v19.4s, v4.4s
+	WORD $0x4e2dd5d4 // fadd v20.4s, v14.4s, v13.4s
+	WORD $0x6f2c066d // ushr v13.4s, v19.4s, #20
+	WORD $0x4ead868e // add v14.4s, v20.4s, v13.4s
+	WORD $0x4e251e4d // and v13.16b, v18.16b, v5.16b
+	WORD $0x6f2805b2 // ushr v18.4s, v13.4s, #24
+	WORD $0x4eb21dcd // orr v13.16b, v14.16b, v18.16b
+	WORD $0x3dc0088e // ldr q14, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d409 // fadd v9.4s, v0.4s, v9.4s
+	WORD $0x6e2efc12 // fdiv v18.4s, v0.4s, v14.4s
+	WORD $0x4e211e40 // and v0.16b, v18.16b, v1.16b
+	WORD $0x4ea76c0e // smin v14.4s, v0.4s, v7.4s
+	WORD $0x4e221dc0 // and v0.16b, v14.16b, v2.16b
+	WORD $0x4ea36413 // smax v19.4s, v0.4s, v3.4s
+	WORD $0x4ea48660 // add v0.4s, v19.4s, v4.4s
+	WORD $0x4e20d5d4 // fadd v20.4s, v14.4s, v0.4s
+	WORD $0x6f2c0660 // ushr v0.4s, v19.4s, #20
+	WORD $0x4ea0868e // add v14.4s, v20.4s, v0.4s
+	WORD $0x4e251e40 // and v0.16b, v18.16b, v5.16b
+	WORD $0x6f280412 // ushr v18.4s, v0.4s, #24
+	WORD $0x4eb21dc0 // orr v0.16b, v14.16b, v18.16b
+	WORD $0x3dc00c8e // ldr q14, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e2efdf2 // fdiv v18.4s, v15.4s, v14.4s
+	WORD $0x4e211e4e // and v14.16b, v18.16b, v1.16b
+	WORD $0x4ea76dcf // smin v15.4s, v14.4s, v7.4s
+	WORD $0x4e221dee // and v14.16b, v15.16b, v2.16b
+	WORD $0x4ea365d3 // smax v19.4s, v14.4s, v3.4s
+	WORD $0x4ea4866e // add v14.4s, v19.4s, v4.4s
+	WORD $0x4e2ed5f4 // fadd v20.4s, v15.4s, v14.4s
+	WORD $0x6f2c066e // ushr v14.4s, v19.4s, #20
+	WORD $0x4eae868f // add v15.4s, v20.4s, v14.4s
+	WORD $0x4e251e4e // and v14.16b, v18.16b, v5.16b
+	WORD $0x6f2805d2 // ushr v18.4s, v14.4s, #24
+	WORD $0x4eb21dee // orr v14.16b, v15.16b, v18.16b
+	WORD $0x3dc0108f // ldr q15, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	WORD $0x6e2ffd52 // fdiv v18.4s, v10.4s, v15.4s
+	WORD $0x4e211e4a // and v10.16b, v18.16b, v1.16b
+	WORD $0x4ea76d4f // smin v15.4s, v10.4s, v7.4s
+	WORD $0x4e221dea // and v10.16b, v15.16b, v2.16b
+	WORD $0x4ea36553 // smax v19.4s, v10.4s, v3.4s
+	WORD $0x4ea4866a // add v10.4s, v19.4s, v4.4s
+	WORD $0x4e2ad5f4 // fadd v20.4s, v15.4s, v10.4s
+	WORD $0x6f2c066a // ushr v10.4s, v19.4s, #20
+	WORD $0x4eaa868f // add v15.4s, v20.4s, v10.4s
+	WORD $0x4e251e4a // and v10.16b, v18.16b, v5.16b
+	WORD $0x6f280552 // ushr v18.4s, v10.4s, #24
+	WORD $0x4eb21dea // orr v10.16b, v15.16b, v18.16b
+	WORD $0x3dc0148f // ldr q15, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e2ffe12 // fdiv v18.4s, v16.4s, v15.4s
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4ea76df0 // smin v16.4s, v15.4s, v7.4s
+	WORD $0x4e221e0f // and v15.16b, v16.16b, v2.16b
+	WORD $0x4ea365f3 // smax v19.4s, v15.4s, v3.4s
+	WORD $0x4ea4866f // add v15.4s, v19.4s, v4.4s
+	WORD $0x4e2fd614 // fadd v20.4s, v16.4s, v15.4s
+	WORD $0x6f2c066f // ushr v15.4s, v19.4s, #20
+	WORD $0x4eaf8690 // add v16.4s, v20.4s, v15.4s
+	WORD $0x4e251e4f // and v15.16b, v18.16b, v5.16b
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4eb21e0f // orr v15.16b, v16.16b, v18.16b
+	WORD $0x3dc01890 // ldr q16, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e30fd72 // fdiv v18.4s, v11.4s, v16.4s
+	WORD $0x4e211e4b // and v11.16b, v18.16b, v1.16b
+	WORD $0x4ea76d70 // smin v16.4s, v11.4s, v7.4s
+	WORD $0x4e221e0b // and v11.16b, v16.16b, v2.16b
+	WORD $0x4ea36573 // smax v19.4s, v11.4s, v3.4s
+	WORD $0x4ea4866b // add v11.4s, v19.4s, v4.4s
+	WORD $0x4e2bd614 // fadd v20.4s, v16.4s, v11.4s
+	WORD $0x6f2c066b // ushr v11.4s, v19.4s, #20
+	WORD $0x4eab8690 // add v16.4s, v20.4s, v11.4s
+	WORD $0x4e251e4b // and v11.16b, v18.16b, v5.16b
+	WORD $0x6f280572 // ushr v18.4s, v11.4s, #24
+	WORD $0x4eb21e0b // orr v11.16b, v16.16b, v18.16b
+	WORD $0x3dc01c90 // ldr q16, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e28d628 // fadd v8.4s, v17.4s, v8.4s
+	WORD $0x6e30fe32 // fdiv v18.4s, v17.4s, v16.4s
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
+	WORD $0x4ea76e11 // smin v17.4s, v16.4s, v7.4s
+	WORD $0x4e221e30 // and v16.16b, v17.16b, v2.16b
+	WORD $0x4ea36613 // smax v19.4s, v16.4s, v3.4s
+	WORD $0x4ea48670 // add v16.4s, v19.4s, v4.4s
+	WORD $0x4e30d634 // fadd v20.4s, v17.4s, v16.4s
+	WORD $0x6f2c0670 // ushr v16.4s, v19.4s, #20
+	WORD $0x4eb08691 // add v17.4s, v20.4s, v16.4s
+	WORD $0x4e251e50 // and v16.16b, v18.16b, v5.16b
+	WORD $0x6f280612 // ushr v18.4s, v16.4s, #24
+	WORD $0x4eb21e30 // orr v16.16b, v17.16b, v18.16b
+	WORD $0x4e4d1991 // uzp1 v17.8h, v12.8h, v13.8h
+	WORD $0x4e4e180c // uzp1 v12.8h, v0.8h, v14.8h
+	WORD $0x4e4f1940 // uzp1 v0.8h, v10.8h, v15.8h
+	WORD $0x4e50196a // uzp1 v10.8h, v11.8h, v16.8h
+	WORD $0x4e0c1a2b // uzp1 v11.16b, v17.16b, v12.16b
+	WORD $0x4e0a180c // uzp1 v12.16b, v0.16b, v10.16b
+	WORD $0x3d80004b // str q11, [x2, #0]
+	WORD $0x3d80044c // str q12, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop10
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3FromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3FromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
+	WORD $0x3dc0006a // ldr q10, [x3, #0]
+	WORD $0x3dc0046b // ldr q11, [x3, #16]
+	WORD $0x3dc0086c // ldr q12, [x3, #32]
+	WORD $0x3dc00c6d // ldr q13, [x3, #48]
+	WORD $0x2f10a54e // uxtl v14.4s, v10.4h
+	WORD $0x6f10a54f // uxtl2 v15.4s, v10.8h
+	WORD $0x2f10a56a // uxtl v10.4s, v11.4h
+	WORD $0x6f10a570 // uxtl2 v16.4s, v11.8h
+	WORD $0x2f10a58b // uxtl v11.4s, v12.4h
+	WORD $0x6f10a591 // uxtl2 v17.4s, v12.8h
+	WORD $0x2f10a5ac // uxtl v12.4s, v13.4h
+	WORD $0x6f10a5b2 // uxtl2 v18.4s, v13.8h
+	WORD $0x4f3055cd // shl v13.4s, v14.4s, #16
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e20fdae // fdiv v14.4s, v13.4s, v0.4s
+	WORD $0x4e211dcd // and v13.16b, v14.16b, v1.16b
+	WORD $0x4ea76db3 // smin v19.4s, v13.4s, v7.4s
+	WORD $0x4e221e6d // and v13.16b, v19.16b, v2.16b
+	WORD $0x4ea365b4 // smax v20.4s, v13.4s, v3.4s
+	WORD $0x4ea4868d // add v13.4s, v20.4s, v4.4s
+	WORD $0x4e2dd675 // fadd v21.4s, v19.4s, v13.4s
+	WORD $0x6f2c068d // ushr v13.4s, v20.4s, #20
+	WORD $0x4ead86b3 // add v19.4s, v21.4s, v13.4s
+	WORD $0x4e251dcd // and v13.16b, v14.16b, v5.16b
+	WORD $0x6f2805ae // ushr v14.4s, v13.4s, #24
+	WORD $0x4eae1e6d // orr v13.16b, v19.16b, v14.16b
+	WORD $0x4f3055ee // shl v14.4s, v15.4s, #16
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e20fdcf // fdiv v15.4s, v14.4s, v0.4s
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4ea76dd3 // smin v19.4s, v14.4s, v7.4s
+	WORD $0x4e221e6e // and v14.16b, v19.16b, v2.16b
+	WORD $0x4ea365d4 // smax v20.4s, v14.4s, v3.4s
+	WORD $0x4ea4868e // add v14.4s, v20.4s, v4.4s
+	WORD $0x4e2ed675 // fadd v21.4s, v19.4s, v14.4s
+	WORD $0x6f2c068e // ushr v14.4s, v20.4s, #20
+	WORD $0x4eae86b3 // add v19.4s, v21.4s, v14.4s
+	WORD $0x4e251dee // and v14.16b, v15.16b, v5.16b
+	WORD $0x6f2805cf // ushr v15.4s, v14.4s, #24
+	WORD $0x4eaf1e6e // orr v14.16b, v19.16b, v15.16b
+	WORD $0x4f30554f // shl v15.4s, v10.4s, #16
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e20fdea // fdiv v10.4s, v15.4s, v0.4s
+	WORD $0x4e211d4f // and v15.16b, v10.16b, v1.16b
+	WORD $0x4ea76df3 // smin v19.4s, v15.4s, v7.4s
+	WORD $0x4e221e6f // and v15.16b, v19.16b, v2.16b
+	WORD $0x4ea365f4 // smax v20.4s, v15.4s, v3.4s
+	WORD $0x4ea4868f // add v15.4s, v20.4s, v4.4s
+	WORD $0x4e2fd675 // fadd v21.4s, v19.4s, v15.4s
+	WORD $0x6f2c068f // ushr v15.4s, v20.4s, #20
+	WORD $0x4eaf86b3 // add v19.4s, v21.4s, v15.4s
+	WORD $0x4e251d4f // and v15.16b, v10.16b, v5.16b
+	WORD $0x6f2805ea // ushr v10.4s, v15.4s, #24
+	WORD $0x4eaa1e6f // orr v15.16b, v19.16b, v10.16b
+	WORD $0x4f30560a // shl v10.4s, v16.4s, #16
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6e20fd50 // fdiv v16.4s, v10.4s, v0.4s
+	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
+	WORD $0x4ea76d53 // smin v19.4s, v10.4s, v7.4s
+	WORD $0x4e221e6a // and v10.16b, v19.16b, v2.16b
+	WORD $0x4ea36554 // smax v20.4s, v10.4s, v3.4s
+	WORD $0x4ea4868a // add v10.4s, v20.4s, v4.4s
+	WORD $0x4e2ad675 // fadd v21.4s, v19.4s, v10.4s
+	WORD $0x6f2c068a // ushr v10.4s, v20.4s, #20
+	WORD $0x4eaa86b3 // add v19.4s, v21.4s, v10.4s
+	WORD $0x4e251e0a // and v10.16b, v16.16b, v5.16b
+	WORD $0x6f280550 // ushr v16.4s, v10.4s, #24
+	WORD $0x4eb01e6a // orr v10.16b, v19.16b, v16.16b
+	WORD $0x4f305570 // shl v16.4s, v11.4s, #16
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x6e20fe0b // fdiv v11.4s, v16.4s, v0.4s
+	WORD $0x4e211d70 // and v16.16b, v11.16b, v1.16b
+	WORD $0x4ea76e13 // smin v19.4s, v16.4s, v7.4s
+	WORD $0x4e221e70 // and v16.16b, v19.16b, v2.16b
+	WORD $0x4ea36614 // smax v20.4s, v16.4s, v3.4s
+	WORD $0x4ea48690 // add v16.4s, v20.4s, v4.4s
+	WORD $0x4e30d675 // fadd v21.4s, v19.4s, v16.4s
+	WORD $0x6f2c0690 // ushr v16.4s, v20.4s, #20
+	WORD $0x4eb086b3 // add v19.4s, v21.4s, v16.4s
+	WORD $0x4e251d70 // and v16.16b, v11.16b, v5.16b
+	WORD $0x6f28060b // ushr v11.4s, v16.4s, #24
+	WORD $0x4eab1e70 // orr v16.16b, v19.16b, v11.16b
+	WORD $0x4f30562b // shl v11.4s, v17.4s, #16
+	WORD $0x4e28d568 // fadd v8.4s, v11.4s, v8.4s
+	WORD $0x6e20fd71 // fdiv v17.4s, v11.4s, v0.4s
+	WORD $0x4e211e2b // and v11.16b, v17.16b, v1.16b
+	WORD $0x4ea76d73 // smin v19.4s, v11.4s, v7.4s
+	WORD $0x4e221e6b // and v11.16b, v19.16b, v2.16b
+	WORD $0x4ea36574 // smax v20.4s, v11.4s, v3.4s
+	WORD $0x4ea4868b // add v11.4s, v20.4s, v4.4s
+	WORD $0x4e2bd675 // fadd v21.4s, v19.4s, v11.4s
+	WORD $0x6f2c068b // ushr v11.4s, v20.4s, #20
+	WORD $0x4eab86b3 // add v19.4s, v21.4s, v11.4s
+	WORD $0x4e251e2b // and v11.16b, v17.16b, v5.16b
+	WORD $0x6f280571 // ushr v17.4s, v11.4s, #24
+	WORD $0x4eb11e6b // orr v11.16b, v19.16b, v17.16b
+	WORD $0x4f305591 // shl v17.4s, v12.4s, #16
+	WORD $0x4e29d629 // fadd v9.4s, v17.4s, v9.4s
+	WORD $0x6e20fe2c // fdiv v12.4s, v17.4s, v0.4s
+	WORD $0x4e211d91 // and v17.16b, v12.16b, v1.16b
+	WORD $0x4ea76e33 // smin v19.4s, v17.4s, v7.4s
+	WORD $0x4e221e71 // and v17.16b, v19.16b, v2.16b
+	WORD $0x4ea36634 // smax v20.4s, v17.4s, v3.4s
+	WORD $0x4ea48691 // add v17.4s, v20.4s, v4.4s
+	WORD $0x4e31d675 // fadd v21.4s, v19.4s, v17.4s
+	WORD $0x6f2c0691 // ushr v17.4s, v20.4s, #20
+	WORD $0x4eb186b3 // add v19.4s, v21.4s, v17.4s
+	WORD $0x4e251d91 // and v17.16b, v12.16b, v5.16b
+	WORD $0x6f28062c // ushr v12.4s, v17.4s, #24
+	WORD $0x4eac1e71 // orr v17.16b, v19.16b, v12.16b
+	WORD $0x4f30564c // shl v12.4s, v18.4s, #16
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x6e20fd92 // fdiv v18.4s, v12.4s, v0.4s
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d93 // smin v19.4s, v12.4s, v7.4s
+	WORD $0x4e221e6c // and v12.16b, v19.16b, v2.16b
+	WORD $0x4ea36594 // smax v20.4s, v12.4s, v3.4s
+	WORD $0x4ea4868c // add v12.4s, v20.4s, v4.4s
+	WORD $0x4e2cd675 // fadd v21.4s, v19.4s, v12.4s
+	WORD $0x6f2c068c // ushr v12.4s, v20.4s, #20
+	WORD $0x4eac86b3 // add v19.4s, v21.4s, v12.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21e6c // orr v12.16b, v19.16b, v18.16b
+	WORD $0x4e4e19b2 // uzp1 v18.8h, v13.8h, v14.8h
+	WORD $0x4e4a19ed // uzp1 v13.8h, v15.8h, v10.8h
+	WORD $0x4e4b1a0a // uzp1 v10.8h, v16.8h, v11.8h
+	WORD $0x4e4c1a2b // uzp1 v11.8h, v17.8h, v12.8h
+	WORD $0x4e0d1a4c // uzp1 v12.16b, v18.16b, v13.16b
+	WORD $0x4e0b194d // uzp1 v13.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d80044d // str q13, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop17
+	SUBS R6, R8
+	BGT loop11
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3FromBFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3FromBFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x2f10a40d // uxtl v13.4s, v0.4h
+	WORD $0x6f10a40e // uxtl2 v14.4s, v0.8h
+	WORD $0x2f10a540 // uxtl v0.4s, v10.4h
+	WORD $0x6f10a54f // uxtl2 v15.4s, v10.8h
+	WORD $0x2f10a56a // uxtl v10.4s, v11.4h
+	WORD $0x6f10a570 // uxtl2 v16.4s, v11.8h
+	WORD $0x2f10a58b // uxtl v11.4s, v12.4h
+	WORD $0x6f10a591 // uxtl2 v17.4s, v12.8h
+	WORD $0x4f3055ac // shl v12.4s, v13.4s, #16
+	WORD $0x3dc0008d // ldr q13, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d589 // fadd v9.4s, v12.4s, v9.4s
+	WORD $0x6e2dfd92 // fdiv v18.4s, v12.4s, v13.4s
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea76d8d // smin v13.4s, v12.4s, v7.4s
+	WORD $0x4e221dac // and v12.16b, v13.16b, v2.16b
+	WORD $0x4ea36593 // smax v19.4s, v12.4s, v3.4s
+	WORD $0x4ea4866c // add v12.4s, v19.4s, v4.4s
+	WORD $0x4e2cd5b4 // fadd v20.4s, v13.4s, v12.4s
+	WORD $0x6f2c066c // ushr v12.4s, v19.4s, #20
+	WORD $0x4eac868d // add v13.4s, v20.4s, v12.4s
+	WORD $0x4e251e4c // and v12.16b, v18.16b, v5.16b
+	WORD $0x6f280592 // ushr v18.4s, v12.4s, #24
+	WORD $0x4eb21dac // orr v12.16b, v13.16b, v18.16b
+	WORD $0x4f3055cd // shl v13.4s, v14.4s, #16
+	WORD $0x3dc0048e // ldr q14, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e28d5a8 // fadd v8.4s, v13.4s, v8.4s
+	WORD $0x6e2efdb2 // fdiv v18.4s, v13.4s, v14.4s
+	WORD $0x4e211e4d // and v13.16b, v18.16b, v1.16b
+	WORD $0x4ea76dae // smin v14.4s, v13.4s, v7.4s
+	WORD $0x4e221dcd // and v13.16b, v14.16b, v2.16b
+	WORD $0x4ea365b3 // smax v19.4s, v13.4s, v3.4s
+	WORD $0x4ea4866d // add v13.4s, v19.4s, v4.4s
+	WORD $0x4e2dd5d4 // fadd v20.4s, v14.4s, v13.4s
+	WORD $0x6f2c066d // ushr v13.4s, v19.4s, #20
+	WORD $0x4ead868e // add v14.4s, v20.4s, v13.4s
+	WORD $0x4e251e4d // and v13.16b, v18.16b, v5.16b
+	WORD $0x6f2805b2 // ushr v18.4s, v13.4s, #24
+	WORD $0x4eb21dcd // orr v13.16b, v14.16b, v18.16b
+	WORD $0x4f30540e // shl v14.4s, v0.4s, #16
+	WORD $0x3dc00880 // ldr q0, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e20fdd2 // fdiv v18.4s, v14.4s, v0.4s
+	WORD $0x4e211e40 // and v0.16b, v18.16b, v1.16b
+	WORD $0x4ea76c0e // smin v14.4s, v0.4s, v7.4s
+	WORD $0x4e221dc0 // and v0.16b, v14.16b, v2.16b
+	WORD $0x4ea36413 // smax v19.4s, v0.4s, v3.4s
+	WORD $0x4ea48660 // add v0.4s, v19.4s, v4.4s
+	WORD $0x4e20d5d4 // fadd v20.4s, v14.4s, v0.4s
+	WORD $0x6f2c0660 // ushr v0.4s, v19.4s, #20
+	WORD $0x4ea0868e // add v14.4s, v20.4s, v0.4s
+	WORD $0x4e251e40 // and v0.16b, v18.16b, v5.16b
+	WORD $0x6f280412 // ushr v18.4s, v0.4s, #24
+	WORD $0x4eb21dc0 // orr v0.16b, v14.16b, v18.16b
+	WORD $0x4f3055ee // shl v14.4s, v15.4s, #16
+	WORD $0x3dc00c8f // ldr q15, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e2ffdd2 // fdiv v18.4s, v14.4s, v15.4s
+	WORD $0x4e211e4e // and v14.16b, v18.16b, v1.16b
+	WORD $0x4ea76dcf // smin v15.4s, v14.4s, v7.4s
+	WORD $0x4e221dee // and v14.16b, v15.16b, v2.16b
+	WORD $0x4ea365d3 // smax v19.4s, v14.4s, v3.4s
+	WORD $0x4ea4866e // add v14.4s, v19.4s, v4.4s
+	WORD $0x4e2ed5f4 // fadd v20.4s, v15.4s, v14.4s
+	WORD $0x6f2c066e // ushr v14.4s, v19.4s, #20
+	WORD $0x4eae868f // add v15.4s, v20.4s, v14.4s
+	WORD $0x4e251e4e // and v14.16b, v18.16b, v5.16b
+	WORD $0x6f2805d2 // ushr v18.4s, v14.4s, #24
+	WORD $0x4eb21dee // orr v14.16b, v15.16b, v18.16b
+	WORD $0x4f30554f // shl v15.4s, v10.4s, #16
+	WORD $0x3dc0108a // ldr q10, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d5e9 // fadd v9.4s, v15.4s, v9.4s
+	WORD $0x6e2afdf2 // fdiv v18.4s, v15.4s, v10.4s
+	WORD $0x4e211e4a // and v10.16b, v18.16b, v1.16b
+	WORD $0x4ea76d4f // smin v15.4s, v10.4s, v7.4s
+	WORD $0x4e221dea // and v10.16b, v15.16b, v2.16b
+	WORD $0x4ea36553 // smax v19.4s, v10.4s, v3.4s
+	WORD $0x4ea4866a // add v10.4s, v19.4s, v4.4s
+	WORD $0x4e2ad5f4 // fadd v20.4s, v15.4s, v10.4s
+	WORD $0x6f2c066a // ushr v10.4s, v19.4s, #20
+	WORD $0x4eaa868f // add v15.4s, v20.4s, v10.4s
+	WORD $0x4e251e4a // and v10.16b, v18.16b, v5.16b
+	WORD $0x6f280552 // ushr v18.4s, v10.4s, #24
+	WORD $0x4eb21dea // orr v10.16b, v15.16b, v18.16b
+	WORD $0x4f30560f // shl v15.4s, v16.4s, #16
+	WORD $0x3dc01490 // ldr q16, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e30fdf2 // fdiv v18.4s, v15.4s, v16.4s
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4ea76df0 // smin v16.4s, v15.4s, v7.4s
+	WORD $0x4e221e0f // and v15.16b, v16.16b, v2.16b
+	WORD $0x4ea365f3 // smax v19.4s, v15.4s, v3.4s
+	WORD $0x4ea4866f // add v15.4s, v19.4s, v4.4s
+	WORD $0x4e2fd614 // fadd v20.4s, v16.4s, v15.4s
+	WORD $0x6f2c066f // ushr v15.4s, v19.4s, #20
+	WORD $0x4eaf8690 // add v16.4s, v20.4s, v15.4s
+	WORD $0x4e251e4f // and v15.16b, v18.16b, v5.16b
+	WORD $0x6f2805f2 // ushr v18.4s, v15.4s, #24
+	WORD $0x4eb21e0f // orr v15.16b, v16.16b, v18.16b
+	WORD $0x4f305570 // shl v16.4s, v11.4s, #16
+	WORD $0x3dc0188b // ldr q11, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x6e2bfe12 // fdiv v18.4s, v16.4s, v11.4s
+	WORD $0x4e211e4b // and v11.16b, v18.16b, v1.16b
+	WORD $0x4ea76d70 // smin v16.4s, v11.4s, v7.4s
+	WORD $0x4e221e0b // and v11.16b, v16.16b, v2.16b
+	WORD $0x4ea36573 // smax v19.4s, v11.4s, v3.4s
+	WORD $0x4ea4866b // add v11.4s, v19.4s, v4.4s
+	WORD $0x4e2bd614 // fadd v20.4s, v16.4s, v11.4s
+	WORD $0x6f2c066b // ushr v11.4s, v19.4s, #20
+	WORD $0x4eab8690 // add v16.4s, v20.4s, v11.4s
+	WORD $0x4e251e4b // and v11.16b, v18.16b, v5.16b
+	WORD $0x6f280572 // ushr v18.4s, v11.4s, #24
+	WORD $0x4eb21e0b // orr v11.16b, v16.16b, v18.16b
+	WORD $0x4f305630 // shl v16.4s, v17.4s, #16
+	WORD $0x3dc01c91 // ldr q17, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e31fe12 // fdiv v18.4s, v16.4s, v17.4s
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
+	WORD $0x4ea76e11 // smin v17.4s, v16.4s, v7.4s
+	WORD $0x4e221e30 // and v16.16b, v17.16b, v2.16b
+	WORD $0x4ea36613 // smax v19.4s, v16.4s, v3.4s
+	WORD $0x4ea48670 // add v16.4s, v19.4s, v4.4s
+	WORD $0x4e30d634 // fadd v20.4s, v17.4s, v16.4s
+	WORD $0x6f2c0670 // ushr v16.4s, v19.4s, #20
+	WORD $0x4eb08691 // add v17.4s, v20.4s, v16.4s
+	WORD $0x4e251e50 // and v16.16b, v18.16b, v5.16b
+	WORD $0x6f280612 // ushr v18.4s, v16.4s, #24
+	WORD $0x4eb21e30 // orr v16.16b, v17.16b, v18.16b
+	WORD $0x4e4d1991 // uzp1 v17.8h, v12.8h, v13.8h
+	WORD $0x4e4e180c // uzp1 v12.8h, v0.8h, v14.8h
+	WORD $0x4e4f1940 // uzp1 v0.8h, v10.8h, v15.8h
+	WORD $0x4e50196a // uzp1 v10.8h, v11.8h, v16.8h
+	WORD $0x4e0c1a2b // uzp1 v11.16b, v17.16b, v12.16b
+	WORD $0x4e0a180c // uzp1 v12.16b, v0.16b, v10.16b
+	WORD $0x3d80004b // str q11, [x2, #0]
+	WORD $0x3d80044c // str q12, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop10
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
 // func quantizeE4M3CountingNEON(a *arguments) (flagged bool)
 TEXT ·quantizeE4M3CountingNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -7466,6 +9300,395 @@ loop10:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func quantizeE4M3Float16FromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3Float16FromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
+	WORD $0x3dc0006a // ldr q10, [x3, #0]
+	WORD $0x3dc0046b // ldr q11, [x3, #16]
+	WORD $0x3dc0086c // ldr q12, [x3, #32]
+	WORD $0x3dc00c6d // ldr q13, [x3, #48]
+	WORD $0x0e21794e // fcvtl v14.4s, v10.4h
+	WORD $0x4e21794f // fcvtl2 v15.4s, v10.8h
+	WORD $0x0e21796a // fcvtl v10.4s, v11.4h
+	WORD $0x4e217970 // fcvtl2 v16.4s, v11.8h
+	WORD $0x0e21798b // fcvtl v11.4s, v12.4h
+	WORD $0x4e217991 // fcvtl2 v17.4s, v12.8h
+	WORD $0x0e2179ac // fcvtl v12.4s, v13.4h
+	WORD $0x4e2179b2 // fcvtl2 v18.4s, v13.8h
+	WORD $0x4e29d5c9 // fadd v9.4s, v14.4s, v9.4s
+	WORD $0x6e20fdcd // fdiv v13.4s, v14.4s, v0.4s
+	WORD $0x0e2169ae // fcvtn v14.4h, v13.4s
+	WORD $0x0e2179cd // fcvtl v13.4s, v14.4h
+	WORD $0x4e211dae // and v14.16b, v13.16b, v1.16b
+	WORD $0x4ea76dd3 // smin v19.4s, v14.4s, v7.4s
+	WORD $0x4e221e6e // and v14.16b, v19.16b, v2.16b
+	WORD $0x4ea365d4 // smax v20.4s, v14.4s, v3.4s
+	WORD $0x4ea4868e // add v14.4s, v20.4s, v4.4s
+	WORD $0x4e2ed675 // fadd v21.4s, v19.4s, v14.4s
+	WORD $0x6f2c068e // ushr v14.4s, v20.4s, #20
+	WORD $0x4eae86b3 // add v19.4s, v21.4s, v14.4s
+	WORD $0x4e251dae // and v14.16b, v13.16b, v5.16b
+	WORD $0x6f2805cd // ushr v13.4s, v14.4s, #24
+	WORD $0x4ead1e6e // orr v14.16b, v19.16b, v13.16b
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e20fded // fdiv v13.4s, v15.4s, v0.4s
+	WORD $0x0e2169af // fcvtn v15.4h, v13.4s
+	WORD $0x0e2179ed // fcvtl v13.4s, v15.4h
+	WORD $0x4e211daf // and v15.16b, v13.16b, v1.16b
+	WORD $0x4ea76df3 // smin v19.4s, v15.4s, v7.4s
+	WORD $0x4e221e6f // and v15.16b, v19.16b, v2.16b
+	WORD $0x4ea365f4 // smax v20.4s, v15.4s, v3.4s
+	WORD $0x4ea4868f // add v15.4s, v20.4s, v4.4s
+	WORD $0x4e2fd675 // fadd v21.4s, v19.4s, v15.4s
+	WORD $0x6f2c068f // ushr v15.4s, v20.4s, #20
+	WORD $0x4eaf86b3 // add v19.4s, v21.4s, v15.4s
+	WORD $0x4e251daf // and v15.16b, v13.16b, v5.16b
+	WORD $0x6f2805ed // ushr v13.4s, v15.4s, #24
+	WORD $0x4ead1e6f // orr v15.16b, v19.16b, v13.16b
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	WORD $0x6e20fd4d // fdiv v13.4s, v10.4s, v0.4s
+	WORD $0x0e2169aa // fcvtn v10.4h, v13.4s
+	WORD $0x0e21794d // fcvtl v13.4s, v10.4h
+	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
+	WORD $0x4ea76d53 // smin v19.4s, v10.4s, v7.4s
+	WORD $0x4e221e6a // and v10.16b, v19.16b, v2.16b
+	WORD $0x4ea36554 // smax v20.4s, v10.4s, v3.4s
+	WORD $0x4ea4868a // add v10.4s, v20.4s, v4.4s
+	WORD $0x4e2ad675 // fadd v21.4s, v19.4s, v10.4s
+	WORD $0x6f2c068a // ushr v10.4s, v20.4s, #20
+	WORD $0x4eaa86b3 // add v19.4s, v21.4s, v10.4s
+	WORD $0x4e251daa // and v10.16b, v13.16b, v5.16b
+	WORD $0x6f28054d // ushr v13.4s, v10.4s, #24
+	WORD $0x4ead1e6a // orr v10.16b, v19.16b, v13.16b
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e20fe0d // fdiv v13.4s, v16.4s, v0.4s
+	WORD $0x0e2169b0 // fcvtn v16.4h, v13.4s
+	WORD $0x0e217a0d // fcvtl v13.4s, v16.4h
+	WORD $0x4e211db0 // and v16.16b, v13.16b, v1.16b
+	WORD $0x4ea76e13 // smin v19.4s, v16.4s, v7.4s
+	WORD $0x4e221e70 // and v16.16b, v19.16b, v2.16b
+	WORD $0x4ea36614 // smax v20.4s, v16.4s, v3.4s
+	WORD $0x4ea48690 // add v16.4s, v20.4s, v4.4s
+	WORD $0x4e30d675 // fadd v21.4s, v19.4s, v16.4s
+	WORD $0x6f2c0690 // ushr v16.4s, v20.4s, #20
+	WORD $0x4eb086b3 // add v19.4s, v21.4s, v16.4s
+	WORD $0x4e251db0 // and v16.16b, v13.16b, v5.16b
+	WORD $0x6f28060d // ushr v13.4s, v16.4s, #24
+	WORD $0x4ead1e70 // orr v16.16b, v19.16b, v13.16b
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e20fd6d // fdiv v13.4s, v11.4s, v0.4s
+	WORD $0x0e2169ab // fcvtn v11.4h, v13.4s
+	WORD $0x0e21796d // fcvtl v13.4s, v11.4h
+	WORD $0x4e211dab // and v11.16b, v13.16b, v1.16b
+	WORD $0x4ea76d73 // smin v19.4s, v11.4s, v7.4s
+	WORD $0x4e221e6b // and v11.16b, v19.16b, v2.16b
+	WORD $0x4ea36574 // smax v20.4s, v11.4s, v3.4s
+	WORD $0x4ea4868b // add v11.4s, v20.4s, v4.4s
+	WORD $0x4e2bd675 // fadd v21.4s, v19.4s, v11.4s
+	WORD $0x6f2c068b // ushr v11.4s, v20.4s, #20
+	WORD $0x4eab86b3 // add v19.4s, v21.4s, v11.4s
+	WORD $0x4e251dab // and v11.16b, v13.16b, v5.16b
+	WORD $0x6f28056d // ushr v13.4s, v11.4s, #24
+	WORD $0x4ead1e6b // orr v11.16b, v19.16b, v13.16b
+	WORD $0x4e28d628 // fadd v8.4s, v17.4s, v8.4s
+	WORD $0x6e20fe2d // fdiv v13.4s, v17.4s, v0.4s
+	WORD $0x0e2169b1 // fcvtn v17.4h, v13.4s
+	WORD $0x0e217a2d // fcvtl v13.4s, v17.4h
+	WORD $0x4e211db1 // and v17.16b, v13.16b, v1.16b
+	WORD $0x4ea76e33 // smin v19.4s, v17.4s, v7.4s
+	WORD $0x4e221e71 // and v17.16b, v19.16b, v2.16b
+	WORD $0x4ea36634 // smax v20.4s, v17.4s, v3.4s
+	WORD $0x4ea48691 // add v17.4s, v20.4s, v4.4s
+	WORD $0x4e31d675 // fadd v21.4s, v19.4s, v17.4s
+	WORD $0x6f2c0691 // ushr v17.4s, v20.4s, #20
+	WORD $0x4eb186b3 // add v19.4s, v21.4s, v17.4s
+	WORD $0x4e251db1 // and v17.16b, v13.16b, v5.16b
+	WORD $0x6f28062d // ushr v13.4s, v17.4s, #24
+	WORD $0x4ead1e71 // orr v17.16b, v19.16b, v13.16b
+	WORD $0x4e29d589 // fadd v9.4s, v12.4s, v9.4s
+	WORD $0x6e20fd8d // fdiv v13.4s, v12.4s, v0.4s
+	WORD $0x0e2169ac // fcvtn v12.4h, v13.4s
+	WORD $0x0e21798d // fcvtl v13.4s, v12.4h
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4ea76d93 // smin v19.4s, v12.4s, v7.4s
+	WORD $0x4e221e6c // and v12.16b, v19.16b, v2.16b
+	WORD $0x4ea36594 // smax v20.4s, v12.4s, v3.4s
+	WORD $0x4ea4868c // add v12.4s, v20.4s, v4.4s
+	WORD $0x4e2cd675 // fadd v21.4s, v19.4s, v12.4s
+	WORD $0x6f2c068c // ushr v12.4s, v20.4s, #20
+	WORD $0x4eac86b3 // add v19.4s, v21.4s, v12.4s
+	WORD $0x4e251dac // and v12.16b, v13.16b, v5.16b
+	WORD $0x6f28058d // ushr v13.4s, v12.4s, #24
+	WORD $0x4ead1e6c // orr v12.16b, v19.16b, v13.16b
+	WORD $0x4e28d648 // fadd v8.4s, v18.4s, v8.4s
+	WORD $0x6e20fe4d // fdiv v13.4s, v18.4s, v0.4s
+	WORD $0x0e2169b2 // fcvtn v18.4h, v13.4s
+	WORD $0x0e217a4d // fcvtl v13.4s, v18.4h
+	WORD $0x4e211db2 // and v18.16b, v13.16b, v1.16b
+	WORD $0x4ea76e53 // smin v19.4s, v18.4s, v7.4s
+	WORD $0x4e221e72 // and v18.16b, v19.16b, v2.16b
+	WORD $0x4ea36654 // smax v20.4s, v18.4s, v3.4s
+	WORD $0x4ea48692 // add v18.4s, v20.4s, v4.4s
+	WORD $0x4e32d675 // fadd v21.4s, v19.4s, v18.4s
+	WORD $0x6f2c0692 // ushr v18.4s, v20.4s, #20
+	WORD $0x4eb286b3 // add v19.4s, v21.4s, v18.4s
+	WORD $0x4e251db2 // and v18.16b, v13.16b, v5.16b
+	WORD $0x6f28064d // ushr v13.4s, v18.4s, #24
+	WORD $0x4ead1e72 // orr v18.16b, v19.16b, v13.16b
+	WORD $0x4e4f19cd // uzp1 v13.8h, v14.8h, v15.8h
+	WORD $0x4e50194e // uzp1 v14.8h, v10.8h, v16.8h
+	WORD $0x4e51196a // uzp1 v10.8h, v11.8h, v17.8h
+	WORD $0x4e52198b // uzp1 v11.8h, v12.8h, v18.8h
+	WORD $0x4e0e19ac // uzp1 v12.16b, v13.16b, v14.16b
+	WORD $0x4e0b194d // uzp1 v13.16b, v10.16b, v11.16b
+	WORD $0x3d80004c // str q12, [x2, #0]
+	WORD $0x3d80044d // str q13, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop17
+	SUBS R6, R8
+	BGT loop11
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3Float16FromFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3Float16FromFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	WORD $0x6f00e406 // movi v6.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046a // ldr q10, [x3, #16]
+	WORD $0x3dc0086b // ldr q11, [x3, #32]
+	WORD $0x3dc00c6c // ldr q12, [x3, #48]
+	WORD $0x0e21780d // fcvtl v13.4s, v0.4h
+	WORD $0x4e21780e // fcvtl2 v14.4s, v0.8h
+	WORD $0x0e217940 // fcvtl v0.4s, v10.4h
+	WORD $0x4e21794f // fcvtl2 v15.4s, v10.8h
+	WORD $0x0e21796a // fcvtl v10.4s, v11.4h
+	WORD $0x4e217970 // fcvtl2 v16.4s, v11.8h
+	WORD $0x0e21798b // fcvtl v11.4s, v12.4h
+	WORD $0x4e217991 // fcvtl2 v17.4s, v12.8h
+	WORD $0x3dc0008c // ldr q12, [x4, #0]
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x6e2cfdb2 // fdiv v18.4s, v13.4s, v12.4s
+	WORD $0x0e216a4c // fcvtn v12.4h, v18.4s
+	WORD $0x0e21798d // fcvtl v13.4s, v12.4h
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4ea76d92 // smin v18.4s, v12.4s, v7.4s
+	WORD $0x4e221e4c // and v12.16b, v18.16b, v2.16b
+	WORD $0x4ea36593 // smax v19.4s, v12.4s, v3.4s
+	WORD $0x4ea4866c // add v12.4s, v19.4s, v4.4s
+	WORD $0x4e2cd654 // fadd v20.4s, v18.4s, v12.4s
+	WORD $0x6f2c066c // ushr v12.4s, v19.4s, #20
+	WORD $0x4eac8692 // add v18.4s, v20.4s, v12.4s
+	WORD $0x4e251dac // and v12.16b, v13.16b, v5.16b
+	WORD $0x6f28058d // ushr v13.4s, v12.4s, #24
+	WORD $0x4ead1e4c // orr v12.16b, v18.16b, v13.16b
+	WORD $0x3dc0048d // ldr q13, [x4, #16]
+	WORD $0x3dc004b2 // ldr q18, [x5, #16]
+	WORD $0x4e28d5c8 // fadd v8.4s, v14.4s, v8.4s
+	WORD $0x6e2dfdd2 // fdiv v18.4s, v14.4s, v13.4s
+	WORD $0x0e216a4d // fcvtn v13.4h, v18.4s
+	WORD $0x0e2179ae // fcvtl v14.4s, v13.4h
+	WORD $0x4e211dcd // and v13.16b, v14.16b, v1.16b
+	WORD $0x4ea76db2 // smin v18.4s, v13.4s, v7.4s
+	WORD $0x4e221e4d // and v13.16b, v18.16b, v2.16b
+	WORD $0x4ea365b3 // smax v19.4s, v13.4s, v3.4s
+	WORD $0x4ea4866d // add v13.4s, v19.4s, v4.4s
+	WORD $0x4e2dd654 // fadd v20.4s, v18.4s, v13.4s
+	WORD $0x6f2c066d // ushr v13.4s, v19.4s, #20
+	WORD $0x4ead8692 // add v18.4s, v20.4s, v13.4s
+	WORD $0x4e251dcd // and v13.16b, v14.16b, v5.16b
+	WORD $0x6f2805ae // ushr v14.4s, v13.4s, #24
+	WORD $0x4eae1e4d // orr v13.16b, v18.16b, v14.16b
+	WORD $0x3dc0088e // ldr q14, [x4, #32]
+	WORD $0x3dc008b2 // ldr q18, [x5, #32]
+	WORD $0x4e29d409 // fadd v9.4s, v0.4s, v9.4s
+	WORD $0x6e2efc12 // fdiv v18.4s, v0.4s, v14.4s
+	WORD $0x0e216a40 // fcvtn v0.4h, v18.4s
+	WORD $0x0e21780e // fcvtl v14.4s, v0.4h
+	WORD $0x4e211dc0 // and v0.16b, v14.16b, v1.16b
+	WORD $0x4ea76c12 // smin v18.4s, v0.4s, v7.4s
+	WORD $0x4e221e40 // and v0.16b, v18.16b, v2.16b
+	WORD $0x4ea36413 // smax v19.4s, v0.4s, v3.4s
+	WORD $0x4ea48660 // add v0.4s, v19.4s, v4.4s
+	WORD $0x4e20d654 // fadd v20.4s, v18.4s, v0.4s
+	WORD $0x6f2c0660 // ushr v0.4s, v19.4s, #20
+	WORD $0x4ea08692 // add v18.4s, v20.4s, v0.4s
+	WORD $0x4e251dc0 // and v0.16b, v14.16b, v5.16b
+	WORD $0x6f28040e // ushr v14.4s, v0.4s, #24
+	WORD $0x4eae1e40 // orr v0.16b, v18.16b, v14.16b
+	WORD $0x3dc00c8e // ldr q14, [x4, #48]
+	WORD $0x3dc00cb2 // ldr q18, [x5, #48]
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	WORD $0x6e2efdf2 // fdiv v18.4s, v15.4s, v14.4s
+	WORD $0x0e216a4e // fcvtn v14.4h, v18.4s
+	WORD $0x0e2179cf // fcvtl v15.4s, v14.4h
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4ea76dd2 // smin v18.4s, v14.4s, v7.4s
+	WORD $0x4e221e4e // and v14.16b, v18.16b, v2.16b
+	WORD $0x4ea365d3 // smax v19.4s, v14.4s, v3.4s
+	WORD $0x4ea4866e // add v14.4s, v19.4s, v4.4s
+	WORD $0x4e2ed654 // fadd v20.4s, v18.4s, v14.4s
+	WORD $0x6f2c066e // ushr v14.4s, v19.4s, #20
+	WORD $0x4eae8692 // add v18.4s, v20.4s, v14.4s
+	WORD $0x4e251dee // and v14.16b, v15.16b, v5.16b
+	WORD $0x6f2805cf // ushr v15.4s, v14.4s, #24
+	WORD $0x4eaf1e4e // orr v14.16b, v18.16b, v15.16b
+	WORD $0x3dc0108f // ldr q15, [x4, #64]
+	WORD $0x3dc010b2 // ldr q18, [x5, #64]
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	WORD $0x6e2ffd52 // fdiv v18.4s, v10.4s, v15.4s
+	WORD $0x0e216a4a // fcvtn v10.4h, v18.4s
+	WORD $0x0e21794f // fcvtl v15.4s, v10.4h
+	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
+	WORD $0x4ea76d52 // smin v18.4s, v10.4s, v7.4s
+	WORD $0x4e221e4a // and v10.16b, v18.16b, v2.16b
+	WORD $0x4ea36553 // smax v19.4s, v10.4s, v3.4s
+	WORD $0x4ea4866a // add v10.4s, v19.4s, v4.4s
+	WORD $0x4e2ad654 // fadd v20.4s, v18.4s, v10.4s
+	WORD $0x6f2c066a // ushr v10.4s, v19.4s, #20
+	WORD $0x4eaa8692 // add v18.4s, v20.4s, v10.4s
+	WORD $0x4e251dea // and v10.16b, v15.16b, v5.16b
+	WORD $0x6f28054f // ushr v15.4s, v10.4s, #24
+	WORD $0x4eaf1e4a // orr v10.16b, v18.16b, v15.16b
+	WORD $0x3dc0148f // ldr q15, [x4, #80]
+	WORD $0x3dc014b2 // ldr q18, [x5, #80]
+	WORD $0x4e28d608 // fadd v8.4s, v16.4s, v8.4s
+	WORD $0x6e2ffe12 // fdiv v18.4s, v16.4s, v15.4s
+	WORD $0x0e216a4f // fcvtn v15.4h, v18.4s
+	WORD $0x0e2179f0 // fcvtl v16.4s, v15.4h
+	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
+	WORD $0x4ea76df2 // smin v18.4s, v15.4s, v7.4s
+	WORD $0x4e221e4f // and v15.16b, v18.16b, v2.16b
+	WORD $0x4ea365f3 // smax v19.4s, v15.4s, v3.4s
+	WORD $0x4ea4866f // add v15.4s, v19.4s, v4.4s
+	WORD $0x4e2fd654 // fadd v20.4s, v18.4s, v15.4s
+	WORD $0x6f2c066f // ushr v15.4s, v19.4s, #20
+	WORD $0x4eaf8692 // add v18.4s, v20.4s, v15.4s
+	WORD $0x4e251e0f // and v15.16b, v16.16b, v5.16b
+	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
+	WORD $0x4eb01e4f // orr v15.16b, v18.16b, v16.16b
+	WORD $0x3dc01890 // ldr q16, [x4, #96]
+	WORD $0x3dc018b2 // ldr q18, [x5, #96]
+	WORD $0x4e29d569 // fadd v9.4s, v11.4s, v9.4s
+	WORD $0x6e30fd72 // fdiv v18.4s, v11.4s, v16.4s
+	WORD $0x0e216a4b // fcvtn v11.4h, v18.4s
+	WORD $0x0e217970 // fcvtl v16.4s, v11.4h
+	WORD $0x4e211e0b // and v11.16b, v16.16b, v1.16b
+	WORD $0x4ea76d72 // smin v18.4s, v11.4s, v7.4s
+	WORD $0x4e221e4b // and v11.16b, v18.16b, v2.16b
+	WORD $0x4ea36573 // smax v19.4s, v11.4s, v3.4s
+	WORD $0x4ea4866b // add v11.4s, v19.4s, v4.4s
+	WORD $0x4e2bd654 // fadd v20.4s, v18.4s, v11.4s
+	WORD $0x6f2c066b // ushr v11.4s, v19.4s, #20
+	WORD $0x4eab8692 // add v18.4s, v20.4s, v11.4s
+	WORD $0x4e251e0b // and v11.16b, v16.16b, v5.16b
+	WORD $0x6f280570 // ushr v16.4s, v11.4s, #24
+	WORD $0x4eb01e4b // orr v11.16b, v18.16b, v16.16b
+	WORD $0x3dc01c90 // ldr q16, [x4, #112]
+	WORD $0x3dc01cb2 // ldr q18, [x5, #112]
+	WORD $0x4e28d628 // fadd v8.4s, v17.4s, v8.4s
+	WORD $0x6e30fe32 // fdiv v18.4s, v17.4s, v16.4s
+	WORD $0x0e216a50 // fcvtn v16.4h, v18.4s
+	WORD $0x0e217a11 // fcvtl v17.4s, v16.4h
+	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
+	WORD $0x4ea76e12 // smin v18.4s, v16.4s, v7.4s
+	WORD $0x4e221e50 // and v16.16b, v18.16b, v2.16b
+	WORD $0x4ea36613 // smax v19.4s, v16.4s, v3.4s
+	WORD $0x4ea48670 // add v16.4s, v19.4s, v4.4s
+	WORD $0x4e30d654 // fadd v20.4s, v18.4s, v16.4s
+	WORD $0x6f2c0670 // ushr v16.4s, v19.4s, #20
+	WORD $0x4eb08692 // add v18.4s, v20.4s, v16.4s
+	WORD $0x4e251e30 // and v16.16b, v17.16b, v5.16b
+	WORD $0x6f280611 // ushr v17.4s, v16.4s, #24
+	WORD $0x4eb11e50 // orr v16.16b, v18.16b, v17.16b
+	WORD $0x4e4d1991 // uzp1 v17.8h, v12.8h, v13.8h
+	WORD $0x4e4e180c // uzp1 v12.8h, v0.8h, v14.8h
+	WORD $0x4e4f1940 // uzp1 v0.8h, v10.8h, v15.8h
+	WORD $0x4e50196a // uzp1 v10.8h, v11.8h, v16.8h
+	WORD $0x4e0c1a2b // uzp1 v11.16b, v17.16b, v12.16b
+	WORD $0x4e0a180c // uzp1 v12.16b, v0.16b, v10.16b
+	WORD $0x3d80004b // str q11, [x2, #0]
+	WORD $0x3d80044c // str q12, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop10
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea61c06 // orr v6.16b, v0.16b, v6.16b
+	WORD $0x6eb0a8c0 // umaxv s0, v6.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
 // func quantizeE4M3BFloat16NEON(a *arguments) (flagged bool)
 TEXT ·quantizeE4M3BFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -7892,6 +10115,471 @@ loop10:
 	WORD $0x3d800050 // str q16, [x2, #0]
 	WORD $0x3d800440 // str q0, [x2, #16]
 	ADD $128, R3
+	ADD $32, R2
+	ADD $128, R4
+	ADD R6<<0, R5
+	SUBS $32, R7
+	BGT loop10
+	WORD $0x4e2cd560 // fadd v0.4s, v11.4s, v12.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea91c09 // orr v9.16b, v0.16b, v9.16b
+	WORD $0x6eb0a920 // umaxv s0, v9.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3BFloat16FromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3BFloat16FromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c27 // dup v7.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c28 // dup v8.2d, x1
+	WORD $0x6f00e409 // movi v9.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0c // orr v12.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 32(R0), R8
+loop11:
+	WORD $0x4d40c880 // ld1r {v0.4s}, [x4]
+	WORD $0x4d40c8ad // ld1r {v13.4s}, [x5]
+	ADD $4, R4
+	ADD R7<<0, R5
+	MOVD R6, R9
+loop17:
+	WORD $0x3dc0006d // ldr q13, [x3, #0]
+	WORD $0x3dc0046e // ldr q14, [x3, #16]
+	WORD $0x3dc0086f // ldr q15, [x3, #32]
+	WORD $0x3dc00c70 // ldr q16, [x3, #48]
+	WORD $0x2f10a5b1 // uxtl v17.4s, v13.4h
+	WORD $0x6f10a5b2 // uxtl2 v18.4s, v13.8h
+	WORD $0x2f10a5cd // uxtl v13.4s, v14.4h
+	WORD $0x6f10a5d3 // uxtl2 v19.4s, v14.8h
+	WORD $0x2f10a5ee // uxtl v14.4s, v15.4h
+	WORD $0x6f10a5f4 // uxtl2 v20.4s, v15.8h
+	WORD $0x2f10a60f // uxtl v15.4s, v16.4h
+	WORD $0x6f10a615 // uxtl2 v21.4s, v16.8h
+	WORD $0x4f305630 // shl v16.4s, v17.4s, #16
+	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
+	WORD $0x6e20fe11 // fdiv v17.4s, v16.4s, v0.4s
+	WORD $0x6f300630 // ushr v16.4s, v17.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea28630 // add v16.4s, v17.4s, v2.4s
+	WORD $0x4eb68611 // add v17.4s, v16.4s, v22.4s
+	WORD $0x4e231e30 // and v16.16b, v17.16b, v3.16b
+	WORD $0x4e241e11 // and v17.16b, v16.16b, v4.16b
+	WORD $0x4eaa6e36 // smin v22.4s, v17.4s, v10.4s
+	WORD $0x4e251ed1 // and v17.16b, v22.16b, v5.16b
+	WORD $0x4ea66637 // smax v23.4s, v17.4s, v6.4s
+	WORD $0x4ea786f1 // add v17.4s, v23.4s, v7.4s
+	WORD $0x4e31d6d8 // fadd v24.4s, v22.4s, v17.4s
+	WORD $0x6f2c06f1 // ushr v17.4s, v23.4s, #20
+	WORD $0x4eb18716 // add v22.4s, v24.4s, v17.4s
+	WORD $0x4e281e11 // and v17.16b, v16.16b, v8.16b
+	WORD $0x6f280630 // ushr v16.4s, v17.4s, #24
+	WORD $0x4eb01ed1 // orr v17.16b, v22.16b, v16.16b
+	WORD $0x4f305650 // shl v16.4s, v18.4s, #16
+	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x6e20fe12 // fdiv v18.4s, v16.4s, v0.4s
+	WORD $0x6f300650 // ushr v16.4s, v18.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea28650 // add v16.4s, v18.4s, v2.4s
+	WORD $0x4eb68612 // add v18.4s, v16.4s, v22.4s
+	WORD $0x4e231e50 // and v16.16b, v18.16b, v3.16b
+	WORD $0x4e241e12 // and v18.16b, v16.16b, v4.16b
+	WORD $0x4eaa6e56 // smin v22.4s, v18.4s, v10.4s
+	WORD $0x4e251ed2 // and v18.16b, v22.16b, v5.16b
+	WORD $0x4ea66657 // smax v23.4s, v18.4s, v6.4s
+	WORD $0x4ea786f2 // add v18.4s, v23.4s, v7.4s
+	WORD $0x4e32d6d8 // fadd v24.4s, v22.4s, v18.4s
+	WORD $0x6f2c06f2 // ushr v18.4s, v23.4s, #20
+	WORD $0x4eb28716 // add v22.4s, v24.4s, v18.4s
+	WORD $0x4e281e12 // and v18.16b, v16.16b, v8.16b
+	WORD $0x6f280650 // ushr v16.4s, v18.4s, #24
+	WORD $0x4eb01ed2 // orr v18.16b, v22.16b, v16.16b
+	WORD $0x4f3055b0 // shl v16.4s, v13.4s, #16
+	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
+	WORD $0x6e20fe0d // fdiv v13.4s, v16.4s, v0.4s
+	WORD $0x6f3005b0 // ushr v16.4s, v13.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea285b0 // add v16.4s, v13.4s, v2.4s
+	WORD $0x4eb6860d // add v13.4s, v16.4s, v22.4s
+	WORD $0x4e231db0 // and v16.16b, v13.16b, v3.16b
+	WORD $0x4e241e0d // and v13.16b, v16.16b, v4.16b
+	WORD $0x4eaa6db6 // smin v22.4s, v13.4s, v10.4s
+	WORD $0x4e251ecd // and v13.16b, v22.16b, v5.16b
+	WORD $0x4ea665b7 // smax v23.4s, v13.4s, v6.4s
+	WORD $0x4ea786ed // add v13.4s, v23.4s, v7.4s
+	WORD $0x4e2dd6d8 // fadd v24.4s, v22.4s, v13.4s
+	WORD $0x6f2c06ed // ushr v13.4s, v23.4s, #20
+	WORD $0x4ead8716 // add v22.4s, v24.4s, v13.4s
+	WORD $0x4e281e0d // and v13.16b, v16.16b, v8.16b
+	WORD $0x6f2805b0 // ushr v16.4s, v13.4s, #24
+	WORD $0x4eb01ecd // orr v13.16b, v22.16b, v16.16b
+	WORD $0x4f305670 // shl v16.4s, v19.4s, #16
+	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x6e20fe13 // fdiv v19.4s, v16.4s, v0.4s
+	WORD $0x6f300670 // ushr v16.4s, v19.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea28670 // add v16.4s, v19.4s, v2.4s
+	WORD $0x4eb68613 // add v19.4s, v16.4s, v22.4s
+	WORD $0x4e231e70 // and v16.16b, v19.16b, v3.16b
+	WORD $0x4e241e13 // and v19.16b, v16.16b, v4.16b
+	WORD $0x4eaa6e76 // smin v22.4s, v19.4s, v10.4s
+	WORD $0x4e251ed3 // and v19.16b, v22.16b, v5.16b
+	WORD $0x4ea66677 // smax v23.4s, v19.4s, v6.4s
+	WORD $0x4ea786f3 // add v19.4s, v23.4s, v7.4s
+	WORD $0x4e33d6d8 // fadd v24.4s, v22.4s, v19.4s
+	WORD $0x6f2c06f3 // ushr v19.4s, v23.4s, #20
+	WORD $0x4eb38716 // add v22.4s, v24.4s, v19.4s
+	WORD $0x4e281e13 // and v19.16b, v16.16b, v8.16b
+	WORD $0x6f280670 // ushr v16.4s, v19.4s, #24
+	WORD $0x4eb01ed3 // orr v19.16b, v22.16b, v16.16b
+	WORD $0x4f3055d0 // shl v16.4s, v14.4s, #16
+	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
+	WORD $0x6e20fe0e // fdiv v14.4s, v16.4s, v0.4s
+	WORD $0x6f3005d0 // ushr v16.4s, v14.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea285d0 // add v16.4s, v14.4s, v2.4s
+	WORD $0x4eb6860e // add v14.4s, v16.4s, v22.4s
+	WORD $0x4e231dd0 // and v16.16b, v14.16b, v3.16b
+	WORD $0x4e241e0e // and v14.16b, v16.16b, v4.16b
+	WORD $0x4eaa6dd6 // smin v22.4s, v14.4s, v10.4s
+	WORD $0x4e251ece // and v14.16b, v22.16b, v5.16b
+	WORD $0x4ea665d7 // smax v23.4s, v14.4s, v6.4s
+	WORD $0x4ea786ee // add v14.4s, v23.4s, v7.4s
+	WORD $0x4e2ed6d8 // fadd v24.4s, v22.4s, v14.4s
+	WORD $0x6f2c06ee // ushr v14.4s, v23.4s, #20
+	WORD $0x4eae8716 // add v22.4s, v24.4s, v14.4s
+	WORD $0x4e281e0e // and v14.16b, v16.16b, v8.16b
+	WORD $0x6f2805d0 // ushr v16.4s, v14.4s, #24
+	WORD $0x4eb01ece // orr v14.16b, v22.16b, v16.16b
+	WORD $0x4f305690 // shl v16.4s, v20.4s, #16
+	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x6e20fe14 // fdiv v20.4s, v16.4s, v0.4s
+	WORD $0x6f300690 // ushr v16.4s, v20.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea28690 // add v16.4s, v20.4s, v2.4s
+	WORD $0x4eb68614 // add v20.4s, v16.4s, v22.4s
+	WORD $0x4e231e90 // and v16.16b, v20.16b, v3.16b
+	WORD $0x4e241e14 // and v20.16b, v16.16b, v4.16b
+	WORD $0x4eaa6e96 // smin v22.4s, v20.4s, v10.4s
+	WORD $0x4e251ed4 // and v20.16b, v22.16b, v5.16b
+	WORD $0x4ea66697 // smax v23.4s, v20.4s, v6.4s
+	WORD $0x4ea786f4 // add v20.4s, v23.4s, v7.4s
+	WORD $0x4e34d6d8 // fadd v24.4s, v22.4s, v20.4s
+	WORD $0x6f2c06f4 // ushr v20.4s, v23.4s, #20
+	WORD $0x4eb48716 // add v22.4s, v24.4s, v20.4s
+	WORD $0x4e281e14 // and v20.16b, v16.16b, v8.16b
+	WORD $0x6f280690 // ushr v16.4s, v20.4s, #24
+	WORD $0x4eb01ed4 // orr v20.16b, v22.16b, v16.16b
+	WORD $0x4f3055f0 // shl v16.4s, v15.4s, #16
+	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
+	WORD $0x6e20fe0f // fdiv v15.4s, v16.4s, v0.4s
+	WORD $0x6f3005f0 // ushr v16.4s, v15.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea285f0 // add v16.4s, v15.4s, v2.4s
+	WORD $0x4eb6860f // add v15.4s, v16.4s, v22.4s
+	WORD $0x4e231df0 // and v16.16b, v15.16b, v3.16b
+	WORD $0x4e241e0f // and v15.16b, v16.16b, v4.16b
+	WORD $0x4eaa6df6 // smin v22.4s, v15.4s, v10.4s
+	WORD $0x4e251ecf // and v15.16b, v22.16b, v5.16b
+	WORD $0x4ea665f7 // smax v23.4s, v15.4s, v6.4s
+	WORD $0x4ea786ef // add v15.4s, v23.4s, v7.4s
+	WORD $0x4e2fd6d8 // fadd v24.4s, v22.4s, v15.4s
+	WORD $0x6f2c06ef // ushr v15.4s, v23.4s, #20
+	WORD $0x4eaf8716 // add v22.4s, v24.4s, v15.4s
+	WORD $0x4e281e0f // and v15.16b, v16.16b, v8.16b
+	WORD $0x6f2805f0 // ushr v16.4s, v15.4s, #24
+	WORD $0x4eb01ecf // orr v15.16b, v22.16b, v16.16b
+	WORD $0x4f3056b0 // shl v16.4s, v21.4s, #16
+	WORD $0x4e2bd60b // fadd v11.4s, v16.4s, v11.4s
+	WORD $0x6e20fe15 // fdiv v21.4s, v16.4s, v0.4s
+	WORD $0x6f3006b0 // ushr v16.4s, v21.4s, #16
+	WORD $0x4e211e16 // and v22.16b, v16.16b, v1.16b
+	WORD $0x4ea286b0 // add v16.4s, v21.4s, v2.4s
+	WORD $0x4eb68615 // add v21.4s, v16.4s, v22.4s
+	WORD $0x4e231eb0 // and v16.16b, v21.16b, v3.16b
+	WORD $0x4e241e15 // and v21.16b, v16.16b, v4.16b
+	WORD $0x4eaa6eb6 // smin v22.4s, v21.4s, v10.4s
+	WORD $0x4e251ed5 // and v21.16b, v22.16b, v5.16b
+	WORD $0x4ea666b7 // smax v23.4s, v21.4s, v6.4s
+	WORD $0x4ea786f5 // add v21.4s, v23.4s, v7.4s
+	WORD $0x4e35d6d8 // fadd v24.4s, v22.4s, v21.4s
+	WORD $0x6f2c06f5 // ushr v21.4s, v23.4s, #20
+	WORD $0x4eb58716 // add v22.4s, v24.4s, v21.4s
+	WORD $0x4e281e15 // and v21.16b, v16.16b, v8.16b
+	WORD $0x6f2806b0 // ushr v16.4s, v21.4s, #24
+	WORD $0x4eb01ed5 // orr v21.16b, v22.16b, v16.16b
+	WORD $0x4e521a30 // uzp1 v16.8h, v17.8h, v18.8h
+	WORD $0x4e5319b1 // uzp1 v17.8h, v13.8h, v19.8h
+	WORD $0x4e5419cd // uzp1 v13.8h, v14.8h, v20.8h
+	WORD $0x4e5519ee // uzp1 v14.8h, v15.8h, v21.8h
+	WORD $0x4e111a0f // uzp1 v15.16b, v16.16b, v17.16b
+	WORD $0x4e0e19b0 // uzp1 v16.16b, v13.16b, v14.16b
+	WORD $0x3d80004f // str q15, [x2, #0]
+	WORD $0x3d800450 // str q16, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R9
+	BGT loop17
+	SUBS R6, R8
+	BGT loop11
+	WORD $0x4e2cd560 // fadd v0.4s, v11.4s, v12.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea91c09 // orr v9.16b, v0.16b, v9.16b
+	WORD $0x6eb0a920 // umaxv s0, v9.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeE4M3BFloat16FromBFloat16EachNEON(a *arguments) (flagged bool)
+TEXT ·quantizeE4M3BFloat16FromBFloat16EachNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x100000001, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x3c8000003c800000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD $0xa0000380a000038, R1
+	WORD $0x4e080c27 // dup v7.2d, x1
+	MOVD $0x8000000080000000, R1
+	WORD $0x4e080c28 // dup v8.2d, x1
+	WORD $0x6f00e409 // movi v9.2d, #0
+	ADD $64, R0, R1
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0c // orr v12.16b, v0.16b, v0.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop10:
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc0046d // ldr q13, [x3, #16]
+	WORD $0x3dc0086e // ldr q14, [x3, #32]
+	WORD $0x3dc00c6f // ldr q15, [x3, #48]
+	WORD $0x2f10a410 // uxtl v16.4s, v0.4h
+	WORD $0x6f10a411 // uxtl2 v17.4s, v0.8h
+	WORD $0x2f10a5a0 // uxtl v0.4s, v13.4h
+	WORD $0x6f10a5b2 // uxtl2 v18.4s, v13.8h
+	WORD $0x2f10a5cd // uxtl v13.4s, v14.4h
+	WORD $0x6f10a5d3 // uxtl2 v19.4s, v14.8h
+	WORD $0x2f10a5ee // uxtl v14.4s, v15.4h
+	WORD $0x6f10a5f4 // uxtl2 v20.4s, v15.8h
+	WORD $0x4f30560f // shl v15.4s, v16.4s, #16
+	WORD $0x3dc00090 // ldr q16, [x4, #0]
+	WORD $0x3dc000b5 // ldr q21, [x5, #0]
+	WORD $0x4e2cd5ec // fadd v12.4s, v15.4s, v12.4s
+	WORD $0x6e30fdf5 // fdiv v21.4s, v15.4s, v16.4s
+	WORD $0x6f3006af // ushr v15.4s, v21.4s, #16
+	WORD $0x4e211df0 // and v16.16b, v15.16b, v1.16b
+	WORD $0x4ea286af // add v15.4s, v21.4s, v2.4s
+	WORD $0x4eb085f5 // add v21.4s, v15.4s, v16.4s
+	WORD $0x4e231eaf // and v15.16b, v21.16b, v3.16b
+	WORD $0x4e241df0 // and v16.16b, v15.16b, v4.16b
+	WORD $0x4eaa6e15 // smin v21.4s, v16.4s, v10.4s
+	WORD $0x4e251eb0 // and v16.16b, v21.16b, v5.16b
+	WORD $0x4ea66616 // smax v22.4s, v16.4s, v6.4s
+	WORD $0x4ea786d0 // add v16.4s, v22.4s, v7.4s
+	WORD $0x4e30d6b7 // fadd v23.4s, v21.4s, v16.4s
+	WORD $0x6f2c06d0 // ushr v16.4s, v22.4s, #20
+	WORD $0x4eb086f5 // add v21.4s, v23.4s, v16.4s
+	WORD $0x4e281df0 // and v16.16b, v15.16b, v8.16b
+	WORD $0x6f28060f // ushr v15.4s, v16.4s, #24
+	WORD $0x4eaf1eb0 // orr v16.16b, v21.16b, v15.16b
+	WORD $0x4f30562f // shl v15.4s, v17.4s, #16
+	WORD $0x3dc00491 // ldr q17, [x4, #16]
+	WORD $0x3dc004b5 // ldr q21, [x5, #16]
+	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
+	WORD $0x6e31fdf5 // fdiv v21.4s, v15.4s, v17.4s
+	WORD $0x6f3006af // ushr v15.4s, v21.4s, #16
+	WORD $0x4e211df1 // and v17.16b, v15.16b, v1.16b
+	WORD $0x4ea286af // add v15.4s, v21.4s, v2.4s
+	WORD $0x4eb185f5 // add v21.4s, v15.4s, v17.4s
+	WORD $0x4e231eaf // and v15.16b, v21.16b, v3.16b
+	WORD $0x4e241df1 // and v17.16b, v15.16b, v4.16b
+	WORD $0x4eaa6e35 // smin v21.4s, v17.4s, v10.4s
+	WORD $0x4e251eb1 // and v17.16b, v21.16b, v5.16b
+	WORD $0x4ea66636 // smax v22.4s, v17.4s, v6.4s
+	WORD $0x4ea786d1 // add v17.4s, v22.4s, v7.4s
+	WORD $0x4e31d6b7 // fadd v23.4s, v21.4s, v17.4s
+	WORD $0x6f2c06d1 // ushr v17.4s, v22.4s, #20
+	WORD $0x4eb186f5 // add v21.4s, v23.4s, v17.4s
+	WORD $0x4e281df1 // and v17.16b, v15.16b, v8.16b
+	WORD $0x6f28062f // ushr v15.4s, v17.4s, #24
+	WORD $0x4eaf1eb1 // orr v17.16b, v21.16b, v15.16b
+	WORD $0x4f30540f // shl v15.4s, v0.4s, #16
+	WORD $0x3dc00880 // ldr q0, [x4, #32]
+	WORD $0x3dc008b5 // ldr q21, [x5, #32]
+	WORD $0x4e2cd5ec // fadd v12.4s, v15.4s, v12.4s
+	WORD $0x6e20fdf5 // fdiv v21.4s, v15.4s, v0.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c0f // and v15.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eaf8415 // add v21.4s, v0.4s, v15.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c0f // and v15.16b, v0.16b, v4.16b
+	WORD $0x4eaa6df5 // smin v21.4s, v15.4s, v10.4s
+	WORD $0x4e251eaf // and v15.16b, v21.16b, v5.16b
+	WORD $0x4ea665f6 // smax v22.4s, v15.4s, v6.4s
+	WORD $0x4ea786cf // add v15.4s, v22.4s, v7.4s
+	WORD $0x4e2fd6b7 // fadd v23.4s, v21.4s, v15.4s
+	WORD $0x6f2c06cf // ushr v15.4s, v22.4s, #20
+	WORD $0x4eaf86f5 // add v21.4s, v23.4s, v15.4s
+	WORD $0x4e281c0f // and v15.16b, v0.16b, v8.16b
+	WORD $0x6f2805e0 // ushr v0.4s, v15.4s, #24
+	WORD $0x4ea01eaf // orr v15.16b, v21.16b, v0.16b
+	WORD $0x4f305640 // shl v0.4s, v18.4s, #16
+	WORD $0x3dc00c92 // ldr q18, [x4, #48]
+	WORD $0x3dc00cb5 // ldr q21, [x5, #48]
+	WORD $0x4e2bd40b // fadd v11.4s, v0.4s, v11.4s
+	WORD $0x6e32fc15 // fdiv v21.4s, v0.4s, v18.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c12 // and v18.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb28415 // add v21.4s, v0.4s, v18.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c12 // and v18.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e55 // smin v21.4s, v18.4s, v10.4s
+	WORD $0x4e251eb2 // and v18.16b, v21.16b, v5.16b
+	WORD $0x4ea66656 // smax v22.4s, v18.4s, v6.4s
+	WORD $0x4ea786d2 // add v18.4s, v22.4s, v7.4s
+	WORD $0x4e32d6b7 // fadd v23.4s, v21.4s, v18.4s
+	WORD $0x6f2c06d2 // ushr v18.4s, v22.4s, #20
+	WORD $0x4eb286f5 // add v21.4s, v23.4s, v18.4s
+	WORD $0x4e281c12 // and v18.16b, v0.16b, v8.16b
+	WORD $0x6f280640 // ushr v0.4s, v18.4s, #24
+	WORD $0x4ea01eb2 // orr v18.16b, v21.16b, v0.16b
+	WORD $0x4f3055a0 // shl v0.4s, v13.4s, #16
+	WORD $0x3dc0108d // ldr q13, [x4, #64]
+	WORD $0x3dc010b5 // ldr q21, [x5, #64]
+	WORD $0x4e2cd40c // fadd v12.4s, v0.4s, v12.4s
+	WORD $0x6e2dfc15 // fdiv v21.4s, v0.4s, v13.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c0d // and v13.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4ead8415 // add v21.4s, v0.4s, v13.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c0d // and v13.16b, v0.16b, v4.16b
+	WORD $0x4eaa6db5 // smin v21.4s, v13.4s, v10.4s
+	WORD $0x4e251ead // and v13.16b, v21.16b, v5.16b
+	WORD $0x4ea665b6 // smax v22.4s, v13.4s, v6.4s
+	WORD $0x4ea786cd // add v13.4s, v22.4s, v7.4s
+	WORD $0x4e2dd6b7 // fadd v23.4s, v21.4s, v13.4s
+	WORD $0x6f2c06cd // ushr v13.4s, v22.4s, #20
+	WORD $0x4ead86f5 // add v21.4s, v23.4s, v13.4s
+	WORD $0x4e281c0d // and v13.16b, v0.16b, v8.16b
+	WORD $0x6f2805a0 // ushr v0.4s, v13.4s, #24
+	WORD $0x4ea01ead // orr v13.16b, v21.16b, v0.16b
+	WORD $0x4f305660 // shl v0.4s, v19.4s, #16
+	WORD $0x3dc01493 // ldr q19, [x4, #80]
+	WORD $0x3dc014b5 // ldr q21, [x5, #80]
+	WORD $0x4e2bd40b // fadd v11.4s, v0.4s, v11.4s
+	WORD $0x6e33fc15 // fdiv v21.4s, v0.4s, v19.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c13 // and v19.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb38415 // add v21.4s, v0.4s, v19.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c13 // and v19.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e75 // smin v21.4s, v19.4s, v10.4s
+	WORD $0x4e251eb3 // and v19.16b, v21.16b, v5.16b
+	WORD $0x4ea66676 // smax v22.4s, v19.4s, v6.4s
+	WORD $0x4ea786d3 // add v19.4s, v22.4s, v7.4s
+	WORD $0x4e33d6b7 // fadd v23.4s, v21.4s, v19.4s
+	WORD $0x6f2c06d3 // ushr v19.4s, v22.4s, #20
+	WORD $0x4eb386f5 // add v21.4s, v23.4s, v19.4s
+	WORD $0x4e281c13 // and v19.16b, v0.16b, v8.16b
+	WORD $0x6f280660 // ushr v0.4s, v19.4s, #24
+	WORD $0x4ea01eb3 // orr v19.16b, v21.16b, v0.16b
+	WORD $0x4f3055c0 // shl v0.4s, v14.4s, #16
+	WORD $0x3dc0188e // ldr q14, [x4, #96]
+	WORD $0x3dc018b5 // ldr q21, [x5, #96]
+	WORD $0x4e2cd40c // fadd v12.4s, v0.4s, v12.4s
+	WORD $0x6e2efc15 // fdiv v21.4s, v0.4s, v14.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c0e // and v14.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eae8415 // add v21.4s, v0.4s, v14.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c0e // and v14.16b, v0.16b, v4.16b
+	WORD $0x4eaa6dd5 // smin v21.4s, v14.4s, v10.4s
+	WORD $0x4e251eae // and v14.16b, v21.16b, v5.16b
+	WORD $0x4ea665d6 // smax v22.4s, v14.4s, v6.4s
+	WORD $0x4ea786ce // add v14.4s, v22.4s, v7.4s
+	WORD $0x4e2ed6b7 // fadd v23.4s, v21.4s, v14.4s
+	WORD $0x6f2c06ce // ushr v14.4s, v22.4s, #20
+	WORD $0x4eae86f5 // add v21.4s, v23.4s, v14.4s
+	WORD $0x4e281c0e // and v14.16b, v0.16b, v8.16b
+	WORD $0x6f2805c0 // ushr v0.4s, v14.4s, #24
+	WORD $0x4ea01eae // orr v14.16b, v21.16b, v0.16b
+	WORD $0x4f305680 // shl v0.4s, v20.4s, #16
+	WORD $0x3dc01c94 // ldr q20, [x4, #112]
+	WORD $0x3dc01cb5 // ldr q21, [x5, #112]
+	WORD $0x4e2bd40b // fadd v11.4s, v0.4s, v11.4s
+	WORD $0x6e34fc15 // fdiv v21.4s, v0.4s, v20.4s
+	WORD $0x6f3006a0 // ushr v0.4s, v21.4s, #16
+	WORD $0x4e211c14 // and v20.16b, v0.16b, v1.16b
+	WORD $0x4ea286a0 // add v0.4s, v21.4s, v2.4s
+	WORD $0x4eb48415 // add v21.4s, v0.4s, v20.4s
+	WORD $0x4e231ea0 // and v0.16b, v21.16b, v3.16b
+	WORD $0x4e241c14 // and v20.16b, v0.16b, v4.16b
+	WORD $0x4eaa6e95 // smin v21.4s, v20.4s, v10.4s
+	WORD $0x4e251eb4 // and v20.16b, v21.16b, v5.16b
+	WORD $0x4ea66696 // smax v22.4s, v20.4s, v6.4s
+	WORD $0x4ea786d4 // add v20.4s, v22.4s, v7.4s
+	WORD $0x4e34d6b7 // fadd v23.4s, v21.4s, v20.4s
+	WORD $0x6f2c06d4 // ushr v20.4s, v22.4s, #20
+	WORD $0x4eb486f5 // add v21.4s, v23.4s, v20.4s
+	WORD $0x4e281c14 // and v20.16b, v0.16b, v8.16b
+	WORD $0x6f280680 // ushr v0.4s, v20.4s, #24
+	WORD $0x4ea01eb4 // orr v20.16b, v21.16b, v0.16b
+	WORD $0x4e511a00 // uzp1 v0.8h, v16.8h, v17.8h
+	WORD $0x4e5219f0 // uzp1 v16.8h, v15.8h, v18.8h
+	WORD $0x4e5319af // uzp1 v15.8h, v13.8h, v19.8h
+	WORD $0x4e5419cd // uzp1 v13.8h, v14.8h, v20.8h
+	WORD $0x4e10180e // uzp1 v14.16b, v0.16b, v16.16b
+	WORD $0x4e0d19e0 // uzp1 v0.16b, v15.16b, v13.16b
+	WORD $0x3d80004e // str q14, [x2, #0]
+	WORD $0x3d800440 // str q0, [x2, #16]
+	ADD $64, R3
 	ADD $32, R2
 	ADD $128, R4
 	ADD R6<<0, R5
@@ -9208,72 +11896,76 @@ loop16:
 // func rangeGroupsWideNEON(a *arguments) (flagged bool)
 TEXT ·rangeGroupsWideNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x0, R1
+	MOVD $0x7f8000007f800000, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4d40c861 // ld1r {v1.4s}, [x3]
-	WORD $0x4d40c882 // ld1r {v2.4s}, [x4]
 	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
 	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	MOVD 48(R0), R6
 	MOVD 40(R0), R7
 loop11:
-	WORD $0x3dc00045 // ldr q5, [x2, #0]
-	WORD $0x3dc00446 // ldr q6, [x2, #16]
+	WORD $0x3dc00047 // ldr q7, [x2, #0]
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0x3dc00447 // ldr q7, [x2, #16]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
 	WORD $0x3dc00847 // ldr q7, [x2, #32]
-	WORD $0x3dc00c48 // ldr q8, [x2, #48]
-	WORD $0x3dc01049 // ldr q9, [x2, #64]
-	WORD $0x3dc0144a // ldr q10, [x2, #80]
-	WORD $0x3dc0184b // ldr q11, [x2, #96]
-	WORD $0x3dc01c4c // ldr q12, [x2, #112]
-	WORD $0x6ea5e42d // fcmgt v13.4s, v1.4s, v5.4s
-	WORD $0x6ead1ca1 // bit v1.16b, v5.16b, v13.16b
-	WORD $0x6ea2e4ad // fcmgt v13.4s, v5.4s, v2.4s
-	WORD $0x6ead1ca2 // bit v2.16b, v5.16b, v13.16b
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0x6ea7e425 // fcmgt v5.4s, v1.4s, v7.4s
-	WORD $0x6ea51ce1 // bit v1.16b, v7.16b, v5.16b
-	WORD $0x6ea2e4e5 // fcmgt v5.4s, v7.4s, v2.4s
-	WORD $0x6ea51ce2 // bit v2.16b, v7.16b, v5.16b
-	WORD $0x6ea8e465 // fcmgt v5.4s, v3.4s, v8.4s
-	WORD $0x6ea51d03 // bit v3.16b, v8.16b, v5.16b
-	WORD $0x6ea4e505 // fcmgt v5.4s, v8.4s, v4.4s
-	WORD $0x6ea51d04 // bit v4.16b, v8.16b, v5.16b
-	WORD $0x6ea9e425 // fcmgt v5.4s, v1.4s, v9.4s
-	WORD $0x6ea51d21 // bit v1.16b, v9.16b, v5.16b
-	WORD $0x6ea2e525 // fcmgt v5.4s, v9.4s, v2.4s
-	WORD $0x6ea51d22 // bit v2.16b, v9.16b, v5.16b
-	WORD $0x6eaae465 // fcmgt v5.4s, v3.4s, v10.4s
-	WORD $0x6ea51d43 // bit v3.16b, v10.16b, v5.16b
-	WORD $0x6ea4e545 // fcmgt v5.4s, v10.4s, v4.4s
-	WORD $0x6ea51d44 // bit v4.16b, v10.16b, v5.16b
-	WORD $0x6eabe425 // fcmgt v5.4s, v1.4s, v11.4s
-	WORD $0x6ea51d61 // bit v1.16b, v11.16b, v5.16b
-	WORD $0x6ea2e565 // fcmgt v5.4s, v11.4s, v2.4s
-	WORD $0x6ea51d62 // bit v2.16b, v11.16b, v5.16b
-	WORD $0x6eace465 // fcmgt v5.4s, v3.4s, v12.4s
-	WORD $0x6ea51d83 // bit v3.16b, v12.16b, v5.16b
-	WORD $0x6ea4e585 // fcmgt v5.4s, v12.4s, v4.4s
-	WORD $0x6ea51d84 // bit v4.16b, v12.16b, v5.16b
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0x3dc00c47 // ldr q7, [x2, #48]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01047 // ldr q7, [x2, #64]
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0x3dc01447 // ldr q7, [x2, #80]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0x3dc01c47 // ldr q7, [x2, #112]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
 	ADD R6<<2, R2
 	MOVD $32, R6
 	SUBS $32, R7
 	BGT loop11
-	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
-	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
-	WORD $0x6eb0f823 // fminv s3, v1.4s
-	WORD $0x4e20d461 // fadd v1.4s, v3.4s, v0.4s
-	WORD $0xbd000061 // str s1, [x3, #0]
-	WORD $0x6e30f841 // fmaxv s1, v2.4s
-	WORD $0x4e20d422 // fadd v2.4s, v1.4s, v0.4s
-	WORD $0xbd000082 // str s2, [x4, #0]
+	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
+	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
+	WORD $0x6eb0f865 // fminv s5, v3.4s
+	WORD $0x4e22d4a3 // fadd v3.4s, v5.4s, v2.4s
+	WORD $0xbd000063 // str s3, [x3, #0]
+	WORD $0x6e30f883 // fmaxv s3, v4.4s
+	WORD $0x4e22d464 // fadd v4.4s, v3.4s, v2.4s
+	WORD $0xbd000084 // str s4, [x4, #0]
 	ADD $4, R3
 	ADD $4, R4
 	SUBS $1, R5
@@ -9318,6 +12010,392 @@ loop11:
 	ADD $4, R5
 	SUBS $1, R6
 	BGT loop6
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeBatchesNEON(a *arguments) (flagged bool)
+TEXT ·rangeBatchesNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	MOVD 48(R0), R6
+	MOVD 40(R0), R7
+loop9:
+	WORD $0x3dc00045 // ldr q5, [x2, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00445 // ldr q5, [x2, #16]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00845 // ldr q5, [x2, #32]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00c45 // ldr q5, [x2, #48]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01445 // ldr q5, [x2, #80]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01845 // ldr q5, [x2, #96]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01c45 // ldr q5, [x2, #112]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	ADD R6<<2, R2
+	MOVD $32, R6
+	SUBS $32, R7
+	BGT loop9
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R8
+	MOVD 40(R0), R9
+loop58:
+	WORD $0x3dc00047 // ldr q7, [x2, #0]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00447 // ldr q7, [x2, #16]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00847 // ldr q7, [x2, #32]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00c47 // ldr q7, [x2, #48]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01047 // ldr q7, [x2, #64]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01447 // ldr q7, [x2, #80]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01c47 // ldr q7, [x2, #112]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD R8<<2, R2
+	MOVD $32, R8
+	SUBS $32, R9
+	BGT loop58
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R10
+	MOVD 40(R0), R11
+loop113:
+	WORD $0x3dc00047 // ldr q7, [x2, #0]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00447 // ldr q7, [x2, #16]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00847 // ldr q7, [x2, #32]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00c47 // ldr q7, [x2, #48]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01047 // ldr q7, [x2, #64]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01447 // ldr q7, [x2, #80]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc01c47 // ldr q7, [x2, #112]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD R10<<2, R2
+	MOVD $32, R10
+	SUBS $32, R11
+	BGT loop113
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 48(R0), R12
+	MOVD 40(R0), R13
+loop162:
+	WORD $0x3dc00049 // ldr q9, [x2, #0]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc00449 // ldr q9, [x2, #16]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc00849 // ldr q9, [x2, #32]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc00c49 // ldr q9, [x2, #48]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc01049 // ldr q9, [x2, #64]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc01449 // ldr q9, [x2, #80]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc01849 // ldr q9, [x2, #96]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc01c49 // ldr q9, [x2, #112]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	ADD R12<<2, R2
+	MOVD $32, R12
+	SUBS $32, R13
+	BGT loop162
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x3dc00065 // ldr q5, [x3, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x3dc00085 // ldr q5, [x4, #0]
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x3d800065 // str q5, [x3, #0]
+	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
+	WORD $0x3d800083 // str q3, [x4, #0]
+	ADD $16, R3
+	ADD $16, R4
+	SUBS $4, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeHalfStepsNEON(a *arguments) (flagged bool)
+TEXT ·rangeHalfStepsNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x3dc00045 // ldr q5, [x2, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00445 // ldr q5, [x2, #16]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00845 // ldr q5, [x2, #32]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00c45 // ldr q5, [x2, #48]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	ADD $64, R2
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x3dc00047 // ldr q7, [x2, #0]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00447 // ldr q7, [x2, #16]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00847 // ldr q7, [x2, #32]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00c47 // ldr q7, [x2, #48]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD $64, R2
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x3dc00047 // ldr q7, [x2, #0]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00447 // ldr q7, [x2, #16]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00847 // ldr q7, [x2, #32]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00c47 // ldr q7, [x2, #48]
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD $64, R2
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x3dc00049 // ldr q9, [x2, #0]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc00449 // ldr q9, [x2, #16]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc00849 // ldr q9, [x2, #32]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc00c49 // ldr q9, [x2, #48]
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	ADD $64, R2
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x3dc00065 // ldr q5, [x3, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x3dc00085 // ldr q5, [x4, #0]
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x3d800065 // str q5, [x3, #0]
+	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
+	WORD $0x3d800083 // str q3, [x4, #0]
+	ADD $16, R3
+	ADD $16, R4
+	SUBS $4, R5
+	BGT loop4
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -9432,6 +12510,1451 @@ loop28:
 	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
 	WORD $0x3d801c81 // str q1, [x4, #112]
 	ADD R7<<2, R2
+	ADD R7<<2, R3
+	ADD R7<<2, R4
+	MOVD $32, R7
+	SUBS $32, R8
+	BGT loop7
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeGroupsWideFromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeGroupsWideFromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
+	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R6
+	MOVD 40(R0), R7
+loop11:
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
+	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
+	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
+	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
+	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
+	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
+	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401047 // ldr d7, [x2, #32]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
+	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
+	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
+	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
+	WORD $0xfd401447 // ldr d7, [x2, #40]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401847 // ldr d7, [x2, #48]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
+	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
+	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
+	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
+	WORD $0xfd401c47 // ldr d7, [x2, #56]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	ADD R6<<1, R2
+	MOVD $32, R6
+	SUBS $32, R7
+	BGT loop11
+	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
+	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
+	WORD $0x6eb0f865 // fminv s5, v3.4s
+	WORD $0x4e22d4a3 // fadd v3.4s, v5.4s, v2.4s
+	WORD $0xbd000063 // str s3, [x3, #0]
+	WORD $0x6e30f883 // fmaxv s3, v4.4s
+	WORD $0x4e22d464 // fadd v4.4s, v3.4s, v2.4s
+	WORD $0xbd000084 // str s4, [x4, #0]
+	ADD $4, R3
+	ADD $4, R4
+	SUBS $1, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeGroupsNarrowFromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeGroupsNarrowFromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD 0(R0), R2
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+loop6:
+	WORD $0x4d40c882 // ld1r {v2.4s}, [x4]
+	WORD $0x4d40c8a3 // ld1r {v3.4s}, [x5]
+	MOVD 48(R0), R7
+	MOVD 40(R0), R8
+loop11:
+	WORD $0xfd400064 // ldr d4, [x3, #0]
+	WORD $0x0e217885 // fcvtl v5.4s, v4.4h
+	WORD $0x4ea11ca4 // orr v4.16b, v5.16b, v1.16b
+	WORD $0x6ea4e445 // fcmgt v5.4s, v2.4s, v4.4s
+	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
+	WORD $0x6ea3e485 // fcmgt v5.4s, v4.4s, v3.4s
+	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
+	ADD R7<<1, R3
+	MOVD $4, R7
+	SUBS $4, R8
+	BGT loop11
+	WORD $0x6eb0f844 // fminv s4, v2.4s
+	WORD $0x4e20d482 // fadd v2.4s, v4.4s, v0.4s
+	WORD $0xbd000082 // str s2, [x4, #0]
+	WORD $0x6e30f862 // fmaxv s2, v3.4s
+	WORD $0x4e20d443 // fadd v3.4s, v2.4s, v0.4s
+	WORD $0xbd0000a3 // str s3, [x5, #0]
+	ADD $4, R4
+	ADD $4, R5
+	SUBS $1, R6
+	BGT loop6
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeBatchesFromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeBatchesFromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	MOVD 48(R0), R6
+	MOVD 40(R0), R7
+loop9:
+	WORD $0xfd400045 // ldr d5, [x2, #0]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd400445 // ldr d5, [x2, #8]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd400845 // ldr d5, [x2, #16]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd400c45 // ldr d5, [x2, #24]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd401045 // ldr d5, [x2, #32]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd401445 // ldr d5, [x2, #40]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd401845 // ldr d5, [x2, #48]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd401c45 // ldr d5, [x2, #56]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	ADD R6<<1, R2
+	MOVD $32, R6
+	SUBS $32, R7
+	BGT loop9
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R8
+	MOVD 40(R0), R9
+loop66:
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401047 // ldr d7, [x2, #32]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401447 // ldr d7, [x2, #40]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401847 // ldr d7, [x2, #48]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401c47 // ldr d7, [x2, #56]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	ADD R8<<1, R2
+	MOVD $32, R8
+	SUBS $32, R9
+	BGT loop66
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R10
+	MOVD 40(R0), R11
+loop129:
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401047 // ldr d7, [x2, #32]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401447 // ldr d7, [x2, #40]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401847 // ldr d7, [x2, #48]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd401c47 // ldr d7, [x2, #56]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	ADD R10<<1, R2
+	MOVD $32, R10
+	SUBS $32, R11
+	BGT loop129
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 48(R0), R12
+	MOVD 40(R0), R13
+loop186:
+	WORD $0xfd400049 // ldr d9, [x2, #0]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd400449 // ldr d9, [x2, #8]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd400849 // ldr d9, [x2, #16]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd400c49 // ldr d9, [x2, #24]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd401049 // ldr d9, [x2, #32]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd401449 // ldr d9, [x2, #40]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd401849 // ldr d9, [x2, #48]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd401c49 // ldr d9, [x2, #56]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	ADD R12<<1, R2
+	MOVD $32, R12
+	SUBS $32, R13
+	BGT loop186
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x3dc00065 // ldr q5, [x3, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x3dc00085 // ldr q5, [x4, #0]
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x3d800065 // str q5, [x3, #0]
+	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
+	WORD $0x3d800083 // str q3, [x4, #0]
+	ADD $16, R3
+	ADD $16, R4
+	SUBS $4, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeHalfStepsFromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeHalfStepsFromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0xfd400045 // ldr d5, [x2, #0]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd400445 // ldr d5, [x2, #8]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd400845 // ldr d5, [x2, #16]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0xfd400c45 // ldr d5, [x2, #24]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	ADD $32, R2
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	ADD $32, R2
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
+	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
+	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
+	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	ADD $32, R2
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0xfd400049 // ldr d9, [x2, #0]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd400449 // ldr d9, [x2, #8]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd400849 // ldr d9, [x2, #16]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0xfd400c49 // ldr d9, [x2, #24]
+	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
+	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
+	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
+	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
+	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	ADD $32, R2
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x3dc00065 // ldr q5, [x3, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x3dc00085 // ldr q5, [x4, #0]
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x3d800065 // str q5, [x3, #0]
+	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
+	WORD $0x3d800083 // str q3, [x4, #0]
+	ADD $16, R3
+	ADD $16, R4
+	SUBS $4, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeRowsFromFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeRowsFromFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 40(R0), R8
+loop7:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00863 // ldr q3, [x3, #32]
+	WORD $0x3dc00c64 // ldr q4, [x3, #48]
+	WORD $0x3dc01065 // ldr q5, [x3, #64]
+	WORD $0x3dc01466 // ldr q6, [x3, #80]
+	WORD $0x3dc01867 // ldr q7, [x3, #96]
+	WORD $0x3dc01c68 // ldr q8, [x3, #112]
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x3dc0048a // ldr q10, [x4, #16]
+	WORD $0x3dc0088b // ldr q11, [x4, #32]
+	WORD $0x3dc00c8c // ldr q12, [x4, #48]
+	WORD $0x3dc0108d // ldr q13, [x4, #64]
+	WORD $0x3dc0148e // ldr q14, [x4, #80]
+	WORD $0x3dc0188f // ldr q15, [x4, #96]
+	WORD $0x3dc01c90 // ldr q16, [x4, #112]
+	MOVD R2, R9
+	MOVD R2, R10
+	ADD R5<<1, R10
+	MOVD R5, R11
+loop28:
+	WORD $0xfd400131 // ldr d17, [x9, #0]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e431 // fcmgt v17.4s, v1.4s, v18.4s
+	WORD $0x6eb11e41 // bit v1.16b, v18.16b, v17.16b
+	WORD $0x6ea9e651 // fcmgt v17.4s, v18.4s, v9.4s
+	WORD $0x6eb11e49 // bit v9.16b, v18.16b, v17.16b
+	WORD $0xfd400531 // ldr d17, [x9, #8]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e451 // fcmgt v17.4s, v2.4s, v18.4s
+	WORD $0x6eb11e42 // bit v2.16b, v18.16b, v17.16b
+	WORD $0x6eaae651 // fcmgt v17.4s, v18.4s, v10.4s
+	WORD $0x6eb11e4a // bit v10.16b, v18.16b, v17.16b
+	WORD $0xfd400931 // ldr d17, [x9, #16]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e471 // fcmgt v17.4s, v3.4s, v18.4s
+	WORD $0x6eb11e43 // bit v3.16b, v18.16b, v17.16b
+	WORD $0x6eabe651 // fcmgt v17.4s, v18.4s, v11.4s
+	WORD $0x6eb11e4b // bit v11.16b, v18.16b, v17.16b
+	WORD $0xfd400d31 // ldr d17, [x9, #24]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e491 // fcmgt v17.4s, v4.4s, v18.4s
+	WORD $0x6eb11e44 // bit v4.16b, v18.16b, v17.16b
+	WORD $0x6eace651 // fcmgt v17.4s, v18.4s, v12.4s
+	WORD $0x6eb11e4c // bit v12.16b, v18.16b, v17.16b
+	WORD $0xfd401131 // ldr d17, [x9, #32]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e4b1 // fcmgt v17.4s, v5.4s, v18.4s
+	WORD $0x6eb11e45 // bit v5.16b, v18.16b, v17.16b
+	WORD $0x6eade651 // fcmgt v17.4s, v18.4s, v13.4s
+	WORD $0x6eb11e4d // bit v13.16b, v18.16b, v17.16b
+	WORD $0xfd401531 // ldr d17, [x9, #40]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e4d1 // fcmgt v17.4s, v6.4s, v18.4s
+	WORD $0x6eb11e46 // bit v6.16b, v18.16b, v17.16b
+	WORD $0x6eaee651 // fcmgt v17.4s, v18.4s, v14.4s
+	WORD $0x6eb11e4e // bit v14.16b, v18.16b, v17.16b
+	WORD $0xfd401931 // ldr d17, [x9, #48]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e4f1 // fcmgt v17.4s, v7.4s, v18.4s
+	WORD $0x6eb11e47 // bit v7.16b, v18.16b, v17.16b
+	WORD $0x6eafe651 // fcmgt v17.4s, v18.4s, v15.4s
+	WORD $0x6eb11e4f // bit v15.16b, v18.16b, v17.16b
+	WORD $0xfd401d31 // ldr d17, [x9, #56]
+	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
+	WORD $0x6eb2e511 // fcmgt v17.4s, v8.4s, v18.4s
+	WORD $0x6eb11e48 // bit v8.16b, v18.16b, v17.16b
+	WORD $0x6eb0e651 // fcmgt v17.4s, v18.4s, v16.4s
+	WORD $0x6eb11e50 // bit v16.16b, v18.16b, v17.16b
+	ADD R6<<1, R9
+	ADD R6<<1, R10
+	SUBS R6, R11
+	BGT loop28
+	WORD $0x4e20d431 // fadd v17.4s, v1.4s, v0.4s
+	WORD $0x3d800071 // str q17, [x3, #0]
+	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
+	WORD $0x3d800461 // str q1, [x3, #16]
+	WORD $0x4e20d541 // fadd v1.4s, v10.4s, v0.4s
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x4e20d461 // fadd v1.4s, v3.4s, v0.4s
+	WORD $0x3d800861 // str q1, [x3, #32]
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x4e20d481 // fadd v1.4s, v4.4s, v0.4s
+	WORD $0x3d800c61 // str q1, [x3, #48]
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x4e20d4a1 // fadd v1.4s, v5.4s, v0.4s
+	WORD $0x3d801061 // str q1, [x3, #64]
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x3d801081 // str q1, [x4, #64]
+	WORD $0x4e20d4c1 // fadd v1.4s, v6.4s, v0.4s
+	WORD $0x3d801461 // str q1, [x3, #80]
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x3d801481 // str q1, [x4, #80]
+	WORD $0x4e20d4e1 // fadd v1.4s, v7.4s, v0.4s
+	WORD $0x3d801861 // str q1, [x3, #96]
+	WORD $0x4e20d5e1 // fadd v1.4s, v15.4s, v0.4s
+	WORD $0x3d801881 // str q1, [x4, #96]
+	WORD $0x4e20d501 // fadd v1.4s, v8.4s, v0.4s
+	WORD $0x3d801c61 // str q1, [x3, #112]
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x3d801c81 // str q1, [x4, #112]
+	ADD R7<<1, R2
+	ADD R7<<2, R3
+	ADD R7<<2, R4
+	MOVD $32, R7
+	SUBS $32, R8
+	BGT loop7
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeGroupsWideFromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeGroupsWideFromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
+	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R6
+	MOVD 40(R0), R7
+loop11:
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401047 // ldr d7, [x2, #32]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0xfd401447 // ldr d7, [x2, #40]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401847 // ldr d7, [x2, #48]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
+	WORD $0xfd401c47 // ldr d7, [x2, #56]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD R6<<1, R2
+	MOVD $32, R6
+	SUBS $32, R7
+	BGT loop11
+	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
+	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
+	WORD $0x6eb0f865 // fminv s5, v3.4s
+	WORD $0x4e22d4a3 // fadd v3.4s, v5.4s, v2.4s
+	WORD $0xbd000063 // str s3, [x3, #0]
+	WORD $0x6e30f883 // fmaxv s3, v4.4s
+	WORD $0x4e22d464 // fadd v4.4s, v3.4s, v2.4s
+	WORD $0xbd000084 // str s4, [x4, #0]
+	ADD $4, R3
+	ADD $4, R4
+	SUBS $1, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeGroupsNarrowFromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeGroupsNarrowFromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD 0(R0), R2
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+loop6:
+	WORD $0x4d40c882 // ld1r {v2.4s}, [x4]
+	WORD $0x4d40c8a3 // ld1r {v3.4s}, [x5]
+	MOVD 48(R0), R7
+	MOVD 40(R0), R8
+loop11:
+	WORD $0xfd400064 // ldr d4, [x3, #0]
+	WORD $0x2f10a485 // uxtl v5.4s, v4.4h
+	WORD $0x4f3054a4 // shl v4.4s, v5.4s, #16
+	WORD $0x4ea11c85 // orr v5.16b, v4.16b, v1.16b
+	WORD $0x6ea5e444 // fcmgt v4.4s, v2.4s, v5.4s
+	WORD $0x6ea41ca2 // bit v2.16b, v5.16b, v4.16b
+	WORD $0x6ea3e4a4 // fcmgt v4.4s, v5.4s, v3.4s
+	WORD $0x6ea41ca3 // bit v3.16b, v5.16b, v4.16b
+	ADD R7<<1, R3
+	MOVD $4, R7
+	SUBS $4, R8
+	BGT loop11
+	WORD $0x6eb0f844 // fminv s4, v2.4s
+	WORD $0x4e20d482 // fadd v2.4s, v4.4s, v0.4s
+	WORD $0xbd000082 // str s2, [x4, #0]
+	WORD $0x6e30f862 // fmaxv s2, v3.4s
+	WORD $0x4e20d443 // fadd v3.4s, v2.4s, v0.4s
+	WORD $0xbd0000a3 // str s3, [x5, #0]
+	ADD $4, R4
+	ADD $4, R5
+	SUBS $1, R6
+	BGT loop6
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeBatchesFromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeBatchesFromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	MOVD 48(R0), R6
+	MOVD 40(R0), R7
+loop9:
+	WORD $0xfd400045 // ldr d5, [x2, #0]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd400445 // ldr d5, [x2, #8]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd400845 // ldr d5, [x2, #16]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd400c45 // ldr d5, [x2, #24]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd401045 // ldr d5, [x2, #32]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd401445 // ldr d5, [x2, #40]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd401845 // ldr d5, [x2, #48]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd401c45 // ldr d5, [x2, #56]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	ADD R6<<1, R2
+	MOVD $32, R6
+	SUBS $32, R7
+	BGT loop9
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R8
+	MOVD 40(R0), R9
+loop74:
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401047 // ldr d7, [x2, #32]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401447 // ldr d7, [x2, #40]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401847 // ldr d7, [x2, #48]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401c47 // ldr d7, [x2, #56]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD R8<<1, R2
+	MOVD $32, R8
+	SUBS $32, R9
+	BGT loop74
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 48(R0), R10
+	MOVD 40(R0), R11
+loop145:
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401047 // ldr d7, [x2, #32]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401447 // ldr d7, [x2, #40]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401847 // ldr d7, [x2, #48]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd401c47 // ldr d7, [x2, #56]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD R10<<1, R2
+	MOVD $32, R10
+	SUBS $32, R11
+	BGT loop145
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	MOVD 48(R0), R12
+	MOVD 40(R0), R13
+loop210:
+	WORD $0xfd400049 // ldr d9, [x2, #0]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd400449 // ldr d9, [x2, #8]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd400849 // ldr d9, [x2, #16]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd400c49 // ldr d9, [x2, #24]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd401049 // ldr d9, [x2, #32]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd401449 // ldr d9, [x2, #40]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd401849 // ldr d9, [x2, #48]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd401c49 // ldr d9, [x2, #56]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	ADD R12<<1, R2
+	MOVD $32, R12
+	SUBS $32, R13
+	BGT loop210
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x3dc00065 // ldr q5, [x3, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x3dc00085 // ldr q5, [x4, #0]
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x3d800065 // str q5, [x3, #0]
+	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
+	WORD $0x3d800083 // str q3, [x4, #0]
+	ADD $16, R3
+	ADD $16, R4
+	SUBS $4, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeHalfStepsFromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeHalfStepsFromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xff800000ff800000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+loop4:
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0xfd400045 // ldr d5, [x2, #0]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd400445 // ldr d5, [x2, #8]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd400845 // ldr d5, [x2, #16]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0xfd400c45 // ldr d5, [x2, #24]
+	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	ADD $32, R2
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD $32, R2
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0xfd400047 // ldr d7, [x2, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400447 // ldr d7, [x2, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400847 // ldr d7, [x2, #16]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0xfd400c47 // ldr d7, [x2, #24]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
+	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
+	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
+	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	ADD $32, R2
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0xfd400049 // ldr d9, [x2, #0]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd400449 // ldr d9, [x2, #8]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd400849 // ldr d9, [x2, #16]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0xfd400c49 // ldr d9, [x2, #24]
+	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	ADD $32, R2
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
+	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
+	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
+	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
+	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
+	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
+	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x3dc00065 // ldr q5, [x3, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x3dc00085 // ldr q5, [x4, #0]
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x3d800065 // str q5, [x3, #0]
+	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
+	WORD $0x3d800083 // str q3, [x4, #0]
+	ADD $16, R3
+	ADD $16, R4
+	SUBS $4, R5
+	BGT loop4
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func rangeRowsFromBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·rangeRowsFromBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 40(R0), R6
+	MOVD 48(R0), R7
+	MOVD 40(R0), R8
+loop7:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00863 // ldr q3, [x3, #32]
+	WORD $0x3dc00c64 // ldr q4, [x3, #48]
+	WORD $0x3dc01065 // ldr q5, [x3, #64]
+	WORD $0x3dc01466 // ldr q6, [x3, #80]
+	WORD $0x3dc01867 // ldr q7, [x3, #96]
+	WORD $0x3dc01c68 // ldr q8, [x3, #112]
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x3dc0048a // ldr q10, [x4, #16]
+	WORD $0x3dc0088b // ldr q11, [x4, #32]
+	WORD $0x3dc00c8c // ldr q12, [x4, #48]
+	WORD $0x3dc0108d // ldr q13, [x4, #64]
+	WORD $0x3dc0148e // ldr q14, [x4, #80]
+	WORD $0x3dc0188f // ldr q15, [x4, #96]
+	WORD $0x3dc01c90 // ldr q16, [x4, #112]
+	MOVD R2, R9
+	MOVD R2, R10
+	ADD R5<<1, R10
+	MOVD R5, R11
+loop28:
+	WORD $0xfd400131 // ldr d17, [x9, #0]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e432 // fcmgt v18.4s, v1.4s, v17.4s
+	WORD $0x6eb21e21 // bit v1.16b, v17.16b, v18.16b
+	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	WORD $0x6eb21e29 // bit v9.16b, v17.16b, v18.16b
+	WORD $0xfd400531 // ldr d17, [x9, #8]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e452 // fcmgt v18.4s, v2.4s, v17.4s
+	WORD $0x6eb21e22 // bit v2.16b, v17.16b, v18.16b
+	WORD $0x6eaae632 // fcmgt v18.4s, v17.4s, v10.4s
+	WORD $0x6eb21e2a // bit v10.16b, v17.16b, v18.16b
+	WORD $0xfd400931 // ldr d17, [x9, #16]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e472 // fcmgt v18.4s, v3.4s, v17.4s
+	WORD $0x6eb21e23 // bit v3.16b, v17.16b, v18.16b
+	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
+	WORD $0x6eb21e2b // bit v11.16b, v17.16b, v18.16b
+	WORD $0xfd400d31 // ldr d17, [x9, #24]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e492 // fcmgt v18.4s, v4.4s, v17.4s
+	WORD $0x6eb21e24 // bit v4.16b, v17.16b, v18.16b
+	WORD $0x6eace632 // fcmgt v18.4s, v17.4s, v12.4s
+	WORD $0x6eb21e2c // bit v12.16b, v17.16b, v18.16b
+	WORD $0xfd401131 // ldr d17, [x9, #32]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e4b2 // fcmgt v18.4s, v5.4s, v17.4s
+	WORD $0x6eb21e25 // bit v5.16b, v17.16b, v18.16b
+	WORD $0x6eade632 // fcmgt v18.4s, v17.4s, v13.4s
+	WORD $0x6eb21e2d // bit v13.16b, v17.16b, v18.16b
+	WORD $0xfd401531 // ldr d17, [x9, #40]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e4d2 // fcmgt v18.4s, v6.4s, v17.4s
+	WORD $0x6eb21e26 // bit v6.16b, v17.16b, v18.16b
+	WORD $0x6eaee632 // fcmgt v18.4s, v17.4s, v14.4s
+	WORD $0x6eb21e2e // bit v14.16b, v17.16b, v18.16b
+	WORD $0xfd401931 // ldr d17, [x9, #48]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e4f2 // fcmgt v18.4s, v7.4s, v17.4s
+	WORD $0x6eb21e27 // bit v7.16b, v17.16b, v18.16b
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
+	WORD $0xfd401d31 // ldr d17, [x9, #56]
+	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
+	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
+	WORD $0x6eb1e512 // fcmgt v18.4s, v8.4s, v17.4s
+	WORD $0x6eb21e28 // bit v8.16b, v17.16b, v18.16b
+	WORD $0x6eb0e632 // fcmgt v18.4s, v17.4s, v16.4s
+	WORD $0x6eb21e30 // bit v16.16b, v17.16b, v18.16b
+	ADD R6<<1, R9
+	ADD R6<<1, R10
+	SUBS R6, R11
+	BGT loop28
+	WORD $0x4e20d431 // fadd v17.4s, v1.4s, v0.4s
+	WORD $0x3d800071 // str q17, [x3, #0]
+	WORD $0x4e20d521 // fadd v1.4s, v9.4s, v0.4s
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
+	WORD $0x3d800461 // str q1, [x3, #16]
+	WORD $0x4e20d541 // fadd v1.4s, v10.4s, v0.4s
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x4e20d461 // fadd v1.4s, v3.4s, v0.4s
+	WORD $0x3d800861 // str q1, [x3, #32]
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x4e20d481 // fadd v1.4s, v4.4s, v0.4s
+	WORD $0x3d800c61 // str q1, [x3, #48]
+	WORD $0x4e20d581 // fadd v1.4s, v12.4s, v0.4s
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x4e20d4a1 // fadd v1.4s, v5.4s, v0.4s
+	WORD $0x3d801061 // str q1, [x3, #64]
+	WORD $0x4e20d5a1 // fadd v1.4s, v13.4s, v0.4s
+	WORD $0x3d801081 // str q1, [x4, #64]
+	WORD $0x4e20d4c1 // fadd v1.4s, v6.4s, v0.4s
+	WORD $0x3d801461 // str q1, [x3, #80]
+	WORD $0x4e20d5c1 // fadd v1.4s, v14.4s, v0.4s
+	WORD $0x3d801481 // str q1, [x4, #80]
+	WORD $0x4e20d4e1 // fadd v1.4s, v7.4s, v0.4s
+	WORD $0x3d801861 // str q1, [x3, #96]
+	WORD $0x4e20d5e1 // fadd v1.4s, v15.4s, v0.4s
+	WORD $0x3d801881 // str q1, [x4, #96]
+	WORD $0x4e20d501 // fadd v1.4s, v8.4s, v0.4s
+	WORD $0x3d801c61 // str q1, [x3, #112]
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x3d801c81 // str q1, [x4, #112]
+	ADD R7<<1, R2
 	ADD R7<<2, R3
 	ADD R7<<2, R4
 	MOVD $32, R7

@@ -138,6 +138,11 @@ func (q *Quantize) applyAs(spec kernels.QuantSpec, clamped *atomic.Int64, step *
 	how := engine.Blockwise[float32]{
 		Block: block, First: quant.Scale, Second: quant.ZeroPoint, To: q.To, Kernel: quantizer.Apply, Fault: nan,
 	}
+	if format, ok := kernels.FloatFormatOf(values.Type()); ok && quantizer.Reads(format) {
+		how.Stored = func(dst, x []byte, scale, zero []float32, group int) int {
+			return quantizer.ApplyFloats(dst, format.Floats(x), scale, zero, group)
+		}
+	}
 	if q.Scale.Given() {
 		how.Counting = countClamped(quantizer, clamped)
 	}

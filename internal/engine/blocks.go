@@ -153,14 +153,17 @@ func (b *blockWalk[T]) eachSegment(from, to, maxValues int, visit func(column, n
 	return -1
 }
 
+// stored gives the bytes of n values from a position.
+func (b *blockWalk[T]) stored(at, n int) []byte { return b.values[at*b.size : (at+n)*b.size] }
+
 // widened gives n values from a position, as T.
 func (b *blockWalk[T]) widened(at, n int) []T {
 	if b.widen == nil {
-		return tensor.As[T](b.values[at*b.size : (at+n)*b.size])
+		return tensor.As[T](b.stored(at, n))
 	}
 	// Converting a few values too many is faster than a last, incomplete SIMD step.
 	padded := min((n+vectorValues-1)&^(vectorValues-1), len(b.strip), len(b.values)/b.size-at)
-	b.widen.Apply(tensor.AsBytes(b.strip[:padded]), b.values[at*b.size:(at+padded)*b.size])
+	b.widen.Apply(tensor.AsBytes(b.strip[:padded]), b.stored(at, padded))
 	return b.strip[:n]
 }
 

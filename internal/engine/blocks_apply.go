@@ -2,9 +2,9 @@ package engine
 
 import "github.com/tproc/tproc/kernels"
 
-// stripKernel gets the values x from position at on. The parameters of x[i] are first[i/group] and second[i/group]. It
-// returns the index of a value that it refuses, or -1. It may get a value twice, unless blockWalk.once is set.
-type stripKernel[T Float] func(at int, x, first, second []T, group int) (bad int)
+// stripKernel takes n values from position at on, of which value i has the parameters first[i/group] and second[i/group].
+// It returns the index of a value that it refuses, or -1. It may get a value twice, unless blockWalk.once is set.
+type stripKernel[T Float] func(at, n int, first, second []T, group int) (bad int)
 
 // apply gives a kernel every value with its parameters, of which the second may be nil.
 // It returns the position of a value that is refused, or -1.
@@ -62,10 +62,9 @@ func (b *blockWalk[T]) applySpread(rows band, parameters [2][]T, kernel stripKer
 
 // run calls the kernel on n values from position at. It returns the position of a refused value, or -1.
 func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel stripKernel[T]) int {
-	x := b.widened(at, n)
 	whole := n &^ (vectorValues - 1)
 	if b.once || whole == 0 || whole == n || group != 1 && group != n {
-		return positionOf(at, kernel(at, x, first, second, group))
+		return positionOf(at, kernel(at, n, first, second, group))
 	}
 	// Repeating a few values in one more whole SIMD step is faster than doing the remainder one by one.
 	for _, segment := range [2][2]int{{0, whole}, {n - vectorValues, vectorValues}} {
@@ -74,7 +73,7 @@ func (b *blockWalk[T]) run(at, n int, first, second []T, group int, kernel strip
 		if len(first) > 1 {
 			first, second = subslice(first, from, count), subslice(second, from, count)
 		}
-		if bad := kernel(at+from, x[from:from+count], first, second, group); bad >= 0 {
+		if bad := kernel(at+from, count, first, second, group); bad >= 0 {
 			return at + from + bad
 		}
 	}

@@ -12,6 +12,8 @@ type Blockwise[T Float] struct {
 	First, Second Array
 	To            tensor.Type
 	Kernel        BlockKernel[T]
+	// Stored, if set, does what Kernel does, but gets the bytes of the values. That saves converting them to T.
+	Stored func(dst, x []byte, first, second []T, group int) (bad int)
 	// Counting, if set, is a Kernel that also counts something. So that no value is counted twice, it runs only
 	// in the passes that write the result, and not in the passes that only measure it.
 	Counting BlockKernel[T]
@@ -74,13 +76,17 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 	if w.isDry() {
 		return o.restore(w, result), nil
 	}
-	kernel := b.how.Kernel
-	if w.counting && b.how.Counting != nil {
-		kernel = b.how.Counting
-		walk.once = true
-	}
-	bad := walk.apply(parameters, func(at int, x, first, second []T, group int) int {
-		return kernel(result.Data[at*size:(at+len(x))*size], x, first, second, group)
+	counting := w.counting && b.how.Counting != nil
+	walk.once = counting
+	bad := walk.apply(parameters, func(at, n int, first, second []T, group int) int {
+		dst := result.Data[at*size : (at+n)*size]
+		switch {
+		case counting:
+			return b.how.Counting(dst, walk.widened(at, n), first, second, group)
+		case b.how.Stored != nil:
+			return b.how.Stored(dst, walk.stored(at, n), first, second, group)
+		}
+		return b.how.Kernel(dst, walk.widened(at, n), first, second, group)
 	})
 	if bad >= 0 {
 		return result, b.how.Fault(o.index(box, int64(bad)), valueAt(b.input.Type(), input, bad))

@@ -149,7 +149,7 @@ func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View
 	if !w.isDry() {
 		clear(low.Data)
 		clear(high.Data)
-		widenRanges(&walk, tensor.As[float32](low.Data), tensor.As[float32](high.Data))
+		widenRanges(&walk, c.values.Type(), tensor.As[float32](low.Data), tensor.As[float32](high.Data))
 	}
 	return w.dense(o.restore(w, low)), w.dense(o.restore(w, high)), nil
 }

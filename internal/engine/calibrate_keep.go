@@ -107,7 +107,7 @@ func (c *calibration) measureBatch(ctx context.Context, session *Session, owner 
 		}
 		for _, tile := range [2]tensor.View{tileLow, tileHigh} {
 			kernels.RangeRows(tensor.As[float32](merged[0].Data), tensor.As[float32](merged[1].Data),
-				tensor.As[float32](tile.Bytes()))
+				kernels.Float32s(tensor.As[float32](tile.Bytes())))
 		}
 		layout.Copy(inBatch[0], merged[0])
 		layout.Copy(inBatch[1], merged[1])

@@ -30,6 +30,8 @@ type machine interface {
 	Prefetch(p scalar, step int)
 	Load(p scalar, offset int) vector
 	Store(p scalar, offset int, v vector)
+	// LoadAs loads a vector of 16- or 32-bit values, widened to 32-bit lanes.
+	LoadAs(p scalar, offset int, as memoryType) vector
 	// LoadSingles widens float32s to a vector of float64s, and StoreSingles rounds them back.
 	LoadSingles(p scalar, offset int) vector
 	StoreSingles(p scalar, offset int, v vector)
@@ -46,6 +48,8 @@ type machine interface {
 
 	Unary(o operation, a vector) vector
 	Binary(o operation, a, b vector) vector
+	// Pairwise applies o to each pair of adjacent 32-bit lanes. The results from a come first, and then those from b.
+	Pairwise(o operation, a, b vector) vector
 	// Fold sets total to o(a, total).
 	Fold(o operation, total, a vector)
 	Shift(o operation, a vector, bits int) vector

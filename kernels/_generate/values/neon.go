@@ -233,8 +233,8 @@ func (m *neon) StoreSingles(p scalar, offset int, v vector) {
 	m.emit(access(false, 8, p, offset), m.compute(instruction{0x0e616800, "fcvtn D.2s, N.2d"}, v, 0), 0, 0)
 }
 
-// widen doubles the size of each lane, and so the number of vectors.
-func (m *neon) widen(values []vector, from memoryType) (wider []vector) {
+// widenHalf doubles the size of the lanes in the lower (0) or upper (1) half of v.
+func (m *neon) widenHalf(v vector, half int, from memoryType) vector {
 	lanes := map[int][3]string{1: {"8h", "8b", "16b"}, 2: {"4s", "4h", "8h"}, 4: {"2d", "2s", "4s"}}[from.size]
 	word, name := 0x2f00a400|uint32(from.size)<<19, "uxtl"
 	if from.signed {
@@ -242,10 +242,16 @@ func (m *neon) widen(values []vector, from memoryType) (wider []vector) {
 	} else if from.half {
 		word, name = widenHalves.word, "fcvtl"
 	}
+	if half == 1 {
+		word, name = word|1<<30, name+"2"
+	}
+	return m.compute(instruction{word, fmt.Sprintf("%s D.%s, N.%s", name, lanes[0], lanes[1+half])}, v, 0)
+}
+
+// widen doubles the size of each lane, and so the number of vectors.
+func (m *neon) widen(values []vector, from memoryType) (wider []vector) {
 	for _, v := range values {
-		wider = append(wider,
-			m.compute(instruction{word, fmt.Sprintf("%s D.%s, N.%s", name, lanes[0], lanes[1])}, v, 0),
-			m.compute(instruction{word | 1<<30, fmt.Sprintf("%s2 D.%s, N.%s", name, lanes[0], lanes[2])}, v, 0))
+		wider = append(wider, m.widenHalf(v, 0, from), m.widenHalf(v, 1, from))
 	}
 	return wider
 }
@@ -260,6 +266,14 @@ func (m *neon) narrow(values []vector, size int) []vector {
 		values = narrower
 	}
 	return values
+}
+
+func (m *neon) LoadAs(p scalar, offset int, as memoryType) vector {
+	loaded := m.compute(access(true, m.Lanes()*as.size, p, offset), 0, 0)
+	if as == words {
+		return loaded
+	}
+	return m.widenHalf(loaded, 0, as)
 }
 
 func (m *neon) LoadStep(p scalar, as memoryType) (values []vector) {
@@ -336,6 +350,12 @@ func (m *neon) Binary(o operation, a, b vector) vector {
 	chosen := m.prefers(o, a, b)
 	m.emit(selectBits, chosen, a, b)
 	return chosen
+}
+
+func (m *neon) Pairwise(o operation, a, b vector) vector {
+	evens := m.Binary(lanewise("", 0x4e801800, "uzp1", "4s"), a, b)
+	odds := m.Binary(lanewise("", 0x4e805800, "uzp2", "4s"), a, b)
+	return m.Binary(o, evens, odds)
 }
 
 func (m *neon) Fold(o operation, total, a vector) {

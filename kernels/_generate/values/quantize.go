@@ -20,53 +20,56 @@ type formula func(x, first, second vector) vector
 // not count emits no comparison.
 type clampCounter func(clamped func() mask)
 
-func uncounted(prepare func(machine, clampCounter) formula) func(machine) formula {
-	return func(m machine) formula { return prepare(m, func(func() mask) {}) }
-}
+func uncounted(func() mask) {}
+
+// mapping is a loop that applies a formula to n values.
+type mapping func(m machine, from source, to memoryType, f formula)
 
 func quantizeKernels() (kernels []kernel) {
-	add := func(name string, to memoryType, prepare func(machine) formula) {
-		with := func(loop func(machine, memoryType, formula)) func(machine) {
-			return func(m machine) {
-				if to == words {
-					loop(m, to, prepare(m))
-				} else {
-					flagNaN(m, prepare(m), func(f formula) { loop(m, to, f) })
-				}
-			}
-		}
-		kernels = append(kernels, kernel{name: name, emit: with(mapGroups)}, kernel{name: name + "Each", emit: with(mapEach)})
-	}
-	// addCounting is like add, and also adds versions that count the clamped values of each lane in counts.
-	addCounting := func(name string, to memoryType, prepare func(machine, clampCounter) formula) {
-		add(name, to, uncounted(prepare))
-		with := func(loop func(machine, memoryType, formula)) func(machine) {
-			return func(m machine) {
-				total := m.Variable(m.Load(m.Argument(argCounts), 0))
-				count := func(clamped func() mask) { m.Fold(addInt, total, m.Keep(clamped(), word(m, 1))) }
-				flagNaN(m, prepare(m, count), func(f formula) { loop(m, to, f) })
-				m.Store(m.Argument(argCounts), 0, total)
-			}
-		}
+	// addForms adds a kernel for each way in which values can share their parameters.
+	addForms := func(name string, emit func(machine, mapping)) {
 		kernels = append(kernels,
-			kernel{name: name + "Counting", emit: with(mapGroups)},
-			kernel{name: name + "CountingEach", emit: with(mapEach)})
+			kernel{name: name, emit: func(m machine) { emit(m, mapGroups) }},
+			kernel{name: name + "Each", emit: func(m machine) { emit(m, mapEach) }})
 	}
-	addCounting("quantizeInt8", int8s, quantizeInteger(unrounded, unrounded))
-	add("quantizeInt8Float16", int8s, uncounted(quantizeInteger(unrounded, halfPrecision)))
-	add("quantizeInt8BFloat16", int8s, uncounted(quantizeInteger(unrounded, bfloatPrecision)))
+	// add adds a quantizer of float32s, and of any other sources.
+	add := func(name string, to memoryType, prepare func(machine, clampCounter) formula, others ...source) {
+		for _, from := range append([]source{fromFloat32}, others...) {
+			addForms(name+from.suffix, func(m machine, loop mapping) {
+				flagNaN(m, prepare(m, uncounted), func(f formula) { loop(m, from, to, f) })
+			})
+		}
+	}
+	// addCounting is like add, and also adds a quantizer of float32s that counts the clamped values of each lane in
+	// counts.
+	addCounting := func(name string, to memoryType, prepare func(machine, clampCounter) formula, others ...source) {
+		add(name, to, prepare, others...)
+		addForms(name+"Counting", func(m machine, loop mapping) {
+			total := m.Variable(m.Load(m.Argument(argCounts), 0))
+			count := func(clamped func() mask) { m.Fold(addInt, total, m.Keep(clamped(), word(m, 1))) }
+			flagNaN(m, prepare(m, count), func(f formula) { loop(m, fromFloat32, to, f) })
+			m.Store(m.Argument(argCounts), 0, total)
+		})
+	}
+	addCounting("quantizeInt8", int8s, quantizeInteger(unrounded, unrounded), fromFloat16, fromBFloat16)
+	add("quantizeInt8Float16", int8s, quantizeInteger(unrounded, halfPrecision), fromFloat16)
+	add("quantizeInt8BFloat16", int8s, quantizeInteger(unrounded, bfloatPrecision), fromBFloat16)
 	addCounting("quantizeInt8Away", int8s, quantizeInteger(tiesAway, unrounded))
 	addCounting("quantizeInt16", int16s, quantizeInteger(unrounded, unrounded))
 	addCounting("quantizeInt16Away", int16s, quantizeInteger(tiesAway, unrounded))
-	addCounting("quantizeE4M3", uint8s, e4m3.quantize(unrounded))
-	add("quantizeE4M3Float16", uint8s, uncounted(e4m3.quantize(halfPrecision)))
-	add("quantizeE4M3BFloat16", uint8s, uncounted(e4m3.quantize(bfloatPrecision)))
+	addCounting("quantizeE4M3", uint8s, e4m3.quantize(unrounded), fromFloat16, fromBFloat16)
+	add("quantizeE4M3Float16", uint8s, e4m3.quantize(halfPrecision), fromFloat16)
+	add("quantizeE4M3BFloat16", uint8s, e4m3.quantize(bfloatPrecision), fromBFloat16)
 	addCounting("quantizeE5M2", uint8s, e5m2.quantize(unrounded))
-	add("dequantize", words, func(m machine) formula {
-		return func(x, scale, zero vector) vector { return m.Binary(single.mul, m.Binary(single.sub, x, zero), scale) }
+	addForms("dequantize", func(m machine, loop mapping) {
+		loop(m, fromFloat32, words, func(x, scale, zero vector) vector {
+			return m.Binary(single.mul, m.Binary(single.sub, x, zero), scale)
+		})
 	})
-	add("normalize", words, func(m machine) formula {
-		return func(x, std, mean vector) vector { return m.Binary(single.div, m.Binary(single.sub, x, mean), std) }
+	addForms("normalize", func(m machine, loop mapping) {
+		loop(m, fromFloat32, words, func(x, std, mean vector) vector {
+			return m.Binary(single.div, m.Binary(single.sub, x, mean), std)
+		})
 	})
 	return append(kernels,
 		kernel{name: "calibrateSymmetric", emit: calibrateSymmetric(unrounded)},
@@ -79,7 +82,7 @@ func quantizeKernels() (kernels []kernel) {
 
 // mapGroups applies f to groups of values that share one entry of first and one of second. A group is a whole number of
 // steps. After each group, second advances by step bytes.
-func mapGroups(m machine, to memoryType, f formula) {
+func mapGroups(m machine, from source, to memoryType, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	group, secondStep := m.Argument(argGroup), m.Argument(argStep)
 	m.RepeatBy(m.Argument(argN), group, func() {
@@ -87,18 +90,18 @@ func mapGroups(m machine, to memoryType, f formula) {
 		m.Advance(first, 4)
 		m.AdvanceBy(second, secondStep, 0)
 		m.Repeat(m.Copy(group), vectorStep, func() {
-			mapStep(m, dst, src, words, to, func(_ int, x vector) vector { return f(x, a, b) })
+			mapStep(m, dst, src, from.stored, to, func(_ int, x vector) vector { return f(from.widen(m, x), a, b) })
 		})
 	})
 }
 
 // mapEach applies f to values that each have their own entries in first and second.
-func mapEach(m machine, to memoryType, f formula) {
+func mapEach(m machine, from source, to memoryType, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	secondStep := m.Argument(argStep)
 	m.Repeat(m.Argument(argN), vectorStep, func() {
-		mapStep(m, dst, src, words, to, func(i int, x vector) vector {
-			return f(x, m.Load(first, 4*m.Lanes()*i), m.Load(second, 4*m.Lanes()*i))
+		mapStep(m, dst, src, from.stored, to, func(i int, x vector) vector {
+			return f(from.widen(m, x), m.Load(first, 4*m.Lanes()*i), m.Load(second, 4*m.Lanes()*i))
 		})
 		m.Advance(first, 4*vectorStep)
 		m.AdvanceBy(second, secondStep, 0)

@@ -249,13 +249,16 @@ func (m *x86) StoreSingles(p scalar, offset int, v vector) {
 	m.write(m.at(p, offset), "VMOVUPS", m.write(m.newRegister(m.bytes/2), name, m.register(v)))
 }
 
-func (m *x86) LoadStep(p scalar, as memoryType) []vector {
+func (m *x86) LoadAs(p scalar, offset int, as memoryType) vector {
 	name := map[memoryType]string{
 		int8s: "VPMOVSXBD", uint8s: "VPMOVZXBD", int16s: "VPMOVSXWD", uint16s: "VPMOVZXWD", halves: "VCVTPH2PS", words: "VMOVUPS",
 	}[as]
-	var values []vector
+	return m.vector(m.compute(name, m.at(p, offset)))
+}
+
+func (m *x86) LoadStep(p scalar, as memoryType) (values []vector) {
 	for i := 0; i < vectorStep; i += m.Lanes() {
-		values = append(values, m.vector(m.compute(name, m.at(p, i*as.size))))
+		values = append(values, m.LoadAs(p, i*as.size, as))
 	}
 	return values
 }
@@ -296,7 +299,7 @@ func (m *x86) storePacked(p scalar, size int, values []vector) {
 		return
 	}
 	for i, pair := range pairs {
-		m.write(m.at(p, i*m.bytes), "VMOVUPS", m.compute("VPERMQ $216", pair))
+		m.Store(p, i*m.bytes, m.unweave(pair))
 	}
 }
 
@@ -359,6 +362,22 @@ func (m *x86) Unary(o operation, a vector) vector {
 
 func (m *x86) Binary(o operation, a, b vector) vector {
 	return m.vector(m.compute(o.x86, m.operands[b], m.register(a)))
+}
+
+func (m *x86) Pairwise(o operation, a, b vector) vector {
+	evens := m.compute("VSHUFPS $136", m.operands[b], m.register(a))
+	odds := m.compute("VSHUFPS $221", m.operands[b], m.register(a))
+	return m.unweave(m.compute(o.x86, odds, evens))
+}
+
+// unweave puts in order the result of an instruction that narrows two vectors to one. Such an instruction works on each
+// 16 bytes separately, so its result has 8 bytes from each vector in turn.
+func (m *x86) unweave(woven operand.Op) vector {
+	if !m.evex() {
+		return m.vector(m.compute("VPERMQ $216", woven))
+	}
+	order := m.pattern("unweave", 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)
+	return m.vector(m.compute("VPERMD", woven, m.operands[order]))
 }
 
 func (m *x86) Fold(o operation, total, a vector) {
