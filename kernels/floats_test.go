@@ -21,14 +21,18 @@ func TestFloatsAreReadAsCastsGiveThem(test *testing.T) {
 		format, _ := FloatFormatOf(of)
 		stored, wide := format.Floats(view[byte](codes)), make([]float32, n)
 		mustCast(test, of, tensor.Float32, CastOptions{}).Apply(view[byte](wide), stored.data)
-		for _, group := range []int{1, 3, 16, 32, 100, 1000} {
-			ranges := func(x Floats) []uint32 {
-				blocks := groupsIn(n, group)
-				ends := make([]float32, 2*blocks)
-				RangeGroups(ends[:blocks], ends[blocks:], x, group)
-				return view[uint32](ends)
+		for _, group := range []int{1, 3, 16, 32, 100, 300} {
+			// Each value is alone in a group of zeros, so that it sets the range.
+			sparse, want := make([]uint16, n*group), make([]float32, 2*n)
+			for i, v := range wide {
+				sparse[i*group+i%group] = codes[i]
+				want[i], want[n+i] = lesser(v, 0), greater(v, 0)
 			}
-			onEveryTier(func() { expect(test, fmt.Sprint(of, " ranges of ", group), ranges(stored), ranges(Float32s(wide))) })
+			onEveryTier(func() {
+				got := make([]float32, 2*n)
+				RangeGroups(got[:n], got[n:], format.Floats(view[byte](sparse)), group)
+				expect(test, fmt.Sprint(of, " ranges of ", group), got, want)
+			})
 		}
 
 		// Quantize up to each NaN in turn.

@@ -53,7 +53,8 @@ func PackNibbles(dst, src []byte, row int, flip byte) {
 	}
 	packed := tensor.CeilDiv(row, 2)
 	rows := len(src) / row
-	whole, steps, _ := packedRows{packed, row, vectorStep, 2 * vectorStep}.run(packNibbles, dst, src, constants{uint64(flip)})
+	k := constants{uint64(flip) * 0x00010001}
+	whole, steps, _ := packedRows{packed, row, vectorStep, 2 * vectorStep}.run(packNibbles, dst, src, k)
 	for r, start := whole, steps*vectorStep; r < rows; r, start = r+1, 0 {
 		in, out := src[r*row:][:row], dst[r*packed:][:packed]
 		for i := start; i < row/2; i++ {

@@ -28,8 +28,8 @@ const (
 	longestBatched = 256
 )
 
-// RangeGroups widens [low[i], high[i]] to include the i-th run of group values of x. The last run may be short. NaN is
-// skipped, and a result of zero is always +0.
+// RangeGroups widens [low[i], high[i]] to include the i-th run of group values of x. Each range must include zero
+// already. The last run may be short. NaN is skipped, and a result of zero is always +0.
 func RangeGroups(low, high []float32, x Floats, group int) {
 	n := x.Len()
 	if group == 1 {

@@ -138,7 +138,8 @@ func TestTiersRanges(test *testing.T) {
 func checkRanges(t *tester, of tensor.Type, x []float32, group int) {
 	name, stored := fmt.Sprint(of, group, len(x)), t.narrowed(x, of)
 	blocks := groupsIn(len(x), group)
-	low, high := ordinary[float32](t, blocks), ordinary[float32](t, blocks)
+	extent := func() float32 { return float32(t.IntN(2)) * 8 * t.Float32() }
+	low, high := generate(blocks, func() float32 { return -extent() }), generate(blocks, extent)
 	sameMemory(t, "RangeGroups "+name, func() { RangeGroups(lend(t, low), lend(t, high), lendFloats(t, stored), group) })
 	if group <= len(x) {
 		low, high = ordinary[float32](t, group), ordinary[float32](t, group)

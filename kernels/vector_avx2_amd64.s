@@ -7732,12 +7732,12 @@ TEXT ·rangeGroupsWideAVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), SI
 
 loop4:
-	VBROADCASTSS (DX), Y0
-	VBROADCASTSS (BX), Y1
-	VMOVUPS      repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS      repeatff800000ff800000<>+0(SB), Y3
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS repeat0000000000000000<>+0(SB), Y3
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
 	PREFETCHT0   4096(CX)
@@ -7758,8 +7758,10 @@ loop11:
 	MOVQ         $+32, DI
 	SUBQ         $+32, R8
 	JGT          loop11
-	VMINPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y2, Y0, Y0
+	VMAXPS       Y3, Y1, Y1
+	VBROADCASTSS (DX), Y2
+	VMINPS       Y2, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X2
 	VMINPS       X2, X0, X0
 	VPSHUFD      $0x4e, X0, X2
@@ -7768,8 +7770,10 @@ loop11:
 	VMINPS       X2, X0, X0
 	VADDSS       repeat0000000000000000<>+0(SB), X0, X0
 	VMOVSS       X0, (DX)
-	VEXTRACTF128 $0x01, Y1, X0
-	VMAXPS       X0, X1, X0
+	VBROADCASTSS (BX), Y0
+	VMAXPS       Y0, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMAXPS       X1, X0, X0
 	VPSHUFD      $0x4e, X0, X1
 	VMAXPS       X1, X0, X0
 	VPSHUFD      $0xb1, X0, X1
@@ -7785,12 +7789,6 @@ loop11:
 	VZEROUPPER
 	RET
 
-DATA repeatff800000ff800000<>+0(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+8(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+16(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+24(SB)/8, $0xff800000ff800000
-GLOBL repeatff800000ff800000<>(SB), RODATA|NOPTR, $32
-
 // func rangeGroupsNarrowAVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·rangeGroupsNarrowAVX2(SB), NOSPLIT, $0-9
@@ -7803,39 +7801,43 @@ TEXT ·rangeGroupsNarrowAVX2(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), SI
 
 loop6:
-	VBROADCASTSS (DX), X1
-	VBROADCASTSS (BX), X2
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS repeat0000000000000000<>+0(SB), X1
+	VMOVUPS repeat0000000000000000<>+0(SB), X2
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), X3
-	VORPS      X0, X3, X3
-	VMINPS     X1, X3, X1
-	VMAXPS     X2, X3, X2
-	LEAQ       (CX)(DI*4), CX
-	MOVQ       $+4, DI
-	SUBQ       $+4, R8
-	JGT        loop11
-	VPSHUFD    $0x4e, X1, X3
-	VMINPS     X3, X1, X1
-	VPSHUFD    $0xb1, X1, X3
-	VMINPS     X3, X1, X1
-	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
-	VMOVSS     X1, (DX)
-	VPSHUFD    $0x4e, X2, X1
-	VMAXPS     X1, X2, X1
-	VPSHUFD    $0xb1, X1, X2
-	VMAXPS     X2, X1, X1
-	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
-	VMOVSS     X1, (BX)
-	ADDQ       $+4, DX
-	ADDQ       $+4, BX
-	SUBQ       $+1, SI
-	JGT        loop6
-	MOVB       $0x00, AL
-	MOVB       AL, flagged+8(FP)
+	PREFETCHT0   4096(CX)
+	VMOVUPS      (CX), X3
+	VORPS        X0, X3, X3
+	VMINPS       X1, X3, X1
+	VMAXPS       X2, X3, X2
+	LEAQ         (CX)(DI*4), CX
+	MOVQ         $+4, DI
+	SUBQ         $+4, R8
+	JGT          loop11
+	VBROADCASTSS (DX), X3
+	VMINPS       X3, X1, X1
+	VPSHUFD      $0x4e, X1, X3
+	VMINPS       X3, X1, X1
+	VPSHUFD      $0xb1, X1, X3
+	VMINPS       X3, X1, X1
+	VADDSS       repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS       X1, (DX)
+	VBROADCASTSS (BX), X1
+	VMAXPS       X1, X2, X1
+	VPSHUFD      $0x4e, X1, X2
+	VMAXPS       X2, X1, X1
+	VPSHUFD      $0xb1, X1, X2
+	VMAXPS       X2, X1, X1
+	VADDSS       repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS       X1, (BX)
+	ADDQ         $+4, DX
+	ADDQ         $+4, BX
+	SUBQ         $+1, SI
+	JGT          loop6
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -7849,8 +7851,8 @@ TEXT ·rangeBatchesAVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), SI
 
 loop4:
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Y0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Y1
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
 	MOVQ    48(AX), DI
 	MOVQ    40(AX), R8
 
@@ -7873,8 +7875,8 @@ loop9:
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop9
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
@@ -7905,8 +7907,8 @@ loop32:
 	VSHUFPS    $0xdd, Y3, Y1, Y1
 	VMAXPS     Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
@@ -7929,8 +7931,8 @@ loop63:
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop63
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
@@ -7969,8 +7971,8 @@ loop86:
 	VSHUFPS    $0xdd, Y3, Y1, Y1
 	VMAXPS     Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
@@ -7993,8 +7995,8 @@ loop125:
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop125
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
@@ -8025,8 +8027,8 @@ loop148:
 	VSHUFPS    $0xdd, Y5, Y3, Y3
 	VMAXPS     Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
@@ -8049,8 +8051,8 @@ loop179:
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop179
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
@@ -8124,8 +8126,8 @@ TEXT ·rangeHalfStepsAVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop4:
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y0
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y1
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y1
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y2
 	VMINPS     Y0, Y2, Y0
@@ -8134,8 +8136,8 @@ loop4:
 	VMINPS     Y0, Y2, Y0
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       $+64, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y4
 	VMINPS     Y2, Y4, Y2
@@ -8152,8 +8154,8 @@ loop4:
 	VSHUFPS    $0xdd, Y3, Y1, Y1
 	VMAXPS     Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y4
 	VMINPS     Y2, Y4, Y2
@@ -8162,8 +8164,8 @@ loop4:
 	VMINPS     Y2, Y4, Y2
 	VMAXPS     Y3, Y4, Y3
 	ADDQ       $+64, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y6
 	VMINPS     Y4, Y6, Y4
@@ -8188,8 +8190,8 @@ loop4:
 	VSHUFPS    $0xdd, Y3, Y1, Y1
 	VMAXPS     Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y4
 	VMINPS     Y2, Y4, Y2
@@ -8198,8 +8200,8 @@ loop4:
 	VMINPS     Y2, Y4, Y2
 	VMAXPS     Y3, Y4, Y3
 	ADDQ       $+64, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y6
 	VMINPS     Y4, Y6, Y4
@@ -8216,8 +8218,8 @@ loop4:
 	VSHUFPS    $0xdd, Y5, Y3, Y3
 	VMAXPS     Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y4
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y6
 	VMINPS     Y4, Y6, Y4
@@ -8226,8 +8228,8 @@ loop4:
 	VMINPS     Y4, Y6, Y4
 	VMAXPS     Y5, Y6, Y5
 	ADDQ       $+64, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y7
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Y8
 	VMINPS     Y6, Y8, Y6
@@ -8359,33 +8361,51 @@ TEXT ·rangeGroupsWideFromFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), SI
 
 loop4:
-	VBROADCASTSS (DX), Y0
-	VBROADCASTSS (BX), Y1
-	VMOVUPS      repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS      repeatff800000ff800000<>+0(SB), Y3
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Y0
+	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Y1
+	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Y2
+	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Y3
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
 	PREFETCHT0   4096(CX)
-	VCVTPH2PS    (CX), Y4
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VCVTPH2PS    16(CX), Y4
-	VMINPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	VCVTPH2PS    32(CX), Y4
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VCVTPH2PS    48(CX), Y4
-	VMINPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
+	VMOVUPS      (CX), Y4
+	VPADDW       repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW      Y0, Y4, Y0
+	VPMAXSW      Y1, Y4, Y1
+	VMOVUPS      32(CX), Y4
+	VPADDW       repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW      Y2, Y4, Y2
+	VPMAXSW      Y3, Y4, Y3
 	LEAQ         (CX)(DI*2), CX
 	MOVQ         $+32, DI
 	SUBQ         $+32, R8
 	JGT          loop11
-	VMINPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y3, Y1
+	VPMAXUW      Y2, Y0, Y0
+	VPMAXSW      Y3, Y1, Y1
+	VPSLLD       $0x10, Y0, Y2
+	VPMAXUW      Y2, Y0, Y0
+	VPADDW       repeatfc01fc01fc01fc01<>+0(SB), Y0, Y0
+	VPSRAD       $0x03, Y0, Y0
+	VANDPS       repeat8fffe0008fffe000<>+0(SB), Y0, Y0
+	VMULPS       repeat7780000077800000<>+0(SB), Y0, Y0
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y0, Y2
+	VCMPPS       $0x1d, repeat4780000047800000<>+0(SB), Y2, Y2
+	VANDPS       repeat7f8000007f800000<>+0(SB), Y2, Y2
+	VORPS        Y2, Y0, Y0
+	VPSLLD       $0x10, Y1, Y2
+	VPMAXSW      Y2, Y1, Y1
+	VPADDW       repeatfc01fc01fc01fc01<>+0(SB), Y1, Y1
+	VPSRAD       $0x03, Y1, Y1
+	VANDPS       repeat8fffe0008fffe000<>+0(SB), Y1, Y1
+	VMULPS       repeat7780000077800000<>+0(SB), Y1, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VCMPPS       $0x1d, repeat4780000047800000<>+0(SB), Y2, Y2
+	VANDPS       repeat7f8000007f800000<>+0(SB), Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VBROADCASTSS (DX), Y2
+	VMINPS       Y2, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X2
 	VMINPS       X2, X0, X0
 	VPSHUFD      $0x4e, X0, X2
@@ -8394,8 +8414,10 @@ loop11:
 	VMINPS       X2, X0, X0
 	VADDSS       repeat0000000000000000<>+0(SB), X0, X0
 	VMOVSS       X0, (DX)
-	VEXTRACTF128 $0x01, Y1, X0
-	VMAXPS       X0, X1, X0
+	VBROADCASTSS (BX), Y0
+	VMAXPS       Y0, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMAXPS       X1, X0, X0
 	VPSHUFD      $0x4e, X0, X1
 	VMAXPS       X1, X0, X0
 	VPSHUFD      $0xb1, X0, X1
@@ -8411,6 +8433,42 @@ loop11:
 	VZEROUPPER
 	RET
 
+DATA repeat83ff83ff83ff83ff<>+0(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+8(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+16(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+24(SB)/8, $0x83ff83ff83ff83ff
+GLOBL repeat83ff83ff83ff83ff<>(SB), RODATA|NOPTR, $32
+
+DATA repeat03ff03ff03ff03ff<>+0(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+8(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+16(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+24(SB)/8, $0x03ff03ff03ff03ff
+GLOBL repeat03ff03ff03ff03ff<>(SB), RODATA|NOPTR, $32
+
+DATA repeatfc01fc01fc01fc01<>+0(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+8(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+16(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+24(SB)/8, $0xfc01fc01fc01fc01
+GLOBL repeatfc01fc01fc01fc01<>(SB), RODATA|NOPTR, $32
+
+DATA repeat8fffe0008fffe000<>+0(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+8(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+16(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+24(SB)/8, $0x8fffe0008fffe000
+GLOBL repeat8fffe0008fffe000<>(SB), RODATA|NOPTR, $32
+
+DATA repeat7780000077800000<>+0(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+8(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+16(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+24(SB)/8, $0x7780000077800000
+GLOBL repeat7780000077800000<>(SB), RODATA|NOPTR, $32
+
+DATA repeat4780000047800000<>+0(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+8(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+16(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+24(SB)/8, $0x4780000047800000
+GLOBL repeat4780000047800000<>(SB), RODATA|NOPTR, $32
+
 // func rangeGroupsNarrowFromFloat16AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·rangeGroupsNarrowFromFloat16AVX2(SB), NOSPLIT, $0-9
@@ -8423,39 +8481,43 @@ TEXT ·rangeGroupsNarrowFromFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), SI
 
 loop6:
-	VBROADCASTSS (DX), X1
-	VBROADCASTSS (BX), X2
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS repeat0000000000000000<>+0(SB), X1
+	VMOVUPS repeat0000000000000000<>+0(SB), X2
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), X3
-	VORPS      X0, X3, X3
-	VMINPS     X1, X3, X1
-	VMAXPS     X2, X3, X2
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+4, DI
-	SUBQ       $+4, R8
-	JGT        loop11
-	VPSHUFD    $0x4e, X1, X3
-	VMINPS     X3, X1, X1
-	VPSHUFD    $0xb1, X1, X3
-	VMINPS     X3, X1, X1
-	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
-	VMOVSS     X1, (DX)
-	VPSHUFD    $0x4e, X2, X1
-	VMAXPS     X1, X2, X1
-	VPSHUFD    $0xb1, X1, X2
-	VMAXPS     X2, X1, X1
-	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
-	VMOVSS     X1, (BX)
-	ADDQ       $+4, DX
-	ADDQ       $+4, BX
-	SUBQ       $+1, SI
-	JGT        loop6
-	MOVB       $0x00, AL
-	MOVB       AL, flagged+8(FP)
+	PREFETCHT0   4096(CX)
+	VCVTPH2PS    (CX), X3
+	VORPS        X0, X3, X3
+	VMINPS       X1, X3, X1
+	VMAXPS       X2, X3, X2
+	LEAQ         (CX)(DI*2), CX
+	MOVQ         $+4, DI
+	SUBQ         $+4, R8
+	JGT          loop11
+	VBROADCASTSS (DX), X3
+	VMINPS       X3, X1, X1
+	VPSHUFD      $0x4e, X1, X3
+	VMINPS       X3, X1, X1
+	VPSHUFD      $0xb1, X1, X3
+	VMINPS       X3, X1, X1
+	VADDSS       repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS       X1, (DX)
+	VBROADCASTSS (BX), X1
+	VMAXPS       X1, X2, X1
+	VPSHUFD      $0x4e, X1, X2
+	VMAXPS       X2, X1, X1
+	VPSHUFD      $0xb1, X1, X2
+	VMAXPS       X2, X1, X1
+	VADDSS       repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS       X1, (BX)
+	ADDQ         $+4, DX
+	ADDQ         $+4, BX
+	SUBQ         $+1, SI
+	JGT          loop6
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -8469,246 +8531,234 @@ TEXT ·rangeBatchesFromFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), SI
 
 loop4:
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Y0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Y1
+	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Y0
+	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Y1
 	MOVQ    48(AX), DI
 	MOVQ    40(AX), R8
 
 loop9:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VCVTPH2PS  16(CX), Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VCVTPH2PS  32(CX), Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VCVTPH2PS  48(CX), Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    (CX), Y2
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y2, Y2
+	VPMAXUW    Y0, Y2, Y0
+	VPMAXSW    Y1, Y2, Y1
+	VMOVUPS    32(CX), Y2
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y2, Y2
+	VPMAXUW    Y0, Y2, Y0
+	VPMAXSW    Y1, Y2, Y1
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop9
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y2
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop31:
+loop27:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  16(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  32(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  48(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop31
+	JGT        loop27
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y2
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop61:
+loop53:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  16(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  32(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  48(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop61
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	JGT        loop53
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y4
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop83:
+loop71:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  16(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  32(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  48(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop83
+	JGT        loop71
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y2
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop121:
+loop105:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  16(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  32(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  48(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop121
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	JGT        loop105
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y4
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop143:
+loop123:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  16(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  32(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  48(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop143
+	JGT        loop123
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y4
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop173:
+loop149:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  16(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  32(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  48(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop173
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	JGT        loop149
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y6
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop195:
+loop167:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VCVTPH2PS  16(CX), Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VCVTPH2PS  32(CX), Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VCVTPH2PS  48(CX), Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    (CX), Y8
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y8, Y8
+	VPMAXUW    Y6, Y8, Y6
+	VPMAXSW    Y7, Y8, Y7
+	VMOVUPS    32(CX), Y8
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y8, Y8
+	VPMAXUW    Y6, Y8, Y6
+	VPMAXSW    Y7, Y8, Y7
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop195
+	JGT        loop167
 	VSHUFPS    $0x88, Y6, Y4, Y8
 	VSHUFPS    $0xdd, Y6, Y4, Y4
-	VMINPS     Y4, Y8, Y4
+	VPMAXUW    Y4, Y8, Y4
 	VPERMQ     $0xd8, Y4, Y4
 	VSHUFPS    $0x88, Y7, Y5, Y6
 	VSHUFPS    $0xdd, Y7, Y5, Y5
-	VMAXPS     Y5, Y6, Y5
+	VPMAXSW    Y5, Y6, Y5
 	VPERMQ     $0xd8, Y5, Y5
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPMAXUW    Y2, Y0, Y0
+	VPADDW     repeatfc01fc01fc01fc01<>+0(SB), Y0, Y0
+	VPSRAD     $0x03, Y0, Y0
+	VANDPS     repeat8fffe0008fffe000<>+0(SB), Y0, Y0
+	VMULPS     repeat7780000077800000<>+0(SB), Y0, Y0
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y0, Y2
+	VCMPPS     $0x1d, repeat4780000047800000<>+0(SB), Y2, Y2
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y2, Y2
+	VORPS      Y2, Y0, Y0
+	VPSLLD     $0x10, Y1, Y2
+	VPMAXSW    Y2, Y1, Y1
+	VPADDW     repeatfc01fc01fc01fc01<>+0(SB), Y1, Y1
+	VPSRAD     $0x03, Y1, Y1
+	VANDPS     repeat8fffe0008fffe000<>+0(SB), Y1, Y1
+	VMULPS     repeat7780000077800000<>+0(SB), Y1, Y1
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VCMPPS     $0x1d, repeat4780000047800000<>+0(SB), Y2, Y2
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y2, Y2
+	VORPS      Y2, Y1, Y1
 	VMOVUPS    (DX), Y2
 	VMINPS     Y0, Y2, Y0
 	VMOVUPS    (BX), Y2
@@ -8736,142 +8786,146 @@ TEXT ·rangeHalfStepsFromFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop4:
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y0
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y1
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y0
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y1
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VCVTPH2PS  16(CX), Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    (CX), Y2
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y2, Y2
+	VPMAXUW    Y0, Y2, Y0
+	VPMAXSW    Y1, Y2, Y1
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y2
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  16(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y2
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  16(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y4
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  16(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y2
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VCVTPH2PS  16(CX), Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y4
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  16(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y4
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VCVTPH2PS  16(CX), Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	VMOVUPS    repeat83ff83ff83ff83ff<>+0(SB), Y6
+	VMOVUPS    repeat03ff03ff03ff03ff<>+0(SB), Y7
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VCVTPH2PS  16(CX), Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    (CX), Y8
+	VPADDW     repeat03ff03ff03ff03ff<>+0(SB), Y8, Y8
+	VPMAXUW    Y6, Y8, Y6
+	VPMAXSW    Y7, Y8, Y7
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y6, Y4, Y8
 	VSHUFPS    $0xdd, Y6, Y4, Y4
-	VMINPS     Y4, Y8, Y4
+	VPMAXUW    Y4, Y8, Y4
 	VPERMQ     $0xd8, Y4, Y4
 	VSHUFPS    $0x88, Y7, Y5, Y6
 	VSHUFPS    $0xdd, Y7, Y5, Y5
-	VMAXPS     Y5, Y6, Y5
+	VPMAXSW    Y5, Y6, Y5
 	VPERMQ     $0xd8, Y5, Y5
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPMAXUW    Y2, Y0, Y0
+	VPADDW     repeatfc01fc01fc01fc01<>+0(SB), Y0, Y0
+	VPSRAD     $0x03, Y0, Y0
+	VANDPS     repeat8fffe0008fffe000<>+0(SB), Y0, Y0
+	VMULPS     repeat7780000077800000<>+0(SB), Y0, Y0
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y0, Y2
+	VCMPPS     $0x1d, repeat4780000047800000<>+0(SB), Y2, Y2
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y2, Y2
+	VORPS      Y2, Y0, Y0
+	VPSLLD     $0x10, Y1, Y2
+	VPMAXSW    Y2, Y1, Y1
+	VPADDW     repeatfc01fc01fc01fc01<>+0(SB), Y1, Y1
+	VPSRAD     $0x03, Y1, Y1
+	VANDPS     repeat8fffe0008fffe000<>+0(SB), Y1, Y1
+	VMULPS     repeat7780000077800000<>+0(SB), Y1, Y1
+	VANDPS     repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VCMPPS     $0x1d, repeat4780000047800000<>+0(SB), Y2, Y2
+	VANDPS     repeat7f8000007f800000<>+0(SB), Y2, Y2
+	VORPS      Y2, Y1, Y1
 	VMOVUPS    (DX), Y2
 	VMINPS     Y0, Y2, Y0
 	VMOVUPS    (BX), Y2
@@ -8970,37 +9024,39 @@ TEXT ·rangeGroupsWideFromBFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), SI
 
 loop4:
-	VBROADCASTSS (DX), Y0
-	VBROADCASTSS (BX), Y1
-	VMOVUPS      repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS      repeatff800000ff800000<>+0(SB), Y3
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS repeat807f807f807f807f<>+0(SB), Y0
+	VMOVUPS repeat007f007f007f007f<>+0(SB), Y1
+	VMOVUPS repeat807f807f807f807f<>+0(SB), Y2
+	VMOVUPS repeat007f007f007f007f<>+0(SB), Y3
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
 	PREFETCHT0   4096(CX)
-	VPMOVZXWD    (CX), Y4
-	VPSLLD       $0x10, Y4, Y4
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VPMOVZXWD    16(CX), Y4
-	VPSLLD       $0x10, Y4, Y4
-	VMINPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	VPMOVZXWD    32(CX), Y4
-	VPSLLD       $0x10, Y4, Y4
-	VMINPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VPMOVZXWD    48(CX), Y4
-	VPSLLD       $0x10, Y4, Y4
-	VMINPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
+	VMOVUPS      (CX), Y4
+	VPADDW       repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW      Y0, Y4, Y0
+	VPMAXSW      Y1, Y4, Y1
+	VMOVUPS      32(CX), Y4
+	VPADDW       repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW      Y2, Y4, Y2
+	VPMAXSW      Y3, Y4, Y3
 	LEAQ         (CX)(DI*2), CX
 	MOVQ         $+32, DI
 	SUBQ         $+32, R8
 	JGT          loop11
-	VMINPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y3, Y1
+	VPMAXUW      Y2, Y0, Y0
+	VPMAXSW      Y3, Y1, Y1
+	VPSLLD       $0x10, Y0, Y2
+	VPMAXUW      Y2, Y0, Y0
+	VPADDW       repeatff81ff81ff81ff81<>+0(SB), Y0, Y0
+	VANDPS       repeatffff0000ffff0000<>+0(SB), Y0, Y0
+	VPSLLD       $0x10, Y1, Y2
+	VPMAXSW      Y2, Y1, Y1
+	VPADDW       repeatff81ff81ff81ff81<>+0(SB), Y1, Y1
+	VANDPS       repeatffff0000ffff0000<>+0(SB), Y1, Y1
+	VBROADCASTSS (DX), Y2
+	VMINPS       Y2, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X2
 	VMINPS       X2, X0, X0
 	VPSHUFD      $0x4e, X0, X2
@@ -9009,8 +9065,10 @@ loop11:
 	VMINPS       X2, X0, X0
 	VADDSS       repeat0000000000000000<>+0(SB), X0, X0
 	VMOVSS       X0, (DX)
-	VEXTRACTF128 $0x01, Y1, X0
-	VMAXPS       X0, X1, X0
+	VBROADCASTSS (BX), Y0
+	VMAXPS       Y0, Y1, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMAXPS       X1, X0, X0
 	VPSHUFD      $0x4e, X0, X1
 	VMAXPS       X1, X0, X0
 	VPSHUFD      $0xb1, X0, X1
@@ -9026,6 +9084,24 @@ loop11:
 	VZEROUPPER
 	RET
 
+DATA repeat807f807f807f807f<>+0(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+8(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+16(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+24(SB)/8, $0x807f807f807f807f
+GLOBL repeat807f807f807f807f<>(SB), RODATA|NOPTR, $32
+
+DATA repeat007f007f007f007f<>+0(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+8(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+16(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+24(SB)/8, $0x007f007f007f007f
+GLOBL repeat007f007f007f007f<>(SB), RODATA|NOPTR, $32
+
+DATA repeatff81ff81ff81ff81<>+0(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+8(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+16(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+24(SB)/8, $0xff81ff81ff81ff81
+GLOBL repeatff81ff81ff81ff81<>(SB), RODATA|NOPTR, $32
+
 // func rangeGroupsNarrowFromBFloat16AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·rangeGroupsNarrowFromBFloat16AVX2(SB), NOSPLIT, $0-9
@@ -9038,40 +9114,44 @@ TEXT ·rangeGroupsNarrowFromBFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ    32(AX), SI
 
 loop6:
-	VBROADCASTSS (DX), X1
-	VBROADCASTSS (BX), X2
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS repeat0000000000000000<>+0(SB), X1
+	VMOVUPS repeat0000000000000000<>+0(SB), X2
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), X3
-	VPSLLD     $0x10, X3, X3
-	VORPS      X0, X3, X3
-	VMINPS     X1, X3, X1
-	VMAXPS     X2, X3, X2
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+4, DI
-	SUBQ       $+4, R8
-	JGT        loop11
-	VPSHUFD    $0x4e, X1, X3
-	VMINPS     X3, X1, X1
-	VPSHUFD    $0xb1, X1, X3
-	VMINPS     X3, X1, X1
-	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
-	VMOVSS     X1, (DX)
-	VPSHUFD    $0x4e, X2, X1
-	VMAXPS     X1, X2, X1
-	VPSHUFD    $0xb1, X1, X2
-	VMAXPS     X2, X1, X1
-	VADDSS     repeat0000000000000000<>+0(SB), X1, X1
-	VMOVSS     X1, (BX)
-	ADDQ       $+4, DX
-	ADDQ       $+4, BX
-	SUBQ       $+1, SI
-	JGT        loop6
-	MOVB       $0x00, AL
-	MOVB       AL, flagged+8(FP)
+	PREFETCHT0   4096(CX)
+	VPMOVZXWD    (CX), X3
+	VPSLLD       $0x10, X3, X3
+	VORPS        X0, X3, X3
+	VMINPS       X1, X3, X1
+	VMAXPS       X2, X3, X2
+	LEAQ         (CX)(DI*2), CX
+	MOVQ         $+4, DI
+	SUBQ         $+4, R8
+	JGT          loop11
+	VBROADCASTSS (DX), X3
+	VMINPS       X3, X1, X1
+	VPSHUFD      $0x4e, X1, X3
+	VMINPS       X3, X1, X1
+	VPSHUFD      $0xb1, X1, X3
+	VMINPS       X3, X1, X1
+	VADDSS       repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS       X1, (DX)
+	VBROADCASTSS (BX), X1
+	VMAXPS       X1, X2, X1
+	VPSHUFD      $0x4e, X1, X2
+	VMAXPS       X2, X1, X1
+	VPSHUFD      $0xb1, X1, X2
+	VMAXPS       X2, X1, X1
+	VADDSS       repeat0000000000000000<>+0(SB), X1, X1
+	VMOVSS       X1, (BX)
+	ADDQ         $+4, DX
+	ADDQ         $+4, BX
+	SUBQ         $+1, SI
+	JGT          loop6
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 
@@ -9085,278 +9165,222 @@ TEXT ·rangeBatchesFromBFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), SI
 
 loop4:
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Y0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Y1
+	VMOVUPS repeat807f807f807f807f<>+0(SB), Y0
+	VMOVUPS repeat007f007f007f007f<>+0(SB), Y1
 	MOVQ    48(AX), DI
 	MOVQ    40(AX), R8
 
 loop9:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y2
-	VPSLLD     $0x10, Y2, Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VPMOVZXWD  16(CX), Y2
-	VPSLLD     $0x10, Y2, Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VPMOVZXWD  32(CX), Y2
-	VPSLLD     $0x10, Y2, Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VPMOVZXWD  48(CX), Y2
-	VPSLLD     $0x10, Y2, Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    (CX), Y2
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y2, Y2
+	VPMAXUW    Y0, Y2, Y0
+	VPMAXSW    Y1, Y2, Y1
+	VMOVUPS    32(CX), Y2
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y2, Y2
+	VPMAXUW    Y0, Y2, Y0
+	VPMAXSW    Y1, Y2, Y1
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop9
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y2
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop35:
+loop27:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  16(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  32(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  48(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop35
+	JGT        loop27
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y2
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop69:
+loop53:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  16(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  32(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  48(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop69
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	JGT        loop53
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y4
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop95:
+loop71:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  16(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  32(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  48(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop95
+	JGT        loop71
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y2
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y3
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop137:
+loop105:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  16(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  32(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  48(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
+	VMOVUPS    32(CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop137
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	JGT        loop105
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y4
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop163:
+loop123:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  16(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  32(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  48(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop163
+	JGT        loop123
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y4
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop197:
+loop149:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  16(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  32(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  48(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
+	VMOVUPS    32(CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop197
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	JGT        loop149
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y6
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop223:
+loop167:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y8
-	VPSLLD     $0x10, Y8, Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VPMOVZXWD  16(CX), Y8
-	VPSLLD     $0x10, Y8, Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VPMOVZXWD  32(CX), Y8
-	VPSLLD     $0x10, Y8, Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VPMOVZXWD  48(CX), Y8
-	VPSLLD     $0x10, Y8, Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    (CX), Y8
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y8, Y8
+	VPMAXUW    Y6, Y8, Y6
+	VPMAXSW    Y7, Y8, Y7
+	VMOVUPS    32(CX), Y8
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y8, Y8
+	VPMAXUW    Y6, Y8, Y6
+	VPMAXSW    Y7, Y8, Y7
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop223
+	JGT        loop167
 	VSHUFPS    $0x88, Y6, Y4, Y8
 	VSHUFPS    $0xdd, Y6, Y4, Y4
-	VMINPS     Y4, Y8, Y4
+	VPMAXUW    Y4, Y8, Y4
 	VPERMQ     $0xd8, Y4, Y4
 	VSHUFPS    $0x88, Y7, Y5, Y6
 	VSHUFPS    $0xdd, Y7, Y5, Y5
-	VMAXPS     Y5, Y6, Y5
+	VPMAXSW    Y5, Y6, Y5
 	VPERMQ     $0xd8, Y5, Y5
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPMAXUW    Y2, Y0, Y0
+	VPADDW     repeatff81ff81ff81ff81<>+0(SB), Y0, Y0
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y0, Y0
+	VPSLLD     $0x10, Y1, Y2
+	VPMAXSW    Y2, Y1, Y1
+	VPADDW     repeatff81ff81ff81ff81<>+0(SB), Y1, Y1
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y1, Y1
 	VMOVUPS    (DX), Y2
 	VMINPS     Y0, Y2, Y0
 	VMOVUPS    (BX), Y2
@@ -9384,158 +9408,134 @@ TEXT ·rangeHalfStepsFromBFloat16AVX2(SB), NOSPLIT, $0-9
 	MOVQ 32(AX), AX
 
 loop4:
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y0
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y1
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y0
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y1
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y2
-	VPSLLD     $0x10, Y2, Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
-	VPMOVZXWD  16(CX), Y2
-	VPSLLD     $0x10, Y2, Y2
-	VMINPS     Y0, Y2, Y0
-	VMAXPS     Y1, Y2, Y1
+	VMOVUPS    (CX), Y2
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y2, Y2
+	VPMAXUW    Y0, Y2, Y0
+	VPMAXSW    Y1, Y2, Y1
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y2
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  16(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y2
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  16(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y4
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  16(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y2
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y3
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y2
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y3
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
-	VPMOVZXWD  16(CX), Y4
-	VPSLLD     $0x10, Y4, Y4
-	VMINPS     Y2, Y4, Y2
-	VMAXPS     Y3, Y4, Y3
+	VMOVUPS    (CX), Y4
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y4, Y4
+	VPMAXUW    Y2, Y4, Y2
+	VPMAXSW    Y3, Y4, Y3
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y4
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  16(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y4
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y5
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y4
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y5
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
-	VPMOVZXWD  16(CX), Y6
-	VPSLLD     $0x10, Y6, Y6
-	VMINPS     Y4, Y6, Y4
-	VMAXPS     Y5, Y6, Y5
+	VMOVUPS    (CX), Y6
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y6, Y6
+	VPMAXUW    Y4, Y6, Y4
+	VPMAXSW    Y5, Y6, Y5
 	ADDQ       $+32, CX
-	VMOVUPS    repeat7f8000007f800000<>+0(SB), Y6
-	VMOVUPS    repeatff800000ff800000<>+0(SB), Y7
+	VMOVUPS    repeat807f807f807f807f<>+0(SB), Y6
+	VMOVUPS    repeat007f007f007f007f<>+0(SB), Y7
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Y8
-	VPSLLD     $0x10, Y8, Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
-	VPMOVZXWD  16(CX), Y8
-	VPSLLD     $0x10, Y8, Y8
-	VMINPS     Y6, Y8, Y6
-	VMAXPS     Y7, Y8, Y7
+	VMOVUPS    (CX), Y8
+	VPADDW     repeat007f007f007f007f<>+0(SB), Y8, Y8
+	VPMAXUW    Y6, Y8, Y6
+	VPMAXSW    Y7, Y8, Y7
 	ADDQ       $+32, CX
 	VSHUFPS    $0x88, Y6, Y4, Y8
 	VSHUFPS    $0xdd, Y6, Y4, Y4
-	VMINPS     Y4, Y8, Y4
+	VPMAXUW    Y4, Y8, Y4
 	VPERMQ     $0xd8, Y4, Y4
 	VSHUFPS    $0x88, Y7, Y5, Y6
 	VSHUFPS    $0xdd, Y7, Y5, Y5
-	VMAXPS     Y5, Y6, Y5
+	VPMAXSW    Y5, Y6, Y5
 	VPERMQ     $0xd8, Y5, Y5
 	VSHUFPS    $0x88, Y4, Y2, Y6
 	VSHUFPS    $0xdd, Y4, Y2, Y2
-	VMINPS     Y2, Y6, Y2
+	VPMAXUW    Y2, Y6, Y2
 	VPERMQ     $0xd8, Y2, Y2
 	VSHUFPS    $0x88, Y5, Y3, Y4
 	VSHUFPS    $0xdd, Y5, Y3, Y3
-	VMAXPS     Y3, Y4, Y3
+	VPMAXSW    Y3, Y4, Y3
 	VPERMQ     $0xd8, Y3, Y3
 	VSHUFPS    $0x88, Y2, Y0, Y4
 	VSHUFPS    $0xdd, Y2, Y0, Y0
-	VMINPS     Y0, Y4, Y0
+	VPMAXUW    Y0, Y4, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VSHUFPS    $0x88, Y3, Y1, Y2
 	VSHUFPS    $0xdd, Y3, Y1, Y1
-	VMAXPS     Y1, Y2, Y1
+	VPMAXSW    Y1, Y2, Y1
 	VPERMQ     $0xd8, Y1, Y1
+	VPSLLD     $0x10, Y0, Y2
+	VPMAXUW    Y2, Y0, Y0
+	VPADDW     repeatff81ff81ff81ff81<>+0(SB), Y0, Y0
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y0, Y0
+	VPSLLD     $0x10, Y1, Y2
+	VPMAXSW    Y2, Y1, Y1
+	VPADDW     repeatff81ff81ff81ff81<>+0(SB), Y1, Y1
+	VANDPS     repeatffff0000ffff0000<>+0(SB), Y1, Y1
 	VMOVUPS    (DX), Y2
 	VMINPS     Y0, Y2, Y0
 	VMOVUPS    (BX), Y2
@@ -11577,35 +11577,20 @@ loop7:
 
 loop11:
 	PREFETCHT0 4096(R9)
-	VPMOVZXWD  (R9), Y1
-	VPMOVZXWD  16(R9), Y2
-	VPMOVZXWD  32(R9), Y3
-	VPMOVZXWD  48(R9), Y4
-	VANDPS     repeat00000f0f00000f0f<>+0(SB), Y1, Y1
-	VPSRLD     $0x04, Y1, Y5
-	VORPS      Y5, Y1, Y1
+	VMOVUPS    (R9), Y1
+	VANDPS     repeat000f000f000f000f<>+0(SB), Y1, Y2
+	VPSRLD     $0x04, Y1, Y1
+	VANDPS     repeat00f000f000f000f0<>+0(SB), Y1, Y1
+	VORPS      Y1, Y2, Y1
 	VXORPS     Y0, Y1, Y1
-	VANDPS     repeat00000f0f00000f0f<>+0(SB), Y2, Y2
-	VPSRLD     $0x04, Y2, Y5
-	VORPS      Y5, Y2, Y2
+	VMOVUPS    32(R9), Y2
+	VANDPS     repeat000f000f000f000f<>+0(SB), Y2, Y3
+	VPSRLD     $0x04, Y2, Y2
+	VANDPS     repeat00f000f000f000f0<>+0(SB), Y2, Y2
+	VORPS      Y2, Y3, Y2
 	VXORPS     Y0, Y2, Y2
-	VANDPS     repeat00000f0f00000f0f<>+0(SB), Y3, Y3
-	VPSRLD     $0x04, Y3, Y5
-	VORPS      Y5, Y3, Y3
-	VXORPS     Y0, Y3, Y3
-	VANDPS     repeat00000f0f00000f0f<>+0(SB), Y4, Y4
-	VPSRLD     $0x04, Y4, Y5
-	VORPS      Y5, Y4, Y4
-	VXORPS     Y0, Y4, Y4
-	VANDPS     repeat000000ff000000ff<>+0(SB), Y1, Y1
-	VANDPS     repeat000000ff000000ff<>+0(SB), Y2, Y2
-	VPACKUSDW  Y2, Y1, Y1
-	VANDPS     repeat000000ff000000ff<>+0(SB), Y3, Y2
-	VANDPS     repeat000000ff000000ff<>+0(SB), Y4, Y3
-	VPACKUSDW  Y3, Y2, Y2
-	VMOVUPS    packOrder<>+0(SB), Y3
 	VPACKUSWB  Y2, Y1, Y1
-	VPERMD     Y1, Y3, Y1
+	VPERMQ     $0xd8, Y1, Y1
 	VMOVUPS    Y1, (R8)
 	ADDQ       $+64, R9
 	ADDQ       $+32, R8
@@ -11620,11 +11605,17 @@ loop11:
 	VZEROUPPER
 	RET
 
-DATA repeat00000f0f00000f0f<>+0(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+8(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+16(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+24(SB)/8, $0x00000f0f00000f0f
-GLOBL repeat00000f0f00000f0f<>(SB), RODATA|NOPTR, $32
+DATA repeat000f000f000f000f<>+0(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+8(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+16(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+24(SB)/8, $0x000f000f000f000f
+GLOBL repeat000f000f000f000f<>(SB), RODATA|NOPTR, $32
+
+DATA repeat00f000f000f000f0<>+0(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+8(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+16(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+24(SB)/8, $0x00f000f000f000f0
+GLOBL repeat00f000f000f000f0<>(SB), RODATA|NOPTR, $32
 
 // func unpackNibblesAVX2(a *arguments) (flagged bool)
 // Requires: AVX
@@ -11696,6 +11687,12 @@ loop12:
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
+
+DATA repeat00000f0f00000f0f<>+0(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+8(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+16(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+24(SB)/8, $0x00000f0f00000f0f
+GLOBL repeat00000f0f00000f0f<>(SB), RODATA|NOPTR, $32
 
 // func packSignsAVX2(a *arguments) (flagged bool)
 // Requires: AVX

@@ -5650,57 +5650,59 @@ loop16:
 // Requires: AVX
 TEXT ·rangeGroupsWideAVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z2
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z4
-	VMOVUPS repeat0000000000000000<>+0(SB), Z7
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
 	MOVQ    32(AX), SI
 
 loop4:
-	VBROADCASTSS (DX), Z0
-	VBROADCASTSS (BX), Z1
-	VMOVUPS      Z2, Z3
-	VMOVUPS      Z4, Z5
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
 	PREFETCHT0    4096(CX)
 	PREFETCHT0    4160(CX)
-	VMOVUPS       (CX), Z6
-	VMINPS        Z0, Z6, Z0
-	VMAXPS        Z1, Z6, Z1
-	VMOVUPS       64(CX), Z6
-	VMINPS        Z3, Z6, Z3
-	VMAXPS        Z5, Z6, Z5
+	VMOVUPS       (CX), Z5
+	VMINPS        Z1, Z5, Z1
+	VMAXPS        Z2, Z5, Z2
+	VMOVUPS       64(CX), Z5
+	VMINPS        Z3, Z5, Z3
+	VMAXPS        Z4, Z5, Z4
 	LEAQ          (CX)(DI*4), CX
 	MOVQ          $+32, DI
 	SUBQ          $+32, R8
 	JGT           loop11
-	VMINPS        Z0, Z3, Z0
-	VMAXPS        Z1, Z5, Z1
-	VEXTRACTF64X4 $0x01, Z0, Y3
-	VMINPS        Y3, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X3
-	VMINPS        X3, X0, X0
-	VPSHUFD       $0x4e, X0, X3
-	VMINPS        X3, X0, X0
-	VPSHUFD       $0xb1, X0, X3
-	VMINPS        X3, X0, X0
-	VADDSS        X7, X0, X0
-	VMOVSS        X0, (DX)
-	VEXTRACTF64X4 $0x01, Z1, Y0
-	VMAXPS        Y0, Y1, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VMAXPS        X1, X0, X0
-	VPSHUFD       $0x4e, X0, X1
-	VMAXPS        X1, X0, X0
-	VPSHUFD       $0xb1, X0, X1
-	VMAXPS        X1, X0, X0
-	VADDSS        X7, X0, X0
-	VMOVSS        X0, (BX)
+	VMINPS        Z3, Z1, Z1
+	VMAXPS        Z4, Z2, Z2
+	VBROADCASTSS  (DX), Z3
+	VMINPS        Z3, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VMINPS        Y3, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X3
+	VMINPS        X3, X1, X1
+	VPSHUFD       $0x4e, X1, X3
+	VMINPS        X3, X1, X1
+	VPSHUFD       $0xb1, X1, X3
+	VMINPS        X3, X1, X1
+	VADDSS        X0, X1, X1
+	VMOVSS        X1, (DX)
+	VBROADCASTSS  (BX), Z1
+	VMAXPS        Z1, Z2, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VMAXPS        Y2, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X2
+	VMAXPS        X2, X1, X1
+	VPSHUFD       $0x4e, X1, X2
+	VMAXPS        X2, X1, X1
+	VPSHUFD       $0xb1, X1, X2
+	VMAXPS        X2, X1, X1
+	VADDSS        X0, X1, X1
+	VMOVSS        X1, (BX)
 	ADDQ          $+4, DX
 	ADDQ          $+4, BX
 	SUBQ          $+1, SI
@@ -5710,24 +5712,12 @@ loop11:
 	VZEROUPPER
 	RET
 
-DATA repeatff800000ff800000<>+0(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+8(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+16(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+24(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+32(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+40(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+48(SB)/8, $0xff800000ff800000
-DATA repeatff800000ff800000<>+56(SB)/8, $0xff800000ff800000
-GLOBL repeatff800000ff800000<>(SB), RODATA|NOPTR, $64
-
 // func rangeBatchesAVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·rangeBatchesAVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
-	VMOVUPS unweave<>+0(SB), Z5
-	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS unweave<>+0(SB), Z4
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -5735,307 +5725,325 @@ TEXT ·rangeBatchesAVX512(SB), NOSPLIT, $0-9
 
 loop4:
 	VMOVUPS Z0, Z1
-	VMOVUPS Z2, Z3
+	VMOVUPS Z0, Z2
 	MOVQ    48(AX), DI
 	MOVQ    40(AX), R8
 
 loop9:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
-	VMOVUPS    64(CX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
+	VMOVUPS    (CX), Z3
+	VMINPS     Z1, Z3, Z1
+	VMAXPS     Z2, Z3, Z2
+	VMOVUPS    64(CX), Z3
+	VMINPS     Z1, Z3, Z1
+	VMAXPS     Z2, Z3, Z2
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop9
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop26:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VMOVUPS    64(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	VMOVUPS    64(CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop26
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop51:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VMOVUPS    64(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	VMOVUPS    64(CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop51
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop68:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VMOVUPS    64(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop68
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop101:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VMOVUPS    64(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	VMOVUPS    64(CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop101
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop118:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VMOVUPS    64(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop118
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop143:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VMOVUPS    64(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop143
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z0, Z9
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop160:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VMOVUPS    64(CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop160
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
 	VSHUFPS    $0x88, Z9, Z7, Z8
 	VSHUFPS    $0xdd, Z9, Z7, Z7
 	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VPERMD     Z7, Z4, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop201:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VMOVUPS    64(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	VMOVUPS    64(CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop201
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop218:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VMOVUPS    64(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop218
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop243:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VMOVUPS    64(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop243
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z0, Z9
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop260:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VMOVUPS    64(CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop260
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
 	VSHUFPS    $0x88, Z9, Z7, Z8
 	VSHUFPS    $0xdd, Z9, Z7, Z7
 	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VPERMD     Z7, Z4, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop293:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    64(CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop293
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z0, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop310:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
 	VMOVUPS    (CX), Z10
@@ -6047,41 +6055,41 @@ loop293:
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop293
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop310:
-	PREFETCHT0 4096(CX)
-	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VMOVUPS    64(CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	LEAQ       (CX)(DI*4), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
 	JGT        loop310
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z4, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z0, Z9
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
 loop335:
 	PREFETCHT0 4096(CX)
 	PREFETCHT0 4160(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    64(CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	LEAQ       (CX)(DI*4), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop335
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z0, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop352:
+	PREFETCHT0 4096(CX)
+	PREFETCHT0 4160(CX)
 	VMOVUPS    (CX), Z12
 	VMINPS     Z10, Z12, Z10
 	VMAXPS     Z11, Z12, Z11
@@ -6091,64 +6099,46 @@ loop335:
 	LEAQ       (CX)(DI*4), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop335
-	VMOVUPS    Z0, Z12
-	VMOVUPS    Z2, Z13
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop352:
-	PREFETCHT0 4096(CX)
-	PREFETCHT0 4160(CX)
-	VMOVUPS    (CX), Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
-	VMOVUPS    64(CX), Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
-	LEAQ       (CX)(DI*4), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
 	JGT        loop352
-	VSHUFPS    $0x88, Z12, Z10, Z14
-	VSHUFPS    $0xdd, Z12, Z10, Z10
-	VMINPS     Z10, Z14, Z10
-	VPERMD     Z10, Z5, Z10
-	VSHUFPS    $0x88, Z13, Z11, Z12
-	VSHUFPS    $0xdd, Z13, Z11, Z11
-	VMAXPS     Z11, Z12, Z11
-	VPERMD     Z11, Z5, Z11
 	VSHUFPS    $0x88, Z10, Z8, Z12
 	VSHUFPS    $0xdd, Z10, Z8, Z8
 	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
+	VPERMD     Z8, Z4, Z8
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
 	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
+	VPERMD     Z9, Z4, Z9
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
 	VSHUFPS    $0x88, Z9, Z7, Z8
 	VSHUFPS    $0xdd, Z9, Z7, Z7
 	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    (DX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMOVUPS    (BX), Z4
-	VMAXPS     Z3, Z4, Z3
-	VADDPS     Z6, Z1, Z1
+	VPERMD     Z7, Z4, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    (DX), Z3
+	VMINPS     Z1, Z3, Z1
+	VMOVUPS    (BX), Z3
+	VMAXPS     Z2, Z3, Z2
+	VADDPS     Z0, Z1, Z1
 	VMOVUPS    Z1, (DX)
-	VADDPS     Z6, Z3, Z1
+	VADDPS     Z0, Z2, Z1
 	VMOVUPS    Z1, (BX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, BX
@@ -6173,10 +6163,8 @@ GLOBL unweave<>(SB), RODATA|NOPTR, $64
 // Requires: AVX
 TEXT ·rangeHalfStepsAVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
-	VMOVUPS unweave<>+0(SB), Z5
-	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS unweave<>+0(SB), Z4
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -6184,88 +6172,200 @@ TEXT ·rangeHalfStepsAVX512(SB), NOSPLIT, $0-9
 
 loop4:
 	VMOVUPS    Z0, Z1
-	VMOVUPS    Z2, Z3
+	VMOVUPS    Z0, Z2
 	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
+	VMOVUPS    (CX), Z3
+	VMINPS     Z1, Z3, Z1
+	VMAXPS     Z2, Z3, Z2
 	ADDQ       $+64, CX
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
+	VMINPS     Z6, Z8, Z6
 	VMAXPS     Z7, Z8, Z7
 	ADDQ       $+64, CX
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
 	VMAXPS     Z7, Z8, Z7
 	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VMOVUPS    Z0, Z9
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Z10
 	VMINPS     Z8, Z10, Z8
 	VMAXPS     Z9, Z10, Z9
 	ADDQ       $+64, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
 	VSHUFPS    $0x88, Z9, Z7, Z8
 	VSHUFPS    $0xdd, Z9, Z7, Z7
 	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VPERMD     Z7, Z4, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    Z0, Z3
+	VMOVUPS    Z0, Z5
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z6
+	VMINPS     Z3, Z6, Z3
+	VMAXPS     Z5, Z6, Z5
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
 	VMAXPS     Z7, Z8, Z7
 	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VMOVUPS    Z0, Z9
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Z10
 	VMINPS     Z8, Z10, Z8
 	VMAXPS     Z9, Z10, Z9
 	ADDQ       $+64, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
 	VSHUFPS    $0x88, Z9, Z7, Z8
 	VSHUFPS    $0xdd, Z9, Z7, Z7
 	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
+	VPERMD     Z7, Z4, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VMOVUPS    Z0, Z6
+	VMOVUPS    Z0, Z7
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z8
+	VMINPS     Z6, Z8, Z6
+	VMAXPS     Z7, Z8, Z7
+	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
+	VMOVUPS    Z0, Z9
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VMINPS     Z8, Z10, Z8
+	VMAXPS     Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
+	VSHUFPS    $0x88, Z9, Z7, Z8
+	VSHUFPS    $0xdd, Z9, Z7, Z7
+	VMAXPS     Z7, Z8, Z7
+	VPERMD     Z7, Z4, Z7
+	VMOVUPS    Z0, Z8
+	VMOVUPS    Z0, Z9
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Z10
 	VMINPS     Z8, Z10, Z8
 	VMAXPS     Z9, Z10, Z9
 	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
+	VMOVUPS    Z0, Z11
 	PREFETCHT0 4096(CX)
 	VMOVUPS    (CX), Z12
 	VMINPS     Z10, Z12, Z10
@@ -6274,154 +6374,42 @@ loop4:
 	VSHUFPS    $0x88, Z10, Z8, Z12
 	VSHUFPS    $0xdd, Z10, Z8, Z8
 	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
+	VPERMD     Z8, Z4, Z8
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
 	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
+	VPERMD     Z9, Z4, Z9
+	VSHUFPS    $0x88, Z8, Z6, Z10
+	VSHUFPS    $0xdd, Z8, Z6, Z6
+	VMINPS     Z6, Z10, Z6
+	VPERMD     Z6, Z4, Z6
 	VSHUFPS    $0x88, Z9, Z7, Z8
 	VSHUFPS    $0xdd, Z9, Z7, Z7
 	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+64, CX
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+64, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+64, CX
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+64, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+64, CX
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+64, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+64, CX
-	VMOVUPS    Z0, Z12
-	VMOVUPS    Z2, Z13
-	PREFETCHT0 4096(CX)
-	VMOVUPS    (CX), Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
-	ADDQ       $+64, CX
-	VSHUFPS    $0x88, Z12, Z10, Z14
-	VSHUFPS    $0xdd, Z12, Z10, Z10
-	VMINPS     Z10, Z14, Z10
-	VPERMD     Z10, Z5, Z10
-	VSHUFPS    $0x88, Z13, Z11, Z12
-	VSHUFPS    $0xdd, Z13, Z11, Z11
-	VMAXPS     Z11, Z12, Z11
-	VPERMD     Z11, Z5, Z11
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    (DX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMOVUPS    (BX), Z4
-	VMAXPS     Z3, Z4, Z3
-	VADDPS     Z6, Z1, Z1
+	VPERMD     Z7, Z4, Z7
+	VSHUFPS    $0x88, Z6, Z3, Z8
+	VSHUFPS    $0xdd, Z6, Z3, Z3
+	VMINPS     Z3, Z8, Z3
+	VPERMD     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z7, Z5, Z6
+	VSHUFPS    $0xdd, Z7, Z5, Z5
+	VMAXPS     Z5, Z6, Z5
+	VPERMD     Z5, Z4, Z5
+	VSHUFPS    $0x88, Z3, Z1, Z6
+	VSHUFPS    $0xdd, Z3, Z1, Z1
+	VMINPS     Z1, Z6, Z1
+	VPERMD     Z1, Z4, Z1
+	VSHUFPS    $0x88, Z5, Z2, Z3
+	VSHUFPS    $0xdd, Z5, Z2, Z2
+	VMAXPS     Z2, Z3, Z2
+	VPERMD     Z2, Z4, Z2
+	VMOVUPS    (DX), Z3
+	VMINPS     Z1, Z3, Z1
+	VMOVUPS    (BX), Z3
+	VMAXPS     Z2, Z3, Z2
+	VADDPS     Z0, Z1, Z1
 	VMOVUPS    Z1, (DX)
-	VADDPS     Z6, Z3, Z1
+	VADDPS     Z0, Z2, Z1
 	VMOVUPS    Z1, (BX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, BX
@@ -6491,56 +6479,84 @@ loop16:
 // Requires: AVX
 TEXT ·rangeGroupsWideFromFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z2
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z4
-	VMOVUPS repeat0000000000000000<>+0(SB), Z7
+	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Z0
+	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Z2
+	VMOVUPS repeatfc01fc01fc01fc01<>+0(SB), Z7
+	VMOVUPS repeat8fffe0008fffe000<>+0(SB), Z8
+	VMOVUPS repeat7780000077800000<>+0(SB), Z9
+	VMOVUPS repeat7fffffff7fffffff<>+0(SB), Z10
+	VMOVUPS repeat4780000047800000<>+0(SB), Z11
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z12
+	VMOVUPS repeat0000000000000000<>+0(SB), Z13
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
 	MOVQ    32(AX), SI
 
 loop4:
-	VBROADCASTSS (DX), Z0
-	VBROADCASTSS (BX), Z1
-	VMOVUPS      Z2, Z3
-	VMOVUPS      Z4, Z5
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS Z0, Z1
+	VMOVUPS Z2, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z2, Z5
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
 	PREFETCHT0    4096(CX)
-	VCVTPH2PS     (CX), Z6
-	VMINPS        Z0, Z6, Z0
-	VMAXPS        Z1, Z6, Z1
-	VCVTPH2PS     32(CX), Z6
-	VMINPS        Z3, Z6, Z3
-	VMAXPS        Z5, Z6, Z5
+	VMOVUPS       (CX), Z6
+	VPADDW        Z2, Z6, Z6
+	VPMAXUW       Z1, Z6, Z1
+	VPMAXSW       Z3, Z6, Z3
 	LEAQ          (CX)(DI*2), CX
 	MOVQ          $+32, DI
 	SUBQ          $+32, R8
 	JGT           loop11
-	VMINPS        Z0, Z3, Z0
-	VMAXPS        Z1, Z5, Z1
-	VEXTRACTF64X4 $0x01, Z0, Y3
-	VMINPS        Y3, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X3
-	VMINPS        X3, X0, X0
-	VPSHUFD       $0x4e, X0, X3
-	VMINPS        X3, X0, X0
-	VPSHUFD       $0xb1, X0, X3
-	VMINPS        X3, X0, X0
-	VADDSS        X7, X0, X0
-	VMOVSS        X0, (DX)
-	VEXTRACTF64X4 $0x01, Z1, Y0
-	VMAXPS        Y0, Y1, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VMAXPS        X1, X0, X0
-	VPSHUFD       $0x4e, X0, X1
-	VMAXPS        X1, X0, X0
-	VPSHUFD       $0xb1, X0, X1
-	VMAXPS        X1, X0, X0
-	VADDSS        X7, X0, X0
-	VMOVSS        X0, (BX)
+	VPMAXUW       Z4, Z1, Z1
+	VPMAXSW       Z5, Z3, Z3
+	VPSLLD        $0x10, Z1, Z4
+	VPMAXUW       Z4, Z1, Z1
+	VPADDW        Z7, Z1, Z1
+	VPSRAD        $0x03, Z1, Z1
+	VANDPS        Z8, Z1, Z1
+	VMULPS        Z9, Z1, Z1
+	VANDPS        Z10, Z1, Z4
+	VCMPPS        $0x1d, Z11, Z4, K1
+	VMOVAPS.Z     Z12, K1, Z4
+	VORPS         Z4, Z1, Z1
+	VPSLLD        $0x10, Z3, Z4
+	VPMAXSW       Z4, Z3, Z3
+	VPADDW        Z7, Z3, Z3
+	VPSRAD        $0x03, Z3, Z3
+	VANDPS        Z8, Z3, Z3
+	VMULPS        Z9, Z3, Z3
+	VANDPS        Z10, Z3, Z4
+	VCMPPS        $0x1d, Z11, Z4, K1
+	VMOVAPS.Z     Z12, K1, Z4
+	VORPS         Z4, Z3, Z3
+	VBROADCASTSS  (DX), Z4
+	VMINPS        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VMINPS        Y4, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X4
+	VMINPS        X4, X1, X1
+	VPSHUFD       $0x4e, X1, X4
+	VMINPS        X4, X1, X1
+	VPSHUFD       $0xb1, X1, X4
+	VMINPS        X4, X1, X1
+	VADDSS        X13, X1, X1
+	VMOVSS        X1, (DX)
+	VBROADCASTSS  (BX), Z1
+	VMAXPS        Z1, Z3, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VMAXPS        Y3, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X3
+	VMAXPS        X3, X1, X1
+	VPSHUFD       $0x4e, X1, X3
+	VMAXPS        X3, X1, X1
+	VPSHUFD       $0xb1, X1, X3
+	VMAXPS        X3, X1, X1
+	VADDSS        X13, X1, X1
+	VMOVSS        X1, (BX)
 	ADDQ          $+4, DX
 	ADDQ          $+4, BX
 	SUBQ          $+1, SI
@@ -6550,14 +6566,80 @@ loop11:
 	VZEROUPPER
 	RET
 
+DATA repeat83ff83ff83ff83ff<>+0(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+8(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+16(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+24(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+32(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+40(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+48(SB)/8, $0x83ff83ff83ff83ff
+DATA repeat83ff83ff83ff83ff<>+56(SB)/8, $0x83ff83ff83ff83ff
+GLOBL repeat83ff83ff83ff83ff<>(SB), RODATA|NOPTR, $64
+
+DATA repeat03ff03ff03ff03ff<>+0(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+8(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+16(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+24(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+32(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+40(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+48(SB)/8, $0x03ff03ff03ff03ff
+DATA repeat03ff03ff03ff03ff<>+56(SB)/8, $0x03ff03ff03ff03ff
+GLOBL repeat03ff03ff03ff03ff<>(SB), RODATA|NOPTR, $64
+
+DATA repeatfc01fc01fc01fc01<>+0(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+8(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+16(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+24(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+32(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+40(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+48(SB)/8, $0xfc01fc01fc01fc01
+DATA repeatfc01fc01fc01fc01<>+56(SB)/8, $0xfc01fc01fc01fc01
+GLOBL repeatfc01fc01fc01fc01<>(SB), RODATA|NOPTR, $64
+
+DATA repeat8fffe0008fffe000<>+0(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+8(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+16(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+24(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+32(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+40(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+48(SB)/8, $0x8fffe0008fffe000
+DATA repeat8fffe0008fffe000<>+56(SB)/8, $0x8fffe0008fffe000
+GLOBL repeat8fffe0008fffe000<>(SB), RODATA|NOPTR, $64
+
+DATA repeat7780000077800000<>+0(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+8(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+16(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+24(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+32(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+40(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+48(SB)/8, $0x7780000077800000
+DATA repeat7780000077800000<>+56(SB)/8, $0x7780000077800000
+GLOBL repeat7780000077800000<>(SB), RODATA|NOPTR, $64
+
+DATA repeat4780000047800000<>+0(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+8(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+16(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+24(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+32(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+40(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+48(SB)/8, $0x4780000047800000
+DATA repeat4780000047800000<>+56(SB)/8, $0x4780000047800000
+GLOBL repeat4780000047800000<>(SB), RODATA|NOPTR, $64
+
 // func rangeBatchesFromFloat16AVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·rangeBatchesFromFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Z0
+	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Z2
 	VMOVUPS unweave<>+0(SB), Z5
-	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	VMOVUPS repeatfc01fc01fc01fc01<>+0(SB), Z6
+	VMOVUPS repeat8fffe0008fffe000<>+0(SB), Z7
+	VMOVUPS repeat7780000077800000<>+0(SB), Z8
+	VMOVUPS repeat7fffffff7fffffff<>+0(SB), Z9
+	VMOVUPS repeat4780000047800000<>+0(SB), Z10
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z11
+	VMOVUPS repeat0000000000000000<>+0(SB), Z12
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -6571,398 +6653,386 @@ loop4:
 
 loop9:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
-	VCVTPH2PS  32(CX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
+	VMOVUPS    (CX), Z4
+	VPADDW     Z2, Z4, Z4
+	VPMAXUW    Z1, Z4, Z1
+	VPMAXSW    Z3, Z4, Z3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop9
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop25:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VCVTPH2PS  32(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop25
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop49:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VCVTPH2PS  32(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop49
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop65:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VCVTPH2PS  32(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop65
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop97:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VCVTPH2PS  32(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop97
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop113:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VCVTPH2PS  32(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop113
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop137:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VCVTPH2PS  32(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop137
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop153:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VCVTPH2PS  32(CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop153
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop193:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VCVTPH2PS  32(CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop193
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop209:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VCVTPH2PS  32(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop209
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop233:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VCVTPH2PS  32(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop233
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop249:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VCVTPH2PS  32(CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop249
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop281:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VCVTPH2PS  32(CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop281
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop297:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VCVTPH2PS  32(CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop297
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop321:
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VCVTPH2PS  32(CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop321
-	VMOVUPS    Z0, Z12
 	VMOVUPS    Z2, Z13
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop337:
+loop23:
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
-	VCVTPH2PS  32(CX), Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z4, Z14, Z4
+	VPMAXSW    Z13, Z14, Z13
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop337
-	VSHUFPS    $0x88, Z12, Z10, Z14
-	VSHUFPS    $0xdd, Z12, Z10, Z10
-	VMINPS     Z10, Z14, Z10
-	VPERMD     Z10, Z5, Z10
-	VSHUFPS    $0x88, Z13, Z11, Z12
-	VSHUFPS    $0xdd, Z13, Z11, Z11
-	VMAXPS     Z11, Z12, Z11
-	VPERMD     Z11, Z5, Z11
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	JGT        loop23
+	VSHUFPS    $0x88, Z4, Z1, Z14
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z14, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z13, Z3, Z4
+	VSHUFPS    $0xdd, Z13, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop45:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z4, Z14, Z4
+	VPMAXSW    Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop45
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop59:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop59
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VSHUFPS    $0x88, Z4, Z1, Z14
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VPMAXUW    Z1, Z14, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z13, Z3, Z4
+	VSHUFPS    $0xdd, Z13, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop89:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z4, Z14, Z4
+	VPMAXSW    Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop89
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop103:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop103
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop125:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop125
+	VMOVUPS    Z0, Z16
+	VMOVUPS    Z2, Z17
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop139:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z18
+	VPADDW     Z2, Z18, Z18
+	VPMAXUW    Z16, Z18, Z16
+	VPMAXSW    Z17, Z18, Z17
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop139
+	VSHUFPS    $0x88, Z16, Z14, Z18
+	VSHUFPS    $0xdd, Z16, Z14, Z14
+	VPMAXUW    Z14, Z18, Z14
+	VPERMD     Z14, Z5, Z14
+	VSHUFPS    $0x88, Z17, Z15, Z16
+	VSHUFPS    $0xdd, Z17, Z15, Z15
+	VPMAXSW    Z15, Z16, Z15
+	VPERMD     Z15, Z5, Z15
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VSHUFPS    $0x88, Z4, Z1, Z14
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VPMAXUW    Z1, Z14, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z13, Z3, Z4
+	VSHUFPS    $0xdd, Z13, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop177:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z4, Z14, Z4
+	VPMAXSW    Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop177
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop191:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop191
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop213:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop213
+	VMOVUPS    Z0, Z16
+	VMOVUPS    Z2, Z17
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop227:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z18
+	VPADDW     Z2, Z18, Z18
+	VPMAXUW    Z16, Z18, Z16
+	VPMAXSW    Z17, Z18, Z17
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop227
+	VSHUFPS    $0x88, Z16, Z14, Z18
+	VSHUFPS    $0xdd, Z16, Z14, Z14
+	VPMAXUW    Z14, Z18, Z14
+	VPERMD     Z14, Z5, Z14
+	VSHUFPS    $0x88, Z17, Z15, Z16
+	VSHUFPS    $0xdd, Z17, Z15, Z15
+	VPMAXSW    Z15, Z16, Z15
+	VPERMD     Z15, Z5, Z15
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop257:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop257
+	VMOVUPS    Z0, Z16
+	VMOVUPS    Z2, Z17
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop271:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z18
+	VPADDW     Z2, Z18, Z18
+	VPMAXUW    Z16, Z18, Z16
+	VPMAXSW    Z17, Z18, Z17
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop271
+	VSHUFPS    $0x88, Z16, Z14, Z18
+	VSHUFPS    $0xdd, Z16, Z14, Z14
+	VPMAXUW    Z14, Z18, Z14
+	VPERMD     Z14, Z5, Z14
+	VSHUFPS    $0x88, Z17, Z15, Z16
+	VSHUFPS    $0xdd, Z17, Z15, Z15
+	VPMAXSW    Z15, Z16, Z15
+	VPERMD     Z15, Z5, Z15
+	VMOVUPS    Z0, Z16
+	VMOVUPS    Z2, Z17
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop293:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z18
+	VPADDW     Z2, Z18, Z18
+	VPMAXUW    Z16, Z18, Z16
+	VPMAXSW    Z17, Z18, Z17
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop293
+	VMOVUPS    Z0, Z18
+	VMOVUPS    Z2, Z19
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop307:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z20
+	VPADDW     Z2, Z20, Z20
+	VPMAXUW    Z18, Z20, Z18
+	VPMAXSW    Z19, Z20, Z19
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop307
+	VSHUFPS    $0x88, Z18, Z16, Z20
+	VSHUFPS    $0xdd, Z18, Z16, Z16
+	VPMAXUW    Z16, Z20, Z16
+	VPERMD     Z16, Z5, Z16
+	VSHUFPS    $0x88, Z19, Z17, Z18
+	VSHUFPS    $0xdd, Z19, Z17, Z17
+	VPMAXSW    Z17, Z18, Z17
+	VPERMD     Z17, Z5, Z17
+	VSHUFPS    $0x88, Z16, Z14, Z18
+	VSHUFPS    $0xdd, Z16, Z14, Z14
+	VPMAXUW    Z14, Z18, Z14
+	VPERMD     Z14, Z5, Z14
+	VSHUFPS    $0x88, Z17, Z15, Z16
+	VSHUFPS    $0xdd, Z17, Z15, Z15
+	VPMAXSW    Z15, Z16, Z15
+	VPERMD     Z15, Z5, Z15
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VSHUFPS    $0x88, Z4, Z1, Z14
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VPMAXUW    Z1, Z14, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z13, Z3, Z4
+	VSHUFPS    $0xdd, Z13, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VPSLLD     $0x10, Z1, Z4
+	VPMAXUW    Z4, Z1, Z1
+	VPADDW     Z6, Z1, Z1
+	VPSRAD     $0x03, Z1, Z1
+	VANDPS     Z7, Z1, Z1
+	VMULPS     Z8, Z1, Z1
+	VANDPS     Z9, Z1, Z4
+	VCMPPS     $0x1d, Z10, Z4, K1
+	VMOVAPS.Z  Z11, K1, Z4
+	VORPS      Z4, Z1, Z1
+	VPSLLD     $0x10, Z3, Z4
+	VPMAXSW    Z4, Z3, Z3
+	VPADDW     Z6, Z3, Z3
+	VPSRAD     $0x03, Z3, Z3
+	VANDPS     Z7, Z3, Z3
+	VMULPS     Z8, Z3, Z3
+	VANDPS     Z9, Z3, Z4
+	VCMPPS     $0x1d, Z10, Z4, K1
+	VMOVAPS.Z  Z11, K1, Z4
+	VORPS      Z4, Z3, Z3
 	VMOVUPS    (DX), Z4
 	VMINPS     Z1, Z4, Z1
 	VMOVUPS    (BX), Z4
 	VMAXPS     Z3, Z4, Z3
-	VADDPS     Z6, Z1, Z1
+	VADDPS     Z12, Z1, Z1
 	VMOVUPS    Z1, (DX)
-	VADDPS     Z6, Z3, Z1
+	VADDPS     Z12, Z3, Z1
 	VMOVUPS    Z1, (BX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, BX
@@ -6977,10 +7047,16 @@ loop337:
 // Requires: AVX
 TEXT ·rangeHalfStepsFromFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Z0
+	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Z2
 	VMOVUPS unweave<>+0(SB), Z5
-	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	VMOVUPS repeatfc01fc01fc01fc01<>+0(SB), Z6
+	VMOVUPS repeat8fffe0008fffe000<>+0(SB), Z7
+	VMOVUPS repeat7780000077800000<>+0(SB), Z8
+	VMOVUPS repeat7fffffff7fffffff<>+0(SB), Z9
+	VMOVUPS repeat4780000047800000<>+0(SB), Z10
+	VMOVUPS repeat7f8000007f800000<>+0(SB), Z11
+	VMOVUPS repeat0000000000000000<>+0(SB), Z12
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -6990,242 +7066,150 @@ loop4:
 	VMOVUPS    Z0, Z1
 	VMOVUPS    Z2, Z3
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
-	ADDQ       $+32, CX
+	VMOVUPS    (CX), Z4
+	VPADDW     Z2, Z4, Z4
+	VPMAXUW    Z1, Z4, Z1
+	VPMAXSW    Z3, Z4, Z3
+	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z12
 	VMOVUPS    Z2, Z13
 	PREFETCHT0 4096(CX)
-	VCVTPH2PS  (CX), Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z12, Z10, Z14
-	VSHUFPS    $0xdd, Z12, Z10, Z10
-	VMINPS     Z10, Z14, Z10
-	VPERMD     Z10, Z5, Z10
-	VSHUFPS    $0x88, Z13, Z11, Z12
-	VSHUFPS    $0xdd, Z13, Z11, Z11
-	VMAXPS     Z11, Z12, Z11
-	VPERMD     Z11, Z5, Z11
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z4, Z14, Z4
+	VPMAXSW    Z13, Z14, Z13
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z4, Z1, Z14
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z14, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z13, Z3, Z4
+	VSHUFPS    $0xdd, Z13, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z13
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z4, Z14, Z4
+	VPMAXSW    Z13, Z14, Z13
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VSHUFPS    $0x88, Z4, Z1, Z14
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VPMAXUW    Z1, Z14, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z13, Z3, Z4
+	VSHUFPS    $0xdd, Z13, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z13
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z4, Z14, Z4
+	VPMAXSW    Z13, Z14, Z13
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	ADDQ       $+64, CX
+	VMOVUPS    Z0, Z16
+	VMOVUPS    Z2, Z17
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z18
+	VPADDW     Z2, Z18, Z18
+	VPMAXUW    Z16, Z18, Z16
+	VPMAXSW    Z17, Z18, Z17
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z16, Z14, Z18
+	VSHUFPS    $0xdd, Z16, Z14, Z14
+	VPMAXUW    Z14, Z18, Z14
+	VPERMD     Z14, Z5, Z14
+	VSHUFPS    $0x88, Z17, Z15, Z16
+	VSHUFPS    $0xdd, Z17, Z15, Z15
+	VPMAXSW    Z15, Z16, Z15
+	VPERMD     Z15, Z5, Z15
+	VSHUFPS    $0x88, Z14, Z4, Z16
+	VSHUFPS    $0xdd, Z14, Z4, Z4
+	VPMAXUW    Z4, Z16, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VSHUFPS    $0x88, Z4, Z1, Z14
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VPMAXUW    Z1, Z14, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z13, Z3, Z4
+	VSHUFPS    $0xdd, Z13, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VPSLLD     $0x10, Z1, Z4
+	VPMAXUW    Z4, Z1, Z1
+	VPADDW     Z6, Z1, Z1
+	VPSRAD     $0x03, Z1, Z1
+	VANDPS     Z7, Z1, Z1
+	VMULPS     Z8, Z1, Z1
+	VANDPS     Z9, Z1, Z4
+	VCMPPS     $0x1d, Z10, Z4, K1
+	VMOVAPS.Z  Z11, K1, Z4
+	VORPS      Z4, Z1, Z1
+	VPSLLD     $0x10, Z3, Z4
+	VPMAXSW    Z4, Z3, Z3
+	VPADDW     Z6, Z3, Z3
+	VPSRAD     $0x03, Z3, Z3
+	VANDPS     Z7, Z3, Z3
+	VMULPS     Z8, Z3, Z3
+	VANDPS     Z9, Z3, Z4
+	VCMPPS     $0x1d, Z10, Z4, K1
+	VMOVAPS.Z  Z11, K1, Z4
+	VORPS      Z4, Z3, Z3
 	VMOVUPS    (DX), Z4
 	VMINPS     Z1, Z4, Z1
 	VMOVUPS    (BX), Z4
 	VMAXPS     Z3, Z4, Z3
-	VADDPS     Z6, Z1, Z1
+	VADDPS     Z12, Z1, Z1
 	VMOVUPS    Z1, (DX)
-	VADDPS     Z6, Z3, Z1
+	VADDPS     Z12, Z3, Z1
 	VMOVUPS    Z1, (BX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, BX
@@ -7294,58 +7278,68 @@ loop16:
 // Requires: AVX
 TEXT ·rangeGroupsWideFromBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z2
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z4
-	VMOVUPS repeat0000000000000000<>+0(SB), Z7
+	VMOVUPS repeat807f807f807f807f<>+0(SB), Z0
+	VMOVUPS repeat007f007f007f007f<>+0(SB), Z2
+	VMOVUPS repeatff81ff81ff81ff81<>+0(SB), Z7
+	VMOVUPS repeatffff0000ffff0000<>+0(SB), Z8
+	VMOVUPS repeat0000000000000000<>+0(SB), Z9
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
 	MOVQ    32(AX), SI
 
 loop4:
-	VBROADCASTSS (DX), Z0
-	VBROADCASTSS (BX), Z1
-	VMOVUPS      Z2, Z3
-	VMOVUPS      Z4, Z5
-	MOVQ         48(AX), DI
-	MOVQ         40(AX), R8
+	VMOVUPS Z0, Z1
+	VMOVUPS Z2, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z2, Z5
+	MOVQ    48(AX), DI
+	MOVQ    40(AX), R8
 
 loop11:
 	PREFETCHT0    4096(CX)
-	VPMOVZXWD     (CX), Z6
-	VPSLLD        $0x10, Z6, Z6
-	VMINPS        Z0, Z6, Z0
-	VMAXPS        Z1, Z6, Z1
-	VPMOVZXWD     32(CX), Z6
-	VPSLLD        $0x10, Z6, Z6
-	VMINPS        Z3, Z6, Z3
-	VMAXPS        Z5, Z6, Z5
+	VMOVUPS       (CX), Z6
+	VPADDW        Z2, Z6, Z6
+	VPMAXUW       Z1, Z6, Z1
+	VPMAXSW       Z3, Z6, Z3
 	LEAQ          (CX)(DI*2), CX
 	MOVQ          $+32, DI
 	SUBQ          $+32, R8
 	JGT           loop11
-	VMINPS        Z0, Z3, Z0
-	VMAXPS        Z1, Z5, Z1
-	VEXTRACTF64X4 $0x01, Z0, Y3
-	VMINPS        Y3, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X3
-	VMINPS        X3, X0, X0
-	VPSHUFD       $0x4e, X0, X3
-	VMINPS        X3, X0, X0
-	VPSHUFD       $0xb1, X0, X3
-	VMINPS        X3, X0, X0
-	VADDSS        X7, X0, X0
-	VMOVSS        X0, (DX)
-	VEXTRACTF64X4 $0x01, Z1, Y0
-	VMAXPS        Y0, Y1, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VMAXPS        X1, X0, X0
-	VPSHUFD       $0x4e, X0, X1
-	VMAXPS        X1, X0, X0
-	VPSHUFD       $0xb1, X0, X1
-	VMAXPS        X1, X0, X0
-	VADDSS        X7, X0, X0
-	VMOVSS        X0, (BX)
+	VPMAXUW       Z4, Z1, Z1
+	VPMAXSW       Z5, Z3, Z3
+	VPSLLD        $0x10, Z1, Z4
+	VPMAXUW       Z4, Z1, Z1
+	VPADDW        Z7, Z1, Z1
+	VANDPS        Z8, Z1, Z1
+	VPSLLD        $0x10, Z3, Z4
+	VPMAXSW       Z4, Z3, Z3
+	VPADDW        Z7, Z3, Z3
+	VANDPS        Z8, Z3, Z3
+	VBROADCASTSS  (DX), Z4
+	VMINPS        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VMINPS        Y4, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X4
+	VMINPS        X4, X1, X1
+	VPSHUFD       $0x4e, X1, X4
+	VMINPS        X4, X1, X1
+	VPSHUFD       $0xb1, X1, X4
+	VMINPS        X4, X1, X1
+	VADDSS        X9, X1, X1
+	VMOVSS        X1, (DX)
+	VBROADCASTSS  (BX), Z1
+	VMAXPS        Z1, Z3, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VMAXPS        Y3, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X3
+	VMAXPS        X3, X1, X1
+	VPSHUFD       $0x4e, X1, X3
+	VMAXPS        X3, X1, X1
+	VPSHUFD       $0xb1, X1, X3
+	VMAXPS        X3, X1, X1
+	VADDSS        X9, X1, X1
+	VMOVSS        X1, (BX)
 	ADDQ          $+4, DX
 	ADDQ          $+4, BX
 	SUBQ          $+1, SI
@@ -7355,14 +7349,46 @@ loop11:
 	VZEROUPPER
 	RET
 
+DATA repeat807f807f807f807f<>+0(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+8(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+16(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+24(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+32(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+40(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+48(SB)/8, $0x807f807f807f807f
+DATA repeat807f807f807f807f<>+56(SB)/8, $0x807f807f807f807f
+GLOBL repeat807f807f807f807f<>(SB), RODATA|NOPTR, $64
+
+DATA repeat007f007f007f007f<>+0(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+8(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+16(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+24(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+32(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+40(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+48(SB)/8, $0x007f007f007f007f
+DATA repeat007f007f007f007f<>+56(SB)/8, $0x007f007f007f007f
+GLOBL repeat007f007f007f007f<>(SB), RODATA|NOPTR, $64
+
+DATA repeatff81ff81ff81ff81<>+0(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+8(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+16(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+24(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+32(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+40(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+48(SB)/8, $0xff81ff81ff81ff81
+DATA repeatff81ff81ff81ff81<>+56(SB)/8, $0xff81ff81ff81ff81
+GLOBL repeatff81ff81ff81ff81<>(SB), RODATA|NOPTR, $64
+
 // func rangeBatchesFromBFloat16AVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·rangeBatchesFromBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS repeat807f807f807f807f<>+0(SB), Z0
+	VMOVUPS repeat007f007f007f007f<>+0(SB), Z2
 	VMOVUPS unweave<>+0(SB), Z5
-	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	VMOVUPS repeatff81ff81ff81ff81<>+0(SB), Z6
+	VMOVUPS repeatffff0000ffff0000<>+0(SB), Z7
+	VMOVUPS repeat0000000000000000<>+0(SB), Z8
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -7376,430 +7402,374 @@ loop4:
 
 loop9:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z4
-	VPSLLD     $0x10, Z4, Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
-	VPMOVZXWD  32(CX), Z4
-	VPSLLD     $0x10, Z4, Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
+	VMOVUPS    (CX), Z4
+	VPADDW     Z2, Z4, Z4
+	VPMAXUW    Z1, Z4, Z1
+	VPMAXSW    Z3, Z4, Z3
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
 	JGT        loop9
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VMOVUPS    Z2, Z9
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop27:
+loop23:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VPMOVZXWD  32(CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
+	VMOVUPS    (CX), Z10
+	VPADDW     Z2, Z10, Z10
+	VPMAXUW    Z4, Z10, Z4
+	VPMAXSW    Z9, Z10, Z9
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop27
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	JGT        loop23
+	VSHUFPS    $0x88, Z4, Z1, Z10
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z10, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z9, Z3, Z4
+	VSHUFPS    $0xdd, Z9, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop53:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VPMOVZXWD  32(CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop53
-	VMOVUPS    Z0, Z8
 	VMOVUPS    Z2, Z9
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop71:
+loop45:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VPMOVZXWD  32(CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    (CX), Z10
+	VPADDW     Z2, Z10, Z10
+	VPMAXUW    Z4, Z10, Z4
+	VPMAXSW    Z9, Z10, Z9
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop71
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop105:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VPMOVZXWD  32(CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop105
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop123:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VPMOVZXWD  32(CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop123
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop149:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VPMOVZXWD  32(CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop149
+	JGT        loop45
 	VMOVUPS    Z0, Z10
 	VMOVUPS    Z2, Z11
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop167:
+loop59:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VPMOVZXWD  32(CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop167
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
+	JGT        loop59
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
+	VPERMD     Z4, Z5, Z4
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
+	VPMAXSW    Z9, Z10, Z9
 	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0x88, Z4, Z1, Z10
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z10, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z9, Z3, Z4
+	VSHUFPS    $0xdd, Z9, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop209:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	VPMOVZXWD  32(CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop209
-	VMOVUPS    Z0, Z8
 	VMOVUPS    Z2, Z9
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop227:
+loop89:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VPMOVZXWD  32(CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
+	VMOVUPS    (CX), Z10
+	VPADDW     Z2, Z10, Z10
+	VPMAXUW    Z4, Z10, Z4
+	VPMAXSW    Z9, Z10, Z9
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop227
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop253:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VPMOVZXWD  32(CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop253
+	JGT        loop89
 	VMOVUPS    Z0, Z10
 	VMOVUPS    Z2, Z11
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop271:
+loop103:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VPMOVZXWD  32(CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop271
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
+	JGT        loop103
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
 	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop305:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	VPMOVZXWD  32(CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop305
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	MOVQ       48(AX), DI
-	MOVQ       40(AX), R8
-
-loop323:
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VPMOVZXWD  32(CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	LEAQ       (CX)(DI*2), CX
-	MOVQ       $+32, DI
-	SUBQ       $+32, R8
-	JGT        loop323
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
+	VPMAXSW    Z9, Z10, Z9
 	VPERMD     Z9, Z5, Z9
 	VMOVUPS    Z0, Z10
 	VMOVUPS    Z2, Z11
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop349:
+loop125:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	VPMOVZXWD  32(CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop349
+	JGT        loop125
 	VMOVUPS    Z0, Z12
 	VMOVUPS    Z2, Z13
 	MOVQ       48(AX), DI
 	MOVQ       40(AX), R8
 
-loop367:
+loop139:
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z14
-	VPSLLD     $0x10, Z14, Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
-	VPMOVZXWD  32(CX), Z14
-	VPSLLD     $0x10, Z14, Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z12, Z14, Z12
+	VPMAXSW    Z13, Z14, Z13
 	LEAQ       (CX)(DI*2), CX
 	MOVQ       $+32, DI
 	SUBQ       $+32, R8
-	JGT        loop367
+	JGT        loop139
 	VSHUFPS    $0x88, Z12, Z10, Z14
 	VSHUFPS    $0xdd, Z12, Z10, Z10
-	VMINPS     Z10, Z14, Z10
+	VPMAXUW    Z10, Z14, Z10
 	VPERMD     Z10, Z5, Z10
 	VSHUFPS    $0x88, Z13, Z11, Z12
 	VSHUFPS    $0xdd, Z13, Z11, Z11
-	VMAXPS     Z11, Z12, Z11
+	VPMAXSW    Z11, Z12, Z11
 	VPERMD     Z11, Z5, Z11
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
+	VPERMD     Z4, Z5, Z4
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
+	VPMAXSW    Z9, Z10, Z9
 	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0x88, Z4, Z1, Z10
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z10, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z9, Z3, Z4
+	VSHUFPS    $0xdd, Z9, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
+	VMOVUPS    Z0, Z4
+	VMOVUPS    Z2, Z9
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop177:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z10
+	VPADDW     Z2, Z10, Z10
+	VPMAXUW    Z4, Z10, Z4
+	VPMAXSW    Z9, Z10, Z9
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop177
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop191:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop191
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VPMAXSW    Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop213:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop213
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop227:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z12, Z14, Z12
+	VPMAXSW    Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop227
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VPMAXUW    Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VPMAXSW    Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VPMAXSW    Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VMOVUPS    Z0, Z10
+	VMOVUPS    Z2, Z11
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop257:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop257
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop271:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z12, Z14, Z12
+	VPMAXSW    Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop271
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VPMAXUW    Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VPMAXSW    Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VMOVUPS    Z0, Z12
+	VMOVUPS    Z2, Z13
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop293:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z12, Z14, Z12
+	VPMAXSW    Z13, Z14, Z13
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop293
+	VMOVUPS    Z0, Z14
+	VMOVUPS    Z2, Z15
+	MOVQ       48(AX), DI
+	MOVQ       40(AX), R8
+
+loop307:
+	PREFETCHT0 4096(CX)
+	VMOVUPS    (CX), Z16
+	VPADDW     Z2, Z16, Z16
+	VPMAXUW    Z14, Z16, Z14
+	VPMAXSW    Z15, Z16, Z15
+	LEAQ       (CX)(DI*2), CX
+	MOVQ       $+32, DI
+	SUBQ       $+32, R8
+	JGT        loop307
+	VSHUFPS    $0x88, Z14, Z12, Z16
+	VSHUFPS    $0xdd, Z14, Z12, Z12
+	VPMAXUW    Z12, Z16, Z12
+	VPERMD     Z12, Z5, Z12
+	VSHUFPS    $0x88, Z15, Z13, Z14
+	VSHUFPS    $0xdd, Z15, Z13, Z13
+	VPMAXSW    Z13, Z14, Z13
+	VPERMD     Z13, Z5, Z13
+	VSHUFPS    $0x88, Z12, Z10, Z14
+	VSHUFPS    $0xdd, Z12, Z10, Z10
+	VPMAXUW    Z10, Z14, Z10
+	VPERMD     Z10, Z5, Z10
+	VSHUFPS    $0x88, Z13, Z11, Z12
+	VSHUFPS    $0xdd, Z13, Z11, Z11
+	VPMAXSW    Z11, Z12, Z11
+	VPERMD     Z11, Z5, Z11
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
+	VPERMD     Z4, Z5, Z4
+	VSHUFPS    $0x88, Z11, Z9, Z10
+	VSHUFPS    $0xdd, Z11, Z9, Z9
+	VPMAXSW    Z9, Z10, Z9
+	VPERMD     Z9, Z5, Z9
+	VSHUFPS    $0x88, Z4, Z1, Z10
+	VSHUFPS    $0xdd, Z4, Z1, Z1
+	VPMAXUW    Z1, Z10, Z1
+	VPERMD     Z1, Z5, Z1
+	VSHUFPS    $0x88, Z9, Z3, Z4
+	VSHUFPS    $0xdd, Z9, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
+	VPERMD     Z3, Z5, Z3
+	VPSLLD     $0x10, Z1, Z4
+	VPMAXUW    Z4, Z1, Z1
+	VPADDW     Z6, Z1, Z1
+	VANDPS     Z7, Z1, Z1
+	VPSLLD     $0x10, Z3, Z4
+	VPMAXSW    Z4, Z3, Z3
+	VPADDW     Z6, Z3, Z3
+	VANDPS     Z7, Z3, Z3
 	VMOVUPS    (DX), Z4
 	VMINPS     Z1, Z4, Z1
 	VMOVUPS    (BX), Z4
 	VMAXPS     Z3, Z4, Z3
-	VADDPS     Z6, Z1, Z1
+	VADDPS     Z8, Z1, Z1
 	VMOVUPS    Z1, (DX)
-	VADDPS     Z6, Z3, Z1
+	VADDPS     Z8, Z3, Z1
 	VMOVUPS    Z1, (BX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, BX
@@ -7814,10 +7784,12 @@ loop367:
 // Requires: AVX
 TEXT ·rangeHalfStepsFromBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
-	VMOVUPS repeat7f8000007f800000<>+0(SB), Z0
-	VMOVUPS repeatff800000ff800000<>+0(SB), Z2
+	VMOVUPS repeat807f807f807f807f<>+0(SB), Z0
+	VMOVUPS repeat007f007f007f007f<>+0(SB), Z2
 	VMOVUPS unweave<>+0(SB), Z5
-	VMOVUPS repeat0000000000000000<>+0(SB), Z6
+	VMOVUPS repeatff81ff81ff81ff81<>+0(SB), Z6
+	VMOVUPS repeatffff0000ffff0000<>+0(SB), Z7
+	VMOVUPS repeat0000000000000000<>+0(SB), Z8
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -7827,258 +7799,138 @@ loop4:
 	VMOVUPS    Z0, Z1
 	VMOVUPS    Z2, Z3
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z4
-	VPSLLD     $0x10, Z4, Z4
-	VMINPS     Z1, Z4, Z1
-	VMAXPS     Z3, Z4, Z3
-	ADDQ       $+32, CX
+	VMOVUPS    (CX), Z4
+	VPADDW     Z2, Z4, Z4
+	VPMAXUW    Z1, Z4, Z1
+	VPMAXSW    Z3, Z4, Z3
+	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
+	VMOVUPS    Z2, Z9
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	VMOVUPS    (CX), Z10
+	VPADDW     Z2, Z10, Z10
+	VPMAXUW    Z4, Z10, Z4
+	VPMAXSW    Z9, Z10, Z9
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z4, Z1, Z10
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z10, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z9, Z3, Z4
+	VSHUFPS    $0xdd, Z9, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z8
 	VMOVUPS    Z2, Z9
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
-	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
-	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
-	VPERMD     Z3, Z5, Z3
-	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
+	VMOVUPS    (CX), Z10
+	VPADDW     Z2, Z10, Z10
+	VPMAXUW    Z4, Z10, Z4
+	VPMAXSW    Z9, Z10, Z9
+	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z10
 	VMOVUPS    Z2, Z11
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
+	VPERMD     Z4, Z5, Z4
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
+	VPMAXSW    Z9, Z10, Z9
 	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0x88, Z4, Z1, Z10
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z10, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z9, Z3, Z4
+	VSHUFPS    $0xdd, Z9, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
 	VMOVUPS    Z0, Z4
-	VMOVUPS    Z2, Z7
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z8
-	VPSLLD     $0x10, Z8, Z8
-	VMINPS     Z4, Z8, Z4
-	VMAXPS     Z7, Z8, Z7
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z8
 	VMOVUPS    Z2, Z9
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
+	VMOVUPS    (CX), Z10
+	VPADDW     Z2, Z10, Z10
+	VPMAXUW    Z4, Z10, Z4
+	VPMAXSW    Z9, Z10, Z9
+	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z10
 	VMOVUPS    Z2, Z11
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
-	VSHUFPS    $0x88, Z11, Z9, Z10
-	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
-	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
+	ADDQ       $+64, CX
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
 	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VMOVUPS    Z0, Z8
-	VMOVUPS    Z2, Z9
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z10
-	VPSLLD     $0x10, Z10, Z10
-	VMINPS     Z8, Z10, Z8
-	VMAXPS     Z9, Z10, Z9
-	ADDQ       $+32, CX
-	VMOVUPS    Z0, Z10
-	VMOVUPS    Z2, Z11
-	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
+	VPMAXSW    Z9, Z10, Z9
 	VPERMD     Z9, Z5, Z9
 	VMOVUPS    Z0, Z10
 	VMOVUPS    Z2, Z11
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z12
-	VPSLLD     $0x10, Z12, Z12
-	VMINPS     Z10, Z12, Z10
-	VMAXPS     Z11, Z12, Z11
-	ADDQ       $+32, CX
+	VMOVUPS    (CX), Z12
+	VPADDW     Z2, Z12, Z12
+	VPMAXUW    Z10, Z12, Z10
+	VPMAXSW    Z11, Z12, Z11
+	ADDQ       $+64, CX
 	VMOVUPS    Z0, Z12
 	VMOVUPS    Z2, Z13
 	PREFETCHT0 4096(CX)
-	VPMOVZXWD  (CX), Z14
-	VPSLLD     $0x10, Z14, Z14
-	VMINPS     Z12, Z14, Z12
-	VMAXPS     Z13, Z14, Z13
-	ADDQ       $+32, CX
+	VMOVUPS    (CX), Z14
+	VPADDW     Z2, Z14, Z14
+	VPMAXUW    Z12, Z14, Z12
+	VPMAXSW    Z13, Z14, Z13
+	ADDQ       $+64, CX
 	VSHUFPS    $0x88, Z12, Z10, Z14
 	VSHUFPS    $0xdd, Z12, Z10, Z10
-	VMINPS     Z10, Z14, Z10
+	VPMAXUW    Z10, Z14, Z10
 	VPERMD     Z10, Z5, Z10
 	VSHUFPS    $0x88, Z13, Z11, Z12
 	VSHUFPS    $0xdd, Z13, Z11, Z11
-	VMAXPS     Z11, Z12, Z11
+	VPMAXSW    Z11, Z12, Z11
 	VPERMD     Z11, Z5, Z11
-	VSHUFPS    $0x88, Z10, Z8, Z12
-	VSHUFPS    $0xdd, Z10, Z8, Z8
-	VMINPS     Z8, Z12, Z8
-	VPERMD     Z8, Z5, Z8
+	VSHUFPS    $0x88, Z10, Z4, Z12
+	VSHUFPS    $0xdd, Z10, Z4, Z4
+	VPMAXUW    Z4, Z12, Z4
+	VPERMD     Z4, Z5, Z4
 	VSHUFPS    $0x88, Z11, Z9, Z10
 	VSHUFPS    $0xdd, Z11, Z9, Z9
-	VMAXPS     Z9, Z10, Z9
+	VPMAXSW    Z9, Z10, Z9
 	VPERMD     Z9, Z5, Z9
-	VSHUFPS    $0x88, Z8, Z4, Z10
-	VSHUFPS    $0xdd, Z8, Z4, Z4
-	VMINPS     Z4, Z10, Z4
-	VPERMD     Z4, Z5, Z4
-	VSHUFPS    $0x88, Z9, Z7, Z8
-	VSHUFPS    $0xdd, Z9, Z7, Z7
-	VMAXPS     Z7, Z8, Z7
-	VPERMD     Z7, Z5, Z7
-	VSHUFPS    $0x88, Z4, Z1, Z8
+	VSHUFPS    $0x88, Z4, Z1, Z10
 	VSHUFPS    $0xdd, Z4, Z1, Z1
-	VMINPS     Z1, Z8, Z1
+	VPMAXUW    Z1, Z10, Z1
 	VPERMD     Z1, Z5, Z1
-	VSHUFPS    $0x88, Z7, Z3, Z4
-	VSHUFPS    $0xdd, Z7, Z3, Z3
-	VMAXPS     Z3, Z4, Z3
+	VSHUFPS    $0x88, Z9, Z3, Z4
+	VSHUFPS    $0xdd, Z9, Z3, Z3
+	VPMAXSW    Z3, Z4, Z3
 	VPERMD     Z3, Z5, Z3
+	VPSLLD     $0x10, Z1, Z4
+	VPMAXUW    Z4, Z1, Z1
+	VPADDW     Z6, Z1, Z1
+	VANDPS     Z7, Z1, Z1
+	VPSLLD     $0x10, Z3, Z4
+	VPMAXSW    Z4, Z3, Z3
+	VPADDW     Z6, Z3, Z3
+	VANDPS     Z7, Z3, Z3
 	VMOVUPS    (DX), Z4
 	VMINPS     Z1, Z4, Z1
 	VMOVUPS    (BX), Z4
 	VMAXPS     Z3, Z4, Z3
-	VADDPS     Z6, Z1, Z1
+	VADDPS     Z8, Z1, Z1
 	VMOVUPS    Z1, (DX)
-	VADDPS     Z6, Z3, Z1
+	VADDPS     Z8, Z3, Z1
 	VMOVUPS    Z1, (BX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, BX
@@ -9540,7 +9392,8 @@ loop5:
 // Requires: AVX
 TEXT ·packNibblesAVX512(SB), NOSPLIT, $0-9
 	MOVQ         a+0(FP), AX
-	VMOVUPS      repeat00000f0f00000f0f<>+0(SB), Z3
+	VMOVUPS      repeat000f000f000f000f<>+0(SB), Z2
+	VMOVUPS      repeat00f000f000f000f0<>+0(SB), Z4
 	VBROADCASTSS 56(AX), Z0
 	MOVQ         (AX), CX
 	MOVQ         8(AX), DX
@@ -9556,18 +9409,13 @@ loop7:
 
 loop11:
 	PREFETCHT0 4096(R9)
-	VPMOVZXWD  (R9), Z1
-	VPMOVZXWD  32(R9), Z2
-	VANDPS     Z3, Z1, Z1
-	VPSRLD     $0x04, Z1, Z4
-	VORPS      Z4, Z1, Z1
+	VMOVUPS    (R9), Z1
+	VANDPS     Z2, Z1, Z3
+	VPSRLD     $0x04, Z1, Z1
+	VANDPS     Z4, Z1, Z1
+	VORPS      Z1, Z3, Z1
 	VXORPS     Z0, Z1, Z1
-	VANDPS     Z3, Z2, Z2
-	VPSRLD     $0x04, Z2, Z4
-	VORPS      Z4, Z2, Z2
-	VXORPS     Z0, Z2, Z2
-	VPMOVDB    Z1, (R8)
-	VPMOVDB    Z2, 16(R8)
+	VPMOVWB    Z1, (R8)
 	ADDQ       $+64, R9
 	ADDQ       $+32, R8
 	SUBQ       $+32, R10
@@ -9581,15 +9429,25 @@ loop11:
 	VZEROUPPER
 	RET
 
-DATA repeat00000f0f00000f0f<>+0(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+8(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+16(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+24(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+32(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+40(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+48(SB)/8, $0x00000f0f00000f0f
-DATA repeat00000f0f00000f0f<>+56(SB)/8, $0x00000f0f00000f0f
-GLOBL repeat00000f0f00000f0f<>(SB), RODATA|NOPTR, $64
+DATA repeat000f000f000f000f<>+0(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+8(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+16(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+24(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+32(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+40(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+48(SB)/8, $0x000f000f000f000f
+DATA repeat000f000f000f000f<>+56(SB)/8, $0x000f000f000f000f
+GLOBL repeat000f000f000f000f<>(SB), RODATA|NOPTR, $64
+
+DATA repeat00f000f000f000f0<>+0(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+8(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+16(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+24(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+32(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+40(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+48(SB)/8, $0x00f000f000f000f0
+DATA repeat00f000f000f000f0<>+56(SB)/8, $0x00f000f000f000f0
+GLOBL repeat00f000f000f000f0<>(SB), RODATA|NOPTR, $64
 
 // func unpackNibblesAVX512(a *arguments) (flagged bool)
 // Requires: AVX
@@ -9640,6 +9498,16 @@ loop12:
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
+
+DATA repeat00000f0f00000f0f<>+0(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+8(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+16(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+24(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+32(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+40(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+48(SB)/8, $0x00000f0f00000f0f
+DATA repeat00000f0f00000f0f<>+56(SB)/8, $0x00000f0f00000f0f
+GLOBL repeat00000f0f00000f0f<>(SB), RODATA|NOPTR, $64
 
 // func packSignsAVX512(a *arguments) (flagged bool)
 // Requires: AVX, AVX512F

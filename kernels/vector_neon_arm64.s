@@ -11896,76 +11896,76 @@ loop16:
 // func rangeGroupsWideNEON(a *arguments) (flagged bool)
 TEXT ·rangeGroupsWideNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
 	MOVD $0x0, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
-	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea01c01 // orr v1.16b, v0.16b, v0.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
 	MOVD 48(R0), R6
 	MOVD 40(R0), R7
 loop11:
-	WORD $0x3dc00047 // ldr q7, [x2, #0]
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0x3dc00447 // ldr q7, [x2, #16]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc00847 // ldr q7, [x2, #32]
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0x3dc00c47 // ldr q7, [x2, #48]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc01047 // ldr q7, [x2, #64]
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0x3dc01447 // ldr q7, [x2, #80]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc01847 // ldr q7, [x2, #96]
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0x3dc01c47 // ldr q7, [x2, #112]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00045 // ldr q5, [x2, #0]
+	WORD $0x6ea5e426 // fcmgt v6.4s, v1.4s, v5.4s
+	WORD $0x6ea61ca1 // bit v1.16b, v5.16b, v6.16b
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6ea61ca2 // bit v2.16b, v5.16b, v6.16b
+	WORD $0x3dc00445 // ldr q5, [x2, #16]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00845 // ldr q5, [x2, #32]
+	WORD $0x6ea5e426 // fcmgt v6.4s, v1.4s, v5.4s
+	WORD $0x6ea61ca1 // bit v1.16b, v5.16b, v6.16b
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6ea61ca2 // bit v2.16b, v5.16b, v6.16b
+	WORD $0x3dc00c45 // ldr q5, [x2, #48]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x6ea5e426 // fcmgt v6.4s, v1.4s, v5.4s
+	WORD $0x6ea61ca1 // bit v1.16b, v5.16b, v6.16b
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6ea61ca2 // bit v2.16b, v5.16b, v6.16b
+	WORD $0x3dc01445 // ldr q5, [x2, #80]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01845 // ldr q5, [x2, #96]
+	WORD $0x6ea5e426 // fcmgt v6.4s, v1.4s, v5.4s
+	WORD $0x6ea61ca1 // bit v1.16b, v5.16b, v6.16b
+	WORD $0x6ea2e4a6 // fcmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6ea61ca2 // bit v2.16b, v5.16b, v6.16b
+	WORD $0x3dc01c45 // ldr q5, [x2, #112]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
 	ADD R6<<2, R2
 	MOVD $32, R6
 	SUBS $32, R7
 	BGT loop11
-	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
-	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
-	WORD $0x6eb0f865 // fminv s5, v3.4s
-	WORD $0x4e22d4a3 // fadd v3.4s, v5.4s, v2.4s
+	WORD $0x4ea3f425 // fmin v5.4s, v1.4s, v3.4s
+	WORD $0x4e24f441 // fmax v1.4s, v2.4s, v4.4s
+	WORD $0x4d40c862 // ld1r {v2.4s}, [x3]
+	WORD $0x4ea2f4a3 // fmin v3.4s, v5.4s, v2.4s
+	WORD $0x6eb0f862 // fminv s2, v3.4s
+	WORD $0x4e20d443 // fadd v3.4s, v2.4s, v0.4s
 	WORD $0xbd000063 // str s3, [x3, #0]
-	WORD $0x6e30f883 // fmaxv s3, v4.4s
-	WORD $0x4e22d464 // fadd v4.4s, v3.4s, v2.4s
-	WORD $0xbd000084 // str s4, [x4, #0]
+	WORD $0x4d40c882 // ld1r {v2.4s}, [x4]
+	WORD $0x4e22f423 // fmax v3.4s, v1.4s, v2.4s
+	WORD $0x6e30f861 // fmaxv s1, v3.4s
+	WORD $0x4e20d422 // fadd v2.4s, v1.4s, v0.4s
+	WORD $0xbd000082 // str s2, [x4, #0]
 	ADD $4, R3
 	ADD $4, R4
 	SUBS $1, R5
@@ -11985,8 +11985,8 @@ TEXT ·rangeGroupsNarrowNEON(SB), NOSPLIT, $0-9
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 loop6:
-	WORD $0x4d40c882 // ld1r {v2.4s}, [x4]
-	WORD $0x4d40c8a3 // ld1r {v3.4s}, [x5]
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
 	MOVD 48(R0), R7
 	MOVD 40(R0), R8
 loop11:
@@ -12000,10 +12000,14 @@ loop11:
 	MOVD $4, R7
 	SUBS $4, R8
 	BGT loop11
-	WORD $0x6eb0f844 // fminv s4, v2.4s
-	WORD $0x4e20d482 // fadd v2.4s, v4.4s, v0.4s
-	WORD $0xbd000082 // str s2, [x4, #0]
-	WORD $0x6e30f862 // fmaxv s2, v3.4s
+	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
+	WORD $0x4ea4f445 // fmin v5.4s, v2.4s, v4.4s
+	WORD $0x6eb0f8a2 // fminv s2, v5.4s
+	WORD $0x4e20d444 // fadd v4.4s, v2.4s, v0.4s
+	WORD $0xbd000084 // str s4, [x4, #0]
+	WORD $0x4d40c8a2 // ld1r {v2.4s}, [x5]
+	WORD $0x4e22f464 // fmax v4.4s, v3.4s, v2.4s
+	WORD $0x6e30f882 // fmaxv s2, v4.4s
 	WORD $0x4e20d443 // fadd v3.4s, v2.4s, v0.4s
 	WORD $0xbd0000a3 // str s3, [x5, #0]
 	ADD $4, R4
@@ -12016,22 +12020,67 @@ loop11:
 // func rangeBatchesNEON(a *arguments) (flagged bool)
 TEXT ·rangeBatchesNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
 	MOVD $0x0, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea01c01 // orr v1.16b, v0.16b, v0.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
 	MOVD 48(R0), R6
 	MOVD 40(R0), R7
 loop9:
+	WORD $0x3dc00043 // ldr q3, [x2, #0]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc00443 // ldr q3, [x2, #16]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc00c43 // ldr q3, [x2, #48]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc01043 // ldr q3, [x2, #64]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc01443 // ldr q3, [x2, #80]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc01843 // ldr q3, [x2, #96]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc01c43 // ldr q3, [x2, #112]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	ADD R6<<2, R2
+	MOVD $32, R6
+	SUBS $32, R7
+	BGT loop9
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	MOVD 48(R0), R8
+	MOVD 40(R0), R9
+loop58:
 	WORD $0x3dc00045 // ldr q5, [x2, #0]
 	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
 	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
@@ -12072,70 +12121,70 @@ loop9:
 	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
 	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
 	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	ADD R6<<2, R2
-	MOVD $32, R6
-	SUBS $32, R7
-	BGT loop9
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	MOVD 48(R0), R8
-	MOVD 40(R0), R9
-loop58:
-	WORD $0x3dc00047 // ldr q7, [x2, #0]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc00447 // ldr q7, [x2, #16]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc00847 // ldr q7, [x2, #32]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc00c47 // ldr q7, [x2, #48]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc01047 // ldr q7, [x2, #64]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc01447 // ldr q7, [x2, #80]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc01847 // ldr q7, [x2, #96]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc01c47 // ldr q7, [x2, #112]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
 	ADD R8<<2, R2
 	MOVD $32, R8
 	SUBS $32, R9
 	BGT loop58
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4e831825 // uzp1 v5.4s, v1.4s, v3.4s
+	WORD $0x4e835826 // uzp2 v6.4s, v1.4s, v3.4s
+	WORD $0x4ea6f4a1 // fmin v1.4s, v5.4s, v6.4s
+	WORD $0x4e841843 // uzp1 v3.4s, v2.4s, v4.4s
+	WORD $0x4e845845 // uzp2 v5.4s, v2.4s, v4.4s
+	WORD $0x4e25f462 // fmax v2.4s, v3.4s, v5.4s
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
 	MOVD 48(R0), R10
 	MOVD 40(R0), R11
 loop113:
+	WORD $0x3dc00045 // ldr q5, [x2, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00445 // ldr q5, [x2, #16]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00845 // ldr q5, [x2, #32]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00c45 // ldr q5, [x2, #48]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01445 // ldr q5, [x2, #80]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01845 // ldr q5, [x2, #96]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc01c45 // ldr q5, [x2, #112]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	ADD R10<<2, R2
+	MOVD $32, R10
+	SUBS $32, R11
+	BGT loop113
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	MOVD 48(R0), R12
+	MOVD 40(R0), R13
+loop162:
 	WORD $0x3dc00047 // ldr q7, [x2, #0]
 	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
 	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
@@ -12176,81 +12225,30 @@ loop113:
 	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
 	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
 	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	ADD R10<<2, R2
-	MOVD $32, R10
-	SUBS $32, R11
-	BGT loop113
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	MOVD 48(R0), R12
-	MOVD 40(R0), R13
-loop162:
-	WORD $0x3dc00049 // ldr q9, [x2, #0]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc00449 // ldr q9, [x2, #16]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc00849 // ldr q9, [x2, #32]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc00c49 // ldr q9, [x2, #48]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc01049 // ldr q9, [x2, #64]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc01449 // ldr q9, [x2, #80]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc01849 // ldr q9, [x2, #96]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc01c49 // ldr q9, [x2, #112]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
 	ADD R12<<2, R2
 	MOVD $32, R12
 	SUBS $32, R13
 	BGT loop162
-	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
-	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
-	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
-	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
-	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
-	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
 	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
 	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
 	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
 	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
 	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
 	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x3dc00085 // ldr q5, [x4, #0]
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
-	WORD $0x3d800065 // str q5, [x3, #0]
-	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
-	WORD $0x3d800083 // str q3, [x4, #0]
+	WORD $0x4e831825 // uzp1 v5.4s, v1.4s, v3.4s
+	WORD $0x4e835826 // uzp2 v6.4s, v1.4s, v3.4s
+	WORD $0x4ea6f4a1 // fmin v1.4s, v5.4s, v6.4s
+	WORD $0x4e841843 // uzp1 v3.4s, v2.4s, v4.4s
+	WORD $0x4e845845 // uzp2 v5.4s, v2.4s, v4.4s
+	WORD $0x4e25f462 // fmax v2.4s, v3.4s, v5.4s
+	WORD $0x3dc00063 // ldr q3, [x3, #0]
+	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
+	WORD $0x4e20d423 // fadd v3.4s, v1.4s, v0.4s
+	WORD $0x3d800063 // str q3, [x3, #0]
+	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
+	WORD $0x3d800081 // str q1, [x4, #0]
 	ADD $16, R3
 	ADD $16, R4
 	SUBS $4, R5
@@ -12261,19 +12259,67 @@ loop162:
 // func rangeHalfStepsNEON(a *arguments) (flagged bool)
 TEXT ·rangeHalfStepsNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
-	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
-	WORD $0x4e080c21 // dup v1.2d, x1
 	MOVD $0x0, R1
-	WORD $0x4e080c22 // dup v2.2d, x1
+	WORD $0x4e080c20 // dup v0.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
+	WORD $0x4ea01c01 // orr v1.16b, v0.16b, v0.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x3dc00043 // ldr q3, [x2, #0]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc00443 // ldr q3, [x2, #16]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	WORD $0x3dc00c43 // ldr q3, [x2, #48]
+	WORD $0x6ea3e424 // fcmgt v4.4s, v1.4s, v3.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0x6ea2e464 // fcmgt v4.4s, v3.4s, v2.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+	ADD $64, R2
 	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x3dc00045 // ldr q5, [x2, #0]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00445 // ldr q5, [x2, #16]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00845 // ldr q5, [x2, #32]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00c45 // ldr q5, [x2, #48]
+	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
+	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
+	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	ADD $64, R2
+	WORD $0x4e831825 // uzp1 v5.4s, v1.4s, v3.4s
+	WORD $0x4e835826 // uzp2 v6.4s, v1.4s, v3.4s
+	WORD $0x4ea6f4a1 // fmin v1.4s, v5.4s, v6.4s
+	WORD $0x4e841843 // uzp1 v3.4s, v2.4s, v4.4s
+	WORD $0x4e845845 // uzp2 v5.4s, v2.4s, v4.4s
+	WORD $0x4e25f462 // fmax v2.4s, v3.4s, v5.4s
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
 	WORD $0x3dc00045 // ldr q5, [x2, #0]
 	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
 	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
@@ -12296,7 +12342,7 @@ loop4:
 	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
 	ADD $64, R2
 	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
 	WORD $0x3dc00047 // ldr q7, [x2, #0]
 	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
 	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
@@ -12324,74 +12370,20 @@ loop4:
 	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
 	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
 	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x3dc00047 // ldr q7, [x2, #0]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc00447 // ldr q7, [x2, #16]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc00847 // ldr q7, [x2, #32]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0x3dc00c47 // ldr q7, [x2, #48]
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	ADD $64, R2
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x3dc00049 // ldr q9, [x2, #0]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc00449 // ldr q9, [x2, #16]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc00849 // ldr q9, [x2, #32]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0x3dc00c49 // ldr q9, [x2, #48]
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	ADD $64, R2
-	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
-	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
-	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
-	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
-	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
-	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x3dc00085 // ldr q5, [x4, #0]
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
-	WORD $0x3d800065 // str q5, [x3, #0]
-	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
-	WORD $0x3d800083 // str q3, [x4, #0]
+	WORD $0x4e831825 // uzp1 v5.4s, v1.4s, v3.4s
+	WORD $0x4e835826 // uzp2 v6.4s, v1.4s, v3.4s
+	WORD $0x4ea6f4a1 // fmin v1.4s, v5.4s, v6.4s
+	WORD $0x4e841843 // uzp1 v3.4s, v2.4s, v4.4s
+	WORD $0x4e845845 // uzp2 v5.4s, v2.4s, v4.4s
+	WORD $0x4e25f462 // fmax v2.4s, v3.4s, v5.4s
+	WORD $0x3dc00063 // ldr q3, [x3, #0]
+	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
+	WORD $0x4e20d423 // fadd v3.4s, v1.4s, v0.4s
+	WORD $0x3d800063 // str q3, [x3, #0]
+	WORD $0x4e20d441 // fadd v1.4s, v2.4s, v0.4s
+	WORD $0x3d800081 // str q1, [x4, #0]
 	ADD $16, R3
 	ADD $16, R4
 	SUBS $4, R5
@@ -12521,84 +12513,88 @@ loop28:
 // func rangeGroupsWideFromFloat16NEON(a *arguments) (flagged bool)
 TEXT ·rangeGroupsWideFromFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
+	MOVD $0x83ff83ff83ff83ff, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
+	MOVD $0x3ff03ff03ff03ff, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x0, R1
+	MOVD $0xfc01fc01fc01fc01, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x8fffe0008fffe000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x7780000077800000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x4780000047800000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c27 // dup v7.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c28 // dup v8.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
-	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	MOVD 48(R0), R6
 	MOVD 40(R0), R7
 loop11:
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
-	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
-	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
-	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
-	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
-	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
-	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401047 // ldr d7, [x2, #32]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
-	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
-	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
-	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
-	WORD $0xfd401447 // ldr d7, [x2, #40]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401847 // ldr d7, [x2, #48]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e467 // fcmgt v7.4s, v3.4s, v8.4s
-	WORD $0x6ea71d03 // bit v3.16b, v8.16b, v7.16b
-	WORD $0x6ea4e507 // fcmgt v7.4s, v8.4s, v4.4s
-	WORD $0x6ea71d04 // bit v4.16b, v8.16b, v7.16b
-	WORD $0xfd401c47 // ldr d7, [x2, #56]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0x3dc0004d // ldr q13, [x2, #0]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6965c9 // umax v9.8h, v14.8h, v9.8h
+	WORD $0x4e6a65ca // smax v10.8h, v14.8h, v10.8h
+	WORD $0x3dc0044d // ldr q13, [x2, #16]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc0084d // ldr q13, [x2, #32]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6965c9 // umax v9.8h, v14.8h, v9.8h
+	WORD $0x4e6a65ca // smax v10.8h, v14.8h, v10.8h
+	WORD $0x3dc00c4d // ldr q13, [x2, #48]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
 	ADD R6<<1, R2
 	MOVD $32, R6
 	SUBS $32, R7
 	BGT loop11
-	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
-	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
-	WORD $0x6eb0f865 // fminv s5, v3.4s
-	WORD $0x4e22d4a3 // fadd v3.4s, v5.4s, v2.4s
-	WORD $0xbd000063 // str s3, [x3, #0]
-	WORD $0x6e30f883 // fmaxv s3, v4.4s
-	WORD $0x4e22d464 // fadd v4.4s, v3.4s, v2.4s
-	WORD $0xbd000084 // str s4, [x4, #0]
+	WORD $0x6e6b652d // umax v13.8h, v9.8h, v11.8h
+	WORD $0x4e6c6549 // smax v9.8h, v10.8h, v12.8h
+	WORD $0x4f3055aa // shl v10.4s, v13.4s, #16
+	WORD $0x6e6a65ab // umax v11.8h, v13.8h, v10.8h
+	WORD $0x4e62856a // add v10.8h, v11.8h, v2.8h
+	WORD $0x4f3d054b // sshr v11.4s, v10.4s, #3
+	WORD $0x4e231d6a // and v10.16b, v11.16b, v3.16b
+	WORD $0x6e24dd4b // fmul v11.4s, v10.4s, v4.4s
+	WORD $0x4e251d6a // and v10.16b, v11.16b, v5.16b
+	WORD $0x6e26e54c // fcmge v12.4s, v10.4s, v6.4s
+	WORD $0x4e271d8a // and v10.16b, v12.16b, v7.16b
+	WORD $0x4eaa1d6c // orr v12.16b, v11.16b, v10.16b
+	WORD $0x4f30552a // shl v10.4s, v9.4s, #16
+	WORD $0x4e6a652b // smax v11.8h, v9.8h, v10.8h
+	WORD $0x4e628569 // add v9.8h, v11.8h, v2.8h
+	WORD $0x4f3d052a // sshr v10.4s, v9.4s, #3
+	WORD $0x4e231d49 // and v9.16b, v10.16b, v3.16b
+	WORD $0x6e24dd2a // fmul v10.4s, v9.4s, v4.4s
+	WORD $0x4e251d49 // and v9.16b, v10.16b, v5.16b
+	WORD $0x6e26e52b // fcmge v11.4s, v9.4s, v6.4s
+	WORD $0x4e271d69 // and v9.16b, v11.16b, v7.16b
+	WORD $0x4ea91d4b // orr v11.16b, v10.16b, v9.16b
+	WORD $0x4d40c869 // ld1r {v9.4s}, [x3]
+	WORD $0x4ea9f58a // fmin v10.4s, v12.4s, v9.4s
+	WORD $0x6eb0f949 // fminv s9, v10.4s
+	WORD $0x4e28d52a // fadd v10.4s, v9.4s, v8.4s
+	WORD $0xbd00006a // str s10, [x3, #0]
+	WORD $0x4d40c889 // ld1r {v9.4s}, [x4]
+	WORD $0x4e29f56a // fmax v10.4s, v11.4s, v9.4s
+	WORD $0x6e30f949 // fmaxv s9, v10.4s
+	WORD $0x4e28d52a // fadd v10.4s, v9.4s, v8.4s
+	WORD $0xbd00008a // str s10, [x4, #0]
 	ADD $4, R3
 	ADD $4, R4
 	SUBS $1, R5
@@ -12618,8 +12614,8 @@ TEXT ·rangeGroupsNarrowFromFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 loop6:
-	WORD $0x4d40c882 // ld1r {v2.4s}, [x4]
-	WORD $0x4d40c8a3 // ld1r {v3.4s}, [x5]
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
 	MOVD 48(R0), R7
 	MOVD 40(R0), R8
 loop11:
@@ -12634,10 +12630,14 @@ loop11:
 	MOVD $4, R7
 	SUBS $4, R8
 	BGT loop11
-	WORD $0x6eb0f844 // fminv s4, v2.4s
-	WORD $0x4e20d482 // fadd v2.4s, v4.4s, v0.4s
-	WORD $0xbd000082 // str s2, [x4, #0]
-	WORD $0x6e30f862 // fmaxv s2, v3.4s
+	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
+	WORD $0x4ea4f445 // fmin v5.4s, v2.4s, v4.4s
+	WORD $0x6eb0f8a2 // fminv s2, v5.4s
+	WORD $0x4e20d444 // fadd v4.4s, v2.4s, v0.4s
+	WORD $0xbd000084 // str s4, [x4, #0]
+	WORD $0x4d40c8a2 // ld1r {v2.4s}, [x5]
+	WORD $0x4e22f464 // fmax v4.4s, v3.4s, v2.4s
+	WORD $0x6e30f882 // fmaxv s2, v4.4s
 	WORD $0x4e20d443 // fadd v3.4s, v2.4s, v0.4s
 	WORD $0xbd0000a3 // str s3, [x5, #0]
 	ADD $4, R4
@@ -12650,273 +12650,175 @@ loop11:
 // func rangeBatchesFromFloat16NEON(a *arguments) (flagged bool)
 TEXT ·rangeBatchesFromFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
+	MOVD $0x83ff83ff83ff83ff, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
+	MOVD $0x3ff03ff03ff03ff, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x0, R1
+	MOVD $0xfc01fc01fc01fc01, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x8fffe0008fffe000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x7780000077800000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x4780000047800000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c27 // dup v7.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c28 // dup v8.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	MOVD 48(R0), R6
 	MOVD 40(R0), R7
 loop9:
-	WORD $0xfd400045 // ldr d5, [x2, #0]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd400445 // ldr d5, [x2, #8]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd400845 // ldr d5, [x2, #16]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd400c45 // ldr d5, [x2, #24]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd401045 // ldr d5, [x2, #32]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd401445 // ldr d5, [x2, #40]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd401845 // ldr d5, [x2, #48]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd401c45 // ldr d5, [x2, #56]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0x3dc0004b // ldr q11, [x2, #0]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc0044b // ldr q11, [x2, #16]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc0084b // ldr q11, [x2, #32]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc00c4b // ldr q11, [x2, #48]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
 	ADD R6<<1, R2
 	MOVD $32, R6
 	SUBS $32, R7
 	BGT loop9
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	MOVD 48(R0), R8
 	MOVD 40(R0), R9
-loop66:
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401047 // ldr d7, [x2, #32]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401447 // ldr d7, [x2, #40]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401847 // ldr d7, [x2, #48]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401c47 // ldr d7, [x2, #56]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+loop34:
+	WORD $0x3dc0004d // ldr q13, [x2, #0]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc0044d // ldr q13, [x2, #16]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc0084d // ldr q13, [x2, #32]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc00c4d // ldr q13, [x2, #48]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
 	ADD R8<<1, R2
 	MOVD $32, R8
 	SUBS $32, R9
-	BGT loop66
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	BGT loop34
+	WORD $0x4e8b192d // uzp1 v13.4s, v9.4s, v11.4s
+	WORD $0x4e8b592e // uzp2 v14.4s, v9.4s, v11.4s
+	WORD $0x6e6e65a9 // umax v9.8h, v13.8h, v14.8h
+	WORD $0x4e8c194b // uzp1 v11.4s, v10.4s, v12.4s
+	WORD $0x4e8c594d // uzp2 v13.4s, v10.4s, v12.4s
+	WORD $0x4e6d656a // smax v10.8h, v11.8h, v13.8h
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	MOVD 48(R0), R10
 	MOVD 40(R0), R11
-loop129:
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401047 // ldr d7, [x2, #32]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401447 // ldr d7, [x2, #40]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401847 // ldr d7, [x2, #48]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd401c47 // ldr d7, [x2, #56]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+loop65:
+	WORD $0x3dc0004d // ldr q13, [x2, #0]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc0044d // ldr q13, [x2, #16]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc0084d // ldr q13, [x2, #32]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc00c4d // ldr q13, [x2, #48]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
 	ADD R10<<1, R2
 	MOVD $32, R10
 	SUBS $32, R11
-	BGT loop129
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	BGT loop65
+	WORD $0x4ea01c0d // orr v13.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
 	MOVD 48(R0), R12
 	MOVD 40(R0), R13
-loop186:
-	WORD $0xfd400049 // ldr d9, [x2, #0]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd400449 // ldr d9, [x2, #8]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd400849 // ldr d9, [x2, #16]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd400c49 // ldr d9, [x2, #24]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd401049 // ldr d9, [x2, #32]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd401449 // ldr d9, [x2, #40]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd401849 // ldr d9, [x2, #48]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd401c49 // ldr d9, [x2, #56]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+loop90:
+	WORD $0x3dc0004f // ldr q15, [x2, #0]
+	WORD $0x4e6185f0 // add v16.8h, v15.8h, v1.8h
+	WORD $0x6e6d660d // umax v13.8h, v16.8h, v13.8h
+	WORD $0x4e6e660e // smax v14.8h, v16.8h, v14.8h
+	WORD $0x3dc0044f // ldr q15, [x2, #16]
+	WORD $0x4e6185f0 // add v16.8h, v15.8h, v1.8h
+	WORD $0x6e6d660d // umax v13.8h, v16.8h, v13.8h
+	WORD $0x4e6e660e // smax v14.8h, v16.8h, v14.8h
+	WORD $0x3dc0084f // ldr q15, [x2, #32]
+	WORD $0x4e6185f0 // add v16.8h, v15.8h, v1.8h
+	WORD $0x6e6d660d // umax v13.8h, v16.8h, v13.8h
+	WORD $0x4e6e660e // smax v14.8h, v16.8h, v14.8h
+	WORD $0x3dc00c4f // ldr q15, [x2, #48]
+	WORD $0x4e6185f0 // add v16.8h, v15.8h, v1.8h
+	WORD $0x6e6d660d // umax v13.8h, v16.8h, v13.8h
+	WORD $0x4e6e660e // smax v14.8h, v16.8h, v14.8h
 	ADD R12<<1, R2
 	MOVD $32, R12
 	SUBS $32, R13
-	BGT loop186
-	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
-	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
-	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
-	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
-	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
-	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x3dc00085 // ldr q5, [x4, #0]
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
-	WORD $0x3d800065 // str q5, [x3, #0]
-	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
-	WORD $0x3d800083 // str q3, [x4, #0]
+	BGT loop90
+	WORD $0x4e8d196f // uzp1 v15.4s, v11.4s, v13.4s
+	WORD $0x4e8d5970 // uzp2 v16.4s, v11.4s, v13.4s
+	WORD $0x6e7065eb // umax v11.8h, v15.8h, v16.8h
+	WORD $0x4e8e198d // uzp1 v13.4s, v12.4s, v14.4s
+	WORD $0x4e8e598f // uzp2 v15.4s, v12.4s, v14.4s
+	WORD $0x4e6f65ac // smax v12.8h, v13.8h, v15.8h
+	WORD $0x4e8b192d // uzp1 v13.4s, v9.4s, v11.4s
+	WORD $0x4e8b592e // uzp2 v14.4s, v9.4s, v11.4s
+	WORD $0x6e6e65a9 // umax v9.8h, v13.8h, v14.8h
+	WORD $0x4e8c194b // uzp1 v11.4s, v10.4s, v12.4s
+	WORD $0x4e8c594d // uzp2 v13.4s, v10.4s, v12.4s
+	WORD $0x4e6d656a // smax v10.8h, v11.8h, v13.8h
+	WORD $0x4f30552b // shl v11.4s, v9.4s, #16
+	WORD $0x6e6b652c // umax v12.8h, v9.8h, v11.8h
+	WORD $0x4e628589 // add v9.8h, v12.8h, v2.8h
+	WORD $0x4f3d052b // sshr v11.4s, v9.4s, #3
+	WORD $0x4e231d69 // and v9.16b, v11.16b, v3.16b
+	WORD $0x6e24dd2b // fmul v11.4s, v9.4s, v4.4s
+	WORD $0x4e251d69 // and v9.16b, v11.16b, v5.16b
+	WORD $0x6e26e52c // fcmge v12.4s, v9.4s, v6.4s
+	WORD $0x4e271d89 // and v9.16b, v12.16b, v7.16b
+	WORD $0x4ea91d6c // orr v12.16b, v11.16b, v9.16b
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x4e69654b // smax v11.8h, v10.8h, v9.8h
+	WORD $0x4e628569 // add v9.8h, v11.8h, v2.8h
+	WORD $0x4f3d052a // sshr v10.4s, v9.4s, #3
+	WORD $0x4e231d49 // and v9.16b, v10.16b, v3.16b
+	WORD $0x6e24dd2a // fmul v10.4s, v9.4s, v4.4s
+	WORD $0x4e251d49 // and v9.16b, v10.16b, v5.16b
+	WORD $0x6e26e52b // fcmge v11.4s, v9.4s, v6.4s
+	WORD $0x4e271d69 // and v9.16b, v11.16b, v7.16b
+	WORD $0x4ea91d4b // orr v11.16b, v10.16b, v9.16b
+	WORD $0x3dc00069 // ldr q9, [x3, #0]
+	WORD $0x4eacf52c // fmin v12.4s, v9.4s, v12.4s
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x4e2bf52b // fmax v11.4s, v9.4s, v11.4s
+	WORD $0x4e28d589 // fadd v9.4s, v12.4s, v8.4s
+	WORD $0x3d800069 // str q9, [x3, #0]
+	WORD $0x4e28d569 // fadd v9.4s, v11.4s, v8.4s
+	WORD $0x3d800089 // str q9, [x4, #0]
 	ADD $16, R3
 	ADD $16, R4
 	SUBS $4, R5
@@ -12927,153 +12829,119 @@ loop186:
 // func rangeHalfStepsFromFloat16NEON(a *arguments) (flagged bool)
 TEXT ·rangeHalfStepsFromFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
+	MOVD $0x83ff83ff83ff83ff, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
+	MOVD $0x3ff03ff03ff03ff, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x0, R1
+	MOVD $0xfc01fc01fc01fc01, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x8fffe0008fffe000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x7780000077800000, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x4780000047800000, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD $0x7f8000007f800000, R1
+	WORD $0x4e080c27 // dup v7.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c28 // dup v8.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0xfd400045 // ldr d5, [x2, #0]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd400445 // ldr d5, [x2, #8]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd400845 // ldr d5, [x2, #16]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
-	WORD $0xfd400c45 // ldr d5, [x2, #24]
-	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
-	WORD $0x6ea6e465 // fcmgt v5.4s, v3.4s, v6.4s
-	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
-	WORD $0x6ea4e4c5 // fcmgt v5.4s, v6.4s, v4.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x3dc0004b // ldr q11, [x2, #0]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc0044b // ldr q11, [x2, #16]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
 	ADD $32, R2
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x3dc0004d // ldr q13, [x2, #0]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc0044d // ldr q13, [x2, #16]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
 	ADD $32, R2
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x0e2178e8 // fcvtl v8.4s, v7.4h
-	WORD $0x6ea8e4a7 // fcmgt v7.4s, v5.4s, v8.4s
-	WORD $0x6ea71d05 // bit v5.16b, v8.16b, v7.16b
-	WORD $0x6ea6e507 // fcmgt v7.4s, v8.4s, v6.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0x4e8b192d // uzp1 v13.4s, v9.4s, v11.4s
+	WORD $0x4e8b592e // uzp2 v14.4s, v9.4s, v11.4s
+	WORD $0x6e6e65a9 // umax v9.8h, v13.8h, v14.8h
+	WORD $0x4e8c194b // uzp1 v11.4s, v10.4s, v12.4s
+	WORD $0x4e8c594d // uzp2 v13.4s, v10.4s, v12.4s
+	WORD $0x4e6d656a // smax v10.8h, v11.8h, v13.8h
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x3dc0004d // ldr q13, [x2, #0]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
+	WORD $0x3dc0044d // ldr q13, [x2, #16]
+	WORD $0x4e6185ae // add v14.8h, v13.8h, v1.8h
+	WORD $0x6e6b65cb // umax v11.8h, v14.8h, v11.8h
+	WORD $0x4e6c65cc // smax v12.8h, v14.8h, v12.8h
 	ADD $32, R2
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0xfd400049 // ldr d9, [x2, #0]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd400449 // ldr d9, [x2, #8]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd400849 // ldr d9, [x2, #16]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
-	WORD $0xfd400c49 // ldr d9, [x2, #24]
-	WORD $0x0e21792a // fcvtl v10.4s, v9.4h
-	WORD $0x6eaae4e9 // fcmgt v9.4s, v7.4s, v10.4s
-	WORD $0x6ea91d47 // bit v7.16b, v10.16b, v9.16b
-	WORD $0x6ea8e549 // fcmgt v9.4s, v10.4s, v8.4s
-	WORD $0x6ea91d48 // bit v8.16b, v10.16b, v9.16b
+	WORD $0x4ea01c0d // orr v13.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x3dc0004f // ldr q15, [x2, #0]
+	WORD $0x4e6185f0 // add v16.8h, v15.8h, v1.8h
+	WORD $0x6e6d660d // umax v13.8h, v16.8h, v13.8h
+	WORD $0x4e6e660e // smax v14.8h, v16.8h, v14.8h
+	WORD $0x3dc0044f // ldr q15, [x2, #16]
+	WORD $0x4e6185f0 // add v16.8h, v15.8h, v1.8h
+	WORD $0x6e6d660d // umax v13.8h, v16.8h, v13.8h
+	WORD $0x4e6e660e // smax v14.8h, v16.8h, v14.8h
 	ADD $32, R2
-	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
-	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
-	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
-	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
-	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
-	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x3dc00085 // ldr q5, [x4, #0]
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
-	WORD $0x3d800065 // str q5, [x3, #0]
-	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
-	WORD $0x3d800083 // str q3, [x4, #0]
+	WORD $0x4e8d196f // uzp1 v15.4s, v11.4s, v13.4s
+	WORD $0x4e8d5970 // uzp2 v16.4s, v11.4s, v13.4s
+	WORD $0x6e7065eb // umax v11.8h, v15.8h, v16.8h
+	WORD $0x4e8e198d // uzp1 v13.4s, v12.4s, v14.4s
+	WORD $0x4e8e598f // uzp2 v15.4s, v12.4s, v14.4s
+	WORD $0x4e6f65ac // smax v12.8h, v13.8h, v15.8h
+	WORD $0x4e8b192d // uzp1 v13.4s, v9.4s, v11.4s
+	WORD $0x4e8b592e // uzp2 v14.4s, v9.4s, v11.4s
+	WORD $0x6e6e65a9 // umax v9.8h, v13.8h, v14.8h
+	WORD $0x4e8c194b // uzp1 v11.4s, v10.4s, v12.4s
+	WORD $0x4e8c594d // uzp2 v13.4s, v10.4s, v12.4s
+	WORD $0x4e6d656a // smax v10.8h, v11.8h, v13.8h
+	WORD $0x4f30552b // shl v11.4s, v9.4s, #16
+	WORD $0x6e6b652c // umax v12.8h, v9.8h, v11.8h
+	WORD $0x4e628589 // add v9.8h, v12.8h, v2.8h
+	WORD $0x4f3d052b // sshr v11.4s, v9.4s, #3
+	WORD $0x4e231d69 // and v9.16b, v11.16b, v3.16b
+	WORD $0x6e24dd2b // fmul v11.4s, v9.4s, v4.4s
+	WORD $0x4e251d69 // and v9.16b, v11.16b, v5.16b
+	WORD $0x6e26e52c // fcmge v12.4s, v9.4s, v6.4s
+	WORD $0x4e271d89 // and v9.16b, v12.16b, v7.16b
+	WORD $0x4ea91d6c // orr v12.16b, v11.16b, v9.16b
+	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
+	WORD $0x4e69654b // smax v11.8h, v10.8h, v9.8h
+	WORD $0x4e628569 // add v9.8h, v11.8h, v2.8h
+	WORD $0x4f3d052a // sshr v10.4s, v9.4s, #3
+	WORD $0x4e231d49 // and v9.16b, v10.16b, v3.16b
+	WORD $0x6e24dd2a // fmul v10.4s, v9.4s, v4.4s
+	WORD $0x4e251d49 // and v9.16b, v10.16b, v5.16b
+	WORD $0x6e26e52b // fcmge v11.4s, v9.4s, v6.4s
+	WORD $0x4e271d69 // and v9.16b, v11.16b, v7.16b
+	WORD $0x4ea91d4b // orr v11.16b, v10.16b, v9.16b
+	WORD $0x3dc00069 // ldr q9, [x3, #0]
+	WORD $0x4eacf52c // fmin v12.4s, v9.4s, v12.4s
+	WORD $0x3dc00089 // ldr q9, [x4, #0]
+	WORD $0x4e2bf52b // fmax v11.4s, v9.4s, v11.4s
+	WORD $0x4e28d589 // fadd v9.4s, v12.4s, v8.4s
+	WORD $0x3d800069 // str q9, [x3, #0]
+	WORD $0x4e28d569 // fadd v9.4s, v11.4s, v8.4s
+	WORD $0x3d800089 // str q9, [x4, #0]
 	ADD $16, R3
 	ADD $16, R4
 	SUBS $4, R5
@@ -13211,92 +13079,68 @@ loop28:
 // func rangeGroupsWideFromBFloat16NEON(a *arguments) (flagged bool)
 TEXT ·rangeGroupsWideFromBFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
+	MOVD $0x807f807f807f807f, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
+	MOVD $0x7f007f007f007f, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x0, R1
+	MOVD $0xff81ff81ff81ff81, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4d40c863 // ld1r {v3.4s}, [x3]
-	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
 	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
 	MOVD 48(R0), R6
 	MOVD 40(R0), R7
 loop11:
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401047 // ldr d7, [x2, #32]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0xfd401447 // ldr d7, [x2, #40]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401847 // ldr d7, [x2, #48]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e468 // fcmgt v8.4s, v3.4s, v7.4s
-	WORD $0x6ea81ce3 // bit v3.16b, v7.16b, v8.16b
-	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
-	WORD $0x6ea81ce4 // bit v4.16b, v7.16b, v8.16b
-	WORD $0xfd401c47 // ldr d7, [x2, #56]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00049 // ldr q9, [x2, #0]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e656545 // umax v5.8h, v10.8h, v5.8h
+	WORD $0x4e666546 // smax v6.8h, v10.8h, v6.8h
+	WORD $0x3dc00449 // ldr q9, [x2, #16]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00849 // ldr q9, [x2, #32]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e656545 // umax v5.8h, v10.8h, v5.8h
+	WORD $0x4e666546 // smax v6.8h, v10.8h, v6.8h
+	WORD $0x3dc00c49 // ldr q9, [x2, #48]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
 	ADD R6<<1, R2
 	MOVD $32, R6
 	SUBS $32, R7
 	BGT loop11
-	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
-	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
-	WORD $0x6eb0f865 // fminv s5, v3.4s
-	WORD $0x4e22d4a3 // fadd v3.4s, v5.4s, v2.4s
-	WORD $0xbd000063 // str s3, [x3, #0]
-	WORD $0x6e30f883 // fmaxv s3, v4.4s
-	WORD $0x4e22d464 // fadd v4.4s, v3.4s, v2.4s
-	WORD $0xbd000084 // str s4, [x4, #0]
+	WORD $0x6e6764a9 // umax v9.8h, v5.8h, v7.8h
+	WORD $0x4e6864c5 // smax v5.8h, v6.8h, v8.8h
+	WORD $0x4f305526 // shl v6.4s, v9.4s, #16
+	WORD $0x6e666527 // umax v7.8h, v9.8h, v6.8h
+	WORD $0x4e6284e6 // add v6.8h, v7.8h, v2.8h
+	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
+	WORD $0x4f3054a6 // shl v6.4s, v5.4s, #16
+	WORD $0x4e6664a8 // smax v8.8h, v5.8h, v6.8h
+	WORD $0x4e628505 // add v5.8h, v8.8h, v2.8h
+	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
+	WORD $0x4d40c865 // ld1r {v5.4s}, [x3]
+	WORD $0x4ea5f4e8 // fmin v8.4s, v7.4s, v5.4s
+	WORD $0x6eb0f905 // fminv s5, v8.4s
+	WORD $0x4e24d4a7 // fadd v7.4s, v5.4s, v4.4s
+	WORD $0xbd000067 // str s7, [x3, #0]
+	WORD $0x4d40c885 // ld1r {v5.4s}, [x4]
+	WORD $0x4e25f4c7 // fmax v7.4s, v6.4s, v5.4s
+	WORD $0x6e30f8e5 // fmaxv s5, v7.4s
+	WORD $0x4e24d4a6 // fadd v6.4s, v5.4s, v4.4s
+	WORD $0xbd000086 // str s6, [x4, #0]
 	ADD $4, R3
 	ADD $4, R4
 	SUBS $1, R5
@@ -13316,8 +13160,8 @@ TEXT ·rangeGroupsNarrowFromBFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 loop6:
-	WORD $0x4d40c882 // ld1r {v2.4s}, [x4]
-	WORD $0x4d40c8a3 // ld1r {v3.4s}, [x5]
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
 	MOVD 48(R0), R7
 	MOVD 40(R0), R8
 loop11:
@@ -13333,10 +13177,14 @@ loop11:
 	MOVD $4, R7
 	SUBS $4, R8
 	BGT loop11
-	WORD $0x6eb0f844 // fminv s4, v2.4s
-	WORD $0x4e20d482 // fadd v2.4s, v4.4s, v0.4s
-	WORD $0xbd000082 // str s2, [x4, #0]
-	WORD $0x6e30f862 // fmaxv s2, v3.4s
+	WORD $0x4d40c884 // ld1r {v4.4s}, [x4]
+	WORD $0x4ea4f445 // fmin v5.4s, v2.4s, v4.4s
+	WORD $0x6eb0f8a2 // fminv s2, v5.4s
+	WORD $0x4e20d444 // fadd v4.4s, v2.4s, v0.4s
+	WORD $0xbd000084 // str s4, [x4, #0]
+	WORD $0x4d40c8a2 // ld1r {v2.4s}, [x5]
+	WORD $0x4e22f464 // fmax v4.4s, v3.4s, v2.4s
+	WORD $0x6e30f882 // fmaxv s2, v4.4s
 	WORD $0x4e20d443 // fadd v3.4s, v2.4s, v0.4s
 	WORD $0xbd0000a3 // str s3, [x5, #0]
 	ADD $4, R4
@@ -13349,305 +13197,155 @@ loop11:
 // func rangeBatchesFromBFloat16NEON(a *arguments) (flagged bool)
 TEXT ·rangeBatchesFromBFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
+	MOVD $0x807f807f807f807f, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
+	MOVD $0x7f007f007f007f, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x0, R1
+	MOVD $0xff81ff81ff81ff81, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	MOVD 48(R0), R6
 	MOVD 40(R0), R7
 loop9:
-	WORD $0xfd400045 // ldr d5, [x2, #0]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd400445 // ldr d5, [x2, #8]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd400845 // ldr d5, [x2, #16]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd400c45 // ldr d5, [x2, #24]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd401045 // ldr d5, [x2, #32]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd401445 // ldr d5, [x2, #40]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd401845 // ldr d5, [x2, #48]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd401c45 // ldr d5, [x2, #56]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
+	WORD $0x3dc00047 // ldr q7, [x2, #0]
+	WORD $0x4e6184e8 // add v8.8h, v7.8h, v1.8h
+	WORD $0x6e656505 // umax v5.8h, v8.8h, v5.8h
+	WORD $0x4e666506 // smax v6.8h, v8.8h, v6.8h
+	WORD $0x3dc00447 // ldr q7, [x2, #16]
+	WORD $0x4e6184e8 // add v8.8h, v7.8h, v1.8h
+	WORD $0x6e656505 // umax v5.8h, v8.8h, v5.8h
+	WORD $0x4e666506 // smax v6.8h, v8.8h, v6.8h
+	WORD $0x3dc00847 // ldr q7, [x2, #32]
+	WORD $0x4e6184e8 // add v8.8h, v7.8h, v1.8h
+	WORD $0x6e656505 // umax v5.8h, v8.8h, v5.8h
+	WORD $0x4e666506 // smax v6.8h, v8.8h, v6.8h
+	WORD $0x3dc00c47 // ldr q7, [x2, #48]
+	WORD $0x4e6184e8 // add v8.8h, v7.8h, v1.8h
+	WORD $0x6e656505 // umax v5.8h, v8.8h, v5.8h
+	WORD $0x4e666506 // smax v6.8h, v8.8h, v6.8h
 	ADD R6<<1, R2
 	MOVD $32, R6
 	SUBS $32, R7
 	BGT loop9
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
 	MOVD 48(R0), R8
 	MOVD 40(R0), R9
-loop74:
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401047 // ldr d7, [x2, #32]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401447 // ldr d7, [x2, #40]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401847 // ldr d7, [x2, #48]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401c47 // ldr d7, [x2, #56]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+loop34:
+	WORD $0x3dc00049 // ldr q9, [x2, #0]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00449 // ldr q9, [x2, #16]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00849 // ldr q9, [x2, #32]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00c49 // ldr q9, [x2, #48]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
 	ADD R8<<1, R2
 	MOVD $32, R8
 	SUBS $32, R9
-	BGT loop74
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	BGT loop34
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x6e6a6525 // umax v5.8h, v9.8h, v10.8h
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e6964e6 // smax v6.8h, v7.8h, v9.8h
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
 	MOVD 48(R0), R10
 	MOVD 40(R0), R11
-loop145:
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401047 // ldr d7, [x2, #32]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401447 // ldr d7, [x2, #40]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401847 // ldr d7, [x2, #48]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd401c47 // ldr d7, [x2, #56]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+loop65:
+	WORD $0x3dc00049 // ldr q9, [x2, #0]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00449 // ldr q9, [x2, #16]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00849 // ldr q9, [x2, #32]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00c49 // ldr q9, [x2, #48]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
 	ADD R10<<1, R2
 	MOVD $32, R10
 	SUBS $32, R11
-	BGT loop145
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	BGT loop65
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	MOVD 48(R0), R12
 	MOVD 40(R0), R13
-loop210:
-	WORD $0xfd400049 // ldr d9, [x2, #0]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd400449 // ldr d9, [x2, #8]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd400849 // ldr d9, [x2, #16]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd400c49 // ldr d9, [x2, #24]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd401049 // ldr d9, [x2, #32]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd401449 // ldr d9, [x2, #40]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd401849 // ldr d9, [x2, #48]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd401c49 // ldr d9, [x2, #56]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+loop90:
+	WORD $0x3dc0004b // ldr q11, [x2, #0]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc0044b // ldr q11, [x2, #16]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc0084b // ldr q11, [x2, #32]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc00c4b // ldr q11, [x2, #48]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
 	ADD R12<<1, R2
 	MOVD $32, R12
 	SUBS $32, R13
-	BGT loop210
+	BGT loop90
+	WORD $0x4e8918eb // uzp1 v11.4s, v7.4s, v9.4s
+	WORD $0x4e8958ec // uzp2 v12.4s, v7.4s, v9.4s
+	WORD $0x6e6c6567 // umax v7.8h, v11.8h, v12.8h
+	WORD $0x4e8a1909 // uzp1 v9.4s, v8.4s, v10.4s
+	WORD $0x4e8a590b // uzp2 v11.4s, v8.4s, v10.4s
+	WORD $0x4e6b6528 // smax v8.8h, v9.8h, v11.8h
 	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
 	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
-	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x6e6a6525 // umax v5.8h, v9.8h, v10.8h
 	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
 	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
-	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4e6964e6 // smax v6.8h, v7.8h, v9.8h
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e6764a8 // umax v8.8h, v5.8h, v7.8h
+	WORD $0x4e628505 // add v5.8h, v8.8h, v2.8h
+	WORD $0x4e231ca7 // and v7.16b, v5.16b, v3.16b
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x4e6564c8 // smax v8.8h, v6.8h, v5.8h
+	WORD $0x4e628505 // add v5.8h, v8.8h, v2.8h
+	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
 	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x4ea7f4a7 // fmin v7.4s, v5.4s, v7.4s
 	WORD $0x3dc00085 // ldr q5, [x4, #0]
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x4e26f4a6 // fmax v6.4s, v5.4s, v6.4s
+	WORD $0x4e24d4e5 // fadd v5.4s, v7.4s, v4.4s
 	WORD $0x3d800065 // str q5, [x3, #0]
-	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
-	WORD $0x3d800083 // str q3, [x4, #0]
+	WORD $0x4e24d4c5 // fadd v5.4s, v6.4s, v4.4s
+	WORD $0x3d800085 // str q5, [x4, #0]
 	ADD $16, R3
 	ADD $16, R4
 	SUBS $4, R5
@@ -13658,169 +13356,99 @@ loop210:
 // func rangeHalfStepsFromBFloat16NEON(a *arguments) (flagged bool)
 TEXT ·rangeHalfStepsFromBFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0x7f8000007f800000, R1
+	MOVD $0x807f807f807f807f, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
-	MOVD $0xff800000ff800000, R1
+	MOVD $0x7f007f007f007f, R1
 	WORD $0x4e080c21 // dup v1.2d, x1
-	MOVD $0x0, R1
+	MOVD $0xff81ff81ff81ff81, R1
 	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0xffff0000ffff0000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c24 // dup v4.2d, x1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 loop4:
-	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0xfd400045 // ldr d5, [x2, #0]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd400445 // ldr d5, [x2, #8]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd400845 // ldr d5, [x2, #16]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0xfd400c45 // ldr d5, [x2, #24]
-	WORD $0x2f10a4a6 // uxtl v6.4s, v5.4h
-	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	ADD $32, R2
 	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	ADD $32, R2
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
-	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0xfd400047 // ldr d7, [x2, #0]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400447 // ldr d7, [x2, #8]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400847 // ldr d7, [x2, #16]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
-	WORD $0xfd400c47 // ldr d7, [x2, #24]
-	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
-	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
-	WORD $0x6ea7e4a8 // fcmgt v8.4s, v5.4s, v7.4s
-	WORD $0x6ea81ce5 // bit v5.16b, v7.16b, v8.16b
-	WORD $0x6ea6e4e8 // fcmgt v8.4s, v7.4s, v6.4s
-	WORD $0x6ea81ce6 // bit v6.16b, v7.16b, v8.16b
+	WORD $0x3dc00047 // ldr q7, [x2, #0]
+	WORD $0x4e6184e8 // add v8.8h, v7.8h, v1.8h
+	WORD $0x6e656505 // umax v5.8h, v8.8h, v5.8h
+	WORD $0x4e666506 // smax v6.8h, v8.8h, v6.8h
+	WORD $0x3dc00447 // ldr q7, [x2, #16]
+	WORD $0x4e6184e8 // add v8.8h, v7.8h, v1.8h
+	WORD $0x6e656505 // umax v5.8h, v8.8h, v5.8h
+	WORD $0x4e666506 // smax v6.8h, v8.8h, v6.8h
 	ADD $32, R2
 	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
 	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0xfd400049 // ldr d9, [x2, #0]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd400449 // ldr d9, [x2, #8]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd400849 // ldr d9, [x2, #16]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
-	WORD $0xfd400c49 // ldr d9, [x2, #24]
-	WORD $0x2f10a52a // uxtl v10.4s, v9.4h
-	WORD $0x4f305549 // shl v9.4s, v10.4s, #16
-	WORD $0x6ea9e4ea // fcmgt v10.4s, v7.4s, v9.4s
-	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
-	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
-	WORD $0x6eaa1d28 // bit v8.16b, v9.16b, v10.16b
+	WORD $0x3dc00049 // ldr q9, [x2, #0]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00449 // ldr q9, [x2, #16]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
 	ADD $32, R2
 	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
 	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
-	WORD $0x4eaaf525 // fmin v5.4s, v9.4s, v10.4s
+	WORD $0x6e6a6525 // umax v5.8h, v9.8h, v10.8h
 	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
 	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
-	WORD $0x4e29f4e6 // fmax v6.4s, v7.4s, v9.4s
-	WORD $0x4e851867 // uzp1 v7.4s, v3.4s, v5.4s
-	WORD $0x4e855868 // uzp2 v8.4s, v3.4s, v5.4s
-	WORD $0x4ea8f4e3 // fmin v3.4s, v7.4s, v8.4s
-	WORD $0x4e861885 // uzp1 v5.4s, v4.4s, v6.4s
-	WORD $0x4e865887 // uzp2 v7.4s, v4.4s, v6.4s
-	WORD $0x4e27f4a4 // fmax v4.4s, v5.4s, v7.4s
+	WORD $0x4e6964e6 // smax v6.8h, v7.8h, v9.8h
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x3dc00049 // ldr q9, [x2, #0]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	WORD $0x3dc00449 // ldr q9, [x2, #16]
+	WORD $0x4e61852a // add v10.8h, v9.8h, v1.8h
+	WORD $0x6e676547 // umax v7.8h, v10.8h, v7.8h
+	WORD $0x4e686548 // smax v8.8h, v10.8h, v8.8h
+	ADD $32, R2
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x3dc0004b // ldr q11, [x2, #0]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	WORD $0x3dc0044b // ldr q11, [x2, #16]
+	WORD $0x4e61856c // add v12.8h, v11.8h, v1.8h
+	WORD $0x6e696589 // umax v9.8h, v12.8h, v9.8h
+	WORD $0x4e6a658a // smax v10.8h, v12.8h, v10.8h
+	ADD $32, R2
+	WORD $0x4e8918eb // uzp1 v11.4s, v7.4s, v9.4s
+	WORD $0x4e8958ec // uzp2 v12.4s, v7.4s, v9.4s
+	WORD $0x6e6c6567 // umax v7.8h, v11.8h, v12.8h
+	WORD $0x4e8a1909 // uzp1 v9.4s, v8.4s, v10.4s
+	WORD $0x4e8a590b // uzp2 v11.4s, v8.4s, v10.4s
+	WORD $0x4e6b6528 // smax v8.8h, v9.8h, v11.8h
+	WORD $0x4e8718a9 // uzp1 v9.4s, v5.4s, v7.4s
+	WORD $0x4e8758aa // uzp2 v10.4s, v5.4s, v7.4s
+	WORD $0x6e6a6525 // umax v5.8h, v9.8h, v10.8h
+	WORD $0x4e8818c7 // uzp1 v7.4s, v6.4s, v8.4s
+	WORD $0x4e8858c9 // uzp2 v9.4s, v6.4s, v8.4s
+	WORD $0x4e6964e6 // smax v6.8h, v7.8h, v9.8h
+	WORD $0x4f3054a7 // shl v7.4s, v5.4s, #16
+	WORD $0x6e6764a8 // umax v8.8h, v5.8h, v7.8h
+	WORD $0x4e628505 // add v5.8h, v8.8h, v2.8h
+	WORD $0x4e231ca7 // and v7.16b, v5.16b, v3.16b
+	WORD $0x4f3054c5 // shl v5.4s, v6.4s, #16
+	WORD $0x4e6564c8 // smax v8.8h, v6.8h, v5.8h
+	WORD $0x4e628505 // add v5.8h, v8.8h, v2.8h
+	WORD $0x4e231ca6 // and v6.16b, v5.16b, v3.16b
 	WORD $0x3dc00065 // ldr q5, [x3, #0]
-	WORD $0x6ea5e466 // fcmgt v6.4s, v3.4s, v5.4s
-	WORD $0x6ea61ca3 // bit v3.16b, v5.16b, v6.16b
+	WORD $0x4ea7f4a7 // fmin v7.4s, v5.4s, v7.4s
 	WORD $0x3dc00085 // ldr q5, [x4, #0]
-	WORD $0x6ea4e4a6 // fcmgt v6.4s, v5.4s, v4.4s
-	WORD $0x6ea61ca4 // bit v4.16b, v5.16b, v6.16b
-	WORD $0x4e22d465 // fadd v5.4s, v3.4s, v2.4s
+	WORD $0x4e26f4a6 // fmax v6.4s, v5.4s, v6.4s
+	WORD $0x4e24d4e5 // fadd v5.4s, v7.4s, v4.4s
 	WORD $0x3d800065 // str q5, [x3, #0]
-	WORD $0x4e22d483 // fadd v3.4s, v4.4s, v2.4s
-	WORD $0x3d800083 // str q3, [x4, #0]
+	WORD $0x4e24d4c5 // fadd v5.4s, v6.4s, v4.4s
+	WORD $0x3d800085 // str q5, [x4, #0]
 	ADD $16, R3
 	ADD $16, R4
 	SUBS $4, R5
@@ -17336,10 +16964,12 @@ loop5:
 // func packNibblesNEON(a *arguments) (flagged bool)
 TEXT ·packNibblesNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
-	MOVD $0xf0f00000f0f, R1
+	MOVD $0xf000f000f000f, R1
 	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xf000f000f000f0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
 	ADD $56, R0, R1
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	MOVD 0(R0), R2
 	MOVD 8(R0), R3
 	MOVD 40(R0), R4
@@ -17351,58 +16981,34 @@ loop8:
 	MOVD R3, R9
 	MOVD R4, R10
 loop12:
-	WORD $0x3dc00122 // ldr q2, [x9, #0]
-	WORD $0x3dc00523 // ldr q3, [x9, #16]
-	WORD $0x3dc00924 // ldr q4, [x9, #32]
-	WORD $0x3dc00d25 // ldr q5, [x9, #48]
-	WORD $0x2f10a446 // uxtl v6.4s, v2.4h
-	WORD $0x6f10a447 // uxtl2 v7.4s, v2.8h
-	WORD $0x2f10a462 // uxtl v2.4s, v3.4h
-	WORD $0x6f10a468 // uxtl2 v8.4s, v3.8h
-	WORD $0x2f10a483 // uxtl v3.4s, v4.4h
-	WORD $0x6f10a489 // uxtl2 v9.4s, v4.8h
-	WORD $0x2f10a4a4 // uxtl v4.4s, v5.4h
-	WORD $0x6f10a4aa // uxtl2 v10.4s, v5.8h
-	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
-	WORD $0x6f3c04a6 // ushr v6.4s, v5.4s, #4
-	WORD $0x4ea61cab // orr v11.16b, v5.16b, v6.16b
-	WORD $0x6e211d65 // eor v5.16b, v11.16b, v1.16b
-	WORD $0x4e201ce6 // and v6.16b, v7.16b, v0.16b
-	WORD $0x6f3c04c7 // ushr v7.4s, v6.4s, #4
-	WORD $0x4ea71ccb // orr v11.16b, v6.16b, v7.16b
-	WORD $0x6e211d66 // eor v6.16b, v11.16b, v1.16b
-	WORD $0x4e201c47 // and v7.16b, v2.16b, v0.16b
-	WORD $0x6f3c04e2 // ushr v2.4s, v7.4s, #4
-	WORD $0x4ea21ceb // orr v11.16b, v7.16b, v2.16b
-	WORD $0x6e211d62 // eor v2.16b, v11.16b, v1.16b
-	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
-	WORD $0x6f3c04e8 // ushr v8.4s, v7.4s, #4
-	WORD $0x4ea81ceb // orr v11.16b, v7.16b, v8.16b
-	WORD $0x6e211d67 // eor v7.16b, v11.16b, v1.16b
-	WORD $0x4e201c68 // and v8.16b, v3.16b, v0.16b
-	WORD $0x6f3c0503 // ushr v3.4s, v8.4s, #4
-	WORD $0x4ea31d0b // orr v11.16b, v8.16b, v3.16b
-	WORD $0x6e211d63 // eor v3.16b, v11.16b, v1.16b
-	WORD $0x4e201d28 // and v8.16b, v9.16b, v0.16b
-	WORD $0x6f3c0509 // ushr v9.4s, v8.4s, #4
-	WORD $0x4ea91d0b // orr v11.16b, v8.16b, v9.16b
-	WORD $0x6e211d68 // eor v8.16b, v11.16b, v1.16b
-	WORD $0x4e201c89 // and v9.16b, v4.16b, v0.16b
-	WORD $0x6f3c0524 // ushr v4.4s, v9.4s, #4
-	WORD $0x4ea41d2b // orr v11.16b, v9.16b, v4.16b
-	WORD $0x6e211d64 // eor v4.16b, v11.16b, v1.16b
-	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
-	WORD $0x6f3c052a // ushr v10.4s, v9.4s, #4
-	WORD $0x4eaa1d2b // orr v11.16b, v9.16b, v10.16b
-	WORD $0x6e211d69 // eor v9.16b, v11.16b, v1.16b
-	WORD $0x4e4618aa // uzp1 v10.8h, v5.8h, v6.8h
-	WORD $0x4e471845 // uzp1 v5.8h, v2.8h, v7.8h
-	WORD $0x4e481862 // uzp1 v2.8h, v3.8h, v8.8h
-	WORD $0x4e491883 // uzp1 v3.8h, v4.8h, v9.8h
-	WORD $0x4e051944 // uzp1 v4.16b, v10.16b, v5.16b
-	WORD $0x4e031845 // uzp1 v5.16b, v2.16b, v3.16b
-	WORD $0x3d800104 // str q4, [x8, #0]
-	WORD $0x3d800505 // str q5, [x8, #16]
+	WORD $0x3dc00123 // ldr q3, [x9, #0]
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x6f3c0465 // ushr v5.4s, v3.4s, #4
+	WORD $0x4e211ca3 // and v3.16b, v5.16b, v1.16b
+	WORD $0x4ea31c85 // orr v5.16b, v4.16b, v3.16b
+	WORD $0x6e221ca3 // eor v3.16b, v5.16b, v2.16b
+	WORD $0x3dc00524 // ldr q4, [x9, #16]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x6f3c0486 // ushr v6.4s, v4.4s, #4
+	WORD $0x4e211cc4 // and v4.16b, v6.16b, v1.16b
+	WORD $0x4ea41ca6 // orr v6.16b, v5.16b, v4.16b
+	WORD $0x6e221cc4 // eor v4.16b, v6.16b, v2.16b
+	WORD $0x3dc00925 // ldr q5, [x9, #32]
+	WORD $0x4e201ca6 // and v6.16b, v5.16b, v0.16b
+	WORD $0x6f3c04a7 // ushr v7.4s, v5.4s, #4
+	WORD $0x4e211ce5 // and v5.16b, v7.16b, v1.16b
+	WORD $0x4ea51cc7 // orr v7.16b, v6.16b, v5.16b
+	WORD $0x6e221ce5 // eor v5.16b, v7.16b, v2.16b
+	WORD $0x3dc00d26 // ldr q6, [x9, #48]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x6f3c04c8 // ushr v8.4s, v6.4s, #4
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61ce8 // orr v8.16b, v7.16b, v6.16b
+	WORD $0x6e221d06 // eor v6.16b, v8.16b, v2.16b
+	WORD $0x4e041867 // uzp1 v7.16b, v3.16b, v4.16b
+	WORD $0x3d800107 // str q7, [x8, #0]
+	WORD $0x4e0618a3 // uzp1 v3.16b, v5.16b, v6.16b
+	WORD $0x3d800503 // str q3, [x8, #16]
 	ADD $64, R9
 	ADD $32, R8
 	SUBS $32, R10

@@ -69,10 +69,17 @@ func eachRow(m machine, step func(dst, src scalar)) {
 func packNibbles(m machine) {
 	flip := parameter(m, 0, 4)
 	eachRow(m, func(dst, src scalar) {
-		mapStep(m, dst, src, uint16s, uint8s, func(_ int, pair vector) vector {
-			pair = m.Binary(and, pair, word(m, 0x0f0f))
-			return m.Binary(xor, m.Binary(or, pair, m.Shift(shiftRight, pair, 4)), flip)
-		})
+		m.Prefetch(src, 2*vectorStep)
+		var packed []vector
+		for offset := 0; offset < 2*vectorStep; offset += 4 * m.Lanes() {
+			pairs := m.Load(src, offset)
+			low := m.Binary(and, pairs, halfWords(m, 0x0f))
+			high := m.Binary(and, m.Shift(shiftRight, pairs, 4), halfWords(m, 0xf0))
+			packed = append(packed, m.Binary(xor, m.Binary(or, low, high), flip))
+		}
+		m.StoreLowBytes(dst, packed)
+		m.Advance(src, 2*vectorStep)
+		m.Advance(dst, vectorStep)
 	})
 }
 

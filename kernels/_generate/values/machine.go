@@ -39,6 +39,8 @@ type machine interface {
 	// bits.
 	LoadStep(p scalar, as memoryType) []vector
 	StoreStep(p scalar, as memoryType, values []vector)
+	// StoreLowBytes writes the low byte of each 16-bit lane in a step of them. The high bytes must be zero.
+	StoreLowBytes(p scalar, values []vector)
 	// StorePositive writes a bit for each float32 of a step, high bit first: whether it is above zero.
 	StorePositive(p scalar, values []vector)
 	// StoreReduced writes the least or greatest float32 of v, which holds no NaN. Zero is written positive.
@@ -129,6 +131,7 @@ var (
 	xor      = lanewise("VXORPS", 0x6e201c00, "eor", "16b")
 	addInt   = lanewise("VPADDD", 0x4ea08400, "add", "4s")
 	subInt   = lanewise("VPSUBD", 0x6ea08400, "sub", "4s")
+	addInt16 = lanewise("VPADDW", 0x4e608400, "add", "8h")
 	addInt64 = lanewise("VPADDQ", 0x4ee08400, "add", "2d")
 	subInt8  = lanewise("VPSUBB", 0x6e208400, "sub", "16b")
 	// shuffle picks bytes of a, within each 16, by the indices in b.

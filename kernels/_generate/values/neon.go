@@ -256,9 +256,11 @@ func (m *neon) widen(values []vector, from memoryType) (wider []vector) {
 	return wider
 }
 
+var evenHalfWords, evenBytes = lanewise("", 0x4e401800, "uzp1", "8h"), lanewise("", 0x4e001800, "uzp1", "16b")
+
 // narrow keeps the low size bytes of each 32-bit lane.
 func (m *neon) narrow(values []vector, size int) []vector {
-	for _, evens := range []operation{lanewise("", 0x4e401800, "uzp1", "8h"), lanewise("", 0x4e001800, "uzp1", "16b")}[:2/size] {
+	for _, evens := range []operation{evenHalfWords, evenBytes}[:2/size] {
 		var narrower []vector
 		for pair := range slices.Chunk(values, 2) {
 			narrower = append(narrower, m.Binary(evens, pair[0], pair[1]))
@@ -302,6 +304,12 @@ func (m *neon) StoreStep(p scalar, as memoryType, values []vector) {
 	}
 	for i, v := range stored {
 		m.Store(p, 16*i, v)
+	}
+}
+
+func (m *neon) StoreLowBytes(p scalar, values []vector) {
+	for i := range len(values) / 2 {
+		m.Store(p, 16*i, m.Binary(evenBytes, values[2*i], values[2*i+1]))
 	}
 }
 

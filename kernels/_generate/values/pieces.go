@@ -26,6 +26,8 @@ const (
 
 func word(m machine, bits uint32) vector { return m.Constant(uint64(bits)<<32 | uint64(bits)) }
 
+func halfWords(m machine, bits uint16) vector { return word(m, uint32(bits)<<16|uint32(bits)) }
+
 func float32s(m machine, v float32) vector { return word(m, math.Float32bits(v)) }
 
 func float64s(m machine, v float64) vector { return m.Constant(math.Float64bits(v)) }

@@ -1,8 +1,7 @@
 package main
 
-import "math"
-
-// rangeKernels update the minimums at first, and the maximums at second, with the values of src.
+// rangeKernels update the minimums at first, and the maximums at second, with the values of src. No minimum may be
+// above zero, and no maximum below it.
 func rangeKernels() (kernels []kernel) {
 	for _, from := range sources {
 		kernels = append(kernels,
@@ -15,25 +14,7 @@ func rangeKernels() (kernels []kernel) {
 	return kernels
 }
 
-// bounds are the least and the greatest value that each lane has seen. They are never NaN.
-type bounds struct{ low, high vector }
-
-// emptyBounds have seen no value.
-func emptyBounds(m machine) bounds {
-	infinity := float32(math.Inf(1))
-	return bounds{m.Variable(float32s(m, infinity)), m.Variable(float32s(m, -infinity))}
-}
-
-func (b bounds) include(m machine, x vector) {
-	m.Fold(single.min, b.low, x)
-	m.Fold(single.max, b.high, x)
-}
-
-func (b bounds) merge(m machine, other bounds) {
-	m.Fold(looseMin, b.low, other.low)
-	m.Fold(looseMax, b.high, other.high)
-}
-
+// store writes bounds that are float32s.
 func (b bounds) store(m machine, lows, highs scalar, offset int) {
 	m.Store(lows, offset, unsignedZero(m, b.low))
 	m.Store(highs, offset, unsignedZero(m, b.high))
@@ -53,33 +34,35 @@ func cover(m machine, width int, visit func(move scalar)) {
 // includeGroup extends chains by the group at src, and moves src past it. The chains take the vectors in turn, so that
 // each comparison need not wait for the one before.
 func (s source) includeGroup(m machine, src scalar, chains ...bounds) {
+	order := s.ordering()
 	cover(m, vectorStep, func(move scalar) {
 		m.Prefetch(src, vectorStep*s.stored.size)
-		for i := range vectorStep / m.Lanes() {
-			chains[i%len(chains)].include(m, s.load(m, src, i))
+		for i := range vectorStep / order.perVector(m) {
+			order.include(m, chains[i%len(chains)], src, i)
 		}
 		m.AdvanceBy(src, move, s.shift())
 	})
 }
 
-// rangeGroups finds the ranges of n groups, one at a time. include extends bounds by the next group.
-func rangeGroups(m machine, include func(src scalar, b bounds)) {
+// rangeGroups finds the ranges of n groups, one at a time. next gives the bounds of the next group, as float32s.
+func rangeGroups(m machine, next func(src scalar) bounds) {
 	src, lows, highs := m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	m.Repeat(m.Argument(argN), 1, func() {
-		b := bounds{m.Broadcast(lows, 0, 4), m.Broadcast(highs, 0, 4)}
-		include(src, b)
-		m.StoreReduced(single.min, lows, b.low)
-		m.StoreReduced(single.max, highs, b.high)
+		b := next(src)
+		m.StoreReduced(single.min, lows, m.Binary(looseMin, b.low, m.Broadcast(lows, 0, 4)))
+		m.StoreReduced(single.max, highs, m.Binary(looseMax, b.high, m.Broadcast(highs, 0, 4)))
 		m.Advance(lows, 4)
 		m.Advance(highs, 4)
 	})
 }
 
 func (s source) rangeGroupsWide(m machine) {
-	rangeGroups(m, func(src scalar, b bounds) {
-		second := emptyBounds(m)
-		s.includeGroup(m, src, b, second)
-		b.merge(m, second)
+	order := s.ordering()
+	lower, higher := order.merging()
+	rangeGroups(m, func(src scalar) bounds {
+		a, b := order.zero(m), order.zero(m)
+		s.includeGroup(m, src, a, b)
+		return order.floats(m, bounds{m.Binary(lower, a.low, b.low), m.Binary(higher, a.high, b.high)})
 	})
 }
 
@@ -87,34 +70,37 @@ func (s source) rangeGroupsWide(m machine) {
 // the group into NaN.
 func (s source) rangeGroupsNarrow(m machine) {
 	beyond := m.Load(m.Argument(argDst), 0)
-	rangeGroups(m, func(src scalar, b bounds) {
+	rangeGroups(m, func(src scalar) bounds {
+		b := asFloat32s{s}.zero(m)
 		cover(m, 4, func(move scalar) {
 			m.Prefetch(src, 4*s.stored.size)
-			b.include(m, m.Binary(or, s.load(m, src, 0), beyond))
+			b.includeFloat32s(m, m.Binary(or, s.load(m, src, 0), beyond))
 			m.AdvanceBy(src, move, s.shift())
 		})
+		return b
 	})
 }
 
 // rangeTogether finds the ranges of n groups, as many at a time as there are lanes. That takes fewer shuffles than
-// reducing each group's lanes on their own. include extends bounds by the next group.
-func rangeTogether(m machine, include func(src scalar, b bounds)) {
+// reducing each group's lanes on their own. include extends bounds by the next perInclude groups.
+func rangeTogether(m machine, order ordering, perInclude int, include func(src scalar, b bounds)) {
 	src, lows, highs := m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
+	lower, higher := order.merging()
 	// next gives the bounds of the next groups, which share the lanes evenly and in order.
 	var next func(groups int) bounds
 	next = func(groups int) bounds {
-		if groups == 1 {
-			b := emptyBounds(m)
+		if groups == perInclude {
+			b := order.zero(m)
 			include(src, b)
 			return b
 		}
 		a, b := next(groups/2), next(groups/2)
-		return bounds{m.Pairwise(looseMin, a.low, b.low), m.Pairwise(looseMax, a.high, b.high)}
+		return bounds{m.Pairwise(lower, a.low, b.low), m.Pairwise(higher, a.high, b.high)}
 	}
 	m.Repeat(m.Argument(argN), m.Lanes(), func() {
-		b := next(m.Lanes())
-		m.Fold(single.min, b.low, m.Load(lows, 0))
-		m.Fold(single.max, b.high, m.Load(highs, 0))
+		b := order.floats(m, next(m.Lanes()))
+		m.Fold(looseMin, b.low, m.Load(lows, 0))
+		m.Fold(looseMax, b.high, m.Load(highs, 0))
 		b.store(m, lows, highs, 0)
 		m.Advance(lows, 4*m.Lanes())
 		m.Advance(highs, 4*m.Lanes())
@@ -122,18 +108,20 @@ func rangeTogether(m machine, include func(src scalar, b bounds)) {
 }
 
 func (s source) rangeBatches(m machine) {
-	rangeTogether(m, func(src scalar, b bounds) { s.includeGroup(m, src, b) })
+	rangeTogether(m, s.ordering(), 1, func(src scalar, b bounds) { s.includeGroup(m, src, b) })
 }
 
 // rangeHalfSteps is for groups of half a step.
 func (s source) rangeHalfSteps(m machine) {
 	const group = vectorStep / 2
-	rangeTogether(m, func(src scalar, b bounds) {
-		m.Prefetch(src, group*s.stored.size)
-		for i := range group / m.Lanes() {
-			b.include(m, s.load(m, src, i))
+	order := s.ordering()
+	values := max(group, order.perVector(m))
+	rangeTogether(m, order, values/group, func(src scalar, b bounds) {
+		m.Prefetch(src, values*s.stored.size)
+		for i := range values / order.perVector(m) {
+			order.include(m, b, src, i)
 		}
-		m.Advance(src, group*s.stored.size)
+		m.Advance(src, values*s.stored.size)
 	})
 }
 
@@ -149,7 +137,7 @@ func (s source) rangeRows(m machine) {
 		m.RepeatBy(m.Copy(n), row, func() {
 			m.Prefetch(nextCall, vectorStep*s.stored.size)
 			for i := range low {
-				bounds{low[i], high[i]}.include(m, s.load(m, src, i))
+				bounds{low[i], high[i]}.includeFloat32s(m, s.load(m, src, i))
 			}
 			m.AdvanceBy(src, row, s.shift())
 			m.AdvanceBy(nextCall, row, s.shift())

@@ -303,6 +303,14 @@ func (m *x86) storePacked(p scalar, size int, values []vector) {
 	}
 }
 
+func (m *x86) StoreLowBytes(p scalar, values []vector) {
+	if m.evex() {
+		m.write(m.at(p, 0), "VPMOVWB", m.register(values[0]))
+		return
+	}
+	m.Store(p, 0, m.unweave(m.compute("VPACKUSWB", m.operands[values[1]], m.register(values[0]))))
+}
+
 func (m *x86) halve(v reg.VecVirtual) (low, high operand.Op) {
 	if v.Size() == 64 {
 		return v.AsY(), m.write(m.avo.YMM(), "VEXTRACTF64X4 $1", v)
