@@ -83,6 +83,9 @@ func (s QuantSpec) check() error {
 	return nil
 }
 
+// Container is the type in which the codes are written. It also holds every zero point.
+func (q *Quantizer) Container() tensor.Type { return q.code.Container() }
+
 // Apply quantizes each x[i] with scale[i/group] and zero[i/group], and writes the code as an element of the code's
 // container type. The scales must be positive and finite. A nil zero means all zeros, and float8 codes ignore it.
 //

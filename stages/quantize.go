@@ -130,7 +130,7 @@ func (q *Quantize) applyAs(spec kernels.QuantSpec, clamped *atomic.Int64, step *
 		values = measured.Values
 		quant.Scale = measured.Scale
 		if !spec.Symmetric || q.To.Kind() == tensor.KindUint {
-			quant.ZeroPoint = engine.Convert(measured.Zero, q.To.Container())
+			quant.ZeroPoint = measured.Zero
 		}
 	}
 	quant.SpansRows = q.spansRows(len(block))

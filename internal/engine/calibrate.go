@@ -8,7 +8,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// float32Size is the bytes of a scale, a zero point, or one end of a range.
+// float32Size is the bytes of a scale, or of one end of a range.
 const float32Size = 4
 
 // Calibration is the quantization parameters of an array. To calibrate is to measure the lowest and highest value of each
@@ -16,8 +16,9 @@ const float32Size = 4
 type Calibration struct {
 	// Values equals the array that was measured. Quantizing Values, and not the original, lets a tile read its input only
 	// once.
-	Values      Array
-	Scale, Zero Array // Float32, one entry a block
+	Values Array
+	// Scale and Zero have one entry a block. The scales are Float32, and the zero points have the codes' container type.
+	Scale, Zero Array
 }
 
 // calibration computes scales and zero points. If a tile can hold whole blocks, they are measured inside the tile that
@@ -27,9 +28,9 @@ type calibration struct {
 	block     tensor.Shape
 	widen     *kernels.Cast
 	quantizer *kernels.Quantizer
-	symmetric bool
+	narrow    *kernels.Cast // from float32 to the type of the zero points
 	fault     func(block tensor.Shape) error
-	results   [2]*calibrated // the scales and the zero points, as in the pairs below
+	results   []*calibrated // the scales and, unless they are symmetric, the zero points; as in the pairs below
 
 	orderAndCostOnce sync.Once   // see findOrderAndCost
 	order            orientation // the order in which the values are stored
@@ -53,18 +54,29 @@ type calibrated struct {
 func Calibrate(a Array, block tensor.Shape, quantizer *kernels.Quantizer, symmetric bool,
 	fault func(index tensor.Shape) error) Calibration {
 	grid := a.Shape().Grid(block)
+	zeroType := quantizer.Container()
+	// The parameters of a block with no values. Symmetric zero points are the same for every other block.
+	scale, zero := []float32{0}, []float32{0}
+	quantizer.Calibrate(scale, zero, []float32{0}, []float32{0})
+	broadcast := func(value []float32) Array { return FromBytes(tensor.Float32, grid, tensor.AsBytes(value)) }
+	measured := Calibration{Values: a, Scale: broadcast(scale), Zero: Convert(broadcast(zero), zeroType)}
 	if a.Shape().Count() == 0 {
-		scale, zero := []float32{0}, []float32{0}
-		quantizer.Calibrate(scale, zero, []float32{0}, []float32{0})
-		broadcast := func(value []float32) Array { return FromBytes(tensor.Float32, grid, tensor.AsBytes(value)) }
-		return Calibration{a, broadcast(scale), broadcast(zero)}
+		return measured
 	}
-	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer,
-		symmetric: symmetric, fault: fault}
-	for which := range c.results {
-		c.results[which] = &calibrated{described: described{typ: tensor.Float32, shape: grid}, of: c, which: which}
+	c := &calibration{values: &remembered{a}, block: block, widen: widener[float32](a.Type()), quantizer: quantizer, fault: fault}
+	measured.Values = c.values
+	measured.Scale = c.addResult(tensor.Float32, grid)
+	if !symmetric {
+		c.narrow = converter(tensor.Float32, zeroType)
+		measured.Zero = c.addResult(zeroType, grid)
 	}
-	return Calibration{c.values, c.results[0], c.results[1]}
+	return measured
+}
+
+func (c *calibration) addResult(typ tensor.Type, grid tensor.Shape) *calibrated {
+	result := &calibrated{described: described{typ: typ, shape: grid}, of: c, which: len(c.results)}
+	c.results = append(c.results, result)
+	return result
 }
 
 // remembered caches its last read for the rest of the tile, which reads the values twice: to measure and to quantize them.
@@ -101,7 +113,7 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	}
 	if w.isDry() {
 		if w.dry.assumesSpilled(c) {
-			return c.keptIn(w, nil).read(w, blocks)
+			return r.keptIn(w, nil).read(w, blocks)
 		}
 		w.dry.noteSpillCandidate(c)
 	}
@@ -109,14 +121,18 @@ func (r *calibrated) read(w *worker, blocks Box) (tensor.View, error) {
 	if err != nil {
 		return low, err
 	}
-	results := [2]tensor.View{w.newView(blocks.Shape, float32Size), w.newView(blocks.Shape, float32Size)}
+	results, err := c.calibrate(w, low, high, blocks)
 	if w.isDry() {
 		w.dry.noteCalibration(c, blocks, c.runsOf(w, blocks))
-	} else if err := c.calibrate(w, results, low.Bytes(), high.Bytes(), blocks, c.keeping); err != nil {
+	} else if err == nil && c.keeping {
+		err = c.keep(w, results, blocks)
+	}
+	if err != nil {
 		return low, err
 	}
-	w.remember(c.results[0], blocks, results[0])
-	w.remember(c.results[1], blocks, results[1])
+	for which, result := range c.results {
+		w.remember(result, blocks, results[which])
+	}
 	return results[r.which], nil
 }
 
@@ -154,30 +170,28 @@ func (c *calibration) measure(w *worker, box, blocks Box) (low, high tensor.View
 	return w.dense(o.restore(w, low)), w.dense(o.restore(w, high)), nil
 }
 
-// calibrate turns the ranges of some blocks into scales and zero points. With keep, it also writes them to scratch space.
-func (c *calibration) calibrate(w *worker, results [2]tensor.View, low, high []byte, blocks Box, keep bool) error {
+// calibrate turns the ranges of some blocks into c.results.
+func (c *calibration) calibrate(w *worker, low, high tensor.View, blocks Box) (results [2]tensor.View, err error) {
+	var wideZeros []byte
+	if c.narrow != nil {
+		wideZeros = w.bytes(blocks.Shape.Count() * float32Size)
+	}
+	for which, result := range c.results {
+		results[which] = w.newView(blocks.Shape, result.typ.Size())
+	}
+	if w.isDry() {
+		return results, nil
+	}
 	floats := tensor.As[float32]
-	if bad := c.quantizer.Calibrate(floats(results[0].Data), floats(results[1].Data), floats(low), floats(high)); bad >= 0 {
+	if bad := c.quantizer.Calibrate(floats(results[0].Data), floats(wideZeros), floats(low.Bytes()), floats(high.Bytes())); bad >= 0 {
 		index := blocks.Index(int64(bad))
 		for axis := range index {
 			index[axis] *= c.block[axis]
 		}
-		return c.fault(index)
+		return results, c.fault(index)
 	}
-	if !keep {
-		return nil
+	if c.narrow != nil {
+		c.narrow.Apply(results[1].Data, wideZeros)
 	}
-	turned := Box{c.order.permute(w, blocks.Start), c.order.permute(w, blocks.Shape)}
-	grid := c.order.permute(w, c.results[0].shape)
-	c.keptMu.Lock()
-	defer c.keptMu.Unlock()
-	for which, result := range results {
-		if c.scratch[which] == nil {
-			continue
-		}
-		if err := w.scatter(w.dense(c.order.turn(w, result)), turned, grid, writeTo(c.scratch[which])); err != nil {
-			return err
-		}
-	}
-	return nil
+	return results, nil
 }

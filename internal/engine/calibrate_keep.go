@@ -27,10 +27,11 @@ func (c *calibration) findOrderAndCost() {
 
 // keptIn gives the scales or zero points as they lie in scratch space. They are in the same order as the stored values, so
 // that the parameters of one tile are a few long runs.
-func (c *calibration) keptIn(w *worker, scratch io.ReaderAt) *stored {
+func (r *calibrated) keptIn(w *worker, scratch io.ReaderAt) *stored {
+	c := r.of
 	c.findOrderAndCost()
-	kept := inCOrder(tensor.Float32, c.results[0].shape, scratch)
-	copy(kept.strides, c.order.restore(w, w.viewOf(nil, c.order.permute(w, kept.shape), float32Size)).Strides)
+	kept := inCOrder(r.typ, r.shape, scratch)
+	copy(kept.strides, c.order.restore(w, w.viewOf(nil, c.order.permute(w, kept.shape), r.typ.Size())).Strides)
 	return kept
 }
 
@@ -40,21 +41,29 @@ func (c *calibration) runsOf(w *worker, blocks Box) int64 {
 	return runsIn(c.order.permute(w, blocks.Shape), c.order.permute(w, c.results[0].shape))
 }
 
-// makeRoom readies scratch space. Zero points that do not depend on the data need none.
+// makeRoom readies scratch space.
 func (c *calibration) makeRoom(session *Session) {
 	if c.kept[0] != nil {
 		return
 	}
 	for which, result := range c.results {
-		if which == 1 && c.symmetric {
-			zero := []float32{0}
-			c.quantizer.Calibrate([]float32{0}, zero, []float32{0}, []float32{0})
-			c.kept[which] = FromBytes(result.typ, result.shape, tensor.AsBytes(zero)).(*stored)
-			continue
-		}
 		c.scratch[which] = session.newScratch(Bytes(result))
-		c.kept[which] = c.keptIn(&worker{}, c.scratch[which])
+		c.kept[which] = result.keptIn(&worker{}, c.scratch[which])
 	}
+}
+
+// keep writes the results for some blocks to scratch space.
+func (c *calibration) keep(w *worker, results [2]tensor.View, blocks Box) error {
+	turned := Box{c.order.permute(w, blocks.Start), c.order.permute(w, blocks.Shape)}
+	grid := c.order.permute(w, c.results[0].shape)
+	c.keptMu.Lock()
+	defer c.keptMu.Unlock()
+	for which := range c.results {
+		if err := w.scatter(w.dense(c.order.turn(w, results[which])), turned, grid, writeTo(c.scratch[which])); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *calibration) spillCost() float64 {
@@ -89,7 +98,10 @@ func (c *calibration) spill(ctx context.Context, session *Session) error {
 // measureBatch measures a box of blocks in one pass. A block may span many tiles, so each tile's ranges are merged under a
 // lock.
 func (c *calibration) measureBatch(ctx context.Context, session *Session, owner *worker, batch Box) error {
-	low, high := make([]float32, batch.Shape.Count()), make([]float32, batch.Shape.Count())
+	newEnds := func() tensor.View {
+		return owner.viewOf(tensor.AsBytes(make([]float32, batch.Shape.Count())), batch.Shape, float32Size)
+	}
+	low, high := newEnds(), newEnds()
 	var mu sync.Mutex
 	err := session.run(ctx, &pass{box: c.elementsOf(owner, batch), produce: func(w *worker, box Box) (tensor.View, error) {
 		blocks := w.blocksOver(box, c.block, c.values.Shape())
@@ -101,8 +113,8 @@ func (c *calibration) measureBatch(ctx context.Context, session *Session, owner 
 		var inBatch [2]tensor.View
 		mu.Lock()
 		defer mu.Unlock()
-		for i, batchEnds := range [2][]float32{low, high} {
-			inBatch[i] = batch.within(w.viewOf(tensor.AsBytes(batchEnds), batch.Shape, float32Size), blocks)
+		for i, batchEnds := range [2]tensor.View{low, high} {
+			inBatch[i] = batch.within(batchEnds, blocks)
 			layout.Copy(merged[i], inBatch[i])
 		}
 		for _, tile := range [2]tensor.View{tileLow, tileHigh} {
@@ -116,6 +128,9 @@ func (c *calibration) measureBatch(ctx context.Context, session *Session, owner 
 	if err != nil || session.forecast != nil {
 		return err
 	}
-	results := [2]tensor.View{owner.newView(batch.Shape, float32Size), owner.newView(batch.Shape, float32Size)}
-	return c.calibrate(owner, results, tensor.AsBytes(low), tensor.AsBytes(high), batch, true)
+	results, err := c.calibrate(owner, low, high, batch)
+	if err != nil {
+		return err
+	}
+	return c.keep(owner, results, batch)
 }
