@@ -35,10 +35,18 @@ func (r *calibrated) keptIn(w *worker, scratch io.ReaderAt) *stored {
 	return kept
 }
 
-// runsOf counts the runs that the parameters of a box of blocks make in scratch space.
+// Scales of more than largeScales bytes are likely to be kept in a file, and not in memory.
+const largeScales = 8 << 20
+
+// runsOf counts the runs that the parameters of a box of blocks make in scratch space. A run in a file takes a system
+// call, so it counts as several.
 func (c *calibration) runsOf(w *worker, blocks Box) int64 {
 	c.findOrderAndCost()
-	return runsIn(c.order.permute(w, blocks.Shape), c.order.permute(w, c.results[0].shape))
+	runs := runsIn(c.order.permute(w, blocks.Shape), c.order.permute(w, c.results[0].shape))
+	if Bytes(c.results[0]) > largeScales {
+		runs *= int64(len(c.results)) * writeCallCost / scratchRunCost
+	}
+	return runs
 }
 
 // makeRoom readies scratch space.
