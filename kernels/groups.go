@@ -1,6 +1,9 @@
 package kernels
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // groups holds the parameters of a slice: each run of size values has one entry in first and one in second, such as a
 // scale and a zero point. A nil second means all zeros.
@@ -22,6 +25,13 @@ func (g *groups[T]) run(index, start, n int) (first, second T, end int) {
 type groupKernels struct {
 	shared kernel // for groups that are whole vector steps, whose values share their parameters
 	each   kernel // for values that each have their own parameters
+}
+
+// halfStepsOf gives a third form for some shared kernels. It is for groups of half a vector step.
+var halfStepsOf = [math.MaxUint8 + 1]kernel{
+	quantizeInt8:             quantizeInt8HalfSteps,
+	quantizeInt8FromFloat16:  quantizeInt8FromFloat16HalfSteps,
+	quantizeInt8FromBFloat16: quantizeInt8FromBFloat16HalfSteps,
 }
 
 // noSecond is the vector of zeros that stands in for a nil second slice. The kernels read it with a step of 0.
@@ -63,6 +73,8 @@ func (k groupKernels) runCounting(
 		if g.size = n - call.done; g.size > 0 {
 			call.next(k.shared, g.size, g, whole)
 		}
+	case g.size == vectorStep/2 && halfStepsOf[k.shared] != noKernel:
+		call.next(halfStepsOf[k.shared], n, g, 0)
 	default:
 		call.uneven(k, g)
 	}

@@ -103,6 +103,9 @@ const (
 	quantizeE5M2Each
 	quantizeE5M2Counting
 	quantizeE5M2CountingEach
+	quantizeInt8HalfSteps
+	quantizeInt8FromFloat16HalfSteps
+	quantizeInt8FromBFloat16HalfSteps
 	dequantize
 	dequantizeEach
 	normalize

@@ -170,6 +170,12 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return quantizeE5M2CountingAVX512(a)
 		case quantizeE5M2CountingEach:
 			return quantizeE5M2CountingEachAVX512(a)
+		case quantizeInt8HalfSteps:
+			return quantizeInt8HalfStepsAVX512(a)
+		case quantizeInt8FromFloat16HalfSteps:
+			return quantizeInt8FromFloat16HalfStepsAVX512(a)
+		case quantizeInt8FromBFloat16HalfSteps:
+			return quantizeInt8FromBFloat16HalfStepsAVX512(a)
 		case dequantize:
 			return dequantizeAVX512(a)
 		case dequantizeEach:
@@ -443,6 +449,12 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE5M2CountingAVX2(a)
 	case quantizeE5M2CountingEach:
 		return quantizeE5M2CountingEachAVX2(a)
+	case quantizeInt8HalfSteps:
+		return quantizeInt8HalfStepsAVX2(a)
+	case quantizeInt8FromFloat16HalfSteps:
+		return quantizeInt8FromFloat16HalfStepsAVX2(a)
+	case quantizeInt8FromBFloat16HalfSteps:
+		return quantizeInt8FromBFloat16HalfStepsAVX2(a)
 	case dequantize:
 		return dequantizeAVX2(a)
 	case dequantizeEach:
@@ -804,6 +816,15 @@ func quantizeE5M2CountingAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2CountingEachAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8HalfStepsAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromFloat16HalfStepsAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16HalfStepsAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func dequantizeAVX512(a *arguments) (flagged bool)
@@ -1209,6 +1230,15 @@ func quantizeE5M2CountingAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2CountingEachAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8HalfStepsAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromFloat16HalfStepsAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16HalfStepsAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func dequantizeAVX2(a *arguments) (flagged bool)

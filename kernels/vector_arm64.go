@@ -167,6 +167,12 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return quantizeE5M2CountingNEON(a)
 	case quantizeE5M2CountingEach:
 		return quantizeE5M2CountingEachNEON(a)
+	case quantizeInt8HalfSteps:
+		return quantizeInt8HalfStepsNEON(a)
+	case quantizeInt8FromFloat16HalfSteps:
+		return quantizeInt8FromFloat16HalfStepsNEON(a)
+	case quantizeInt8FromBFloat16HalfSteps:
+		return quantizeInt8FromBFloat16HalfStepsNEON(a)
 	case dequantize:
 		return dequantizeNEON(a)
 	case dequantizeEach:
@@ -528,6 +534,15 @@ func quantizeE5M2CountingNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func quantizeE5M2CountingEachNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8HalfStepsNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromFloat16HalfStepsNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func quantizeInt8FromBFloat16HalfStepsNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func dequantizeNEON(a *arguments) (flagged bool)

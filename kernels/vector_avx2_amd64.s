@@ -7267,6 +7267,251 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8HalfStepsAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8HalfStepsAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
+	VMOVUPS      (DX), Y5
+	VMOVUPS      32(DX), Y6
+	VMOVUPS      64(DX), Y7
+	VMOVUPS      96(DX), Y8
+	VBROADCASTSS (BX), Y9
+	VBROADCASTSS (SI), Y10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Y4, Y5, Y4
+	VDIVPS       Y9, Y5, Y5
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y5, Y5
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y0, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VADDPS       Y3, Y6, Y3
+	VDIVPS       Y9, Y6, Y6
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y0, Y6, Y6
+	VMINPS       Y2, Y6, Y6
+	VBROADCASTSS (BX), Y9
+	VBROADCASTSS (SI), Y10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Y4, Y7, Y4
+	VDIVPS       Y9, Y7, Y7
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y0, Y7, Y7
+	VMINPS       Y2, Y7, Y7
+	VADDPS       Y3, Y8, Y3
+	VDIVPS       Y9, Y8, Y8
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS       Y10, Y8, Y8
+	VMAXPS       Y0, Y8, Y8
+	VMINPS       Y2, Y8, Y8
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW    Y6, Y5, Y5
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW    Y7, Y6, Y6
+	VMOVUPS      packOrder<>+0(SB), Y7
+	VPACKUSWB    Y6, Y5, Y5
+	VPERMD       Y5, Y7, Y5
+	VMOVUPS      Y5, (CX)
+	ADDQ         $+128, DX
+	ADDQ         $+32, CX
+	SUBQ         $+32, AX
+	JGT          loop12
+	VADDPS       Y4, Y3, Y0
+	VCMPPS       $0x04, Y0, Y0, Y0
+	VORPS        Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromFloat16HalfStepsAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8FromFloat16HalfStepsAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0   4096(DX)
+	VCVTPH2PS    (DX), Y5
+	VCVTPH2PS    16(DX), Y6
+	VCVTPH2PS    32(DX), Y7
+	VCVTPH2PS    48(DX), Y8
+	VBROADCASTSS (BX), Y9
+	VBROADCASTSS (SI), Y10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Y4, Y5, Y4
+	VDIVPS       Y9, Y5, Y5
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y5, Y5
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y0, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VADDPS       Y3, Y6, Y3
+	VDIVPS       Y9, Y6, Y6
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y0, Y6, Y6
+	VMINPS       Y2, Y6, Y6
+	VBROADCASTSS (BX), Y9
+	VBROADCASTSS (SI), Y10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Y4, Y7, Y4
+	VDIVPS       Y9, Y7, Y7
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y0, Y7, Y7
+	VMINPS       Y2, Y7, Y7
+	VADDPS       Y3, Y8, Y3
+	VDIVPS       Y9, Y8, Y8
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS       Y10, Y8, Y8
+	VMAXPS       Y0, Y8, Y8
+	VMINPS       Y2, Y8, Y8
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW    Y6, Y5, Y5
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW    Y7, Y6, Y6
+	VMOVUPS      packOrder<>+0(SB), Y7
+	VPACKUSWB    Y6, Y5, Y5
+	VPERMD       Y5, Y7, Y5
+	VMOVUPS      Y5, (CX)
+	ADDQ         $+64, DX
+	ADDQ         $+32, CX
+	SUBQ         $+32, AX
+	JGT          loop12
+	VADDPS       Y4, Y3, Y0
+	VCMPPS       $0x04, Y0, Y0, Y0
+	VORPS        Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromBFloat16HalfStepsAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·quantizeInt8FromBFloat16HalfStepsAVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y1
+	VBROADCASTSS 56(AX), Y0
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y0, Y0
+	VBROADCASTSS 64(AX), Y2
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y2, Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0   4096(DX)
+	VPMOVZXWD    (DX), Y5
+	VPMOVZXWD    16(DX), Y6
+	VPMOVZXWD    32(DX), Y7
+	VPMOVZXWD    48(DX), Y8
+	VBROADCASTSS (BX), Y9
+	VBROADCASTSS (SI), Y10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VPSLLD       $0x10, Y5, Y5
+	VADDPS       Y4, Y5, Y4
+	VDIVPS       Y9, Y5, Y5
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y5, Y5
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y0, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VPSLLD       $0x10, Y6, Y6
+	VADDPS       Y3, Y6, Y3
+	VDIVPS       Y9, Y6, Y6
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y6, Y6
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y0, Y6, Y6
+	VMINPS       Y2, Y6, Y6
+	VBROADCASTSS (BX), Y9
+	VBROADCASTSS (SI), Y10
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VPSLLD       $0x10, Y7, Y7
+	VADDPS       Y4, Y7, Y4
+	VDIVPS       Y9, Y7, Y7
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y7, Y7
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y0, Y7, Y7
+	VMINPS       Y2, Y7, Y7
+	VPSLLD       $0x10, Y8, Y8
+	VADDPS       Y3, Y8, Y3
+	VDIVPS       Y9, Y8, Y8
+	VADDPS       repeat4b4000004b400000<>+0(SB), Y8, Y8
+	VADDPS       Y10, Y8, Y8
+	VMAXPS       Y0, Y8, Y8
+	VMINPS       Y2, Y8, Y8
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y5, Y5
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y6, Y6
+	VPACKUSDW    Y6, Y5, Y5
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y7, Y6
+	VANDPS       repeat000000ff000000ff<>+0(SB), Y8, Y7
+	VPACKUSDW    Y7, Y6, Y6
+	VMOVUPS      packOrder<>+0(SB), Y7
+	VPACKUSWB    Y6, Y5, Y5
+	VPERMD       Y5, Y7, Y5
+	VMOVUPS      Y5, (CX)
+	ADDQ         $+64, DX
+	ADDQ         $+32, CX
+	SUBQ         $+32, AX
+	JGT          loop12
+	VADDPS       Y4, Y3, Y0
+	VCMPPS       $0x04, Y0, Y0, Y0
+	VORPS        Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func dequantizeAVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·dequantizeAVX2(SB), NOSPLIT, $0-9

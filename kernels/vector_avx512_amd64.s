@@ -5260,6 +5260,186 @@ loop12:
 	VZEROUPPER
 	RET
 
+// func quantizeInt8HalfStepsAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8HalfStepsAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Z2, Z5, Z2
+	VDIVPS       Z7, Z5, Z5
+	VADDPS       Z1, Z5, Z5
+	VADDPS       Z8, Z5, Z5
+	VMAXPS       Z0, Z5, Z5
+	VMINPS       Z3, Z5, Z5
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Z4, Z6, Z4
+	VDIVPS       Z7, Z6, Z6
+	VADDPS       Z1, Z6, Z6
+	VADDPS       Z8, Z6, Z6
+	VMAXPS       Z0, Z6, Z6
+	VMINPS       Z3, Z6, Z6
+	VPMOVDB      Z5, (CX)
+	VPMOVDB      Z6, 16(CX)
+	ADDQ         $+128, DX
+	ADDQ         $+32, CX
+	SUBQ         $+32, AX
+	JGT          loop12
+	VADDPS       Z2, Z4, Z0
+	VCMPPS       $0x04, Z0, Z0, K1
+	KORW         K1, K2, K2
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromFloat16HalfStepsAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8FromFloat16HalfStepsAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0   4096(DX)
+	VCVTPH2PS    (DX), Z5
+	VCVTPH2PS    32(DX), Z6
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Z2, Z5, Z2
+	VDIVPS       Z7, Z5, Z5
+	VADDPS       Z1, Z5, Z5
+	VADDPS       Z8, Z5, Z5
+	VMAXPS       Z0, Z5, Z5
+	VMINPS       Z3, Z5, Z5
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VADDPS       Z4, Z6, Z4
+	VDIVPS       Z7, Z6, Z6
+	VADDPS       Z1, Z6, Z6
+	VADDPS       Z8, Z6, Z6
+	VMAXPS       Z0, Z6, Z6
+	VMINPS       Z3, Z6, Z6
+	VPMOVDB      Z5, (CX)
+	VPMOVDB      Z6, 16(CX)
+	ADDQ         $+64, DX
+	ADDQ         $+32, CX
+	SUBQ         $+32, AX
+	JGT          loop12
+	VADDPS       Z2, Z4, Z0
+	VCMPPS       $0x04, Z0, Z0, K1
+	KORW         K1, K2, K2
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeInt8FromBFloat16HalfStepsAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·quantizeInt8FromBFloat16HalfStepsAVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat4b4000004b400000<>+0(SB), Z1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z2
+	VPCMPGTD     Z2, Z2, K2
+	VBROADCASTSS 56(AX), Z0
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 64(AX), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      Z2, Z4
+	VMOVUPS      Z2, Z2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	MOVQ         24(AX), SI
+	MOVQ         48(AX), DI
+	MOVQ         32(AX), AX
+
+loop12:
+	PREFETCHT0   4096(DX)
+	VPMOVZXWD    (DX), Z5
+	VPMOVZXWD    32(DX), Z6
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VPSLLD       $0x10, Z5, Z5
+	VADDPS       Z2, Z5, Z2
+	VDIVPS       Z7, Z5, Z5
+	VADDPS       Z1, Z5, Z5
+	VADDPS       Z8, Z5, Z5
+	VMAXPS       Z0, Z5, Z5
+	VMINPS       Z3, Z5, Z5
+	VBROADCASTSS (BX), Z7
+	VBROADCASTSS (SI), Z8
+	ADDQ         $+4, BX
+	LEAQ         (SI)(DI*1), SI
+	VPSLLD       $0x10, Z6, Z6
+	VADDPS       Z4, Z6, Z4
+	VDIVPS       Z7, Z6, Z6
+	VADDPS       Z1, Z6, Z6
+	VADDPS       Z8, Z6, Z6
+	VMAXPS       Z0, Z6, Z6
+	VMINPS       Z3, Z6, Z6
+	VPMOVDB      Z5, (CX)
+	VPMOVDB      Z6, 16(CX)
+	ADDQ         $+64, DX
+	ADDQ         $+32, CX
+	SUBQ         $+32, AX
+	JGT          loop12
+	VADDPS       Z2, Z4, Z0
+	VCMPPS       $0x04, Z0, Z0, K1
+	KORW         K1, K2, K2
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func dequantizeAVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·dequantizeAVX512(SB), NOSPLIT, $0-9

@@ -11355,6 +11355,349 @@ loop13:
 	MOVB R1, flagged+8(FP)
 	RET
 
+// func quantizeInt8HalfStepsNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8HalfStepsNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x3dc0106a // ldr q10, [x3, #64]
+	WORD $0x3dc0146b // ldr q11, [x3, #80]
+	WORD $0x3dc0186c // ldr q12, [x3, #96]
+	WORD $0x3dc01c6d // ldr q13, [x3, #112]
+	WORD $0x4d40c88e // ld1r {v14.4s}, [x4]
+	WORD $0x4d40c8af // ld1r {v15.4s}, [x5]
+	ADD $4, R4
+	ADD R6<<0, R5
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e2efc30 // fdiv v16.4s, v1.4s, v14.4s
+	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
+	WORD $0x4e2fd430 // fadd v16.4s, v1.4s, v15.4s
+	WORD $0x4e24f601 // fmax v1.4s, v16.4s, v4.4s
+	WORD $0x4ea5f430 // fmin v16.4s, v1.4s, v5.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x6e2efce1 // fdiv v1.4s, v7.4s, v14.4s
+	WORD $0x4e20d427 // fadd v7.4s, v1.4s, v0.4s
+	WORD $0x4e2fd4e1 // fadd v1.4s, v7.4s, v15.4s
+	WORD $0x4e24f427 // fmax v7.4s, v1.4s, v4.4s
+	WORD $0x4ea5f4e1 // fmin v1.4s, v7.4s, v5.4s
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e2efd07 // fdiv v7.4s, v8.4s, v14.4s
+	WORD $0x4e20d4e8 // fadd v8.4s, v7.4s, v0.4s
+	WORD $0x4e2fd507 // fadd v7.4s, v8.4s, v15.4s
+	WORD $0x4e24f4e8 // fmax v8.4s, v7.4s, v4.4s
+	WORD $0x4ea5f507 // fmin v7.4s, v8.4s, v5.4s
+	WORD $0x4e23d523 // fadd v3.4s, v9.4s, v3.4s
+	WORD $0x6e2efd28 // fdiv v8.4s, v9.4s, v14.4s
+	WORD $0x4e20d509 // fadd v9.4s, v8.4s, v0.4s
+	WORD $0x4e2fd528 // fadd v8.4s, v9.4s, v15.4s
+	WORD $0x4e24f509 // fmax v9.4s, v8.4s, v4.4s
+	WORD $0x4ea5f528 // fmin v8.4s, v9.4s, v5.4s
+	WORD $0x4d40c889 // ld1r {v9.4s}, [x4]
+	WORD $0x4d40c8ae // ld1r {v14.4s}, [x5]
+	ADD $4, R4
+	ADD R6<<0, R5
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e29fd4f // fdiv v15.4s, v10.4s, v9.4s
+	WORD $0x4e20d5ea // fadd v10.4s, v15.4s, v0.4s
+	WORD $0x4e2ed54f // fadd v15.4s, v10.4s, v14.4s
+	WORD $0x4e24f5ea // fmax v10.4s, v15.4s, v4.4s
+	WORD $0x4ea5f54f // fmin v15.4s, v10.4s, v5.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e29fd6a // fdiv v10.4s, v11.4s, v9.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e2ed56a // fadd v10.4s, v11.4s, v14.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56a // fmin v10.4s, v11.4s, v5.4s
+	WORD $0x4e26d586 // fadd v6.4s, v12.4s, v6.4s
+	WORD $0x6e29fd8b // fdiv v11.4s, v12.4s, v9.4s
+	WORD $0x4e20d56c // fadd v12.4s, v11.4s, v0.4s
+	WORD $0x4e2ed58b // fadd v11.4s, v12.4s, v14.4s
+	WORD $0x4e24f56c // fmax v12.4s, v11.4s, v4.4s
+	WORD $0x4ea5f58b // fmin v11.4s, v12.4s, v5.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e29fdac // fdiv v12.4s, v13.4s, v9.4s
+	WORD $0x4e20d589 // fadd v9.4s, v12.4s, v0.4s
+	WORD $0x4e2ed52c // fadd v12.4s, v9.4s, v14.4s
+	WORD $0x4e24f589 // fmax v9.4s, v12.4s, v4.4s
+	WORD $0x4ea5f52c // fmin v12.4s, v9.4s, v5.4s
+	WORD $0x4e411a09 // uzp1 v9.8h, v16.8h, v1.8h
+	WORD $0x4e4818e1 // uzp1 v1.8h, v7.8h, v8.8h
+	WORD $0x4e4a19e7 // uzp1 v7.8h, v15.8h, v10.8h
+	WORD $0x4e4c1968 // uzp1 v8.8h, v11.8h, v12.8h
+	WORD $0x4e01192a // uzp1 v10.16b, v9.16b, v1.16b
+	WORD $0x4e0818e1 // uzp1 v1.16b, v7.16b, v8.16b
+	WORD $0x3d80004a // str q10, [x2, #0]
+	WORD $0x3d800441 // str q1, [x2, #16]
+	ADD $128, R3
+	ADD $32, R2
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8FromFloat16HalfStepsNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8FromFloat16HalfStepsNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x0e21782a // fcvtl v10.4s, v1.4h
+	WORD $0x4e21782b // fcvtl2 v11.4s, v1.8h
+	WORD $0x0e2178e1 // fcvtl v1.4s, v7.4h
+	WORD $0x4e2178ec // fcvtl2 v12.4s, v7.8h
+	WORD $0x0e217907 // fcvtl v7.4s, v8.4h
+	WORD $0x4e21790d // fcvtl2 v13.4s, v8.8h
+	WORD $0x0e217928 // fcvtl v8.4s, v9.4h
+	WORD $0x4e21792e // fcvtl2 v14.4s, v9.8h
+	WORD $0x4d40c889 // ld1r {v9.4s}, [x4]
+	WORD $0x4d40c8af // ld1r {v15.4s}, [x5]
+	ADD $4, R4
+	ADD R6<<0, R5
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x6e29fd50 // fdiv v16.4s, v10.4s, v9.4s
+	WORD $0x4e20d60a // fadd v10.4s, v16.4s, v0.4s
+	WORD $0x4e2fd550 // fadd v16.4s, v10.4s, v15.4s
+	WORD $0x4e24f60a // fmax v10.4s, v16.4s, v4.4s
+	WORD $0x4ea5f550 // fmin v16.4s, v10.4s, v5.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x6e29fd6a // fdiv v10.4s, v11.4s, v9.4s
+	WORD $0x4e20d54b // fadd v11.4s, v10.4s, v0.4s
+	WORD $0x4e2fd56a // fadd v10.4s, v11.4s, v15.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56a // fmin v10.4s, v11.4s, v5.4s
+	WORD $0x4e26d426 // fadd v6.4s, v1.4s, v6.4s
+	WORD $0x6e29fc2b // fdiv v11.4s, v1.4s, v9.4s
+	WORD $0x4e20d561 // fadd v1.4s, v11.4s, v0.4s
+	WORD $0x4e2fd42b // fadd v11.4s, v1.4s, v15.4s
+	WORD $0x4e24f561 // fmax v1.4s, v11.4s, v4.4s
+	WORD $0x4ea5f42b // fmin v11.4s, v1.4s, v5.4s
+	WORD $0x4e23d583 // fadd v3.4s, v12.4s, v3.4s
+	WORD $0x6e29fd81 // fdiv v1.4s, v12.4s, v9.4s
+	WORD $0x4e20d429 // fadd v9.4s, v1.4s, v0.4s
+	WORD $0x4e2fd521 // fadd v1.4s, v9.4s, v15.4s
+	WORD $0x4e24f429 // fmax v9.4s, v1.4s, v4.4s
+	WORD $0x4ea5f521 // fmin v1.4s, v9.4s, v5.4s
+	WORD $0x4d40c889 // ld1r {v9.4s}, [x4]
+	WORD $0x4d40c8ac // ld1r {v12.4s}, [x5]
+	ADD $4, R4
+	ADD R6<<0, R5
+	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
+	WORD $0x6e29fcef // fdiv v15.4s, v7.4s, v9.4s
+	WORD $0x4e20d5e7 // fadd v7.4s, v15.4s, v0.4s
+	WORD $0x4e2cd4ef // fadd v15.4s, v7.4s, v12.4s
+	WORD $0x4e24f5e7 // fmax v7.4s, v15.4s, v4.4s
+	WORD $0x4ea5f4ef // fmin v15.4s, v7.4s, v5.4s
+	WORD $0x4e23d5a3 // fadd v3.4s, v13.4s, v3.4s
+	WORD $0x6e29fda7 // fdiv v7.4s, v13.4s, v9.4s
+	WORD $0x4e20d4ed // fadd v13.4s, v7.4s, v0.4s
+	WORD $0x4e2cd5a7 // fadd v7.4s, v13.4s, v12.4s
+	WORD $0x4e24f4ed // fmax v13.4s, v7.4s, v4.4s
+	WORD $0x4ea5f5a7 // fmin v7.4s, v13.4s, v5.4s
+	WORD $0x4e26d506 // fadd v6.4s, v8.4s, v6.4s
+	WORD $0x6e29fd0d // fdiv v13.4s, v8.4s, v9.4s
+	WORD $0x4e20d5a8 // fadd v8.4s, v13.4s, v0.4s
+	WORD $0x4e2cd50d // fadd v13.4s, v8.4s, v12.4s
+	WORD $0x4e24f5a8 // fmax v8.4s, v13.4s, v4.4s
+	WORD $0x4ea5f50d // fmin v13.4s, v8.4s, v5.4s
+	WORD $0x4e23d5c3 // fadd v3.4s, v14.4s, v3.4s
+	WORD $0x6e29fdc8 // fdiv v8.4s, v14.4s, v9.4s
+	WORD $0x4e20d509 // fadd v9.4s, v8.4s, v0.4s
+	WORD $0x4e2cd528 // fadd v8.4s, v9.4s, v12.4s
+	WORD $0x4e24f509 // fmax v9.4s, v8.4s, v4.4s
+	WORD $0x4ea5f528 // fmin v8.4s, v9.4s, v5.4s
+	WORD $0x4e4a1a09 // uzp1 v9.8h, v16.8h, v10.8h
+	WORD $0x4e41196a // uzp1 v10.8h, v11.8h, v1.8h
+	WORD $0x4e4719e1 // uzp1 v1.8h, v15.8h, v7.8h
+	WORD $0x4e4819a7 // uzp1 v7.8h, v13.8h, v8.8h
+	WORD $0x4e0a1928 // uzp1 v8.16b, v9.16b, v10.16b
+	WORD $0x4e071829 // uzp1 v9.16b, v1.16b, v7.16b
+	WORD $0x3d800048 // str q8, [x2, #0]
+	WORD $0x3d800449 // str q9, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func quantizeInt8FromBFloat16HalfStepsNEON(a *arguments) (flagged bool)
+TEXT ·quantizeInt8FromBFloat16HalfStepsNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x4b4000004b400000, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x0, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	ADD $56, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	ADD $64, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e20d465 // fadd v5.4s, v3.4s, v0.4s
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 48(R0), R6
+	MOVD 32(R0), R7
+loop14:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x2f10a42a // uxtl v10.4s, v1.4h
+	WORD $0x6f10a42b // uxtl2 v11.4s, v1.8h
+	WORD $0x2f10a4e1 // uxtl v1.4s, v7.4h
+	WORD $0x6f10a4ec // uxtl2 v12.4s, v7.8h
+	WORD $0x2f10a507 // uxtl v7.4s, v8.4h
+	WORD $0x6f10a50d // uxtl2 v13.4s, v8.8h
+	WORD $0x2f10a528 // uxtl v8.4s, v9.4h
+	WORD $0x6f10a52e // uxtl2 v14.4s, v9.8h
+	WORD $0x4d40c889 // ld1r {v9.4s}, [x4]
+	WORD $0x4d40c8af // ld1r {v15.4s}, [x5]
+	ADD $4, R4
+	ADD R6<<0, R5
+	WORD $0x4f305550 // shl v16.4s, v10.4s, #16
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x6e29fe0a // fdiv v10.4s, v16.4s, v9.4s
+	WORD $0x4e20d550 // fadd v16.4s, v10.4s, v0.4s
+	WORD $0x4e2fd60a // fadd v10.4s, v16.4s, v15.4s
+	WORD $0x4e24f550 // fmax v16.4s, v10.4s, v4.4s
+	WORD $0x4ea5f60a // fmin v10.4s, v16.4s, v5.4s
+	WORD $0x4f305570 // shl v16.4s, v11.4s, #16
+	WORD $0x4e23d603 // fadd v3.4s, v16.4s, v3.4s
+	WORD $0x6e29fe0b // fdiv v11.4s, v16.4s, v9.4s
+	WORD $0x4e20d570 // fadd v16.4s, v11.4s, v0.4s
+	WORD $0x4e2fd60b // fadd v11.4s, v16.4s, v15.4s
+	WORD $0x4e24f570 // fmax v16.4s, v11.4s, v4.4s
+	WORD $0x4ea5f60b // fmin v11.4s, v16.4s, v5.4s
+	WORD $0x4f305430 // shl v16.4s, v1.4s, #16
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x6e29fe01 // fdiv v1.4s, v16.4s, v9.4s
+	WORD $0x4e20d430 // fadd v16.4s, v1.4s, v0.4s
+	WORD $0x4e2fd601 // fadd v1.4s, v16.4s, v15.4s
+	WORD $0x4e24f430 // fmax v16.4s, v1.4s, v4.4s
+	WORD $0x4ea5f601 // fmin v1.4s, v16.4s, v5.4s
+	WORD $0x4f305590 // shl v16.4s, v12.4s, #16
+	WORD $0x4e23d603 // fadd v3.4s, v16.4s, v3.4s
+	WORD $0x6e29fe0c // fdiv v12.4s, v16.4s, v9.4s
+	WORD $0x4e20d589 // fadd v9.4s, v12.4s, v0.4s
+	WORD $0x4e2fd52c // fadd v12.4s, v9.4s, v15.4s
+	WORD $0x4e24f589 // fmax v9.4s, v12.4s, v4.4s
+	WORD $0x4ea5f52c // fmin v12.4s, v9.4s, v5.4s
+	WORD $0x4d40c889 // ld1r {v9.4s}, [x4]
+	WORD $0x4d40c8af // ld1r {v15.4s}, [x5]
+	ADD $4, R4
+	ADD R6<<0, R5
+	WORD $0x4f3054f0 // shl v16.4s, v7.4s, #16
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x6e29fe07 // fdiv v7.4s, v16.4s, v9.4s
+	WORD $0x4e20d4f0 // fadd v16.4s, v7.4s, v0.4s
+	WORD $0x4e2fd607 // fadd v7.4s, v16.4s, v15.4s
+	WORD $0x4e24f4f0 // fmax v16.4s, v7.4s, v4.4s
+	WORD $0x4ea5f607 // fmin v7.4s, v16.4s, v5.4s
+	WORD $0x4f3055b0 // shl v16.4s, v13.4s, #16
+	WORD $0x4e23d603 // fadd v3.4s, v16.4s, v3.4s
+	WORD $0x6e29fe0d // fdiv v13.4s, v16.4s, v9.4s
+	WORD $0x4e20d5b0 // fadd v16.4s, v13.4s, v0.4s
+	WORD $0x4e2fd60d // fadd v13.4s, v16.4s, v15.4s
+	WORD $0x4e24f5b0 // fmax v16.4s, v13.4s, v4.4s
+	WORD $0x4ea5f60d // fmin v13.4s, v16.4s, v5.4s
+	WORD $0x4f305510 // shl v16.4s, v8.4s, #16
+	WORD $0x4e26d606 // fadd v6.4s, v16.4s, v6.4s
+	WORD $0x6e29fe08 // fdiv v8.4s, v16.4s, v9.4s
+	WORD $0x4e20d510 // fadd v16.4s, v8.4s, v0.4s
+	WORD $0x4e2fd608 // fadd v8.4s, v16.4s, v15.4s
+	WORD $0x4e24f510 // fmax v16.4s, v8.4s, v4.4s
+	WORD $0x4ea5f608 // fmin v8.4s, v16.4s, v5.4s
+	WORD $0x4f3055d0 // shl v16.4s, v14.4s, #16
+	WORD $0x4e23d603 // fadd v3.4s, v16.4s, v3.4s
+	WORD $0x6e29fe0e // fdiv v14.4s, v16.4s, v9.4s
+	WORD $0x4e20d5c9 // fadd v9.4s, v14.4s, v0.4s
+	WORD $0x4e2fd52e // fadd v14.4s, v9.4s, v15.4s
+	WORD $0x4e24f5c9 // fmax v9.4s, v14.4s, v4.4s
+	WORD $0x4ea5f52e // fmin v14.4s, v9.4s, v5.4s
+	WORD $0x4e4b1949 // uzp1 v9.8h, v10.8h, v11.8h
+	WORD $0x4e4c182a // uzp1 v10.8h, v1.8h, v12.8h
+	WORD $0x4e4d18e1 // uzp1 v1.8h, v7.8h, v13.8h
+	WORD $0x4e4e1907 // uzp1 v7.8h, v8.8h, v14.8h
+	WORD $0x4e0a1928 // uzp1 v8.16b, v9.16b, v10.16b
+	WORD $0x4e071829 // uzp1 v9.16b, v1.16b, v7.16b
+	WORD $0x3d800048 // str q8, [x2, #0]
+	WORD $0x3d800449 // str q9, [x2, #16]
+	ADD $64, R3
+	ADD $32, R2
+	SUBS $32, R7
+	BGT loop14
+	WORD $0x4e26d460 // fadd v0.4s, v3.4s, v6.4s
+	WORD $0x4e20e401 // fcmeq v1.4s, v0.4s, v0.4s
+	WORD $0x6e205820 // mvn v0.16b, v1.16b
+	WORD $0x4ea21c02 // orr v2.16b, v0.16b, v2.16b
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
 // func dequantizeNEON(a *arguments) (flagged bool)
 TEXT ·dequantizeNEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0

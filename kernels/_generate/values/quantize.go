@@ -35,9 +35,7 @@ func quantizeKernels() (kernels []kernel) {
 	// add adds a quantizer of float32s, and of any other sources.
 	add := func(name string, to memoryType, prepare func(machine, clampCounter) formula, others ...source) {
 		for _, from := range append([]source{fromFloat32}, others...) {
-			addForms(name+from.suffix, func(m machine, loop mapping) {
-				flagNaN(m, prepare(m, uncounted), func(f formula) { loop(m, from, to, f) })
-			})
+			addForms(name+from.suffix, func(m machine, loop mapping) { quantize(m, loop, from, to, prepare(m, uncounted)) })
 		}
 	}
 	// addCounting is like add, and also adds a quantizer of float32s that counts the clamped values of each lane in
@@ -47,7 +45,7 @@ func quantizeKernels() (kernels []kernel) {
 		addForms(name+"Counting", func(m machine, loop mapping) {
 			total := m.Variable(m.Load(m.Argument(argCounts), 0))
 			count := func(clamped func() mask) { m.Fold(addInt, total, m.Keep(clamped(), word(m, 1))) }
-			flagNaN(m, prepare(m, count), func(f formula) { loop(m, fromFloat32, to, f) })
+			quantize(m, loop, fromFloat32, to, prepare(m, count))
 			m.Store(m.Argument(argCounts), 0, total)
 		})
 	}
@@ -61,6 +59,11 @@ func quantizeKernels() (kernels []kernel) {
 	add("quantizeE4M3Float16", uint8s, e4m3.quantize(halfPrecision), fromFloat16)
 	add("quantizeE4M3BFloat16", uint8s, e4m3.quantize(bfloatPrecision), fromBFloat16)
 	addCounting("quantizeE5M2", uint8s, e5m2.quantize(unrounded))
+	for _, from := range sources {
+		kernels = append(kernels, kernel{name: "quantizeInt8" + from.suffix + "HalfSteps", emit: func(m machine) {
+			quantize(m, mapHalfSteps, from, int8s, quantizeInteger(unrounded, unrounded)(m, uncounted))
+		}})
+	}
 	addForms("dequantize", func(m machine, loop mapping) {
 		loop(m, fromFloat32, words, func(x, scale, zero vector) vector {
 			return m.Binary(single.mul, m.Binary(single.sub, x, zero), scale)
@@ -86,13 +89,34 @@ func mapGroups(m machine, from source, to memoryType, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	group, secondStep := m.Argument(argGroup), m.Argument(argStep)
 	m.RepeatBy(m.Argument(argN), group, func() {
-		a, b := m.Broadcast(first, 0, 4), m.Broadcast(second, 0, 4)
-		m.Advance(first, 4)
-		m.AdvanceBy(second, secondStep, 0)
+		a, b := nextParameters(m, first, second, secondStep)
 		m.Repeat(m.Copy(group), vectorStep, func() {
 			mapStep(m, dst, src, from.stored, to, func(_ int, x vector) vector { return f(from.widen(m, x), a, b) })
 		})
 	})
+}
+
+// mapHalfSteps is mapGroups for groups of half a step.
+func mapHalfSteps(m machine, from source, to memoryType, f formula) {
+	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
+	secondStep := m.Argument(argStep)
+	m.Repeat(m.Argument(argN), vectorStep, func() {
+		var a, b vector
+		mapStep(m, dst, src, from.stored, to, func(i int, x vector) vector {
+			if i*m.Lanes()%(vectorStep/2) == 0 {
+				a, b = nextParameters(m, first, second, secondStep)
+			}
+			return f(from.widen(m, x), a, b)
+		})
+	})
+}
+
+// nextParameters loads the parameters of one group, and moves first and second on to the next.
+func nextParameters(m machine, first, second, secondStep scalar) (a, b vector) {
+	a, b = m.Broadcast(first, 0, 4), m.Broadcast(second, 0, 4)
+	m.Advance(first, 4)
+	m.AdvanceBy(second, secondStep, 0)
+	return a, b
 }
 
 // mapEach applies f to values that each have their own entries in first and second.
@@ -108,12 +132,12 @@ func mapEach(m machine, from source, to memoryType, f formula) {
 	})
 }
 
-// flagNaN runs loop over f, and flags any NaN among the inputs. It finds one by summing the inputs, which is half the
+// quantize runs loop over f, and flags any NaN among the inputs. It finds one by summing the inputs, which is half the
 // work of comparing each. +Inf and -Inf together also flag, which is harmless.
-func flagNaN(m machine, f formula, loop func(formula)) {
+func quantize(m machine, loop mapping, from source, to memoryType, f formula) {
 	sums := [2]vector{m.Variable(word(m, 0)), m.Variable(word(m, 0))}
 	seen := 0
-	loop(func(x, first, second vector) vector {
+	loop(m, from, to, func(x, first, second vector) vector {
 		seen++
 		m.Fold(single.add, sums[seen%2], x)
 		return f(x, first, second)
