@@ -69,7 +69,7 @@ func eachRow(m machine, step func(dst, src scalar)) {
 func packNibbles(m machine) {
 	flip := parameter(m, 0, 4)
 	eachRow(m, func(dst, src scalar) {
-		m.Prefetch(src, 2*vectorStep)
+		m.Prefetch(src, 2*vectorStep, near)
 		var packed []vector
 		for offset := 0; offset < 2*vectorStep; offset += 4 * m.Lanes() {
 			pairs := m.Load(src, offset)
@@ -86,7 +86,7 @@ func packNibbles(m machine) {
 func unpackNibbles(m machine) {
 	flip, signs := parameter(m, 0, 4), parameter(m, 1, 4)
 	eachRow(m, func(dst, src scalar) {
-		mapStep(m, dst, src, uint8s, uint16s, func(_ int, packed vector) vector {
+		mapStep(m, dst, src, uint8s, uint16s, near, func(_ int, packed vector) vector {
 			packed = m.Binary(xor, packed, flip)
 			pair := m.Binary(and, m.Binary(or, packed, m.Shift(shiftLeft, packed, 4)), word(m, 0x0f0f))
 			return m.Binary(subInt8, m.Binary(xor, pair, signs), signs)
@@ -96,7 +96,7 @@ func unpackNibbles(m machine) {
 
 func packSigns(m machine) {
 	eachRow(m, func(dst, src scalar) {
-		m.Prefetch(src, 4*vectorStep)
+		m.Prefetch(src, 4*vectorStep, near)
 		values := m.LoadStep(src, words)
 		for _, x := range values {
 			m.Flag(isNaN(m, x))

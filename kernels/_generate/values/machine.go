@@ -27,7 +27,7 @@ type machine interface {
 	// Broadcast repeats the value of size bytes, 4 or 8, found in memory.
 	Broadcast(p scalar, offset, size int) vector
 	// Prefetch requests memory ahead of p, in a loop that advances p by step bytes.
-	Prefetch(p scalar, step int)
+	Prefetch(p scalar, step int, ahead distance)
 	Load(p scalar, offset int) vector
 	Store(p scalar, offset int, v vector)
 	// LoadAs loads a vector of 16- or 32-bit values, widened to 32-bit lanes.
@@ -78,6 +78,16 @@ type (
 		register int
 		wide     bool // of 64-bit lanes
 	}
+)
+
+// distance is how many bytes ahead a loop prefetches.
+type distance int
+
+const (
+	near distance = 4 << 10
+	// nextTile is the usual size of a tile that is quantized. A tile of a mapped file is first measured, which waits for
+	// memory, and then quantized, which waits for divisions. Fetching the next tile meanwhile overlaps the two.
+	nextTile distance = 256 << 10
 )
 
 // memoryType is how a step of values is stored.

@@ -214,7 +214,7 @@ func access(load bool, size int, p scalar, offset int) instruction {
 }
 
 // Prefetch does nothing, because no gain from it has been measured on arm64.
-func (*neon) Prefetch(scalar, int) {}
+func (*neon) Prefetch(scalar, int, distance) {}
 
 func (m *neon) Load(p scalar, offset int) vector { return m.compute(access(true, 16, p, offset), 0, 0) }
 

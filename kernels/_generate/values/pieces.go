@@ -65,8 +65,8 @@ func tiesAway(m machine, x vector) vector {
 }
 
 // mapStep applies f to one step of src, writes it to dst, and moves both on.
-func mapStep(m machine, dst, src scalar, from, to memoryType, f func(i int, x vector) vector) {
-	m.Prefetch(src, vectorStep*from.size)
+func mapStep(m machine, dst, src scalar, from, to memoryType, ahead distance, f func(i int, x vector) vector) {
+	m.Prefetch(src, vectorStep*from.size, ahead)
 	values := m.LoadStep(src, from)
 	for i, x := range values {
 		values[i] = f(i, x)
@@ -80,7 +80,7 @@ func mapStep(m machine, dst, src scalar, from, to memoryType, f func(i int, x ve
 func mapValues(m machine, from, to memoryType, f func(x vector) vector) {
 	dst, src := m.Argument(argDst), m.Argument(argSrc)
 	m.Repeat(m.Argument(argN), vectorStep, func() {
-		mapStep(m, dst, src, from, to, func(_ int, x vector) vector { return f(x) })
+		mapStep(m, dst, src, from, to, near, func(_ int, x vector) vector { return f(x) })
 	})
 }
 
@@ -107,7 +107,7 @@ func doubleVectors(m machine) int { return 2 * sumLanes / m.Lanes() }
 func mapDoubles(m machine, from, to floats, f func(x vector) vector) {
 	dst, src := m.Argument(argDst), m.Argument(argSrc)
 	m.Repeat(m.Argument(argN), sumLanes, func() {
-		m.Prefetch(src, sumLanes*from.size)
+		m.Prefetch(src, sumLanes*from.size, near)
 		for i := range doubleVectors(m) {
 			storeDoubles(m, to, dst, i, f(loadDoubles(m, from, src, i)))
 		}

@@ -23,7 +23,7 @@ type clampCounter func(clamped func() mask)
 func uncounted(func() mask) {}
 
 // mapping is a loop that applies a formula to n values.
-type mapping func(m machine, from source, to memoryType, f formula)
+type mapping func(m machine, from source, to memoryType, ahead distance, f formula)
 
 func quantizeKernels() (kernels []kernel) {
 	// addForms adds a kernel for each way in which values can share their parameters.
@@ -65,12 +65,12 @@ func quantizeKernels() (kernels []kernel) {
 		}})
 	}
 	addForms("dequantize", func(m machine, loop mapping) {
-		loop(m, fromFloat32, words, func(x, scale, zero vector) vector {
+		loop(m, fromFloat32, words, near, func(x, scale, zero vector) vector {
 			return m.Binary(single.mul, m.Binary(single.sub, x, zero), scale)
 		})
 	})
 	addForms("normalize", func(m machine, loop mapping) {
-		loop(m, fromFloat32, words, func(x, std, mean vector) vector {
+		loop(m, fromFloat32, words, near, func(x, std, mean vector) vector {
 			return m.Binary(single.div, m.Binary(single.sub, x, mean), std)
 		})
 	})
@@ -85,24 +85,24 @@ func quantizeKernels() (kernels []kernel) {
 
 // mapGroups applies f to groups of values that share one entry of first and one of second. A group is a whole number of
 // steps. After each group, second advances by step bytes.
-func mapGroups(m machine, from source, to memoryType, f formula) {
+func mapGroups(m machine, from source, to memoryType, ahead distance, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	group, secondStep := m.Argument(argGroup), m.Argument(argStep)
 	m.RepeatBy(m.Argument(argN), group, func() {
 		a, b := nextParameters(m, first, second, secondStep)
 		m.Repeat(m.Copy(group), vectorStep, func() {
-			mapStep(m, dst, src, from.stored, to, func(_ int, x vector) vector { return f(from.widen(m, x), a, b) })
+			mapStep(m, dst, src, from.stored, to, ahead, func(_ int, x vector) vector { return f(from.widen(m, x), a, b) })
 		})
 	})
 }
 
 // mapHalfSteps is mapGroups for groups of half a step.
-func mapHalfSteps(m machine, from source, to memoryType, f formula) {
+func mapHalfSteps(m machine, from source, to memoryType, ahead distance, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	secondStep := m.Argument(argStep)
 	m.Repeat(m.Argument(argN), vectorStep, func() {
 		var a, b vector
-		mapStep(m, dst, src, from.stored, to, func(i int, x vector) vector {
+		mapStep(m, dst, src, from.stored, to, ahead, func(i int, x vector) vector {
 			if i*m.Lanes()%(vectorStep/2) == 0 {
 				a, b = nextParameters(m, first, second, secondStep)
 			}
@@ -120,11 +120,11 @@ func nextParameters(m machine, first, second, secondStep scalar) (a, b vector) {
 }
 
 // mapEach applies f to values that each have their own entries in first and second.
-func mapEach(m machine, from source, to memoryType, f formula) {
+func mapEach(m machine, from source, to memoryType, ahead distance, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	secondStep := m.Argument(argStep)
 	m.Repeat(m.Argument(argN), vectorStep, func() {
-		mapStep(m, dst, src, from.stored, to, func(i int, x vector) vector {
+		mapStep(m, dst, src, from.stored, to, ahead, func(i int, x vector) vector {
 			return f(from.widen(m, x), m.Load(first, 4*m.Lanes()*i), m.Load(second, 4*m.Lanes()*i))
 		})
 		m.Advance(first, 4*vectorStep)
@@ -137,7 +137,7 @@ func mapEach(m machine, from source, to memoryType, f formula) {
 func quantize(m machine, loop mapping, from source, to memoryType, f formula) {
 	sums := [2]vector{m.Variable(word(m, 0)), m.Variable(word(m, 0))}
 	seen := 0
-	loop(m, from, to, func(x, first, second vector) vector {
+	loop(m, from, to, nextTile, func(x, first, second vector) vector {
 		seen++
 		m.Fold(single.add, sums[seen%2], x)
 		return f(x, first, second)

@@ -36,7 +36,7 @@ func cover(m machine, width int, visit func(move scalar)) {
 func (s source) includeGroup(m machine, src scalar, chains ...bounds) {
 	order := s.ordering()
 	cover(m, vectorStep, func(move scalar) {
-		m.Prefetch(src, vectorStep*s.stored.size)
+		m.Prefetch(src, vectorStep*s.stored.size, near)
 		for i := range vectorStep / order.perVector(m) {
 			order.include(m, chains[i%len(chains)], src, i)
 		}
@@ -73,7 +73,7 @@ func (s source) rangeGroupsNarrow(m machine) {
 	rangeGroups(m, func(src scalar) bounds {
 		b := asFloat32s{s}.zero(m)
 		cover(m, 4, func(move scalar) {
-			m.Prefetch(src, 4*s.stored.size)
+			m.Prefetch(src, 4*s.stored.size, near)
 			b.includeFloat32s(m, m.Binary(or, s.load(m, src, 0), beyond))
 			m.AdvanceBy(src, move, s.shift())
 		})
@@ -117,7 +117,7 @@ func (s source) rangeHalfSteps(m machine) {
 	order := s.ordering()
 	values := max(group, order.perVector(m))
 	rangeTogether(m, order, values/group, func(src scalar, b bounds) {
-		m.Prefetch(src, values*s.stored.size)
+		m.Prefetch(src, values*s.stored.size, near)
 		for i := range values / order.perVector(m) {
 			order.include(m, b, src, i)
 		}
@@ -135,7 +135,7 @@ func (s source) rangeRows(m machine) {
 		src, nextCall := m.Copy(columns), m.Copy(columns)
 		m.AdvanceBy(nextCall, n, s.shift())
 		m.RepeatBy(m.Copy(n), row, func() {
-			m.Prefetch(nextCall, vectorStep*s.stored.size)
+			m.Prefetch(nextCall, vectorStep*s.stored.size, near)
 			for i := range low {
 				bounds{low[i], high[i]}.includeFloat32s(m, s.load(m, src, i))
 			}

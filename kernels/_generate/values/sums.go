@@ -49,7 +49,7 @@ func total(m machine, from floats, sources []scalar, rows []row, visit func(i in
 			visit(i)
 		}
 		for _, p := range sources {
-			m.Prefetch(p, sumLanes*from.size)
+			m.Prefetch(p, sumLanes*from.size, near)
 			m.Advance(p, sumLanes*from.size)
 		}
 	})
@@ -85,13 +85,13 @@ func sumRowSquares(m machine, from floats) {
 		src := m.Copy(rows)
 		sums := orderedRow(m)
 		m.Repeat(m.Argument(argStep), sumLanes, func() {
-			m.Prefetch(src, sumLanes*from.size)
+			m.Prefetch(src, sumLanes*from.size, near)
 			for i, sum := range sums {
 				addSquare(m, sum, loadDoubles(m, from, src, i))
 			}
 			m.Advance(src, sumLanes*from.size)
 		})
-		m.Prefetch(src, 1)
+		m.Prefetch(src, 1, near)
 		for i, sum := range sums {
 			addSquare(m, sum, m.Binary(and, loadDoubles(m, from, src, i), loadDoubles(m, double, masks, i)))
 		}

@@ -224,11 +224,15 @@ func (m *x86) Broadcast(p scalar, offset, size int) vector {
 
 // Prefetch lets the arithmetic overlap with the wait for memory. That matters for a mapped file, whose bytes are not in
 // the CPU's caches.
-func (m *x86) Prefetch(p scalar, step int) {
-	const ahead, line = 4096, 64
+func (m *x86) Prefetch(p scalar, step int, ahead distance) {
+	const line = 64
+	opcode := "PREFETCHT0"
+	if ahead > near {
+		opcode = "PREFETCHT1" // so much would not stay in the first-level cache
+	}
 	for offset := 0; offset < step; offset += line {
-		at := []operand.Op{m.at(p, ahead+offset)}
-		m.body = append(m.body, &ir.Instruction{Opcode: "PREFETCHT0", Operands: at, Inputs: at})
+		at := []operand.Op{m.at(p, int(ahead)+offset)}
+		m.body = append(m.body, &ir.Instruction{Opcode: opcode, Operands: at, Inputs: at})
 	}
 }
 
