@@ -18,6 +18,8 @@ func floatType[T Float]() tensor.Type {
 const (
 	// stripValues is how many values are converted to float at a time. So few stay in the first-level cache.
 	stripValues = 4096
+	// storedValues is how many values a kernel gets at a time if they need no converting. Fewer calls are faster.
+	storedValues = 64 << 10
 	// vectorValues is how many values the SIMD kernels take in one step. They do the remainder one by one.
 	vectorValues = 32
 	// Rows shorter than shortRow are given to a kernel several at a time.
@@ -36,14 +38,15 @@ type blockAxis struct {
 // blockWalk pairs the values of a dense tile with their blocks, a band of rows at a time. A block is a box of values that
 // share their parameters, such as a quantization scale. The tile's edges may cut blocks.
 type blockWalk[T Float] struct {
-	axes   [tensor.MaxRank + 2]blockAxis // innermost first, merged where they can be; the first is a row
-	rank   int
-	values []byte
-	size   int
-	widen  *kernels.Cast // nil if the values are of type T
-	strip  []T
-	spare  [2][]T // room for parameters or ranges that are expanded to one for each value
-	once   bool   // the kernel must not see any value twice
+	axes    [tensor.MaxRank + 2]blockAxis // innermost first, merged where they can be; the first is a row
+	rank    int
+	values  []byte
+	size    int
+	widen   *kernels.Cast // nil if the values are of type T
+	strip   []T
+	spare   [2][]T // room for parameters or ranges that are expanded to one for each value
+	longest int    // how many values of a row a kernel may get at once
+	once    bool   // the kernel must not see any value twice
 }
 
 // band is consecutive rows of a tile. The first starts at value number at, in block number block. Each later row's blocks
@@ -62,6 +65,7 @@ func (b *blockWalk[T]) start(w *worker, values tensor.View, widen *kernels.Cast,
 	b.values = values.Bytes()
 	b.size = values.Size
 	b.widen = widen
+	b.longest = len(b.strip)
 	b.axes[0] = blockAxis{extent: 1, block: 1, blocks: 1}
 	b.rank = 1
 	for at := len(o.axes) - 1; at >= 0; at-- {

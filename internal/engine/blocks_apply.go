@@ -18,7 +18,7 @@ func (b *blockWalk[T]) apply(parameters [2][]T, kernel stripKernel[T]) int {
 		}
 		bad := -1
 		for row := 0; row < rows.rows && bad < 0; row++ {
-			bad = b.eachSegment(0, length, len(b.strip), func(column, n, block, group int) int {
+			bad = b.eachSegment(0, length, b.longest, func(column, n, block, group int) int {
 				from := rows.block + row*rows.step + block
 				count := (n + group - 1) / group
 				return b.run(rows.at+row*length+column, n, subslice(parameters[0], from, count),

@@ -58,9 +58,13 @@ func (r *ranges) fold(x kernels.Floats, from, firstBlock int) {
 
 func (r *ranges) foldRows(rows band) {
 	together := r.rowsAtOnce(r.length, rows.rows)
+	width := r.width
+	if r.inPlace {
+		width = r.length
+	}
 	for row := 0; row < rows.rows; row += together {
-		for from := 0; from < r.length; from += r.width {
-			columns := min(r.length-from, r.width)
+		for from := 0; from < r.length; from += width {
+			columns := min(r.length-from, width)
 			count := min(together, rows.rows-row)
 			x := r.floats(rows.at+row*r.length+from, count*columns)
 			for i := range count {

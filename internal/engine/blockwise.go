@@ -77,13 +77,17 @@ func (b *blockwise[T]) read(w *worker, box Box) (tensor.View, error) {
 		return o.restore(w, result), nil
 	}
 	counting := w.counting && b.how.Counting != nil
+	stored := !counting && b.how.Stored != nil
 	walk.once = counting
+	if stored {
+		walk.longest = storedValues
+	}
 	bad := walk.apply(parameters, func(at, n int, first, second []T, group int) int {
 		dst := result.Data[at*size : (at+n)*size]
 		switch {
 		case counting:
 			return b.how.Counting(dst, walk.widened(at, n), first, second, group)
-		case b.how.Stored != nil:
+		case stored:
 			return b.how.Stored(dst, walk.stored(at, n), first, second, group)
 		}
 		return b.how.Kernel(dst, walk.widened(at, n), first, second, group)
