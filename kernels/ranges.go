@@ -132,16 +132,14 @@ func RangeRows(low, high []float32, x Floats) {
 
 func rangeRowsPlain(low, high []float32, x Floats) {
 	var strip plainStrip
-	for i := 0; x.Len() > 0; {
-		values := x.widened(&strip)
-		for _, v := range values {
-			low[i], high[i] = unsignedZero(lesser(v, low[i])), unsignedZero(greater(v, high[i]))
-			i++
-			if i == len(low) {
-				i = 0
-			}
+	for start := 0; start < x.Len(); {
+		column := start % len(low)
+		values := x.Slice(start, start-column+len(low)).widened(&strip)
+		lows, highs := low[column:][:len(values)], high[column:][:len(values)]
+		for i, v := range values {
+			lows[i], highs[i] = unsignedZero(lesser(v, lows[i])), unsignedZero(greater(v, highs[i]))
 		}
-		x = x.from(len(values))
+		start += len(values)
 	}
 }
 
