@@ -5897,7 +5897,7 @@ loop11:
 TEXT ·rangeBatchesAVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
 	VMOVUPS repeat0000000000000000<>+0(SB), Z0
-	VMOVUPS unweave<>+0(SB), Z4
+	VMOVUPS inOrder<>+0(SB), Z4
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -6329,22 +6329,22 @@ loop352:
 	VZEROUPPER
 	RET
 
-DATA unweave<>+0(SB)/8, $0x0000000100000000
-DATA unweave<>+8(SB)/8, $0x0000000500000004
-DATA unweave<>+16(SB)/8, $0x0000000900000008
-DATA unweave<>+24(SB)/8, $0x0000000d0000000c
-DATA unweave<>+32(SB)/8, $0x0000000300000002
-DATA unweave<>+40(SB)/8, $0x0000000700000006
-DATA unweave<>+48(SB)/8, $0x0000000b0000000a
-DATA unweave<>+56(SB)/8, $0x0000000f0000000e
-GLOBL unweave<>(SB), RODATA|NOPTR, $64
+DATA inOrder<>+0(SB)/8, $0x0000000100000000
+DATA inOrder<>+8(SB)/8, $0x0000000500000004
+DATA inOrder<>+16(SB)/8, $0x0000000900000008
+DATA inOrder<>+24(SB)/8, $0x0000000d0000000c
+DATA inOrder<>+32(SB)/8, $0x0000000300000002
+DATA inOrder<>+40(SB)/8, $0x0000000700000006
+DATA inOrder<>+48(SB)/8, $0x0000000b0000000a
+DATA inOrder<>+56(SB)/8, $0x0000000f0000000e
+GLOBL inOrder<>(SB), RODATA|NOPTR, $64
 
 // func rangeHalfStepsAVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·rangeHalfStepsAVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
 	VMOVUPS repeat0000000000000000<>+0(SB), Z0
-	VMOVUPS unweave<>+0(SB), Z4
+	VMOVUPS inOrder<>+0(SB), Z4
 	MOVQ    8(AX), CX
 	MOVQ    16(AX), DX
 	MOVQ    24(AX), BX
@@ -6812,7 +6812,7 @@ TEXT ·rangeBatchesFromFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
 	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Z0
 	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Z2
-	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS inOrder<>+0(SB), Z5
 	VMOVUPS repeatfc01fc01fc01fc01<>+0(SB), Z6
 	VMOVUPS repeat8fffe0008fffe000<>+0(SB), Z7
 	VMOVUPS repeat7780000077800000<>+0(SB), Z8
@@ -7229,7 +7229,7 @@ TEXT ·rangeHalfStepsFromFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
 	VMOVUPS repeat83ff83ff83ff83ff<>+0(SB), Z0
 	VMOVUPS repeat03ff03ff03ff03ff<>+0(SB), Z2
-	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS inOrder<>+0(SB), Z5
 	VMOVUPS repeatfc01fc01fc01fc01<>+0(SB), Z6
 	VMOVUPS repeat8fffe0008fffe000<>+0(SB), Z7
 	VMOVUPS repeat7780000077800000<>+0(SB), Z8
@@ -7565,7 +7565,7 @@ TEXT ·rangeBatchesFromBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
 	VMOVUPS repeat807f807f807f807f<>+0(SB), Z0
 	VMOVUPS repeat007f007f007f007f<>+0(SB), Z2
-	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS inOrder<>+0(SB), Z5
 	VMOVUPS repeatff81ff81ff81ff81<>+0(SB), Z6
 	VMOVUPS repeatffff0000ffff0000<>+0(SB), Z7
 	VMOVUPS repeat0000000000000000<>+0(SB), Z8
@@ -7966,7 +7966,7 @@ TEXT ·rangeHalfStepsFromBFloat16AVX512(SB), NOSPLIT, $0-9
 	MOVQ    a+0(FP), AX
 	VMOVUPS repeat807f807f807f807f<>+0(SB), Z0
 	VMOVUPS repeat007f007f007f007f<>+0(SB), Z2
-	VMOVUPS unweave<>+0(SB), Z5
+	VMOVUPS inOrder<>+0(SB), Z5
 	VMOVUPS repeatff81ff81ff81ff81<>+0(SB), Z6
 	VMOVUPS repeatffff0000ffff0000<>+0(SB), Z7
 	VMOVUPS repeat0000000000000000<>+0(SB), Z8

@@ -10,10 +10,10 @@ import (
 // For blocks narrower than narrowBlock, it is faster to find the range of each column first, and then combine the columns.
 const narrowBlock = 128
 
-// widenRanges extends the range [low, high] of each block to include all of its values in the walk, which have type of.
-func widenRanges(b *blockWalk[float32], of tensor.Type, low, high []float32) {
+// widenRanges extends the range [low, high] of each block to include all of its values in the walk.
+func widenRanges(b *blockWalk[float32], valueType tensor.Type, low, high []float32) {
 	r := ranges{blockWalk: b, low: low, high: high, length: int(b.axes[0].extent), width: len(b.strip)}
-	r.format, r.inPlace = kernels.FloatFormatOf(of)
+	r.format, r.inPlace = kernels.FloatFormatOf(valueType)
 	block := int(b.axes[0].block)
 	if r.length > r.width && block < r.width {
 		r.width = r.width / block * block

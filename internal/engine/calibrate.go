@@ -28,7 +28,7 @@ type calibration struct {
 	block     tensor.Shape
 	widen     *kernels.Cast
 	quantizer *kernels.Quantizer
-	narrow    *kernels.Cast // from float32 to the type of the zero points
+	narrow    *kernels.Cast // from float32 to the type of the zero points; nil if they are symmetric
 	fault     func(block tensor.Shape) error
 	results   []*calibrated // the scales and, unless they are symmetric, the zero points; as in the pairs below
 
@@ -183,7 +183,8 @@ func (c *calibration) calibrate(w *worker, low, high tensor.View, blocks Box) (r
 		return results, nil
 	}
 	floats := tensor.As[float32]
-	if bad := c.quantizer.Calibrate(floats(results[0].Data), floats(wideZeros), floats(low.Bytes()), floats(high.Bytes())); bad >= 0 {
+	bad := c.quantizer.Calibrate(floats(results[0].Data), floats(wideZeros), floats(low.Bytes()), floats(high.Bytes()))
+	if bad >= 0 {
 		index := blocks.Index(int64(bad))
 		for axis := range index {
 			index[axis] *= c.block[axis]

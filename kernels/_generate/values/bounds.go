@@ -19,7 +19,7 @@ type ordering interface {
 	floats(m machine, b bounds) bounds
 }
 
-// ordering gives the fastest way to compare values when lanes may be mixed.
+// ordering gives the fastest way to compare the values of a group.
 func (s source) ordering() ordering {
 	switch s {
 	case fromFloat16:

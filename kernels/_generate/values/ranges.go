@@ -1,7 +1,7 @@
 package main
 
-// rangeKernels update the minimums at first, and the maximums at second, with the values of src. No minimum may be
-// above zero, and no maximum below it.
+// rangeKernels update the minimums at first, and the maximums at second, with the values of src. For groups, no
+// minimum may be above zero, and no maximum below it.
 func rangeKernels() (kernels []kernel) {
 	for _, from := range sources {
 		kernels = append(kernels,

@@ -303,7 +303,7 @@ func (m *x86) storePacked(p scalar, size int, values []vector) {
 		return
 	}
 	for i, pair := range pairs {
-		m.Store(p, i*m.bytes, m.unweave(pair))
+		m.Store(p, i*m.bytes, m.inOrder(pair))
 	}
 }
 
@@ -312,7 +312,7 @@ func (m *x86) StoreLowBytes(p scalar, values []vector) {
 		m.write(m.at(p, 0), "VPMOVWB", m.register(values[0]))
 		return
 	}
-	m.Store(p, 0, m.unweave(m.compute("VPACKUSWB", m.operands[values[1]], m.register(values[0]))))
+	m.Store(p, 0, m.inOrder(m.compute("VPACKUSWB", m.operands[values[1]], m.register(values[0]))))
 }
 
 func (m *x86) halve(v reg.VecVirtual) (low, high operand.Op) {
@@ -379,17 +379,17 @@ func (m *x86) Binary(o operation, a, b vector) vector {
 func (m *x86) Pairwise(o operation, a, b vector) vector {
 	evens := m.compute("VSHUFPS $136", m.operands[b], m.register(a))
 	odds := m.compute("VSHUFPS $221", m.operands[b], m.register(a))
-	return m.unweave(m.compute(o.x86, odds, evens))
+	return m.inOrder(m.compute(o.x86, odds, evens))
 }
 
-// unweave puts in order the result of an instruction that narrows two vectors to one. Such an instruction works on each
+// inOrder puts in order the result of an instruction that narrows two vectors to one. Such an instruction works on each
 // 16 bytes separately, so its result has 8 bytes from each vector in turn.
-func (m *x86) unweave(woven operand.Op) vector {
+func (m *x86) inOrder(interleaved operand.Op) vector {
 	if !m.evex() {
-		return m.vector(m.compute("VPERMQ $216", woven))
+		return m.vector(m.compute("VPERMQ $216", interleaved))
 	}
-	order := m.pattern("unweave", 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)
-	return m.vector(m.compute("VPERMD", woven, m.operands[order]))
+	order := m.pattern("inOrder", 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)
+	return m.vector(m.compute("VPERMD", interleaved, m.operands[order]))
 }
 
 func (m *x86) Fold(o operation, total, a vector) {
