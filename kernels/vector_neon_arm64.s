@@ -12744,9 +12744,11 @@ TEXT ·rangeRowsNEON(SB), NOSPLIT, $0-9
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 40(R0), R8
-loop7:
+	MOVD R2, R7
+	ADD R5<<2, R7
+	MOVD 48(R0), R8
+	MOVD 40(R0), R9
+loop9:
 	WORD $0x3dc00061 // ldr q1, [x3, #0]
 	WORD $0x3dc00462 // ldr q2, [x3, #16]
 	WORD $0x3dc00863 // ldr q3, [x3, #32]
@@ -12763,53 +12765,51 @@ loop7:
 	WORD $0x3dc0148e // ldr q14, [x4, #80]
 	WORD $0x3dc0188f // ldr q15, [x4, #96]
 	WORD $0x3dc01c90 // ldr q16, [x4, #112]
-	MOVD R2, R9
 	MOVD R2, R10
-	ADD R5<<2, R10
 	MOVD R5, R11
 loop28:
-	WORD $0x3dc00131 // ldr q17, [x9, #0]
+	WORD $0x3dc00151 // ldr q17, [x10, #0]
 	WORD $0x6eb1e432 // fcmgt v18.4s, v1.4s, v17.4s
 	WORD $0x6eb21e21 // bit v1.16b, v17.16b, v18.16b
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
 	WORD $0x6eb21e29 // bit v9.16b, v17.16b, v18.16b
-	WORD $0x3dc00531 // ldr q17, [x9, #16]
+	WORD $0x3dc00551 // ldr q17, [x10, #16]
 	WORD $0x6eb1e452 // fcmgt v18.4s, v2.4s, v17.4s
 	WORD $0x6eb21e22 // bit v2.16b, v17.16b, v18.16b
 	WORD $0x6eaae632 // fcmgt v18.4s, v17.4s, v10.4s
 	WORD $0x6eb21e2a // bit v10.16b, v17.16b, v18.16b
-	WORD $0x3dc00931 // ldr q17, [x9, #32]
+	WORD $0x3dc00951 // ldr q17, [x10, #32]
 	WORD $0x6eb1e472 // fcmgt v18.4s, v3.4s, v17.4s
 	WORD $0x6eb21e23 // bit v3.16b, v17.16b, v18.16b
 	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
 	WORD $0x6eb21e2b // bit v11.16b, v17.16b, v18.16b
-	WORD $0x3dc00d31 // ldr q17, [x9, #48]
+	WORD $0x3dc00d51 // ldr q17, [x10, #48]
 	WORD $0x6eb1e492 // fcmgt v18.4s, v4.4s, v17.4s
 	WORD $0x6eb21e24 // bit v4.16b, v17.16b, v18.16b
 	WORD $0x6eace632 // fcmgt v18.4s, v17.4s, v12.4s
 	WORD $0x6eb21e2c // bit v12.16b, v17.16b, v18.16b
-	WORD $0x3dc01131 // ldr q17, [x9, #64]
+	WORD $0x3dc01151 // ldr q17, [x10, #64]
 	WORD $0x6eb1e4b2 // fcmgt v18.4s, v5.4s, v17.4s
 	WORD $0x6eb21e25 // bit v5.16b, v17.16b, v18.16b
 	WORD $0x6eade632 // fcmgt v18.4s, v17.4s, v13.4s
 	WORD $0x6eb21e2d // bit v13.16b, v17.16b, v18.16b
-	WORD $0x3dc01531 // ldr q17, [x9, #80]
+	WORD $0x3dc01551 // ldr q17, [x10, #80]
 	WORD $0x6eb1e4d2 // fcmgt v18.4s, v6.4s, v17.4s
 	WORD $0x6eb21e26 // bit v6.16b, v17.16b, v18.16b
 	WORD $0x6eaee632 // fcmgt v18.4s, v17.4s, v14.4s
 	WORD $0x6eb21e2e // bit v14.16b, v17.16b, v18.16b
-	WORD $0x3dc01931 // ldr q17, [x9, #96]
+	WORD $0x3dc01951 // ldr q17, [x10, #96]
 	WORD $0x6eb1e4f2 // fcmgt v18.4s, v7.4s, v17.4s
 	WORD $0x6eb21e27 // bit v7.16b, v17.16b, v18.16b
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
 	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	WORD $0x3dc01d31 // ldr q17, [x9, #112]
+	WORD $0x3dc01d51 // ldr q17, [x10, #112]
 	WORD $0x6eb1e512 // fcmgt v18.4s, v8.4s, v17.4s
 	WORD $0x6eb21e28 // bit v8.16b, v17.16b, v18.16b
 	WORD $0x6eb0e632 // fcmgt v18.4s, v17.4s, v16.4s
 	WORD $0x6eb21e30 // bit v16.16b, v17.16b, v18.16b
-	ADD R6<<2, R9
 	ADD R6<<2, R10
+	ADD $128, R7
 	SUBS R6, R11
 	BGT loop28
 	WORD $0x4e20d431 // fadd v17.4s, v1.4s, v0.4s
@@ -12844,12 +12844,12 @@ loop28:
 	WORD $0x3d801c61 // str q1, [x3, #112]
 	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
 	WORD $0x3d801c81 // str q1, [x4, #112]
-	ADD R7<<2, R2
-	ADD R7<<2, R3
-	ADD R7<<2, R4
-	MOVD $32, R7
-	SUBS $32, R8
-	BGT loop7
+	ADD R8<<2, R2
+	ADD R8<<2, R3
+	ADD R8<<2, R4
+	MOVD $32, R8
+	SUBS $32, R9
+	BGT loop9
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -13302,9 +13302,11 @@ TEXT ·rangeRowsFromFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 40(R0), R8
-loop7:
+	MOVD R2, R7
+	ADD R5<<1, R7
+	MOVD 48(R0), R8
+	MOVD 40(R0), R9
+loop9:
 	WORD $0x3dc00061 // ldr q1, [x3, #0]
 	WORD $0x3dc00462 // ldr q2, [x3, #16]
 	WORD $0x3dc00863 // ldr q3, [x3, #32]
@@ -13321,61 +13323,59 @@ loop7:
 	WORD $0x3dc0148e // ldr q14, [x4, #80]
 	WORD $0x3dc0188f // ldr q15, [x4, #96]
 	WORD $0x3dc01c90 // ldr q16, [x4, #112]
-	MOVD R2, R9
 	MOVD R2, R10
-	ADD R5<<1, R10
 	MOVD R5, R11
 loop28:
-	WORD $0xfd400131 // ldr d17, [x9, #0]
+	WORD $0xfd400151 // ldr d17, [x10, #0]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e431 // fcmgt v17.4s, v1.4s, v18.4s
 	WORD $0x6eb11e41 // bit v1.16b, v18.16b, v17.16b
 	WORD $0x6ea9e651 // fcmgt v17.4s, v18.4s, v9.4s
 	WORD $0x6eb11e49 // bit v9.16b, v18.16b, v17.16b
-	WORD $0xfd400531 // ldr d17, [x9, #8]
+	WORD $0xfd400551 // ldr d17, [x10, #8]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e451 // fcmgt v17.4s, v2.4s, v18.4s
 	WORD $0x6eb11e42 // bit v2.16b, v18.16b, v17.16b
 	WORD $0x6eaae651 // fcmgt v17.4s, v18.4s, v10.4s
 	WORD $0x6eb11e4a // bit v10.16b, v18.16b, v17.16b
-	WORD $0xfd400931 // ldr d17, [x9, #16]
+	WORD $0xfd400951 // ldr d17, [x10, #16]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e471 // fcmgt v17.4s, v3.4s, v18.4s
 	WORD $0x6eb11e43 // bit v3.16b, v18.16b, v17.16b
 	WORD $0x6eabe651 // fcmgt v17.4s, v18.4s, v11.4s
 	WORD $0x6eb11e4b // bit v11.16b, v18.16b, v17.16b
-	WORD $0xfd400d31 // ldr d17, [x9, #24]
+	WORD $0xfd400d51 // ldr d17, [x10, #24]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e491 // fcmgt v17.4s, v4.4s, v18.4s
 	WORD $0x6eb11e44 // bit v4.16b, v18.16b, v17.16b
 	WORD $0x6eace651 // fcmgt v17.4s, v18.4s, v12.4s
 	WORD $0x6eb11e4c // bit v12.16b, v18.16b, v17.16b
-	WORD $0xfd401131 // ldr d17, [x9, #32]
+	WORD $0xfd401151 // ldr d17, [x10, #32]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e4b1 // fcmgt v17.4s, v5.4s, v18.4s
 	WORD $0x6eb11e45 // bit v5.16b, v18.16b, v17.16b
 	WORD $0x6eade651 // fcmgt v17.4s, v18.4s, v13.4s
 	WORD $0x6eb11e4d // bit v13.16b, v18.16b, v17.16b
-	WORD $0xfd401531 // ldr d17, [x9, #40]
+	WORD $0xfd401551 // ldr d17, [x10, #40]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e4d1 // fcmgt v17.4s, v6.4s, v18.4s
 	WORD $0x6eb11e46 // bit v6.16b, v18.16b, v17.16b
 	WORD $0x6eaee651 // fcmgt v17.4s, v18.4s, v14.4s
 	WORD $0x6eb11e4e // bit v14.16b, v18.16b, v17.16b
-	WORD $0xfd401931 // ldr d17, [x9, #48]
+	WORD $0xfd401951 // ldr d17, [x10, #48]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e4f1 // fcmgt v17.4s, v7.4s, v18.4s
 	WORD $0x6eb11e47 // bit v7.16b, v18.16b, v17.16b
 	WORD $0x6eafe651 // fcmgt v17.4s, v18.4s, v15.4s
 	WORD $0x6eb11e4f // bit v15.16b, v18.16b, v17.16b
-	WORD $0xfd401d31 // ldr d17, [x9, #56]
+	WORD $0xfd401d51 // ldr d17, [x10, #56]
 	WORD $0x0e217a32 // fcvtl v18.4s, v17.4h
 	WORD $0x6eb2e511 // fcmgt v17.4s, v8.4s, v18.4s
 	WORD $0x6eb11e48 // bit v8.16b, v18.16b, v17.16b
 	WORD $0x6eb0e651 // fcmgt v17.4s, v18.4s, v16.4s
 	WORD $0x6eb11e50 // bit v16.16b, v18.16b, v17.16b
-	ADD R6<<1, R9
 	ADD R6<<1, R10
+	ADD $64, R7
 	SUBS R6, R11
 	BGT loop28
 	WORD $0x4e20d431 // fadd v17.4s, v1.4s, v0.4s
@@ -13410,12 +13410,12 @@ loop28:
 	WORD $0x3d801c61 // str q1, [x3, #112]
 	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
 	WORD $0x3d801c81 // str q1, [x4, #112]
-	ADD R7<<1, R2
-	ADD R7<<2, R3
-	ADD R7<<2, R4
-	MOVD $32, R7
-	SUBS $32, R8
-	BGT loop7
+	ADD R8<<1, R2
+	ADD R8<<2, R3
+	ADD R8<<2, R4
+	MOVD $32, R8
+	SUBS $32, R9
+	BGT loop9
 	MOVB ZR, flagged+8(FP)
 	RET
 
@@ -13809,9 +13809,11 @@ TEXT ·rangeRowsFromBFloat16NEON(SB), NOSPLIT, $0-9
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 40(R0), R6
-	MOVD 48(R0), R7
-	MOVD 40(R0), R8
-loop7:
+	MOVD R2, R7
+	ADD R5<<1, R7
+	MOVD 48(R0), R8
+	MOVD 40(R0), R9
+loop9:
 	WORD $0x3dc00061 // ldr q1, [x3, #0]
 	WORD $0x3dc00462 // ldr q2, [x3, #16]
 	WORD $0x3dc00863 // ldr q3, [x3, #32]
@@ -13828,69 +13830,67 @@ loop7:
 	WORD $0x3dc0148e // ldr q14, [x4, #80]
 	WORD $0x3dc0188f // ldr q15, [x4, #96]
 	WORD $0x3dc01c90 // ldr q16, [x4, #112]
-	MOVD R2, R9
 	MOVD R2, R10
-	ADD R5<<1, R10
 	MOVD R5, R11
 loop28:
-	WORD $0xfd400131 // ldr d17, [x9, #0]
+	WORD $0xfd400151 // ldr d17, [x10, #0]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e432 // fcmgt v18.4s, v1.4s, v17.4s
 	WORD $0x6eb21e21 // bit v1.16b, v17.16b, v18.16b
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
 	WORD $0x6eb21e29 // bit v9.16b, v17.16b, v18.16b
-	WORD $0xfd400531 // ldr d17, [x9, #8]
+	WORD $0xfd400551 // ldr d17, [x10, #8]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e452 // fcmgt v18.4s, v2.4s, v17.4s
 	WORD $0x6eb21e22 // bit v2.16b, v17.16b, v18.16b
 	WORD $0x6eaae632 // fcmgt v18.4s, v17.4s, v10.4s
 	WORD $0x6eb21e2a // bit v10.16b, v17.16b, v18.16b
-	WORD $0xfd400931 // ldr d17, [x9, #16]
+	WORD $0xfd400951 // ldr d17, [x10, #16]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e472 // fcmgt v18.4s, v3.4s, v17.4s
 	WORD $0x6eb21e23 // bit v3.16b, v17.16b, v18.16b
 	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
 	WORD $0x6eb21e2b // bit v11.16b, v17.16b, v18.16b
-	WORD $0xfd400d31 // ldr d17, [x9, #24]
+	WORD $0xfd400d51 // ldr d17, [x10, #24]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e492 // fcmgt v18.4s, v4.4s, v17.4s
 	WORD $0x6eb21e24 // bit v4.16b, v17.16b, v18.16b
 	WORD $0x6eace632 // fcmgt v18.4s, v17.4s, v12.4s
 	WORD $0x6eb21e2c // bit v12.16b, v17.16b, v18.16b
-	WORD $0xfd401131 // ldr d17, [x9, #32]
+	WORD $0xfd401151 // ldr d17, [x10, #32]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e4b2 // fcmgt v18.4s, v5.4s, v17.4s
 	WORD $0x6eb21e25 // bit v5.16b, v17.16b, v18.16b
 	WORD $0x6eade632 // fcmgt v18.4s, v17.4s, v13.4s
 	WORD $0x6eb21e2d // bit v13.16b, v17.16b, v18.16b
-	WORD $0xfd401531 // ldr d17, [x9, #40]
+	WORD $0xfd401551 // ldr d17, [x10, #40]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e4d2 // fcmgt v18.4s, v6.4s, v17.4s
 	WORD $0x6eb21e26 // bit v6.16b, v17.16b, v18.16b
 	WORD $0x6eaee632 // fcmgt v18.4s, v17.4s, v14.4s
 	WORD $0x6eb21e2e // bit v14.16b, v17.16b, v18.16b
-	WORD $0xfd401931 // ldr d17, [x9, #48]
+	WORD $0xfd401951 // ldr d17, [x10, #48]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e4f2 // fcmgt v18.4s, v7.4s, v17.4s
 	WORD $0x6eb21e27 // bit v7.16b, v17.16b, v18.16b
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
 	WORD $0x6eb21e2f // bit v15.16b, v17.16b, v18.16b
-	WORD $0xfd401d31 // ldr d17, [x9, #56]
+	WORD $0xfd401d51 // ldr d17, [x10, #56]
 	WORD $0x2f10a632 // uxtl v18.4s, v17.4h
 	WORD $0x4f305651 // shl v17.4s, v18.4s, #16
 	WORD $0x6eb1e512 // fcmgt v18.4s, v8.4s, v17.4s
 	WORD $0x6eb21e28 // bit v8.16b, v17.16b, v18.16b
 	WORD $0x6eb0e632 // fcmgt v18.4s, v17.4s, v16.4s
 	WORD $0x6eb21e30 // bit v16.16b, v17.16b, v18.16b
-	ADD R6<<1, R9
 	ADD R6<<1, R10
+	ADD $64, R7
 	SUBS R6, R11
 	BGT loop28
 	WORD $0x4e20d431 // fadd v17.4s, v1.4s, v0.4s
@@ -13925,12 +13925,12 @@ loop28:
 	WORD $0x3d801c61 // str q1, [x3, #112]
 	WORD $0x4e20d601 // fadd v1.4s, v16.4s, v0.4s
 	WORD $0x3d801c81 // str q1, [x4, #112]
-	ADD R7<<1, R2
-	ADD R7<<2, R3
-	ADD R7<<2, R4
-	MOVD $32, R7
-	SUBS $32, R8
-	BGT loop7
+	ADD R8<<1, R2
+	ADD R8<<2, R3
+	ADD R8<<2, R4
+	MOVD $32, R8
+	SUBS $32, R9
+	BGT loop9
 	MOVB ZR, flagged+8(FP)
 	RET
 

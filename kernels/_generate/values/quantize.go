@@ -119,12 +119,13 @@ func nextParameters(m machine, first, second, secondStep scalar) (a, b vector) {
 	return a, b
 }
 
-// mapEach applies f to values that each have their own entries in first and second.
-func mapEach(m machine, from source, to memoryType, ahead distance, f formula) {
+// mapEach applies f to values that each have their own entries in first and second. It always prefetches near: such
+// scales are mostly those of columns, which a pass of their own measures, so the values come straight from memory.
+func mapEach(m machine, from source, to memoryType, _ distance, f formula) {
 	dst, src, first, second := m.Argument(argDst), m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	secondStep := m.Argument(argStep)
 	m.Repeat(m.Argument(argN), vectorStep, func() {
-		mapStep(m, dst, src, from.stored, to, ahead, func(i int, x vector) vector {
+		mapStep(m, dst, src, from.stored, to, near, func(i int, x vector) vector {
 			return f(from.widen(m, x), m.Load(first, 4*m.Lanes()*i), m.Load(second, 4*m.Lanes()*i))
 		})
 		m.Advance(first, 4*vectorStep)

@@ -130,17 +130,19 @@ func (s source) rangeHalfSteps(m machine) {
 func (s source) rangeRows(m machine) {
 	columns, lows, highs := m.Argument(argSrc), m.Argument(argFirst), m.Argument(argSecond)
 	n, row := m.Argument(argN), m.Argument(argGroup)
+	// The values of the next call are prefetched in address order, in which main memory is fastest.
+	nextCall := m.Copy(columns)
+	m.AdvanceBy(nextCall, n, s.shift())
 	cover(m, vectorStep, func(move scalar) {
 		low, high := m.LoadStep(lows, words), m.LoadStep(highs, words)
-		src, nextCall := m.Copy(columns), m.Copy(columns)
-		m.AdvanceBy(nextCall, n, s.shift())
+		src := m.Copy(columns)
 		m.RepeatBy(m.Copy(n), row, func() {
 			m.Prefetch(nextCall, vectorStep*s.stored.size, near)
 			for i := range low {
 				bounds{low[i], high[i]}.includeFloat32s(m, s.load(m, src, i))
 			}
 			m.AdvanceBy(src, row, s.shift())
-			m.AdvanceBy(nextCall, row, s.shift())
+			m.Advance(nextCall, vectorStep*s.stored.size)
 		})
 		for i := range low {
 			bounds{low[i], high[i]}.store(m, lows, highs, 4*m.Lanes()*i)
