@@ -22,7 +22,7 @@ type dryRun struct {
 	// concatenations has the interval of each concatenation that the whole pass reads.
 	concatenations map[*concatenated]interval
 
-	lastBuffer      int64 // where in the arena the latest buffer starts; -1 for a view of a mapped file
+	lastBuffer      int64 // where in the arena the latest buffer starts; -1 for a view in place
 	resultAt        int64 // lastBuffer, if that holds the result in C order; otherwise -1
 	memory          int64
 	sources         []sourceUse
@@ -30,7 +30,7 @@ type dryRun struct {
 	writeBytes      int64
 	parameterRuns   int64       // how many writes it takes to keep the measured scales in scratch space
 	outboxBlock     int64       // the length of the writes, if they go through an outbox
-	inPlace         int64       // bytes that are used where they are mapped
+	inPlace         int64       // bytes that are used where they are mapped or loaded
 	revisits        bool        // the tile reads its values twice
 	extraCost       float64     // added to the cost of the reads as plain file reads; negative where a mapping is cheaper
 	blockReads      int         // how often the box was rounded out to blocks of several elements
@@ -74,6 +74,12 @@ func (r *dryRun) noteRead(s *source, start, calls, bytes int64, gaps bool) {
 	if s.remote {
 		r.noteSpillCandidate(s)
 	}
+}
+
+// noteInPlace notes that the latest view is of bytes that lie outside the arena.
+func (r *dryRun) noteInPlace(bytes int64) {
+	r.inPlace = bytes
+	r.lastBuffer = -1
 }
 
 func (r *dryRun) use(s *source) *sourceUse {

@@ -128,6 +128,33 @@ func (l *load) copyTo(p []byte, s *source, offset int64) (done int) {
 	return done
 }
 
+// viewLoaded uses the bytes of a view where a load holds them, if they are one run. Like a view of a mapped file, the result
+// is shared and is not in the CPU's cache.
+func (s *stored) viewLoaded(w *worker, wanted tensor.View, r runs) (got tensor.View, ok bool) {
+	if r.total != r.length || r.gaps || s.swapWidth > 1 {
+		return got, false
+	}
+	got = tensor.View{Shape: wanted.Shape, Strides: r.strides, Size: wanted.Size}
+	if w.isDry() {
+		if !isLoaded(s.source, w.dry.loaded) {
+			return got, false
+		}
+		s.noteReads(w, wanted, r, 1)
+		w.dry.noteInPlace(r.total)
+		return got, true
+	}
+	loaded := w.load.from(s.source, wanted.Offset)
+	if int64(len(loaded)) < r.total {
+		return got, false
+	}
+	got.Data = loaded[:r.total:r.total]
+	s.source.count(w, got.Data, wanted.Offset)
+	return got, true
+}
+
+// holds reports whether data lies in the load, which may be nil.
+func (l *load) holds(data []byte) bool { return l != nil && within(l.memory, addressOf(data)) }
+
 // gatherRuns fills p with runs that start at the start of loaded, and every stride bytes after it.
 func (w *worker) gatherRuns(p, loaded []byte, run, stride int64) {
 	shape := w.ints(2)

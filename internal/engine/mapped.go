@@ -59,8 +59,10 @@ func (w *window) close() {
 	}
 }
 
-func (w *window) holds(address uintptr) bool {
-	return address-uintptr(unsafe.Pointer(unsafe.SliceData(w.mapping))) < uintptr(len(w.mapping))
+func addressOf(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
+
+func within(memory []byte, address uintptr) bool {
+	return address-addressOf(memory) < uintptr(len(memory))
 }
 
 var errLost = fmt.Errorf("the disk cannot read it, or %w", store.ErrChanged)
@@ -74,7 +76,7 @@ func (w *window) catchFault(err *error) {
 	case nil:
 	case interface{ Addr() uintptr }:
 		*err = errLost
-		if !w.holds(cause.Addr()) {
+		if !within(w.mapping, cause.Addr()) {
 			panic(cause)
 		}
 	default:
@@ -130,8 +132,7 @@ func (s *stored) readMapped(w *worker, wanted tensor.View, r runs) (got tensor.V
 func (w *worker) viewMapped(file store.MappedFile, wanted tensor.View, span int64) tensor.View {
 	w.window.viewed = true
 	if w.isDry() {
-		w.dry.inPlace = span
-		w.dry.lastBuffer = -1
+		w.dry.noteInPlace(span)
 		return wanted
 	}
 	return w.window.show(file, wanted, span)
@@ -166,18 +167,18 @@ func (w *worker) mappedCost(view tensor.View, inPlace bool) float64 {
 		float64(lines.total+runs*cacheLine)*perByte
 }
 
-// isMapped reports whether a view lies in the window. A dry run can tell only for the view that was made last.
-func (w *worker) isMapped(view tensor.View) bool {
+// isInPlace reports whether a view lies in the window or in a load. A dry run can tell only for the view that was made last.
+func (w *worker) isInPlace(view tensor.View) bool {
 	if w.isDry() {
 		return w.dry.lastBuffer < 0
 	}
-	return w.window.holds(uintptr(unsafe.Pointer(unsafe.SliceData(view.Data))))
+	return within(w.window.mapping, addressOf(view.Data)) || w.load.holds(view.Data)
 }
 
-// preload touches a mapped view in address order before it is rearranged, to bring it into the CPU's cache. Reading main
+// preload touches a view in place in address order before it is rearranged, to bring it into the CPU's cache. Reading main
 // memory out of order is several times slower.
 func (w *worker) preload(view tensor.View) {
-	if !w.isMapped(view) || view.IsDense() {
+	if !w.isInPlace(view) || view.IsDense() {
 		return
 	}
 	if w.isDry() {
@@ -193,13 +194,13 @@ func (w *worker) preload(view tensor.View) {
 
 // detached gives a view in C order and in the worker's own memory, for code that may change it or hand it to another goroutine.
 func (w *worker) detached(view tensor.View) tensor.View {
-	if w.isMapped(view) {
+	if w.isInPlace(view) {
 		return w.copied(view)
 	}
 	return w.dense(view)
 }
 
-// Detached makes every tile a private copy in C order, never a view of a mapped file, so that a user's kernel may get it.
+// Detached makes every tile a private copy in C order, never a view in place, so that a user's kernel may get it.
 func Detached(a Array) Array { return &detached{a} }
 
 type detached struct{ Array }

@@ -61,13 +61,18 @@ func (s *source) readAt(w *worker, p []byte, offset int64) (err error) {
 	if err != nil {
 		return err
 	}
+	s.count(w, p, offset)
+	return nil
+}
+
+// count adds bytes that a tile has read to the checksum and to the totals.
+func (s *source) count(w *worker, p []byte, offset int64) {
 	if s.sum != nil {
 		s.sum.add(p, offset)
 	}
 	if !s.uncounted {
 		w.bytesRead += int64(len(p))
 	}
-	return nil
 }
 
 // readRuns fills p with runs that start at offset and every stride bytes after it.

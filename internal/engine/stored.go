@@ -91,6 +91,9 @@ func (s *stored) read(w *worker, box Box) (tensor.View, error) {
 		got, err := s.fetch(w, wanted, r)
 		return o.restore(w, got), err
 	}
+	if got, ok := s.viewLoaded(w, wanted, r); ok {
+		return o.restore(w, got), nil
+	}
 	if got, ok := s.readMapped(w, wanted, r); ok {
 		return o.restore(w, got), nil
 	}
@@ -218,7 +221,7 @@ func (w *worker) copyCells(got, wanted tensor.View, cellShape tensor.Shape, get 
 		if err != nil {
 			return err
 		}
-		if w.isMapped(view) {
+		if w.isInPlace(view) {
 			layout.CopyCold(whole.within(got, cell), view)
 		} else {
 			layout.Copy(whole.within(got, cell), view)
