@@ -61,16 +61,18 @@ func (b *Budget) planBytes(lasting, largestInput int64) int64 {
 }
 
 // EngineAfterPlan returns the engine's limits once it has lent what the plan needs, and given up some of its slabs' memory
-// for the buffers of direct writes.
-func (b *Budget) EngineAfterPlan() (_ engine.Limits, writeBuffers int64) {
+// for the buffers of direct writes. A run that does not sync needs those only for scratch space.
+func (b *Budget) EngineAfterPlan(sync bool) (_ engine.Limits, writeBuffers int64) {
 	const mostWriteBuffers = 32 << 20 // enough to keep a fast disk busy
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	limits, _ := lend(b.Engine, b.planBytes(b.lasting, b.largestInput)-b.Formats/2)
 	limits.Slabs = max(limits.Slabs-b.fromSlabs, leastArena)
-	writeBuffers = min(limits.Slabs/5, mostWriteBuffers)
-	if writeBuffers < store.LeastWriteBuffers && limits.Slabs >= 3*store.LeastWriteBuffers {
+	if limits.Slabs >= 3*store.LeastWriteBuffers {
 		writeBuffers = store.LeastWriteBuffers
+	}
+	if sync {
+		writeBuffers = max(writeBuffers, min(limits.Slabs/5, mostWriteBuffers))
 	}
 	limits.Slabs -= writeBuffers
 	return limits, writeBuffers

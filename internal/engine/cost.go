@@ -21,9 +21,11 @@ const (
 	// The page cache holds both ends of a write in small pages, which cost more. A short write is nothing but ends.
 	writeEdgeBytes    = 256 << 10
 	writeEdgeByteCost = 0.13
-	scratchRunCost    = 500 // scratch space may be memory or a file
-	tileCost          = 4000
-	passCost          = 50_000
+	// When a box is many writes, their ends take so long that the other threads wait for the file's lock.
+	scatteredEdgeByteCost = 0.45
+	scratchRunCost        = 500 // scratch space may be memory or a file
+	tileCost              = 4000
+	passCost              = 50_000
 	// Each byte of a tile's working memory has a cost, which is higher for those beyond the second-level cache.
 	cachedByteCost   = 0.02
 	uncachedByteCost = 0.08
@@ -68,6 +70,7 @@ func readCost(calls, bytes int64) float64 {
 // transfers is the cost of a box's reads and writes.
 func (r *dryRun) transfers() float64 {
 	cost := float64(r.writeBytes)*writeByteCost + float64(r.parameterRuns)*scratchRunCost + r.extraCost
+	edgeBytes := float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes))
 	switch {
 	case r.outboxBlock > 0:
 		cost += float64(r.writeBytes) / float64(r.outboxBlock) * writeCallCost
@@ -77,8 +80,10 @@ func (r *dryRun) transfers() float64 {
 		cost += float64(r.writeCalls) * directWriteCallCost
 	case r.directWrites:
 		cost += float64(r.writeCalls) * writeCallCost
+	case r.writeCalls > 1:
+		cost += float64(r.writeCalls)*writeCallCost + edgeBytes*scatteredEdgeByteCost
 	default:
-		cost += float64(r.writeCalls)*writeCallCost + float64(min(r.writeBytes, r.writeCalls*writeEdgeBytes))*writeEdgeByteCost
+		cost += float64(r.writeCalls)*writeCallCost + edgeBytes*writeEdgeByteCost
 	}
 	for _, use := range r.sources {
 		switch {

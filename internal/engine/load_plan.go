@@ -11,7 +11,7 @@ import (
 const (
 	// longRun is the length from which a run costs a disk about as much for its bytes as for the request.
 	longRun = 128 << 10
-	// readAhead is how many bytes of loads a pass keeps in flight. Each thread gets stretchBytes more, to work on.
+	// readAhead is how many bytes of loads a pass keeps in flight. Each thread gets a little more, to work on.
 	readAhead = 16 << 20
 )
 
@@ -112,7 +112,7 @@ func (t *tiler) loadingOf(shape tensor.Shape, sources []loadedSource, room int64
 	least := t.leastSlots(shape)
 	bytes := min(t.trafficOf(shape, sources).memory(), store.AlignDown(room/least))
 	// A pass leaves room for others, so that the next tensor is being read when this one ends.
-	ahead := min(readAhead+int64(t.engine.Threads())*stretchBytes, room/2)
+	ahead := min(readAhead+int64(t.engine.Threads())*stretchBytes/4, room/2)
 	slots := min(ahead/max(bytes, 1), cellsIn(t.pass.box.Shape, shape))
 	return loading{shape: shape, sources: sources, bytes: bytes, slots: max(least, slots)}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // maxRequests is how many reads from the disk a run has in flight, however many threads it has.
-const maxRequests = 16
+const maxRequests = 8
 
 // loader reads the loads of a sweep in order, ahead of the workers, into a ring of slots.
 type loader struct {

@@ -74,8 +74,8 @@ func (r *Resources) FilesAtOnce() int {
 
 // FitEngine shrinks the engine by what the plan has borrowed from it, and by the write buffers. It is called once the plan
 // is made, before the engine has taken any of its memory.
-func (r *Resources) FitEngine() {
-	limits, writeBuffers := r.Budget.EngineAfterPlan()
+func (r Env) FitEngine() {
+	limits, writeBuffers := r.Budget.EngineAfterPlan(!r.NoSync)
 	r.writeBuffers.SetSize(writeBuffers)
 	r.Engine.Close()
 	r.Engine = engine.New(limits)
