@@ -88,6 +88,9 @@ func (e *Executor) writeLater(ctx context.Context, file *outputs.File, digest la
 	return w, err
 }
 
+// smallTensor is the average size below which the writes of single tensors are worth joining.
+const smallTensor = 256 << 10
+
 // Create sets w.Data to a new hidden file in a store. Every run labels its files, since any may be resumed.
 func (e *Executor) Create(w *Written, in store.Store, digest label.Digest) (err error) {
 	if w.Data, err = in.Create(e.Lasting, w.Path, w.Layout.Size); err != nil {
@@ -96,6 +99,9 @@ func (e *Executor) Create(w *Written, in store.Store, digest label.Digest) (err 
 	w.Data.SetLabel(label.Label{Made: label.Made(digest, w.Path), Membership: w.Membership}.String())
 	if sized, ok := w.Data.(store.Estimator); ok && w.Layout.Size < 0 {
 		sized.Expect(w.GuessSize())
+	}
+	if joiner, ok := w.Data.(store.Joiner); ok && w.Layout.Size < smallTensor*int64(len(w.Header.Tensors)) {
+		joiner.JoinWrites()
 	}
 	return store.DefaultAccess(w.Data, w.AccessOf)
 }

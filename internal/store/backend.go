@@ -90,6 +90,12 @@ type Estimator interface {
 	Expect(bytes int64)
 }
 
+// Joiner is a Pending that can join short writes into long ones, at the price of a copy.
+type Joiner interface {
+	// JoinWrites comes before the first write.
+	JoinWrites()
+}
+
 // InheritAccess, before the first write, gives an output the mode and group of the file at path, if there is one.
 // Without it, an output copies them from the file that it replaces. In a store that has no modes, the call does nothing.
 func InheritAccess(out io.WriterAt, path string) error {

@@ -73,8 +73,8 @@ type fileOutput struct {
 	staging  string
 	reserved int64
 	handle   handle
-	direct   *directHandle // set together with behind
-	behind   *writeBehind  // nil if the file is written through the page cache
+	direct   *directHandle // nil if the file is written through the page cache
+	behind   *writeBehind  // nil if each write goes to the file at once
 	shared   bool          // other processes fill it too
 	created  bool          // there is a file at staging
 	appended int64
@@ -179,8 +179,15 @@ func (f *fileOutput) Expect(bytes int64) {
 	}
 }
 
+// JoinWrites implements Joiner. The page cache takes long, aligned writes in large pages, which is about twice as fast.
+func (f *fileOutput) JoinWrites() {
+	if buffers := f.local.options.Buffers; f.behind == nil && f.reserved >= MinDirectFile && buffers.usable() {
+		f.behind = newWriteBehind(buffers, f.reserved, f.write)
+	}
+}
+
 // WritesDirectly implements DirectWriter.
-func (f *fileOutput) WritesDirectly() bool { return f.behind != nil }
+func (f *fileOutput) WritesDirectly() bool { return f.direct != nil }
 
 func (f *fileOutput) WriteAt(p []byte, offset int64) (int, error) {
 	var err error
@@ -198,7 +205,7 @@ func (f *fileOutput) WriteAt(p []byte, offset int64) (int, error) {
 // write may bypass the page cache if aligned is set.
 func (f *fileOutput) write(p []byte, offset int64, aligned bool) error {
 	return f.local.try("write", f.path, func() error {
-		if aligned {
+		if aligned && f.direct != nil {
 			if done, err := f.direct.write(p, offset); done {
 				return err
 			}
@@ -247,7 +254,10 @@ func (f *fileOutput) finish() error {
 	end, err := f.end, f.err
 	f.mu.Unlock()
 	if err == nil && f.behind != nil {
-		err = cmp.Or(f.behind.flush(), f.direct.close())
+		err = f.behind.flush()
+	}
+	if err == nil && f.direct != nil {
+		err = f.direct.close()
 	}
 	if err == nil && !f.shared && end < f.reserved {
 		err = f.handle.use(func(file *os.File) error { return file.Truncate(end) })
@@ -271,6 +281,8 @@ func (f *fileOutput) sync() error {
 func (f *fileOutput) drop() {
 	if f.behind != nil {
 		f.behind.discard()
+	}
+	if f.direct != nil {
 		_ = f.direct.close() // nobody wants its content
 	}
 	_ = f.handle.close() // nobody wants its content

@@ -15,8 +15,8 @@ const (
 	maxRanges = 256
 )
 
-// writeBehind turns writes of any length and in any order into long, aligned, direct writes, which run in the
-// background. Each aligned range of the file fills a buffer of its own. If a buffer is needed before it is full, the
+// writeBehind turns writes of any length and in any order into long, aligned writes, which run in the
+// background and may be direct. Each aligned range of the file fills a buffer of its own. If a buffer is needed before it is full, the
 // unaligned ends of what it holds are kept aside as leftovers, until the bytes next to them arrive.
 type writeBehind struct {
 	pool *WriteBuffers

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tproc/tproc/internal/must"
@@ -130,5 +133,25 @@ func TestAFailedOrDiscardedFileGivesItsBuffersBack(t *testing.T) {
 	unwanted.discard()
 	if len(pool.free) != 2 || len(pool.filling) > 0 || file.buffered > 0 {
 		t.Errorf("%d buffers are free, and %d bytes were written", len(pool.free), file.buffered)
+	}
+}
+
+func TestShortWritesAreJoinedOnRequest(t *testing.T) {
+	dir, want := t.TempDir(), seeded.Bytes(MinDirectFile)
+	var writes atomic.Int64
+	l := NewLocal(LocalOptions{Buffers: newWriteBuffers(t, 2), Fault: func(op, _ string) error {
+		if op == "write" {
+			writes.Add(1)
+		}
+		return nil
+	}})
+	out := must.Get(l.Create(t.Context(), filepath.Join(dir, "x"), int64(len(want))))
+	out.(Joiner).JoinWrites()
+	for piece := range slices.Chunk(want, 10_007) {
+		must.Get(out.Write(piece))
+	}
+	must.OK(t, errors.Join(commitAndWait(l, Step{Publish: out}), l.Close()))
+	if !bytes.Equal(must.Get(os.ReadFile(filepath.Join(dir, "x"))), want) || writes.Load() != MinDirectFile/writeBufferBytes {
+		t.Errorf("there were %d writes, or the content differs", writes.Load())
 	}
 }
