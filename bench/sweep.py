@@ -6,7 +6,6 @@ Exits 1 if a job fails, is wrong or goes over the memory budget, or if the large
 import argparse
 import json
 import math
-import os
 import statistics
 import sys
 from collections.abc import Iterable
