@@ -32,7 +32,7 @@ def describe(job: Job) -> str:
 def line(result: Result) -> str:
     figures = result.fault
     if not figures:
-        seconds, peak = result.runs["tproc"]
+        seconds, peak, _ = result.runs["tproc"]
         figures = f"{seconds:6.3f}s {peak:3.0f}MiB {result.over_floor:5.2f}x floor {result.lead:5.2f}x {result.fastest_peer:11}"
     return f"{result.name:>4} {result.mib:8.2f}MiB {figures} {describe(result.job)}"
 

@@ -352,3 +352,15 @@ def test_pieces_keep_what_they_need_of_dictionaries(tmp_path):
     joined = load(tmp_path / "joined.arrows")
     assert joined.schema == table.schema
     assert joined.to_pylist() == table.to_pylist()
+
+
+@pytest.mark.parametrize("compression", ["none", "zstd"])
+def test_no_piece_is_larger_than_the_size_of_a_split(tmp_path, compression):
+    random = np.random.default_rng(3)
+    table = pa.table({"id": np.arange(2000), "text": [random.bytes(row // 4).hex() for row in range(2000)]})
+    source = save(tmp_path / "in.arrows", table, batch_rows=300)
+    convert(source, "-o", tmp_path / "pieces" / "{index:03}.arrows", "--split", "100KB", "--compression", compression)
+    paths = sorted((tmp_path / "pieces").glob("*.arrows"))
+    assert max(path.stat().st_size for path in paths) <= 100_000
+    assert len(paths) <= 2 * table.nbytes // 100_000
+    assert pa.concat_tables(map(load, paths)) == table

@@ -150,3 +150,24 @@ func TestAdviceOnQuantizedTensors(t *testing.T) {
 	w.putPlainModel("model")
 	_ = w.refuses(w.pipeline("model", "out/", &stages.Quantize{To: tensor.Int8}), "fp8-dynamic, fp8-block, w8a8")
 }
+
+func TestASplitDoesNotRepeatADictionaryForEveryRow(t *testing.T) {
+	const rows = 200
+	words := make([]string, rows)
+	for i := range words {
+		words[i] = fmt.Sprintf("%01000d", i)
+	}
+	values, err := json.Marshal(words)
+	w := newWorkshop(t)
+	w.ok(err)
+	w.putTable("t.arrows", column{"c", &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: arrow.BinaryTypes.String}, string(values)})
+	p := w.pipeline("t.arrows", "out/{index}.arrows")
+	p.Output.Split = Split{Bytes: 100_000}
+	if _, err := p.Run(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "dictionaries; give a size of at least 1MB") {
+		t.Errorf("got %v", err)
+	}
+	p.Output.Split = Split{Bytes: 1_000_000}
+	if outputs := w.run(p, Options{}).Outputs; len(outputs) != 1 {
+		t.Errorf("the size that was advised gives %q", outputs)
+	}
+}

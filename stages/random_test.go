@@ -69,14 +69,14 @@ type batched struct {
 }
 
 func inBatches(stored []byte) batched {
-	return batched{bytes.NewReader(stored), &mapped{bytes: bytes.Join(slices.Collect(slices.Chunk(stored, 5000)), []byte("gap"))}}
+	file := bytes.Join(slices.Collect(slices.Chunk(stored, 5000)), []byte("gap"))
+	return batched{bytes.NewReader(stored), &mapped{bytes.NewReader(file), file}}
 }
 
-func (b batched) Locate(offset, length int64) (io.ReaderAt, int64) {
-	if offset%5000+length > 5000 {
-		return nil, 0
-	}
-	return b.file, offset + offset/5000*3
+var _ store.Scattered = batched{}
+
+func (b batched) Locate(offset int64) (in io.ReaderAt, at, length int64) {
+	return b.file, offset + offset/5000*3, 5000 - offset%5000
 }
 
 // input makes a tensor, stored in C or Fortran order, either byte order, and a file, a mapping or a pipe.

@@ -69,13 +69,12 @@ func New(memory int64, threads int, remote bool) *Budget {
 // A full pool must leave the collector room, or it would run all the time.
 func (b *Budget) poolBytes(plan int64) int64 { return max(b.Formats/2-plan, b.Formats/3) }
 
-// ForReading is for a command that writes no tensors. Its engine keeps enough of the slabs' memory to read ahead, and the
-// rest is spare.
-func (b *Budget) ForReading() (limits engine.Limits, spare int64) {
-	const mostAhead = 40 << 20
-	limits = b.Engine
-	limits.Slabs = min(b.Engine.Slabs/4, mostAhead)
-	return limits, b.Engine.Slabs - limits.Slabs
+// EngineForReading is for a command that writes no tensors. It reads ahead in the memory that a format's writer would have,
+// and so leaves that of the slabs to the command.
+func (b *Budget) EngineForReading() engine.Limits {
+	limits := b.Engine
+	limits.Slabs = b.WriteMemory()
+	return limits
 }
 
 // SetInputs tells the budget how many inputs a job has. Of several, two large ones are processed at a time.

@@ -104,10 +104,7 @@ func (c *Catalog) Unused() error { return cmp.Or(c.opener.UnusedGlob(), c.chain.
 func (c *Catalog) Notices() []string { return c.opener.Report.Notices() }
 
 // Spare is the bytes of the budget that reading leaves to the caller. A run would gather its writes in them.
-func (c *Catalog) Spare() int64 {
-	_, spare := c.opener.Budget.ForReading()
-	return spare
-}
+func (c *Catalog) Spare() int64 { return c.opener.Budget.Engine.Slabs }
 
 // Progress returns the bytes read so far and an estimate of them all, which takes the inputs not yet opened to be
 // like the others. It also returns how many inputs are done.

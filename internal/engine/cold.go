@@ -25,8 +25,8 @@ const (
 	defaultFastDisk = 3.5e9
 )
 
-// coldFile samples the bytes that a pass reads from a source. If most are cold, it returns a file that holds some of them.
-func coldFile(use sourceUse) store.CachedFile {
+// sampleCold samples the bytes that a pass reads from a source. If most are cold, it returns a file that holds some of them.
+func sampleCold(use sourceUse) store.CachedFile {
 	const bytesPerSample, maxSamples = 8 << 20, 15
 	if use.bytes < minColdBytes {
 		return nil
@@ -76,7 +76,7 @@ type diskSpeeds struct {
 }
 
 // isFast times a few direct reads of a file, once for each disk. Speeds differ a hundredfold between disks.
-func (e *Engine) isFast(ctx context.Context, file store.DirectReader) bool {
+func (e *Engine) isFast(ctx context.Context, file store.CachedFile) bool {
 	d := &e.disks
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -90,16 +90,20 @@ func (e *Engine) isFast(ctx context.Context, file store.DirectReader) bool {
 
 // readsAt reports whether a file can be read at a speed. The reads take only milliseconds, so one that is not far too slow
 // gets further tries. After an error it reports false, and the pass meets that error for itself.
-func (e *Engine) readsAt(ctx context.Context, file store.DirectReader, bytesPerSecond float64) bool {
+func (e *Engine) readsAt(ctx context.Context, file store.CachedFile, bytesPerSecond float64) bool {
 	const tries, hopeless = 4, 8
 	size := store.AlignDown(min(store.MinDirectFile, e.slabs.size))
+	fileSize, err := file.Size()
+	if err != nil || size == 0 {
+		return false
+	}
 	memory, giveBack, err := e.slabs.take(ctx, size)
 	if err != nil {
 		return false
 	}
 	defer giveBack()
 	clear(memory) // so that the time leaves out the page faults
-	for try := range int64(tries) {
+	for try := range min(tries, fileSize/size) {
 		var reads errgroup.Group
 		start := time.Now()
 		// Each try reads other bytes, since the disk may have a cache of its own.

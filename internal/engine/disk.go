@@ -20,7 +20,7 @@ func (e *Engine) fitsCache(bytes int64) bool {
 	return bytes <= e.slabs.size || bytes < (e.cacheBytes()-e.slabs.size)/2
 }
 
-// choose is best for a pass whose input may have to come from the disk.
+// choose finds a pass's cheapest tiling, given where its input is.
 func (t *tiler) choose(ctx context.Context, whole *dryRun) tiling {
 	if t.pass.load != nil {
 		return t.inLoads(t.pass.load, t.loadable(whole))
@@ -93,7 +93,7 @@ func (t *tiler) coldFile(use sourceUse) store.CachedFile {
 		if t.cold == nil {
 			t.cold = map[*source]store.CachedFile{}
 		}
-		file = coldFile(use)
+		file = sampleCold(use)
 		t.cold[use.source] = file
 	}
 	return file

@@ -38,8 +38,9 @@ func coldFile(data []byte) *fakeDisk {
 	return &fakeDisk{data: data, disk: 1}
 }
 
-func (*fakeDisk) InCache(int64) bool { return false }
-func (f *fakeDisk) Disk() store.Disk { return f.disk }
+func (f *fakeDisk) Size() (int64, error) { return int64(len(f.data)), nil }
+func (*fakeDisk) InCache(int64) bool     { return false }
+func (f *fakeDisk) Disk() store.Disk     { return f.disk }
 
 func (f *fakeDisk) ReadAt(p []byte, offset int64) (int, error) {
 	f.buffered.note(len(p), 1)
@@ -264,6 +265,35 @@ func TestAColdTransposeTakesTwoPassesOnlyWithRoomOnAFastDisk(t *testing.T) {
 		if spilled := c.scratch.writes.total(); spilled != c.spilled || (spilled > 0) == (file.buffered.total() > 0) {
 			t.Errorf("%s: %d bytes were spilled, and %d read through the cache", name, spilled, file.buffered.total())
 		}
+	}
+}
+
+func TestTwoPassesOfShortRunsReadEachByteOnce(t *testing.T) {
+	shape := tensor.Shape{160, 160, 160}
+	data := countingUp(0, shape.Count())
+	for cache, spilled := range map[int64]int{1: len(data), 1 << 40: 0} {
+		scratch, out := &watchedScratch{disk: 1}, &directOutput{}
+		session := diskSession(t, engine.Limits{Slabs: mib / 2, Cache: cache, FastDisk: everyDiskIsFast}, scratch)
+		a := engine.Transpose(engine.Stored(tensor.Uint32, shape, format.Data{Source: coldFile(data)}, false), []int{2, 1, 0})
+		must.OK(t, session.Write(t.Context(), a, engine.Destination{At: out, Last: true}))
+		if !bytes.Equal(out.Data, tensor.AsBytes(numbersAt(nil, 0, shape, []int64{1, 160, 160 * 160}))) || scratch.writes.total() != spilled {
+			t.Errorf("a cache of %d: %d bytes were spilled, or the elements differ", cache, scratch.writes.total())
+		}
+		// There are 80 chunks, and the second pass takes 80 loads.
+		if file := scratch.made; spilled > 0 && (file.direct.total() > 0 || file.buffered.total() != spilled || len(file.buffered.lengths) > 80*80) {
+			t.Errorf("%d bytes were read directly, and %d in %d other reads", file.direct.total(), file.buffered.total(), len(file.buffered.lengths))
+		}
+	}
+}
+
+func TestAPieceThatFitsInMemoryTakesNoScratchSpace(t *testing.T) {
+	scratch := &watchedScratch{disk: 1}
+	session := diskSession(t, engine.Limits{Slabs: 40 * mib, FastDisk: everyDiskIsFast}, scratch)
+	columns := engine.Rows(engine.Transpose(engine.Reshape(matrixIn(coldFile(matrix()), false), tensor.Shape{32, 64 * matrixSide}), []int{1, 0}),
+		tensor.Range{Step: 1, Count: 20_000})
+	must.OK(t, session.Write(t.Context(), columns, engine.Destination{At: &directOutput{}, Last: true, Piece: true}))
+	if spilled := scratch.writes.total(); spilled > 0 {
+		t.Errorf("%d bytes were spilled", spilled)
 	}
 }
 

@@ -14,7 +14,7 @@ type dryRun struct {
 	worstCase       bool      // otherwise the dry run is exact
 	assumedSpilled  spillable // cost the graph as if this node were already in scratch space
 	keepsParameters bool      // measured parameters are kept for a later pass
-	directWrites    bool      // see pass.direct
+	directWrites    bool      // see pass.directWrites
 	loaded          []loadedSource
 	forLoad         bool // the box is a load and not a tile, so it takes each run as it is
 	// load, if set, gets each range that the load would read.

@@ -10,8 +10,8 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// maxRequest is the length of the longest read from the disk. Longer ranges are cut, so that several reads are in flight.
-const maxRequest = 2 << 20
+// requestBytes is the length to which reads from the disk are cut, so that several reads are in flight.
+const requestBytes = 2 << 20
 
 // load holds in memory the input of one box of a pass. It is only a cache: a tile reads for itself whatever is missing.
 type load struct {
@@ -56,18 +56,12 @@ func (l *load) arrange(sources []loadedSource, wanted map[*source][]interval) (r
 					break // the tile that needs these bytes reports that they are missing
 				}
 				_, direct := file.(store.DirectReader)
-				whole := request{from: file, direct: direct && s.direct, offset: at}
-				if whole.direct {
-					whole.offset = store.AlignDown(at)
-				}
-				lead := at - whole.offset
-				length = min(length, int64(len(room))-lead)
-				whole.need = int(lead + length)
-				whole.buffer = room[:store.AlignUp(lead+length)]
-				room = room[len(whole.buffer):]
+				var whole request
+				whole, room = place(request{from: file, direct: direct && s.direct, offset: at, need: int(length)}, room)
 				requests = whole.appendCut(requests)
-				ranges = append(ranges, loadedRange{rest.start, whole.buffer[lead:][:length]})
-				rest.start += length
+				data := whole.buffer[at-whole.offset : whole.need]
+				ranges = append(ranges, loadedRange{rest.start, data})
+				rest.start += int64(len(data))
 			}
 		}
 		l.ranges[s.source] = ranges
@@ -75,16 +69,32 @@ func (l *load) arrange(sources []loadedSource, wanted map[*source][]interval) (r
 	return requests
 }
 
-// appendCut appends a request as several of about maxRequest bytes. The padding alone does not get one of its own.
+// place gives a request its buffer, and returns the rest of room. It widens a direct request to whole pages, and shortens
+// one that does not fit. The room must end on a page boundary, and hold at least one page.
+func place(r request, room []byte) (placed request, rest []byte) {
+	if !r.direct {
+		r.need = min(r.need, len(room))
+		r.buffer = room[:r.need]
+		return r, room[r.need:]
+	}
+	room = room[int64(len(room))%store.Alignment:]
+	lead := r.offset - store.AlignDown(r.offset)
+	r.offset -= lead
+	r.need = min(int(lead)+r.need, len(room))
+	r.buffer = room[:store.AlignUp(int64(r.need))]
+	return r, room[len(r.buffer):]
+}
+
+// appendCut appends a request as several of about requestBytes bytes. The padding alone does not get one of its own.
 func (r request) appendCut(requests []request) []request {
-	for int64(len(r.buffer)) > maxRequest+2*store.Alignment {
+	for int64(len(r.buffer)) > requestBytes+2*store.Alignment {
 		first := r
-		first.buffer = r.buffer[:maxRequest]
-		first.need = maxRequest
+		first.buffer = r.buffer[:requestBytes]
+		first.need = requestBytes
 		requests = append(requests, first)
-		r.buffer = r.buffer[maxRequest:]
-		r.offset += maxRequest
-		r.need -= maxRequest
+		r.buffer = r.buffer[requestBytes:]
+		r.offset += requestBytes
+		r.need -= requestBytes
 	}
 	return append(requests, r)
 }
@@ -153,7 +163,7 @@ func (s *stored) viewLoaded(w *worker, wanted tensor.View, r runs) (got tensor.V
 }
 
 // holds reports whether data lies in the load, which may be nil.
-func (l *load) holds(data []byte) bool { return l != nil && within(l.memory, addressOf(data)) }
+func (l *load) holds(data []byte) bool { return l != nil && liesIn(l.memory, addressOf(data)) }
 
 // gatherRuns fills p with runs that start at the start of loaded, and every stride bytes after it.
 func (w *worker) gatherRuns(p, loaded []byte, run, stride int64) {

@@ -36,6 +36,7 @@ func isLoaded(s *source, loaded []loadedSource) bool {
 // traffic is the reads and writes of one load.
 type traffic struct {
 	reads, readBytes   float64
+	directReads        float64
 	writes, writeBytes float64
 	shortestRead       float64 // of the sources that take several reads
 }
@@ -44,8 +45,12 @@ func (t *tiler) trafficOf(shape tensor.Shape, sources []loadedSource) traffic {
 	r := t.dryRunFrom(&dryRun{worstCase: true, forLoad: true}, shape, true)
 	total := traffic{writes: float64(r.writeCalls), writeBytes: float64(r.writeBytes), shortestRead: math.Inf(1)}
 	for _, use := range r.sources {
-		if !isLoaded(use.source, sources) {
+		i := slices.IndexFunc(sources, func(l loadedSource) bool { return l.source == use.source })
+		if i < 0 {
 			continue
+		}
+		if sources[i].direct {
+			total.directReads += use.weight * float64(use.calls)
 		}
 		total.reads += use.weight * float64(use.calls)
 		total.readBytes += use.weight * float64(use.bytes)
@@ -56,11 +61,11 @@ func (t *tiler) trafficOf(shape tensor.Shape, sources []loadedSource) traffic {
 	return total
 }
 
-// memory is what the load takes. Each read is padded at both ends, and a source that lies in pieces takes more reads than
+// memory is what the load takes. Each direct read is padded at both ends, and a source that lies in pieces takes more reads than
 // the dry run shows.
 func (f traffic) memory() int64 {
 	const piecesShare = 1.0 / 16
-	return store.AlignUp(int64(f.readBytes*(1+piecesShare) + math.Ceil(f.reads)*2*float64(store.Alignment)))
+	return store.AlignUp(int64(f.readBytes*(1+piecesShare) + math.Ceil(f.directReads)*2*float64(store.Alignment)))
 }
 
 func (f traffic) hasLongRuns() bool {
@@ -69,7 +74,7 @@ func (f traffic) hasLongRuns() bool {
 
 // readCost and cost are in bytes that the disk could move in the same time.
 func (f traffic) readCost() float64 {
-	return f.readBytes + max(f.reads, f.readBytes/maxRequest)*longRun
+	return f.readBytes + max(f.reads, f.readBytes/requestBytes)*longRun
 }
 
 func (f traffic) cost() float64 {
@@ -97,7 +102,7 @@ func (t *tiler) loadShape(sources []loadedSource, least tensor.Shape) (best tens
 		if t.leastSlots(shape)*f.memory() <= t.engine.slabs.size && cost < bestCost {
 			best, bestCost = shape, cost
 		}
-		if f.readBytes <= maxRequest && best != nil {
+		if f.readBytes <= requestBytes && best != nil {
 			break
 		}
 	}

@@ -61,7 +61,7 @@ func (w *window) close() {
 
 func addressOf(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
 
-func within(memory []byte, address uintptr) bool {
+func liesIn(memory []byte, address uintptr) bool {
 	return address-addressOf(memory) < uintptr(len(memory))
 }
 
@@ -76,7 +76,7 @@ func (w *window) catchFault(err *error) {
 	case nil:
 	case interface{ Addr() uintptr }:
 		*err = errLost
-		if !within(w.mapping, cause.Addr()) {
+		if !liesIn(w.mapping, cause.Addr()) {
 			panic(cause)
 		}
 	default:
@@ -172,7 +172,7 @@ func (w *worker) isInPlace(view tensor.View) bool {
 	if w.isDry() {
 		return w.dry.lastBuffer < 0
 	}
-	return within(w.window.mapping, addressOf(view.Data)) || w.load.holds(view.Data)
+	return liesIn(w.window.mapping, addressOf(view.Data)) || w.load.holds(view.Data)
 }
 
 // preload touches a view in place in address order before it is rearranged, to bring it into the CPU's cache. Reading main

@@ -24,8 +24,8 @@ type pass struct {
 	// reproducibleTiles makes the tile planner ignore whether a file can be mapped, which varies with the page cache. Sums
 	// that are taken tile by tile then round the same way every time.
 	reproducibleTiles bool
-	// direct says that consume writes to a file that bypasses the page cache.
-	direct bool
+	// directWrites says that consume writes to a file that bypasses the page cache.
+	directWrites bool
 	// load is set for the two passes of runInTwo. It fixes the shape of their loads.
 	load tensor.Shape
 }

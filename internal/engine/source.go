@@ -17,9 +17,9 @@ type source struct {
 	remote    bool
 	uncounted bool     // its bytes are left out of Engine.Moved and of forecasts
 	checks    []*check // not yet verified
-	onDisk    bool     // it is scratch space that was written without the page cache, if possible
+	onDisk    bool     // it is scratch space that should be read without the page cache
 	warming   bool     // it is read only to bring it into the page cache
-	// loadedBytes is how much of it passes have read without the page cache.
+	// loadedBytes is how much of it passes have read in loads.
 	loadedBytes int64
 
 	// For the length of one pass:

@@ -79,6 +79,7 @@ type diskFile struct {
 }
 
 func (f *diskFile) InCache(int64) bool { return f.cached }
+func (*diskFile) Size() (int64, error) { return matrixBytes, nil }
 func (*diskFile) Disk() store.Disk     { return 0 }
 
 func (f *diskFile) ReadDirect(p []byte, offset int64, need int) error {
@@ -115,9 +116,10 @@ func (o *watchedOutput) WriteAt(p []byte, offset int64) (int, error) {
 type watchedScratch struct {
 	space  store.ScratchSpace
 	writes transfers
-	disk   store.Disk // that a DiskScratch is on
-	full   bool       // a DiskScratch cannot reserve its space
-	used   int64      // of that disk's 1 GiB
+	disk   store.Disk   // that a DiskScratch is on
+	full   bool         // a DiskScratch cannot reserve its space
+	used   int64        // of that disk's 1 GiB
+	made   *fakeScratch // the latest DiskScratch
 }
 
 func (s *watchedScratch) NewScratch() store.Scratch {
@@ -125,7 +127,8 @@ func (s *watchedScratch) NewScratch() store.Scratch {
 }
 
 func (s *watchedScratch) NewDiskScratch() (store.DiskScratch, error) {
-	return &fakeScratch{fakeDisk: fakeDisk{disk: s.disk}, writes: &s.writes, full: s.full, used: s.used}, nil
+	s.made = &fakeScratch{fakeDisk: fakeDisk{disk: s.disk}, writes: &s.writes, full: s.full, used: s.used}
+	return s.made, nil
 }
 
 type scratchFile struct {

@@ -78,11 +78,12 @@ func (e *Engine) newSweep(p *pass, plan tiling, sequential bool, forwardOnly int
 // stretchElements is how many elements a worker should claim at once.
 func (s *sweep) stretchElements() int64 {
 	elements := int64(longStretch)
-	if s.direct {
+	if s.directWrites {
 		elements = stretchBytes / int64(s.size)
 	}
 	if load := s.plan.load; load.shape != nil {
-		elements = min(elements, load.shape.Count()/max(1, tensor.CeilDiv(load.bytes, stretchBytes)-1))
+		stretchesPerLoad := max(1, load.bytes/stretchBytes)
+		elements = min(elements, load.shape.Count()/stretchesPerLoad)
 	}
 	return elements
 }

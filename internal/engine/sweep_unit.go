@@ -44,7 +44,7 @@ func (s *sweep) computeUnit(ctx context.Context, w *worker, index int64, endsStr
 	return s.deliver(w, index, box, gathered)
 }
 
-// skipUnit does what is owed for an index that no unit has.
+// skipUnit stands in for a unit that a group at an edge lacks. It passes the turn on, and flushes the outbox if it is last.
 func (s *sweep) skipUnit(w *worker, index int64, endsStretch bool) error {
 	w.releaseTurn()
 	if s.plan.outboxBlock > 0 && endsStretch {

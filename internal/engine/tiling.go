@@ -63,7 +63,7 @@ func (t *tiler) dryRun(shape tensor.Shape, consume, worstCase bool) *dryRun {
 func (t *tiler) dryRunFrom(r *dryRun, shape tensor.Shape, consume bool) *dryRun {
 	r.assumedSpilled = t.assumedSpilled
 	r.keepsParameters = !t.pass.discardScales
-	r.directWrites = t.pass.direct
+	r.directWrites = t.pass.directWrites
 	r.loaded = t.loaded
 	if r.worstCase {
 		r.concatenations = t.concatenations

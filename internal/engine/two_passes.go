@@ -13,33 +13,39 @@ import (
 // the results of each as a chunk. The second takes loads in C order, each of which needs one run from every chunk it meets.
 type twoPasses struct {
 	chunk tensor.Shape // nil if the pass runs as one
-	// only, if set, is a fast disk. Two passes are then just a choice, which is dropped if scratch space is elsewhere or full.
-	only store.Disk
+	// shortRuns says that the second pass must read through the page cache, which reads ahead in each chunk.
+	shortRuns bool
+	// fastDisk is set if one pass would do as well, but for the speed of this disk. If scratch space turns out to be
+	// elsewhere, or has little room, the pass is planned again.
+	fastDisk store.Disk
 }
 
 // twoPasses plans two passes, if they are called for and their runs would be much longer than shortest.
 func (t *tiler) twoPasses(ctx context.Context, whole *dryRun, direct []loadedSource, tooLarge bool, shortest int64) (two twoPasses, ok bool) {
-	if !tooLarge {
-		if len(direct) == 0 || t.noScratch {
-			return two, false
-		}
-		file := t.cold[direct[0].source]
-		if !t.engine.isFast(ctx, file) {
-			return two, false
-		}
-		two.only = file.Disk()
-	}
 	var all []loadedSource
 	for _, use := range whole.sources {
-		all = append(all, loadedSource{source: use.source})
+		all = append(all, loadedSource{use.source, true})
 	}
 	two.chunk = t.largestLoad(all, false)
 	second := t.shrinkSlab(t.pass.box.Shape, t.engine.slabShare()/int64(t.pass.size), true, true)
-	if two.chunk == nil || second == nil {
+	if two.chunk == nil || second == nil || two.chunk.Equal(t.pass.box.Shape) {
 		return two, false
 	}
-	runs := min(t.trafficOf(two.chunk, all).shortestRead, float64(overlap(two.chunk, second).Count()*int64(t.pass.size)))
-	return two, runs >= float64(2*shortest)
+	firstRun := t.trafficOf(two.chunk, all).shortestRead
+	secondRun := float64(overlap(two.chunk, second).Count() * int64(t.pass.size))
+	if min(firstRun, secondRun) < float64(2*shortest) {
+		return two, false
+	}
+	two.shortRuns = secondRun < longRun/2
+	if tooLarge {
+		return two, true
+	}
+	if two.shortRuns || firstRun < longRun || len(direct) == 0 || t.noScratch {
+		return two, false
+	}
+	file := t.cold[direct[0].source]
+	two.fastDisk = file.Disk()
+	return two, t.engine.isFast(ctx, file)
 }
 
 // largestLoad halves the pass's box until two loads fit in memory, in the way that keeps their reads cheapest. It gives nil
@@ -55,22 +61,22 @@ func (t *tiler) largestLoad(sources []loadedSource, ordered bool) tensor.Shape {
 
 var errNoScratch = errors.New("scratch space is not on the fast disk, or is full")
 
-// runInTwo runs a pass as two. If they were only a choice, it may return errNoScratch before it has done anything.
+// runInTwo runs a pass as two. If two.fastDisk is set, it may return errNoScratch before it has done anything.
 func (s *Session) runInTwo(ctx context.Context, p *pass, two twoPasses) error {
-	scratch, err := s.newDiskScratch(p.box.Shape.Count()*int64(p.size), two.only)
+	scratch, err := s.newDiskScratch(p.box.Shape.Count()*int64(p.size), two.fastDisk)
 	if err != nil {
 		return err
 	}
 	if scratch != nil {
 		defer func() { _ = scratch.Close() }() // it holds nothing that is still needed
 	}
-	chunks := &scratchChunks{grid: grid{p.box, two.chunk}, size: p.size, source: &source{reader: scratch, onDisk: true}, to: scratch}
+	chunks := &scratchChunks{grid: grid{p.box, two.chunk}, size: p.size, source: &source{reader: scratch, onDisk: !two.shortRuns}, to: scratch}
 
 	first := *p
 	first.consume = chunks.put
 	first.to = nil
 	first.ordered = false
-	first.direct = scratch != nil && scratch.Disk() != 0
+	first.directWrites = scratch != nil && scratch.Disk() != 0
 	first.load = two.chunk
 	if err := s.run(ctx, &first); err != nil {
 		return err
@@ -84,14 +90,14 @@ func (s *Session) runInTwo(ctx context.Context, p *pass, two twoPasses) error {
 	second := *p
 	second.produce = chunks.get
 	t := &tiler{pass: &second, engine: s.engine}
-	if second.load = t.largestLoad([]loadedSource{{source: chunks.source}}, true); second.load == nil {
+	if second.load = t.largestLoad([]loadedSource{{chunks.source, chunks.source.onDisk}}, true); second.load == nil {
 		second.load = p.box.Shape // memory is too small for any load, so the tiles read for themselves
 	}
 	return s.run(ctx, &second)
 }
 
-// newDiskScratch makes a file of a size, on a given disk if only is set. In a forecast it counts the size and gives nil.
-func (s *Session) newDiskScratch(size int64, only store.Disk) (store.DiskScratch, error) {
+// newDiskScratch makes a file of a size, which must be on fastDisk if that is set. In a forecast it counts the size and gives nil.
+func (s *Session) newDiskScratch(size int64, fastDisk store.Disk) (store.DiskScratch, error) {
 	if s.forecast != nil {
 		s.newScratch(size)
 		return nil, nil
@@ -99,14 +105,14 @@ func (s *Session) newDiskScratch(size int64, only store.Disk) (store.DiskScratch
 	scratch, err := s.scratch.NewDiskScratch()
 	if err == nil {
 		const spare = 4 // outputs that are yet to be written need room too
-		if only != 0 && (scratch.Disk() != only || scratch.FreeBytes() < spare*size) {
+		if fastDisk != 0 && (scratch.Disk() != fastDisk || scratch.FreeBytes() < spare*size) {
 			err = errNoScratch
 		} else if err = scratch.Reserve(size); err == nil {
 			return scratch, nil
 		}
 		_ = scratch.Close() // it is empty
 	}
-	if only != 0 {
+	if fastDisk != 0 {
 		return nil, errNoScratch
 	}
 	return nil, err

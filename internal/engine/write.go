@@ -45,7 +45,7 @@ func (s *Session) compute(ctx context.Context, a Array, to Destination) error {
 		last:          to.Last,
 		discardScales: to.DiscardScales,
 		partial:       to.Piece,
-		direct:        store.WritesDirectly(to.At),
+		directWrites:  store.WritesDirectly(to.At),
 	}
 	if to.Box != nil && !to.Box.Shape.Equal(a.Shape()) {
 		p.box = *to.Box

@@ -23,7 +23,7 @@ type Resources struct {
 	Scratch store.ScratchSpace
 	Stores  *storage.Stores
 
-	writeBuffers *store.WriteBuffers
+	writeBuffers *store.WriteBuffers // shared by outputs and scratch space; they get their memory in FitEngine
 }
 
 // Start gets the resources for a job that has passed its Check. The caller closes them.
@@ -56,7 +56,7 @@ func NewResources(j *Job, remote bool) *Resources {
 	})
 	limits := memory.Engine
 	if j.ReadOnly {
-		limits, _ = memory.ForReading()
+		limits = memory.EngineForReading()
 	}
 	return &Resources{Budget: memory, Engine: engine.New(limits), Scratch: scratch, Stores: stores, writeBuffers: scratch.Buffers}
 }

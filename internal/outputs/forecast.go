@@ -10,7 +10,7 @@ import (
 	"github.com/tproc/tproc/io/sidecar"
 )
 
-// Forecast plans the passes of a file in a dry run, and returns its size, or that of its tensors if it is compressed.
+// Forecast plans the passes of a file in a dry run, and returns its size, which leaves out any compression.
 // It raises the count in passes for each tensor, by name.
 func (f *File) Forecast(ctx context.Context, passes map[string]int) (size int64, err error) {
 	to := engine.Destination{At: nowhere{}}
@@ -38,7 +38,7 @@ func (f *File) Forecast(ctx context.Context, passes map[string]int) (size int64,
 	case err != nil:
 		return 0, &errs.Error{Invalid: true, Err: err}
 	case f.Layout.Size < 0:
-		return size, nil
+		return max(size, f.Layout.Uncompressed), nil
 	case !f.HasSidecar:
 		return f.Layout.Size, nil
 	}
@@ -49,15 +49,12 @@ func (f *File) Forecast(ctx context.Context, passes map[string]int) (size int64,
 	return f.Layout.Size + layout.Size, nil
 }
 
-// GuessSize is about the most that a file of unknown size takes. The inputs stand in for the columns that are not tensors.
+// GuessSize is about the most that a file of unknown size takes.
 func (f *File) GuessSize() (size int64) {
 	for _, t := range f.Header.Tensors {
 		size += t.Bytes()
 	}
-	if table := f.Header.Table; table != nil && len(table.OtherColumns) > 0 && !f.Filler.partial {
-		size += f.Filler.dataset.Size()
-	}
-	return size
+	return max(size, f.Layout.Uncompressed)
 }
 
 // nowhere stands for an output in a dry run, which writes nothing.

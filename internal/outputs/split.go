@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
@@ -77,34 +76,46 @@ func splitRows(whole Piece, limit job.Split, inputBytes int64, layOut func(Piece
 	if err != nil || rows == 0 {
 		return []Piece{whole}, err
 	}
+	sized := sizedSplit{whole: whole, limit: limit.Bytes, step: step, layOut: layOut}
 	each := limit.Rows
 	if each == 0 {
-		steps := sort.Search(int(tensor.CeilDiv(rows, step)), func(i int) bool {
-			size, sizeErr := whole.sizeOfRows(min(rows, int64(i+1)*step), layOut)
-			err = errors.Join(err, sizeErr)
-			return err != nil || size > limit.Bytes
-		})
-		if err != nil {
+		if each, err = sized.firstRows(rows); err != nil {
 			return nil, err
 		}
-		each = int64(max(steps, 1)) * step
 	}
-	if count := tensor.CeilDiv(rows, each); count > mostPieces {
-		return nil, fmt.Errorf("%d files are past the limit of %d; make them larger", count, mostPieces)
+	if err := checkCount(tensor.CeilDiv(rows, each)); err != nil {
+		return nil, err
 	}
 	if each < rows && rows > max(inputBytes, tensor.MaxForEmpty) && whole.isEmpty() {
 		return nil, fmt.Errorf("%d rows that hold no data are past the limit of %d; write them to one file", rows, tensor.MaxForEmpty)
 	}
 
 	var ends []int64
-	for end := each; end < rows; end += each {
+	for end := int64(0); end < rows; {
+		count := min(each, rows-end)
+		if limit.Rows == 0 && whole.Rows != nil { // a table's rows may differ in size
+			if count, err = sized.rowsFrom(end, count); err != nil {
+				return nil, err
+			}
+		}
+		end += count
 		ends = append(ends, end)
+		if err := checkCount(int64(len(ends))); err != nil {
+			return nil, err
+		}
 	}
-	pieces, err := whole.cut(append(ends, rows))
+	pieces, err := whole.cut(ends)
 	if err != nil {
 		return nil, fmt.Errorf("the rows of a file must be a multiple of %d, or the quantization blocks would not line up", step)
 	}
 	return pieces, nil
+}
+
+func checkCount(pieces int64) error {
+	if pieces > mostPieces {
+		return fmt.Errorf("%d files are past the limit of %d; make them larger", pieces, mostPieces)
+	}
+	return nil
 }
 
 // isEmpty reports whether a piece has tensors, and none of them has an element.
@@ -166,25 +177,6 @@ func (p Piece) countRows() (rows, step int64, err error) {
 		}
 	}
 	return rows, step, nil
-}
-
-// sizeOfRows is that of a file with the first rows of a piece, before any compression.
-func (p Piece) sizeOfRows(rows int64, layOut func(Piece) (*File, error)) (size int64, err error) {
-	first, err := p.pick(tensor.All(rows))
-	if err != nil {
-		return 0, err
-	}
-	file, err := layOut(first)
-	if err != nil {
-		return 0, err
-	}
-	if file.Layout.Size >= 0 {
-		return file.Layout.Size, nil
-	}
-	for _, t := range first.Tensors {
-		size += t.StoredBytes()
-	}
-	return size, nil
 }
 
 func (p Piece) pick(rows tensor.Range) (Piece, error) {

@@ -12,6 +12,7 @@ import (
 // CachedFile is an input that is ordinarily read through the operating system's page cache.
 type CachedFile interface {
 	DirectReader
+	Size() (int64, error)
 	// ReadRuns fills p with runs of the given length, which start at offset and every stride bytes after it.
 	ReadRuns(p []byte, run int, offset, stride int64) error
 	// InCache reports whether the byte at an offset is in the page cache, or true if the system cannot tell. Asking brings

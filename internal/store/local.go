@@ -15,7 +15,7 @@ import (
 type LocalOptions struct {
 	// Sync makes commits wait until the outputs are on disk.
 	Sync bool
-	// Buffers, if set, lets large outputs that will be synced bypass the page cache.
+	// Buffers, if set, lets large outputs that will be synced bypass the page cache, and lets others join short writes.
 	Buffers *WriteBuffers
 	// Scratch is where the data of FIFOs is spilled. The default is the system's temporary folder.
 	Scratch ScratchSpace

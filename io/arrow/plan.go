@@ -103,6 +103,7 @@ func (p *tablePlan) layout(size int64) *format.Layout {
 	if p.codec != uncompressed {
 		p.compressors = compressorCount(p.memory.limit-layout.Memory, len(p.batchEnds))
 		layout.Size = -1
+		layout.Uncompressed = size
 		layout.Scattered = false
 		layout.Memory += min(int64(p.compressors)*2*spoolBytes, 3*size) + int64(p.compressors)*encoderBytes
 	}

@@ -93,6 +93,8 @@ type WriteOptions struct {
 type Layout struct {
 	// Size is the exact length of the output, or -1 if that depends on the data.
 	Size int64
+	// Uncompressed, if set, is the length that an output whose Size is -1 would have without compression.
+	Uncompressed int64
 	// Memory is the most that Write holds at once, in bytes; 0 if that is only the header.
 	Memory int64
 	// Scattered promises that, on a seekable output, Write asks for all tensor data in one call of Filler.Fill, and before
