@@ -40,7 +40,8 @@ func (t *tiler) twoPasses(ctx context.Context, whole *dryRun, direct []loadedSou
 	if tooLarge {
 		return two, true
 	}
-	if two.shortRuns || firstRun < longRun || len(direct) == 0 || t.noScratch {
+	const leastRun = 8 << 10
+	if secondRun < leastRun || firstRun < longRun || len(direct) == 0 || t.noScratch {
 		return two, false
 	}
 	file := t.cold[direct[0].source]
