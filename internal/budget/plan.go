@@ -60,10 +60,13 @@ func (b *Budget) planBytes(lasting, largestInput int64) int64 {
 	return lasting + largestInput*b.inputsAtOnce()
 }
 
+// writeBehind is enough write buffers to keep a fast disk busy, and each thread gets perWriter more to fill. Any more
+// would only be fresh pages to touch.
+const writeBehind, perWriter = 10 << 20, 1 << 20
+
 // EngineAfterPlan returns the engine's limits once it has lent what the plan needs, and given up some of its slabs' memory
 // for the buffers of direct writes. A run that does not sync needs those only for scratch space.
 func (b *Budget) EngineAfterPlan(sync bool) (_ engine.Limits, writeBuffers int64) {
-	const mostWriteBuffers = 32 << 20 // enough to keep a fast disk busy
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	limits, _ := lend(b.Engine, b.planBytes(b.lasting, b.largestInput)-b.Formats/2)
@@ -72,7 +75,7 @@ func (b *Budget) EngineAfterPlan(sync bool) (_ engine.Limits, writeBuffers int64
 		writeBuffers = store.LeastWriteBuffers
 	}
 	if sync {
-		writeBuffers = max(writeBuffers, min(limits.Slabs/5, mostWriteBuffers))
+		writeBuffers = max(writeBuffers, min(limits.Slabs/5, writeBehind+int64(limits.Threads)*perWriter))
 	}
 	limits.Slabs -= writeBuffers
 	return limits, writeBuffers

@@ -12,7 +12,7 @@ const (
 	// longRun is the length from which a run costs a disk about as much for its bytes as for the request.
 	longRun = 128 << 10
 	// readAhead is how many bytes of loads a pass keeps in flight. Each thread gets a little more, to work on.
-	readAhead = 16 << 20
+	readAhead = 9 << 20
 )
 
 // loading is how a pass reads its input ahead. Its box is cut into loads of one shape, and those into tiles.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"slices"
 	"sync"
 
 	"github.com/tproc/tproc/internal/engine"
@@ -168,15 +167,19 @@ func (f *Filler) byFamily(targets []format.Target) (families [][]format.Target) 
 }
 
 func (f *Filler) familiesAtOnce(targets []format.Target) int {
-	isLarge := func(target format.Target) bool { return target.Tensor.Bytes() > int64(f.threads)<<22 }
+	largest := int64(0)
+	for _, target := range targets {
+		largest = max(largest, target.Tensor.Bytes())
+	}
 	switch {
 	case f.dataset.Piped():
 		return 1
-	case slices.ContainsFunc(targets, isLarge):
+	case largest > int64(f.threads)<<22:
 		return 2 // one is read ahead while the other ends, and the reads stay near each other
+	case largest > 2<<20:
+		return max(f.threads, 2)
 	}
-	const enoughForDisk = 4 // with few threads, the others wait for a worker while their input is read
-	return max(f.threads, enoughForDisk)
+	return max(f.threads, 4) // each is a read or two, and the disk needs several in flight
 }
 
 // Stream implements format.Filler.
