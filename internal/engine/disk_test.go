@@ -209,27 +209,54 @@ func TestAColdFileIsReadOnceAndWithoutThePageCache(t *testing.T) {
 	}
 }
 
-func TestOneThreadKeepsSeveralReadsInFlight(t *testing.T) {
-	const want = 6
-	var started atomic.Int64
-	enough := make(chan struct{})
-	file := coldFile(matrix())
-	file.onDirect = func(int64) error {
-		if started.Add(1) == want {
-			close(enough)
+// meeting holds up its callers until a number of them are there at once.
+type meeting struct {
+	missing atomic.Int64
+	met     chan struct{}
+}
+
+func newMeeting(t *testing.T, callers int64) *meeting {
+	m := &meeting{met: make(chan struct{})}
+	m.missing.Store(callers)
+	t.Cleanup(func() {
+		if missing := m.missing.Load(); missing > 0 {
+			t.Errorf("%d of %d never came", missing, callers)
 		}
-		select {
-		case <-enough:
-			return nil
-		case <-time.After(time.Minute):
-			return errors.New("no further read was started")
-		}
+	})
+	return m
+}
+
+func (m *meeting) join() error {
+	if m.missing.Add(-1) == 0 {
+		close(m.met)
 	}
+	select {
+	case <-m.met:
+		return nil
+	case <-time.After(time.Minute):
+		return errors.New("too few ran at once")
+	}
+}
+
+func TestOneThreadKeepsSeveralReadsInFlight(t *testing.T) {
+	reads, file := newMeeting(t, 4), coldFile(matrix())
+	file.onDirect = func(int64) error { return reads.join() }
 	session := diskSession(t, engine.Limits{Threads: 1, Slabs: 40 * mib}, &watchedScratch{})
 	must.OK(t, session.Write(t.Context(), matrixIn(file, false), engine.Destination{InOrder: io.Discard, Last: true}))
-	if started.Load() < want {
-		t.Errorf("there were %d direct reads", started.Load())
-	}
+}
+
+func TestLoadsKeepManyThreadsBusy(t *testing.T) {
+	const threads = 24
+	kernels := newMeeting(t, threads)
+	data := format.Data{Source: coldFile(make([]byte, 64*mib))}
+	a := engine.Map(engine.Stored(tensor.Uint8, tensor.Shape{64 * mib}, data, false), tensor.Uint8, func(_, _ []byte) int {
+		if kernels.join() != nil {
+			return 0
+		}
+		return -1
+	}, func(tensor.Shape, string) error { return errors.New("too few tiles were computed at once") })
+	session := diskSession(t, engine.Limits{Threads: threads, Slabs: 40 * mib}, &watchedScratch{})
+	must.OK(t, session.Write(t.Context(), a, engine.Destination{At: &directOutput{}, Last: true}))
 }
 
 func TestOnlyAFastDiskIsReadTwice(t *testing.T) {

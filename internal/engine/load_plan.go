@@ -23,6 +23,9 @@ type loading struct {
 	slots   int64 // how many are in memory at once
 }
 
+// share is the most elements that a worker may claim, if all the workers are to find work in half of the slots.
+func (l loading) share(threads int) int64 { return max(1, l.shape.Count()*l.slots/int64(2*threads)) }
+
 // loadedSource is a source that loads hold. If direct is set, they read it without the page cache.
 type loadedSource struct {
 	*source
@@ -116,8 +119,10 @@ func (t *tiler) leastSlots(shape tensor.Shape) int64 { return min(2, cellsIn(t.p
 func (t *tiler) loadingOf(shape tensor.Shape, sources []loadedSource, room int64) loading {
 	least := t.leastSlots(shape)
 	bytes := min(t.trafficOf(shape, sources).memory(), store.AlignDown(room/least))
+	const smallLoads = 4 // so many are in memory, even if each is a little over one request
+	ahead := max(readAhead, smallLoads*min(bytes, 2*requestBytes)) + int64(t.engine.Threads())*stretchBytes/4
 	// A pass leaves room for others, so that the next tensor is being read when this one ends.
-	ahead := min(readAhead+int64(t.engine.Threads())*stretchBytes/4, room/2)
+	ahead = min(ahead, room/2)
 	slots := min(ahead/max(bytes, 1), cellsIn(t.pass.box.Shape, shape))
 	return loading{shape: shape, sources: sources, bytes: bytes, slots: max(least, slots)}
 }
@@ -127,8 +132,11 @@ func (t *tiler) inLoads(shape tensor.Shape, sources []loadedSource) tiling {
 	first := *t.pass
 	first.box = Box{t.pass.box.Start, shape}
 	inner := &tiler{pass: &first, engine: t.engine, assumedSpilled: t.assumedSpilled, concatenations: t.concatenations, loaded: sources}
-	best := inner.unshared(inner.tiles(nil, false))
 	room := t.engine.slabs.size
+	if load := t.loadingOf(shape, sources, room); cellsIn(t.pass.box.Shape, shape) > load.slots {
+		inner.maxUnit = load.share(t.engine.Threads())
+	}
+	best := inner.unshared(inner.tiles(nil, false))
 
 	// If there is room, the workers may gather each load's results in a shared slab.
 	slabs := slabsInFlight * slabBytes(shape, t.pass.size)

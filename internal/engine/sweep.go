@@ -83,7 +83,7 @@ func (s *sweep) stretchElements() int64 {
 	}
 	if load := s.plan.load; load.shape != nil {
 		stretchesPerLoad := max(1, load.bytes/stretchBytes)
-		elements = min(elements, load.shape.Count()/stretchesPerLoad)
+		elements = min(elements, load.shape.Count()/stretchesPerLoad, load.share(s.engine.Threads()))
 	}
 	return elements
 }

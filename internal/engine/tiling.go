@@ -52,6 +52,7 @@ type tiler struct {
 	cold      map[*source]store.CachedFile // see coldFile
 	noScratch bool                         // two passes are not to be chosen freely
 	loaded    []loadedSource               // set while the tiles of one load are planned
+	maxUnit   int64                        // if set, a unit of more elements leaves some workers idle
 }
 
 // dryRun works out what the pass's first box of a shape would take, including its writes if consume is set.
@@ -83,7 +84,7 @@ func (t *tiler) dryRunFrom(r *dryRun, shape tensor.Shape, consume bool) *dryRun 
 	}
 	if consume && t.pass.consume != nil {
 		_ = t.pass.consume(w, box, w.detached(view))
-		if r.writeCalls == 1 && t.pass.to != nil && !r.sequential() {
+		if r.writeCalls == 1 && t.pass.to != nil && !t.pass.directWrites && !r.sequential() {
 			r.outboxBlock = t.engine.outboxBlock()
 		}
 	}

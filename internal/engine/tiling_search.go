@@ -56,6 +56,7 @@ func (s *tileSearch) consider(tile tensor.Shape) *dryRun {
 		r.outboxBlock = 0
 	}
 	cost := s.fixed + (s.moving(r, tile)+r.work())*s.times(tile)
+	cost *= s.idling(tile)
 	if !r.impossible && r.memory <= s.room && cost < s.best.cost {
 		s.best.tile = tile
 		s.best.outboxBlock = max(s.slabBlock, r.outboxBlock)
@@ -63,6 +64,18 @@ func (s *tileSearch) consider(tile tensor.Shape) *dryRun {
 		s.best.cost = cost
 	}
 	return r
+}
+
+// idling is how many times longer a pass takes because its units are too few to keep all the workers busy.
+func (s *tileSearch) idling(tile tensor.Shape) float64 {
+	if s.maxUnit == 0 {
+		return 1
+	}
+	unit := tile
+	if s.best.slab != nil && !s.best.shared {
+		unit = s.best.slab
+	}
+	return max(1, float64(unit.Count())/float64(s.maxUnit))
 }
 
 // guide is the cost by which the search picks an axis to halve or double. It depends on a tile's proportions, and not on
