@@ -58,6 +58,8 @@ def main() -> None:
 
     listed = yaml.safe_load(args.jobs.read_text())
     jobs = {name: Job(**fields | {"shape": tuple(fields["shape"]), "via": args.via}) for name, fields in listed.items()}
+    # A pipe has no room for a sidecar, so the scales of an npy need another format.
+    jobs = {name: replace(job, output="safetensors") if job.pipes_out else job for name, job in jobs.items()}
     chosen = [name for name in jobs if name.startswith(tuple(args.names) or "")]
     if not chosen:
         parser.error(f"no such job; there are {', '.join(jobs)}")

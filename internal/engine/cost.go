@@ -22,7 +22,7 @@ const (
 	writeEdgeBytes    = 256 << 10
 	writeEdgeByteCost = 0.13
 	// When a box is many writes, their ends take so long that the other threads wait for the file's lock.
-	scatteredEdgeByteCost = 0.45
+	scatteredEdgeByteCost = 0.3
 	scratchRunCost        = 500 // scratch space may be memory or a file
 	tileCost              = 4000
 	passCost              = 50_000
