@@ -123,7 +123,7 @@ class Bench:
     def measure(self, name: str, size: str, budget: int, line: str, right: Callable[[], bool] | None = None) -> None:
         """Run a shell line in which {} stands for the conversion, and print its row."""
         report = self.folder / "peak"
-        convert = ["/usr/bin/time", "-f", "%M %e", "-o", str(report), str(self.tproc), "convert", "--quiet", "--no-sync"]
+        convert = ["/usr/bin/time", "-f", "%M %e", "-o", str(report), str(self.tproc), "convert", "--quiet"]
         convert += ["--memory", f"{budget}MiB", "--threads", str(self.threads)]
         shell = ["bash", "-o", "pipefail", "-c", line.replace("{}", shlex.join(convert))]
         done = subprocess.run(shell, cwd=self.folder, capture_output=True, text=True, check=False)
