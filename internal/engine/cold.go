@@ -28,9 +28,6 @@ const (
 // sampleCold samples the bytes that a pass reads from a source. If most are cold, it returns a file that holds some of them.
 func sampleCold(use sourceUse) store.CachedFile {
 	const bytesPerSample, maxSamples = 8 << 20, 15
-	if use.bytes < minColdBytes {
-		return nil
-	}
 	read := interval{use.source.low, use.source.high}
 	if use.calls == 1 {
 		read = interval{use.start, use.start + use.bytes}

@@ -39,8 +39,8 @@ const (
 	sharedSlabByteCost      = 0.06
 	slabStartingCost        = 0.4
 
-	// A direct write of a run that does not follow on from another takes a request of its own, and its ends go through the
-	// page cache. So does all of a short one.
+	// A direct write of a run that does not follow on from another takes a request of its own. A short one goes through the
+	// page cache.
 	directWriteCallCost   = 20_000
 	bufferedWriteByteCost = 0.5
 	// What a cold file costs on top: to bring it into the page cache, to pass its data through scratch space, or to read each

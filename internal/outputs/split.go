@@ -93,7 +93,7 @@ func splitRows(whole Piece, limit job.Split, inputBytes int64, layOut func(Piece
 	var ends []int64
 	for end := int64(0); end < rows; {
 		count := min(each, rows-end)
-		if limit.Rows == 0 && whole.Rows != nil { // a table's rows may differ in size
+		if limit.Rows == 0 && whole.Rows != nil && end > 0 { // a table's later rows may be larger than its first
 			if count, err = sized.rowsFrom(end, count); err != nil {
 				return nil, err
 			}

@@ -23,12 +23,6 @@ func freeBytes(file *os.File) int64 {
 	return int64(st.Bavail * uint64(st.Bsize))
 }
 
-// fileSystemOf gives zeros after an error.
-func fileSystemOf(file *os.File) (st unix.Statfs_t) {
-	_ = control(file, func(fd int) error { return unix.Fstatfs(fd, &st) })
-	return st
-}
-
 // reopenDirect goes through /proc, which leads to the same file even if that has been renamed or has no name.
 func reopenDirect(file *os.File, flag int) (direct *os.File, err error) {
 	err = control(file, func(fd int) error {

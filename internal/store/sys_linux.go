@@ -114,17 +114,17 @@ func syncFileSystem(folder string) error {
 		return err
 	}
 	defer dir.Close() //nolint:errcheck // only read
-	return control(dir, func(fd int) error {
-		var st unix.Statfs_t
-		if err := unix.Fstatfs(fd, &st); err != nil {
-			return err
-		}
-		switch uint32(st.Type) {
-		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
-			return unix.Syncfs(fd)
-		}
-		return errors.ErrUnsupported
-	})
+	switch uint32(fileSystemOf(dir).Type) {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+		return control(dir, unix.Syncfs)
+	}
+	return errors.ErrUnsupported
+}
+
+// fileSystemOf gives zeros after an error.
+func fileSystemOf(file *os.File) (st unix.Statfs_t) {
+	_ = control(file, func(fd int) error { return unix.Fstatfs(fd, &st) })
+	return st
 }
 
 func cloneRange(file *os.File, offset int64, source *os.File, sourceOffset, length int64) error {

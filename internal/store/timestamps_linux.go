@@ -31,7 +31,7 @@ func protectMappings(file *os.File) bool {
 			// Only the file's owner may take a lease, so flush anyway. This kind of flush costs nothing if no page is
 			// dirty.
 			err = unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE)
-		case isInMemory(fd):
+		case isInMemory(file):
 			protected = false
 		default:
 			protected = unix.Fdatasync(fd) == nil
@@ -42,11 +42,7 @@ func protectMappings(file *os.File) bool {
 }
 
 // isInMemory reports whether the file is on a file system such as tmpfs, whose pages are never flushed.
-func isInMemory(fd int) bool {
-	var st unix.Statfs_t
-	if unix.Fstatfs(fd, &st) != nil {
-		return false
-	}
-	kind := uint32(st.Type)
+func isInMemory(file *os.File) bool {
+	kind := uint32(fileSystemOf(file).Type)
 	return kind == unix.TMPFS_MAGIC || kind == unix.RAMFS_MAGIC || kind == unix.HUGETLBFS_MAGIC
 }
