@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -55,7 +56,7 @@ func newAdapter(source format.TableSource, positions []int) (*adapter, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := format.ReadOptions{Memory: defaultMemory}.WithDefaults()
+	options := format.ReadOptions{Memory: tables.DefaultMemory}.WithDefaults()
 	if a.header, err = openIPC(source.Name(), bytes.NewReader(stream), int64(len(stream)), false, options); err != nil {
 		return nil, err
 	}

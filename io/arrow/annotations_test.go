@@ -3,7 +3,6 @@ package arrow
 import (
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"runtime"
 	"strings"
 	"sync"
@@ -36,12 +35,12 @@ func dense(item string) string { return strings.Repeat(item+",", denseBytes/(len
 
 func TestDenseMetadataTakesFewCopies(t *testing.T) {
 	for name, test := range map[string]struct{ key, text string }{
-		"columns":  {pandasKey, `{"columns":[` + dense("{}") + `]}`},
-		"indexes":  {pandasKey, `{"columns":[],"index_columns":[` + dense("{}") + `]}`},
-		"keys":     {pandasKey, `{"columns":[],` + dense(`"k":0`) + `}`},
-		"nesting":  {pandasKey, `{"columns":[` + dense(strings.Repeat("[", 4000)+strings.Repeat("]", 4000)) + `]}`},
-		"features": {datasetsKey, `{"info":{"features":{` + dense(`"y":{"_type":"ClassLabel"}`) + `}}}`},
-		"classes":  {datasetsKey, `{"info":{"features":{"x":{"_type":"ClassLabel","names":[` + dense(`""`) + `]}}}}`},
+		"columns":  {"pandas", `{"columns":[` + dense("{}") + `]}`},
+		"indexes":  {"pandas", `{"columns":[],"index_columns":[` + dense("{}") + `]}`},
+		"keys":     {"pandas", `{"columns":[],` + dense(`"k":0`) + `}`},
+		"nesting":  {"pandas", `{"columns":[` + dense(strings.Repeat("[", 4000)+strings.Repeat("]", 4000)) + `]}`},
+		"features": {"huggingface", `{"info":{"features":{` + dense(`"y":{"_type":"ClassLabel"}`) + `}}}`},
+		"classes":  {"huggingface", `{"info":{"features":{"x":{"_type":"ClassLabel","names":[` + dense(`""`) + `]}}}}`},
 	} {
 		input := annotated(t, test.key, test.text)
 		var file *format.File
@@ -65,7 +64,7 @@ func TestJoinsAndSplitsHoldMetadataOnce(t *testing.T) {
 	before := liveHeap()
 	for i := range 20 {
 		text := fmt.Sprintf(`{"info":{"features":{"x":{"_type":"ClassLabel","names":[%s]}}},"fingerprint":"%d"}`, dense(`"name"`), i)
-		files = append(files, must.Get(Stream.Read(t.Context(), formattest.Bytes("in", annotated(t, datasetsKey, text)), options)))
+		files = append(files, must.Get(Stream.Read(t.Context(), formattest.Bytes("in", annotated(t, "huggingface", text)), options)))
 		layouts = append(layouts, must.Get(File.Plan(files[0], writeOptions(""))))
 	}
 	if held := liveHeap() - before - 20*denseBytes; held > 5*denseBytes || files[19].Held > 8<<10 {
@@ -78,48 +77,5 @@ func TestJoinsAndSplitsHoldMetadataOnce(t *testing.T) {
 func TestMetadataPastTheBudgetSaysWhatItNeeds(t *testing.T) {
 	options := formattest.Options()
 	options.Memory = 512 << 10
-	formattest.WantError(t, readError(t, annotated(t, pandasKey, dense("0")), options), "needs 2 MiB")
-}
-
-func TestClassNamesIgnoreSpelling(t *testing.T) {
-	for _, feature := range []string{
-		`{"names": ["é", "<"], "_type": "ClassLabel"}`,
-		`{"feature": {"id": "\"names\":[1]", "names": ["\u00e9", "\u003c"], "_type": "ClassLabel"}}`,
-	} {
-		if got := classNames(parseJSON([]byte(feature))); got != `["é","\u003c"]` {
-			t.Errorf("%s has the classes %s", feature, got)
-		}
-	}
-}
-
-func FuzzJSONText(f *testing.F) {
-	f.Add(`{"a": [1, {"b": "]\"\\"}, []], "\u006b": {}, "c": null, "k": "last"}`)
-	f.Add(` [[], "", -1e3, {"k": true}] `)
-	f.Add(`{}`)
-	f.Fuzz(func(t *testing.T, input string) {
-		text := parseJSON([]byte(input))
-		classNames(text)
-		var wantItems, items []json.RawMessage
-		_ = json.Unmarshal(text, &wantItems) // what is no array has none
-		for item := range text.items() {
-			items = append(items, json.RawMessage(item))
-		}
-		if len(items)+len(wantItems) > 0 && !reflect.DeepEqual(items, wantItems) {
-			t.Errorf("items %s, want %s", items, wantItems)
-		}
-		want, got := map[string]json.RawMessage{}, map[string]json.RawMessage{}
-		if !text.isObject() {
-			return
-		}
-		must.OK(t, json.Unmarshal(text, &want))
-		if string(text.get("k")) != string(want["k"]) {
-			t.Errorf("k is %s, want %s", text.get("k"), want["k"])
-		}
-		want["k"] = json.RawMessage("7")
-		delete(want, "c")
-		must.OK(t, json.Unmarshal(text.with("k", jsonText("7")).with("c", nil), &got))
-		if !reflect.DeepEqual(got, want) {
-			t.Errorf("edited to %s, want %s", got, want)
-		}
-	})
+	formattest.WantError(t, readError(t, annotated(t, "pandas", dense("0")), options), "needs 2 MiB")
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/tables"
 )
 
 // This file describes where an Arrow array lies in a file. It holds none of the values: a pageCache reads those.
@@ -58,7 +59,7 @@ func (b *buffer) compressed() compressedBuffer {
 }
 
 func (b *buffer) tooShortError() error {
-	return damagedError("a buffer of the batch at byte %d is shorter than its array", b.batch.offset)
+	return tables.Damaged("a buffer of the batch at byte %d is shorter than its array", b.batch.offset)
 }
 
 // offsetWidth gives the width of the offsets of a type that has them.

@@ -16,11 +16,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -71,12 +71,12 @@ var Tensor = format.Format{
 }
 
 // IsStandard reports whether Arrow has a type of its own for an element. Hugging Face datasets loads only those.
-func IsStandard(t tensor.Type) bool { return arrowType(t) != nil }
+func IsStandard(t tensor.Type) bool { return tables.ArrowType(t) != nil }
 
 // read serves all three formats and goes by the content, since their extensions are used loosely.
 func read(ctx context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
 	options = options.WithDefaults()
-	options.Memory = cmp.Or(options.Memory, defaultMemory)
+	options.Memory = cmp.Or(options.Memory, tables.DefaultMemory)
 	head := make([]byte, format.SniffBytes)
 	if err := format.ReadFull(in, head[:8], 0, "its first message"); err != nil {
 		return nil, err
@@ -106,9 +106,4 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 		return nil, err
 	}
 	return readTable(ctx, file)
-}
-
-// damagedError reports a file that breaks the specification.
-func damagedError(message string, args ...any) error {
-	return fmt.Errorf("the file is damaged: "+message, args...)
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/internal/integers"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -21,7 +23,7 @@ type batch struct {
 
 // damagedError says what is wrong with the batch, as in "has offsets that run backwards".
 func (b *batch) damagedError(fault string) error {
-	return damagedError("the batch at byte %d %s", b.offset, fault)
+	return tables.Damaged("the batch at byte %d %s", b.offset, fault)
 }
 
 // batchParser matches a message's flat lists of nodes and buffers with the tree of fields.
@@ -78,7 +80,7 @@ func (p *batchParser) require(ok bool) bool {
 // next takes a count or an offset from the front of a list.
 func (p *batchParser) next(list *[]byte) int64 {
 	if len(*list) >= 8 {
-		value := signed((*list)[:8])
+		value := integers.Signed((*list)[:8])
 		*list = (*list)[8:]
 		if value >= 0 && value <= tensor.MaxBytes {
 			return value

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -86,7 +87,7 @@ func (b *body) addEvenLists(t arrow.DataType, lists, length int64) {
 	add := func(values tensor.Range) {
 		b.add(bodyBuffer{size: values.Count * width, write: func(w *bufio.Writer) error { return writeRange(w, values, width) }})
 	}
-	if isListView(t) {
+	if tables.IsListView(t) {
 		add(tensor.Range{Step: length, Count: lists})
 		add(tensor.Range{Start: length, Count: lists})
 	} else {

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 )
 
 // chunk is one batch's share of a tensor's bytes.
@@ -38,7 +39,7 @@ func (c *chunks) add(b *buffer, offset, n int64) error {
 	if n == 0 {
 		return nil
 	}
-	end, err := addCounts(c.size(), n)
+	end, err := tables.AddCounts(c.size(), n)
 	if err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func (c *chunks) add(b *buffer, offset, n int64) error {
 		}
 	}
 	c.list = append(c.list, next)
-	return c.file.memory.spend(cost, batchList)
+	return c.file.memory.Spend(cost, batchList)
 }
 
 // data says where the tensor's bytes are. If any are compressed, the source is a stream that inflates them in order.

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/io/format"
 )
 
@@ -72,7 +73,7 @@ func (c *batchCompressor) compressBuffer(ctx context.Context, raw io.Reader, siz
 	if size == 0 {
 		return nil
 	}
-	if _, err := c.compressed.Write(appendInt(nil, size, 8)); err != nil {
+	if _, err := c.compressed.Write(integers.Append(nil, size, 8)); err != nil {
 		return err
 	}
 	c.encoder.Reset(&c.compressed)

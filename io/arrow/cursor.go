@@ -2,10 +2,10 @@ package arrow
 
 import (
 	"context"
-	"math"
 	"sort"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -36,17 +36,6 @@ type batchRows struct {
 // That is the metadata of IPC batches, or all the bytes of the rows that another format has decoded.
 const maxLoadedBytes = 256 << 10
 
-// stepsWithin counts how many of i, i+step, i+2*step and so on lie in [start, end). i itself must.
-func stepsWithin(i, step, start, end int64) int64 {
-	switch {
-	case step > 0:
-		return (end-1-i)/step + 1
-	case step < 0:
-		return (i-start)/-step + 1
-	}
-	return math.MaxInt64
-}
-
 // find locates up to count of the output's rows, from first on, and says how many it found.
 // The batches are valid until the next call.
 func (c *rowCursor) find(ctx context.Context, first, count int64) (list []batchRows, found int64, err error) {
@@ -57,10 +46,8 @@ func (c *rowCursor) find(ctx context.Context, first, count int64) (list []batchR
 	}
 	inUse := map[*ipcFile]bool{}
 	for held := int64(0); found < count && held < maxLoadedBytes; {
-		wanted := c.rows.Pick(tensor.Range{Start: first + found, Step: 1, Count: count - found})
-		s := c.sources[c.sourceOf(wanted.Start)]
-		wanted.Count = min(wanted.Count, stepsWithin(wanted.Start, wanted.Step, s.start, s.end))
-		wanted.Start -= s.start
+		index, wanted := c.Find(first+found, count-found)
+		s := c.sources[index]
 		var next batchRows
 		if s.adapter == nil {
 			next, err = c.findInFile(s, wanted, previous)
@@ -104,8 +91,8 @@ func (c *rowCursor) findInFile(s *source, wanted tensor.Range, previous map[batc
 		return batchRows{}, file.changedError()
 	}
 	c.loaded[key] = b
-	wanted.Count = min(wanted.Count, stepsWithin(wanted.Start, wanted.Step, 0, b.rows))
-	return batchRows{b, s.positions, wanted}, nil
+	wanted.Count = min(wanted.Count, tables.StepsWithin(wanted.Start, wanted.Step, 0, b.rows))
+	return batchRows{b, s.Positions, wanted}, nil
 }
 
 // decode reads the wanted rows, or the first of them, from a source of another format.

@@ -5,6 +5,8 @@ import (
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tproc/tproc/io/tables"
 )
 
 // dictionary is the one dictionary that an output has for a field: all the values that its inputs have, or some of them.
@@ -33,18 +35,18 @@ type inputField struct {
 }
 
 // loadVersions locates the dictionary batches of a field.
-func (r *messageReader) loadVersions(input inputField, memory *budget) (versions []*dictionaryVersion, err error) {
+func (r *messageReader) loadVersions(input inputField, memory *tables.Budget) (versions []*dictionaryVersion, err error) {
 	for _, entry := range input.file.dictionaries[input.field.dictionaryID] {
 		m, err := r.batchMessage(input.file, entry.offset)
 		if err != nil {
 			return nil, err
 		}
-		if err := memory.spend(8*(m.body-m.offset), "the list of dictionaries"); err != nil {
+		if err := memory.Spend(8*(m.body-m.offset), "the list of dictionaries"); err != nil {
 			return nil, err
 		}
 		if len(versions) == 0 || !entry.isDelta {
 			if input.file.hasFooter && len(versions) > 0 {
-				return nil, damagedError("it has two dictionaries for one column")
+				return nil, tables.Damaged("it has two dictionaries for one column")
 			}
 			versions = append(versions, &dictionaryVersion{offset: entry.offset})
 		}
@@ -54,7 +56,7 @@ func (r *messageReader) loadVersions(input inputField, memory *budget) (versions
 		}
 		last := versions[len(versions)-1]
 		last.arrays = append(last.arrays, &b.columns[0])
-		if last.length, err = addCounts(last.length, b.rows); err != nil {
+		if last.length, err = tables.AddCounts(last.length, b.rows); err != nil {
 			return nil, err
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tproc/tproc/io/tables"
 )
 
 // mergedDictionary is the values that some inputs have for a field. Each joined file has its own dictionary,
@@ -62,7 +64,7 @@ func (v *dictionaryVersion) findNew(start, end, index int64) (skipped, count int
 
 // mergeDictionary loads and merges what some inputs have for a field of the named column.
 // The dictionaries inside its values must be in g.dictionaries already.
-func (g *gatherer) mergeDictionary(name string, f *field, inputs []inputField, memory *budget) (*mergedDictionary, error) {
+func (g *gatherer) mergeDictionary(name string, f *field, inputs []inputField, memory *tables.Budget) (*mergedDictionary, error) {
 	d := &mergedDictionary{byFile: map[*ipcFile][]*dictionaryVersion{}}
 	for _, input := range inputs {
 		if _, loaded := d.byFile[input.file]; loaded {
@@ -95,7 +97,7 @@ func (g *gatherer) mergeDictionary(name string, f *field, inputs []inputField, m
 type merger struct {
 	keys   *keyReader
 	column string
-	memory *budget
+	memory *tables.Budget
 
 	count    int64 // of the values that have a number
 	table    map[valueKey]int32
@@ -109,7 +111,7 @@ const (
 )
 
 func (m *merger) spend(size int64) error {
-	return m.memory.spend(size, `merging the dictionaries of column "`+printable(m.column)+`"`)
+	return m.memory.Spend(size, `merging the dictionaries of column "`+tables.Printable(m.column)+`"`)
 }
 
 // merge sets the remap and the new values of each version.
@@ -161,7 +163,7 @@ func (m *merger) numberAll(versions []*dictionaryVersion) error {
 		total = min(total+v.length, math.MaxInt32)
 	}
 	// The other half of the memory is for the remaps.
-	m.capacity = int(max(1, min(total, (m.memory.limit-m.memory.used)/2/tableEntryBytes)))
+	m.capacity = int(max(1, min(total, (m.memory.Limit-m.memory.Used)/2/tableEntryBytes)))
 	if err := m.spend(tableEntryBytes * int64(m.capacity)); err != nil {
 		return err
 	}
@@ -182,7 +184,7 @@ func (m *merger) numberAll(versions []*dictionaryVersion) error {
 		clear(m.table)
 		versions = unfinished
 	}
-	m.memory.refund(tableEntryBytes * int64(m.capacity-most))
+	m.memory.Refund(tableEntryBytes * int64(m.capacity-most))
 	return nil
 }
 
@@ -210,7 +212,7 @@ func (m *merger) number(v *dictionaryVersion) (finished bool, err error) {
 	v.endNew += m.count - before
 	finished = !slices.Contains(v.remap, unnumbered)
 	if isIdentity(v.remap) {
-		m.memory.refund(remapEntryBytes * v.length)
+		m.memory.Refund(remapEntryBytes * v.length)
 		v.remap = nil
 	}
 	return finished, m.keys.takeErr()

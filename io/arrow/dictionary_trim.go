@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -23,11 +24,11 @@ func (d *dictionary) worthTrimming() bool {
 // trimDictionaries finds the values that the large dictionaries keep, if the output has only some of the table's rows.
 // It measures the rows, and the dictionaries that hold others, and gatherer.indices marks the values that it meets.
 // The caller holds the lock of the dictionaryCache.
-func (p *tablePlan) trimDictionaries(ctx context.Context, fields []dictionaryField, cursor *rowCursor, memory *budget) error {
-	if p.others.rows.Count == p.others.totalRows() {
+func (p *tablePlan) trimDictionaries(ctx context.Context, fields []dictionaryField, cursor *rowCursor, memory *tables.Budget) error {
+	if p.others.Rows.Count == p.others.TotalRows() {
 		return nil
 	}
-	var columns []output
+	narrowed := tablePlan{Plan: &tables.Plan{}, others: p.others}
 	size := int64(0)
 	for _, f := range fields {
 		d := cursor.dictionaries[f.field]
@@ -36,18 +37,18 @@ func (p *tablePlan) trimDictionaries(ctx context.Context, fields []dictionaryFie
 		}
 		d.kept = &indexSet{memory: memory}
 		size += d.size
-		if len(columns) == 0 || columns[len(columns)-1].layout != f.column.layout {
-			columns = append(columns, *f.column)
+		if last := len(narrowed.layouts) - 1; last < 0 || narrowed.layouts[last] != p.layouts[f.column] {
+			narrowed.Outputs = append(narrowed.Outputs, p.Outputs[f.column])
+			narrowed.layouts = append(narrowed.layouts, p.layouts[f.column])
 		}
 	}
-	if len(columns) == 0 {
+	if len(narrowed.Outputs) == 0 {
 		return nil
 	}
 	if err := p.others.merged.keepValues(size, memory); err != nil {
 		return err
 	}
-	narrowed := tablePlan{outputs: columns, others: p.others}
-	for first, end := int64(0), p.others.rows.Count; first < end; {
+	for first, end := int64(0), p.others.Rows.Count; first < end; {
 		b, err := narrowed.fittingBody(ctx, cursor, first, min(end-first, maxBatchRows), tensor.MaxBytes)
 		if err != nil {
 			return err

@@ -32,21 +32,22 @@ func takesNoBytes(f *field) bool {
 // checkEmptyColumns refuses an output that would take long to write although it holds no data.
 func (p *tablePlan) checkEmptyColumns() error {
 	hasData := false
-	for _, o := range p.outputs {
-		hasData = hasData || !o.layout.empty
-		if o.origin == nil || o.layout.empty || o.tensor.Bytes() > 0 {
+	for i, o := range p.Outputs {
+		hasData = hasData || !p.layouts[i].empty
+		rowRead, wasColumn := o.RowRead()
+		if !wasColumn || p.layouts[i].empty || o.Tensor.Bytes() > 0 {
 			continue
 		}
 		// Each empty list takes an offset in the output. As many as the input had are always allowed.
-		listsRead := innermostLists(append(tensor.Shape{p.others.totalRows()}, o.origin.shape...))
-		if lists := innermostLists(o.tensor.Shape); lists > max(listsRead, tensor.MaxForEmpty) {
+		listsRead := innermostLists(append(tensor.Shape{p.others.TotalRows()}, rowRead...))
+		if lists := innermostLists(o.Tensor.Shape); lists > max(listsRead, tensor.MaxForEmpty) {
 			return fmt.Errorf("tensor %q of shape %v would be %d empty lists, past the limit of %d; write npy or safetensors",
-				o.field.Name, o.tensor.Shape, lists, tensor.MaxForEmpty)
+				o.Field.Name, o.Tensor.Shape, lists, tensor.MaxForEmpty)
 		}
 	}
-	if !hasData && p.rows > maxEmptyRows {
+	if !hasData && p.Rows > maxEmptyRows {
 		return fmt.Errorf("%d rows that hold no data are past the limit of %d for a table; write npy or safetensors",
-			p.rows, maxEmptyRows)
+			p.Rows, maxEmptyRows)
 	}
 	return nil
 }

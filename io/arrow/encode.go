@@ -2,6 +2,8 @@ package arrow
 
 import (
 	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/tproc/tproc/internal/integers"
 )
 
 // This file builds the metadata of messages and footers.
@@ -16,8 +18,8 @@ func frame(metadata []byte, offset int64) []byte {
 	length := int64(len(metadata))
 	length += padding(offset + 8 + length)
 	framed := make([]byte, 0, 8+length)
-	framed = appendInt(framed, continuationMarker, 4)
-	framed = appendInt(framed, length, 4)
+	framed = integers.Append(framed, continuationMarker, 4)
+	framed = integers.Append(framed, length, 4)
 	return append(framed, metadata...)[:8+length]
 }
 
@@ -81,5 +83,5 @@ func encodeFooter(schemaMessage []byte, dictionaryBlocks, batchBlocks []int64) [
 	b.PrependInt16Slot(footerVersionSlot, version5, 0)
 	b.Finish(b.EndObject())
 	footer := b.FinishedBytes()
-	return append(appendInt(footer, int64(len(footer)), 4), magic...)
+	return append(integers.Append(footer, int64(len(footer)), 4), magic...)
 }

@@ -1,8 +1,10 @@
 package arrow
 
 import (
-	"encoding/binary"
 	"iter"
+
+	"github.com/tproc/tproc/internal/integers"
+	"github.com/tproc/tproc/io/tables"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 )
@@ -15,7 +17,7 @@ type flatbuffer struct {
 	err  error
 }
 
-var errBadOffset = damagedError("an offset in its metadata points outside it")
+var errBadOffset = tables.Damaged("an offset in its metadata points outside it")
 
 // rootTable gives the top-level table of a flatbuffer.
 func rootTable(data []byte) flatTable { return (&flatbuffer{data: data}).follow(0) }
@@ -31,7 +33,7 @@ func (f *flatbuffer) bytes(at, n int64) []byte {
 
 // follow gives the table that the relative offset at a position points to.
 func (f *flatbuffer) follow(at int64) flatTable {
-	return flatTable{f, at + unsigned(f.bytes(at, 4))}
+	return flatTable{f, at + integers.Unsigned(f.bytes(at, 4))}
 }
 
 // flatTable is a table in a flatbuffer. slots.go names its fields.
@@ -48,12 +50,12 @@ func (t flatTable) position(slot int64) int64 {
 		return 0
 	}
 	// A vtable holds its own size, the table's size, and then an offset for each slot. Each takes 2 bytes.
-	vtable := t.at - signed(t.bytes(t.at, 4))
+	vtable := t.at - integers.Signed(t.bytes(t.at, 4))
 	entry := 4 + 2*slot
-	if entry >= unsigned(t.bytes(vtable, 2)) {
+	if entry >= integers.Unsigned(t.bytes(vtable, 2)) {
 		return 0
 	}
-	if offset := unsigned(t.bytes(vtable+entry, 2)); offset != 0 {
+	if offset := integers.Unsigned(t.bytes(vtable+entry, 2)); offset != 0 {
 		return t.at + offset
 	}
 	return 0
@@ -70,10 +72,10 @@ func (t flatTable) inline(slot, width int64) []byte {
 }
 
 func (t flatTable) bool(slot int64) bool   { return t.int8(slot) != 0 }
-func (t flatTable) int8(slot int64) int64  { return signed(t.inline(slot, 1)) }
-func (t flatTable) int16(slot int64) int64 { return signed(t.inline(slot, 2)) }
-func (t flatTable) int32(slot int64) int64 { return signed(t.inline(slot, 4)) }
-func (t flatTable) int64(slot int64) int64 { return signed(t.inline(slot, 8)) }
+func (t flatTable) int8(slot int64) int64  { return integers.Signed(t.inline(slot, 1)) }
+func (t flatTable) int16(slot int64) int64 { return integers.Signed(t.inline(slot, 2)) }
+func (t flatTable) int32(slot int64) int64 { return integers.Signed(t.inline(slot, 4)) }
+func (t flatTable) int64(slot int64) int64 { return integers.Signed(t.inline(slot, 8)) }
 
 // table gives a child table. An absent one has no fields.
 func (t flatTable) table(slot int64) flatTable {
@@ -89,7 +91,7 @@ func (t flatTable) vector(slot, width int64) []byte {
 	if !v.exists() {
 		return nil
 	}
-	return t.bytes(v.at+4, unsigned(t.bytes(v.at, 4))*width)
+	return t.bytes(v.at+4, integers.Unsigned(t.bytes(v.at, 4))*width)
 }
 
 // text gives the bytes of a string.
@@ -105,43 +107,6 @@ func (t flatTable) tables(slot int64) iter.Seq[flatTable] {
 			}
 		}
 	}
-}
-
-// signed reads a little-endian integer of 1, 2, 4 or 8 bytes. It gives 0 for the empty result of a failed read.
-func signed(b []byte) int64 {
-	switch len(b) {
-	case 1:
-		return int64(int8(b[0]))
-	case 2:
-		return int64(int16(binary.LittleEndian.Uint16(b)))
-	case 4:
-		return int64(int32(binary.LittleEndian.Uint32(b)))
-	case 8:
-		return int64(binary.LittleEndian.Uint64(b))
-	}
-	return 0
-}
-
-// unsigned is like signed, without extending the sign.
-func unsigned(b []byte) int64 {
-	switch len(b) {
-	case 1:
-		return int64(b[0])
-	case 2:
-		return int64(binary.LittleEndian.Uint16(b))
-	case 4:
-		return int64(binary.LittleEndian.Uint32(b))
-	case 8:
-		return int64(binary.LittleEndian.Uint64(b))
-	}
-	return 0
-}
-
-// appendInt appends the low width bytes of value, little-endian.
-func appendInt(b []byte, value, width int64) []byte {
-	var word [8]byte
-	binary.LittleEndian.PutUint64(word[:], uint64(value))
-	return append(b, word[:width]...)
 }
 
 // embed adds t to a builder by copying the whole flatbuffer that holds it. This works because its offsets are relative.

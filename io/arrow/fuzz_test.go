@@ -13,6 +13,7 @@ import (
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
 	"github.com/tproc/tproc/io/format/quantrecord"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -48,7 +49,7 @@ func TestDamagedSchemaIsRefusedPlainly(t *testing.T) {
 		copyAnything(t, input, false)
 	}
 	field := arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int8}
-	schema := arrow.NewSchema([]arrow.Field{withKey(field, quantrecord.Key, `{"version":1,"shape":"wide"}`)}, nil)
+	schema := arrow.NewSchema([]arrow.Field{tables.WithKey(field, quantrecord.Key, `{"version":1,"shape":"wide"}`)}, nil)
 	input := append(frame(encodeSchema(schema), 0), endMarker...)
 	formattest.WantError(t, readError(t, input, formattest.Options()), `"shape" has an unexpected JSON string`)
 }

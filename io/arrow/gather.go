@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/internal/integers"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -52,7 +54,7 @@ const (
 func (g *gatherer) addColumn(b *body, f *field, list spans) error {
 	g.gather(b, f, list)
 	if b.size > tensor.MaxBytes {
-		g.setErr(errTableTooLarge)
+		g.setErr(tables.ErrTooLarge)
 	}
 	return g.takeErr()
 }
@@ -68,7 +70,7 @@ func (g *gatherer) eachElement(list spans, visit func(a *array, i int64)) {
 
 // sum is addCounts with a recorded error.
 func (g *gatherer) sum(a, b int64) int64 {
-	total, err := addCounts(a, b)
+	total, err := tables.AddCounts(a, b)
 	if err != nil {
 		g.setErr(err)
 	}
@@ -88,7 +90,7 @@ func (g *gatherer) putInt(w *bufio.Writer, value, width int64) {
 	if w.Available() < 8 {
 		g.setErr(w.Flush())
 	}
-	if _, err := w.Write(appendInt(w.AvailableBuffer(), value, width)); err != nil {
+	if _, err := w.Write(integers.Append(w.AvailableBuffer(), value, width)); err != nil {
 		g.setErr(err)
 	}
 }

@@ -3,6 +3,8 @@ package arrow
 import (
 	"bufio"
 	"encoding/binary"
+
+	"github.com/tproc/tproc/internal/integers"
 )
 
 // This file gathers lists and strings, and their views.
@@ -151,9 +153,9 @@ func (g *gatherer) binaryViews(b *body, list spans, count int64) {
 			length := max(0, lengthOf(a, i))
 			clear(view[:])
 			g.read(&a.buffers[viewsBuffer], view[4:4+min(length, inlineBytes)], viewBytes*i+4)
-			appendInt(view[:0], length, 4)
+			integers.Append(view[:0], length, 4)
 			if length > inlineBytes {
-				appendInt(view[:8], offset<<32, 8) // data buffer 0, and the offset in it
+				integers.Append(view[:8], offset<<32, 8) // data buffer 0, and the offset in it
 				offset += length
 			}
 			g.write(w, view[:])

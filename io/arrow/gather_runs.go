@@ -3,6 +3,8 @@ package arrow
 import (
 	"bufio"
 	"sort"
+
+	"github.com/tproc/tproc/io/tables"
 )
 
 // The children of a run-end encoded array: the index after each run, and each run's value.
@@ -48,7 +50,7 @@ func (g *gatherer) eachRun(s span, width int64, visit func(value span, length in
 			g.setErr(s.batch.damagedError("has runs that do not cover their array"))
 			return
 		}
-		n := min(s.count-done, stepsWithin(i, s.step, max(0, r.start), r.end))
+		n := min(s.count-done, tables.StepsWithin(i, s.step, max(0, r.start), r.end))
 		visit(g.slice(&s.children[runValuesChild], r.index, r.index+1), n)
 		done += n
 	}

@@ -3,13 +3,15 @@ package arrow
 import (
 	"iter"
 	"math/bits"
+
+	"github.com/tproc/tproc/io/tables"
 )
 
 // indexSet is a set of indexes into a dictionary. It is a bitmap that stores only the blocks with a member,
 // so a few indexes into a huge dictionary take little time and memory. It is filled, then sealed, and then read.
 type indexSet struct {
 	blocks []*indexBlock // nil where there is no member
-	memory *budget
+	memory *tables.Budget
 	sealed bool
 }
 
@@ -47,7 +49,7 @@ func (s *indexSet) add(index int64) error {
 func (s *indexSet) addBlock(number int64) error {
 	const blockBytes, pointerBytes = 80, 8
 	missing := max(0, number+1-int64(len(s.blocks)))
-	if err := s.memory.spend(blockBytes+pointerBytes*missing, "the list of the dictionary values in use"); err != nil {
+	if err := s.memory.Spend(blockBytes+pointerBytes*missing, "the list of the dictionary values in use"); err != nil {
 		return err
 	}
 	s.blocks = append(s.blocks, make([]*indexBlock, missing)...)

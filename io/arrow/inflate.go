@@ -8,6 +8,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/tables"
 )
 
 // smallBufferBytes is the size up to which a buffer costs less to inflate than to fetch with system calls of its own.
@@ -60,7 +61,7 @@ func (r *inflater) explain(err error) error {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return fmt.Errorf("the buffer at byte %d is damaged, or has a zstd frame with a larger window than its first", r.offset)
 	case err == nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return damagedError("the buffer at byte %d does not inflate to its declared size", r.offset)
+		return tables.Damaged("the buffer at byte %d does not inflate to its declared size", r.offset)
 	}
 	return fmt.Errorf("inflating the buffer at byte %d: %w", r.offset, err)
 }

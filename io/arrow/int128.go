@@ -3,9 +3,9 @@ package arrow
 import (
 	"bytes"
 	"encoding/binary"
-	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/tproc/tproc/internal/integers"
+	"github.com/tproc/tproc/io/tables"
 )
 
 // polars writes integers of 128 bits, which Arrow's specification lacks and arrow-go refuses. So they are disguised
@@ -13,7 +13,7 @@ import (
 //
 // The tables Int{bitWidth, is_signed} and Decimal{precision, scale} have their fields in the same slots,
 // so the width becomes the precision, and the scale says whether the integers are signed.
-const wideBits = 128
+const wideBits = tables.WideBits
 
 // eachWide visits the fields whose type has the given tag, and wideBits as its width or precision.
 // walkSchema must have accepted the schema, since this walk has no limits.
@@ -40,9 +40,9 @@ func hideWideIntegers(schema flatTable) (flatTable, error) {
 		}
 		data = append(data, 8, 0, 12, 0, 4, 0, 8, 0) // a vtable: its size, the table's size, and the offsets of two fields
 		at := int64(len(data))
-		data = appendInt(data, 8, 4) // the distance back to the vtable
-		data = appendInt(data, wideBits, 4)
-		data = appendInt(data, field.table(fieldTypeSlot).int8(intIsSignedSlot)&1, 4)
+		data = integers.Append(data, 8, 4) // the distance back to the vtable
+		data = integers.Append(data, wideBits, 4)
+		data = integers.Append(data, field.table(fieldTypeSlot).int8(intIsSignedSlot)&1, 4)
 		data[field.position(fieldTypeTagSlot)] = decimalTag
 		pointer := field.position(fieldTypeSlot)
 		binary.LittleEndian.PutUint32(data[pointer:], uint32(at-pointer))
@@ -56,12 +56,4 @@ func hideWideIntegers(schema flatTable) (flatTable, error) {
 // restoreWideIntegers undoes hideWideIntegers in a schema that arrow-go has encoded.
 func restoreWideIntegers(schema flatTable) {
 	eachWide(schema, decimalTag, func(field flatTable) { schema.data[field.position(fieldTypeTagSlot)] = intTag })
-}
-
-// withWideNames gives the disguised integers their real names in the text of a type.
-func withWideNames(text string) string {
-	for scale, name := range []string{"uint128", "int128"} {
-		text = strings.ReplaceAll(text, (&arrow.Decimal128Type{Precision: wideBits, Scale: int32(scale)}).String(), name)
-	}
-	return text
 }

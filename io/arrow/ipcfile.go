@@ -9,9 +9,9 @@ import (
 	"io"
 	"sync"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 )
 
 // ipcFile is an open table, in the IPC file format or the streaming format.
@@ -21,15 +21,14 @@ type ipcFile struct {
 	in        io.ReaderAt
 	size      int64
 	options   format.ReadOptions
-	memory    budget
+	memory    tables.Budget
 	hasFooter bool // false for a stream
 	bigEndian bool
 	decodedSchema
-	taken  []int // the positions of the columns that are read, in order
-	others []int // those of them that are not tensors, judging by the schema
+	*tables.Choice // of the columns that are read
 
 	schemaOffset int64 // of the flatbuffer that holds the schema
-	descriptions func() ([]description, error)
+	descriptions func() ([]tables.Description, error)
 
 	// The footer of a file lists its messages. Those of a stream follow one another, from afterSchema.
 	dictionaryBlocks, batchBlocks []byte
@@ -50,17 +49,21 @@ type ipcFile struct {
 
 // decodedSchema is what the streams of a join can share.
 type decodedSchema struct {
-	schema      *arrow.Schema // without the text of the annotations
-	fields      []*field
-	annotations annotations
+	schema *tables.Schema
+	fields []*field
 }
 
 func (*ipcFile) FormatName() string { return formatName }
 
+// Descriptions implements tables.Described.
+func (f *ipcFile) Descriptions() ([]tables.Description, error) { return f.descriptions() }
+
 // openIPC reads the schema of a table.
 func openIPC(name string, in io.ReaderAt, size int64, hasFooter bool, options format.ReadOptions) (*ipcFile, error) {
-	f := &ipcFile{name: name, in: in, size: size, options: options, hasFooter: hasFooter, memory: budget{limit: options.Memory}}
-	f.descriptions = sync.OnceValues(f.readDescriptions)
+	f := &ipcFile{name: name, in: in, size: size, options: options, hasFooter: hasFooter, memory: tables.Budget{Limit: options.Memory}}
+	f.descriptions = sync.OnceValues(func() ([]tables.Description, error) {
+		return f.schema.Descriptions(io.NewSectionReader(in, f.schemaOffset, size), options.Pool)
+	})
 	if hasFooter {
 		return f, f.readFooter()
 	}
@@ -76,7 +79,7 @@ func (f *ipcFile) reserveForSchema(length int64) (release func()) {
 
 var (
 	errNoFooter = errors.New("the file is cut short: it has no footer")
-	errNoSchema = damagedError("it has no schema")
+	errNoSchema = tables.Damaged("it has no schema")
 )
 
 // footerLength reads the end of the file, which is the footer's length and then the magic number.
@@ -91,12 +94,12 @@ func (f *ipcFile) footerLength(r *messageReader) (int64, error) {
 	if string(trailer[4:]) != magic {
 		return 0, errNoFooter
 	}
-	length := signed(trailer[:4])
+	length := integers.Signed(trailer[:4])
 	if err := checkMetadataLength(length); err != nil {
 		return 0, err
 	}
 	if length > f.size-leaderBytes-trailerBytes {
-		return 0, damagedError("its footer is longer than the file")
+		return 0, tables.Damaged("its footer is longer than the file")
 	}
 	return length, nil
 }
@@ -107,7 +110,7 @@ func (f *ipcFile) readFooter() error {
 	if err != nil {
 		return err
 	}
-	if err := f.memory.spend(length, "the footer"); err != nil {
+	if err := f.memory.Spend(length, "the footer"); err != nil {
 		return err
 	}
 	defer f.reserveForSchema(length)()
@@ -121,7 +124,7 @@ func (f *ipcFile) readFooter() error {
 	f.dictionaryBlocks = bytes.Clone(footer.vector(footerDictionariesSlot, blockBytes))
 	f.batchBlocks = bytes.Clone(footer.vector(footerBatchesSlot, blockBytes))
 	err = f.readSchema(footer.table(footerSchemaSlot))
-	f.memory.refund(length - int64(len(f.dictionaryBlocks)+len(f.batchBlocks)))
+	f.memory.Refund(length - int64(len(f.dictionaryBlocks)+len(f.batchBlocks)))
 	return err
 }
 

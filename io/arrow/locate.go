@@ -2,12 +2,12 @@ package arrow
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -16,24 +16,17 @@ import (
 // Its methods give that reason as why, which is not an error: a table can still copy such a column.
 // They record damage and failed reads in the page cache.
 type locator struct {
-	*column
-	path     []int // see member
-	role     format.Column
-	required bool   // it holds quantized codes or their parameters, so it must be a tensor
-	why      string // why it is no tensor, once that is known
-	chunks   chunks
-	bits     []bitRun // for booleans
+	*tables.Candidate
+	chunks chunks
+	bits   []bitRun // for booleans
 }
 
 // addBatch locates the column in the next batch.
 func (l *locator) addBatch(c *pageCache, b *batch, firstRow int64) error {
-	if l.why != "" {
+	if l.Why != "" {
 		return nil
 	}
-	l.why = l.locate(c, span{&b.columns[l.position], 0, 1, b.rows}, place{firstRow: firstRow, perRow: 1})
-	if c.err == nil && l.why != "" && l.required {
-		return fmt.Errorf("column %q is not a tensor: %s; fix the row, or leave the column out with tensors", l.name(), l.why)
-	}
+	l.Why = l.locate(c, span{&b.columns[l.Position()], 0, 1, b.rows}, place{firstRow: firstRow, perRow: 1})
 	return c.err
 }
 
@@ -59,39 +52,25 @@ func (l *locator) locate(c *pageCache, s span, at place) (why string) {
 		if !c.isNull(s.array, s.start+i) { // a failed read counts as a null, which ends the loop
 			continue
 		}
-		if at.depth == 0 {
-			return fmt.Sprintf("row %d is null", at.row(i))
-		}
-		return fmt.Sprintf("row %d holds a null", at.row(i))
+		return tables.NullIn(at.row(i), at.depth)
 	}
 	switch fixed, isFixed := s.storage.(*arrow.FixedSizeListType); {
 	case s.count == 0 || c.err != nil:
 		return ""
-	case at.step == len(l.path):
+	case at.step == len(l.Path):
 		c.setErr(l.addValues(c, s))
 		return ""
-	case l.path[at.step] != intoList:
-		child := &s.children[l.path[at.step]]
+	case l.Path[at.step] != tables.IntoList:
+		child := &s.children[l.Path[at.step]]
 		at.step++
 		return l.locate(c, c.slice(child, s.start, s.start+s.count), at)
 	case isFixed:
 		length := int64(fixed.Len())
 		return l.locate(c, c.groups(&s.children[0], s.start, s.count, length), at.items(0, length))
-	case isListView(s.storage):
+	case tables.IsListView(s.storage):
 		return l.locateViews(c, s, at)
 	}
 	return l.locateLists(c, s, at)
-}
-
-// checkLength compares the length of a list with that of the first list at its depth.
-func (l *locator) checkLength(length int64, at place, list int64) (why string) {
-	if l.shape[at.depth] < 0 {
-		l.shape[at.depth] = length
-	}
-	if length != l.shape[at.depth] {
-		return fmt.Sprintf("row %d has a list of length %d where %d is expected", at.row(list), length, l.shape[at.depth])
-	}
-	return ""
 }
 
 func (l *locator) locateLists(c *pageCache, s span, at place) (why string) {
@@ -100,20 +79,20 @@ func (l *locator) locateLists(c *pageCache, s span, at place) (why string) {
 	start := c.int(offsets, s.start, width)
 	end := start
 	for i := int64(0); i < s.count && c.err == nil; {
-		length := l.shape[at.depth]
+		length := l.Length(at.depth)
 		if even := c.evenSteps(offsets, s.start+i+1, s.count-i, width, end, length); even > 0 {
 			i += even
 			end += even * length
 			continue
 		}
 		next := c.int(offsets, s.start+i+1, width)
-		if why := l.checkLength(c.slice(items, end, next).count, at, i); why != "" {
+		if why := l.CheckLength(at.depth, c.slice(items, end, next).count, at.row(i)); why != "" {
 			return why
 		}
 		i++
 		end = next
 	}
-	return l.locate(c, c.slice(items, start, end), at.items(0, l.shape[at.depth]))
+	return l.locate(c, c.slice(items, start, end), at.items(0, l.Length(at.depth)))
 }
 
 // locateViews handles list views, whose items may lie in any order. It takes each stretch of adjacent lists at once.
@@ -122,11 +101,11 @@ func (l *locator) locateViews(c *pageCache, s span, at place) (why string) {
 	width := offsetWidth(s.storage)
 	for i := int64(0); i < s.count && c.err == nil; i++ {
 		length := c.slice(items, 0, c.int(sizes, s.start+i, width)).count
-		if why := l.checkLength(length, at, i); why != "" {
+		if why := l.CheckLength(at.depth, length, at.row(i)); why != "" {
 			return why
 		}
 	}
-	length := l.shape[at.depth]
+	length := l.Length(at.depth)
 	for first := int64(0); first < s.count && length > 0 && why == "" && c.err == nil; {
 		start := c.int(offsets, s.start+first, width)
 		count := int64(1)
@@ -163,8 +142,8 @@ func (c *pageCache) evenSteps(offsets *buffer, first, n, width, last, step int64
 // addValues appends the bytes of a span of numbers or booleans to the tensor.
 func (l *locator) addValues(c *pageCache, s span) error {
 	values := &s.buffers[valuesBuffer]
-	if l.element != tensor.Bool {
-		width := int64(l.element.Size())
+	if l.Element() != tensor.Bool {
+		width := int64(l.Element().Size())
 		if !c.require(values, s.start+s.count, width) {
 			return c.err
 		}
@@ -178,49 +157,26 @@ func (l *locator) addValues(c *pageCache, s span) error {
 	if len(l.bits) > 0 {
 		start = l.bits[len(l.bits)-1].end
 	}
-	end, err := addCounts(start, s.count)
+	end, err := tables.AddCounts(start, s.count)
 	if err != nil {
 		return err
 	}
-	if err := l.chunks.file.memory.spend(32, batchList); err != nil {
+	if err := l.chunks.file.memory.Spend(32, batchList); err != nil {
 		return err
 	}
 	l.bits = append(l.bits, bitRun{start: start, end: end, bit: 8*l.chunks.size() + s.start%8})
 	return l.chunks.add(values, firstByte, endByte-firstByte)
 }
 
-// tensor describes the column once all the batches have been seen.
-func (l *locator) tensor(file *ipcFile) (*format.Tensor, error) {
-	for axis, extent := range l.shape {
-		l.shape[axis] = max(0, extent) // no list had this depth
+// data says where the values are, once all the batches have been seen.
+func (l *locator) data() format.Data {
+	data := l.chunks.data()
+	element := l.Element()
+	if element == tensor.Bool {
+		data = format.Data{Source: &bitReader{data, l.bits}}
 	}
-	stored := append(tensor.Shape{file.rows}, l.shape...)
-	_, tooLarge := stored.Bytes(l.element)
-	t := &format.Tensor{Name: l.name(), Type: l.element, Native: l.column, Column: new(l.role)}
-	t.Shape = append(tensor.Shape{file.rows}, permuted(l.shape, l.permutation)...)
-	if l.why != "" {
-		t.Column.Irregular = l.why
-		if tooLarge != nil {
-			clear(t.Shape[1:]) // these are only the first row's extents
-		}
-		return t, nil
+	if l.chunks.file.bigEndian && element.Size() > 1 && tables.ArrowType(element) != nil {
+		data.Swap = element.Size()
 	}
-	if tooLarge != nil {
-		return nil, fmt.Errorf("column %q: %w", l.name(), tooLarge)
-	}
-	t.Data = l.chunks.data()
-	if l.element == tensor.Bool {
-		t.Data = format.Data{Source: &bitReader{t.Data, l.bits}}
-	}
-	if file.bigEndian && l.element.Size() > 1 && arrowType(l.element) != nil {
-		t.Data.Swap = l.element.Size()
-	}
-	for axis, from := range l.permutation {
-		if axis != from {
-			strides := stored.Strides(l.element.Size())
-			t.Data.Strides = append(strides[:1:1], permuted(strides[1:], l.permutation)...)
-			break
-		}
-	}
-	return t, nil
+	return data
 }

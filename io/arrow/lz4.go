@@ -5,6 +5,7 @@ import (
 
 	"github.com/pierrec/lz4/v4"
 
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/internal/store"
 )
 
@@ -56,7 +57,7 @@ func (r *linkedReader) fetch(size int64) ([]byte, error) {
 	if _, err := io.ReadFull(r.source, r.block[:size+4]); err != nil {
 		return nil, err
 	}
-	r.header = unsigned(r.block[size : size+4])
+	r.header = integers.Unsigned(r.block[size : size+4])
 	return r.block[:size], nil
 }
 

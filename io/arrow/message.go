@@ -1,6 +1,11 @@
 package arrow
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/tproc/tproc/internal/integers"
+	"github.com/tproc/tproc/io/tables"
+)
 
 // A message is stored as the marker -1, the length of its metadata, the metadata, and then its body.
 const (
@@ -20,10 +25,10 @@ type message struct {
 // framing gives the lengths of a message's prefix and metadata, from its first 8 bytes.
 // Before Arrow 0.15 the prefix had no marker.
 func framing(head []byte) (prefix, length int64) {
-	if length := signed(head[:4]); length != continuationMarker {
+	if length := integers.Signed(head[:4]); length != continuationMarker {
 		return 4, length
 	}
-	return 8, signed(head[4:8])
+	return 8, integers.Signed(head[4:8])
 }
 
 // sniffMessage gives the kind of the message that head starts with, or noHeaderTag if it starts with none.
@@ -49,14 +54,14 @@ type fetchFunc func(offset, n int64) ([]byte, error)
 func readMessage(fetch fetchFunc, offset int64, metadata *flatbuffer) (message, error) {
 	prefix := int64(4)
 	word, err := fetch(offset, 4)
-	if err == nil && signed(word) == continuationMarker {
+	if err == nil && integers.Signed(word) == continuationMarker {
 		prefix = 8
 		word, err = fetch(offset+4, 4)
 	}
 	if err != nil {
 		return message{}, err
 	}
-	length := signed(word)
+	length := integers.Signed(word)
 	m := message{offset: offset, body: offset + prefix + length, end: offset + prefix}
 	if length == 0 {
 		return m, nil
@@ -80,7 +85,7 @@ func readMessage(fetch fetchFunc, offset int64, metadata *flatbuffer) (message, 
 	case m.version < version4 || m.version > version5:
 		return m, fmt.Errorf("the message at byte %d has metadata version %d; tproc reads versions 4 and 5", offset, m.version+1)
 	case m.kind == noHeaderTag || !m.header.exists() || m.end < m.body:
-		return m, damagedError("the message at byte %d has no header or a negative length", offset)
+		return m, tables.Damaged("the message at byte %d has no header or a negative length", offset)
 	}
 	return m, nil
 }

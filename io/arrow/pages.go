@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 )
 
 const (
@@ -165,9 +167,9 @@ func (c *pageCache) resolve(b *buffer) error {
 	if err := c.readFile(file, head, b.offset); err != nil {
 		return err
 	}
-	size := signed(head[:8])
+	size := integers.Signed(head[:8])
 	if stored < 0 || size < leftUncompressed || size/b.batch.codec.maxRatio() > stored {
-		return damagedError("the buffer at byte %d cannot inflate to its declared %d bytes", b.offset, size)
+		return tables.Damaged("the buffer at byte %d cannot inflate to its declared %d bytes", b.offset, size)
 	}
 	b.offset += 8
 	b.stored = stored
@@ -245,7 +247,7 @@ func (c *pageCache) int(b *buffer, i, width int64) int64 {
 			slices.Reverse(word)
 		}
 	}
-	return signed(word)
+	return integers.Signed(word)
 }
 
 // bit reads bit i of a bitmap.

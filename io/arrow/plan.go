@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
+	"github.com/tproc/tproc/tensor"
 )
 
 // gatherBytes is the memory that copying other columns takes: the page cache, the loaded batches and the copy buffers.
@@ -18,13 +21,11 @@ type tablePlan struct {
 	hasFooter bool // false for a stream
 	codec     codec
 	options   format.WriteOptions
-	memory    budget
+	memory    tables.Budget
 
-	outputs      []output
-	rows         int64
-	others       *otherColumns
-	metadata     []format.Pair
-	descriptions []description
+	*tables.Plan
+	layouts []*field // of each of the Outputs
+	others  *otherColumns
 
 	batchEnds   []int64 // the row after each batch
 	compressors int
@@ -35,18 +36,12 @@ func planTable(file *format.File, options format.WriteOptions, hasFooter bool) (
 	if err != nil {
 		return nil, err
 	}
-	others, err := newOtherColumns(file.Table)
-	if err != nil {
+	p := &tablePlan{hasFooter: hasFooter, codec: codec, options: options, memory: tables.Budget{Limit: cmp.Or(options.Memory, tables.DefaultMemory)}}
+	// A stream gets nested lists, because it is the format of Hugging Face datasets.
+	if p.Plan, err = tables.NewPlan(file, hasFooter, &p.memory); err != nil {
 		return nil, err
 	}
-	p := &tablePlan{
-		hasFooter: hasFooter, codec: codec, options: options, others: others, metadata: file.Metadata,
-		memory: budget{limit: cmp.Or(options.Memory, defaultMemory)},
-	}
-	if err := p.addColumns(file); err != nil {
-		return nil, err
-	}
-	if err := p.findDescriptions(file); err != nil {
+	if p.others, err = newOtherColumns(p.Others); err != nil {
 		return nil, err
 	}
 	// Format.Plan takes no context.
@@ -59,7 +54,7 @@ func planTable(file *format.File, options format.WriteOptions, hasFooter bool) (
 
 // measure chooses the batches, and gives the size of the output without compression.
 func (p *tablePlan) measure(ctx context.Context) (size int64, err error) {
-	schema, err := p.schema(ctx, nil)
+	schema, err := p.Schema(ctx, nil)
 	if err != nil {
 		return 0, err
 	}
@@ -88,8 +83,8 @@ func (p *tablePlan) measure(ctx context.Context) (size int64, err error) {
 
 // layout chooses the number of compressors, and says what writing will need. size is that without compression.
 func (p *tablePlan) layout(size int64) *format.Layout {
-	layout := &format.Layout{Size: size, Memory: p.memory.used + writeBufferBytes, Scattered: p.fillsAtOnce(), Write: p.write}
-	if len(p.others.fields) > 0 {
+	layout := &format.Layout{Size: size, Memory: p.memory.Used + writeBufferBytes, Scattered: p.fillsAtOnce(), Write: p.write}
+	if len(p.others.Fields) > 0 {
 		layout.Memory += gatherBytes
 	}
 	adapting := int64(0) // only one source is read at a time
@@ -101,7 +96,7 @@ func (p *tablePlan) layout(size int64) *format.Layout {
 	}
 	layout.Memory += adapting
 	if p.codec != uncompressed {
-		p.compressors = compressorCount(p.memory.limit-layout.Memory, len(p.batchEnds))
+		p.compressors = compressorCount(p.memory.Limit-layout.Memory, len(p.batchEnds))
 		layout.Size = -1
 		layout.Uncompressed = size
 		layout.Scattered = false
@@ -110,36 +105,25 @@ func (p *tablePlan) layout(size int64) *format.Layout {
 	return layout
 }
 
-// schema gives the output's schema. Without data, zeros take the place of the quantization parameters
-// in the metadata. The encoded size is the same either way.
-func (p *tablePlan) schema(ctx context.Context, data format.Filler) (*arrow.Schema, error) {
-	fields := make([]arrow.Field, len(p.outputs))
-	for i, o := range p.outputs {
-		fields[i] = o.field
-		if o.tensor == nil || o.tensor.Quant == nil {
-			continue
-		}
-		var err error
-		if fields[i], err = withQuantization(ctx, o.field, o.tensor.Quant, data); err != nil {
-			return nil, err
-		}
-	}
-	return arrow.NewSchema(fields, new(p.schemaMetadata())), nil
+// fillsAtOnce reports whether one call of Filler.Fill can write all the tensor data. Booleans are packed in order,
+// and the parameters in a field's metadata are needed before anything else.
+func (p *tablePlan) fillsAtOnce() bool {
+	return !slices.ContainsFunc(p.Outputs, func(o tables.Output) bool {
+		t := o.Tensor
+		return t != nil && (t.Type == tensor.Bool || t.Quant != nil && !tables.VariesByRow(t.Quant))
+	})
 }
 
 // setLayouts gives each output its layout. The dictionary ids are those that arrow-go chose when it encoded the schema.
 func (p *tablePlan) setLayouts(schema *arrow.Schema, encoded []byte) error {
-	if err := p.memory.spend(4*int64(len(encoded)), theSchema); err != nil {
+	if err := p.memory.Spend(4*int64(len(encoded)), tables.TheSchema); err != nil {
 		return err
 	}
-	ids, err := walkSchema(rootTable(encoded).table(messageHeaderSlot), &budget{limit: math.MaxInt64})
+	ids, err := walkSchema(rootTable(encoded).table(messageHeaderSlot), &tables.Budget{Limit: math.MaxInt64})
 	if err != nil {
 		return err
 	}
-	layouts, err := layOut(schema, ids)
-	for i, layout := range layouts {
-		p.outputs[i].layout = layout
-	}
+	p.layouts, err = layOut(schema, ids)
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -22,7 +23,7 @@ func (p *tablePlan) batchTarget() int64 {
 	if p.codec != uncompressed {
 		return compressedBatchBytes
 	}
-	return min(max(plainBatchBytes, int64(len(p.outputs))<<18), 8*plainBatchBytes)
+	return min(max(plainBatchBytes, int64(len(p.Outputs))<<18), 8*plainBatchBytes)
 }
 
 // cutBatches chooses the batches, and visits each. The tensors' size for each row is known, and bounds the rows of a batch.
@@ -32,29 +33,29 @@ func (p *tablePlan) cutBatches(ctx context.Context, cursor *rowCursor, visit fun
 	const entryCost = 96 // for a batch, and for each tensor in it
 	target := p.batchTarget()
 	rowBytes, batchCost := int64(0), int64(entryCost)
-	for _, o := range p.outputs {
-		if o.tensor == nil || p.rows == 0 {
+	for _, o := range p.Outputs {
+		if o.Tensor == nil || p.Rows == 0 {
 			continue
 		}
 		var err error
-		if rowBytes, err = addCounts(rowBytes, o.tensor.Bytes()/p.rows); err != nil {
+		if rowBytes, err = tables.AddCounts(rowBytes, o.Tensor.Bytes()/p.Rows); err != nil {
 			return err
 		}
 		batchCost += entryCost
 	}
 	mostRows := min(maxBatchRows, max(1, target/max(1, rowBytes)))
 	// Paying for the fewest possible batches now refuses an enormous output before the loop spends time on it.
-	prepaid := p.rows / mostRows
-	if err := p.memory.spend(min(prepaid, math.MaxInt64/2/batchCost)*batchCost, what); err != nil {
+	prepaid := p.Rows / mostRows
+	if err := p.memory.Spend(min(prepaid, math.MaxInt64/2/batchCost)*batchCost, what); err != nil {
 		return err
 	}
-	for first, count := int64(0), mostRows; first < p.rows; {
-		b, err := p.fittingBody(ctx, cursor, first, min(count, p.rows-first), target)
+	for first, count := int64(0), mostRows; first < p.Rows; {
+		b, err := p.fittingBody(ctx, cursor, first, min(count, p.Rows-first), target)
 		if err != nil {
 			return err
 		}
 		if int64(len(p.batchEnds)) >= prepaid {
-			if err := p.memory.spend(batchCost, what); err != nil {
+			if err := p.memory.Spend(batchCost, what); err != nil {
 				return err
 			}
 		}
@@ -92,23 +93,23 @@ func (p *tablePlan) fittingBody(ctx context.Context, cursor *rowCursor, first, c
 func (p *tablePlan) body(ctx context.Context, cursor *rowCursor, first, count int64) (b *body, err error) {
 	b = &body{firstRow: first, rows: count}
 	var list []batchRows
-	if len(p.others.fields) > 0 {
+	if len(p.others.Fields) > 0 {
 		if list, b.rows, err = cursor.find(ctx, first, count); err != nil {
 			return nil, err
 		}
 	}
-	for _, o := range p.outputs {
-		if o.tensor == nil {
-			err = cursor.addColumn(b, o.layout, columnSpans(list, o.other))
+	for i, o := range p.Outputs {
+		if o.Tensor == nil {
+			err = cursor.addColumn(b, p.layouts[i], columnSpans(list, o.Other))
 		} else {
-			err = b.addTensor(o.layout, o.tensor)
+			err = b.addTensor(p.layouts[i], o.Tensor)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	if b.size > tensor.MaxBytes {
-		return nil, errTableTooLarge
+		return nil, tables.ErrTooLarge
 	}
 	return b, nil
 }
@@ -120,7 +121,7 @@ func (p *tablePlan) eachBody(ctx context.Context, visit func(*body) error) error
 	cursor := p.newCursor()
 	defer cursor.close()
 	// measure has paid for the dictionaries, but not kept them.
-	if err := p.eachDictionary(ctx, cursor, &budget{limit: p.memory.limit}, visit); err != nil {
+	if err := p.eachDictionary(ctx, cursor, &tables.Budget{Limit: p.memory.Limit}, visit); err != nil {
 		return err
 	}
 	first := int64(0)

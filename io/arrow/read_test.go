@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
@@ -306,7 +307,7 @@ func TestLimits(t *testing.T) {
 	inflated := libraryWrite(t, []arrow.RecordBatch{record("x", arrow.PrimitiveTypes.Int64, "[1,2,3]")}, ipc.WithZstd())
 	prefix := bytes.Index(inflated, []byte("\x28\xb5\x2f\xfd")) - 8
 	declaring := func(size int64) []byte {
-		return slices.Concat(appendInt(slices.Clone(inflated[:prefix]), size, 8), inflated[prefix+8:])
+		return slices.Concat(integers.Append(slices.Clone(inflated[:prefix]), size, 8), inflated[prefix+8:])
 	}
 	for want, input := range map[string][]byte{
 		"64 levels":                  nestedSchema(65, 1),

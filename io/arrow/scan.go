@@ -3,6 +3,9 @@ package arrow
 import (
 	"context"
 	"fmt"
+
+	"github.com/tproc/tproc/internal/integers"
+	"github.com/tproc/tproc/io/tables"
 )
 
 // This file walks over the messages of an ipcFile, and builds its index of batches and dictionaries.
@@ -32,14 +35,14 @@ func (f *ipcFile) scan(ctx context.Context, visit func(c *pageCache, b *batch, f
 			return err
 		}
 		f.batches = append(f.batches, batchEntry{m.offset, f.rows})
-		f.rows, err = addCounts(f.rows, b.rows)
+		f.rows, err = tables.AddCounts(f.rows, b.rows)
 		return err
 	}
 	addMessage := func(m message) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := f.memory.spend(24, batchList); err != nil {
+		if err := f.memory.Spend(24, batchList); err != nil {
 			return err
 		}
 		switch m.kind {
@@ -50,7 +53,7 @@ func (f *ipcFile) scan(ctx context.Context, visit func(c *pageCache, b *batch, f
 			f.dictionaries[id] = append(f.dictionaries[id], dictionaryEntry{m.offset, m.header.bool(dictionaryIsDeltaSlot)})
 			return m.header.err
 		}
-		return damagedError("the message at byte %d is neither a batch nor a dictionary", m.offset)
+		return tables.Damaged("the message at byte %d is neither a batch nor a dictionary", m.offset)
 	}
 	if f.hasFooter {
 		return f.eachListedMessage(&r, addMessage)
@@ -63,13 +66,13 @@ func (f *ipcFile) eachListedMessage(r *messageReader, visit func(message) error)
 	var total, end int64
 	for _, blocks := range [][]byte{f.dictionaryBlocks, f.batchBlocks} {
 		for ; len(blocks) > 0; blocks = blocks[blockBytes:] {
-			m, err := r.message(f, signed(blocks[:8]))
+			m, err := r.message(f, integers.Signed(blocks[:8]))
 			if err != nil {
 				return err
 			}
 			total += m.end - m.offset
 			if total > f.size {
-				return damagedError("the batches in its footer overlap")
+				return tables.Damaged("the batches in its footer overlap")
 			}
 			end = max(end, m.end)
 			if err := visit(m); err != nil {
@@ -123,7 +126,7 @@ func (f *ipcFile) checkAfterEndMarker(r *messageReader, offset int64) error {
 		return nil
 	}
 	word, err := r.fetch(f, offset, 4)
-	if err == nil && signed(word) != 0 {
+	if err == nil && integers.Signed(word) != 0 {
 		err = fmt.Errorf("more data follows the end of the stream at byte %d; give each stream as its own input", offset)
 	}
 	return err

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
+	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/tproc/tproc/io/tables"
+
 	flatbuffers "github.com/google/flatbuffers/go"
 )
 
@@ -32,15 +34,9 @@ func (f *field) innerFields() []*field {
 	return f.children
 }
 
-// fieldCost is a generous measure of the memory that one field takes, in arrow-go's schema and in ours.
-const fieldCost = 1024
-
-// theSchema names what the budget is spent on.
-const theSchema = "the schema"
-
 // walkSchema lists the dictionary ids in depth-first order, which arrow-go does not reveal. It also protects arrow-go,
 // which trusts declared lengths, and follows shared or deeply nested tables without a limit.
-func walkSchema(schema flatTable, memory *budget) (ids []int64, err error) {
+func walkSchema(schema flatTable, memory *tables.Budget) (ids []int64, err error) {
 	w := schemaWalker{memory: memory}
 	err = w.fields(schema, schemaFieldsSlot, 1)
 	if err == nil {
@@ -50,7 +46,7 @@ func walkSchema(schema flatTable, memory *budget) (ids []int64, err error) {
 }
 
 type schemaWalker struct {
-	memory *budget
+	memory *tables.Budget
 	count  int // of the fields so far
 	ids    []int64
 }
@@ -63,14 +59,14 @@ func (w *schemaWalker) fields(parent flatTable, slot int64, depth int) error {
 			return fmt.Errorf("the schema is past the limit of %d fields or %d levels of nesting", maxFields, maxDepth)
 		}
 		// A field's text is repeated in the type name of each field around it.
-		size := fieldCost + depth*len(f.text(fieldNameSlot))
+		size := tables.FieldCost + depth*len(f.text(fieldNameSlot))
 		switch f.int8(fieldTypeTagSlot) {
 		case timestampTag:
 			size += depth * len(f.table(fieldTypeSlot).text(timestampTimezoneSlot))
 		case unionTag:
-			size += fieldCost + len(f.table(fieldTypeSlot).vector(unionTypeIDsSlot, 4))
+			size += tables.FieldCost + len(f.table(fieldTypeSlot).vector(unionTypeIDsSlot, 4))
 		}
-		if err := w.memory.spend(int64(size), theSchema); err != nil {
+		if err := w.memory.Spend(int64(size), tables.TheSchema); err != nil {
 			return err
 		}
 		if err := w.metadata(f, fieldMetadataSlot); err != nil {
@@ -90,7 +86,7 @@ func (w *schemaWalker) fields(parent flatTable, slot int64, depth int) error {
 func (w *schemaWalker) metadata(parent flatTable, slot int64) error {
 	for pair := range parent.tables(slot) {
 		size := 128 + 2*len(pair.text(pairKeySlot)) + 2*len(pair.text(pairValueSlot))
-		if err := w.memory.spend(int64(size), theSchema); err != nil {
+		if err := w.memory.Spend(int64(size), tables.TheSchema); err != nil {
 			return err
 		}
 	}
@@ -99,22 +95,33 @@ func (w *schemaWalker) metadata(parent flatTable, slot int64) error {
 
 func (f *ipcFile) decodeSchema(encoded flatTable) error {
 	// The walk may go past the file's budget, so that a refusal can say what the whole schema needs.
-	measured := budget{limit: max(f.memory.limit, defaultMemory)}
+	measured := tables.Budget{Limit: max(f.memory.Limit, tables.DefaultMemory)}
 	ids, err := walkSchema(encoded, &measured)
-	if err := cmp.Or(f.memory.spend(measured.used, theSchema), err); err != nil {
+	if err := cmp.Or(f.memory.Spend(measured.Used, tables.TheSchema), err); err != nil {
 		return err
 	}
-	if f.schema, err = decodeWithLibrary(encoded); err != nil {
+	decoded, err := decodeWithLibrary(encoded)
+	if err != nil {
 		return err
 	}
-	if f.fields, err = layOut(f.schema, ids); err != nil {
+	if f.fields, err = layOut(decoded, ids); err != nil {
 		return err
 	}
-	kept := withoutKeys(f.schema.Metadata(), datasetsKey, pandasKey)
-	if kept.Len() < f.schema.Metadata().Len() {
-		f.schema = arrow.NewSchema(f.schema.Fields(), &kept)
+	f.schema, err = tables.NewSchema(decoded, metadataEntries(encoded), f.options.Schemas, &f.memory)
+	return cmp.Or(err, encoded.err)
+}
+
+// metadataEntries lists a schema's metadata. The offsets are those in its flatbuffer.
+func metadataEntries(schema flatTable) iter.Seq[tables.Entry] {
+	return func(yield func(tables.Entry) bool) {
+		for pair := range schema.tables(schemaMetadataSlot) {
+			entry := tables.Entry{Key: string(pair.text(pairKeySlot)), Text: pair.text(pairValueSlot)}
+			entry.Offset = pair.table(pairValueSlot).at + 4 // after the string's length
+			if !yield(entry) {
+				return
+			}
+		}
 	}
-	return f.readAnnotations(encoded)
 }
 
 // errBadSchema replaces arrow-go's error, whose text may be that of a Go runtime error and tell a user nothing.
@@ -156,7 +163,7 @@ func encodeSchema(schema *arrow.Schema) []byte {
 func layOut(schema *arrow.Schema, ids []int64) (fields []*field, err error) {
 	var build func(t arrow.DataType) *field
 	build = func(t arrow.DataType) *field {
-		f := &field{storage: storageOf(t)}
+		f := &field{storage: tables.StorageOf(t)}
 		switch t := f.storage.(type) {
 		case *arrow.DictionaryType:
 			f.dictionaryID = ids[0]
@@ -168,7 +175,7 @@ func layOut(schema *arrow.Schema, ids []int64) (fields []*field, err error) {
 			}
 		case *arrow.FixedSizeBinaryType:
 			if t.ByteWidth < 0 {
-				err = damagedError("a type has a negative width")
+				err = tables.Damaged("a type has a negative width")
 			}
 		}
 		f.empty = takesNoBytes(f)
@@ -179,57 +186,4 @@ func layOut(schema *arrow.Schema, ids []int64) (fields []*field, err error) {
 		fields[i] = build(schema.Field(i).Type)
 	}
 	return fields, err
-}
-
-// storageOf gives the type that an extension type is stored as. arrow-go makes such types only for the extensions
-// that a program has registered. It leaves the others in the metadata of the field.
-func storageOf(t arrow.DataType) arrow.DataType {
-	if extension, ok := t.(arrow.ExtensionType); ok {
-		return extension.StorageType()
-	}
-	return t
-}
-
-// extensionOf gives the name and metadata of a field's extension type, if it has one.
-func extensionOf(f arrow.Field) (name, metadata string) {
-	if extension, ok := f.Type.(arrow.ExtensionType); ok {
-		return extension.ExtensionName(), extension.Serialize()
-	}
-	name, _ = f.Metadata.GetValue(ipc.ExtensionTypeKeyName)
-	metadata, _ = f.Metadata.GetValue(ipc.ExtensionMetadataKeyName)
-	return name, metadata
-}
-
-// typeName spells a column's type for the user.
-func typeName(f arrow.Field) string {
-	if name, _ := extensionOf(f); name != "" {
-		return printable(name + "<" + withWideNames(storageOf(f.Type).String()) + ">")
-	}
-	return printable(withWideNames(f.Type.String()))
-}
-
-// printable escapes the control codes in text that may hold names from a file.
-func printable(text string) string {
-	quoted := strconv.Quote(text)
-	return quoted[1 : len(quoted)-1]
-}
-
-func withExtension(f arrow.Field, name, metadata string) arrow.Field {
-	return withKey(withKey(f, ipc.ExtensionTypeKeyName, name), ipc.ExtensionMetadataKeyName, metadata)
-}
-
-func withKey(f arrow.Field, key, value string) arrow.Field {
-	f.Metadata = arrow.NewMetadata(append(slices.Clone(f.Metadata.Keys()), key), append(slices.Clone(f.Metadata.Values()), value))
-	return f
-}
-
-func withoutKeys(metadata arrow.Metadata, drop ...string) arrow.Metadata {
-	var keys, values []string
-	for i, key := range metadata.Keys() {
-		if !slices.Contains(drop, key) {
-			keys = append(keys, key)
-			values = append(values, metadata.Values()[i])
-		}
-	}
-	return arrow.NewMetadata(keys, values)
 }

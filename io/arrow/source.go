@@ -8,6 +8,9 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tproc/tproc/io/tables"
+
 	arrays "github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
@@ -20,15 +23,6 @@ import (
 func (f *ipcFile) Name() string { return f.name }
 func (f *ipcFile) Rows() int64  { return f.rows }
 
-func (f *ipcFile) Columns() []format.SourceColumn {
-	columns := make([]format.SourceColumn, len(f.taken))
-	for i, position := range f.taken {
-		_, other := slices.BinarySearch(f.others, position)
-		columns[i] = format.SourceColumn{Field: f.schema.Field(position), Position: position, Other: other}
-	}
-	return columns
-}
-
 // columnReader reads rows by writing them as a small stream in memory, which arrow-go then decodes.
 // So it picks rows, merges dictionaries, inflates and swaps bytes with the writer's code.
 type columnReader struct {
@@ -38,19 +32,20 @@ type columnReader struct {
 }
 
 func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
-	self := &source{TableSource: f, end: f.rows, positions: positions, file: f}
-	p := &tablePlan{memory: f.memory, others: emptyOtherColumns()}
-	p.others.sources = []*source{self}
-	p.others.rows = tensor.All(f.rows) // any may be read, so the dictionaries must be whole
+	self := &tables.Source{TableSource: f, End: f.rows, Positions: positions}
+	// Any row may be read, so the dictionaries must be whole.
+	others := &tables.Others{Sources: []*tables.Source{self}, Rows: tensor.All(f.rows)}
+	p := &tablePlan{memory: f.memory, Plan: &tables.Plan{Others: others}}
+	p.others = &otherColumns{others, &copying{sources: []*source{{Source: self, file: f}}}}
 	for i, position := range positions {
 		if position < 0 || position >= len(f.fields) {
 			return nil, fmt.Errorf("%q has no column %d", f.name, position)
 		}
-		p.others.fields = append(p.others.fields, f.schema.Field(position))
-		p.outputs = append(p.outputs, output{field: f.schema.Field(position), other: i})
+		p.others.Fields = append(p.others.Fields, f.schema.Field(position))
+		p.Outputs = append(p.Outputs, tables.Output{Field: f.schema.Field(position), Other: i})
 	}
 	// 128-bit integers stay disguised as decimals, since arrow-go has no type for them.
-	schema := arrow.NewSchema(p.others.fields, nil)
+	schema := arrow.NewSchema(p.others.Fields, nil)
 	encoded := encodeWithLibrary(schema)
 	if err := p.setLayouts(schema, encoded); err != nil {
 		return nil, err
@@ -58,7 +53,7 @@ func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
 	r := &columnReader{plan: p, cursor: p.newCursor(), prefix: frame(encoded, 0)}
 	ctx := context.Background() // OpenColumns takes none
 	err := p.eachDictionary(ctx, r.cursor, &p.memory, func(b *body) (err error) {
-		if err := p.memory.spend(2*b.size, "a dictionary"); err != nil {
+		if err := p.memory.Spend(2*b.size, "a dictionary"); err != nil {
 			return err
 		}
 		r.prefix, err = appendMessage(ctx, r.prefix, b)
@@ -71,8 +66,8 @@ func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
 }
 
 func (r *columnReader) Read(ctx context.Context, rows tensor.Range, limit int64) (arrow.RecordBatch, error) {
-	r.plan.others.rows = rows
-	if err := r.plan.others.checkRows(); err != nil {
+	r.plan.others.Rows = rows
+	if err := r.plan.others.CheckRows(); err != nil {
 		return nil, err
 	}
 	b, err := r.plan.fittingBody(ctx, r.cursor, 0, min(rows.Count, maxBatchRows), limit)
@@ -82,7 +77,7 @@ func (r *columnReader) Read(ctx context.Context, rows tensor.Range, limit int64)
 	memory := r.plan.memory
 	if b.size > limit {
 		// The file says how large one row is, so it must not be allocated unchecked.
-		if err := memory.spend(b.size-limit, "one row"); err != nil {
+		if err := memory.Spend(b.size-limit, "one row"); err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +91,7 @@ func (r *columnReader) Read(ctx context.Context, rows tensor.Range, limit int64)
 	}
 	defer reader.Release()
 	if !reader.Next() || slices.ContainsFunc(reader.RecordBatch().Columns(), isInvalid) {
-		return nil, damagedError("the rows from %d on are not valid Arrow arrays", rows.Start)
+		return nil, tables.Damaged("the rows from %d on are not valid Arrow arrays", rows.Start)
 	}
 	decoded := reader.RecordBatch()
 	decoded.Retain()
@@ -110,13 +105,13 @@ func isInvalid(column arrow.Array) bool {
 }
 
 func hasNullType(t arrow.DataType) bool {
-	switch t := storageOf(t).(type) {
+	switch t := tables.StorageOf(t).(type) {
 	case *arrow.DictionaryType:
 		return hasNullType(t.ValueType)
 	case arrow.NestedType:
 		return slices.ContainsFunc(t.Fields(), func(f arrow.Field) bool { return hasNullType(f.Type) })
 	}
-	return storageOf(t).ID() == arrow.NULL
+	return tables.StorageOf(t).ID() == arrow.NULL
 }
 
 func (r *columnReader) Close() error {

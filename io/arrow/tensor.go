@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/io/tables"
+
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
@@ -24,7 +27,7 @@ func (n axisNames) MoveAxes(from []int) format.Native {
 	if len(from) != len(n) {
 		return nil
 	}
-	return permuted(n, from)
+	return tables.Permuted(n, from)
 }
 
 // readTensor reads only the metadata, so that a pipe can stream the data.
@@ -48,7 +51,7 @@ func readTensor(in store.Input, options format.ReadOptions) (*format.File, error
 		return nil, err
 	}
 	refuseMessage := func(following []byte) error {
-		if len(following) >= 4 && signed(following[:4]) == continuationMarker {
+		if len(following) >= 4 && integers.Signed(following[:4]) == continuationMarker {
 			return fmt.Errorf("more messages follow the tensor at byte %d; give each tensor as its own input", m.end)
 		}
 		return nil
@@ -89,9 +92,9 @@ func parseTensor(m message) (t *format.Tensor, size int64, err error) {
 	}
 	location := m.header.inline(tensorDataSlot, rangeBytes)
 	if location == nil {
-		return nil, 0, damagedError("the tensor has no data")
+		return nil, 0, tables.Damaged("the tensor has no data")
 	}
-	offset, length := signed(location[:8]), signed(location[8:])
+	offset, length := integers.Signed(location[:8]), integers.Signed(location[8:])
 	t.Data.Offset = m.body + offset
 	if strides := m.header.vector(tensorStridesSlot, 8); len(strides) > 0 && size > 0 {
 		if t.Data.Strides, size, err = tensorStrides(t, strides); err != nil {
@@ -99,7 +102,7 @@ func parseTensor(m message) (t *format.Tensor, size int64, err error) {
 		}
 	}
 	if offset < 0 || length < size || offset > m.end-m.body-size {
-		return nil, 0, damagedError("the tensor needs %d bytes and has %d", size, min(length, m.end-m.body))
+		return nil, 0, tables.Damaged("the tensor needs %d bytes and has %d", size, min(length, m.end-m.body))
 	}
 	return t, size, nil
 }
@@ -113,7 +116,7 @@ func tensorElement(header flatTable) tensor.Type {
 	details := header.table(tensorTypeSlot)
 	for _, t := range tensor.Types() {
 		switch {
-		case arrowType(t) == nil:
+		case tables.ArrowType(t) == nil:
 		case tag == intTag && t.IsInteger():
 			if int64(t.Bits()) == details.int32(intBitWidthSlot) && (t.Kind() == tensor.KindInt) == details.bool(intIsSignedSlot) {
 				return t
@@ -130,13 +133,13 @@ func tensorElement(header flatTable) tensor.Type {
 // tensorStrides decodes the strides of a tensor that is not empty, and gives how many bytes they span. They are nil for C order.
 func tensorStrides(t *format.Tensor, encoded []byte) (strides []int64, size int64, err error) {
 	if len(encoded) != 8*len(t.Shape) {
-		return nil, 0, damagedError("the tensor has rank %d and %d strides", len(t.Shape), len(encoded)/8)
+		return nil, 0, tables.Damaged("the tensor has rank %d and %d strides", len(t.Shape), len(encoded)/8)
 	}
 	size = int64(t.Type.Size())
 	for axis, extent := range t.Shape {
-		stride := signed(encoded[8*axis:][:8])
+		stride := integers.Signed(encoded[8*axis:][:8])
 		if stride < 0 || stride > tensor.MaxBytes/extent {
-			return nil, 0, damagedError("the tensor has a stride of %d bytes", stride)
+			return nil, 0, tables.Damaged("the tensor has a stride of %d bytes", stride)
 		}
 		strides = append(strides, stride)
 		size += stride * (extent - 1)
@@ -156,7 +159,7 @@ func planTensor(file *format.File, options format.WriteOptions) (*format.Layout,
 	if err := options.Uncompressed(name); err != nil {
 		return nil, err
 	}
-	if arrowType(t.Type) == nil || t.Type == tensor.Bool {
+	if tables.ArrowType(t.Type) == nil || t.Type == tensor.Bool {
 		return nil, fmt.Errorf("%s cannot hold %v; cast it, or write arrow", name, t.Type)
 	}
 	var pieces format.Pieces

@@ -2,11 +2,13 @@ package arrow
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/formattest"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -22,7 +24,7 @@ func TestTensorMessageSurvives(t *testing.T) {
 			x := &format.Tensor{Type: element, Shape: shape}
 			data := formattest.Filler{x: counting[uint8](int(x.Bytes()))}
 			layout, err := Tensor.Plan(fileOf(data), format.WriteOptions{})
-			if arrowType(element) == nil || element == tensor.Bool {
+			if tables.ArrowType(element) == nil || element == tensor.Bool {
 				formattest.WantError(t, err, "cannot hold "+element.String())
 				continue
 			}
@@ -33,5 +35,11 @@ func TestTensorMessageSurvives(t *testing.T) {
 			got, gotData := open(t, "out", written, formattest.Options())
 			formattest.WantSame(t, got, gotData, fileOf(data), data)
 		}
+	}
+}
+
+func TestAxisNamesFollowTheirAxes(t *testing.T) {
+	if got := (axisNames{"y", "x"}).MoveAxes([]int{1, 0}).(axisNames); !slices.Equal(got, axisNames{"x", "y"}) {
+		t.Errorf("a Tensor message gets the names %q", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -15,7 +16,7 @@ type tokenizer struct {
 	*messageReader
 	ctx      context.Context
 	file     *ipcFile
-	memory   budget
+	memory   tables.Budget
 	versions map[*field][]*dictionaryVersion
 	leaves   map[*field]*leaf
 	lastLeaf *leaf // spares most lookups
@@ -72,7 +73,7 @@ func (t *tokenizer) prepareField(layout *field, f, column arrow.Field) error {
 		}
 	case *arrow.BooleanType: // arrow-go counts it as a type of fixed width, but it has no whole bytes
 	case arrow.FixedWidthDataType:
-		element, _ := elementOf(withNamedElement(f, column))
+		element, _ := tables.ElementOf(f, column)
 		l := &leaf{field: layout, width: byteWidth(storage), element: element}
 		if !element.IsNumeric() && storage.ID() != arrow.FIXED_SIZE_BINARY {
 			l.label = []byte(storage.String())

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -50,7 +51,7 @@ func (w *messageWriter) startBatch(b *body, sizes []int64, codec codec) error {
 	*blocks = append(*blocks, w.offset, int64(len(framed)), bodyLength)
 	err := w.put(framed)
 	if err == nil {
-		w.offset, err = addCounts(w.offset, bodyLength)
+		w.offset, err = tables.AddCounts(w.offset, bodyLength)
 	}
 	return err
 }
@@ -95,7 +96,7 @@ func (o *outputWriter) Write(p []byte) (n int, err error) {
 
 // write is the plan's format.Layout.Write.
 func (p *tablePlan) write(ctx context.Context, out store.Output, data format.Filler) error {
-	schema, err := p.schema(ctx, data)
+	schema, err := p.Schema(ctx, data)
 	if err != nil {
 		return err
 	}
@@ -128,11 +129,11 @@ func (p *tablePlan) write(ctx context.Context, out store.Output, data format.Fil
 func (p *tablePlan) writePlain(ctx context.Context, w *messageWriter, to *outputWriter, data format.Filler) ([]format.Target, error) {
 	var targets []format.Target
 	holes := map[*format.Tensor]*format.Segments{}
-	for _, o := range p.outputs {
+	for _, o := range p.Outputs {
 		// Booleans must be written in order: they are packed into bits, so two tiles may share a byte.
-		if to.holes && o.tensor != nil && o.tensor.Type != tensor.Bool {
-			holes[o.tensor] = &format.Segments{}
-			targets = append(targets, format.Target{Tensor: o.tensor, To: holes[o.tensor]})
+		if to.holes && o.Tensor != nil && o.Tensor.Type != tensor.Bool {
+			holes[o.Tensor] = &format.Segments{}
+			targets = append(targets, format.Target{Tensor: o.Tensor, To: holes[o.Tensor]})
 		}
 	}
 	writeOrSkip := func(b *body, buffer bodyBuffer) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
@@ -171,8 +172,8 @@ func TestEveryTypeSurvives(t *testing.T) {
 		libraryRead(t, written)
 		// pyarrow forgets the extension of a tensor's items.
 		forgotten := written
-		for _, name := range []string{bfloat16Extension, opaqueExtension, "tproc.float8_e5m2"} {
-			forgotten = bytes.ReplaceAll(forgotten, append(appendInt(nil, int64(len(name)), 4), name...), make([]byte, 4+len(name)))
+		for _, name := range []string{"lance.bfloat16", "tproc.opaque", "tproc.float8_e5m2"} {
+			forgotten = bytes.ReplaceAll(forgotten, append(integers.Append(nil, int64(len(name)), 4), name...), make([]byte, 4+len(name)))
 		}
 		for _, input := range [][]byte{written, forgotten} {
 			got, gotData := open(t, "out", input, formattest.Options())

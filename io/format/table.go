@@ -87,6 +87,9 @@ type Column struct {
 	NamedOnly bool
 	// Irregular, if set, says why the values do not form a tensor, as in "row 7 is null". The tensor then has no Data.
 	Irregular string
+	// Ragged is set if Irregular is, unless one tensor stands for several columns. It finds the values of the column,
+	// which takes a pass over its rows. It fails with ErrTooIrregular, wrapped, if they do not fit the type Ragged.
+	Ragged func(ctx context.Context) (*Ragged, error)
 }
 
 // Token is one step in a walk over a column's values. Tokens do not depend on how the values are encoded,

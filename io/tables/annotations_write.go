@@ -1,28 +1,35 @@
-package arrow
+package tables
 
 import (
+	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 )
 
 // This file updates the annotations of datasets and pandas, so that they describe the columns that are written.
 
-// description is an annotation that has been parsed, so that it can be edited for any number of outputs.
-type description struct {
+// Description is an annotation that has been parsed, so that it can be edited for any number of outputs.
+type Description struct {
 	annotation
 	invalid string              // the text, if it is not a JSON object; it is then written as it is
 	root    jsonText            // the object, with its list of columns emptied
 	columns map[string]jsonText // the entries of that list, by name; nil if it has no such list
 }
 
-// readDescriptions reads the annotations from the file again, when the first output needs them.
-func (f *ipcFile) readDescriptions() ([]description, error) {
-	var list []description
-	for _, a := range f.annotations.list {
-		d, err := f.readDescription(a)
+// Described is a format.Native or a format.TableSource that can give the annotations of its file.
+type Described interface {
+	Descriptions() ([]Description, error)
+}
+
+// Descriptions reads the annotations again, when the first output needs them.
+func (s *Schema) Descriptions(from io.ReaderAt, pool *store.Pool) ([]Description, error) {
+	var list []Description
+	for _, a := range s.annotations {
+		d, err := s.readDescription(a, from, pool)
 		if err != nil {
 			return nil, err
 		}
@@ -31,15 +38,15 @@ func (f *ipcFile) readDescriptions() ([]description, error) {
 	return list, nil
 }
 
-func (f *ipcFile) readDescription(a annotation) (description, error) {
-	defer f.options.Pool.Reserve(4 * a.length)()
+func (s *Schema) readDescription(a annotation, from io.ReaderAt, pool *store.Pool) (Description, error) {
+	defer pool.Reserve(4 * a.length)()
 	text := make([]byte, a.length)
-	if err := format.ReadFull(f.in, text, f.schemaOffset+a.offset, "its schema"); err != nil {
-		return description{}, err
+	if err := format.ReadFull(from, text, a.offset, "its schema"); err != nil {
+		return Description{}, err
 	}
-	d := description{annotation: a, root: parseJSON(text)}
+	d := Description{annotation: a, root: parseJSON(text)}
 	add := func(name, entry jsonText) {
-		if name.isString() && f.schema.HasField(string(name.unquoted())) {
+		if name.isString() && s.HasField(string(name.unquoted())) {
 			d.columns[string(name.unquoted())] = entry
 		}
 	}
@@ -64,18 +71,18 @@ func (f *ipcFile) readDescription(a annotation) (description, error) {
 			}
 			add(name, entry)
 		}
-		d.root = d.root.with("columns", jsonText("[]")).with("index_columns", f.possibleIndexes(d.root))
+		d.root = d.root.with("columns", jsonText("[]")).with("index_columns", s.possibleIndexes(d.root))
 	}
 	return d, nil
 }
 
 // possibleIndexes gives the entries of index_columns that can apply to this table. A file may list millions of others,
 // which each piece of a split would have to skip.
-func (f *ipcFile) possibleIndexes(root jsonText) jsonText {
+func (s *Schema) possibleIndexes(root jsonText) jsonText {
 	indexes := jsonText("[")
-	room := f.schema.NumFields() + 1 // each index is a column, or the one range
+	room := s.NumFields() + 1 // each index is a column, or the one range
 	for index := range root.get("index_columns").items() {
-		if room > 0 && (!index.isString() || f.schema.HasField(string(index.unquoted()))) {
+		if room > 0 && (!index.isString() || s.HasField(string(index.unquoted()))) {
 			indexes = indexes.add(index)
 			room--
 		}
@@ -83,22 +90,22 @@ func (f *ipcFile) possibleIndexes(root jsonText) jsonText {
 	return append(indexes, ']')
 }
 
-// findDescriptions takes the annotations of the file that the table came from, if that is an IPC file.
-func (p *tablePlan) findDescriptions(file *format.File) error {
-	origin, _ := file.Native.(*ipcFile)
-	if origin == nil && len(p.others.sources) > 0 {
-		origin = p.others.sources[0].file
+// findDescriptions takes the annotations of the file that the table came from.
+func (p *Plan) findDescriptions(file *format.File, memory *Budget) error {
+	origin, _ := file.Native.(Described)
+	if origin == nil && len(p.Others.Sources) > 0 {
+		origin, _ = p.Others.Sources[0].TableSource.(Described)
 	}
 	if origin == nil {
 		return nil
 	}
-	descriptions, err := origin.descriptions()
+	descriptions, err := origin.Descriptions()
 	if err != nil {
 		return err
 	}
 	p.descriptions = descriptions
 	for _, d := range descriptions {
-		if err := p.memory.spend(d.length, theSchema); err != nil {
+		if err := memory.Spend(d.length, TheSchema); err != nil {
 			return err
 		}
 	}
@@ -106,7 +113,7 @@ func (p *tablePlan) findDescriptions(file *format.File) error {
 }
 
 // schemaMetadata gives the output's metadata. It is not kept, since a split holds the plans of all its files at once.
-func (p *tablePlan) schemaMetadata() arrow.Metadata {
+func (p *Plan) schemaMetadata() arrow.Metadata {
 	var keys, values []string
 	for _, pair := range p.metadata {
 		keys = append(keys, pair.Key)
@@ -129,12 +136,12 @@ func (p *tablePlan) schemaMetadata() arrow.Metadata {
 }
 
 // formerName gives the name that the column had in the input, and whether it still has its type.
-func (o *output) formerName() (name string, sameAsBefore bool) {
+func (o *Output) formerName() (name string, sameAsBefore bool) {
 	switch {
-	case o.tensor == nil:
+	case o.Tensor == nil:
 		return o.inputName, true
 	case o.origin == nil:
-		return o.field.Name, false
+		return o.Field.Name, false
 	}
-	return o.origin.name(), sameType(o.origin.levels[0], o.field) && o.origin.element == o.tensor.Type
+	return o.origin.name(), sameType(o.origin.levels[0], o.Field) && o.origin.element == o.Tensor.Type
 }

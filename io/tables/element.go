@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"strings"
@@ -22,21 +22,21 @@ const elementKey = "tproc.dtype"
 func withNamedElement(items, column arrow.Field) arrow.Field {
 	name, named := column.Metadata.GetValue(elementKey)
 	binary, isBinary := items.Type.(*arrow.FixedSizeBinaryType)
-	if extension, _ := extensionOf(items); !named || !isBinary || extension != "" {
+	if extension, _ := ExtensionOf(items); !named || !isBinary || extension != "" {
 		return items
 	}
 	t, err := tensor.ParseType(name)
 	if err != nil {
 		t = tensor.Opaque(name, binary.ByteWidth)
 	}
-	if t.Size() != binary.ByteWidth || arrowType(t) != nil {
+	if t.Size() != binary.ByteWidth || ArrowType(t) != nil {
 		return items
 	}
 	return withElement(arrow.Field{}, t)
 }
 
-// arrowType gives Arrow's own type for t, or nil if it has none.
-func arrowType(t tensor.Type) arrow.DataType {
+// ArrowType gives Arrow's own type for t, or nil if it has none.
+func ArrowType(t tensor.Type) arrow.DataType {
 	switch t {
 	case tensor.Bool:
 		return arrow.FixedWidthTypes.Boolean
@@ -66,15 +66,16 @@ func arrowType(t tensor.Type) arrow.DataType {
 	return nil
 }
 
-// elementOf gives the type of a field's values, or the zero Type. known is false if an extension that
+// ElementOf gives the type of the values of a field in a column, or the zero Type. known is false if an extension that
 // tproc does not know gives them another meaning.
-func elementOf(f arrow.Field) (element tensor.Type, known bool) {
-	name, metadata := extensionOf(f)
-	if binary, ok := storageOf(f.Type).(*arrow.FixedSizeBinaryType); ok {
+func ElementOf(f, column arrow.Field) (element tensor.Type, known bool) {
+	f = withNamedElement(f, column)
+	name, metadata := ExtensionOf(f)
+	if binary, ok := StorageOf(f.Type).(*arrow.FixedSizeBinaryType); ok {
 		switch {
 		case name == bfloat16Extension:
 			element = tensor.BFloat16
-		case name == opaqueExtension && metadata != "" && metadata == printable(metadata) && binary.ByteWidth > 0:
+		case name == opaqueExtension && metadata != "" && metadata == Printable(metadata) && binary.ByteWidth > 0:
 			element = tensor.Opaque(metadata, binary.ByteWidth)
 		case strings.HasPrefix(name, ownExtension) && binary.ByteWidth == 1:
 			if t, _ := tensor.ParseType(name[len(ownExtension):]); t.IsFloat() {
@@ -87,7 +88,7 @@ func elementOf(f arrow.Field) (element tensor.Type, known bool) {
 		return element, true
 	}
 	for _, t := range tensor.Types() {
-		if match := arrowType(t); match != nil && match.ID() == storageOf(f.Type).ID() {
+		if match := ArrowType(t); match != nil && match.ID() == StorageOf(f.Type).ID() {
 			return t, name == ""
 		}
 	}
@@ -96,7 +97,7 @@ func elementOf(f arrow.Field) (element tensor.Type, known bool) {
 
 // withElement gives a copy of f whose values have the type t.
 func withElement(f arrow.Field, t tensor.Type) arrow.Field {
-	f.Type = arrowType(t)
+	f.Type = ArrowType(t)
 	if f.Type != nil {
 		return f
 	}

@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"bytes"

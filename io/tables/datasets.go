@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"fmt"
@@ -8,30 +8,30 @@ import (
 
 // This file updates the annotation of Hugging Face datasets.
 
-func (p *tablePlan) updatedDatasets(d description) jsonText {
+func (p *Plan) updatedDatasets(d Description) jsonText {
 	root := d.root.with("fingerprint", nil) // or datasets would reuse results that it cached for the old data
 	if d.columns == nil {
 		return root
 	}
 	features := jsonText("{")
-	for _, o := range p.outputs {
+	for _, o := range p.Outputs {
 		name, same := o.formerName()
 		feature := d.columns[name]
 		if !same {
 			feature = parseJSON([]byte(o.datasetsFeature()))
 		}
 		if len(feature) > 0 {
-			features = features.addMember(quoted(o.field.Name), feature)
+			features = features.addMember(quoted(o.Field.Name), feature)
 		}
 	}
 	return root.with("info", root.get("info").with("features", append(features, '}')))
 }
 
 // datasetsFeature describes a tensor column, or gives "" if datasets has no such type.
-func (o *output) datasetsFeature() string {
-	t := o.tensor
-	name, _ := extensionOf(o.field)
-	if arrowType(t.Type) == nil || name == tensorExtension || isListView(o.field.Type) {
+func (o *Output) datasetsFeature() string {
+	t := o.Tensor
+	name, _ := ExtensionOf(o.Field)
+	if ArrowType(t.Type) == nil || name == tensorExtension || IsListView(o.Field.Type) {
 		return ""
 	}
 	row := t.Shape[1:]
@@ -51,5 +51,5 @@ func (o *output) datasetsFeature() string {
 		}
 		return fmt.Sprintf(`{"dtype":%q,"_type":"Value"}`, t.Type)
 	}
-	return describe(o.field.Type)
+	return describe(o.Field.Type)
 }

@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"encoding/json"
@@ -27,7 +27,7 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 	for depth := len(extents) - 1; depth >= 0; depth-- {
 		kind := arrow.FIXED_SIZE_LIST
 		if lists := len(c.levels) - 1; lists > 0 {
-			kind = storageOf(c.levels[min(depth, lists-1)].Type).ID()
+			kind = StorageOf(c.levels[min(depth, lists-1)].Type).ID()
 		}
 		narrowOffsets := kind == arrow.LIST || kind == arrow.LIST_VIEW
 		if kind == arrow.FIXED_SIZE_LIST && extents[depth] > math.MaxInt32 || narrowOffsets && row[:depth+1].Count() > math.MaxInt32 {
@@ -44,8 +44,8 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 		if len(c.names) == len(row) {
 			metadata.Names = c.names
 		}
-		if arrowType(t.Type) == nil {
-			f = withKey(f, elementKey, t.Type.String())
+		if ArrowType(t.Type) == nil {
+			f = WithKey(f, elementKey, t.Type.String())
 		}
 		text, err := json.Marshal(metadata)
 		return withExtension(f, tensorExtension, string(text)), err
@@ -58,7 +58,7 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 // outputStyle gives the column's style if that can hold t, or else nestedLists, which can hold anything.
 func (c *column) outputStyle(t *format.Tensor) style {
 	rank := len(t.Shape) - 1 // of a row
-	if rank == 0 && len(c.shape) > 0 || c.style == datasetsArray && (rank < 2 || rank > 5 || arrowType(t.Type) == nil) {
+	if rank == 0 && len(c.shape) > 0 || c.style == datasetsArray && (rank < 2 || rank > 5 || ArrowType(t.Type) == nil) {
 		return nestedLists
 	}
 	return c.style

@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"slices"
@@ -19,8 +19,5 @@ func TestAxisNamesFollowTheirAxes(t *testing.T) {
 		if got := image.MoveAxes(c.from).(*column).names; !slices.Equal(got, c.want) {
 			t.Errorf("axes %v give the names %q, want %q", c.from, got, c.want)
 		}
-	}
-	if got := (axisNames{"y", "x"}).MoveAxes([]int{1, 0}).(axisNames); !slices.Equal(got, axisNames{"x", "y"}) {
-		t.Errorf("a Tensor message gets the names %q", got)
 	}
 }

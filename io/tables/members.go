@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"slices"
@@ -10,33 +10,33 @@ import (
 // member is a candidate for a tensor: a column without structs, or one of the innermost fields of a column's structs.
 type member struct {
 	// field is the member as if it were a column: without the structs around it, and under a dotted name.
-	field arrow.Field
-	// path leads from the column to the values. Each step is the index of a struct's field, or intoList.
-	path             []int
-	unknownExtension bool // a struct on the path has an extension type
+	field            arrow.Field
+	path             []int // see Candidate
+	unknownExtension bool  // a struct on the path has an extension type
 }
 
-const intoList = -1
+// IntoList is the step of a path that enters a list.
+const IntoList = -1
 
 func (m member) inStruct() bool {
-	return slices.ContainsFunc(m.path, func(step int) bool { return step != intoList })
+	return slices.ContainsFunc(m.path, func(step int) bool { return step != IntoList })
 }
 
 // membersOf lists the members of a column, or the column itself if it has no struct.
-func membersOf(f arrow.Field, memory *budget) ([]member, error) {
-	switch t := storageOf(f.Type).(type) {
+func membersOf(f arrow.Field, memory *Budget) ([]member, error) {
+	switch t := StorageOf(f.Type).(type) {
 	case *arrow.StructType:
 		return structMembers(f, t, memory)
 	case arrow.ListLikeType:
-		if isList(t) {
+		if IsList(t) {
 			return listMembers(f, t, memory)
 		}
 	}
 	return []member{{field: f}}, nil
 }
 
-func structMembers(f arrow.Field, t *arrow.StructType, memory *budget) (members []member, err error) {
-	extension, _ := extensionOf(f)
+func structMembers(f arrow.Field, t *arrow.StructType, memory *Budget) (members []member, err error) {
+	extension, _ := ExtensionOf(f)
 	for i, child := range t.Fields() {
 		inner, err := membersOf(child, memory)
 		if err != nil {
@@ -44,7 +44,7 @@ func structMembers(f arrow.Field, t *arrow.StructType, memory *budget) (members 
 		}
 		for _, m := range inner {
 			m.field.Name = f.Name + "." + m.field.Name
-			if err := memory.spend(int64(len(m.field.Name)), theSchema); err != nil {
+			if err := memory.Spend(int64(len(m.field.Name)), TheSchema); err != nil {
 				return nil, err
 			}
 			members = append(members, member{m.field, append([]int{i}, m.path...), m.unknownExtension || extension != ""})
@@ -53,7 +53,7 @@ func structMembers(f arrow.Field, t *arrow.StructType, memory *budget) (members 
 	return members, nil
 }
 
-func listMembers(f arrow.Field, t arrow.ListLikeType, memory *budget) ([]member, error) {
+func listMembers(f arrow.Field, t arrow.ListLikeType, memory *Budget) ([]member, error) {
 	members, err := membersOf(t.ElemField(), memory)
 	if err != nil {
 		return nil, err
@@ -61,12 +61,12 @@ func listMembers(f arrow.Field, t arrow.ListLikeType, memory *budget) ([]member,
 	for i, m := range members {
 		list := f
 		if m.inStruct() {
-			if err := memory.spend(fieldCost/4, theSchema); err != nil {
+			if err := memory.Spend(FieldCost/4, TheSchema); err != nil {
 				return nil, err
 			}
 			list = listOfMember(f, t, m.field)
 		}
-		members[i] = member{list, append([]int{intoList}, m.path...), m.unknownExtension}
+		members[i] = member{list, append([]int{IntoList}, m.path...), m.unknownExtension}
 	}
 	return members, nil
 }
@@ -85,9 +85,9 @@ func listOfMember(f arrow.Field, list arrow.ListLikeType, items arrow.Field) arr
 
 // isAllNull reports the type null, or lists of it. Writers infer that type when they have seen no value.
 func (m member) isAllNull() bool {
-	t := storageOf(m.field.Type)
-	for isList(t) {
-		t = storageOf(t.(arrow.ListLikeType).Elem())
+	t := StorageOf(m.field.Type)
+	for IsList(t) {
+		t = StorageOf(t.(arrow.ListLikeType).Elem())
 	}
 	return t.ID() == arrow.NULL
 }
@@ -95,7 +95,7 @@ func (m member) isAllNull() bool {
 // mayHideLists reports a column that may be the table's real data, although its type shows no numbers. Tables keep encoded
 // images and sounds as binary values, and a column of lists that are all null gets the type null.
 func (m member) mayHideLists() bool {
-	id := storageOf(m.field.Type).ID()
+	id := StorageOf(m.field.Type).ID()
 	return id == arrow.BINARY || id == arrow.LARGE_BINARY || id == arrow.BINARY_VIEW || id == arrow.NULL
 }
 
@@ -104,17 +104,17 @@ func (m member) mayHideLists() bool {
 func (m member) mayBeListOfNumbers() bool {
 	var holds func(f arrow.Field, inList bool) bool
 	holds = func(f arrow.Field, inList bool) bool {
-		switch t := storageOf(f.Type).(type) {
+		switch t := StorageOf(f.Type).(type) {
 		case *arrow.DictionaryType:
 			return holds(arrow.Field{Type: t.ValueType}, inList)
 		case *arrow.RunEndEncodedType:
 			return holds(arrow.Field{Type: t.Encoded()}, inList)
 		case arrow.NestedType:
-			inList = inList || isList(t) || t.ID() == arrow.MAP
+			inList = inList || IsList(t) || t.ID() == arrow.MAP
 			return slices.ContainsFunc(t.Fields(), func(child arrow.Field) bool { return holds(child, inList) })
 		}
-		element, _ := elementOf(withNamedElement(f, m.field))
-		return inList && (!element.IsZero() || arrow.IsDecimal(storageOf(f.Type).ID()))
+		element, _ := ElementOf(f, m.field)
+		return inList && (!element.IsZero() || arrow.IsDecimal(StorageOf(f.Type).ID()))
 	}
-	return m.isAllNull() && isList(storageOf(m.field.Type)) || holds(m.field, false)
+	return m.isAllNull() && IsList(StorageOf(m.field.Type)) || holds(m.field, false)
 }

@@ -1,26 +1,26 @@
-package arrow
+package tables
 
 import "strconv"
 
 // This file updates the annotation of pandas.
 
-func (p *tablePlan) updatedPandas(d description) jsonText {
+func (p *Plan) updatedPandas(d Description) jsonText {
 	if d.columns == nil {
 		return d.root
 	}
 	entries := jsonText("[")
 	renamed := map[string]string{}
 	relabelled := false
-	for _, o := range p.outputs {
+	for _, o := range p.Outputs {
 		name, same := o.formerName()
 		entry := d.columns[name]
-		if entry == nil && o.tensor == nil {
+		if entry == nil && o.Tensor == nil {
 			continue
 		}
 		isNew := entry == nil
-		if isNew || name != o.field.Name {
+		if isNew || name != o.Field.Name {
 			relabelled = true
-			entry = entry.with("name", quoted(o.field.Name)).with("field_name", quoted(o.field.Name))
+			entry = entry.with("name", quoted(o.Field.Name)).with("field_name", quoted(o.Field.Name))
 		}
 		if isNew || !same {
 			pandasType, numpyType := o.pandasTypes()
@@ -28,7 +28,7 @@ func (p *tablePlan) updatedPandas(d description) jsonText {
 			entry = entry.with("metadata", jsonText("null"))
 		}
 		entries = entries.add(entry)
-		renamed[name] = o.field.Name
+		renamed[name] = o.Field.Name
 	}
 	root := d.root.with("index_columns", p.pandasIndexes(d, renamed))
 	if relabelled && !hasTextLabels(root) {
@@ -38,7 +38,7 @@ func (p *tablePlan) updatedPandas(d description) jsonText {
 }
 
 // pandasIndexes lists the frame's indexes. renamed has the new name of each column that is written.
-func (p *tablePlan) pandasIndexes(d description, renamed map[string]string) jsonText {
+func (p *Plan) pandasIndexes(d Description, renamed map[string]string) jsonText {
 	kept := jsonText("[")
 	for index := range d.root.get("index_columns").items() {
 		isColumn := index.isString()
@@ -68,32 +68,32 @@ func hasTextLabels(root jsonText) bool {
 	return true
 }
 
-func (o *output) pandasTypes() (pandasType, numpyType string) {
-	pandasType, numpyType = o.tensor.Type.String(), o.tensor.Type.String()
-	if arrowType(o.tensor.Type) == nil {
+func (o *Output) pandasTypes() (pandasType, numpyType string) {
+	pandasType, numpyType = o.Tensor.Type.String(), o.Tensor.Type.String()
+	if ArrowType(o.Tensor.Type) == nil {
 		pandasType, numpyType = "bytes", "object"
 	}
-	if name, _ := extensionOf(o.field); name != "" && isList(o.field.Type) {
+	if name, _ := ExtensionOf(o.Field); name != "" && IsList(o.Field.Type) {
 		return "object", "object"
 	}
-	for range o.tensor.Shape[1:] {
+	for range o.Tensor.Shape[1:] {
 		pandasType, numpyType = "list["+pandasType+"]", "object"
 	}
 	return pandasType, numpyType
 }
 
 // pandasRange updates a range index so that each row keeps its label, as with iloc. Joined files are numbered afresh.
-func (p *tablePlan) pandasRange(index jsonText) jsonText {
+func (p *Plan) pandasRange(index jsonText) jsonText {
 	start, step, ok := rangeOf(index)
 	if !ok {
 		return index
 	}
-	if rows := p.others.rows; len(p.others.sources) == 1 && rows.Count == p.rows && rows.Step != 0 {
+	if rows := p.Others.Rows; len(p.Others.Sources) == 1 && rows.Count == p.Rows && rows.Step != 0 {
 		start, step = start+rows.Start*step, step*rows.Step
 	} else {
 		start, step = 0, 1
 		index = index.with("name", jsonText("null")) // the new numbers are not the ids that had the name
 	}
 	number := func(n int64) jsonText { return strconv.AppendInt(nil, n, 10) }
-	return index.with("start", number(start)).with("stop", number(start+p.rows*step)).with("step", number(step))
+	return index.with("start", number(start)).with("stop", number(start+p.Rows*step)).with("step", number(step))
 }

@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"fmt"
@@ -39,14 +39,14 @@ type column struct {
 	anyLength   bool         // it is a datasets array whose first extent is declared as null
 }
 
-func (*column) FormatName() string { return formatName }
+func (*column) FormatName() string { return "table" }
 
 // MoveAxes keeps the names of a row's axes through a transpose, unless that moves the axis of the rows.
 func (c *column) MoveAxes(from []int) format.Native {
 	moved := *c
 	moved.names = nil
 	if len(from) == len(c.names)+1 && from[0] == 0 {
-		moved.names = permuted(append([]string{""}, c.names...), from)[1:]
+		moved.names = Permuted(append([]string{""}, c.names...), from)[1:]
 	}
 	return &moved
 }
@@ -61,25 +61,25 @@ type tensorMetadata struct {
 // describeColumn gives nil, and no error, for a column whose type cannot hold a tensor.
 func describeColumn(f arrow.Field, position int) (*column, error) {
 	c := &column{position: position, style: nestedLists, levels: []arrow.Field{f}, shape: tensor.Shape{}}
-	for isList(storageOf(f.Type)) {
-		if name, _ := extensionOf(f); name != "" && len(c.shape) > 0 {
+	for IsList(StorageOf(f.Type)) {
+		if name, _ := ExtensionOf(f); name != "" && len(c.shape) > 0 {
 			c.unknownExtension = true
 		}
 		extent := int64(-1)
-		if fixed, ok := storageOf(f.Type).(*arrow.FixedSizeListType); ok {
+		if fixed, ok := StorageOf(f.Type).(*arrow.FixedSizeListType); ok {
 			extent = int64(fixed.Len())
 		}
-		f = storageOf(f.Type).(arrow.ListLikeType).ElemField()
+		f = StorageOf(f.Type).(arrow.ListLikeType).ElemField()
 		c.levels = append(c.levels, f)
 		c.shape = append(c.shape, extent)
 	}
-	element, known := elementOf(withNamedElement(f, c.levels[0]))
+	element, known := ElementOf(f, c.levels[0])
 	if element.IsZero() || len(c.shape) >= tensor.MaxRank {
 		return nil, nil
 	}
 	c.element = element
 	c.unknownExtension = c.unknownExtension || !known
-	switch name, metadata := extensionOf(c.levels[0]); {
+	switch name, metadata := ExtensionOf(c.levels[0]); {
 	case name == "" || len(c.shape) == 0:
 	case name == tensorExtension:
 		return c, c.parseTensorMetadata(metadata)
@@ -91,11 +91,11 @@ func describeColumn(f arrow.Field, position int) (*column, error) {
 	return c, nil
 }
 
-func isList(t arrow.DataType) bool {
-	return t.ID() == arrow.FIXED_SIZE_LIST || t.ID() == arrow.LIST || t.ID() == arrow.LARGE_LIST || isListView(t)
+func IsList(t arrow.DataType) bool {
+	return t.ID() == arrow.FIXED_SIZE_LIST || t.ID() == arrow.LIST || t.ID() == arrow.LARGE_LIST || IsListView(t)
 }
 
-func isListView(t arrow.DataType) bool {
+func IsListView(t arrow.DataType) bool {
 	return t.ID() == arrow.LIST_VIEW || t.ID() == arrow.LARGE_LIST_VIEW
 }
 
@@ -127,13 +127,13 @@ func (c *column) parseTensorMetadata(text string) error {
 		ok = ok && slices.Contains(metadata.Permutation, axis)
 	}
 	if !ok {
-		return damagedError("column %q has the tensor metadata %.200q, which does not describe it", c.name(), text)
+		return Damaged("column %q has the tensor metadata %.200q, which does not describe it", c.name(), text)
 	}
 	c.style = fixedShapeTensor
 	c.shape = metadata.Shape
 	c.permutation = metadata.Permutation
 	if len(metadata.Names) == rank {
-		c.names = permuted(metadata.Names, c.permutation)
+		c.names = Permuted(metadata.Names, c.permutation)
 	}
 	return nil
 }
@@ -143,7 +143,7 @@ func (c *column) parseArrayMetadata(text string) error {
 	var extents []*int64
 	var typeName string
 	if !decodeFieldJSON(text, &[]any{&extents, &typeName}) || len(extents) != len(c.shape) {
-		return damagedError("column %q has the array metadata %.200q, which does not describe it", c.name(), text)
+		return Damaged("column %q has the array metadata %.200q, which does not describe it", c.name(), text)
 	}
 	c.style = datasetsArray
 	c.anyLength = extents[0] == nil
@@ -155,8 +155,8 @@ func (c *column) parseArrayMetadata(text string) error {
 	return nil
 }
 
-// permuted reorders a list with one entry for each stored axis, such as a shape, into the order of the logical axes.
-func permuted[S ~[]E, E any](stored S, permutation []int) S {
+// Permuted reorders a list with one entry for each stored axis, such as a shape, into the order of the logical axes.
+func Permuted[S ~[]E, E any](stored S, permutation []int) S {
 	logical := slices.Clone(stored)
 	for axis := range min(len(stored), len(permutation)) {
 		logical[axis] = stored[permutation[axis]]

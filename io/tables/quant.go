@@ -1,4 +1,4 @@
-package arrow
+package tables
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/tensor"
@@ -117,19 +118,19 @@ func parseList(name, text string, element tensor.Type, shape tensor.Shape) (*for
 			bits, err = strconv.ParseUint(item, 10, element.Bits())
 		}
 		if err != nil {
-			return nil, damagedError("%q holds %.40q, which is no %v", name, item, element)
+			return nil, Damaged("%q holds %.40q, which is no %v", name, item, element)
 		}
-		data = appendInt(data, int64(bits), int64(element.Size()))
+		data = integers.Append(data, int64(bits), int64(element.Size()))
 	}
 	if count := int64(len(data) / element.Size()); count != shape.Count() {
-		return nil, damagedError("%q has %d values, not the %v of its quantization record", name, count, shape)
+		return nil, Damaged("%q has %d values, not the %v of its quantization record", name, count, shape)
 	}
 	return &format.Tensor{Name: name, Type: element, Shape: shape.Clone(), Data: format.Data{Source: bytes.NewReader(data)}}, nil
 }
 
-// variesByRow reports whether each row has its own parameters, which are then stored as columns.
+// VariesByRow reports whether each row has its own parameters, which are then stored as columns.
 // Packed codes of rank 1 do not, since each row of the column holds two of them.
-func variesByRow(q *format.Quant) bool {
+func VariesByRow(q *format.Quant) bool {
 	if len(q.Block) == 0 || q.SpansRows && q.Shape[0] <= 1 {
 		return false
 	}
@@ -142,17 +143,17 @@ func withQuantization(ctx context.Context, f arrow.Field, q *format.Quant, data 
 	if err != nil {
 		return f, err
 	}
-	f = withKey(f, quantrecord.Key, string(record))
-	if variesByRow(q) {
+	f = WithKey(f, quantrecord.Key, string(record))
+	if VariesByRow(q) {
 		return f, nil
 	}
 	scales, err := formatList(ctx, q.Scale, data)
-	f = withKey(f, scaleKey, scales)
+	f = WithKey(f, scaleKey, scales)
 	if err != nil || q.ZeroPoint == nil {
 		return f, err
 	}
 	zeroPoints, err := formatList(ctx, q.ZeroPoint, data)
-	return withKey(f, zeroPointKey, zeroPoints), err
+	return WithKey(f, zeroPointKey, zeroPoints), err
 }
 
 // formatList spells a tensor as a flat JSON list, or as a list of zeros if data is nil.
@@ -174,12 +175,12 @@ func formatList(ctx context.Context, t *format.Tensor, data format.Filler) (stri
 		value := values.Next(t.Type.Size())
 		switch {
 		case t.Type == tensor.Float32:
-			scale := math.Float32frombits(uint32(unsigned(value)))
+			scale := math.Float32frombits(uint32(integers.Unsigned(value)))
 			text = appendPadded(text, floatWidth, strconv.AppendFloat(number[:0], float64(scale), 'e', 8, 32))
 		case t.Type.Kind() == tensor.KindInt:
-			text = appendPadded(text, integerWidth, strconv.AppendInt(number[:0], signed(value), 10))
+			text = appendPadded(text, integerWidth, strconv.AppendInt(number[:0], integers.Signed(value), 10))
 		default:
-			text = appendPadded(text, integerWidth, strconv.AppendInt(number[:0], unsigned(value), 10))
+			text = appendPadded(text, integerWidth, strconv.AppendInt(number[:0], integers.Unsigned(value), 10))
 		}
 	}
 	return string(append(text, ']')), nil
