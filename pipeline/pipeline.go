@@ -51,7 +51,7 @@ type Output struct {
 	// Path is a file, a folder, a template or an s3:// URL. "-" stands for Writer.
 	Path        string `yaml:"path" help:"a file, a folder, a template with {stem}, {name} or {index}, an s3:// URL, or - for standard output"`
 	Format      Format `yaml:"format" help:"by default from the extension, else the input's format"`
-	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow"`
+	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow; snappy (its default) or zstd for Parquet"`
 	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, or of a number of rows"`
 	// Config is one JSON object, whose keys are set in the config.json of a model folder. Nil sets none.
 	Config json.RawMessage `yaml:"config" json:",omitempty" help:"keys to set in a model's config.json, as in {vocab_size: 500}"`

@@ -19,7 +19,7 @@ var dataExtensions = []string{
 	".bin", ".raw", ".dat",
 	".gz", ".tgz", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip", ".tar", ".7z",
 	".h5", ".hdf5", ".hdf", ".nc", ".mat", ".fits", ".nii", ".tif", ".tiff", ".zarr",
-	".parquet", ".pq", ".orc", ".avro", ".lance", ".tfrecord", ".tfrecords", ".csv", ".tsv", ".jsonl",
+	".orc", ".avro", ".lance", ".tfrecord", ".tfrecords", ".csv", ".tsv", ".jsonl",
 	".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib", ".onnx", ".msgpack",
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
+	"github.com/tproc/tproc/internal/inflate"
 	"github.com/tproc/tproc/internal/must"
 	"github.com/tproc/tproc/io/format/formattest"
 )
@@ -50,7 +51,7 @@ func TestDecodersHoldWhatTheySay(t *testing.T) {
 		"our lz4":                 {lz4Codec, packedBy(t, must.Get(lz4Codec.newCompressor()), data), 1 << 20},
 	} {
 		size, got := int64(len(data)), make([]byte, len(data))
-		decoder := test.codec.decoderFor(test.packed[:frameHeaderBytes], size, usualWindow)
+		decoder := test.codec.decoderFor(test.packed[:frameHeaderBytes], size, inflate.UsualWindow)
 		b := compressedBuffer{decoder, 0, int64(len(test.packed)), size}
 		held := allocated(func() {
 			must.Get(io.ReadFull(must.Get(b.inflate(bytes.NewReader(test.packed), must.Get(b.decoder.NewDecoder()))), got))
@@ -63,7 +64,7 @@ func TestDecodersHoldWhatTheySay(t *testing.T) {
 
 func TestWindowPastTheBudgetIsRefused(t *testing.T) {
 	const window64MiB = "\x28\xb5\x2f\xfd\x00\x80\x01\x00\x00"
-	b := compressedBuffer{decoder: zstdCodec.decoderFor([]byte(window64MiB), 1<<30, usualWindow)}
+	b := compressedBuffer{decoder: zstdCodec.decoderFor([]byte(window64MiB), 1<<30, inflate.UsualWindow)}
 	_, err := b.inflate(nil, nil)
 	formattest.WantError(t, err, "raise memory")
 }

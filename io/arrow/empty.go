@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -39,8 +40,8 @@ func (p *tablePlan) checkEmptyColumns() error {
 			continue
 		}
 		// Each empty list takes an offset in the output. As many as the input had are always allowed.
-		listsRead := innermostLists(append(tensor.Shape{p.others.TotalRows()}, rowRead...))
-		if lists := innermostLists(o.Tensor.Shape); lists > max(listsRead, tensor.MaxForEmpty) {
+		listsRead := tables.InnermostLists(append(tensor.Shape{p.others.TotalRows()}, rowRead...))
+		if lists := tables.InnermostLists(o.Tensor.Shape); lists > max(listsRead, tensor.MaxForEmpty) {
 			return fmt.Errorf("tensor %q of shape %v would be %d empty lists, past the limit of %d; write npy or safetensors",
 				o.Field.Name, o.Tensor.Shape, lists, tensor.MaxForEmpty)
 		}
@@ -50,14 +51,6 @@ func (p *tablePlan) checkEmptyColumns() error {
 			p.Rows, maxEmptyRows)
 	}
 	return nil
-}
-
-// innermostLists counts the empty lists of a shape: the product of the extents before the first 0.
-func innermostLists(shape tensor.Shape) int64 {
-	if zero := slices.Index(shape, 0); zero >= 0 {
-		return shape[:zero].Count()
-	}
-	return shape.Count()
 }
 
 // countEmpty is called before count values of an array are visited one by one. It records an error if too many hold no data.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/inflate"
 	"github.com/tproc/tproc/internal/integers"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/tables"
@@ -179,7 +180,7 @@ func (c *pageCache) resolve(b *buffer) error {
 	}
 	b.size = size
 	b.codec = b.batch.codec
-	maxWindow := min(max(usualWindow, file.options.Memory/2), 1<<31) // the largest zstd window to accept
+	maxWindow := min(max(inflate.UsualWindow, file.options.Memory/2), 1<<31) // the largest zstd window to accept
 	b.decoder = b.codec.decoderFor(head[8:], size, maxWindow)
 	return nil
 }

@@ -47,6 +47,8 @@ type Tensor struct {
 	Native Native  // follows the tensor through all stages, whatever becomes of its name, type and shape
 	Data   Data    // set by readers; writers use a Filler
 	Column *Column // set if the tensor was read from a table
+	// CopyOf is set for a writer of tables if the tensor is, but for its name, the column of this name in the Table's sources.
+	CopyOf string
 	// Spans is set for a writer of tables if the tensor is the Items of a ragged column. Each row's items then start
 	// where those of the row before end, and the first row's at 0. That holds for the Start of a null row too.
 	Spans *Spans

@@ -87,6 +87,8 @@ type WriteOptions struct {
 	Compression string // empty if the user named none
 	Scratch     store.ScratchSpace
 	Memory      int64 // the most that the writer may hold, in bytes
+	// Measure asks for a Layout.Uncompressed that is not too small, even if that takes a pass over a table's other columns.
+	Measure bool
 }
 
 // Layout is a planned output.

@@ -17,8 +17,6 @@ func refuseForeign(head []byte, extension string, mayBeRaw bool) error {
 		extensions []string
 		advice     string
 	}{
-		{starts("PAR1"), []string{".parquet", ".pq"},
-			"it is Parquet, which tproc does not read; make it Arrow with pyarrow.feather.write_feather(pyarrow.parquet.read_table(IN), OUT)"},
 		{starts("\x89HDF\r\n\x1a\n"), []string{".h5", ".hdf5", ".hdf"},
 			"it is HDF5, which tproc does not read; save a dataset as npy with numpy.save(OUT, h5py.File(IN)[NAME])"},
 		{starts("\x1f\x8b\x08"), []string{".gz"},

@@ -12,13 +12,14 @@ import (
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/npy"
 	"github.com/tproc/tproc/io/npz"
+	"github.com/tproc/tproc/io/parquet"
 	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/vectors"
 )
 
 var table = []*format.Format{
-	&npy.Format, &npz.Format, &arrow.File, &arrow.Stream, &arrow.Tensor,
+	&npy.Format, &npz.Format, &arrow.File, &arrow.Stream, &arrow.Tensor, &parquet.Format,
 	&safetensors.Format, &raw.Format, &vectors.Fbin, &vectors.Fvecs, &gguf.Format,
 }
 

@@ -48,7 +48,7 @@ const unnamedIndex = "__index_level_"
 // the schema has. The caller has spent twice the length of each text, which this refunds. shared is ReadOptions.Schemas.
 func NewSchema(decoded *arrow.Schema, entries iter.Seq[Entry], shared *sync.Map, memory *Budget) (*Schema, error) {
 	s := &Schema{Schema: decoded, classes: map[string]string{}, indexes: map[string]bool{}}
-	if kept := withoutKeys(decoded.Metadata(), datasetsKey, pandasKey); kept.Len() < decoded.Metadata().Len() {
+	if kept := WithoutKeys(decoded.Metadata(), datasetsKey, pandasKey); kept.Len() < decoded.Metadata().Len() {
 		s.Schema = arrow.NewSchema(decoded.Fields(), &kept)
 	}
 	position := -1

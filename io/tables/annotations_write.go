@@ -143,5 +143,5 @@ func (o *Output) formerName() (name string, sameAsBefore bool) {
 	case o.origin == nil:
 		return o.Field.Name, false
 	}
-	return o.origin.name(), sameType(o.origin.levels[0], o.Field) && o.origin.element == o.Tensor.Type
+	return o.origin.name(), SameType(o.origin.levels[0], o.Field) && o.origin.element == o.Tensor.Type
 }

@@ -99,8 +99,8 @@ func IsListView(t arrow.DataType) bool {
 	return t.ID() == arrow.LIST_VIEW || t.ID() == arrow.LARGE_LIST_VIEW
 }
 
-// listOf gives a list type of some kind. Only a fixed-size list has a length.
-func listOf(kind arrow.Type, length int64, items arrow.Field) arrow.DataType {
+// ListOf gives a list type of some kind. Only a fixed-size list has a length.
+func ListOf(kind arrow.Type, length int64, items arrow.Field) arrow.DataType {
 	switch kind {
 	case arrow.LIST:
 		return arrow.ListOfField(items)

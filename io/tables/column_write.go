@@ -34,7 +34,7 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 			return f, fmt.Errorf("tensor %q has %d elements in a row, past Arrow's limit of %d; reshape it or write arrow-tensor",
 				name, row.Count(), math.MaxInt32)
 		}
-		levels[depth].Type = listOf(kind, extents[depth], f)
+		levels[depth].Type = ListOf(kind, extents[depth], f)
 		f = levels[depth]
 	}
 	f.Name = name
@@ -48,9 +48,9 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 			f = WithKey(f, elementKey, t.Type.String())
 		}
 		text, err := json.Marshal(metadata)
-		return withExtension(f, tensorExtension, string(text)), err
+		return WithExtension(f, tensorExtension, string(text)), err
 	case datasetsArray:
-		return withExtension(f, fmt.Sprintf(arrayExtension, len(row)), fmt.Sprintf("[%s, %q]", c.arrayShape(row), t.Type)), nil
+		return WithExtension(f, fmt.Sprintf(arrayExtension, len(row)), fmt.Sprintf("[%s, %q]", c.arrayShape(row), t.Type)), nil
 	}
 	return f, nil
 }
@@ -72,7 +72,7 @@ func (c *column) outputLevels(count int) []arrow.Field {
 		levels[depth] = arrow.Field{Name: "item", Nullable: true}
 		if depth == 0 || count == len(c.levels) {
 			levels[depth] = c.levels[depth]
-			levels[depth].Metadata = withoutKeys(c.levels[depth].Metadata,
+			levels[depth].Metadata = WithoutKeys(c.levels[depth].Metadata,
 				ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName, elementKey, quantrecord.Key, scaleKey, zeroPointKey)
 		}
 	}

@@ -104,9 +104,9 @@ func withElement(f arrow.Field, t tensor.Type) arrow.Field {
 	f.Type = &arrow.FixedSizeBinaryType{ByteWidth: t.Size()}
 	switch {
 	case t == tensor.BFloat16:
-		return withExtension(f, bfloat16Extension, "")
+		return WithExtension(f, bfloat16Extension, "")
 	case t.IsFloat():
-		return withExtension(f, ownExtension+t.String(), "")
+		return WithExtension(f, ownExtension+t.String(), "")
 	}
-	return withExtension(f, opaqueExtension, t.String())
+	return WithExtension(f, opaqueExtension, t.String())
 }

@@ -42,7 +42,8 @@ func Printable(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-func withExtension(f arrow.Field, name, metadata string) arrow.Field {
+// WithExtension names an extension type in the metadata of a field.
+func WithExtension(f arrow.Field, name, metadata string) arrow.Field {
 	return WithKey(WithKey(f, ipc.ExtensionTypeKeyName, name), ipc.ExtensionMetadataKeyName, metadata)
 }
 
@@ -52,7 +53,8 @@ func WithKey(f arrow.Field, key, value string) arrow.Field {
 	return f
 }
 
-func withoutKeys(metadata arrow.Metadata, drop ...string) arrow.Metadata {
+// WithoutKeys gives a copy of metadata that lacks some keys.
+func WithoutKeys(metadata arrow.Metadata, drop ...string) arrow.Metadata {
 	var keys, values []string
 	for i, key := range metadata.Keys() {
 		if !slices.Contains(drop, key) {
@@ -75,7 +77,8 @@ func withWideNames(text string) string {
 	return text
 }
 
-func sameType(a, b arrow.Field) bool {
+// SameType reports whether two fields have one type and one extension.
+func SameType(a, b arrow.Field) bool {
 	nameA, metadataA := ExtensionOf(a)
 	nameB, metadataB := ExtensionOf(b)
 	return nameA == nameB && metadataA == metadataB && arrow.TypeEqual(a.Type, b.Type)

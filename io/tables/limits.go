@@ -3,6 +3,7 @@ package tables
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/tensor"
 )
@@ -45,4 +46,12 @@ func (b *Budget) Refund(size int64) { b.Used -= size }
 // Damaged reports a file that breaks the specification.
 func Damaged(message string, args ...any) error {
 	return fmt.Errorf("the file is damaged: "+message, args...)
+}
+
+// InnermostLists counts the empty lists of a shape: the product of the extents before the first 0.
+func InnermostLists(shape tensor.Shape) int64 {
+	if zero := slices.Index(shape, 0); zero >= 0 {
+		return shape[:zero].Count()
+	}
+	return shape.Count()
 }

@@ -79,7 +79,7 @@ func listOfMember(f arrow.Field, list arrow.ListLikeType, items arrow.Field) arr
 	if fixed, ok := list.(*arrow.FixedSizeListType); ok {
 		length = int64(fixed.Len())
 	}
-	f.Type = listOf(list.ID(), length, items)
+	f.Type = ListOf(list.ID(), length, items)
 	return f
 }
 

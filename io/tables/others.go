@@ -169,7 +169,7 @@ func (o *Others) match(s *Source, wanted []format.OtherColumn, inFirst map[strin
 		f := candidates[0].Field
 		if i == len(o.Fields) {
 			o.Fields = append(o.Fields, f)
-		} else if !sameType(o.Fields[i], f) {
+		} else if !SameType(o.Fields[i], f) {
 			return mismatch(f.Name, "is "+TypeName(o.Fields[i])+" in one and "+TypeName(f)+" in the other")
 		}
 		o.Fields[i].Nullable = o.Fields[i].Nullable || f.Nullable
