@@ -57,19 +57,7 @@ func summarize[T float](x []T) Summary {
 		s.NegInf = int64(rows[rowNegInf].total())
 	}
 	for i, value := range x[done:] {
-		switch v := float64(value); {
-		case isFinite(v):
-			s.Count++
-			if v == 0 {
-				s.Zeros++
-			}
-			s.Min, s.Max = lesser(v, s.Min), greater(v, s.Max)
-			rows[rowSum][uint(i)%sumLanes] += v
-		case v > 0:
-			s.PosInf++
-		case v < 0:
-			s.NegInf++
-		}
+		rows[rowSum][uint(i)%sumLanes] += s.include(float64(value))
 	}
 	s.NaN = int64(len(x)) - s.Count - s.PosInf - s.NegInf
 	s.Min = unsignedZero(s.Min)
@@ -79,6 +67,24 @@ func summarize[T float](x []T) Summary {
 		s.SquaredDeviations = squaredDeviations(x, s.Sum/float64(s.Count))
 	}
 	return s
+}
+
+// include updates the extremes and all the counts but NaN. It returns what v adds to the sum.
+func (s *Summary) include(v float64) float64 {
+	switch {
+	case isFinite(v):
+		s.Count++
+		if v == 0 {
+			s.Zeros++
+		}
+		s.Min, s.Max = lesser(v, s.Min), greater(v, s.Max)
+		return v
+	case v > 0:
+		s.PosInf++
+	case v < 0:
+		s.NegInf++
+	}
+	return 0
 }
 
 func squaredDeviations[T float](x []T, mean float64) float64 {

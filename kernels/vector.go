@@ -140,6 +140,7 @@ const (
 	compareFloat32
 	summarizeFiniteFloat32
 	compareFiniteFloat32
+	summarizeColumnsFloat32
 	sumSquaresFloat64
 	divideFloat64
 	sumRowSquaresFloat64
@@ -149,6 +150,7 @@ const (
 	compareFloat64
 	summarizeFiniteFloat64
 	compareFiniteFloat64
+	summarizeColumnsFloat64
 	norms
 	clipInt8
 	clipInt16

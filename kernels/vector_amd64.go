@@ -236,6 +236,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return summarizeFiniteFloat32AVX512(a)
 		case compareFiniteFloat32:
 			return compareFiniteFloat32AVX512(a)
+		case summarizeColumnsFloat32:
+			return summarizeColumnsFloat32AVX512(a)
 		case sumSquaresFloat64:
 			return sumSquaresFloat64AVX512(a)
 		case divideFloat64:
@@ -254,6 +256,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return summarizeFiniteFloat64AVX512(a)
 		case compareFiniteFloat64:
 			return compareFiniteFloat64AVX512(a)
+		case summarizeColumnsFloat64:
+			return summarizeColumnsFloat64AVX512(a)
 		case norms:
 			return normsAVX512(a)
 		case clipInt8:
@@ -523,6 +527,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return summarizeFiniteFloat32AVX2(a)
 	case compareFiniteFloat32:
 		return compareFiniteFloat32AVX2(a)
+	case summarizeColumnsFloat32:
+		return summarizeColumnsFloat32AVX2(a)
 	case sumSquaresFloat64:
 		return sumSquaresFloat64AVX2(a)
 	case divideFloat64:
@@ -541,6 +547,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return summarizeFiniteFloat64AVX2(a)
 	case compareFiniteFloat64:
 		return compareFiniteFloat64AVX2(a)
+	case summarizeColumnsFloat64:
+		return summarizeColumnsFloat64AVX2(a)
 	case norms:
 		return normsAVX2(a)
 	case clipInt8:
@@ -917,6 +925,9 @@ func summarizeFiniteFloat32AVX512(a *arguments) (flagged bool)
 func compareFiniteFloat32AVX512(a *arguments) (flagged bool)
 
 //go:noescape
+func summarizeColumnsFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
 func sumSquaresFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
@@ -942,6 +953,9 @@ func summarizeFiniteFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFiniteFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func summarizeColumnsFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func normsAVX512(a *arguments) (flagged bool)
@@ -1343,6 +1357,9 @@ func summarizeFiniteFloat32AVX2(a *arguments) (flagged bool)
 func compareFiniteFloat32AVX2(a *arguments) (flagged bool)
 
 //go:noescape
+func summarizeColumnsFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
 func sumSquaresFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
@@ -1368,6 +1385,9 @@ func summarizeFiniteFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFiniteFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func summarizeColumnsFloat64AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func normsAVX2(a *arguments) (flagged bool)

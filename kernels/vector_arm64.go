@@ -241,6 +241,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return summarizeFiniteFloat32NEON(a)
 	case compareFiniteFloat32:
 		return compareFiniteFloat32NEON(a)
+	case summarizeColumnsFloat32:
+		return summarizeColumnsFloat32NEON(a)
 	case sumSquaresFloat64:
 		return sumSquaresFloat64NEON(a)
 	case divideFloat64:
@@ -259,6 +261,8 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return summarizeFiniteFloat64NEON(a)
 	case compareFiniteFloat64:
 		return compareFiniteFloat64NEON(a)
+	case summarizeColumnsFloat64:
+		return summarizeColumnsFloat64NEON(a)
 	case norms:
 		return normsNEON(a)
 	case clipInt8:
@@ -647,6 +651,9 @@ func summarizeFiniteFloat32NEON(a *arguments) (flagged bool)
 func compareFiniteFloat32NEON(a *arguments) (flagged bool)
 
 //go:noescape
+func summarizeColumnsFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
 func sumSquaresFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
@@ -672,6 +679,9 @@ func summarizeFiniteFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func compareFiniteFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func summarizeColumnsFloat64NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func normsNEON(a *arguments) (flagged bool)

@@ -10570,6 +10570,147 @@ loop13:
 	VZEROUPPER
 	RET
 
+// func summarizeColumnsFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeColumnsFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    32(AX), BX
+	MOVQ    40(AX), SI
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Y2
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Y3
+	VMOVUPS repeatfff0000000000000<>+0(SB), Y4
+	VMOVUPS repeatfff0000000000000<>+0(SB), Y5
+	VMOVUPS repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS repeat0000000000000000<>+0(SB), Y7
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+
+loop16:
+	PREFETCHT0   128(DI)
+	VCVTPS2PD    (DI), Y8
+	VADDPD       Y0, Y8, Y0
+	VMINPD       Y2, Y8, Y2
+	VMAXPD       Y4, Y8, Y4
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y6, Y8, Y6
+	VCVTPS2PD    16(DI), Y8
+	VADDPD       Y1, Y8, Y1
+	VMINPD       Y3, Y8, Y3
+	VMAXPD       Y5, Y8, Y5
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y7, Y8, Y7
+	LEAQ         (DI)(SI*4), DI
+	SUBQ         $+1, R8
+	JGT          loop16
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 128(CX)
+	VMOVUPS      Y3, 160(CX)
+	VMOVUPS      Y4, 256(CX)
+	VMOVUPS      Y5, 288(CX)
+	VMOVUPS      Y6, 384(CX)
+	VMOVUPS      Y7, 416(CX)
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	MOVQ         DX, DI
+	MOVQ         BX, R8
+
+loop53:
+	PREFETCHT0 128(DI)
+	VCVTPS2PD  (DI), Y4
+	VSUBPD     Y0, Y4, Y4
+	VMULPD     Y4, Y4, Y4
+	VADDPD     Y2, Y4, Y2
+	VCVTPS2PD  16(DI), Y4
+	VSUBPD     Y1, Y4, Y4
+	VMULPD     Y4, Y4, Y4
+	VADDPD     Y3, Y4, Y3
+	LEAQ       (DI)(SI*4), DI
+	SUBQ       $+1, R8
+	JGT        loop53
+	VMOVUPS    Y2, 512(CX)
+	VMOVUPS    Y3, 544(CX)
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS    repeat7ff0000000000000<>+0(SB), Y2
+	VMOVUPS    repeat7ff0000000000000<>+0(SB), Y3
+	VMOVUPS    repeatfff0000000000000<>+0(SB), Y4
+	VMOVUPS    repeatfff0000000000000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y7
+	MOVQ       DX, DI
+	MOVQ       BX, R8
+
+loop78:
+	VCVTPS2PD    32(DI), Y8
+	VADDPD       Y0, Y8, Y0
+	VMINPD       Y2, Y8, Y2
+	VMAXPD       Y4, Y8, Y4
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y6, Y8, Y6
+	VCVTPS2PD    48(DI), Y8
+	VADDPD       Y1, Y8, Y1
+	VMINPD       Y3, Y8, Y3
+	VMAXPD       Y5, Y8, Y5
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y7, Y8, Y7
+	LEAQ         (DI)(SI*4), DI
+	SUBQ         $+1, R8
+	JGT          loop78
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y1, 96(CX)
+	VMOVUPS      Y2, 192(CX)
+	VMOVUPS      Y3, 224(CX)
+	VMOVUPS      Y4, 320(CX)
+	VMOVUPS      Y5, 352(CX)
+	VMOVUPS      Y6, 448(CX)
+	VMOVUPS      Y7, 480(CX)
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	MOVQ         DX, DI
+	MOVQ         BX, R8
+
+loop114:
+	VCVTPS2PD 32(DI), Y4
+	VSUBPD    Y0, Y4, Y4
+	VMULPD    Y4, Y4, Y4
+	VADDPD    Y2, Y4, Y2
+	VCVTPS2PD 48(DI), Y4
+	VSUBPD    Y1, Y4, Y4
+	VMULPD    Y4, Y4, Y4
+	VADDPD    Y3, Y4, Y3
+	LEAQ      (DI)(SI*4), DI
+	SUBQ      $+1, R8
+	JGT       loop114
+	VMOVUPS   Y2, 576(CX)
+	VMOVUPS   Y3, 608(CX)
+	MOVB      $0x00, AL
+	MOVB      AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func sumSquaresFloat64AVX2(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·sumSquaresFloat64AVX2(SB), NOSPLIT, $0-9
@@ -11251,6 +11392,147 @@ loop13:
 	VMOVUPS      Y9, 384(AX)
 	MOVB         $0x00, AL
 	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func summarizeColumnsFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeColumnsFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    32(AX), BX
+	MOVQ    40(AX), SI
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPS repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Y2
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Y3
+	VMOVUPS repeatfff0000000000000<>+0(SB), Y4
+	VMOVUPS repeatfff0000000000000<>+0(SB), Y5
+	VMOVUPS repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS repeat0000000000000000<>+0(SB), Y7
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+
+loop16:
+	PREFETCHT0   128(DI)
+	VMOVUPS      (DI), Y8
+	VADDPD       Y0, Y8, Y0
+	VMINPD       Y2, Y8, Y2
+	VMAXPD       Y4, Y8, Y4
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y6, Y8, Y6
+	VMOVUPS      32(DI), Y8
+	VADDPD       Y1, Y8, Y1
+	VMINPD       Y3, Y8, Y3
+	VMAXPD       Y5, Y8, Y5
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y7, Y8, Y7
+	LEAQ         (DI)(SI*8), DI
+	SUBQ         $+1, R8
+	JGT          loop16
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 128(CX)
+	VMOVUPS      Y3, 160(CX)
+	VMOVUPS      Y4, 256(CX)
+	VMOVUPS      Y5, 288(CX)
+	VMOVUPS      Y6, 384(CX)
+	VMOVUPS      Y7, 416(CX)
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	MOVQ         DX, DI
+	MOVQ         BX, R8
+
+loop53:
+	PREFETCHT0 128(DI)
+	VMOVUPS    (DI), Y4
+	VSUBPD     Y0, Y4, Y4
+	VMULPD     Y4, Y4, Y4
+	VADDPD     Y2, Y4, Y2
+	VMOVUPS    32(DI), Y4
+	VSUBPD     Y1, Y4, Y4
+	VMULPD     Y4, Y4, Y4
+	VADDPD     Y3, Y4, Y3
+	LEAQ       (DI)(SI*8), DI
+	SUBQ       $+1, R8
+	JGT        loop53
+	VMOVUPS    Y2, 512(CX)
+	VMOVUPS    Y3, 544(CX)
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y0
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y1
+	VMOVUPS    repeat7ff0000000000000<>+0(SB), Y2
+	VMOVUPS    repeat7ff0000000000000<>+0(SB), Y3
+	VMOVUPS    repeatfff0000000000000<>+0(SB), Y4
+	VMOVUPS    repeatfff0000000000000<>+0(SB), Y5
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y6
+	VMOVUPS    repeat0000000000000000<>+0(SB), Y7
+	MOVQ       DX, DI
+	MOVQ       BX, R8
+
+loop78:
+	VMOVUPS      64(DI), Y8
+	VADDPD       Y0, Y8, Y0
+	VMINPD       Y2, Y8, Y2
+	VMAXPD       Y4, Y8, Y4
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y6, Y8, Y6
+	VMOVUPS      96(DI), Y8
+	VADDPD       Y1, Y8, Y1
+	VMINPD       Y3, Y8, Y3
+	VMAXPD       Y5, Y8, Y5
+	VCMPPD       $0x00, repeat0000000000000000<>+0(SB), Y8, Y8
+	VANDPS       repeat3ff0000000000000<>+0(SB), Y8, Y8
+	VADDPD       Y7, Y8, Y7
+	LEAQ         (DI)(SI*8), DI
+	SUBQ         $+1, R8
+	JGT          loop78
+	VMOVUPS      Y0, 64(CX)
+	VMOVUPS      Y1, 96(CX)
+	VMOVUPS      Y2, 192(CX)
+	VMOVUPS      Y3, 224(CX)
+	VMOVUPS      Y4, 320(CX)
+	VMOVUPS      Y5, 352(CX)
+	VMOVUPS      Y6, 448(CX)
+	VMOVUPS      Y7, 480(CX)
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y0, Y0
+	VMOVUPS      Y0, Y0
+	VBROADCASTSD 56(AX), Y2
+	VDIVPD       Y2, Y1, Y1
+	VMOVUPS      Y1, Y1
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y2
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y3
+	MOVQ         DX, DI
+	MOVQ         BX, R8
+
+loop114:
+	VMOVUPS 64(DI), Y4
+	VSUBPD  Y0, Y4, Y4
+	VMULPD  Y4, Y4, Y4
+	VADDPD  Y2, Y4, Y2
+	VMOVUPS 96(DI), Y4
+	VSUBPD  Y1, Y4, Y4
+	VMULPD  Y4, Y4, Y4
+	VADDPD  Y3, Y4, Y3
+	LEAQ    (DI)(SI*8), DI
+	SUBQ    $+1, R8
+	JGT     loop114
+	VMOVUPS Y2, 576(CX)
+	VMOVUPS Y3, 608(CX)
+	MOVB    $0x00, AL
+	MOVB    AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 

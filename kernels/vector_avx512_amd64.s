@@ -8681,6 +8681,89 @@ loop9:
 	VZEROUPPER
 	RET
 
+// func summarizeColumnsFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeColumnsFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Z3
+	VMOVUPS repeatfff0000000000000<>+0(SB), Z5
+	VMOVUPS repeat3ff0000000000000<>+0(SB), Z6
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    32(AX), BX
+	MOVQ    40(AX), SI
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z3, Z4
+	VMOVUPS Z3, Z3
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z5
+	VMOVUPS Z0, Z8
+	VMOVUPS Z0, Z9
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+
+loop16:
+	PREFETCHT0   128(DI)
+	VCVTPS2PD    (DI), Z10
+	VADDPD       Z1, Z10, Z1
+	VMINPD       Z4, Z10, Z4
+	VMAXPD       Z7, Z10, Z7
+	VCMPPD       $0x00, Z0, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z10
+	VADDPD       Z8, Z10, Z8
+	VCVTPS2PD    32(DI), Z10
+	VADDPD       Z2, Z10, Z2
+	VMINPD       Z3, Z10, Z3
+	VMAXPD       Z5, Z10, Z5
+	VCMPPD       $0x00, Z0, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z10
+	VADDPD       Z9, Z10, Z9
+	LEAQ         (DI)(SI*4), DI
+	SUBQ         $+1, R8
+	JGT          loop16
+	VMOVUPS      Z1, (CX)
+	VMOVUPS      Z2, 64(CX)
+	VMOVUPS      Z4, 128(CX)
+	VMOVUPS      Z3, 192(CX)
+	VMOVUPS      Z7, 256(CX)
+	VMOVUPS      Z5, 320(CX)
+	VMOVUPS      Z8, 384(CX)
+	VMOVUPS      Z9, 448(CX)
+	VBROADCASTSD 56(AX), Z3
+	VDIVPD       Z3, Z1, Z1
+	VMOVUPS      Z1, Z1
+	VBROADCASTSD 56(AX), Z3
+	VDIVPD       Z3, Z2, Z2
+	VMOVUPS      Z2, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         DX, DI
+	MOVQ         BX, R8
+
+loop53:
+	PREFETCHT0 128(DI)
+	VCVTPS2PD  (DI), Z4
+	VSUBPD     Z1, Z4, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z3, Z4, Z3
+	VCVTPS2PD  32(DI), Z4
+	VSUBPD     Z2, Z4, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z0, Z4, Z0
+	LEAQ       (DI)(SI*4), DI
+	SUBQ       $+1, R8
+	JGT        loop53
+	VMOVUPS    Z3, 512(CX)
+	VMOVUPS    Z0, 576(CX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
 // func sumSquaresFloat64AVX512(a *arguments) (flagged bool)
 // Requires: AVX
 TEXT ·sumSquaresFloat64AVX512(SB), NOSPLIT, $0-9
@@ -9159,6 +9242,89 @@ loop9:
 	VMOVUPS      Z0, 384(AX)
 	MOVB         $0x00, AL
 	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func summarizeColumnsFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·summarizeColumnsFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ    a+0(FP), AX
+	VMOVUPS repeat0000000000000000<>+0(SB), Z0
+	VMOVUPS repeat7ff0000000000000<>+0(SB), Z3
+	VMOVUPS repeatfff0000000000000<>+0(SB), Z5
+	VMOVUPS repeat3ff0000000000000<>+0(SB), Z6
+	MOVQ    (AX), CX
+	MOVQ    8(AX), DX
+	MOVQ    32(AX), BX
+	MOVQ    40(AX), SI
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z3, Z4
+	VMOVUPS Z3, Z3
+	VMOVUPS Z5, Z7
+	VMOVUPS Z5, Z5
+	VMOVUPS Z0, Z8
+	VMOVUPS Z0, Z9
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+
+loop16:
+	PREFETCHT0   128(DI)
+	VMOVUPS      (DI), Z10
+	VADDPD       Z1, Z10, Z1
+	VMINPD       Z4, Z10, Z4
+	VMAXPD       Z7, Z10, Z7
+	VCMPPD       $0x00, Z0, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z10
+	VADDPD       Z8, Z10, Z8
+	VMOVUPS      64(DI), Z10
+	VADDPD       Z2, Z10, Z2
+	VMINPD       Z3, Z10, Z3
+	VMAXPD       Z5, Z10, Z5
+	VCMPPD       $0x00, Z0, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z10
+	VADDPD       Z9, Z10, Z9
+	LEAQ         (DI)(SI*8), DI
+	SUBQ         $+1, R8
+	JGT          loop16
+	VMOVUPS      Z1, (CX)
+	VMOVUPS      Z2, 64(CX)
+	VMOVUPS      Z4, 128(CX)
+	VMOVUPS      Z3, 192(CX)
+	VMOVUPS      Z7, 256(CX)
+	VMOVUPS      Z5, 320(CX)
+	VMOVUPS      Z8, 384(CX)
+	VMOVUPS      Z9, 448(CX)
+	VBROADCASTSD 56(AX), Z3
+	VDIVPD       Z3, Z1, Z1
+	VMOVUPS      Z1, Z1
+	VBROADCASTSD 56(AX), Z3
+	VDIVPD       Z3, Z2, Z2
+	VMOVUPS      Z2, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         DX, DI
+	MOVQ         BX, R8
+
+loop53:
+	PREFETCHT0 128(DI)
+	VMOVUPS    (DI), Z4
+	VSUBPD     Z1, Z4, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z3, Z4, Z3
+	VMOVUPS    64(DI), Z4
+	VSUBPD     Z2, Z4, Z4
+	VMULPD     Z4, Z4, Z4
+	VADDPD     Z0, Z4, Z0
+	LEAQ       (DI)(SI*8), DI
+	SUBQ       $+1, R8
+	JGT        loop53
+	VMOVUPS    Z3, 512(CX)
+	VMOVUPS    Z0, 576(CX)
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
 

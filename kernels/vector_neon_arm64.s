@@ -15230,6 +15230,306 @@ loop21:
 	MOVB ZR, flagged+8(FP)
 	RET
 
+// func summarizeColumnsFloat32NEON(a *arguments) (flagged bool)
+TEXT ·summarizeColumnsFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7ff0000000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0xfff0000000000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3ff0000000000000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	MOVD 40(R0), R5
+	MOVD R3, R6
+	MOVD R4, R7
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop16:
+	WORD $0xfd4000cc // ldr d12, [x6, #0]
+	WORD $0x0e61798d // fcvtl v13.2d, v12.2s
+	WORD $0x4e64d5a4 // fadd v4.2d, v13.2d, v4.2d
+	WORD $0x6eede4cc // fcmgt v12.2d, v6.2d, v13.2d
+	WORD $0x6eac1da6 // bit v6.16b, v13.16b, v12.16b
+	WORD $0x6ee8e5ac // fcmgt v12.2d, v13.2d, v8.2d
+	WORD $0x6eac1da8 // bit v8.16b, v13.16b, v12.16b
+	WORD $0x4e60e5ac // fcmeq v12.2d, v13.2d, v0.2d
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4e6ad5aa // fadd v10.2d, v13.2d, v10.2d
+	WORD $0xfd4004cc // ldr d12, [x6, #8]
+	WORD $0x0e61798d // fcvtl v13.2d, v12.2s
+	WORD $0x4e65d5a5 // fadd v5.2d, v13.2d, v5.2d
+	WORD $0x6eede4ec // fcmgt v12.2d, v7.2d, v13.2d
+	WORD $0x6eac1da7 // bit v7.16b, v13.16b, v12.16b
+	WORD $0x6ee9e5ac // fcmgt v12.2d, v13.2d, v9.2d
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x4e60e5ac // fcmeq v12.2d, v13.2d, v0.2d
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4e6bd5ab // fadd v11.2d, v13.2d, v11.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop16
+	WORD $0x3d800044 // str q4, [x2, #0]
+	WORD $0x3d800445 // str q5, [x2, #16]
+	WORD $0x3d802046 // str q6, [x2, #128]
+	WORD $0x3d802447 // str q7, [x2, #144]
+	WORD $0x3d804048 // str q8, [x2, #256]
+	WORD $0x3d804449 // str q9, [x2, #272]
+	WORD $0x3d80604a // str q10, [x2, #384]
+	WORD $0x3d80644b // str q11, [x2, #400]
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fc87 // fdiv v7.2d, v4.2d, v6.2d
+	WORD $0x4ea71ce4 // orr v4.16b, v7.16b, v7.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fca7 // fdiv v7.2d, v5.2d, v6.2d
+	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop60:
+	WORD $0xfd4000c8 // ldr d8, [x6, #0]
+	WORD $0x0e617909 // fcvtl v9.2d, v8.2s
+	WORD $0x4ee4d528 // fsub v8.2d, v9.2d, v4.2d
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
+	WORD $0x4e66d526 // fadd v6.2d, v9.2d, v6.2d
+	WORD $0xfd4004c8 // ldr d8, [x6, #8]
+	WORD $0x0e617909 // fcvtl v9.2d, v8.2s
+	WORD $0x4ee5d528 // fsub v8.2d, v9.2d, v5.2d
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
+	WORD $0x4e67d527 // fadd v7.2d, v9.2d, v7.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop60
+	WORD $0x3d808046 // str q6, [x2, #512]
+	WORD $0x3d808447 // str q7, [x2, #528]
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop86:
+	WORD $0xfd4008cc // ldr d12, [x6, #16]
+	WORD $0x0e61798d // fcvtl v13.2d, v12.2s
+	WORD $0x4e64d5a4 // fadd v4.2d, v13.2d, v4.2d
+	WORD $0x6eede4cc // fcmgt v12.2d, v6.2d, v13.2d
+	WORD $0x6eac1da6 // bit v6.16b, v13.16b, v12.16b
+	WORD $0x6ee8e5ac // fcmgt v12.2d, v13.2d, v8.2d
+	WORD $0x6eac1da8 // bit v8.16b, v13.16b, v12.16b
+	WORD $0x4e60e5ac // fcmeq v12.2d, v13.2d, v0.2d
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4e6ad5aa // fadd v10.2d, v13.2d, v10.2d
+	WORD $0xfd400ccc // ldr d12, [x6, #24]
+	WORD $0x0e61798d // fcvtl v13.2d, v12.2s
+	WORD $0x4e65d5a5 // fadd v5.2d, v13.2d, v5.2d
+	WORD $0x6eede4ec // fcmgt v12.2d, v7.2d, v13.2d
+	WORD $0x6eac1da7 // bit v7.16b, v13.16b, v12.16b
+	WORD $0x6ee9e5ac // fcmgt v12.2d, v13.2d, v9.2d
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x4e60e5ac // fcmeq v12.2d, v13.2d, v0.2d
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4e6bd5ab // fadd v11.2d, v13.2d, v11.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop86
+	WORD $0x3d800844 // str q4, [x2, #32]
+	WORD $0x3d800c45 // str q5, [x2, #48]
+	WORD $0x3d802846 // str q6, [x2, #160]
+	WORD $0x3d802c47 // str q7, [x2, #176]
+	WORD $0x3d804848 // str q8, [x2, #288]
+	WORD $0x3d804c49 // str q9, [x2, #304]
+	WORD $0x3d80684a // str q10, [x2, #416]
+	WORD $0x3d806c4b // str q11, [x2, #432]
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fc87 // fdiv v7.2d, v4.2d, v6.2d
+	WORD $0x4ea71ce4 // orr v4.16b, v7.16b, v7.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fca7 // fdiv v7.2d, v5.2d, v6.2d
+	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop130:
+	WORD $0xfd4008c8 // ldr d8, [x6, #16]
+	WORD $0x0e617909 // fcvtl v9.2d, v8.2s
+	WORD $0x4ee4d528 // fsub v8.2d, v9.2d, v4.2d
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
+	WORD $0x4e66d526 // fadd v6.2d, v9.2d, v6.2d
+	WORD $0xfd400cc8 // ldr d8, [x6, #24]
+	WORD $0x0e617909 // fcvtl v9.2d, v8.2s
+	WORD $0x4ee5d528 // fsub v8.2d, v9.2d, v5.2d
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
+	WORD $0x4e67d527 // fadd v7.2d, v9.2d, v7.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop130
+	WORD $0x3d808846 // str q6, [x2, #544]
+	WORD $0x3d808c47 // str q7, [x2, #560]
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop156:
+	WORD $0xfd4010cc // ldr d12, [x6, #32]
+	WORD $0x0e61798d // fcvtl v13.2d, v12.2s
+	WORD $0x4e64d5a4 // fadd v4.2d, v13.2d, v4.2d
+	WORD $0x6eede4cc // fcmgt v12.2d, v6.2d, v13.2d
+	WORD $0x6eac1da6 // bit v6.16b, v13.16b, v12.16b
+	WORD $0x6ee8e5ac // fcmgt v12.2d, v13.2d, v8.2d
+	WORD $0x6eac1da8 // bit v8.16b, v13.16b, v12.16b
+	WORD $0x4e60e5ac // fcmeq v12.2d, v13.2d, v0.2d
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4e6ad5aa // fadd v10.2d, v13.2d, v10.2d
+	WORD $0xfd4014cc // ldr d12, [x6, #40]
+	WORD $0x0e61798d // fcvtl v13.2d, v12.2s
+	WORD $0x4e65d5a5 // fadd v5.2d, v13.2d, v5.2d
+	WORD $0x6eede4ec // fcmgt v12.2d, v7.2d, v13.2d
+	WORD $0x6eac1da7 // bit v7.16b, v13.16b, v12.16b
+	WORD $0x6ee9e5ac // fcmgt v12.2d, v13.2d, v9.2d
+	WORD $0x6eac1da9 // bit v9.16b, v13.16b, v12.16b
+	WORD $0x4e60e5ac // fcmeq v12.2d, v13.2d, v0.2d
+	WORD $0x4e231d8d // and v13.16b, v12.16b, v3.16b
+	WORD $0x4e6bd5ab // fadd v11.2d, v13.2d, v11.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop156
+	WORD $0x3d801044 // str q4, [x2, #64]
+	WORD $0x3d801445 // str q5, [x2, #80]
+	WORD $0x3d803046 // str q6, [x2, #192]
+	WORD $0x3d803447 // str q7, [x2, #208]
+	WORD $0x3d805048 // str q8, [x2, #320]
+	WORD $0x3d805449 // str q9, [x2, #336]
+	WORD $0x3d80704a // str q10, [x2, #448]
+	WORD $0x3d80744b // str q11, [x2, #464]
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fc87 // fdiv v7.2d, v4.2d, v6.2d
+	WORD $0x4ea71ce4 // orr v4.16b, v7.16b, v7.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fca7 // fdiv v7.2d, v5.2d, v6.2d
+	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop200:
+	WORD $0xfd4010c8 // ldr d8, [x6, #32]
+	WORD $0x0e617909 // fcvtl v9.2d, v8.2s
+	WORD $0x4ee4d528 // fsub v8.2d, v9.2d, v4.2d
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
+	WORD $0x4e66d526 // fadd v6.2d, v9.2d, v6.2d
+	WORD $0xfd4014c8 // ldr d8, [x6, #40]
+	WORD $0x0e617909 // fcvtl v9.2d, v8.2s
+	WORD $0x4ee5d528 // fsub v8.2d, v9.2d, v5.2d
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
+	WORD $0x4e67d527 // fadd v7.2d, v9.2d, v7.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop200
+	WORD $0x3d809046 // str q6, [x2, #576]
+	WORD $0x3d809447 // str q7, [x2, #592]
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c41 // orr v1.16b, v2.16b, v2.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop226:
+	WORD $0xfd4018ca // ldr d10, [x6, #48]
+	WORD $0x0e61794b // fcvtl v11.2d, v10.2s
+	WORD $0x4e64d564 // fadd v4.2d, v11.2d, v4.2d
+	WORD $0x6eebe4ca // fcmgt v10.2d, v6.2d, v11.2d
+	WORD $0x6eaa1d66 // bit v6.16b, v11.16b, v10.16b
+	WORD $0x6ee1e56a // fcmgt v10.2d, v11.2d, v1.2d
+	WORD $0x6eaa1d61 // bit v1.16b, v11.16b, v10.16b
+	WORD $0x4e60e56a // fcmeq v10.2d, v11.2d, v0.2d
+	WORD $0x4e231d4b // and v11.16b, v10.16b, v3.16b
+	WORD $0x4e62d562 // fadd v2.2d, v11.2d, v2.2d
+	WORD $0xfd401cca // ldr d10, [x6, #56]
+	WORD $0x0e61794b // fcvtl v11.2d, v10.2s
+	WORD $0x4e65d565 // fadd v5.2d, v11.2d, v5.2d
+	WORD $0x6eebe4ea // fcmgt v10.2d, v7.2d, v11.2d
+	WORD $0x6eaa1d67 // bit v7.16b, v11.16b, v10.16b
+	WORD $0x6ee8e56a // fcmgt v10.2d, v11.2d, v8.2d
+	WORD $0x6eaa1d68 // bit v8.16b, v11.16b, v10.16b
+	WORD $0x4e60e56a // fcmeq v10.2d, v11.2d, v0.2d
+	WORD $0x4e231d4b // and v11.16b, v10.16b, v3.16b
+	WORD $0x4e69d569 // fadd v9.2d, v11.2d, v9.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop226
+	WORD $0x3d801844 // str q4, [x2, #96]
+	WORD $0x3d801c45 // str q5, [x2, #112]
+	WORD $0x3d803846 // str q6, [x2, #224]
+	WORD $0x3d803c47 // str q7, [x2, #240]
+	WORD $0x3d805841 // str q1, [x2, #352]
+	WORD $0x3d805c48 // str q8, [x2, #368]
+	WORD $0x3d807842 // str q2, [x2, #480]
+	WORD $0x3d807c49 // str q9, [x2, #496]
+	ADD $56, R0, R1
+	WORD $0x4d40cc21 // ld1r {v1.2d}, [x1]
+	WORD $0x6e61fc82 // fdiv v2.2d, v4.2d, v1.2d
+	WORD $0x4ea21c41 // orr v1.16b, v2.16b, v2.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc22 // ld1r {v2.2d}, [x1]
+	WORD $0x6e62fca3 // fdiv v3.2d, v5.2d, v2.2d
+	WORD $0x4ea31c62 // orr v2.16b, v3.16b, v3.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop270:
+	WORD $0xfd4018c0 // ldr d0, [x6, #48]
+	WORD $0x0e617805 // fcvtl v5.2d, v0.2s
+	WORD $0x4ee1d4a0 // fsub v0.2d, v5.2d, v1.2d
+	WORD $0x6e60dc05 // fmul v5.2d, v0.2d, v0.2d
+	WORD $0x4e63d4a3 // fadd v3.2d, v5.2d, v3.2d
+	WORD $0xfd401cc0 // ldr d0, [x6, #56]
+	WORD $0x0e617805 // fcvtl v5.2d, v0.2s
+	WORD $0x4ee2d4a0 // fsub v0.2d, v5.2d, v2.2d
+	WORD $0x6e60dc05 // fmul v5.2d, v0.2d, v0.2d
+	WORD $0x4e64d4a4 // fadd v4.2d, v5.2d, v4.2d
+	ADD R5<<2, R6
+	SUBS $1, R7
+	BGT loop270
+	WORD $0x3d809843 // str q3, [x2, #608]
+	WORD $0x3d809c44 // str q4, [x2, #624]
+	MOVB ZR, flagged+8(FP)
+	RET
+
 // func sumSquaresFloat64NEON(a *arguments) (flagged bool)
 TEXT ·sumSquaresFloat64NEON(SB), NOSPLIT, $0-9
 	MOVD a+0(FP), R0
@@ -16425,6 +16725,290 @@ loop21:
 	WORD $0x3d803cb2 // str q18, [x5, #240]
 	WORD $0x3d8040b3 // str q19, [x5, #256]
 	WORD $0x3d8060b4 // str q20, [x5, #384]
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func summarizeColumnsFloat64NEON(a *arguments) (flagged bool)
+TEXT ·summarizeColumnsFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x0, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7ff0000000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0xfff0000000000000, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x3ff0000000000000, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	MOVD 40(R0), R5
+	MOVD R3, R6
+	MOVD R4, R7
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop16:
+	WORD $0x3dc000cc // ldr q12, [x6, #0]
+	WORD $0x4e64d584 // fadd v4.2d, v12.2d, v4.2d
+	WORD $0x6eece4cd // fcmgt v13.2d, v6.2d, v12.2d
+	WORD $0x6ead1d86 // bit v6.16b, v12.16b, v13.16b
+	WORD $0x6ee8e58d // fcmgt v13.2d, v12.2d, v8.2d
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x4e60e58d // fcmeq v13.2d, v12.2d, v0.2d
+	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
+	WORD $0x4e6ad58a // fadd v10.2d, v12.2d, v10.2d
+	WORD $0x3dc004cc // ldr q12, [x6, #16]
+	WORD $0x4e65d585 // fadd v5.2d, v12.2d, v5.2d
+	WORD $0x6eece4ed // fcmgt v13.2d, v7.2d, v12.2d
+	WORD $0x6ead1d87 // bit v7.16b, v12.16b, v13.16b
+	WORD $0x6ee9e58d // fcmgt v13.2d, v12.2d, v9.2d
+	WORD $0x6ead1d89 // bit v9.16b, v12.16b, v13.16b
+	WORD $0x4e60e58d // fcmeq v13.2d, v12.2d, v0.2d
+	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
+	WORD $0x4e6bd58b // fadd v11.2d, v12.2d, v11.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop16
+	WORD $0x3d800044 // str q4, [x2, #0]
+	WORD $0x3d800445 // str q5, [x2, #16]
+	WORD $0x3d802046 // str q6, [x2, #128]
+	WORD $0x3d802447 // str q7, [x2, #144]
+	WORD $0x3d804048 // str q8, [x2, #256]
+	WORD $0x3d804449 // str q9, [x2, #272]
+	WORD $0x3d80604a // str q10, [x2, #384]
+	WORD $0x3d80644b // str q11, [x2, #400]
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fc87 // fdiv v7.2d, v4.2d, v6.2d
+	WORD $0x4ea71ce4 // orr v4.16b, v7.16b, v7.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fca7 // fdiv v7.2d, v5.2d, v6.2d
+	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop58:
+	WORD $0x3dc000c8 // ldr q8, [x6, #0]
+	WORD $0x4ee4d509 // fsub v9.2d, v8.2d, v4.2d
+	WORD $0x6e69dd28 // fmul v8.2d, v9.2d, v9.2d
+	WORD $0x4e66d506 // fadd v6.2d, v8.2d, v6.2d
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x4ee5d509 // fsub v9.2d, v8.2d, v5.2d
+	WORD $0x6e69dd28 // fmul v8.2d, v9.2d, v9.2d
+	WORD $0x4e67d507 // fadd v7.2d, v8.2d, v7.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop58
+	WORD $0x3d808046 // str q6, [x2, #512]
+	WORD $0x3d808447 // str q7, [x2, #528]
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop82:
+	WORD $0x3dc008cc // ldr q12, [x6, #32]
+	WORD $0x4e64d584 // fadd v4.2d, v12.2d, v4.2d
+	WORD $0x6eece4cd // fcmgt v13.2d, v6.2d, v12.2d
+	WORD $0x6ead1d86 // bit v6.16b, v12.16b, v13.16b
+	WORD $0x6ee8e58d // fcmgt v13.2d, v12.2d, v8.2d
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x4e60e58d // fcmeq v13.2d, v12.2d, v0.2d
+	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
+	WORD $0x4e6ad58a // fadd v10.2d, v12.2d, v10.2d
+	WORD $0x3dc00ccc // ldr q12, [x6, #48]
+	WORD $0x4e65d585 // fadd v5.2d, v12.2d, v5.2d
+	WORD $0x6eece4ed // fcmgt v13.2d, v7.2d, v12.2d
+	WORD $0x6ead1d87 // bit v7.16b, v12.16b, v13.16b
+	WORD $0x6ee9e58d // fcmgt v13.2d, v12.2d, v9.2d
+	WORD $0x6ead1d89 // bit v9.16b, v12.16b, v13.16b
+	WORD $0x4e60e58d // fcmeq v13.2d, v12.2d, v0.2d
+	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
+	WORD $0x4e6bd58b // fadd v11.2d, v12.2d, v11.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop82
+	WORD $0x3d800844 // str q4, [x2, #32]
+	WORD $0x3d800c45 // str q5, [x2, #48]
+	WORD $0x3d802846 // str q6, [x2, #160]
+	WORD $0x3d802c47 // str q7, [x2, #176]
+	WORD $0x3d804848 // str q8, [x2, #288]
+	WORD $0x3d804c49 // str q9, [x2, #304]
+	WORD $0x3d80684a // str q10, [x2, #416]
+	WORD $0x3d806c4b // str q11, [x2, #432]
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fc87 // fdiv v7.2d, v4.2d, v6.2d
+	WORD $0x4ea71ce4 // orr v4.16b, v7.16b, v7.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fca7 // fdiv v7.2d, v5.2d, v6.2d
+	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop124:
+	WORD $0x3dc008c8 // ldr q8, [x6, #32]
+	WORD $0x4ee4d509 // fsub v9.2d, v8.2d, v4.2d
+	WORD $0x6e69dd28 // fmul v8.2d, v9.2d, v9.2d
+	WORD $0x4e66d506 // fadd v6.2d, v8.2d, v6.2d
+	WORD $0x3dc00cc8 // ldr q8, [x6, #48]
+	WORD $0x4ee5d509 // fsub v9.2d, v8.2d, v5.2d
+	WORD $0x6e69dd28 // fmul v8.2d, v9.2d, v9.2d
+	WORD $0x4e67d507 // fadd v7.2d, v8.2d, v7.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop124
+	WORD $0x3d808846 // str q6, [x2, #544]
+	WORD $0x3d808c47 // str q7, [x2, #560]
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
+	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop148:
+	WORD $0x3dc010cc // ldr q12, [x6, #64]
+	WORD $0x4e64d584 // fadd v4.2d, v12.2d, v4.2d
+	WORD $0x6eece4cd // fcmgt v13.2d, v6.2d, v12.2d
+	WORD $0x6ead1d86 // bit v6.16b, v12.16b, v13.16b
+	WORD $0x6ee8e58d // fcmgt v13.2d, v12.2d, v8.2d
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x4e60e58d // fcmeq v13.2d, v12.2d, v0.2d
+	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
+	WORD $0x4e6ad58a // fadd v10.2d, v12.2d, v10.2d
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x4e65d585 // fadd v5.2d, v12.2d, v5.2d
+	WORD $0x6eece4ed // fcmgt v13.2d, v7.2d, v12.2d
+	WORD $0x6ead1d87 // bit v7.16b, v12.16b, v13.16b
+	WORD $0x6ee9e58d // fcmgt v13.2d, v12.2d, v9.2d
+	WORD $0x6ead1d89 // bit v9.16b, v12.16b, v13.16b
+	WORD $0x4e60e58d // fcmeq v13.2d, v12.2d, v0.2d
+	WORD $0x4e231dac // and v12.16b, v13.16b, v3.16b
+	WORD $0x4e6bd58b // fadd v11.2d, v12.2d, v11.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop148
+	WORD $0x3d801044 // str q4, [x2, #64]
+	WORD $0x3d801445 // str q5, [x2, #80]
+	WORD $0x3d803046 // str q6, [x2, #192]
+	WORD $0x3d803447 // str q7, [x2, #208]
+	WORD $0x3d805048 // str q8, [x2, #320]
+	WORD $0x3d805449 // str q9, [x2, #336]
+	WORD $0x3d80704a // str q10, [x2, #448]
+	WORD $0x3d80744b // str q11, [x2, #464]
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fc87 // fdiv v7.2d, v4.2d, v6.2d
+	WORD $0x4ea71ce4 // orr v4.16b, v7.16b, v7.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc26 // ld1r {v6.2d}, [x1]
+	WORD $0x6e66fca7 // fdiv v7.2d, v5.2d, v6.2d
+	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
+	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
+	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop190:
+	WORD $0x3dc010c8 // ldr q8, [x6, #64]
+	WORD $0x4ee4d509 // fsub v9.2d, v8.2d, v4.2d
+	WORD $0x6e69dd28 // fmul v8.2d, v9.2d, v9.2d
+	WORD $0x4e66d506 // fadd v6.2d, v8.2d, v6.2d
+	WORD $0x3dc014c8 // ldr q8, [x6, #80]
+	WORD $0x4ee5d509 // fsub v9.2d, v8.2d, v5.2d
+	WORD $0x6e69dd28 // fmul v8.2d, v9.2d, v9.2d
+	WORD $0x4e67d507 // fadd v7.2d, v8.2d, v7.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop190
+	WORD $0x3d809046 // str q6, [x2, #576]
+	WORD $0x3d809447 // str q7, [x2, #592]
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	WORD $0x4ea01c05 // orr v5.16b, v0.16b, v0.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea21c41 // orr v1.16b, v2.16b, v2.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea01c02 // orr v2.16b, v0.16b, v0.16b
+	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop214:
+	WORD $0x3dc018ca // ldr q10, [x6, #96]
+	WORD $0x4e64d544 // fadd v4.2d, v10.2d, v4.2d
+	WORD $0x6eeae4cb // fcmgt v11.2d, v6.2d, v10.2d
+	WORD $0x6eab1d46 // bit v6.16b, v10.16b, v11.16b
+	WORD $0x6ee1e54b // fcmgt v11.2d, v10.2d, v1.2d
+	WORD $0x6eab1d41 // bit v1.16b, v10.16b, v11.16b
+	WORD $0x4e60e54b // fcmeq v11.2d, v10.2d, v0.2d
+	WORD $0x4e231d6a // and v10.16b, v11.16b, v3.16b
+	WORD $0x4e62d542 // fadd v2.2d, v10.2d, v2.2d
+	WORD $0x3dc01cca // ldr q10, [x6, #112]
+	WORD $0x4e65d545 // fadd v5.2d, v10.2d, v5.2d
+	WORD $0x6eeae4eb // fcmgt v11.2d, v7.2d, v10.2d
+	WORD $0x6eab1d47 // bit v7.16b, v10.16b, v11.16b
+	WORD $0x6ee8e54b // fcmgt v11.2d, v10.2d, v8.2d
+	WORD $0x6eab1d48 // bit v8.16b, v10.16b, v11.16b
+	WORD $0x4e60e54b // fcmeq v11.2d, v10.2d, v0.2d
+	WORD $0x4e231d6a // and v10.16b, v11.16b, v3.16b
+	WORD $0x4e69d549 // fadd v9.2d, v10.2d, v9.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop214
+	WORD $0x3d801844 // str q4, [x2, #96]
+	WORD $0x3d801c45 // str q5, [x2, #112]
+	WORD $0x3d803846 // str q6, [x2, #224]
+	WORD $0x3d803c47 // str q7, [x2, #240]
+	WORD $0x3d805841 // str q1, [x2, #352]
+	WORD $0x3d805c48 // str q8, [x2, #368]
+	WORD $0x3d807842 // str q2, [x2, #480]
+	WORD $0x3d807c49 // str q9, [x2, #496]
+	ADD $56, R0, R1
+	WORD $0x4d40cc21 // ld1r {v1.2d}, [x1]
+	WORD $0x6e61fc82 // fdiv v2.2d, v4.2d, v1.2d
+	WORD $0x4ea21c41 // orr v1.16b, v2.16b, v2.16b
+	ADD $56, R0, R1
+	WORD $0x4d40cc22 // ld1r {v2.2d}, [x1]
+	WORD $0x6e62fca3 // fdiv v3.2d, v5.2d, v2.2d
+	WORD $0x4ea31c62 // orr v2.16b, v3.16b, v3.16b
+	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
+	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
+	MOVD R3, R6
+	MOVD R4, R7
+loop256:
+	WORD $0x3dc018c0 // ldr q0, [x6, #96]
+	WORD $0x4ee1d405 // fsub v5.2d, v0.2d, v1.2d
+	WORD $0x6e65dca0 // fmul v0.2d, v5.2d, v5.2d
+	WORD $0x4e63d403 // fadd v3.2d, v0.2d, v3.2d
+	WORD $0x3dc01cc0 // ldr q0, [x6, #112]
+	WORD $0x4ee2d405 // fsub v5.2d, v0.2d, v2.2d
+	WORD $0x6e65dca0 // fmul v0.2d, v5.2d, v5.2d
+	WORD $0x4e64d404 // fadd v4.2d, v0.2d, v4.2d
+	ADD R5<<3, R6
+	SUBS $1, R7
+	BGT loop256
+	WORD $0x3d809843 // str q3, [x2, #608]
+	WORD $0x3d809c44 // str q4, [x2, #624]
 	MOVB ZR, flagged+8(FP)
 	RET
 

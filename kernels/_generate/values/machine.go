@@ -85,6 +85,8 @@ type distance int
 
 const (
 	near distance = 4 << 10
+	// nextColumns is for a loop that goes down a few columns of a matrix, and will then go down those beside them.
+	nextColumns distance = 128
 	// nextTile is the usual size of a tile that is quantized. A tile of a mapped file is first measured, which waits for
 	// memory, and then quantized, which waits for divisions. Fetching the next tile meanwhile overlaps the two.
 	nextTile distance = 256 << 10

@@ -21,6 +21,7 @@ func sumKernels() (kernels []kernel) {
 		add("compare", compare)
 		add("summarizeFinite", summarizeFinite)
 		add("compareFinite", compareFinite)
+		add("summarizeColumns", summarizeColumns)
 	}
 	return append(kernels, kernel{name: "norms", emit: norms})
 }
