@@ -26,16 +26,33 @@ func statsCommand(c *console) *cobra.Command {
 		Short: "Show min, max, mean, deviation, zeros, NaN and infinities, with a histogram",
 		Long: `Read each tensor once and describe its values; for quantized tensors, the values
 that the codes stand for. Min, max, mean and deviation cover the finite values.
-FILE may also be a glob, a folder, an s3:// URL, or - for standard input.`,
+FILE may also be a glob, a folder, an s3:// URL, or - for standard input.
+With --axis or --output, all the inputs are measured together.`,
 		Example: `  tproc stats embeddings.npy
   tproc stats model.gguf --tensors 'blk.0.*' --plot first-layer.png
-  tproc stats 'parts/*.npy' --join concat --json`,
+  tproc stats 'parts/*.npy' --join concat --json
+  tproc stats train/ --axis -1 -o stats.npz`,
 		Args: wantArgs(1, math.MaxInt),
 	}
 	bins := cmd.Flags().Int("bins", defaultBins, "give the histogram up to `N` bins")
 	cmd.Flags().StringVar(&v.picture, "plot", "", "draw the histograms into this PNG or SVG `FILE`")
+	axis := cmd.Flags().Int("axis", 0, "measure each index of this `AXIS`, over all the inputs")
+	output := cmd.Flags().StringP("output", "o", "", "save the statistics in this npz `FILE`, for normalize's like")
 	v.addFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, paths []string) error { return v.stats(cmd.Context(), paths, *bins) }
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		given := cmd.Flags().Changed
+		switch {
+		case !given("axis") && !given("output"):
+			return v.stats(cmd.Context(), paths, *bins)
+		case given("bins") || given("plot"):
+			return usagef("--axis and --output give no histogram; leave out --bins and --plot")
+		case given("output") && *output == "":
+			return usagef("--output is empty; name a file, such as stats.npz")
+		case !given("axis"):
+			axis = nil
+		}
+		return v.channelStats(cmd.Context(), paths, axis, *output)
+	}
 	return cmd
 }
 

@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"math"
+	"math/big"
 	"slices"
 	"sync"
 
@@ -13,13 +14,16 @@ type moments struct {
 	mu              sync.Mutex
 	kernels.Summary          // only its counts and extremes are used
 	sum             exactSum // of the values
-	// With n and mean those of one tile, means is Σ n·mean, and squares is Σ (squared deviations + n·mean²).
-	means, squares exactSum
+	// With n and mean those of one tile, roundings is Σ (n·mean - sum), and squares is Σ (squared deviations + n·mean²).
+	roundings, squares exactSum
 }
 
 func (m *moments) add(tile kernels.Summary) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.Count == 0 {
+		m.Min, m.Max = tile.Min, tile.Max
+	}
 	m.Count += tile.Count
 	m.Zeros += tile.Zeros
 	m.NaN += tile.NaN
@@ -32,7 +36,9 @@ func (m *moments) add(tile kernels.Summary) {
 	count := float64(tile.Count)
 	mean := tile.Sum / count
 	m.sum.add(tile.Sum)
-	m.means.add(count, mean)
+	if rounding := math.FMA(count, mean, -tile.Sum); rounding != 0 {
+		m.roundings.add(rounding)
+	}
 	m.squares.add(count, mean, mean)
 	m.squares.add(tile.SquaredDeviations)
 }
@@ -41,10 +47,14 @@ func (m *moments) meanAndDeviation() (mean, deviation Float) {
 	if m.Min == m.Max {
 		return Float(m.Min), 0
 	}
-	centre := &m.means.sum
-	centre.Mul(centre, centre).Quo(centre, m.means.factor.SetInt64(m.Count))
-	m.squares.sum.Sub(&m.squares.sum, centre)
-	return Float(m.sum.over(m.Count)), Float(math.Sqrt(math.Abs(m.squares.over(m.Count))))
+	// With means = Σ n·mean, the variance is (count·squares - means²) / count², and that difference is exact.
+	count := new(big.Float).SetInt64(m.Count)
+	means, squares := m.sum.value(), m.squares.value()
+	means.Add(means, m.roundings.value())
+	squares.Mul(squares, count).Sub(squares, means.Mul(means, means))
+	const roundingBits = 128
+	variance := rounded(new(big.Float).SetPrec(roundingBits).Quo(squares, count), m.Count) + m.squares.overflow
+	return Float(m.sum.over(m.Count)), Float(math.Sqrt(math.Abs(variance)))
 }
 
 // extremes tracks the exact minimum and maximum of 64-bit integers, which float64 would round.

@@ -102,7 +102,7 @@ func (s *Statistics) measure(ctx context.Context, session *engine.Session, value
 		return nil
 	}
 	stored, exact := values.Type(), exactType(values.Type())
-	m := &moments{Summary: kernels.Summary{Min: math.Inf(1), Max: math.Inf(-1)}}
+	m := &moments{}
 	picked := newSample(s.Shape)
 	defer picked.release()
 	signed := extremes[int64]{low: math.MaxInt64, high: math.MinInt64}

@@ -103,6 +103,9 @@ func (c *Catalog) Unused() error { return cmp.Or(c.opener.UnusedGlob(), c.chain.
 // Notices says what the user should know about the inputs, such as the files of a folder that are not read.
 func (c *Catalog) Notices() []string { return c.opener.Report.Notices() }
 
+// Notice adds to the Notices.
+func (c *Catalog) Notice(text string) { c.opener.Report.Notice(text) }
+
 // Spare is the bytes of the budget that reading leaves to the caller. A run would gather its writes in them.
 func (c *Catalog) Spare() int64 { return c.opener.Budget.Engine.Slabs }
 
