@@ -53,6 +53,7 @@ func (t *Tensor) Pick(ranges []tensor.Range) error {
 		}
 	}
 	t.recordPick(ranges)
+	t.markPicked(ranges)
 	spansRows := t.Quant != nil && len(block) > 0 && (t.Quant.SpansRows || t.Quant.Block[0] > 1)
 	t.rearrange(engine.Pick(t.Data, ranges), block, func(a engine.Array) engine.Array { return engine.Pick(a, blocks) })
 	if spansRows {
@@ -110,6 +111,7 @@ func (t *Tensor) Transpose(axes []int) error {
 		t.MarkRowsMixed()
 	}
 	t.moveAxes(axes)
+	t.markTransposed(axes)
 	t.rearrange(engine.Transpose(t.Data, axes), block, func(a engine.Array) engine.Array { return engine.Transpose(a, axes) })
 	return nil
 }
@@ -136,6 +138,7 @@ func (t *Tensor) Reshape(shape tensor.Shape) error {
 	}
 	if !shape.Equal(t.Shape()) {
 		t.moveAxes(nil)
+		t.markReshaped(shape)
 	}
 	t.rearrange(engine.Reshape(t.Data, shape), block, move)
 	return nil

@@ -29,6 +29,8 @@ type Tensor struct {
 
 	packed *packedCodes
 	moves  Moves
+
+	changedAxes axisSet
 }
 
 // Quant says what codes stand for: (code - zero point) * scale, with one scale and zero point for each block.
