@@ -103,15 +103,15 @@ func (c *calibration) spill(ctx context.Context, session *Session) error {
 	return nil
 }
 
-// measureBatch measures a box of blocks in one pass. A block may span many tiles, so each tile's ranges are merged under a
+// rangesOf measures a box of blocks in one pass. A block may span many tiles, so each tile's ranges are merged under a
 // lock.
-func (c *calibration) measureBatch(ctx context.Context, session *Session, owner *worker, batch Box) error {
+func (c *calibration) rangesOf(ctx context.Context, session *Session, owner *worker, batch Box) (low, high tensor.View, err error) {
 	newEnds := func() tensor.View {
 		return owner.viewOf(tensor.AsBytes(make([]float32, batch.Shape.Count())), batch.Shape, float32Size)
 	}
-	low, high := newEnds(), newEnds()
+	low, high = newEnds(), newEnds()
 	var mu sync.Mutex
-	err := session.run(ctx, &pass{box: c.elementsOf(owner, batch), produce: func(w *worker, box Box) (tensor.View, error) {
+	err = session.run(ctx, &pass{box: c.elementsOf(owner, batch), produce: func(w *worker, box Box) (tensor.View, error) {
 		blocks := w.blocksOver(box, c.block, c.values.Shape())
 		tileLow, tileHigh, err := c.measure(w, box, blocks)
 		merged := [2]tensor.View{w.newView(blocks.Shape, float32Size), w.newView(blocks.Shape, float32Size)}
@@ -133,6 +133,12 @@ func (c *calibration) measureBatch(ctx context.Context, session *Session, owner 
 		layout.Copy(inBatch[1], merged[1])
 		return tileLow, nil
 	}})
+	return low, high, err
+}
+
+// measureBatch finds and keeps the parameters of a box of blocks.
+func (c *calibration) measureBatch(ctx context.Context, session *Session, owner *worker, batch Box) error {
+	low, high, err := c.rangesOf(ctx, session, owner, batch)
 	if err != nil || session.forecast != nil {
 		return err
 	}
