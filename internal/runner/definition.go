@@ -53,6 +53,8 @@ type Definition struct {
 	ReadsOnce bool
 	// Clamped, if set, is where the stage counts the values that it clamps.
 	Clamped *atomic.Int64
+	// Survey is set if the stage must measure all the inputs before it changes any.
+	Survey Survey
 	// ExtraBytes is the memory that planning takes for each tensor, beyond what a simple stage such as cast takes.
 	ExtraBytes int64
 	// TookNothing, if set, replaces the usual error for a stage that takes no tensor in the whole run.
@@ -66,6 +68,12 @@ type Step struct {
 	// Open reads the header of a file that a stage names, such as a parameter. The file becomes an input of the job.
 	// If oneTensor is set, a file with any other number of tensors is an error.
 	Open func(path string, oneTensor bool) (Input, error)
+	// Load reads a few elements of such a file now, while the job is planned.
+	Load func(a engine.Array) ([]byte, error)
+	// Measure is set only during the stage's Survey. It is engine.Session.Ranges.
+	Measure func(a engine.Array, block tensor.Shape) (low, high []float32, err error)
+	// InputName is how messages refer to the input.
+	InputName string
 	// Locate adds the file, stage and tensor to an error.
 	Locate func(stage, tensor string, err error) error
 
