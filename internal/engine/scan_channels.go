@@ -18,7 +18,7 @@ const NoAxis = -1
 const (
 	// A strip of every channel should fit in a CPU's cache together, but a short strip costs more to start than to read.
 	shortestStrip, longestStrip = 256, 8192
-	stripsTogether              = 1 << 16
+	stripsTogether              = 1 << 15
 	// fewestColumns keeps the rows that ScanColumns shows long enough for vectors.
 	fewestColumns = 32
 )
