@@ -83,15 +83,19 @@ func needsZeroPoint(code tensor.Type) error {
 		code, uint64(1)<<(code.Bits()-1))
 }
 
+func scaleRule() rule {
+	return rule{"scale", tensor.Float32, "positive and finite in float32", func(x float64) bool {
+		return float32(x) > 0 && !math.IsInf(float64(float32(x)), 0)
+	}}
+}
+
 // givenQuant makes quantization parameters from the scale and zero point that the user gave.
 func givenQuant(
 	step *runner.Step, t *lazy.Tensor, code tensor.Type, scale, zeroPoint Parameter, block tensor.Shape,
 ) (q *lazy.Quant, err error) {
 	q = &lazy.Quant{Block: block, Given: true}
 	grid := t.Shape().Grid(block)
-	q.Scale, err = scale.array(step, t, grid, rule{"scale", tensor.Float32, "positive and finite in float32", func(x float64) bool {
-		return float32(x) > 0 && !math.IsInf(float64(float32(x)), 0)
-	}})
+	q.Scale, err = scale.array(step, t, grid, scaleRule())
 	if err != nil || !zeroPoint.Given() {
 		return q, err
 	}

@@ -17,7 +17,8 @@ import (
 type Normalize struct {
 	Mean  Parameter `yaml:"mean" short:"ambiguous" help:"a number, or a list or .npy file with one entry for each index of axis; 0 by default"`
 	Std   Parameter `yaml:"std" short:"ambiguous" help:"like mean; 1 by default"`
-	Axis  *int      `yaml:"axis" help:"the axis that lists run along; the last by default"`
+	Like  Path      `yaml:"like" help:"a file from tproc stats --output, which gives mean, std and axis"`
+	Axis  *int      `yaml:"axis" help:"the axis that lists run along; by default the last, or that of like"`
 	Norm  Norm      `yaml:"norm" short:"yes" help:"scale rows along the last axis to unit length, in place of the other options"`
 	Scope `yaml:",inline"`
 }
@@ -40,8 +41,12 @@ func (Norm) Choices() []string { return []string{string(L2)} }
 
 func (n *Normalize) check() error {
 	switch affine := n.Mean.Given() || n.Std.Given(); {
+	case n.Like != "" && (affine || n.Norm != ""):
+		return errors.New("like gives the mean and the std; leave out mean, std and norm, or use two stages")
+	case n.Like != "":
+		return checkLike(n.Like)
 	case n.Norm == "" && !affine:
-		return errors.New("needs mean and std, or norm: l2")
+		return errors.New("needs mean and std, like, or norm: l2")
 	case n.Norm != "" && affine:
 		return errors.New("give norm, or mean and std, but not both; two stages can do both")
 	}
@@ -89,20 +94,9 @@ func standardize[T engine.Float](
 	n *Normalize, step *runner.Step, t *lazy.Tensor, values engine.Array, axis int, to tensor.Type,
 	kernel func(dst, x, mean, std []T, group int),
 ) (engine.Array, error) {
-	mean, std := n.Mean, n.Std
-	if !mean.Given() {
-		mean = Values(0)
-	}
-	if !std.Given() {
-		std = Values(1)
-	}
 	finite := func(x float64) bool { return math.Abs(float64(T(x))) <= math.MaxFloat64 }
-	means, err := n.aligned(step, t, mean, axis, rule{"mean", to, "finite", finite})
-	if err != nil {
-		return nil, err
-	}
 	divisor := func(x float64) bool { return finite(x) && T(x) != 0 }
-	stds, err := n.aligned(step, t, std, axis, rule{"std", to, "finite and not zero", divisor})
+	means, stds, err := n.parameters(step, t, axis, rule{"mean", to, "finite", finite}, rule{"std", to, "finite and not zero", divisor})
 	if err != nil {
 		return nil, err
 	}
@@ -120,6 +114,25 @@ func standardize[T engine.Float](
 			return -1
 		},
 	}), nil
+}
+
+// parameters gives the mean and the std, with the rank of t.
+func (n *Normalize) parameters(step *runner.Step, t *lazy.Tensor, axis int, forMean, forStd rule) (means, stds engine.Array, err error) {
+	if n.Like != "" {
+		return n.fromStatistics(step, t, forMean, forStd)
+	}
+	mean, std := n.Mean, n.Std
+	if !mean.Given() {
+		mean = Values(0)
+	}
+	if !std.Given() {
+		std = Values(1)
+	}
+	if means, err = n.aligned(step, t, mean, axis, forMean); err != nil {
+		return nil, nil, err
+	}
+	stds, err = n.aligned(step, t, std, axis, forStd)
+	return means, stds, err
 }
 
 // aligned gives a parameter the rank of t: along the axis if the user gave one, and else as NumPy broadcasts.

@@ -33,41 +33,45 @@ type rule struct {
 	allows  func(float64) bool
 }
 
+func (r rule) firstBad(values []float64) int {
+	return slices.IndexFunc(values, func(x float64) bool { return !r.allows(x) })
+}
+
+// enforce converts the numbers in the file at path, and checks them as they are read.
+func (r rule) enforce(step *runner.Step, t *lazy.Tensor, a engine.Array, path string) engine.Array {
+	checked := engine.Map(engine.Convert(a, tensor.Float64), tensor.Float64, func(dst, src []byte) int {
+		copy(dst, src)
+		return r.firstBad(tensor.As[float64](src))
+	}, step.Fault(t, func(index tensor.Shape, value string) error {
+		return fmt.Errorf("%s is %s at %v of %s; it must be %s", r.name, value, index, path, r.allowed)
+	}))
+	return engine.Convert(checked, r.to)
+}
+
 // load gives p as a lazy array of the shape that it was written in. Numbers are checked now, and a file as it is read.
 func (p Parameter) load(step *runner.Step, t *lazy.Tensor, r rule) (engine.Array, error) {
-	firstBad := func(values []float64) int {
-		return slices.IndexFunc(values, func(x float64) bool { return !r.allows(x) })
-	}
-	var a engine.Array
 	if p.Path == "" {
-		if bad := firstBad(p.Values); bad >= 0 {
+		if bad := r.firstBad(p.Values); bad >= 0 {
 			return nil, fmt.Errorf("%s is %v; it must be %s", r.name, p.Values[bad], r.allowed)
 		}
 		shape := p.Shape
 		if shape.Count() != int64(len(p.Values)) {
 			shape = tensor.Shape{int64(len(p.Values))}
 		}
-		a = engine.FromBytes(tensor.Float64, shape, tensor.AsBytes(p.Values))
-	} else {
-		file, err := step.Open(p.Path, true)
-		if err != nil {
-			return nil, err
-		}
-		loaded, err := hf.Load(file.Tensors[0], file.Remote).Values()
-		if err != nil {
-			return nil, err
-		}
-		if !loaded.Type().IsNumeric() {
-			return nil, fmt.Errorf("%s %s holds %q, not numbers", r.name, p.Path, loaded.Type())
-		}
-		a = engine.Map(engine.Convert(loaded, tensor.Float64), tensor.Float64, func(dst, src []byte) int {
-			copy(dst, src)
-			return firstBad(tensor.As[float64](src))
-		}, step.Fault(t, func(index tensor.Shape, value string) error {
-			return fmt.Errorf("%s is %s at %v of %s; it must be %s", r.name, value, index, p.Path, r.allowed)
-		}))
+		return engine.Convert(engine.FromBytes(tensor.Float64, shape, tensor.AsBytes(p.Values)), r.to), nil
 	}
-	return engine.Convert(a, r.to), nil
+	file, err := step.Open(p.Path, true)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := hf.Load(file.Tensors[0], file.Remote).Values()
+	if err != nil {
+		return nil, err
+	}
+	if !loaded.Type().IsNumeric() {
+		return nil, fmt.Errorf("%s %s holds %q, not numbers", r.name, p.Path, loaded.Type())
+	}
+	return r.enforce(step, t, loaded, p.Path), nil
 }
 
 // array gives p in the shape of a grid of quantization blocks, with one entry for each.

@@ -18,6 +18,8 @@ type Quantize struct {
 	Scale     Parameter   `yaml:"scale" help:"a number, a list or a .npy file; measured from the data by default"`
 	ZeroPoint Parameter   `yaml:"zero_point" help:"a number, a list or a .npy file; needs scale"`
 	Blocking  `yaml:",inline"`
+	Like      Path            `yaml:"like" help:"an earlier output, which gives the type, scales and zero points"`
+	Across    Across          `yaml:"across" help:"measure one set of scales over all the input files"`
 	Symmetric *bool           `yaml:"symmetric" help:"measure absmax, not min to max; the default for signed and float8 codes"`
 	Rounding  tensor.Rounding `yaml:"rounding" offer:"nearest" help:"how ties round: even (default) or away"`
 	Pack      *bool           `yaml:"pack" help:"store 4-bit codes two to a byte; true by default"`
@@ -33,17 +35,25 @@ func (*Quantize) Name() string { return "quantize" }
 const quantizeBytes = 4500
 
 func (q *Quantize) define() (runner.Definition, error) {
-	if q.Scheme != "" {
+	switch {
+	case q.Like != "":
+		return q.defineLike()
+	case q.Across != "":
+		return q.defineAcross()
+	case q.Scheme != "":
 		return q.defineScheme()
 	}
 	var clamped *atomic.Int64
 	if q.Scale.Given() {
 		clamped = new(atomic.Int64)
 	}
-	apply := func(step *runner.Step, t *lazy.Tensor) error { return q.applyAs(q.spec(), clamped, step, t) }
-	return runner.Definition{
-		Apply: apply, Prefers: q.prefers, Preferred: "floats of rank 2 or more", Clamped: clamped, ExtraBytes: quantizeBytes,
-	}, q.check()
+	definition := q.definition(func(step *runner.Step, t *lazy.Tensor) error { return q.applyAs(q.spec(), clamped, step, t) })
+	definition.Clamped = clamped
+	return definition, q.check()
+}
+
+func (q *Quantize) definition(apply func(*runner.Step, *lazy.Tensor) error) runner.Definition {
+	return runner.Definition{Apply: apply, Prefers: q.prefers, Preferred: "floats of rank 2 or more", ExtraBytes: quantizeBytes}
 }
 
 // describesScales reports whether any option is set that says how to find or apply scales.
@@ -95,11 +105,8 @@ func (q *Quantize) applyAs(spec kernels.QuantSpec, clamped *atomic.Int64, step *
 	if err != nil {
 		return err
 	}
-	nan := step.Fault(t, func(index tensor.Shape, _ string) error {
-		return fmt.Errorf("NaN at %v has no code; remove it from the data first", index)
-	})
 	if q.To == tensor.Bit {
-		t.SetValues(packSigns(values, nan))
+		t.SetValues(packSigns(values, nanFault(step, t)))
 		return nil
 	}
 	quantizer, err := kernels.NewQuantizer(spec)
@@ -117,38 +124,63 @@ func (q *Quantize) applyAs(spec kernels.QuantSpec, clamped *atomic.Int64, step *
 			return err
 		}
 	} else {
-		infinity := step.Fault(t, func(index tensor.Shape, _ string) error {
-			where := "the data holds"
-			if !block.Equal(values.Shape()) {
-				where = fmt.Sprintf("the block that starts at %v holds", index)
-			}
-			return fmt.Errorf("%s infinity (in float32), so it has no scale; clip first, or give a scale", where)
-		})
+		infinity := infinityFault(step, t, block)
 		measured := engine.Calibrate(values, block, quantizer, spec.Symmetric, func(index tensor.Shape) error {
 			return infinity(index, "")
 		})
 		values = measured.Values
 		quant.Scale = measured.Scale
-		if !spec.Symmetric || q.To.Kind() == tensor.KindUint {
+		if hasZeroPoints(spec) {
 			quant.ZeroPoint = measured.Zero
 		}
 	}
 	quant.SpansRows = q.spansRows(len(block))
-	quant.Packed = q.To.Packable() && (q.Pack == nil || *q.Pack)
+	quant.Packed = q.packs()
+	q.encode(quantizer, clamped, step, t, values, quant)
+	return nil
+}
+
+func (q *Quantize) packs() bool { return q.To.Packable() && (q.Pack == nil || *q.Pack) }
+
+func hasZeroPoints(spec kernels.QuantSpec) bool {
+	return !spec.Symmetric || spec.Code.Kind() == tensor.KindUint
+}
+
+// encode makes t hold the codes of some values. If clamped is not nil, it counts the values that lie beyond the codes.
+func (q *Quantize) encode(
+	quantizer *kernels.Quantizer, clamped *atomic.Int64, step *runner.Step, t *lazy.Tensor, values engine.Array, quant *lazy.Quant,
+) {
 	how := engine.Blockwise[float32]{
-		Block: block, First: quant.Scale, Second: quant.ZeroPoint, To: q.To, Kernel: quantizer.Apply, Fault: nan,
+		Block: quant.Block, First: quant.Scale, Second: quant.ZeroPoint, To: q.To, Kernel: quantizer.Apply, Fault: nanFault(step, t),
 	}
 	if format, ok := kernels.FloatFormatOf(values.Type()); ok && quantizer.Reads(format) {
 		how.Stored = func(dst, x []byte, scale, zero []float32, group int) int {
 			return quantizer.ApplyFloats(dst, format.Floats(x), scale, zero, group)
 		}
 	}
-	if q.Scale.Given() {
+	if clamped != nil {
 		how.Counting = countClamped(quantizer, clamped)
 	}
 	t.SetValues(engine.MapBlocks(values, how))
 	t.Quant = quant
-	return nil
+}
+
+func nanFault(step *runner.Step, t *lazy.Tensor) engine.Fault {
+	return step.Fault(t, func(index tensor.Shape, _ string) error {
+		return fmt.Errorf("NaN at %v has no code; remove it from the data first", index)
+	})
+}
+
+// infinityFault is for the first index of a block that holds an infinity.
+func infinityFault(step *runner.Step, t *lazy.Tensor, block tensor.Shape) engine.Fault {
+	whole := block.Equal(t.Shape())
+	return step.Fault(t, func(index tensor.Shape, _ string) error {
+		where := "the data holds"
+		if !whole {
+			where = fmt.Sprintf("the block that starts at %v holds", index)
+		}
+		return fmt.Errorf("%s infinity (in float32), so it has no scale; clip first, or give a scale", where)
+	})
 }
 
 // countClamped gives a quantizing kernel that also adds to total the number of values outside the codes' range.

@@ -39,6 +39,8 @@ func spellValue(value reflect.Value) string {
 			return "[...]"
 		}
 		return spellValue(reflect.ValueOf(option.Values))
+	case Path:
+		return runner.Quote(string(option))
 	case string:
 		return runner.Quote(option)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/lazy"
@@ -71,17 +72,26 @@ type Observer func(stage string, t *lazy.Tensor)
 
 // Run applies the stages to a dataset. That only builds lazy arrays, and reads no tensor data. The observer may be nil.
 func (c *Chain) Run(ctx context.Context, opener *inputs.Opener, d *inputs.Dataset, observe Observer) (Choices, error) {
-	step := runner.Step{
-		File: &d.File,
+	return run(c.stages, newStep(ctx, opener, d), d, observe)
+}
+
+func newStep(ctx context.Context, opener *inputs.Opener, d *inputs.Dataset) runner.Step {
+	return runner.Step{
+		File:      &d.File,
+		InputName: d.Name(),
 		Locate: func(stage, tensor string, err error) error {
 			return &errs.Error{File: d.Name(), Tensor: d.NameForError(tensor), Stage: stage, Err: err}
 		},
 		Open: func(path string, oneTensor bool) (runner.Input, error) {
 			return opener.OpenForStage(ctx, d.Source, path, oneTensor)
 		},
+		Load: func(a engine.Array) ([]byte, error) { return opener.ReadSmall(ctx, a) },
 	}
+}
+
+func run(prepared []*runner.Prepared, step runner.Step, d *inputs.Dataset, observe Observer) (Choices, error) {
 	var choices Choices
-	for _, stage := range c.stages {
+	for _, stage := range prepared {
 		choice, err := stage.Run(step, func(t *lazy.Tensor) {
 			if d.Stored != nil { // the dataset holds only placeholders, so free the lazy arrays that the stage built
 				t.DropData()

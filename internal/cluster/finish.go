@@ -44,7 +44,9 @@ func (p *Plan) Finish(ctx context.Context, e *execute.Executor) error {
 	if err := f.findWork(records); err != nil {
 		return err
 	}
-	e.ProcessAll(ctx, f.finishInput)
+	if err := e.ProcessAll(ctx, f.finishInput); err != nil {
+		return err
+	}
 	if err := e.PublishClosings(ctx); err != nil {
 		return err
 	}

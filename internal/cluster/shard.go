@@ -37,7 +37,9 @@ func (p *Plan) RunShard(ctx context.Context, e *execute.Executor) (err error) {
 	if s.earlier, err = p.readRecord(ctx, s.path); err != nil {
 		return err
 	}
-	e.ProcessAll(ctx, s.process)
+	if err := e.ProcessAll(ctx, s.process); err != nil {
+		return err
+	}
 
 	// The record must not be there before the work is.
 	if err := p.Stores.Close(); err != nil || ctx.Err() != nil || len(p.Report.Failures()) > 0 && !p.KeepGoing {

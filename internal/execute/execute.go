@@ -52,17 +52,23 @@ func New(ctx context.Context, p *plan.Plan) *Executor {
 // Run does the whole of a plan. The failures of single inputs go to the job's Report.
 // Some commits may be put off until the stores are closed.
 func (e *Executor) Run(ctx context.Context) error {
-	e.ProcessAll(ctx, e.Process)
+	if err := e.ProcessAll(ctx, e.Process); err != nil {
+		return err
+	}
 	return e.PublishClosings(ctx)
 }
 
 // ProcessAll opens each input that is wanted, and hands it to process.
 // Many small inputs run side by side, and large ones two at a time.
-func (e *Executor) ProcessAll(ctx context.Context, process func(context.Context, *plan.Item, *inputs.Source) error) {
+// It fails, before any of that, only if the inputs cannot be measured for a stage that needs them all.
+func (e *Executor) ProcessAll(ctx context.Context, process func(context.Context, *plan.Item, *inputs.Source) error) error {
 	ctx, e.stop = context.WithCancel(ctx)
 	defer e.stop()
 	defer e.reportProgress()()
 	defer e.CloseInputs()
+	if err := e.RunSurveys(ctx); err != nil {
+		return err
+	}
 
 	share := e.Budget.Formats
 	memory := semaphore.NewWeighted(share)
@@ -94,6 +100,7 @@ func (e *Executor) ProcessAll(ctx context.Context, process func(context.Context,
 		e.inputsDone.Add(1)
 		return nil
 	})
+	return nil
 }
 
 // tidy removes from the folders of skipped outputs what killed runs left there, as writing the outputs would have.

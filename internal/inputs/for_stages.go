@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/storage"
@@ -32,6 +33,13 @@ func (o *Opener) OpenForStage(ctx context.Context, s *Source, path string, oneTe
 	return runner.Input{Tensors: file.Tensors, Remote: storage.IsRemote(path)}, nil
 }
 
+// ReadSmall gives the elements of a small array that the plan depends on.
+func (o *Opener) ReadSmall(ctx context.Context, a engine.Array) ([]byte, error) {
+	session := o.Engine.NewSession(o.Scratch)
+	defer func() { _ = session.Close() }() // scratch space holds nothing that is still needed
+	return session.Load(ctx, a)
+}
+
 // openForStage finds a file's scales as openFile does, but applies nothing that the user said about the job's input.
 func (o *Opener) openForStage(ctx context.Context, s *Source, path string) (file File, err error) {
 	in, err := o.OpenContent(ctx, s, path)
@@ -39,10 +47,18 @@ func (o *Opener) openForStage(ctx context.Context, s *Source, path string) (file
 		return file, err
 	}
 	file.Path = path
-	if file.Format, err = formats.Detect(in, false); err != nil {
+	options := o.ReaderResources()
+	if formats.IsHeaderless(path) {
+		if options, err = o.describeRaw(ctx, path, options); err != nil {
+			return file, err
+		}
+	}
+	if file.Format, err = formats.Detect(in, !options.Type.IsZero()); err != nil {
 		return file, err
 	}
-	options := o.ReaderResources()
+	if file.Format.Headerless && options.Type.IsZero() {
+		return file, errs.Invalidf("a raw file without a sidecar does not say what it holds")
+	}
 	if file.File, err = file.Format.Read(ctx, in, options); err != nil {
 		return file, err
 	}

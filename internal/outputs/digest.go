@@ -51,6 +51,8 @@ func appendOption(text []byte, v reflect.Value, stores *storage.Stores) []byte {
 	switch option := v.Interface().(type) {
 	case tensor.Type:
 		return fmt.Appendf(text, "%q", option)
+	case stages.Path:
+		return fmt.Appendf(text, "%q", stores.Canonical(string(option)))
 	case stages.Parameter:
 		if option.Path != "" {
 			return fmt.Appendf(text, "%q", stores.Canonical(option.Path))

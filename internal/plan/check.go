@@ -38,6 +38,9 @@ type Draft struct {
 
 // Check plans the inputs, and refuses a job that is wrong. Under KeepGoing, it reports the inputs that fail and plans the others.
 func (p *Plan) Check(ctx context.Context, scope Scope) error {
+	if err := p.planSurveys(ctx); err != nil {
+		return err
+	}
 	err := parallel.ForEach(ctx, len(p.Items), p.FilesAtOnce(), func(i int) error {
 		item := &p.Items[i]
 		if scope.Only != nil && !scope.Only(i) {
@@ -121,7 +124,7 @@ func (p *Plan) planInput(ctx context.Context, item *Item, scope Scope) ([]replac
 		}
 		return nil, err
 	}
-	planned := Item{Input: item.Input, Planned: true, Portion: 1, fingerprint: s.Fingerprint(), Memory: 64<<10 + 2*s.Size()}
+	planned := Item{Input: item.Input, Planned: true, Portion: 1, fingerprint: s.Fingerprint(), Memory: memoryFor(s)}
 	files, err := p.planSource(ctx, &planned, s, scope)
 	for _, in := range s.Opened() {
 		p.Protect(in.Name(), in.Entry())
@@ -138,6 +141,9 @@ func (p *Plan) planInput(ctx context.Context, item *Item, scope Scope) ([]replac
 }
 
 func (p *Plan) planSource(ctx context.Context, item *Item, s *inputs.Source, scope Scope) ([]replace.File, error) {
+	if err := p.checkSurveyed(s); err != nil {
+		return nil, err
+	}
 	d, err := p.LoadParts(s)
 	if err != nil {
 		return nil, err

@@ -28,7 +28,8 @@ type Plan struct {
 	// Items has one entry for each input, in order.
 	Items []Item
 
-	claims claims
+	claims  claims
+	surveys surveys
 }
 
 // Item is the plan for one input.
@@ -112,6 +113,9 @@ func (p *Plan) Reopen(ctx context.Context, item *Item) (s *inputs.Source, err er
 	return s, nil
 }
 
+// memoryFor estimates what reading a source takes of the formats' share of the budget.
+func memoryFor(s *inputs.Source) int64 { return 64<<10 + 2*s.Size() }
+
 // CloseInputs closes those that were left open.
 func (p *Plan) CloseInputs() {
 	for i := range p.Items {
@@ -143,6 +147,10 @@ func (p *Plan) Remaining() (total Workload) {
 		total.Passes = max(total.Passes, item.Work.Passes)
 		total.Scratch = max(total.Scratch, item.Work.Scratch)
 		total.Inputs++
+	}
+	if total.Inputs > 0 {
+		total.Read += p.surveys.work.Read
+		total.Passes += p.surveys.work.Passes
 	}
 	return total
 }
