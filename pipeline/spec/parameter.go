@@ -2,6 +2,7 @@ package spec
 
 import (
 	"path/filepath"
+	"reflect"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -12,11 +13,7 @@ import (
 
 func (d *decoder) parameter(node *yaml.Node, target *stages.Parameter, key string) error {
 	if node.Kind == yaml.ScalarNode && strings.EqualFold(filepath.Ext(node.Value), ".npy") {
-		*target = stages.Parameter{Path: node.Value}
-		if d.dir != "" && !filepath.IsAbs(node.Value) && !strings.Contains(node.Value, "://") {
-			// filepath.Join would simplify "link/../x" to "x", which is another file if link is a symbolic link.
-			target.Path = d.dir + string(filepath.Separator) + node.Value
-		}
+		*target = stages.Parameter{Path: d.fromFolder(node.Value)}
 		return nil
 	}
 	var shape tensor.Shape
@@ -31,6 +28,23 @@ func (d *decoder) parameter(node *yaml.Node, target *stages.Parameter, key strin
 		target.Shape = shape
 	}
 	return d.numbers(node, shape, target, key)
+}
+
+func (d *decoder) path(node *yaml.Node, field reflect.Value, key string) error {
+	if node.Kind != yaml.ScalarNode || isNull(node) || node.Value == "" || node.Value == "-" {
+		return d.mismatch(node, key, "the path of a file")
+	}
+	field.SetString(d.fromFolder(node.Value))
+	return nil
+}
+
+// fromFolder makes a relative path start from the pipeline file's folder.
+func (d *decoder) fromFolder(path string) string {
+	if d.dir == "" || filepath.IsAbs(path) || strings.Contains(path, "://") {
+		return path
+	}
+	// filepath.Join would simplify "link/../x" to "x", which is another file if link is a symbolic link.
+	return d.dir + string(filepath.Separator) + path
 }
 
 // numbers appends the values of nested lists, which must have the given shape.
