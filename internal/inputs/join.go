@@ -48,6 +48,11 @@ func (o *Opener) join(d *Dataset, files []File) error {
 	}
 	stacking := d.Join == job.Stack
 	for i, j := range all {
+		if !stacking {
+			if err := o.markSameScales(files, j.tensors); err != nil {
+				return err
+			}
+		}
 		if j.irregular != "" {
 			d.Tensors[i] = j.asIrregular(stacking)
 		} else if d.Tensors[i], err = lazy.Join(j.tensors, stacking); err != nil {
