@@ -22,6 +22,7 @@ import numpy as np
 COLUMNS = 4096
 PEAK_MIB = 64
 LEAST_SPEEDUP = 3
+LEAST_CHANNEL_SPEEDUP = 2
 LEAST_START_SPEEDUP = 10
 MOST_START_SECONDS = 0.010
 MOST_INSPECT_RATIO = 1.5
@@ -117,6 +118,29 @@ def race_scans(tproc: str, folder: Path, rounds: int) -> bool:
     return passed
 
 
+def numpy_channels(path: Path) -> dict[str, np.ndarray]:
+    x = np.load(path, mmap_mode="r")
+    others = tuple(range(x.ndim - 1))
+    return {"mean": x.mean(others), "std": x.std(others), "min": x.min(others), "max": x.max(others)}
+
+
+def race_channels(tproc: str, folder: Path, rounds: int) -> bool:
+    values, path, output = np.load(folder / "full.npy", mmap_mode="r").ravel(), folder / "channels.npy", folder / "stats.npz"
+    passed = True
+    for row in [(32, 32, 3), (768,)]:
+        np.save(path, values[: values.size - values.size % math.prod(row)].reshape(-1, *row))
+        ours = best(rounds, partial(run, [tproc, "stats", str(path), "--axis", "-1", "-o", str(output)]))
+        theirs = best(rounds, partial(numpy_channels, path))
+        print(f"{f'stats, {row[-1]} channels':24}{ours:8.3f} s  NumPy {theirs:.3f} s  {theirs / ours:.1f}x", flush=True)
+        # The timed sums are in float32, which loses all its digits on a long channel.
+        x = np.load(path, mmap_mode="r").reshape(-1, row[-1])
+        agrees = np.allclose(np.load(output)["mean"], x.mean(0, dtype=np.float64), rtol=1e-9)
+        if not agrees:
+            print("  the results differ")
+        passed &= agrees and theirs >= LEAST_CHANNEL_SPEEDUP * ours
+    return passed
+
+
 def race_start(tproc: str, folder: Path, rounds: int) -> bool:
     small, output = folder / "small.npy", folder / "out.npy"
     np.save(small, np.arange(224, dtype=np.float32))
@@ -151,6 +175,7 @@ def main() -> int:
         passed = race_start(options.tproc, folder, options.rounds) & race_inspect(options.tproc, folder)
         write_inputs(folder, options.mebibytes)
         passed &= race_scans(options.tproc, folder, options.rounds)
+        passed &= race_channels(options.tproc, folder, options.rounds)
     return 0 if passed else 1
 
 
