@@ -243,6 +243,9 @@ func TestFaultsInEachFormat(t *testing.T) {
 	}
 	for _, name := range formats.Names() {
 		f := formats.ByName(name)
+		if !f.Readable() {
+			continue // each trial reads the format too
+		}
 		outputs = append(outputs, Output{Path: "x" + append(f.Extensions, ".tensor")[0], Format: Format(f.Name)})
 	}
 	for _, output := range outputs {

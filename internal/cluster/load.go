@@ -57,7 +57,7 @@ func whyNotShared(file *outputs.File) string {
 	case !storage.CanShare(file.Path):
 		return "an object is uploaded by one process"
 	case file.Layout.Size < 0:
-		return "it is compressed"
+		return "it is compressed or text, so its size depends on the data"
 	case !file.Layout.Scattered:
 		return "its header or bitmaps depend on the data"
 	}

@@ -69,7 +69,7 @@ func (d *Destination) FormatFor(input *format.Format) (*format.Format, error) {
 	if d.template != nil {
 		ending = d.template[len(d.template)-1].text
 	}
-	named := formats.ByExtension(ending)
+	named := formats.ByOutputExtension(ending)
 	switch {
 	case d.Format != nil && d.Format.Headerless && named != nil && named != d.Format && !d.IsFolder:
 		return nil, errs.Invalidf("the output %s is named as %s, and its format is raw; end it in .bin, or set format: %[2]s", d.Path, named.Name)

@@ -27,6 +27,8 @@ type Format struct {
 	Indexed bool
 	// Checkpoints formats keep a model's quantized weights in the layout that its runtime loads, and not in tproc's own.
 	Checkpoints bool
+	// NoRead is set, in place of Read, for a format that can only be written. It says how to make such a file readable.
+	NoRead string
 	// NoSplit, if set, says why an output cannot be cut into several files.
 	NoSplit string
 	// Sniff recognises the format by its first bytes. It is nil for formats without a signature.
@@ -36,6 +38,9 @@ type Format struct {
 	// Plan checks that the format can hold file, and lays it out. It reads no tensor data.
 	Plan func(file *File, options WriteOptions) (*Layout, error)
 }
+
+// Readable reports whether an input can have the format.
+func (f *Format) Readable() bool { return f.NoRead == "" }
 
 // ReadOptions is what the user said about an input, and what the reader may use.
 type ReadOptions struct {
@@ -96,6 +101,7 @@ type Layout struct {
 	// Size is the exact length of the output, or -1 if that depends on the data.
 	Size int64
 	// Uncompressed, if set, is the length that an output whose Size is -1 would have without compression.
+	// For text, it is the length if every element were as long as its type allows.
 	Uncompressed int64
 	// Memory is the most that Write holds at once, in bytes; 0 if that is only the header.
 	Memory int64

@@ -68,7 +68,7 @@ func Detect(in store.Input, described bool) (*format.Format, error) {
 	case named != nil:
 		return named, nil
 	}
-	return nil, fmt.Errorf("it is in no format that tproc knows (%s); for bare elements, give their dtype and shape", List())
+	return nil, fmt.Errorf("it is in no format that tproc knows (%s); for bare elements, give their dtype and shape", readableList())
 }
 
 // startsAsPickle looks for the opcode PROTO, with a protocol from 2 to 5.

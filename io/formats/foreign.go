@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"unicode"
+
+	"github.com/tproc/tproc/io/csv"
 )
 
 // refuseForeign names a well-known format that tproc does not read, and the way on. Bare elements can
@@ -24,7 +26,7 @@ func refuseForeign(head []byte, extension string, mayBeRaw bool) error {
 		{starts("\x28\xb5\x2f\xfd"), []string{".zst", ".zstd"},
 			"it is compressed with zstd; unpack it on the way in, as in zstdcat IN | tproc convert - -o OUT"},
 		{len(head) > 0 && slices.Contains(textExtensions, extension) || isDelimited(head), textExtensions,
-			"it is CSV text, which tproc does not read; make it Arrow with pyarrow.feather.write_feather(pyarrow.csv.read_csv(IN), OUT)"},
+			"it is CSV text, which tproc does not read; " + csv.Format.NoRead},
 	} {
 		if foreign.looksSo && (!mayBeRaw || slices.Contains(foreign.extensions, extension)) {
 			return errors.New(foreign.advice)

@@ -3,11 +3,13 @@
 package formats
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/io/arrow"
+	"github.com/tproc/tproc/io/csv"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/gguf"
 	"github.com/tproc/tproc/io/npy"
@@ -21,6 +23,7 @@ import (
 var table = []*format.Format{
 	&npy.Format, &npz.Format, &arrow.File, &arrow.Stream, &arrow.Tensor, &parquet.Format,
 	&safetensors.Format, &raw.Format, &vectors.Fbin, &vectors.Fvecs, &gguf.Format,
+	&csv.Format,
 }
 
 // Register adds a format to the table. It must be called before any run starts.
@@ -38,13 +41,39 @@ func Names() []string {
 // List is Names for a message.
 func List() string { return strings.Join(Names(), ", ") }
 
+// readableList is List without the formats that can only be written.
+func readableList() string {
+	names := slices.DeleteFunc(Names(), func(name string) bool { return !ByName(name).Readable() })
+	return strings.Join(names, ", ")
+}
+
+// ForInput returns the format that an input is said to have, or nil for the empty name.
+func ForInput(name string) (*format.Format, error) {
+	f := ByName(name)
+	switch {
+	case f == nil && name != "":
+		return nil, fmt.Errorf("unknown format %q; the formats are %s", name, readableList())
+	case f != nil && !f.Readable():
+		return nil, fmt.Errorf("%s can be written but not read; %s", name, f.NoRead)
+	}
+	return f, nil
+}
+
 // ByName returns the format that has a name, or nil.
 func ByName(name string) *format.Format {
 	return find(func(f *format.Format) bool { return f.Name == name })
 }
 
-// ByExtension returns the format that a path's extension stands for, or nil.
+// ByExtension returns the format that an input's extension stands for, or nil. It is never one that can only be written.
 func ByExtension(path string) *format.Format {
+	if f := ByOutputExtension(path); f != nil && f.Readable() {
+		return f
+	}
+	return nil
+}
+
+// ByOutputExtension returns the format that an output's extension stands for, or nil.
+func ByOutputExtension(path string) *format.Format {
 	extension := extensionOf(path)
 	return find(func(f *format.Format) bool { return slices.Contains(f.Extensions, extension) })
 }
