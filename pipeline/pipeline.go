@@ -30,7 +30,7 @@ type Pipeline struct {
 type Input struct {
 	// Paths are files, globs, folders or s3:// URLs. "-" stands for Reader.
 	Paths     []string     `yaml:"path" help:"files, globs, folders, s3:// URLs, or - for standard input"`
-	Format    Format       `yaml:"format" help:"by default from the first bytes, else the extension"`
+	Format    Format       `yaml:"format" offer:"readable" help:"by default from the first bytes, else the extension"`
 	Tensors   []string     `yaml:"tensors" help:"globs for the names of the tensors or columns to take; all by default"`
 	Type      tensor.Type  `yaml:"dtype" help:"what the stored bytes mean; needed for raw files"`
 	Shape     tensor.Shape `yaml:"shape" help:"the shape of a raw file; one extent may be -1"`

@@ -54,7 +54,7 @@ func NewOpener(env job.Env, stages Stages, sets []SetReader) (o *Opener, err err
 	if o.taken, err = globs.New(env.Input.Tensors); err != nil {
 		return nil, errs.Invalidf("tensors: %w", err)
 	}
-	o.Format, err = env.Input.Format.Find()
+	o.Format, err = env.Input.Format.FindReadable()
 	return o, err
 }
 

@@ -65,6 +65,15 @@ func (j *Job) checkOutput() error {
 	return checkConfig(j.Output.Config)
 }
 
+// FindReadable is Find for the format of an input.
+func (f Format) FindReadable() (*format.Format, error) {
+	found, err := formats.ForInput(string(f))
+	if err != nil {
+		return nil, errs.Invalidf("%w", err)
+	}
+	return found, nil
+}
+
 // Find returns the format's row in the table of formats, or nil for the empty name.
 func (f Format) Find() (*format.Format, error) {
 	found := formats.ByName(string(f))

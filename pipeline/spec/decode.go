@@ -105,6 +105,9 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 			return d.errorf(node, "%w", err)
 		}
 	}
+	if _, ok := field.Interface().(pipeline.Format); ok && node.Kind == yaml.ScalarNode {
+		return d.format(node, field, option)
+	}
 	if err := d.value(node, field, option.Key); err != nil {
 		return err
 	}
@@ -221,12 +224,6 @@ func (d *decoder) scalar(node *yaml.Node, field reflect.Value, key string) error
 	choices := choicesOf(field.Type())
 	if choices == nil {
 		return d.mismatch(node, key, wanted)
-	}
-	if format, ok := field.Interface().(pipeline.Format); ok {
-		if name, ok := format.ForExtension(node.Value); ok {
-			return d.errorf(node, "%s is an extension of the format %s; write that, and give the dtype where the file's name does not say it",
-				quote(node.Value), name)
-		}
 	}
 	advice := Suggest(node.Value, choices)
 	if _, isNear := Nearest(node.Value, choices); isNear && field.Type() == reflect.TypeFor[stages.Scheme]() {

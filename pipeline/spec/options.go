@@ -78,6 +78,9 @@ func isOffered(offer, choice string) bool {
 		return choice != string(tensor.RoundZero)
 	case "codes":
 		return typ != tensor.Bool && (typ.Bits() <= 8 || typ.IsInteger() && typ.Bits() == 16)
+	case "readable":
+		_, err := pipeline.Format(choice).FindReadable()
+		return err == nil
 	case "floats":
 		return typ.IsFloat()
 	}

@@ -72,6 +72,9 @@ func objectSchema(options []Option) *schema {
 	object := &schema{Type: "object", Properties: map[string]*schema{}, Additional: new(false)}
 	for _, option := range options {
 		property := valueSchema(option.typ)
+		if option.typ == reflect.TypeFor[pipeline.Format]() {
+			property = orVariable(&schema{Enum: option.Choices}) // an input has fewer than an output
+		}
 		if option.isIndex {
 			property = anyOf(&schema{Type: "string"}, &schema{Type: "integer"}, &schema{Type: "array"})
 		}
