@@ -6,6 +6,7 @@ dependencies:
   - numpy=2.5
   - ml_dtypes=0.5
   - pyarrow=24
+  - polars
   - safetensors=0.8
   - pytorch-cpu=2.10
   - onnx
