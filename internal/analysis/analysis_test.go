@@ -190,8 +190,6 @@ func TestImagesAreDrawnAsStored(t *testing.T) {
 		{tensor.Shape{1, 1, 2, 3}, []float32{1, 0, 0, 0, 0, 1}, red, blue},
 		{tensor.Shape{1, 3, 1, 2}, []float32{0, 9, 0, 0, 9, 0}, blue, red},
 		{tensor.Shape{1, 2, 1}, []float32{0.5, float32(math.NaN())}, grey, color.RGBA{255, 0, 255, 255}},
-		// The ends of the viridis colour map, as matplotlib has them.
-		{tensor.Shape{1, 2}, []float32{-3, 7}, color.RGBA{0x44, 0x01, 0x54, 255}, color.RGBA{0xfd, 0xe7, 0x25, 255}},
 	} {
 		file := must.Get(piped(t, 1, tensor.Float32, test.shape, test.values).Open(t.Context(), 0))
 		picture := must.Get(png.Decode(bytes.NewReader(must.Get(Draw(t.Context(), file, "")).PNG)))

@@ -7,19 +7,15 @@ import (
 	"fmt"
 	"image"
 	"image/color"
-	"image/draw"
 	"image/png"
 	"math"
 	"slices"
 	"strings"
 
-	"github.com/go-analyze/charts/chartdraw"
-
 	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/lazy"
-	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -61,19 +57,38 @@ func Draw(ctx context.Context, file *catalog.Contents, layout Layout) (*Picture,
 	if layout == "" {
 		layout = guessLayout(t.Shape())
 	}
-	s, err := planSheet(values, layout)
+	g, err := planGrid(values, layout)
 	if err != nil {
 		return nil, &errs.Error{Tensor: t.Name, Invalid: true, Err: err}
 	}
-	data, err := file.Session.Load(ctx, s.pixels)
+	drawn, caption, err := g.draw(ctx, file, t)
 	if err != nil {
 		return nil, inTensor(file, t, err)
 	}
-	s.values = tensor.As[float32](data)
-	s.chooseRange(values.Type())
 	var encoded bytes.Buffer
-	err = png.Encode(&encoded, s.draw())
-	return &Picture{encoded.Bytes(), fmt.Sprintf("%q %v %s", t.Name, t.Shape(), s.caption())}, err
+	err = png.Encode(&encoded, drawn)
+	return &Picture{encoded.Bytes(), fmt.Sprintf("%q %v %s", t.Name, t.Shape(), caption)}, err
+}
+
+// draw reads the values of the grid, and draws them as a sheet or as a heat map.
+func (g *grid) draw(ctx context.Context, file *catalog.Contents, t *lazy.Tensor) (_ image.Image, caption string, err error) {
+	if g.layout != "hw" {
+		data, err := file.Session.Load(ctx, engine.Convert(g.pixels, tensor.Float32))
+		if err != nil {
+			return nil, "", err
+		}
+		s := newSheet(g, tensor.As[float32](data))
+		return s.draw(), s.caption(), nil
+	}
+	// The colour bar gives figures, which float32 would round or overflow.
+	data, err := file.Session.Load(ctx, engine.Convert(g.pixels, tensor.Float64))
+	if err != nil {
+		return nil, "", err
+	}
+	m := &heatMap{grid: g, file: file.Name, name: t.Name, stored: t.Type(), shape: t.Shape(), values: tensor.As[float64](data)}
+	m.chooseRange()
+	drawn, err := m.draw()
+	return drawn, m.caption(), err
 }
 
 func guessLayout(shape tensor.Shape) Layout {
@@ -99,19 +114,17 @@ func guessLayout(shape tensor.Shape) Layout {
 	return layout
 }
 
-// sheet is a grid of images, like a contact sheet.
-type sheet struct {
+// grid is the part of a tensor that is drawn: some images side by side, or one matrix.
+type grid struct {
 	layout                          Layout
-	pixels                          engine.Array // float32, as images, rows, columns and channels
+	pixels                          engine.Array // as images, rows, columns and channels
 	images, height, width, channels int
 	all                             int64 // images in the tensor
 	columns                         int
 	rowStep, columnStep             int64
-	values                          []float32
-	low, high                       float64
 }
 
-func planSheet(values engine.Array, layout Layout) (*sheet, error) {
+func planGrid(values engine.Array, layout Layout) (*grid, error) {
 	if !slices.Contains(Layouts(), string(layout)) {
 		return nil, errors.New("the layouts are " + strings.Join(Layouts(), ", "))
 	}
@@ -128,23 +141,23 @@ func planSheet(values engine.Array, layout Layout) (*sheet, error) {
 		return nil, fmt.Errorf("as %s, shape %v has %d channels, and an image has 1, 3 or 4; try another layout",
 			layout, shape, channels)
 	}
-	s := &sheet{layout: layout, all: extent("n"), channels: int(min(channels, 3))}
+	g := &grid{layout: layout, all: extent("n"), channels: int(min(channels, 3))}
 	across := sheetSide / min(max(height, width, leastCell), 2*leastCell)
-	s.images = int(min(s.all, across*across))
-	s.columns = int(math.Ceil(math.Sqrt(float64(s.images))))
-	cell := int64(sheetSide / s.columns)
-	s.rowStep, s.columnStep = tensor.CeilDiv(height, cell), tensor.CeilDiv(width, cell)
+	g.images = int(min(g.all, across*across))
+	g.columns = int(math.Ceil(math.Sqrt(float64(g.images))))
+	cell := int64(sheetSide / g.columns)
+	g.rowStep, g.columnStep = tensor.CeilDiv(height, cell), tensor.CeilDiv(width, cell)
 	if layout != "hw" {
-		s.rowStep = max(s.rowStep, s.columnStep)
-		s.columnStep = s.rowStep
+		g.rowStep = max(g.rowStep, g.columnStep)
+		g.columnStep = g.rowStep
 	}
-	s.height, s.width = int(tensor.CeilDiv(height, s.rowStep)), int(tensor.CeilDiv(width, s.columnStep))
+	g.height, g.width = int(tensor.CeilDiv(height, g.rowStep)), int(tensor.CeilDiv(width, g.columnStep))
 
 	wanted := []tensor.Range{
-		tensor.All(int64(s.images)),
-		{Step: s.rowStep, Count: int64(s.height)},
-		{Step: s.columnStep, Count: int64(s.width)},
-		tensor.All(int64(s.channels)),
+		tensor.All(int64(g.images)),
+		{Step: g.rowStep, Count: int64(g.height)},
+		{Step: g.columnStep, Count: int64(g.width)},
+		tensor.All(int64(g.channels)),
 	}
 	ranges := make([]tensor.Range, len(shape))
 	axes := make([]int, before, len(shape))
@@ -158,71 +171,47 @@ func planSheet(values engine.Array, layout Layout) (*sheet, error) {
 			axes = append(axes, before+at)
 		}
 	}
-	s.pixels = engine.Convert(engine.Transpose(engine.Pick(values, ranges), axes), tensor.Float32)
-	return s, nil
+	g.pixels = engine.Transpose(engine.Pick(values, ranges), axes)
+	return g, nil
 }
 
-// chooseRange takes one range for all images and channels, so that they can be compared.
-func (s *sheet) chooseRange(t tensor.Type) {
-	summary := kernels.Summarize(s.values)
-	switch {
-	case summary.Count == 0:
-		s.low, s.high = 0, 1
-	case s.layout != "hw" && summary.Min >= 0 && summary.Max <= 1:
-		s.low, s.high = 0, 1
-	case s.layout != "hw" && t == tensor.Uint8:
-		s.low, s.high = 0, math.MaxUint8
-	default:
-		s.low, s.high = bulk(s.values, summary.Min, summary.Max)
-	}
+// zoom is how many pixels wide and high a value is drawn.
+func (g *grid) zoom() int {
+	cell := min(sheetSide/g.columns, sheetSide/2)
+	return max(1, cell/max(g.height, g.width))
 }
 
-func (s *sheet) colorOf(pixel []float32) color.RGBA {
-	var levels [3]uint8
-	for i := range levels {
-		v := float64(pixel[i%len(pixel)])
-		if !isFinite(v) {
-			return color.RGBA{R: 255, B: 255, A: 255}
-		}
-		if v > s.low {
-			levels[i] = uint8(math.Round(255 * min((v-s.low)/(s.high-s.low), 1)))
-		}
+// steps ends a caption with the rows and columns that are drawn, unless all are.
+func (g *grid) steps() string {
+	if g.rowStep == 1 && g.columnStep == 1 {
+		return ""
 	}
-	if s.layout == "hw" {
-		heat := chartdraw.Viridis(float64(levels[0]), 0, 255)
-		levels = [3]uint8{heat.R, heat.G, heat.B}
-	}
-	return color.RGBA{levels[0], levels[1], levels[2], 255}
+	return fmt.Sprintf(", 1 row in %d and 1 column in %d", g.rowStep, g.columnStep)
 }
 
-func (s *sheet) draw() image.Image {
-	cell := min(sheetSide/s.columns, sheetSide/2)
-	zoomX := max(1, cell/max(s.height, s.width))
-	zoomY := zoomX
-	if s.layout == "hw" {
-		// A matrix has no aspect ratio to keep, so stretch a thin one until it is visible.
-		zoomX, zoomY = max(zoomX, leastCell/s.width), max(zoomY, leastCell/s.height)
+// magenta stands for NaN and the infinities.
+var magenta = color.RGBA{R: 255, B: 255, A: 255}
+
+// level maps the values from low to high to the brightnesses from 0 to 255.
+func level(v, low, high float64) uint8 {
+	if v <= low {
+		return 0
 	}
-	stepX, stepY := s.width*zoomX+gap, s.height*zoomY+gap
-	canvas := image.NewRGBA(image.Rect(0, 0, s.columns*stepX-gap, (s.images+s.columns-1)/s.columns*stepY-gap))
-	draw.Draw(canvas, canvas.Rect, image.White, image.Point{}, draw.Src)
-	for i := range len(s.values) / s.channels {
-		n, row, column := i/(s.height*s.width), i/s.width%s.height, i%s.width
-		shade := s.colorOf(s.values[i*s.channels:][:s.channels])
-		for dot := range zoomX * zoomY {
-			canvas.SetRGBA(n%s.columns*stepX+column*zoomX+dot%zoomX, n/s.columns*stepY+row*zoomY+dot/zoomX, shade)
+	return uint8(math.Round(math.MaxUint8 * min(shareOf(v, low, high), 1)))
+}
+
+// shareOf gives how far v is on the way from low to high.
+func shareOf(v, low, high float64) float64 {
+	if !isFinite(high - low) {
+		return (v/2 - low/2) / (high/2 - low/2)
+	}
+	return (v - low) / (high - low)
+}
+
+func fill(canvas *image.RGBA, area image.Rectangle, shade color.RGBA) {
+	for y := area.Min.Y; y < area.Max.Y; y++ {
+		for x := area.Min.X; x < area.Max.X; x++ {
+			canvas.SetRGBA(x, y, shade)
 		}
 	}
-	return canvas
-}
-
-func (s *sheet) caption() string {
-	text := fmt.Sprintf("as %s, %d of %d images, from %v (black) to %v", s.layout, s.images, s.all, Float(s.low), Float(s.high))
-	if s.layout == "hw" {
-		text = fmt.Sprintf("as a heat map, from %v (purple) to %v (yellow)", Float(s.low), Float(s.high))
-	}
-	if s.rowStep > 1 || s.columnStep > 1 {
-		text += fmt.Sprintf(", 1 row in %d and 1 column in %d", s.rowStep, s.columnStep)
-	}
-	return text
 }
