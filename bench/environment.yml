@@ -7,6 +7,7 @@ dependencies:
   - ml_dtypes=0.5
   - pyarrow=24
   - polars
+  - python-duckdb
   - safetensors=0.8
   - pytorch-cpu=2.10
   - onnx

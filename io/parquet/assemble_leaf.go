@@ -69,7 +69,7 @@ func spreadValues(l *leaf, s slots, v *values) ([]byte, error) {
 		return nil
 	}
 	switch {
-	case arrow.IsDecimal(l.field.Type.ID()):
+	case isDecimal(l.field.Type):
 		convert = func(dst, stored []byte) error { return readDecimal(dst, stored, l.physical) }
 	case l.physical == pq.Int96:
 		convert = readInt96

@@ -176,7 +176,7 @@ func (l *leaf) refine(wanted arrow.DataType, inFixedList bool) (suits bool) {
 		// As in pyarrow, only text and bytes get their dictionary back.
 		suits = l.refine(t.ValueType, inFixedList)
 		if suits && !inFixedList && (plain == arrow.STRING || plain == arrow.BINARY) {
-			l.field.Type = &arrow.DictionaryType{IndexType: t.IndexType, ValueType: l.field.Type, Ordered: t.Ordered}
+			l.field.Type = &arrow.DictionaryType{IndexType: t.IndexType, ValueType: l.plain, Ordered: t.Ordered}
 		}
 		return suits
 	case *arrow.TimestampType:

@@ -66,7 +66,7 @@ func fixedAppender(a arrow.Array, l *leaf) valueAppender {
 	}
 	value := func(i int) []byte { return data[i*width:][:width] }
 	switch convert := converterFor(t); {
-	case arrow.IsDecimal(t.ID()):
+	case isDecimal(t):
 		return each(func(dst []byte, i int) ([]byte, error) { return appendDecimal(dst, value(i), l.width) })
 	case convert != nil:
 		return each(func(dst []byte, i int) ([]byte, error) {

@@ -143,3 +143,6 @@ func (encodedGroup) EncodeFunc(thrift.EncodeFuncCache) thrift.EncodeFunc {
 }
 
 func (encodedGroup) DecodeFunc(thrift.DecodeFuncCache) thrift.DecodeFunc { return nil }
+func (encodedGroup) NullFunc() thrift.NullFunc                           { return nil }
+
+var _ thrift.Value = encodedGroup{}

@@ -181,11 +181,13 @@ func unitOf(unit pq.TimeUnit) (_ arrow.TimeUnit, known bool) {
 	return arrow.Nanosecond, unit.Value != nil
 }
 
-// isWide reports the decimal that stands for polars' integers of 128 bits.
+// isWide reports the decimal that stands for polars' integers of 128 bits. polars stores them as Arrow does, little-endian.
 func isWide(t arrow.DataType) bool {
 	decimal, ok := t.(*arrow.Decimal128Type)
 	return ok && decimal.Precision == tables.WideBits
 }
+
+func isDecimal(t arrow.DataType) bool { return arrow.IsDecimal(t.ID()) && !isWide(t) }
 
 // byteWidth gives the size of a value in an Arrow array, or 0 if it varies. A boolean counts as a byte.
 func byteWidth(t arrow.DataType) int {
