@@ -202,7 +202,8 @@ def test_pages_larger_than_the_budget_allows(tmp_path, compression, encoding):
     x = np.round(vectors(4000, 1000), 1)
     table = embeddings(x).append_column("long", pa.array([f"{i} " * 500 for i in range(len(x))]))
     options = {"data_page_size": 1 << 30, "use_dictionary": False, "column_encoding": {"embedding.list.element": encoding}}
-    pq.write_table(table, tmp_path / "x.parquet", compression=compression, compression_level=1 if compression == "brotli" else None, **options)
+    level = 1 if compression in ("brotli", "gzip") else None
+    pq.write_table(table, tmp_path / "x.parquet", compression=compression, compression_level=level, **options)
     convert(tmp_path / "x.parquet", "-o", tmp_path / "y.arrow", "--memory=64MiB", "--slice=::-1")
     assert load(tmp_path / "y.arrow").equals(load(tmp_path / "x.parquet")[::-1])
 
@@ -263,9 +264,11 @@ def test_each_tool_writes_and_all_load_the_result(tmp_path, tool, stages):
 @pytest.mark.parametrize("suffix", [".arrow", ".parquet"])
 def test_every_type_from_other_tools(tmp_path, tool, suffix):
     source, output = tmp_path / "x.parquet", tmp_path / f"y{suffix}"
-    write_with(tool, zoo().drop_columns(["decimal256", "half", "uuid", "json", "null"]), source)
+    table = zoo().drop_columns(["decimal256", "half", "uuid", "json"])
+    write_with(tool, table, source)
+    write_with(tool.removesuffix(" 2"), table, tmp_path / "want.parquet")  # pyarrow fails on some of DuckDB's newer pages
     convert(source, "-o", output, "--slice=::-1")
-    assert_same(load(output), load(source), slice(None, None, -1))
+    assert_same(load(output), load(tmp_path / "want.parquet"), slice(None, None, -1))
 
 
 def test_what_only_polars_has(tmp_path):
