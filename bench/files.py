@@ -11,6 +11,7 @@ from typing import NamedTuple
 import gguf
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import safetensors
 import safetensors.numpy
 
@@ -37,12 +38,14 @@ class Format(NamedTuple):
 
 ARROW_TYPES = [name for name in TYPES if name not in ("bool", *ML_TYPES)]
 GGUF_TYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64")
+TABLES = ("arrow", "arrow-stream", "parquet")
 FORMATS = {
     "npy": Format(dict.fromkeys(TYPES, ".npy")),
     "npz": Format(dict.fromkeys(TYPES, ".npz"), named=True),
     "safetensors": Format(dict.fromkeys(TYPES, ".safetensors"), named=True),
     "arrow": Format(dict.fromkeys(ARROW_TYPES, ".arrow"), range(1, 33), named=True),
     "arrow-stream": Format(dict.fromkeys(ARROW_TYPES, ".arrows"), range(1, 33), named=True),
+    "parquet": Format(dict.fromkeys(ARROW_TYPES, ".parquet"), range(1, 31), named=True),
     "arrow-tensor": Format(dict.fromkeys(ARROW_TYPES, ".tensor"), range(1, 33)),
     "raw": Format(dict.fromkeys(TYPES, ".bin")),
     "fbin": Format(FBIN, range(2, 3)),
@@ -64,7 +67,7 @@ def load(path: Path, kind: str = "", shape: Shape = (-1,)) -> Arrays:
             arrays = dict(np.load(path))
         case "safetensors":
             return load_safetensors(path)
-        case "arrow" | "arrow-stream":
+        case "arrow" | "arrow-stream" | "parquet":
             return load_table(path)
         case "arrow-tensor":
             arrays = {"x": pa.ipc.read_tensor(pa.memory_map(str(path))).to_numpy()}
@@ -104,6 +107,8 @@ def load_safetensors(path: Path) -> Arrays:
 
 
 def read_table(path: Path) -> pa.Table:
+    if path.suffix == ".parquet":
+        return pq.read_table(path)
     return (pa.ipc.open_stream if path.suffix == ".arrows" else pa.ipc.open_file)(pa.memory_map(str(path))).read_all()
 
 
@@ -143,7 +148,7 @@ def save(path: Path, arrays: Arrays, batch_rows: int = ARROW_BATCH_ROWS) -> None
             np.savez(path, allow_pickle=False, **arrays)
         case "safetensors":
             safetensors.numpy.save_file(arrays, path)
-        case "arrow" | "arrow-stream":
+        case "arrow" | "arrow-stream" | "parquet":
             save_table(path, arrays, batch_rows)
         case "arrow-tensor":
             with pa.OSFile(str(path), "wb") as sink:
@@ -173,6 +178,9 @@ def save_table(path: Path, arrays: Arrays, batch_rows: int) -> None:
         if x.shape[:1] == (rows,)
     }
     table = pa.table(columns, metadata={name: x.tobytes() for name, x in arrays.items() if name not in columns} or None)
+    if path.suffix == ".parquet":
+        pq.write_table(table, path, row_group_size=batch_rows)
+        return
     with (pa.ipc.new_stream if path.suffix == ".arrows" else pa.ipc.new_file)(str(path), table.schema) as writer:
         writer.write_table(table, max_chunksize=batch_rows)
 

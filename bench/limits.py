@@ -40,6 +40,7 @@ FORMATS = {
     "arrow-lz4": ("x.arrow", "--compression lz4", ""),
     "arrow-zstd": ("x.arrow", "--compression zstd", ""),
     "arrow-stream": ("x.arrows", "", ""),
+    "parquet": ("x.parquet", "", ""),
     "arrow-tensor": ("x.tensor", "--output-format arrow-tensor", ""),
     "safetensors": ("x.safetensors", "", ""),
     "raw": ("x.bin", "", f"--dtype float32 --shape=-1,{COLUMNS}"),

@@ -9,7 +9,7 @@ import numpy as np
 
 import random_stages
 import reference
-from files import FORMATS
+from files import FORMATS, TABLES
 from job import Job
 from reference import CODE_RANGE, FLOATS, LAYOUTS, ML_TYPES, TYPES, Options, Shape, Stage
 
@@ -101,7 +101,7 @@ def place(rng: Random, job: Job, shape: Shape, kind: str) -> Job:
     inputs = [name for name, format in FORMATS.items() if format.holds(job.dtype, job.shape)]
     outputs = [name for name, format in FORMATS.items() if format.holds(kind, shape) and not (scales and name == "gguf")]
     if scales > MOST_FIELD_SCALES:
-        outputs = [name for name in outputs if name not in ("arrow", "arrow-stream")]
+        outputs = [name for name in outputs if name not in TABLES]
     source = rng.choice([*inputs, "npy", "npy", "npy"])
     output = source if source in outputs and rng.random() < 0.5 else rng.choice(outputs)
     via = rng.choice(VIAS)

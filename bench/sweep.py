@@ -13,6 +13,7 @@ from pathlib import Path
 
 import timing
 from contest import Result, add_options, contest, write_json
+from files import TABLES
 from job import Job
 from random_jobs import MIB, random_job
 from timing import PEAK_MIB
@@ -24,7 +25,7 @@ WORST_OVER_FLOOR = 3
 
 def describe(job: Job) -> str:
     traits = ["Fortran"] * job.fortran + ["big-endian"] * job.big_endian
-    traits += [f"{job.batch_rows}-row batches"] * (job.format in ("arrow", "arrow-stream"))
+    traits += [f"{job.batch_rows}-row batches"] * (job.format in TABLES)
     stages = [f"{name} {json.dumps(options)[:90]}".replace('"', "") for stage in job.stages for name, options in stage.items()]
     return " ".join([f"{job.via}: {job.format}>{job.output} {job.dtype}{list(job.shape)}", *traits, "|", ", ".join(stages)])
 

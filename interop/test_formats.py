@@ -7,7 +7,7 @@ from command import convert, flags
 
 import files
 import reference
-from files import FORMATS
+from files import FORMATS, TABLES
 
 SHAPE = (1500, 13)
 
@@ -45,14 +45,14 @@ def test_every_type_of_a_format(tmp_path, name, kind):
 
 
 # A table's columns keep their kind, and datasets refuses the fixed-shape tensors that these inputs would have.
-@pytest.mark.parametrize("source", [name for name in FORMATS if name not in ("arrow", "arrow-stream")])
+@pytest.mark.parametrize("source", [name for name in FORMATS if name not in TABLES])
 def test_datasets_loads_a_stream(tmp_path, source):
     x, path, described = make(tmp_path, source, "float32")
     convert(path, *described, "-o", tmp_path / "y.arrow", "--output-format=arrow-stream")
     np.testing.assert_array_equal(np.float32(datasets.Dataset.from_file(str(tmp_path / "y.arrow")).to_dict()["x"]), x)
 
 
-@pytest.mark.parametrize("target", ["npy", "npz", "safetensors", "arrow", "arrow-stream", "arrow-tensor", "raw", "fbin", "fvecs"])
+@pytest.mark.parametrize("target", ["npy", "npz", "safetensors", "arrow", "arrow-stream", "arrow-tensor", "parquet", "raw", "fbin", "fvecs"])
 @pytest.mark.parametrize("blocking", [{}, {"axis": 0}, {"axis": 1}, {"group": 4}], ids=str)
 def test_parameters_are_saved_and_found_again(tmp_path, target, blocking):
     x, path, _ = make(tmp_path, "npy", "float32")

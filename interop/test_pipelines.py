@@ -108,7 +108,7 @@ def record_of(path):
         case "npz":
             with zipfile.ZipFile(path) as file:
                 return json.loads(file.getinfo("x.npy").comment)["tproc.quantization"]
-        case "arrow" | "arrow-stream":
+        case "arrow" | "arrow-stream" | "parquet":
             return json.loads(files.read_table(path).schema.field("x").metadata[b"tproc.quantization"])
     with zipfile.ZipFile(path.with_suffix(".quant.npz")) as file:
         return json.loads(file.comment)["quantization"]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from command import convert, refusal
 
-SUFFIXES = ["npy", "npz", "safetensors", "arrow"]
+SUFFIXES = ["npy", "npz", "safetensors", "arrow", "parquet"]
 
 
 def tproc(*arguments, stdin=None, status=0):

@@ -41,6 +41,9 @@ func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, erro
 	if err != nil {
 		return nil, err
 	}
+	if err := checkNoTableLog(folder, files); err != nil {
+		return nil, err
+	}
 	var tables []Match
 	for _, set := range f.sets {
 		if set.FindTables == nil {

@@ -39,6 +39,9 @@ type joined struct {
 
 // join adds the tensors of the other files to d, which has those of the first.
 func (o *Opener) join(d *Dataset, files []File) error {
+	if err := o.checkPartitions(files); err != nil {
+		return err
+	}
 	all, err := o.pairUp(d, files)
 	if err != nil {
 		return err

@@ -20,7 +20,7 @@ const (
 )
 
 func (c deflateCodec) Memory() int64 {
-	const windowAndTables = 64 << 10
+	const windowAndTables = 80 << 10
 	return windowAndTables + int64(c)
 }
 

@@ -84,7 +84,8 @@ func (w *levelWriter) addValues(rep uint8, count int) {
 // finish starts a page with the levels so far, and then starts afresh.
 func (w *levelWriter) finish(p *pageContent) {
 	for _, h := range []*hybridWriter{&w.reps, &w.defs} {
-		if encoded := h.finish(); h.width > 0 {
+		encoded := h.finish()
+		if h.width > 0 {
 			p.body = binary.LittleEndian.AppendUint32(p.body, uint32(len(encoded)))
 			p.body = append(p.body, encoded...)
 		}
