@@ -1,6 +1,8 @@
 package parquet
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
@@ -24,19 +26,23 @@ type slots struct {
 
 // slotsOf goes by any one leaf below the node.
 func slotsOf(n *node, rows *leafRows) (s slots) {
+	if n.leaf != nil && rows.count == len(rows.defs) {
+		return slots{defined: slices.Repeat([]bool{true}, rows.count)}
+	}
 	items := int64(0)
+	at := n.levels
 	for i, def := range rows.defs {
 		rep := rows.reps[i]
-		if rep <= n.rep && def >= n.slot {
-			s.defined = append(s.defined, def >= n.def)
-			if def < n.def {
+		if rep <= at.rep && def >= at.slot {
+			s.defined = append(s.defined, def >= at.def)
+			if def < at.def {
 				s.nulls++
 			}
 			if n.isList {
 				s.offsets = append(s.offsets, items)
 			}
 		}
-		if rep <= n.rep+1 && def > n.def {
+		if rep <= at.rep+1 && def > at.def {
 			items++
 		}
 	}

@@ -148,10 +148,7 @@ func (d *dictionary) appendRepeats(into *values, index int32, count int) error {
 	if _, err := into.grow((count - 1) * d.width); err != nil {
 		return err
 	}
-	added := into.data[start:]
-	for done := d.width; done < len(added); {
-		done += copy(added[done:], added[:done])
-	}
+	repeatStart(into.data[start:], d.width)
 	return nil
 }
 

@@ -135,12 +135,18 @@ func (h *hybridReader) fill(dst []uint8, most uint8) error {
 		if uint32(value) > uint32(most) {
 			return errBadLevel
 		}
-		for i := range dst[:count] {
-			dst[i] = uint8(value)
-		}
+		dst[0] = uint8(value)
+		repeatStart(dst[:count], 1)
 		dst = dst[count:]
 	}
 	return nil
+}
+
+// repeatStart fills a buffer with copies of its first bytes.
+func repeatStart(buffer []byte, length int) {
+	for length < len(buffer) {
+		length += copy(buffer[length:], buffer[:length])
+	}
 }
 
 // hybridWriter encodes numbers of some width.

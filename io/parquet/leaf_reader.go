@@ -38,6 +38,7 @@ type leafReader struct {
 	loaded     int64 // the start of the page that payload holds
 	payload    payload
 	dictionary dictionary
+	expanded   payload // see expandPage
 	levels     pageLevels
 	in         cursor
 	indexes    hybridReader
@@ -157,17 +158,6 @@ func (r *leafReader) openPage(z *inflater) error {
 	return r.levels.open(r.file, r.leaf, &r.page, &r.in)
 }
 
-// openValues waits until a value is wanted, since a page of nulls may have no bytes for them at all.
-func (r *leafReader) openValues(z *inflater) (err error) {
-	if r.page.usesDictionary() {
-		if err := r.dictionary.load(z, r.file, r.leaf, r.group, r.inMemory); err != nil {
-			return err
-		}
-	}
-	r.readValues, err = pageValues{r.file, r.leaf, &r.page, &r.in, &r.payload, &r.dictionary, &r.indexes}.reader()
-	return err
-}
-
 // read appends the next rows, which must all be in the current group. After an error, only a seek to another row may follow.
 func (r *leafReader) read(z *inflater, rows int64, into *leafRows) error {
 	end := r.row + rows
@@ -242,5 +232,6 @@ func (r *leafReader) use(z *inflater, count int, into *leafRows) error {
 
 func (r *leafReader) close() {
 	r.payload.close()
+	r.expanded.close()
 	r.dictionary.payload.close()
 }
