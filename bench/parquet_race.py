@@ -45,7 +45,14 @@ def matrix(table: pa.Table) -> NDArray[np.generic]:
 def computed(table: pa.Table, job: str) -> dict[str, NDArray[np.generic]]:
     x = matrix(table).astype(np.float32, copy=False)
     if job.startswith("float16"):
-        return {"embedding": table["embedding"].cast(pa.list_(pa.float16(), LENGTH)).combine_chunks().flatten().to_numpy().reshape(x.shape)}
+        return {
+            "embedding": table["embedding"]
+            .cast(pa.list_(pa.float16(), LENGTH))
+            .combine_chunks()
+            .flatten()
+            .to_numpy()
+            .reshape(x.shape)
+        }
     unit = x / np.sqrt(np.einsum("ij,ij->i", x, x))[:, None]
     scales = np.abs(unit).max(1, keepdims=True) / np.float32(127)
     unit /= scales
@@ -118,7 +125,9 @@ def race(tproc: str, source: Path, job: str, rounds: int, peers: list[str]) -> b
             output.unlink()
     best = {name: min(times) for name, times in runs.items()}
     ours = best["tproc"]
-    print(f"{job:16}{ours.seconds:5.2f} s {ours.peak_mib:4.0f} MiB, {ours.seconds / best['floor'].seconds:.1f}x the floor", end="")
+    print(
+        f"{job:16}{ours.seconds:5.2f} s {ours.peak_mib:4.0f} MiB, {ours.seconds / best['floor'].seconds:.1f}x the floor", end=""
+    )
     for name in peers:
         print(f"  {name} {best[name].seconds / ours.seconds:.1f}x, {best[name].peak_mib:.0f} MiB", end="")
     print("" if is_right else "  the values differ", flush=True)

@@ -52,7 +52,9 @@ def test_datasets_loads_a_stream(tmp_path, source):
     np.testing.assert_array_equal(np.float32(datasets.Dataset.from_file(str(tmp_path / "y.arrow")).to_dict()["x"]), x)
 
 
-@pytest.mark.parametrize("target", ["npy", "npz", "safetensors", "arrow", "arrow-stream", "arrow-tensor", "parquet", "raw", "fbin", "fvecs"])
+@pytest.mark.parametrize(
+    "target", ["npy", "npz", "safetensors", "arrow", "arrow-stream", "arrow-tensor", "parquet", "raw", "fbin", "fvecs"]
+)
 @pytest.mark.parametrize("blocking", [{}, {"axis": 0}, {"axis": 1}, {"group": 4}], ids=str)
 def test_parameters_are_saved_and_found_again(tmp_path, target, blocking):
     x, path, _ = make(tmp_path, "npy", "float32")

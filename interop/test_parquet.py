@@ -27,7 +27,11 @@ def lists(x, kind="fixed"):
     column = pa.array(x.ravel())
     for axis in reversed(range(1, x.ndim)):
         offsets = np.arange(int(np.prod(x.shape[:axis])) + 1) * x.shape[axis]
-        column = pa.FixedSizeListArray.from_arrays(column, x.shape[axis]) if kind == "fixed" else pa.ListArray.from_arrays(offsets, column)
+        column = (
+            pa.FixedSizeListArray.from_arrays(column, x.shape[axis])
+            if kind == "fixed"
+            else pa.ListArray.from_arrays(offsets, column)
+        )
     return column
 
 
@@ -54,7 +58,9 @@ def zoo(rows=ROWS):
 
     point = pa.struct([("x", pa.int16()), pa.field("tag", pa.string(), nullable=False), ("more", pa.list_(pa.float64()))])
     day = datetime.date(1960, 1, 1)
-    columns = {str(kind): column(lambda i: i % 100, kind) for kind in (pa.int8(), pa.uint16(), pa.int32(), pa.float32(), pa.float64())}
+    columns = {
+        str(kind): column(lambda i: i % 100, kind) for kind in (pa.int8(), pa.uint16(), pa.int32(), pa.float32(), pa.float64())
+    }
     columns |= {str(kind): column(text, kind) for kind in (pa.string(), pa.large_string(), pa.string_view())}
     columns |= {str(kind): column(lambda i: text(i).encode(), kind) for kind in (pa.binary(), pa.large_binary())}
     columns |= {
@@ -108,8 +114,18 @@ def matrix(column):
     return np.array(column.to_pylist())
 
 
-DELTAS = {"id": "DELTA_BINARY_PACKED", "int32": "DELTA_BINARY_PACKED", "uint64": "DELTA_BINARY_PACKED", "string": "DELTA_BYTE_ARRAY"}
-DELTAS |= {"binary": "DELTA_LENGTH_BYTE_ARRAY", "fixed": "DELTA_BYTE_ARRAY", "ragged.list.element": "DELTA_BINARY_PACKED", "bool": "RLE"}
+DELTAS = {
+    "id": "DELTA_BINARY_PACKED",
+    "int32": "DELTA_BINARY_PACKED",
+    "uint64": "DELTA_BINARY_PACKED",
+    "string": "DELTA_BYTE_ARRAY",
+}
+DELTAS |= {
+    "binary": "DELTA_LENGTH_BYTE_ARRAY",
+    "fixed": "DELTA_BYTE_ARRAY",
+    "ragged.list.element": "DELTA_BINARY_PACKED",
+    "bool": "RLE",
+}
 SPLITS = dict.fromkeys(["id", "float", "double", "half", "fixed", "int8", "embedding.list.element"], "BYTE_STREAM_SPLIT")
 SMALL = {"data_page_size": 700, "write_batch_size": 50, "row_group_size": 1100}
 OPTIONS = {
@@ -119,7 +135,8 @@ OPTIONS = {
     "plain": SMALL | {"use_dictionary": False, "compression": "none", "write_statistics": False},
     "version 2": SMALL | {"data_page_version": "2.0", "compression": "zstd", "write_page_index": True},
     "deltas": SMALL | {"use_dictionary": False, "column_encoding": DELTAS, "compression": "gzip"},
-    "split streams": SMALL | {"use_dictionary": False, "column_encoding": SPLITS, "compression": "lz4", "data_page_version": "2.0"},
+    "split streams": SMALL
+    | {"use_dictionary": False, "column_encoding": SPLITS, "compression": "lz4", "data_page_version": "2.0"},
     "checksums": SMALL | {"write_page_checksum": True, "compression": "brotli"},
     "no Arrow schema": {"store_schema": False, "store_decimal_as_integer": True},
     "old": {"version": "1.0", "use_compliant_nested_type": False, "use_deprecated_int96_timestamps": True},
@@ -150,7 +167,10 @@ def test_arrow_becomes_what_pyarrow_would_write(tmp_path, compression):
     for ours, theirs in zip(got.schema, want.schema, strict=True):
         assert (ours.path, ours.physical_type, ours.length) == (theirs.path, theirs.physical_type, theirs.length)
     query = "select * exclude (decimal256, zoned, time64) from read_parquet(?)"
-    assert duckdb.execute(query, [str(tmp_path / "y.parquet")]).fetchall() == duckdb.execute(query, [str(tmp_path / "want.parquet")]).fetchall()
+    assert (
+        duckdb.execute(query, [str(tmp_path / "y.parquet")]).fetchall()
+        == duckdb.execute(query, [str(tmp_path / "want.parquet")]).fetchall()
+    )
 
 
 TYPES = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
@@ -272,8 +292,15 @@ def test_every_type_from_other_tools(tmp_path, tool, suffix):
 
 
 def test_what_only_polars_has(tmp_path):
-    frame = pl.DataFrame({"wide": pl.Series([2**100, None, -5], dtype=pl.Int128), "enum": pl.Series(["b", "c", None], dtype=pl.Enum(["c", "a", "b"]))})
-    frame = frame.with_columns(kind=pl.Series(["x", "y", "x"], dtype=pl.Categorical), v=pl.Series([[1, 2], None, [3, 4]], dtype=pl.Array(pl.Int32, 2)))
+    frame = pl.DataFrame(
+        {
+            "wide": pl.Series([2**100, None, -5], dtype=pl.Int128),
+            "enum": pl.Series(["b", "c", None], dtype=pl.Enum(["c", "a", "b"])),
+        }
+    )
+    frame = frame.with_columns(
+        kind=pl.Series(["x", "y", "x"], dtype=pl.Categorical), v=pl.Series([[1, 2], None, [3, 4]], dtype=pl.Array(pl.Int32, 2))
+    )
     frame.write_parquet(tmp_path / "x.parquet")
     convert(tmp_path / "x.parquet", "-o", tmp_path / "y.parquet", "--slice=::-1")
     convert(tmp_path / "x.parquet", "-o", tmp_path / "y.arrow", "--slice=::-1")
@@ -320,7 +347,9 @@ def chunk_bytes(path, column):
 
 def test_unchanged_chunks_are_copied(tmp_path):
     source, output = tmp_path / "x.parquet", tmp_path / "y.parquet"
-    pq.write_table(embeddings(vectors()).append_column("other", lists(vectors())), source, row_group_size=1000, compression="gzip")
+    pq.write_table(
+        embeddings(vectors()).append_column("other", lists(vectors())), source, row_group_size=1000, compression="gzip"
+    )
     convert(source, "-o", output, "--cast={to: float16, only: other}", "--slice=500:", "--rename={from: text, to: words}")
     for column in range(3):
         assert chunk_bytes(output, column)[1:] == chunk_bytes(source, column)[1:]
@@ -335,7 +364,9 @@ def test_join_split_and_pipes(tmp_path):
     for i, start in enumerate(range(0, ROWS, 1000)):
         pq.write_table(table.slice(start, 1000), tmp_path / f"in{i}.parquet", **SMALL)
     want = pa.concat_tables(load(tmp_path / f"in{i}.parquet") for i in range(3))
-    convert(tmp_path / "in*.parquet", "--join=concat", "-o", tmp_path / "out/{index}.parquet", "--split=200KB", "--compression=none")
+    convert(
+        tmp_path / "in*.parquet", "--join=concat", "-o", tmp_path / "out/{index}.parquet", "--split=200KB", "--compression=none"
+    )
     pieces = [tmp_path / f"out/{i}.parquet" for i in range(len(list((tmp_path / "out").glob("*.parquet"))))]
     assert all(150_000 < piece.stat().st_size <= 200_000 for piece in pieces[:-1])
     assert_same(pa.concat_tables(map(load, pieces)), want)
@@ -350,7 +381,9 @@ def test_diff_compares_across_formats(tmp_path):
     for expected, other in enumerate([table, changed]):
         with pa.ipc.new_file(tmp_path / "y.arrow", other.schema) as writer:
             writer.write_table(other)
-        done = subprocess.run([os.environ["TPROC"], "diff", tmp_path / "x.parquet", tmp_path / "y.arrow"], capture_output=True, check=False)
+        done = subprocess.run(
+            [os.environ["TPROC"], "diff", tmp_path / "x.parquet", tmp_path / "y.arrow"], capture_output=True, check=False
+        )
         assert done.returncode == expected, done
 
 

@@ -35,7 +35,7 @@ func (d *dictionary) load(z *inflater, f *file, l *leaf, g *rowGroup, inMemory i
 		return err
 	case p.kind != pq.DictionaryPage:
 		return tables.Damaged("the chunk at byte %d lacks its dictionary", pages.chunk.start)
-	case p.encoding != pq.Plain && p.encoding != pq.PlainDictionary || l.physical == pq.Boolean:
+	case p.encoding != pq.Plain && p.encoding != plainDictionary || l.physical == pq.Boolean:
 		return unknownEncoding(&p)
 	case int64(p.entries)*int64(cmp.Or(l.width, 4)) > int64(p.size): // a byte array takes at least its length
 		return p.explain(io.ErrUnexpectedEOF)

@@ -28,8 +28,10 @@ type page struct {
 
 func (p *page) payloadStart() int64 { return p.start + int64(p.repBytes) + int64(p.defBytes) }
 
+const plainDictionary = pq.PlainDictionary //nolint:staticcheck // retired, but many files have it
+
 func (p *page) usesDictionary() bool {
-	return p.encoding == pq.RLEDictionary || p.encoding == pq.PlainDictionary
+	return p.encoding == pq.RLEDictionary || p.encoding == plainDictionary
 }
 
 // pageWalker reads the headers of a chunk's pages, one after another.

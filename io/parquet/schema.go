@@ -243,7 +243,7 @@ func mapOf(pairs *node, sorted bool) arrow.DataType {
 
 func (p *schemaParser) newLeaf(e *pq.SchemaElement, at levels) (*node, error) {
 	l := &leaf{node: &node{levels: at}, index: len(p.leaves), path: slices.Clone(p.path), physical: e.Type.V}
-	l.node.leaf = l
+	l.leaf = l
 	var err error
 	if l.width, err = widthOf(e); err != nil {
 		return nil, err
