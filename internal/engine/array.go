@@ -14,6 +14,8 @@
 //   - A source is cold if it is not in the page cache. A load is the input of many tiles, read ahead in long runs.
 //   - An arena is a worker's fixed block of memory, from which the buffers of each tile are cut.
 //   - An outbox is a worker's write buffer, which joins consecutive tiles into aligned writes.
+//   - A bucket holds the rows that belong in one range of a shuffled array, in no set order. To deal rows is to add each to
+//     its bucket.
 //   - A block is a box of values that share their parameters: a quantization scale and zero point.
 //   - Calibration is measuring the range of each block, to choose its parameters.
 //   - A forecast is a session that plans its passes and adds up their reads and writes, but does not run them.

@@ -52,6 +52,9 @@ const (
 	measureByteCost = 0.07
 	spillByteCost   = 0.6
 
+	dealtRowCost    = 10
+	bucketVisitCost = 30 // for each bucket that a tile deals to
+
 	chunkVisitCost = 200
 	chunkRunCost   = 6 // copying one run out of a decoded chunk
 	// Only some of the chunks that might not fit in memory do go through scratch space.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/tensor"
@@ -24,6 +25,9 @@ func (e *Engine) fitsCache(bytes int64) bool {
 func (t *tiler) choose(ctx context.Context, whole *dryRun) tiling {
 	if t.pass.load != nil {
 		return t.inLoads(t.pass.load, t.loadable(whole))
+	}
+	if slices.ContainsFunc(whole.takes, func(use takeUse) bool { return use.direct != nil }) {
+		return t.best(whole) // no load can know which rows its tiles will read
 	}
 	tooLarge := !t.engine.fitsCache(whole.readBytes())
 	direct := t.directSources(ctx, whole, tooLarge)

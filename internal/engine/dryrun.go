@@ -36,6 +36,7 @@ type dryRun struct {
 	blockReads      int         // how often the box was rounded out to blocks of several elements
 	spillCandidates []spillable // the nodes that could be spilled, outermost first
 	calibrations    []calibrationUse
+	takes           []takeUse
 	widened         bool // more than the box was read, to have whole blocks
 	sparse          bool // the reads cover elements that no tile needs
 	impossible      bool // some node cannot be read until it is spilled
@@ -92,8 +93,10 @@ func (r *dryRun) use(s *source) *sourceUse {
 }
 
 // sequential reports whether some source should be read from start to end, so that workers must take adjacent tiles.
+// Buckets count as such a source.
 func (r *dryRun) sequential() bool {
-	return slices.ContainsFunc(r.sources, func(use sourceUse) bool { return use.source.forwardOnly() || use.source.remote })
+	return slices.ContainsFunc(r.takes, func(use takeUse) bool { return use.buckets != nil }) ||
+		slices.ContainsFunc(r.sources, func(use sourceUse) bool { return use.source.forwardOnly() || use.source.remote })
 }
 
 func (r *dryRun) readBytes() (bytes int64) {

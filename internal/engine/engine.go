@@ -26,8 +26,13 @@ func (l Limits) Bytes() int64 { return int64(l.Threads)*(l.Arena+l.Window) + l.S
 
 // Engine is the workers and memory of one run, shared by all its tensors and files.
 type Engine struct {
+	*resources
+	slabs *slabMemory
+}
+
+// resources is what an Engine shares with those that have a part of its slabs; see Session.withMemory.
+type resources struct {
 	workers       pool
-	slabs         slabMemory
 	requests      chan struct{} // has an element for each read of a load that is in flight
 	disks         diskSpeeds
 	arenaSize     int64
@@ -38,15 +43,15 @@ type Engine struct {
 
 // New makes an engine. Memory is taken only when a pass needs it.
 func New(limits Limits) *Engine {
-	return &Engine{
+	shared := &resources{
 		workers:    newPool(limits.Threads, limits.Arena),
-		slabs:      slabMemory{size: limits.Slabs},
 		requests:   make(chan struct{}, maxRequests),
 		disks:      diskSpeeds{threshold: limits.FastDisk, fast: map[store.Disk]bool{}},
 		arenaSize:  limits.Arena,
 		windowSize: limits.Window,
 		cacheSize:  limits.Cache,
 	}
+	return &Engine{resources: shared, slabs: &slabMemory{size: limits.Slabs}}
 }
 
 func (e *Engine) cacheBytes() int64 {

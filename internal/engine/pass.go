@@ -21,6 +21,8 @@ type pass struct {
 	last          bool  // nothing reads these elements again
 	discardScales bool  // no later pass needs the scales that this one measures
 	partial       bool  // other passes read other boxes of the same array
+	inPieces      bool  // those passes run in this process, and not in other shards
+	sortsBuckets  bool  // see takenRows.sortBuckets
 	// reproducibleTiles makes the tile planner ignore whether a file can be mapped, which varies with the page cache. Sums
 	// that are taken tile by tile then round the same way every time.
 	reproducibleTiles bool
@@ -45,7 +47,12 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		if err != nil {
 			return err
 		}
-		if plan.two.chunk == nil {
+		switch sorted, err := s.sortUnlessStreamed(ctx, t, &plan, whole); {
+		case err != nil:
+			return err
+		case sorted:
+			continue
+		case plan.two.chunk == nil:
 			return s.runPlanned(ctx, t, plan, whole)
 		}
 		if err := s.runInTwo(ctx, p, plan.two); !errors.Is(err, errNoScratch) {
@@ -109,6 +116,10 @@ func (s *Session) runPlanned(ctx context.Context, t *tiler, plan tiling, whole *
 			use.keptBox = &use.blocks
 		}
 	}
+	if take := plan.streamed.takenRows; take != nil && lastReader && !p.partial {
+		take.dropBuckets()
+		take.ready = interval{}
+	}
 	return err
 }
 
@@ -123,6 +134,11 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 	for {
 		t.assumedSpilled = nil
 		whole := t.dryRun(t.pass.box.Shape, true, false)
+		if changed, err := s.prepareTakes(ctx, t, whole); err != nil {
+			return tiling{}, nil, err
+		} else if changed {
+			continue
+		}
 		t.concatenations = whole.concatenations
 		plan := t.choose(ctx, whole)
 		var choice spillable

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"sync"
 
@@ -12,11 +13,17 @@ type Session struct {
 	// Unchecked skips checksums, which would read a whole tensor when only a few elements are wanted.
 	Unchecked bool
 
-	engine  *Engine
+	engine *Engine
+	*sessionState
+}
+
+// sessionState is what a Session shares with those that withMemory makes of it.
+type sessionState struct {
 	scratch store.ScratchSpace
 
 	mu       sync.Mutex
 	files    []store.Scratch
+	closers  []func()
 	forecast *Forecast
 }
 
@@ -29,12 +36,44 @@ type Forecast struct {
 
 // NewSession starts a session, which the caller must close.
 func (e *Engine) NewSession(scratch store.ScratchSpace) *Session {
-	return &Session{engine: e, scratch: scratch}
+	return &Session{engine: e, sessionState: &sessionState{scratch: scratch}}
 }
 
 // NewForecast starts a forecast: a session whose passes are planned and counted, but not run. Planning changes the arrays,
 // so another session cannot use them afterwards.
-func (e *Engine) NewForecast() *Session { return &Session{engine: e, forecast: &Forecast{}} }
+func (e *Engine) NewForecast() *Session {
+	return &Session{engine: e, sessionState: &sessionState{forecast: &Forecast{}}}
+}
+
+// withMemory lends some bytes of the slabs to do, with a session whose passes have the rest. It takes all the slabs at once,
+// so that it never waits for more while it holds some.
+func (s *Session) withMemory(ctx context.Context, bytes int64, do func(*Session, []byte) error) error {
+	memory, giveBack, err := s.engine.slabs.take(ctx, s.engine.slabs.size)
+	if err != nil {
+		return err
+	}
+	defer giveBack()
+	bytes = store.AlignDown(bytes)
+	rest := &slabMemory{size: int64(len(memory)) - bytes, memory: memory[bytes:], release: func() {}, returned: make(chan struct{})}
+	inner := *s
+	inner.engine = &Engine{resources: s.engine.resources, slabs: rest}
+	return do(&inner, memory[:bytes:bytes])
+}
+
+// forecastScratch counts bytes that are written to scratch space and read back outside any pass.
+func (s *Session) forecastScratch(bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forecast.Scratch += bytes
+	s.forecast.Written += bytes
+	s.forecast.Read += bytes
+}
+
+func (s *Session) onClose(closer func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closers = append(s.closers, closer)
+}
 
 // Forecast sums the passes planned so far.
 func (s *Session) Forecast() Forecast {
@@ -81,6 +120,9 @@ func (s *Session) Close() (err error) {
 	for _, file := range s.files {
 		err = errors.Join(err, file.Close())
 	}
-	s.files = nil
+	for _, closer := range s.closers {
+		closer()
+	}
+	s.files, s.closers = nil, nil
 	return err
 }

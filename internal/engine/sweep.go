@@ -95,11 +95,19 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential boo
 	if plan.shared {
 		forSlabs = slabsInFlight * slabBytes(plan.slab, p.size)
 	}
-	memory, giveBack, err := e.slabs.take(ctx, forLoads+forSlabs)
+	need := forLoads + forSlabs
+	if plan.streamed.takenRows != nil { // such a pass has neither loads nor shared slabs
+		need = e.slabs.size
+	}
+	memory, giveBack, err := e.slabs.take(ctx, need)
 	if err != nil {
 		return err
 	}
 	defer giveBack()
+	if plan.streamed.takenRows != nil {
+		plan.streamed.openWindow(ctx, e, memory)
+		defer plan.streamed.closeWindow()
+	}
 	s.slabs = memory[forLoads:]
 
 	var helpers sync.WaitGroup

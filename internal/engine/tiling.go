@@ -21,6 +21,7 @@ type tiling struct {
 	cost        float64 // infinite if no tile fits a worker
 	diskCost    float64 // the part of the cost that is due to cold input
 	load        loading
+	streamed    takeUse // set if the pass sorts the buckets of a take as it goes
 	two         twoPasses
 }
 
@@ -48,6 +49,7 @@ type tiler struct {
 	// concatenations is recorded by the exact dry run of the whole pass, and used by the worst-case dry runs of tiles.
 	concatenations map[*concatenated]interval
 
+	prepared  []*takenRows // see prepareTakes
 	forecast  bool
 	cold      map[*source]store.CachedFile // see coldFile
 	noScratch bool                         // two passes are not to be chosen freely
@@ -110,7 +112,7 @@ func (t *tiler) best(whole *dryRun) tiling {
 	if t.pass.consume == nil || nearlyIdeal && (best.outboxBlock > 0 || whole.remoteBytes() > 0) {
 		return best
 	}
-	if !nearlyIdeal {
+	if !nearlyIdeal && !t.pass.sortsBuckets {
 		best = t.shared(best)
 	}
 	return t.unshared(best)

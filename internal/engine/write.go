@@ -45,6 +45,7 @@ func (s *Session) compute(ctx context.Context, a Array, to Destination) error {
 		last:          to.Last,
 		discardScales: to.DiscardScales,
 		partial:       to.Piece,
+		inPieces:      to.Piece || to.Box != nil && to.InOrder != nil,
 		directWrites:  store.WritesDirectly(to.At),
 	}
 	if to.Box != nil && !to.Box.Shape.Equal(a.Shape()) {
