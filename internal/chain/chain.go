@@ -55,6 +55,9 @@ func (c *Chain) HasFolderScheme() bool {
 	return slices.ContainsFunc(c.stages, (*runner.Prepared).IsFolderScheme)
 }
 
+// TakeRows reports whether some stage may pick rows by an index.
+func (c *Chain) TakeRows() bool { return slices.ContainsFunc(c.stages, (*runner.Prepared).TakesRows) }
+
 // ExtraBytes is the memory that planning these stages takes for each tensor,
 // beyond what the same number of simple stages, such as cast, would take.
 func (c *Chain) ExtraBytes() (bytes int64) {
@@ -82,6 +85,8 @@ func newStep(ctx context.Context, opener *inputs.Opener, d *inputs.Dataset) runn
 		Locate: func(stage, tensor string, err error) error {
 			return &errs.Error{File: d.Name(), Tensor: d.NameForError(tensor), Stage: stage, Err: err}
 		},
+		Context: ctx,
+		Kept:    opener.KeptFor(d.Source),
 		Open: func(path string, oneTensor bool) (runner.Input, error) {
 			return opener.OpenForStage(ctx, d.Source, path, oneTensor)
 		},

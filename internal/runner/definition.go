@@ -4,6 +4,7 @@
 package runner
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 
@@ -37,6 +38,8 @@ type Definition struct {
 	// PicksOnlyRows reports whether, on a tensor of this rank, the stage picks along axis 0 and does nothing else.
 	// Such a stage takes tensors that are not alike, so that images stay paired with their labels.
 	PicksOnlyRows func(rank int) bool
+	// TakesRows is set if the stage may pick rows by an index, and not by a range.
+	TakesRows bool
 	// NamesColumn reports whether the stage's own options single out a column such as an id, as only would.
 	NamesColumn func(name string, quantized bool) bool
 	// RenameColumn gives the new name of a column that is not a tensor.
@@ -76,6 +79,9 @@ type Step struct {
 	InputName string
 	// Locate adds the file, stage and tensor to an error.
 	Locate func(stage, tensor string, err error) error
+	// Context and Kept serve a stage that must read data while it is planned; see Index.
+	Context context.Context
+	Kept    *Kept
 
 	stage  *Prepared
 	inputs map[string]*Input // by path

@@ -22,6 +22,8 @@ type Table struct {
 	Classes map[string]string
 	// RangeIndex names a pandas index that is described in the metadata, and is neither stored nor among the tensors.
 	RangeIndex string
+	// Renumbered is set if the rows of the Sources are no longer those of the input in their order, as after a shuffle.
+	Renumbered bool
 	// Memo, if set, is shared by the pieces of a split, which differ only in Rows. A writer caches there what it derives
 	// from Sources and OtherColumns. Deriving it for each piece would take time in proportion to pieces times sources.
 	Memo *Native

@@ -18,6 +18,8 @@ type Others struct {
 	Sources []*Source
 	Fields  []arrow.Field
 	Rows    tensor.Range
+	// Renumbered is format.Table.Renumbered.
+	Renumbered bool
 	// Memo is where a writer keeps what it derives from Sources and Fields. The pieces of a split share it.
 	Memo *format.Native
 }
@@ -47,7 +49,7 @@ func NewOthers(table *format.Table) (*Others, error) {
 		*memo = matched
 	}
 	o := *matched
-	o.Rows = table.Rows
+	o.Rows, o.Renumbered = table.Rows, table.Renumbered
 	if len(table.OtherColumns) == 0 {
 		return &o, nil
 	}

@@ -82,13 +82,14 @@ func (o *Output) pandasTypes() (pandasType, numpyType string) {
 	return pandasType, numpyType
 }
 
-// pandasRange updates a range index so that each row keeps its label, as with iloc. Joined files are numbered afresh.
+// pandasRange updates a range index so that each row keeps its label, as with iloc.
+// Joined files and shuffled rows are numbered afresh.
 func (p *Plan) pandasRange(index jsonText) jsonText {
 	start, step, ok := rangeOf(index)
 	if !ok {
 		return index
 	}
-	if rows := p.Others.Rows; len(p.Others.Sources) == 1 && rows.Count == p.Rows && rows.Step != 0 {
+	if rows := p.Others.Rows; len(p.Others.Sources) == 1 && !p.Others.Renumbered && rows.Count == p.Rows && rows.Step != 0 {
 		start, step = start+rows.Start*step, step*rows.Step
 	} else {
 		start, step = 0, 1
