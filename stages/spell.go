@@ -26,6 +26,8 @@ func spellOptions(stage Stage) (options []string) {
 	return options
 }
 
+func spellList[T any](items []T) string { return spellValue(reflect.ValueOf(items)) }
+
 func spellValue(value reflect.Value) string {
 	value = reflect.Indirect(value)
 	switch option := value.Interface().(type) {

@@ -42,6 +42,8 @@ type Stages interface {
 	NeedWholeFile() bool
 	// HasFolderScheme reports whether a stage is a scheme for Hugging Face folders.
 	HasFolderScheme() bool
+	// TakeRows reports whether a stage may pick rows by an index.
+	TakeRows() bool
 	// Len is the number of stages.
 	Len() int
 	// ExtraBytes is the memory that planning them takes for each tensor, beyond what as many casts would take.
@@ -205,8 +207,9 @@ func (o *Opener) optionsFor(ctx context.Context, s *Source, file File, mayHaveSi
 	options.ScalarColumns = o.wantsScalarColumns(file.Format)
 	if len(s.Matches) > 1 {
 		options.Schemas = &s.schemas
-		options.IndexColumn = o.writesTables(file.Format)
 	}
+	// A range can describe a pandas index only while the rows are evenly spaced rows of one file.
+	options.IndexColumn = (len(s.Matches) > 1 || o.Stages.TakeRows()) && o.writesTables(file.Format)
 	if !file.Format.Headerless {
 		if o.Input.Shape != nil || o.Input.Offset != 0 {
 			err = errs.Invalidf("shape and offset are for raw files, and this is %s; use the reshape stage, or format: raw", file.Format.Name)

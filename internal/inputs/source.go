@@ -12,6 +12,7 @@ import (
 	"github.com/tproc/tproc/internal/budget"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/job"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
@@ -48,6 +49,7 @@ type openFiles struct {
 	opened    []store.OpenInput // all that is read: sidecars and the files of stages too
 	ownFiles  int               // how many of those the input itself has; stages opened the rest
 	forStages map[string]File   // by path
+	kept      *runner.Kept      // see Opener.KeptFor
 }
 
 // File is the header of one file, or of a set of files that is read as one.
@@ -143,6 +145,9 @@ func (s *Source) Verify() error {
 
 // Close closes the files. It reports no errors, since nothing was written to them.
 func (s *Source) Close() {
+	if s.kept != nil {
+		s.kept.Close()
+	}
 	for _, f := range slices.Concat(s.Files, slices.Collect(maps.Values(s.forStages))) {
 		if f.File != nil && f.Close != nil {
 			_ = f.Close()

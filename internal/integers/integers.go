@@ -39,4 +39,3 @@ func Append(b []byte, value, width int64) []byte {
 	binary.LittleEndian.PutUint64(word[:], uint64(value))
 	return append(b, word[:width]...)
 }
-

@@ -10,9 +10,9 @@ import (
 // Moves records how a tensor's elements were rearranged. From it the runner keeps the other columns
 // of a table paired with the tensor's rows, whichever stage did the rearranging.
 type Moves struct {
-	Rows      *tensor.Range // the rows that were picked along axis 0; nil if no pick touched that axis
-	Picked    bool          // elements were dropped or reordered along some axis
-	RowsMixed bool          // axis 0 no longer indexes the rows, as after a transpose
+	Rows      *Rows // the rows that were picked along axis 0; nil if no pick touched that axis
+	Picked    bool  // elements were dropped or reordered along some axis
+	RowsMixed bool  // axis 0 no longer indexes the rows, as after a transpose
 }
 
 // TakeMoves gives the moves since the last call, and starts a new record.
@@ -38,9 +38,5 @@ func (t *Tensor) recordPick(ranges []tensor.Range) {
 	if len(ranges) == 0 || ranges[0] == all[0] {
 		return
 	}
-	rows := ranges[0]
-	if earlier := t.moves.Rows; earlier != nil {
-		rows = earlier.Pick(rows)
-	}
-	t.moves.Rows = &rows
+	t.moveRows(Rows{Range: ranges[0]})
 }

@@ -98,7 +98,7 @@ func TestOnlyTheTablesKnowFormatsAndStores(t *testing.T) {
 		isFormat := path.Dir(pkg) == "io" && !slices.Contains([]string{"io/format", "io/formats", "io/sidecar"}, pkg)
 		return isFormat || path.Dir(pkg) == "internal/store" || path.Dir(pkg) == "internal/filesets"
 	}
-	allowed := []string{"io/formats", "internal/storage", "internal/filesets", "io/sidecar", "internal/model/llama"}
+	allowed := []string{"io/formats", "internal/storage", "internal/filesets", "io/sidecar", "internal/model/llama", "internal/tablerows"}
 	for pkg, imports := range importGraph(t) {
 		if i := slices.IndexFunc(imports, isRow); i >= 0 && !isRow(pkg) && !slices.Contains(allowed, pkg) {
 			t.Errorf("%s imports %s; use a trait in its table instead", pkg, imports[i])

@@ -53,6 +53,11 @@ func appendOption(text []byte, v reflect.Value, stores *storage.Stores) []byte {
 		return fmt.Appendf(text, "%q", option)
 	case stages.Path:
 		return fmt.Appendf(text, "%q", stores.Canonical(string(option)))
+	case stages.Indices:
+		if option.Path != "" {
+			return fmt.Appendf(text, "%q", stores.Canonical(option.Path))
+		}
+		return fmt.Appendf(text, "%d%t", option.List, option.Mask)
 	case stages.Parameter:
 		if option.Path != "" {
 			return fmt.Appendf(text, "%q", stores.Canonical(option.Path))

@@ -71,6 +71,9 @@ func (p *Prepared) MayReadTwice() bool { return !p.declared.ReadsOnce }
 // A model can then not be planned one weights file at a time.
 func (p *Prepared) NeedsWholeFile() bool { return p.declared.ApplyToAll != nil }
 
+// TakesRows is the stage's Definition.TakesRows.
+func (p *Prepared) TakesRows() bool { return p.declared.TakesRows }
+
 // IsFolderScheme is the stage's Definition.IsFolderScheme.
 func (p *Prepared) IsFolderScheme() bool { return p.declared.IsFolderScheme }
 

@@ -35,12 +35,12 @@ func (s *selection) keepRowsTogether(step *Step, changed func(*lazy.Tensor)) (mo
 		return false, step.locate("", fmt.Errorf("it picks rows, and a table's columns keep theirs together, so it cannot skip %q; "+
 			"pick the rows in a stage without skip, or leave the column out with tensors", name))
 	}
-	file.Rows = new(file.Rows.Pick(*rows))
+	step.keepTableRows(*rows)
 	for i, t := range file.Tensors {
 		if s.effects[i].Rows != nil {
 			continue
 		}
-		if err := t.PickRows(*rows); err != nil {
+		if err := t.KeepRows(*rows); err != nil {
 			return false, step.locate(t.Name, err)
 		}
 		changed(t)
@@ -49,7 +49,7 @@ func (s *selection) keepRowsTogether(step *Step, changed func(*lazy.Tensor)) (mo
 }
 
 // pickedRows gives the rows that the stage picked, or nil if it kept them all in their order.
-func (s *selection) pickedRows(step *Step) (rows *tensor.Range, err error) {
+func (s *selection) pickedRows(step *Step) (rows *lazy.Rows, err error) {
 	file := step.File
 	if s.rowsOnly && s.inRows && s.skip.Empty() && !slices.ContainsFunc(s.effects, func(e effect) bool { return !e.declined }) {
 		// The table has no tensor for the stage to take, so a placeholder shows which rows it picks.

@@ -34,15 +34,24 @@ type columnReader struct {
 func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
 	self := &tables.Source{TableSource: f, End: f.rows, Positions: positions}
 	// Any row may be read, so the dictionaries must be whole.
-	others := &tables.Others{Sources: []*tables.Source{self}, Rows: tensor.All(f.rows)}
-	p := &tablePlan{memory: f.memory, Plan: &tables.Plan{Others: others}}
-	p.others = &otherColumns{others, &copying{sources: []*source{{Source: self, file: f}}}}
-	for i, position := range positions {
+	others := &tables.Others{Sources: []*tables.Source{self}, Rows: tensor.All(f.rows), Memo: new(format.Native)}
+	for _, position := range positions {
 		if position < 0 || position >= len(f.fields) {
 			return nil, fmt.Errorf("%q has no column %d", f.name, position)
 		}
-		p.others.Fields = append(p.others.Fields, f.schema.Field(position))
-		p.Outputs = append(p.Outputs, tables.Output{Field: f.schema.Field(position), Other: i})
+		others.Fields = append(others.Fields, f.schema.Field(position))
+	}
+	return openColumns(others, f.memory)
+}
+
+// openColumns reads the other columns of a table, all of whose rows are in use.
+func openColumns(others *tables.Others, memory tables.Budget) (_ format.ColumnReader, err error) {
+	p := &tablePlan{memory: memory, Plan: &tables.Plan{Others: others}}
+	if p.others, err = newOtherColumns(others); err != nil {
+		return nil, err
+	}
+	for i, field := range others.Fields {
+		p.Outputs = append(p.Outputs, tables.Output{Field: field, Other: i})
 	}
 	// 128-bit integers stay disguised as decimals, since arrow-go has no type for them.
 	schema := arrow.NewSchema(p.others.Fields, nil)
@@ -52,7 +61,7 @@ func (f *ipcFile) OpenColumns(positions []int) (format.ColumnReader, error) {
 	}
 	r := &columnReader{plan: p, cursor: p.newCursor(), prefix: frame(encoded, 0)}
 	ctx := context.Background() // OpenColumns takes none
-	err := p.eachDictionary(ctx, r.cursor, &p.memory, func(b *body) (err error) {
+	err = p.eachDictionary(ctx, r.cursor, &p.memory, func(b *body) (err error) {
 		if err := p.memory.Spend(2*b.size, "a dictionary"); err != nil {
 			return err
 		}

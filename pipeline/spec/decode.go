@@ -158,6 +158,8 @@ func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error 
 		return d.parameter(node, target, key)
 	case *stages.Path:
 		return d.path(node, field, key)
+	case *stages.Indices:
+		return d.indices(node, target, key)
 	case *json.RawMessage:
 		return d.config(node, target, key)
 	case *pipeline.Input, *pipeline.Output:

@@ -113,6 +113,6 @@ func textNode(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode,
 // TakesIntegers reports whether the value of a stage's flag may be a list of integers, as in --transpose 1,0.
 func TakesIntegers(kind stages.Kind) bool {
 	return slices.ContainsFunc(shortOptions(kind.New()), func(option Option) bool {
-		return option.typ == reflect.TypeFor[[]int]() || option.typ == reflect.TypeFor[[]int64]()
+		return option.typ == reflect.TypeFor[[]int]() || option.typ == reflect.TypeFor[[]int64]() || option.typ == reflect.TypeFor[stages.Indices]()
 	})
 }

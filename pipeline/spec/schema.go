@@ -98,6 +98,8 @@ func valueSchema(typ reflect.Type) *schema {
 		return ref("type")
 	case stages.Parameter:
 		return ref("parameter")
+	case stages.Indices:
+		return anyOf(&schema{Type: "string"}, listOf(ref("integer")), listOf(orVariable(&schema{Type: "boolean"})))
 	case stages.Number:
 		return ref("number")
 	case size:
