@@ -25,6 +25,8 @@ func Kinds() []Kind {
 		{func() Stage { return &Expect{} }, "fail the plan unless the tensor has this shape and type",
 			"{shape: [-1, 768], dtype: float32}"},
 		{func() Stage { return &Slice{} }, "index as NumPy's basic indexing does", `"[:1000, ::2]"`},
+		{func() Stage { return &Take{} }, "keep the listed indices, as np.take does, or those of a mask", "[2, 0, 1]"},
+		{func() Stage { return &Shuffle{} }, "put the rows in a random order that a seed chooses", "{seed: 0}"},
 		{func() Stage { return &Reshape{} }, "change the shape, keeping C order", "[-1, 784]"},
 		{func() Stage { return &Normalize{} }, "compute (x - mean) / std, or scale rows to unit length", "{norm: l2}"},
 		{func() Stage { return &Clip{} }, "limit values, as np.clip does", "{min: -1, max: 1}"},
