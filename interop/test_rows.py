@@ -217,3 +217,31 @@ def test_a_saved_dataset(tmp_path):
     got = datasets.load_from_disk(tmp_path / "out")
     assert got.features == dataset.features
     assert got.to_list() == dataset.select(order(0, 50)).to_list()
+
+
+@pytest.mark.parametrize(
+    ("n", "shares", "ends"),
+    [(100_001, "90%,10%", [90_000]), (1000, "[33.3%, 33.3%, 33.4%]", [333, 666]), (5, "10%,80%,10%", [0, 4]), (0, "50%,50%", [0])],
+)
+def test_split_by_shares(tmp_path, n, shares, ends):
+    x = noise((n, 6))
+    np.save(tmp_path / "x.npy", x)
+    convert("-", "-o", tmp_path / "{index}.npy", "--shuffle", "--split", shares, stdin=(tmp_path / "x.npy").read_bytes())
+    for i, want in enumerate(np.split(x[order(0, n)], ends)):
+        assert_same(np.load(tmp_path / f"{i}.npy"), want)
+
+
+@pytest.mark.parametrize(("rows", "ends"), [(40, [4, 36]), (4, [0, 3])])
+def test_shares_of_a_table(tmp_path, rows, ends):
+    table = every_type(0, rows)
+    convert(save(tmp_path / "in.arrow", table), "-o", tmp_path / "{index}.arrow", "--shuffle", "--split", "10%,80%,10%")
+    for i, index in enumerate(np.split(order(0, rows), ends)):
+        assert_rows(load(tmp_path / f"{i}.arrow"), table, index)
+
+
+def test_shares_of_a_saved_dataset(tmp_path):
+    dataset = datasets.Dataset.from_dict({"x": noise((50, 3)), "text": [f"{i}" for i in range(50)]})
+    dataset.save_to_disk(tmp_path / "in", num_shards=3)
+    assert "{index}.arrows" in refusal(tmp_path / "in", "--split", "80%,20%", output=tmp_path / "out")
+    convert(tmp_path / "in", "-o", tmp_path / "out/{index}.arrows", "--split", "80%,20%")
+    assert datasets.Dataset.from_file(str(tmp_path / "out/1.arrows")).to_list() == dataset.to_list()[40:]

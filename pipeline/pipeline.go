@@ -52,7 +52,7 @@ type Output struct {
 	Path        string `yaml:"path" help:"a file, a folder, a template with {stem}, {name} or {index}, an s3:// URL, or - for standard output"`
 	Format      Format `yaml:"format" help:"by default from the extension, else the input's format"`
 	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow; snappy (its default) or zstd for Parquet"`
-	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, or of a number of rows"`
+	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, of a number of rows, or by shares, such as 90%,10%"`
 	// Config is one JSON object, whose keys are set in the config.json of a model folder. Nil sets none.
 	Config json.RawMessage `yaml:"config" json:",omitempty" help:"keys to set in a model's config.json, as in {vocab_size: 500}"`
 	// Dir is the folder that a relative path starts from; empty means the working folder.
@@ -61,8 +61,11 @@ type Output struct {
 	Writer io.Writer `yaml:"-" json:"-"`
 }
 
-// Split bounds each output file by one of its int64 fields, Bytes or Rows. The zero value does not split.
+// Split bounds each output file by one of its fields: the int64s Bytes and Rows, or Shares. The zero value does not split.
 type Split = job.Split
+
+// Shares is a string that lists percentages of the rows, which add up to 100, as in "90%, 10%".
+type Shares = job.Shares
 
 // Join is a string that says how many files become one.
 type Join = job.Join

@@ -59,6 +59,10 @@ func (j *Job) checkOutput() error {
 		return errs.Invalidf("the pipeline has no output")
 	case split.Bytes < 0 || split.Rows < 0 || split.Bytes > 0 && split.Rows > 0:
 		return errs.Invalidf("split takes a size or a number of rows, above zero")
+	case split.Shares != "" && split != Split{Shares: split.Shares}:
+		return errs.Invalidf("split takes shares, a size or a number of rows, and only one of them")
+	case split.Shares != "" && split.Shares.Check() != nil:
+		return errs.Invalidf("split: %w", split.Shares.Check())
 	case toWriter && j.Splits():
 		return errs.Invalidf("split makes several files, which standard output cannot take")
 	}

@@ -76,7 +76,10 @@ type Options struct {
 }
 
 // Split bounds each output file by one of its fields. The zero value does not split.
-type Split struct{ Bytes, Rows int64 }
+type Split struct {
+	Bytes, Rows int64
+	Shares      Shares
+}
 
 // Shard is one of Count shares of a run, counted from 0. The zero value is the whole run.
 type Shard struct{ Index, Count int }

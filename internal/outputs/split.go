@@ -23,7 +23,8 @@ type Piece struct {
 // mostPieces bounds the files of one split, whose layouts are all held at once.
 const mostPieces = 100_000
 
-// Split cuts a piece by the job's Output.Split: between rows, or by size between the tensors of a file that is no table.
+// Split cuts a piece by the job's Output.Split: between rows,
+// or by size between the tensors of a file that is no table.
 // It calls layOut to learn how large a file of a given number of rows would be.
 func (a *Arranger) Split(g *Group, whole Piece, f *format.Format, layOut func(Piece) (*File, error)) (pieces []Piece, err error) {
 	limit := a.Output.Split
@@ -32,6 +33,8 @@ func (a *Arranger) Split(g *Group, whole Piece, f *format.Format, layOut func(Pi
 		return []Piece{whole}, nil
 	case f.NoSplit != "":
 		err = errors.New(f.NoSplit)
+	case limit.Shares != "":
+		pieces, err = a.splitShares(g, whole)
 	case limit.Rows == 0 && len(whole.Tensors) > 1 && !f.Tabular:
 		pieces = SplitTensors(whole.Tensors, limit.Bytes)
 	default:

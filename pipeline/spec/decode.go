@@ -100,11 +100,6 @@ func (d *decoder) option(node *yaml.Node, owner reflect.Value, option Option) er
 		_, takesScheme := owner.Addr().Interface().(*stages.Quantize)
 		return d.elementType(node, typ, option.Choices, takesScheme)
 	}
-	if _, ok := field.Addr().Interface().(*pipeline.Split); ok && node.Kind == yaml.ScalarNode {
-		if err := checkSplitUnit(node.Value); err != nil {
-			return d.errorf(node, "%w", err)
-		}
-	}
 	if _, ok := field.Interface().(pipeline.Format); ok && node.Kind == yaml.ScalarNode {
 		return d.format(node, field, option)
 	}
@@ -158,6 +153,8 @@ func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error 
 		return d.parameter(node, target, key)
 	case *stages.Path:
 		return d.path(node, field, key)
+	case *pipeline.Split:
+		return d.split(node, target, key)
 	case *stages.Indices:
 		return d.indices(node, target, key)
 	case *json.RawMessage:

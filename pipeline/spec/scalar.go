@@ -23,8 +23,6 @@ func scalarParser(field reflect.Value) (wanted string, parse func(text string) (
 			*target = size(bytes)
 			return err == nil
 		}
-	case *pipeline.Split:
-		return "a size such as 5GB, or a number of rows", func(text string) bool { return parseSplit(text, target) }
 	case *stages.Number:
 		return "a number", func(text string) bool {
 			*target = stages.Number(plainNumber(text))

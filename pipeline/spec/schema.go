@@ -105,7 +105,7 @@ func valueSchema(typ reflect.Type) *schema {
 	case size:
 		return ref("size")
 	case pipeline.Split:
-		return anyOf(ref("size"), textLike(`^[0-9_]+ ?rows$`))
+		return anyOf(ref("size"), textLike(`^[0-9_]+ ?rows$`), textLike(`%`), listOf(orVariable(textLike(`^[0-9.]+ ?%$`))))
 	case chooser:
 		return orVariable(&schema{Enum: zero.Choices()})
 	case json.RawMessage:

@@ -102,7 +102,7 @@ func (w *setWriter) layOut(ctx context.Context, session *engine.Session, file we
 func (w *setWriter) cut() (files []weightsFile, err error) {
 	tensors := w.part.Tensors
 	switch split := w.Output.Split; {
-	case split.Rows > 0:
+	case split.Rows > 0 || split.Shares != "":
 		return nil, errors.New("split: a model is cut between tensors, not rows; give a size, such as 5GB")
 	case split.Bytes > 0:
 		pieces := outputs.SplitTensors(tensors, split.Bytes)

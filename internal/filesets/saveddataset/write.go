@@ -3,6 +3,7 @@ package saveddataset
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -114,6 +115,10 @@ func (w *writer) addTables() error {
 func (w *writer) cutTables() ([]outputs.Piece, error) {
 	g := w.group
 	whole := outputs.Piece{Tensors: g.Tensors, Rows: g.Rows}
+	if w.Output.Split.Shares != "" {
+		return nil, errs.InvalidIn(g.Name(), errors.New(
+			"split: the shares would be tables of one saved dataset, which loads as a whole; name the files, as in -o 'out/{index}.arrows'"))
+	}
 	if w.Splits() {
 		layOut := func(p outputs.Piece) (*outputs.File, error) {
 			return w.NewFile(g, p, w.folder+tableName(0, 1), &arrow.Stream)
