@@ -3,7 +3,6 @@ package rows
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 	"sync"
 )
@@ -15,17 +14,13 @@ const (
 	mix2   = 0x94d049bb133111eb
 	// A Feistel network with short halves is measurably biased, so up to maxSorted indexes are sorted by random numbers.
 	maxSorted = 1 << 14
-	rounds    = 6
 )
 
 // Permutation is a random order of the indexes [0, n), any part of which can be computed on its own.
 type Permutation struct {
-	n uint64
-	// An index is high<<lowBits | low, where high is less than highs.
-	lowBits uint
-	highs   uint64
-	keys    [rounds]uint64
-	tables  func() (forward, inverse []int64) // nil above maxSorted
+	n        uint64
+	*network                                   // nil up to maxSorted
+	tables   func() (forward, inverse []int64) // nil above maxSorted
 }
 
 // mix is the output function of SplitMix64.
@@ -44,11 +39,7 @@ func NewPermutation(seed uint64, n int64) *Permutation {
 		p.tables = sync.OnceValues(func() (forward, inverse []int64) { return sortedBy(random, n) })
 		return p
 	}
-	p.lowBits = uint(bits.Len64(p.n-1)+1) / 2
-	p.highs = (p.n-1)>>p.lowBits + 1
-	for round := range p.keys {
-		p.keys[round] = random(int64(round))
-	}
+	p.network = newNetwork(p.n, random)
 	return p
 }
 
@@ -90,53 +81,16 @@ func (p *Permutation) Inverse(dst []int64, first int64) {
 
 // walk applies the network, whose domain is a little larger than n, until each value is below n.
 // It works on strips that stay in the first-level cache.
-func (p *Permutation) walk(dst []int64, first int64, network func([]int64)) {
+func (p *Permutation) walk(dst []int64, first int64, apply func([]int64)) {
 	const stripLength = 1024
 	for strip := range slices.Chunk(dst, stripLength) {
 		countFrom(strip, first)
 		first += stripLength
-		network(strip)
+		apply(strip)
 		for i := range strip {
 			for uint64(strip[i]) >= p.n {
-				network(strip[i : i+1])
+				apply(strip[i : i+1])
 			}
-		}
-	}
-}
-
-// hash gives 32 random bits for half of an index.
-func hash(half, key uint64) uint64 {
-	x := (half + key) * mix1
-	return (x ^ x>>32) * mix2 >> 32
-}
-
-// encrypt runs two rounds at a time over all the values, so that the CPU can overlap their multiplications.
-func (p *Permutation) encrypt(values []int64) {
-	lowBits, highs := p.lowBits&63, p.highs
-	mask := uint64(1)<<lowBits - 1
-	for round := 0; round < rounds; round += 2 {
-		first, second := p.keys[round], p.keys[round+1]
-		for i, value := range values {
-			high, low := uint64(value)>>lowBits, uint64(value)&mask
-			high += hash(low, first) * highs >> 32
-			high = min(high, high-highs) // modulo highs, without a branch
-			low ^= hash(high, second) & mask
-			values[i] = int64(high<<lowBits | low)
-		}
-	}
-}
-
-func (p *Permutation) decrypt(values []int64) {
-	lowBits, highs := p.lowBits&63, p.highs
-	mask := uint64(1)<<lowBits - 1
-	for round := rounds - 2; round >= 0; round -= 2 {
-		first, second := p.keys[round], p.keys[round+1]
-		for i, value := range values {
-			high, low := uint64(value)>>lowBits, uint64(value)&mask
-			low ^= hash(high, second) & mask
-			high -= hash(low, first) * highs >> 32
-			high = min(high, high+highs)
-			values[i] = int64(high<<lowBits | low)
 		}
 	}
 }
