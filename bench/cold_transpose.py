@@ -8,7 +8,6 @@ It needs free disk for three times the file. Exits 1 if the result is wrong or t
 import argparse
 import json
 import math
-import mmap
 import multiprocessing
 import os
 import sys
@@ -81,9 +80,7 @@ def main() -> None:
         target.parent.mkdir()
         make_input(source, rows, columns)
         timing.evict([source])
-        spare = int(max(mmap.PAGESIZE, timing.proc_bytes("/proc/meminfo", "MemAvailable") - args.cache_gib * GIB))
-        with mmap.mmap(-1, spare, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE) as held:
-            held.madvise(mmap.MADV_DONTFORK)
+        with timing.cache_of(args.cache_gib):
             cache = timing.proc_bytes("/proc/meminfo", "MemAvailable") / GIB
             print(f"uint32 [{rows}, {columns}], {args.gib:g} GiB, with {cache:.1f} GiB for the page cache", flush=True)
 

@@ -7,9 +7,9 @@ import platform
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +47,15 @@ def evict(paths: Iterable[Path]) -> None:
         with path.open("rb", 0) as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@contextmanager
+def cache_of(gib: float) -> Iterator[None]:
+    """Cap the page cache, by holding the rest of the machine's memory."""
+    spare = int(max(mmap.PAGESIZE, proc_bytes("/proc/meminfo", "MemAvailable") - gib * (1 << 30)))
+    with mmap.mmap(-1, spare, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE) as held:
+        held.madvise(mmap.MADV_DONTFORK)
+        yield
 
 
 def measure(command: list[str], folder: Path, stdin: Path | None = None, stdout: Path | None = None) -> tuple[Run, str]:

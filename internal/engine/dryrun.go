@@ -95,7 +95,7 @@ func (r *dryRun) use(s *source) *sourceUse {
 // sequential reports whether some source should be read from start to end, so that workers must take adjacent tiles.
 // Buckets count as such a source.
 func (r *dryRun) sequential() bool {
-	return slices.ContainsFunc(r.takes, func(use takeUse) bool { return use.buckets != nil }) ||
+	return len(r.takesInBuckets()) > 0 ||
 		slices.ContainsFunc(r.sources, func(use sourceUse) bool { return use.source.forwardOnly() || use.source.remote })
 }
 

@@ -140,7 +140,7 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 			continue
 		}
 		t.concatenations = whole.concatenations
-		plan := t.choose(ctx, whole)
+		plan := t.preferStreaming(t.choose(ctx, whole), whole)
 		var choice spillable
 		bestCost := plan.cost
 		for _, candidate := range whole.spillCandidates {

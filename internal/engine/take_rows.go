@@ -62,8 +62,7 @@ func (t *takenRows) read(w *worker, box Box) (tensor.View, error) {
 	case w.isDry() && t.direct != nil:
 		t.noteDirect(w, box)
 	case w.isDry():
-		// Whole rows are the cheapest, and they let a pass finish with each bucket before the next.
-		w.dry.extraCost += float64(box.Shape[0])*readCallCost/2 + float64(box.Shape.Count()*int64(result.Size))*readByteCost
+		w.dry.extraCost += readCost(runsIn(box.Shape, t.shape), box.Shape.Count()*int64(result.Size))
 	case t.direct != nil:
 		return result, t.readDirect(w, box, result.Data)
 	default:
