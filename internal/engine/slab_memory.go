@@ -72,6 +72,16 @@ func (m *slabMemory) give(taken interval) {
 	m.returned = make(chan struct{})
 }
 
+// ReleaseSlabs gives the memory of the slabs back to the system, unless a pass has some. A later pass takes it again.
+func (s *Session) ReleaseSlabs() {
+	m := s.engine.slabs
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.lent) == 0 {
+		m.close()
+	}
+}
+
 func (m *slabMemory) close() {
 	if m.release != nil {
 		m.release()

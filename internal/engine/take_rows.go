@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/kernels/rows"
 	"github.com/tproc/tproc/tensor"
 )
@@ -92,6 +93,16 @@ func (t *takenRows) readDirect(w *worker, box Box, dst []byte) error {
 	size := len(dst) / len(index)
 	stride := max(1, abs(t.direct.strides[0]))
 	plain := int64(size) == t.rowBytes() && t.direct.swapWidth <= 1
+	if file, ok := t.direct.source.reader.(store.RunReader); ok && plain && !t.index.ascending && err == nil {
+		for i, row := range index {
+			index[i] = t.direct.offset + row*t.direct.strides[0]
+		}
+		w.bytesRead += int64(len(dst))
+		if err := file.ReadRunsAt(dst, index); err != nil {
+			return unlessFull(0, dst, err)
+		}
+		return nil
+	}
 	maxStep, maxRows := 1+readGap/stride, sieveBytes/stride
 	start := w.mark()
 	for len(index) > 0 && err == nil {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -18,6 +19,12 @@ type CachedFile interface {
 	// InCache reports whether the byte at an offset is in the page cache, or true if the system cannot tell. Asking brings
 	// that byte into the cache.
 	InCache(offset int64) bool
+}
+
+// RunReader is an input that reads many runs faster in one call than in one call each.
+type RunReader interface {
+	// ReadRunsAt fills p with runs of equal length, one from each offset.
+	ReadRunsAt(p []byte, offsets []int64) error
 }
 
 // CacheBytes estimates how large the page cache can grow: the memory that programs are not using, up to the container's
@@ -41,8 +48,21 @@ func (f *fileInput) ReadRuns(p []byte, run int, offset, stride int64) error {
 	if offset+int64(len(p)/run-1)*stride+int64(run) > f.state.size {
 		return io.EOF
 	}
+	return f.readRuns(p, run, func(i int) int64 { return offset + int64(i)*stride })
+}
+
+// ReadRunsAt implements RunReader.
+func (f *fileInput) ReadRunsAt(p []byte, offsets []int64) error {
+	run := len(p) / len(offsets)
+	if slices.Max(offsets)+int64(run) > f.state.size {
+		return io.EOF
+	}
+	return f.readRuns(p, run, func(i int) int64 { return offsets[i] })
+}
+
+func (f *fileInput) readRuns(p []byte, run int, offsetOf func(i int) int64) error {
 	return f.local.try("read", f.path, func() error {
-		return f.handle.use(func(file *os.File) error { return readRuns(file, p, run, offset, stride) })
+		return f.handle.use(func(file *os.File) error { return readRuns(file, p, run, offsetOf) })
 	})
 }
 

@@ -7,9 +7,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func readRuns(file *os.File, p []byte, run int, offset, stride int64) error {
+func readRuns(file *os.File, p []byte, run int, offsetOf func(i int) int64) error {
 	return control(file, func(fd int) error {
-		for ; len(p) > 0; p, offset = p[run:], offset+stride {
+		for i := 0; len(p) > 0; i, p = i+1, p[run:] {
+			offset := offsetOf(i)
 			if n, _ := unix.Pread(fd, p[:run], offset); n == run {
 				continue
 			}

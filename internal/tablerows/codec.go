@@ -82,6 +82,17 @@ func newCodec(template *array.Data) *codec {
 	return c
 }
 
+// growingIn lists the buffers of some codecs that may become large.
+func growingIn(codecs []*codec) (buffers []*[]byte) {
+	for _, c := range codecs {
+		if l, ok := c.layout.(interface{ growing() []*[]byte }); ok {
+			buffers = append(buffers, l.growing()...)
+		}
+		buffers = append(buffers, growingIn(c.children)...)
+	}
+	return buffers
+}
+
 func byteWidth(t arrow.DataType) int { return t.(arrow.FixedWidthDataType).BitWidth() / 8 }
 
 func child(a *array.Data, i int) *array.Data { return a.Children()[i].(*array.Data) }

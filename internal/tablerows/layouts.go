@@ -37,6 +37,8 @@ func (l *fixedWidth) decode(src []byte, _ []*codec, count int) []byte {
 
 func (l *fixedWidth) buffers() [][]byte { return [][]byte{l.values} }
 
+func (l *fixedWidth) growing() []*[]byte { return []*[]byte{&l.values} }
+
 type booleans struct{ values bitmap }
 
 func (*booleans) encode(dst []byte, a *array.Data, _ []*codec, start, count int) []byte {
@@ -78,6 +80,8 @@ func (l *text) decode(src []byte, _ []*codec, count int) []byte {
 }
 
 func (l *text) buffers() [][]byte { return [][]byte{l.offsets.bytes, l.data} }
+
+func (l *text) growing() []*[]byte { return []*[]byte{&l.offsets.bytes, &l.data} }
 
 // textViews is strings or binary values, with a view of 16 bytes for each.
 type textViews struct {

@@ -23,6 +23,7 @@ func (r *reader) move(ctx context.Context) (*encodedRows, error) {
 	}
 	temporary := r.sessions()
 	defer func() { _ = temporary.Close() }() // it holds nothing that is still needed
+	defer temporary.ReleaseSlabs()           // decoding the rows fills the heap next
 	all, err := r.encodeAll(ctx, temporary)
 	if err != nil {
 		return nil, err

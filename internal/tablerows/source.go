@@ -83,11 +83,12 @@ type reader struct {
 
 	spans []span
 	data  []byte
+	sizes []int // of the buffers of the last batch; see growingIn
 }
 
 const (
-	// batchBytes is how much is asked of the input at once.
-	batchBytes = 2 << 20
+	// batchBytes bounds what is read at once. Several copies of it are in memory on its way to a writer.
+	batchBytes = 1 << 20
 	// batchRows bounds a batch, and fits the shortest type of run ends.
 	batchRows = 1<<15 - 1
 )
@@ -105,7 +106,7 @@ func (r *reader) Read(ctx context.Context, rows tensor.Range, limit int64) (arro
 		return nil, err
 	}
 	rows.Count = min(rows.Count, batchRows)
-	if r.spans, r.data, err = moved.read(rows, limit, r.spans, r.data); err != nil {
+	if r.spans, r.data, err = moved.read(rows, min(limit, batchBytes), r.spans, r.data); err != nil {
 		return nil, err
 	}
 	for spans := r.spans; len(spans) > 0; spans = spans[:len(spans)/2] {
@@ -132,11 +133,20 @@ func (r *reader) movedRows(ctx context.Context) (*encodedRows, error) {
 // decode makes a batch of the rows at some spans of r.data. It reports false if they overflow a type's offsets.
 func (r *reader) decode(spans []span) (_ arrow.RecordBatch, fits bool) {
 	codecs := codecsFor(r.empty)
+	// One batch is much like the one before. Growing its buffers step by step would make several times their size in garbage.
+	buffers := growingIn(codecs)
+	for i, size := range r.sizes {
+		*buffers[i] = slices.Grow(*buffers[i], size+size/16)
+	}
 	for _, s := range spans {
 		row := r.data[s.start:s.end]
 		for _, c := range codecs {
 			row = c.decode(row, 1)
 		}
+	}
+	r.sizes = r.sizes[:0]
+	for _, buffer := range buffers {
+		r.sizes = append(r.sizes, len(*buffer))
 	}
 	columns := make([]arrow.Array, len(codecs))
 	for i, c := range codecs {

@@ -116,6 +116,11 @@ func (a *adapter) read(ctx context.Context, reader format.ColumnReader, wanted t
 
 func encodeStream(b arrow.RecordBatch) ([]byte, error) {
 	var stream bytes.Buffer
+	size := uint64(4 << 10) // for the metadata
+	for _, column := range b.Columns() {
+		size += column.Data().SizeInBytes()
+	}
+	stream.Grow(int(min(size, decodedBytes))) // a slice counts all the bytes of the array that it was cut from
 	w := ipc.NewWriter(&stream, ipc.WithSchema(b.Schema()))
 	if err := w.Write(b); err != nil {
 		return nil, err
