@@ -70,7 +70,7 @@ func (u takeUse) openWindow(ctx context.Context, e *Engine, memory []byte) {
 	}
 	// Cores that write short rows to the same cache lines slow each other down, so each has its own bucket if there are enough.
 	w.readers = int(buffers)
-	if len(w.slots) > e.Threads() && !b.onDisk {
+	if len(w.slots) > e.Threads() && (!b.onDisk || b.rowBytes < cacheLine) {
 		w.readers = 1
 	}
 	u.window = w

@@ -54,6 +54,7 @@ func (b *buckets) offset(i int) int64 {
 func (b *buckets) records(i int) Array {
 	records := inCOrder(tensor.Opaque("", int(b.recordBytes())), tensor.Shape{b.length(i)}, b.file)
 	records.offset = b.offset(i)
+	records.source.onDisk = b.onDisk
 	return records
 }
 
@@ -75,7 +76,12 @@ func (b *buckets) close() {
 }
 
 // leastPile is the shortest write that a dealer should make. With shorter ones, a further pass would be faster.
-const leastPile = 16 << 10
+func (b *buckets) leastPile() int64 {
+	if b.onDisk {
+		return 48 << 10
+	}
+	return 16 << 10
+}
 
 // fillBuckets gives buckets their file, and has feed deal all their records. If memory is too small for a pile for each
 // bucket, feed deals to fewer, larger buckets, and those are then dealt again.
@@ -83,13 +89,11 @@ func (s *Session) fillBuckets(ctx context.Context, b *buckets, memory []byte, fe
 	if err := s.createFile(b); err != nil {
 		return nil, err
 	}
-	mostPiles := max(2, int64(len(memory))/(leastPile+b.recordBytes()+cacheLine))
+	mostPiles := max(2, int64(len(memory))/(b.leastPile()+store.AlignUp(b.recordBytes())))
 	levelBits := min(log2(mostPiles), uint(bits.Len(uint(b.count())))/2, 32-b.shift)
 	if int64(b.count()) <= mostPiles || levelBits == 0 {
 		d := newDealer(b, 0, b.count(), memory)
-		if err = feed(d); err == nil {
-			err = d.flush()
-		}
+		err = d.close(feed(d))
 	} else {
 		err = s.fillFromMerged(ctx, b, levelBits, memory, feed)
 	}
@@ -114,10 +118,7 @@ func (s *Session) fillFromMerged(ctx context.Context, b *buckets, levelBits uint
 		err := s.visitRows(ctx, wide.records(i), Destination{}, len(d.piles), func(h hand, _ int64, records []byte) error {
 			return d.dealRecords(h, records)
 		})
-		if err == nil {
-			err = d.flush()
-		}
-		if err != nil {
+		if err := d.close(err); err != nil {
 			return err
 		}
 	}

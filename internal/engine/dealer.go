@@ -2,48 +2,23 @@ package engine
 
 import (
 	"encoding/binary"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/kernels/rows"
 	"github.com/tproc/tproc/tensor"
 )
 
 // dealer adds records to a range of buckets, for many workers at once.
 type dealer struct {
-	to    *buckets
+	*pileWriter
 	keys  interval // rows with other keys are dropped
-	piles []pile   // one for each bucket
-	block int      // the length of a write
 	turns atomic.Int64
 }
 
-// pile is the records of a bucket that wait to be written.
-type pile struct {
-	mu      sync.Mutex
-	records []byte // it has room for a block and one more record
-	offset  int64  // in the file
-}
-
-// newDealer deals to the buckets [first, end), and divides memory among their piles.
+// newDealer deals to the buckets [first, end). The caller closes it.
 func newDealer(to *buckets, first, end int, memory []byte) *dealer {
-	const longestWrite, longestCachedWrite = 2 << 20, 64 << 10
-	d := &dealer{to: to, keys: interval{to.firstKey(first), to.firstKey(end)}, piles: make([]pile, end-first)}
-	slack := int(to.recordBytes()) + cacheLine // which also puts the piles in different cache sets
-	d.block = min(len(memory)/len(d.piles)-slack, longestWrite)
-	if !to.onDisk {
-		d.block = min(d.block, longestCachedWrite)
-	}
-	if int64(d.block) > store.Alignment {
-		d.block = int(store.AlignDown(int64(d.block)))
-	}
-	for i := range d.piles {
-		d.piles[i].records = memory[i*(d.block+slack):][: 0 : d.block+slack]
-		d.piles[i].offset = to.offset(first + i)
-	}
-	return d
+	return &dealer{pileWriter: newPileWriter(to, first, end, memory), keys: interval{to.firstKey(first), to.firstKey(end)}}
 }
 
 // hand is the memory in which a worker sorts the rows of a tile by their buckets.
@@ -139,42 +114,4 @@ func (d *dealer) sort(h hand) {
 		entries[*at] = rows.Entry{Key: uint32(key), Offset: offsets[i]}
 		*at++
 	}
-}
-
-func (d *dealer) add(p *pile, entries []rows.Entry, data []byte) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	size := int(d.to.recordBytes())
-	for len(entries) > 0 {
-		filled := len(p.records)
-		count := min(len(entries), (cap(p.records)-filled)/size)
-		p.records = p.records[:filled+count*size]
-		rows.Pack(p.records[filled:], data, entries[:count], int(d.to.rowBytes))
-		entries = entries[count:]
-		if err := d.write(p, len(p.records)/d.block*d.block); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// write moves the first bytes of a pile to the file.
-func (d *dealer) write(p *pile, bytes int) error {
-	if bytes == 0 {
-		return nil
-	}
-	_, err := d.to.file.WriteAt(p.records[:bytes], p.offset)
-	p.offset += int64(bytes)
-	p.records = p.records[:copy(p.records, p.records[bytes:])]
-	return err
-}
-
-// flush comes after the last deal.
-func (d *dealer) flush() error {
-	for i := range d.piles {
-		if err := d.write(&d.piles[i], len(d.piles[i].records)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -231,3 +231,8 @@ func TestAFileLargerThanTheCacheTakesTwoPassesOfLongRuns(t *testing.T) {
 		}
 	}
 }
+
+func (f *fakeScratch) WriteDirect(p []byte, offset int64) error {
+	_, err := f.WriteAt(p, offset)
+	return err
+}

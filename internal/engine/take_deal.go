@@ -58,7 +58,7 @@ func (e *Engine) bucketShift(count, rowBytes int64, onDisk bool) uint {
 	const leastBytes = 1 << 20
 	wanted := int64(256)
 	if onDisk {
-		wanted = 32
+		wanted = 128
 	}
 	bytes := min(max(leastBytes, 2*(count/wanted)*rowBytes), e.windowBytes()/2)
 	return log2(bytes / rowBytes)
@@ -84,6 +84,9 @@ func (s *Session) visitRows(ctx context.Context, a Array, how Destination, bucke
 			return view, nil
 		}
 		return view, visit(h, box.Start[0], view.Bytes())
+	}
+	if records, ok := a.(*stored); ok && records.source.onDisk {
+		p.load = (&tiler{pass: p, engine: s.engine}).largestLoad([]loadedSource{{records.source, true}}, true)
 	}
 	return s.run(ctx, p)
 }

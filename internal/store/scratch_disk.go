@@ -16,6 +16,8 @@ type DiskScratch interface {
 	FreeBytes() int64
 	// Reserve allocates the file's space. It comes before the first write.
 	Reserve(size int64) error
+	// WriteDirect writes whole pages straight from p, and waits for the disk. The buffer and the offset are aligned.
+	WriteDirect(p []byte, offset int64) error
 	// Flush comes between the last write and the first read.
 	Flush() error
 }
@@ -67,6 +69,10 @@ func (f *diskScratch) WriteAt(p []byte, offset int64) (int, error) {
 		return 0, err
 	}
 	return len(p), nil
+}
+
+func (f *diskScratch) WriteDirect(p []byte, offset int64) error {
+	return f.write(p, offset, f.behind != nil)
 }
 
 func (f *diskScratch) write(p []byte, offset int64, aligned bool) error {

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+
+	"github.com/tproc/tproc/kernels/tier"
 )
 
 // docs/rows.md defines the permutation for users. It must never change, or a seed would give another order.
@@ -31,7 +33,9 @@ func mix(x uint64) uint64 {
 }
 
 // NewPermutation gives the order of n indexes for a seed.
-func NewPermutation(seed uint64, n int64) *Permutation {
+func NewPermutation(seed uint64, n int64) *Permutation { return newPermutation(seed, n, tier.Active()) }
+
+func newPermutation(seed uint64, n int64, t tier.Tier) *Permutation {
 	p := &Permutation{n: uint64(n)}
 	state := mix(mix(seed+golden) + p.n)
 	random := func(i int64) uint64 { return mix(state + uint64(i+1)*golden) }
@@ -39,7 +43,7 @@ func NewPermutation(seed uint64, n int64) *Permutation {
 		p.tables = sync.OnceValues(func() (forward, inverse []int64) { return sortedBy(random, n) })
 		return p
 	}
-	p.network = newNetwork(p.n, random)
+	p.network = newNetwork(p.n, random, t)
 	return p
 }
 

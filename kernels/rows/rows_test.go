@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/tproc/tproc/kernels/tier"
 )
 
 func orderOf(seed uint64, n int64) []int64 {
@@ -26,6 +28,23 @@ func TestAnyPartOfAPermutationIsUndoneByItsInverse(t *testing.T) {
 			}
 			if p.Inverse(back, index); back[0] != first+int64(i) {
 				t.Fatalf("%d rows: row %d is at %d, and the inverse says %d", n, index, first+int64(i), back[0])
+			}
+		}
+	}
+}
+
+func TestEveryTierGivesTheSameOrder(t *testing.T) {
+	const count = 10_007
+	for _, n := range []int64{maxSorted + 1, 1_000_003, 1 << 32, 1<<40 + 12345, math.MaxInt64} {
+		plain := newPermutation(5, n, tier.Generic)
+		for _, each := range tier.Available() {
+			for _, direction := range []func(*Permutation, []int64, int64){(*Permutation).Forward, (*Permutation).Inverse} {
+				got, want := make([]int64, count), make([]int64, count)
+				plain.hashes = nil
+				direction(plain, want, n-count)
+				if direction(newPermutation(5, n, each), got, n-count); !slices.Equal(got, want) {
+					t.Errorf("%v differs for %d rows", each, n)
+				}
 			}
 		}
 	}
