@@ -27,6 +27,7 @@ type pile struct {
 	mu      sync.Mutex
 	records []byte // it has room for a block and one more record
 	offset  int64  // in the file
+	due int // the length of its next write
 }
 
 // newPileWriter divides memory, which is aligned for direct I/O, among the buckets [first, end).
@@ -48,6 +49,8 @@ func newPileWriter(to *buckets, first, end int, memory []byte) *pileWriter {
 	buffer := func(i int) []byte { return memory[int64(i)*(block+slack):][: 0 : block+slack] }
 	for i := range w.piles {
 		w.piles[i].records, w.piles[i].offset = buffer(i), to.offset(first+i)
+		// The piles grow at the same rate. With first writes of one length they would all be full at once, again and again.
+		w.piles[i].due = int(min(block, store.AlignUp(block*int64(i)/int64(len(w.piles))+1)))
 	}
 	for i := range cap(w.spares) {
 		w.spares <- buffer(len(w.piles) + i)
@@ -62,12 +65,15 @@ func (w *pileWriter) add(p *pile, entries []rows.Entry, data []byte) error {
 	size := int(w.to.recordBytes())
 	for len(entries) > 0 {
 		filled := len(p.records)
-		count := min(len(entries), (cap(p.records)-filled)/size)
+		count := min(len(entries), (p.due-filled+size-1)/size)
 		p.records = p.records[:filled+count*size]
 		rows.Pack(p.records[filled:], data, entries[:count], int(w.to.rowBytes))
 		entries = entries[count:]
-		if err := w.write(p, len(p.records)/w.block*w.block); err != nil {
-			return err
+		for len(p.records) >= p.due {
+			if err := w.write(p, p.due); err != nil {
+				return err
+			}
+			p.due = w.block
 		}
 	}
 	return nil
