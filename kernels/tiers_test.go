@@ -189,6 +189,10 @@ func TestTiersBits(test *testing.T) {
 			sameMemory(t, fmt.Sprintf("Clip %v %d to %x..%x", of, n, low, high), func() {
 				Clip(of, blank[byte](t, len(src)), lend(t, src), low, high)
 			})
+			if of.IsFloat() {
+				with := Replacements{t.bytes(of.Size()), t.bytes(of.Size()), t.bytes(of.Size())}
+				sameMemory(t, fmt.Sprintf("NanToNum %v %d", of, n), func() { NanToNum(of, blank[byte](t, len(src)), lend(t, src), with) })
+			}
 		}
 		codes, table := t.bytes(3*n), [16]float32(awkward[float32](t, 16, true))
 		sameMemory(t, fmt.Sprint("Lookup ", n), func() { Lookup(blank[float32](t, 3*n), lend(t, codes), &table) })

@@ -167,4 +167,8 @@ const (
 	unpackNibbles
 	packSigns
 	lookup
+	nanToNum8
+	nanToNum16
+	nanToNum32
+	nanToNum64
 )

@@ -290,6 +290,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return packSignsAVX512(a)
 		case lookup:
 			return lookupAVX512(a)
+		case nanToNum8:
+			return nanToNum8AVX512(a)
+		case nanToNum16:
+			return nanToNum16AVX512(a)
+		case nanToNum32:
+			return nanToNum32AVX512(a)
+		case nanToNum64:
+			return nanToNum64AVX512(a)
 		}
 	}
 	switch k {
@@ -581,6 +589,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return packSignsAVX2(a)
 	case lookup:
 		return lookupAVX2(a)
+	case nanToNum8:
+		return nanToNum8AVX2(a)
+	case nanToNum16:
+		return nanToNum16AVX2(a)
+	case nanToNum32:
+		return nanToNum32AVX2(a)
+	case nanToNum64:
+		return nanToNum64AVX2(a)
 	}
 	panic("kernels: no such kernel")
 }
@@ -1004,6 +1020,18 @@ func packSignsAVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func lookupAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum8AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func decodeBoolAVX2(a *arguments) (flagged bool)
@@ -1436,3 +1464,15 @@ func packSignsAVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func lookupAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum8AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum64AVX2(a *arguments) (flagged bool)

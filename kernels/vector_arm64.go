@@ -295,6 +295,14 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return packSignsNEON(a)
 	case lookup:
 		return lookupNEON(a)
+	case nanToNum8:
+		return nanToNum8NEON(a)
+	case nanToNum16:
+		return nanToNum16NEON(a)
+	case nanToNum32:
+		return nanToNum32NEON(a)
+	case nanToNum64:
+		return nanToNum64NEON(a)
 	}
 	panic("kernels: no such kernel")
 }
@@ -730,3 +738,15 @@ func packSignsNEON(a *arguments) (flagged bool)
 
 //go:noescape
 func lookupNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum8NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func nanToNum64NEON(a *arguments) (flagged bool)

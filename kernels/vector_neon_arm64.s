@@ -18211,3 +18211,501 @@ loop8:
 	BGT loop8
 	MOVB ZR, flagged+8(FP)
 	RET
+
+// func nanToNum8NEON(a *arguments) (flagged bool)
+TEXT ·nanToNum8NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7f0000007f, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	ADD $56, R0, R1
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	ADD $64, R0, R1
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	ADD $72, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	ADD $80, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	ADD $88, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+loop13:
+	WORD $0x3dc00066 // ldr q6, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x0f08a4c8 // sxtl v8.8h, v6.8b
+	WORD $0x4f08a4c9 // sxtl2 v9.8h, v6.16b
+	WORD $0x0f08a4e6 // sxtl v6.8h, v7.8b
+	WORD $0x4f08a4ea // sxtl2 v10.8h, v7.16b
+	WORD $0x0f10a507 // sxtl v7.4s, v8.4h
+	WORD $0x4f10a50b // sxtl2 v11.4s, v8.8h
+	WORD $0x0f10a528 // sxtl v8.4s, v9.4h
+	WORD $0x4f10a52c // sxtl2 v12.4s, v9.8h
+	WORD $0x0f10a4c9 // sxtl v9.4s, v6.4h
+	WORD $0x4f10a4cd // sxtl2 v13.4s, v6.8h
+	WORD $0x0f10a546 // sxtl v6.4s, v10.4h
+	WORD $0x4f10a54e // sxtl2 v14.4s, v10.8h
+	WORD $0x4e201cea // and v10.16b, v7.16b, v0.16b
+	WORD $0x4ea434ef // cmgt v15.4s, v7.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5354f // cmgt v15.4s, v10.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4354f // cmgt v15.4s, v10.4s, v4.4s
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x6e671e2a // bsl v10.16b, v17.16b, v7.16b
+	WORD $0x4e201d67 // and v7.16b, v11.16b, v0.16b
+	WORD $0x4ea4356f // cmgt v15.4s, v11.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea534ef // cmgt v15.4s, v7.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea434ef // cmgt v15.4s, v7.4s, v4.4s
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x6e6b1e27 // bsl v7.16b, v17.16b, v11.16b
+	WORD $0x4e201d0b // and v11.16b, v8.16b, v0.16b
+	WORD $0x4ea4350f // cmgt v15.4s, v8.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5356f // cmgt v15.4s, v11.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4356f // cmgt v15.4s, v11.4s, v4.4s
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x6e681e2b // bsl v11.16b, v17.16b, v8.16b
+	WORD $0x4e201d88 // and v8.16b, v12.16b, v0.16b
+	WORD $0x4ea4358f // cmgt v15.4s, v12.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5350f // cmgt v15.4s, v8.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4350f // cmgt v15.4s, v8.4s, v4.4s
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6e6c1e28 // bsl v8.16b, v17.16b, v12.16b
+	WORD $0x4e201d2c // and v12.16b, v9.16b, v0.16b
+	WORD $0x4ea4352f // cmgt v15.4s, v9.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5358f // cmgt v15.4s, v12.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4358f // cmgt v15.4s, v12.4s, v4.4s
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6e691e2c // bsl v12.16b, v17.16b, v9.16b
+	WORD $0x4e201da9 // and v9.16b, v13.16b, v0.16b
+	WORD $0x4ea435af // cmgt v15.4s, v13.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5352f // cmgt v15.4s, v9.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4352f // cmgt v15.4s, v9.4s, v4.4s
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6e6d1e29 // bsl v9.16b, v17.16b, v13.16b
+	WORD $0x4e201ccd // and v13.16b, v6.16b, v0.16b
+	WORD $0x4ea434cf // cmgt v15.4s, v6.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea535af // cmgt v15.4s, v13.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea435af // cmgt v15.4s, v13.4s, v4.4s
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6e661e2d // bsl v13.16b, v17.16b, v6.16b
+	WORD $0x4e201dc6 // and v6.16b, v14.16b, v0.16b
+	WORD $0x4ea435cf // cmgt v15.4s, v14.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea534cf // cmgt v15.4s, v6.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea434cf // cmgt v15.4s, v6.4s, v4.4s
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x6e6e1e26 // bsl v6.16b, v17.16b, v14.16b
+	WORD $0x4e47194e // uzp1 v14.8h, v10.8h, v7.8h
+	WORD $0x4e481967 // uzp1 v7.8h, v11.8h, v8.8h
+	WORD $0x4e491988 // uzp1 v8.8h, v12.8h, v9.8h
+	WORD $0x4e4619a9 // uzp1 v9.8h, v13.8h, v6.8h
+	WORD $0x4e0719c6 // uzp1 v6.16b, v14.16b, v7.16b
+	WORD $0x4e091907 // uzp1 v7.16b, v8.16b, v9.16b
+	WORD $0x3d800046 // str q6, [x2, #0]
+	WORD $0x3d800447 // str q7, [x2, #16]
+	ADD $32, R3
+	ADD $32, R2
+	SUBS $32, R4
+	BGT loop13
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func nanToNum16NEON(a *arguments) (flagged bool)
+TEXT ·nanToNum16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	ADD $56, R0, R1
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	ADD $64, R0, R1
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	ADD $72, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	ADD $80, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	ADD $88, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+loop13:
+	WORD $0x3dc00066 // ldr q6, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x0f10a4ca // sxtl v10.4s, v6.4h
+	WORD $0x4f10a4cb // sxtl2 v11.4s, v6.8h
+	WORD $0x0f10a4e6 // sxtl v6.4s, v7.4h
+	WORD $0x4f10a4ec // sxtl2 v12.4s, v7.8h
+	WORD $0x0f10a507 // sxtl v7.4s, v8.4h
+	WORD $0x4f10a50d // sxtl2 v13.4s, v8.8h
+	WORD $0x0f10a528 // sxtl v8.4s, v9.4h
+	WORD $0x4f10a52e // sxtl2 v14.4s, v9.8h
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ea4354f // cmgt v15.4s, v10.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5352f // cmgt v15.4s, v9.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4352f // cmgt v15.4s, v9.4s, v4.4s
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6e6a1e29 // bsl v9.16b, v17.16b, v10.16b
+	WORD $0x4e201d6a // and v10.16b, v11.16b, v0.16b
+	WORD $0x4ea4356f // cmgt v15.4s, v11.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5354f // cmgt v15.4s, v10.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4354f // cmgt v15.4s, v10.4s, v4.4s
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x6e6b1e2a // bsl v10.16b, v17.16b, v11.16b
+	WORD $0x4e201ccb // and v11.16b, v6.16b, v0.16b
+	WORD $0x4ea434cf // cmgt v15.4s, v6.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5356f // cmgt v15.4s, v11.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4356f // cmgt v15.4s, v11.4s, v4.4s
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x6e661e2b // bsl v11.16b, v17.16b, v6.16b
+	WORD $0x4e201d86 // and v6.16b, v12.16b, v0.16b
+	WORD $0x4ea4358f // cmgt v15.4s, v12.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea534cf // cmgt v15.4s, v6.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea434cf // cmgt v15.4s, v6.4s, v4.4s
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x6e6c1e26 // bsl v6.16b, v17.16b, v12.16b
+	WORD $0x4e201cec // and v12.16b, v7.16b, v0.16b
+	WORD $0x4ea434ef // cmgt v15.4s, v7.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5358f // cmgt v15.4s, v12.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4358f // cmgt v15.4s, v12.4s, v4.4s
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6e671e2c // bsl v12.16b, v17.16b, v7.16b
+	WORD $0x4e201da7 // and v7.16b, v13.16b, v0.16b
+	WORD $0x4ea435af // cmgt v15.4s, v13.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea534ef // cmgt v15.4s, v7.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea434ef // cmgt v15.4s, v7.4s, v4.4s
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x6e6d1e27 // bsl v7.16b, v17.16b, v13.16b
+	WORD $0x4e201d0d // and v13.16b, v8.16b, v0.16b
+	WORD $0x4ea4350f // cmgt v15.4s, v8.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea535af // cmgt v15.4s, v13.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea435af // cmgt v15.4s, v13.4s, v4.4s
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6e681e2d // bsl v13.16b, v17.16b, v8.16b
+	WORD $0x4e201dc8 // and v8.16b, v14.16b, v0.16b
+	WORD $0x4ea435cf // cmgt v15.4s, v14.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5350f // cmgt v15.4s, v8.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4350f // cmgt v15.4s, v8.4s, v4.4s
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6e6e1e28 // bsl v8.16b, v17.16b, v14.16b
+	WORD $0x4e4a192e // uzp1 v14.8h, v9.8h, v10.8h
+	WORD $0x4e461969 // uzp1 v9.8h, v11.8h, v6.8h
+	WORD $0x4e471986 // uzp1 v6.8h, v12.8h, v7.8h
+	WORD $0x4e4819a7 // uzp1 v7.8h, v13.8h, v8.8h
+	WORD $0x3d80004e // str q14, [x2, #0]
+	WORD $0x3d800449 // str q9, [x2, #16]
+	WORD $0x3d800846 // str q6, [x2, #32]
+	WORD $0x3d800c47 // str q7, [x2, #48]
+	ADD $64, R3
+	ADD $64, R2
+	SUBS $32, R4
+	BGT loop13
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func nanToNum32NEON(a *arguments) (flagged bool)
+TEXT ·nanToNum32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	ADD $56, R0, R1
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	ADD $64, R0, R1
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	ADD $72, R0, R1
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	ADD $80, R0, R1
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	ADD $88, R0, R1
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+loop13:
+	WORD $0x3dc00066 // ldr q6, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x3dc0106a // ldr q10, [x3, #64]
+	WORD $0x3dc0146b // ldr q11, [x3, #80]
+	WORD $0x3dc0186c // ldr q12, [x3, #96]
+	WORD $0x3dc01c6d // ldr q13, [x3, #112]
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4ea434cf // cmgt v15.4s, v6.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea535cf // cmgt v15.4s, v14.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea435cf // cmgt v15.4s, v14.4s, v4.4s
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x6e661e2e // bsl v14.16b, v17.16b, v6.16b
+	WORD $0x4e201ce6 // and v6.16b, v7.16b, v0.16b
+	WORD $0x4ea434ef // cmgt v15.4s, v7.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea534cf // cmgt v15.4s, v6.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea434cf // cmgt v15.4s, v6.4s, v4.4s
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x6e671e26 // bsl v6.16b, v17.16b, v7.16b
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ea4350f // cmgt v15.4s, v8.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea534ef // cmgt v15.4s, v7.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea434ef // cmgt v15.4s, v7.4s, v4.4s
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x6e681e27 // bsl v7.16b, v17.16b, v8.16b
+	WORD $0x4e201d28 // and v8.16b, v9.16b, v0.16b
+	WORD $0x4ea4352f // cmgt v15.4s, v9.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5350f // cmgt v15.4s, v8.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4350f // cmgt v15.4s, v8.4s, v4.4s
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6e691e28 // bsl v8.16b, v17.16b, v9.16b
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ea4354f // cmgt v15.4s, v10.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5352f // cmgt v15.4s, v9.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4352f // cmgt v15.4s, v9.4s, v4.4s
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6e6a1e29 // bsl v9.16b, v17.16b, v10.16b
+	WORD $0x4e201d6a // and v10.16b, v11.16b, v0.16b
+	WORD $0x4ea4356f // cmgt v15.4s, v11.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5354f // cmgt v15.4s, v10.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4354f // cmgt v15.4s, v10.4s, v4.4s
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x6e6b1e2a // bsl v10.16b, v17.16b, v11.16b
+	WORD $0x4e201d8b // and v11.16b, v12.16b, v0.16b
+	WORD $0x4ea4358f // cmgt v15.4s, v12.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5356f // cmgt v15.4s, v11.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4356f // cmgt v15.4s, v11.4s, v4.4s
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x6e6c1e2b // bsl v11.16b, v17.16b, v12.16b
+	WORD $0x4e201dac // and v12.16b, v13.16b, v0.16b
+	WORD $0x4ea435af // cmgt v15.4s, v13.4s, v4.4s
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6e631c50 // bsl v16.16b, v2.16b, v3.16b
+	WORD $0x4ea5358f // cmgt v15.4s, v12.4s, v5.4s
+	WORD $0x4eaf1df1 // orr v17.16b, v15.16b, v15.16b
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4ea4358f // cmgt v15.4s, v12.4s, v4.4s
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6e6d1e2c // bsl v12.16b, v17.16b, v13.16b
+	WORD $0x3d80004e // str q14, [x2, #0]
+	WORD $0x3d800446 // str q6, [x2, #16]
+	WORD $0x3d800847 // str q7, [x2, #32]
+	WORD $0x3d800c48 // str q8, [x2, #48]
+	WORD $0x3d801049 // str q9, [x2, #64]
+	WORD $0x3d80144a // str q10, [x2, #80]
+	WORD $0x3d80184b // str q11, [x2, #96]
+	WORD $0x3d801c4c // str q12, [x2, #112]
+	ADD $128, R3
+	ADD $128, R2
+	SUBS $32, R4
+	BGT loop13
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func nanToNum64NEON(a *arguments) (flagged bool)
+TEXT ·nanToNum64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	ADD $56, R0, R1
+	WORD $0x4d40cc21 // ld1r {v1.2d}, [x1]
+	ADD $64, R0, R1
+	WORD $0x4d40cc22 // ld1r {v2.2d}, [x1]
+	ADD $72, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	ADD $80, R0, R1
+	WORD $0x4d40cc24 // ld1r {v4.2d}, [x1]
+	ADD $88, R0, R1
+	WORD $0x4d40cc25 // ld1r {v5.2d}, [x1]
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+loop13:
+	WORD $0x3dc00066 // ldr q6, [x3, #0]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d800047 // str q7, [x2, #0]
+	WORD $0x3dc00466 // ldr q6, [x3, #16]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d800447 // str q7, [x2, #16]
+	WORD $0x3dc00866 // ldr q6, [x3, #32]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d800847 // str q7, [x2, #32]
+	WORD $0x3dc00c66 // ldr q6, [x3, #48]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d800c47 // str q7, [x2, #48]
+	WORD $0x3dc01066 // ldr q6, [x3, #64]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d801047 // str q7, [x2, #64]
+	WORD $0x3dc01466 // ldr q6, [x3, #80]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d801447 // str q7, [x2, #80]
+	WORD $0x3dc01866 // ldr q6, [x3, #96]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d801847 // str q7, [x2, #96]
+	WORD $0x3dc01c66 // ldr q6, [x3, #112]
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee434c8 // cmgt v8.2d, v6.2d, v4.2d
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	WORD $0x6e631c49 // bsl v9.16b, v2.16b, v3.16b
+	WORD $0x4ee534e8 // cmgt v8.2d, v7.2d, v5.2d
+	WORD $0x4ea81d0a // orr v10.16b, v8.16b, v8.16b
+	WORD $0x6e691c2a // bsl v10.16b, v1.16b, v9.16b
+	WORD $0x4ee434e8 // cmgt v8.2d, v7.2d, v4.2d
+	WORD $0x4ea81d07 // orr v7.16b, v8.16b, v8.16b
+	WORD $0x6e661d47 // bsl v7.16b, v10.16b, v6.16b
+	WORD $0x3d801c47 // str q7, [x2, #112]
+	ADD $128, R3
+	ADD $128, R2
+	SUBS $16, R4
+	BGT loop13
+	MOVB ZR, flagged+8(FP)
+	RET

@@ -33,7 +33,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: values FOLDER")
 	}
-	all := slices.Concat(castKernels(), quantizeKernels(), rangeKernels(), sumKernels(), bitKernels())
+	all := slices.Concat(castKernels(), quantizeKernels(), rangeKernels(), sumKernels(), bitKernels(), nonfiniteKernels())
 	wide := slices.DeleteFunc(slices.Clone(all), func(k kernel) bool { return k.narrow })
 	for name, generate := range map[string]func() ([]byte, error){
 		"vector.go":             func() ([]byte, error) { return declarations(all) },
