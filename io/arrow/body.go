@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"io"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,11 +26,15 @@ type body struct {
 	size           int64 // of all the buffers, without padding; it stops growing just past tensor.MaxBytes
 }
 
-// bodyBuffer is one buffer of a body. Its bytes are the body's rows of tensor if that is set, or else what write writes.
+// bodyBuffer is one buffer of a body. Its bytes are elements of tensor if that is set, or else what write writes.
 type bodyBuffer struct {
 	size   int64
 	tensor *format.Tensor
-	write  func(w *bufio.Writer) error
+	// The elements are those of the indexes [start, end) along axis 0.
+	start, end int64
+	// nullBytes is the room that a null row takes among them, counting a boolean as a byte.
+	nullBytes int64
+	write     func(w *bufio.Writer) error
 }
 
 func (b *body) addNode(length, nulls int64) { b.nodes = append(b.nodes, length, nulls) }
@@ -54,30 +59,36 @@ func checkFits(count, width int64) error {
 }
 
 // addTensor adds the arrays of a tensor column: one for each level of lists, and one for the elements.
-func (b *body) addTensor(f *field, t *format.Tensor) error {
-	count := b.rows
-	for axis := 1; ; axis++ {
-		b.addNode(count, 0)
-		b.addEmpty()
-		if len(f.children) == 0 {
-			break
-		}
+func (b *body) addTensor(ctx context.Context, f *field, o tables.Output) error {
+	if o.Tensor.Spans != nil {
+		return b.addRagged(ctx, f, o)
+	}
+	b.addNode(b.rows, 0)
+	b.addEmpty()
+	return b.addEven(f, b.rows, o.Row, bodyBuffer{tensor: o.Tensor, start: b.firstRow, end: b.firstRow + b.rows})
+}
+
+// addEven adds what follows the validity bitmap of an array of count values of one shape. elements lacks only its size.
+func (b *body) addEven(f *field, count int64, shape tensor.Shape, elements bodyBuffer) error {
+	for axis := 0; len(f.children) > 0; axis++ {
 		if fixed, ok := f.storage.(*arrow.FixedSizeListType); ok {
 			count *= int64(fixed.Len())
 		} else {
-			b.addEvenLists(f.storage, count, t.Shape[axis])
-			count *= t.Shape[axis]
+			b.addEvenLists(f.storage, count, shape[axis])
+			count *= shape[axis]
 			if err := checkFits(count, offsetWidth(f.storage)); err != nil {
 				return err
 			}
 		}
 		f = f.children[0]
+		b.addNode(count, 0)
+		b.addEmpty()
 	}
-	if t.Type == tensor.Bool {
-		b.add(bodyBuffer{size: (count + 7) / 8, tensor: t})
-	} else {
-		b.add(bodyBuffer{size: count * int64(t.Type.Size()), tensor: t})
+	elements.size = count * int64(elements.tensor.Type.Size())
+	if elements.tensor.Type == tensor.Bool {
+		elements.size = (count + 7) / 8
 	}
+	b.add(elements)
 	return nil
 }
 
@@ -121,11 +132,23 @@ func (b *body) writeBuffer(ctx context.Context, buffer bodyBuffer, w *bufio.Writ
 	case buffer.tensor == nil:
 		return buffer.write(w)
 	case buffer.tensor.Type != tensor.Bool:
-		return data.StreamBox(ctx, buffer.tensor, buffer.tensor.Rows(b.firstRow, b.firstRow+b.rows), w)
+		return b.writeElements(ctx, buffer, w, data)
 	}
 	bits := &bitWriter{to: w}
-	if err := data.StreamBox(ctx, buffer.tensor, buffer.tensor.Rows(b.firstRow, b.firstRow+b.rows), bits); err != nil {
+	if err := b.writeElements(ctx, buffer, bits, data); err != nil {
 		return err
 	}
 	return bits.flush()
+}
+
+func (b *body) writeElements(ctx context.Context, buffer bodyBuffer, w io.Writer, data format.Filler) error {
+	box := buffer.tensor.Rows(buffer.start, buffer.end)
+	if buffer.nullBytes == 0 {
+		return data.StreamBox(ctx, buffer.tensor, box, w)
+	}
+	spaced := newNullSpacer(w, b.spansOf(buffer.tensor), buffer.nullBytes)
+	if err := data.StreamBox(ctx, buffer.tensor, box, spaced); err != nil {
+		return err
+	}
+	return spaced.nextRows()
 }

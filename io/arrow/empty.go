@@ -36,7 +36,7 @@ func (p *tablePlan) checkEmptyColumns() error {
 	for i, o := range p.Outputs {
 		hasData = hasData || !p.layouts[i].empty
 		rowRead, wasColumn := o.RowRead()
-		if !wasColumn || p.layouts[i].empty || o.Tensor.Bytes() > 0 {
+		if !wasColumn || p.layouts[i].empty || o.Tensor.Bytes() > 0 || o.Tensor.Spans != nil {
 			continue
 		}
 		// Each empty list takes an offset in the output. As many as the input had are always allowed.

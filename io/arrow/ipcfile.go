@@ -44,7 +44,7 @@ type ipcFile struct {
 
 	columnStarts map[int64][]columnStart // by metadata version; see parseColumn
 	spill        spill
-	streams      []io.Closer // of the compressed tensors
+	streams      []io.Closer // of the compressed tensors, and of the spans of ragged columns
 }
 
 // decodedSchema is what the streams of a join can share.

@@ -19,6 +19,8 @@ type locator struct {
 	*tables.Candidate
 	chunks chunks
 	bits   []bitRun // for booleans
+	// intercept, if set, gets the spans of numbers in place of addValues.
+	intercept func(span)
 }
 
 // addBatch locates the column in the next batch.
@@ -48,14 +50,14 @@ func (p place) items(first, length int64) place {
 
 // locate follows a span down to its numbers, or says why they form no tensor.
 func (l *locator) locate(c *pageCache, s span, at place) (why string) {
-	for i := int64(0); s.nulls > 0 && i < s.count; i++ {
-		if !c.isNull(s.array, s.start+i) { // a failed read counts as a null, which ends the loop
-			continue
-		}
+	if i := c.firstNull(s); i < s.count {
 		return tables.NullIn(at.row(i), at.depth)
 	}
 	switch fixed, isFixed := s.storage.(*arrow.FixedSizeListType); {
 	case s.count == 0 || c.err != nil:
+		return ""
+	case at.step == len(l.Path) && l.intercept != nil:
+		l.intercept(s)
 		return ""
 	case at.step == len(l.Path):
 		c.setErr(l.addValues(c, s))

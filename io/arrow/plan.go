@@ -105,13 +105,20 @@ func (p *tablePlan) layout(size int64) *format.Layout {
 	return layout
 }
 
-// fillsAtOnce reports whether one call of Filler.Fill can write all the tensor data. Booleans are packed in order,
-// and the parameters in a field's metadata are needed before anything else.
+// fillsAtOnce reports whether one call of Filler.Fill can write all the tensor data.
+// The parameters in a field's metadata are needed before anything else.
 func (p *tablePlan) fillsAtOnce() bool {
 	return !slices.ContainsFunc(p.Outputs, func(o tables.Output) bool {
 		t := o.Tensor
-		return t != nil && (t.Type == tensor.Bool || t.Quant != nil && !tables.VariesByRow(t.Quant))
+		return t != nil && (isWrittenInOrder(o) || t.Quant != nil && !tables.VariesByRow(t.Quant))
 	})
+}
+
+// isWrittenInOrder reports whether a tensor's bytes cannot go straight to their places. Booleans are packed into bits,
+// so two tiles may share a byte. Null rows of a fixed size take room between the others.
+func isWrittenInOrder(o tables.Output) bool {
+	spans := o.Tensor.Spans
+	return o.Tensor.Type == tensor.Bool || spans != nil && spans.HasNulls && !hasOffsets(tables.StorageOf(o.Field.Type))
 }
 
 // setLayouts gives each output its layout. The dictionary ids are those that arrow-go chose when it encoded the schema.

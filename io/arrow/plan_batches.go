@@ -102,7 +102,7 @@ func (p *tablePlan) body(ctx context.Context, cursor *rowCursor, first, count in
 		if o.Tensor == nil {
 			err = cursor.addColumn(b, p.layouts[i], columnSpans(list, o.Other))
 		} else {
-			err = b.addTensor(p.layouts[i], o.Tensor)
+			err = b.addTensor(ctx, p.layouts[i], o)
 		}
 		if err != nil {
 			return nil, err

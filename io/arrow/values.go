@@ -49,20 +49,7 @@ func (f *ipcFile) Values(ctx context.Context, name string, index int) iter.Seq2[
 		if err := t.prepare(f, positions[index]); err != nil {
 			return err
 		}
-		for _, entry := range f.batches {
-			m, err := t.batchMessage(f, entry.offset)
-			if err != nil {
-				return err
-			}
-			column, err := parseColumn(f, m, positions[index])
-			if err != nil {
-				return err
-			}
-			if err := t.rows(column); err != nil {
-				return err
-			}
-		}
-		return nil
+		return f.eachBatchOf(ctx, t.messageReader, positions[index], func(column *array, _ int64) error { return t.rows(column) })
 	})
 }
 

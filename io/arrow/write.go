@@ -8,7 +8,6 @@ import (
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/tables"
-	"github.com/tproc/tproc/tensor"
 )
 
 const writeBufferBytes = 64 << 10
@@ -130,8 +129,7 @@ func (p *tablePlan) writePlain(ctx context.Context, w *messageWriter, to *output
 	var targets []format.Target
 	holes := map[*format.Tensor]*format.Segments{}
 	for _, o := range p.Outputs {
-		// Booleans must be written in order: they are packed into bits, so two tiles may share a byte.
-		if to.holes && o.Tensor != nil && o.Tensor.Type != tensor.Bool {
+		if to.holes && o.Tensor != nil && !isWrittenInOrder(o) {
 			holes[o.Tensor] = &format.Segments{}
 			targets = append(targets, format.Target{Tensor: o.Tensor, To: holes[o.Tensor]})
 		}

@@ -59,6 +59,14 @@ func (t *Tensor) Bytes() int64 {
 	return t.Shape.Count() / int64(t.Type.BlockValues()) * int64(t.Type.Size())
 }
 
+// RowCount is the number of rows that the tensor has as a column. It must not be a scalar.
+func (t *Tensor) RowCount() int64 {
+	if t.Spans != nil {
+		return t.Spans.Rows
+	}
+	return t.Shape[0]
+}
+
 // Data says where a tensor's elements are.
 type Data struct {
 	// Source must allow concurrent reads. If the bytes lie in the Input as they are, it should be the Input itself, which

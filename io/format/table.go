@@ -87,6 +87,8 @@ type Column struct {
 	Parent string
 	// NamedOnly is set for a column, such as an id, that a stage takes only if the user gives that stage its exact name.
 	NamedOnly bool
+	// RowShape is the shape of a row as far as the schema fixes it, with -1 for the length of any other list.
+	RowShape tensor.Shape
 	// Irregular, if set, says why the values do not form a tensor, as in "row 7 is null". The tensor then has no Data.
 	Irregular string
 	// Ragged is set if Irregular is, unless one tensor stands for several columns. It finds the values of the column,

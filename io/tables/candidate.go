@@ -2,6 +2,7 @@ package tables
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
@@ -70,12 +71,53 @@ func (c *Candidate) Tensor(rows int64, data func() format.Data) (*format.Tensor,
 		return nil, fmt.Errorf("column %q: %w", c.name(), tooLarge)
 	}
 	t.Data = data()
-	for axis, from := range c.permutation {
-		if axis != from {
-			strides := stored.Strides(c.element.Size())
-			t.Data.Strides = append(strides[:1:1], Permuted(strides[1:], c.permutation)...)
-			break
-		}
+	if !slices.IsSorted(c.permutation) {
+		strides := stored.Strides(c.element.Size())
+		t.Data.Strides = append(strides[:1:1], Permuted(strides[1:], c.permutation)...)
 	}
 	return t, nil
+}
+
+// Unchecked gives a candidate for the same column that has seen no row, with which to look for its format.Ragged.
+func (c *Candidate) Unchecked() *Candidate {
+	fresh := *c
+	fresh.Why = ""
+	fresh.column = new(*c.column)
+	fresh.shape = c.declared.Clone()
+	return &fresh
+}
+
+// FixedLength is the number of items in each row, if the type fixes it.
+func (c *Candidate) FixedLength() int64 {
+	if len(c.declared) == 0 {
+		return 1
+	}
+	return c.declared[0]
+}
+
+// ItemValues counts the values in one item of a row, once a row with an item has been checked.
+func (c *Candidate) ItemValues() int64 {
+	values := int64(1)
+	for _, extent := range c.shape[min(1, len(c.shape)):] {
+		values *= max(0, extent)
+	}
+	return values
+}
+
+// Items describes count items of a ragged column, whose values lie in data in the order in which they are stored.
+func (c *Candidate) Items(count int64, data format.Data) (*format.Tensor, error) {
+	if len(c.permutation) > 0 && c.permutation[0] != 0 {
+		return nil, fmt.Errorf("its permutation %v moves the first axis of a row: %w", c.permutation, format.ErrTooIrregular)
+	}
+	stored := tensor.Shape{count}
+	for _, extent := range c.shape[min(1, len(c.shape)):] {
+		stored = append(stored, max(0, extent))
+	}
+	if _, err := stored.Bytes(c.element); err != nil {
+		return nil, err
+	}
+	if !slices.IsSorted(c.permutation) {
+		data.Strides = Permuted(stored.Strides(c.element.Size()), c.permutation)
+	}
+	return &format.Tensor{Name: c.name(), Type: c.element, Shape: Permuted(stored, c.permutation), Data: data}, nil
 }

@@ -171,6 +171,8 @@ func (c *Choice) candidateOf(m member, position int, facts *schemaFacts) (candid
 	namedOnly := isKey || isScalar || unknownExtension && !quantized && !c.namedByInput(name)
 	candidate = &Candidate{column: stored, Path: m.path, required: quantized}
 	candidate.role = format.Column{Name: name, Type: TypeName(m.field), NamedOnly: namedOnly}
+	stored.declared = stored.shape.Clone()
+	candidate.role.RowShape = Permuted(stored.declared, stored.permutation)
 
 	const sameName = "several columns have this name"
 	switch uses := facts.uses[name]; {

@@ -34,6 +34,7 @@ type column struct {
 	unknownExtension bool // it has an extension type that may give the numbers another meaning
 
 	shape       tensor.Shape // of a row, as stored; -1 for an extent that only the data tells
+	declared    tensor.Shape // shape, before the data has told anything
 	permutation []int        // the stored axis of each logical axis of a row
 	names       []string     // of a row's logical axes
 	anyLength   bool         // it is a datasets array whose first extent is declared as null

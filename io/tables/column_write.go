@@ -14,10 +14,24 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
+// anyLength stands for the first extent of rows that differ in length.
+const anyLength = -1
+
+// outputRow gives the shape of a row of t, which was read as the column c.
+func (c *column) outputRow(t *format.Tensor) tensor.Shape {
+	switch {
+	case t.Spans == nil || len(c.declared) == 0 && len(t.Shape) == 1:
+		return t.Shape[1:]
+	case t.Spans.Uneven || len(c.declared) == 0:
+		return append(tensor.Shape{anyLength}, t.Shape[1:]...)
+	}
+	return append(Permuted(c.declared, c.permutation)[:1:1], t.Shape[1:]...)
+}
+
 // outputField gives the field that holds t. It resembles the column c as closely as t's shape and type allow.
 func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error) {
-	row := t.Shape[1:]
-	style := c.outputStyle(t)
+	row := c.outputRow(t)
+	style := c.outputStyle(row, t.Type)
 	extents := row // one for each level of lists
 	if style == fixedShapeTensor {
 		extents = tensor.Shape{row.Count()}
@@ -29,6 +43,9 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 		if lists := len(c.levels) - 1; lists > 0 {
 			kind = StorageOf(c.levels[min(depth, lists-1)].Type).ID()
 		}
+		if kind == arrow.FIXED_SIZE_LIST && extents[depth] == anyLength {
+			kind = arrow.LIST
+		}
 		narrowOffsets := kind == arrow.LIST || kind == arrow.LIST_VIEW
 		if kind == arrow.FIXED_SIZE_LIST && extents[depth] > math.MaxInt32 || narrowOffsets && row[:depth+1].Count() > math.MaxInt32 {
 			return f, fmt.Errorf("tensor %q has %d elements in a row, past Arrow's limit of %d; reshape it or write arrow-tensor",
@@ -38,6 +55,7 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 		f = levels[depth]
 	}
 	f.Name = name
+	f.Nullable = f.Nullable || t.Spans != nil && t.Spans.HasNulls
 	switch style {
 	case fixedShapeTensor:
 		metadata := tensorMetadata{Shape: row}
@@ -55,10 +73,12 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 	return f, nil
 }
 
-// outputStyle gives the column's style if that can hold t, or else nestedLists, which can hold anything.
-func (c *column) outputStyle(t *format.Tensor) style {
-	rank := len(t.Shape) - 1 // of a row
-	if rank == 0 && len(c.shape) > 0 || c.style == datasetsArray && (rank < 2 || rank > 5 || ArrowType(t.Type) == nil) {
+// outputStyle gives the column's style if that can hold such rows, or else nestedLists, which can hold anything.
+func (c *column) outputStyle(row tensor.Shape, element tensor.Type) style {
+	switch rank := len(row); {
+	case rank == 0 && len(c.shape) > 0,
+		c.style == datasetsArray && (rank < 2 || rank > 5 || ArrowType(element) == nil),
+		c.style == fixedShapeTensor && rank > 0 && row[0] == anyLength:
 		return nestedLists
 	}
 	return c.style
@@ -82,7 +102,7 @@ func (c *column) outputLevels(count int) []arrow.Field {
 // arrayShape spells the shape of a datasets array as JSON.
 func (c *column) arrayShape(row tensor.Shape) string {
 	_, rest, _ := strings.Cut(row.String(), ",")
-	if c.anyLength {
+	if c.anyLength || row[0] == anyLength {
 		return "[null," + rest
 	}
 	return row.String()

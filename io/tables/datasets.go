@@ -34,7 +34,7 @@ func (o *Output) datasetsFeature() string {
 	if ArrowType(t.Type) == nil || name == tensorExtension || IsListView(o.Field.Type) {
 		return ""
 	}
-	row := t.Shape[1:]
+	row := o.Row
 	if name != "" {
 		return fmt.Sprintf(`{"shape":%s,"dtype":%q,"_type":"Array%dD"}`, o.origin.arrayShape(row), t.Type, len(row))
 	}

@@ -76,7 +76,7 @@ func (o *Output) pandasTypes() (pandasType, numpyType string) {
 	if name, _ := ExtensionOf(o.Field); name != "" && IsList(o.Field.Type) {
 		return "object", "object"
 	}
-	for range o.Tensor.Shape[1:] {
+	for range o.Row {
 		pandasType, numpyType = "list["+pandasType+"]", "object"
 	}
 	return pandasType, numpyType

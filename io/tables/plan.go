@@ -64,6 +64,8 @@ type Output struct {
 	position int         // in the input; the outputs are sorted by it
 
 	Tensor *format.Tensor
+	// Row is the shape of a row of the tensor. Its first extent is -1 if the rows may differ in length.
+	Row    tensor.Shape
 	origin *column // how an Arrow file stored the tensor; nil if none did
 
 	Other     int    // the index in Others.Fields
@@ -84,7 +86,7 @@ func (p *Plan) addColumns(file *format.File) error {
 	}
 	p.Rows = p.Others.Rows.Count
 	if len(p.Others.Fields) == 0 && len(file.Tensors) > 0 && len(file.Tensors[0].Shape) > 0 {
-		p.Rows = file.Tensors[0].Shape[0]
+		p.Rows = file.Tensors[0].RowCount()
 	}
 	for _, t := range file.Tensors {
 		if err := p.checkTensor(t, file.Tensors[0]); err != nil {
@@ -105,14 +107,14 @@ func (p *Plan) checkTensor(t, first *format.Tensor) error {
 		return fmt.Errorf("tensor %q is a scalar and a column needs rows; reshape it, or write arrow-tensor", t.Name)
 	case t.Type.BlockValues() != 1:
 		return fmt.Errorf("tensor %q has the block type %v, which arrow cannot hold; dequantize it", t.Name, t.Type)
-	case t.Shape[0] == p.Rows:
+	case t.RowCount() == p.Rows:
 		return nil
 	case len(p.Others.Fields) > 0:
 		return fmt.Errorf("tensor %q has %d rows and column %q has %d; leave the other columns out with tensors",
-			t.Name, t.Shape[0], p.Others.Fields[0].Name, p.Rows)
+			t.Name, t.RowCount(), p.Others.Fields[0].Name, p.Rows)
 	}
 	return fmt.Errorf("tensor %q has %d rows and tensor %q has %d, so they cannot be columns of one table; "+
-		"put {name} in the output path, or write safetensors", t.Name, t.Shape[0], first.Name, p.Rows)
+		"put {name} in the output path, or write safetensors", t.Name, t.RowCount(), first.Name, p.Rows)
 }
 
 // addTensor adds the column of a tensor, and those of its quantization parameters if they vary by row.
@@ -125,7 +127,7 @@ func (p *Plan) addTensor(t *format.Tensor, otherNames map[string]bool) error {
 			return nil
 		}
 		f, err := like.outputField(name, t)
-		p.Outputs = append(p.Outputs, Output{Field: f, position: like.position, Tensor: t, origin: origin})
+		p.Outputs = append(p.Outputs, Output{Field: f, position: like.position, Tensor: t, Row: like.outputRow(t), origin: origin})
 		return err
 	}
 	origin, _ := t.Native.(*column)
