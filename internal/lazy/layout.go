@@ -52,6 +52,11 @@ func (t *Tensor) Pick(ranges []tensor.Range) error {
 			return misaligned(t.Quant.Block)
 		}
 	}
+	if t.HasLists() {
+		if err := t.pickRangeOfLists(ranges[0]); err != nil {
+			return err
+		}
+	}
 	t.recordPick(ranges)
 	t.markPicked(ranges)
 	spansRows := t.Quant != nil && len(block) > 0 && (t.Quant.SpansRows || t.Quant.Block[0] > 1)

@@ -60,7 +60,7 @@ func (p *Prepared) selectIn(step *Step) (*selection, error) {
 		return s, nil
 	}
 	chooses := s.stage.Prefers != nil
-	if !chooses && slices.ContainsFunc(tensors, func(t *lazy.Tensor) bool { return !alike(t, tensors[0]) }) {
+	if !chooses && slices.ContainsFunc(tensors, func(t *lazy.Tensor) bool { return !s.stage.alike(t, tensors[0]) }) {
 		return nil, s.notAlike(*step, tensors)
 	}
 	if first := tensors[0]; first.Shape().Count() > 0 && (!chooses || s.oneTensor) {
