@@ -30,6 +30,8 @@ func Kinds() []Kind {
 		{func() Stage { return &Reshape{} }, "change the shape, keeping C order", "[-1, 784]"},
 		{func() Stage { return &Normalize{} }, "compute (x - mean) / std, or scale rows to unit length", "{norm: l2}"},
 		{func() Stage { return &Clip{} }, "limit values, as np.clip does", "{min: -1, max: 1}"},
+		{func() Stage { return &Pad{} }, "lengthen axes at their end, and make a tensor of ragged lists", "{shape: [-1, 512], value: 0}"},
+		{func() Stage { return &NanToNum{} }, "replace NaN and the infinities, as np.nan_to_num does", "{nan: 0}"},
 		{func() Stage { return &Rename{} }, "rename tensors by a regular expression", `{from: '^module\.', to: ''}`},
 	}
 }
