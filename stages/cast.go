@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/model/llama"
@@ -26,7 +25,8 @@ func (*Cast) Name() string { return "cast" }
 
 func (c *Cast) define() (runner.Definition, error) {
 	return runner.Definition{
-		Apply: c.applyAlone, Prefers: c.prefers, Preferred: "floats", Spares: c.spares, IgnoresAxes: true, ReadsOnce: true,
+		Apply: c.applyAlone, Prefers: c.prefers, Preferred: "floats", Spares: c.spares,
+		TakesLists: true, IgnoresAxes: true, ReadsOnce: true,
 	}, c.check()
 }
 
@@ -65,27 +65,31 @@ func (c *Cast) applyAlone(step *runner.Step, t *lazy.Tensor) error {
 }
 
 func (c *Cast) apply(step *runner.Step, t *lazy.Tensor) error {
-	values, err := t.Values()
+	from, err := t.ValueType()
 	if err != nil {
 		return err
 	}
 	if t.Quantized() && c.To.IsInteger() && c.Rounding == "" {
 		return c.codesOrValues(t)
 	}
-	cast, err := kernels.NewCast(values.Type(), c.To, kernels.CastOptions{Overflow: c.Overflow, Rounding: c.Rounding})
+	cast, err := kernels.NewCast(from, c.To, kernels.CastOptions{Overflow: c.Overflow, Rounding: c.Rounding})
 	if err != nil {
 		return err
 	}
-	if !t.Quantized() && values.Type() == c.To {
-		step.Unchanged()
-	}
-	if values.Type() != c.To {
-		values = engine.Map(values, c.To, cast.Apply, step.Fault(t, func(index tensor.Shape, value string) error {
+	if from != c.To {
+		return t.MapValues(c.To, cast.Apply, step.Fault(t, func(index tensor.Shape, value string) error {
 			return &OverflowError{Value: value, Index: index, To: c.To}
 		}))
 	}
-	t.SetValues(values)
-	return nil
+	if !t.Quantized() {
+		step.Unchanged()
+		return nil
+	}
+	values, err := t.Values()
+	if err == nil {
+		t.SetValues(values)
+	}
+	return err
 }
 
 // codesOrValues refuses a cast of codes to integers, which could mean the codes or the values that they stand for.

@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,8 +35,10 @@ func (e *Expect) check() error {
 
 func (e *Expect) apply(step *runner.Step, t *lazy.Tensor) error {
 	step.Unchanged()
-	if err := t.Irregular(); err != nil && e.Shape != nil {
-		return err
+	if e.Shape != nil {
+		if err := cmp.Or(t.Mend(), t.Irregular()); err != nil {
+			return err
+		}
 	}
 	var faults []string
 	fits := func(want, have int64) bool { return want == -1 || want == have }

@@ -89,5 +89,12 @@ func (s *Slice) apply(items []indexItem, t *lazy.Tensor) error {
 	if err := t.Pick(ranges); err != nil {
 		return err
 	}
-	return t.Reshape(append(shape, old[axis:]...))
+	shape = append(shape, old[axis:]...)
+	if t.HasLists() && len(shape) < len(old) { // one row of ragged lists is a tensor
+		if err := t.CheckRegular(); err != nil {
+			return err
+		}
+		shape = t.Shape()[1:]
+	}
+	return t.Reshape(shape)
 }

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tproc/tproc/pipeline"
 	"github.com/tproc/tproc/pipeline/spec"
@@ -43,6 +46,9 @@ Without stages, only the format changes.`,
 		}), stage.Name(), kind.Summary)
 		completeWords(cmd, stage.Name(), spec.ShortChoices(stage))
 	}
+	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(stageOfFlag(name), name))
+	})
 	l.addFlags(cmd)
 	dryRun := cmd.Flags().BoolP("dry-run", "n", false, dryRunHelp)
 	finish := cmd.Flags().Bool("finish", false, "publish the outputs of a sharded run, as tproc finish does")
@@ -81,10 +87,19 @@ func (l *launcher) assemble(inputs []string, typed []typedStage) (*pipeline.Pipe
 	return p, l.configure(p)
 }
 
+// stageOfFlag gives the stage that a flag stands for, or "". Other flags have hyphens, so --drop-nulls is --drop_nulls.
+func stageOfFlag(name string) string {
+	if name = strings.ReplaceAll(name, "-", "_"); slices.Contains(stageNames(), name) {
+		return name
+	}
+	return ""
+}
+
+var stageNames = sync.OnceValue(spec.StageNames)
+
 // fillBareStages gives a value to each stage flag that was typed without one, such as a bare --reverse. pflag supports
 // optional values, but would then accept only --reverse=0 and not --reverse 0.
 func fillBareStages(args []string) []string {
-	names := spec.StageNames()
 	filled := append([]string{}, args...)
 	completing := len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd)
 	for i, arg := range args {
@@ -93,7 +108,7 @@ func fillBareStages(args []string) []string {
 			break
 		}
 		name, isFlag := strings.CutPrefix(arg, "--")
-		if isFlag && slices.Contains(names, name) && (last || !isValueOf(name, args[i+1])) {
+		if stage := stageOfFlag(name); isFlag && stage != "" && (last || !isValueOf(stage, args[i+1])) {
 			filled[i] += "=" + spec.NoOptions
 		}
 	}

@@ -50,6 +50,10 @@ func (o *Opener) join(d *Dataset, files []File) error {
 		return err
 	}
 	stacking := d.Join == job.Stack
+	names := make([]string, len(files))
+	for i, file := range files {
+		names[i] = storage.Display(file.Path)
+	}
 	for i, j := range all {
 		if !stacking {
 			if err := o.markSameScales(files, j.tensors); err != nil {
@@ -58,6 +62,9 @@ func (o *Opener) join(d *Dataset, files []File) error {
 		}
 		if j.irregular != "" {
 			d.Tensors[i] = j.asIrregular(stacking)
+			if !stacking {
+				d.Tensors[i].JoinLists(o.rowReaderOf(d), j.tensors, names)
+			}
 		} else if d.Tensors[i], err = lazy.Join(j.tensors, stacking); err != nil {
 			return &errs.Error{File: d.Name(), Tensor: d.NameForError(j.tensors[0].Name), Err: err}
 		}
@@ -165,6 +172,7 @@ func (j joined) asIrregular(stacking bool) *lazy.Tensor {
 	}
 	t := lazy.NewIrregular(column, first.Type(), shape)
 	t.Name = first.Name
+	t.Native = first.Native
 	return t
 }
 

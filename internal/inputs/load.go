@@ -16,6 +16,7 @@ import (
 type Dataset struct {
 	*Source
 	lazy.File
+	rowReader *lazy.RowReader
 	// Stored has the header entry of each tensor, if the tensors are placeholders. See Source.Placeholders.
 	Stored []*format.Tensor
 }
@@ -75,6 +76,9 @@ func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Ten
 		}
 		t := hf.Load(stored, storage.IsRemote(file.Path))
 		t.Name = name
+		if t.Irregular() != nil {
+			t.OpenLists(o.rowReaderOf(d), stored.Column, storage.IsRemote(file.Path))
+		}
 		if placeholders {
 			t.DropData()
 			d.Stored = append(d.Stored, stored)
@@ -85,6 +89,13 @@ func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Ten
 		return nil, errs.InvalidIn(storage.Display(file.Path), err)
 	}
 	return tensors, nil
+}
+
+func (o *Opener) rowReaderOf(d *Dataset) *lazy.RowReader {
+	if d.rowReader == nil {
+		d.rowReader = &lazy.RowReader{Context: d.ctx, Session: o.KeptFor(d.Source).NewSession()}
+	}
+	return d.rowReader
 }
 
 // defaultName is for a tensor that has no name in its file.

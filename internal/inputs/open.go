@@ -93,6 +93,7 @@ func (o *Opener) writesTables(input *format.Format) bool {
 func (o *Opener) Open(ctx context.Context, in *Input) (*Source, error) {
 	s := NewSource()
 	s.Input = in
+	s.ctx = ctx
 	s.Files = make([]File, len(in.Matches))
 	var joinedFiles, joinedBytes atomic.Int64
 	err := parallel.ForEach(ctx, len(in.Matches), o.FilesAtOnce(), func(i int) (err error) {

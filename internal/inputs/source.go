@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"context"
 	"errors"
 	"hash/fnv"
 	"maps"
@@ -50,6 +51,8 @@ type openFiles struct {
 	ownFiles  int               // how many of those the input itself has; stages opened the rest
 	forStages map[string]File   // by path
 	kept      *runner.Kept      // see Opener.KeptFor
+	// ctx is that in which the files were opened. It also covers reading the lengths of their rows while the stages are planned.
+	ctx context.Context
 }
 
 // File is the header of one file, or of a set of files that is read as one.

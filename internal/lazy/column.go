@@ -52,11 +52,30 @@ func (f *File) ParentOf(t *Tensor) *OtherColumn {
 	return f.otherColumns[t.Column.Parent]
 }
 
+// Remedy says how to make a tensor of an irregular column.
+const Remedy = "use pad for ragged rows and drop_nulls for null ones, or mend the data"
+
+// CheckRegular refuses a column that is irregular even in the rows that the stages have left it.
+func (t *Tensor) CheckRegular() error {
+	if err := t.Mend(); err != nil {
+		return err
+	}
+	if err := t.Irregular(); err != nil {
+		return fmt.Errorf("%w; %s, or leave the column as it is with skip", err, Remedy)
+	}
+	return nil
+}
+
 // CheckChangeable refuses a column whose values could not be written after a change.
 func (f *File) CheckChangeable(t *Tensor) error {
-	if err := t.Irregular(); err != nil {
-		return fmt.Errorf("%w; mend the data, or leave the column as it is with skip", err)
+	if err := t.CheckRegular(); err != nil {
+		return err
 	}
+	return f.CheckOutsideStruct(t)
+}
+
+// CheckOutsideStruct refuses a member of a struct that is to be copied whole.
+func (f *File) CheckOutsideStruct(t *Tensor) error {
 	if f.CopiesStructs && f.ParentOf(t) != nil {
 		return InStructError(t.Column)
 	}

@@ -12,7 +12,9 @@ import (
 // Remote says that the bytes are in an object store, where short reads are costly.
 func FromStored(stored *format.Tensor, remote bool) *Tensor {
 	if c := stored.Column; c != nil && c.Irregular != "" {
-		return NewIrregular(*c, stored.Type, stored.Shape)
+		t := NewIrregular(*c, stored.Type, stored.Shape)
+		t.Native = stored.Native
+		return t
 	}
 	t := &Tensor{Data: ArrayOf(stored, remote), Native: stored.Native, Column: stored.Column}
 	if stored.Type.BlockValues() > 1 {

@@ -28,6 +28,7 @@ type Tensor struct {
 	Column *format.Column
 
 	packed *packedCodes
+	lists  *lists // set if the tensor is an irregular column whose values can be read
 	moves  Moves
 
 	changedAxes axisSet

@@ -18,7 +18,7 @@ import (
 // fitColumns decides what becomes of a table's columns that are not tensors.
 func (a *Arranger) fitColumns(d *inputs.Dataset, f *format.Format) error {
 	if d.Header.Table == nil {
-		return nil
+		return checkRegular(d, f) // a table may have been joined to another kind of file
 	}
 	if err := a.checkColumnsFound(d); err != nil {
 		return errs.InvalidIn(d.Name(), err)
@@ -67,6 +67,11 @@ func (a *Arranger) keepColumns(d *inputs.Dataset) error {
 		case parent != nil: // it is copied with its struct
 		case t.Irregular() == nil:
 			tensors = append(tensors, t)
+		case t.ListsChanged() || t.HasLists() && c.Parent != "":
+			if err := t.PackLists(); err != nil {
+				return &errs.Error{File: d.Name(), Tensor: c.Name, Err: err}
+			}
+			tensors = append(tensors, t)
 		case c.Parent != "":
 			err := fmt.Errorf("%w; mend the data, or list the whole of %q under tensors", t.Irregular(), c.Parent)
 			return &errs.Error{File: d.Name(), Tensor: c.Name, Err: err}
@@ -107,14 +112,27 @@ func partedError(d *inputs.Dataset, otherwise string) error {
 		d.RowsPartedBy, d.RowsMixedBy, otherwise))
 }
 
-// dropColumns prepares a table for a format that holds only tensors.
-func (a *Arranger) dropColumns(d *inputs.Dataset, f *format.Format) error {
-	parents := map[string]bool{}
+// checkRegular refuses a column that has a null or a ragged row among those that are to be written.
+func checkRegular(d *inputs.Dataset, f *format.Format) error {
 	for _, t := range d.Tensors {
-		if err := t.Irregular(); err != nil {
-			err = fmt.Errorf("%w, so it cannot be written as %s; mend the data, or list the other columns under tensors", err, f.Name)
+		err := t.Mend()
+		if err == nil && t.Irregular() != nil {
+			err = fmt.Errorf("%w, so it cannot be written as %s; %s, or list the other columns under tensors", t.Irregular(), f.Name, lazy.Remedy)
+		}
+		if err != nil {
 			return &errs.Error{File: d.Name(), Tensor: t.Name, Err: err}
 		}
+	}
+	return nil
+}
+
+// dropColumns prepares a table for a format that holds only tensors.
+func (a *Arranger) dropColumns(d *inputs.Dataset, f *format.Format) error {
+	if err := checkRegular(d, f); err != nil {
+		return err
+	}
+	parents := map[string]bool{}
+	for _, t := range d.Tensors {
 		parents[t.Column.Parent] = true
 	}
 	if i := slices.IndexFunc(d.Tensors, (*lazy.Tensor).NamedOnly); i >= 0 && d.RowsPartedBy != "" {

@@ -70,7 +70,12 @@ func (f *Filler) add(t *lazy.Tensor) *format.Tensor {
 	if q != nil && q.Packed {
 		data = t.PackedCodes()
 	}
+	items, spans := t.PackedLists()
+	if spans != nil {
+		data = items
+	}
 	stored := describe(data, false)
+	stored.Spans = spans
 	stored.Native = t.Native
 	if t.BlockedShape != nil {
 		stored.Shape = t.BlockedShape

@@ -8,24 +8,39 @@ import (
 
 	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/tensor"
 )
 
 // alike reports whether two tensors have one type, and one shape after axis 0.
-func alike(a, b *lazy.Tensor) bool {
-	x, y := a.Shape(), b.Shape()
-	return a.Type() == b.Type() && len(x) == len(y) && (len(x) == 0 || x[1:].Equal(y[1:]))
+func (d *Definition) alike(a, b *lazy.Tensor) bool {
+	return a.Type() == b.Type() && len(a.Shape()) == len(b.Shape()) && d.rowShape(a).Equal(d.rowShape(b))
+}
+
+// rowShape is the shape after axis 0. For a stage that takes lists it has -1 where the schema leaves their length free,
+// so that a file whose lists happen to be even is treated like the other files of its dataset.
+func (d *Definition) rowShape(t *lazy.Tensor) tensor.Shape {
+	row := t.Shape()[min(1, len(t.Shape())):]
+	if !d.TakesLists || t.Column == nil || len(t.Column.RowShape) != len(row) {
+		return row
+	}
+	row = row.Clone()
+	for axis, extent := range t.Column.RowShape {
+		if extent < 0 {
+			row[axis] = -1
+		}
+	}
+	return row
 }
 
 // likeness describes a tensor in a way that is the same for all that are alike, as in "uint8 [n, 32, 32, 3]".
-func likeness(t *lazy.Tensor) string {
-	shape := t.Shape()
-	switch {
-	case len(shape) == 0:
+func (d *Definition) likeness(t *lazy.Tensor) string {
+	switch len(t.Shape()) {
+	case 0:
 		return fmt.Sprintf("%v []", t.Type())
-	case len(shape) == 1:
+	case 1:
 		return fmt.Sprintf("%v [n]", t.Type())
 	}
-	return fmt.Sprintf("%v [n, %s", t.Type(), strings.TrimPrefix(shape[1:].String(), "["))
+	return fmt.Sprintf("%v [n, %s", t.Type(), strings.TrimPrefix(d.rowShape(t).String(), "["))
 }
 
 // notAlike refuses a stage among tensors that differ, and suggests an only for each group of alike ones.
@@ -39,7 +54,7 @@ func (s *selection) notAlike(step Step, tensors []*lazy.Tensor) error {
 	var order []string
 	groups := map[string][]*lazy.Tensor{}
 	for _, t := range tensors {
-		key := likeness(t)
+		key := s.stage.likeness(t)
 		if groups[key] == nil {
 			order = append(order, key)
 		}
@@ -51,7 +66,7 @@ func (s *selection) notAlike(step Step, tensors []*lazy.Tensor) error {
 		if i == 0 {
 			option = "{" + strings.Join(append(s.declared.Options(), option), ", ") + "}"
 		}
-		if !slices.ContainsFunc(groups[key], func(t *lazy.Tensor) bool { return t.Irregular() == nil }) {
+		if !s.stage.TakesLists && !slices.ContainsFunc(groups[key], func(t *lazy.Tensor) bool { return t.Irregular() == nil }) {
 			key = fmt.Sprintf("%v, where %s", groups[key][0].Type(), groups[key][0].Column.Irregular)
 		}
 		choices = append(choices, option+" for "+key)

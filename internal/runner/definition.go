@@ -44,6 +44,8 @@ type Definition struct {
 	NamesColumn func(name string, quantized bool) bool
 	// RenameColumn gives the new name of a column that is not a tensor.
 	RenameColumn func(name string) string
+	// TakesLists is set if Apply also works on a column that has null or ragged rows: see lazy.Tensor.HasLists.
+	TakesLists bool
 	// IgnoresElements is set if the stage uses only names, types and shapes. It can then take any tensor.
 	IgnoresElements bool
 
@@ -148,3 +150,6 @@ func (s *Step) Fault(t *lazy.Tensor, describe engine.Fault) engine.Fault {
 
 // locate is Locate for the current stage. The name is empty for an error that concerns no single tensor.
 func (s *Step) locate(name string, err error) error { return s.Locate(s.stage.Name(), name, err) }
+
+// NewSession starts a session whose scratch space lasts while the input is open.
+func (k *Kept) NewSession() *engine.Session { return k.session() }

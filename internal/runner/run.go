@@ -93,6 +93,9 @@ func (s *selection) admit(t *lazy.Tensor) error {
 	if s.stage.picksOnlyRows(len(t.Shape())) {
 		return nil
 	}
+	if s.stage.TakesLists && t.HasLists() {
+		return s.file.CheckOutsideStruct(t)
+	}
 	return s.file.CheckChangeable(t)
 }
 

@@ -7,7 +7,9 @@ func nonfiniteKernels() []kernel {
 		{name: "nanToNum8", emit: nanToNum(int8s)},
 		{name: "nanToNum16", emit: nanToNum(int16s)},
 		{name: "nanToNum32", emit: nanToNum(words)},
-		{name: "nanToNum64", emit: func(m machine) { mapDoubles(m, double, double, replaceNonfinite(m, 8, greaterInt64, m.Constant(1<<63-1))) }},
+		{name: "nanToNum64", emit: func(m machine) {
+			mapDoubles(m, double, double, replaceNonfinite(m, 8, greaterInt64, m.Constant(1<<63-1)))
+		}},
 	}
 }
 
