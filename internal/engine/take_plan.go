@@ -33,6 +33,8 @@ func (s *Session) prepareTakes(ctx context.Context, t *tiler, whole *dryRun) (ch
 		// A take is its input's only reader unless the pass reads something else too, such as scales that were measured on it.
 		alone := len(whole.takes) == 1 && !slices.ContainsFunc(whole.sources, func(u sourceUse) bool { return !u.source.uncounted })
 		how := Destination{Last: alone && t.pass.last, DiscardScales: alone && t.pass.discardScales}
+		// A node that is spilled whole wants the other rows too.
+		how.Last = how.Last && (len(whole.spillCandidates) == 0 || t.pass.inPieces || use.wanted.length() == use.shape[0])
 		if err := use.prepare(ctx, s, t, how); err != nil {
 			return false, err
 		}
