@@ -59,8 +59,8 @@ func (w *worker) noteItems(a Array, sample Box, e estimate) {
 		use := &added[i]
 		use.reread = use.reread || e.reread || !wholeItems
 		calls := e.calls / float64(len(added))
-		if r.worstCase {
-			use.weight *= scale
+		if r.worstCase && !e.reread {
+			use.weight *= scale // which is exact, so that the tile planner can tell that each byte is read once
 			calls /= scale
 		} else {
 			use.bytes = max(1, int64(float64(use.bytes)*scale))

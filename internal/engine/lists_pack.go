@@ -18,12 +18,15 @@ type packedItems struct {
 	use     itemUse
 }
 
-func newPackedItems(input Array, shape tensor.Shape, runs itemRuns, b *runBuilder) Array {
+func newPackedItems(input Array, shape tensor.Shape, b *runBuilder) Array {
 	if shape.Count() == 0 {
 		return FromBytes(input.Type(), shape, nil)
 	}
+	if b.count == 1 {
+		return Rows(input, tensor.Range{Start: b.first, Step: 1, Count: shape[0]})
+	}
 	covered := interval{b.first, b.previous.end}
-	p := &packedItems{described: described{typ: input.Type(), shape: shape}, input: input, runs: runs, reads: b.reads}
+	p := &packedItems{described: described{typ: input.Type(), shape: shape}, input: input, runs: b.itemRuns, reads: b.reads}
 	p.inOrder = b.ascending && covered.length()/maxSpanRatio <= shape[0]
 	p.use = itemUse{covered, float64(covered.length()) / float64(shape[0])}
 	return p
@@ -127,6 +130,9 @@ func (p *packedItems) dryRun(w *worker, box Box) {
 	r, count := w.dry, box.Shape[0]
 	share := float64(count) / float64(p.shape[0])
 	e := estimate{items: float64(count), calls: float64(p.reads) * share, reread: !p.inOrder}
+	if !p.inOrder {
+		e.calls = max(e.calls, remoteStreams+1) // an object store cannot read ahead for these
+	}
 	var sample interval
 	switch {
 	case !p.inOrder && r.load != nil: // the tiles read for themselves
