@@ -40,6 +40,22 @@ def embeddings(random: np.random.Generator) -> None:
     np.save(EXPECTED / "embeddings.npy", np.rint(unit / scale).astype(np.int8))
 
 
+def gaps() -> None:
+    """Lists of different lengths, and embeddings with a null row and a NaN."""
+    ids = [[101, 7592, 102], [101, 2023, 2003, 2146, 102], [101, 102], [101, 2748, 2157, 102]]
+    tokens = pa.table(
+        {
+            "input_ids": pa.array(ids, pa.list_(pa.int32())),
+            "attention_mask": pa.array([[1] * len(row) for row in ids], pa.list_(pa.int8())),
+        }
+    )
+    vectors = pa.array([[0.5, 1, 2], None, [np.nan, 3, 4], [5, 6, 7]], pa.list_(pa.float32(), 3))
+    missing = pa.table({"title": ["a", "b", "c", None], "embedding": vectors})
+    for name, table in [("tokens", tokens), ("missing", missing)]:
+        with pa.ipc.new_file(str(DATA / f"{name}.arrow"), table.schema) as writer:
+            writer.write_table(table)
+
+
 def join(random: np.random.Generator) -> None:
     parts = {name: random.standard_normal((rows, 4), np.float32) for name, rows in [(1, 3), (2, 5), (10, 2)]}
     for name, part in parts.items():
@@ -60,5 +76,6 @@ if __name__ == "__main__":
     first()
     images()
     embeddings(generator)
+    gaps()
     join(generator)
     weights(generator)

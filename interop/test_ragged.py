@@ -1,7 +1,7 @@
 """pad, reshape and nan_to_num, and ragged or null rows, against NumPy and pyarrow."""
 
-import subprocess
 import os
+import subprocess
 
 import datasets
 import ml_dtypes
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pytest
 from command import attempt, convert, refusal
 from test_arrow import COMPRESSIONS, load, save
+from test_rows import order
 
 KINDS = [pa.list_, pa.large_list, pa.list_view, pa.large_list_view]
 
@@ -54,7 +55,7 @@ def same(path, want):
 def test_nan_to_num(tmp_path, name):
     dtype = np.dtype(getattr(ml_dtypes, name, name))
     x = np.frombuffer(np.random.default_rng(0).bytes(200_003 * dtype.itemsize), dtype).copy()
-    x[:: 1001] = np.resize(np.array([np.inf, -np.inf, np.nan, -0.0]).astype(dtype), 200)
+    x[::1001] = np.resize(np.array([np.inf, -np.inf, np.nan, -0.0]).astype(dtype), 200)
     x.tofile(tmp_path / "x.bin")
     largest = float(ml_dtypes.finfo(dtype).max)
     for options, replacements in [("{}", (0, largest, -largest)), ("{nan: 0.1, posinf: 7, neginf: -3}", (0.1, 7, -3))]:
@@ -70,10 +71,14 @@ def test_nan_to_num_takes_floats_and_refuses_what_does_not_fit(tmp_path):
     convert(tmp_path / "x.npz", "-o", tmp_path / "y.npz", "--nan-to-num")
     got = np.load(tmp_path / "y.npz")
     assert (got["x"].tolist(), got["y"].tolist()) == (np.nan_to_num(x).tolist(), y.tolist())
-    assert "posinf 1e9 does not fit float16" in refusal(tmp_path / "x.npz", "--nan-to-num", "{posinf: 1e9}", output=tmp_path / "z.npz")
+    assert "posinf 1e9 does not fit float16" in refusal(
+        tmp_path / "x.npz", "--nan-to-num", "{posinf: 1e9}", output=tmp_path / "z.npz"
+    )
 
 
-@pytest.mark.parametrize(("dtype", "value"), [("float32", np.nan), ("int64", -(2**62) - 1), ("bool", 1), ("complex64", 0), (">i2", 7)])
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("float32", np.nan), ("int64", -(2**62) - 1), ("bool", 1), ("complex64", 0), (">i2", 7)]
+)
 @pytest.mark.parametrize("shape", [(9, 40, 6), (-1, -1, 700), (3, 30, 2), (7, 0, 5)])
 def test_pad_a_tensor(tmp_path, dtype, value, shape):
     x = np.arange(7 * 20 * 5).reshape(7, 20, 5).astype(dtype)
@@ -89,7 +94,9 @@ def test_pad_a_tensor(tmp_path, dtype, value, shape):
 def test_reshape_drops_a_remainder(tmp_path, shape):
     x = np.arange(700).reshape(7, 20, 5)
     np.save(tmp_path / "x.npy", x)
-    convert(tmp_path / "x.npy", "-o", tmp_path / "y.npy", "--transpose", "--reshape", f"{{shape: {list(shape)}, remainder: drop}}")
+    convert(
+        tmp_path / "x.npy", "-o", tmp_path / "y.npy", "--transpose", "--reshape", f"{{shape: {list(shape)}, remainder: drop}}"
+    )
     row = -np.prod(shape)
     same(tmp_path / "y.npy", x.T.ravel()[: x.size // row * row].reshape([x.size // row if n < 0 else n for n in shape]))
 
@@ -99,6 +106,8 @@ PICKS = {
     "reverse": (["--reverse", "0"], lambda rows: rows[::-1]),
     "slice": (["--slice", "5:-7"], lambda rows: rows[5:-7]),
     "steps": (["--slice", "::3", "--slice", "-2::-2"], lambda rows: rows[::3][-2::-2]),
+    "shuffle": (["--shuffle", "3"], lambda rows: [rows[i] for i in order(3, len(rows))]),
+    "take": (["--take", "[7, 7, -1, 0, 8, 9]"], lambda rows: [rows[i] for i in (7, 7, -1, 0, 8, 9)]),
     "sparse": (["--slice", "::97"], lambda rows: rows[::97]),
 }
 
@@ -131,6 +140,7 @@ def test_lists_become_tensors(tmp_path, compression, pick, count, longest, item)
         (["--slice", ":, 1400:"], lambda x: x[:, 1400:]),
         (["--reverse"], lambda x: x[::-1, ::-1]),
         (["--reshape", "-1,7"], lambda x: x.reshape(-1, 7)),
+        (["--shuffle"], lambda x: x[order(0, len(x))]),
         (["--pad", "2500,2000"], lambda x: np.pad(x, [(0, 400), (0, 500)])),
     ],
 )
@@ -159,7 +169,9 @@ def nullable_columns(x, null):
     return {
         "number": pa.array(x[:, 0, 0], mask=null),
         "fixed": flat,
-        "nested": pa.array([None if n else row.tolist() for row, n in zip(x, null, strict=True)], pa.list_(pa.list_(flat.type.value_type), 2)),
+        "nested": pa.array(
+            [None if n else row.tolist() for row, n in zip(x, null, strict=True)], pa.list_(pa.list_(flat.type.value_type), 2)
+        ),
         "tensor": pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(flat.type.value_type, [2, 3]), flat),
     }
 
@@ -220,7 +232,7 @@ def test_even_files_are_treated_like_ragged_ones(tmp_path):
     for name, columns in files.items():
         got = load(tmp_path / "out" / f"{name}.arrow")
         assert got.schema.types == [pa.list_(pa.int32())] * 2
-        assert list(got.to_pydict().values()) == [[(row + [0, 0])[:2] for row in c] for c in columns]
+        assert list(got.to_pydict().values()) == [[[*row, 0, 0][:2] for row in c] for c in columns]
 
 
 @pytest.mark.parametrize("split", ["700", "40KB"])
@@ -238,7 +250,11 @@ def test_split(tmp_path, split, compression):
 @pytest.mark.parametrize("compression", [None, "zstd"])
 @pytest.mark.parametrize(
     ("name", "stage"),
-    [("y.npy", ["--pad", "{shape: [-1, 300], truncate: true}"]), ("y.npy", ["--reshape", "-1"]), ("y.arrow", ["--cast", "int16"])],
+    [
+        ("y.npy", ["--pad", "{shape: [-1, 300], truncate: true}"]),
+        ("y.npy", ["--reshape", "-1"]),
+        ("y.arrow", ["--cast", "int16"]),
+    ],
 )
 def test_shards_and_pipes_give_the_same_bytes(tmp_path, compression, name, stage):
     source = save(tmp_path / "x.arrow", table_of(lists(20_000, 400)), compression, 3000)
@@ -254,7 +270,9 @@ def test_shards_and_pipes_give_the_same_bytes(tmp_path, compression, name, stage
 def test_a_tokenized_dataset(tmp_path):
     ids = lists(300, 30)
     masks = [np.ones(len(row), "int8") for row in ids]
-    datasets.Dataset.from_dict({"input_ids": ids, "attention_mask": masks, "text": ["a"] * 300}).save_to_disk(tmp_path / "in", num_shards=3)
+    datasets.Dataset.from_dict({"input_ids": ids, "attention_mask": masks, "text": ["a"] * 300}).save_to_disk(
+        tmp_path / "in", num_shards=3
+    )
     cast = ["--cast", "{to: uint16, only: input_ids}"]
     convert(tmp_path / "in", "-o", f"{tmp_path}/small/", *cast)
     small = datasets.load_from_disk(tmp_path / "small")
@@ -316,3 +334,73 @@ def test_packed_rows_leave_their_ids(tmp_path):
     assert "axis 0" in refusal(source, "--reshape", "-1,2", output=tmp_path / "y.arrow")
     assert attempt(source, "--reshape", "-1,2", "--tensors", "x", "-o", tmp_path / "y.arrow").returncode == 0
     assert load(tmp_path / "y.arrow")["x"].to_pylist() == [[1, 2], [3, 4]]
+
+
+def table_with_nulls(rows=40_000):
+    random = np.random.default_rng(3)
+    null = lambda: random.random(rows) < 0.05  # noqa: E731
+    x = random.standard_normal((rows, 2, 3), np.float32)
+    return pa.table({
+        "id": pa.array(np.arange(rows), mask=null()),
+        "embedding": nullable_columns(x, null())["fixed"],
+        "text": pa.array([f"row {i}" for i in range(rows)], mask=null()),
+        "tokens": column(with_nulls(lists(rows, 4), 0.05)),
+        "holes": pa.array([[1, None]] * rows, mask=null()),
+        "pair": pa.StructArray.from_arrays([pa.array([[1.0]] * rows, mask=null())], ["a"], mask=pa.array(null())),
+        "kind": pa.array(["a", "b"] * (rows // 2), mask=null()).dictionary_encode(),
+    })  # fmt: skip
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.parametrize("pick", ["all", "steps", "shuffle"])
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [
+        ("{}", None),
+        ("{only: [id, holes]}", ["id", "holes"]),
+        ("{only: 't*', skip: text}", ["tokens"]),
+        ("{only: pair.a}", ["pair.a"]),
+    ],
+)
+def test_drop_nulls(tmp_path, compression, pick, options, columns):
+    table = table_with_nulls()
+    source = save(tmp_path / "x.arrow", table, compression, 9000)
+    picking, picked = PICKS[pick]
+    convert(source, "-o", tmp_path / "y.arrow", *picking, "--drop_nulls", options)
+    want = table.take(picked(list(range(len(table)))))
+    for name in columns or []:
+        want = want.filter(want.flatten()[name].is_valid())
+    got = load(tmp_path / "y.arrow")
+    assert got.schema == table.schema
+    assert got.equals(want if columns else want.drop_null())
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+@pytest.mark.parametrize("name", ["number", "fixed", "nested", "tensor"])
+def test_a_column_is_a_tensor_without_its_null_rows(tmp_path, compression, name):
+    random = np.random.default_rng(4)
+    x, null = random.standard_normal((30_000, 2, 3), np.float32), random.random(30_000) < 0.1
+    null[:100], null[20_000:] = True, False
+    table = pa.table({"x": nullable_columns(x, null)[name], "text": pa.array(["a", "b", None] * 10_000)})
+    for i, (start, end) in enumerate([(0, 100), (100, 20_000), (20_000, 30_000)]):
+        save(tmp_path / f"in{i}.arrow", table[start:end], compression, 7000)
+    x = {"number": x[:, 0, 0], "fixed": x.reshape(-1, 6)}.get(name, x)
+    common = [tmp_path / "in*.arrow", "--join", "concat", "-o", tmp_path / "y.npy"]
+    convert(*common, "--drop-nulls")
+    same(tmp_path / "y.npy", x[~null & (np.arange(30_000) % 3 < 2)])
+    convert(*common, "--cast", "float16", "--drop_nulls", "only: x", "--shuffle", "--transpose")
+    same(tmp_path / "y.npy", x[~null][order(0, int((~null).sum()))].astype("float16").T.copy())
+    convert(*common, "--drop_nulls", "only: text", "--slice", "-50:")
+    same(tmp_path / "y.npy", x[np.arange(30_000) % 3 < 2][-50:])
+
+
+def test_drop_nulls_at_its_edges(tmp_path):
+    source = save(tmp_path / "x.arrow", pa.table({"x": pa.array([[1, 2], None], pa.list_(pa.int8(), 2)), "none": pa.nulls(2)}))
+    convert(source, "-o", tmp_path / "y.npy", "--drop_nulls")
+    same(tmp_path / "y.npy", np.zeros((0, 2), "int8"))
+    convert(source, "-o", tmp_path / "y.arrow", "--drop_nulls")
+    assert load(tmp_path / "y.arrow") == load(source).drop_null()
+    assert "nan_to_num" in refusal(tmp_path / "y.npy", "--drop_nulls", output=tmp_path / "z.npy")
+    assert "matches no" in refusal(source, "--drop_nulls", "only: y", output=tmp_path / "z.arrow")
+    source = save(tmp_path / "x.arrow", pa.table({"x": [[1], None, [2, 3]]}))
+    assert "row 1 has a list of length 2" in refusal(source, "--drop_nulls", output=tmp_path / "z.npy")

@@ -108,7 +108,8 @@ func fillBareStages(args []string) []string {
 			break
 		}
 		name, isFlag := strings.CutPrefix(arg, "--")
-		if stage := stageOfFlag(name); isFlag && stage != "" && (last || !isValueOf(stage, args[i+1])) {
+		stage := stageOfFlag(name)
+		if isFlag && stage != "" && (last || !isValueOf(stage, args[i+1])) {
 			filled[i] += "=" + spec.NoOptions
 		}
 	}

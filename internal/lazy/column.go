@@ -53,7 +53,7 @@ func (f *File) ParentOf(t *Tensor) *OtherColumn {
 }
 
 // Remedy says how to make a tensor of an irregular column.
-const Remedy = "use pad for ragged rows and drop_nulls for null ones, or mend the data"
+const Remedy = "use pad or reshape on ragged rows and drop_nulls on null ones"
 
 // CheckRegular refuses a column that is irregular even in the rows that the stages have left it.
 func (t *Tensor) CheckRegular() error {

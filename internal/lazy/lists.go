@@ -34,6 +34,7 @@ type lists struct {
 	picks    []func(rows engine.Array) engine.Array // that spans has yet to go through
 	mappings []mapping
 	picked   bool // some rows may have been dropped since the column was found to be irregular
+	taken    bool // some pick was by an index
 	packed   bool // it is ready for a writer: the spans are consecutive, and nothing is put off
 }
 
@@ -72,16 +73,19 @@ func checkRowsHoldData(t *Tensor) error {
 // HasLists reports whether t is an irregular column whose values can be read.
 func (t *Tensor) HasLists() bool { return t.lists != nil }
 
-// pickLists has the lists, if t has any, follow a pick of its rows.
+// pickLists has t's lists follow a pick of its rows.
 func (t *Tensor) pickLists(pick func(rows engine.Array) engine.Array) {
-	if t.lists == nil {
-		return
-	}
 	l := *t.lists
 	l.picks = append(slices.Clip(l.picks), pick)
 	l.picked = true
 	l.packed = false
 	t.lists = &l
+}
+
+// takeOfLists is pickLists for an index.
+func (t *Tensor) takeOfLists(index *engine.Index) {
+	t.pickLists(func(spans engine.Array) engine.Array { return engine.Take(spans, index, 0) })
+	t.lists.taken = true
 }
 
 // pickRangeOfLists is pickLists for a range. The pieces of a split take their rows without a pass over them.
@@ -214,4 +218,26 @@ func findRow(ctx context.Context, spans format.Spans, matches func(format.Span) 
 		err = nil
 	}
 	return row, span, err
+}
+
+// Outline gives the shape to show for t, and its size. An irregular column has -1 for the length of its rows, unless its
+// type fixes that. Finding the size of lists takes a pass over their spans.
+func (t *Tensor) Outline() (shape tensor.Shape, bytes int64) {
+	if !t.HasLists() {
+		return t.Shape(), t.StoredBytes()
+	}
+	items := int64(0)
+	if spans, err := t.ReadLists(); err == nil { // otherwise a stage that needs the lists reports the error
+		_ = spans.Each(t.lists.reader.Context, func(block []format.Span, _ int64) error {
+			for _, s := range block {
+				items += s.End() - s.Start
+			}
+			return nil
+		})
+	}
+	shape = t.Shape().Clone()
+	if len(shape) > 1 {
+		shape[1] = t.fixedLength()
+	}
+	return shape, items * t.itemShape().Count() * int64(t.Type().Size())
 }

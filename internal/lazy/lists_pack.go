@@ -9,7 +9,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// This file lays the rows of lists end to end, to make a tensor of them or to write them.
+// This file lays the rows of lists end to end, to make a tensor of them.
 
 // pack gives the items of t's rows, with up to limit from each, after all that the stages have done to them.
 func (t *Tensor) pack(limit int64) (items engine.Array, packed *engine.Packed, err error) {
@@ -179,33 +179,4 @@ func Leading(shape, most tensor.Shape) []tensor.Range {
 		ranges[axis] = tensor.All(min(extent, most[axis]))
 	}
 	return ranges
-}
-
-// ListsChanged reports whether a stage has changed the values of t's lists, so that they cannot be copied from the input.
-func (t *Tensor) ListsChanged() bool { return t.lists != nil && t.lists.mappings != nil }
-
-// PackLists readies t's lists for a writer of tables.
-func (t *Tensor) PackLists() error {
-	items, packed, err := t.pack(engine.NoLimit)
-	if err != nil {
-		return err
-	}
-	reader := t.lists.reader
-	spans, err := reader.Session.SpansOf(reader.Context, packed)
-	if err != nil {
-		return failedRead(err)
-	}
-	fixed := t.fixedLength()
-	spans.Uneven = fixed >= 0 && (packed.Shortest < fixed || packed.Longest > fixed)
-	spans.HasNulls = packed.HasNulls
-	t.lists = &lists{reader: reader, items: items, spans: spans, packed: true}
-	return nil
-}
-
-// PackedLists gives the items and the consecutive spans of lists after PackLists. For any other tensor the spans are nil.
-func (t *Tensor) PackedLists() (items engine.Array, spans *format.Spans) {
-	if t.lists == nil || !t.lists.packed {
-		return nil, nil
-	}
-	return t.lists.items, &t.lists.spans
 }

@@ -67,16 +67,18 @@ func (a *Arranger) keepColumns(d *inputs.Dataset) error {
 		case parent != nil: // it is copied with its struct
 		case t.Irregular() == nil:
 			tensors = append(tensors, t)
-		case t.ListsChanged() || t.HasLists() && c.Parent != "":
-			if err := t.PackLists(); err != nil {
-				return &errs.Error{File: d.Name(), Tensor: c.Name, Err: err}
-			}
-			tensors = append(tensors, t)
-		case c.Parent != "":
-			err := fmt.Errorf("%w; mend the data, or list the whole of %q under tensors", t.Irregular(), c.Parent)
-			return &errs.Error{File: d.Name(), Tensor: c.Name, Err: err}
 		default:
-			table.OtherColumns = append(table.OtherColumns, format.OtherColumn{Name: c.Name, Type: c.Type, NewName: t.Name})
+			switch packed, err := t.PackForTable(); {
+			case err != nil:
+				return &errs.Error{File: d.Name(), Tensor: c.Name, Err: err}
+			case packed:
+				tensors = append(tensors, t)
+			case c.Parent != "":
+				err := fmt.Errorf("%w; mend the data, or list the whole of %q under tensors", t.Irregular(), c.Parent)
+				return &errs.Error{File: d.Name(), Tensor: c.Name, Err: err}
+			default:
+				table.OtherColumns = append(table.OtherColumns, format.OtherColumn{Name: c.Name, Type: c.Type, NewName: t.Name})
+			}
 		}
 	}
 	d.Tensors = tensors

@@ -14,7 +14,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// Definition is what a stage does, and the traits that it declares. One of Apply, ApplyToAll and ForFile must be set;
+// Definition is what a stage does, and the traits that it declares. One of Apply, ApplyToAll, Filter and ForFile must be set;
 // all else is optional. Its functions may be called from many goroutines, each for a different file.
 type Definition struct {
 	// Apply changes one tensor that the stage has taken.
@@ -22,6 +22,9 @@ type Definition struct {
 	// ApplyToAll gets all the tensors that the stage has taken from a file. For each, it gives the tensors that
 	// take its place: itself, none, or others.
 	ApplyToAll func(step *Step, taken []*lazy.Tensor) ([][]*lazy.Tensor, error)
+	// Filter lists in ascending order the rows of a table to keep, given the columns that the stage takes, tensors or not.
+	// The index is to lie in the session.
+	Filter func(step *Step, taken Columns, session *engine.Session) (*engine.Index, error)
 	// ForFile gives the definition to use for one file, for a stage that must look at the whole file first.
 	ForFile func(file *lazy.File) (Definition, error)
 

@@ -17,6 +17,11 @@ func (p *Prepared) Run(step Step, changed func(*lazy.Tensor)) (*Choice, error) {
 	if err != nil {
 		return nil, step.locate("", err)
 	}
+	if s.stage.Filter != nil {
+		dropped, err := s.filter(&step, changed)
+		step.File.StagesRun++
+		return s.choice(dropped), err
+	}
 	applyStage := s.applyToEach
 	if s.stage.ApplyToAll != nil {
 		applyStage = s.applyToAll

@@ -68,6 +68,12 @@ func seeds(f testing.TB) (list [][]byte) {
 		list = append(list, libraryWrite(f, batches))
 		list = append(list, libraryWrite(f, batches, ipc.WithLZ4()))
 	}
+	short := arrow.PrimitiveTypes.Int16
+	for _, t := range []arrow.DataType{
+		arrow.ListOf(arrow.ListViewOf(short)), arrow.LargeListViewOf(arrow.FixedSizeListOf(2, short)), arrow.ListOf(arrow.ListOf(short)),
+	} {
+		list = append(list, libraryWrite(f, []arrow.RecordBatch{record("x", t, `[[[1, 2]], null, [], [[3, 4], [5, 6]]]`)}))
+	}
 	runs := arrow.RunEndEncodedOf(arrow.PrimitiveTypes.Int32, arrow.BinaryTypes.String)
 	list = append(list, libraryWrite(f, []arrow.RecordBatch{record("x", runs, `["a", "a", null, "b"]`)}))
 	union := arrow.DenseUnionOf([]arrow.Field{{Name: "a", Type: view}, {Name: "b", Type: arrow.FixedWidthTypes.Boolean}}, []int8{0, 1})
@@ -110,6 +116,8 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		if x.Column != nil && x.Column.Irregular == "" {
 			_, err := formattest.ReadAll(x) // the members of structs too
 			refused(t, err)
+		} else if x.Column != nil && x.Column.Ragged != nil {
+			checkRagged(t, x.Column)
 		}
 	}
 	copyUnchanged(file)
@@ -135,6 +143,25 @@ func copyAnything(t *testing.T, input []byte, reverse bool) {
 		hideFormat(file)
 		copyIfSmall(t, file, data)
 	}
+}
+
+// checkRagged holds a reader to its promise that every span lies within the items.
+func checkRagged(t *testing.T, column *format.Column) {
+	ragged, err := column.Ragged(t.Context())
+	if refused(t, err) || ragged.Items.Bytes() > small {
+		return
+	}
+	spans := make([]format.Span, ragged.Spans.Rows)
+	if err := ragged.Spans.Read(spans, 0); err != nil {
+		t.Fatal(err)
+	}
+	for row, s := range spans {
+		if s.Start < 0 || s.Length < format.NullRow || s.End() > ragged.Items.Shape[0] {
+			t.Errorf("row %d has the span %v of %d items", row, s, ragged.Items.Shape[0])
+		}
+	}
+	_, err = formattest.ReadAll(ragged.Items)
+	refused(t, err)
 }
 
 func copyIfSmall(t *testing.T, file *format.File, data formattest.Filler) {

@@ -95,7 +95,8 @@ func (r *raggedReader) markNulls(rows span, spans []format.Span) (inside span, s
 // readLengths fills in the spans of the rows that are not null, with the items as the batch numbers them.
 func (r *raggedReader) readLengths(rows span, spans []format.Span) {
 	var spanOf func(row int64) format.Span
-	switch width := offsetWidth(rows.storage); {
+	width := offsetWidth(rows.storage)
+	switch {
 	case tables.IsListView(rows.storage):
 		spanOf = func(row int64) format.Span {
 			return format.Span{Start: r.int(&rows.buffers[offsetsBuffer], row, width), Length: r.int(&rows.buffers[sizesBuffer], row, width)}
@@ -125,7 +126,8 @@ func (r *raggedReader) readLengths(rows span, spans []format.Span) {
 func (r *raggedReader) addStretch(rows *array, spans []format.Span, at place) (why string) {
 	start, end := spans[0].Start, spans[len(spans)-1].End()
 	r.mayBridge = true
-	if why = r.locateItems(rows, start, end, at); why != "" {
+	why = r.locateItems(rows, start, end, at)
+	if why != "" {
 		// The place of a stretch cannot tell rows of different lengths apart, so look for the first that is at fault.
 		for _, s := range spans {
 			if own := r.locateItems(rows, s.Start, s.End(), at); own != "" {
