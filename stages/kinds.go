@@ -32,6 +32,7 @@ func Kinds() []Kind {
 		{func() Stage { return &Clip{} }, "limit values, as np.clip does", "{min: -1, max: 1}"},
 		{func() Stage { return &Pad{} }, "lengthen axes at their end, and make a tensor of ragged lists", "{shape: [-1, 512], value: 0}"},
 		{func() Stage { return &NanToNum{} }, "replace NaN and the infinities, as np.nan_to_num does", "{nan: 0}"},
+		{func() Stage { return &DropNulls{} }, "drop the rows of a table that have a null", "{only: embedding}"},
 		{func() Stage { return &Rename{} }, "rename tensors by a regular expression", `{from: '^module\.', to: ''}`},
 	}
 }

@@ -159,5 +159,6 @@ type State struct {
 
 // StateOf describes a tensor, and leaves Stage empty.
 func StateOf(t *lazy.Tensor) State {
-	return State{Name: t.Name, Type: t.Type(), Shape: t.Shape(), Quantization: t.Quantization(), Bytes: t.StoredBytes()}
+	shape, bytes := t.Outline()
+	return State{Name: t.Name, Type: t.Type(), Shape: shape, Quantization: t.Quantization(), Bytes: bytes}
 }

@@ -127,6 +127,9 @@ func (t *Tensor) Reshape(shape tensor.Shape) error {
 	if err := t.checkMovable(); err != nil {
 		return err
 	}
+	if t.HasLists() && !shape.Equal(t.Shape()) {
+		return t.Irregular() // its spans could not follow
+	}
 	block := shape
 	move := func(a engine.Array) engine.Array { return a }
 	if q := t.Quant; q != nil && !shape.Equal(t.Shape()) {

@@ -59,6 +59,9 @@ func (t *Tensor) Take(index *engine.Index, axis int) error {
 	if axis == 0 {
 		t.moveRows(RowsAt(index))
 	}
+	if t.HasLists() {
+		t.takeOfLists(index)
+	}
 	t.rearrange(take(t.Data), block, move)
 	if spansRows {
 		t.Quant.SpansRows = true

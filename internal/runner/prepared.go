@@ -61,6 +61,9 @@ func (p *Prepared) Origin() string { return p.declared.Origin }
 // Names reports whether the stage gives a column's exact name. Only that turns a column of ids into a tensor.
 func (p *Prepared) Names(column string) bool {
 	names := p.declared.NamesColumn
+	if p.declared.Filter != nil { // it takes the other columns as they are
+		return false
+	}
 	return slices.Contains(p.declared.Only, column) || names != nil && names(column, false)
 }
 
