@@ -89,7 +89,8 @@ func (l *launcher) assemble(inputs []string, typed []typedStage) (*pipeline.Pipe
 
 // stageOfFlag gives the stage that a flag stands for, or "". Other flags have hyphens, so --drop-nulls is --drop_nulls.
 func stageOfFlag(name string) string {
-	if name = strings.ReplaceAll(name, "-", "_"); slices.Contains(stageNames(), name) {
+	name = strings.ReplaceAll(name, "-", "_")
+	if slices.Contains(stageNames(), name) {
 		return name
 	}
 	return ""
