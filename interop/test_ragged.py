@@ -284,6 +284,32 @@ def test_a_tokenized_dataset(tmp_path):
     same(tmp_path / "attention_mask.npy", padded(masks, 32))
 
 
+def test_a_datasets_array_of_any_length(tmp_path):
+    rows = lists(40, 6, "float32", (3,))
+    rows = [np.ones((1, 3), "float32") if len(row) == 0 else row for row in rows]
+    features = datasets.Features({"x": datasets.Array2D((None, 3), "float32")})
+    datasets.Dataset.from_dict({"x": rows}, features).save_to_disk(tmp_path / "in")
+    convert(tmp_path / "in", "-o", f"{tmp_path}/out/", "--cast", "float64")
+    got = datasets.load_from_disk(tmp_path / "out")
+    assert got.features["x"] == datasets.Array2D((None, 3), "float64")
+    assert list(got["x"]) == [row.tolist() for row in rows]
+    convert(tmp_path / "in", "-o", tmp_path / "y.npy", "--pad", "-1,6,4")
+    same(tmp_path / "y.npy", np.pad(padded(rows, 6), [(0, 0), (0, 0), (0, 1)]))
+
+
+def test_a_permuted_tensor_with_null_rows(tmp_path):
+    x, null = np.arange(5 * 24).reshape(5, 2, 3, 4), np.arange(5) % 2 == 1
+    flat = pa.FixedSizeListArray.from_arrays(x.ravel(), 24, mask=pa.array(null))
+    for name, permutation in [("inner", [0, 2, 1]), ("outer", [1, 0, 2])]:
+        kind = pa.fixed_shape_tensor(pa.int64(), [2, 3, 4], permutation=permutation)
+        save(tmp_path / f"{name}.arrow", pa.table({"x": pa.ExtensionArray.from_storage(kind, flat)}))
+    convert(tmp_path / "inner.arrow", "-o", tmp_path / "y.npy", "--drop_nulls")
+    same(tmp_path / "y.npy", x[~null].transpose(0, 1, 3, 2))
+    assert "permutation" in refusal(tmp_path / "outer.arrow", "--drop_nulls", output=tmp_path / "z.npy")
+    convert(tmp_path / "outer.arrow", "-o", tmp_path / "y.arrow", "--drop_nulls")
+    assert load(tmp_path / "y.arrow") == load(tmp_path / "outer.arrow").drop_null()
+
+
 def test_audio_in_a_struct(tmp_path):
     clips = lists(20, 3000, "float32")
     audio = pa.StructArray.from_arrays([column(clips), pa.array([16000] * 20)], ["array", "sampling_rate"])
