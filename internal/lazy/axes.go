@@ -9,7 +9,7 @@ type axisSet uint64
 // in the input, and figures that were measured on the input may not fit them.
 func (t *Tensor) AxisChanged(axis int) bool { return t.changedAxes&(1<<axis) != 0 }
 
-// MarkAxisChanged records such a change. Pick, Transpose and Reshape do so themselves.
+// MarkAxisChanged records such a change. Pick, Take, Transpose and Reshape do so themselves.
 func (t *Tensor) MarkAxisChanged(axis int) { t.changedAxes |= 1 << axis }
 
 func (t *Tensor) markPicked(ranges []tensor.Range) {

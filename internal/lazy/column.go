@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -31,6 +32,28 @@ func (t *Tensor) Irregular() error {
 
 // NamedOnly reports whether t is a column, such as an id, that a stage takes only if it is given the exact name.
 func (t *Tensor) NamedOnly() bool { return t.Column != nil && t.Column.NamedOnly }
+
+// CopyOf names the column of which t is still some rows, as they are stored. It is empty once a stage has changed more.
+func (t *Tensor) CopyOf() string {
+	if t.asStored != t.Data || t.Quant != nil || t.Column.Parent != "" {
+		return ""
+	}
+	return t.Column.Name
+}
+
+// keepStored records that t, after a change of its rows alone, is a copy of its column if it was one before.
+func (t *Tensor) keepStored(before engine.Array) {
+	if t.asStored == before {
+		t.asStored = t.Data
+	}
+}
+
+// ExpectPieces says that t will be written in pieces; see engine.InPieces.
+func (t *Tensor) ExpectPieces() {
+	whole := t.Data
+	t.Data = engine.InPieces(whole)
+	t.keepStored(whole)
+}
 
 // OtherColumn is a column that is not a tensor. Stages can only rename it and pick its rows.
 type OtherColumn struct {

@@ -51,6 +51,9 @@ func Join(tensors []*Tensor, stacking bool) (*Tensor, error) {
 	if stacking || len(tensors) > 1 {
 		joined.MarkRowsMixed()
 	}
+	if !stacking && !slices.ContainsFunc(tensors, func(t *Tensor) bool { return t.asStored != t.Data }) {
+		joined.asStored = joined.Data
+	}
 	if joined.Quant == nil {
 		return &joined, nil
 	}

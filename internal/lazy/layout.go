@@ -2,6 +2,7 @@ package lazy
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/io/format"
@@ -60,7 +61,11 @@ func (t *Tensor) Pick(ranges []tensor.Range) error {
 	t.recordPick(ranges)
 	t.markPicked(ranges)
 	spansRows := t.Quant != nil && len(block) > 0 && (t.Quant.SpansRows || t.Quant.Block[0] > 1)
-	t.rearrange(engine.Pick(t.Data, ranges), block, func(a engine.Array) engine.Array { return engine.Pick(a, blocks) })
+	before := t.Data
+	t.rearrange(engine.Pick(before, ranges), block, func(a engine.Array) engine.Array { return engine.Pick(a, blocks) })
+	if len(ranges) > 0 && slices.Equal(ranges[1:], engine.AllOf(before.Shape())[1:]) {
+		t.keepStored(before)
+	}
 	if spansRows {
 		t.Quant.SpansRows = true
 	}

@@ -17,6 +17,9 @@ func FromStored(stored *format.Tensor, remote bool) *Tensor {
 		return t
 	}
 	t := &Tensor{Data: ArrayOf(stored, remote), Native: stored.Native, Column: stored.Column}
+	if stored.Column != nil && stored.Quant == nil {
+		t.asStored = t.Data
+	}
 	if stored.Type.BlockValues() > 1 {
 		t.BlockedShape = stored.Shape
 	}

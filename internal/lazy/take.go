@@ -56,6 +56,7 @@ func (t *Tensor) Take(index *engine.Index, axis int) error {
 		}
 	}
 	t.moves.Picked = true
+	t.MarkAxisChanged(axis)
 	if axis == 0 {
 		t.moveRows(RowsAt(index))
 	}

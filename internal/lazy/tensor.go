@@ -32,6 +32,7 @@ type Tensor struct {
 	moves  Moves
 
 	changedAxes axisSet
+	asStored    engine.Array // equals Data for as long as that is rows of the Column, with nothing else changed
 }
 
 // Quant says what codes stand for: (code - zero point) * scale, with one scale and zero point for each block.

@@ -188,7 +188,7 @@ func (a *Arranger) NewFile(g *Group, p Piece, path string, f *format.Format) (*F
 	var err error
 	file.Layout, err = f.Plan(file.Header, format.WriteOptions{
 		Extension: storage.Extension(path), Compression: a.Output.Compression, Scratch: a.Scratch, Memory: a.Budget.WriteMemory(),
-		Measure: a.Output.Split.Bytes > 0,
+		Measure: p.measure,
 	})
 	if err != nil {
 		_, unreadable := errors.AsType[*fs.PathError](err) // a table's other columns are read here, to measure them

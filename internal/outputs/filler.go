@@ -77,6 +77,7 @@ func (f *Filler) add(t *lazy.Tensor) *format.Tensor {
 	stored := describe(data, false)
 	stored.Spans = spans
 	stored.Native = t.Native
+	stored.CopyOf = t.CopyOf()
 	if t.BlockedShape != nil {
 		stored.Shape = t.BlockedShape
 	}

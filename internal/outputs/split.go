@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
@@ -18,6 +17,7 @@ type Piece struct {
 	Tensors []*lazy.Tensor
 	Rows    *tensor.Range // of the table, if there is one
 	partial bool          // other pieces hold other rows of the same tensors
+	measure bool          // it is laid out only to learn its size
 }
 
 // mostPieces bounds the files of one split, whose layouts are all held at once.
@@ -147,7 +147,7 @@ func (p Piece) SplitEvenly(count int64) ([]Piece, error) {
 // cut returns the pieces that end before each of some rows.
 func (p Piece) cut(ends []int64) (pieces []Piece, err error) {
 	for _, t := range p.Tensors {
-		t.Data = engine.InPieces(t.Data)
+		t.ExpectPieces()
 	}
 	pieces = make([]Piece, len(ends))
 	first := int64(0)

@@ -30,7 +30,7 @@ func (f *ipcFile) readRagged(ctx context.Context, candidate *tables.Candidate) (
 	scratch := f.options.Scratch.NewScratch()
 	f.streams = append(f.streams, scratch)
 	r := &raggedReader{spans: io.NewOffsetWriter(scratch, 0)}
-	r.locator = locator{Candidate: candidate.Unchecked(), chunks: chunks{file: f}, intercept: r.addSpan}
+	r.locator = locator{Candidate: candidate, chunks: chunks{file: f}, intercept: r.addSpan}
 	block := make([]format.Span, min(f.rows, 4096))
 	err := f.eachBatchOf(ctx, &r.messageReader, candidate.Position(), func(column *array, firstRow int64) error {
 		for first := int64(0); first < column.length; first += int64(len(block)) {

@@ -36,10 +36,7 @@ func readTable(ctx context.Context, f *ipcFile) (_ *format.File, err error) {
 		if tensors[i], err = l.Tensor(f.rows, l.data); err != nil {
 			return nil, err
 		}
-		if column := tensors[i].Column; column.Irregular != "" && column.Parent != column.Name {
-			candidate := l.Candidate
-			column.Ragged = func(ctx context.Context) (*format.Ragged, error) { return f.readRagged(ctx, candidate) }
-		}
+		l.OfferRagged(tensors[i], f.readRagged)
 	}
 	file, err := f.File(f, tensors)
 	if err != nil {

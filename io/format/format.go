@@ -103,6 +103,8 @@ type Layout struct {
 	// Uncompressed, if set, is the length that an output whose Size is -1 would have without compression.
 	// For text, it is the length if every element were as long as its type allows.
 	Uncompressed int64
+	// Measured says that finding Uncompressed took a pass over some rows, so that a caller should try few layouts.
+	Measured bool
 	// Memory is the most that Write holds at once, in bytes; 0 if that is only the header.
 	Memory int64
 	// Scattered promises that, on a seekable output, Write asks for all tensor data in one call of Filler.Fill, and before

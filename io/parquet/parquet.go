@@ -5,7 +5,7 @@
 // list it continues) and a definition level (how far down it is not null), and a value for each entry that is defined in full.
 //
 // Reading starts with the footer (footer.go) and the schema (schema.go). Package tables decides which columns are tensors,
-// and shape.go checks their levels. A tensor's pages are then decoded on demand (tensor.go).
+// and shape.go checks their levels. A tensor's pages are then decoded on demand (tensor.go, ragged.go).
 // Other columns are read leaf by leaf (leaf_reader.go), and become Arrow arrays (rows.go, assemble.go).
 //
 // Writing cuts the rows into groups (plan.go). Each chunk is copied as it is (copy.go), or filled with a tensor

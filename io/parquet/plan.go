@@ -91,7 +91,7 @@ func plan(file *format.File, options format.WriteOptions) (_ *format.Layout, err
 			return nil, err
 		}
 	}
-	layout := &format.Layout{Size: -1, Uncompressed: estimate, Memory: memory.Used}
+	layout := &format.Layout{Size: -1, Uncompressed: estimate, Measured: options.Measure, Memory: memory.Used}
 	if len(p.Others.Fields) > 0 {
 		layout.Memory += shreddingBytes
 	}

@@ -27,6 +27,7 @@ func (f *file) findTensors(ctx context.Context) (tensors []*format.Tensor, err e
 		if err != nil {
 			return nil, err
 		}
+		c.OfferRagged(t, f.readRagged)
 		tensors = append(tensors, t)
 	}
 	return tensors, nil

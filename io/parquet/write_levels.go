@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -59,9 +58,8 @@ func (r *rowLevels) box() (format.Box, error) {
 	if t.Spans == nil {
 		return t.Rows(r.row, r.end), nil
 	}
-	var spans [2]format.Span
-	err := cmp.Or(t.Spans.Read(spans[:1], r.row), t.Spans.Read(spans[1:], r.end-1))
-	return t.Rows(spans[0].Start, spans[1].Start+max(0, spans[1].Length)), err
+	start, end, err := t.Spans.Items(r.row, r.end-r.row)
+	return t.Rows(start, end), err
 }
 
 func (r *rowLevels) done() bool { return r.row == r.end }

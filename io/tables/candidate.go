@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -78,13 +79,19 @@ func (c *Candidate) Tensor(rows int64, data func() format.Data) (*format.Tensor,
 	return t, nil
 }
 
-// Unchecked gives a candidate for the same column that has seen no row, with which to look for its format.Ragged.
-func (c *Candidate) Unchecked() *Candidate {
-	fresh := *c
-	fresh.Why = ""
-	fresh.column = new(*c.column)
-	fresh.shape = c.declared.Clone()
-	return &fresh
+// OfferRagged sets t.Column.Ragged if the rows of t, which is from c.Tensor, are irregular.
+// read gets a candidate for the same column that has seen no row.
+func (c *Candidate) OfferRagged(t *format.Tensor, read func(context.Context, *Candidate) (*format.Ragged, error)) {
+	if t.Column.Irregular == "" || t.Column.Parent == t.Column.Name {
+		return
+	}
+	t.Column.Ragged = func(ctx context.Context) (*format.Ragged, error) {
+		fresh := *c
+		fresh.Why = ""
+		fresh.column = new(*c.column)
+		fresh.shape = c.declared.Clone()
+		return read(ctx, &fresh)
+	}
 }
 
 // FixedLength is the number of items in each row, if the type fixes it.

@@ -48,7 +48,7 @@ func (c *column) outputField(name string, t *format.Tensor) (arrow.Field, error)
 		}
 		narrowOffsets := kind == arrow.LIST || kind == arrow.LIST_VIEW
 		if kind == arrow.FIXED_SIZE_LIST && extents[depth] > math.MaxInt32 || narrowOffsets && row[:depth+1].Count() > math.MaxInt32 {
-			return f, fmt.Errorf("tensor %q has %d elements in a row, past Arrow's limit of %d; reshape it or write arrow-tensor",
+			return f, fmt.Errorf("tensor %q has %d elements in a row, past a column's limit of %d; reshape it or write arrow-tensor",
 				name, row.Count(), math.MaxInt32)
 		}
 		levels[depth].Type = ListOf(kind, extents[depth], f)

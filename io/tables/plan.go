@@ -106,7 +106,7 @@ func (p *Plan) checkTensor(t, first *format.Tensor) error {
 	case len(t.Shape) == 0:
 		return fmt.Errorf("tensor %q is a scalar and a column needs rows; reshape it, or write arrow-tensor", t.Name)
 	case t.Type.BlockValues() != 1:
-		return fmt.Errorf("tensor %q has the block type %v, which arrow cannot hold; dequantize it", t.Name, t.Type)
+		return fmt.Errorf("tensor %q has the block type %v, which a table cannot hold; dequantize it", t.Name, t.Type)
 	case t.RowCount() == p.Rows:
 		return nil
 	case len(p.Others.Fields) > 0:
@@ -141,7 +141,7 @@ func (p *Plan) addTensor(t *format.Tensor, otherNames map[string]bool) error {
 	switch q := t.Quant; {
 	case q == nil:
 	case q.Scale.Type != tensor.Float32:
-		return fmt.Errorf("tensor %q has %v scales and arrow takes float32 ones; dequantize it, or write safetensors",
+		return fmt.Errorf("tensor %q has %v scales and a table takes float32 ones; dequantize it, or write safetensors",
 			t.Name, q.Scale.Type)
 	case VariesByRow(q):
 		parameter := blankColumn(like.position, like.style == fixedShapeTensor && len(t.Shape) > 1)
