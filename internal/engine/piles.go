@@ -27,7 +27,7 @@ type pile struct {
 	mu      sync.Mutex
 	records []byte // it has room for a block and one more record
 	offset  int64  // in the file
-	due int // the length of its next write
+	due     int    // the length of its next write
 }
 
 // newPileWriter divides memory, which is aligned for direct I/O, among the buckets [first, end).

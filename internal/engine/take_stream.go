@@ -89,7 +89,8 @@ func (t *tiler) streams(plan tiling, use takeUse) bool {
 	}
 	// Units follow one another in C order. So each outer part of the pass must read its own share of the rows.
 	for shape := t.pass.box.Shape; !shape.Equal(plan.unit()); {
-		if shape = t.halved(shape, true, nil); shape == nil {
+		shape = t.halved(shape, true, nil)
+		if shape == nil {
 			return false
 		}
 		part := t.dryRun(shape, false, true).takeOf(use.takenRows)

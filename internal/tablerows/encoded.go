@@ -2,47 +2,40 @@ package tablerows
 
 import (
 	"bufio"
-	"encoding/binary"
 	"io"
 	"slices"
-	"unsafe"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
 
-// span is where a row's bytes lie.
-type span struct{ start, end int64 }
-
-const spanBytes = 16
-
-func spansIn(data []byte) []span {
-	return unsafe.Slice((*span)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/spanBytes)
-}
-
-func bytesOf(spans []span) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(spans))), len(spans)*spanBytes)
-}
-
-// encodedRows is rows in scratch space, in order. There may be gaps between them.
+// encodedRows is rows in scratch space, end to end.
 type encodedRows struct {
 	count int64
 	data  store.Scratch
 	size  int64 // of data
-	// spans has a span for each row. It is nil if all rows have the same length, as those of numbers do.
-	spans store.Scratch
+	// spans has a format.Span of bytes for each row. It is nil if all rows have the same length, as those of numbers do.
+	spans io.ReaderAt
 	width int64 // that length
 }
 
-// read gives the first of some rows that take up to limit bytes, and at least one. It reuses the memory of spans and data.
-func (e *encodedRows) read(rows tensor.Range, limit int64, spans []span, data []byte) (_ []span, _ []byte, err error) {
+// array gives the data as bytes of some shape.
+func (e *encodedRows) array(shape ...int64) engine.Array {
+	return engine.Stored(tensor.Uint8, shape, format.Data{Source: e.data}, false)
+}
+
+// read gives the first of some rows that take up to limit bytes, and at least one, as spans of data.
+// It reuses the memory of spans and data.
+func (e *encodedRows) read(rows tensor.Range, limit int64, spans []format.Span, data []byte) (_ []format.Span, _ []byte, err error) {
 	if spans, err = e.readSpans(rows, spans); err != nil {
 		return nil, nil, err
 	}
 	total := int64(0)
 	for i, s := range spans {
-		if total += s.end - s.start; total > limit && i > 0 {
+		total += s.Length
+		if total > limit && i > 0 {
 			spans = spans[:i]
 			break
 		}
@@ -54,34 +47,34 @@ func (e *encodedRows) read(rows tensor.Range, limit int64, spans []span, data []
 	data = data[:0]
 	for group := range slices.Chunk(spans, together) {
 		first, last := group[0], group[len(group)-1]
-		start, at := min(first.start, last.start), len(data)
-		length := int(max(first.end, last.end) - start)
+		start, at := min(first.Start, last.Start), len(data)
+		length := int(max(first.End(), last.End()) - start)
 		data = slices.Grow(data, length)[:at+length]
 		if _, err := e.data.ReadAt(data[at:], start); err != nil {
 			return nil, nil, err
 		}
 		for i := range group {
-			group[i].start += int64(at) - start
-			group[i].end += int64(at) - start
+			group[i].Start += int64(at) - start
 		}
 	}
 	return spans, data, nil
 }
 
-func (e *encodedRows) readSpans(rows tensor.Range, spans []span) (_ []span, err error) {
+func (e *encodedRows) readSpans(rows tensor.Range, spans []format.Span) (_ []format.Span, err error) {
 	spans = slices.Grow(spans[:0], int(rows.Count))[:rows.Count]
+	stored := format.Spans{Source: e.spans}
 	switch {
 	case e.spans != nil && rows.Step == 1:
-		_, err = e.spans.ReadAt(bytesOf(spans), rows.Start*spanBytes)
+		err = stored.Read(spans, rows.Start)
 	case e.spans != nil && rows.Step == -1:
-		_, err = e.spans.ReadAt(bytesOf(spans), (rows.Start-rows.Count+1)*spanBytes)
+		err = stored.Read(spans, rows.Start-rows.Count+1)
 		slices.Reverse(spans)
 	default:
 		for i := 0; i < len(spans) && err == nil; i++ {
 			row := rows.Start + int64(i)*rows.Step
-			spans[i] = span{row * e.width, (row + 1) * e.width}
+			spans[i] = format.Span{Start: row * e.width, Length: e.width}
 			if e.spans != nil {
-				_, err = e.spans.ReadAt(bytesOf(spans[i:i+1]), row*spanBytes)
+				err = stored.Read(spans[i:i+1], row)
 			}
 		}
 	}
@@ -93,16 +86,12 @@ func appender(to store.Scratch) *bufio.Writer {
 	return bufio.NewWriterSize(io.NewOffsetWriter(to, 0), 256<<10)
 }
 
-func putSpan(w *bufio.Writer, s span) {
-	encoded := binary.LittleEndian.AppendUint64(w.AvailableBuffer(), uint64(s.start))
-	_, _ = w.Write(binary.LittleEndian.AppendUint64(encoded, uint64(s.end))) // see appender
-}
-
 // rowWriter makes encodedRows.
 type rowWriter struct {
 	rows        encodedRows
 	session     *engine.Session
 	data, spans *bufio.Writer
+	span        [1]format.Span
 }
 
 func newRowWriter(session *engine.Session) *rowWriter {
@@ -116,14 +105,14 @@ func (w *rowWriter) add(row []byte) error {
 		e.width = length
 	}
 	if e.spans == nil && length != e.width {
-		e.spans = w.session.NewScratch()
-		w.spans = appender(e.spans)
+		spans := w.session.NewScratch()
+		e.spans, w.spans = spans, appender(spans)
 		for i := range e.count {
-			putSpan(w.spans, span{i * e.width, (i + 1) * e.width})
+			w.addSpan(i*e.width, e.width)
 		}
 	}
 	if e.spans != nil {
-		putSpan(w.spans, span{e.size, e.size + length})
+		w.addSpan(e.size, length)
 	}
 	e.count++
 	e.size += length
@@ -131,9 +120,12 @@ func (w *rowWriter) add(row []byte) error {
 	return err
 }
 
-// finish pads the data, so that it can be read in whole cells.
+func (w *rowWriter) addSpan(start, length int64) {
+	w.span[0] = format.Span{Start: start, Length: length}
+	_, _ = w.spans.Write(format.BytesOf(w.span[:])) // see appender
+}
+
 func (w *rowWriter) finish() (*encodedRows, error) {
-	_, _ = w.data.Write(make([]byte, maxCell)) // see appender
 	if err := w.data.Flush(); err != nil || w.spans == nil {
 		return &w.rows, err
 	}

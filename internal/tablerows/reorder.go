@@ -1,16 +1,14 @@
 package tablerows
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"math/bits"
+	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/tproc/tproc/internal/engine"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -28,68 +26,30 @@ func (r *reader) move(ctx context.Context) (*encodedRows, error) {
 	if err != nil {
 		return nil, err
 	}
-	moved := &encodedRows{count: r.index.Len(), width: all.width, data: lasting.NewScratch()}
-	index, cell := r.index, all.width
-	if all.spans != nil {
-		moved.spans = lasting.NewScratch()
-		cell = cellFor(all)
-		if index, err = cellsOf(ctx, temporary, all, r.index, cell, moved.spans); err != nil {
-			return nil, err
-		}
-	}
-	moved.size = index.Len() * cell
-	moved.data.Reserve(moved.size)
-	cells := engine.Take(matrix(all.data, tensor.CeilDiv(all.size, cell), cell), index, 0)
-	return moved, temporary.Write(ctx, cells, engine.Destination{At: moved.data, Last: true})
-}
-
-func matrix(data store.Scratch, rows, width int64) engine.Array {
-	return engine.Stored(tensor.Uint8, tensor.Shape{rows, width}, format.Data{Source: data}, false)
-}
-
-// The engine moves rows of one length. So the data of others is cut into cells of equal size, and a row is moved by moving
-// the cells that it touches.
-const minCell, maxCell = 8, 64 << 10
-
-// cellFor gives a size near that of the average row. The cells then take at most three times the bytes of the rows.
-func cellFor(rows *encodedRows) int64 {
-	average := min(max(rows.size/rows.count, minCell), maxCell)
-	return 1 << (bits.Len64(uint64(average)) - 1)
-}
-
-// cellsOf lists the cells of the rows that an index lists. It writes where each row lies in those cells to spans.
-func cellsOf(ctx context.Context, s *engine.Session, all *encodedRows, index *engine.Index, cell int64, spans store.Scratch) (*engine.Index, error) {
-	lister := &cellLister{cell: cell, cells: s.NewIndexWriter(tensor.CeilDiv(all.size, cell)), spans: appender(spans)}
-	list := engine.Stored(tensor.Opaque("", spanBytes), tensor.Shape{all.count}, format.Data{Source: all.spans}, false)
-	if err := s.Write(ctx, engine.Take(list, index, 0), engine.Destination{InOrder: lister, Last: true}); err != nil {
+	moved := &encodedRows{data: lasting.NewScratch(), width: all.width}
+	var data engine.Array
+	if all.spans == nil {
+		data = engine.Take(all.array(all.count, all.width), r.index, 0)
+	} else if data, moved.spans, err = r.takeRagged(ctx, all, temporary, lasting); err != nil {
 		return nil, err
 	}
-	if err := lister.spans.Flush(); err != nil {
-		return nil, err
-	}
-	return lister.cells.Finish()
+	moved.data.Reserve(engine.Bytes(data))
+	return moved, temporary.Write(ctx, data, engine.Destination{At: moved.data, Last: true})
 }
 
-type cellLister struct {
-	cell  int64
-	cells *engine.IndexWriter
-	spans *bufio.Writer
-	size  int64 // of the cells listed so far
-}
-
-// Write takes whole spans.
-func (l *cellLister) Write(data []byte) (int, error) {
-	for _, s := range spansIn(data) {
-		start := l.size + s.start%l.cell
-		putSpan(l.spans, span{start, start + s.end - s.start})
-		for cell := s.start / l.cell; cell*l.cell < s.end; cell++ {
-			if err := l.cells.Add(cell); err != nil {
-				return 0, err
-			}
-			l.size += l.cell
-		}
+// takeRagged takes rows of different lengths, as ragged lists of bytes. It gives their data, and their spans in that.
+func (r *reader) takeRagged(ctx context.Context, all *encodedRows, temporary, lasting *engine.Session) (engine.Array, io.ReaderAt, error) {
+	spans := engine.SpansArray(format.Spans{Rows: all.count, Source: all.spans})
+	taken, err := lasting.StoreSpans(ctx, engine.Take(spans, r.index, 0))
+	if err != nil {
+		return nil, nil, err
 	}
-	return len(data), nil
+	packed, err := temporary.Pack(ctx, all.array(all.size), taken, engine.NoLimit)
+	if err != nil {
+		return nil, nil, err
+	}
+	consecutive, err := lasting.SpansOf(ctx, packed)
+	return packed.Items, consecutive.Source, err
 }
 
 // batch is some consecutive rows of the input.

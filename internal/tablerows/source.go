@@ -81,7 +81,7 @@ type reader struct {
 	input format.ColumnReader
 	empty arrow.RecordBatch // it has the types and the dictionaries
 
-	spans []span
+	spans []format.Span
 	data  []byte
 	sizes []int // of the buffers of the last batch; see growingIn
 }
@@ -131,7 +131,7 @@ func (r *reader) movedRows(ctx context.Context) (*encodedRows, error) {
 }
 
 // decode makes a batch of the rows at some spans of r.data. It reports false if they overflow a type's offsets.
-func (r *reader) decode(spans []span) (_ arrow.RecordBatch, fits bool) {
+func (r *reader) decode(spans []format.Span) (_ arrow.RecordBatch, fits bool) {
 	codecs := codecsFor(r.empty)
 	// One batch is much like the one before. Growing its buffers step by step would make several times their size in garbage.
 	buffers := growingIn(codecs)
@@ -139,7 +139,7 @@ func (r *reader) decode(spans []span) (_ arrow.RecordBatch, fits bool) {
 		*buffers[i] = slices.Grow(*buffers[i], size+size/16)
 	}
 	for _, s := range spans {
-		row := r.data[s.start:s.end]
+		row := r.data[s.Start:s.End()]
 		for _, c := range codecs {
 			row = c.decode(row, 1)
 		}

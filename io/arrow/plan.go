@@ -16,6 +16,9 @@ import (
 // gatherBytes is the memory that copying other columns takes: the page cache, the loaded batches and the copy buffers.
 const gatherBytes = 4 << 20
 
+// batchListBytes is set aside for the list of batches where their number is not known. It lasts for about 10 GB.
+const batchListBytes = 1 << 20
+
 // tablePlan is an output file or stream: its columns, and how its rows are cut into batches.
 type tablePlan struct {
 	hasFooter bool // false for a stream
@@ -27,7 +30,11 @@ type tablePlan struct {
 	layouts []*field // of each of the Outputs
 	others  *otherColumns
 
-	batchEnds   []int64 // the row after each batch
+	// decodes is set if some of the other columns come from another format. Measuring them takes as long as writing them.
+	decodes bool
+	// isCut is set once batchEnds has the row after each batch. Otherwise the batches are chosen as they are written.
+	isCut       bool
+	batchEnds   []int64
 	compressors int
 }
 
@@ -44,6 +51,7 @@ func planTable(file *format.File, options format.WriteOptions, hasFooter bool) (
 	if p.others, err = newOtherColumns(p.Others); err != nil {
 		return nil, err
 	}
+	p.decodes = slices.ContainsFunc(p.others.sourcesInUse(), func(s *source) bool { return s.adapter != nil })
 	// Format.Plan takes no context.
 	size, err := p.measure(context.Background())
 	if err != nil {
@@ -52,7 +60,8 @@ func planTable(file *format.File, options format.WriteOptions, hasFooter bool) (
 	return p.layout(size), nil
 }
 
-// measure chooses the batches, and gives the size of the output without compression.
+// measure chooses the batches, and gives the size of the output without compression. If that would mean decoding,
+// and nobody needs the size, it leaves the batches for later and gives the size of the tensors and the metadata.
 func (p *tablePlan) measure(ctx context.Context) (size int64, err error) {
 	schema, err := p.Schema(ctx, nil)
 	if err != nil {
@@ -74,16 +83,40 @@ func (p *tablePlan) measure(ctx context.Context) (size int64, err error) {
 	if err := p.eachDictionary(ctx, cursor, &p.memory, counter.startPlain); err != nil {
 		return 0, err
 	}
-	if err := p.cutBatches(ctx, cursor, counter.startPlain); err != nil {
+	if p.decodes && !p.options.Measure {
+		return p.sizeWithTensors(counter.offset)
+	}
+	p.isCut = true
+	err = p.cutBatches(ctx, cursor, &p.memory, func(b *body) error {
+		p.batchEnds = append(p.batchEnds, b.firstRow+b.rows)
+		return counter.startPlain(b)
+	})
+	if err != nil {
 		return 0, err
 	}
 	err = counter.finish(encoded)
 	return counter.offset, err
 }
 
+func (p *tablePlan) sizeWithTensors(size int64) (_ int64, err error) {
+	for _, o := range p.Outputs {
+		if o.Tensor != nil && err == nil {
+			size, err = tables.AddCounts(size, o.Tensor.Bytes())
+		}
+	}
+	return size, err
+}
+
 // layout chooses the number of compressors, and says what writing will need. size is that without compression.
 func (p *tablePlan) layout(size int64) *format.Layout {
 	layout := &format.Layout{Size: size, Memory: p.memory.Used + writeBufferBytes, Scattered: p.fillsAtOnce(), Write: p.write}
+	layout.Measured = p.decodes && p.isCut
+	batches, spooled := len(p.batchEnds), 3*size
+	if !p.isCut {
+		layout.Size, layout.Uncompressed = -1, size
+		layout.Memory += batchListBytes
+		batches, spooled = int(min(p.Rows, math.MaxInt32)), math.MaxInt64
+	}
 	if len(p.others.Fields) > 0 {
 		layout.Memory += gatherBytes
 	}
@@ -96,11 +129,11 @@ func (p *tablePlan) layout(size int64) *format.Layout {
 	}
 	layout.Memory += adapting
 	if p.codec != uncompressed {
-		p.compressors = compressorCount(p.memory.Limit-layout.Memory, len(p.batchEnds))
+		p.compressors = compressorCount(p.memory.Limit-layout.Memory, batches)
 		layout.Size = -1
 		layout.Uncompressed = size
 		layout.Scattered = false
-		layout.Memory += min(int64(p.compressors)*2*spoolBytes, 3*size) + int64(p.compressors)*encoderBytes
+		layout.Memory += min(int64(p.compressors)*2*spoolBytes, spooled) + int64(p.compressors)*encoderBytes
 	}
 	return layout
 }

@@ -1,6 +1,7 @@
 package arrow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -28,7 +29,7 @@ func (p *tablePlan) batchTarget() int64 {
 
 // cutBatches chooses the batches, and visits each. The tensors' size for each row is known, and bounds the rows of a batch.
 // That of the other columns is not, so each batch is sized by the one before it.
-func (p *tablePlan) cutBatches(ctx context.Context, cursor *rowCursor, visit func(*body) error) error {
+func (p *tablePlan) cutBatches(ctx context.Context, cursor *rowCursor, memory *tables.Budget, visit func(*body) error) error {
 	const what = "the list of batches to write"
 	const entryCost = 96 // for a batch, and for each tensor in it
 	target := p.batchTarget()
@@ -46,16 +47,17 @@ func (p *tablePlan) cutBatches(ctx context.Context, cursor *rowCursor, visit fun
 	mostRows := min(maxBatchRows, max(1, target/max(1, rowBytes)))
 	// Paying for the fewest possible batches now refuses an enormous output before the loop spends time on it.
 	prepaid := p.Rows / mostRows
-	if err := p.memory.Spend(min(prepaid, math.MaxInt64/2/batchCost)*batchCost, what); err != nil {
+	if err := memory.Spend(min(prepaid, math.MaxInt64/2/batchCost)*batchCost, what); err != nil {
 		return err
 	}
 	for first, count := int64(0), mostRows; first < p.Rows; {
 		b, err := p.fittingBody(ctx, cursor, first, min(count, p.Rows-first), target)
-		if err != nil {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		if int64(len(p.batchEnds)) >= prepaid {
-			if err := p.memory.Spend(batchCost, what); err != nil {
+		prepaid--
+		if prepaid < 0 {
+			if err := memory.Spend(batchCost, what); err != nil {
 				return err
 			}
 		}
@@ -63,7 +65,6 @@ func (p *tablePlan) cutBatches(ctx context.Context, cursor *rowCursor, visit fun
 			return err
 		}
 		first += b.rows
-		p.batchEnds = append(p.batchEnds, first)
 		count = min(mostRows, b.rowsFor(target))
 	}
 	return nil
@@ -116,13 +117,16 @@ func (p *tablePlan) body(ctx context.Context, cursor *rowCursor, first, count in
 
 var errInputChanged = errors.New("an input changed while it was being read")
 
-// eachBody visits the dictionaries, and then the batches that cutBatches chose.
+// eachBody visits the dictionaries, and then the batches.
 func (p *tablePlan) eachBody(ctx context.Context, visit func(*body) error) error {
 	cursor := p.newCursor()
 	defer cursor.close()
 	// measure has paid for the dictionaries, but not kept them.
 	if err := p.eachDictionary(ctx, cursor, &tables.Budget{Limit: p.memory.Limit}, visit); err != nil {
 		return err
+	}
+	if !p.isCut {
+		return p.cutBatches(ctx, cursor, new(p.memory), visit)
 	}
 	first := int64(0)
 	for _, end := range p.batchEnds {

@@ -219,7 +219,7 @@ func TestRefusesWhatIsNoTable(t *testing.T) {
 		`"a" has 2 rows and column "id" has 5`: {Tensors: []*format.Tensor{of("a", 2)}, Table: table},
 		"has the name of another column":       {Tensors: []*format.Tensor{of("text", 5)}, Table: table},
 		"is a scalar":                          {Tensors: []*format.Tensor{of("a")}},
-		"past Arrow's limit":                   {Tensors: []*format.Tensor{of("a", 1, 1<<16, 1<<15)}},
+		"past a column's limit":                {Tensors: []*format.Tensor{of("a", 1, 1<<16, 1<<15)}},
 		"raise memory":                         {Tensors: []*format.Tensor{of("a", 1<<50)}},
 	} {
 		_, err := File.Plan(file, writeOptions(""))

@@ -59,7 +59,7 @@ type ColumnReader interface {
 	// Read gives some rows, in the order of the range, whose step may be negative. The caller releases the batch.
 	//
 	// If the rows take much more than limit bytes, Read gives only the first of them, and always at least one.
-	// A writer reads everything twice, first to plan and then to write, so Read must be repeatable:
+	// A writer may read everything twice, first to plan and then to write, so Read must be repeatable:
 	// asked for exactly the rows that it gave before, with the same limit, it gives them all again.
 	//
 	// A dictionary-encoded column has the same dictionary in every batch, even in the batch for an empty range.
