@@ -105,7 +105,9 @@ def race(args: argparse.Namespace, source: Path, target: Path, peer: Callable[[P
         best["peak_mib"] = max(best["peak_mib"], run.peak_mib)
         return run.seconds
 
-    contestants: list[tuple[str, Callable[[], float]]] = [("floor", partial(timing.floor, {source: size}, target.parent, args.cold))]
+    contestants: list[tuple[str, Callable[[], float]]] = [
+        ("floor", partial(timing.floor, {source: size}, target.parent, args.cold))
+    ]
     if args.cold:
         contestants.append(("floor", partial(timing.direct_floor, source, size, target.parent, cold=True)))
     else:
@@ -120,8 +122,8 @@ def race(args: argparse.Namespace, source: Path, target: Path, peer: Callable[[P
 
 
 def report(name: str, figures: Figures, exact: bool) -> None:
-    seconds = figures["tproc"]
-    line = f"{name:<16} tproc {seconds:.2f}s, {figures['peak_mib']:.0f} MiB; floor {figures['floor']:.2f}s ({seconds / figures['floor']:.2f}x)"
+    seconds, floor = figures["tproc"], figures["floor"]
+    line = f"{name:<16} tproc {seconds:.2f}s, {figures['peak_mib']:.0f} MiB; floor {floor:.2f}s ({seconds / floor:.2f}x)"
     if "peer" in figures:
         line += f"; peer {figures['peer']:.2f}s (tproc is {figures['peer'] / seconds:.2f}x as fast)"
     print(line if exact else f"{line}; WRONG", flush=True)
@@ -164,7 +166,9 @@ def main() -> None:
             report("table", results["table"], exact)
             passed = passed and exact
     if args.json:
-        args.json.write_text(json.dumps({"machine": timing.machine(), "bytes": size, "cold": args.cold, **results}, indent=1) + "\n")
+        args.json.write_text(
+            json.dumps({"machine": timing.machine(), "bytes": size, "cold": args.cold, **results}, indent=1) + "\n"
+        )
     sys.exit(not passed)
 
 

@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 ROWS = 50
@@ -42,6 +43,10 @@ def pipeline(folder, **spec):
 
 
 def save(path, table, compression=None, batch_rows=None):
+    """Returns the path, which gets another suffix if the compression is "parquet"."""
+    if compression == "parquet":
+        pq.write_table(table, path.with_suffix(".parquet"), row_group_size=batch_rows, data_page_size=20_000)
+        return path.with_suffix(".parquet")
     new = pa.ipc.new_stream if path.suffix == ".arrows" else pa.ipc.new_file
     with new(str(path), table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
         writer.write_table(table, max_chunksize=batch_rows)
@@ -49,6 +54,8 @@ def save(path, table, compression=None, batch_rows=None):
 
 
 def load(path):
+    if path.suffix == ".parquet":
+        return pq.read_table(path)
     table = (pa.ipc.open_stream if path.suffix == ".arrows" else pa.ipc.open_file)(pa.memory_map(str(path))).read_all()
     table.validate(full=True)
     return table

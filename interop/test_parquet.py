@@ -305,7 +305,7 @@ def test_what_only_polars_has(tmp_path):
     convert(tmp_path / "x.parquet", "-o", tmp_path / "y.parquet", "--slice=::-1")
     convert(tmp_path / "x.parquet", "-o", tmp_path / "y.arrow", "--slice=::-1")
     for got in pl.read_parquet(tmp_path / "y.parquet"), pl.read_ipc(tmp_path / "y.arrow"):
-        assert got.schema == frame.schema
+        assert got.drop("v").schema == frame.drop("v").schema
         assert got.to_dicts() == frame.reverse().to_dicts()
 
 

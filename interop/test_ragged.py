@@ -4,8 +4,10 @@ import os
 import subprocess
 
 import datasets
+import duckdb
 import ml_dtypes
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -112,7 +114,7 @@ PICKS = {
 }
 
 
-@pytest.mark.parametrize("compression", COMPRESSIONS)
+@pytest.mark.parametrize("compression", [*COMPRESSIONS, "parquet"])
 @pytest.mark.parametrize("pick", PICKS)
 @pytest.mark.parametrize(("count", "longest", "item"), [(30_000, 60, ()), (100, 40_000, ()), (2000, 20, (3, 8))])
 def test_lists_become_tensors(tmp_path, compression, pick, count, longest, item):
@@ -131,7 +133,7 @@ def test_lists_become_tensors(tmp_path, compression, pick, count, longest, item)
     same(tmp_path / "y.npy", flat[: flat.size // 77 * 77].reshape(-1, 77))
 
 
-@pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.parametrize("compression", [None, "zstd", "parquet"])
 @pytest.mark.parametrize(
     ("stage", "apply"),
     [
@@ -164,6 +166,19 @@ def test_cast_keeps_lists_and_nulls(tmp_path, kind, dtype, to, item, inner):
     assert got.to_pylist() == want.to_pylist()[::-1]
 
 
+@pytest.mark.parametrize("kind", [pa.list_, pa.large_list])
+@pytest.mark.parametrize(("dtype", "to"), [("int32", "uint8"), ("bool", "float32"), ("float64", "bool"), ("int8", "int64")])
+@pytest.mark.parametrize(("item", "inner"), [((), None), ((3,), None), ((2, 3), pa.list_)])
+@pytest.mark.parametrize("pick", ["all", "steps", "shuffle"])
+def test_cast_keeps_the_lists_and_nulls_of_parquet(tmp_path, kind, dtype, to, item, inner, pick):
+    rows = with_nulls(lists(5000, 9, dtype, item))
+    source = save(tmp_path / "x", table_of(rows, kind=kind, inner=inner), "parquet", 4500)
+    picking, picked = PICKS[pick]
+    convert(source, "-o", tmp_path / "y.parquet", "--cast", to, *picking)
+    want = table_of([None if row is None else row.astype(to) for row in rows], kind=kind, inner=inner)
+    assert load(tmp_path / "y.parquet").equals(want.take(picked(list(range(len(rows))))))
+
+
 def nullable_columns(x, null):
     flat = pa.FixedSizeListArray.from_arrays(x.ravel(), 6, mask=pa.array(null))
     return {
@@ -192,6 +207,57 @@ def test_null_rows_of_a_fixed_size_stay(tmp_path, name, share, to):
     assert got.to_pylist() == want.to_pylist()
 
 
+@pytest.mark.parametrize("share", [0.01, 0.7, 1])
+@pytest.mark.parametrize("name", ["number", "fixed", "nested"])
+@pytest.mark.parametrize("stage", [[], ["--cast", "float64"]])
+def test_null_rows_of_a_fixed_size_go_through_parquet(tmp_path, name, share, stage):
+    random = np.random.default_rng(2)
+    x, null = random.standard_normal((9000, 2, 3), np.float32), random.random(9000) < share
+    source = save(tmp_path / "x.arrow", pa.table({"x": nullable_columns(x, null)[name]}))
+    convert(source, "-o", tmp_path / "y.parquet", *stage)
+    assert load(tmp_path / "y.parquet").to_pylist() == load(source).to_pylist()
+    convert(tmp_path / "y.parquet", "-o", tmp_path / "y.npy", "--drop_nulls", "--cast", "float32", "--reshape", "-1")
+    same(tmp_path / "y.npy", (x[:, 0, 0] if name == "number" else x)[~null].ravel())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("suffix", ["arrow", "parquet"])
+def test_pieces_with_and_without_a_null_join_again(tmp_path, order, suffix):
+    table = pa.table({"id": range(4), "x": pa.array([[1, 2], [3, 4], None, [5, 6]][::order], pa.list_(pa.int8(), 2))})
+    convert(save(tmp_path / "x.arrow", table), "-o", tmp_path / "out/{index}.parquet", "--split", "2")
+    convert(tmp_path / "out", "--join", "concat", "-o", tmp_path / f"y.{suffix}")
+    assert load(tmp_path / f"y.{suffix}").to_pylist() == table.to_pylist()
+
+
+def test_only_fixed_size_lists_with_a_null_become_plain_in_parquet(tmp_path):
+    pair = pa.list_(pa.int8(), 2)
+    columns = {
+        "holes": ([[1, None], [2, 3]], pair, pair),
+        "inner": ([[[1, 2], None], [[3, 4], [5, 6]]], pa.list_(pair, 2), pa.list_(pa.list_(pa.int8()), 2)),
+        "outer": ([None, [[3, 4]]], pa.list_(pair), pa.list_(pair)),
+        "member": ([None, {"a": [1, 2]}], pa.struct({"a": pair}), pa.struct({"a": pa.list_(pa.int8())})),
+        "map": ([[("a", None)], [("b", [1, 2])]], pa.map_(pa.string(), pair), pa.map_(pa.string(), pa.list_(pa.int8()))),
+    }
+    table = pa.table({name: pa.array(rows, given) for name, (rows, given, _) in columns.items()})
+    convert(save(tmp_path / "x.arrow", table), "-o", tmp_path / "y.parquet")
+    got = load(tmp_path / "y.parquet")
+    assert got.schema.types == [written for _, _, written in columns.values()]
+    assert got.to_pylist() == table.to_pylist()
+    tensors = nullable_columns(np.zeros((2, 2, 3)), np.array([False, True]))["tensor"]
+    assert "add drop_nulls" in refusal(save(tmp_path / "x.arrow", pa.table({"x": tensors})), output=tmp_path / "z.parquet")
+
+
+@pytest.mark.parametrize(
+    "write", [pl.DataFrame.write_parquet, lambda frame, path: duckdb.from_arrow(frame.to_arrow()).to_parquet(path)]
+)
+def test_null_embeddings_from_other_tools(tmp_path, write):
+    random = np.random.default_rng(5)
+    x, null = random.standard_normal((200_000, 2, 3), np.float32), random.random(200_000) < 0.1
+    write(pl.DataFrame(pa.table({"x": nullable_columns(x, null)["fixed"]})), str(tmp_path / "x.parquet"))
+    convert(tmp_path / "x.parquet", "-o", tmp_path / "y.npy", "--drop_nulls")
+    same(tmp_path / "y.npy", x[~null].reshape(-1, 6))
+
+
 def test_values_of_no_row_are_not_cast(tmp_path):
     hidden = pa.ListArray.from_arrays([0, 2, 4, 5], [1, 2, 999, 999, 3], mask=pa.array([False, True, False]))
     views = pa.ListViewArray.from_arrays([4, 0, 0], [1, 2, 1], [1, 2, 999, 999, 3])
@@ -200,14 +266,14 @@ def test_values_of_no_row_are_not_cast(tmp_path):
     assert load(tmp_path / "y.arrow").to_pydict() == {"hidden": [[1, 2], None, [3]], "views": [[3], [1, 2], [1]]}
 
 
-@pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.parametrize("compression", [None, "zstd", "parquet"])
 @pytest.mark.parametrize("item", [(), (4,)])
 def test_join_of_even_and_ragged_files(tmp_path, compression, item):
     shaped = lambda n, length: list(np.arange(n * length * int(np.prod(item)), dtype="int32").reshape(n, length, *item) % 99)  # noqa: E731
     parts = [shaped(3, 0), shaped(1, 5), lists(40, 8, item=item), shaped(6, 2), shaped(2, 7)]
     for i, rows in enumerate(parts):
         save(tmp_path / f"in{i}.arrow", table_of(rows, inner=pa.list_), compression)
-    for pattern, chosen in [("in*.arrow", parts), ("in[134].arrow", [parts[1], *parts[3:]])]:
+    for pattern, chosen in [("in*.*", parts), ("in[134].*", [parts[1], *parts[3:]])]:
         rows = [row for part in chosen for row in part]
         common = [tmp_path / pattern, "--join", "concat", "--reverse", "0"]
         convert(*common, "-o", tmp_path / "y.npy", "--pad", str([-1, 8, *item]))
@@ -236,24 +302,29 @@ def test_even_files_are_treated_like_ragged_ones(tmp_path):
 
 
 @pytest.mark.parametrize("split", ["700", "40KB"])
-@pytest.mark.parametrize("compression", [None, "lz4"])
-def test_split(tmp_path, split, compression):
+@pytest.mark.parametrize(
+    ("compression", "suffix"), [(None, "arrow"), ("lz4", "arrow"), ("parquet", "arrow"), ("parquet", "parquet")]
+)
+def test_split(tmp_path, split, compression, suffix):
     rows = with_nulls(lists(3000, 100))
     source = save(tmp_path / "x.arrow", table_of(rows), compression, 1000)
-    convert(source, "-o", tmp_path / "out/{index:03}.arrow", "--split", split, "--cast", "int16", "--slice", "1::2")
+    convert(source, "-o", tmp_path / f"out/{{index:03}}.{suffix}", "--split", split, "--cast", "int16", "--slice", "1::2")
     paths = sorted((tmp_path / "out").iterdir())
     assert len(paths) > 2
     assert split == "700" or all(path.stat().st_size <= 40_000 for path in paths)
     assert pa.concat_tables(map(load, paths)).to_pylist() == table_of(rows).to_pylist()[1::2]
 
 
-@pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.parametrize("compression", [None, "zstd", "parquet"])
 @pytest.mark.parametrize(
     ("name", "stage"),
     [
         ("y.npy", ["--pad", "{shape: [-1, 300], truncate: true}"]),
         ("y.npy", ["--reshape", "-1"]),
         ("y.arrow", ["--cast", "int16"]),
+        ("y.arrow", ["--shuffle", "5"]),
+        ("y.parquet", ["--cast", "int16"]),
+        ("y.parquet", ["--shuffle", "5"]),
     ],
 )
 def test_shards_and_pipes_give_the_same_bytes(tmp_path, compression, name, stage):
@@ -261,7 +332,7 @@ def test_shards_and_pipes_give_the_same_bytes(tmp_path, compression, name, stage
     convert(source, "-o", tmp_path / name, *stage)
     want = (tmp_path / name).read_bytes()
     assert convert("-", "-o", "-", "--output-format", name[2:], *stage, stdin=source.read_bytes()) == want
-    (tmp_path / "p.yaml").write_text(f"input: x.arrow\noutput: out/{name}\nstages:\n  - {stage[0][2:]}: {stage[1]}\n")
+    (tmp_path / "p.yaml").write_text(f"input: {source.name}\noutput: out/{name}\nstages:\n  - {stage[0][2:]}: {stage[1]}\n")
     for arguments in [["run", "--shard", f"{i}/3"] for i in range(3)] + [["finish"]]:
         subprocess.run([os.environ["TPROC"], *arguments, tmp_path / "p.yaml"], check=True)
     assert (tmp_path / "out" / name).read_bytes() == want
@@ -310,10 +381,11 @@ def test_a_permuted_tensor_with_null_rows(tmp_path):
     assert load(tmp_path / "y.arrow") == load(tmp_path / "outer.arrow").drop_null()
 
 
-def test_audio_in_a_struct(tmp_path):
+@pytest.mark.parametrize("compression", [None, "parquet"])
+def test_audio_in_a_struct(tmp_path, compression):
     clips = lists(20, 3000, "float32")
     audio = pa.StructArray.from_arrays([column(clips), pa.array([16000] * 20)], ["array", "sampling_rate"])
-    source = save(tmp_path / "x.arrow", pa.table({"id": np.arange(20), "audio": audio}))
+    source = save(tmp_path / "x.arrow", pa.table({"id": np.arange(20), "audio": audio}), compression)
     convert(source, "-o", tmp_path / "y.npy", "--pad", "{shape: [-1, 2000], truncate: true}")
     same(tmp_path / "y.npy", padded(clips, 2000))
     convert(source, "-o", tmp_path / "y.npy", "--slice", "3")
@@ -348,8 +420,9 @@ def test_pad_leaves_a_ragged_axis(tmp_path):
         ([[1], [2, 3], [4]], ["--slice", "1:"], "of the rows that are left, row 1 has a list of length 1 where 2 is expected"),
     ],
 )
-def test_errors_name_the_row(tmp_path, rows, stages, words):
-    assert words in refusal(save(tmp_path / "x.arrow", pa.table({"x": rows})), *stages, output=tmp_path / "y.npy")
+@pytest.mark.parametrize("compression", [None, "parquet"])
+def test_errors_name_the_row(tmp_path, rows, stages, words, compression):
+    assert words in refusal(save(tmp_path / "x.arrow", pa.table({"x": rows}), compression), *stages, output=tmp_path / "y.npy")
 
 
 def test_packed_rows_leave_their_ids(tmp_path):
@@ -399,6 +472,16 @@ def test_drop_nulls(tmp_path, compression, pick, options, columns):
     got = load(tmp_path / "y.arrow")
     assert got.schema == table.schema
     assert got.equals(want if columns else want.drop_null())
+
+
+@pytest.mark.parametrize("pick", ["all", "steps", "shuffle"])
+def test_drop_nulls_in_parquet(tmp_path, pick):
+    table = table_with_nulls().drop_columns("embedding")
+    table = pa.Table.from_pylist(table.to_pylist(), table.schema)  # pyarrow cannot write values that lie under a null
+    source = save(tmp_path / "x", table, "parquet", 9000)
+    picking, picked = PICKS[pick]
+    convert(source, "-o", tmp_path / "y.parquet", *picking, "--drop_nulls")
+    assert load(tmp_path / "y.parquet").to_pylist() == table.take(picked(list(range(len(table))))).drop_null().to_pylist()
 
 
 @pytest.mark.parametrize("compression", [None, "lz4"])

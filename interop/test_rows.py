@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-
 from command import convert, refusal
 from test_arrow import load, save, tensors
 
@@ -21,7 +20,7 @@ def documented_order():
     """The function in the manual, so that the manual is what is tested."""
     manual = (Path(__file__).parent.parent / "docs" / "rows.md").read_text()
     scope = {}
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL).group(1), scope)  # noqa: S102
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL).group(1), scope)
     return scope["order"]
 
 
@@ -52,7 +51,14 @@ def test_the_order_is_the_documented_one(tmp_path, n, seed):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((3_000_000,), "u1"), ((900_000, 3), "f4"), ((5000, 768), "f4"), ((40, 3, 50_000), "f4"), ((200_000, 2), ">i2"), ((70_000, 0), "f4")],
+    [
+        ((3_000_000,), "u1"),
+        ((900_000, 3), "f4"),
+        ((5000, 768), "f4"),
+        ((40, 3, 50_000), "f4"),
+        ((200_000, 2), ">i2"),
+        ((70_000, 0), "f4"),
+    ],
 )
 @pytest.mark.parametrize("layout", ["C", "F"])
 def test_shuffle(tmp_path, shape, dtype, layout):
@@ -221,7 +227,12 @@ def test_a_saved_dataset(tmp_path):
 
 @pytest.mark.parametrize(
     ("n", "shares", "ends"),
-    [(100_001, "90%,10%", [90_000]), (1000, "[33.3%, 33.3%, 33.4%]", [333, 666]), (5, "10%,80%,10%", [0, 4]), (0, "50%,50%", [0])],
+    [
+        (100_001, "90%,10%", [90_000]),
+        (1000, "[33.3%, 33.3%, 33.4%]", [333, 666]),
+        (5, "10%,80%,10%", [0, 4]),
+        (0, "50%,50%", [0]),
+    ],
 )
 def test_split_by_shares(tmp_path, n, shares, ends):
     x = noise((n, 6))

@@ -34,8 +34,10 @@ type lists struct {
 	picks    []func(rows engine.Array) engine.Array // that spans has yet to go through
 	mappings []mapping
 	picked   bool // some rows may have been dropped since the column was found to be irregular
-	taken    bool // some pick was by an index
-	packed   bool // it is ready for a writer: the spans are consecutive, and nothing is put off
+	// rewrite is set if a table should get the values and not a copy of the column. That is faster after a pick by an index,
+	// and the only way for joined columns whose types differ.
+	rewrite bool
+	packed  bool // it is ready for a writer: the spans are consecutive, and nothing is put off
 }
 
 // mapping changes each item of packed lists.
@@ -85,7 +87,7 @@ func (t *Tensor) pickLists(pick func(rows engine.Array) engine.Array) {
 // takeOfLists is pickLists for an index.
 func (t *Tensor) takeOfLists(index *engine.Index) {
 	t.pickLists(func(spans engine.Array) engine.Array { return engine.Take(spans, index, 0) })
-	t.lists.taken = true
+	t.lists.rewrite = true
 }
 
 // pickRangeOfLists is pickLists for a range. The pieces of a split take their rows without a pass over them.

@@ -19,7 +19,8 @@ func (t *Tensor) JoinLists(reader *RowReader, columns []*Tensor, names []string)
 		return
 	}
 	typ, rows := t.Type(), t.Shape()[0]
-	t.lists = &lists{reader: reader, find: func() (engine.Array, format.Spans, error) {
+	typesDiffer := slices.ContainsFunc(columns, func(c *Tensor) bool { return c.Column == nil || c.Column.Type != t.Column.Type })
+	t.lists = &lists{reader: reader, rewrite: typesDiffer, find: func() (engine.Array, format.Spans, error) {
 		var arrays []engine.Array
 		var spans format.Segments
 		var shape tensor.Shape

@@ -9,13 +9,13 @@ import (
 )
 
 // PackForTable readies t's lists for a writer of tables, and reports whether it did. It must if a stage has changed
-// the values. It also tries if they lie in a struct, which cannot be copied in part, and after a take, since that is faster.
+// the values. It also tries if they lie in a struct, which cannot be copied in part, and if lists.rewrite is set.
 func (t *Tensor) PackForTable() (bool, error) {
 	if t.lists == nil {
 		return false, nil
 	}
 	changed := t.lists.mappings != nil
-	if !changed && !t.lists.taken && t.Column.Parent == "" {
+	if !changed && !t.lists.rewrite && t.Column.Parent == "" {
 		return false, nil
 	}
 	err := t.packForTable()

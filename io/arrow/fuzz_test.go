@@ -165,7 +165,9 @@ func checkRagged(t *testing.T, column *format.Column) {
 }
 
 func copyIfSmall(t *testing.T, file *format.File, data formattest.Filler) {
-	layout, err := File.Plan(file, writeOptions(""))
+	options := writeOptions("")
+	options.Measure = true
+	layout, err := File.Plan(file, options)
 	var out store.Buffer
 	if refused(t, err) || layout.Size > small || refused(t, layout.Write(t.Context(), &out, data)) {
 		return

@@ -243,6 +243,6 @@ func TestTokensAreTheSameInAnyFormat(t *testing.T) {
 }
 
 func TestDictionariesThatVaryAreRefused(t *testing.T) {
-	_, err := arrowio.File.Plan(joined(&toyTable{name: "a", rows: 10, labelsVary: true}), format.WriteOptions{})
+	_, err := arrowio.File.Plan(joined(&toyTable{name: "a", rows: 10, labelsVary: true}), format.WriteOptions{Measure: true})
 	formattest.WantError(t, err, `the reader of "a" gave batches whose types or dictionaries differ`)
 }

@@ -51,7 +51,7 @@ func (f *file) readRagged(ctx context.Context, c *tables.Candidate) (*format.Rag
 		return nil, fmt.Errorf("%s, and %w", found.why, format.ErrTooIrregular)
 	}
 	if err != nil {
-		return nil, f.inLeaf(l, err)
+		return nil, err
 	}
 	if err := cmp.Or(spans.addNumbers(f.rows), spans.to.Flush()); err != nil {
 		return nil, err

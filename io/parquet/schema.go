@@ -22,6 +22,8 @@ type node struct {
 	levels
 	// elements is set for a column. It is the column's part of the file's schema.
 	elements []pq.SchemaElement
+	// wroteNull is set in an output, once tproc has encoded a null for the node itself.
+	wroteNull bool
 }
 
 // levels says which entries of a leaf below a node make up the node's array.

@@ -74,16 +74,27 @@ func (s *shapeScanner) scanPage(levels *pageLevels, entries int) error {
 			if err != nil {
 				return err
 			}
-			if uint32(rep) > uint32(len(s.lengths)) || uint32(def) > uint32(s.leaf.def) {
+			count -= n
+			switch {
+			case uint32(rep) > uint32(len(s.lists)) || uint32(def) > uint32(s.leaf.def):
+				return errBadLevel
+			case int(rep) <= len(s.lengths):
+				err = s.addRun(int(rep), uint8(def), int64(n))
+			case !s.isFiller(int(rep), uint8(def)):
 				return errBadLevel
 			}
-			if err := s.addRun(int(rep), uint8(def), int64(n)); err != nil {
+			if err != nil {
 				return err
 			}
-			count -= n
 		}
 	}
 	return nil
+}
+
+// isFiller reports whether an entry that continues no open list stands for an item of a null one.
+// DuckDB writes those for a null array, against the specification.
+func (s *shapeScanner) isFiller(rep int, def uint8) bool {
+	return s.rows > 0 && def < s.lists[rep-1].def
 }
 
 // addRun follows count equal entries.

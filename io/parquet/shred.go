@@ -105,6 +105,7 @@ func (s *shredder) addSlots(depth, start, end int, first, rest uint8) {
 		case isNull(a, i) && !n.field.Nullable:
 			s.err = errNullInRequired
 		case isNull(a, i):
+			n.wroteNull = true
 			s.levels.add(rep, n.def-1, 1)
 		case n.leaf != nil:
 			s.levels.add(rep, n.def, 1)

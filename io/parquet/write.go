@@ -46,7 +46,9 @@ func (p *filePlan) write(ctx context.Context, pages *pageWriter, data format.Fil
 		if err != nil {
 			break
 		}
-		err = w.writeGroup(ctx, g)
+		if err = w.writeGroup(ctx, g); err == nil {
+			schema, err = p.readableSchema(schema) // after each group, so that a refusal comes early
+		}
 	}
 	if err := cmp.Or(err, pages.stop()); err != nil {
 		return err

@@ -81,6 +81,7 @@ func (r *rowLevels) nextPage(p *pageContent, entries int) (values int, err error
 		upTo := perRow
 		switch {
 		case isNull:
+			r.column.wroteNull = true
 			r.levels.add(0, r.column.def-1, 1)
 		case perRow > longRow*int64(entries):
 			upTo = min(perRow, r.begun+int64(entries-r.levels.entries))

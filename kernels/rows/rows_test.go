@@ -26,7 +26,8 @@ func TestAnyPartOfAPermutationIsUndoneByItsInverse(t *testing.T) {
 			if index < 0 || index >= n {
 				t.Fatalf("%d rows: position %d has row %d", n, first+int64(i), index)
 			}
-			if p.Inverse(back, index); back[0] != first+int64(i) {
+			p.Inverse(back, index)
+			if back[0] != first+int64(i) {
 				t.Fatalf("%d rows: row %d is at %d, and the inverse says %d", n, index, first+int64(i), back[0])
 			}
 		}
@@ -42,7 +43,8 @@ func TestEveryTierGivesTheSameOrder(t *testing.T) {
 				got, want := make([]int64, count), make([]int64, count)
 				plain.hashes = nil
 				direction(plain, want, n-count)
-				if direction(newPermutation(5, n, each), got, n-count); !slices.Equal(got, want) {
+				direction(newPermutation(5, n, each), got, n-count)
+				if !slices.Equal(got, want) {
 					t.Errorf("%v differs for %d rows", each, n)
 				}
 			}
@@ -151,7 +153,8 @@ func TestCopiesOfEverySize(t *testing.T) {
 			}
 		}
 		got := make([]byte, len(want))
-		if Take(got, src, order, extent, size); !bytes.Equal(got, want) {
+		Take(got, src, order, extent, size)
+		if !bytes.Equal(got, want) {
 			t.Errorf("Take is wrong for %d bytes", size)
 		}
 
@@ -161,7 +164,8 @@ func TestCopiesOfEverySize(t *testing.T) {
 		}
 		records, placed := make([]byte, extent*(KeyBytes+size)), make([]byte, extent*size)
 		Pack(records, src, entries, size)
-		if Place(placed, records, first, size); !bytes.Equal(placed, want[:len(placed)]) {
+		Place(placed, records, first, size)
+		if !bytes.Equal(placed, want[:len(placed)]) {
 			t.Errorf("Pack and Place are wrong for %d bytes", size)
 		}
 	}

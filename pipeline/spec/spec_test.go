@@ -181,7 +181,7 @@ var faults = []struct{ text, want string }{
 	{"\x93NUMPY", "use tproc convert for data files"},
 	{"output: [a, b]", "p.yaml:1:9: path takes text, not a list"},
 	{"output: {format: safetensor}", `unknown format "safetensor"; did you mean "safetensors"?`},
-	{"output: {split: 1e6}", "split takes a size such as 5GB, or a number of rows"},
+	{"output: {split: 1e6}", "split takes a size such as 5GB, a number of rows, or shares"},
 	{"output: {split: 0}", "split takes a size"},
 	{"memory: 1,5G", `p.yaml:1:9: memory takes a size such as 256MiB, not "1,5G"`},
 	{"stages: [tranpose]", `p.yaml:1:10: unknown stage "tranpose"; did you mean "transpose"?`},
