@@ -44,7 +44,8 @@ Without stages, only the format changes.`,
 			typed = append(typed, typedStage{stage.Name(), value})
 			return nil
 		}), stage.Name(), kind.Summary)
-		completeWords(cmd, stage.Name(), spec.ShortChoices(stage))
+		// Listing the choices of every stage now would slow the start of each run.
+		completeWith(cmd, stage.Name(), func() []string { return spec.ShortChoices(stage) })
 	}
 	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(cmp.Or(stageOfFlag(name), name))

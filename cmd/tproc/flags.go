@@ -124,6 +124,13 @@ func (flagFunc) Type() string             { return "VALUE" }
 
 // completeWords makes the shell offer these words for a flag, and no file names.
 func completeWords(cmd *cobra.Command, flag string, words []string) {
+	completeWith(cmd, flag, func() []string { return words })
+}
+
+// completeWith is completeWords for words that are listed only when the shell asks.
+func completeWith(cmd *cobra.Command, flag string, words func() []string) {
 	// This fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return words(), cobra.ShellCompDirectiveNoFileComp
+	})
 }

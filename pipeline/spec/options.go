@@ -72,15 +72,17 @@ var typeNames = sync.OnceValue(func() (names []string) {
 
 // isOffered keeps help and completion from suggesting a value that the stage would refuse. Offer is the field's tag.
 func isOffered(offer, choice string) bool {
-	typ, _ := tensor.ParseType(choice) // zero if the option is not a type
 	switch offer {
 	case "nearest":
 		return choice != string(tensor.RoundZero)
-	case "codes":
-		return typ != tensor.Bool && (typ.Bits() <= 8 || typ.IsInteger() && typ.Bits() == 16)
 	case "readable":
 		_, err := pipeline.Format(choice).FindReadable()
 		return err == nil
+	}
+	typ, _ := tensor.ParseType(choice) // the other options are types
+	switch offer {
+	case "codes":
+		return typ != tensor.Bool && (typ.Bits() <= 8 || typ.IsInteger() && typ.Bits() == 16)
 	case "floats":
 		return typ.IsFloat()
 	}
