@@ -77,11 +77,11 @@ func (t *tiler) preferStreaming(plan tiling, whole *dryRun) tiling {
 
 // streams reports whether a tiling finishes with each bucket before the next, and leaves them enough memory.
 func (t *tiler) streams(plan tiling, use takeUse) bool {
-	const leastBuckets = 4 // the buckets at the ends of a piece are sorted again for its neighbours
 	if plan.shared || plan.load.shape != nil || plan.two.chunk != nil {
 		return false
 	}
-	if use.wanted != use.ready && use.wanted.length() < leastBuckets<<use.buckets.shift {
+	// The buckets at the ends of a piece are sorted again for its neighbours. Up to twice the sorting costs less than a copy.
+	if use.wanted != use.ready && use.wanted.length() < 1<<use.buckets.shift {
 		return false
 	}
 	if t.pass.inPieces && use.width < use.shape[1:].Count() {
