@@ -21,6 +21,8 @@ type takenRows struct {
 	copied  *stored  // the rows in their new order
 	// spent is the cost of the direct reads of earlier passes.
 	spent float64
+	// smallPieces counts the earlier passes that sorted a bucket for a few of its rows.
+	smallPieces int
 	// window holds buckets in memory during a pass.
 	window *bucketWindow
 }

@@ -42,6 +42,9 @@ func (s *Session) sortUnlessStreamed(ctx context.Context, t *tiler, plan *tiling
 	for i, use := range whole.takesInBuckets() {
 		if t.pass.sortsBuckets || i == 0 && t.streams(*plan, use) {
 			plan.streamed = use
+			if use.isSmallPiece() {
+				use.smallPieces++
+			}
 			continue
 		}
 		if err := use.sortBuckets(ctx, s); err != nil {
@@ -75,13 +78,19 @@ func (t *tiler) preferStreaming(plan tiling, whole *dryRun) tiling {
 	return plan
 }
 
+// isSmallPiece reports whether a pass wants less than a bucket. The buckets at the ends of a piece are sorted again for
+// its neighbours, so such pieces more than double the sorting.
+func (u takeUse) isSmallPiece() bool {
+	return u.wanted != u.ready && u.wanted.length() < 1<<u.buckets.shift
+}
+
 // streams reports whether a tiling finishes with each bucket before the next, and leaves them enough memory.
 func (t *tiler) streams(plan tiling, use takeUse) bool {
 	if plan.shared || plan.load.shape != nil || plan.two.chunk != nil {
 		return false
 	}
-	// The buckets at the ends of a piece are sorted again for its neighbours. Up to twice the sorting costs less than a copy.
-	if use.wanted != use.ready && use.wanted.length() < 1<<use.buckets.shift {
+	// A few small pieces, such as the last one of a split, are not worth a copy of all the rows.
+	if use.isSmallPiece() && use.smallPieces > use.buckets.count()/8 {
 		return false
 	}
 	if t.pass.inPieces && use.width < use.shape[1:].Count() {
