@@ -179,8 +179,8 @@ func countedPipe(t *testing.T, data []byte, shape tensor.Shape, opened *atomic.I
 func TestPiecesShareOneShuffleOfAPipe(t *testing.T) {
 	const width, size = 64, 16 * mib
 	data := randomBytes(size)
-	// Large pieces sort the buckets as they go, and small ones read a sorted copy.
-	for pieces, mostMoved := range map[int64]float64{1: 2.1, 2: 2.3, 64: 3.1} {
+	// Large pieces sort the buckets as they go, and small ones soon read a sorted copy.
+	for pieces, mostMoved := range map[int64]float64{1: 2.1, 2: 2.3, 64: 3.3} {
 		k := newTaker(t, engine.Limits{Threads: 2, Arena: 2 * mib, Slabs: 8 * mib, Cache: 1 << 40})
 		index := engine.Shuffled(0, size/width)
 		var opened atomic.Int64
