@@ -63,7 +63,7 @@ func TestS3TakesAndGivesEveryFormat(t *testing.T) {
 	outputs := []Output{
 		{Path: "w.npz", Compression: "deflate"}, {Path: "w.arrow", Compression: "lz4"}, {Path: "w.tensor", Format: "arrow-tensor"},
 	}
-	for _, extension := range []string{"npy", "npz", "safetensors", "arrow", "arrows", "raw", "fbin", "fvecs", "gguf"} {
+	for _, extension := range []string{"npy", "npz", "safetensors", "arrow", "arrows", "parquet", "raw", "fbin", "fvecs", "gguf"} {
 		outputs = append(outputs, Output{Path: "w." + extension})
 	}
 	for i, output := range outputs {
@@ -91,6 +91,23 @@ func TestS3GlobsFoldersSidecarsAndJoins(t *testing.T) {
 	joined.Input.Join = Concat
 	b.matchesDisk(joined)
 	b.matchesDisk(b.pipeline("in/", "codes", toHalf())) // plain data takes the sidecars away
+}
+
+func TestS3ParquetAndShufflesNeedFewRequests(t *testing.T) {
+	b := newBucket(t)
+	b.put("in.npy", b.noise(1, -1, 30000, 300))
+	b.run(b.pipeline("in.npy", "in.parquet"), Options{})
+	for i, input := range []string{"in.npy", "in.parquet"} {
+		b.Put(input, b.files(".")[input])
+		for j, stage := range []stages.Stage{toHalf(), &stages.Shuffle{Seed: 1}} {
+			before := b.Traffic()
+			b.matchesDisk(b.pipeline(input, fmt.Sprintf("out%d%d/w.parquet", i, j), stage))
+			after := b.Traffic()
+			if after.Requests-before.Requests > 200 || after.Sent-before.Sent > 1.3*36e6 {
+				t.Errorf("%s of 36 MB in %s: from %+v to %+v", stage.Name(), input, before, after)
+			}
+		}
+	}
 }
 
 func TestS3TransposeNeedsFewRequests(t *testing.T) {

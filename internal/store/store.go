@@ -25,6 +25,12 @@ type Input interface {
 	Piped() bool
 }
 
+// Prefetcher is an input whose reads each wait for a round trip.
+type Prefetcher interface {
+	// Prefetch starts to fetch a short range that may soon be read. The range may reach outside the input.
+	Prefetch(offset, length int64)
+}
+
 // OnceReader is a source that can only move forward, and so must spill whatever may be read again.
 type OnceReader interface {
 	io.ReaderAt

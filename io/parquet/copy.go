@@ -92,6 +92,7 @@ func (w *fileWriter) copyChunk(ctx context.Context, to *chunkMetadata, f *file, 
 	pages := f.walkPages(l, g)
 	start := pages.offset
 	dictionaryEnd := start
+	guesser := f.guessHeaders(l)
 	for pages.left > 0 {
 		header := pages.offset
 		p, err := pages.next()
@@ -101,6 +102,7 @@ func (w *fileWriter) copyChunk(ctx context.Context, to *chunkMetadata, f *file, 
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return f.inLeaf(l, err)
 		}
+		guesser.passed(&pages, header, &p)
 		to.Bytes += p.payloadStart() - header + int64(p.size)
 		if p.kind == pq.DictionaryPage {
 			dictionaryEnd = p.end

@@ -147,14 +147,17 @@ func (f *file) scanPages(ctx context.Context, z *inflater, s *shapeScanner, size
 		p.values = int32(s.values - before)
 		return err
 	}
+	guesser := f.guessHeaders(s.leaf)
 	for i := range f.groups {
 		g := &f.groups[i]
 		dictionaryBytes := int32(0)
 		for pages := f.walkPages(s.leaf, g); pages.left > 0; {
+			offset := pages.offset
 			header, err := pages.next()
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return nil, err
 			}
+			guesser.passed(&pages, offset, &header)
 			if header.kind == pq.DictionaryPage {
 				dictionaryBytes = header.size
 				continue
@@ -171,6 +174,7 @@ func (f *file) scanPages(ctx context.Context, z *inflater, s *shapeScanner, size
 			}
 			t.list = append(t.list, p)
 		}
+		guesser.endChunk(i)
 		if err := s.endGroup(g); err != nil {
 			return nil, err
 		}

@@ -99,10 +99,8 @@ func (c *cache) prepare(in *input, start, end int64) (size int64) {
 	defer c.mu.Unlock()
 	c.served += end - start
 	first, last := start/c.large, (end-1)/c.large
-	if end-start <= smallRead && !c.isDense(in, first, last) {
-		for index := start / pageSize; index*pageSize < end; index++ {
-			c.prefetch(blockKey{in, pageSize, index})
-		}
+	if end-start <= smallRead && (c.hasPages(in, start, end) || !c.isDense(in, first, last)) {
+		c.prefetchPages(in, start, end)
 		return pageSize
 	}
 	s := c.follow(in, first, last)
@@ -117,9 +115,38 @@ func (c *cache) prepare(in *input, start, end int64) (size int64) {
 	return c.large
 }
 
+// expect starts to fetch the pages of a short range, unless large blocks will serve it.
+func (c *cache) expect(in *input, start, end int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if start < end && !c.isSwept(in, start/c.large, (end-1)/c.large) {
+		c.prefetchPages(in, start, end)
+	}
+}
+
+func (c *cache) prefetchPages(in *input, start, end int64) {
+	for index := start / pageSize; index*pageSize < end; index++ {
+		c.prefetch(blockKey{in, pageSize, index})
+	}
+}
+
+func (c *cache) hasPages(in *input, start, end int64) bool {
+	for index := start / pageSize; index*pageSize < end; index++ {
+		if c.blocks[blockKey{in, pageSize, index}] == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// isSwept reports whether the large blocks [first, last] are being read, or soon will be.
+func (c *cache) isSwept(in *input, first, last int64) bool {
+	return c.blocks[blockKey{in, c.large, first}] != nil || c.sweepNear(in, first, last) != nil
+}
+
 // isDense reports whether there have been enough reads near the large blocks [first, last] to fetch them whole.
 func (c *cache) isDense(in *input, first, last int64) bool {
-	if c.blocks[blockKey{in, c.large, first}] != nil || c.sweepNear(in, first, last) != nil {
+	if c.isSwept(in, first, last) {
 		return true
 	}
 	cached := 0

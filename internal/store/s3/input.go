@@ -74,6 +74,11 @@ func (in *input) ReadAt(p []byte, offset int64) (int, error) {
 	return n, failed("read", in.url, err)
 }
 
+// Prefetch implements store.Prefetcher.
+func (in *input) Prefetch(offset, length int64) {
+	in.cache.expect(in, max(offset, 0), min(offset+length, in.size))
+}
+
 // download fills buffer with the bytes [start, end) of the object, or fewer if the object ends first. The SDK retries
 // failed requests, but not a response body that breaks off, so download resumes those.
 func (in *input) download(buffer pages, start, end int64) error {
