@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pytest
 from command import attempt, convert, refusal
 from test_arrow import COMPRESSIONS, load, save
-from test_rows import order
+from test_rows import SMALL, order
 
 KINDS = [pa.list_, pa.large_list, pa.list_view, pa.large_list_view]
 
@@ -131,6 +131,19 @@ def test_lists_become_tensors(tmp_path, compression, pick, count, longest, item)
     same(tmp_path / "y.npy", flat)
     convert(*common, "--reshape", "{shape: [-1, 77], remainder: drop}")
     same(tmp_path / "y.npy", flat[: flat.size // 77 * 77].reshape(-1, 77))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "bool"])
+@pytest.mark.parametrize("count", [20_000, 3_000_000])
+def test_short_compressed_rows_that_are_picked_twice(tmp_path, dtype, count):
+    lengths = np.arange(count) % 3
+    values = pa.array((np.arange(lengths.sum()) % 7).astype(dtype))
+    table = pa.table({"x": pa.ListArray.from_arrays(np.append(0, lengths.cumsum()), values)})
+    source, kept = save(tmp_path / "x.arrow", table, "lz4", count), count * 3 // 4
+    convert(source, "-o", tmp_path / "y.arrow", "--shuffle", "1", "--slice", f":{kept}")
+    assert load(tmp_path / "y.arrow").equals(table.take(order(1, count)[:kept]))
+    convert(source, "-o", tmp_path / "y.npy", "--slice", "::2", "--reshape", "-1", *SMALL)
+    same(tmp_path / "y.npy", table["x"][::2].combine_chunks().flatten().to_numpy(zero_copy_only=False))
 
 
 @pytest.mark.parametrize("compression", [None, "zstd", "parquet"])

@@ -49,8 +49,10 @@ func (w *worker) noteItems(a Array, sample Box, e estimate) {
 	if sample.Shape[0] == 0 {
 		return
 	}
-	known, extraCost := len(r.sources), r.extraCost
+	known, extraCost, blockReads := len(r.sources), r.extraCost, r.blockReads
 	_, _ = a.read(w, sample) // a dry run cannot fail
+	// Rows start anywhere, so two reads may meet in one block even if the sample's ends do not cut any.
+	e.reread = e.reread || r.blockReads > blockReads
 	scale := e.items / float64(sample.Shape[0])
 	r.extraCost = extraCost + scale*(r.extraCost-extraCost)
 	wholeItems := sample.Shape[1:].Equal(a.Shape()[1:])

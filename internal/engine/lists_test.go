@@ -63,8 +63,12 @@ func TestListsInAnyOrderFromAnySource(t *testing.T) {
 			rand.New(rand.NewPCG(3, 4)).Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] })
 			return s
 		},
+		"part of a shuffle": func(s []format.Span) []format.Span {
+			rand.New(rand.NewPCG(3, 4)).Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] })
+			return s[:len(s)*3/4]
+		},
 	}
-	for _, size := range []struct{ rows, longest, width int64 }{{20_000, 200, 1}, {3000, 30, 70}, {12, 500_000, 1}} {
+	for _, size := range []struct{ rows, longest, width int64 }{{20_000, 200, 1}, {20_000, 3, 8}, {3000, 30, 70}, {12, 500_000, 1}} {
 		for name, reorder := range orders {
 			for _, from := range []string{"memory", "a pipe", "a file larger than the cache"} {
 				t.Run(fmt.Sprint(size, " ", name, " from ", from), func(t *testing.T) {
