@@ -6,19 +6,6 @@ import (
 	"sort"
 )
 
-// leafRows is the entries and values that a leaf has in some rows.
-type leafRows struct {
-	reps, defs []uint8
-	values     values
-	count      int   // of the values
-	nullBytes  int64 // what the other entries may take in Arrow arrays
-}
-
-// size is about what the rows take, here or in Arrow arrays.
-func (r *leafRows) size() int64 {
-	return int64(2*len(r.defs)+len(r.values.data)+4*len(r.values.ends)) + r.nullBytes
-}
-
 // leafReader reads the rows of one leaf in order, and holds one page at a time.
 type leafReader struct {
 	file     *file
@@ -43,6 +30,8 @@ type leafReader struct {
 	in         cursor
 	indexes    hybridReader
 	buffers    [2][1024]uint8
+
+	replay replay
 }
 
 // landmark is a page that starts with a row. Parquet need not have an index of them, so readers note those that they meet.
@@ -77,6 +66,25 @@ func (r *leafReader) landmarkFor(g *rowGroup, row int64) landmark {
 	}
 	c := &g.chunks[r.leaf.index]
 	return landmark{g.first, c.start, c.entries}
+}
+
+// readAt appends some rows of a group, from row on.
+func (r *leafReader) readAt(z *inflater, g *rowGroup, row, count int64, into *leafRows) error {
+	for count > 0 && r.replay.has(row) {
+		read, err := r.replay.read(r.leaf, row, count, into)
+		if err != nil {
+			return err
+		}
+		row += read
+		count -= read
+	}
+	if count == 0 {
+		return nil
+	}
+	if err := r.seek(z, g, row); err != nil {
+		return err
+	}
+	return r.read(z, count, into)
 }
 
 // seek moves to a row of a group.
@@ -233,5 +241,6 @@ func (r *leafReader) use(z *inflater, count int, into *leafRows) error {
 func (r *leafReader) close() {
 	r.payload.close()
 	r.expanded.close()
+	r.replay.close()
 	r.dictionary.payload.close()
 }

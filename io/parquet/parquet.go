@@ -6,7 +6,7 @@
 //
 // Reading starts with the footer (footer.go) and the schema (schema.go). Package tables decides which columns are tensors,
 // and shape.go checks their levels. A tensor's pages are then decoded on demand (tensor.go, ragged.go).
-// Other columns are read leaf by leaf (leaf_reader.go), and become Arrow arrays (rows.go, assemble.go).
+// Other columns are read leaf by leaf (leaf_reader.go, replay.go), and become Arrow arrays (rows.go, assemble.go).
 //
 // Writing cuts the rows into groups (plan.go). Each chunk is copied as it is (copy.go), or filled with a tensor
 // (write_tensor.go) or with Arrow arrays (shred.go). Its pages are compressed in the background (output.go).

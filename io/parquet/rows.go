@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +20,8 @@ type rowReader struct {
 	columns   []*node
 	readers   []*leafReader
 	inflater  inflater
-	backwards bool // the last read was
+	backwards bool  // the last read was
+	lowest    int64 // the row at which it then ended
 }
 
 // OpenColumns implements format.TableSource.
@@ -52,7 +52,8 @@ func (f *file) OpenColumns(positions []int) (format.ColumnReader, error) {
 func (r *rowReader) Close() error {
 	for _, reader := range r.readers {
 		isCostly := reader.payload.size > smallPage || reader.dictionary.payload.size > smallPage
-		if isCostly && !r.backwards && reader.group != nil && reader.row < reader.group.end() {
+		goesOn := isCostly && !r.backwards && reader.group != nil && reader.row < reader.group.end()
+		if goesOn || r.backwards && reader.replay.has(r.lowest-1) {
 			r.file.park(reader.leaf, reader)
 		} else {
 			reader.close()
@@ -146,11 +147,7 @@ func (r *rowReader) readSteps(ctx context.Context, rows tensor.Range, limit, mos
 			into := &b.leaves[i]
 			before := into.size()
 			into.values.limit = int(room - size + before)
-			err := reader.seek(&r.inflater, g, row)
-			if err == nil {
-				err = reader.read(&r.inflater, count, into)
-			}
-			if err != nil {
+			if err := reader.readAt(&r.inflater, g, row, count, into); err != nil {
 				reader.group = nil // its place is lost
 				return b, r.file.inLeaf(reader.leaf, err)
 			}
@@ -169,8 +166,12 @@ func (r *rowReader) readBackwards(ctx context.Context, rows tensor.Range, limit 
 		c := &g.chunks[reader.leaf.index]
 		rowBytes += min(max(c.bytes/g.rows, c.entries/g.rows*int64(6+reader.leaf.width)), math.MaxInt32)
 	}
-	for count := min(rows.Count, max(1, limit/rowBytes)); ; count = max(1, count/4) {
+	batchRows := max(1, limit/rowBytes)
+	for count := min(rows.Count, batchRows); ; count = max(1, count/4) {
 		forwards := tensor.Range{Start: rows.Start + (count-1)*rows.Step, Step: -rows.Step, Count: count}
+		if err := r.recordLongPages(ctx, forwards.Start, rows.Start+1, batchRows); err != nil {
+			return nil, err
+		}
 		b, err := r.readForwards(ctx, forwards, 2*limit)
 		if err != nil {
 			return nil, err
@@ -181,25 +182,29 @@ func (r *rowReader) readBackwards(ctx context.Context, rows tensor.Range, limit 
 		for i, reader := range r.readers {
 			b.leaves[i] = b.leaves[i].reversed(reader.leaf)
 		}
+		r.lowest = forwards.Start
 		return b, nil
 	}
 }
 
-// reversed gives the rows in the opposite order.
-func (r *leafRows) reversed(l *leaf) leafRows {
-	turned := leafRows{count: r.count, values: values{data: make([]byte, 0, len(r.values.data))}}
-	valuesEnd := r.count
-	for end := len(r.reps); end > 0; {
-		start := max(0, bytes.LastIndexByte(r.reps[:end], 0))
-		turned.reps = append(turned.reps, r.reps[start:end]...)
-		turned.defs = append(turned.defs, r.defs[start:end]...)
-		firstValue := valuesEnd - bytes.Count(r.defs[start:end], []byte{l.def})
-		from, to := r.values.bounds(firstValue, valuesEnd, l.width)
-		for i := firstValue; l.width == 0 && i < valuesEnd; i++ {
-			turned.values.ends = append(turned.values.ends, r.values.ends[i]+int32(len(turned.values.data)-from))
+// recordLongPages gives a replay to each reader that would pass over many batches to get to the rows [row, end).
+func (r *rowReader) recordLongPages(ctx context.Context, row, end, batchRows int64) error {
+	const manyBatches = 8
+	g := r.file.groupOf(row)
+	for _, reader := range r.readers {
+		if reader.replay.has(row) {
+			continue
 		}
-		turned.values.data = append(turned.values.data, r.values.data[from:to]...)
-		end, valuesEnd = start, firstValue
+		err := reader.seek(&r.inflater, g, row) // it notes the landmarks that no reader has met yet
+		if from := reader.landmarkFor(g, row); err == nil && row-from.row > manyBatches*batchRows {
+			err = reader.record(ctx, &r.inflater, g, from, min(end, g.end()))
+		}
+		if err != nil {
+			reader.group = nil // its place is lost
+		}
+		if err != nil && !errors.Is(err, errTooLarge) { // readForwards names a row that is too large
+			return r.file.inLeaf(reader.leaf, err)
+		}
 	}
-	return turned
+	return nil
 }
