@@ -426,3 +426,113 @@ def test_corpus(tmp_path, path, suffix, step):
         return
     convert(path, "-o", output, f"--slice=::{step}")
     assert_same(load(output), load(path), slice(None, None, step))
+
+
+@pytest.mark.parametrize("rows", [slice(None, None, -1), slice(-5, 7, -3)])
+@pytest.mark.parametrize("suffix", [".arrow", ".parquet"])
+def test_long_pages_are_read_backwards(tmp_path, rows, suffix):
+    duckdb.sql(f"""copy (
+        select i as id, case when i % 50 = 0 then null else range(i % 90) end as tokens, repeat(md5(i::text), i % 9) as text
+        from range(130000) r(i)) to '{tmp_path}/x.parquet' (compression zstd)""")
+    convert(tmp_path / "x.parquet", "-o", tmp_path / f"y{suffix}", f"--slice={rows.start or ''}:{rows.stop or ''}:{rows.step}")
+    assert load(tmp_path / f"y{suffix}").equals(load(tmp_path / "x.parquet").take(np.arange(130_000)[rows]))
+
+
+@pytest.mark.parametrize("between", [".parquet", ".arrow"])
+def test_logical_types_that_arrow_lacks_survive_a_move(tmp_path, between):
+    duckdb.sql(f"""copy (
+        select i as id, interval (i) day as span, [interval (i) hour] as spans, '01:02:03+00'::timetz as time, i::variant as any
+        from range(10) r(i)) to '{tmp_path}/x.parquet'""")
+    convert(tmp_path / "x.parquet", "-o", tmp_path / f"y{between}", "--shuffle")
+    convert(tmp_path / f"y{between}", "-o", tmp_path / "z.parquet")
+    got, want = (duckdb.sql(f"from '{tmp_path}/{name}.parquet' order by id") for name in "zx")
+    assert got.types == want.types
+    assert got.project("columns(*)::text").fetchall() == want.project("columns(*)::text").fetchall()
+
+
+@pytest.mark.parametrize(
+    ("was", "to", "becomes"),
+    [("Int64", "uint64", "UInt64"), ("UInt64", "float64", "Float64"), ("uint64[pyarrow]", "int64", "int64[pyarrow]")],
+)
+def test_a_cast_keeps_a_pandas_column_nullable(tmp_path, was, to, becomes):
+    frame = pd.DataFrame({"n": pd.array([2**60 + 1, None], dtype=was)})
+    frame.to_parquet(tmp_path / "x.parquet")
+    convert(tmp_path / "x.parquet", "-o", tmp_path / "y.parquet", f"--cast={{to: {to}, only: n}}")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "y.parquet"), frame.astype(becomes))
+
+
+def write_folder(folder, *tables):
+    folder.mkdir()
+    for number, table in enumerate(tables):
+        pq.write_table(table, folder / f"part-{number}.parquet")
+    return folder
+
+
+def test_the_files_of_a_folder_get_the_same_columns(tmp_path):
+    x = vectors(8, 5)
+    x[:4] = np.abs(x[:4])  # their zero points are all zero
+    source = write_folder(tmp_path / "in", embeddings(x[:4]), embeddings(x[4:]))
+    convert(source, "-o", f"{tmp_path}/out/", "--quantize={to: uint8, axis: 0}")
+    got = pq.read_table(tmp_path / "out")
+    codes, scales, zeros = (flat(got[f"embedding{suffix}"]).reshape(8, -1) for suffix in ("", "_scale", "_zero_point"))
+    np.testing.assert_allclose((codes.astype("f4") - zeros) * scales, x, atol=0.02)
+
+
+@pytest.mark.parametrize("options", ["int8", "{to: int8, axis: 1}"])
+def test_the_files_of_a_folder_get_no_scales_that_a_reader_would_mix_up(tmp_path, options):
+    source = write_folder(tmp_path / "in", embeddings(vectors(4)), embeddings(vectors(4) * 9))
+    assert "across: files" in refusal(source, "--quantize", options, "--output-format=parquet", output=tmp_path / "out")
+    convert(source, "-o", f"{tmp_path}/out/", "--quantize={to: int8, across: files}")
+    scale = json.loads(pq.read_table(tmp_path / "out").schema.field("embedding").metadata[b"tproc.scale"])
+    assert np.float32(scale) == np.abs(vectors(4) * 9).max() / np.float32(127)
+
+
+@pytest.mark.parametrize(
+    ("stage", "apply"),
+    [("--normalize={mean: [1, 2, 3]}", lambda x: x - np.float32([1, 2, 3])), ("--slice=:,1", lambda x: x[:, 1])],
+)
+def test_an_empty_file_is_treated_like_the_others(tmp_path, stage, apply):
+    x = vectors(4, 3)
+    table = pa.table({"embedding": lists(x, "plain")})
+    convert(write_folder(tmp_path / "in", table[:0], table, table[:0]), "-o", f"{tmp_path}/out/", stage)
+    assert len(list((tmp_path / "out").glob("*.parquet"))) == 3
+    np.testing.assert_array_equal(pq.read_table(tmp_path / "out")["embedding"].to_pylist(), apply(x))
+
+
+def test_categories_that_cannot_be_merged_are_not_joined(tmp_path):
+    tables = [pa.Table.from_pandas(pd.DataFrame({"kind": pd.Categorical(f"{side}{i}" for i in range(100))})) for side in "ab"]
+    source = write_folder(tmp_path / "in", *tables)
+    assert "int8" in refusal(source, "--join=concat", output=tmp_path / "y.parquet")
+    convert(source / "part-0.parquet", source / "part-0.parquet", "--join=concat", "-o", tmp_path / "y.parquet")
+    assert load(tmp_path / "y.parquet")["kind"].to_pylist() == tables[0]["kind"].to_pylist() * 2
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("save", ["to_parquet", "to_feather"])
+def test_nan_that_pandas_stored_as_null(tmp_path, dtype, save):
+    x = vectors(50_000, 12).astype(dtype)
+    x[::7, 3] = np.nan
+    getattr(pd.DataFrame({"id": range(len(x)), "embedding": [*x[:-1], None]}), save)(tmp_path / "x")
+    convert(tmp_path / "x", "-o", tmp_path / "y.npy", "--drop-nulls", "--nan-to-num=2", "--reverse=0")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), np.nan_to_num(x[-2::-1], nan=2), strict=True)
+    convert(tmp_path / "x", tmp_path / "x", "--join=concat", "-o", tmp_path / "y.arrow", "--nan-to-num")
+    assert load(tmp_path / "y.arrow")["embedding"].to_pylist() == [*np.nan_to_num(x[:-1]).tolist(), None] * 2
+
+
+ROWS_WITH_NULLS = [[[1, None], [3, 4]], [[None, 6], [7, 8]]]
+
+
+@pytest.mark.parametrize("kind", ["nested", "fixed", "tensor", "member"])
+def test_nulls_deep_in_a_row(tmp_path, kind):
+    nested = pa.array(ROWS_WITH_NULLS, pa.list_(pa.list_(pa.float32())))
+    flattened = pa.FixedSizeListArray.from_arrays(nested.values.values, 4)
+    column = {
+        "nested": nested,
+        "fixed": pa.array(ROWS_WITH_NULLS, pa.list_(pa.list_(pa.float32(), 2), 2)),
+        "tensor": pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.float32(), [2, 2]), flattened),
+        "member": pa.StructArray.from_arrays([nested], ["x"]),
+    }[kind]
+    pq.write_table(pa.table({"x": column}), tmp_path / "x.parquet")
+    assert "nan_to_num" in refusal(tmp_path / "x.parquet", output=tmp_path / "y.npy")
+    convert(tmp_path / "x.parquet", "-o", tmp_path / "y.npy", "--nan-to-num=-1")
+    assert np.load(tmp_path / "y.npy").tolist() == [[[1, -1], [3, 4]], [[-1, 6], [7, 8]]]

@@ -11,7 +11,7 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// NanToNum replaces NaN and the infinities, as np.nan_to_num does.
+// NanToNum replaces NaN and the infinities, as np.nan_to_num does. In a table, a null inside a list counts as NaN.
 type NanToNum struct {
 	NaN    Number `yaml:"nan" short:"yes" help:"what NaN becomes; 0 by default"`
 	PosInf Number `yaml:"posinf" help:"what infinity becomes; the type's largest finite value by default"`
@@ -42,6 +42,7 @@ func (n *NanToNum) apply(step *runner.Step, t *lazy.Tensor) error {
 	if err != nil {
 		return err
 	}
+	t.ReadNullsAsNaN()
 	return t.MapValues(typ, func(dst, src []byte) int {
 		kernels.NanToNum(typ, dst, src, with)
 		return -1

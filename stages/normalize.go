@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -61,7 +62,7 @@ func (n *Normalize) apply(step *runner.Step, t *lazy.Tensor) error {
 	}
 	shape := values.Shape()
 	axis := len(shape) - 1
-	if n.Axis != nil {
+	if n.Axis != nil && n.Like == "" {
 		if axis, err = shape.Axis(*n.Axis); err != nil {
 			return err
 		}
@@ -85,6 +86,7 @@ func (n *Normalize) apply(step *runner.Step, t *lazy.Tensor) error {
 	}
 	if err == nil {
 		t.SetValues(values)
+		t.Rescaled = true
 	}
 	return err
 }
@@ -107,8 +109,12 @@ func standardize[T engine.Float](
 		}
 	}
 	grid := values.Shape().Grid(block)
+	means, stds = lazy.Broadcast(means, grid), lazy.Broadcast(stds, grid)
+	if err := checkPrecision(step, values.Type(), means, stds); err != nil {
+		return nil, err
+	}
 	return engine.MapBlocks(values, engine.Blockwise[T]{
-		Block: block, First: lazy.Broadcast(means, grid), Second: lazy.Broadcast(stds, grid), To: to,
+		Block: block, First: means, Second: stds, To: to,
 		Kernel: func(dst []byte, x, mean, std []T, group int) int {
 			kernel(tensor.As[T](dst), x, mean, std, group)
 			return -1
@@ -116,9 +122,29 @@ func standardize[T engine.Float](
 	}), nil
 }
 
+// checkPrecision refuses integers that float32 would round by a noticeable part of their std, as it would timestamps.
+func checkPrecision(step *runner.Step, typ tensor.Type, means, stds engine.Array) error {
+	const exactInFloat32, mostError, mostChecked = 1 << 24, 1e-3, 1 << 20
+	if count := means.Shape().Count(); !typ.IsInteger() || typ.Size() < 4 || count == 0 || count > mostChecked {
+		return nil
+	}
+	meanBytes, meanErr := step.Load(means)
+	stdBytes, stdErr := step.Load(stds)
+	if err := cmp.Or(meanErr, stdErr); err != nil {
+		return err
+	}
+	for i, mean := range tensor.As[float32](meanBytes) {
+		size, std := math.Abs(float64(mean)), math.Abs(float64(tensor.As[float32](stdBytes)[i]))
+		if size > exactInFloat32 && size/exactInFloat32 > mostError*std {
+			return fmt.Errorf("it works in float32, which is too coarse for integers near %g with a std of %g; cast to float64 first", mean, std)
+		}
+	}
+	return nil
+}
+
 // parameters gives the mean and the std, with the rank of t.
 func (n *Normalize) parameters(step *runner.Step, t *lazy.Tensor, axis int, forMean, forStd rule) (means, stds engine.Array, err error) {
-	if n.Like != "" {
+	if n.Like != "" && t.Shape().Count() > 0 { // the shape of an empty shard may be a mere default
 		return n.fromStatistics(step, t, forMean, forStd)
 	}
 	mean, std := n.Mean, n.Std

@@ -24,6 +24,13 @@ func (n *Normalize) fromStatistics(step *runner.Step, t *lazy.Tensor, forMean, f
 	if err != nil {
 		return nil, nil, err
 	}
+	switch {
+	case t.Rescaled:
+		return nil, nil, fmt.Errorf("an earlier normalize has changed the values, which %s may no longer describe; leave that stage out, "+
+			"or if the statistics are of its result, pipe that into a second tproc", s.path)
+	case s.prefix == "" && !step.File.HasOneTensor() && n.Only == nil && n.Skip == nil:
+		return nil, nil, fmt.Errorf("%s describes one tensor, and the input has several; name those that it is for with only", s.path)
+	}
 	if mean, err = s.array("mean"); err != nil {
 		return nil, nil, err
 	}

@@ -22,7 +22,7 @@ type Pad struct {
 func (*Pad) Name() string { return "pad" }
 
 func (p *Pad) define() (runner.Definition, error) {
-	return runner.Definition{Apply: p.apply, TakesLists: true, ReadsOnce: true}, p.check()
+	return runner.Definition{Apply: p.apply, Check: p.checkColumns, TakesLists: true, ReadsOnce: true}, p.check()
 }
 
 func (p *Pad) check() error {
@@ -30,6 +30,15 @@ func (p *Pad) check() error {
 		return errors.New("needs a shape, such as [-1, 512]")
 	}
 	return errors.Join(checkExtents(p.Shape), p.Value.check())
+}
+
+// checkColumns refuses to guess that a value is for several tensors. The id of a padding token would spoil an attention mask.
+func (p *Pad) checkColumns(selected []*lazy.Tensor, hasOnly bool) error {
+	if value, _ := p.Value.float(); hasOnly || value == 0 || len(selected) < 2 || !selected[0].Type().IsInteger() {
+		return nil
+	}
+	return fmt.Errorf("value %s may not be meant for both %q and %q; give each a pad of its own with only, or take all with only: \"*\"",
+		p.Value, selected[0].Name, selected[1].Name)
 }
 
 func (p *Pad) apply(step *runner.Step, t *lazy.Tensor) error {

@@ -118,7 +118,7 @@ func (q *Quantize) applyAs(spec kernels.QuantSpec, clamped *atomic.Int64, step *
 		return err
 	}
 
-	quant := &lazy.Quant{Block: block}
+	quant := &lazy.Quant{Block: block, Measured: true}
 	if q.Scale.Given() {
 		if quant, err = givenQuant(step, t, q.To, q.Scale, q.ZeroPoint, block); err != nil {
 			return err
@@ -167,7 +167,7 @@ func (q *Quantize) encode(
 
 func nanFault(step *runner.Step, t *lazy.Tensor) engine.Fault {
 	return step.Fault(t, func(index tensor.Shape, _ string) error {
-		return fmt.Errorf("NaN at %v has no code; remove it from the data first", index)
+		return fmt.Errorf("NaN at %v has no code; replace it first, as nan_to_num does", index)
 	})
 }
 

@@ -46,7 +46,15 @@ func (k *Take) define() (runner.Definition, error) {
 		return runner.Definition{}, errors.New("it needs one index: a list such as [2, 0, 1], or a .npy file")
 	}
 	picksOnlyRows := func(rank int) bool { return rank > 0 && (k.Axis == 0 || k.Axis == -rank) }
-	return runner.Definition{Apply: k.apply, PicksOnlyRows: picksOnlyRows, TakesRows: k.Axis <= 0}, nil
+	return runner.Definition{Apply: k.apply, Check: k.checkPaired, PicksOnlyRows: picksOnlyRows, TakesRows: k.Axis <= 0}, nil
+}
+
+// checkPaired refuses one index for the rows of tensors that have different numbers of them.
+func (k *Take) checkPaired(selected []*lazy.Tensor, hasOnly bool) error {
+	if groups := byRows(selected); k.Axis == 0 && !hasOnly && len(groups) > 1 {
+		return unpairedError(groups[1][0], groups[0][0])
+	}
+	return nil
 }
 
 func (k *Take) apply(step *runner.Step, t *lazy.Tensor) error {

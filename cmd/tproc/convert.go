@@ -37,6 +37,7 @@ Without stages, only the format changes.`,
 		Args: wantArgs(1, math.MaxInt),
 	}
 	cmd.Flags().StringVarP(&l.output, "output", "o", "", "write to this `PATH`: a file, a folder, a template, an s3:// URL, or -")
+	allowOnce(cmd, "output", oneOutput)
 	var typed []typedStage
 	for _, kind := range stages.Kinds() {
 		stage := kind.New()

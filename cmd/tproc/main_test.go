@@ -40,6 +40,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"array":   scriptArray,
+			"pack":    scriptPack,
 			"holds":   scriptHolds,
 			"fails":   scriptFails,
 			"json":    scriptJSON,
@@ -118,6 +119,18 @@ func scriptNpz(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	ts.Check(archive.Close())
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data.Bytes(), 0o600))
+}
+
+// scriptPack is "pack FILE NPY...". It writes an npz of some .npy files.
+func scriptPack(ts *testscript.TestScript, _ bool, args []string) {
+	var content bytes.Buffer
+	archive := zip.NewWriter(&content)
+	for _, name := range args[1:] {
+		_, err := io.WriteString(must.Get(archive.Create(name)), ts.ReadFile(name))
+		ts.Check(err)
+	}
+	ts.Check(archive.Close())
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), content.Bytes(), 0o600))
 }
 
 // scriptMember is "member FILE NAME DESCR SHAPE VALUE...". It is like "holds", for one array in an npz.

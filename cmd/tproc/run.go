@@ -62,6 +62,7 @@ func (l *launcher) fileCommand(act action, cmd *cobra.Command) *cobra.Command {
 	variables := map[string]string{}
 	cmd.Flags().StringArrayVarP(&inputs, "input", "i", nil, "read this `PATH` in place of the file's input; may be repeated")
 	cmd.Flags().StringVarP(&l.output, "output", "o", "", "write to this `PATH` in place of the file's output")
+	allowOnce(cmd, "output", oneOutput)
 	cmd.Flags().Var(flagFunc(func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
 		if !ok || name == "" {

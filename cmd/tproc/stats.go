@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -36,8 +37,11 @@ With --axis or --output, all the inputs are measured together.`,
 	}
 	bins := cmd.Flags().Int("bins", defaultBins, "give the histogram up to `N` bins")
 	cmd.Flags().StringVar(&v.picture, "plot", "", "draw the histograms into this PNG or SVG `FILE`")
-	axis := cmd.Flags().Int("axis", 0, "measure each index of this `AXIS`, over all the inputs")
+	axisText := cmd.Flags().String("axis", "", "measure each index of this `AXIS`, over all the inputs")
 	output := cmd.Flags().StringP("output", "o", "", "save the statistics in this npz `FILE`, for normalize's like")
+	const oneAxis = "name the one axis that is kept, as in --axis -1 for channels that come last"
+	allowOnce(cmd, "axis", oneAxis)
+	allowOnce(cmd, "output", "name one file")
 	v.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		given := cmd.Flags().Changed
@@ -49,9 +53,13 @@ With --axis or --output, all the inputs are measured together.`,
 		case given("output") && *output == "":
 			return usagef("--output is empty; name a file, such as stats.npz")
 		case !given("axis"):
-			axis = nil
+			return v.channelStats(cmd.Context(), paths, nil, *output)
 		}
-		return v.channelStats(cmd.Context(), paths, axis, *output)
+		axis, err := strconv.Atoi(*axisText)
+		if err != nil {
+			return usagef("--axis is %q; %s", *axisText, oneAxis)
+		}
+		return v.channelStats(cmd.Context(), paths, &axis, *output)
 	}
 	return cmd
 }

@@ -38,6 +38,11 @@ func (v *viewer) channelStats(ctx context.Context, paths []string, axis *int, ou
 			return err
 		}
 		caption = channelsCaption(all)
+		if count := inputs.Len(); count > 1 {
+			first, _ := inputs.Name(0)
+			last, _ := inputs.Name(count - 1)
+			caption += fmt.Sprintf(", over %d inputs from %s to %s", count, first, last)
+		}
 	}
 	return conclude(v, inputs, "tensors", all, nil, caption, func() error {
 		return channelsTable(all, output != "").write(v.stdout, painter(v.stdout))

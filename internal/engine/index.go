@@ -76,6 +76,10 @@ func (s *Session) NewIndex(ctx context.Context, a Array, extent int64) (*Index, 
 	if err := s.Write(ctx, a, Destination{InOrder: writerFunc(add), Parameter: true}); err != nil {
 		return nil, err
 	}
+	if a.Type() != tensor.Bool && a.Shape().Equal(tensor.Shape{extent}) && extent > 2 && w.largest <= 1 {
+		return nil, fmt.Errorf("it has a 0 or a 1 for each of the %d indices, and so may be meant as a mask; "+
+			"make it bool if it is, or else slice the axis to :2 first", extent)
+	}
 	return w.Finish()
 }
 
@@ -89,7 +93,8 @@ type IndexWriter struct {
 	to       io.Writer
 	buffer   []int64
 	previous int64
-	masked   int64 // how much of a mask has been added
+	largest  uint64 // of the entries, where a negative one counts as huge
+	masked   int64  // how much of a mask has been added
 }
 
 // indexBuffer is the most entries that an IndexWriter holds.
@@ -108,6 +113,7 @@ func (w *IndexWriter) Add(entries ...int64) error {
 		if entry < -x.extent || entry >= x.extent {
 			return w.outOfRange(fmt.Sprint(entry))
 		}
+		w.largest = max(w.largest, uint64(entry))
 		if entry < 0 {
 			entry += x.extent
 		}

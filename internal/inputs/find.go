@@ -58,11 +58,14 @@ func joinAll(matches []Match, join job.Join) ([]*Input, error) {
 
 // separate makes an input of each match, or of all the tables of a set.
 func separate(matches []Match) (all []*Input) {
+	run := &siblings{matches: matches}
 	for len(matches) > 0 {
 		in := &Input{Index: len(all), Matches: matches[:1], Tables: matches[0].tables()}
 		if in.Tables != nil {
 			in.Matches = matches[:in.Tables.Len()]
 			in.Join = job.Concat
+		} else if len(run.matches) > 1 {
+			in.siblings = run
 		}
 		all = append(all, in)
 		matches = matches[len(in.Matches):]

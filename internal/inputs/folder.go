@@ -64,11 +64,12 @@ func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, erro
 func (f *Finder) pickTensorFiles(ctx context.Context, folder string, matches, files []Match) ([]Match, error) {
 	var ignored []string
 	var unreadable []Match
+	hasShards := slices.ContainsFunc(files, isSharded)
 	for _, m := range files {
 		switch {
 		case f.IsTensorFile(m.Path) || f.Format == nil && f.isDescribedRaw(ctx, m.Path):
 			matches = append(matches, m)
-		case f.looksLikeData(m.Below):
+		case f.looksLikeData(m.Below) || hasShards && isBarePart(m.Path):
 			unreadable = append(unreadable, m)
 		default:
 			ignored = append(ignored, m.Below)
@@ -76,6 +77,9 @@ func (f *Finder) pickTensorFiles(ctx context.Context, folder string, matches, fi
 	}
 	if len(matches) == 0 {
 		return nil, &errs.Error{File: folder, Err: errors.New("the folder holds no file with the extension of a tensor format; name the files with a glob")}
+	}
+	if err := checkHidden(folder, matches); err != nil {
+		return nil, err
 	}
 	readable := extensionsOf(matches)
 	for _, m := range unreadable {

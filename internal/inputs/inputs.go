@@ -30,6 +30,8 @@ type Input struct {
 	Join    job.Join // how the files become one; empty if there is one
 	// Tables is set if the matches are the tables of one set.
 	Tables TableSet
+
+	siblings *siblings // set if the input is one file among several
 }
 
 // Origin is the path that the input and its outputs are named after.

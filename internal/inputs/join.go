@@ -39,7 +39,7 @@ type joined struct {
 
 // join adds the tensors of the other files to d, which has those of the first.
 func (o *Opener) join(d *Dataset, files []File) error {
-	if err := o.checkPartitions(files); err != nil {
+	if err := o.checkPartitions(d, files); err != nil {
 		return err
 	}
 	all, err := o.pairUp(d, files)
@@ -91,7 +91,8 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 			return &errs.Error{File: storage.Display(file.Path), Tensor: d.NameForError(name), Err: err}
 		}
 		if len(tensors) != len(d.Tensors) {
-			return nil, mismatch("", fmt.Errorf("it holds %d tensors, not %d", len(tensors), len(d.Tensors)))
+			why := whyNoTensor(file, d.Tensors) + whyNoTensor(files[0], tensors)
+			return nil, mismatch("", fmt.Errorf("it holds %d tensors, not %d%s", len(tensors), len(d.Tensors), why))
 		}
 		for _, t := range tensors {
 			i, known := positions[t.Name]
@@ -114,6 +115,19 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 		}
 	}
 	return all, nil
+}
+
+// whyNoTensor gives an ending for an error, if one of some tensors is an other column in a file.
+func whyNoTensor(file File, tensors []*lazy.Tensor) string {
+	if file.Table == nil {
+		return ""
+	}
+	for _, column := range file.Table.OtherColumns {
+		if slices.ContainsFunc(tensors, func(t *lazy.Tensor) bool { return t.Name == column.Name }) {
+			return fmt.Sprintf("; column %q of %s is no tensor, as %s", column.Name, storage.Display(file.Path), column.Why)
+		}
+	}
+	return ""
 }
 
 // checkRowsLineUp refuses two tensors that would have equally many rows only because their differences cancel out.

@@ -114,6 +114,7 @@ func (o *Opener) Open(ctx context.Context, in *Input) (*Source, error) {
 	}
 	s.Files = withFollowing(s.Files)
 	s.ownFiles = len(s.opened)
+	o.fillLengths(ctx, s)
 	return s, nil
 }
 

@@ -76,7 +76,7 @@ func (f *File) ParentOf(t *Tensor) *OtherColumn {
 }
 
 // Remedy says how to make a tensor of an irregular column.
-const Remedy = "use pad or reshape on ragged rows and drop_nulls on null ones"
+const Remedy = "use pad or reshape on ragged rows, drop_nulls on null ones, and nan_to_num on null floats inside them"
 
 // CheckRegular refuses a column that is irregular even in the rows that the stages have left it.
 func (t *Tensor) CheckRegular() error {

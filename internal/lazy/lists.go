@@ -27,13 +27,15 @@ type RowReader struct {
 type lists struct {
 	reader *RowReader
 	// find gives items and spans. It is nil once they are set.
-	find  func() (engine.Array, format.Spans, error)
-	items engine.Array
-	spans format.Spans
+	find       func(nullsAsNaN bool) (engine.Array, format.Spans, error)
+	nullsAsNaN bool
+	items      engine.Array
+	spans      format.Spans
 
 	picks    []func(rows engine.Array) engine.Array // that spans has yet to go through
 	mappings []mapping
-	picked   bool // some rows may have been dropped since the column was found to be irregular
+	// mayBeRegular is set if some rows or nulls may have gone since the column was found to be irregular.
+	mayBeRegular bool
 	// rewrite is set if a table should get the values and not a copy of the column. That is faster after a pick by an index,
 	// and the only way for joined columns whose types differ.
 	rewrite bool
@@ -49,18 +51,41 @@ func (t *Tensor) OpenLists(reader *RowReader, stored *format.Column, remote bool
 		return
 	}
 	tooMany := checkRowsHoldData(t)
-	t.lists = &lists{reader: reader, find: func() (engine.Array, format.Spans, error) {
+	t.lists = &lists{reader: reader, find: func(nullsAsNaN bool) (engine.Array, format.Spans, error) {
 		if tooMany != nil {
 			return nil, format.Spans{}, tooMany
 		}
-		found, err := stored.Ragged(reader.Context)
+		found, err := readOnce(reader.Context, &stored.Ragged)
+		if errors.Is(err, format.ErrTooIrregular) && nullsAsNaN && stored.RaggedWithNaN != nil {
+			if found, err = readOnce(reader.Context, &stored.RaggedWithNaN); err == nil {
+				return ArrayOf(found.Items, false), found.Spans, nil // they lie in scratch space
+			}
+		}
 		if err != nil {
 			return nil, format.Spans{}, err
 		}
-		// A run loads an open file twice, to plan and to write.
-		stored.Ragged = func(context.Context) (*format.Ragged, error) { return found, nil }
 		return ArrayOf(found.Items, remote), found.Spans, nil
 	}}
+}
+
+// readOnce calls a function and makes it remember its result, since a run loads an open file twice, to plan and to write.
+func readOnce(ctx context.Context, read *func(context.Context) (*format.Ragged, error)) (*format.Ragged, error) {
+	found, err := (*read)(ctx)
+	if err == nil || errors.Is(err, format.ErrTooIrregular) {
+		*read = func(context.Context) (*format.Ragged, error) { return found, err }
+	}
+	return found, err
+}
+
+// ReadNullsAsNaN makes each null among the floats of t's lists a NaN, as NumPy would get it from Arrow.
+func (t *Tensor) ReadNullsAsNaN() {
+	if t.lists == nil || t.lists.find == nil {
+		return
+	}
+	l := *t.lists
+	l.nullsAsNaN = true
+	l.mayBeRegular = true
+	t.lists = &l
 }
 
 // checkRowsHoldData refuses rows that cost their file nothing, if they are too many to list.
@@ -79,7 +104,7 @@ func (t *Tensor) HasLists() bool { return t.lists != nil }
 func (t *Tensor) pickLists(pick func(rows engine.Array) engine.Array) {
 	l := *t.lists
 	l.picks = append(slices.Clip(l.picks), pick)
-	l.picked = true
+	l.mayBeRegular = true
 	l.packed = false
 	t.lists = &l
 }
@@ -111,7 +136,7 @@ func (t *Tensor) pickRangeOfLists(rows tensor.Range) error {
 func (t *Tensor) ReadLists() (spans format.Spans, err error) {
 	l := *t.lists
 	if l.find != nil {
-		if l.items, l.spans, err = l.find(); err != nil {
+		if l.items, l.spans, err = l.find(l.nullsAsNaN); err != nil {
 			return spans, failedRead(err)
 		}
 		l.find = nil

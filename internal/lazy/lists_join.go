@@ -20,12 +20,12 @@ func (t *Tensor) JoinLists(reader *RowReader, columns []*Tensor, names []string)
 	}
 	typ, rows := t.Type(), t.Shape()[0]
 	typesDiffer := slices.ContainsFunc(columns, func(c *Tensor) bool { return c.Column == nil || c.Column.Type != t.Column.Type })
-	t.lists = &lists{reader: reader, rewrite: typesDiffer, find: func() (engine.Array, format.Spans, error) {
+	t.lists = &lists{reader: reader, rewrite: typesDiffer, find: func(nullsAsNaN bool) (engine.Array, format.Spans, error) {
 		var arrays []engine.Array
 		var spans format.Segments
 		var shape tensor.Shape
 		for i, c := range columns {
-			items, own, err := c.itemsAndSpans()
+			items, own, err := c.itemsAndSpans(nullsAsNaN)
 			if err == nil {
 				shape, err = withItems(shape, items.Shape())
 			}
@@ -59,9 +59,9 @@ func withItems(shape, more tensor.Shape) (tensor.Shape, error) {
 }
 
 // itemsAndSpans gives a column that no stage has seen as lists, even if they all have one length.
-func (t *Tensor) itemsAndSpans() (engine.Array, format.Spans, error) {
+func (t *Tensor) itemsAndSpans(nullsAsNaN bool) (engine.Array, format.Spans, error) {
 	if t.HasLists() {
-		return t.lists.find()
+		return t.lists.find(nullsAsNaN)
 	}
 	shape, length := t.Shape(), int64(1)
 	if len(shape) > 1 {

@@ -58,7 +58,7 @@ func (t *Tensor) refuseNulls(packed *engine.Packed) error {
 // Mend makes a tensor of an irregular column if its null and ragged rows are no longer among its rows.
 // If some still are, Irregular names one of those from then on.
 func (t *Tensor) Mend() error {
-	if t.lists == nil || !t.lists.picked {
+	if t.lists == nil || !t.lists.mayBeRegular {
 		return nil
 	}
 	items, packed, err := t.pack(engine.NoLimit)
@@ -107,7 +107,7 @@ func (t *Tensor) explainIrregular() error {
 		why = "is null"
 	}
 	t.setIrregular(fmt.Sprintf("of the rows that are left, row %d %s", row, why))
-	l.picked = false
+	l.mayBeRegular = false
 	t.lists = &l
 	return nil
 }

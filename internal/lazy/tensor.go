@@ -24,6 +24,8 @@ type Tensor struct {
 	BlockedShape tensor.Shape
 	// CopyOnly, if set, says why tproc cannot compute on the elements. It completes "it is ...".
 	CopyOnly string
+	// Rescaled is set once a stage has shifted or scaled the values, so that figures of the input no longer describe them.
+	Rescaled bool
 	// Column is set if the tensor is a column of a table.
 	Column *format.Column
 
@@ -42,6 +44,7 @@ type Quant struct {
 	ZeroPoint engine.Array // a code for each block; nil means all zero
 	Packed    bool         // 4-bit codes are to be stored two to a byte
 	Given     bool         // the user supplied the parameters, so an output may leave them out
+	Measured  bool         // this run measures the parameters, on this tensor alone
 	Scheme    string       // names the checkpoint layout that the codes were made for or read from, if any
 	// Checkpoint says how that layout stores the tensor. Read it through Tensor.Checkpoint.
 	Checkpoint *Checkpoint

@@ -33,7 +33,8 @@ type Arranger struct {
 	// Sets are tried in order, before the outputs are laid out as plain files.
 	Sets []SetWriter
 
-	fates columnFates
+	fates      columnFates
+	partitions lostPartitions
 }
 
 // SetWriter fills in the Files and Rules of a group whose outputs are one kind of file set, and reports whether they are.
@@ -60,7 +61,14 @@ func (a *Arranger) Arrange(ctx context.Context, g *Group) error {
 	if err := a.FitToFormat(ctx, g, f); err != nil {
 		return err
 	}
+	if err := a.addFiles(ctx, g, f); err != nil {
+		return err
+	}
+	return a.checkSharded(g, f)
+}
 
+// addFiles adds the file of a group, or one for each tensor.
+func (a *Arranger) addFiles(ctx context.Context, g *Group, f *format.Format) error {
 	naming := destination.Naming{Below: g.Origin().Below, Index: g.Index}
 	if !a.Destination.Has(destination.Name) {
 		return a.addPieces(ctx, g, f, g.Tensors, naming)
@@ -161,6 +169,9 @@ func fitParameters(ctx context.Context, t *lazy.Tensor, f *format.Format, sessio
 	}
 	if t.Quant == nil || t.Quant.ZeroPoint == nil || f.SingleTensor {
 		return nil
+	}
+	if f.Tabular && hasParameterColumns(t) {
+		return nil // all the files of a table need the same columns
 	}
 	allZero, err := session.AllZero(ctx, t.Quant.ZeroPoint)
 	if allZero {

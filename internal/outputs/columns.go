@@ -97,6 +97,13 @@ func (a *Arranger) keepColumns(d *inputs.Dataset) error {
 	return nil
 }
 
+// hasParameterColumns reports whether a table stores the parameters of some codes as columns, and not in its metadata.
+func hasParameterColumns(t *lazy.Tensor) bool {
+	q := t.Quant
+	stored := format.Quant{Shape: t.Shape(), Block: q.Block, Packed: q.Packed, SpansRows: q.SpansRows}
+	return stored.VariesByRow()
+}
+
 // firstUnstaged names a column that no stage changes, and that only follows the table's rows.
 func firstUnstaged(d *inputs.Dataset) (name string, found bool) {
 	if others := d.Header.Table.OtherColumns; len(others) > 0 {
@@ -158,6 +165,11 @@ func (a *Arranger) dropColumns(d *inputs.Dataset, f *format.Format) error {
 	}
 	if index := d.Header.Table.RangeIndex; index != "" {
 		dropped = append(dropped, strconv.Quote(index))
+	}
+	for _, key := range inputs.VaryingPartitions(d.Source.Files) {
+		if a.TakesAll() {
+			dropped = append(dropped, strconv.Quote(key))
+		}
 	}
 	if err := a.fates.add(d); err != nil {
 		return err

@@ -169,7 +169,7 @@ func (p Piece) countRows() (rows, step int64, err error) {
 	for _, t := range p.Tensors {
 		shape := t.Shape()
 		if len(shape) == 0 || t.BlockedShape != nil || rows >= 0 && shape[0] != rows {
-			return 0, 0, fmt.Errorf("tensor %q of shape %v has no rows to cut like the others'; give a size to split between tensors", t.Name, shape)
+			return 0, 0, fmt.Errorf("tensor %q of shape %v has no rows to cut like the others'; leave it out with tensors, or give a size to split between tensors", t.Name, shape)
 		}
 		rows = shape[0]
 		if t.Quant != nil && t.Quant.Block[0] < rows {

@@ -114,5 +114,5 @@ func collision(path string, a, b *inputs.Input) error {
 		return errs.Invalidf("%s go to standard output, which takes one file; join them, or write to a folder", who)
 	}
 	return errs.Invalidf("%s be written to %s; join the inputs if they are rows of one tensor, "+
-		"or use a folder or a template with {stem}, {name} or {index}", who, path)
+		"or use a folder or a template with {stem}, {name} or {index}; a split of several inputs needs {stem}", who, path)
 }

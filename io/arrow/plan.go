@@ -143,7 +143,7 @@ func (p *tablePlan) layout(size int64) *format.Layout {
 func (p *tablePlan) fillsAtOnce() bool {
 	return !slices.ContainsFunc(p.Outputs, func(o tables.Output) bool {
 		t := o.Tensor
-		return t != nil && (isWrittenInOrder(o) || t.Quant != nil && !tables.VariesByRow(t.Quant))
+		return t != nil && (isWrittenInOrder(o) || t.Quant != nil && !t.Quant.VariesByRow())
 	})
 }
 

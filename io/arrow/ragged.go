@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/tables"
 )
@@ -24,11 +25,17 @@ type raggedReader struct {
 	mayBridge bool // the next values start a stretch, so they need not follow straight on from pending
 }
 
-// readRagged implements format.Column.Ragged.
-func (f *ipcFile) readRagged(ctx context.Context, candidate *tables.Candidate) (*format.Ragged, error) {
-	defer f.spill.release()
+// KeptScratch implements tables.RaggedSource.
+func (f *ipcFile) KeptScratch() store.Scratch {
 	scratch := f.options.Scratch.NewScratch()
 	f.streams = append(f.streams, scratch)
+	return scratch
+}
+
+// ReadRagged implements tables.RaggedSource.
+func (f *ipcFile) ReadRagged(ctx context.Context, candidate *tables.Candidate) (*format.Ragged, error) {
+	defer f.spill.release()
+	scratch := f.KeptScratch()
 	r := &raggedReader{spans: io.NewOffsetWriter(scratch, 0)}
 	r.locator = locator{Candidate: candidate, chunks: chunks{file: f}, intercept: r.addSpan}
 	block := make([]format.Span, min(f.rows, 4096))

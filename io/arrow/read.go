@@ -36,7 +36,7 @@ func readTable(ctx context.Context, f *ipcFile) (_ *format.File, err error) {
 		if tensors[i], err = l.Tensor(f.rows, l.data); err != nil {
 			return nil, err
 		}
-		l.OfferRagged(tensors[i], f.readRagged)
+		l.OfferRagged(tensors[i], f)
 	}
 	file, err := f.File(f, tensors)
 	if err != nil {

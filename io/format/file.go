@@ -108,3 +108,12 @@ type Quant struct {
 
 // ListedParameters is the text of parameters that a header holds.
 type ListedParameters struct{ Scales, ZeroPoints string }
+
+// VariesByRow reports whether each row has its own parameters, which a table then stores as columns.
+// Packed codes of rank 1 do not, since each row of the column holds two of them.
+func (q *Quant) VariesByRow() bool {
+	if len(q.Block) == 0 || q.SpansRows && q.Shape[0] <= 1 {
+		return false
+	}
+	return q.Block[0] == 1 && (!q.Packed || len(q.Block) > 1)
+}

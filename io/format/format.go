@@ -23,6 +23,8 @@ type Format struct {
 	Headerless bool
 	// Tabular formats hold the columns of a table, those that are not tensors too.
 	Tabular bool
+	// Sharded formats are those whose files other programs read together, a folder at a time, as one table.
+	Sharded bool
 	// Indexed formats list their contents in a directory or a footer, and so hold some memory for each open file.
 	Indexed bool
 	// Checkpoints formats keep a model's quantized weights in the layout that its runtime loads, and not in tproc's own.

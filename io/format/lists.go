@@ -18,7 +18,8 @@ type Ragged struct {
 }
 
 // ErrTooIrregular says that a column has a null inside a row, or items that differ in shape.
-var ErrTooIrregular = errors.New("only whole rows may be null, and only their first axis may differ in length")
+var ErrTooIrregular = errors.New(
+	"only whole rows may be null, unless nan_to_num has replaced null floats first, and only their first axis may differ in length")
 
 // Span is the items [Start, Start+Length) that make up one row.
 type Span struct{ Start, Length int64 }

@@ -94,6 +94,8 @@ type Column struct {
 	// Ragged is set if Irregular is, unless one tensor stands for several columns. It finds the values of the column,
 	// which takes a pass over its rows. It fails with ErrTooIrregular, wrapped, if they do not fit the type Ragged.
 	Ragged func(ctx context.Context) (*Ragged, error)
+	// RaggedWithNaN is set too for lists of floats. It is slower, and gives NaN for each float that is null.
+	RaggedWithNaN func(ctx context.Context) (*Ragged, error)
 }
 
 // Token is one step in a walk over a column's values. Tokens do not depend on how the values are encoded,

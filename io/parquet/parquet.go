@@ -42,6 +42,7 @@ var Format = format.Format{
 	Name:       formatName,
 	Extensions: []string{".parquet", ".pq"},
 	Tabular:    true,
+	Sharded:    true,
 	Indexed:    true,
 	Sniff:      func(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) },
 	Read:       read,
@@ -128,6 +129,13 @@ func (f *file) inLeaf(l *leaf, err error) error {
 		return nil
 	}
 	return errs.InFile(f.name, fmt.Errorf("column %q: %w", l.path[0], err))
+}
+
+// KeptScratch implements tables.RaggedSource.
+func (f *file) KeptScratch() store.Scratch {
+	scratch := f.options.Scratch.NewScratch()
+	f.closeLater(scratch)
+	return scratch
 }
 
 // closeLater closes something together with the file.

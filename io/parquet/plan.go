@@ -13,6 +13,7 @@ import (
 	pq "github.com/parquet-go/parquet-go/format"
 
 	"github.com/tproc/tproc/internal/store"
+	arrowio "github.com/tproc/tproc/io/arrow"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/tables"
 	"github.com/tproc/tproc/tensor"
@@ -75,7 +76,7 @@ func plan(file *format.File, options format.WriteOptions) (_ *format.Layout, err
 	if err != nil {
 		return nil, err
 	}
-	if err := p.setSchema(); err != nil {
+	if err := cmp.Or(p.setSchema(), p.checkCategories()); err != nil {
 		return nil, err
 	}
 	// Until the footer is written, each chunk's metadata is held, encoded.
@@ -107,7 +108,7 @@ func plan(file *format.File, options format.WriteOptions) (_ *format.Layout, err
 func (p *filePlan) sizeGroups() (size int64, err error) {
 	const mostEmptyRows = 1 << 30
 	for _, o := range p.Outputs {
-		p.hasCategories = p.hasCategories || hasDictionary(o.Field.Type)
+		p.hasCategories = p.hasCategories || hasDictionary(o.Field.Type, func(*arrow.DictionaryType) bool { return true })
 		if o.Tensor == nil {
 			continue
 		}
@@ -123,11 +124,37 @@ func (p *filePlan) sizeGroups() (size int64, err error) {
 	return size, nil
 }
 
-func hasDictionary(t arrow.DataType) bool {
+// hasDictionary reports whether a type holds a dictionary that matches, at any depth.
+func hasDictionary(t arrow.DataType, matches func(*arrow.DictionaryType) bool) bool {
 	if nested, ok := tables.StorageOf(t).(arrow.NestedType); ok {
-		return slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return hasDictionary(f.Type) })
+		return slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return hasDictionary(f.Type, matches) })
 	}
-	return tables.StorageOf(t).ID() == arrow.DICTIONARY
+	dictionary, ok := tables.StorageOf(t).(*arrow.DictionaryType)
+	return ok && matches(dictionary)
+}
+
+// checkCategories refuses a join whose dictionaries a reader could not merge, though each row group may have its own.
+func (p *filePlan) checkCategories() error {
+	first, end := p.Others.InUse()
+	mayNotMerge := func(t *arrow.DictionaryType) bool { return t.Ordered || byteWidth(t.IndexType) < 4 }
+	var positions []int
+	for i, f := range p.Others.Fields {
+		if hasDictionary(f.Type, mayNotMerge) {
+			positions = append(positions, p.Others.Sources[first].Positions[i])
+		}
+	}
+	if positions == nil || end-first < 2 {
+		return nil
+	}
+	var sources []format.TableSource
+	for _, s := range p.Others.Sources[first:end] {
+		sources = append(sources, s.TableSource)
+	}
+	merged, err := arrowio.OpenJoined(sources, positions)
+	if err != nil {
+		return err
+	}
+	return merged.Close()
 }
 
 // groups cuts the rows. Where they are those of a Parquet input in their order, it keeps to its groups, so that chunks can be copied.

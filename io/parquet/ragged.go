@@ -40,10 +40,9 @@ func (w *spanWriter) addNumbers(end int64) (err error) {
 	return err
 }
 
-// readRagged implements format.Column.Ragged.
-func (f *file) readRagged(ctx context.Context, c *tables.Candidate) (*format.Ragged, error) {
-	scratch := f.options.Scratch.NewScratch()
-	f.closeLater(scratch)
+// ReadRagged implements tables.RaggedSource.
+func (f *file) ReadRagged(ctx context.Context, c *tables.Candidate) (*format.Ragged, error) {
+	scratch := f.KeptScratch()
 	spans := &spanWriter{to: bufio.NewWriterSize(io.NewOffsetWriter(scratch, 0), stripBytes)}
 	lists, l := f.pathTo(c)
 	pages, err := f.scanPages(ctx, new(inflater), raggedScanner(c, lists, l, spans), c.Element().Size())

@@ -162,9 +162,11 @@ func (p *schemaParser) value(e *pq.SchemaElement, at levels) (n *node, err error
 	default:
 		n, err = p.members(e, at)
 	}
-	if err == nil {
-		n.field.Name = e.Name
+	if err != nil {
+		return nil, err
 	}
+	n.field.Name = e.Name
+	n.field, err = withAnnotation(n.field, e)
 	return n, err
 }
 

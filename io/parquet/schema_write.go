@@ -46,9 +46,14 @@ func appendElements(elements []pq.SchemaElement, f arrow.Field) (_ []pq.SchemaEl
 	}
 	if len(children) == 0 {
 		err := setLeafType(&e, f, storage)
+		restoreAnnotation(&e, f)
 		return append(elements, e), err
 	}
-	elements = append(elements, withChildren(e, len(children)))
+	e = withChildren(e, len(children))
+	if storage.ID() == arrow.STRUCT {
+		restoreAnnotation(&e, f)
+	}
+	elements = append(elements, e)
 	for _, child := range children {
 		if elements, err = appendElements(elements, child); err != nil {
 			return nil, err

@@ -27,7 +27,7 @@ func (f *file) findTensors(ctx context.Context) (tensors []*format.Tensor, err e
 		if err != nil {
 			return nil, err
 		}
-		c.OfferRagged(t, f.readRagged)
+		c.OfferRagged(t, f)
 		tensors = append(tensors, t)
 	}
 	return tensors, nil

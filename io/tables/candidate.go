@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -79,19 +80,33 @@ func (c *Candidate) Tensor(rows int64, data func() format.Data) (*format.Tensor,
 	return t, nil
 }
 
-// OfferRagged sets t.Column.Ragged if the rows of t, which is from c.Tensor, are irregular.
-// read gets a candidate for the same column that has seen no row.
-func (c *Candidate) OfferRagged(t *format.Tensor, read func(context.Context, *Candidate) (*format.Ragged, error)) {
+// RaggedSource is a table whose irregular columns can be read.
+type RaggedSource interface {
+	format.TableSource
+	// ReadRagged implements format.Column.Ragged. Its candidate has seen no row.
+	ReadRagged(ctx context.Context, c *Candidate) (*format.Ragged, error)
+	// KeptScratch gives scratch space that is closed with the file.
+	KeptScratch() store.Scratch
+}
+
+// OfferRagged lets the values of t, which is from c.Tensor, be read if its rows are irregular.
+func (c *Candidate) OfferRagged(t *format.Tensor, source RaggedSource) {
 	if t.Column.Irregular == "" || t.Column.Parent == t.Column.Name {
 		return
 	}
-	t.Column.Ragged = func(ctx context.Context) (*format.Ragged, error) {
-		fresh := *c
-		fresh.Why = ""
-		fresh.column = new(*c.column)
-		fresh.shape = c.declared.Clone()
-		return read(ctx, &fresh)
+	t.Column.Ragged = func(ctx context.Context) (*format.Ragged, error) { return source.ReadRagged(ctx, c.fresh()) }
+	if c.element.IsFloat() && len(c.declared) > 0 {
+		t.Column.RaggedWithNaN = func(ctx context.Context) (*format.Ragged, error) { return c.fresh().readNullsAsNaN(ctx, source) }
 	}
+}
+
+// fresh gives a candidate for the same column that has seen no row.
+func (c *Candidate) fresh() *Candidate {
+	fresh := *c
+	fresh.Why = ""
+	fresh.column = new(*c.column)
+	fresh.shape = c.declared.Clone()
+	return &fresh
 }
 
 // FixedLength is the number of items in each row, if the type fixes it.

@@ -1,6 +1,9 @@
 package tables
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 // This file updates the annotation of pandas.
 
@@ -24,6 +27,7 @@ func (p *Plan) updatedPandas(d Description) jsonText {
 		}
 		if isNew || !same {
 			pandasType, numpyType := o.pandasTypes()
+			numpyType = inFamilyOf(string(entry.get("numpy_type").unquoted()), numpyType)
 			entry = entry.with("pandas_type", quoted(pandasType)).with("numpy_type", quoted(numpyType))
 			entry = entry.with("metadata", jsonText("null"))
 		}
@@ -80,6 +84,20 @@ func (o *Output) pandasTypes() (pandasType, numpyType string) {
 		pandasType, numpyType = "list["+pandasType+"]", "object"
 	}
 	return pandasType, numpyType
+}
+
+// inFamilyOf gives the pandas type for a NumPy one that can hold nulls as an earlier type could.
+// pandas would load plain integers with a null as float64, and round them.
+func inFamilyOf(earlier, numpyType string) string {
+	isMasked := earlier == "boolean" || strings.HasPrefix(earlier, "Int") || strings.HasPrefix(earlier, "UInt") || strings.HasPrefix(earlier, "Float")
+	switch {
+	case numpyType == "object":
+	case strings.HasSuffix(earlier, "[pyarrow]"):
+		return numpyType + "[pyarrow]"
+	case isMasked && numpyType != "float16":
+		return strings.NewReplacer("bool", "boolean", "uint", "UInt", "int", "Int", "float", "Float").Replace(numpyType)
+	}
+	return numpyType
 }
 
 // pandasRange updates a range index so that each row keeps its label, as with iloc.

@@ -143,7 +143,7 @@ func (p *Plan) addTensor(t *format.Tensor, otherNames map[string]bool) error {
 	case q.Scale.Type != tensor.Float32:
 		return fmt.Errorf("tensor %q has %v scales and a table takes float32 ones; dequantize it, or write safetensors",
 			t.Name, q.Scale.Type)
-	case VariesByRow(q):
+	case q.VariesByRow():
 		parameter := blankColumn(like.position, like.style == fixedShapeTensor && len(t.Shape) > 1)
 		if err := add(t.Name+quantrecord.ScaleSuffix, q.Scale, parameter, nil); err != nil {
 			return err

@@ -128,15 +128,6 @@ func parseList(name, text string, element tensor.Type, shape tensor.Shape) (*for
 	return &format.Tensor{Name: name, Type: element, Shape: shape.Clone(), Data: format.Data{Source: bytes.NewReader(data)}}, nil
 }
 
-// VariesByRow reports whether each row has its own parameters, which are then stored as columns.
-// Packed codes of rank 1 do not, since each row of the column holds two of them.
-func VariesByRow(q *format.Quant) bool {
-	if len(q.Block) == 0 || q.SpansRows && q.Shape[0] <= 1 {
-		return false
-	}
-	return q.Block[0] == 1 && (!q.Packed || len(q.Block) > 1)
-}
-
 // withQuantization adds the record to a field's metadata, and the parameters too unless they are columns.
 func withQuantization(ctx context.Context, f arrow.Field, q *format.Quant, data format.Filler) (arrow.Field, error) {
 	record, err := json.Marshal(quantrecord.Of(q))
@@ -144,7 +135,7 @@ func withQuantization(ctx context.Context, f arrow.Field, q *format.Quant, data 
 		return f, err
 	}
 	f = WithKey(f, quantrecord.Key, string(record))
-	if VariesByRow(q) {
+	if q.VariesByRow() {
 		return f, nil
 	}
 	scales, err := formatList(ctx, q.Scale, data)
