@@ -56,9 +56,10 @@ func AllTensors(name string, apply func(step *Step, tensors []*Tensor) ([]*Tenso
 		if err != nil {
 			return nil, err
 		}
+		step.File.SharesArrays = true
 		return place(step.File, taken, results)
 	}
-	return &custom{name: name, definition: runner.Definition{ApplyToAll: applyToAll}}
+	return &custom{name: name, definition: runner.Definition{ApplyToAll: applyToAll, NeedsWholeFile: true}}
 }
 
 // place sorts the results of an AllTensors stage by the input tensor whose place they take.

@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -52,7 +53,7 @@ func (q *Quantize) defineScheme() (runner.Definition, error) {
 		scheme, err = scheme.WithGroup(*q.Group)
 	}
 	definition.IsFolderScheme = true
-	definition.ForFile = func(file *lazy.File) (runner.Definition, error) { return q.defineCompressed(scheme, file) }
+	definition.ForFile = func(step *runner.Step) (runner.Definition, error) { return q.defineCompressed(scheme, step.File) }
 	return definition, err
 }
 
@@ -71,7 +72,7 @@ func (q *Quantize) defineCompressed(scheme hf.Scheme, file *lazy.File) (runner.D
 		}
 	}
 	choice := &hf.Choice{Scheme: scheme, Model: hf.ModelOf(file), Alone: file.HasOneTensor(), Only: q.Only}
-	usual := file.UsualFloat()
+	usual := cmp.Or(lazy.UsualFloat(file.Tensors), tensor.Float32)
 	apply := func(step *runner.Step, t *lazy.Tensor) error {
 		if why := choice.Obstacle(t); why != "" {
 			step.DeclineBecause(why)
@@ -110,8 +111,8 @@ func toCompressed(step *runner.Step, t *lazy.Tensor, scheme hf.Scheme, usual ten
 }
 
 // defineGGUF gives what a scheme of llama.cpp does to one file.
-func (q *Quantize) defineGGUF(file *lazy.File) (runner.Definition, error) {
-	types, err := llama.Quantize(file, string(q.Scheme))
+func (q *Quantize) defineGGUF(step *runner.Step) (runner.Definition, error) {
+	types, err := llama.Quantize(step.File, string(q.Scheme))
 	return runner.Definition{
 		Prefers: func(t *lazy.Tensor) bool { return !types[t.Name].IsZero() },
 		Apply:   func(step *runner.Step, t *lazy.Tensor) error { return toGGUFType(step, t, types[t.Name]) },

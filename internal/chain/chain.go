@@ -75,12 +75,17 @@ type Observer func(stage string, t *lazy.Tensor)
 
 // Run applies the stages to a dataset. That only builds lazy arrays, and reads no tensor data. The observer may be nil.
 func (c *Chain) Run(ctx context.Context, opener *inputs.Opener, d *inputs.Dataset, observe Observer) (Choices, error) {
-	return run(c.stages, newStep(ctx, opener, d), d, observe)
+	choices, err := run(c.stages, newStep(ctx, opener, d), d, observe)
+	if err != nil {
+		return nil, err
+	}
+	return choices, d.KeepWanted()
 }
 
 func newStep(ctx context.Context, opener *inputs.Opener, d *inputs.Dataset) runner.Step {
 	return runner.Step{
 		File:      &d.File,
+		Decisions: d.Decisions,
 		InputName: d.Name(),
 		Locate: func(stage, tensor string, err error) error {
 			return &errs.Error{File: d.Name(), Tensor: d.NameForError(tensor), Stage: stage, Err: err}
@@ -98,7 +103,7 @@ func run(prepared []*runner.Prepared, step runner.Step, d *inputs.Dataset, obser
 	var choices Choices
 	for _, stage := range prepared {
 		choice, err := stage.Run(step, func(t *lazy.Tensor) {
-			if d.Stored != nil { // the dataset holds only placeholders, so free the lazy arrays that the stage built
+			if d.HoldsPlaceholders() { // free the lazy arrays that the stage built
 				t.DropData()
 			}
 			if observe != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/storage"
-	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/formats"
 )
 
@@ -17,8 +17,11 @@ type Dataset struct {
 	*Source
 	lazy.File
 	rowReader *lazy.RowReader
-	// Stored has the header entry of each tensor, if the tensors are placeholders. See Source.Placeholders.
-	Stored []*format.Tensor
+	// Decisions are what the stages decided on seeing all the tensors. An excerpt shares them.
+	Decisions runner.Decisions
+
+	loadedTensors int            // how many there were before any stage
+	wanted        []*lazy.Tensor // the placeholders that an excerpt stands for
 }
 
 // Load gives the tensors of a source, before any stage. It joins the source's files if there are several.
@@ -28,7 +31,7 @@ func (o *Opener) Load(s *Source) (*Dataset, error) {
 		files = withRows(files)
 	}
 	first := files[0]
-	d := &Dataset{Source: s}
+	d := &Dataset{Source: s, Decisions: runner.Decisions{}}
 	d.Header = new(*first.File)
 	d.Header.Tensors = nil
 	d.Header.Close = nil
@@ -46,6 +49,7 @@ func (o *Opener) Load(s *Source) (*Dataset, error) {
 	if d.Tensors, err = o.loadFile(d, first, s.Placeholders); err != nil {
 		return nil, err
 	}
+	d.loadedTensors = len(d.Tensors)
 	if s.Join == "" {
 		d.Sidecar = first.MissingSidecar
 	} else if err := o.join(d, files); err != nil {
@@ -57,17 +61,9 @@ func (o *Opener) Load(s *Source) (*Dataset, error) {
 	return d, nil
 }
 
-// LoadExcerpt gives the real tensors for the placeholders d.Tensors[from:to], as they were before any stage.
-func (o *Opener) LoadExcerpt(d *Dataset, from, to int) (excerpt *Dataset, err error) {
-	excerpt = &Dataset{Source: d.Source, File: d.Excerpt()}
-	file := File{Path: d.Files[0].Path, File: &format.File{Tensors: d.Stored[from:to]}}
-	excerpt.Tensors, err = o.loadFile(excerpt, file, false)
-	return excerpt, err
-}
-
 func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Tensor, error) {
 	var tensors []*lazy.Tensor
-	for _, stored := range file.Tensors {
+	for i, stored := range file.Tensors {
 		name := cmp.Or(stored.Name, o.defaultName(file))
 		// A table's reader has picked its columns already, and Find has picked the single-tensor files of a join.
 		picked := stored.Column != nil || stored.Name == "" && !o.ReadOnly && d.Join != "" && formats.IsSingleTensor(file.Path)
@@ -81,7 +77,7 @@ func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Ten
 		}
 		if placeholders {
 			t.DropData()
-			d.Stored = append(d.Stored, stored)
+			t.Sources = file.Tensors[i : i+1 : i+1]
 		}
 		tensors = append(tensors, t)
 	}

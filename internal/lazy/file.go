@@ -1,8 +1,6 @@
 package lazy
 
 import (
-	"cmp"
-
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -20,8 +18,8 @@ type File struct {
 	Notice func(text string)
 	// KeepsPlain makes a quantization scheme pass over the tensors, since their loader reads only plain values.
 	KeepsPlain bool
-	// StagesRun counts the stages that the tensors have been through.
-	StagesRun int
+	// LacksTensors is set for an excerpt that does not hold all the tensors of its file.
+	LacksTensors bool
 	// SharesArrays is set if several tensors may be built on one lazy array. They must then be computed one at a time,
 	// and what one of them reads from a pipe must be kept for the others.
 	SharesArrays bool
@@ -39,16 +37,15 @@ type File struct {
 
 	otherColumns map[string]*OtherColumn // by ReadAs
 	excerpt      bool
-	usualFloats  map[int]tensor.Type // by StagesRun
 }
 
 // Excerpt gives an empty File that is to hold some of the tensors of f, which has been through the stages.
 // The same stages then treat those tensors as they did when they could see all of f.
 func (f *File) Excerpt() File {
-	return File{Header: f.Header, KeepsPlain: f.KeepsPlain, excerpt: len(f.Tensors) > 1, usualFloats: f.usualFloats}
+	return File{Header: f.Header, KeepsPlain: f.KeepsPlain, excerpt: true}
 }
 
-// IsExcerpt reports whether the tensors are taken from a file of several, on which the stages have already run.
+// IsExcerpt reports whether the tensors are taken from a file on which the stages have already run.
 func (f *File) IsExcerpt() bool { return f.excerpt }
 
 // HasOneTensor reports whether the input has exactly one tensor, not counting columns such as ids.
@@ -59,19 +56,7 @@ func (f *File) HasOneTensor() bool {
 			count++
 		}
 	}
-	return count == 1 && !f.excerpt
-}
-
-// UsualFloat is the package's UsualFloat for the file's tensors, or float32 if they have none.
-// An excerpt gives the answer that the whole file gave at the same stage.
-func (f *File) UsualFloat() tensor.Type {
-	if f.usualFloats == nil {
-		f.usualFloats = map[int]tensor.Type{}
-	}
-	if !f.excerpt {
-		f.usualFloats[f.StagesRun] = cmp.Or(UsualFloat(f.Tensors), tensor.Float32)
-	}
-	return f.usualFloats[f.StagesRun]
+	return count == 1 && !f.LacksTensors
 }
 
 // UsualFloat is the float type of 16 bits or more that holds the most plain values, or the zero Type if there are none.

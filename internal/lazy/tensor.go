@@ -28,6 +28,8 @@ type Tensor struct {
 	Rescaled bool
 	// Column is set if the tensor is a column of a table.
 	Column *format.Column
+	// Sources is set for a placeholder. It has the stored tensors that the stages need to make the real one.
+	Sources []*format.Tensor
 
 	packed *packedCodes
 	lists  *lists // set if the tensor is an irregular column whose values can be read

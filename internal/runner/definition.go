@@ -20,14 +20,18 @@ type Definition struct {
 	// Apply changes one tensor that the stage has taken.
 	Apply func(step *Step, t *lazy.Tensor) error
 	// ApplyToAll gets all the tensors that the stage has taken from a file. For each, it gives the tensors that
-	// take its place: itself, none, or others.
+	// take its place: itself, none, or others. It sets File.SharesArrays if several are made of one.
+	// Unless NeedsWholeFile is set, it must give each the Sources that it needs, and also work on an excerpt that has those.
 	ApplyToAll func(step *Step, taken []*lazy.Tensor) ([][]*lazy.Tensor, error)
 	// Filter lists in ascending order the rows of a table to keep, given the columns that the stage takes, tensors or not.
 	// The index is to lie in the session.
 	Filter func(step *Step, taken Columns, session *engine.Session) (*engine.Index, error)
 	// ForFile gives the definition to use for one file, for a stage that must look at the whole file first.
-	ForFile func(file *lazy.File) (Definition, error)
+	// It is not called for an excerpt, which gets the definition of its whole file.
+	ForFile func(step *Step) (Definition, error)
 
+	// Concerns, if set, picks the tensors that the stage's own options refer to. It takes no others, whatever only says.
+	Concerns func(t *lazy.Tensor) bool
 	// Prefers says which of several tensors the stage takes when it has no only.
 	// Without it, the stage takes them all, and they must be alike.
 	Prefers func(t *lazy.Tensor) bool
@@ -54,6 +58,9 @@ type Definition struct {
 
 	// IgnoresAxes is set if the stage does the same to a tensor as to the pieces that it may be cut into.
 	IgnoresAxes bool
+	// NeedsWholeFile is set if the stage must get all the tensors of an input together.
+	// A model can then not be planned one weights file at a time.
+	NeedsWholeFile bool
 	// IsFolderScheme is set if the stage is a scheme for Hugging Face folders, which changes how those are opened.
 	IsFolderScheme bool
 
@@ -70,9 +77,14 @@ type Definition struct {
 	TookNothing error
 }
 
+// Decisions has what each stage's ForFile gave for one file.
+type Decisions map[*Prepared]Definition
+
 // Step is one stage at work on one file.
 type Step struct {
 	File *lazy.File
+	// Decisions may be nil for a file that has no excerpts.
+	Decisions Decisions
 	// Open reads the header of a file that a stage names, such as a parameter. The file becomes an input of the job.
 	// If oneTensor is set, a file with any other number of tensors is an error.
 	Open func(path string, oneTensor bool) (Input, error)

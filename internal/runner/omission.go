@@ -94,6 +94,8 @@ func (s *selection) noteLeft(t *lazy.Tensor) {
 
 func (s *selection) whyLeft(t *lazy.Tensor) (why cause, detail string) {
 	switch {
+	case s.stage.Concerns != nil && !s.stage.Concerns(t):
+		return noCause, ""
 	case t.NamedOnly() && s.only.Names(t.Name), !t.NamedOnly() && s.matches(s.only, t):
 		return skipped, ""
 	case t.NamedOnly() || !s.only.Empty():

@@ -44,7 +44,7 @@ func TestUnusedSaysWhy(t *testing.T) {
 	never := Definition{Apply: picky.Apply, Prefers: func(*lazy.Tensor) bool { return false }, Preferred: "unicorns"}
 	own := never
 	own.TookNothing = errors.New("this file has none")
-	perFile := Definition{ForFile: func(*lazy.File) (Definition, error) { return own, nil }}
+	perFile := Definition{ForFile: func(*Step) (Definition, error) { return own, nil }}
 
 	for _, test := range []struct {
 		declared Declaration

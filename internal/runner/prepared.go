@@ -70,9 +70,8 @@ func (p *Prepared) Names(column string) bool {
 // MayReadTwice reports whether the stage may compute some values of its input more than once.
 func (p *Prepared) MayReadTwice() bool { return !p.declared.ReadsOnce }
 
-// NeedsWholeFile reports whether the stage must get all the tensors of an input together.
-// A model can then not be planned one weights file at a time.
-func (p *Prepared) NeedsWholeFile() bool { return p.declared.ApplyToAll != nil }
+// NeedsWholeFile is the stage's Definition.NeedsWholeFile.
+func (p *Prepared) NeedsWholeFile() bool { return p.declared.NeedsWholeFile }
 
 // TakesRows is the stage's Definition.TakesRows.
 func (p *Prepared) TakesRows() bool { return p.declared.TakesRows }

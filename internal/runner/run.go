@@ -19,7 +19,6 @@ func (p *Prepared) Run(step Step, changed func(*lazy.Tensor)) (*Choice, error) {
 	}
 	if s.stage.Filter != nil {
 		dropped, err := s.filter(&step, changed)
-		step.File.StagesRun++
 		return s.choice(dropped), err
 	}
 	applyStage := s.applyToEach
@@ -39,7 +38,6 @@ func (p *Prepared) Run(step Step, changed func(*lazy.Tensor)) (*Choice, error) {
 			return nil, step.locate("", err)
 		}
 	}
-	step.File.StagesRun++
 	return s.choice(rowsMoved), nil
 }
 
@@ -135,7 +133,6 @@ func (s *selection) applyToAll(step *Step, changed func(*lazy.Tensor)) error {
 		if results, err = s.stage.ApplyToAll(step, taken); err != nil {
 			return step.locate("", err)
 		}
-		s.file.SharesArrays = true
 	}
 
 	var tensors []*lazy.Tensor

@@ -39,7 +39,7 @@ func (p *Prepared) selectIn(step *Step) (*selection, error) {
 	}
 	if s.stage.ForFile != nil {
 		var err error
-		if s.stage, err = s.stage.ForFile(file); err != nil {
+		if s.stage, err = p.decide(step); err != nil {
 			return nil, err
 		}
 	}
@@ -67,6 +67,18 @@ func (p *Prepared) selectIn(step *Step) (*selection, error) {
 		s.kind = kindOf(first, chooses)
 	}
 	return s, nil
+}
+
+// decide calls the stage's ForFile. An excerpt gets the answer that its whole file got.
+func (p *Prepared) decide(step *Step) (Definition, error) {
+	if step.File.IsExcerpt() {
+		return step.Decisions[p], nil
+	}
+	definition, err := p.declared.ForFile(step)
+	if step.Decisions != nil {
+		step.Decisions[p] = definition
+	}
+	return definition, err
 }
 
 // check calls the stage's Check. An excerpt needs none, since its whole file has had one.
@@ -125,6 +137,8 @@ func (s *selection) takes(t *lazy.Tensor) bool {
 	}
 	named, skipped := s.matches(s.only, t), s.skips(t)
 	switch {
+	case s.stage.Concerns != nil && !s.stage.Concerns(t):
+		return false
 	case skipped || !s.only.Empty():
 		return named && !skipped
 	case s.rowsOnly:
