@@ -142,3 +142,25 @@ func BenchmarkOthers(b *testing.B) {
 	}
 	measure(b, "Lookup", tileValues, func() { Lookup(y, src[:tileValues], (*[16]float32)(x)) })
 }
+
+func BenchmarkLowRank(b *testing.B) {
+	const rows, columns = 16, tileValues / 16
+	for _, t := range []tensor.Type{tensor.BFloat16, tensor.Float16, tensor.Float32} {
+		for _, rank := range []int{1, 16, 128} {
+			factor := func(length int) Factor {
+				stride := length + 8
+				return Factor{slices.Repeat([]float64{0.25}, rank*stride), rank, length, stride}
+			}
+			l, left, right := NewLowRank(t, LowRankOptions{Scale: 2, NarrowFactors: true}), factor(rows), factor(columns)
+			dst, w := tileOf(b, t), tileOf(b, t)
+			measure(b, fmt.Sprintf("%v-rank%d", t, rank), len(w), func() { l.Apply(dst, w, left, right) })
+		}
+	}
+}
+
+func BenchmarkMeanOfThree(b *testing.B) {
+	for _, t := range widenedTypes {
+		m, dst, inputs := NewMean(t, []float64{1, 1, 1}), tileOf(b, t), [][]byte{tileOf(b, t), tileOf(b, t), tileOf(b, t)}
+		measure(b, t.String(), 3*len(dst), func() { m.Add(dst, nil, 0, inputs) })
+	}
+}

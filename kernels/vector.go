@@ -7,6 +7,9 @@ import "unsafe"
 // The values that a vector kernel takes at a time: most kernels, and those that compute in float64.
 const vectorStep, sumLanes = 32, 16
 
+// lowRankRows is how many rows the taller low-rank kernels take at a time.
+const lowRankRows = 4
+
 // arguments are read by every vector kernel; its generator says what each means to it. n is never zero.
 type arguments struct {
 	dst, src, first, second unsafe.Pointer
@@ -171,4 +174,30 @@ const (
 	nanToNum16
 	nanToNum32
 	nanToNum64
+	lowRankRowFloat32
+	lowRankRowsFloat32
+	lowRankRowFloat32Unrounded
+	lowRankRowsFloat32Unrounded
+	addWeightedFloat32
+	multiplyToFloat32
+	divideToFloat32
+	lowRankRowFloat16
+	lowRankRowsFloat16
+	lowRankRowFloat16Unrounded
+	lowRankRowsFloat16Unrounded
+	addWeightedFloat16
+	multiplyToFloat16
+	divideToFloat16
+	lowRankRowBFloat16
+	lowRankRowsBFloat16
+	lowRankRowBFloat16Unrounded
+	lowRankRowsBFloat16Unrounded
+	addWeightedBFloat16
+	multiplyToBFloat16
+	divideToBFloat16
+	lowRankRowFloat64
+	lowRankRowsFloat64
+	addWeightedFloat64
+	multiplyToFloat64
+	divideToFloat64
 )

@@ -298,6 +298,58 @@ func (k kernel) run(a *arguments) (flagged bool) {
 			return nanToNum32AVX512(a)
 		case nanToNum64:
 			return nanToNum64AVX512(a)
+		case lowRankRowFloat32:
+			return lowRankRowFloat32AVX512(a)
+		case lowRankRowsFloat32:
+			return lowRankRowsFloat32AVX512(a)
+		case lowRankRowFloat32Unrounded:
+			return lowRankRowFloat32UnroundedAVX512(a)
+		case lowRankRowsFloat32Unrounded:
+			return lowRankRowsFloat32UnroundedAVX512(a)
+		case addWeightedFloat32:
+			return addWeightedFloat32AVX512(a)
+		case multiplyToFloat32:
+			return multiplyToFloat32AVX512(a)
+		case divideToFloat32:
+			return divideToFloat32AVX512(a)
+		case lowRankRowFloat16:
+			return lowRankRowFloat16AVX512(a)
+		case lowRankRowsFloat16:
+			return lowRankRowsFloat16AVX512(a)
+		case lowRankRowFloat16Unrounded:
+			return lowRankRowFloat16UnroundedAVX512(a)
+		case lowRankRowsFloat16Unrounded:
+			return lowRankRowsFloat16UnroundedAVX512(a)
+		case addWeightedFloat16:
+			return addWeightedFloat16AVX512(a)
+		case multiplyToFloat16:
+			return multiplyToFloat16AVX512(a)
+		case divideToFloat16:
+			return divideToFloat16AVX512(a)
+		case lowRankRowBFloat16:
+			return lowRankRowBFloat16AVX512(a)
+		case lowRankRowsBFloat16:
+			return lowRankRowsBFloat16AVX512(a)
+		case lowRankRowBFloat16Unrounded:
+			return lowRankRowBFloat16UnroundedAVX512(a)
+		case lowRankRowsBFloat16Unrounded:
+			return lowRankRowsBFloat16UnroundedAVX512(a)
+		case addWeightedBFloat16:
+			return addWeightedBFloat16AVX512(a)
+		case multiplyToBFloat16:
+			return multiplyToBFloat16AVX512(a)
+		case divideToBFloat16:
+			return divideToBFloat16AVX512(a)
+		case lowRankRowFloat64:
+			return lowRankRowFloat64AVX512(a)
+		case lowRankRowsFloat64:
+			return lowRankRowsFloat64AVX512(a)
+		case addWeightedFloat64:
+			return addWeightedFloat64AVX512(a)
+		case multiplyToFloat64:
+			return multiplyToFloat64AVX512(a)
+		case divideToFloat64:
+			return divideToFloat64AVX512(a)
 		}
 	}
 	switch k {
@@ -597,6 +649,58 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return nanToNum32AVX2(a)
 	case nanToNum64:
 		return nanToNum64AVX2(a)
+	case lowRankRowFloat32:
+		return lowRankRowFloat32AVX2(a)
+	case lowRankRowsFloat32:
+		return lowRankRowsFloat32AVX2(a)
+	case lowRankRowFloat32Unrounded:
+		return lowRankRowFloat32UnroundedAVX2(a)
+	case lowRankRowsFloat32Unrounded:
+		return lowRankRowsFloat32UnroundedAVX2(a)
+	case addWeightedFloat32:
+		return addWeightedFloat32AVX2(a)
+	case multiplyToFloat32:
+		return multiplyToFloat32AVX2(a)
+	case divideToFloat32:
+		return divideToFloat32AVX2(a)
+	case lowRankRowFloat16:
+		return lowRankRowFloat16AVX2(a)
+	case lowRankRowsFloat16:
+		return lowRankRowsFloat16AVX2(a)
+	case lowRankRowFloat16Unrounded:
+		return lowRankRowFloat16UnroundedAVX2(a)
+	case lowRankRowsFloat16Unrounded:
+		return lowRankRowsFloat16UnroundedAVX2(a)
+	case addWeightedFloat16:
+		return addWeightedFloat16AVX2(a)
+	case multiplyToFloat16:
+		return multiplyToFloat16AVX2(a)
+	case divideToFloat16:
+		return divideToFloat16AVX2(a)
+	case lowRankRowBFloat16:
+		return lowRankRowBFloat16AVX2(a)
+	case lowRankRowsBFloat16:
+		return lowRankRowsBFloat16AVX2(a)
+	case lowRankRowBFloat16Unrounded:
+		return lowRankRowBFloat16UnroundedAVX2(a)
+	case lowRankRowsBFloat16Unrounded:
+		return lowRankRowsBFloat16UnroundedAVX2(a)
+	case addWeightedBFloat16:
+		return addWeightedBFloat16AVX2(a)
+	case multiplyToBFloat16:
+		return multiplyToBFloat16AVX2(a)
+	case divideToBFloat16:
+		return divideToBFloat16AVX2(a)
+	case lowRankRowFloat64:
+		return lowRankRowFloat64AVX2(a)
+	case lowRankRowsFloat64:
+		return lowRankRowsFloat64AVX2(a)
+	case addWeightedFloat64:
+		return addWeightedFloat64AVX2(a)
+	case multiplyToFloat64:
+		return multiplyToFloat64AVX2(a)
+	case divideToFloat64:
+		return divideToFloat64AVX2(a)
 	}
 	panic("kernels: no such kernel")
 }
@@ -1032,6 +1136,84 @@ func nanToNum32AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func nanToNum64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat32UnroundedAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat32UnroundedAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat32AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat16UnroundedAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat16UnroundedAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowBFloat16UnroundedAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsBFloat16UnroundedAVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToBFloat16AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat64AVX512(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat64AVX512(a *arguments) (flagged bool)
 
 //go:noescape
 func decodeBoolAVX2(a *arguments) (flagged bool)
@@ -1476,3 +1658,81 @@ func nanToNum32AVX2(a *arguments) (flagged bool)
 
 //go:noescape
 func nanToNum64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat32UnroundedAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat32UnroundedAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat32AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat16UnroundedAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat16UnroundedAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowBFloat16UnroundedAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsBFloat16UnroundedAVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToBFloat16AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat64AVX2(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat64AVX2(a *arguments) (flagged bool)

@@ -303,6 +303,58 @@ func (k kernel) run(a *arguments) (flagged bool) {
 		return nanToNum32NEON(a)
 	case nanToNum64:
 		return nanToNum64NEON(a)
+	case lowRankRowFloat32:
+		return lowRankRowFloat32NEON(a)
+	case lowRankRowsFloat32:
+		return lowRankRowsFloat32NEON(a)
+	case lowRankRowFloat32Unrounded:
+		return lowRankRowFloat32UnroundedNEON(a)
+	case lowRankRowsFloat32Unrounded:
+		return lowRankRowsFloat32UnroundedNEON(a)
+	case addWeightedFloat32:
+		return addWeightedFloat32NEON(a)
+	case multiplyToFloat32:
+		return multiplyToFloat32NEON(a)
+	case divideToFloat32:
+		return divideToFloat32NEON(a)
+	case lowRankRowFloat16:
+		return lowRankRowFloat16NEON(a)
+	case lowRankRowsFloat16:
+		return lowRankRowsFloat16NEON(a)
+	case lowRankRowFloat16Unrounded:
+		return lowRankRowFloat16UnroundedNEON(a)
+	case lowRankRowsFloat16Unrounded:
+		return lowRankRowsFloat16UnroundedNEON(a)
+	case addWeightedFloat16:
+		return addWeightedFloat16NEON(a)
+	case multiplyToFloat16:
+		return multiplyToFloat16NEON(a)
+	case divideToFloat16:
+		return divideToFloat16NEON(a)
+	case lowRankRowBFloat16:
+		return lowRankRowBFloat16NEON(a)
+	case lowRankRowsBFloat16:
+		return lowRankRowsBFloat16NEON(a)
+	case lowRankRowBFloat16Unrounded:
+		return lowRankRowBFloat16UnroundedNEON(a)
+	case lowRankRowsBFloat16Unrounded:
+		return lowRankRowsBFloat16UnroundedNEON(a)
+	case addWeightedBFloat16:
+		return addWeightedBFloat16NEON(a)
+	case multiplyToBFloat16:
+		return multiplyToBFloat16NEON(a)
+	case divideToBFloat16:
+		return divideToBFloat16NEON(a)
+	case lowRankRowFloat64:
+		return lowRankRowFloat64NEON(a)
+	case lowRankRowsFloat64:
+		return lowRankRowsFloat64NEON(a)
+	case addWeightedFloat64:
+		return addWeightedFloat64NEON(a)
+	case multiplyToFloat64:
+		return multiplyToFloat64NEON(a)
+	case divideToFloat64:
+		return divideToFloat64NEON(a)
 	}
 	panic("kernels: no such kernel")
 }
@@ -750,3 +802,81 @@ func nanToNum32NEON(a *arguments) (flagged bool)
 
 //go:noescape
 func nanToNum64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat32UnroundedNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat32UnroundedNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat32NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat16UnroundedNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat16UnroundedNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowBFloat16UnroundedNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsBFloat16UnroundedNEON(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToBFloat16NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func lowRankRowsFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func addWeightedFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func multiplyToFloat64NEON(a *arguments) (flagged bool)
+
+//go:noescape
+func divideToFloat64NEON(a *arguments) (flagged bool)

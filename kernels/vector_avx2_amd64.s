@@ -12590,3 +12590,2704 @@ loop8:
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
+
+// func lowRankRowFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y5
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VMOVUPS      64(R9), Y8
+	VMOVUPS      96(R9), Y9
+	VBROADCASTSD (R8), Y10
+	VFMADD231PD  Y6, Y10, Y1
+	VFMADD231PD  Y7, Y10, Y2
+	VFMADD231PD  Y8, Y10, Y3
+	VFMADD231PD  Y9, Y10, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Y6
+	VMULPD       Y1, Y6, Y1
+	VMULPD       Y2, Y6, Y2
+	VMULPD       Y3, Y6, Y3
+	VMULPD       Y0, Y6, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y6
+	VCVTPS2PD    16(R9), Y7
+	VADDPD       Y1, Y6, Y1
+	VADDPD       Y2, Y7, Y2
+	VCVTPD2PSY   Y1, X4
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y4, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y5, Y5
+	VMOVUPS      Y1, (R8)
+	VCVTPS2PD    32(R9), Y1
+	VCVTPS2PD    48(R9), Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y0, Y2, Y0
+	VCVTPD2PSY   Y3, X4
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y4, Y0
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y0, Y1
+	VPCMPGTD     repeat7f7fffff7f7fffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y5, Y5
+	VMOVUPS      Y0, 32(R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	ADDQ         $+128, BX
+	SUBQ         $+16, DI
+	JGT          loop5
+	VPTEST       Y5, Y5
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowsFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y9
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y0, Y5
+	VMOVUPS      Y0, Y6
+	VMOVUPS      Y0, Y7
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop20:
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y10, Y12, Y3
+	VFMADD231PD  Y11, Y12, Y4
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y10, Y12, Y5
+	VFMADD231PD  Y11, Y12, Y6
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop20
+	VBROADCASTSD 56(AX), Y10
+	VMULPD       Y1, Y10, Y1
+	VMULPD       Y2, Y10, Y2
+	VMULPD       Y3, Y10, Y3
+	VMULPD       Y4, Y10, Y4
+	VMULPD       Y5, Y10, Y5
+	VMULPD       Y6, Y10, Y6
+	VMULPD       Y7, Y10, Y7
+	VMULPD       Y0, Y10, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y10
+	VCVTPS2PD    16(R9), Y11
+	VADDPD       Y1, Y10, Y1
+	VADDPD       Y2, Y11, Y2
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VMOVUPS      Y1, (R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y1
+	VCVTPS2PD    16(R9), Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y4, Y2, Y4
+	VCVTPD2PSY   Y3, X8
+	VCVTPD2PSY   Y4, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VMOVUPS      Y1, (R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y1
+	VCVTPS2PD    16(R9), Y2
+	VADDPD       Y5, Y1, Y5
+	VADDPD       Y6, Y2, Y6
+	VCVTPD2PSY   Y5, X8
+	VCVTPD2PSY   Y6, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VMOVUPS      Y1, (R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y1
+	VCVTPS2PD    16(R9), Y2
+	VADDPD       Y7, Y1, Y7
+	VADDPD       Y0, Y2, Y0
+	VCVTPD2PSY   Y7, X8
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y8, Y0
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y0, Y1
+	VPCMPGTD     repeat7f7fffff7f7fffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y9, Y9
+	VMOVUPS      Y0, (R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $+64, BX
+	SUBQ         $+8, DI
+	JGT          loop5
+	VPTEST       Y9, Y9
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat32UnroundedAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowFloat32UnroundedAVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Y5
+	VMOVUPS      32(R9), Y6
+	VMOVUPS      64(R9), Y7
+	VMOVUPS      96(R9), Y8
+	VBROADCASTSD (R8), Y9
+	VFMADD231PD  Y5, Y9, Y1
+	VFMADD231PD  Y6, Y9, Y2
+	VFMADD231PD  Y7, Y9, Y3
+	VFMADD231PD  Y8, Y9, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Y5
+	VMULPD       Y1, Y5, Y1
+	VMULPD       Y2, Y5, Y2
+	VMULPD       Y3, Y5, Y3
+	VMULPD       Y0, Y5, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y5
+	VCVTPS2PD    16(R9), Y6
+	VADDPD       Y1, Y5, Y1
+	VADDPD       Y2, Y6, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y5
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y2, 32(R8)
+	VCVTPS2PD    32(R9), Y1
+	VCVTPS2PD    48(R9), Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y3, 64(R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y0, 96(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+128, CX
+	ADDQ         $+64, DX
+	ADDQ         $+128, BX
+	SUBQ         $+16, DI
+	JGT          loop5
+	VPTEST       Y4, Y4
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA repeat7fefffffffffffff<>+0(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+8(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+16(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+24(SB)/8, $0x7fefffffffffffff
+GLOBL repeat7fefffffffffffff<>(SB), RODATA|NOPTR, $32
+
+// func lowRankRowsFloat32UnroundedAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowsFloat32UnroundedAVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y8
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y0, Y5
+	VMOVUPS      Y0, Y6
+	VMOVUPS      Y0, Y7
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop20:
+	VMOVUPS      (R9), Y9
+	VMOVUPS      32(R9), Y10
+	VBROADCASTSD (R8), Y11
+	VFMADD231PD  Y9, Y11, Y1
+	VFMADD231PD  Y10, Y11, Y2
+	VBROADCASTSD 8(R8), Y11
+	VFMADD231PD  Y9, Y11, Y3
+	VFMADD231PD  Y10, Y11, Y4
+	VBROADCASTSD 16(R8), Y11
+	VFMADD231PD  Y9, Y11, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD 24(R8), Y11
+	VFMADD231PD  Y9, Y11, Y7
+	VFMADD231PD  Y10, Y11, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop20
+	VBROADCASTSD 56(AX), Y9
+	VMULPD       Y1, Y9, Y1
+	VMULPD       Y2, Y9, Y2
+	VMULPD       Y3, Y9, Y3
+	VMULPD       Y4, Y9, Y4
+	VMULPD       Y5, Y9, Y5
+	VMULPD       Y6, Y9, Y6
+	VMULPD       Y7, Y9, Y7
+	VMULPD       Y0, Y9, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y9
+	VCVTPS2PD    16(R9), Y10
+	VADDPD       Y1, Y9, Y1
+	VADDPD       Y2, Y10, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y9
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y9, Y9
+	VORPS        Y9, Y8, Y8
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y2, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y1
+	VCVTPS2PD    16(R9), Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y4, Y2, Y4
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y3, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y4, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y4, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y1
+	VCVTPS2PD    16(R9), Y2
+	VADDPD       Y5, Y1, Y5
+	VADDPD       Y6, Y2, Y6
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y5, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y5, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y6, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y6, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	VCVTPS2PD    (R9), Y1
+	VCVTPS2PD    16(R9), Y2
+	VADDPD       Y7, Y1, Y7
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y7, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y7, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y0, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+64, CX
+	ADDQ         $+32, DX
+	ADDQ         $+64, BX
+	SUBQ         $+8, DI
+	JGT          loop5
+	VPTEST       Y8, Y8
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VCVTPS2PD  (DX), Y1
+	VCVTPS2PD  16(DX), Y2
+	VMOVUPS    (BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, (CX)
+	VMOVUPS    32(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(CX)
+	VCVTPS2PD  32(DX), Y1
+	VCVTPS2PD  48(DX), Y2
+	VMOVUPS    64(BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, 64(CX)
+	VMOVUPS    96(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(CX)
+	VCVTPS2PD  64(DX), Y1
+	VCVTPS2PD  80(DX), Y2
+	VMOVUPS    128(BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, 128(CX)
+	VMOVUPS    160(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 160(CX)
+	VCVTPS2PD  96(DX), Y1
+	VCVTPS2PD  112(DX), Y2
+	VMOVUPS    192(BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, 192(CX)
+	VMOVUPS    224(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 224(CX)
+	ADDQ       $+256, CX
+	ADDQ       $+256, BX
+	ADDQ       $+128, DX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·multiplyToFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS     (DX), Y1
+	VMOVUPS     32(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, (CX)
+	VMOVUPS     64(DX), Y1
+	VMOVUPS     96(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, 32(CX)
+	VMOVUPS     128(DX), Y1
+	VMOVUPS     160(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, 64(CX)
+	VMOVUPS     192(DX), Y1
+	VMOVUPS     224(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, 96(CX)
+	ADDQ        $+128, CX
+	ADDQ        $+256, DX
+	SUBQ        $+32, AX
+	JGT         loop4
+	VPTEST      Y4, Y4
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToFloat32AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideToFloat32AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS     (DX), Y1
+	VMOVUPS     32(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, (CX)
+	VMOVUPS     64(DX), Y1
+	VMOVUPS     96(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, 32(CX)
+	VMOVUPS     128(DX), Y1
+	VMOVUPS     160(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, 64(CX)
+	VMOVUPS     192(DX), Y1
+	VMOVUPS     224(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat7f7fffff7f7fffff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VMOVUPS     Y1, 96(CX)
+	ADDQ        $+128, CX
+	ADDQ        $+256, DX
+	SUBQ        $+32, AX
+	JGT         loop4
+	VPTEST      Y4, Y4
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y5
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VMOVUPS      64(R9), Y8
+	VMOVUPS      96(R9), Y9
+	VBROADCASTSD (R8), Y10
+	VFMADD231PD  Y6, Y10, Y1
+	VFMADD231PD  Y7, Y10, Y2
+	VFMADD231PD  Y8, Y10, Y3
+	VFMADD231PD  Y9, Y10, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Y6
+	VMULPD       Y1, Y6, Y1
+	VMULPD       Y2, Y6, Y2
+	VMULPD       Y3, Y6, Y3
+	VMULPD       Y0, Y6, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y6
+	VEXTRACTF128 $0x01, Y6, X4
+	VCVTPS2PD    X6, Y6
+	VCVTPS2PD    X4, Y7
+	VADDPD       Y1, Y6, Y1
+	VADDPD       Y2, Y7, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y6
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y6, Y6
+	VORPS        Y6, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y6
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y6, Y6
+	VORPS        Y6, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X4
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y4, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y5, Y5
+	VCVTPS2PH    $0x00, Y1, X1
+	VMOVUPS      X1, (R8)
+	VCVTPH2PS    16(R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y3, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y3, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y0, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y0, Y0
+	VANDPS       repeatffffffe000000000<>+0(SB), Y0, Y0
+	VCVTPD2PSY   Y1, X4
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y4, Y0
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y0, Y1
+	VPCMPGTD     repeat477fefff477fefff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y5, Y5
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 16(R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $+128, BX
+	SUBQ         $+16, DI
+	JGT          loop5
+	VPTEST       Y5, Y5
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA repeat0000001fffffffff<>+0(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+8(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+16(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+24(SB)/8, $0x0000001fffffffff
+GLOBL repeat0000001fffffffff<>(SB), RODATA|NOPTR, $32
+
+DATA repeatffffffe000000000<>+0(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+8(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+16(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+24(SB)/8, $0xffffffe000000000
+GLOBL repeatffffffe000000000<>(SB), RODATA|NOPTR, $32
+
+DATA repeat477fefff477fefff<>+0(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+8(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+16(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+24(SB)/8, $0x477fefff477fefff
+GLOBL repeat477fefff477fefff<>(SB), RODATA|NOPTR, $32
+
+// func lowRankRowsFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowsFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y9
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y0, Y5
+	VMOVUPS      Y0, Y6
+	VMOVUPS      Y0, Y7
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop20:
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y10, Y12, Y3
+	VFMADD231PD  Y11, Y12, Y4
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y10, Y12, Y5
+	VFMADD231PD  Y11, Y12, Y6
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop20
+	VBROADCASTSD 56(AX), Y10
+	VMULPD       Y1, Y10, Y1
+	VMULPD       Y2, Y10, Y2
+	VMULPD       Y3, Y10, Y3
+	VMULPD       Y4, Y10, Y4
+	VMULPD       Y5, Y10, Y5
+	VMULPD       Y6, Y10, Y6
+	VMULPD       Y7, Y10, Y7
+	VMULPD       Y0, Y10, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y10
+	VEXTRACTF128 $0x01, Y10, X8
+	VCVTPS2PD    X10, Y10
+	VCVTPS2PD    X8, Y11
+	VADDPD       Y1, Y10, Y1
+	VADDPD       Y2, Y11, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y10
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y10, Y10
+	VORPS        Y10, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y10
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y10, Y10
+	VORPS        Y10, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VCVTPS2PH    $0x00, Y1, X1
+	VMOVUPS      X1, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y4, Y2, Y4
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y3, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y3, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y4, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VCVTPS2PH    $0x00, Y1, X1
+	VMOVUPS      X1, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y5, Y1, Y5
+	VADDPD       Y6, Y2, Y6
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y5, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y5, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y6, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y6, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VCVTPS2PH    $0x00, Y1, X1
+	VMOVUPS      X1, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y7, Y1, Y7
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y7, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y7, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y0, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y0, Y0
+	VANDPS       repeatffffffe000000000<>+0(SB), Y0, Y0
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y8, Y0
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y0, Y1
+	VPCMPGTD     repeat477fefff477fefff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y9, Y9
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+16, CX
+	ADDQ         $+16, DX
+	ADDQ         $+64, BX
+	SUBQ         $+8, DI
+	JGT          loop5
+	VPTEST       Y9, Y9
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat16UnroundedAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowFloat16UnroundedAVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Y5
+	VMOVUPS      32(R9), Y6
+	VMOVUPS      64(R9), Y7
+	VMOVUPS      96(R9), Y8
+	VBROADCASTSD (R8), Y9
+	VFMADD231PD  Y5, Y9, Y1
+	VFMADD231PD  Y6, Y9, Y2
+	VFMADD231PD  Y7, Y9, Y3
+	VFMADD231PD  Y8, Y9, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Y5
+	VMULPD       Y1, Y5, Y1
+	VMULPD       Y2, Y5, Y2
+	VMULPD       Y3, Y5, Y3
+	VMULPD       Y0, Y5, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y5
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X5, Y5
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y1, Y5, Y1
+	VADDPD       Y2, Y6, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y5
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y2, 32(R8)
+	VCVTPH2PS    16(R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y3, 64(R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y0, 96(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+128, CX
+	ADDQ         $+32, DX
+	ADDQ         $+128, BX
+	SUBQ         $+16, DI
+	JGT          loop5
+	VPTEST       Y4, Y4
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsFloat16UnroundedAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowsFloat16UnroundedAVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y8
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y0, Y5
+	VMOVUPS      Y0, Y6
+	VMOVUPS      Y0, Y7
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop20:
+	VMOVUPS      (R9), Y9
+	VMOVUPS      32(R9), Y10
+	VBROADCASTSD (R8), Y11
+	VFMADD231PD  Y9, Y11, Y1
+	VFMADD231PD  Y10, Y11, Y2
+	VBROADCASTSD 8(R8), Y11
+	VFMADD231PD  Y9, Y11, Y3
+	VFMADD231PD  Y10, Y11, Y4
+	VBROADCASTSD 16(R8), Y11
+	VFMADD231PD  Y9, Y11, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD 24(R8), Y11
+	VFMADD231PD  Y9, Y11, Y7
+	VFMADD231PD  Y10, Y11, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop20
+	VBROADCASTSD 56(AX), Y9
+	VMULPD       Y1, Y9, Y1
+	VMULPD       Y2, Y9, Y2
+	VMULPD       Y3, Y9, Y3
+	VMULPD       Y4, Y9, Y4
+	VMULPD       Y5, Y9, Y5
+	VMULPD       Y6, Y9, Y6
+	VMULPD       Y7, Y9, Y7
+	VMULPD       Y0, Y9, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y9
+	VEXTRACTF128 $0x01, Y9, X10
+	VCVTPS2PD    X9, Y9
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y1, Y9, Y1
+	VADDPD       Y2, Y10, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y9
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y9, Y9
+	VORPS        Y9, Y8, Y8
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y2, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y4, Y2, Y4
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y3, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y4, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y4, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y5, Y1, Y5
+	VADDPD       Y6, Y2, Y6
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y5, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y5, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y6, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y6, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VCVTPH2PS    (R9), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y7, Y1, Y7
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y7, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y7, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y0, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	ADDQ         $+64, BX
+	SUBQ         $+8, DI
+	JGT          loop5
+	VPTEST       Y8, Y8
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0   4096(DX)
+	VCVTPH2PS    (DX), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      (BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, (CX)
+	VMOVUPS      32(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 32(CX)
+	VCVTPH2PS    16(DX), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      64(BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, 64(CX)
+	VMOVUPS      96(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 96(CX)
+	VCVTPH2PS    32(DX), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      128(BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, 128(CX)
+	VMOVUPS      160(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 160(CX)
+	VCVTPH2PS    48(DX), Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      192(BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, 192(CX)
+	VMOVUPS      224(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 224(CX)
+	ADDQ         $+256, CX
+	ADDQ         $+256, BX
+	ADDQ         $+64, DX
+	SUBQ         $+32, AX
+	JGT          loop5
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·multiplyToFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS     (DX), Y1
+	VMOVUPS     32(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, (CX)
+	VMOVUPS     64(DX), Y1
+	VMOVUPS     96(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, 16(CX)
+	VMOVUPS     128(DX), Y1
+	VMOVUPS     160(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, 32(CX)
+	VMOVUPS     192(DX), Y1
+	VMOVUPS     224(DX), Y2
+	VMULPD      Y0, Y1, Y1
+	VMULPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, 48(CX)
+	ADDQ        $+64, CX
+	ADDQ        $+256, DX
+	SUBQ        $+32, AX
+	JGT         loop4
+	VPTEST      Y4, Y4
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideToFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS     (DX), Y1
+	VMOVUPS     32(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, (CX)
+	VMOVUPS     64(DX), Y1
+	VMOVUPS     96(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, 16(CX)
+	VMOVUPS     128(DX), Y1
+	VMOVUPS     160(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, 32(CX)
+	VMOVUPS     192(DX), Y1
+	VMOVUPS     224(DX), Y2
+	VDIVPD      Y0, Y1, Y1
+	VDIVPD      Y0, Y2, Y2
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y1, Y1
+	VANDPS      repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS      repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ      repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS       Y5, Y2, Y2
+	VANDPS      repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY  Y1, X3
+	VCVTPD2PSY  Y2, X1
+	VINSERTF128 $0x01, X1, Y3, Y1
+	VANDPS      repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD    repeat477fefff477fefff<>+0(SB), Y2, Y2
+	VORPS       Y2, Y4, Y4
+	VCVTPS2PH   $0x00, Y1, X1
+	VMOVUPS     X1, 48(CX)
+	ADDQ        $+64, CX
+	ADDQ        $+256, DX
+	SUBQ        $+32, AX
+	JGT         loop4
+	VPTEST      Y4, Y4
+	SETNE       AL
+	MOVB        AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y5
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VMOVUPS      64(R9), Y8
+	VMOVUPS      96(R9), Y9
+	VBROADCASTSD (R8), Y10
+	VFMADD231PD  Y6, Y10, Y1
+	VFMADD231PD  Y7, Y10, Y2
+	VFMADD231PD  Y8, Y10, Y3
+	VFMADD231PD  Y9, Y10, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Y6
+	VMULPD       Y1, Y6, Y1
+	VMULPD       Y2, Y6, Y2
+	VMULPD       Y3, Y6, Y3
+	VMULPD       Y0, Y6, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X4
+	VCVTPS2PD    X6, Y6
+	VCVTPS2PD    X4, Y7
+	VADDPD       Y1, Y6, Y1
+	VADDPD       Y2, Y7, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y6
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y6, Y6
+	VORPS        Y6, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y6
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y6, Y6
+	VORPS        Y6, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X4
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y4, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y5, Y5
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (R8)
+	VPMOVZXWD    16(R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y3, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y3, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y0, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y0, Y0
+	VANDPS       repeatffffffe000000000<>+0(SB), Y0, Y0
+	VCVTPD2PSY   Y1, X4
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y4, Y0
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y0, Y1
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y5, Y5
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       repeat0000000100000001<>+0(SB), Y1, Y1
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVUPS      X0, 16(R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $+128, BX
+	SUBQ         $+16, DI
+	JGT          loop5
+	VPTEST       Y5, Y5
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA repeat7f7f7fff7f7f7fff<>+0(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+8(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+16(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+24(SB)/8, $0x7f7f7fff7f7f7fff
+GLOBL repeat7f7f7fff7f7f7fff<>(SB), RODATA|NOPTR, $32
+
+// func lowRankRowsBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowsBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y9
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y0, Y5
+	VMOVUPS      Y0, Y6
+	VMOVUPS      Y0, Y7
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop20:
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y10, Y12, Y3
+	VFMADD231PD  Y11, Y12, Y4
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y10, Y12, Y5
+	VFMADD231PD  Y11, Y12, Y6
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop20
+	VBROADCASTSD 56(AX), Y10
+	VMULPD       Y1, Y10, Y1
+	VMULPD       Y2, Y10, Y2
+	VMULPD       Y3, Y10, Y3
+	VMULPD       Y4, Y10, Y4
+	VMULPD       Y5, Y10, Y5
+	VMULPD       Y6, Y10, Y6
+	VMULPD       Y7, Y10, Y7
+	VMULPD       Y0, Y10, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VEXTRACTF128 $0x01, Y10, X8
+	VCVTPS2PD    X10, Y10
+	VCVTPS2PD    X8, Y11
+	VADDPD       Y1, Y10, Y1
+	VADDPD       Y2, Y11, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y10
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y10, Y10
+	VORPS        Y10, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y10
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y10, Y10
+	VORPS        Y10, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y4, Y2, Y4
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y3, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y3, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y4, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y5, Y1, Y5
+	VADDPD       Y6, Y2, Y6
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y5, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y5, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y6, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y6, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y8, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y9, Y9
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y7, Y1, Y7
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y7, Y1
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y7, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y0, Y2
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y0, Y0
+	VANDPS       repeatffffffe000000000<>+0(SB), Y0, Y0
+	VCVTPD2PSY   Y1, X8
+	VCVTPD2PSY   Y0, X0
+	VINSERTF128  $0x01, X0, Y8, Y0
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y0, Y1
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y9, Y9
+	VPSRLD       $0x10, Y0, Y1
+	VANDPS       repeat0000000100000001<>+0(SB), Y1, Y1
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVUPS      X0, (R8)
+	LEAQ         (R8)(SI*2), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+16, CX
+	ADDQ         $+16, DX
+	ADDQ         $+64, BX
+	SUBQ         $+8, DI
+	JGT          loop5
+	VPTEST       Y9, Y9
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowBFloat16UnroundedAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowBFloat16UnroundedAVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Y5
+	VMOVUPS      32(R9), Y6
+	VMOVUPS      64(R9), Y7
+	VMOVUPS      96(R9), Y8
+	VBROADCASTSD (R8), Y9
+	VFMADD231PD  Y5, Y9, Y1
+	VFMADD231PD  Y6, Y9, Y2
+	VFMADD231PD  Y7, Y9, Y3
+	VFMADD231PD  Y8, Y9, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Y5
+	VMULPD       Y1, Y5, Y1
+	VMULPD       Y2, Y5, Y2
+	VMULPD       Y3, Y5, Y3
+	VMULPD       Y0, Y5, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X5, Y5
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y1, Y5, Y1
+	VADDPD       Y2, Y6, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y5
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y2, 32(R8)
+	VPMOVZXWD    16(R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y3, 64(R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y0, 96(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+128, CX
+	ADDQ         $+32, DX
+	ADDQ         $+128, BX
+	SUBQ         $+16, DI
+	JGT          loop5
+	VPTEST       Y4, Y4
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsBFloat16UnroundedAVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowsBFloat16UnroundedAVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y8
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y0, Y5
+	VMOVUPS      Y0, Y6
+	VMOVUPS      Y0, Y7
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop20:
+	VMOVUPS      (R9), Y9
+	VMOVUPS      32(R9), Y10
+	VBROADCASTSD (R8), Y11
+	VFMADD231PD  Y9, Y11, Y1
+	VFMADD231PD  Y10, Y11, Y2
+	VBROADCASTSD 8(R8), Y11
+	VFMADD231PD  Y9, Y11, Y3
+	VFMADD231PD  Y10, Y11, Y4
+	VBROADCASTSD 16(R8), Y11
+	VFMADD231PD  Y9, Y11, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD 24(R8), Y11
+	VFMADD231PD  Y9, Y11, Y7
+	VFMADD231PD  Y10, Y11, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop20
+	VBROADCASTSD 56(AX), Y9
+	VMULPD       Y1, Y9, Y1
+	VMULPD       Y2, Y9, Y2
+	VMULPD       Y3, Y9, Y3
+	VMULPD       Y4, Y9, Y4
+	VMULPD       Y5, Y9, Y5
+	VMULPD       Y6, Y9, Y6
+	VMULPD       Y7, Y9, Y7
+	VMULPD       Y0, Y9, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VEXTRACTF128 $0x01, Y9, X10
+	VCVTPS2PD    X9, Y9
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y1, Y9, Y1
+	VADDPD       Y2, Y10, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y9
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y9, Y9
+	VORPS        Y9, Y8, Y8
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y2, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y4, Y2, Y4
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y3, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y4, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y4, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y5, Y1, Y5
+	VADDPD       Y6, Y2, Y6
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y5, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y5, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y6, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y6, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	PREFETCHT0   512(R9)
+	VPMOVZXWD    (R9), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y7, Y1, Y7
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y7, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y7, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y0, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*2), R9
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	ADDQ         $+64, BX
+	SUBQ         $+8, DI
+	JGT          loop5
+	VPTEST       Y8, Y8
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0   4096(DX)
+	VPMOVZXWD    (DX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      (BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, (CX)
+	VMOVUPS      32(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 32(CX)
+	VPMOVZXWD    16(DX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      64(BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, 64(CX)
+	VMOVUPS      96(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 96(CX)
+	VPMOVZXWD    32(DX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      128(BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, 128(CX)
+	VMOVUPS      160(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 160(CX)
+	VPMOVZXWD    48(DX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VCVTPS2PD    X1, Y1
+	VCVTPS2PD    X2, Y2
+	VMOVUPS      192(BX), Y3
+	VMULPD       Y0, Y1, Y1
+	VADDPD       Y1, Y3, Y1
+	VMOVUPS      Y1, 192(CX)
+	VMOVUPS      224(BX), Y1
+	VMULPD       Y0, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMOVUPS      Y1, 224(CX)
+	ADDQ         $+256, CX
+	ADDQ         $+256, BX
+	ADDQ         $+64, DX
+	SUBQ         $+32, AX
+	JGT          loop5
+	MOVB         $0x00, AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·multiplyToBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VMOVUPS      32(DX), Y2
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (CX)
+	VMOVUPS      64(DX), Y1
+	VMOVUPS      96(DX), Y2
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 16(CX)
+	VMOVUPS      128(DX), Y1
+	VMOVUPS      160(DX), Y2
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 32(CX)
+	VMOVUPS      192(DX), Y1
+	VMOVUPS      224(DX), Y2
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 48(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	VPTEST       Y4, Y4
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToBFloat16AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideToBFloat16AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Y1
+	VMOVUPS      32(DX), Y2
+	VDIVPD       Y0, Y1, Y1
+	VDIVPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, (CX)
+	VMOVUPS      64(DX), Y1
+	VMOVUPS      96(DX), Y2
+	VDIVPD       Y0, Y1, Y1
+	VDIVPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 16(CX)
+	VMOVUPS      128(DX), Y1
+	VMOVUPS      160(DX), Y2
+	VDIVPD       Y0, Y1, Y1
+	VDIVPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 32(CX)
+	VMOVUPS      192(DX), Y1
+	VMOVUPS      224(DX), Y2
+	VDIVPD       Y0, Y1, Y1
+	VDIVPD       Y0, Y2, Y2
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y1, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y1, Y1
+	VANDPS       repeatffffffe000000000<>+0(SB), Y1, Y1
+	VANDPS       repeat0000001fffffffff<>+0(SB), Y2, Y5
+	VPADDQ       repeat0000001fffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y2, Y2
+	VANDPS       repeatffffffe000000000<>+0(SB), Y2, Y2
+	VCVTPD2PSY   Y1, X3
+	VCVTPD2PSY   Y2, X1
+	VINSERTF128  $0x01, X1, Y3, Y1
+	VANDPS       repeat7fffffff7fffffff<>+0(SB), Y1, Y2
+	VPCMPGTD     repeat7f7f7fff7f7f7fff<>+0(SB), Y2, Y2
+	VORPS        Y2, Y4, Y4
+	VPSRLD       $0x10, Y1, Y2
+	VANDPS       repeat0000000100000001<>+0(SB), Y2, Y2
+	VPADDD       repeat00007fff00007fff<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VPSRLD       $0x10, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X1
+	VMOVUPS      X1, 48(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	VPTEST       Y4, Y4
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y4
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Y5
+	VMOVUPS      32(R9), Y6
+	VMOVUPS      64(R9), Y7
+	VMOVUPS      96(R9), Y8
+	VBROADCASTSD (R8), Y9
+	VFMADD231PD  Y5, Y9, Y1
+	VFMADD231PD  Y6, Y9, Y2
+	VFMADD231PD  Y7, Y9, Y3
+	VFMADD231PD  Y8, Y9, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Y5
+	VMULPD       Y1, Y5, Y1
+	VMULPD       Y2, Y5, Y2
+	VMULPD       Y3, Y5, Y3
+	VMULPD       Y0, Y5, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VMOVUPS      (R9), Y5
+	VMOVUPS      32(R9), Y6
+	VADDPD       Y1, Y5, Y1
+	VADDPD       Y2, Y6, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y5
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y2, 32(R8)
+	VMOVUPS      64(R9), Y1
+	VMOVUPS      96(R9), Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y3, 64(R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y4, Y4
+	VMOVUPS      Y0, 96(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	SUBQ         $+16, DI
+	JGT          loop5
+	VPTEST       Y4, Y4
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·lowRankRowsFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD repeat0000000000000000<>+0(SB), Y0, Y8
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y0, Y5
+	VMOVUPS      Y0, Y6
+	VMOVUPS      Y0, Y7
+	VMOVUPS      Y0, Y0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop20:
+	VMOVUPS      (R9), Y9
+	VMOVUPS      32(R9), Y10
+	VBROADCASTSD (R8), Y11
+	VFMADD231PD  Y9, Y11, Y1
+	VFMADD231PD  Y10, Y11, Y2
+	VBROADCASTSD 8(R8), Y11
+	VFMADD231PD  Y9, Y11, Y3
+	VFMADD231PD  Y10, Y11, Y4
+	VBROADCASTSD 16(R8), Y11
+	VFMADD231PD  Y9, Y11, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD 24(R8), Y11
+	VFMADD231PD  Y9, Y11, Y7
+	VFMADD231PD  Y10, Y11, Y0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop20
+	VBROADCASTSD 56(AX), Y9
+	VMULPD       Y1, Y9, Y1
+	VMULPD       Y2, Y9, Y2
+	VMULPD       Y3, Y9, Y3
+	VMULPD       Y4, Y9, Y4
+	VMULPD       Y5, Y9, Y5
+	VMULPD       Y6, Y9, Y6
+	VMULPD       Y7, Y9, Y7
+	VMULPD       Y0, Y9, Y0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	VMOVUPS      (R9), Y9
+	VMOVUPS      32(R9), Y10
+	VADDPD       Y1, Y9, Y1
+	VADDPD       Y2, Y10, Y2
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y1, Y9
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y9, Y9
+	VORPS        Y9, Y8, Y8
+	VMOVUPS      Y1, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y2, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	PREFETCHT0   512(R9)
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VADDPD       Y3, Y1, Y3
+	VADDPD       Y4, Y2, Y4
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y3, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y3, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y4, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y4, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	PREFETCHT0   512(R9)
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VADDPD       Y5, Y1, Y5
+	VADDPD       Y6, Y2, Y6
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y5, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y5, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y6, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y6, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	PREFETCHT0   512(R9)
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	VADDPD       Y7, Y1, Y7
+	VADDPD       Y0, Y2, Y0
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y7, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y7, (R8)
+	VANDPS       repeat7fffffffffffffff<>+0(SB), Y0, Y1
+	VPCMPGTQ     repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS        Y1, Y8, Y8
+	VMOVUPS      Y0, 32(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	SUBQ         $+8, DI
+	JGT          loop5
+	VPTEST       Y8, Y8
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	PREFETCHT0 4224(DX)
+	PREFETCHT0 4288(DX)
+	VMOVUPS    (DX), Y1
+	VMOVUPS    32(DX), Y2
+	VMOVUPS    (BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, (CX)
+	VMOVUPS    32(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 32(CX)
+	VMOVUPS    64(DX), Y1
+	VMOVUPS    96(DX), Y2
+	VMOVUPS    64(BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, 64(CX)
+	VMOVUPS    96(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 96(CX)
+	VMOVUPS    128(DX), Y1
+	VMOVUPS    160(DX), Y2
+	VMOVUPS    128(BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, 128(CX)
+	VMOVUPS    160(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 160(CX)
+	VMOVUPS    192(DX), Y1
+	VMOVUPS    224(DX), Y2
+	VMOVUPS    192(BX), Y3
+	VMULPD     Y0, Y1, Y1
+	VADDPD     Y1, Y3, Y1
+	VMOVUPS    Y1, 192(CX)
+	VMOVUPS    224(BX), Y1
+	VMULPD     Y0, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVUPS    Y1, 224(CX)
+	ADDQ       $+256, CX
+	ADDQ       $+256, BX
+	ADDQ       $+256, DX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·multiplyToFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y3
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS  (DX), Y1
+	VMOVUPS  32(DX), Y2
+	VMULPD   Y0, Y1, Y1
+	VMULPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, (CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 32(CX)
+	VMOVUPS  64(DX), Y1
+	VMOVUPS  96(DX), Y2
+	VMULPD   Y0, Y1, Y1
+	VMULPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, 64(CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 96(CX)
+	VMOVUPS  128(DX), Y1
+	VMOVUPS  160(DX), Y2
+	VMULPD   Y0, Y1, Y1
+	VMULPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, 128(CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 160(CX)
+	VMOVUPS  192(DX), Y1
+	VMOVUPS  224(DX), Y2
+	VMULPD   Y0, Y1, Y1
+	VMULPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, 192(CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 224(CX)
+	ADDQ     $+256, CX
+	ADDQ     $+256, DX
+	SUBQ     $+32, AX
+	JGT      loop4
+	VPTEST   Y3, Y3
+	SETNE    AL
+	MOVB     AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToFloat64AVX2(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·divideToFloat64AVX2(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000000000000000<>+0(SB), Y0
+	VPCMPGTD     repeat0000000000000000<>+0(SB), Y0, Y3
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Y0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS  (DX), Y1
+	VMOVUPS  32(DX), Y2
+	VDIVPD   Y0, Y1, Y1
+	VDIVPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, (CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 32(CX)
+	VMOVUPS  64(DX), Y1
+	VMOVUPS  96(DX), Y2
+	VDIVPD   Y0, Y1, Y1
+	VDIVPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, 64(CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 96(CX)
+	VMOVUPS  128(DX), Y1
+	VMOVUPS  160(DX), Y2
+	VDIVPD   Y0, Y1, Y1
+	VDIVPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, 128(CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 160(CX)
+	VMOVUPS  192(DX), Y1
+	VMOVUPS  224(DX), Y2
+	VDIVPD   Y0, Y1, Y1
+	VDIVPD   Y0, Y2, Y2
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y1, Y4
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y4, Y4
+	VORPS    Y4, Y3, Y3
+	VMOVUPS  Y1, 192(CX)
+	VANDPS   repeat7fffffffffffffff<>+0(SB), Y2, Y1
+	VPCMPGTQ repeat7fefffffffffffff<>+0(SB), Y1, Y1
+	VORPS    Y1, Y3, Y3
+	VMOVUPS  Y2, 224(CX)
+	ADDQ     $+256, CX
+	ADDQ     $+256, DX
+	SUBQ     $+32, AX
+	JGT      loop4
+	VPTEST   Y3, Y3
+	SETNE    AL
+	MOVB     AL, flagged+8(FP)
+	VZEROUPPER
+	RET

@@ -10113,3 +10113,3064 @@ loop8:
 	MOVB       AL, flagged+8(FP)
 	VZEROUPPER
 	RET
+
+// func lowRankRowFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffff7fffffff<>+0(SB), Z5
+	VMOVUPS  repeat7f7fffff7f7fffff<>+0(SB), Z6
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Z7
+	VMOVUPS      64(R9), Z8
+	VMOVUPS      128(R9), Z9
+	VMOVUPS      192(R9), Z10
+	VBROADCASTSD (R8), Z11
+	VFMADD231PD  Z7, Z11, Z1
+	VFMADD231PD  Z8, Z11, Z2
+	VFMADD231PD  Z9, Z11, Z3
+	VFMADD231PD  Z10, Z11, Z0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Z7
+	VMULPD       Z1, Z7, Z1
+	VMULPD       Z2, Z7, Z2
+	VMULPD       Z3, Z7, Z3
+	VMULPD       Z0, Z7, Z0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z7
+	VCVTPS2PD    32(R9), Z8
+	VADDPD       Z1, Z7, Z1
+	VADDPD       Z2, Z8, Z2
+	VCVTPD2PS    Z1, Y4
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z4, Z1
+	VANDPS       Z5, Z1, Z2
+	VPCMPGTD     Z6, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z3, Z1, Z3
+	VADDPD       Z0, Z2, Z0
+	VCVTPD2PS    Z3, Y4
+	VCVTPD2PS    Z0, Y0
+	VINSERTF64X4 $0x01, Y0, Z4, Z0
+	VANDPS       Z5, Z0, Z1
+	VPCMPGTD     Z6, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z0, 64(R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	ADDQ         $+256, BX
+	SUBQ         $+32, DI
+	JGT          loop5
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowsFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffff7fffffff<>+0(SB), Z17
+	VMOVUPS  repeat7f7fffff7f7fffff<>+0(SB), Z18
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z0, Z5
+	VMOVUPS      Z0, Z6
+	VMOVUPS      Z0, Z7
+	VMOVUPS      Z0, Z8
+	VMOVUPS      Z0, Z9
+	VMOVUPS      Z0, Z10
+	VMOVUPS      Z0, Z11
+	VMOVUPS      Z0, Z12
+	VMOVUPS      Z0, Z13
+	VMOVUPS      Z0, Z14
+	VMOVUPS      Z0, Z15
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop28:
+	VMOVUPS      (R9), Z19
+	VMOVUPS      64(R9), Z20
+	VMOVUPS      128(R9), Z21
+	VMOVUPS      192(R9), Z22
+	VBROADCASTSD (R8), Z23
+	VFMADD231PD  Z19, Z23, Z1
+	VFMADD231PD  Z20, Z23, Z2
+	VFMADD231PD  Z21, Z23, Z3
+	VFMADD231PD  Z22, Z23, Z4
+	VBROADCASTSD 8(R8), Z23
+	VFMADD231PD  Z19, Z23, Z5
+	VFMADD231PD  Z20, Z23, Z6
+	VFMADD231PD  Z21, Z23, Z7
+	VFMADD231PD  Z22, Z23, Z8
+	VBROADCASTSD 16(R8), Z23
+	VFMADD231PD  Z19, Z23, Z9
+	VFMADD231PD  Z20, Z23, Z10
+	VFMADD231PD  Z21, Z23, Z11
+	VFMADD231PD  Z22, Z23, Z12
+	VBROADCASTSD 24(R8), Z23
+	VFMADD231PD  Z19, Z23, Z13
+	VFMADD231PD  Z20, Z23, Z14
+	VFMADD231PD  Z21, Z23, Z15
+	VFMADD231PD  Z22, Z23, Z0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop28
+	VBROADCASTSD 56(AX), Z19
+	VMULPD       Z1, Z19, Z1
+	VMULPD       Z2, Z19, Z2
+	VMULPD       Z3, Z19, Z3
+	VMULPD       Z4, Z19, Z4
+	VMULPD       Z5, Z19, Z5
+	VMULPD       Z6, Z19, Z6
+	VMULPD       Z7, Z19, Z7
+	VMULPD       Z8, Z19, Z8
+	VMULPD       Z9, Z19, Z9
+	VMULPD       Z10, Z19, Z10
+	VMULPD       Z11, Z19, Z11
+	VMULPD       Z12, Z19, Z12
+	VMULPD       Z13, Z19, Z13
+	VMULPD       Z14, Z19, Z14
+	VMULPD       Z15, Z19, Z15
+	VMULPD       Z0, Z19, Z0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z19
+	VCVTPS2PD    32(R9), Z20
+	VADDPD       Z1, Z19, Z1
+	VADDPD       Z2, Z20, Z2
+	VCVTPD2PS    Z1, Y16
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z16, Z1
+	VANDPS       Z17, Z1, Z2
+	VPCMPGTD     Z18, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z3, Z1, Z3
+	VADDPD       Z4, Z2, Z4
+	VCVTPD2PS    Z3, Y16
+	VCVTPD2PS    Z4, Y1
+	VINSERTF64X4 $0x01, Y1, Z16, Z1
+	VANDPS       Z17, Z1, Z2
+	VPCMPGTD     Z18, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, 64(R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z1
+	VCVTPS2PD    32(R9), Z2
+	VADDPD       Z5, Z1, Z5
+	VADDPD       Z6, Z2, Z6
+	VCVTPD2PS    Z5, Y16
+	VCVTPD2PS    Z6, Y1
+	VINSERTF64X4 $0x01, Y1, Z16, Z1
+	VANDPS       Z17, Z1, Z2
+	VPCMPGTD     Z18, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z7, Z1, Z7
+	VADDPD       Z8, Z2, Z8
+	VCVTPD2PS    Z7, Y16
+	VCVTPD2PS    Z8, Y1
+	VINSERTF64X4 $0x01, Y1, Z16, Z1
+	VANDPS       Z17, Z1, Z2
+	VPCMPGTD     Z18, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, 64(R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z1
+	VCVTPS2PD    32(R9), Z2
+	VADDPD       Z9, Z1, Z9
+	VADDPD       Z10, Z2, Z10
+	VCVTPD2PS    Z9, Y16
+	VCVTPD2PS    Z10, Y1
+	VINSERTF64X4 $0x01, Y1, Z16, Z1
+	VANDPS       Z17, Z1, Z2
+	VPCMPGTD     Z18, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z11, Z1, Z11
+	VADDPD       Z12, Z2, Z12
+	VCVTPD2PS    Z11, Y16
+	VCVTPD2PS    Z12, Y1
+	VINSERTF64X4 $0x01, Y1, Z16, Z1
+	VANDPS       Z17, Z1, Z2
+	VPCMPGTD     Z18, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, 64(R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z1
+	VCVTPS2PD    32(R9), Z2
+	VADDPD       Z13, Z1, Z13
+	VADDPD       Z14, Z2, Z14
+	VCVTPD2PS    Z13, Y16
+	VCVTPD2PS    Z14, Y1
+	VINSERTF64X4 $0x01, Y1, Z16, Z1
+	VANDPS       Z17, Z1, Z2
+	VPCMPGTD     Z18, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z15, Z1, Z15
+	VADDPD       Z0, Z2, Z0
+	VCVTPD2PS    Z15, Y16
+	VCVTPD2PS    Z0, Y0
+	VINSERTF64X4 $0x01, Y0, Z16, Z0
+	VANDPS       Z17, Z0, Z1
+	VPCMPGTD     Z18, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z0, 64(R8)
+	LEAQ         (R8)(SI*4), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	ADDQ         $+256, BX
+	SUBQ         $+32, DI
+	JGT          loop5
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat32UnroundedAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowFloat32UnroundedAVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z4
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z5
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Z6
+	VMOVUPS      64(R9), Z7
+	VMOVUPS      128(R9), Z8
+	VMOVUPS      192(R9), Z9
+	VBROADCASTSD (R8), Z10
+	VFMADD231PD  Z6, Z10, Z1
+	VFMADD231PD  Z7, Z10, Z2
+	VFMADD231PD  Z8, Z10, Z3
+	VFMADD231PD  Z9, Z10, Z0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Z6
+	VMULPD       Z1, Z6, Z1
+	VMULPD       Z2, Z6, Z2
+	VMULPD       Z3, Z6, Z3
+	VMULPD       Z0, Z6, Z0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z6
+	VCVTPS2PD    32(R9), Z7
+	VADDPD       Z1, Z6, Z1
+	VADDPD       Z2, Z7, Z2
+	VANDPS       Z4, Z1, Z6
+	VPCMPGTQ     Z5, Z6, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VANDPS       Z4, Z2, Z1
+	VPCMPGTQ     Z5, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z2, 64(R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z3, Z1, Z3
+	VADDPD       Z0, Z2, Z0
+	VANDPS       Z4, Z3, Z1
+	VPCMPGTQ     Z5, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z3, 128(R8)
+	VANDPS       Z4, Z0, Z1
+	VPCMPGTQ     Z5, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z0, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+256, CX
+	ADDQ         $+128, DX
+	ADDQ         $+256, BX
+	SUBQ         $+32, DI
+	JGT          loop5
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA repeat7fefffffffffffff<>+0(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+8(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+16(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+24(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+32(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+40(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+48(SB)/8, $0x7fefffffffffffff
+DATA repeat7fefffffffffffff<>+56(SB)/8, $0x7fefffffffffffff
+GLOBL repeat7fefffffffffffff<>(SB), RODATA|NOPTR, $64
+
+// func lowRankRowsFloat32UnroundedAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowsFloat32UnroundedAVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z16
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z17
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z0, Z5
+	VMOVUPS      Z0, Z6
+	VMOVUPS      Z0, Z7
+	VMOVUPS      Z0, Z8
+	VMOVUPS      Z0, Z9
+	VMOVUPS      Z0, Z10
+	VMOVUPS      Z0, Z11
+	VMOVUPS      Z0, Z12
+	VMOVUPS      Z0, Z13
+	VMOVUPS      Z0, Z14
+	VMOVUPS      Z0, Z15
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop28:
+	VMOVUPS      (R9), Z18
+	VMOVUPS      64(R9), Z19
+	VMOVUPS      128(R9), Z20
+	VMOVUPS      192(R9), Z21
+	VBROADCASTSD (R8), Z22
+	VFMADD231PD  Z18, Z22, Z1
+	VFMADD231PD  Z19, Z22, Z2
+	VFMADD231PD  Z20, Z22, Z3
+	VFMADD231PD  Z21, Z22, Z4
+	VBROADCASTSD 8(R8), Z22
+	VFMADD231PD  Z18, Z22, Z5
+	VFMADD231PD  Z19, Z22, Z6
+	VFMADD231PD  Z20, Z22, Z7
+	VFMADD231PD  Z21, Z22, Z8
+	VBROADCASTSD 16(R8), Z22
+	VFMADD231PD  Z18, Z22, Z9
+	VFMADD231PD  Z19, Z22, Z10
+	VFMADD231PD  Z20, Z22, Z11
+	VFMADD231PD  Z21, Z22, Z12
+	VBROADCASTSD 24(R8), Z22
+	VFMADD231PD  Z18, Z22, Z13
+	VFMADD231PD  Z19, Z22, Z14
+	VFMADD231PD  Z20, Z22, Z15
+	VFMADD231PD  Z21, Z22, Z0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop28
+	VBROADCASTSD 56(AX), Z18
+	VMULPD       Z1, Z18, Z1
+	VMULPD       Z2, Z18, Z2
+	VMULPD       Z3, Z18, Z3
+	VMULPD       Z4, Z18, Z4
+	VMULPD       Z5, Z18, Z5
+	VMULPD       Z6, Z18, Z6
+	VMULPD       Z7, Z18, Z7
+	VMULPD       Z8, Z18, Z8
+	VMULPD       Z9, Z18, Z9
+	VMULPD       Z10, Z18, Z10
+	VMULPD       Z11, Z18, Z11
+	VMULPD       Z12, Z18, Z12
+	VMULPD       Z13, Z18, Z13
+	VMULPD       Z14, Z18, Z14
+	VMULPD       Z15, Z18, Z15
+	VMULPD       Z0, Z18, Z0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z18
+	VCVTPS2PD    32(R9), Z19
+	VADDPD       Z1, Z18, Z1
+	VADDPD       Z2, Z19, Z2
+	VANDPS       Z16, Z1, Z18
+	VPCMPGTQ     Z17, Z18, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VANDPS       Z16, Z2, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z2, 64(R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z3, Z1, Z3
+	VADDPD       Z4, Z2, Z4
+	VANDPS       Z16, Z3, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z3, 128(R8)
+	VANDPS       Z16, Z4, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z4, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z1
+	VCVTPS2PD    32(R9), Z2
+	VADDPD       Z5, Z1, Z5
+	VADDPD       Z6, Z2, Z6
+	VANDPS       Z16, Z5, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z5, (R8)
+	VANDPS       Z16, Z6, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z6, 64(R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z7, Z1, Z7
+	VADDPD       Z8, Z2, Z8
+	VANDPS       Z16, Z7, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z7, 128(R8)
+	VANDPS       Z16, Z8, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z8, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z1
+	VCVTPS2PD    32(R9), Z2
+	VADDPD       Z9, Z1, Z9
+	VADDPD       Z10, Z2, Z10
+	VANDPS       Z16, Z9, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z9, (R8)
+	VANDPS       Z16, Z10, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z10, 64(R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z11, Z1, Z11
+	VADDPD       Z12, Z2, Z12
+	VANDPS       Z16, Z11, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z11, 128(R8)
+	VANDPS       Z16, Z12, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z12, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	VCVTPS2PD    (R9), Z1
+	VCVTPS2PD    32(R9), Z2
+	VADDPD       Z13, Z1, Z13
+	VADDPD       Z14, Z2, Z14
+	VANDPS       Z16, Z13, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z13, (R8)
+	VANDPS       Z16, Z14, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z14, 64(R8)
+	VCVTPS2PD    64(R9), Z1
+	VCVTPS2PD    96(R9), Z2
+	VADDPD       Z15, Z1, Z15
+	VADDPD       Z0, Z2, Z0
+	VANDPS       Z16, Z15, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z15, 128(R8)
+	VANDPS       Z16, Z0, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z0, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*4), R9
+	ADDQ         $+256, CX
+	ADDQ         $+128, DX
+	ADDQ         $+256, BX
+	SUBQ         $+32, DI
+	JGT          loop5
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	VCVTPS2PD  (DX), Z1
+	VCVTPS2PD  32(DX), Z2
+	VMOVUPS    (BX), Z3
+	VMULPD     Z0, Z1, Z1
+	VADDPD     Z1, Z3, Z1
+	VMOVUPS    Z1, (CX)
+	VMOVUPS    64(BX), Z1
+	VMULPD     Z0, Z2, Z2
+	VADDPD     Z2, Z1, Z1
+	VMOVUPS    Z1, 64(CX)
+	VCVTPS2PD  64(DX), Z1
+	VCVTPS2PD  96(DX), Z2
+	VMOVUPS    128(BX), Z3
+	VMULPD     Z0, Z1, Z1
+	VADDPD     Z1, Z3, Z1
+	VMOVUPS    Z1, 128(CX)
+	VMOVUPS    192(BX), Z1
+	VMULPD     Z0, Z2, Z2
+	VADDPD     Z2, Z1, Z1
+	VMOVUPS    Z1, 192(CX)
+	ADDQ       $+256, CX
+	ADDQ       $+256, BX
+	ADDQ       $+128, DX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·multiplyToFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z4
+	VMOVUPS      repeat7f7fffff7f7fffff<>+0(SB), Z5
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Z1
+	VMOVUPS      64(DX), Z2
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VCVTPD2PS    Z1, Y3
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z3, Z1
+	VANDPS       Z4, Z1, Z2
+	VPCMPGTD     Z5, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (CX)
+	VMOVUPS      128(DX), Z1
+	VMOVUPS      192(DX), Z2
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VCVTPD2PS    Z1, Y3
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z3, Z1
+	VANDPS       Z4, Z1, Z2
+	VPCMPGTD     Z5, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, 64(CX)
+	ADDQ         $+128, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToFloat32AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·divideToFloat32AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z4
+	VMOVUPS      repeat7f7fffff7f7fffff<>+0(SB), Z5
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Z1
+	VMOVUPS      64(DX), Z2
+	VDIVPD       Z0, Z1, Z1
+	VDIVPD       Z0, Z2, Z2
+	VCVTPD2PS    Z1, Y3
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z3, Z1
+	VANDPS       Z4, Z1, Z2
+	VPCMPGTD     Z5, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (CX)
+	VMOVUPS      128(DX), Z1
+	VMOVUPS      192(DX), Z2
+	VDIVPD       Z0, Z1, Z1
+	VDIVPD       Z0, Z2, Z2
+	VCVTPD2PS    Z1, Y3
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z3, Z1
+	VANDPS       Z4, Z1, Z2
+	VPCMPGTD     Z5, Z2, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, 64(CX)
+	ADDQ         $+128, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000001fffffffff<>+0(SB), Z4
+	VMOVUPS  repeatffffffe000000000<>+0(SB), Z5
+	VMOVUPS  repeat7fffffff7fffffff<>+0(SB), Z7
+	VMOVUPS  repeat477fefff477fefff<>+0(SB), Z8
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS       (R9), Z9
+	VMOVUPS       64(R9), Z10
+	VMOVUPS       128(R9), Z11
+	VMOVUPS       192(R9), Z12
+	VBROADCASTSD  (R8), Z13
+	VFMADD231PD   Z9, Z13, Z1
+	VFMADD231PD   Z10, Z13, Z2
+	VFMADD231PD   Z11, Z13, Z3
+	VFMADD231PD   Z12, Z13, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop16
+	VBROADCASTSD  56(AX), Z9
+	VMULPD        Z1, Z9, Z1
+	VMULPD        Z2, Z9, Z2
+	VMULPD        Z3, Z9, Z3
+	VMULPD        Z0, Z9, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z9
+	VEXTRACTF64X4 $0x01, Z9, Y6
+	VCVTPS2PD     Y9, Z9
+	VCVTPS2PD     Y6, Z10
+	VADDPD        Z1, Z9, Z1
+	VADDPD        Z2, Z10, Z2
+	VANDPS        Z4, Z1, Z9
+	VPADDQ        Z4, Z9, Z9
+	VORPS         Z9, Z1, Z1
+	VANDPS        Z5, Z1, Z1
+	VANDPS        Z4, Z2, Z9
+	VPADDQ        Z4, Z9, Z9
+	VORPS         Z9, Z2, Z2
+	VANDPS        Z5, Z2, Z2
+	VCVTPD2PS     Z1, Y6
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z6, Z1
+	VANDPS        Z7, Z1, Z2
+	VPCMPGTD      Z8, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, (R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z4, Z3, Z1
+	VPADDQ        Z4, Z1, Z1
+	VORPS         Z1, Z3, Z1
+	VANDPS        Z5, Z1, Z1
+	VANDPS        Z4, Z0, Z2
+	VPADDQ        Z4, Z2, Z2
+	VORPS         Z2, Z0, Z0
+	VANDPS        Z5, Z0, Z0
+	VCVTPD2PS     Z1, Y6
+	VCVTPD2PS     Z0, Y0
+	VINSERTF64X4  $0x01, Y0, Z6, Z0
+	VANDPS        Z7, Z0, Z1
+	VPCMPGTD      Z8, Z1, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z0, Y0
+	VMOVUPS       Y0, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+64, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA repeat0000001fffffffff<>+0(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+8(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+16(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+24(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+32(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+40(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+48(SB)/8, $0x0000001fffffffff
+DATA repeat0000001fffffffff<>+56(SB)/8, $0x0000001fffffffff
+GLOBL repeat0000001fffffffff<>(SB), RODATA|NOPTR, $64
+
+DATA repeatffffffe000000000<>+0(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+8(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+16(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+24(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+32(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+40(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+48(SB)/8, $0xffffffe000000000
+DATA repeatffffffe000000000<>+56(SB)/8, $0xffffffe000000000
+GLOBL repeatffffffe000000000<>(SB), RODATA|NOPTR, $64
+
+DATA repeat477fefff477fefff<>+0(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+8(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+16(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+24(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+32(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+40(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+48(SB)/8, $0x477fefff477fefff
+DATA repeat477fefff477fefff<>+56(SB)/8, $0x477fefff477fefff
+GLOBL repeat477fefff477fefff<>(SB), RODATA|NOPTR, $64
+
+// func lowRankRowsFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowsFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000001fffffffff<>+0(SB), Z16
+	VMOVUPS  repeatffffffe000000000<>+0(SB), Z17
+	VMOVUPS  repeat7fffffff7fffffff<>+0(SB), Z19
+	VMOVUPS  repeat477fefff477fefff<>+0(SB), Z20
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z0, Z5
+	VMOVUPS      Z0, Z6
+	VMOVUPS      Z0, Z7
+	VMOVUPS      Z0, Z8
+	VMOVUPS      Z0, Z9
+	VMOVUPS      Z0, Z10
+	VMOVUPS      Z0, Z11
+	VMOVUPS      Z0, Z12
+	VMOVUPS      Z0, Z13
+	VMOVUPS      Z0, Z14
+	VMOVUPS      Z0, Z15
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop28:
+	VMOVUPS       (R9), Z21
+	VMOVUPS       64(R9), Z22
+	VMOVUPS       128(R9), Z23
+	VMOVUPS       192(R9), Z24
+	VBROADCASTSD  (R8), Z25
+	VFMADD231PD   Z21, Z25, Z1
+	VFMADD231PD   Z22, Z25, Z2
+	VFMADD231PD   Z23, Z25, Z3
+	VFMADD231PD   Z24, Z25, Z4
+	VBROADCASTSD  8(R8), Z25
+	VFMADD231PD   Z21, Z25, Z5
+	VFMADD231PD   Z22, Z25, Z6
+	VFMADD231PD   Z23, Z25, Z7
+	VFMADD231PD   Z24, Z25, Z8
+	VBROADCASTSD  16(R8), Z25
+	VFMADD231PD   Z21, Z25, Z9
+	VFMADD231PD   Z22, Z25, Z10
+	VFMADD231PD   Z23, Z25, Z11
+	VFMADD231PD   Z24, Z25, Z12
+	VBROADCASTSD  24(R8), Z25
+	VFMADD231PD   Z21, Z25, Z13
+	VFMADD231PD   Z22, Z25, Z14
+	VFMADD231PD   Z23, Z25, Z15
+	VFMADD231PD   Z24, Z25, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop28
+	VBROADCASTSD  56(AX), Z21
+	VMULPD        Z1, Z21, Z1
+	VMULPD        Z2, Z21, Z2
+	VMULPD        Z3, Z21, Z3
+	VMULPD        Z4, Z21, Z4
+	VMULPD        Z5, Z21, Z5
+	VMULPD        Z6, Z21, Z6
+	VMULPD        Z7, Z21, Z7
+	VMULPD        Z8, Z21, Z8
+	VMULPD        Z9, Z21, Z9
+	VMULPD        Z10, Z21, Z10
+	VMULPD        Z11, Z21, Z11
+	VMULPD        Z12, Z21, Z12
+	VMULPD        Z13, Z21, Z13
+	VMULPD        Z14, Z21, Z14
+	VMULPD        Z15, Z21, Z15
+	VMULPD        Z0, Z21, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z21
+	VEXTRACTF64X4 $0x01, Z21, Y18
+	VCVTPS2PD     Y21, Z21
+	VCVTPS2PD     Y18, Z22
+	VADDPD        Z1, Z21, Z1
+	VADDPD        Z2, Z22, Z2
+	VANDPS        Z16, Z1, Z21
+	VPADDQ        Z16, Z21, Z21
+	VORPS         Z21, Z1, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z2, Z21
+	VPADDQ        Z16, Z21, Z21
+	VORPS         Z21, Z2, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, (R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z4, Z2, Z4
+	VANDPS        Z16, Z3, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z3, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z4, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z4, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z5, Z1, Z5
+	VADDPD        Z6, Z2, Z6
+	VANDPS        Z16, Z5, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z5, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z6, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z6, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, (R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z7, Z1, Z7
+	VADDPD        Z8, Z2, Z8
+	VANDPS        Z16, Z7, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z7, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z8, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z8, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z9, Z1, Z9
+	VADDPD        Z10, Z2, Z10
+	VANDPS        Z16, Z9, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z9, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z10, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z10, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, (R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z11, Z1, Z11
+	VADDPD        Z12, Z2, Z12
+	VANDPS        Z16, Z11, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z11, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z12, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z12, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z13, Z1, Z13
+	VADDPD        Z14, Z2, Z14
+	VANDPS        Z16, Z13, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z13, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z14, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z14, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z1, Y1
+	VMOVUPS       Y1, (R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z15, Z1, Z15
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z16, Z15, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z15, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z0, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z0, Z0
+	VANDPS        Z17, Z0, Z0
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z0, Y0
+	VINSERTF64X4  $0x01, Y0, Z18, Z0
+	VANDPS        Z19, Z0, Z1
+	VPCMPGTD      Z20, Z1, K1
+	KORW          K1, K2, K2
+	VCVTPS2PH     $0x00, Z0, Y0
+	VMOVUPS       Y0, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+64, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat16UnroundedAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowFloat16UnroundedAVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z4
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z5
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS       (R9), Z6
+	VMOVUPS       64(R9), Z7
+	VMOVUPS       128(R9), Z8
+	VMOVUPS       192(R9), Z9
+	VBROADCASTSD  (R8), Z10
+	VFMADD231PD   Z6, Z10, Z1
+	VFMADD231PD   Z7, Z10, Z2
+	VFMADD231PD   Z8, Z10, Z3
+	VFMADD231PD   Z9, Z10, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop16
+	VBROADCASTSD  56(AX), Z6
+	VMULPD        Z1, Z6, Z1
+	VMULPD        Z2, Z6, Z2
+	VMULPD        Z3, Z6, Z3
+	VMULPD        Z0, Z6, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z6
+	VEXTRACTF64X4 $0x01, Z6, Y7
+	VCVTPS2PD     Y6, Z6
+	VCVTPS2PD     Y7, Z7
+	VADDPD        Z1, Z6, Z1
+	VADDPD        Z2, Z7, Z2
+	VANDPS        Z4, Z1, Z6
+	VPCMPGTQ      Z5, Z6, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z1, (R8)
+	VANDPS        Z4, Z2, Z1
+	VPCMPGTQ      Z5, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z2, 64(R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z4, Z3, Z1
+	VPCMPGTQ      Z5, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z3, 128(R8)
+	VANDPS        Z4, Z0, Z1
+	VPCMPGTQ      Z5, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z0, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+256, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsFloat16UnroundedAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowsFloat16UnroundedAVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z16
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z17
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z0, Z5
+	VMOVUPS      Z0, Z6
+	VMOVUPS      Z0, Z7
+	VMOVUPS      Z0, Z8
+	VMOVUPS      Z0, Z9
+	VMOVUPS      Z0, Z10
+	VMOVUPS      Z0, Z11
+	VMOVUPS      Z0, Z12
+	VMOVUPS      Z0, Z13
+	VMOVUPS      Z0, Z14
+	VMOVUPS      Z0, Z15
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop28:
+	VMOVUPS       (R9), Z18
+	VMOVUPS       64(R9), Z19
+	VMOVUPS       128(R9), Z20
+	VMOVUPS       192(R9), Z21
+	VBROADCASTSD  (R8), Z22
+	VFMADD231PD   Z18, Z22, Z1
+	VFMADD231PD   Z19, Z22, Z2
+	VFMADD231PD   Z20, Z22, Z3
+	VFMADD231PD   Z21, Z22, Z4
+	VBROADCASTSD  8(R8), Z22
+	VFMADD231PD   Z18, Z22, Z5
+	VFMADD231PD   Z19, Z22, Z6
+	VFMADD231PD   Z20, Z22, Z7
+	VFMADD231PD   Z21, Z22, Z8
+	VBROADCASTSD  16(R8), Z22
+	VFMADD231PD   Z18, Z22, Z9
+	VFMADD231PD   Z19, Z22, Z10
+	VFMADD231PD   Z20, Z22, Z11
+	VFMADD231PD   Z21, Z22, Z12
+	VBROADCASTSD  24(R8), Z22
+	VFMADD231PD   Z18, Z22, Z13
+	VFMADD231PD   Z19, Z22, Z14
+	VFMADD231PD   Z20, Z22, Z15
+	VFMADD231PD   Z21, Z22, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop28
+	VBROADCASTSD  56(AX), Z18
+	VMULPD        Z1, Z18, Z1
+	VMULPD        Z2, Z18, Z2
+	VMULPD        Z3, Z18, Z3
+	VMULPD        Z4, Z18, Z4
+	VMULPD        Z5, Z18, Z5
+	VMULPD        Z6, Z18, Z6
+	VMULPD        Z7, Z18, Z7
+	VMULPD        Z8, Z18, Z8
+	VMULPD        Z9, Z18, Z9
+	VMULPD        Z10, Z18, Z10
+	VMULPD        Z11, Z18, Z11
+	VMULPD        Z12, Z18, Z12
+	VMULPD        Z13, Z18, Z13
+	VMULPD        Z14, Z18, Z14
+	VMULPD        Z15, Z18, Z15
+	VMULPD        Z0, Z18, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z18
+	VEXTRACTF64X4 $0x01, Z18, Y19
+	VCVTPS2PD     Y18, Z18
+	VCVTPS2PD     Y19, Z19
+	VADDPD        Z1, Z18, Z1
+	VADDPD        Z2, Z19, Z2
+	VANDPS        Z16, Z1, Z18
+	VPCMPGTQ      Z17, Z18, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z1, (R8)
+	VANDPS        Z16, Z2, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z2, 64(R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z4, Z2, Z4
+	VANDPS        Z16, Z3, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z3, 128(R8)
+	VANDPS        Z16, Z4, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z4, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z5, Z1, Z5
+	VADDPD        Z6, Z2, Z6
+	VANDPS        Z16, Z5, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z5, (R8)
+	VANDPS        Z16, Z6, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z6, 64(R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z7, Z1, Z7
+	VADDPD        Z8, Z2, Z8
+	VANDPS        Z16, Z7, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z7, 128(R8)
+	VANDPS        Z16, Z8, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z8, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z9, Z1, Z9
+	VADDPD        Z10, Z2, Z10
+	VANDPS        Z16, Z9, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z9, (R8)
+	VANDPS        Z16, Z10, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z10, 64(R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z11, Z1, Z11
+	VADDPD        Z12, Z2, Z12
+	VANDPS        Z16, Z11, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z11, 128(R8)
+	VANDPS        Z16, Z12, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z12, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VCVTPH2PS     (R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z13, Z1, Z13
+	VADDPD        Z14, Z2, Z14
+	VANDPS        Z16, Z13, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z13, (R8)
+	VANDPS        Z16, Z14, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z14, 64(R8)
+	VCVTPH2PS     32(R9), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z15, Z1, Z15
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z16, Z15, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z15, 128(R8)
+	VANDPS        Z16, Z0, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z0, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+256, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0    4096(DX)
+	VCVTPH2PS     (DX), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VMOVUPS       (BX), Z3
+	VMULPD        Z0, Z1, Z1
+	VADDPD        Z1, Z3, Z1
+	VMOVUPS       Z1, (CX)
+	VMOVUPS       64(BX), Z1
+	VMULPD        Z0, Z2, Z2
+	VADDPD        Z2, Z1, Z1
+	VMOVUPS       Z1, 64(CX)
+	VCVTPH2PS     32(DX), Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VMOVUPS       128(BX), Z3
+	VMULPD        Z0, Z1, Z1
+	VADDPD        Z1, Z3, Z1
+	VMOVUPS       Z1, 128(CX)
+	VMOVUPS       192(BX), Z1
+	VMULPD        Z0, Z2, Z2
+	VADDPD        Z2, Z1, Z1
+	VMOVUPS       Z1, 192(CX)
+	ADDQ          $+256, CX
+	ADDQ          $+256, BX
+	ADDQ          $+64, DX
+	SUBQ          $+32, AX
+	JGT           loop5
+	MOVB          $0x00, AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·multiplyToFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000001fffffffff<>+0(SB), Z3
+	VMOVUPS      repeatffffffe000000000<>+0(SB), Z4
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z6
+	VMOVUPS      repeat477fefff477fefff<>+0(SB), Z7
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Z1
+	VMOVUPS      64(DX), Z2
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y1, (CX)
+	VMOVUPS      128(DX), Z1
+	VMOVUPS      192(DX), Z2
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y1, 32(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·divideToFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000001fffffffff<>+0(SB), Z3
+	VMOVUPS      repeatffffffe000000000<>+0(SB), Z4
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z6
+	VMOVUPS      repeat477fefff477fefff<>+0(SB), Z7
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Z1
+	VMOVUPS      64(DX), Z2
+	VDIVPD       Z0, Z1, Z1
+	VDIVPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y1, (CX)
+	VMOVUPS      128(DX), Z1
+	VMOVUPS      192(DX), Z2
+	VDIVPD       Z0, Z1, Z1
+	VDIVPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z8
+	VPADDQ       Z3, Z8, Z8
+	VORPS        Z8, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y1, 32(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000001fffffffff<>+0(SB), Z4
+	VMOVUPS  repeatffffffe000000000<>+0(SB), Z5
+	VMOVUPS  repeat7fffffff7fffffff<>+0(SB), Z7
+	VMOVUPS  repeat7f7f7fff7f7f7fff<>+0(SB), Z8
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	VMOVUPS  repeat0000000100000001<>+0(SB), Z9
+	VMOVUPS  repeat00007fff00007fff<>+0(SB), Z10
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS       (R9), Z11
+	VMOVUPS       64(R9), Z12
+	VMOVUPS       128(R9), Z13
+	VMOVUPS       192(R9), Z14
+	VBROADCASTSD  (R8), Z15
+	VFMADD231PD   Z11, Z15, Z1
+	VFMADD231PD   Z12, Z15, Z2
+	VFMADD231PD   Z13, Z15, Z3
+	VFMADD231PD   Z14, Z15, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop16
+	VBROADCASTSD  56(AX), Z11
+	VMULPD        Z1, Z11, Z1
+	VMULPD        Z2, Z11, Z2
+	VMULPD        Z3, Z11, Z3
+	VMULPD        Z0, Z11, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z11
+	VPSLLD        $0x10, Z11, Z11
+	VEXTRACTF64X4 $0x01, Z11, Y6
+	VCVTPS2PD     Y11, Z11
+	VCVTPS2PD     Y6, Z12
+	VADDPD        Z1, Z11, Z1
+	VADDPD        Z2, Z12, Z2
+	VANDPS        Z4, Z1, Z11
+	VPADDQ        Z4, Z11, Z11
+	VORPS         Z11, Z1, Z1
+	VANDPS        Z5, Z1, Z1
+	VANDPS        Z4, Z2, Z11
+	VPADDQ        Z4, Z11, Z11
+	VORPS         Z11, Z2, Z2
+	VANDPS        Z5, Z2, Z2
+	VCVTPD2PS     Z1, Y6
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z6, Z1
+	VANDPS        Z7, Z1, Z2
+	VPCMPGTD      Z8, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z9, Z2, Z2
+	VPADDD        Z10, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, (R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z4, Z3, Z1
+	VPADDQ        Z4, Z1, Z1
+	VORPS         Z1, Z3, Z1
+	VANDPS        Z5, Z1, Z1
+	VANDPS        Z4, Z0, Z2
+	VPADDQ        Z4, Z2, Z2
+	VORPS         Z2, Z0, Z0
+	VANDPS        Z5, Z0, Z0
+	VCVTPD2PS     Z1, Y6
+	VCVTPD2PS     Z0, Y0
+	VINSERTF64X4  $0x01, Y0, Z6, Z0
+	VANDPS        Z7, Z0, Z1
+	VPCMPGTD      Z8, Z1, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z0, Z1
+	VANDPS        Z9, Z1, Z1
+	VPADDD        Z10, Z0, Z0
+	VPADDD        Z1, Z0, Z0
+	VPSRLD        $0x10, Z0, Z0
+	VPMOVDW       Z0, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+64, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+DATA repeat7f7f7fff7f7f7fff<>+0(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+8(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+16(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+24(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+32(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+40(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+48(SB)/8, $0x7f7f7fff7f7f7fff
+DATA repeat7f7f7fff7f7f7fff<>+56(SB)/8, $0x7f7f7fff7f7f7fff
+GLOBL repeat7f7f7fff7f7f7fff<>(SB), RODATA|NOPTR, $64
+
+// func lowRankRowsBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowsBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat0000001fffffffff<>+0(SB), Z16
+	VMOVUPS  repeatffffffe000000000<>+0(SB), Z17
+	VMOVUPS  repeat7fffffff7fffffff<>+0(SB), Z19
+	VMOVUPS  repeat7f7f7fff7f7f7fff<>+0(SB), Z20
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	VMOVUPS  repeat0000000100000001<>+0(SB), Z21
+	VMOVUPS  repeat00007fff00007fff<>+0(SB), Z22
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z0, Z5
+	VMOVUPS      Z0, Z6
+	VMOVUPS      Z0, Z7
+	VMOVUPS      Z0, Z8
+	VMOVUPS      Z0, Z9
+	VMOVUPS      Z0, Z10
+	VMOVUPS      Z0, Z11
+	VMOVUPS      Z0, Z12
+	VMOVUPS      Z0, Z13
+	VMOVUPS      Z0, Z14
+	VMOVUPS      Z0, Z15
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop28:
+	VMOVUPS       (R9), Z23
+	VMOVUPS       64(R9), Z24
+	VMOVUPS       128(R9), Z25
+	VMOVUPS       192(R9), Z26
+	VBROADCASTSD  (R8), Z27
+	VFMADD231PD   Z23, Z27, Z1
+	VFMADD231PD   Z24, Z27, Z2
+	VFMADD231PD   Z25, Z27, Z3
+	VFMADD231PD   Z26, Z27, Z4
+	VBROADCASTSD  8(R8), Z27
+	VFMADD231PD   Z23, Z27, Z5
+	VFMADD231PD   Z24, Z27, Z6
+	VFMADD231PD   Z25, Z27, Z7
+	VFMADD231PD   Z26, Z27, Z8
+	VBROADCASTSD  16(R8), Z27
+	VFMADD231PD   Z23, Z27, Z9
+	VFMADD231PD   Z24, Z27, Z10
+	VFMADD231PD   Z25, Z27, Z11
+	VFMADD231PD   Z26, Z27, Z12
+	VBROADCASTSD  24(R8), Z27
+	VFMADD231PD   Z23, Z27, Z13
+	VFMADD231PD   Z24, Z27, Z14
+	VFMADD231PD   Z25, Z27, Z15
+	VFMADD231PD   Z26, Z27, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop28
+	VBROADCASTSD  56(AX), Z23
+	VMULPD        Z1, Z23, Z1
+	VMULPD        Z2, Z23, Z2
+	VMULPD        Z3, Z23, Z3
+	VMULPD        Z4, Z23, Z4
+	VMULPD        Z5, Z23, Z5
+	VMULPD        Z6, Z23, Z6
+	VMULPD        Z7, Z23, Z7
+	VMULPD        Z8, Z23, Z8
+	VMULPD        Z9, Z23, Z9
+	VMULPD        Z10, Z23, Z10
+	VMULPD        Z11, Z23, Z11
+	VMULPD        Z12, Z23, Z12
+	VMULPD        Z13, Z23, Z13
+	VMULPD        Z14, Z23, Z14
+	VMULPD        Z15, Z23, Z15
+	VMULPD        Z0, Z23, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z23
+	VPSLLD        $0x10, Z23, Z23
+	VEXTRACTF64X4 $0x01, Z23, Y18
+	VCVTPS2PD     Y23, Z23
+	VCVTPS2PD     Y18, Z24
+	VADDPD        Z1, Z23, Z1
+	VADDPD        Z2, Z24, Z2
+	VANDPS        Z16, Z1, Z23
+	VPADDQ        Z16, Z23, Z23
+	VORPS         Z23, Z1, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z2, Z23
+	VPADDQ        Z16, Z23, Z23
+	VORPS         Z23, Z2, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z21, Z2, Z2
+	VPADDD        Z22, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, (R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z4, Z2, Z4
+	VANDPS        Z16, Z3, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z3, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z4, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z4, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z21, Z2, Z2
+	VPADDD        Z22, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z5, Z1, Z5
+	VADDPD        Z6, Z2, Z6
+	VANDPS        Z16, Z5, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z5, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z6, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z6, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z21, Z2, Z2
+	VPADDD        Z22, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, (R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z7, Z1, Z7
+	VADDPD        Z8, Z2, Z8
+	VANDPS        Z16, Z7, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z7, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z8, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z8, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z21, Z2, Z2
+	VPADDD        Z22, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z9, Z1, Z9
+	VADDPD        Z10, Z2, Z10
+	VANDPS        Z16, Z9, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z9, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z10, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z10, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z21, Z2, Z2
+	VPADDD        Z22, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, (R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z11, Z1, Z11
+	VADDPD        Z12, Z2, Z12
+	VANDPS        Z16, Z11, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z11, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z12, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z12, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z21, Z2, Z2
+	VPADDD        Z22, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z13, Z1, Z13
+	VADDPD        Z14, Z2, Z14
+	VANDPS        Z16, Z13, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z13, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z14, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z14, Z2
+	VANDPS        Z17, Z2, Z2
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z2, Y1
+	VINSERTF64X4  $0x01, Y1, Z18, Z1
+	VANDPS        Z19, Z1, Z2
+	VPCMPGTD      Z20, Z2, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z1, Z2
+	VANDPS        Z21, Z2, Z2
+	VPADDD        Z22, Z1, Z1
+	VPADDD        Z2, Z1, Z1
+	VPSRLD        $0x10, Z1, Z1
+	VPMOVDW       Z1, (R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z15, Z1, Z15
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z16, Z15, Z1
+	VPADDQ        Z16, Z1, Z1
+	VORPS         Z1, Z15, Z1
+	VANDPS        Z17, Z1, Z1
+	VANDPS        Z16, Z0, Z2
+	VPADDQ        Z16, Z2, Z2
+	VORPS         Z2, Z0, Z0
+	VANDPS        Z17, Z0, Z0
+	VCVTPD2PS     Z1, Y18
+	VCVTPD2PS     Z0, Y0
+	VINSERTF64X4  $0x01, Y0, Z18, Z0
+	VANDPS        Z19, Z0, Z1
+	VPCMPGTD      Z20, Z1, K1
+	KORW          K1, K2, K2
+	VPSRLD        $0x10, Z0, Z1
+	VANDPS        Z21, Z1, Z1
+	VPADDD        Z22, Z0, Z0
+	VPADDD        Z1, Z0, Z0
+	VPSRLD        $0x10, Z0, Z0
+	VPMOVDW       Z0, 32(R8)
+	LEAQ          (R8)(SI*2), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+64, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowBFloat16UnroundedAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowBFloat16UnroundedAVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z4
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z5
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS       (R9), Z6
+	VMOVUPS       64(R9), Z7
+	VMOVUPS       128(R9), Z8
+	VMOVUPS       192(R9), Z9
+	VBROADCASTSD  (R8), Z10
+	VFMADD231PD   Z6, Z10, Z1
+	VFMADD231PD   Z7, Z10, Z2
+	VFMADD231PD   Z8, Z10, Z3
+	VFMADD231PD   Z9, Z10, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop16
+	VBROADCASTSD  56(AX), Z6
+	VMULPD        Z1, Z6, Z1
+	VMULPD        Z2, Z6, Z2
+	VMULPD        Z3, Z6, Z3
+	VMULPD        Z0, Z6, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z6
+	VPSLLD        $0x10, Z6, Z6
+	VEXTRACTF64X4 $0x01, Z6, Y7
+	VCVTPS2PD     Y6, Z6
+	VCVTPS2PD     Y7, Z7
+	VADDPD        Z1, Z6, Z1
+	VADDPD        Z2, Z7, Z2
+	VANDPS        Z4, Z1, Z6
+	VPCMPGTQ      Z5, Z6, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z1, (R8)
+	VANDPS        Z4, Z2, Z1
+	VPCMPGTQ      Z5, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z2, 64(R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z4, Z3, Z1
+	VPCMPGTQ      Z5, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z3, 128(R8)
+	VANDPS        Z4, Z0, Z1
+	VPCMPGTQ      Z5, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z0, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+256, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsBFloat16UnroundedAVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowsBFloat16UnroundedAVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z16
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z17
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z0, Z5
+	VMOVUPS      Z0, Z6
+	VMOVUPS      Z0, Z7
+	VMOVUPS      Z0, Z8
+	VMOVUPS      Z0, Z9
+	VMOVUPS      Z0, Z10
+	VMOVUPS      Z0, Z11
+	VMOVUPS      Z0, Z12
+	VMOVUPS      Z0, Z13
+	VMOVUPS      Z0, Z14
+	VMOVUPS      Z0, Z15
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop28:
+	VMOVUPS       (R9), Z18
+	VMOVUPS       64(R9), Z19
+	VMOVUPS       128(R9), Z20
+	VMOVUPS       192(R9), Z21
+	VBROADCASTSD  (R8), Z22
+	VFMADD231PD   Z18, Z22, Z1
+	VFMADD231PD   Z19, Z22, Z2
+	VFMADD231PD   Z20, Z22, Z3
+	VFMADD231PD   Z21, Z22, Z4
+	VBROADCASTSD  8(R8), Z22
+	VFMADD231PD   Z18, Z22, Z5
+	VFMADD231PD   Z19, Z22, Z6
+	VFMADD231PD   Z20, Z22, Z7
+	VFMADD231PD   Z21, Z22, Z8
+	VBROADCASTSD  16(R8), Z22
+	VFMADD231PD   Z18, Z22, Z9
+	VFMADD231PD   Z19, Z22, Z10
+	VFMADD231PD   Z20, Z22, Z11
+	VFMADD231PD   Z21, Z22, Z12
+	VBROADCASTSD  24(R8), Z22
+	VFMADD231PD   Z18, Z22, Z13
+	VFMADD231PD   Z19, Z22, Z14
+	VFMADD231PD   Z20, Z22, Z15
+	VFMADD231PD   Z21, Z22, Z0
+	LEAQ          (R8)(R10*8), R8
+	LEAQ          (R9)(R11*8), R9
+	SUBQ          $+1, R12
+	JGT           loop28
+	VBROADCASTSD  56(AX), Z18
+	VMULPD        Z1, Z18, Z1
+	VMULPD        Z2, Z18, Z2
+	VMULPD        Z3, Z18, Z3
+	VMULPD        Z4, Z18, Z4
+	VMULPD        Z5, Z18, Z5
+	VMULPD        Z6, Z18, Z6
+	VMULPD        Z7, Z18, Z7
+	VMULPD        Z8, Z18, Z8
+	VMULPD        Z9, Z18, Z9
+	VMULPD        Z10, Z18, Z10
+	VMULPD        Z11, Z18, Z11
+	VMULPD        Z12, Z18, Z12
+	VMULPD        Z13, Z18, Z13
+	VMULPD        Z14, Z18, Z14
+	VMULPD        Z15, Z18, Z15
+	VMULPD        Z0, Z18, Z0
+	MOVQ          CX, R8
+	MOVQ          DX, R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z18
+	VPSLLD        $0x10, Z18, Z18
+	VEXTRACTF64X4 $0x01, Z18, Y19
+	VCVTPS2PD     Y18, Z18
+	VCVTPS2PD     Y19, Z19
+	VADDPD        Z1, Z18, Z1
+	VADDPD        Z2, Z19, Z2
+	VANDPS        Z16, Z1, Z18
+	VPCMPGTQ      Z17, Z18, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z1, (R8)
+	VANDPS        Z16, Z2, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z2, 64(R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z3, Z1, Z3
+	VADDPD        Z4, Z2, Z4
+	VANDPS        Z16, Z3, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z3, 128(R8)
+	VANDPS        Z16, Z4, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z4, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z5, Z1, Z5
+	VADDPD        Z6, Z2, Z6
+	VANDPS        Z16, Z5, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z5, (R8)
+	VANDPS        Z16, Z6, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z6, 64(R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z7, Z1, Z7
+	VADDPD        Z8, Z2, Z8
+	VANDPS        Z16, Z7, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z7, 128(R8)
+	VANDPS        Z16, Z8, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z8, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z9, Z1, Z9
+	VADDPD        Z10, Z2, Z10
+	VANDPS        Z16, Z9, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z9, (R8)
+	VANDPS        Z16, Z10, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z10, 64(R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z11, Z1, Z11
+	VADDPD        Z12, Z2, Z12
+	VANDPS        Z16, Z11, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z11, 128(R8)
+	VANDPS        Z16, Z12, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z12, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	PREFETCHT0    512(R9)
+	VPMOVZXWD     (R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z13, Z1, Z13
+	VADDPD        Z14, Z2, Z14
+	VANDPS        Z16, Z13, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z13, (R8)
+	VANDPS        Z16, Z14, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z14, 64(R8)
+	VPMOVZXWD     32(R9), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z15, Z1, Z15
+	VADDPD        Z0, Z2, Z0
+	VANDPS        Z16, Z15, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z15, 128(R8)
+	VANDPS        Z16, Z0, Z1
+	VPCMPGTQ      Z17, Z1, K1
+	KORW          K1, K2, K2
+	VMOVUPS       Z0, 192(R8)
+	LEAQ          (R8)(SI*8), R8
+	LEAQ          (R9)(SI*2), R9
+	ADDQ          $+256, CX
+	ADDQ          $+64, DX
+	ADDQ          $+256, BX
+	SUBQ          $+32, DI
+	JGT           loop5
+	KORTESTW      K2, K2
+	SETNE         AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0    4096(DX)
+	VPMOVZXWD     (DX), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VMOVUPS       (BX), Z3
+	VMULPD        Z0, Z1, Z1
+	VADDPD        Z1, Z3, Z1
+	VMOVUPS       Z1, (CX)
+	VMOVUPS       64(BX), Z1
+	VMULPD        Z0, Z2, Z2
+	VADDPD        Z2, Z1, Z1
+	VMOVUPS       Z1, 64(CX)
+	VPMOVZXWD     32(DX), Z1
+	VPSLLD        $0x10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VCVTPS2PD     Y1, Z1
+	VCVTPS2PD     Y2, Z2
+	VMOVUPS       128(BX), Z3
+	VMULPD        Z0, Z1, Z1
+	VADDPD        Z1, Z3, Z1
+	VMOVUPS       Z1, 128(CX)
+	VMOVUPS       192(BX), Z1
+	VMULPD        Z0, Z2, Z2
+	VADDPD        Z2, Z1, Z1
+	VMOVUPS       Z1, 192(CX)
+	ADDQ          $+256, CX
+	ADDQ          $+256, BX
+	ADDQ          $+64, DX
+	SUBQ          $+32, AX
+	JGT           loop5
+	MOVB          $0x00, AL
+	MOVB          AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·multiplyToBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000001fffffffff<>+0(SB), Z3
+	VMOVUPS      repeatffffffe000000000<>+0(SB), Z4
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z6
+	VMOVUPS      repeat7f7f7fff7f7f7fff<>+0(SB), Z7
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z8
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z9
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Z1
+	VMOVUPS      64(DX), Z2
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VPSRLD       $0x10, Z1, Z2
+	VANDPS       Z8, Z2, Z2
+	VPADDD       Z9, Z1, Z1
+	VPADDD       Z2, Z1, Z1
+	VPSRLD       $0x10, Z1, Z1
+	VPMOVDW      Z1, (CX)
+	VMOVUPS      128(DX), Z1
+	VMOVUPS      192(DX), Z2
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VPSRLD       $0x10, Z1, Z2
+	VANDPS       Z8, Z2, Z2
+	VPADDD       Z9, Z1, Z1
+	VPADDD       Z2, Z1, Z1
+	VPSRLD       $0x10, Z1, Z1
+	VPMOVDW      Z1, 32(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToBFloat16AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·divideToBFloat16AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat0000001fffffffff<>+0(SB), Z3
+	VMOVUPS      repeatffffffe000000000<>+0(SB), Z4
+	VMOVUPS      repeat7fffffff7fffffff<>+0(SB), Z6
+	VMOVUPS      repeat7f7f7fff7f7f7fff<>+0(SB), Z7
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	VMOVUPS      repeat0000000100000001<>+0(SB), Z8
+	VMOVUPS      repeat00007fff00007fff<>+0(SB), Z9
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS      (DX), Z1
+	VMOVUPS      64(DX), Z2
+	VDIVPD       Z0, Z1, Z1
+	VDIVPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VPSRLD       $0x10, Z1, Z2
+	VANDPS       Z8, Z2, Z2
+	VPADDD       Z9, Z1, Z1
+	VPADDD       Z2, Z1, Z1
+	VPSRLD       $0x10, Z1, Z1
+	VPMOVDW      Z1, (CX)
+	VMOVUPS      128(DX), Z1
+	VMOVUPS      192(DX), Z2
+	VDIVPD       Z0, Z1, Z1
+	VDIVPD       Z0, Z2, Z2
+	VANDPS       Z3, Z1, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z1, Z1
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z3, Z2, Z10
+	VPADDQ       Z3, Z10, Z10
+	VORPS        Z10, Z2, Z2
+	VANDPS       Z4, Z2, Z2
+	VCVTPD2PS    Z1, Y5
+	VCVTPD2PS    Z2, Y1
+	VINSERTF64X4 $0x01, Y1, Z5, Z1
+	VANDPS       Z6, Z1, Z2
+	VPCMPGTD     Z7, Z2, K1
+	KORW         K1, K2, K2
+	VPSRLD       $0x10, Z1, Z2
+	VANDPS       Z8, Z2, Z2
+	VPADDD       Z9, Z1, Z1
+	VPADDD       Z2, Z1, Z1
+	VPSRLD       $0x10, Z1, Z1
+	VPMOVDW      Z1, 32(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+256, DX
+	SUBQ         $+32, AX
+	JGT          loop4
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z4
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z5
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop16:
+	VMOVUPS      (R9), Z6
+	VMOVUPS      64(R9), Z7
+	VMOVUPS      128(R9), Z8
+	VMOVUPS      192(R9), Z9
+	VBROADCASTSD (R8), Z10
+	VFMADD231PD  Z6, Z10, Z1
+	VFMADD231PD  Z7, Z10, Z2
+	VFMADD231PD  Z8, Z10, Z3
+	VFMADD231PD  Z9, Z10, Z0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop16
+	VBROADCASTSD 56(AX), Z6
+	VMULPD       Z1, Z6, Z1
+	VMULPD       Z2, Z6, Z2
+	VMULPD       Z3, Z6, Z3
+	VMULPD       Z0, Z6, Z0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	PREFETCHT0   640(R9)
+	PREFETCHT0   704(R9)
+	VMOVUPS      (R9), Z6
+	VMOVUPS      64(R9), Z7
+	VADDPD       Z1, Z6, Z1
+	VADDPD       Z2, Z7, Z2
+	VANDPS       Z4, Z1, Z6
+	VPCMPGTQ     Z5, Z6, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VANDPS       Z4, Z2, Z1
+	VPCMPGTQ     Z5, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z2, 64(R8)
+	VMOVUPS      128(R9), Z1
+	VMOVUPS      192(R9), Z2
+	VADDPD       Z3, Z1, Z3
+	VADDPD       Z0, Z2, Z0
+	VANDPS       Z4, Z3, Z1
+	VPCMPGTQ     Z5, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z3, 128(R8)
+	VANDPS       Z4, Z0, Z1
+	VPCMPGTQ     Z5, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z0, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	ADDQ         $+256, CX
+	ADDQ         $+256, DX
+	ADDQ         $+256, BX
+	SUBQ         $+32, DI
+	JGT          loop5
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func lowRankRowsFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·lowRankRowsFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ     a+0(FP), AX
+	VMOVUPS  repeat7fffffffffffffff<>+0(SB), Z16
+	VMOVUPS  repeat7fefffffffffffff<>+0(SB), Z17
+	VMOVUPS  repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD Z0, Z0, K2
+	MOVQ     (AX), CX
+	MOVQ     8(AX), DX
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), SI
+	MOVQ     32(AX), DI
+
+loop5:
+	VBROADCASTSD 80(AX), Z0
+	VMOVUPS      Z0, Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z0, Z5
+	VMOVUPS      Z0, Z6
+	VMOVUPS      Z0, Z7
+	VMOVUPS      Z0, Z8
+	VMOVUPS      Z0, Z9
+	VMOVUPS      Z0, Z10
+	VMOVUPS      Z0, Z11
+	VMOVUPS      Z0, Z12
+	VMOVUPS      Z0, Z13
+	VMOVUPS      Z0, Z14
+	VMOVUPS      Z0, Z15
+	VMOVUPS      Z0, Z0
+	MOVQ         16(AX), R8
+	MOVQ         BX, R9
+	MOVQ         64(AX), R10
+	MOVQ         72(AX), R11
+	MOVQ         40(AX), R12
+
+loop28:
+	VMOVUPS      (R9), Z18
+	VMOVUPS      64(R9), Z19
+	VMOVUPS      128(R9), Z20
+	VMOVUPS      192(R9), Z21
+	VBROADCASTSD (R8), Z22
+	VFMADD231PD  Z18, Z22, Z1
+	VFMADD231PD  Z19, Z22, Z2
+	VFMADD231PD  Z20, Z22, Z3
+	VFMADD231PD  Z21, Z22, Z4
+	VBROADCASTSD 8(R8), Z22
+	VFMADD231PD  Z18, Z22, Z5
+	VFMADD231PD  Z19, Z22, Z6
+	VFMADD231PD  Z20, Z22, Z7
+	VFMADD231PD  Z21, Z22, Z8
+	VBROADCASTSD 16(R8), Z22
+	VFMADD231PD  Z18, Z22, Z9
+	VFMADD231PD  Z19, Z22, Z10
+	VFMADD231PD  Z20, Z22, Z11
+	VFMADD231PD  Z21, Z22, Z12
+	VBROADCASTSD 24(R8), Z22
+	VFMADD231PD  Z18, Z22, Z13
+	VFMADD231PD  Z19, Z22, Z14
+	VFMADD231PD  Z20, Z22, Z15
+	VFMADD231PD  Z21, Z22, Z0
+	LEAQ         (R8)(R10*8), R8
+	LEAQ         (R9)(R11*8), R9
+	SUBQ         $+1, R12
+	JGT          loop28
+	VBROADCASTSD 56(AX), Z18
+	VMULPD       Z1, Z18, Z1
+	VMULPD       Z2, Z18, Z2
+	VMULPD       Z3, Z18, Z3
+	VMULPD       Z4, Z18, Z4
+	VMULPD       Z5, Z18, Z5
+	VMULPD       Z6, Z18, Z6
+	VMULPD       Z7, Z18, Z7
+	VMULPD       Z8, Z18, Z8
+	VMULPD       Z9, Z18, Z9
+	VMULPD       Z10, Z18, Z10
+	VMULPD       Z11, Z18, Z11
+	VMULPD       Z12, Z18, Z12
+	VMULPD       Z13, Z18, Z13
+	VMULPD       Z14, Z18, Z14
+	VMULPD       Z15, Z18, Z15
+	VMULPD       Z0, Z18, Z0
+	MOVQ         CX, R8
+	MOVQ         DX, R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	PREFETCHT0   640(R9)
+	PREFETCHT0   704(R9)
+	VMOVUPS      (R9), Z18
+	VMOVUPS      64(R9), Z19
+	VADDPD       Z1, Z18, Z1
+	VADDPD       Z2, Z19, Z2
+	VANDPS       Z16, Z1, Z18
+	VPCMPGTQ     Z17, Z18, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z1, (R8)
+	VANDPS       Z16, Z2, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z2, 64(R8)
+	VMOVUPS      128(R9), Z1
+	VMOVUPS      192(R9), Z2
+	VADDPD       Z3, Z1, Z3
+	VADDPD       Z4, Z2, Z4
+	VANDPS       Z16, Z3, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z3, 128(R8)
+	VANDPS       Z16, Z4, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z4, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	PREFETCHT0   640(R9)
+	PREFETCHT0   704(R9)
+	VMOVUPS      (R9), Z1
+	VMOVUPS      64(R9), Z2
+	VADDPD       Z5, Z1, Z5
+	VADDPD       Z6, Z2, Z6
+	VANDPS       Z16, Z5, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z5, (R8)
+	VANDPS       Z16, Z6, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z6, 64(R8)
+	VMOVUPS      128(R9), Z1
+	VMOVUPS      192(R9), Z2
+	VADDPD       Z7, Z1, Z7
+	VADDPD       Z8, Z2, Z8
+	VANDPS       Z16, Z7, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z7, 128(R8)
+	VANDPS       Z16, Z8, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z8, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	PREFETCHT0   640(R9)
+	PREFETCHT0   704(R9)
+	VMOVUPS      (R9), Z1
+	VMOVUPS      64(R9), Z2
+	VADDPD       Z9, Z1, Z9
+	VADDPD       Z10, Z2, Z10
+	VANDPS       Z16, Z9, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z9, (R8)
+	VANDPS       Z16, Z10, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z10, 64(R8)
+	VMOVUPS      128(R9), Z1
+	VMOVUPS      192(R9), Z2
+	VADDPD       Z11, Z1, Z11
+	VADDPD       Z12, Z2, Z12
+	VANDPS       Z16, Z11, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z11, 128(R8)
+	VANDPS       Z16, Z12, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z12, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	PREFETCHT0   512(R9)
+	PREFETCHT0   576(R9)
+	PREFETCHT0   640(R9)
+	PREFETCHT0   704(R9)
+	VMOVUPS      (R9), Z1
+	VMOVUPS      64(R9), Z2
+	VADDPD       Z13, Z1, Z13
+	VADDPD       Z14, Z2, Z14
+	VANDPS       Z16, Z13, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z13, (R8)
+	VANDPS       Z16, Z14, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z14, 64(R8)
+	VMOVUPS      128(R9), Z1
+	VMOVUPS      192(R9), Z2
+	VADDPD       Z15, Z1, Z15
+	VADDPD       Z0, Z2, Z0
+	VANDPS       Z16, Z15, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z15, 128(R8)
+	VANDPS       Z16, Z0, Z1
+	VPCMPGTQ     Z17, Z1, K1
+	KORW         K1, K2, K2
+	VMOVUPS      Z0, 192(R8)
+	LEAQ         (R8)(SI*8), R8
+	LEAQ         (R9)(SI*8), R9
+	ADDQ         $+256, CX
+	ADDQ         $+256, DX
+	ADDQ         $+256, BX
+	SUBQ         $+32, DI
+	JGT          loop5
+	KORTESTW     K2, K2
+	SETNE        AL
+	MOVB         AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func addWeightedFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX
+TEXT ·addWeightedFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         16(AX), BX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop5:
+	PREFETCHT0 4096(DX)
+	PREFETCHT0 4160(DX)
+	PREFETCHT0 4224(DX)
+	PREFETCHT0 4288(DX)
+	VMOVUPS    (DX), Z1
+	VMOVUPS    64(DX), Z2
+	VMOVUPS    (BX), Z3
+	VMULPD     Z0, Z1, Z1
+	VADDPD     Z1, Z3, Z1
+	VMOVUPS    Z1, (CX)
+	VMOVUPS    64(BX), Z1
+	VMULPD     Z0, Z2, Z2
+	VADDPD     Z2, Z1, Z1
+	VMOVUPS    Z1, 64(CX)
+	VMOVUPS    128(DX), Z1
+	VMOVUPS    192(DX), Z2
+	VMOVUPS    128(BX), Z3
+	VMULPD     Z0, Z1, Z1
+	VADDPD     Z1, Z3, Z1
+	VMOVUPS    Z1, 128(CX)
+	VMOVUPS    192(BX), Z1
+	VMULPD     Z0, Z2, Z2
+	VADDPD     Z2, Z1, Z1
+	VMOVUPS    Z1, 192(CX)
+	ADDQ       $+256, CX
+	ADDQ       $+256, BX
+	ADDQ       $+256, DX
+	SUBQ       $+32, AX
+	JGT        loop5
+	MOVB       $0x00, AL
+	MOVB       AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func multiplyToFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·multiplyToFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat7fffffffffffffff<>+0(SB), Z3
+	VMOVUPS      repeat7fefffffffffffff<>+0(SB), Z4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS  (DX), Z1
+	VMOVUPS  64(DX), Z2
+	VMULPD   Z0, Z1, Z1
+	VMULPD   Z0, Z2, Z2
+	VANDPS   Z3, Z1, Z5
+	VPCMPGTQ Z4, Z5, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z1, (CX)
+	VANDPS   Z3, Z2, Z1
+	VPCMPGTQ Z4, Z1, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z2, 64(CX)
+	VMOVUPS  128(DX), Z1
+	VMOVUPS  192(DX), Z2
+	VMULPD   Z0, Z1, Z1
+	VMULPD   Z0, Z2, Z2
+	VANDPS   Z3, Z1, Z5
+	VPCMPGTQ Z4, Z5, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z1, 128(CX)
+	VANDPS   Z3, Z2, Z1
+	VPCMPGTQ Z4, Z1, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z2, 192(CX)
+	ADDQ     $+256, CX
+	ADDQ     $+256, DX
+	SUBQ     $+32, AX
+	JGT      loop4
+	KORTESTW K2, K2
+	SETNE    AL
+	MOVB     AL, flagged+8(FP)
+	VZEROUPPER
+	RET
+
+// func divideToFloat64AVX512(a *arguments) (flagged bool)
+// Requires: AVX, AVX512F
+TEXT ·divideToFloat64AVX512(SB), NOSPLIT, $0-9
+	MOVQ         a+0(FP), AX
+	VMOVUPS      repeat7fffffffffffffff<>+0(SB), Z3
+	VMOVUPS      repeat7fefffffffffffff<>+0(SB), Z4
+	VMOVUPS      repeat0000000000000000<>+0(SB), Z0
+	VPCMPGTD     Z0, Z0, K2
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	VBROADCASTSD 56(AX), Z0
+	MOVQ         32(AX), AX
+
+loop4:
+	VMOVUPS  (DX), Z1
+	VMOVUPS  64(DX), Z2
+	VDIVPD   Z0, Z1, Z1
+	VDIVPD   Z0, Z2, Z2
+	VANDPS   Z3, Z1, Z5
+	VPCMPGTQ Z4, Z5, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z1, (CX)
+	VANDPS   Z3, Z2, Z1
+	VPCMPGTQ Z4, Z1, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z2, 64(CX)
+	VMOVUPS  128(DX), Z1
+	VMOVUPS  192(DX), Z2
+	VDIVPD   Z0, Z1, Z1
+	VDIVPD   Z0, Z2, Z2
+	VANDPS   Z3, Z1, Z5
+	VPCMPGTQ Z4, Z5, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z1, 128(CX)
+	VANDPS   Z3, Z2, Z1
+	VPCMPGTQ Z4, Z1, K1
+	KORW     K1, K2, K2
+	VMOVUPS  Z2, 192(CX)
+	ADDQ     $+256, CX
+	ADDQ     $+256, DX
+	SUBQ     $+32, AX
+	JGT      loop4
+	KORTESTW K2, K2
+	SETNE    AL
+	MOVB     AL, flagged+8(FP)
+	VZEROUPPER
+	RET

@@ -18709,3 +18709,4057 @@ loop13:
 	BGT loop13
 	MOVB ZR, flagged+8(FP)
 	RET
+
+// func lowRankRowFloat32NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7f7fffff7f7fffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop17:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00508 // ldr q8, [x8, #16]
+	WORD $0x3dc00909 // ldr q9, [x8, #32]
+	WORD $0x3dc00d0a // ldr q10, [x8, #48]
+	WORD $0x4d40cceb // ld1r {v11.2d}, [x7]
+	WORD $0x4e63cd64 // fmla v4.2d, v11.2d, v3.2d
+	WORD $0x4e68cd65 // fmla v5.2d, v11.2d, v8.2d
+	WORD $0x4e69cd66 // fmla v6.2d, v11.2d, v9.2d
+	WORD $0x4e6acd67 // fmla v7.2d, v11.2d, v10.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop17
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617868 // fcvtl v8.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617869 // fcvtl v9.2d, v3.2s
+	WORD $0x4e64d504 // fadd v4.2d, v8.2d, v4.2d
+	WORD $0x4e65d525 // fadd v5.2d, v9.2d, v5.2d
+	WORD $0x0e616883 // fcvtn v3.2s, v4.2d
+	WORD $0x4e6168a3 // fcvtn2 v3.4s, v5.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800183 // str q3, [x12, #0]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e66d486 // fadd v6.2d, v4.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x0e6168c3 // fcvtn v3.2s, v6.2d
+	WORD $0x4e6168e3 // fcvtn2 v3.4s, v7.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800583 // str q3, [x12, #16]
+	ADD R5<<2, R12
+	ADD R5<<2, R13
+	ADD $32, R2
+	ADD $32, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowsFloat32NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowsFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7f7fffff7f7fffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6e // orr v14.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop29:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00514 // ldr q20, [x8, #16]
+	WORD $0x3dc00915 // ldr q21, [x8, #32]
+	WORD $0x3dc00d16 // ldr q22, [x8, #48]
+	WORD $0x4d40ccf7 // ld1r {v23.2d}, [x7]
+	WORD $0x4e63cee4 // fmla v4.2d, v23.2d, v3.2d
+	WORD $0x4e74cee5 // fmla v5.2d, v23.2d, v20.2d
+	WORD $0x4e75cee6 // fmla v6.2d, v23.2d, v21.2d
+	WORD $0x4e76cee7 // fmla v7.2d, v23.2d, v22.2d
+	ADD $8, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cee8 // fmla v8.2d, v23.2d, v3.2d
+	WORD $0x4e74cee9 // fmla v9.2d, v23.2d, v20.2d
+	WORD $0x4e75ceea // fmla v10.2d, v23.2d, v21.2d
+	WORD $0x4e76ceeb // fmla v11.2d, v23.2d, v22.2d
+	ADD $16, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63ceec // fmla v12.2d, v23.2d, v3.2d
+	WORD $0x4e74ceed // fmla v13.2d, v23.2d, v20.2d
+	WORD $0x4e75ceee // fmla v14.2d, v23.2d, v21.2d
+	WORD $0x4e76ceef // fmla v15.2d, v23.2d, v22.2d
+	ADD $24, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cef0 // fmla v16.2d, v23.2d, v3.2d
+	WORD $0x4e74cef1 // fmla v17.2d, v23.2d, v20.2d
+	WORD $0x4e75cef2 // fmla v18.2d, v23.2d, v21.2d
+	WORD $0x4e76cef3 // fmla v19.2d, v23.2d, v22.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop29
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	WORD $0x6e68dc68 // fmul v8.2d, v3.2d, v8.2d
+	WORD $0x6e69dc69 // fmul v9.2d, v3.2d, v9.2d
+	WORD $0x6e6adc6a // fmul v10.2d, v3.2d, v10.2d
+	WORD $0x6e6bdc6b // fmul v11.2d, v3.2d, v11.2d
+	WORD $0x6e6cdc6c // fmul v12.2d, v3.2d, v12.2d
+	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
+	WORD $0x6e6edc6e // fmul v14.2d, v3.2d, v14.2d
+	WORD $0x6e6fdc6f // fmul v15.2d, v3.2d, v15.2d
+	WORD $0x6e70dc70 // fmul v16.2d, v3.2d, v16.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	WORD $0x6e72dc72 // fmul v18.2d, v3.2d, v18.2d
+	WORD $0x6e73dc73 // fmul v19.2d, v3.2d, v19.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617874 // fcvtl v20.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617875 // fcvtl v21.2d, v3.2s
+	WORD $0x4e64d684 // fadd v4.2d, v20.2d, v4.2d
+	WORD $0x4e65d6a5 // fadd v5.2d, v21.2d, v5.2d
+	WORD $0x0e616883 // fcvtn v3.2s, v4.2d
+	WORD $0x4e6168a3 // fcvtn2 v3.4s, v5.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800183 // str q3, [x12, #0]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e66d486 // fadd v6.2d, v4.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x0e6168c3 // fcvtn v3.2s, v6.2d
+	WORD $0x4e6168e3 // fcvtn2 v3.4s, v7.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800583 // str q3, [x12, #16]
+	ADD R5<<2, R12
+	ADD R5<<2, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e68d488 // fadd v8.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
+	WORD $0x0e616903 // fcvtn v3.2s, v8.2d
+	WORD $0x4e616923 // fcvtn2 v3.4s, v9.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800183 // str q3, [x12, #0]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e6ad48a // fadd v10.2d, v4.2d, v10.2d
+	WORD $0x4e6bd4ab // fadd v11.2d, v5.2d, v11.2d
+	WORD $0x0e616943 // fcvtn v3.2s, v10.2d
+	WORD $0x4e616963 // fcvtn2 v3.4s, v11.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800583 // str q3, [x12, #16]
+	ADD R5<<2, R12
+	ADD R5<<2, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e6cd48c // fadd v12.2d, v4.2d, v12.2d
+	WORD $0x4e6dd4ad // fadd v13.2d, v5.2d, v13.2d
+	WORD $0x0e616983 // fcvtn v3.2s, v12.2d
+	WORD $0x4e6169a3 // fcvtn2 v3.4s, v13.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800183 // str q3, [x12, #0]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e6ed48e // fadd v14.2d, v4.2d, v14.2d
+	WORD $0x4e6fd4af // fadd v15.2d, v5.2d, v15.2d
+	WORD $0x0e6169c3 // fcvtn v3.2s, v14.2d
+	WORD $0x4e6169e3 // fcvtn2 v3.4s, v15.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800583 // str q3, [x12, #16]
+	ADD R5<<2, R12
+	ADD R5<<2, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e70d490 // fadd v16.2d, v4.2d, v16.2d
+	WORD $0x4e71d4b1 // fadd v17.2d, v5.2d, v17.2d
+	WORD $0x0e616a03 // fcvtn v3.2s, v16.2d
+	WORD $0x4e616a23 // fcvtn2 v3.4s, v17.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800183 // str q3, [x12, #0]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e72d492 // fadd v18.2d, v4.2d, v18.2d
+	WORD $0x4e73d4b3 // fadd v19.2d, v5.2d, v19.2d
+	WORD $0x0e616a43 // fcvtn v3.2s, v18.2d
+	WORD $0x4e616a63 // fcvtn2 v3.4s, v19.2d
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x4ea21ca2 // orr v2.16b, v5.16b, v2.16b
+	WORD $0x3d800583 // str q3, [x12, #16]
+	ADD R5<<2, R12
+	ADD R5<<2, R13
+	ADD $32, R2
+	ADD $32, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowFloat32UnroundedNEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowFloat32UnroundedNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop17:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00508 // ldr q8, [x8, #16]
+	WORD $0x3dc00909 // ldr q9, [x8, #32]
+	WORD $0x3dc00d0a // ldr q10, [x8, #48]
+	WORD $0x4d40cceb // ld1r {v11.2d}, [x7]
+	WORD $0x4e63cd64 // fmla v4.2d, v11.2d, v3.2d
+	WORD $0x4e68cd65 // fmla v5.2d, v11.2d, v8.2d
+	WORD $0x4e69cd66 // fmla v6.2d, v11.2d, v9.2d
+	WORD $0x4e6acd67 // fmla v7.2d, v11.2d, v10.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop17
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617868 // fcvtl v8.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617869 // fcvtl v9.2d, v3.2s
+	WORD $0x4e64d504 // fadd v4.2d, v8.2d, v4.2d
+	WORD $0x4e65d525 // fadd v5.2d, v9.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13468 // cmgt v8.2d, v3.2d, v1.2d
+	WORD $0x4ea21d02 // orr v2.16b, v8.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e66d486 // fadd v6.2d, v4.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<2, R13
+	ADD $64, R2
+	ADD $32, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowsFloat32UnroundedNEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowsFloat32UnroundedNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6e // orr v14.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop29:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00514 // ldr q20, [x8, #16]
+	WORD $0x3dc00915 // ldr q21, [x8, #32]
+	WORD $0x3dc00d16 // ldr q22, [x8, #48]
+	WORD $0x4d40ccf7 // ld1r {v23.2d}, [x7]
+	WORD $0x4e63cee4 // fmla v4.2d, v23.2d, v3.2d
+	WORD $0x4e74cee5 // fmla v5.2d, v23.2d, v20.2d
+	WORD $0x4e75cee6 // fmla v6.2d, v23.2d, v21.2d
+	WORD $0x4e76cee7 // fmla v7.2d, v23.2d, v22.2d
+	ADD $8, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cee8 // fmla v8.2d, v23.2d, v3.2d
+	WORD $0x4e74cee9 // fmla v9.2d, v23.2d, v20.2d
+	WORD $0x4e75ceea // fmla v10.2d, v23.2d, v21.2d
+	WORD $0x4e76ceeb // fmla v11.2d, v23.2d, v22.2d
+	ADD $16, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63ceec // fmla v12.2d, v23.2d, v3.2d
+	WORD $0x4e74ceed // fmla v13.2d, v23.2d, v20.2d
+	WORD $0x4e75ceee // fmla v14.2d, v23.2d, v21.2d
+	WORD $0x4e76ceef // fmla v15.2d, v23.2d, v22.2d
+	ADD $24, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cef0 // fmla v16.2d, v23.2d, v3.2d
+	WORD $0x4e74cef1 // fmla v17.2d, v23.2d, v20.2d
+	WORD $0x4e75cef2 // fmla v18.2d, v23.2d, v21.2d
+	WORD $0x4e76cef3 // fmla v19.2d, v23.2d, v22.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop29
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	WORD $0x6e68dc68 // fmul v8.2d, v3.2d, v8.2d
+	WORD $0x6e69dc69 // fmul v9.2d, v3.2d, v9.2d
+	WORD $0x6e6adc6a // fmul v10.2d, v3.2d, v10.2d
+	WORD $0x6e6bdc6b // fmul v11.2d, v3.2d, v11.2d
+	WORD $0x6e6cdc6c // fmul v12.2d, v3.2d, v12.2d
+	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
+	WORD $0x6e6edc6e // fmul v14.2d, v3.2d, v14.2d
+	WORD $0x6e6fdc6f // fmul v15.2d, v3.2d, v15.2d
+	WORD $0x6e70dc70 // fmul v16.2d, v3.2d, v16.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	WORD $0x6e72dc72 // fmul v18.2d, v3.2d, v18.2d
+	WORD $0x6e73dc73 // fmul v19.2d, v3.2d, v19.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617874 // fcvtl v20.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617875 // fcvtl v21.2d, v3.2s
+	WORD $0x4e64d684 // fadd v4.2d, v20.2d, v4.2d
+	WORD $0x4e65d6a5 // fadd v5.2d, v21.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13474 // cmgt v20.2d, v3.2d, v1.2d
+	WORD $0x4ea21e82 // orr v2.16b, v20.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e66d486 // fadd v6.2d, v4.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<2, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e68d488 // fadd v8.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
+	WORD $0x4e201d03 // and v3.16b, v8.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800188 // str q8, [x12, #0]
+	WORD $0x4e201d23 // and v3.16b, v9.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800589 // str q9, [x12, #16]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e6ad48a // fadd v10.2d, v4.2d, v10.2d
+	WORD $0x4e6bd4ab // fadd v11.2d, v5.2d, v11.2d
+	WORD $0x4e201d43 // and v3.16b, v10.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098a // str q10, [x12, #32]
+	WORD $0x4e201d63 // and v3.16b, v11.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8b // str q11, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<2, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e6cd48c // fadd v12.2d, v4.2d, v12.2d
+	WORD $0x4e6dd4ad // fadd v13.2d, v5.2d, v13.2d
+	WORD $0x4e201d83 // and v3.16b, v12.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80018c // str q12, [x12, #0]
+	WORD $0x4e201da3 // and v3.16b, v13.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80058d // str q13, [x12, #16]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e6ed48e // fadd v14.2d, v4.2d, v14.2d
+	WORD $0x4e6fd4af // fadd v15.2d, v5.2d, v15.2d
+	WORD $0x4e201dc3 // and v3.16b, v14.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098e // str q14, [x12, #32]
+	WORD $0x4e201de3 // and v3.16b, v15.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8f // str q15, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<2, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e70d490 // fadd v16.2d, v4.2d, v16.2d
+	WORD $0x4e71d4b1 // fadd v17.2d, v5.2d, v17.2d
+	WORD $0x4e201e03 // and v3.16b, v16.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800190 // str q16, [x12, #0]
+	WORD $0x4e201e23 // and v3.16b, v17.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800591 // str q17, [x12, #16]
+	WORD $0xfd4009a3 // ldr d3, [x13, #16]
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0xfd400da3 // ldr d3, [x13, #24]
+	WORD $0x0e617865 // fcvtl v5.2d, v3.2s
+	WORD $0x4e72d492 // fadd v18.2d, v4.2d, v18.2d
+	WORD $0x4e73d4b3 // fadd v19.2d, v5.2d, v19.2d
+	WORD $0x4e201e43 // and v3.16b, v18.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800992 // str q18, [x12, #32]
+	WORD $0x4e201e63 // and v3.16b, v19.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d93 // str q19, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<2, R13
+	ADD $64, R2
+	ADD $32, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func addWeightedFloat32NEON(a *arguments) (flagged bool)
+TEXT ·addWeightedFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	MOVD 32(R0), R5
+loop6:
+	WORD $0xfd400061 // ldr d1, [x3, #0]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd400461 // ldr d1, [x3, #8]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d800042 // str q2, [x2, #0]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d800443 // str q3, [x2, #16]
+	WORD $0xfd400861 // ldr d1, [x3, #16]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd400c61 // ldr d1, [x3, #24]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d800842 // str q2, [x2, #32]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d800c43 // str q3, [x2, #48]
+	WORD $0xfd401061 // ldr d1, [x3, #32]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd401461 // ldr d1, [x3, #40]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d801042 // str q2, [x2, #64]
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d801443 // str q3, [x2, #80]
+	WORD $0xfd401861 // ldr d1, [x3, #48]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd401c61 // ldr d1, [x3, #56]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d801842 // str q2, [x2, #96]
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d801c43 // str q3, [x2, #112]
+	WORD $0xfd402061 // ldr d1, [x3, #64]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd402461 // ldr d1, [x3, #72]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc02081 // ldr q1, [x4, #128]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d802042 // str q2, [x2, #128]
+	WORD $0x3dc02481 // ldr q1, [x4, #144]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d802443 // str q3, [x2, #144]
+	WORD $0xfd402861 // ldr d1, [x3, #80]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd402c61 // ldr d1, [x3, #88]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc02881 // ldr q1, [x4, #160]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d802842 // str q2, [x2, #160]
+	WORD $0x3dc02c81 // ldr q1, [x4, #176]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d802c43 // str q3, [x2, #176]
+	WORD $0xfd403061 // ldr d1, [x3, #96]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd403461 // ldr d1, [x3, #104]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc03081 // ldr q1, [x4, #192]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d803042 // str q2, [x2, #192]
+	WORD $0x3dc03481 // ldr q1, [x4, #208]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d803443 // str q3, [x2, #208]
+	WORD $0xfd403861 // ldr d1, [x3, #112]
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0xfd403c61 // ldr d1, [x3, #120]
+	WORD $0x0e617823 // fcvtl v3.2d, v1.2s
+	WORD $0x3dc03881 // ldr q1, [x4, #224]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d803842 // str q2, [x2, #224]
+	WORD $0x3dc03c81 // ldr q1, [x4, #240]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d803c43 // str q3, [x2, #240]
+	ADD $256, R2
+	ADD $256, R4
+	ADD $128, R3
+	SUBS $32, R5
+	BGT loop6
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func multiplyToFloat32NEON(a *arguments) (flagged bool)
+TEXT ·multiplyToFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7f7fffff7f7fffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00064 // ldr q4, [x3, #0]
+	WORD $0x3dc00465 // ldr q5, [x3, #16]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800045 // str q5, [x2, #0]
+	WORD $0x3dc00864 // ldr q4, [x3, #32]
+	WORD $0x3dc00c65 // ldr q5, [x3, #48]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800445 // str q5, [x2, #16]
+	WORD $0x3dc01064 // ldr q4, [x3, #64]
+	WORD $0x3dc01465 // ldr q5, [x3, #80]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800845 // str q5, [x2, #32]
+	WORD $0x3dc01864 // ldr q4, [x3, #96]
+	WORD $0x3dc01c65 // ldr q5, [x3, #112]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800c45 // str q5, [x2, #48]
+	WORD $0x3dc02064 // ldr q4, [x3, #128]
+	WORD $0x3dc02465 // ldr q5, [x3, #144]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801045 // str q5, [x2, #64]
+	WORD $0x3dc02864 // ldr q4, [x3, #160]
+	WORD $0x3dc02c65 // ldr q5, [x3, #176]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801445 // str q5, [x2, #80]
+	WORD $0x3dc03064 // ldr q4, [x3, #192]
+	WORD $0x3dc03465 // ldr q5, [x3, #208]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801845 // str q5, [x2, #96]
+	WORD $0x3dc03864 // ldr q4, [x3, #224]
+	WORD $0x3dc03c65 // ldr q5, [x3, #240]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801c45 // str q5, [x2, #112]
+	ADD $128, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func divideToFloat32NEON(a *arguments) (flagged bool)
+TEXT ·divideToFloat32NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7f7fffff7f7fffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00064 // ldr q4, [x3, #0]
+	WORD $0x3dc00465 // ldr q5, [x3, #16]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800045 // str q5, [x2, #0]
+	WORD $0x3dc00864 // ldr q4, [x3, #32]
+	WORD $0x3dc00c65 // ldr q5, [x3, #48]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800445 // str q5, [x2, #16]
+	WORD $0x3dc01064 // ldr q4, [x3, #64]
+	WORD $0x3dc01465 // ldr q5, [x3, #80]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800845 // str q5, [x2, #32]
+	WORD $0x3dc01864 // ldr q4, [x3, #96]
+	WORD $0x3dc01c65 // ldr q5, [x3, #112]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800c45 // str q5, [x2, #48]
+	WORD $0x3dc02064 // ldr q4, [x3, #128]
+	WORD $0x3dc02465 // ldr q5, [x3, #144]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801045 // str q5, [x2, #64]
+	WORD $0x3dc02864 // ldr q4, [x3, #160]
+	WORD $0x3dc02c65 // ldr q5, [x3, #176]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801445 // str q5, [x2, #80]
+	WORD $0x3dc03064 // ldr q4, [x3, #192]
+	WORD $0x3dc03465 // ldr q5, [x3, #208]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801845 // str q5, [x2, #96]
+	WORD $0x3dc03864 // ldr q4, [x3, #224]
+	WORD $0x3dc03c65 // ldr q5, [x3, #240]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e616885 // fcvtn2 v5.4s, v4.2d
+	WORD $0x4e201ca4 // and v4.16b, v5.16b, v0.16b
+	WORD $0x4ea13486 // cmgt v6.4s, v4.4s, v1.4s
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801c45 // str q5, [x2, #112]
+	ADD $128, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowFloat16NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x477fefff477fefff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc25 // ld1r {v5.2d}, [x1]
+	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca8 // orr v8.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop17:
+	WORD $0x3dc00105 // ldr q5, [x8, #0]
+	WORD $0x3dc0050a // ldr q10, [x8, #16]
+	WORD $0x3dc0090b // ldr q11, [x8, #32]
+	WORD $0x3dc00d0c // ldr q12, [x8, #48]
+	WORD $0x4d40cced // ld1r {v13.2d}, [x7]
+	WORD $0x4e65cda6 // fmla v6.2d, v13.2d, v5.2d
+	WORD $0x4e6acda7 // fmla v7.2d, v13.2d, v10.2d
+	WORD $0x4e6bcda8 // fmla v8.2d, v13.2d, v11.2d
+	WORD $0x4e6ccda9 // fmla v9.2d, v13.2d, v12.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop17
+	ADD $56, R0, R1
+	WORD $0x4d40cc25 // ld1r {v5.2d}, [x1]
+	WORD $0x6e66dca6 // fmul v6.2d, v5.2d, v6.2d
+	WORD $0x6e67dca7 // fmul v7.2d, v5.2d, v7.2d
+	WORD $0x6e68dca8 // fmul v8.2d, v5.2d, v8.2d
+	WORD $0x6e69dca9 // fmul v9.2d, v5.2d, v9.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a5 // ldr d5, [x13, #0]
+	WORD $0x0e2178aa // fcvtl v10.4s, v5.4h
+	WORD $0x0e617945 // fcvtl v5.2d, v10.2s
+	WORD $0x4e61794b // fcvtl2 v11.2d, v10.4s
+	WORD $0x4e66d4a6 // fadd v6.2d, v5.2d, v6.2d
+	WORD $0x4e67d567 // fadd v7.2d, v11.2d, v7.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee084aa // add v10.2d, v5.2d, v0.2d
+	WORD $0x4eaa1cc5 // orr v5.16b, v6.16b, v10.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201ce5 // and v5.16b, v7.16b, v0.16b
+	WORD $0x4ee084aa // add v10.2d, v5.2d, v0.2d
+	WORD $0x4eaa1ce5 // orr v5.16b, v7.16b, v10.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000186 // str d6, [x12, #0]
+	WORD $0xfd4005a5 // ldr d5, [x13, #8]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e68d4a8 // fadd v8.2d, v5.2d, v8.2d
+	WORD $0x4e69d4e9 // fadd v9.2d, v7.2d, v9.2d
+	WORD $0x4e201d05 // and v5.16b, v8.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61d05 // orr v5.16b, v8.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201d25 // and v5.16b, v9.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71d25 // orr v5.16b, v9.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000586 // str d6, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	ADD $16, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowsFloat16NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowsFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x477fefff477fefff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc25 // ld1r {v5.2d}, [x1]
+	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca8 // orr v8.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
+	WORD $0x4ea51caa // orr v10.16b, v5.16b, v5.16b
+	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
+	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
+	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
+	WORD $0x4ea51cae // orr v14.16b, v5.16b, v5.16b
+	WORD $0x4ea51caf // orr v15.16b, v5.16b, v5.16b
+	WORD $0x4ea51cb0 // orr v16.16b, v5.16b, v5.16b
+	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
+	WORD $0x4ea51cb2 // orr v18.16b, v5.16b, v5.16b
+	WORD $0x4ea51cb3 // orr v19.16b, v5.16b, v5.16b
+	WORD $0x4ea51cb4 // orr v20.16b, v5.16b, v5.16b
+	WORD $0x4ea51cb5 // orr v21.16b, v5.16b, v5.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop29:
+	WORD $0x3dc00105 // ldr q5, [x8, #0]
+	WORD $0x3dc00516 // ldr q22, [x8, #16]
+	WORD $0x3dc00917 // ldr q23, [x8, #32]
+	WORD $0x3dc00d18 // ldr q24, [x8, #48]
+	WORD $0x4d40ccf9 // ld1r {v25.2d}, [x7]
+	WORD $0x4e65cf26 // fmla v6.2d, v25.2d, v5.2d
+	WORD $0x4e76cf27 // fmla v7.2d, v25.2d, v22.2d
+	WORD $0x4e77cf28 // fmla v8.2d, v25.2d, v23.2d
+	WORD $0x4e78cf29 // fmla v9.2d, v25.2d, v24.2d
+	ADD $8, R7, R1
+	WORD $0x4d40cc39 // ld1r {v25.2d}, [x1]
+	WORD $0x4e65cf2a // fmla v10.2d, v25.2d, v5.2d
+	WORD $0x4e76cf2b // fmla v11.2d, v25.2d, v22.2d
+	WORD $0x4e77cf2c // fmla v12.2d, v25.2d, v23.2d
+	WORD $0x4e78cf2d // fmla v13.2d, v25.2d, v24.2d
+	ADD $16, R7, R1
+	WORD $0x4d40cc39 // ld1r {v25.2d}, [x1]
+	WORD $0x4e65cf2e // fmla v14.2d, v25.2d, v5.2d
+	WORD $0x4e76cf2f // fmla v15.2d, v25.2d, v22.2d
+	WORD $0x4e77cf30 // fmla v16.2d, v25.2d, v23.2d
+	WORD $0x4e78cf31 // fmla v17.2d, v25.2d, v24.2d
+	ADD $24, R7, R1
+	WORD $0x4d40cc39 // ld1r {v25.2d}, [x1]
+	WORD $0x4e65cf32 // fmla v18.2d, v25.2d, v5.2d
+	WORD $0x4e76cf33 // fmla v19.2d, v25.2d, v22.2d
+	WORD $0x4e77cf34 // fmla v20.2d, v25.2d, v23.2d
+	WORD $0x4e78cf35 // fmla v21.2d, v25.2d, v24.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop29
+	ADD $56, R0, R1
+	WORD $0x4d40cc25 // ld1r {v5.2d}, [x1]
+	WORD $0x6e66dca6 // fmul v6.2d, v5.2d, v6.2d
+	WORD $0x6e67dca7 // fmul v7.2d, v5.2d, v7.2d
+	WORD $0x6e68dca8 // fmul v8.2d, v5.2d, v8.2d
+	WORD $0x6e69dca9 // fmul v9.2d, v5.2d, v9.2d
+	WORD $0x6e6adcaa // fmul v10.2d, v5.2d, v10.2d
+	WORD $0x6e6bdcab // fmul v11.2d, v5.2d, v11.2d
+	WORD $0x6e6cdcac // fmul v12.2d, v5.2d, v12.2d
+	WORD $0x6e6ddcad // fmul v13.2d, v5.2d, v13.2d
+	WORD $0x6e6edcae // fmul v14.2d, v5.2d, v14.2d
+	WORD $0x6e6fdcaf // fmul v15.2d, v5.2d, v15.2d
+	WORD $0x6e70dcb0 // fmul v16.2d, v5.2d, v16.2d
+	WORD $0x6e71dcb1 // fmul v17.2d, v5.2d, v17.2d
+	WORD $0x6e72dcb2 // fmul v18.2d, v5.2d, v18.2d
+	WORD $0x6e73dcb3 // fmul v19.2d, v5.2d, v19.2d
+	WORD $0x6e74dcb4 // fmul v20.2d, v5.2d, v20.2d
+	WORD $0x6e75dcb5 // fmul v21.2d, v5.2d, v21.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a5 // ldr d5, [x13, #0]
+	WORD $0x0e2178b6 // fcvtl v22.4s, v5.4h
+	WORD $0x0e617ac5 // fcvtl v5.2d, v22.2s
+	WORD $0x4e617ad7 // fcvtl2 v23.2d, v22.4s
+	WORD $0x4e66d4a6 // fadd v6.2d, v5.2d, v6.2d
+	WORD $0x4e67d6e7 // fadd v7.2d, v23.2d, v7.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee084b6 // add v22.2d, v5.2d, v0.2d
+	WORD $0x4eb61cc5 // orr v5.16b, v6.16b, v22.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201ce5 // and v5.16b, v7.16b, v0.16b
+	WORD $0x4ee084b6 // add v22.2d, v5.2d, v0.2d
+	WORD $0x4eb61ce5 // orr v5.16b, v7.16b, v22.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000186 // str d6, [x12, #0]
+	WORD $0xfd4005a5 // ldr d5, [x13, #8]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e68d4a8 // fadd v8.2d, v5.2d, v8.2d
+	WORD $0x4e69d4e9 // fadd v9.2d, v7.2d, v9.2d
+	WORD $0x4e201d05 // and v5.16b, v8.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61d05 // orr v5.16b, v8.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201d25 // and v5.16b, v9.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71d25 // orr v5.16b, v9.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000586 // str d6, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a5 // ldr d5, [x13, #0]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e6ad4aa // fadd v10.2d, v5.2d, v10.2d
+	WORD $0x4e6bd4eb // fadd v11.2d, v7.2d, v11.2d
+	WORD $0x4e201d45 // and v5.16b, v10.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61d45 // orr v5.16b, v10.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201d65 // and v5.16b, v11.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71d65 // orr v5.16b, v11.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000186 // str d6, [x12, #0]
+	WORD $0xfd4005a5 // ldr d5, [x13, #8]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e6cd4ac // fadd v12.2d, v5.2d, v12.2d
+	WORD $0x4e6dd4ed // fadd v13.2d, v7.2d, v13.2d
+	WORD $0x4e201d85 // and v5.16b, v12.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61d85 // orr v5.16b, v12.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201da5 // and v5.16b, v13.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71da5 // orr v5.16b, v13.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000586 // str d6, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a5 // ldr d5, [x13, #0]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e6ed4ae // fadd v14.2d, v5.2d, v14.2d
+	WORD $0x4e6fd4ef // fadd v15.2d, v7.2d, v15.2d
+	WORD $0x4e201dc5 // and v5.16b, v14.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61dc5 // orr v5.16b, v14.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201de5 // and v5.16b, v15.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71de5 // orr v5.16b, v15.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000186 // str d6, [x12, #0]
+	WORD $0xfd4005a5 // ldr d5, [x13, #8]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e70d4b0 // fadd v16.2d, v5.2d, v16.2d
+	WORD $0x4e71d4f1 // fadd v17.2d, v7.2d, v17.2d
+	WORD $0x4e201e05 // and v5.16b, v16.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61e05 // orr v5.16b, v16.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201e25 // and v5.16b, v17.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71e25 // orr v5.16b, v17.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000586 // str d6, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a5 // ldr d5, [x13, #0]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e72d4b2 // fadd v18.2d, v5.2d, v18.2d
+	WORD $0x4e73d4f3 // fadd v19.2d, v7.2d, v19.2d
+	WORD $0x4e201e45 // and v5.16b, v18.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61e45 // orr v5.16b, v18.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201e65 // and v5.16b, v19.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71e65 // orr v5.16b, v19.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000186 // str d6, [x12, #0]
+	WORD $0xfd4005a5 // ldr d5, [x13, #8]
+	WORD $0x0e2178a6 // fcvtl v6.4s, v5.4h
+	WORD $0x0e6178c5 // fcvtl v5.2d, v6.2s
+	WORD $0x4e6178c7 // fcvtl2 v7.2d, v6.4s
+	WORD $0x4e74d4b4 // fadd v20.2d, v5.2d, v20.2d
+	WORD $0x4e75d4f5 // fadd v21.2d, v7.2d, v21.2d
+	WORD $0x4e201e85 // and v5.16b, v20.16b, v0.16b
+	WORD $0x4ee084a6 // add v6.2d, v5.2d, v0.2d
+	WORD $0x4ea61e85 // orr v5.16b, v20.16b, v6.16b
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4e201ea5 // and v5.16b, v21.16b, v0.16b
+	WORD $0x4ee084a7 // add v7.2d, v5.2d, v0.2d
+	WORD $0x4ea71ea5 // orr v5.16b, v21.16b, v7.16b
+	WORD $0x4e211ca7 // and v7.16b, v5.16b, v1.16b
+	WORD $0x0e6168c5 // fcvtn v5.2s, v6.2d
+	WORD $0x4e6168e5 // fcvtn2 v5.4s, v7.2d
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x4ea334c7 // cmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4ea41ce4 // orr v4.16b, v7.16b, v4.16b
+	WORD $0x0e2168a6 // fcvtn v6.4h, v5.4s
+	WORD $0xfd000586 // str d6, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	ADD $16, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowFloat16UnroundedNEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowFloat16UnroundedNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop17:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00508 // ldr q8, [x8, #16]
+	WORD $0x3dc00909 // ldr q9, [x8, #32]
+	WORD $0x3dc00d0a // ldr q10, [x8, #48]
+	WORD $0x4d40cceb // ld1r {v11.2d}, [x7]
+	WORD $0x4e63cd64 // fmla v4.2d, v11.2d, v3.2d
+	WORD $0x4e68cd65 // fmla v5.2d, v11.2d, v8.2d
+	WORD $0x4e69cd66 // fmla v6.2d, v11.2d, v9.2d
+	WORD $0x4e6acd67 // fmla v7.2d, v11.2d, v10.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop17
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e217868 // fcvtl v8.4s, v3.4h
+	WORD $0x0e617903 // fcvtl v3.2d, v8.2s
+	WORD $0x4e617909 // fcvtl2 v9.2d, v8.4s
+	WORD $0x4e64d464 // fadd v4.2d, v3.2d, v4.2d
+	WORD $0x4e65d525 // fadd v5.2d, v9.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13468 // cmgt v8.2d, v3.2d, v1.2d
+	WORD $0x4ea21d02 // orr v2.16b, v8.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e66d466 // fadd v6.2d, v3.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	ADD $64, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowsFloat16UnroundedNEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowsFloat16UnroundedNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6e // orr v14.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop29:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00514 // ldr q20, [x8, #16]
+	WORD $0x3dc00915 // ldr q21, [x8, #32]
+	WORD $0x3dc00d16 // ldr q22, [x8, #48]
+	WORD $0x4d40ccf7 // ld1r {v23.2d}, [x7]
+	WORD $0x4e63cee4 // fmla v4.2d, v23.2d, v3.2d
+	WORD $0x4e74cee5 // fmla v5.2d, v23.2d, v20.2d
+	WORD $0x4e75cee6 // fmla v6.2d, v23.2d, v21.2d
+	WORD $0x4e76cee7 // fmla v7.2d, v23.2d, v22.2d
+	ADD $8, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cee8 // fmla v8.2d, v23.2d, v3.2d
+	WORD $0x4e74cee9 // fmla v9.2d, v23.2d, v20.2d
+	WORD $0x4e75ceea // fmla v10.2d, v23.2d, v21.2d
+	WORD $0x4e76ceeb // fmla v11.2d, v23.2d, v22.2d
+	ADD $16, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63ceec // fmla v12.2d, v23.2d, v3.2d
+	WORD $0x4e74ceed // fmla v13.2d, v23.2d, v20.2d
+	WORD $0x4e75ceee // fmla v14.2d, v23.2d, v21.2d
+	WORD $0x4e76ceef // fmla v15.2d, v23.2d, v22.2d
+	ADD $24, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cef0 // fmla v16.2d, v23.2d, v3.2d
+	WORD $0x4e74cef1 // fmla v17.2d, v23.2d, v20.2d
+	WORD $0x4e75cef2 // fmla v18.2d, v23.2d, v21.2d
+	WORD $0x4e76cef3 // fmla v19.2d, v23.2d, v22.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop29
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	WORD $0x6e68dc68 // fmul v8.2d, v3.2d, v8.2d
+	WORD $0x6e69dc69 // fmul v9.2d, v3.2d, v9.2d
+	WORD $0x6e6adc6a // fmul v10.2d, v3.2d, v10.2d
+	WORD $0x6e6bdc6b // fmul v11.2d, v3.2d, v11.2d
+	WORD $0x6e6cdc6c // fmul v12.2d, v3.2d, v12.2d
+	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
+	WORD $0x6e6edc6e // fmul v14.2d, v3.2d, v14.2d
+	WORD $0x6e6fdc6f // fmul v15.2d, v3.2d, v15.2d
+	WORD $0x6e70dc70 // fmul v16.2d, v3.2d, v16.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	WORD $0x6e72dc72 // fmul v18.2d, v3.2d, v18.2d
+	WORD $0x6e73dc73 // fmul v19.2d, v3.2d, v19.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e217874 // fcvtl v20.4s, v3.4h
+	WORD $0x0e617a83 // fcvtl v3.2d, v20.2s
+	WORD $0x4e617a95 // fcvtl2 v21.2d, v20.4s
+	WORD $0x4e64d464 // fadd v4.2d, v3.2d, v4.2d
+	WORD $0x4e65d6a5 // fadd v5.2d, v21.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13474 // cmgt v20.2d, v3.2d, v1.2d
+	WORD $0x4ea21e82 // orr v2.16b, v20.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e66d466 // fadd v6.2d, v3.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e68d468 // fadd v8.2d, v3.2d, v8.2d
+	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
+	WORD $0x4e201d03 // and v3.16b, v8.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800188 // str q8, [x12, #0]
+	WORD $0x4e201d23 // and v3.16b, v9.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800589 // str q9, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e6ad46a // fadd v10.2d, v3.2d, v10.2d
+	WORD $0x4e6bd4ab // fadd v11.2d, v5.2d, v11.2d
+	WORD $0x4e201d43 // and v3.16b, v10.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098a // str q10, [x12, #32]
+	WORD $0x4e201d63 // and v3.16b, v11.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8b // str q11, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e6cd46c // fadd v12.2d, v3.2d, v12.2d
+	WORD $0x4e6dd4ad // fadd v13.2d, v5.2d, v13.2d
+	WORD $0x4e201d83 // and v3.16b, v12.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80018c // str q12, [x12, #0]
+	WORD $0x4e201da3 // and v3.16b, v13.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80058d // str q13, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e6ed46e // fadd v14.2d, v3.2d, v14.2d
+	WORD $0x4e6fd4af // fadd v15.2d, v5.2d, v15.2d
+	WORD $0x4e201dc3 // and v3.16b, v14.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098e // str q14, [x12, #32]
+	WORD $0x4e201de3 // and v3.16b, v15.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8f // str q15, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e70d470 // fadd v16.2d, v3.2d, v16.2d
+	WORD $0x4e71d4b1 // fadd v17.2d, v5.2d, v17.2d
+	WORD $0x4e201e03 // and v3.16b, v16.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800190 // str q16, [x12, #0]
+	WORD $0x4e201e23 // and v3.16b, v17.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800591 // str q17, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x0e217864 // fcvtl v4.4s, v3.4h
+	WORD $0x0e617883 // fcvtl v3.2d, v4.2s
+	WORD $0x4e617885 // fcvtl2 v5.2d, v4.4s
+	WORD $0x4e72d472 // fadd v18.2d, v3.2d, v18.2d
+	WORD $0x4e73d4b3 // fadd v19.2d, v5.2d, v19.2d
+	WORD $0x4e201e43 // and v3.16b, v18.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800992 // str q18, [x12, #32]
+	WORD $0x4e201e63 // and v3.16b, v19.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d93 // str q19, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	ADD $64, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func addWeightedFloat16NEON(a *arguments) (flagged bool)
+TEXT ·addWeightedFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	MOVD 32(R0), R5
+loop6:
+	WORD $0xfd400061 // ldr d1, [x3, #0]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc00082 // ldr q2, [x4, #0]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d800041 // str q1, [x2, #0]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d800443 // str q3, [x2, #16]
+	WORD $0xfd400461 // ldr d1, [x3, #8]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc00882 // ldr q2, [x4, #32]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d800841 // str q1, [x2, #32]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d800c43 // str q3, [x2, #48]
+	WORD $0xfd400861 // ldr d1, [x3, #16]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc01082 // ldr q2, [x4, #64]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d801041 // str q1, [x2, #64]
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d801443 // str q3, [x2, #80]
+	WORD $0xfd400c61 // ldr d1, [x3, #24]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc01882 // ldr q2, [x4, #96]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d801841 // str q1, [x2, #96]
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d801c43 // str q3, [x2, #112]
+	WORD $0xfd401061 // ldr d1, [x3, #32]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc02082 // ldr q2, [x4, #128]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d802041 // str q1, [x2, #128]
+	WORD $0x3dc02481 // ldr q1, [x4, #144]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d802443 // str q3, [x2, #144]
+	WORD $0xfd401461 // ldr d1, [x3, #40]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc02882 // ldr q2, [x4, #160]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d802841 // str q1, [x2, #160]
+	WORD $0x3dc02c81 // ldr q1, [x4, #176]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d802c43 // str q3, [x2, #176]
+	WORD $0xfd401861 // ldr d1, [x3, #48]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc03082 // ldr q2, [x4, #192]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d803041 // str q1, [x2, #192]
+	WORD $0x3dc03481 // ldr q1, [x4, #208]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d803443 // str q3, [x2, #208]
+	WORD $0xfd401c61 // ldr d1, [x3, #56]
+	WORD $0x0e217822 // fcvtl v2.4s, v1.4h
+	WORD $0x0e617841 // fcvtl v1.2d, v2.2s
+	WORD $0x4e617843 // fcvtl2 v3.2d, v2.4s
+	WORD $0x3dc03882 // ldr q2, [x4, #224]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d441 // fadd v1.2d, v2.2d, v4.2d
+	WORD $0x3d803841 // str q1, [x2, #224]
+	WORD $0x3dc03c81 // ldr q1, [x4, #240]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d803c43 // str q3, [x2, #240]
+	ADD $256, R2
+	ADD $256, R4
+	ADD $64, R3
+	SUBS $32, R5
+	BGT loop6
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func multiplyToFloat16NEON(a *arguments) (flagged bool)
+TEXT ·multiplyToFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x477fefff477fefff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc25 // ld1r {v5.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00066 // ldr q6, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000046 // str d6, [x2, #0]
+	WORD $0x3dc00866 // ldr q6, [x3, #32]
+	WORD $0x3dc00c67 // ldr q7, [x3, #48]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000446 // str d6, [x2, #8]
+	WORD $0x3dc01066 // ldr q6, [x3, #64]
+	WORD $0x3dc01467 // ldr q7, [x3, #80]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000846 // str d6, [x2, #16]
+	WORD $0x3dc01866 // ldr q6, [x3, #96]
+	WORD $0x3dc01c67 // ldr q7, [x3, #112]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000c46 // str d6, [x2, #24]
+	WORD $0x3dc02066 // ldr q6, [x3, #128]
+	WORD $0x3dc02467 // ldr q7, [x3, #144]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001046 // str d6, [x2, #32]
+	WORD $0x3dc02866 // ldr q6, [x3, #160]
+	WORD $0x3dc02c67 // ldr q7, [x3, #176]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001446 // str d6, [x2, #40]
+	WORD $0x3dc03066 // ldr q6, [x3, #192]
+	WORD $0x3dc03467 // ldr q7, [x3, #208]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001846 // str d6, [x2, #48]
+	WORD $0x3dc03866 // ldr q6, [x3, #224]
+	WORD $0x3dc03c67 // ldr q7, [x3, #240]
+	WORD $0x6e65dcc8 // fmul v8.2d, v6.2d, v5.2d
+	WORD $0x6e65dce6 // fmul v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001c46 // str d6, [x2, #56]
+	ADD $64, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func divideToFloat16NEON(a *arguments) (flagged bool)
+TEXT ·divideToFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x477fefff477fefff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc25 // ld1r {v5.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00066 // ldr q6, [x3, #0]
+	WORD $0x3dc00467 // ldr q7, [x3, #16]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000046 // str d6, [x2, #0]
+	WORD $0x3dc00866 // ldr q6, [x3, #32]
+	WORD $0x3dc00c67 // ldr q7, [x3, #48]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000446 // str d6, [x2, #8]
+	WORD $0x3dc01066 // ldr q6, [x3, #64]
+	WORD $0x3dc01467 // ldr q7, [x3, #80]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000846 // str d6, [x2, #16]
+	WORD $0x3dc01866 // ldr q6, [x3, #96]
+	WORD $0x3dc01c67 // ldr q7, [x3, #112]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd000c46 // str d6, [x2, #24]
+	WORD $0x3dc02066 // ldr q6, [x3, #128]
+	WORD $0x3dc02467 // ldr q7, [x3, #144]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001046 // str d6, [x2, #32]
+	WORD $0x3dc02866 // ldr q6, [x3, #160]
+	WORD $0x3dc02c67 // ldr q7, [x3, #176]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001446 // str d6, [x2, #40]
+	WORD $0x3dc03066 // ldr q6, [x3, #192]
+	WORD $0x3dc03467 // ldr q7, [x3, #208]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001846 // str d6, [x2, #48]
+	WORD $0x3dc03866 // ldr q6, [x3, #224]
+	WORD $0x3dc03c67 // ldr q7, [x3, #240]
+	WORD $0x6e65fcc8 // fdiv v8.2d, v6.2d, v5.2d
+	WORD $0x6e65fce6 // fdiv v6.2d, v7.2d, v5.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d07 // orr v7.16b, v8.16b, v9.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91cc7 // orr v7.16b, v6.16b, v9.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e6168c7 // fcvtn2 v7.4s, v6.2d
+	WORD $0x4e221ce6 // and v6.16b, v7.16b, v2.16b
+	WORD $0x4ea334c8 // cmgt v8.4s, v6.4s, v3.4s
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x0e2168e6 // fcvtn v6.4h, v7.4s
+	WORD $0xfd001c46 // str d6, [x2, #56]
+	ADD $64, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f7f7fff7f7f7fff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD $0x100000001, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc27 // ld1r {v7.2d}, [x1]
+	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
+	WORD $0x4ea71ce9 // orr v9.16b, v7.16b, v7.16b
+	WORD $0x4ea71cea // orr v10.16b, v7.16b, v7.16b
+	WORD $0x4ea71ceb // orr v11.16b, v7.16b, v7.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop17:
+	WORD $0x3dc00107 // ldr q7, [x8, #0]
+	WORD $0x3dc0050c // ldr q12, [x8, #16]
+	WORD $0x3dc0090d // ldr q13, [x8, #32]
+	WORD $0x3dc00d0e // ldr q14, [x8, #48]
+	WORD $0x4d40ccef // ld1r {v15.2d}, [x7]
+	WORD $0x4e67cde8 // fmla v8.2d, v15.2d, v7.2d
+	WORD $0x4e6ccde9 // fmla v9.2d, v15.2d, v12.2d
+	WORD $0x4e6dcdea // fmla v10.2d, v15.2d, v13.2d
+	WORD $0x4e6ecdeb // fmla v11.2d, v15.2d, v14.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop17
+	ADD $56, R0, R1
+	WORD $0x4d40cc27 // ld1r {v7.2d}, [x1]
+	WORD $0x6e68dce8 // fmul v8.2d, v7.2d, v8.2d
+	WORD $0x6e69dce9 // fmul v9.2d, v7.2d, v9.2d
+	WORD $0x6e6adcea // fmul v10.2d, v7.2d, v10.2d
+	WORD $0x6e6bdceb // fmul v11.2d, v7.2d, v11.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a7 // ldr d7, [x13, #0]
+	WORD $0x2f10a4ec // uxtl v12.4s, v7.4h
+	WORD $0x4f305587 // shl v7.4s, v12.4s, #16
+	WORD $0x0e6178ec // fcvtl v12.2d, v7.2s
+	WORD $0x4e6178ed // fcvtl2 v13.2d, v7.4s
+	WORD $0x4e68d588 // fadd v8.2d, v12.2d, v8.2d
+	WORD $0x4e69d5a9 // fadd v9.2d, v13.2d, v9.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084ec // add v12.2d, v7.2d, v0.2d
+	WORD $0x4eac1d07 // orr v7.16b, v8.16b, v12.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201d27 // and v7.16b, v9.16b, v0.16b
+	WORD $0x4ee084ec // add v12.2d, v7.2d, v0.2d
+	WORD $0x4eac1d27 // orr v7.16b, v9.16b, v12.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000187 // str d7, [x12, #0]
+	WORD $0xfd4005a7 // ldr d7, [x13, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e6ad50a // fadd v10.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
+	WORD $0x4e201d47 // and v7.16b, v10.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81d47 // orr v7.16b, v10.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201d67 // and v7.16b, v11.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d67 // orr v7.16b, v11.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000587 // str d7, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	ADD $16, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowsBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowsBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f7f7fff7f7f7fff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD $0x100000001, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc27 // ld1r {v7.2d}, [x1]
+	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
+	WORD $0x4ea71ce9 // orr v9.16b, v7.16b, v7.16b
+	WORD $0x4ea71cea // orr v10.16b, v7.16b, v7.16b
+	WORD $0x4ea71ceb // orr v11.16b, v7.16b, v7.16b
+	WORD $0x4ea71cec // orr v12.16b, v7.16b, v7.16b
+	WORD $0x4ea71ced // orr v13.16b, v7.16b, v7.16b
+	WORD $0x4ea71cee // orr v14.16b, v7.16b, v7.16b
+	WORD $0x4ea71cef // orr v15.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf0 // orr v16.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf1 // orr v17.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf2 // orr v18.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf3 // orr v19.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf4 // orr v20.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf5 // orr v21.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf6 // orr v22.16b, v7.16b, v7.16b
+	WORD $0x4ea71cf7 // orr v23.16b, v7.16b, v7.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop29:
+	WORD $0x3dc00107 // ldr q7, [x8, #0]
+	WORD $0x3dc00518 // ldr q24, [x8, #16]
+	WORD $0x3dc00919 // ldr q25, [x8, #32]
+	WORD $0x3dc00d1a // ldr q26, [x8, #48]
+	WORD $0x4d40ccfb // ld1r {v27.2d}, [x7]
+	WORD $0x4e67cf68 // fmla v8.2d, v27.2d, v7.2d
+	WORD $0x4e78cf69 // fmla v9.2d, v27.2d, v24.2d
+	WORD $0x4e79cf6a // fmla v10.2d, v27.2d, v25.2d
+	WORD $0x4e7acf6b // fmla v11.2d, v27.2d, v26.2d
+	ADD $8, R7, R1
+	WORD $0x4d40cc3b // ld1r {v27.2d}, [x1]
+	WORD $0x4e67cf6c // fmla v12.2d, v27.2d, v7.2d
+	WORD $0x4e78cf6d // fmla v13.2d, v27.2d, v24.2d
+	WORD $0x4e79cf6e // fmla v14.2d, v27.2d, v25.2d
+	WORD $0x4e7acf6f // fmla v15.2d, v27.2d, v26.2d
+	ADD $16, R7, R1
+	WORD $0x4d40cc3b // ld1r {v27.2d}, [x1]
+	WORD $0x4e67cf70 // fmla v16.2d, v27.2d, v7.2d
+	WORD $0x4e78cf71 // fmla v17.2d, v27.2d, v24.2d
+	WORD $0x4e79cf72 // fmla v18.2d, v27.2d, v25.2d
+	WORD $0x4e7acf73 // fmla v19.2d, v27.2d, v26.2d
+	ADD $24, R7, R1
+	WORD $0x4d40cc3b // ld1r {v27.2d}, [x1]
+	WORD $0x4e67cf74 // fmla v20.2d, v27.2d, v7.2d
+	WORD $0x4e78cf75 // fmla v21.2d, v27.2d, v24.2d
+	WORD $0x4e79cf76 // fmla v22.2d, v27.2d, v25.2d
+	WORD $0x4e7acf77 // fmla v23.2d, v27.2d, v26.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop29
+	ADD $56, R0, R1
+	WORD $0x4d40cc27 // ld1r {v7.2d}, [x1]
+	WORD $0x6e68dce8 // fmul v8.2d, v7.2d, v8.2d
+	WORD $0x6e69dce9 // fmul v9.2d, v7.2d, v9.2d
+	WORD $0x6e6adcea // fmul v10.2d, v7.2d, v10.2d
+	WORD $0x6e6bdceb // fmul v11.2d, v7.2d, v11.2d
+	WORD $0x6e6cdcec // fmul v12.2d, v7.2d, v12.2d
+	WORD $0x6e6ddced // fmul v13.2d, v7.2d, v13.2d
+	WORD $0x6e6edcee // fmul v14.2d, v7.2d, v14.2d
+	WORD $0x6e6fdcef // fmul v15.2d, v7.2d, v15.2d
+	WORD $0x6e70dcf0 // fmul v16.2d, v7.2d, v16.2d
+	WORD $0x6e71dcf1 // fmul v17.2d, v7.2d, v17.2d
+	WORD $0x6e72dcf2 // fmul v18.2d, v7.2d, v18.2d
+	WORD $0x6e73dcf3 // fmul v19.2d, v7.2d, v19.2d
+	WORD $0x6e74dcf4 // fmul v20.2d, v7.2d, v20.2d
+	WORD $0x6e75dcf5 // fmul v21.2d, v7.2d, v21.2d
+	WORD $0x6e76dcf6 // fmul v22.2d, v7.2d, v22.2d
+	WORD $0x6e77dcf7 // fmul v23.2d, v7.2d, v23.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a7 // ldr d7, [x13, #0]
+	WORD $0x2f10a4f8 // uxtl v24.4s, v7.4h
+	WORD $0x4f305707 // shl v7.4s, v24.4s, #16
+	WORD $0x0e6178f8 // fcvtl v24.2d, v7.2s
+	WORD $0x4e6178f9 // fcvtl2 v25.2d, v7.4s
+	WORD $0x4e68d708 // fadd v8.2d, v24.2d, v8.2d
+	WORD $0x4e69d729 // fadd v9.2d, v25.2d, v9.2d
+	WORD $0x4e201d07 // and v7.16b, v8.16b, v0.16b
+	WORD $0x4ee084f8 // add v24.2d, v7.2d, v0.2d
+	WORD $0x4eb81d07 // orr v7.16b, v8.16b, v24.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201d27 // and v7.16b, v9.16b, v0.16b
+	WORD $0x4ee084f8 // add v24.2d, v7.2d, v0.2d
+	WORD $0x4eb81d27 // orr v7.16b, v9.16b, v24.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000187 // str d7, [x12, #0]
+	WORD $0xfd4005a7 // ldr d7, [x13, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e6ad50a // fadd v10.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
+	WORD $0x4e201d47 // and v7.16b, v10.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81d47 // orr v7.16b, v10.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201d67 // and v7.16b, v11.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91d67 // orr v7.16b, v11.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000587 // str d7, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a7 // ldr d7, [x13, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e6cd50c // fadd v12.2d, v8.2d, v12.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e201d87 // and v7.16b, v12.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81d87 // orr v7.16b, v12.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201da7 // and v7.16b, v13.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91da7 // orr v7.16b, v13.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000187 // str d7, [x12, #0]
+	WORD $0xfd4005a7 // ldr d7, [x13, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e6ed50e // fadd v14.2d, v8.2d, v14.2d
+	WORD $0x4e6fd52f // fadd v15.2d, v9.2d, v15.2d
+	WORD $0x4e201dc7 // and v7.16b, v14.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81dc7 // orr v7.16b, v14.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201de7 // and v7.16b, v15.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91de7 // orr v7.16b, v15.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000587 // str d7, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a7 // ldr d7, [x13, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e70d510 // fadd v16.2d, v8.2d, v16.2d
+	WORD $0x4e71d531 // fadd v17.2d, v9.2d, v17.2d
+	WORD $0x4e201e07 // and v7.16b, v16.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81e07 // orr v7.16b, v16.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201e27 // and v7.16b, v17.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91e27 // orr v7.16b, v17.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000187 // str d7, [x12, #0]
+	WORD $0xfd4005a7 // ldr d7, [x13, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e72d512 // fadd v18.2d, v8.2d, v18.2d
+	WORD $0x4e73d533 // fadd v19.2d, v9.2d, v19.2d
+	WORD $0x4e201e47 // and v7.16b, v18.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81e47 // orr v7.16b, v18.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201e67 // and v7.16b, v19.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91e67 // orr v7.16b, v19.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000587 // str d7, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a7 // ldr d7, [x13, #0]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e74d514 // fadd v20.2d, v8.2d, v20.2d
+	WORD $0x4e75d535 // fadd v21.2d, v9.2d, v21.2d
+	WORD $0x4e201e87 // and v7.16b, v20.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81e87 // orr v7.16b, v20.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201ea7 // and v7.16b, v21.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91ea7 // orr v7.16b, v21.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000187 // str d7, [x12, #0]
+	WORD $0xfd4005a7 // ldr d7, [x13, #8]
+	WORD $0x2f10a4e8 // uxtl v8.4s, v7.4h
+	WORD $0x4f305507 // shl v7.4s, v8.4s, #16
+	WORD $0x0e6178e8 // fcvtl v8.2d, v7.2s
+	WORD $0x4e6178e9 // fcvtl2 v9.2d, v7.4s
+	WORD $0x4e76d516 // fadd v22.2d, v8.2d, v22.2d
+	WORD $0x4e77d537 // fadd v23.2d, v9.2d, v23.2d
+	WORD $0x4e201ec7 // and v7.16b, v22.16b, v0.16b
+	WORD $0x4ee084e8 // add v8.2d, v7.2d, v0.2d
+	WORD $0x4ea81ec7 // orr v7.16b, v22.16b, v8.16b
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4e201ee7 // and v7.16b, v23.16b, v0.16b
+	WORD $0x4ee084e9 // add v9.2d, v7.2d, v0.2d
+	WORD $0x4ea91ee7 // orr v7.16b, v23.16b, v9.16b
+	WORD $0x4e211ce9 // and v9.16b, v7.16b, v1.16b
+	WORD $0x0e616907 // fcvtn v7.2s, v8.2d
+	WORD $0x4e616927 // fcvtn2 v7.4s, v9.2d
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x4ea33509 // cmgt v9.4s, v8.4s, v3.4s
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e251d09 // and v9.16b, v8.16b, v5.16b
+	WORD $0x4ea684e8 // add v8.4s, v7.4s, v6.4s
+	WORD $0x4ea98507 // add v7.4s, v8.4s, v9.4s
+	WORD $0x6f3004e8 // ushr v8.4s, v7.4s, #16
+	WORD $0x4e481907 // uzp1 v7.8h, v8.8h, v8.8h
+	WORD $0xfd000587 // str d7, [x12, #8]
+	ADD R5<<1, R12
+	ADD R5<<1, R13
+	ADD $16, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowBFloat16UnroundedNEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowBFloat16UnroundedNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop17:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00508 // ldr q8, [x8, #16]
+	WORD $0x3dc00909 // ldr q9, [x8, #32]
+	WORD $0x3dc00d0a // ldr q10, [x8, #48]
+	WORD $0x4d40cceb // ld1r {v11.2d}, [x7]
+	WORD $0x4e63cd64 // fmla v4.2d, v11.2d, v3.2d
+	WORD $0x4e68cd65 // fmla v5.2d, v11.2d, v8.2d
+	WORD $0x4e69cd66 // fmla v6.2d, v11.2d, v9.2d
+	WORD $0x4e6acd67 // fmla v7.2d, v11.2d, v10.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop17
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x2f10a468 // uxtl v8.4s, v3.4h
+	WORD $0x4f305503 // shl v3.4s, v8.4s, #16
+	WORD $0x0e617868 // fcvtl v8.2d, v3.2s
+	WORD $0x4e617869 // fcvtl2 v9.2d, v3.4s
+	WORD $0x4e64d504 // fadd v4.2d, v8.2d, v4.2d
+	WORD $0x4e65d525 // fadd v5.2d, v9.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13468 // cmgt v8.2d, v3.2d, v1.2d
+	WORD $0x4ea21d02 // orr v2.16b, v8.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e66d486 // fadd v6.2d, v4.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	ADD $64, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowsBFloat16UnroundedNEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowsBFloat16UnroundedNEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6e // orr v14.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop29:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00514 // ldr q20, [x8, #16]
+	WORD $0x3dc00915 // ldr q21, [x8, #32]
+	WORD $0x3dc00d16 // ldr q22, [x8, #48]
+	WORD $0x4d40ccf7 // ld1r {v23.2d}, [x7]
+	WORD $0x4e63cee4 // fmla v4.2d, v23.2d, v3.2d
+	WORD $0x4e74cee5 // fmla v5.2d, v23.2d, v20.2d
+	WORD $0x4e75cee6 // fmla v6.2d, v23.2d, v21.2d
+	WORD $0x4e76cee7 // fmla v7.2d, v23.2d, v22.2d
+	ADD $8, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cee8 // fmla v8.2d, v23.2d, v3.2d
+	WORD $0x4e74cee9 // fmla v9.2d, v23.2d, v20.2d
+	WORD $0x4e75ceea // fmla v10.2d, v23.2d, v21.2d
+	WORD $0x4e76ceeb // fmla v11.2d, v23.2d, v22.2d
+	ADD $16, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63ceec // fmla v12.2d, v23.2d, v3.2d
+	WORD $0x4e74ceed // fmla v13.2d, v23.2d, v20.2d
+	WORD $0x4e75ceee // fmla v14.2d, v23.2d, v21.2d
+	WORD $0x4e76ceef // fmla v15.2d, v23.2d, v22.2d
+	ADD $24, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cef0 // fmla v16.2d, v23.2d, v3.2d
+	WORD $0x4e74cef1 // fmla v17.2d, v23.2d, v20.2d
+	WORD $0x4e75cef2 // fmla v18.2d, v23.2d, v21.2d
+	WORD $0x4e76cef3 // fmla v19.2d, v23.2d, v22.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop29
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	WORD $0x6e68dc68 // fmul v8.2d, v3.2d, v8.2d
+	WORD $0x6e69dc69 // fmul v9.2d, v3.2d, v9.2d
+	WORD $0x6e6adc6a // fmul v10.2d, v3.2d, v10.2d
+	WORD $0x6e6bdc6b // fmul v11.2d, v3.2d, v11.2d
+	WORD $0x6e6cdc6c // fmul v12.2d, v3.2d, v12.2d
+	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
+	WORD $0x6e6edc6e // fmul v14.2d, v3.2d, v14.2d
+	WORD $0x6e6fdc6f // fmul v15.2d, v3.2d, v15.2d
+	WORD $0x6e70dc70 // fmul v16.2d, v3.2d, v16.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	WORD $0x6e72dc72 // fmul v18.2d, v3.2d, v18.2d
+	WORD $0x6e73dc73 // fmul v19.2d, v3.2d, v19.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x2f10a474 // uxtl v20.4s, v3.4h
+	WORD $0x4f305683 // shl v3.4s, v20.4s, #16
+	WORD $0x0e617874 // fcvtl v20.2d, v3.2s
+	WORD $0x4e617875 // fcvtl2 v21.2d, v3.4s
+	WORD $0x4e64d684 // fadd v4.2d, v20.2d, v4.2d
+	WORD $0x4e65d6a5 // fadd v5.2d, v21.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13474 // cmgt v20.2d, v3.2d, v1.2d
+	WORD $0x4ea21e82 // orr v2.16b, v20.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e66d486 // fadd v6.2d, v4.2d, v6.2d
+	WORD $0x4e67d4a7 // fadd v7.2d, v5.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e68d488 // fadd v8.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
+	WORD $0x4e201d03 // and v3.16b, v8.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800188 // str q8, [x12, #0]
+	WORD $0x4e201d23 // and v3.16b, v9.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800589 // str q9, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e6ad48a // fadd v10.2d, v4.2d, v10.2d
+	WORD $0x4e6bd4ab // fadd v11.2d, v5.2d, v11.2d
+	WORD $0x4e201d43 // and v3.16b, v10.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098a // str q10, [x12, #32]
+	WORD $0x4e201d63 // and v3.16b, v11.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8b // str q11, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e6cd48c // fadd v12.2d, v4.2d, v12.2d
+	WORD $0x4e6dd4ad // fadd v13.2d, v5.2d, v13.2d
+	WORD $0x4e201d83 // and v3.16b, v12.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80018c // str q12, [x12, #0]
+	WORD $0x4e201da3 // and v3.16b, v13.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80058d // str q13, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e6ed48e // fadd v14.2d, v4.2d, v14.2d
+	WORD $0x4e6fd4af // fadd v15.2d, v5.2d, v15.2d
+	WORD $0x4e201dc3 // and v3.16b, v14.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098e // str q14, [x12, #32]
+	WORD $0x4e201de3 // and v3.16b, v15.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8f // str q15, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	WORD $0xfd4001a3 // ldr d3, [x13, #0]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e70d490 // fadd v16.2d, v4.2d, v16.2d
+	WORD $0x4e71d4b1 // fadd v17.2d, v5.2d, v17.2d
+	WORD $0x4e201e03 // and v3.16b, v16.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800190 // str q16, [x12, #0]
+	WORD $0x4e201e23 // and v3.16b, v17.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800591 // str q17, [x12, #16]
+	WORD $0xfd4005a3 // ldr d3, [x13, #8]
+	WORD $0x2f10a464 // uxtl v4.4s, v3.4h
+	WORD $0x4f305483 // shl v3.4s, v4.4s, #16
+	WORD $0x0e617864 // fcvtl v4.2d, v3.2s
+	WORD $0x4e617865 // fcvtl2 v5.2d, v3.4s
+	WORD $0x4e72d492 // fadd v18.2d, v4.2d, v18.2d
+	WORD $0x4e73d4b3 // fadd v19.2d, v5.2d, v19.2d
+	WORD $0x4e201e43 // and v3.16b, v18.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800992 // str q18, [x12, #32]
+	WORD $0x4e201e63 // and v3.16b, v19.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d93 // str q19, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<1, R13
+	ADD $64, R2
+	ADD $16, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func addWeightedBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·addWeightedBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	MOVD 32(R0), R5
+loop6:
+	WORD $0xfd400061 // ldr d1, [x3, #0]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d800042 // str q2, [x2, #0]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d800443 // str q3, [x2, #16]
+	WORD $0xfd400461 // ldr d1, [x3, #8]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d800842 // str q2, [x2, #32]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d800c43 // str q3, [x2, #48]
+	WORD $0xfd400861 // ldr d1, [x3, #16]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d801042 // str q2, [x2, #64]
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d801443 // str q3, [x2, #80]
+	WORD $0xfd400c61 // ldr d1, [x3, #24]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d801842 // str q2, [x2, #96]
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d801c43 // str q3, [x2, #112]
+	WORD $0xfd401061 // ldr d1, [x3, #32]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc02081 // ldr q1, [x4, #128]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d802042 // str q2, [x2, #128]
+	WORD $0x3dc02481 // ldr q1, [x4, #144]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d802443 // str q3, [x2, #144]
+	WORD $0xfd401461 // ldr d1, [x3, #40]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc02881 // ldr q1, [x4, #160]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d802842 // str q2, [x2, #160]
+	WORD $0x3dc02c81 // ldr q1, [x4, #176]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d802c43 // str q3, [x2, #176]
+	WORD $0xfd401861 // ldr d1, [x3, #48]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc03081 // ldr q1, [x4, #192]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d803042 // str q2, [x2, #192]
+	WORD $0x3dc03481 // ldr q1, [x4, #208]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d803443 // str q3, [x2, #208]
+	WORD $0xfd401c61 // ldr d1, [x3, #56]
+	WORD $0x2f10a422 // uxtl v2.4s, v1.4h
+	WORD $0x4f305441 // shl v1.4s, v2.4s, #16
+	WORD $0x0e617822 // fcvtl v2.2d, v1.2s
+	WORD $0x4e617823 // fcvtl2 v3.2d, v1.4s
+	WORD $0x3dc03881 // ldr q1, [x4, #224]
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x3d803842 // str q2, [x2, #224]
+	WORD $0x3dc03c81 // ldr q1, [x4, #240]
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x3d803c43 // str q3, [x2, #240]
+	ADD $256, R2
+	ADD $256, R4
+	ADD $64, R3
+	SUBS $32, R5
+	BGT loop6
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func multiplyToBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·multiplyToBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f7f7fff7f7f7fff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD $0x100000001, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc27 // ld1r {v7.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000049 // str d9, [x2, #0]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000449 // str d9, [x2, #8]
+	WORD $0x3dc01068 // ldr q8, [x3, #64]
+	WORD $0x3dc01469 // ldr q9, [x3, #80]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000849 // str d9, [x2, #16]
+	WORD $0x3dc01868 // ldr q8, [x3, #96]
+	WORD $0x3dc01c69 // ldr q9, [x3, #112]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000c49 // str d9, [x2, #24]
+	WORD $0x3dc02068 // ldr q8, [x3, #128]
+	WORD $0x3dc02469 // ldr q9, [x3, #144]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001049 // str d9, [x2, #32]
+	WORD $0x3dc02868 // ldr q8, [x3, #160]
+	WORD $0x3dc02c69 // ldr q9, [x3, #176]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001449 // str d9, [x2, #40]
+	WORD $0x3dc03068 // ldr q8, [x3, #192]
+	WORD $0x3dc03469 // ldr q9, [x3, #208]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001849 // str d9, [x2, #48]
+	WORD $0x3dc03868 // ldr q8, [x3, #224]
+	WORD $0x3dc03c69 // ldr q9, [x3, #240]
+	WORD $0x6e67dd0a // fmul v10.2d, v8.2d, v7.2d
+	WORD $0x6e67dd28 // fmul v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001c49 // str d9, [x2, #56]
+	ADD $64, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func divideToBFloat16NEON(a *arguments) (flagged bool)
+TEXT ·divideToBFloat16NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x1fffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0xffffffe000000000, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	MOVD $0x7fffffff7fffffff, R1
+	WORD $0x4e080c22 // dup v2.2d, x1
+	MOVD $0x7f7f7fff7f7f7fff, R1
+	WORD $0x4e080c23 // dup v3.2d, x1
+	WORD $0x6f00e404 // movi v4.2d, #0
+	MOVD $0x100000001, R1
+	WORD $0x4e080c25 // dup v5.2d, x1
+	MOVD $0x7fff00007fff, R1
+	WORD $0x4e080c26 // dup v6.2d, x1
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc27 // ld1r {v7.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00068 // ldr q8, [x3, #0]
+	WORD $0x3dc00469 // ldr q9, [x3, #16]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000049 // str d9, [x2, #0]
+	WORD $0x3dc00868 // ldr q8, [x3, #32]
+	WORD $0x3dc00c69 // ldr q9, [x3, #48]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000449 // str d9, [x2, #8]
+	WORD $0x3dc01068 // ldr q8, [x3, #64]
+	WORD $0x3dc01469 // ldr q9, [x3, #80]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000849 // str d9, [x2, #16]
+	WORD $0x3dc01868 // ldr q8, [x3, #96]
+	WORD $0x3dc01c69 // ldr q9, [x3, #112]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd000c49 // str d9, [x2, #24]
+	WORD $0x3dc02068 // ldr q8, [x3, #128]
+	WORD $0x3dc02469 // ldr q9, [x3, #144]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001049 // str d9, [x2, #32]
+	WORD $0x3dc02868 // ldr q8, [x3, #160]
+	WORD $0x3dc02c69 // ldr q9, [x3, #176]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001449 // str d9, [x2, #40]
+	WORD $0x3dc03068 // ldr q8, [x3, #192]
+	WORD $0x3dc03469 // ldr q9, [x3, #208]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001849 // str d9, [x2, #48]
+	WORD $0x3dc03868 // ldr q8, [x3, #224]
+	WORD $0x3dc03c69 // ldr q9, [x3, #240]
+	WORD $0x6e67fd0a // fdiv v10.2d, v8.2d, v7.2d
+	WORD $0x6e67fd28 // fdiv v8.2d, v9.2d, v7.2d
+	WORD $0x4e201d49 // and v9.16b, v10.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d49 // orr v9.16b, v10.16b, v11.16b
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ee0852b // add v11.2d, v9.2d, v0.2d
+	WORD $0x4eab1d09 // orr v9.16b, v8.16b, v11.16b
+	WORD $0x4e211d28 // and v8.16b, v9.16b, v1.16b
+	WORD $0x0e616949 // fcvtn v9.2s, v10.2d
+	WORD $0x4e616909 // fcvtn2 v9.4s, v8.2d
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea3350a // cmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4ea41d44 // orr v4.16b, v10.16b, v4.16b
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e251d0a // and v10.16b, v8.16b, v5.16b
+	WORD $0x4ea68528 // add v8.4s, v9.4s, v6.4s
+	WORD $0x4eaa8509 // add v9.4s, v8.4s, v10.4s
+	WORD $0x6f300528 // ushr v8.4s, v9.4s, #16
+	WORD $0x4e481909 // uzp1 v9.8h, v8.8h, v8.8h
+	WORD $0xfd001c49 // str d9, [x2, #56]
+	ADD $64, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a880 // umaxv s0, v4.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowFloat64NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop17:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00508 // ldr q8, [x8, #16]
+	WORD $0x3dc00909 // ldr q9, [x8, #32]
+	WORD $0x3dc00d0a // ldr q10, [x8, #48]
+	WORD $0x4d40cceb // ld1r {v11.2d}, [x7]
+	WORD $0x4e63cd64 // fmla v4.2d, v11.2d, v3.2d
+	WORD $0x4e68cd65 // fmla v5.2d, v11.2d, v8.2d
+	WORD $0x4e69cd66 // fmla v6.2d, v11.2d, v9.2d
+	WORD $0x4e6acd67 // fmla v7.2d, v11.2d, v10.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop17
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0x3dc005a8 // ldr q8, [x13, #16]
+	WORD $0x4e64d464 // fadd v4.2d, v3.2d, v4.2d
+	WORD $0x4e65d505 // fadd v5.2d, v8.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13468 // cmgt v8.2d, v3.2d, v1.2d
+	WORD $0x4ea21d02 // orr v2.16b, v8.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0x3dc009a3 // ldr q3, [x13, #32]
+	WORD $0x3dc00da4 // ldr q4, [x13, #48]
+	WORD $0x4e66d466 // fadd v6.2d, v3.2d, v6.2d
+	WORD $0x4e67d487 // fadd v7.2d, v4.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<3, R13
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func lowRankRowsFloat64NEON(a *arguments) (flagged bool)
+TEXT ·lowRankRowsFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 32(R0), R6
+loop5:
+	ADD $80, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea31c65 // orr v5.16b, v3.16b, v3.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6e // orr v14.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	MOVD 16(R0), R7
+	MOVD R4, R8
+	MOVD 64(R0), R9
+	MOVD 72(R0), R10
+	MOVD 40(R0), R11
+loop29:
+	WORD $0x3dc00103 // ldr q3, [x8, #0]
+	WORD $0x3dc00514 // ldr q20, [x8, #16]
+	WORD $0x3dc00915 // ldr q21, [x8, #32]
+	WORD $0x3dc00d16 // ldr q22, [x8, #48]
+	WORD $0x4d40ccf7 // ld1r {v23.2d}, [x7]
+	WORD $0x4e63cee4 // fmla v4.2d, v23.2d, v3.2d
+	WORD $0x4e74cee5 // fmla v5.2d, v23.2d, v20.2d
+	WORD $0x4e75cee6 // fmla v6.2d, v23.2d, v21.2d
+	WORD $0x4e76cee7 // fmla v7.2d, v23.2d, v22.2d
+	ADD $8, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cee8 // fmla v8.2d, v23.2d, v3.2d
+	WORD $0x4e74cee9 // fmla v9.2d, v23.2d, v20.2d
+	WORD $0x4e75ceea // fmla v10.2d, v23.2d, v21.2d
+	WORD $0x4e76ceeb // fmla v11.2d, v23.2d, v22.2d
+	ADD $16, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63ceec // fmla v12.2d, v23.2d, v3.2d
+	WORD $0x4e74ceed // fmla v13.2d, v23.2d, v20.2d
+	WORD $0x4e75ceee // fmla v14.2d, v23.2d, v21.2d
+	WORD $0x4e76ceef // fmla v15.2d, v23.2d, v22.2d
+	ADD $24, R7, R1
+	WORD $0x4d40cc37 // ld1r {v23.2d}, [x1]
+	WORD $0x4e63cef0 // fmla v16.2d, v23.2d, v3.2d
+	WORD $0x4e74cef1 // fmla v17.2d, v23.2d, v20.2d
+	WORD $0x4e75cef2 // fmla v18.2d, v23.2d, v21.2d
+	WORD $0x4e76cef3 // fmla v19.2d, v23.2d, v22.2d
+	ADD R9<<3, R7
+	ADD R10<<3, R8
+	SUBS $1, R11
+	BGT loop29
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	WORD $0x6e64dc64 // fmul v4.2d, v3.2d, v4.2d
+	WORD $0x6e65dc65 // fmul v5.2d, v3.2d, v5.2d
+	WORD $0x6e66dc66 // fmul v6.2d, v3.2d, v6.2d
+	WORD $0x6e67dc67 // fmul v7.2d, v3.2d, v7.2d
+	WORD $0x6e68dc68 // fmul v8.2d, v3.2d, v8.2d
+	WORD $0x6e69dc69 // fmul v9.2d, v3.2d, v9.2d
+	WORD $0x6e6adc6a // fmul v10.2d, v3.2d, v10.2d
+	WORD $0x6e6bdc6b // fmul v11.2d, v3.2d, v11.2d
+	WORD $0x6e6cdc6c // fmul v12.2d, v3.2d, v12.2d
+	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
+	WORD $0x6e6edc6e // fmul v14.2d, v3.2d, v14.2d
+	WORD $0x6e6fdc6f // fmul v15.2d, v3.2d, v15.2d
+	WORD $0x6e70dc70 // fmul v16.2d, v3.2d, v16.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	WORD $0x6e72dc72 // fmul v18.2d, v3.2d, v18.2d
+	WORD $0x6e73dc73 // fmul v19.2d, v3.2d, v19.2d
+	MOVD R2, R12
+	MOVD R3, R13
+	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0x3dc005b4 // ldr q20, [x13, #16]
+	WORD $0x4e64d464 // fadd v4.2d, v3.2d, v4.2d
+	WORD $0x4e65d685 // fadd v5.2d, v20.2d, v5.2d
+	WORD $0x4e201c83 // and v3.16b, v4.16b, v0.16b
+	WORD $0x4ee13474 // cmgt v20.2d, v3.2d, v1.2d
+	WORD $0x4ea21e82 // orr v2.16b, v20.16b, v2.16b
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x4e201ca3 // and v3.16b, v5.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0x3dc009a3 // ldr q3, [x13, #32]
+	WORD $0x3dc00da4 // ldr q4, [x13, #48]
+	WORD $0x4e66d466 // fadd v6.2d, v3.2d, v6.2d
+	WORD $0x4e67d487 // fadd v7.2d, v4.2d, v7.2d
+	WORD $0x4e201cc3 // and v3.16b, v6.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x4e201ce3 // and v3.16b, v7.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<3, R13
+	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0x3dc005a4 // ldr q4, [x13, #16]
+	WORD $0x4e68d468 // fadd v8.2d, v3.2d, v8.2d
+	WORD $0x4e69d489 // fadd v9.2d, v4.2d, v9.2d
+	WORD $0x4e201d03 // and v3.16b, v8.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800188 // str q8, [x12, #0]
+	WORD $0x4e201d23 // and v3.16b, v9.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800589 // str q9, [x12, #16]
+	WORD $0x3dc009a3 // ldr q3, [x13, #32]
+	WORD $0x3dc00da4 // ldr q4, [x13, #48]
+	WORD $0x4e6ad46a // fadd v10.2d, v3.2d, v10.2d
+	WORD $0x4e6bd48b // fadd v11.2d, v4.2d, v11.2d
+	WORD $0x4e201d43 // and v3.16b, v10.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098a // str q10, [x12, #32]
+	WORD $0x4e201d63 // and v3.16b, v11.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8b // str q11, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<3, R13
+	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0x3dc005a4 // ldr q4, [x13, #16]
+	WORD $0x4e6cd46c // fadd v12.2d, v3.2d, v12.2d
+	WORD $0x4e6dd48d // fadd v13.2d, v4.2d, v13.2d
+	WORD $0x4e201d83 // and v3.16b, v12.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80018c // str q12, [x12, #0]
+	WORD $0x4e201da3 // and v3.16b, v13.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80058d // str q13, [x12, #16]
+	WORD $0x3dc009a3 // ldr q3, [x13, #32]
+	WORD $0x3dc00da4 // ldr q4, [x13, #48]
+	WORD $0x4e6ed46e // fadd v14.2d, v3.2d, v14.2d
+	WORD $0x4e6fd48f // fadd v15.2d, v4.2d, v15.2d
+	WORD $0x4e201dc3 // and v3.16b, v14.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d80098e // str q14, [x12, #32]
+	WORD $0x4e201de3 // and v3.16b, v15.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d8f // str q15, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<3, R13
+	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0x3dc005a4 // ldr q4, [x13, #16]
+	WORD $0x4e70d470 // fadd v16.2d, v3.2d, v16.2d
+	WORD $0x4e71d491 // fadd v17.2d, v4.2d, v17.2d
+	WORD $0x4e201e03 // and v3.16b, v16.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800190 // str q16, [x12, #0]
+	WORD $0x4e201e23 // and v3.16b, v17.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800591 // str q17, [x12, #16]
+	WORD $0x3dc009a3 // ldr q3, [x13, #32]
+	WORD $0x3dc00da4 // ldr q4, [x13, #48]
+	WORD $0x4e72d472 // fadd v18.2d, v3.2d, v18.2d
+	WORD $0x4e73d493 // fadd v19.2d, v4.2d, v19.2d
+	WORD $0x4e201e43 // and v3.16b, v18.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800992 // str q18, [x12, #32]
+	WORD $0x4e201e63 // and v3.16b, v19.16b, v0.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x4ea21c82 // orr v2.16b, v4.16b, v2.16b
+	WORD $0x3d800d93 // str q19, [x12, #48]
+	ADD R5<<3, R12
+	ADD R5<<3, R13
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUBS $8, R6
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func addWeightedFloat64NEON(a *arguments) (flagged bool)
+TEXT ·addWeightedFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	ADD $56, R0, R1
+	WORD $0x4d40cc20 // ld1r {v0.2d}, [x1]
+	MOVD 32(R0), R5
+loop6:
+	WORD $0x3dc00061 // ldr q1, [x3, #0]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d800041 // str q1, [x2, #0]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d800442 // str q2, [x2, #16]
+	WORD $0x3dc00861 // ldr q1, [x3, #32]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d800841 // str q1, [x2, #32]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d800c42 // str q2, [x2, #48]
+	WORD $0x3dc01061 // ldr q1, [x3, #64]
+	WORD $0x3dc01462 // ldr q2, [x3, #80]
+	WORD $0x3dc01083 // ldr q3, [x4, #64]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d801041 // str q1, [x2, #64]
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d801442 // str q2, [x2, #80]
+	WORD $0x3dc01861 // ldr q1, [x3, #96]
+	WORD $0x3dc01c62 // ldr q2, [x3, #112]
+	WORD $0x3dc01883 // ldr q3, [x4, #96]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d801841 // str q1, [x2, #96]
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d801c42 // str q2, [x2, #112]
+	WORD $0x3dc02061 // ldr q1, [x3, #128]
+	WORD $0x3dc02462 // ldr q2, [x3, #144]
+	WORD $0x3dc02083 // ldr q3, [x4, #128]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d802041 // str q1, [x2, #128]
+	WORD $0x3dc02481 // ldr q1, [x4, #144]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d802442 // str q2, [x2, #144]
+	WORD $0x3dc02861 // ldr q1, [x3, #160]
+	WORD $0x3dc02c62 // ldr q2, [x3, #176]
+	WORD $0x3dc02883 // ldr q3, [x4, #160]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d802841 // str q1, [x2, #160]
+	WORD $0x3dc02c81 // ldr q1, [x4, #176]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d802c42 // str q2, [x2, #176]
+	WORD $0x3dc03061 // ldr q1, [x3, #192]
+	WORD $0x3dc03462 // ldr q2, [x3, #208]
+	WORD $0x3dc03083 // ldr q3, [x4, #192]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d803041 // str q1, [x2, #192]
+	WORD $0x3dc03481 // ldr q1, [x4, #208]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d803442 // str q2, [x2, #208]
+	WORD $0x3dc03861 // ldr q1, [x3, #224]
+	WORD $0x3dc03c62 // ldr q2, [x3, #240]
+	WORD $0x3dc03883 // ldr q3, [x4, #224]
+	WORD $0x6e60dc24 // fmul v4.2d, v1.2d, v0.2d
+	WORD $0x4e64d461 // fadd v1.2d, v3.2d, v4.2d
+	WORD $0x3d803841 // str q1, [x2, #224]
+	WORD $0x3dc03c81 // ldr q1, [x4, #240]
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x3d803c42 // str q2, [x2, #240]
+	ADD $256, R2
+	ADD $256, R4
+	ADD $256, R3
+	SUBS $32, R5
+	BGT loop6
+	MOVB ZR, flagged+8(FP)
+	RET
+
+// func multiplyToFloat64NEON(a *arguments) (flagged bool)
+TEXT ·multiplyToFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00064 // ldr q4, [x3, #0]
+	WORD $0x3dc00465 // ldr q5, [x3, #16]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d800046 // str q6, [x2, #0]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800444 // str q4, [x2, #16]
+	WORD $0x3dc00864 // ldr q4, [x3, #32]
+	WORD $0x3dc00c65 // ldr q5, [x3, #48]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d800846 // str q6, [x2, #32]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800c44 // str q4, [x2, #48]
+	WORD $0x3dc01064 // ldr q4, [x3, #64]
+	WORD $0x3dc01465 // ldr q5, [x3, #80]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d801046 // str q6, [x2, #64]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801444 // str q4, [x2, #80]
+	WORD $0x3dc01864 // ldr q4, [x3, #96]
+	WORD $0x3dc01c65 // ldr q5, [x3, #112]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d801846 // str q6, [x2, #96]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801c44 // str q4, [x2, #112]
+	WORD $0x3dc02064 // ldr q4, [x3, #128]
+	WORD $0x3dc02465 // ldr q5, [x3, #144]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d802046 // str q6, [x2, #128]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d802444 // str q4, [x2, #144]
+	WORD $0x3dc02864 // ldr q4, [x3, #160]
+	WORD $0x3dc02c65 // ldr q5, [x3, #176]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d802846 // str q6, [x2, #160]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d802c44 // str q4, [x2, #176]
+	WORD $0x3dc03064 // ldr q4, [x3, #192]
+	WORD $0x3dc03465 // ldr q5, [x3, #208]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d803046 // str q6, [x2, #192]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d803444 // str q4, [x2, #208]
+	WORD $0x3dc03864 // ldr q4, [x3, #224]
+	WORD $0x3dc03c65 // ldr q5, [x3, #240]
+	WORD $0x6e63dc86 // fmul v6.2d, v4.2d, v3.2d
+	WORD $0x6e63dca4 // fmul v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d803846 // str q6, [x2, #224]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d803c44 // str q4, [x2, #240]
+	ADD $256, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET
+
+// func divideToFloat64NEON(a *arguments) (flagged bool)
+TEXT ·divideToFloat64NEON(SB), NOSPLIT, $0-9
+	MOVD a+0(FP), R0
+	MOVD $0x7fffffffffffffff, R1
+	WORD $0x4e080c20 // dup v0.2d, x1
+	MOVD $0x7fefffffffffffff, R1
+	WORD $0x4e080c21 // dup v1.2d, x1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	MOVD 0(R0), R2
+	MOVD 8(R0), R3
+	ADD $56, R0, R1
+	WORD $0x4d40cc23 // ld1r {v3.2d}, [x1]
+	MOVD 32(R0), R4
+loop5:
+	WORD $0x3dc00064 // ldr q4, [x3, #0]
+	WORD $0x3dc00465 // ldr q5, [x3, #16]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d800046 // str q6, [x2, #0]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800444 // str q4, [x2, #16]
+	WORD $0x3dc00864 // ldr q4, [x3, #32]
+	WORD $0x3dc00c65 // ldr q5, [x3, #48]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d800846 // str q6, [x2, #32]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d800c44 // str q4, [x2, #48]
+	WORD $0x3dc01064 // ldr q4, [x3, #64]
+	WORD $0x3dc01465 // ldr q5, [x3, #80]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d801046 // str q6, [x2, #64]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801444 // str q4, [x2, #80]
+	WORD $0x3dc01864 // ldr q4, [x3, #96]
+	WORD $0x3dc01c65 // ldr q5, [x3, #112]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d801846 // str q6, [x2, #96]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d801c44 // str q4, [x2, #112]
+	WORD $0x3dc02064 // ldr q4, [x3, #128]
+	WORD $0x3dc02465 // ldr q5, [x3, #144]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d802046 // str q6, [x2, #128]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d802444 // str q4, [x2, #144]
+	WORD $0x3dc02864 // ldr q4, [x3, #160]
+	WORD $0x3dc02c65 // ldr q5, [x3, #176]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d802846 // str q6, [x2, #160]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d802c44 // str q4, [x2, #176]
+	WORD $0x3dc03064 // ldr q4, [x3, #192]
+	WORD $0x3dc03465 // ldr q5, [x3, #208]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d803046 // str q6, [x2, #192]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d803444 // str q4, [x2, #208]
+	WORD $0x3dc03864 // ldr q4, [x3, #224]
+	WORD $0x3dc03c65 // ldr q5, [x3, #240]
+	WORD $0x6e63fc86 // fdiv v6.2d, v4.2d, v3.2d
+	WORD $0x6e63fca4 // fdiv v4.2d, v5.2d, v3.2d
+	WORD $0x4e201cc5 // and v5.16b, v6.16b, v0.16b
+	WORD $0x4ee134a7 // cmgt v7.2d, v5.2d, v1.2d
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x3d803846 // str q6, [x2, #224]
+	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
+	WORD $0x4ee134a6 // cmgt v6.2d, v5.2d, v1.2d
+	WORD $0x4ea21cc2 // orr v2.16b, v6.16b, v2.16b
+	WORD $0x3d803c44 // str q4, [x2, #240]
+	ADD $256, R2
+	ADD $256, R3
+	SUBS $32, R4
+	BGT loop5
+	WORD $0x6eb0a840 // umaxv s0, v2.4s
+	WORD $0x1e260001 // fmov w1, s0
+	AND $1, R1
+	MOVB R1, flagged+8(FP)
+	RET

@@ -76,9 +76,15 @@ func decodeFloat64(m machine) {
 		const lift = 1 << 52
 		lifted := m.Binary(addInt64, abs64(m, x), m.Constant(lift))
 		m.Flag(m.Compare(greaterInt64, lifted, m.Constant(math.Float64bits(math.MaxFloat32)+lift)))
-		carry := m.Binary(addInt64, m.Binary(and, x, sticky), sticky)
-		return m.Binary(and, m.Binary(or, x, carry), kept)
+		return roundToOdd(m, x, sticky, kept)
 	})
+}
+
+// roundToOdd clears the low bits of float64s that sticky marks, and sets the next higher bit if any was set. kept is
+// the complement of sticky.
+func roundToOdd(m machine, x, sticky, kept vector) vector {
+	carry := m.Binary(addInt64, m.Binary(and, x, sticky), sticky)
+	return m.Binary(and, m.Binary(or, x, carry), kept)
 }
 
 func encodeInteger(to memoryType, round rounding) func(machine) {

@@ -32,6 +32,8 @@ type machine interface {
 	Store(p scalar, offset int, v vector)
 	// LoadAs loads a vector of 16- or 32-bit values, widened to 32-bit lanes.
 	LoadAs(p scalar, offset int, as memoryType) vector
+	// StoreAs undoes LoadAs for halves, uint16s and words. The lanes of uint16s must fit 16 bits.
+	StoreAs(p scalar, offset int, as memoryType, v vector)
 	// LoadSingles widens float32s to a vector of float64s, and StoreSingles rounds them back.
 	LoadSingles(p scalar, offset int) vector
 	StoreSingles(p scalar, offset int, v vector)
@@ -54,6 +56,11 @@ type machine interface {
 	Pairwise(o operation, a, b vector) vector
 	// Fold sets total to o(a, total).
 	Fold(o operation, total, a vector)
+	// MultiplyAdd sets the float64s of total to a*b + total, with one rounding.
+	MultiplyAdd(total, a, b vector)
+	// ToDoubles widens a vector of float32s to two of float64s, and ToSingles rounds them back.
+	ToDoubles(a vector) [2]vector
+	ToSingles(a [2]vector) vector
 	Shift(o operation, a vector, bits int) vector
 	// ThroughHalf rounds float32s to float16 and widens them again.
 	ThroughHalf(a vector) vector
@@ -87,6 +94,8 @@ const (
 	near distance = 4 << 10
 	// nextColumns is for a loop that goes down a few columns of a matrix, and will then go down those beside them.
 	nextColumns distance = 128
+	// nextStrip is the same for a loop that goes down a strip of a few hundred columns.
+	nextStrip distance = 512
 	// nextTile is the usual size of a tile that is quantized. A tile of a mapped file is first measured, which waits for
 	// memory, and then quantized, which waits for divisions. Fetching the next tile meanwhile overlaps the two.
 	nextTile distance = 256 << 10

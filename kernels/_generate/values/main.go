@@ -33,7 +33,8 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: values FOLDER")
 	}
-	all := slices.Concat(castKernels(), quantizeKernels(), rangeKernels(), sumKernels(), bitKernels(), nonfiniteKernels())
+	all := slices.Concat(castKernels(), quantizeKernels(), rangeKernels(), sumKernels(), bitKernels(), nonfiniteKernels(),
+		mergeKernels())
 	wide := slices.DeleteFunc(slices.Clone(all), func(k kernel) bool { return k.narrow })
 	for name, generate := range map[string]func() ([]byte, error){
 		"vector.go":             func() ([]byte, error) { return declarations(all) },
@@ -66,6 +67,9 @@ import "unsafe"
 // The values that a vector kernel takes at a time: most kernels, and those that compute in float64.
 const vectorStep, sumLanes = %d, %d
 
+// lowRankRows is how many rows the taller low-rank kernels take at a time.
+const lowRankRows = %d
+
 // arguments are read by every vector kernel; its generator says what each means to it. n is never zero.
 type arguments struct {
 	dst, src, first, second unsafe.Pointer
@@ -84,7 +88,7 @@ const (
 	noKernel kernel = iota
 	%s
 )
-`, generatedLine, vectorStep, sumLanes, strings.Join(names, "\n")))
+`, generatedLine, vectorStep, sumLanes, lowRankRows, strings.Join(names, "\n")))
 }
 
 type tierKernels struct {

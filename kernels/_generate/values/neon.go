@@ -221,16 +221,28 @@ func (m *neon) Load(p scalar, offset int) vector { return m.compute(access(true,
 func (m *neon) Store(p scalar, offset int, v vector) { m.emit(access(false, 16, p, offset), v, 0, 0) }
 
 var (
-	widenHalves  = instruction{0x0e217800, "fcvtl D.4s, N.4h"}
-	narrowHalves = instruction{0x0e216800, "fcvtn D.4h, N.4s"}
+	widenHalves   = instruction{0x0e217800, "fcvtl D.4s, N.4h"}
+	narrowHalves  = instruction{0x0e216800, "fcvtn D.4h, N.4s"}
+	widenSingles  = instruction{0x0e617800, "fcvtl D.2d, N.2s"}
+	narrowDoubles = instruction{0x0e616800, "fcvtn D.2s, N.2d"}
 )
 
 func (m *neon) LoadSingles(p scalar, offset int) vector {
-	return m.compute(instruction{0x0e617800, "fcvtl D.2d, N.2s"}, m.compute(access(true, 8, p, offset), 0, 0), 0)
+	return m.compute(widenSingles, m.compute(access(true, 8, p, offset), 0, 0), 0)
 }
 
 func (m *neon) StoreSingles(p scalar, offset int, v vector) {
-	m.emit(access(false, 8, p, offset), m.compute(instruction{0x0e616800, "fcvtn D.2s, N.2d"}, v, 0), 0, 0)
+	m.emit(access(false, 8, p, offset), m.compute(narrowDoubles, v, 0), 0, 0)
+}
+
+func (m *neon) ToDoubles(a vector) [2]vector {
+	return [2]vector{m.compute(widenSingles, a, 0), m.compute(instruction{widenSingles.word | 1<<30, "fcvtl2 D.2d, N.4s"}, a, 0)}
+}
+
+func (m *neon) ToSingles(a [2]vector) vector {
+	both := m.compute(narrowDoubles, a[0], 0)
+	m.emit(instruction{narrowDoubles.word | 1<<30, "fcvtn2 D.4s, N.2d"}, both, a[1], 0)
+	return both
 }
 
 // widenHalf doubles the size of the lanes in the lower (0) or upper (1) half of v.
@@ -276,6 +288,16 @@ func (m *neon) LoadAs(p scalar, offset int, as memoryType) vector {
 		return loaded
 	}
 	return m.widenHalf(loaded, 0, as)
+}
+
+func (m *neon) StoreAs(p scalar, offset int, as memoryType, v vector) {
+	switch as {
+	case halves:
+		v = m.compute(narrowHalves, v, 0)
+	case uint16s:
+		v = m.Binary(evenHalfWords, v, v)
+	}
+	m.emit(access(false, m.Lanes()*as.size, p, offset), v, 0, 0)
 }
 
 func (m *neon) LoadStep(p scalar, as memoryType) (values []vector) {
@@ -372,6 +394,10 @@ func (m *neon) Fold(o operation, total, a vector) {
 	} else {
 		m.emit(o.neon, total, a, total)
 	}
+}
+
+func (m *neon) MultiplyAdd(total, a, b vector) {
+	m.emit(lanewise("", 0x4e60cc00, "fmla", "2d").neon, total, a, b)
 }
 
 func (m *neon) Shift(o operation, a vector, bits int) vector {

@@ -126,9 +126,9 @@ func (m *x86) write(out operand.Op, name string, in ...operand.Op) operand.Op {
 }
 
 // update emits an instruction that also reads out.
-func (m *x86) update(out operand.Op, name string, in operand.Op) {
-	m.write(out, name, in)
-	m.body[len(m.body)-1].(*ir.Instruction).Inputs = []operand.Op{in, out}
+func (m *x86) update(out operand.Op, name string, in ...operand.Op) {
+	m.write(out, name, in...)
+	m.body[len(m.body)-1].(*ir.Instruction).Inputs = append(slices.Clone(in), out)
 }
 
 func (m *x86) compute(name string, in ...operand.Op) operand.Op {
@@ -249,8 +249,26 @@ func (m *x86) LoadSingles(p scalar, offset int) vector {
 }
 
 func (m *x86) StoreSingles(p scalar, offset int, v vector) {
+	m.write(m.at(p, offset), "VMOVUPS", m.halfOfSingles(v))
+}
+
+// halfOfSingles rounds float64s to float32s, which fill a register of half the size.
+func (m *x86) halfOfSingles(v vector) operand.Op {
 	name := map[int]string{32: "VCVTPD2PSY", 64: "VCVTPD2PS"}[m.bytes]
-	m.write(m.at(p, offset), "VMOVUPS", m.write(m.newRegister(m.bytes/2), name, m.register(v)))
+	return m.write(m.newRegister(m.bytes/2), name, m.register(v))
+}
+
+func (m *x86) ToDoubles(a vector) [2]vector {
+	low, high := m.halve(m.register(a).(reg.VecVirtual))
+	return [2]vector{m.vector(m.compute("VCVTPS2PD", low)), m.vector(m.compute("VCVTPS2PD", high))}
+}
+
+func (m *x86) ToSingles(a [2]vector) vector {
+	low, high := m.halfOfSingles(a[0]).(reg.VecVirtual), m.halfOfSingles(a[1])
+	if m.evex() {
+		return m.vector(m.compute("VINSERTF64X4 $1", high, low.AsZ()))
+	}
+	return m.vector(m.compute("VINSERTF128 $1", high, low.AsY()))
 }
 
 func (m *x86) LoadAs(p scalar, offset int, as memoryType) vector {
@@ -273,18 +291,24 @@ func (m *x86) StoreStep(p scalar, as memoryType, values []vector) {
 		return
 	}
 	for i, v := range values {
-		to := m.at(p, i*m.Lanes()*as.size)
-		switch {
-		case as.half:
-			m.write(to, "VMOVUPS", m.write(m.newRegister(m.bytes/2), "VCVTPS2PH $0", m.register(v)))
-		case as.size == 8:
-			whole := m.register(v).(reg.VecVirtual)
-			low, high := m.halve(whole)
-			m.write(to, "VMOVUPS", m.compute("VPMOVSXDQ", low))
-			m.write(to.Offset(m.bytes), "VMOVUPS", m.compute("VPMOVSXDQ", high))
-		default:
-			m.write(to, map[int]string{1: "VPMOVDB", 2: "VPMOVDW", 4: "VMOVUPS"}[as.size], m.register(v))
-		}
+		m.StoreAs(p, i*m.Lanes()*as.size, as, v)
+	}
+}
+
+func (m *x86) StoreAs(p scalar, offset int, as memoryType, v vector) {
+	to := m.at(p, offset)
+	switch {
+	case as.half:
+		m.write(to, "VMOVUPS", m.write(m.newRegister(m.bytes/2), "VCVTPS2PH $0", m.register(v)))
+	case as.size == 8:
+		low, high := m.halve(m.register(v).(reg.VecVirtual))
+		m.write(to, "VMOVUPS", m.compute("VPMOVSXDQ", low))
+		m.write(to.Offset(m.bytes), "VMOVUPS", m.compute("VPMOVSXDQ", high))
+	case as.size == 2 && !m.evex():
+		low, high := m.halve(m.register(v).(reg.VecVirtual))
+		m.write(to, "VMOVUPS", m.write(m.avo.XMM(), "VPACKUSDW", high, low))
+	default:
+		m.write(to, map[int]string{1: "VPMOVDB", 2: "VPMOVDW", 4: "VMOVUPS"}[as.size], m.register(v))
 	}
 }
 
@@ -394,6 +418,10 @@ func (m *x86) inOrder(interleaved operand.Op) vector {
 
 func (m *x86) Fold(o operation, total, a vector) {
 	m.write(m.operands[total], o.x86, m.operands[total], m.register(a))
+}
+
+func (m *x86) MultiplyAdd(total, a, b vector) {
+	m.update(m.operands[total], "VFMADD231PD", m.operands[b], m.register(a))
 }
 
 func (m *x86) Shift(o operation, a vector, bits int) vector {
