@@ -18,6 +18,7 @@
 //     its bucket.
 //   - A block is a box of values that share their parameters: a quantization scale and zero point.
 //   - Calibration is measuring the range of each block, to choose its parameters.
+//   - A factor is one of the two thin matrices whose product is a low-rank update.
 //   - A forecast is a session that plans its passes and adds up their reads and writes, but does not run them.
 //   - A dry run is exact if it counts one given box, and worst-case if the box stands for every tile of its shape.
 //
@@ -25,7 +26,10 @@
 // (sweep.go). Each kind of node is a type with a read method; elementwise.go has the simplest.
 package engine
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"github.com/tproc/tproc/kernels"
+	"github.com/tproc/tproc/tensor"
+)
 
 // Array is a tensor whose elements are computed on demand.
 // Passes over arrays that were built from a common array must not run at the same time.
@@ -86,3 +90,8 @@ func (b Box) Index(position int64) tensor.Shape {
 
 // Fault makes the error for an element that a kernel refused.
 type Fault func(index tensor.Shape, value string) error
+
+// of makes the error for a result that a kernel refused, at an index of the array.
+func (f Fault) of(index tensor.Shape, refusal *kernels.Refusal) error {
+	return f(index, kernels.FormatValue(tensor.Float64, tensor.AsBytes([]float64{refusal.Value})))
+}

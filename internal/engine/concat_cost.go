@@ -34,19 +34,14 @@ func (c *concatenated) dryRunInputs(w *worker, box Box, passRange interval) {
 	first, end := c.touched(passRange)
 	start := w.mark()
 	var memory int64
-	var groups []*spillGroup
+	groups := w.dry.startGroups()
 	for input := first; input < end; input++ {
-		listed := len(w.dry.spillCandidates)
 		inputMemory := c.dryRunInput(w, input, box, passRange)
 		memory = max(memory, inputMemory)
-		// Move the candidates that this input added from the list into the groups.
-		groups = addToGroups(groups, w.dry.spillCandidates[listed:])
-		w.dry.spillCandidates = w.dry.spillCandidates[:listed]
+		groups.endInput()
 		w.rewind(start)
 	}
-	for _, group := range groups {
-		w.dry.spillCandidates = append(w.dry.spillCandidates, group)
-	}
+	groups.end()
 	w.bytes(memory)
 }
 
@@ -107,22 +102,46 @@ func (r *dryRun) withRecordedRange(c *concatenated, read interval) interval {
 	return interval{min(recorded.start, read.start), max(recorded.end, read.end)}
 }
 
-// spillGroup is one spillable node from each input of a concatenation. The tile planner spills all of them or none: a tile
-// may fit only once all are spilled, and weighing each alone would take quadratic time.
+// spillGroup is one spillable node from each input of a concatenation or a mean. The tile planner spills all of them or
+// none: a tile may fit only once all are spilled, and weighing each alone would take quadratic time.
 type spillGroup struct {
 	members []spillable
 	has     map[spillable]bool
 }
 
-// addToGroups adds an input's first candidate to the first group, its second candidate to the second group, and so on.
-func addToGroups(groups []*spillGroup, candidates []spillable) []*spillGroup {
-	for i, s := range candidates {
-		if i == len(groups) {
-			groups = append(groups, &spillGroup{has: map[spillable]bool{}})
-		}
-		groups[i].add(s)
+// grouping gathers the spill candidates of a node's inputs into groups. It does nothing outside a dry run.
+type grouping struct {
+	dry    *dryRun
+	listed int // how many candidates there were before the first input
+	groups []*spillGroup
+}
+
+func (r *dryRun) startGroups() grouping {
+	if r == nil {
+		return grouping{}
 	}
-	return groups
+	return grouping{dry: r, listed: len(r.spillCandidates)}
+}
+
+// endInput moves the latest input's first candidate to the first group, its second to the second group, and so on.
+func (g *grouping) endInput() {
+	if g.dry == nil {
+		return
+	}
+	for i, s := range g.dry.spillCandidates[g.listed:] {
+		if i == len(g.groups) {
+			g.groups = append(g.groups, &spillGroup{has: map[spillable]bool{}})
+		}
+		g.groups[i].add(s)
+	}
+	g.dry.spillCandidates = g.dry.spillCandidates[:g.listed]
+}
+
+// end lists the groups as candidates.
+func (g *grouping) end() {
+	for _, group := range g.groups {
+		g.dry.spillCandidates = append(g.dry.spillCandidates, group)
+	}
 }
 
 func (g *spillGroup) add(s spillable) {

@@ -52,6 +52,10 @@ const (
 	measureByteCost = 0.07
 	spillByteCost   = 0.6
 
+	// A low-rank update has a cost for each element, and one more for each element and rank.
+	lowRankElementCost = 0.3
+	multiplyAddCost    = 0.02
+
 	dealtRowCost    = 10
 	bucketVisitCost = 30 // for each bucket that a tile deals to
 

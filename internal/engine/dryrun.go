@@ -37,10 +37,11 @@ type dryRun struct {
 	spillCandidates []spillable // the nodes that could be spilled, outermost first
 	calibrations    []calibrationUse
 	takes           []takeUse
-	widened         bool // more than the box was read, to have whole blocks
-	sparse          bool // the reads cover elements that no tile needs
-	impossible      bool // some node cannot be read until it is spilled
-	inParameter     bool // the read in progress is of parameters; see reading
+	factors         []*factor // that tiles would read for themselves, and that the pass could keep in memory
+	widened         bool      // more than the box was read, to have whole blocks
+	sparse          bool      // the reads cover elements that no tile needs
+	impossible      bool      // some node cannot be read until it is spilled
+	inParameter     bool      // the read in progress is of parameters; see reading
 }
 
 // sourceUse is how a box, or a pass, reads a source.

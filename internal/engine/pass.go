@@ -23,6 +23,7 @@ type pass struct {
 	partial       bool  // other passes read other boxes of the same array
 	inPieces      bool  // those passes run in this process, and not in other shards
 	sortsBuckets  bool  // see takenRows.sortBuckets
+	readsFactor   bool  // it only prepares for another pass, so a forecast does not count it as one
 	// reproducibleTiles makes the tile planner ignore whether a file can be mapped, which varies with the page cache. Sums
 	// that are taken tile by tile then round the same way every time.
 	reproducibleTiles bool
@@ -42,8 +43,12 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 		return ctx.Err()
 	}
 	t := &tiler{pass: p, engine: s.engine, forecast: s.forecast != nil}
-	for {
-		plan, whole, err := s.plan(ctx, t)
+	start := t.dryRunOfPass()
+	if t.gainsByKeepingFactors(start) {
+		return s.runWithFactors(ctx, p, start.factors)
+	}
+	for ; ; start = t.dryRunOfPass() {
+		plan, whole, err := s.plan(ctx, t, start)
 		if err != nil {
 			return err
 		}
@@ -100,7 +105,7 @@ func (s *Session) runPlanned(ctx context.Context, t *tiler, plan tiling, whole *
 		}
 	}
 	if err == nil && s.forecast != nil {
-		s.forecastPass(whole, tile, times)
+		s.forecastPass(p, whole, tile, times)
 	} else if err == nil {
 		err = s.engine.sweep(ctx, p, plan, whole.sequential(), forwardOnly)
 	}
@@ -129,11 +134,9 @@ func readsEachByteOnce(whole, tile sourceUse, tiles float64) bool {
 }
 
 // plan finds a pass's tiling, and returns it with the exact dry run of the whole box. First, for as long as spilling some
-// node of the graph makes the total cheaper, it spills the node that gains most.
-func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
-	for {
-		t.assumedSpilled = nil
-		whole := t.dryRun(t.pass.box.Shape, true, false)
+// node of the graph makes the total cheaper, it spills the node that gains most. whole is that dry run before any spill.
+func (s *Session) plan(ctx context.Context, t *tiler, whole *dryRun) (tiling, *dryRun, error) {
+	for ; ; whole = t.dryRunOfPass() {
 		if changed, err := s.prepareTakes(ctx, t, whole); err != nil {
 			return tiling{}, nil, err
 		} else if changed {
@@ -148,7 +151,7 @@ func (s *Session) plan(ctx context.Context, t *tiler) (tiling, *dryRun, error) {
 				continue
 			}
 			t.assumedSpilled = candidate
-			ifSpilled := t.dryRun(t.pass.box.Shape, true, false)
+			ifSpilled := t.dryRunOfPass()
 			// The bytes that this pass would no longer download are downloaded by the pass that spills the candidate.
 			download := float64(whole.remoteBytes()-ifSpilled.remoteBytes()) * remoteByteCost
 			cost := t.choose(ctx, ifSpilled).cost + candidate.spillCost() + download

@@ -48,15 +48,24 @@ func (e *Engine) NewForecast() *Session {
 // withMemory lends some bytes of the slabs to do, with a session whose passes have the rest. It takes all the slabs at once,
 // so that it never waits for more while it holds some.
 func (s *Session) withMemory(ctx context.Context, bytes int64, do func(*Session, []byte) error) error {
-	memory, giveBack, err := s.engine.slabs.take(ctx, s.engine.slabs.size)
+	return s.withMemoryOf(ctx, s.engine.slabs.size, store.AlignDown(bytes), do)
+}
+
+// withMemoryOf is withMemory within a total, which leaves the other slabs to other sessions. bytes must be aligned for
+// direct I/O. A forecast gets no memory.
+func (s *Session) withMemoryOf(ctx context.Context, total, bytes int64, do func(*Session, []byte) error) error {
+	rest := &slabMemory{size: total - bytes, release: func() {}, returned: make(chan struct{})}
+	inner := *s
+	inner.engine = &Engine{resources: s.engine.resources, slabs: rest}
+	if s.forecast != nil {
+		return do(&inner, nil)
+	}
+	memory, giveBack, err := s.engine.slabs.take(ctx, total)
 	if err != nil {
 		return err
 	}
 	defer giveBack()
-	bytes = store.AlignDown(bytes)
-	rest := &slabMemory{size: int64(len(memory)) - bytes, memory: memory[bytes:], release: func() {}, returned: make(chan struct{})}
-	inner := *s
-	inner.engine = &Engine{resources: s.engine.resources, slabs: rest}
+	rest.memory = memory[bytes:]
 	return do(&inner, memory[:bytes:bytes])
 }
 
@@ -82,10 +91,12 @@ func (s *Session) Forecast() Forecast {
 	return *s.forecast
 }
 
-func (s *Session) forecastPass(whole, tile *dryRun, tiles float64) {
+func (s *Session) forecastPass(p *pass, whole, tile *dryRun, tiles float64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.forecast.Passes++
+	if !p.readsFactor {
+		s.forecast.Passes++
+	}
 	s.forecast.Written += whole.writeBytes
 	for _, use := range tile.sources {
 		if !use.source.uncounted {

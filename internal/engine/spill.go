@@ -26,6 +26,8 @@ type spillableArray struct {
 	input    Array   // nil if the array can be read only from its copy
 	contents []Array // one after another, they hold the elements in C order
 	copied   *stored
+	// inputCost is what computing the input costs, for an array that is much smaller than what it is computed from.
+	inputCost float64
 
 	// For an array that is written in pieces, the first piece's pass decides for all of them whether it is copied.
 	inPieces, declined bool
@@ -74,7 +76,7 @@ func (s *spillableArray) spillCost() float64 {
 		perElement := passCost/float64(s.shape.Count()) + float64(s.typ.Size())*spillByteCost
 		return perElement * float64(s.pieceElements)
 	}
-	return passCost + float64(Bytes(s))*spillByteCost
+	return passCost + s.inputCost + float64(Bytes(s))*spillByteCost
 }
 
 func (s *spillableArray) declineSpill() bool {

@@ -62,6 +62,9 @@ func (t *tiler) dryRun(shape tensor.Shape, consume, worstCase bool) *dryRun {
 	return t.dryRunFrom(&dryRun{worstCase: worstCase}, shape, consume)
 }
 
+// dryRunOfPass is the exact dry run of the pass's whole box.
+func (t *tiler) dryRunOfPass() *dryRun { return t.dryRun(t.pass.box.Shape, true, false) }
+
 // dryRunFrom is dryRun for any kind of dry run, which r says.
 func (t *tiler) dryRunFrom(r *dryRun, shape tensor.Shape, consume bool) *dryRun {
 	r.assumedSpilled = t.assumedSpilled
@@ -103,7 +106,7 @@ func (t *tiler) times(shape tensor.Shape) float64 {
 // run of the whole box.
 func (t *tiler) best(whole *dryRun) tiling {
 	shape := t.pass.box.Shape
-	if !whole.impossible && whole.memory+whole.inPlace <= min(cacheBytes, t.engine.arenaSize) {
+	if t.isOneTile(whole) {
 		return tiling{tile: shape, cost: whole.transfers() + whole.work()}
 	}
 	best := t.tiles(nil, false)
@@ -116,6 +119,11 @@ func (t *tiler) best(whole *dryRun) tiling {
 		best = t.shared(best)
 	}
 	return t.unshared(best)
+}
+
+// isOneTile reports whether the pass, of which whole is the exact dry run, is too small to cut.
+func (t *tiler) isOneTile(whole *dryRun) bool {
+	return !whole.impossible && whole.memory+whole.inPlace <= min(cacheBytes, t.engine.arenaSize)
 }
 
 // cheaper prefers a on a tie.
