@@ -32,10 +32,12 @@ type Input struct {
 	Paths     []string     `yaml:"path" help:"files, globs, folders, s3:// URLs, or - for standard input"`
 	Format    Format       `yaml:"format" offer:"readable" help:"by default from the first bytes, else the extension"`
 	Tensors   []string     `yaml:"tensors" help:"globs for the names of the tensors or columns to take; all by default"`
+	Exclude   []string     `yaml:"exclude" help:"globs for the names of the tensors or columns to leave out"`
 	Type      tensor.Type  `yaml:"dtype" help:"what the stored bytes mean; needed for raw files"`
 	Shape     tensor.Shape `yaml:"shape" help:"the shape of a raw file; one extent may be -1"`
 	Offset    int64        `yaml:"offset" help:"the bytes to skip at the start of a raw file"`
-	Join      Join         `yaml:"join" help:"make one tensor of many files, along axis 0"`
+	Join      Join         `yaml:"join" help:"make one of many inputs: along axis 0, along a new axis 0, or by their mean"`
+	Weights   []float64    `yaml:"weights" help:"for join: mean, a weight for each input; they are divided by their sum"`
 	EndMarker EndMarker    `yaml:"end_marker" help:"optional accepts an Arrow stream that lacks its end marker; required by default"`
 	// OtherType is a second type that the user may have meant by the name given for Type, as int64 by i8.
 	// A raw file that fits both is refused.
@@ -74,6 +76,7 @@ type Join = job.Join
 const (
 	Concat Join = "concat" // along the existing axis 0
 	Stack  Join = "stack"  // along a new axis 0
+	Mean   Join = "mean"   // element by element
 )
 
 // EndMarker says whether an Arrow stream must end with its marker. Without one, it looks the same as a stream

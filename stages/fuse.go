@@ -127,6 +127,7 @@ func (f *fuser) concatenate(file *lazy.File, group *fusion) (*lazy.Tensor, error
 		arrays = append(arrays, t.Data)
 		fused.Sources = append(fused.Sources, t.Sources...)
 		fused.Rescaled = fused.Rescaled || t.Rescaled
+		fused.Adapted = fused.Adapted || t.Adapted
 	}
 	fused.Data = engine.Concat(arrays, axis)
 	fused.MarkAxisChanged(axis)

@@ -34,6 +34,7 @@ func Kinds() []Kind {
 		{func() Stage { return &NanToNum{} }, "replace NaN and the infinities, as np.nan_to_num does", "{nan: 0}"},
 		{func() Stage { return &DropNulls{} }, "drop the rows of a table that have a null", "{only: embedding}"},
 		{func() Stage { return &Rename{} }, "rename tensors by a regular expression", `{from: '^module\.', to: ''}`},
+		{func() Stage { return &LoRA{} }, "merge a PEFT adapter into its base model", "runs/adapter"},
 		{func() Stage { return &Fuse{} }, "concatenate tensors by their names", "{from: ['*.gate.*', '*.up.*'], to: '*.gate_up.*'}"},
 		{func() Stage { return &Unfuse{} }, "cut tensors into several, as torch.split does",
 			"{from: '*.gate_up.*', to: ['*.gate.*', '*.up.*'], sizes: [64, 64]}"},

@@ -100,10 +100,11 @@ func (d *differ) jobForSide(path, other string) (job.Job, error) {
 	j, err := d.jobFor(path)
 	if hasHeader(path) && !hasHeader(other) {
 		in := j.Input
-		j.Input = job.Input{Paths: in.Paths, Tensors: in.Tensors, Join: in.Join, EndMarker: in.EndMarker}
+		j.Input = job.Input{Paths: in.Paths, Tensors: in.Tensors, Exclude: in.Exclude, Join: in.Join, Weights: in.Weights, EndMarker: in.EndMarker}
 	}
 	if formats.IsSingleTensor(path) && !formats.IsSingleTensor(other) {
 		j.Input.Tensors = nil
+		j.Input.Exclude = nil
 	}
 	return j, err
 }

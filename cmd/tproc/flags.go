@@ -49,7 +49,7 @@ func addKeyFlags(cmd *cobra.Command, side string, options []spec.Option, without
 
 // add records one use of the flag. It splits --tensors a,b into two names, but not a glob such as {a,b}.weight.
 func (f *keyFlag) add(value string) error {
-	if f.key == "tensors" && !strings.ContainsAny(value, "{[") {
+	if (f.key == "tensors" || f.key == "exclude") && !strings.ContainsAny(value, "{[") {
 		f.values = append(f.values, strings.Split(value, ",")...)
 	} else {
 		f.values = append(f.values, value)

@@ -95,7 +95,8 @@ func newStep(ctx context.Context, opener *inputs.Opener, d *inputs.Dataset) runn
 		Open: func(path string, oneTensor bool) (runner.Input, error) {
 			return opener.OpenForStage(ctx, d.Source, path, oneTensor)
 		},
-		Load: func(a engine.Array) ([]byte, error) { return opener.ReadSmall(ctx, a) },
+		Files: opener.FilesFor(ctx, d.Source),
+		Load:  func(a engine.Array) ([]byte, error) { return opener.ReadSmall(ctx, a) },
 	}
 }
 

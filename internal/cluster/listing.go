@@ -38,7 +38,7 @@ func list(ctx context.Context, p *plan.Plan) (*listing, error) {
 		p.Protect(path, entry)
 		return nil
 	})
-	l.files = label.Hashf("%q %q %v", p.Input.Tensors, p.Output.Format, p.Output.Split)
+	l.files = label.Hashf("%q %q %q %v", p.Input.Tensors, p.Input.Exclude, p.Output.Format, p.Output.Split)
 	for i := range p.Items {
 		file := p.Items[i].Matches[0]
 		l.files = label.Hashf("%v %q", l.files, file.Below)

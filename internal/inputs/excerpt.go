@@ -2,7 +2,9 @@ package inputs
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/io/format"
 )
@@ -23,9 +25,26 @@ func (o *Opener) LoadExcerpt(d *Dataset, from, to int) (excerpt *Dataset, err er
 		}
 	}
 	excerpt.LacksTensors = len(sources) < d.loadedTensors
-	file := File{Path: d.Files[0].Path, File: &format.File{Tensors: sources}}
-	excerpt.Tensors, err = o.loadFile(excerpt, file, false)
+	files := narrow(d.Files, sources)
+	if excerpt.Tensors, err = o.loadFile(excerpt, files[0]); err == nil && d.Join == job.Mean {
+		err = o.average(excerpt, files)
+	}
 	return excerpt, err
+}
+
+// narrow leaves the first file with some of its tensors, and the others with those of the same names.
+func narrow(files []File, tensors []*format.Tensor) []File {
+	isKept := make(map[string]bool, len(tensors))
+	for _, t := range tensors {
+		isKept[t.Name] = true
+	}
+	narrowed := slices.Clone(files)
+	narrowed[0].File = &format.File{Tensors: tensors}
+	for i := 1; i < len(files); i++ {
+		kept := slices.DeleteFunc(slices.Clone(files[i].Tensors), func(t *format.Tensor) bool { return !isKept[t.Name] })
+		narrowed[i].File = &format.File{Tensors: kept}
+	}
+	return narrowed
 }
 
 // HoldsPlaceholders reports whether the tensors have no data.

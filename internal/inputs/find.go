@@ -33,9 +33,9 @@ func (f *Finder) Find(ctx context.Context) ([]*Input, error) {
 			matches = set.Merge(ctx, f, matches)
 		}
 	}
-	if !f.ReadOnly && (len(matches) > 1 || f.Input.Join != "") && !f.taken.Empty() {
+	if !f.ReadOnly && (len(matches) > 1 || f.Input.Join != "") && !f.readsAll() {
 		// The tensor of a single-tensor file is named after the file. If it is not taken, the file has nothing to write.
-		matches = slices.DeleteFunc(matches, func(m Match) bool { return formats.IsSingleTensor(m.Path) && !f.taken.Match(storage.Stem(m.Path)) })
+		matches = slices.DeleteFunc(matches, func(m Match) bool { return formats.IsSingleTensor(m.Path) && !f.reads(storage.Stem(m.Path)) })
 		if len(matches) == 0 {
 			return nil, f.UnusedGlob()
 		}

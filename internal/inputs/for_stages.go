@@ -3,11 +3,14 @@ package inputs
 import (
 	"cmp"
 	"context"
+	"errors"
+	"syscall"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/formats"
 )
 
@@ -31,6 +34,49 @@ func (o *Opener) OpenForStage(ctx context.Context, s *Source, path string, oneTe
 		return runner.Input{}, errs.Invalidf("%s holds %d tensors, and a parameter is one", path, count)
 	}
 	return runner.Input{Tensors: file.Tensors, Remote: storage.IsRemote(path)}, nil
+}
+
+// FilesFor gives the stages of a source their runner.Files.
+func (o *Opener) FilesFor(ctx context.Context, s *Source) runner.Files { return stageFiles{o, ctx, s} }
+
+type stageFiles struct {
+	opener *Opener
+	ctx    context.Context
+	source *Source
+}
+
+func (f stageFiles) List(folder, pattern string) ([]string, error) {
+	names, err := f.opener.Stores.List(f.ctx, folder, pattern)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
+	}
+	return names, errs.InFile(folder, err)
+}
+
+// Open opens a file only once, though the stages run again when the outputs are written.
+func (f stageFiles) Open(path string) (store.OpenInput, error) {
+	s := f.source
+	if known := s.besides[path]; known != nil {
+		return known, nil
+	}
+	in, err := f.opener.OpenContent(f.ctx, s, path)
+	if err != nil {
+		return nil, errs.InFile(path, err)
+	}
+	if s.besides == nil {
+		s.besides = map[string]store.OpenInput{}
+	}
+	s.besides[path] = in
+	return in, nil
+}
+
+func (f stageFiles) ReadJSON(path string) ([]byte, error) {
+	in, err := f.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	text, err := f.opener.readJSON(in)
+	return text, errs.InFile(path, err)
 }
 
 // ReadSmall gives the elements of a small array that the plan depends on.

@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,6 +40,16 @@ type joined struct {
 
 // join adds the tensors of the other files to d, which has those of the first.
 func (o *Opener) join(d *Dataset, files []File) error {
+	if d.Join == job.Mean {
+		if err := o.checkMean(d, files); err != nil {
+			return err
+		}
+		return o.average(d, files)
+	}
+	if _, isWhole := d.Matches[0].Set.(WholeSet); isWhole && len(d.Matches) == 1 {
+		return errs.InvalidIn(d.Name(), errors.New("its files are read as one already, so there is nothing to join; "+
+			"leave join out, and to concatenate tensors that have different names, use the stage fuse"))
+	}
 	if err := o.checkPartitions(d, files); err != nil {
 		return err
 	}
@@ -82,22 +93,25 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 	for number, file := range files {
 		tensors := d.Tensors
 		if number > 0 {
-			if tensors, err = o.loadFile(d, file, false); err != nil {
+			if tensors, err = o.loadFile(d, file); err != nil {
 				return nil, err
 			}
 		}
 		mismatch := func(name string, err error) error {
-			err = fmt.Errorf("cannot join it to %s: %w", storage.Display(files[0].Path), err)
+			if number > 0 {
+				err = fmt.Errorf("cannot join it to %s: %w", storage.Display(files[0].Path), err)
+			}
 			return &errs.Error{File: storage.Display(file.Path), Tensor: d.NameForError(name), Err: err}
 		}
 		if len(tensors) != len(d.Tensors) {
-			why := whyNoTensor(file, d.Tensors) + whyNoTensor(files[0], tensors)
+			why := cmp.Or(whyNoTensor(file, d.Tensors)+whyNoTensor(files[0], tensors), nameInOne(d.Tensors, tensors))
 			return nil, mismatch("", fmt.Errorf("it holds %d tensors, not %d%s", len(tensors), len(d.Tensors), why))
 		}
 		for _, t := range tensors {
 			i, known := positions[t.Name]
 			first, j := d.Tensors[i], &all[i]
-			if !known && (len(tensors) > 1 || t.Column != nil && first.Column != nil) {
+			hasOwnNames := t.Column != nil && first.Column != nil || d.Join == job.Mean && !file.Format.SingleTensor && !files[0].Format.SingleTensor
+			if !known && (len(tensors) > 1 || hasOwnNames) {
 				return nil, mismatch(t.Name, errors.New("that file has no tensor of this name"))
 			}
 			if why := whyIrregular(first, t); why != "" && j.irregular == "" {
@@ -108,13 +122,37 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 			}
 			// The shapes of an irregular column need not agree.
 			anyShape := j.irregular != "" && t.Type() == first.Type() && first.Column != nil
-			if err := lazy.Joinable(first, t, d.Join == job.Stack); err != nil && !anyShape {
+			if err := checkPair(d.Join, first, t); err != nil && !anyShape {
 				return nil, mismatch(t.Name, err)
 			}
 			j.tensors = append(j.tensors, t)
 		}
 	}
 	return all, nil
+}
+
+func checkPair(join job.Join, first, next *lazy.Tensor) error {
+	if join == job.Mean {
+		return checkAveraged(first, next)
+	}
+	return lazy.Joinable(first, next, join == job.Stack)
+}
+
+// nameInOne gives an ending for an error, with a name that is only among the longer of two lists of tensors.
+func nameInOne(fewer, more []*lazy.Tensor) string {
+	if len(fewer) > len(more) {
+		fewer, more = more, fewer
+	}
+	isShared := make(map[string]bool, len(fewer))
+	for _, t := range fewer {
+		isShared[t.Name] = true
+	}
+	for _, t := range more {
+		if !isShared[t.Name] {
+			return fmt.Sprintf("; only one of the two has %q", t.Name)
+		}
+	}
+	return ""
 }
 
 // whyNoTensor gives an ending for an error, if one of some tensors is an other column in a file.

@@ -46,7 +46,7 @@ func (o *Opener) Load(s *Source) (*Dataset, error) {
 	}
 
 	var err error
-	if d.Tensors, err = o.loadFile(d, first, s.Placeholders); err != nil {
+	if d.Tensors, err = o.loadFile(d, first); err != nil {
 		return nil, err
 	}
 	d.loadedTensors = len(d.Tensors)
@@ -61,13 +61,13 @@ func (o *Opener) Load(s *Source) (*Dataset, error) {
 	return d, nil
 }
 
-func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Tensor, error) {
+func (o *Opener) loadFile(d *Dataset, file File) ([]*lazy.Tensor, error) {
 	var tensors []*lazy.Tensor
 	for i, stored := range file.Tensors {
 		name := cmp.Or(stored.Name, o.defaultName(file))
 		// A table's reader has picked its columns already, and Find has picked the single-tensor files of a join.
 		picked := stored.Column != nil || stored.Name == "" && !o.ReadOnly && d.Join != "" && formats.IsSingleTensor(file.Path)
-		if !picked && !o.taken.Match(name) && !o.taken.Empty() {
+		if !picked && !o.reads(name) {
 			continue
 		}
 		t := hf.Load(stored, storage.IsRemote(file.Path))
@@ -75,7 +75,7 @@ func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Ten
 		if t.Irregular() != nil {
 			t.OpenLists(o.rowReaderOf(d), stored.Column, storage.IsRemote(file.Path))
 		}
-		if placeholders {
+		if d.HoldsPlaceholders() {
 			t.DropData()
 			t.Sources = file.Tensors[i : i+1 : i+1]
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/tproc/tproc/internal/budget"
 	"github.com/tproc/tproc/internal/destination"
 	"github.com/tproc/tproc/internal/errs"
-	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/parallel"
 	"github.com/tproc/tproc/internal/storage"
@@ -30,8 +29,8 @@ type Opener struct {
 	// Comparing is set for a side of a diff, for which the columns of one number a row count as tensors.
 	Comparing bool
 
-	sets  []SetReader
-	taken *globs.Set // the job's Input.Tensors
+	sets []SetReader
+	picking
 }
 
 // Stages is what reading needs to know about the stages that will run.
@@ -53,26 +52,12 @@ type Stages interface {
 // NewOpener returns an Opener that knows some kinds of file sets.
 func NewOpener(env job.Env, stages Stages, sets []SetReader) (o *Opener, err error) {
 	o = &Opener{Env: env, Stages: stages, sets: sets}
-	if o.taken, err = globs.New(env.Input.Tensors); err != nil {
-		return nil, errs.Invalidf("tensors: %w", err)
+	if o.picking, err = newPicking(&env.Input); err != nil {
+		return nil, err
 	}
 	o.Format, err = env.Input.Format.FindReadable()
 	return o, err
 }
-
-// UnusedGlob refuses a glob of the job's Input.Tensors that has matched nothing in the inputs loaded so far.
-func (o *Opener) UnusedGlob() error {
-	if err := o.taken.Unused("tensors"); err != nil {
-		return &errs.Error{Invalid: true, Err: err}
-	}
-	return nil
-}
-
-// TakesAll reports whether the job's Input.Tensors is empty.
-func (o *Opener) TakesAll() bool { return o.taken.Empty() }
-
-// Names reports whether the job's Input.Tensors gives the exact name of a column.
-func (o *Opener) Names(column string) bool { return o.taken.Names(column) }
 
 // OutputFormat is the format in which an input of some format will be written.
 // It is nil if nothing is written, or if the output will be refused.
@@ -251,8 +236,8 @@ func (o *Opener) ReadOptions() format.ReadOptions {
 	options.NoEndMarker = o.Input.EndMarker == job.MarkerOptional
 	options.Joining = o.Input.Join != ""
 	options.NamedByStage = o.Stages.NamesColumn
-	if !o.taken.Empty() {
-		options.Take = o.taken.Match
+	if !o.readsAll() {
+		options.Take = o.reads
 		options.NamedByInput = o.taken.Names
 	}
 	return options
@@ -284,6 +269,10 @@ func (o *Opener) ReadJSON(ctx context.Context, s *Source, path string) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
+	return o.readJSON(in)
+}
+
+func (o *Opener) readJSON(in store.Input) ([]byte, error) {
 	size, err := in.Size()
 	if err != nil {
 		return nil, err

@@ -47,10 +47,11 @@ func NewSource() *Source { return &Source{openFiles: &openFiles{}} }
 type openFiles struct {
 	schemas   sync.Map // see format.ReadOptions
 	mu        sync.Mutex
-	opened    []store.OpenInput // all that is read: sidecars and the files of stages too
-	ownFiles  int               // how many of those the input itself has; stages opened the rest
-	forStages map[string]File   // by path
-	kept      *runner.Kept      // see Opener.KeptFor
+	opened    []store.OpenInput          // all that is read: sidecars and the files of stages too
+	ownFiles  int                        // how many of those the input itself has; stages opened the rest
+	forStages map[string]File            // by path
+	besides   map[string]store.OpenInput // the files without tensors that stages have opened, by path
+	kept      *runner.Kept               // see Opener.KeptFor
 	// ctx is that in which the files were opened. It also covers reading the lengths of their rows while the stages are planned.
 	ctx context.Context
 }

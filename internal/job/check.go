@@ -13,7 +13,7 @@ import (
 
 // Check refuses a job that is wrong whatever its files hold.
 func (j *Job) Check() error {
-	return cmp.Or(j.checkOptions(), j.checkInput(), j.checkOutput())
+	return cmp.Or(j.checkOptions(), j.checkInput(), j.checkJoin(), j.checkOutput())
 }
 
 func (j *Job) checkOptions() error {
@@ -41,8 +41,6 @@ func (j *Job) checkInput() error {
 		return errs.Invalidf("the pipeline has no input")
 	case stdin >= 0 && slices.Contains(paths[stdin+1:], storage.Standard):
 		return errs.Invalidf("standard input can be read only once")
-	case in.Join != "" && !slices.Contains(in.Join.Choices(), string(in.Join)):
-		return errs.Invalidf("join is %q; use concat or stack", in.Join)
 	case in.EndMarker != "" && !slices.Contains(in.EndMarker.Choices(), string(in.EndMarker)):
 		return errs.Invalidf("end_marker is %q; use required or optional", in.EndMarker)
 	case in.Type == tensor.Bit:

@@ -33,10 +33,12 @@ type Input struct {
 	Paths     []string
 	Format    Format
 	Tensors   []string
+	Exclude   []string
 	Type      tensor.Type
 	Shape     tensor.Shape
 	Offset    int64
 	Join      Join
+	Weights   []float64
 	EndMarker EndMarker
 	OtherType tensor.Type
 	Dir       string
@@ -86,18 +88,6 @@ type Shard struct{ Index, Count int }
 
 // MostShards is the largest Shard.Count.
 const MostShards = 1_000_000
-
-// Join says how many files become one.
-type Join string
-
-// The ways to join.
-const (
-	Concat Join = "concat"
-	Stack  Join = "stack"
-)
-
-// Choices lists the ways to join.
-func (Join) Choices() []string { return []string{string(Concat), string(Stack)} }
 
 // EndMarker says whether an Arrow stream must end with its marker.
 type EndMarker string

@@ -26,6 +26,8 @@ type Tensor struct {
 	CopyOnly string
 	// Rescaled is set once a stage has shifted or scaled the values, so that figures of the input no longer describe them.
 	Rescaled bool
+	// Adapted is set once an adapter has been merged into the tensor.
+	Adapted bool
 	// Column is set if the tensor is a column of a table.
 	Column *format.Column
 	// Sources is set for a placeholder. It has the stored tensors that the stages need to make the real one.

@@ -29,6 +29,9 @@ func SettingsOf(env job.Env) (settings Settings) {
 	in, out := &env.Input, &env.Output
 	text := fmt.Appendf(nil, "%d %q %q %q %d %d %q, %q %q %d %d", resultVersion, in.Format, in.Tensors, in.Type, []int64(in.Shape),
 		in.Offset, in.Join, out.Format, out.Compression, out.Split.Bytes, out.Split.Rows)
+	if in.Exclude != nil || in.Weights != nil {
+		text = fmt.Appendf(text, " exclude=%q weights=%v", in.Exclude, in.Weights)
+	}
 	if out.Split.Shares != "" {
 		text = fmt.Appendf(text, " shares=%q", out.Split.Shares)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -88,6 +89,8 @@ type Step struct {
 	// Open reads the header of a file that a stage names, such as a parameter. The file becomes an input of the job.
 	// If oneTensor is set, a file with any other number of tensors is an error.
 	Open func(path string, oneTensor bool) (Input, error)
+	// Files gives a stage the files that hold no tensors. Those that it opens become inputs of the job too.
+	Files Files
 	// Load reads a few elements of such a file now, while the job is planned.
 	Load func(a engine.Array) ([]byte, error)
 	// Measure is set only during the stage's Survey. It is engine.Session.Ranges.
@@ -103,6 +106,14 @@ type Step struct {
 	stage  *Prepared
 	inputs map[string]*Input // by path
 	effect
+}
+
+// Files is what a stage can do with the other files of a folder that it names. Errors name the file.
+type Files interface {
+	// List gives the names of the files below a folder that match a glob. The folder is empty, or ends in a slash.
+	List(folder, pattern string) ([]string, error)
+	ReadJSON(path string) ([]byte, error)
+	Open(path string) (store.OpenInput, error)
 }
 
 // Input is a file that a stage has opened.

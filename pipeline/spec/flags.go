@@ -80,7 +80,7 @@ func OptionExample(kind stages.Kind, key string) string {
 }
 
 // Set fills a key of the input or the output from the values of a flag. Errors name the flag.
-// If the flag is repeated, a key that takes a list of names or a map gets all the values, and any other key gets the last.
+// If the flag is repeated, a key that takes a list of names or weights, or a map, gets all the values, and any other key gets the last.
 func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values []string) error {
 	d := &decoder{source: flag}
 	owner := reflect.ValueOf(target).Elem()
@@ -99,6 +99,8 @@ func Set[T pipeline.Input | pipeline.Output](target *T, key, flag string, values
 		if node, err = d.configFlags(key, values); err != nil {
 			return err
 		}
+	case reflect.TypeFor[[]float64]():
+		node = textNode(strings.Join(values, ","))
 	case reflect.TypeFor[[]string]():
 		node = &yaml.Node{Kind: yaml.SequenceNode}
 		for _, value := range values {

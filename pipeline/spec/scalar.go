@@ -53,6 +53,12 @@ func scalarParser(field reflect.Value) (wanted string, parse func(text string) (
 			field.SetInt(value)
 			return err == nil
 		}
+	case reflect.Float64:
+		return "a number", func(text string) bool {
+			value, ok := parseFloat(text)
+			field.SetFloat(value)
+			return ok
+		}
 	default:
 		return "text", func(text string) bool {
 			field.SetString(text)

@@ -100,8 +100,10 @@ func valueSchema(typ reflect.Type) *schema {
 		return ref("parameter")
 	case stages.Indices:
 		return anyOf(&schema{Type: "string"}, listOf(ref("integer")), listOf(orVariable(&schema{Type: "boolean"})))
-	case stages.Number:
+	case stages.Number, float64:
 		return ref("number")
+	case []float64:
+		return anyOf(ref("number"), listOf(ref("number")), textLike(`^[\[(]?[-+0-9._eE, ]*[\])]?$`))
 	case size:
 		return ref("size")
 	case pipeline.Split:

@@ -18,6 +18,8 @@ type Model struct {
 	known bool
 	*architecture
 	submodels []*architecture // of the nested configs, as far as the table has them
+	// amendments are those that stages have made so far. The config has them already.
+	amendments []Amendment
 }
 
 // FormatName implements format.Native.

@@ -1,0 +1,80 @@
+package hf
+
+import (
+	"slices"
+
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/format"
+	"github.com/tproc/tproc/tensor"
+)
+
+// Amendment is a change to a model that a stage knows how to describe, so that the user need not give the keys of the config.
+type Amendment struct {
+	Unties     bool
+	Vocabulary int64 // the new size, or 0
+	// Tensors are those that the amended config calls for, and that the model had in another shape or not at all.
+	Tensors []Described
+	// Tokenizer has the files that take the place of the model's tokenizer, by their names in its folder.
+	Tokenizer map[string]store.OpenInput
+}
+
+// Described is a tensor that a config calls for.
+type Described struct {
+	Name  string
+	Type  tensor.Type
+	Shape tensor.Shape
+}
+
+// Amend records an amendment in a file's model, for later stages and for the folder's writer. Any other file stays as it is.
+func Amend(file *lazy.File, a Amendment) error {
+	m := ModelOf(file)
+	if m.config == nil {
+		return nil
+	}
+	if err := checkSameTokenizer(m.Tokenizer(), a.Tokenizer); err != nil {
+		return err
+	}
+	amended := *m
+	amended.config = m.config.amended(a)
+	amended.amendments = append(slices.Clone(m.amendments), a)
+	file.Header.Native = &amended
+	return nil
+}
+
+// AsAmended gives the config and the tensors that a model would have been read with, had it been amended before.
+func (m *Model) AsAmended(config *Config, tensors []*format.Tensor) (*Config, []*format.Tensor) {
+	for _, a := range m.amendments {
+		config = config.amended(a)
+		tensors = slices.Clone(tensors)
+		for _, described := range a.Tensors {
+			t := &format.Tensor{Name: described.Name, Type: described.Type, Shape: described.Shape}
+			if at := slices.IndexFunc(tensors, func(old *format.Tensor) bool { return old.Name == t.Name }); at >= 0 {
+				t.Type = tensors[at].Type
+				tensors[at] = t
+			} else {
+				tensors = append(tensors, t)
+			}
+		}
+	}
+	return config, tensors
+}
+
+func (c *Config) amended(a Amendment) *Config {
+	oldKeys, _ := c.textKeys()
+	amend := func(keys object) object {
+		if a.Unties {
+			keys = keys.with(tieKey, encode(false))
+		}
+		if a.Vocabulary > 0 && get[int64](keys, "vocab_size") == get[int64](oldKeys, "vocab_size") {
+			keys = keys.with("vocab_size", encode(a.Vocabulary))
+		}
+		return keys
+	}
+	// Versions of transformers differ in which of the two they read.
+	root := amend(c.root)
+	if text := get[object](root, textKey); len(text) > 0 {
+		root = root.with(textKey, encode(amend(text)))
+	}
+	return c.edited(root)
+}
