@@ -68,7 +68,7 @@ func New(configText []byte, tensors []*format.Tensor) (*Adapter, error) {
 	}
 	a := &Adapter{config: config, changes: map[string]Change{}}
 	modules := map[string]*module{}
-	for _, t := range tensors {
+	for _, t := range withoutExtraCopies(tensors) {
 		if err := a.add(t, modules); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
 		}
@@ -79,6 +79,20 @@ func New(configText []byte, tensors []*format.Tensor) (*Adapter, error) {
 		}
 	}
 	return a, nil
+}
+
+// withoutExtraCopies drops what PEFT saves beside a module that was trained whole, if the vocabulary was resized:
+// the module's weights once more, and those that it had before training.
+func withoutExtraCopies(tensors []*format.Tensor) []*format.Tensor {
+	has := make(map[string]bool, len(tensors))
+	for _, t := range tensors {
+		has[t.Name] = true
+	}
+	inner := strings.NewReplacer(".modules_to_save.", ".", ".original_module.", ".")
+	return slices.DeleteFunc(slices.Clone(tensors), func(t *format.Tensor) bool {
+		trained := inner.Replace(t.Name)
+		return trained != t.Name && has[trained]
+	})
 }
 
 var errTwice = errors.New("another tensor of the adapter is for the same place")

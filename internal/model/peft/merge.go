@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/lazy"
@@ -100,7 +99,7 @@ func (m *merger) match() (unmatched []string, err error) {
 		return nil, nil
 	}
 	for _, name := range others {
-		for _, alias := range m.aliasesOf(name) {
+		for _, alias := range m.Model.Aliases(name) {
 			change, found := m.changes[alias]
 			if !found || claimed[alias] == alias {
 				continue
@@ -117,16 +116,6 @@ func (m *merger) match() (unmatched []string, err error) {
 		}
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.changes)), func(name string) bool { return claimed[name] != "" }), nil
-}
-
-// aliasesOf lists the other names by which an adapter may know a tensor.
-func (m *merger) aliasesOf(name string) []string {
-	aliases := m.Model.Aliases(name)
-	// PEFT adapts this weight of a MultiheadAttention under the name of the module.
-	if attention, found := strings.CutSuffix(name, ".in_proj_weight"); found {
-		aliases = append(aliases, attention+".weight")
-	}
-	return aliases
 }
 
 func (m *merger) unmatchedError(name string) error {
