@@ -1,4 +1,4 @@
-"""Write the two tiny random Llama models that these examples read. Needs numpy, ml_dtypes and safetensors."""
+"""Write the tiny random Llama models and the adapter that these examples read. Needs numpy, ml_dtypes and safetensors."""
 
 import json
 from pathlib import Path
@@ -53,6 +53,21 @@ def save(folder: Path, tensors: dict[str, np.ndarray], width: int, **more: objec
         (folder / f"{name}.json").write_text(json.dumps(content, indent=2) + "\n")
 
 
+def save_adapter(folder: Path, width: int, rank: int) -> None:
+    folder.mkdir(exist_ok=True)
+    random = np.random.default_rng(1)
+    targets = ["q_proj", "v_proj"]
+    tensors = {
+        f"base_model.model.model.layers.0.self_attn.{target}.lora_{side}.weight": random.normal(0, 0.02, shape).astype(np.float32)
+        for target in targets
+        for side, shape in (("A", (rank, width)), ("B", (width, rank)))
+    }
+    save_file(tensors, folder / "adapter_model.safetensors", {"format": "pt"})
+    config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": rank, "lora_alpha": 2 * rank, "target_modules": targets}
+    (folder / "adapter_config.json").write_text(json.dumps(config, indent=2) + "\n")
+
+
 if __name__ == "__main__":
     save(DATA / "tiny-llama", weights(128), 128)
     save(DATA / "tiny-llama-fp8", in_fp8(weights(16)), 16, quantization_config=FP8)
+    save_adapter(DATA / "tiny-llama-lora", 128, 4)
