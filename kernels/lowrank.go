@@ -34,6 +34,9 @@ type LowRankOptions struct {
 	NarrowFactors bool
 }
 
+// LowRankColumns is the fewest columns for which a LowRank uses vector instructions.
+const LowRankColumns = vectorStep
+
 // lowRankKernels take one row, and lowRankRows rows.
 type lowRankKernels struct{ row, rows kernel }
 

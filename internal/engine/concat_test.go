@@ -37,17 +37,21 @@ func pipeOf(data []byte, scratch store.ScratchSpace) *store.Stream {
 
 // stored puts values in a file, an object or a pipe. A checksum or a pipe fails if the planner is wrong that each byte is read once.
 func (r chance) stored(t *testing.T, n naive, scratch store.ScratchSpace) engine.Array {
-	data := format.Data{Source: bytes.NewReader(n.bytes())}
+	return r.storedAs(t, tensor.Uint16, n.shape, n.bytes(), scratch)
+}
+
+func (r chance) storedAs(t *testing.T, typ tensor.Type, shape tensor.Shape, elements []byte, scratch store.ScratchSpace) engine.Array {
+	data := format.Data{Source: bytes.NewReader(elements)}
 	if r.IntN(3) == 0 {
-		pipe := pipeOf(n.bytes(), scratch)
+		pipe := pipeOf(elements, scratch)
 		t.Cleanup(func() { must.OK(t, pipe.Close()) })
 		data.Source = pipe
 	}
 	if r.IntN(2) == 0 {
-		data.Check = &format.Check{Length: int64(len(n.bytes())), CRC: crc32.ChecksumIEEE(n.bytes()),
+		data.Check = &format.Check{Length: int64(len(elements)), CRC: crc32.ChecksumIEEE(elements),
 			Mismatch: errors.New("wrong CRC")}
 	}
-	return engine.Stored(tensor.Uint16, n.shape, data, r.IntN(8) == 0)
+	return engine.Stored(typ, shape, data, r.IntN(8) == 0)
 }
 
 // input gives the values through one of several kinds of graph.

@@ -27,7 +27,7 @@ func unread(rows, columns int64) engine.Array {
 	return engine.Stored(tensor.Float32, tensor.Shape{rows, columns}, format.Data{}, false)
 }
 
-func quantized(t *testing.T, a engine.Array, block tensor.Shape) engine.Array {
+func quantized(t testing.TB, a engine.Array, block tensor.Shape) engine.Array {
 	quantizer, err := kernels.NewQuantizer(kernels.QuantSpec{Code: tensor.Int8, Symmetric: true})
 	if err != nil {
 		t.Fatal(err)

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
@@ -63,29 +65,39 @@ func (s *lowRankSum) read(w *worker, box Box) (tensor.View, error) {
 		return input, err
 	}
 	input, o := s.orient(w, input)
+	result := w.newView(input.Shape, s.typ.Size())
+	w.withTemporaries(func() { err = s.add(w, result, input, o, box) })
+	return o.restore(w, result), err
+}
+
+// add fills the result of a box from its input. Both are in the order o.
+func (s *lowRankSum) add(w *worker, result, input tensor.View, o orientation, box Box) (err error) {
 	var factors [2]kernels.Factor
 	for at, axis := range o.axes {
 		if factors[at], err = s.factors[axis].read(w, box.along(int(axis))); err != nil {
-			return input, err
+			return err
 		}
 	}
-	result := w.newView(input.Shape, s.typ.Size())
-	if !w.isDry() {
-		if refusal := s.kernel.Apply(result.Data, input.Bytes(), factors[0], factors[1]); refusal != nil {
-			return result, s.fault.of(o.index(box, int64(refusal.Index)), refusal)
-		}
+	if w.isDry() {
+		return nil
 	}
-	return o.restore(w, result), nil
+	if refusal := s.kernel.Apply(result.Data, input.Bytes(), factors[0], factors[1]); refusal != nil {
+		return s.fault.of(o.index(box, int64(refusal.Index)), refusal)
+	}
+	return nil
 }
 
-// orient gives a view's elements without gaps, and their order. A transposed view stays as it lies, since the kernel can
-// swap the factors instead. A single column is taken as a row, along which the kernel's vectors lie.
+// orient gives a view's elements without gaps, and their order. The kernel can swap the factors, so a transposed view stays
+// as it lies. But its vectors lie along the rows, so a thin box is turned to make those long.
 func (s *lowRankSum) orient(w *worker, view tensor.View) (tensor.View, orientation) {
-	o := w.orientationOf(w.ints(2))
-	o.axes[0], o.axes[1] = 1, 0
-	if turned := o.turn(w, view); turned.IsDense() && view.Shape[0] > 1 && !s.inRows {
-		return turned, o
+	rows, columns := view.Shape[0], view.Shape[1]
+	transposed := !s.inRows && abs(view.Strides[0]) < abs(view.Strides[1])
+	if min(rows, columns) < kernels.LowRankColumns {
+		transposed = rows > columns
 	}
-	o.axes[0], o.axes[1] = 0, 1
-	return w.dense(view), o
+	o := w.orientationOf(w.ints(2))
+	if transposed {
+		slices.Reverse(o.axes)
+	}
+	return w.dense(o.turn(w, view)), o
 }

@@ -50,15 +50,10 @@ func (m *mean) read(w *worker, box Box) (tensor.View, error) {
 		t.sums = tensor.As[float64](w.bytes(box.Shape.Count() * float64Size))
 	}
 	t.result = w.newView(t.first.Shape, first.Size)
-	if w.isDry() {
-		w.countTemporaries(func() {
-			memory, _ := t.addBatches(w) // a dry run cannot fail
-			w.bytes(memory)
-		})
-		t.groups.end()
-	} else {
-		_, err = t.addBatches(w)
+	for next := 0; next < len(m.inputs) && err == nil; next += meanBatch {
+		w.withTemporaries(func() { err = t.addBatch(w, next, min(next+meanBatch, len(m.inputs))) })
 	}
+	t.groups.end()
 	return t.order.restore(w, t.result), err
 }
 
@@ -66,17 +61,6 @@ func (t *meanTile) readInput(w *worker, input int) (tensor.View, error) {
 	view, err := t.inputs[input].read(w, t.box)
 	t.groups.endInput()
 	return view, err
-}
-
-// addBatches fills the result. The batches share their memory, and it returns the most that one took.
-func (t *meanTile) addBatches(w *worker) (memory int64, err error) {
-	start := w.mark()
-	for first := 0; first < len(t.inputs) && err == nil; first += meanBatch {
-		err = t.addBatch(w, first, min(first+meanBatch, len(t.inputs)))
-		memory = max(memory, w.used-start.used)
-		w.rewind(start)
-	}
-	return memory, err
 }
 
 // addBatch adds the inputs [first, end).

@@ -93,7 +93,7 @@ func (t *tiler) dryRunFrom(r *dryRun, shape tensor.Shape, consume bool) *dryRun 
 			r.outboxBlock = t.engine.outboxBlock()
 		}
 	}
-	r.memory = w.used
+	r.memory = max(r.memory, w.used)
 	return r
 }
 

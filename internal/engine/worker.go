@@ -99,6 +99,19 @@ func (w *worker) countTemporaries(count func()) {
 	w.dry.lastBuffer = resultAt
 }
 
+// withTemporaries runs fill, and then frees the buffers that it took, so that later nodes of the tile can reuse them. The
+// node's result, which it must have taken before, stays the dry run's lastBuffer.
+func (w *worker) withTemporaries(fill func()) {
+	start := w.mark()
+	if w.isDry() {
+		w.countTemporaries(fill)
+		w.dry.memory = max(w.dry.memory, w.used)
+	} else {
+		fill()
+	}
+	w.rewind(start)
+}
+
 // ints gives n zeros.
 func (w *worker) ints(n int) []int64 {
 	if w.integersUsed+n > len(w.integers) {
