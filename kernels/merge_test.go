@@ -142,7 +142,7 @@ func TestLowRankRefusesTheFirstOverflowAndKeepsWhatIsNotFinite(t *testing.T) {
 		dst := make([]byte, len(w))
 		onEveryTier(func() {
 			if refusal := NewLowRank(typ, LowRankOptions{}).Apply(dst, w, left, right); refusal != nil || !bytes.Equal(dst, w) {
-				t.Errorf("%v on %v: a scale of 0 gives refusal %v, first difference at byte %d", typ, active, refusal, firstDifference(dst, w))
+				t.Errorf("%v on %v: a scale of 0 gives refusal %v, a difference at %d", typ, active, refusal, firstDifference(dst, w))
 			}
 		})
 		// The assembly meets the later of these first.

@@ -25,7 +25,8 @@ func Mean(arrays []Array, weights []float64, fault Fault) Array {
 		weights = slices.Repeat([]float64{1}, len(arrays))
 	}
 	typ := arrays[0].Type()
-	return &mean{described: described{typ: typ, shape: arrays[0].Shape()}, inputs: arrays, kernel: kernels.NewMean(typ, weights), fault: fault}
+	kernel := kernels.NewMean(typ, weights)
+	return &mean{described: described{typ: typ, shape: arrays[0].Shape()}, inputs: arrays, kernel: kernel, fault: fault}
 }
 
 // meanTile is a tile of a mean while its inputs are added.

@@ -68,28 +68,51 @@ func flipped(a engine.Array) engine.Array { return engine.Transpose(a, []int{1, 
 
 // floatInput gives a matrix through one of several kinds of graph and store.
 func (r chance) floatInput(t *testing.T, f floats, scratch store.ScratchSpace) engine.Array {
-	switch r.IntN(6) {
+	switch r.IntN(8) {
 	case 0, 1:
 		return flipped(r.floatInput(t, f.transposed(), scratch))
 	case 2:
+		backwards := floats{f.typ, f.shape, slices.Clone(f.values)}
+		slices.Reverse(backwards.values)
+		return engine.Pick(r.floatInput(t, backwards, scratch), []tensor.Range{
+			{Start: f.shape[0] - 1, Step: -1, Count: f.shape[0]}, {Start: f.shape[1] - 1, Step: -1, Count: f.shape[1]},
+		})
+	case 3:
 		return engine.Reshape(r.floatInput(t, floats{f.typ, tensor.Shape{f.shape[1], f.shape[0]}, f.values}, scratch), f.shape)
 	}
 	return r.storedAs(t, f.typ, f.shape, f.bytes(), scratch)
 }
 
-// checkFloats writes a random view of an array, and compares it with the same view of the wanted values.
+// laterStages applies random stages to a matrix.
+func (r chance) laterStages(t *testing.T, a engine.Array) engine.Array {
+	rows, columns := a.Shape()[0], a.Shape()[1]
+	if rows*columns > 0 {
+		switch r.IntN(6) {
+		case 0:
+			block := oneOf(r, tensor.Shape{1, columns}, tensor.Shape{rows, columns}, tensor.Shape{min(16, rows), min(16, columns)})
+			a = quantized(t, a, block)
+		case 1:
+			a = engine.Take(a, engine.Shuffled(1, rows), 0)
+		case 2:
+			a = engine.Concat([]engine.Array{a, a}, r.IntN(2))
+		}
+	}
+	a, _ = r.rearrange(a, naive{a.Shape(), make([]uint16, a.Shape().Count())})
+	return a
+}
+
+// checkFloats applies the same random stages to an array and to the wanted values, and compares the results.
 func (r chance) checkFloats(t *testing.T, a engine.Array, want floats, scratch store.ScratchSpace) {
 	t.Helper()
 	e := engine.New(engine.Limits{
-		Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 160<<10, 300<<10),
+		Threads: oneOf(r, 1, 2, 5), Arena: oneOf[int64](r, 200<<10, 300<<10),
 		Slabs: oneOf[int64](r, 0, 16<<10, 100<<10, mib), Cache: oneOf[int64](r, 1, 1<<40),
 	})
 	defer e.Close()
 	session := e.NewSession(scratch)
 	seed := r.Uint64()
-	placeholder := naive{want.shape, make([]uint16, want.shape.Count())}
-	a, _ = newChance(seed).rearrange(a, placeholder)
-	wanted, _ := newChance(seed).rearrange(want.inMemory(), placeholder)
+	a = newChance(seed).laterStages(t, a)
+	wanted := newChance(seed).laterStages(t, want.inMemory())
 	wantBytes, err := session.Load(t.Context(), wanted)
 	must.OK(t, err)
 
@@ -98,7 +121,7 @@ func (r chance) checkFloats(t *testing.T, a engine.Array, want floats, scratch s
 	to.Last = true
 	must.OK(t, session.Write(t.Context(), a, to))
 	must.OK(t, session.Close())
-	if a.Type() != want.typ || !bytes.Equal(out.Data, wantBytes) {
+	if a.Type() != wanted.Type() || !bytes.Equal(out.Data, wantBytes) {
 		t.Errorf("a %v view %v of %v differs from the naive one", a.Type(), a.Shape(), want.shape)
 	}
 }
@@ -193,6 +216,15 @@ func TestRandomMeansEqualTheNaiveVersion(t *testing.T) {
 			}
 			r.checkFloats(t, engine.Mean(arrays, weights, faultAt), want, scratch)
 		})
+	}
+}
+
+func TestAMeanOfScalars(t *testing.T) {
+	scalar := func(v float64) engine.Array { return floats{tensor.BFloat16, tensor.Shape{}, []float64{v}}.inMemory() }
+	a := engine.Mean([]engine.Array{scalar(1), scalar(5)}, []float64{3, 1}, faultAt)
+	got, err := newEngine(t, 0).NewSession(nil).Load(t.Context(), engine.Convert(a, tensor.Float64))
+	if err != nil || !slices.Equal(tensor.As[float64](got), []float64{2}) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 
