@@ -19,5 +19,24 @@ func ReadFull(source io.ReaderAt, p []byte, offset int64, section string) error 
 	return err
 }
 
+// Closers is what a File's Close must close.
+type Closers []io.Closer
+
+// Add adds a Closer, unless it is nil.
+func (c *Closers) Add(closer io.Closer) {
+	if closer != nil {
+		*c = append(*c, closer)
+	}
+}
+
+// Close closes them all.
+func (c Closers) Close() error {
+	var failures []error
+	for _, closer := range c {
+		failures = append(failures, closer.Close())
+	}
+	return errors.Join(failures...)
+}
+
 // Takes reports whether the caller wants the tensor or column of this name. Without a Take function, it wants all.
 func (o ReadOptions) Takes(name string) bool { return o.Take == nil || o.Take(name) }

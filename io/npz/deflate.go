@@ -63,7 +63,7 @@ func (c *chunk) release() {
 func (a *archive) deflatedLayout(memory int64) *format.Layout {
 	var count int64
 	for i := range a.members {
-		count += tensor.CeilDiv(a.members[i].size, chunkBytes)
+		count += tensor.CeilDiv(a.members[i].Size, chunkBytes)
 	}
 	// Spare chunks keep the cores busy while the oldest is waited for and written.
 	count = min(count, int64(2*runtime.GOMAXPROCS(0)+1))
@@ -151,14 +151,14 @@ func (d *deflater) writeOldest() error {
 	defer c.release()
 	c.working.Wait()
 	if c.first {
-		c.member.offset = d.written + int64(len(d.records))
-		if err := d.put(c.member.appendLocal(d.records)); err != nil {
+		c.member.Offset = d.written + int64(len(d.records))
+		if err := d.put(c.member.AppendLocal(d.records)); err != nil {
 			return err
 		}
 	}
-	c.member.packedSize += int64(c.packed.Len())
+	c.member.PackedSize += int64(c.packed.Len())
 	if c.last {
-		d.records = c.member.appendDescriptor(d.records[:0])
+		d.records = c.member.AppendDescriptor(d.records[:0])
 	}
 	return d.put(c.packed.Bytes())
 }

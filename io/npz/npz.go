@@ -1,28 +1,21 @@
 // Package npz reads and writes NumPy's .npz files: zip archives of .npy members.
-//
-// It has its own code for the zip records. archive/zip allocates for as many members as a file
-// claims to have, and cannot lay out an archive before the members' bytes exist.
 package npz
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
+	"github.com/tproc/tproc/io/zip"
 	"github.com/tproc/tproc/tensor"
 )
 
 const memberExtension = ".npy"
 
 // Format reads stored and deflated archives of any size. It stores, unless the compression is "deflate".
-var Format = format.Format{Name: "npz", Extensions: []string{".npz"}, Indexed: true, Sniff: sniff, Read: read, Plan: plan}
-
-func sniff(head []byte) bool {
-	return bytes.HasPrefix(head, []byte(localSignature)) || bytes.HasPrefix(head, []byte(endSignature))
-}
+var Format = format.Format{Name: "npz", Extensions: []string{".npz"}, Indexed: true, Sniff: zip.Sniff, Read: read, Plan: plan}
 
 // Comment is an archive's comment, as a File's Native.
 type Comment string

@@ -12,19 +12,17 @@ import (
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/io/npy"
+	"github.com/tproc/tproc/io/zip"
 	"github.com/tproc/tproc/kernels/crc"
 	"github.com/tproc/tproc/tensor"
 )
 
-// maxDeflateRatio is the most that deflate can shrink anything.
-const maxDeflateRatio = 1032
-
 // reader holds one archive while it is described.
 type reader struct {
-	in      store.Input
+	archive *zip.Archive
 	options format.ReadOptions
-	held    int64       // bytes taken by the names of element types, which can be long for structured dtypes
-	streams []io.Closer // of the deflated members
+	held    int64          // bytes taken by the names of element types, which can be long for structured dtypes
+	streams format.Closers // of the deflated members
 }
 
 func read(ctx context.Context, in store.Input, options format.ReadOptions) (*format.File, error) {
@@ -32,34 +30,31 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 	if err != nil {
 		return nil, err
 	}
-	entries, d, err := readEntries(in, size, options)
+	archive, err := zip.Read(in, size, options)
 	if err != nil {
 		return nil, err
 	}
+	entries := archive.Entries
 	notes, records, err := readNotes(entries, options)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{in: in, options: options.WithDefaults()}
+	r := &reader{archive: archive, options: options.WithDefaults()}
 	file := &format.File{}
 	for i := range entries {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		e := &entries[i]
-		limit := int64(d.offset)
 		if !needed(e, records, options) {
 			continue
 		}
-		if i+1 < len(entries) {
-			limit = min(limit, entries[i+1].offset)
-		}
-		t, err := r.readMember(e, limit)
+		t, err := r.readMember(i)
 		if errors.Is(err, npy.ErrPickle) && len(entries) > 1 {
 			err = fmt.Errorf("%w, or pick the other members with --tensors", err)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("member %q: %w", e.name, err)
+			return nil, fmt.Errorf("member %q: %w", e.Name, err)
 		}
 		if isFloat8(notes[i].Type) && t.Type == tensor.Opaque("|V1", 1) {
 			t.Type = notes[i].Type
@@ -69,30 +64,30 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 	if file.Tensors, err = quantrecord.Restore(file.Tensors, records, options.Takes); err != nil {
 		return nil, err
 	}
-	if d.comment != "" {
-		file.Native = Comment(d.comment)
+	if archive.Comment != "" {
+		file.Native = Comment(archive.Comment)
 	}
 	if len(r.streams) > 0 {
-		file.Close = r.close
+		file.Close = r.streams.Close
 	}
 	return file, nil
 }
 
-func (e *entry) tensorName() string { return strings.TrimSuffix(e.name, memberExtension) }
+func tensorName(e *zip.Entry) string { return strings.TrimSuffix(e.Name, memberExtension) }
 
 // readNotes gives each entry's note, and the quantization records by name. It refuses a name that is used twice.
-func readNotes(entries []entry, options format.ReadOptions) (notes []note, records map[string]quantrecord.Record, err error) {
+func readNotes(entries []zip.Entry, options format.ReadOptions) (notes []note, records map[string]quantrecord.Record, err error) {
 	notes = make([]note, len(entries))
 	records = map[string]quantrecord.Record{}
 	seen := make(map[string]bool, len(entries))
 	for i := range entries {
-		name := entries[i].tensorName()
+		name := tensorName(&entries[i])
 		if seen[name] && options.Takes(name) {
 			return nil, nil, fmt.Errorf("two members are named %q", name)
 		}
 		seen[name] = true
-		if notes[i], err = parseNote(entries[i].comment); err != nil {
-			return nil, nil, fmt.Errorf("member %q: %w", entries[i].name, err)
+		if notes[i], err = parseNote(entries[i].Comment); err != nil {
+			return nil, nil, fmt.Errorf("member %q: %w", entries[i].Name, err)
 		}
 		if notes[i].Quant != nil {
 			records[name] = *notes[i].Quant
@@ -102,24 +97,27 @@ func readNotes(entries []entry, options format.ReadOptions) (notes []note, recor
 }
 
 // needed reports whether a member is a tensor to take, or a parameter of one.
-func needed(e *entry, records map[string]quantrecord.Record, options format.ReadOptions) bool {
-	name := e.tensorName()
+func needed(e *zip.Entry, records map[string]quantrecord.Record, options format.ReadOptions) bool {
+	name := tensorName(e)
 	if codes, isParameter := quantrecord.Owner(name, records); isParameter {
 		name = codes
 	}
-	return !strings.HasSuffix(e.name, "/") && options.Takes(name)
+	return !strings.HasSuffix(e.Name, "/") && options.Takes(name)
 }
 
-func (r *reader) readMember(e *entry, limit int64) (*format.Tensor, error) {
-	if err := e.checkReadable(); err != nil {
-		return nil, err
+func (r *reader) readMember(index int) (t *format.Tensor, err error) {
+	if strings.HasSuffix(r.archive.Entries[index].Name, ".pkl") {
+		return nil, errors.New("it is a pickle, as in a PyTorch checkpoint; read that as format torch, or pick the other members with --tensors")
 	}
-	start, err := e.locate(r.in, limit)
+	e, err := r.archive.Member(index)
 	if err != nil {
 		return nil, err
 	}
-	packed := io.NewSectionReader(r.in, start, e.packedSize)
-	t, header, err := r.readHeader(e, packed)
+	var header []byte
+	err = e.Scan(r.options.Pool, func(member io.Reader) (err error) {
+		t, header, err = parseHeader(e.Entry, member)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -130,59 +128,25 @@ func (r *reader) readMember(e *entry, limit int64) (*format.Tensor, error) {
 	// The zip CRC covers the npy header too. Taking the header's share out lets a run verify just the elements, as it
 	// reads them.
 	skip := int64(len(header))
-	check := &format.Check{Length: e.size - skip, Mismatch: checksumError(e.name)}
-	check.CRC = crc.Combine(crc32.ChecksumIEEE(header), e.crc, check.Length)
-	t.Name = e.tensorName()
+	check := &format.Check{Length: e.Size - skip, Mismatch: zip.ChecksumError(e.Name)}
+	check.CRC = crc.Combine(crc32.ChecksumIEEE(header), e.CRC, check.Length)
+	data, closer := e.Data(skip, r.options)
+	r.streams.Add(closer)
+	check.Offset = data.Offset
+	t.Name = tensorName(e.Entry)
+	t.Data.Source = data.Source
+	t.Data.Offset = data.Offset
 	t.Data.Check = check
-	if e.method == methodStored {
-		t.Data.Source = r.in
-		t.Data.Offset = start + skip
-		check.Offset = start + skip
-		return t, nil
-	}
-	member := &deflatedMember{name: e.name, packed: packed, header: skip, length: check.Length}
-	data, closer := r.options.OpenChunks(format.Chunks{Frames: member})
-	r.streams = append(r.streams, closer)
-	t.Data.Source, t.Data.Offset = data.Source, data.Offset
 	return t, nil
 }
 
-func (e *entry) checkReadable() error {
-	switch {
-	case strings.HasSuffix(e.name, ".pkl"):
-		return errors.New("it is a pickle, as in a PyTorch checkpoint, and tproc never runs those; save the tensors as safetensors")
-	case e.flags&flagEncrypted != 0:
-		return errors.New("it is encrypted; unpack the archive first")
-	case e.method != methodStored && e.method != methodDeflated:
-		return fmt.Errorf("zip compression method %d is neither stored nor deflate; unpack the archive first", e.method)
-	case e.method == methodStored && e.size != e.packedSize, e.size/maxDeflateRatio > e.packedSize:
-		return fmt.Errorf("the archive is damaged: %d bytes cannot hold the %d declared", e.packedSize, e.size)
-	}
-	return nil
-}
-
-// readHeader describes a member, and gives the bytes that come before its elements.
-func (r *reader) readHeader(e *entry, packed *io.SectionReader) (t *format.Tensor, header []byte, err error) {
-	if e.method == methodStored {
-		return parseHeader(e, fromStart(packed))
-	}
-	err = r.options.Pool.Decode(shortReads, func(decoder store.Decoder) error {
-		if err := decoder.Reset(fromStart(packed)); err != nil {
-			return err
-		}
-		t, header, err = parseHeader(e, decoder)
-		return err
-	})
-	return t, header, err
-}
-
-func parseHeader(e *entry, member io.Reader) (*format.Tensor, []byte, error) {
+func parseHeader(e *zip.Entry, member io.Reader) (*format.Tensor, []byte, error) {
 	start := &prefix{source: member}
-	t, err := npy.ReadTensor(start, e.size)
+	t, err := npy.ReadTensor(start, e.Size)
 	if err != nil {
 		return nil, nil, err
 	}
-	if extra := e.size - t.Data.Offset - t.Bytes(); extra > 0 {
+	if extra := e.Size - t.Data.Offset - t.Bytes(); extra > 0 {
 		return nil, nil, fmt.Errorf("%d bytes follow its array; unpack the archive, and read the member as an npy file", extra)
 	}
 	return t, start.read[:t.Data.Offset], nil
@@ -206,19 +170,4 @@ func (s *prefix) ReadAt(p []byte, offset int64) (int, error) {
 		err = io.EOF
 	}
 	return copy(p, s.read[min(offset, int64(len(s.read))):]), err
-}
-
-func (r *reader) close() error {
-	var failures []error
-	for _, stream := range r.streams {
-		failures = append(failures, stream.Close())
-	}
-	return errors.Join(failures...)
-}
-
-// checksumError is the name of a member whose bytes do not have their CRC.
-type checksumError string
-
-func (name checksumError) Error() string {
-	return fmt.Sprintf("member %q is damaged: its bytes do not have the CRC-32 that the archive records", string(name))
 }

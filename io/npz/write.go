@@ -15,13 +15,14 @@ import (
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
 	"github.com/tproc/tproc/io/npy"
+	"github.com/tproc/tproc/io/zip"
 	"github.com/tproc/tproc/kernels/crc"
 	"github.com/tproc/tproc/tensor"
 )
 
 // member is a tensor on its way into an archive.
 type member struct {
-	entry
+	zip.Entry
 	header []byte // of the npy file
 	tensor *format.Tensor
 }
@@ -36,9 +37,9 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	var method uint16
 	switch options.Compression {
 	case "", "none":
-		method = methodStored
+		method = zip.Stored
 	case "deflate":
-		method = methodDeflated
+		method = zip.Deflated
 	default:
 		return nil, fmt.Errorf("npz has no compression %q; use deflate or none", options.Compression)
 	}
@@ -46,7 +47,7 @@ func plan(file *format.File, options format.WriteOptions) (*format.Layout, error
 	if err != nil {
 		return nil, err
 	}
-	if method == methodDeflated {
+	if method == zip.Deflated {
 		return a.deflatedLayout(options.Memory), nil
 	}
 	return a.storedLayout(), nil
@@ -59,15 +60,15 @@ func newArchive(file *format.File, method uint16) (*archive, error) {
 	}
 	a := &archive{members: make([]member, len(named))}
 	a.comment, _ = file.Native.(Comment)
-	if len(a.comment) > math.MaxUint16 || strings.Contains(string(a.comment), endSignature) {
-		return nil, errors.New("the zip comment is too long, or holds a zip signature")
+	if err := zip.CheckComment(string(a.comment)); err != nil {
+		return nil, err
 	}
 	var total int64
 	for i, t := range named {
 		if a.members[i], err = newMember(t, method); err != nil {
 			return nil, fmt.Errorf("tensor %.200q: %w", t.Name, err)
 		}
-		total += a.members[i].size
+		total += a.members[i].Size
 		if total > tensor.MaxBytes {
 			return nil, format.ErrFileTooLarge
 		}
@@ -76,16 +77,16 @@ func newArchive(file *format.File, method uint16) (*archive, error) {
 }
 
 func newMember(t quantrecord.Named, method uint16) (m member, err error) {
-	m = member{entry: entry{name: t.Name + memberExtension, method: method}, tensor: t.Tensor}
+	m = member{Entry: zip.Entry{Name: t.Name + memberExtension, Method: method}, tensor: t.Tensor}
 	// Python cuts a name at its first NUL.
-	if len(m.name) > math.MaxUint16 || !utf8.ValidString(m.name) || strings.ContainsRune(m.name, 0) {
+	if len(m.Name) > math.MaxUint16 || !utf8.ValidString(m.Name) || strings.ContainsRune(m.Name, 0) {
 		return m, errors.New("a name in an npz must be UTF-8 without NUL, and under 64 KiB; rename it")
 	}
 	if m.header, err = npy.Header(t.Tensor.Type, t.Tensor.Shape); err != nil {
 		return m, err
 	}
-	m.size = int64(len(m.header)) + t.Tensor.Bytes()
-	m.comment, err = noteOn(t.Tensor)
+	m.Size = int64(len(m.header)) + t.Tensor.Bytes()
+	m.Comment, err = noteOn(t.Tensor)
 	return m, err
 }
 
@@ -94,10 +95,10 @@ func (a *archive) storedLayout() *format.Layout {
 	var records []byte
 	for i := range a.members {
 		m := &a.members[i]
-		m.offset = end
-		m.packedSize = m.size
-		records = m.appendDescriptor(m.appendLocal(records[:0]))
-		end += int64(len(records)) + m.size
+		m.Offset = end
+		m.PackedSize = m.Size
+		records = m.AppendDescriptor(m.AppendLocal(records[:0]))
+		end += int64(len(records)) + m.Size
 	}
 	write := func(ctx context.Context, out store.Output, data format.Filler) error {
 		if out.Seekable() {
@@ -108,6 +109,14 @@ func (a *archive) storedLayout() *format.Layout {
 	return &format.Layout{Size: end + int64(len(appendDirectory(nil, a.members, end, a.comment))), Scattered: true, Write: write}
 }
 
+func appendDirectory(b []byte, members []member, offset int64, comment Comment) []byte {
+	entries := make([]*zip.Entry, len(members))
+	for i := range members {
+		entries[i] = &members[i].Entry
+	}
+	return zip.AppendDirectory(b, entries, offset, string(comment))
+}
+
 // scatter fills all the tensors at once, and then the gaps between them.
 func (a *archive) scatter(ctx context.Context, out io.WriterAt, data format.Filler, end int64) error {
 	members := slices.Clone(a.members)
@@ -116,9 +125,9 @@ func (a *archive) scatter(ctx context.Context, out io.WriterAt, data format.Fill
 	var gap []byte
 	for i := range members {
 		m := &members[i]
-		gap = m.appendLocal(gap[:0])
-		starts[i] = m.offset + int64(len(gap)+len(m.header))
-		targets[i] = format.Target{Tensor: m.tensor, To: format.Section(out, starts[i], m.tensor.Bytes()), CRC: &m.crc}
+		gap = m.AppendLocal(gap[:0])
+		starts[i] = m.Offset + int64(len(gap)+len(m.header))
+		targets[i] = format.Target{Tensor: m.tensor, To: format.Section(out, starts[i], m.tensor.Bytes()), CRC: &m.CRC}
 	}
 	if err := data.Fill(ctx, targets); err != nil {
 		return err
@@ -127,12 +136,12 @@ func (a *archive) scatter(ctx context.Context, out io.WriterAt, data format.Fill
 	gap = gap[:0]
 	for i := range members {
 		m := &members[i]
-		if _, err := out.WriteAt(append(m.appendLocal(gap), m.header...), at); err != nil {
+		if _, err := out.WriteAt(append(m.AppendLocal(gap), m.header...), at); err != nil {
 			return err
 		}
-		m.crc = crc.Combine(crc32.ChecksumIEEE(m.header), m.crc, m.tensor.Bytes())
+		m.CRC = crc.Combine(crc32.ChecksumIEEE(m.header), m.CRC, m.tensor.Bytes())
 		at = starts[i] + m.tensor.Bytes()
-		gap = m.appendDescriptor(gap[:0])
+		gap = m.AppendDescriptor(gap[:0])
 	}
 	_, err := out.WriteAt(appendDirectory(gap, members, end, a.comment), at)
 	return err
@@ -143,13 +152,13 @@ func (a *archive) stream(ctx context.Context, out io.Writer, data format.Filler,
 	var gap []byte
 	for i := range members {
 		m := &members[i]
-		if _, err := out.Write(m.appendLocal(gap)); err != nil {
+		if _, err := out.Write(m.AppendLocal(gap)); err != nil {
 			return err
 		}
 		if err := m.stream(ctx, out, data); err != nil {
 			return err
 		}
-		gap = m.appendDescriptor(gap[:0])
+		gap = m.AppendDescriptor(gap[:0])
 	}
 	_, err := out.Write(appendDirectory(gap, members, end, a.comment))
 	return err
@@ -163,6 +172,6 @@ func (m *member) stream(ctx context.Context, out io.Writer, data format.Filler) 
 		return err
 	}
 	err := data.Stream(ctx, m.tensor, out)
-	m.crc = sum.Sum32()
+	m.CRC = sum.Sum32()
 	return err
 }

@@ -1,6 +1,10 @@
-package npz
+package zip
 
-import "math"
+import (
+	"errors"
+	"math"
+	"strings"
+)
 
 const (
 	versionPlain = 20
@@ -13,56 +17,64 @@ const (
 
 // wide reports whether the member's sizes need zip64. It goes by the size alone, as the local header
 // is written first, and leaves room for deflate to make the data longer.
-func (e *entry) wide() bool { return e.size+e.size/64 >= inZip64 }
+func (e *Entry) wide() bool { return e.Size+e.Size/64 >= inZip64 }
 
 // appendCommon appends the fields that local and central records share, up to the length of the name.
-func (e *entry) appendCommon(b []byte, wide bool, crc uint32, packedSize, size int64) []byte {
+func (e *Entry) appendCommon(b []byte, wide bool, crc uint32, packedSize, size int64) []byte {
 	version := uint16(versionPlain)
 	if wide {
 		version, packedSize, size = versionZip64, inZip64, inZip64
 	}
-	b = append16(b, version, flagDescriptor|flagUTF8, e.method, 0, firstDate)
-	return append16(append32(b, crc, uint32(packedSize), uint32(size)), uint16(len(e.name)))
+	b = append16(b, version, flagDescriptor|flagUTF8, e.Method, 0, firstDate)
+	return append16(append32(b, crc, uint32(packedSize), uint32(size)), uint16(len(e.Name)))
 }
 
-// appendLocal appends the record before the member's bytes. The CRC follows them, since a pipe cannot go back.
-func (e *entry) appendLocal(b []byte) []byte {
+// AppendLocal appends the record before the member's bytes. The CRC follows them, since a pipe cannot go back.
+func (e *Entry) AppendLocal(b []byte) []byte {
 	var size int64
-	if e.method == methodStored {
-		size = e.size // stored bytes do not mark their own end, so a streaming reader needs this
+	if e.Method == Stored {
+		size = e.Size // stored bytes do not mark their own end, so a streaming reader needs this
 	}
 	var extra []byte
 	if e.wide() {
 		extra = append64(append16(nil, zip64ExtraID, 16), size, size)
 	}
 	b = append16(e.appendCommon(append(b, localSignature...), e.wide(), 0, size, size), uint16(len(extra)))
-	return append(append(b, e.name...), extra...)
+	return append(append(b, e.Name...), extra...)
 }
 
-// appendDescriptor appends the record after the member's bytes.
-func (e *entry) appendDescriptor(b []byte) []byte {
-	b = append32(append(b, descriptorSignature...), e.crc)
+// AppendDescriptor appends the record after the member's bytes.
+func (e *Entry) AppendDescriptor(b []byte) []byte {
+	b = append32(append(b, descriptorSignature...), e.CRC)
 	if e.wide() {
-		return append64(b, e.packedSize, e.size)
+		return append64(b, e.PackedSize, e.Size)
 	}
-	return append32(b, uint32(e.packedSize), uint32(e.size))
+	return append32(b, uint32(e.PackedSize), uint32(e.Size))
 }
 
-func (e *entry) appendCentral(b []byte) []byte {
+func (e *Entry) appendCentral(b []byte) []byte {
 	var extra []byte
-	offset := e.offset
+	offset := e.Offset
 	if e.wide() || offset >= inZip64 {
-		extra = append64(append16(nil, zip64ExtraID, 24), e.size, e.packedSize, e.offset)
+		extra = append64(append16(nil, zip64ExtraID, 24), e.Size, e.PackedSize, e.Offset)
 		offset = inZip64
 	}
 	b = append16(append(b, centralSignature...), madeOnUnix|versionZip64)
-	b = e.appendCommon(b, extra != nil, e.crc, e.packedSize, e.size)
-	b = append32(append16(b, uint16(len(extra)), uint16(len(e.comment)), 0, 0), regularFile, uint32(offset))
-	return append(append(append(b, e.name...), extra...), e.comment...)
+	b = e.appendCommon(b, extra != nil, e.CRC, e.PackedSize, e.Size)
+	b = append32(append16(b, uint16(len(extra)), uint16(len(e.Comment)), 0, 0), regularFile, uint32(offset))
+	return append(append(append(b, e.Name...), extra...), e.Comment...)
 }
 
-// appendDirectory appends all that follows the members, which end at offset.
-func appendDirectory(b []byte, members []member, offset int64, comment Comment) []byte {
+// CheckComment refuses a comment that an archive cannot have.
+func CheckComment(comment string) error {
+	if len(comment) > math.MaxUint16 || strings.Contains(comment, endSignature) {
+		return errors.New("the zip comment is too long, or holds a zip signature")
+	}
+	return nil
+}
+
+// AppendDirectory appends all that follows the members, which end at offset.
+func AppendDirectory(b []byte, members []*Entry, offset int64, comment string) []byte {
 	start := len(b)
 	for i := range members {
 		b = members[i].appendCentral(b)

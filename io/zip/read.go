@@ -1,4 +1,4 @@
-package npz
+package zip
 
 import (
 	"bytes"
@@ -25,38 +25,47 @@ type directory struct {
 	comment               string
 }
 
-// readEntries lists the members in the order of their bytes, and gives the directory that follows them.
-func readEntries(source io.ReaderAt, size int64, options format.ReadOptions) ([]entry, directory, error) {
+// Archive is a zip file whose directory has been read.
+type Archive struct {
+	Entries []Entry // in the order of their bytes
+	Comment string
+
+	source io.ReaderAt
+	end    int64 // of the members
+}
+
+// Read reads the directory of an archive of some size.
+func Read(source io.ReaderAt, size int64, options format.ReadOptions) (*Archive, error) {
 	d, err := readEnd(source, size)
 	if err != nil {
-		return nil, d, err
+		return nil, err
 	}
 	if err := d.check(size, options); err != nil {
-		return nil, d, err
+		return nil, err
 	}
 	records := make([]byte, d.length)
 	if err := format.ReadFull(source, records, int64(d.offset), theDirectory); err != nil {
-		return nil, d, err
+		return nil, err
 	}
 	// The directory's length decides how many entries there are, as in Python, because without zip64 the count wraps at
 	// 65,536.
-	entries := make([]entry, 0, d.count)
+	entries := make([]Entry, 0, d.count)
 	for len(records) > 0 {
-		var e entry
+		var e Entry
 		records = e.parse(records)
 		if records == nil {
-			return nil, d, errDirectory
+			return nil, errDirectory
 		}
 		entries = append(entries, e)
 		if err := d.afford(uint64(len(entries)), options); err != nil {
-			return nil, d, err
+			return nil, err
 		}
 	}
 	if uint64(len(entries)) < d.count {
-		return nil, d, errDirectory
+		return nil, errDirectory
 	}
-	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.offset, b.offset) })
-	return entries, d, nil
+	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Offset, b.Offset) })
+	return &Archive{Entries: entries, Comment: d.comment, source: source, end: int64(d.offset)}, nil
 }
 
 func (d directory) check(size int64, options format.ReadOptions) error {
@@ -73,7 +82,7 @@ func (d directory) afford(members uint64, options format.ReadOptions) error {
 	if err := format.CheckCount(int64(members)); err != nil {
 		return err
 	}
-	// Each tensor also has a zip entry and a stream, and the names are copied out of the directory.
+	// Each tensor also has a zip Entry and a stream, and the names are copied out of the directory.
 	return options.Afford(int64(2*d.length+members*(format.TensorOverhead+384)), theDirectory)
 }
 
@@ -94,7 +103,7 @@ func readEnd(source io.ReaderAt, size int64) (directory, error) {
 			return d, err
 		}
 	}
-	return directory{}, errors.New("not an npz file, or one cut short: it does not end with a zip directory")
+	return directory{}, errors.New("not a zip archive, or one cut short: it does not end with a zip directory")
 }
 
 // leavesGapBefore reports whether more than the zip64 records lie between the directory and the record at end.
@@ -129,7 +138,7 @@ func parseEnd(source io.ReaderAt, before, end []byte) (directory, error) {
 }
 
 // parse reads one central record. It gives what follows it, or nil if the record is damaged.
-func (e *entry) parse(records []byte) []byte {
+func (e *Entry) parse(records []byte) []byte {
 	if len(records) < centralBytes || !bytes.HasPrefix(records, []byte(centralSignature)) {
 		return nil
 	}
@@ -139,13 +148,13 @@ func (e *entry) parse(records []byte) []byte {
 	if end > len(records) {
 		return nil
 	}
-	*e = entry{
-		name: string(records[centralBytes:nameEnd]), comment: string(records[extraEnd:end]),
-		flags: le.Uint16(records[8:]), method: le.Uint16(records[10:]), crc: le.Uint32(records[16:]),
-		packedSize: int64(le.Uint32(records[20:])), size: int64(le.Uint32(records[24:])), offset: int64(le.Uint32(records[42:])),
+	*e = Entry{
+		Name: string(records[centralBytes:nameEnd]), Comment: string(records[extraEnd:end]),
+		flags: le.Uint16(records[8:]), Method: le.Uint16(records[10:]), CRC: le.Uint32(records[16:]),
+		PackedSize: int64(le.Uint32(records[20:])), Size: int64(le.Uint32(records[24:])), Offset: int64(le.Uint32(records[42:])),
 	}
 	wide := zip64Extra(records[nameEnd:extraEnd])
-	for _, field := range []*int64{&e.size, &e.packedSize, &e.offset} {
+	for _, field := range []*int64{&e.Size, &e.PackedSize, &e.Offset} {
 		if *field == inZip64 && len(wide) >= 8 {
 			*field, wide = int64(le.Uint64(wide)), wide[8:]
 		}
@@ -165,25 +174,4 @@ func zip64Extra(extra []byte) []byte {
 		extra = extra[end:]
 	}
 	return nil
-}
-
-// locate gives the offset of the member's packed bytes, which must end by limit.
-// Members that overlap could make a small file inflate without bound.
-func (e *entry) locate(source io.ReaderAt, limit int64) (int64, error) {
-	errOverlap := errors.New("the archive is damaged: the member runs into what follows it")
-	if e.offset > limit-localBytes {
-		return 0, errOverlap
-	}
-	local := make([]byte, localBytes)
-	if err := format.ReadFull(source, local, e.offset, "the zip header"); err != nil {
-		return 0, err
-	}
-	if !bytes.HasPrefix(local, []byte(localSignature)) {
-		return 0, errors.New("the archive is damaged: the member is not where the zip directory says")
-	}
-	start := e.offset + localBytes + int64(le.Uint16(local[26:])) + int64(le.Uint16(local[28:]))
-	if e.packedSize > limit-start {
-		return 0, errOverlap
-	}
-	return start, nil
 }

@@ -1,4 +1,4 @@
-package npz
+package zip
 
 import (
 	"bufio"
@@ -50,31 +50,26 @@ func (r *inflater) Read(p []byte) (int, error) {
 
 // deflatedMember is the elements of a member, as store.Frames of one frame.
 type deflatedMember struct {
-	name           string
-	packed         *io.SectionReader
-	header, length int64 // the inflated bytes before the elements, and of them
+	Member
+	header int64 // the inflated bytes before the elements
 }
 
 func (*deflatedMember) Len() int { return 1 }
 
 func (m *deflatedMember) Frame(int) (store.Codec, int64) {
-	if m.packed.Size() <= int64(shortReads) {
-		return shortReads, m.length
+	if m.PackedSize <= int64(shortReads) {
+		return shortReads, m.Size - m.header
 	}
-	return longReads, m.length
+	return longReads, m.Size - m.header
 }
 
 func (m *deflatedMember) Open(_ int, decoder store.Decoder) (io.Reader, error) {
-	if err := decoder.Reset(fromStart(m.packed)); err != nil {
+	if err := decoder.Reset(m.packed()); err != nil {
 		return nil, err
 	}
-	r := memberReader{decoder, m.name}
+	r := memberReader{decoder, m.Name}
 	_, err := io.CopyN(io.Discard, r, m.header)
 	return r, err
-}
-
-func fromStart(section *io.SectionReader) io.Reader {
-	return io.NewSectionReader(section, 0, section.Size())
 }
 
 // memberReader names the member whose data is damaged.
