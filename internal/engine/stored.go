@@ -33,6 +33,9 @@ func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Ar
 	if c := chunkedOf(t, shape, data); c != nil {
 		return c
 	}
+	if joined := joinedOf(t, shape, data, remote); joined != nil {
+		return joined
+	}
 	return newStored(t, shape, data, remote)
 }
 
