@@ -243,8 +243,8 @@ func TestFaultsInEachFormat(t *testing.T) {
 	}
 	for _, name := range formats.Names() {
 		f := formats.ByName(name)
-		if !f.Readable() {
-			continue // each trial reads the format too
+		if !f.Readable() || !f.Writable() {
+			continue // each trial both reads and writes the format
 		}
 		outputs = append(outputs, Output{Path: "x" + append(f.Extensions, ".tensor")[0], Format: Format(f.Name)})
 	}

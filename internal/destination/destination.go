@@ -2,6 +2,7 @@
 package destination
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"strings"
@@ -35,6 +36,9 @@ func Find(ctx context.Context, env job.Env, readsMany func(context.Context) (boo
 	d = &Destination{Path: env.OutputPath()}
 	if d.Format, err = env.Output.Format.Find(); err != nil {
 		return nil, err
+	}
+	if d.Format != nil && !d.Format.Writable() {
+		return nil, errs.Invalidf("%s can be read but not written; write %s", d.Format.Name, d.Format.WrittenAs.Name)
 	}
 	if d.Path == storage.Standard {
 		d.IsStream = true
@@ -78,7 +82,11 @@ func (d *Destination) FormatFor(input *format.Format) (*format.Format, error) {
 	case named != nil && !d.IsFolder:
 		return named, nil
 	case d.IsFolder || d.IsStream || storage.Extension(ending) == "":
-		return input, nil
+		return cmp.Or(input.WrittenAs, input), nil
+	}
+	if read := formats.ByExtension(ending); read != nil {
+		return nil, errs.Invalidf("the output %s is named as %s, which can be read but not written; end it in %s",
+			d.Path, read.Name, read.WrittenAs.Extensions[0])
 	}
 	return nil, errs.Invalidf("the output %s has the extension of no format; end it with / for a folder, or give its format: %s", d.Path, formats.List())
 }

@@ -20,7 +20,7 @@ var dataExtensions = []string{
 	".gz", ".tgz", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip", ".tar", ".7z",
 	".h5", ".hdf5", ".hdf", ".nc", ".mat", ".fits", ".nii", ".tif", ".tiff", ".zarr",
 	".orc", ".avro", ".lance", ".tfrecord", ".tfrecords", ".csv", ".tsv", ".jsonl",
-	".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib", ".onnx", ".msgpack",
+	".distcp", ".pkl", ".pickle", ".joblib", ".onnx", ".msgpack",
 }
 
 // describingExtensions are those of files that describe the one that they are named after, as x.npy.md5 does.

@@ -52,6 +52,13 @@ type OpenSet interface {
 	Kind() string
 }
 
+// TellOf passes on what the reader of a file has to tell the user.
+func (o *Opener) TellOf(file *format.File) {
+	if file.Notice != "" {
+		o.Report.Notice(file.Notice)
+	}
+}
+
 func (m Match) tables() TableSet {
 	tables, _ := m.Set.(TableSet)
 	return tables

@@ -21,6 +21,8 @@ type File struct {
 	// Held is the bytes of memory that the description takes beyond its tensors, for things such as a schema and a list of
 	// batches.
 	Held int64
+	// Notice, if set, tells the user of something that the file holds and the description leaves out.
+	Notice string
 	// Following holds the files that come after this one in the same input, if ReadOptions.Joining is set.
 	Following []*File
 	// Close, if set, releases what reading the tensors holds, such as decompressors and spills.

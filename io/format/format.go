@@ -31,6 +31,9 @@ type Format struct {
 	Checkpoints bool
 	// NoRead is set, in place of Read, for a format that can only be written. It says how to make such a file readable.
 	NoRead string
+	// WrittenAs is set, in place of Plan, for a format that can only be read. An output that would keep the input's format
+	// gets this one.
+	WrittenAs *Format
 	// NoSplit, if set, says why an output cannot be cut into several files.
 	NoSplit string
 	// Sniff recognises the format by its first bytes. It is nil for formats without a signature.
@@ -43,6 +46,9 @@ type Format struct {
 
 // Readable reports whether an input can have the format.
 func (f *Format) Readable() bool { return f.NoRead == "" }
+
+// Writable reports whether an output can have the format.
+func (f *Format) Writable() bool { return f.WrittenAs == nil }
 
 // ReadOptions is what the user said about an input, and what the reader may use.
 type ReadOptions struct {

@@ -23,6 +23,14 @@ func CheckCount(tensors int64) error {
 	return nil
 }
 
+// Holding gives the options with some bytes less of Memory.
+func (o ReadOptions) Holding(bytes int64) ReadOptions {
+	if o.Memory > 0 {
+		o.Memory = max(1, o.Memory-bytes)
+	}
+	return o
+}
+
 // Afford returns an error if need bytes exceed o.Memory. The argument section names what is being read, such as "the
 // header". A Memory of 0 means no limit.
 func (o ReadOptions) Afford(need int64, section string) error {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/tproc/tproc/internal/store"
 )
 
 // ReadFull fills p from offset. The argument section names what is being read, for the error if the source ends first:
@@ -17,6 +19,13 @@ func ReadFull(source io.ReaderAt, p []byte, offset int64, section string) error 
 		return fmt.Errorf("the file is cut short inside %s", section)
 	}
 	return err
+}
+
+// Prefetch starts to fetch a short range that will soon be read, if each read of the source waits for a round trip.
+func Prefetch(source io.ReaderAt, offset, length int64) {
+	if remote, ok := source.(store.Prefetcher); ok {
+		remote.Prefetch(offset, length)
+	}
 }
 
 // Closers is what a File's Close must close.

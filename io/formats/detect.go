@@ -4,15 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/npz"
 	"github.com/tproc/tproc/io/raw"
+	"github.com/tproc/tproc/io/torch"
 )
 
-var errPickle = errors.New("it is a pickle, as torch.save writes, which tproc never runs; save it as safetensors")
+var errPickle = errors.New("it is a pickle that torch.save did not write, which tproc never runs; save it with torch.save, or as safetensors")
 
 // Sniff returns the format whose signature a file starts with, or nil.
 func Sniff(in store.Input) (*format.Format, error) {
@@ -20,11 +20,16 @@ func Sniff(in store.Input) (*format.Format, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sniff(head), nil
+	return sniff(in, head), nil
 }
 
-func sniff(head []byte) *format.Format {
-	return find(func(f *format.Format) bool { return f.Sniff != nil && f.Sniff(head) })
+func sniff(in store.Input, head []byte) *format.Format {
+	signed := find(func(f *format.Format) bool { return f.Sniff != nil && f.Sniff(head) })
+	// Only its members tell whose a zip archive is, and the first usually does.
+	if signed == &npz.Format && !npz.StartsWithArray(head) && (torch.Format.Sniff(head) || torch.IsArchive(in)) {
+		return &torch.Format
+	}
+	return signed
 }
 
 func readHead(in store.Input) ([]byte, error) {
@@ -47,23 +52,20 @@ func Detect(in store.Input, described bool) (*format.Format, error) {
 	if named != nil && named.Sniff == nil && (!named.Headerless || described) {
 		return named, nil // its first bytes are data, which can look like anything
 	}
-	signed := sniff(head)
-	if signed == &npz.Format && slices.Contains([]string{".pt", ".pth", ".bin", ".ckpt"}, extension) {
-		return nil, errPickle // torch.save writes a zip archive too
-	}
-	if signed != nil {
+	if signed := sniff(in, head); signed != nil {
 		return signed, nil
 	}
+	namedTorch := named == &torch.Format // other programs use its extensions too
 	namedRaw := named != nil && named.Headerless
 	if err := refuseForeign(head, extension, described || namedRaw); err != nil {
 		return nil, err
 	}
 	switch {
-	case described && named == nil:
+	case described && (named == nil || namedTorch):
 		return &raw.Format, nil
 	case len(head) == 0:
 		return nil, errors.New("it is empty")
-	case startsAsPickle(head) && (named == nil || namedRaw):
+	case startsAsPickle(head) && (named == nil || namedRaw || namedTorch):
 		return nil, errPickle
 	case named != nil:
 		return named, nil

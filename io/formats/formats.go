@@ -17,13 +17,14 @@ import (
 	"github.com/tproc/tproc/io/parquet"
 	"github.com/tproc/tproc/io/raw"
 	"github.com/tproc/tproc/io/safetensors"
+	"github.com/tproc/tproc/io/torch"
 	"github.com/tproc/tproc/io/vectors"
 )
 
 var table = []*format.Format{
 	&npy.Format, &npz.Format, &arrow.File, &arrow.Stream, &arrow.Tensor, &parquet.Format,
 	&safetensors.Format, &raw.Format, &vectors.Fbin, &vectors.Fvecs, &gguf.Format,
-	&csv.Format,
+	&csv.Format, &torch.Format,
 }
 
 // Register adds a format to the table. It must be called before any run starts.
@@ -38,12 +39,14 @@ func Names() []string {
 	return names
 }
 
-// List is Names for a message.
-func List() string { return strings.Join(Names(), ", ") }
+// List names, for a message, the formats that an output can have.
+func List() string { return listOf((*format.Format).Writable) }
 
-// readableList is List without the formats that can only be written.
-func readableList() string {
-	names := slices.DeleteFunc(Names(), func(name string) bool { return !ByName(name).Readable() })
+// readableList is List for an input.
+func readableList() string { return listOf((*format.Format).Readable) }
+
+func listOf(wanted func(*format.Format) bool) string {
+	names := slices.DeleteFunc(Names(), func(name string) bool { return !wanted(ByName(name)) })
 	return strings.Join(names, ", ")
 }
 
@@ -66,16 +69,17 @@ func ByName(name string) *format.Format {
 
 // ByExtension returns the format that an input's extension stands for, or nil. It is never one that can only be written.
 func ByExtension(path string) *format.Format {
-	if f := ByOutputExtension(path); f != nil && f.Readable() {
-		return f
-	}
-	return nil
+	return withExtension(path, (*format.Format).Readable)
 }
 
-// ByOutputExtension returns the format that an output's extension stands for, or nil.
+// ByOutputExtension returns the format that an output's extension stands for, or nil. It is never one that can only be read.
 func ByOutputExtension(path string) *format.Format {
+	return withExtension(path, (*format.Format).Writable)
+}
+
+func withExtension(path string, wanted func(*format.Format) bool) *format.Format {
 	extension := extensionOf(path)
-	return find(func(f *format.Format) bool { return slices.Contains(f.Extensions, extension) })
+	return find(func(f *format.Format) bool { return wanted(f) && slices.Contains(f.Extensions, extension) })
 }
 
 func find(matches func(*format.Format) bool) *format.Format {

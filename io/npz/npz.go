@@ -17,6 +17,11 @@ const memberExtension = ".npy"
 // Format reads stored and deflated archives of any size. It stores, unless the compression is "deflate".
 var Format = format.Format{Name: "npz", Extensions: []string{".npz"}, Indexed: true, Sniff: zip.Sniff, Read: read, Plan: plan}
 
+// StartsWithArray reports whether the first member of a zip archive is named as an npy file.
+func StartsWithArray(head []byte) bool {
+	return strings.HasSuffix(zip.FirstName(head), memberExtension)
+}
+
 // Comment is an archive's comment, as a File's Native.
 type Comment string
 

@@ -35,12 +35,8 @@ func (a *Archive) Member(index int) (Member, error) {
 	return Member{Entry: e, Start: start, source: a.source}, err
 }
 
-// Prefetch starts to fetch what Member reads, if each read of the archive waits for a round trip.
-func (a *Archive) Prefetch(index int) {
-	if remote, ok := a.source.(store.Prefetcher); ok {
-		remote.Prefetch(a.Entries[index].Offset, localBytes)
-	}
-}
+// Prefetch says that Member will soon be asked for an entry.
+func (a *Archive) Prefetch(index int) { format.Prefetch(a.source, a.Entries[index].Offset, localBytes) }
 
 func (e *Entry) checkReadable() error {
 	switch {
