@@ -50,7 +50,7 @@ type Input struct {
 type Output struct {
 	// Path is a file, a folder, a template or an s3:// URL. "-" stands for Writer.
 	Path        string `yaml:"path" help:"a file, a folder, a template with {stem}, {name} or {index}, an s3:// URL, or - for standard output"`
-	Format      Format `yaml:"format" help:"by default from the extension, else the input's format"`
+	Format      Format `yaml:"format" offer:"writable" help:"by default from the extension, else the input's format"`
 	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow; snappy (its default) or zstd for Parquet"`
 	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, of a number of rows, or by shares, such as 90%,10%"`
 	// Config is one JSON object, whose keys are set in the config.json of a model folder. Nil sets none.

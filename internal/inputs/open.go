@@ -160,6 +160,7 @@ func (o *Opener) openFile(ctx context.Context, s *Source, path string) (file Fil
 	if err := o.refuseOtherType(ctx, file.Format, in, options); err != nil {
 		return file, err
 	}
+	o.TellOf(file.File)
 	if file.piped {
 		file.pipe = format.WatchPipe(in, file.File)
 	}

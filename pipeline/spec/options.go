@@ -78,6 +78,9 @@ func isOffered(offer, choice string) bool {
 	case "readable":
 		_, err := pipeline.Format(choice).FindReadable()
 		return err == nil
+	case "writable":
+		f, err := pipeline.Format(choice).Find()
+		return err == nil && f.Writable()
 	}
 	typ, _ := tensor.ParseType(choice) // the other options are types
 	switch offer {
