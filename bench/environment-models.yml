@@ -15,6 +15,7 @@ dependencies:
   - diffusers=0.35
   - sentence-transformers=5.3
   - peft=0.18
+  - lightning
   - gguf
   - llama.cpp=9222=cpu*
   - pyyaml

@@ -270,11 +270,3 @@ def test_mxfp4(tmp_path):
     assert "quantization_config" not in config_of(out)
     assert load(out)(TOKENS).logits.isfinite().all()
     assert_same_bits(weights_of(convert(source, tmp_path / "copy")), blocks | scales)
-
-
-def test_a_pickle_is_refused(folders, tmp_path):
-    shutil.copy(folders["tied"] / "config.json", tmp_path)
-    torch.save(weights_of(folders["tied"]), tmp_path / "pytorch_model.bin")
-    refused = tproc("convert", tmp_path, "-o", f"{tmp_path}/out/", check=False)
-    assert "pickle" in refused.stderr
-    assert not Path(tmp_path, "out").exists()

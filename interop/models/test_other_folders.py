@@ -119,7 +119,7 @@ def test_pipeline_is_compared_set_by_set(pipeline, tmp_path):
     assert [each["a"]["name"] for each in json.loads(done.stdout)["tensors"] if not each["equal"]] == ["quant_conv.weight"] * 2
 
 
-def test_pickles_are_left_out_or_refused(tmp_path):
+def test_pickles_are_read_only_where_there_are_no_safetensors(tmp_path):
     original = tiny_pipeline(tmp_path)
     original.save_pretrained(tmp_path / "in")
     names = files_of(tmp_path / "in")
@@ -127,9 +127,8 @@ def test_pickles_are_left_out_or_refused(tmp_path):
     assert files_of(convert(tmp_path / "in", tmp_path / "out", "--cast", "float16")) == names
 
     (tmp_path / "in/vae/diffusion_pytorch_model.safetensors").unlink()
-    done = tproc("convert", tmp_path / "in", "-o", f"{tmp_path}/other/", check=False)
-    assert "vae/diffusion_pytorch_model.bin: the model's weights are a pickle" in done.stderr
-    assert not (tmp_path / "other").exists()
+    assert files_of(convert(tmp_path / "in", tmp_path / "other", "--cast", "float16")) == names
+    tproc("diff", tmp_path / "out", tmp_path / "other")
 
 
 def test_text_encoder_is_quantized_by_itself(tmp_path):

@@ -1,5 +1,6 @@
 // Package modelfolder reads and writes the folder of a Hugging Face model: its weights files, their index,
 // config.json, and small files such as the tokenizer's. Package hf knows what is in those files.
+// The weights may be safetensors, files of torch.save, or a distributed checkpoint. They are written as safetensors.
 //
 // A folder may hold several sets of weights, as a diffusers pipeline does. If the output is a folder too, they are
 // the parts of one input, and so are published together. Otherwise each is an input of its own.
@@ -18,6 +19,7 @@ import (
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/safetensors"
+	"github.com/tproc/tproc/io/torch"
 )
 
 // Reader is the set's row in the table.
@@ -52,20 +54,25 @@ func plainMatch(f *inputs.Finder, given, entry string) inputs.Match {
 	return m.match(given, belowOf(f, m.folder))
 }
 
-// findFile makes an index stand for its model.
+// findFile makes an index, or the metadata of a distributed checkpoint, stand for its model.
 func findFile(f *inputs.Finder, path string) *inputs.Match {
-	if _, isIndex := hf.WholeOfIndex(path); !isIndex && !strings.HasSuffix(path, hf.IndexSuffix) {
-		return nil
+	switch {
+	case hf.IsIndex(path):
+		return new(plainMatch(f, path, path))
+	case storage.Name(path) == torch.MetadataName && reads(f, &torch.Format):
+		return new(distributedMatch(f, path, storage.Folder(path)))
 	}
-	return new(plainMatch(f, path, path))
+	return nil
 }
 
-func readsSafetensors(f *inputs.Finder) bool {
-	return f.Format == nil || f.Format == &safetensors.Format
+// reads reports whether the job may read files of a format.
+func reads(f *inputs.Finder, wanted *format.Format) bool {
+	return f.Format == nil || f.Format == wanted
 }
 
+// findFolder prefers safetensors, as the libraries do.
 func findFolder(ctx context.Context, f *inputs.Finder, given string) ([]inputs.Match, error) {
-	if !readsSafetensors(f) {
+	if !reads(f, &safetensors.Format) && !reads(f, &torch.Format) {
 		return nil, nil
 	}
 	folder := given
@@ -76,38 +83,51 @@ func findFolder(ctx context.Context, f *inputs.Finder, given string) ([]inputs.M
 	if err != nil {
 		return nil, err
 	}
-	index, whole := folder+hf.IndexName, folder+hf.WeightsName
-	isPlainModel := isFile[hf.IndexName] || isFile[hf.ConfigName] && isFile[hf.WeightsName]
-	kinds := slices.DeleteFunc(slices.Clone(hf.Kinds), func(k hf.Kind) bool {
-		return !isFile[k.Marker] || isPlainModel && k.Yields
-	})
-	if matches := findKind(ctx, f, given, folder, kinds); matches != nil {
-		return matches, nil
+	plain := func(whole, index string) []inputs.Match {
+		switch {
+		case isFile[whole] && isFile[index]:
+			f.Report.Notice(fmt.Sprintf("%s is read, as transformers would; to read the shards, name %s", folder+whole, folder+index))
+			fallthrough
+		case isFile[whole] && isFile[hf.ConfigName]:
+			return []inputs.Match{plainMatch(f, given, folder+whole)}
+		case isFile[index]:
+			return []inputs.Match{plainMatch(f, given, folder+index)}
+		}
+		return nil
 	}
 
-	switch {
-	case isPlainModel && isFile[hf.WeightsName]:
-		if isFile[hf.IndexName] {
-			f.Report.Notice(fmt.Sprintf("%s is read, as transformers would; to read the shards, name %s", whole, index))
+	if reads(f, &safetensors.Format) {
+		isPlainModel := isFile[hf.IndexName] || isFile[hf.ConfigName] && isFile[hf.WeightsName]
+		kinds := slices.DeleteFunc(slices.Clone(hf.Kinds), func(k hf.Kind) bool {
+			return !isFile[k.Marker] || isPlainModel && k.Yields
+		})
+		if matches := findKind(ctx, f, given, folder, kinds); matches != nil {
+			return matches, nil
 		}
-		return []inputs.Match{plainMatch(f, given, whole)}, nil
-	case isPlainModel:
-		return []inputs.Match{plainMatch(f, given, index)}, nil
-	case !isFile[hf.ConfigName]:
+		if isPlainModel {
+			return plain(hf.WeightsName, hf.IndexName), nil
+		}
+	}
+	if !reads(f, &torch.Format) {
 		return nil, nil
 	}
-
-	// A config without weights may belong to a model that cannot be read, or to something else.
-	names, err := f.Stores.List(ctx, folder, "*")
-	if err == nil && slices.ContainsFunc(names, hf.IsPickle) && !slices.ContainsFunc(names, f.IsTensorFile) {
-		return nil, &errs.Error{File: given, Err: hf.ErrPickle}
+	if matches := plain(hf.PickleName, hf.PickleIndexName); matches != nil {
+		return matches, nil
 	}
-	return nil, errs.InFile(given, err)
+	if isFile[torch.MetadataName] {
+		if is, err := isDistributed(ctx, f, folder); is || err != nil {
+			return []inputs.Match{distributedMatch(f, given, folder)}, errs.InFile(given, err)
+		}
+	}
+	if isFile[hf.PickledVariants.Marker] {
+		return findKind(ctx, f, given, folder, []hf.Kind{hf.PickledVariants}), nil
+	}
+	return nil, nil
 }
 
 // lookForMarkers says which of the names that mark a model are files in a folder.
 func lookForMarkers(ctx context.Context, f *inputs.Finder, folder string) (isFile map[string]bool, err error) {
-	names := []string{hf.IndexName, hf.WeightsName}
+	names := []string{hf.IndexName, hf.WeightsName, hf.PickleIndexName, hf.PickleName, torch.MetadataName}
 	for _, kind := range hf.Kinds {
 		names = append(names, kind.Marker)
 	}
@@ -122,11 +142,11 @@ func lookForMarkers(ctx context.Context, f *inputs.Finder, folder string) (isFil
 	return isFile, nil
 }
 
-// complete finds the checkpoint layouts in a safetensors file that is read without its folder.
+// complete finds the checkpoint layouts in a weights file that is read without its folder.
 func complete(_ context.Context, _ *inputs.Opener, _ *inputs.Source, file *inputs.File, _ format.ReadOptions) error {
 	if !file.Format.Checkpoints {
 		return nil
 	}
-	isOneOfSeveral := hf.WholeName(file.Path) != file.Path && !strings.HasSuffix(file.Path, "-of-00001.safetensors")
+	isOneOfSeveral := hf.IsShard(file.Path) && !strings.HasSuffix(file.Path, "-of-00001"+filepath.Ext(file.Path))
 	return hf.Recognize(file.File, nil, isOneOfSeveral)
 }

@@ -16,13 +16,14 @@ const (
 )
 
 // afford refuses a model if placeholders for all its tensors, and the lazy arrays of atOnce of them, do not fit the budget.
-func afford(o *inputs.Opener, tensors, atOnce int) error {
+// Held is the bytes that the model takes besides, for the chunks of a distributed checkpoint.
+func afford(o *inputs.Opener, tensors, atOnce int, held int64) error {
 	// With their checkpoint layouts, a model's tensors take a ninth more than others.
 	each := stepBytes*int64(o.Stages.Len()) + o.Stages.ExtraBytes()*10/9
 	if !o.ReadOnly {
 		each += stepBytes
 	}
-	if need, room := o.Budget.BorrowSlabs(int64(tensors)*placeholderBytes + int64(atOnce)*each); need > room {
+	if need, room := o.Budget.BorrowSlabs(held + int64(tensors)*placeholderBytes + int64(atOnce)*each); need > room {
 		return fmt.Errorf("planning %d tensors, %d of them at once, needs %d MiB and the budget leaves it %d MiB; raise memory",
 			tensors, atOnce, need>>20+1, room>>20)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/model/hf"
+	"github.com/tproc/tproc/io/safetensors"
 )
 
 var errNested = errors.New("this is a model, and would lose its configs as a subfolder of the input; " +
@@ -21,7 +22,7 @@ var errNested = errors.New("this is a model, and would lose its configs as a sub
 // as bare tensors. A folder of nothing but adapters is a model all the same: PEFT saves adapters that have names so.
 func findNested(ctx context.Context, f *inputs.Finder, files []inputs.Match) (models, rest []inputs.Match, err error) {
 	isWeights := func(m inputs.Match) bool { return hf.LoaderOf(filepath.ToSlash(m.Below)) != nil }
-	if !readsSafetensors(f) || !writesFolder(f.Opener) || !slices.ContainsFunc(files, isWeights) {
+	if !reads(f, &safetensors.Format) || !writesFolder(f.Opener) || !slices.ContainsFunc(files, isWeights) {
 		return nil, files, nil
 	}
 	folder := strings.TrimSuffix(files[0].Path, files[0].Below)
@@ -34,7 +35,8 @@ func findNested(ctx context.Context, f *inputs.Finder, files []inputs.Match) (mo
 
 	first, onlyAdapters := "", true
 	for _, name := range names {
-		if !f.IsTensorFile(name) {
+		// Other pickles, such as an optimizer's, are copied with an adapter.
+		if hf.LoaderOf(name) == nil && (!f.IsTensorFile(name) || hf.IsPickle(name)) {
 			continue
 		}
 		model := modelAbove(name, present)

@@ -4,19 +4,23 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
-	"github.com/tproc/tproc/io/safetensors"
+	"github.com/tproc/tproc/io/torch"
 )
 
 // model is a model folder whose files are open, and which is written as a folder. Each set of weights is a part of its source.
 type model struct {
 	*found
-	copied []copiedFile
+	copied  []copiedFile
+	closers format.Closers
+	held    int64 // see afford
 }
 
 // Kind implements inputs.OpenSet.
@@ -30,13 +34,14 @@ type copiedFile struct {
 
 // Open implements inputs.WholeSet.
 func (f *found) Open(ctx context.Context, o *inputs.Opener, s *inputs.Source) (file inputs.File, err error) {
-	file = inputs.File{Path: f.origin.Path, Format: &safetensors.Format}
+	file = inputs.File{Path: f.origin.Path, Format: formatOf(f.sets[0])}
 	if o.Input.Shape != nil || o.Input.Offset != 0 {
 		return file, errs.Invalidf("shape and offset are for raw files, and this is a model")
 	}
 	if writesFolder(o) {
-		file.File = &format.File{}
-		return file, f.openFolder(ctx, o, s)
+		m := &model{found: f}
+		file.File = &format.File{Close: func() error { return m.closers.Close() }}
+		return file, m.openFolder(ctx, o, s)
 	}
 
 	w := f.weightsOf(f.sets[0])
@@ -48,18 +53,18 @@ func (f *found) Open(ctx context.Context, o *inputs.Opener, s *inputs.Source) (f
 		s.Set = w
 		s.CountsOwnMemory = true
 	}
-	return file, afford(o, len(file.Tensors), len(file.Tensors))
+	return file, afford(o, len(file.Tensors), len(file.Tensors), w.held)
 }
 
 func (f *found) weightsOf(set hf.WeightSet) *weights {
 	return &weights{WeightSet: set, path: f.folder + set.Folder}
 }
 
-func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
+func (m *model) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
+	f := m.found
 	if err := f.checkScheme(o.Stages); err != nil {
 		return err
 	}
-	m := &model{found: f}
 	s.Set = m
 	s.CountsOwnMemory = true
 	// Shards need the layouts of all files at once.
@@ -78,14 +83,16 @@ func (f *found) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Sour
 		if err != nil {
 			return errs.InFile(path, err)
 		}
+		m.closers.Add(w.closers)
+		m.held += w.held
 		held += len(file.Tensors)
-		if err := afford(o, held, 0); err != nil {
+		if err := afford(o, held, 0, m.held); err != nil {
 			return err
 		}
 		own = append(own, w.files...)
 
 		part := s.AddPart(path)
-		part.Files = []inputs.File{{File: file, Path: path, Format: &safetensors.Format}}
+		part.Files = []inputs.File{{File: file, Path: path, Format: formatOf(set)}}
 		part.Set = w
 		// Stacking experts needs tensors from several weights files.
 		s.Placeholders = s.Placeholders && !w.model.NeedsStacks()
@@ -112,6 +119,9 @@ func (m *model) openSmallFiles(ctx context.Context, o *inputs.Opener, s *inputs.
 	names, err := listFiles(ctx, o, m.folder)
 	if err != nil {
 		return err
+	}
+	if m.sets[0].Form == hf.Distributed {
+		names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, torch.ChunksExtension) })
 	}
 	names, leftOut := hf.SideFiles(names, own)
 	passed, err := m.openCopied(ctx, o, s, names, mostSmallBytes)

@@ -12,6 +12,7 @@ import (
 	"github.com/tproc/tproc/internal/parallel"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/safetensors"
+	"github.com/tproc/tproc/io/torch"
 )
 
 // weights is one set of weights whose files are open.
@@ -24,6 +25,8 @@ type weights struct {
 	model    *hf.Model
 	files    []string        // the names of the weights files
 	metadata [][]format.Pair // by weights file
+	closers  format.Closers
+	held     int64 // see afford
 }
 
 // Kind implements inputs.OpenSet.
@@ -31,10 +34,7 @@ func (*weights) Kind() string { return "model weights" }
 
 // open makes one file of all the weights files. Held counts the tensors of the model's other sets that are open already.
 func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, held int) (*format.File, error) {
-	if hf.IsPickle(w.Entry()) {
-		return nil, hf.ErrPickle
-	}
-	w.files = []string{w.Whole}
+	w.files = []string{w.File}
 	if w.Index != "" {
 		if err := w.readIndex(ctx, o, s, held); err != nil {
 			return nil, errs.InFile(w.path+w.Index, err)
@@ -45,7 +45,11 @@ func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, 
 			return nil, err
 		}
 	}
-	file, err := w.readFiles(ctx, o, s)
+	read := w.readFiles
+	if w.Form == hf.Distributed {
+		read = w.readDistributed
+	}
+	file, err := read(ctx, o, s)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +62,9 @@ func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, 
 	}
 	w.model = hf.NewModel(w.config, file.Tensors)
 	file.Native = w.model
+	if head := w.model.DropTiedHead(file); head != "" {
+		o.Report.Notice(fmt.Sprintf("tensor %q is the embeddings under a second name, and is left out, as save_pretrained would", head))
+	}
 	// Loaders take quantized experts only as separate layers.
 	if o.Stages.HasFolderScheme() {
 		w.model.Unstack(file)
@@ -74,7 +81,7 @@ func (w *weights) readIndex(ctx context.Context, o *inputs.Opener, s *inputs.Sou
 		return err
 	}
 	w.files = w.index.Files
-	return afford(o, held+w.index.Tensors(), 0)
+	return afford(o, held+w.index.Tensors(), 0, 0)
 }
 
 func (w *weights) readConfig(ctx context.Context, o *inputs.Opener, s *inputs.Source) error {
@@ -92,25 +99,52 @@ func (w *weights) readConfig(ctx context.Context, o *inputs.Opener, s *inputs.So
 func (w *weights) readFiles(ctx context.Context, o *inputs.Opener, s *inputs.Source) (*format.File, error) {
 	files := make([]*format.File, len(w.files))
 	w.metadata = make([][]format.Pair, len(w.files))
+	options := o.ReaderResources()
+	if w.Form == hf.Pickles {
+		options.Take = o.ReadOptions().Take // to pass over tensors that cannot be read
+	}
 	err := parallel.ForEach(ctx, len(files), o.FilesAtOnce(), func(i int) error {
 		path := w.path + w.files[i]
-		if hf.IsPickle(path) {
-			return hf.ErrPickle
-		}
 		in, err := o.OpenContent(ctx, s, path)
 		if errors.Is(err, fs.ErrNotExist) && w.index != nil {
 			return fmt.Errorf("the index names the shard %q, which is missing; download it again", w.files[i])
 		}
 		if err == nil {
-			files[i], err = safetensors.Format.Read(ctx, in, o.ReaderResources())
+			files[i], err = formatOf(w.WeightSet).Read(ctx, in, options)
 		}
 		if err == nil {
 			w.metadata[i] = files[i].Metadata
 		}
 		return errs.InFile(path, err)
 	})
-	if err != nil || w.index == nil {
-		return files[0], err
+	if err != nil {
+		return nil, err
 	}
-	return w.index.Merge(files)
+	for _, file := range files {
+		o.TellOf(file)
+		if file.Close != nil {
+			w.closers.Add(closerFunc(file.Close))
+		}
+	}
+	if w.index == nil {
+		return files[0], nil
+	}
+	merged, err := w.index.Merge(files)
+	if err == nil {
+		merged.Close = w.closers.Close
+	}
+	return merged, err
+}
+
+// closerFunc makes an io.Closer of a format.File's Close.
+type closerFunc func() error
+
+func (f closerFunc) Close() error { return f() }
+
+// formatOf gives the format of a set's weights files.
+func formatOf(set hf.WeightSet) *format.Format {
+	if set.Form == hf.Safetensors {
+		return &safetensors.Format
+	}
+	return &torch.Format
 }

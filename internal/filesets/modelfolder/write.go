@@ -74,6 +74,9 @@ func (w *writer) arrange(ctx context.Context) error {
 	if hf.SetsKeys(w.Output.Config) && !slices.ContainsFunc(sets, (*setWriter).hasTopConfig) {
 		return errs.InvalidIn(g.Name(), errNoConfig)
 	}
+	if first := sets[0]; first.Form == hf.Distributed && first.config == nil {
+		w.Report.Notice("the checkpoint has no config.json beside it, so its names are not checked, and transformers needs one to load the output")
+	}
 	if err := w.addCopies(sets); err != nil {
 		return err
 	}
@@ -97,7 +100,7 @@ func (w *writer) arrange(ctx context.Context) error {
 	}
 	var err error
 	if g.Placeholders {
-		err = afford(w.Opener, tensors, mostAtOnce)
+		err = afford(w.Opener, tensors, mostAtOnce, w.model.held)
 	} else {
 		err = w.layOutAll(ctx, tensors)
 	}
@@ -164,7 +167,7 @@ func (w *writer) outputFolder() string {
 
 func (w *writer) layOutAll(ctx context.Context, tensors int) error {
 	g := w.group
-	err := afford(w.Opener, tensors, tensors)
+	err := afford(w.Opener, tensors, tensors, w.model.held)
 	for i := 0; err == nil && i < len(g.Files); i++ {
 		g.Files[i], err = g.Files[i].LaidOut(ctx, g.Session)
 	}

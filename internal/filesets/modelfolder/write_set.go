@@ -43,7 +43,7 @@ func (w *setWriter) update() (*hf.Config, error) {
 	case len(w.part.Tensors) == 0:
 		return nil, errors.New("the model would have no tensors")
 	}
-	change := hf.Change{Loader: w.Loader, Before: w.part.Files[0].Tensors, After: w.part.Tensors, Settings: w.Output.Config}
+	change := hf.Change{Loader: w.Loader, Form: w.Form, Before: w.part.Files[0].Tensors, After: w.part.Tensors, Settings: w.Output.Config}
 	if change.Settings != nil && !w.hasTopConfig() {
 		change.Settings = hf.NoSettings
 	}
@@ -62,7 +62,8 @@ func (w *setWriter) outputsOf(g *outputs.Group, files []weightsFile) (all []*out
 		}
 		all = append(all, &outputs.File{Path: w.output + file.name, Format: &safetensors.Format, Later: layOut})
 	}
-	if w.index != nil && !w.Splits() || len(files) > 1 {
+	keepsIndex := w.index != nil && !w.Splits() && (w.Form == hf.Safetensors || len(w.files) > 1)
+	if keepsIndex || len(files) > 1 {
 		path := w.output + w.IndexName()
 		layOut := func(context.Context, *engine.Session) (*outputs.File, error) {
 			text, err := w.indexOf(files)
@@ -117,12 +118,20 @@ func (w *setWriter) cut() (files []weightsFile, err error) {
 		return files, nil
 	}
 	for i, t := range tensors {
-		if name := w.files[hf.OriginOf(t.Native).File]; i == 0 || name != files[len(files)-1].name {
+		if name := w.outputName(hf.OriginOf(t.Native).File); i == 0 || name != files[len(files)-1].name {
 			files = append(files, weightsFile{name: name, from: i})
 		}
 		files[len(files)-1].to = i + 1
 	}
 	return files, nil
+}
+
+// outputName is what one of the weights files is called as safetensors.
+func (w *weights) outputName(file int) string {
+	if w.Form == hf.Safetensors {
+		return w.files[file]
+	}
+	return hf.WeightsFileName(w.Whole, file, len(w.files))
 }
 
 func unsplittableError(loader *hf.Loader, tensors []*lazy.Tensor) error {

@@ -65,7 +65,7 @@ func (r *recognizer) undecodedComfyFormat(c *candidate) (string, error) {
 	if marker == nil {
 		return "", nil
 	}
-	if marker.Type != tensor.Uint8 || marker.Bytes() > mostMarkerBytes {
+	if marker.Type != tensor.Uint8 || marker.Bytes() > mostMarkerBytes || marker.Data.Strides != nil {
 		return unreadableSettings, nil
 	}
 	text := make([]byte, marker.Bytes())

@@ -15,6 +15,7 @@ import (
 const (
 	quantizationKey   = "quantization_config"
 	olderKey          = "compression_config" // the key that early versions of compressed-tensors wrote
+	tieKey            = "tie_word_embeddings"
 	textKey           = "text_config"
 	compressedTensors = "compressed-tensors"
 )
@@ -78,10 +79,9 @@ func (c *Config) submodels() (submodels []submodel) {
 // mayTieHead reports whether the output layer may share its weights with the embeddings.
 // Many architectures tie them unless the config says otherwise.
 func (c *Config) mayTieHead() bool {
-	const key = "tie_word_embeddings"
 	text := get[object](c.keys(), textKey)
-	isSaid := c.keys().find(key) >= 0 || text.find(key) >= 0
-	return c != nil && !isSaid || get[bool](c.keys(), key) || get[bool](text, key)
+	isSaid := c.keys().find(tieKey) >= 0 || text.find(tieKey) >= 0
+	return c != nil && !isSaid || get[bool](c.keys(), tieKey) || get[bool](text, tieKey)
 }
 
 // textKeys gives the keys that describe the text model, and what their paths start with.

@@ -2,7 +2,6 @@ package hf
 
 import (
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -23,11 +22,7 @@ type Contents struct {
 	LeftOut []string
 }
 
-// ErrPickle refuses a model whose weights cannot be read.
-var ErrPickle = errors.New("the model's weights are a pickle, as torch.save writes, which tproc never runs; " +
-	"download its safetensors, or save it again with save_pretrained")
-
-var errNoSafetensors = errors.New("the model needs these weights, and they are not there as safetensors, which tproc converts; " +
+var errNoWeights = errors.New("the model needs these weights, and they are not there in a form and under a name that its library loads; " +
 	"download their safetensors, or save them again with save_pretrained")
 
 // Survey sorts the files of the listing. It refuses a folder whose output would lack weights that a loader needs.
@@ -69,20 +64,9 @@ func (l Listing) Survey(components []string) (*Contents, error) {
 // checkNeeded refuses a file of no set, if it holds weights that are loaded and that no set stands for.
 func (c *Contents) checkNeeded(name string) error {
 	folder, _ := path.Split(name)
-	loader := LoaderOf(name)
-	standsFor := func(s WeightSet) bool {
-		return s.Folder == folder && (loader == nil || LoaderOf(s.Whole) == loader)
-	}
-	isComponent := slices.Contains(c.Components, folder)
-	switch {
-	case slices.ContainsFunc(c.Sets, standsFor):
-		return nil
-	case isComponent && (loader != nil || IsPickle(name)):
-		return ErrPickle
-	case loader != nil:
-		return fmt.Errorf("%w, or move it out of the folder", ErrPickle)
-	case isComponent && isExport(name):
-		return errNoSafetensors
+	isLoaded := slices.Contains(c.Components, folder) && (IsPickle(name) || isExport(name))
+	if isLoaded && !slices.ContainsFunc(c.Sets, standsFor(name)) {
+		return errNoWeights
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func (*recognizer) describeMXFP4(q *format.Quant, c *candidate) (bool, error) {
 func (r *recognizer) describePacked(q *format.Quant, c *candidate) (bool, error) {
 	words, shape := c.codes(), c.find("_shape")
 	if words.Type != tensor.Int32 || shape == nil || len(words.Shape) != 2 || !shape.Shape.Equal(tensor.Shape{2}) || q.ZeroPoint != nil ||
-		shape.Type != tensor.Int64 && shape.Type != tensor.Int32 {
+		shape.Type != tensor.Int64 && shape.Type != tensor.Int32 || shape.Data.Strides != nil || shape.Data.Swap > 1 {
 		return false, nil
 	}
 	var stored [16]byte

@@ -19,6 +19,8 @@ const (
 	WeightsName       = "model.safetensors"
 	IndexSuffix       = ".index.json"
 	IndexName         = WeightsName + IndexSuffix
+	PickleName        = "pytorch_model.bin"
+	PickleIndexName   = PickleName + IndexSuffix
 	PipelineIndexName = "model_index.json"
 	ModulesName       = "modules.json"
 	AdapterConfigName = "adapter_config.json"
@@ -26,7 +28,10 @@ const (
 	mistralSettingsName = "params.json"
 )
 
-const safetensorsExtension = ".safetensors"
+const (
+	safetensorsExtension = ".safetensors"
+	pickleExtension      = ".bin"
+)
 
 // WeightsFileName names weights file number, counted from 0, of count. Whole is the name that a single file would have.
 func WeightsFileName(whole string, number, count int) string {
@@ -53,6 +58,16 @@ func WholeName(name string) string {
 	return name
 }
 
+// unsharded is WholeName for weights of any extension. Pickles are numbered as safetensors are.
+func unsharded(name string) string {
+	extension := path.Ext(name)
+	whole := WholeName(strings.TrimSuffix(name, extension) + safetensorsExtension)
+	return strings.TrimSuffix(whole, safetensorsExtension) + extension
+}
+
+// IsShard reports whether a file is numbered as the shards of a model are.
+func IsShard(name string) bool { return unsharded(name) != name }
+
 // cutVariant turns model.fp16.safetensors into "model" and ".fp16".
 func cutVariant(name string) (stem, variant string) {
 	stem = strings.TrimSuffix(name, safetensorsExtension)
@@ -77,6 +92,12 @@ var variantIndex = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(.*)(\.safetensors|\.bin)(?:\.index(\.[^./]+)|(\.[^./]+)\.index)\.json$`)
 })
 
+// IsIndex reports whether a file is named as the index of some shards.
+func IsIndex(name string) bool {
+	_, isIndex := cutIndex(name)
+	return isIndex
+}
+
 // WholeOfIndex returns the name that the weights of an index would have as one file.
 // It reports false unless the name is that of an index of safetensors.
 func WholeOfIndex(name string) (whole string, isIndex bool) {
@@ -96,7 +117,7 @@ func isSafetensors(name string) bool { return extensionOf(name) == safetensorsEx
 func IsPickle(name string) bool {
 	extension := extensionOf(name)
 	return slices.Contains([]string{".pt", ".pth", ".ckpt"}, extension) ||
-		strings.Contains(path.Base(name), "pytorch_model") && extension == ".bin"
+		strings.Contains(path.Base(name), "pytorch_model") && extension == pickleExtension
 }
 
 // isExport reports whether a file is a model, or part of one, for a runtime other than PyTorch.
@@ -108,7 +129,7 @@ func isExport(name string) bool {
 }
 
 func holdsWeights(name string) bool {
-	return isSafetensors(name) || IsPickle(name) || isExport(name) || extensionOf(name) == ".bin"
+	return isSafetensors(name) || IsPickle(name) || isExport(name) || slices.Contains([]string{pickleExtension, ".distcp"}, extensionOf(name))
 }
 
 // SideFiles sorts the files of a folder, given as relative paths with slashes, into those to copy with the model,

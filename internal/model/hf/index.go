@@ -42,11 +42,16 @@ func ParseIndex(text []byte) (*Index, error) {
 	x.Files = slices.Clone(slices.Compact(slices.Sorted(maps.Values(x.fileOf))))
 	slices.SortFunc(x.Files, store.NaturalCompare)
 	for _, name := range x.Files {
-		if !fs.ValidPath(name) || name == "." || strings.ContainsAny(name, `\:`) {
+		if !IsInFolder(name) {
 			return nil, fmt.Errorf("the index names the shard %q, which is no file in the model's folder", name)
 		}
 	}
 	return x, nil
+}
+
+// IsInFolder reports whether a relative path that a file gives stays below the file's folder, on every system.
+func IsInFolder(name string) bool {
+	return fs.ValidPath(name) && name != "." && !strings.ContainsAny(name, `\:`)
 }
 
 // Tensors is the number of tensors that the index names. It is 0 after Merge.

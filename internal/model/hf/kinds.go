@@ -18,6 +18,8 @@ type Kind struct {
 	Yields bool
 	// loader, if set, is one whose weights lie beside the marker.
 	loader *Loader
+	// pickled is set if those are transformers' pickles.
+	pickled bool
 	// components, if set, reads from the marker which subfolders are loaded. It reports false for JSON of another shape.
 	components func(marker []byte) (folders []string, isMarker bool)
 }
@@ -31,6 +33,9 @@ var Kinds = []Kind{
 	{Marker: ConfigName, Yields: true, loader: Transformers}, // with only variants, such as model.fp16.safetensors
 	{Marker: mistralSettingsName, Yields: true, loader: Mistral},
 }
+
+// PickledVariants is a transformers model that has only pickles, and none under the usual names. It is tried last.
+var PickledVariants = Kind{Marker: ConfigName, loader: Transformers, pickled: true}
 
 // Survey sorts the files of a folder that has the kind's marker. It returns nil if the folder is of another kind after all.
 func (k Kind) Survey(l Listing) (*Contents, error) {
@@ -59,8 +64,8 @@ func (k Kind) hasWeightsIn(name string) bool {
 	switch {
 	case k.loader == nil:
 		return isSafetensors(name) || LoaderOf(name) != nil
-	case k.loader == Transformers && !isSafetensors(name):
-		return false // a dataset may lie beside the pickle of the model that made it
+	case k.loader == Transformers && isSafetensors(name) == k.pickled:
+		return false
 	}
 	return LoaderOf(name) == k.loader && !strings.Contains(name, "/")
 }

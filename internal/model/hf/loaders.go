@@ -64,10 +64,9 @@ var (
 func LoaderOf(name string) *Loader {
 	base, _ := cutIndex(path.Base(name))
 	extension := path.Ext(base)
-	// Pickles are numbered as safetensors are.
-	stem, _ := cutVariant(WholeName(strings.TrimSuffix(base, extension) + safetensorsExtension))
+	stem, _ := cutVariant(strings.TrimSuffix(unsharded(base), extension))
 	for _, l := range []*Loader{Transformers, Diffusers, PEFT, Mistral} {
-		if stem == l.stem && extension == safetensorsExtension || stem == l.pickleStem && extension == ".bin" {
+		if stem == l.stem && extension == safetensorsExtension || stem != "" && stem == l.pickleStem && extension == pickleExtension {
 			return l
 		}
 	}

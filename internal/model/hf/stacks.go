@@ -101,10 +101,12 @@ func (m *Model) canUnstack(s stack, t *format.Tensor) bool {
 		t.Shape[s.outputAxis()]%int64(len(s.Parts)) == 0 && m.layerOfTensor(expertName(t.Name, 0, s.Parts[0])) != nil
 }
 
-// views cuts up a stack that is stored in C order, as safetensors has it.
+// views cuts up a stack.
 func (s stack) views(stacked *format.Tensor) (views []*format.Tensor) {
-	size := int64(stacked.Type.Size())
-	strides := []int64{stacked.Shape[1] * stacked.Shape[2] * size, stacked.Shape[2] * size, size}
+	strides := stacked.Data.Strides
+	if strides == nil {
+		strides = stacked.Shape.Strides(stacked.Type.Size())
+	}
 	outputs, inputs := s.outputAxis(), 3-s.outputAxis()
 	shape := tensor.Shape{stacked.Shape[outputs] / int64(len(s.Parts)), stacked.Shape[inputs]}
 	origin := &Origin{File: OriginOf(stacked.Native).File, stack: stacked.Name}
@@ -116,6 +118,9 @@ func (s stack) views(stacked *format.Tensor) (views []*format.Tensor) {
 			view.Native = origin
 			view.Data.Offset += expert*strides[0] + int64(i)*shape[0]*strides[outputs]
 			view.Data.Strides = []int64{strides[outputs], strides[inputs]}
+			if len(views) > 0 {
+				view.Data.Check = nil // it covers the whole stack, so once is enough
+			}
 			views = append(views, &view)
 		}
 	}

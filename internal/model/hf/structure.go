@@ -26,6 +26,11 @@ func (m *Model) checkStructure(old *Config, change Change) error {
 	if err := checkPlainTypes(change); err != nil {
 		return err
 	}
+	if change.Form == Distributed && change.Settings == nil {
+		if err := m.checkTraining(change.After); err != nil {
+			return err
+		}
+	}
 	isSame := func(old *format.Tensor, t *lazy.Tensor) bool {
 		return t.Name == old.Name && t.Shape().Equal(shapeOf(old))
 	}
@@ -60,7 +65,8 @@ func (m *Model) checkTying(old *Config, tensors []*lazy.Tensor) error {
 // Settings that name another class may do without it.
 func (m *Model) checkDropped(old *Config, change Change) error {
 	classesOf := func(c *Config) []string { return append(get[[]string](c.keys(), "architectures"), c.modelType()) }
-	if !m.known || !slices.Equal(classesOf(old), classesOf(m.config)) {
+	// The names in a distributed checkpoint are not yet the model's, so checkTraining looks at those after the change.
+	if !m.known || change.Form == Distributed || !slices.Equal(classesOf(old), classesOf(m.config)) {
 		return nil
 	}
 	kept := map[string]bool{}

@@ -12,6 +12,7 @@ import (
 // Change is what a job does to a model.
 type Change struct {
 	Loader *Loader
+	Form   Form             // in which the weights were read
 	Before []*format.Tensor // as they were read
 	After  []*lazy.Tensor   // as the stages left them
 	// Settings is a JSON object of keys to set in the config. It is nil if the user gave none.

@@ -53,9 +53,10 @@ func TestEachLoaderChoosesBetweenAnIndexAndOneFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []WeightSet{
-		{Transformers, "a/", "model.safetensors", ""},
-		{Diffusers, "b/", "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors.index.json"},
-		{sentenceModule, "c/", "model.safetensors", ""},
+		{Transformers, Safetensors, "a/", "model.safetensors", "model.safetensors", ""},
+		{Diffusers, Safetensors, "b/", "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors",
+			"diffusion_pytorch_model.safetensors.index.json"},
+		{sentenceModule, Safetensors, "c/", "model.safetensors", "model.safetensors", ""},
 	}
 	if !slices.Equal(c.Sets, want) || len(c.LeftOut) != 3 || len(c.Copied) != 0 {
 		t.Errorf("got %+v", c)
