@@ -2,7 +2,6 @@ package torch
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -129,9 +128,6 @@ func (d *Distributed) Read(ctx context.Context, files map[string]store.Input, at
 			return part, nil
 		}
 		file.Tensors[i], err = t.assemble(read)
-		if errors.Is(err, errTiling) {
-			return &errs.Error{Tensor: t.name, Err: err}
-		}
 		return err
 	})
 	return file, err

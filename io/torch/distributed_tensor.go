@@ -19,8 +19,8 @@ type sharded struct {
 	chunks []chunk // sorted by their offsets; none is empty
 }
 
-// checkChunks sorts the chunks, and drops those that are empty or are replicas. It refuses the rest if they reach outside
-// the tensor, or hold another number of elements. Only assemble can tell if they also lie where they should.
+// checkChunks sorts the chunks, and drops those that are empty or are replicas. It refuses the rest unless they cover
+// the tensor exactly.
 func (t *sharded) checkChunks() error {
 	t.chunks = slices.DeleteFunc(t.chunks, func(c chunk) bool { return slices.Contains(c.box().Shape, 0) })
 	slices.SortFunc(t.chunks, func(a, b chunk) int { return slices.Compare(a.numbers, b.numbers) })
@@ -39,7 +39,8 @@ func (t *sharded) checkChunks() error {
 	if covered < t.shape.Count() {
 		return fmt.Errorf("its chunks hold only %d of its %d elements, as if some ranks had not saved", covered, t.shape.Count())
 	}
-	return nil
+	_, err := t.assemble(func(c chunk) (*format.Tensor, error) { return &format.Tensor{Type: t.dtype.Type, Shape: c.box().Shape}, nil })
+	return err
 }
 
 func isInside(box format.Box, shape tensor.Shape) bool {
@@ -82,15 +83,15 @@ var errTiling = errors.New("its chunks overlap and leave gaps, or do not lie in 
 func (t *sharded) assemble(read func(chunk) (*format.Tensor, error)) (whole *format.Tensor, err error) {
 	if len(t.chunks) == 0 {
 		whole = &format.Tensor{Type: t.dtype.Type, Shape: t.shape, Data: format.Data{Source: bytes.NewReader(nil)}}
-	} else if whole, err = t.join(t.chunks, maxCuts, read); err != nil {
+	} else if whole, err = t.join(slices.Clone(t.chunks), maxCuts, read); err != nil {
 		return nil, err
 	}
 	whole.Name = t.name
 	return whole, nil
 }
 
-// join joins chunks, which must fill a box. It cuts them into slices along the first axis that allows it.
-// No two of them can then overlap, and checkChunks has counted their elements, so they cover the tensor exactly.
+// join cuts chunks into slices along the first axis that allows it, and so on down to single chunks, and joins them again.
+// If that succeeds no two overlap. They lie inside the tensor and have as many elements, so they cover it exactly.
 func (t *sharded) join(chunks []chunk, cuts int, read func(chunk) (*format.Tensor, error)) (*format.Tensor, error) {
 	if len(chunks) == 1 {
 		return read(chunks[0])
@@ -105,9 +106,6 @@ func (t *sharded) join(chunks []chunk, cuts int, read func(chunk) (*format.Tenso
 			var err error
 			if parts[i], err = t.join(group, cuts-1, read); err != nil {
 				return nil, err
-			}
-			if !agreeBeside(axis, parts[0].Shape, parts[i].Shape) {
-				return nil, errTiling
 			}
 		}
 		return format.Join(parts, axis, errChunkCRC), nil
@@ -128,9 +126,4 @@ func cut(chunks []chunk, axis int) (groups [][]chunk) {
 		reach = max(reach, box.Start[axis]+box.Shape[axis])
 	}
 	return append(groups, chunks[first:])
-}
-
-// agreeBeside reports whether two shapes are equal but for one axis.
-func agreeBeside(axis int, a, b tensor.Shape) bool {
-	return a[:axis].Equal(b[:axis]) && a[axis+1:].Equal(b[axis+1:])
 }
