@@ -11,7 +11,6 @@ import (
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
-	"github.com/tproc/tproc/io/formats"
 )
 
 // Finder lists the inputs of a job.
@@ -35,7 +34,7 @@ func (f *Finder) Find(ctx context.Context) ([]*Input, error) {
 	}
 	if !f.ReadOnly && (len(matches) > 1 || f.Input.Join != "") && !f.taken.Empty() {
 		// The tensor of a single-tensor file is named after the file. If it is not taken, the file has nothing to write.
-		matches = slices.DeleteFunc(matches, func(m Match) bool { return formats.IsSingleTensor(m.Path) && !f.taken.Match(storage.Stem(m.Path)) })
+		matches = slices.DeleteFunc(matches, func(m Match) bool { return f.holdsOneTensor(ctx, m.Path) && !f.taken.Match(storage.Stem(m.Path)) })
 		if len(matches) == 0 {
 			return nil, f.UnusedGlob()
 		}

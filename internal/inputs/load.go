@@ -70,7 +70,7 @@ func (o *Opener) loadFile(d *Dataset, file File, placeholders bool) ([]*lazy.Ten
 	for _, stored := range file.Tensors {
 		name := cmp.Or(stored.Name, o.defaultName(file))
 		// A table's reader has picked its columns already, and Find has picked the single-tensor files of a join.
-		picked := stored.Column != nil || stored.Name == "" && !o.ReadOnly && d.Join != "" && formats.IsSingleTensor(file.Path)
+		picked := stored.Column != nil || stored.Name == "" && !o.ReadOnly && d.Join != "" && formats.IsSingleTensor(file.Path) && file.Format.SingleTensor
 		if !picked && !o.taken.Match(name) && !o.taken.Empty() {
 			continue
 		}
