@@ -52,6 +52,13 @@ func TestTorchIsWrittenAsSafetensors(t *testing.T) {
 	p.Output.Format = "torch"
 	w.refuses(p, "can be read but not written")
 
+	// The name of a .bin file is not that of its tensors.
+	w.put("in/c.bin", data)
+	p = w.pipeline("in/*", "picked/")
+	p.Input.Tensors = []string{"model.*"}
+	w.run(p, Options{})
+	w.hasNames("picked", []string{"a.safetensors", "b.safetensors", "c.safetensors"})
+
 	// A type and a shape still make a .bin file raw.
 	w.put("a.bin", data)
 	p = w.pipeline("a.bin", "raw/")
