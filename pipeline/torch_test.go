@@ -47,10 +47,10 @@ func TestTorchIsWrittenAsSafetensors(t *testing.T) {
 	w.notes(w.run(w.pipeline("in", "out/"), Options{}), `"epoch"`)
 	w.hasNames("out", []string{"a.safetensors", "b.safetensors"})
 
-	w.refuses(w.pipeline("in/a.pt", "b.pt"), "can be read but not written")
+	_ = w.refuses(w.pipeline("in/a.pt", "b.pt"), "can be read but not written")
 	p := w.pipeline("in/a.pt", "out/")
 	p.Output.Format = "torch"
-	w.refuses(p, "can be read but not written")
+	_ = w.refuses(p, "can be read but not written")
 
 	// The name of a .bin file is not that of its tensors.
 	w.put("in/c.bin", data)
@@ -63,7 +63,7 @@ func TestTorchIsWrittenAsSafetensors(t *testing.T) {
 	w.put("a.bin", data)
 	p = w.pipeline("a.bin", "raw/")
 	p.Input.Type = tensor.Uint8
-	w.refuses(p, "it starts as torch does")
+	_ = w.refuses(p, "it starts as torch does")
 	p.Input.Shape = tensor.Shape{int64(len(data))}
 	w.run(p, Options{})
 	w.same(w.files("raw"), map[string][]byte{"a.bin": data})
@@ -113,19 +113,19 @@ func TestCheckpointsResumeShardAndStreamFromS3(t *testing.T) {
 func TestCheckpointsThatThePlanRefuses(t *testing.T) {
 	w := newWorkshop(t)
 	w.putCheckpoints()
-	w.refuses(w.pipeline("dcp", "out/"), `add --tensors 'model.*' --rename '{from: ^model\., to: ""}'`)
+	_ = w.refuses(w.pipeline("dcp", "out/"), `add --tensors 'model.*' --rename '{from: ^model\., to: ""}'`)
 	p := w.unwrapping("out/")
 	p.Input.Tensors = nil
-	w.refuses(p, "exp_avg", "is no weight of")
+	_ = w.refuses(p, "exp_avg", "is no weight of")
 	p.Input.Tensors = []string{"*.layers.*"}
-	w.refuses(p, "would lack its embedding")
-	w.refuses(w.pipeline("dcp/__0_0.distcp", "out/"), "name the folder")
+	_ = w.refuses(p, "would lack its embedding")
+	_ = w.refuses(w.pipeline("dcp/__0_0.distcp", "out/"), "name the folder")
 
 	w.ok(os.Remove(w.path("dcp/__3_0.distcp")))
-	w.refuses(w.unwrapping("out/"), `"__3_0.distcp", which is missing`)
+	_ = w.refuses(w.unwrapping("out/"), `"__3_0.distcp", which is missing`)
 	w.put("dcp/.metadata", bytes.ReplaceAll(must.Get(os.ReadFile(w.path("dcp/.metadata"))), []byte("__0_0"), []byte("../00")))
-	w.refuses(w.unwrapping("out/"), "no file in the checkpoint's folder")
+	_ = w.refuses(w.unwrapping("out/"), "no file in the checkpoint's folder")
 
 	w.ok(os.Remove(w.path("bin/pytorch_model.bin.index.json")))
-	w.refuses(w.pipeline("bin", "out/"), "shards but no pytorch_model.bin.index.json")
+	_ = w.refuses(w.pipeline("bin", "out/"), "shards but no pytorch_model.bin.index.json")
 }

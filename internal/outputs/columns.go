@@ -166,7 +166,7 @@ func (a *Arranger) dropColumns(d *inputs.Dataset, f *format.Format) error {
 	if index := d.Header.Table.RangeIndex; index != "" {
 		dropped = append(dropped, strconv.Quote(index))
 	}
-	for _, key := range inputs.VaryingPartitions(d.Source.Files) {
+	for _, key := range inputs.VaryingPartitions(d.Files) {
 		if a.TakesAll() {
 			dropped = append(dropped, strconv.Quote(key))
 		}

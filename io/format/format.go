@@ -80,6 +80,8 @@ type ReadOptions struct {
 	Pool *store.Pool
 	// Memory is the most that the file's description may hold, in bytes.
 	Memory int64
+
+	held int64 // see Holding
 }
 
 // defaultPool serves the readers that belong to no run.

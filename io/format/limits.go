@@ -23,17 +23,16 @@ func CheckCount(tensors int64) error {
 	return nil
 }
 
-// Holding gives the options with some bytes less of Memory.
+// Holding gives options for which Afford counts some more bytes of Memory as taken.
 func (o ReadOptions) Holding(bytes int64) ReadOptions {
-	if o.Memory > 0 {
-		o.Memory = max(1, o.Memory-bytes)
-	}
+	o.held += bytes
 	return o
 }
 
 // Afford returns an error if need bytes exceed o.Memory. The argument section names what is being read, such as "the
 // header". A Memory of 0 means no limit.
 func (o ReadOptions) Afford(need int64, section string) error {
+	need += o.held
 	if o.Memory > 0 && need > o.Memory {
 		return fmt.Errorf("reading %s needs %d MiB and the budget leaves it %d MiB; raise memory",
 			section, need>>20+1, o.Memory>>20)

@@ -110,7 +110,7 @@ func (d *Distributed) Memory() (bytes int64) {
 }
 
 // Read finds the elements of each chunk in the Files, which are open, and puts the tensors together.
-// It reads the headers of up to atOnce chunks at a time.
+// It reads the headers of up to atOnce chunks at a time, and may be called once.
 func (d *Distributed) Read(ctx context.Context, files map[string]store.Input, atOnce int, options format.ReadOptions) (*format.File, error) {
 	options = options.WithDefaults()
 	options.Memory = chunkMemory
@@ -128,6 +128,7 @@ func (d *Distributed) Read(ctx context.Context, files map[string]store.Input, at
 			return part, nil
 		}
 		file.Tensors[i], err = t.assemble(read)
+		t.chunks = nil // with many ranks they are most of the heap
 		return err
 	})
 	return file, err

@@ -39,7 +39,10 @@ func (t *sharded) checkChunks() error {
 	if covered < t.shape.Count() {
 		return fmt.Errorf("its chunks hold only %d of its %d elements, as if some ranks had not saved", covered, t.shape.Count())
 	}
-	_, err := t.assemble(func(c chunk) (*format.Tensor, error) { return &format.Tensor{Type: t.dtype.Type, Shape: c.box().Shape}, nil })
+	withoutData := func(c chunk) (*format.Tensor, error) {
+		return &format.Tensor{Type: t.dtype.Type, Shape: c.box().Shape}, nil
+	}
+	_, err := t.assemble(withoutData)
 	return err
 }
 

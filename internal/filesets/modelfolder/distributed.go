@@ -39,7 +39,7 @@ func (w *weights) readDistributed(ctx context.Context, o *inputs.Opener, s *inpu
 	}
 	w.held = checkpoint.Memory()
 	if err := afford(o, checkpoint.Len(), 0, w.held); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("with their chunks, %w, or take fewer tensors", err)
 	}
 	opened := make([]store.Input, len(checkpoint.Files))
 	err = parallel.ForEach(ctx, len(opened), o.FilesAtOnce(), func(i int) (err error) {
