@@ -66,7 +66,8 @@ func (o *Opener) loadFile(d *Dataset, file File) ([]*lazy.Tensor, error) {
 	for i, stored := range file.Tensors {
 		name := cmp.Or(stored.Name, o.defaultName(file))
 		// A table's reader has picked its columns already, and Find has picked the single-tensor files of a join.
-		picked := stored.Column != nil || stored.Name == "" && !o.ReadOnly && d.Join != "" && formats.IsSingleTensor(file.Path)
+		isWholeFile := stored.Name == "" && formats.IsSingleTensor(file.Path) && file.Format.SingleTensor
+		picked := stored.Column != nil || isWholeFile && !o.ReadOnly && d.Join != ""
 		if !picked && !o.reads(name) {
 			continue
 		}

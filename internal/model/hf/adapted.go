@@ -94,5 +94,3 @@ func (m *Model) Tying(tensors []*lazy.Tensor) *Tying {
 	tying.CanUntie = !m.callsSubmodels() && (hasPlace || tying.HeadIsStored && lastOf(ModuleOf(tying.Head)) != "decoder")
 	return tying
 }
-
-const tieKey = "tie_word_embeddings"
