@@ -64,7 +64,7 @@ def shapes(gigabytes: float) -> Iterator[tuple[str, tuple[int, ...]]]:
     yield "lm_head.weight", (vocabulary, width)
 
 
-def generate(folder: Path, gigabytes: float) -> None:
+def generate(folder: Path, gigabytes: float, seed: int = 0) -> None:
     """Write files of at most a quarter of the model. Each weight is another window on one pool of normal values."""
     groups: list[dict[str, tuple[int, ...]]] = [{}]
     for name, shape in shapes(gigabytes):
@@ -72,7 +72,7 @@ def generate(folder: Path, gigabytes: float) -> None:
             groups.append({})
         groups[-1][name] = shape
     spare = 1 << 20
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     pool = (torch.randn(max(math.prod(shape) for _, shape in shapes(gigabytes)) + spare) * 0.02).bfloat16()
     folder.mkdir()
     weight_map: dict[str, str] = {}

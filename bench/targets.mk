@@ -7,7 +7,7 @@ TPROC ?= $(CURDIR)/bin/tproc
 # $(call python,INTERPRETER) runs it with the programs of its environment on PATH.
 python = PATH="$$($(1) -c 'import sys; print(sys.prefix)')/bin:$$PATH" TPROC="$(TPROC)" $(1)
 
-.PHONY: peers-env models-env driver bench bench-warm bench-sweep bench-cold bench-chart bench-gguf bench-model bench-torch bench-s3 bench-analysis bench-csv bench-parquet bench-shuffle bench-ragged bench-limits bench-cliffs
+.PHONY: peers-env models-env driver bench bench-warm bench-sweep bench-cold bench-chart bench-gguf bench-model bench-torch bench-merge bench-s3 bench-analysis bench-csv bench-parquet bench-shuffle bench-ragged bench-limits bench-cliffs
 
 peers-env: $(filter .envs/%,$(PYTHON))
 models-env: $(filter .envs/%,$(MODELS_PYTHON))
@@ -45,5 +45,5 @@ bench-cliffs: build peers-env
 bench-s3 bench-analysis bench-csv bench-parquet bench-shuffle bench-ragged: bench-%: build peers-env
 	$(call python,$(PYTHON)) bench/$*_race.py --tproc "$(TPROC)" $(ARGS)
 
-bench-gguf bench-model bench-torch: bench-%: build models-env
+bench-gguf bench-model bench-torch bench-merge: bench-%: build models-env
 	$(call python,$(MODELS_PYTHON)) bench/$*_race.py --tproc "$(TPROC)" $(ARGS)

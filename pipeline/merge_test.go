@@ -168,7 +168,7 @@ func TestResumeNoticesAnotherAdapter(t *testing.T) {
 
 func TestMeanOfModels(t *testing.T) {
 	w := newWorkshop(t)
-	count := func(n int64) weight { return rawWeight("I64", tensor.AsBytes([]int64{n})) }
+	count := func(n int64) weight { return rawWeight("I64", tensor.AsBytes([]int64{n}), 1) }
 	w.putModel("run/step-2", `{"n":2}`, weights{"a": matrix(1, 2, 1, 2), "count": count(2)}, weights{"b": matrix(1, 1, 0)})
 	w.putModel("run/step-10", `{"n":10}`, weights{"b": rawWeight("BF16", []byte{0x80, 0x40}, 1, 1)}, weights{"a": matrix(1, 2, 5, 10), "count": count(10)})
 	p := w.pipeline("run/step-*", "out/")

@@ -202,21 +202,21 @@ func TestFoldersOfOtherKindsThatThePlanRefuses(t *testing.T) {
 	some.Input.Tensors = []string{"layer*"}
 	nowhere := &stages.Cast{To: tensor.Float16, Scope: stages.Scope{Only: []string{"nowhere"}}}
 	for want, p := range map[string]*Pipeline{
-		"text_encoder/pytorch_model.bin: it does not start as":         w.pipeline("pickle", "out/"),
-		"other/adapter_model.bin: it does not start as":                w.pipeline("old", "out/"),
-		"text_encoder/model.onnx: the model needs these weights":       w.pipeline("onnx", "out/"),
-		"shards but no diffusion_pytorch_model.safetensors.index.json": w.pipeline("unindexed", "out/"),
-		`00002-of-00002.safetensors", which is missing`:                w.pipeline("partial", "out/"),
-		"modules.json: the file is damaged":                            w.pipeline("damaged", "out/"),
-		"sd/: this is a model":                                         w.pipeline("parent", "out/"),
-		"text_encoder/ as the input":                                   w.pipeline("pipeline", "out/", byScheme("w8a8")),
-		"merge_and_unload":                                             w.pipeline("adapter", "out/", byScheme("w8a8")),
-		"no model loader knows":                                        w.pipeline("adapter", "out/", inGroups(tensor.Int8, 2)),
-		"2 sets of weights, and the output is one file":                w.pipeline("sentence", "out.safetensors"),
-		"is a component of the input":                                  w.pipeline("sentence", "sentence/2_Dense/"),
-		`"nowhere"`:                                                    w.pipeline("pipeline", "out/", nowhere),
-		"from one file, and no shards; give a size of at least 2MB":    split,
-		"whole-v1.5.safetensors: tensors takes none of these weights":  some,
+		"text_encoder/pytorch_model.bin: it does not start as":                    w.pipeline("pickle", "out/"),
+		"other/adapter_model.bin: it does not start as":                           w.pipeline("old", "out/"),
+		"text_encoder/model.onnx: the model needs these weights":                  w.pipeline("onnx", "out/"),
+		"shards but no diffusion_pytorch_model.safetensors.index.json":            w.pipeline("unindexed", "out/"),
+		`00002-of-00002.safetensors", which is missing`:                           w.pipeline("partial", "out/"),
+		"modules.json: the file is damaged":                                       w.pipeline("damaged", "out/"),
+		"sd/: this is a model":                                                    w.pipeline("parent", "out/"),
+		"text_encoder/ as the input":                                              w.pipeline("pipeline", "out/", byScheme("w8a8")),
+		"merge_and_unload":                                                        w.pipeline("adapter", "out/", byScheme("w8a8")),
+		"no model loader knows":                                                   w.pipeline("adapter", "out/", inGroups(tensor.Int8, 2)),
+		"2 sets of weights, and the output is one file":                           w.pipeline("sentence", "out.safetensors"),
+		"is a component of the input":                                             w.pipeline("sentence", "sentence/2_Dense/"),
+		`"nowhere"`:                                                               w.pipeline("pipeline", "out/", nowhere),
+		"from one file, and no shards; give a size of at least 2MB":               split,
+		"whole-v1.5.safetensors: tensors or exclude leaves none of these weights": some,
 	} {
 		if _, err := p.Plan(t.Context(), Options{Threads: 1}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -32,7 +32,7 @@ func (f *Finder) Find(ctx context.Context) ([]*Input, error) {
 			matches = set.Merge(ctx, f, matches)
 		}
 	}
-	if !f.ReadOnly && (len(matches) > 1 || f.Input.Join != "") && !f.readsAll() {
+	if !f.ReadOnly && (len(matches) > 1 || f.Input.Join != "") && !f.ReadsAll() {
 		// The tensor of a single-tensor file is named after the file. If it is not taken, the file has nothing to write.
 		matches = slices.DeleteFunc(matches, func(m Match) bool { return f.holdsOneTensor(ctx, m.Path) && !f.reads(storage.Stem(m.Path)) })
 		if len(matches) == 0 {
@@ -72,9 +72,14 @@ func separate(matches []Match) (all []*Input) {
 	return all
 }
 
-// ReadsMany reports whether the job reads a folder, a glob, a set or several files, and does not join them.
+// ReadsMany reports whether the job reads a folder, a glob, a set or several files, and does not join them into one file.
 func (f *Finder) ReadsMany(ctx context.Context) (bool, error) {
 	paths := f.InputPaths()
+	if f.Input.Join == job.Mean {
+		// The mean of models is a model. Find reports any error.
+		matches, _ := f.expand(ctx, paths[0])
+		return slices.ContainsFunc(matches, Match.isWholeSet), nil
+	}
 	if f.Input.Join != "" || len(paths) > 1 || paths[0] == storage.Standard {
 		return f.Input.Join == "" && len(paths) > 1, nil
 	}
@@ -124,7 +129,7 @@ func (f *Finder) orSet(file Match) Match {
 func (f *Finder) expandGlob(ctx context.Context, given, pattern string) ([]Match, error) {
 	matches, err := f.glob(ctx, given, pattern)
 	if err == nil && len(matches) == 0 {
-		return nil, &errs.Error{File: given, Err: errors.New("no file matches")}
+		return f.globSets(ctx, given, pattern)
 	}
 	for i, m := range matches {
 		matches[i] = f.orSet(m)

@@ -26,8 +26,8 @@ var dataExtensions = []string{
 // describingExtensions are those of files that describe the one that they are named after, as x.npy.md5 does.
 var describingExtensions = []string{".json", ".yaml", ".yml", ".txt", ".md", ".md5", ".sha256", ".crc", ".lock", ".dvc"}
 
-// expandFolder returns the set that a folder is, or else the tensor files below it.
-func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, error) {
+// findSet returns the matches of the set that a folder is, or nil.
+func (f *Finder) findSet(ctx context.Context, folder string) ([]Match, error) {
 	for _, set := range f.sets {
 		if set.FindFolder == nil {
 			continue
@@ -36,6 +36,14 @@ func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, erro
 		if err != nil || found != nil {
 			return found, err
 		}
+	}
+	return nil, nil
+}
+
+// expandFolder returns the set that a folder is, or else the tensor files below it.
+func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, error) {
+	if found, err := f.findSet(ctx, folder); err != nil || found != nil {
+		return found, err
 	}
 	files, err := f.glob(ctx, folder, storage.Join(store.EscapePattern(folder), "**/*"))
 	if err != nil {

@@ -46,7 +46,7 @@ func (o *Opener) join(d *Dataset, files []File) error {
 		}
 		return o.average(d, files)
 	}
-	if _, isWhole := d.Matches[0].Set.(WholeSet); isWhole && len(d.Matches) == 1 {
+	if len(d.Matches) == 1 && d.Matches[0].isWholeSet() {
 		return errs.InvalidIn(d.Name(), errors.New("its files are read as one already, so there is nothing to join; "+
 			"leave join out, and to concatenate tensors that have different names, use the stage fuse"))
 	}

@@ -237,9 +237,10 @@ func (o *Opener) ReadOptions() format.ReadOptions {
 	options.NoEndMarker = o.Input.EndMarker == job.MarkerOptional
 	options.Joining = o.Input.Join != ""
 	options.NamedByStage = o.Stages.NamesColumn
-	if !o.readsAll() {
+	if !o.ReadsAll() {
 		options.Take = o.reads
 		options.NamedByInput = o.taken.Names
+		options.Exclude = o.excluded.Match
 	}
 	return options
 }

@@ -4,9 +4,9 @@ package inputs
 // together. The components of a diffusers pipeline are such parts.
 
 // AddPart gives the source a new part, which messages call by a path. The caller fills in its Files.
-// A part and its source share their open files.
+// A part and its source share their open files, and their way to join.
 func (s *Source) AddPart(path string) *Source {
-	part := &Source{Input: &Input{Index: s.Index, Matches: []Match{{Path: path}}}, openFiles: s.openFiles}
+	part := &Source{Input: &Input{Index: s.Index, Matches: []Match{{Path: path}}, Join: s.Join}, openFiles: s.openFiles}
 	s.parts = append(s.parts, part)
 	return part
 }
@@ -27,6 +27,9 @@ func (o *Opener) LoadParts(s *Source) (*Dataset, error) {
 	}
 	return &Dataset{Source: whole}, nil
 }
+
+// HasParts reports whether the tensors are in the dataset's Parts.
+func (d *Dataset) HasParts() bool { return d.loaded != nil }
 
 // Parts lists the datasets that the stages run on. For most inputs that is the dataset itself.
 func (d *Dataset) Parts() []*Dataset {

@@ -38,7 +38,8 @@ func (p picking) reads(name string) bool {
 	return reads
 }
 
-func (p picking) readsAll() bool { return p.taken.Empty() && p.excluded.Empty() }
+// ReadsAll reports whether the job has neither Input.Tensors nor Input.Exclude.
+func (p picking) ReadsAll() bool { return p.taken.Empty() && p.excluded.Empty() }
 
 // UnusedGlob refuses a glob of the job's Input.Tensors or Input.Exclude that has matched nothing in the inputs loaded so far.
 // It also refuses globs that have left nothing between them.

@@ -59,6 +59,11 @@ func (o *Opener) TellOf(file *format.File) {
 	}
 }
 
+func (m Match) isWholeSet() bool {
+	_, is := m.Set.(WholeSet)
+	return is
+}
+
 func (m Match) tables() TableSet {
 	tables, _ := m.Set.(TableSet)
 	return tables

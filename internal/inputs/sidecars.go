@@ -54,6 +54,7 @@ func (f *Finder) withoutSidecars(ctx context.Context, matches []Match) ([]Match,
 // It looks beside a symbolic link and then beside its target, since a hub's cache links both files.
 func (o *Opener) attachSidecar(ctx context.Context, s *Source, file *File, options format.ReadOptions) error {
 	options.Take = nil
+	options.Exclude = nil
 	for _, codes := range o.Stores.LinkChain(file.Path) {
 		opened, err := sidecar.Attach(ctx, o.Stores.Of(codes), codes, file.File, options)
 		s.add(opened...)

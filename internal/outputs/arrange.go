@@ -47,7 +47,7 @@ func (a *Arranger) Arrange(ctx context.Context, g *Group) error {
 	if err != nil {
 		return err
 	}
-	if a.Destination.IsFolder && a.Input.Join != "" {
+	if a.Destination.IsFolder && a.Input.Join != "" && !g.HasParts() {
 		return errs.Invalidf("a join makes one file, and the output %s is a folder; name the file", a.Destination.Path)
 	}
 	for _, write := range a.Sets {

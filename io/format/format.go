@@ -70,6 +70,8 @@ type ReadOptions struct {
 	// Take picks tensors and columns by name; nil takes all. Taking codes takes their parameters. The caller filters
 	// File.Tensors too, so a reader needs Take only to skip unwanted tensors that it would otherwise refuse.
 	Take func(name string) bool
+	// Exclude tells the names that Take refuses because the user has ruled them out, along with any members. It may be nil.
+	Exclude func(name string) bool
 	// NamedByInput and NamedByStage report that the input's options, or a stage's, give a column's exact name, without
 	// wildcards. A numeric column that would be an OtherColumn then becomes a tensor. They may be nil.
 	NamedByInput, NamedByStage func(name string) bool

@@ -47,5 +47,8 @@ func (c Closers) Close() error {
 	return errors.Join(failures...)
 }
 
+// Excludes reports whether the caller has asked to leave out the tensor or column of this name.
+func (o ReadOptions) Excludes(name string) bool { return o.Exclude != nil && o.Exclude(name) }
+
 // Takes reports whether the caller wants the tensor or column of this name. Without a Take function, it wants all.
 func (o ReadOptions) Takes(name string) bool { return o.Take == nil || o.Take(name) }

@@ -79,7 +79,13 @@ func (c *Choice) chooseColumns() error {
 		}
 	}
 	for i, f := range fields {
-		whole := c.options.Takes(facts.owner(f.Name))
+		if c.options.Excludes(f.Name) && facts.owner(f.Name) == f.Name {
+			members[i] = nil
+			continue
+		}
+		// A struct that loses a member is taken apart, as if the others were listed.
+		isExcluded := func(m member) bool { return c.options.Excludes(facts.owner(m.field.Name)) }
+		whole := !slices.ContainsFunc(members[i], isExcluded) && c.options.Takes(facts.owner(f.Name))
 		if whole {
 			c.taken = append(c.taken, i)
 		}

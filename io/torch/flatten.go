@@ -247,5 +247,5 @@ func refuse(name string, cause error, options format.ReadOptions) error {
 }
 
 func withoutIt(cause error) error {
-	return fmt.Errorf("%w; to go without it, pick the others with --tensors", cause)
+	return fmt.Errorf("%w; to go without it, give it to --exclude, or pick the others with --tensors", cause)
 }

@@ -22,13 +22,17 @@ func TestDecoderHoldsWhatItSays(t *testing.T) {
 	must.OK(t, w.Close())
 
 	got := make([]byte, len(want))
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	decoder := must.Get(longReads.NewDecoder())
-	must.OK(t, decoder.Reset(&packed))
-	must.Get(io.ReadFull(decoder, got))
-	runtime.ReadMemStats(&after)
-	if held := int64(after.TotalAlloc - before.TotalAlloc); held > longReads.Memory() || !bytes.Equal(got, want) {
+	allocated := func() int64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		decoder := must.Get(longReads.NewDecoder())
+		must.OK(t, decoder.Reset(bytes.NewReader(packed.Bytes())))
+		must.Get(io.ReadFull(decoder, got))
+		runtime.ReadMemStats(&after)
+		return int64(after.TotalAlloc - before.TotalAlloc)
+	}
+	// The count includes what the runtime allocates meanwhile, as for a new thread.
+	if held := min(allocated(), allocated(), allocated()); held > longReads.Memory() || !bytes.Equal(got, want) {
 		t.Errorf("wrong bytes, or it holds %d and says %d", held, longReads.Memory())
 	}
 }

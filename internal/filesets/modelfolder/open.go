@@ -9,6 +9,7 @@ import (
 
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
@@ -18,9 +19,12 @@ import (
 // model is a model folder whose files are open, and which is written as a folder. Each set of weights is a part of its source.
 type model struct {
 	*found
-	copied  []copiedFile
-	closers format.Closers
-	held    int64 // see afford
+	// averaged are the other models of a mean.
+	averaged []*found
+	copied   []copiedFile
+	tensors  int // in the sets that are open
+	closers  format.Closers
+	held     int64 // see afford
 }
 
 // Kind implements inputs.OpenSet.
@@ -38,9 +42,15 @@ func (f *found) Open(ctx context.Context, o *inputs.Opener, s *inputs.Source) (f
 	if o.Input.Shape != nil || o.Input.Offset != 0 {
 		return file, errs.Invalidf("shape and offset are for raw files, and this is a model")
 	}
-	if writesFolder(o) {
-		m := &model{found: f}
+	if s.Join == job.Mean && f.hasAdapter() {
+		return file, errs.InvalidIn(f.origin.Path, errMeanOfAdapters)
+	}
+	if models := modelsOf(s); writesFolder(o) && models != nil {
+		m := &model{found: f, averaged: models[1:]}
 		file.File = &format.File{Close: func() error { return m.closers.Close() }}
+		if f != models[0] {
+			return file, nil // the first opens them all
+		}
 		return file, m.openFolder(ctx, o, s)
 	}
 
@@ -72,27 +82,19 @@ func (m *model) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Sour
 
 	var own []string
 	var parts []*inputs.Source
-	held := 0
 	for _, set := range f.sets {
-		path := f.origin.Path
-		if len(f.sets) > 1 {
-			path = f.folder + set.Entry()
-		}
 		w := f.weightsOf(set)
-		file, err := w.open(ctx, o, s, held)
+		file, err := m.openSet(ctx, o, s, f, w)
 		if err != nil {
-			return errs.InFile(path, err)
-		}
-		m.closers.Add(w.closers)
-		m.held += w.held
-		held += len(file.Tensors)
-		if err := afford(o, held, 0, m.held); err != nil {
 			return err
 		}
 		own = append(own, w.files...)
 
-		part := s.AddPart(path)
-		part.Files = []inputs.File{{File: file, Path: path, Format: formatOf(set)}}
+		part := s.AddPart(file.Path)
+		part.Files = []inputs.File{file}
+		if err := m.openAveraged(ctx, o, s, part, w); err != nil {
+			return err
+		}
 		part.Set = w
 		// Stacking experts needs tensors from several weights files.
 		s.Placeholders = s.Placeholders && !w.model.NeedsStacks()
@@ -106,6 +108,21 @@ func (m *model) openFolder(ctx context.Context, o *inputs.Opener, s *inputs.Sour
 		return m.openContents(ctx, o, s)
 	}
 	return m.openSmallFiles(ctx, o, s, append(own, f.sets[0].Entry(), hf.ConfigName))
+}
+
+// openSet opens one set of the weights of a model, which is m's own or one that is averaged with it.
+func (m *model) openSet(ctx context.Context, o *inputs.Opener, s *inputs.Source, owner *found, w *weights) (file inputs.File, err error) {
+	file = inputs.File{Path: owner.origin.Path, Format: formatOf(w.WeightSet)}
+	if len(owner.sets) > 1 {
+		file.Path = owner.folder + w.Entry()
+	}
+	if file.File, err = w.open(ctx, o, s, m.tensors); err != nil {
+		return file, errs.InFile(file.Path, err)
+	}
+	m.closers.Add(w.closers)
+	m.held += w.held
+	m.tensors += len(file.Tensors)
+	return file, afford(o, m.tensors, 0, m.held)
 }
 
 // The limits of what counts as a model's small files.

@@ -84,7 +84,7 @@ func checkDestination(f *inputs.Finder, folder string, c *hf.Contents) error {
 	if d == nil {
 		return nil
 	}
-	if len(c.Sets) > 1 && !d.IsFolder && !d.IsTemplate() && f.Input.Join == "" {
+	if len(c.Sets) > 1 && !d.IsFolder && !d.IsTemplate() && !joinsTensors(f.Opener) {
 		return errs.Invalidf("it holds %d sets of weights, and the output is one file; write to a folder, whose path ends in /, "+
 			"or read one set, such as %s", len(c.Sets), folder+c.Sets[0].Entry())
 	}

@@ -60,7 +60,12 @@ func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, 
 	if err := hf.Recognize(file, w.config, false); err != nil {
 		return nil, err
 	}
-	w.model = hf.NewModel(w.config, file.Tensors)
+	config := w.config
+	if o.Stages.HasFolderScheme() && w.Folder == "" {
+		// Earlier stages may give the layers the names of another architecture, and a scheme must know them by those.
+		config = config.WithModelTypeOf(o.Output.Config)
+	}
+	w.model = hf.NewModel(config, file.Tensors)
 	file.Native = w.model
 	if head := w.model.DropTiedHead(file); head != "" {
 		o.Report.Notice(fmt.Sprintf("tensor %q is the embeddings under a second name, and is left out, as save_pretrained would", head))

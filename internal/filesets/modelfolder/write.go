@@ -3,11 +3,14 @@ package modelfolder
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/internal/destination"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/inputs"
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/outputs"
@@ -20,8 +23,11 @@ import (
 // writesFolder reports whether a model that is read comes out as a model folder.
 func writesFolder(o *inputs.Opener) bool {
 	d := o.Destination
-	return d != nil && d.IsFolder && !d.Has(destination.Name) && o.Input.Join == "" && (d.Format == nil || d.Format == &safetensors.Format)
+	return d != nil && d.IsFolder && !d.Has(destination.Name) && !joinsTensors(o) && (d.Format == nil || d.Format == &safetensors.Format)
 }
+
+// joinsTensors reports whether the job makes larger tensors of those of its inputs, which are then no model's.
+func joinsTensors(o *inputs.Opener) bool { return o.Input.Join != "" && o.Input.Join != job.Mean }
 
 var errToGGUF = errors.New("tproc does not make a GGUF model from a Hugging Face folder; " +
 	"make one with llama.cpp's convert_hf_to_gguf.py, which tproc can then quantize")
@@ -63,7 +69,8 @@ type writer struct {
 func (w *writer) arrange(ctx context.Context) error {
 	g := w.group
 	w.folder = w.outputFolder()
-	if w.Stores.Canonical(w.folder) == w.Stores.Canonical(w.model.folder) {
+	isOutput := func(input *found) bool { return w.Stores.Canonical(w.folder) == w.Stores.Canonical(input.folder) }
+	if isOutput(w.model.found) || slices.ContainsFunc(w.model.averaged, isOutput) {
 		return errs.Invalidf("the output %s is also the input, and an input is never changed; write elsewhere", w.folder)
 	}
 	var sets []*setWriter
@@ -100,7 +107,7 @@ func (w *writer) arrange(ctx context.Context) error {
 	}
 	var err error
 	if g.Placeholders {
-		err = afford(w.Opener, tensors, mostAtOnce, w.model.held)
+		err = w.afford(tensors, mostAtOnce)
 	} else {
 		err = w.layOutAll(ctx, tensors)
 	}
@@ -123,7 +130,7 @@ func (w *writer) addCopies(sets []*setWriter) error {
 		}
 	}
 	g := w.group
-	for _, file := range w.model.copied {
+	for _, file := range w.withNewTokenizer(sets) {
 		switch text, isAmended := amended[file.name]; {
 		case !isAmended:
 			var content format.Pieces
@@ -134,6 +141,27 @@ func (w *writer) addCopies(sets []*setWriter) error {
 		}
 	}
 	return nil
+}
+
+// withNewTokenizer lists the files to copy, with any tokenizer that a stage has put in the place of the model's.
+func (w *writer) withNewTokenizer(sets []*setWriter) []copiedFile {
+	files := w.model.copied
+	for _, set := range sets {
+		tokenizer := hf.ModelOf(&set.part.File).Tokenizer()
+		if len(tokenizer) == 0 {
+			continue
+		}
+		files = slices.DeleteFunc(slices.Clone(files), func(file copiedFile) bool {
+			name, isInside := strings.CutPrefix(file.name, set.Folder)
+			return isInside && hf.IsSuperseded(name, tokenizer)
+		})
+		names := slices.Sorted(maps.Keys(tokenizer))
+		for _, name := range names {
+			files = append(files, copiedFile{set.Folder + name, tokenizer[name]})
+		}
+		w.Report.Notice("the adapter's tokenizer takes the place of the model's: " + errs.SomeOf(names))
+	}
+	return files
 }
 
 // addConfigs adds the config of each folder that has one. Variants share theirs, and it describes the first of them.
@@ -165,9 +193,15 @@ func (w *writer) outputFolder() string {
 	return storage.Folder(path)
 }
 
+// afford is the package's afford for the model, and for those that are averaged with it.
+func (w *writer) afford(tensors, atOnce int) error {
+	models := 1 + len(w.model.averaged)
+	return afford(w.Opener, tensors*models, atOnce*models, w.model.held)
+}
+
 func (w *writer) layOutAll(ctx context.Context, tensors int) error {
 	g := w.group
-	err := afford(w.Opener, tensors, tensors, w.model.held)
+	err := w.afford(tensors, tensors)
 	for i := 0; err == nil && i < len(g.Files); i++ {
 		g.Files[i], err = g.Files[i].LaidOut(ctx, g.Session)
 	}

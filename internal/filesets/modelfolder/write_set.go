@@ -37,17 +37,18 @@ func (w *setWriter) hasTopConfig() bool { return w.Folder == "" && w.config != n
 // It also puts the tensors in the form that this config needs.
 func (w *setWriter) update() (*hf.Config, error) {
 	switch {
-	case len(w.part.Tensors) == 0 && !w.TakesAll():
-		return nil, errors.New("tensors takes none of these weights, so the model would lack them; " +
+	case len(w.part.Tensors) == 0 && !w.ReadsAll():
+		return nil, errors.New("tensors or exclude leaves none of these weights, so the model would lack them; " +
 			"to change only some tensors, use a stage's only instead; to read only some, name their file as the input")
 	case len(w.part.Tensors) == 0:
 		return nil, errors.New("the model would have no tensors")
 	}
-	change := hf.Change{Loader: w.Loader, Form: w.Form, Before: w.part.Files[0].Tensors, After: w.part.Tensors, Settings: w.Output.Config}
+	config, before := hf.ModelOf(&w.part.File).AsAmended(w.config, w.part.Files[0].Tensors)
+	change := hf.Change{Loader: w.Loader, Form: w.Form, Before: before, After: w.part.Tensors, Settings: w.Output.Config}
 	if change.Settings != nil && !w.hasTopConfig() {
 		change.Settings = hf.NoSettings
 	}
-	config, tensors, err := hf.Update(w.config, change)
+	config, tensors, err := hf.Update(config, change)
 	if err == nil {
 		w.part.Tensors = tensors
 	}

@@ -12,13 +12,9 @@ const templateFolder = "additional_chat_templates/"
 // LoadedPatterns are globs that match, among others, every file for which AffectsLoading holds.
 var LoadedPatterns = []string{"*", templateFolder + "*"}
 
-// settingsFiles are those that a loader reads if it finds them beside the weights.
+// settingsFiles are those that a loader reads if it finds them beside the weights, apart from the tokenizer's.
 var settingsFiles = []string{
-	ConfigName, "generation_config.json", AdapterConfigName, PipelineIndexName,
-	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-	"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model", "tekken.json",
-	"vocab.json", "vocab.txt", "merges.txt",
-	"chat_template.jinja", "chat_template.json",
+	ConfigName, "generation_config.json", AdapterConfigName, PipelineIndexName, "chat_template.json",
 	"preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json", "audio_tokenizer_config.json",
 	"quantize_config.json", "quant_config.json", "hf_quant_config.json",
 	ModulesName, "sentence_bert_config.json", "config_sentence_transformers.json",
@@ -27,7 +23,7 @@ var settingsFiles = []string{
 // IsUsualFile reports whether a relative path is that of a settings file, or of the weights or index of a model.
 // Whole is the name that the weights have if they are a single file, such as model.safetensors.
 func IsUsualFile(name, whole string) bool {
-	return slices.Contains(settingsFiles, name) || strings.HasPrefix(name, templateFolder) || isWeights(name, whole)
+	return slices.Contains(settingsFiles, name) || IsTokenizerFile(name) || isWeights(name, whole)
 }
 
 // IsText reports whether a name is that of a model's code, licence or description.

@@ -1,8 +1,10 @@
 package hf
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -35,6 +37,27 @@ func (c *Config) withSettings(settings json.RawMessage) (*Config, error) {
 	}
 	root, err := merged(c.root, keys)
 	return c.edited(root), err
+}
+
+// WithModelTypeOf sets only the model_type of some settings, if they have one. The receiver may be nil.
+func (c *Config) WithModelTypeOf(settings json.RawMessage) *Config {
+	const key = "model_type"
+	if modelType := get[string](keysOf(settings), key); c != nil && modelType != "" {
+		return c.edited(c.root.with(key, encode(modelType)))
+	}
+	return c
+}
+
+// DifferingKeys lists the keys that two configs both have, with values that make them different models. Either may be nil.
+func DifferingKeys(a, b *Config) (keys []string) {
+	incidental := []string{"_name_or_path", "transformers_version", "_diffusers_version", "dtype", "torch_dtype", "use_cache"}
+	for _, m := range a.keys() {
+		at := b.keys().find(m.key)
+		if at >= 0 && !slices.Contains(incidental, m.key) && !bytes.Equal(encode(m.value), encode(b.root[at].value)) {
+			keys = append(keys, m.key)
+		}
+	}
+	return keys
 }
 
 func merged(old, settings object) (object, error) {

@@ -35,7 +35,8 @@ func (p *patterns) UnmarshalJSON(text []byte) error {
 			return err
 		}
 		if strings.ContainsAny(key, `\+*?()|[]{}^$`) {
-			if expressions++; expressions > mostExpressions {
+			expressions++
+			if expressions > mostExpressions {
 				return fmt.Errorf("a rank_pattern or alpha_pattern is past the limit of %d regular expressions", mostExpressions)
 			}
 			if next.expression, err = compile(key); err != nil {
