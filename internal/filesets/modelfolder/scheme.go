@@ -22,7 +22,7 @@ func (f *found) checkScheme(stages inputs.Stages) error {
 
 func (f *found) schemeAdvice(refused hf.WeightSet) string {
 	if refused.Loader == hf.PEFT {
-		return "cast the adapter instead, or merge it into its base model with merge_and_unload and quantize that"
+		return "cast the adapter instead, or give its base model as the input, and this folder to --lora"
 	}
 	for _, set := range f.sets {
 		if set.Loader == hf.Transformers && set.Folder != "" {
