@@ -210,7 +210,7 @@ func TestFoldersOfOtherKindsThatThePlanRefuses(t *testing.T) {
 		"modules.json: the file is damaged":                                       w.pipeline("damaged", "out/"),
 		"sd/: this is a model":                                                    w.pipeline("parent", "out/"),
 		"text_encoder/ as the input":                                              w.pipeline("pipeline", "out/", byScheme("w8a8")),
-		"merge_and_unload":                                                        w.pipeline("adapter", "out/", byScheme("w8a8")),
+		"this folder to --lora":                                                   w.pipeline("adapter", "out/", byScheme("w8a8")),
 		"no model loader knows":                                                   w.pipeline("adapter", "out/", inGroups(tensor.Int8, 2)),
 		"2 sets of weights, and the output is one file":                           w.pipeline("sentence", "out.safetensors"),
 		"is a component of the input":                                             w.pipeline("sentence", "sentence/2_Dense/"),
