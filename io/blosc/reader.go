@@ -1,0 +1,189 @@
+package blosc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/tproc/tproc/kernels/shuffle"
+)
+
+const (
+	// usualBlock is the largest that c-blosc chooses by itself.
+	usualBlock = 1 << 20
+	// usualBuffer is the most that a buffer takes for such a block.
+	usualBuffer = usualBlock + usualBlock/4
+	// offsetsAtOnce is how many blocks' offsets a Reader holds. A chunk of tiny blocks can have millions.
+	offsetsAtOnce = 4096
+
+	// ReaderMemory is the most that a Reader holds, for the block sizes that c-blosc chooses by itself. Larger
+	// blocks take three times their size, until the next Reset.
+	ReaderMemory = usualBuffer + 2*usualBlock + numberBytes*offsetsAtOnce + decompressorMemory
+)
+
+// Reader decodes a chunk as a stream, block by block. It can be reused, and then allocates nothing.
+// The zero value is ready for Reset.
+type Reader struct {
+	header   header
+	input    window
+	position int   // how much of the data has been decoded
+	err      error // of the chunk, once one is found
+
+	offsets  []byte // of a run of blocks that starts at a multiple of offsetsAtOnce, and of the block after it
+	shuffled []byte // a block before its shuffle is undone
+	block    []byte // a block that the caller had no room for
+	unread   []byte // the end of block
+
+	decompressor decompressor
+}
+
+// Reset starts on the chunk in the first size bytes of source, and checks its header. If source has a method
+// Bytes() []byte, the chunk is decoded from that memory. Like c-blosc, a Reader ignores bytes after the chunk's end.
+func (r *Reader) Reset(source io.ReaderAt, size int64) error {
+	for _, buffer := range []*[]byte{&r.input.buffer, &r.shuffled, &r.block} {
+		if cap(*buffer) > usualBuffer {
+			*buffer = nil
+		}
+	}
+	r.input.reset(source, size)
+	r.position, r.unread = 0, nil
+	r.header, r.err = r.readHeader()
+	if r.err != nil {
+		r.header = header{}
+	}
+	return r.err
+}
+
+func (r *Reader) readHeader() (header, error) {
+	if r.input.size < headerBytes {
+		return header{}, fmt.Errorf("%w: it has %d bytes, and a header takes %d", errCutShort, r.input.size, headerBytes)
+	}
+	start, err := r.input.bytes(0, headerBytes)
+	if err != nil {
+		return header{}, err
+	}
+	return parseHeader(start, r.input.size)
+}
+
+// Len gives the length of the chunk's data.
+func (r *Reader) Len() int64 { return int64(r.header.length) }
+
+// Read fills p, unless the data ends first. Whole blocks are decoded straight into it.
+func (r *Reader) Read(p []byte) (n int, err error) {
+	for r.err == nil && n < len(p) {
+		rest := p[n:]
+		left := r.header.length - r.position
+		blockSize := min(r.header.blockSize, left)
+		var count int
+		switch {
+		case len(r.unread) > 0:
+			count = copy(rest, r.unread)
+			r.unread = r.unread[count:]
+		case left == 0 && n == 0:
+			return 0, io.EOF
+		case left == 0:
+			return n, nil
+		case r.header.stored:
+			count = min(len(rest), left)
+			r.err = r.readStored(rest[:count])
+		case len(rest) >= blockSize:
+			count = blockSize
+			r.err = r.readBlock(rest[:count])
+		default:
+			r.block = resize(r.block, blockSize)
+			r.unread = r.block
+			r.err = r.readBlock(r.block)
+		}
+		if r.err == nil {
+			n += count
+		}
+	}
+	return n, r.err
+}
+
+// readStored reads the next bytes of a chunk without blocks.
+func (r *Reader) readStored(dst []byte) error {
+	offset := int64(headerBytes + r.position)
+	r.position += len(dst)
+	if len(dst) >= readAhead {
+		return r.input.read(dst, offset)
+	}
+	data, err := r.input.bytes(offset, len(dst))
+	copy(dst, data)
+	return err
+}
+
+// readBlock decodes the next block, which is as long as dst.
+func (r *Reader) readBlock(dst []byte) error {
+	h := &r.header
+	index := r.position / h.blockSize
+	r.position += len(dst)
+	src, err := r.storedBlock(index, len(dst)+numberBytes*h.streams(len(dst)))
+	if err != nil {
+		return err
+	}
+	kind, shuffled := h.shuffleOf(len(dst)), dst
+	if kind != NoShuffle {
+		r.shuffled = resize(r.shuffled, len(dst))
+		shuffled = r.shuffled
+	}
+	if err := r.decodeStreams(shuffled, src); err != nil {
+		return damaged("block %d: %w", index, err)
+	}
+	switch kind {
+	case ByteShuffle:
+		shuffle.JoinBytes(dst, shuffled, h.typeSize)
+	case BitShuffle:
+		shuffle.JoinBits(dst, shuffled, h.typeSize)
+	}
+	return nil
+}
+
+// storedBlock gives bytes that start with a block, and contain all of it if it takes no more than longest.
+func (r *Reader) storedBlock(index, longest int) ([]byte, error) {
+	h := &r.header
+	if index%offsetsAtOnce == 0 {
+		r.offsets = resize(r.offsets, numberBytes*min(offsetsAtOnce+1, h.blocks()-index))
+		if err := r.input.read(r.offsets, headerBytes+numberBytes*int64(index)); err != nil {
+			return nil, err
+		}
+	}
+	offsets := r.offsets[index%offsetsAtOnce*numberBytes:]
+	start, end := number(offsets), h.size
+	if int64(start) < h.firstBlock() || start >= end {
+		return nil, damaged("block %d starts at byte %d, outside the range from %d to %d", index, start, h.firstBlock(), end)
+	}
+	// Threads store blocks in the order in which they finish, so the next one may lie anywhere.
+	if next := offsets[numberBytes:]; len(next) > 0 && number(next) > start {
+		end = min(end, number(next))
+	}
+	return r.input.bytes(int64(start), min(end-start, longest))
+}
+
+var errStreamCut = errors.New("a stream runs past the end of the block")
+
+// decodeStreams fills dst from the streams of one block.
+func (r *Reader) decodeStreams(dst, src []byte) error {
+	plain := len(dst) / r.header.streams(len(dst))
+	for ; len(dst) > 0; dst = dst[plain:] {
+		if len(src) < numberBytes {
+			return errStreamCut
+		}
+		size := number(src)
+		src = src[numberBytes:]
+		switch {
+		case size <= 0 || size > plain:
+			return fmt.Errorf("a stream of %d bytes gives its stored length as %d", plain, size)
+		case size > len(src):
+			return errStreamCut
+		case size == plain:
+			copy(dst, src[:size])
+		default:
+			if !r.decompressor.decompress(r.header.compressor, dst[:plain:plain], src[:size]) {
+				return fmt.Errorf("a stream is not %d bytes compressed with %v", plain, r.header.compressor)
+			}
+		}
+		src = src[size:]
+	}
+	return nil
+}
