@@ -1,6 +1,10 @@
 package shuffle
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/tproc/tproc/kernels/tier"
+)
 
 // tileBytes is how much is regrouped at a time, so that the steps in between stay in the L1 cache.
 const tileBytes = 8 << 10
@@ -10,75 +14,84 @@ func tileElements(size int) int { return tileBytes / size &^ 7 }
 
 // SplitBits writes the lowest bit of every element, then the next bit of every element, and so on. Each byte fills
 // from its lowest bit. The number of elements is a multiple of 8, and size is at most 1024.
-func SplitBits(dst, src []byte, size int) {
+func SplitBits(dst, src []byte, size int) { splitBits(tier.Active(), dst, src, size) }
+
+// JoinBits undoes SplitBits.
+func JoinBits(dst, src []byte, size int) { joinBits(tier.Active(), dst, src, size) }
+
+// splitBits makes planes of bytes. It deals each into 8 rows, so that the bytes whose bits belong together form a column.
+func splitBits(t tier.Tier, dst, src []byte, size int) {
 	var planes, rows [tileBytes]byte
 	count := len(src) / size
 	for start := 0; start < count; start += tileElements(size) {
 		n := min(tileElements(size), count-start)
-		SplitBytes(planes[:n*size], src[start*size:][:n*size], size)
+		splitBytes(t, planes[:n*size], src[start*size:][:n*size], size)
 		for i := range size {
-			SplitBytes(rows[:n], planes[i*n:][:n], 8)
-			transposeBits(dst[i*count+start/8:], rows[:], count/8, n/8, n/8)
+			splitBytes(t, rows[:n], planes[i*n:][:n], 8)
+			transposeBits(t, dst[i*count+start/8:], rows[:], count/8, n/8, n/8)
 		}
 	}
 	copy(dst[count*size:], src[count*size:])
 }
 
-// JoinBits undoes SplitBits.
-func JoinBits(dst, src []byte, size int) {
+func joinBits(t tier.Tier, dst, src []byte, size int) {
 	var planes, rows [tileBytes]byte
 	count := len(src) / size
 	for start := 0; start < count; start += tileElements(size) {
 		n := min(tileElements(size), count-start)
 		for i := range size {
-			transposeBits(rows[:], src[i*count+start/8:], n/8, count/8, n/8)
-			JoinBytes(planes[i*n:][:n], rows[:n], 8)
+			transposeBits(t, rows[:], src[i*count+start/8:], n/8, count/8, n/8)
+			joinBytes(t, planes[i*n:][:n], rows[:n], 8)
 		}
-		JoinBytes(dst[start*size:][:n*size], planes[:n*size], size)
+		joinBytes(t, dst[start*size:][:n*size], planes[:n*size], size)
 	}
 	copy(dst[count*size:], src[count*size:])
 }
 
 // transposeBits takes 8 rows of width bytes. In each column, bit i of row j becomes bit j of row i.
-func transposeBits(dst, src []byte, dstStride, srcStride, width int) {
-	column := 0
-	for ; column+8 <= width; column += 8 {
-		var words [8]uint64
-		for i := range words {
-			words[i] = binary.LittleEndian.Uint64(src[i*srcStride+column:])
-		}
-		transposeWords(&words)
-		for i, word := range &words {
-			binary.LittleEndian.PutUint64(dst[i*dstStride+column:], word)
-		}
+func transposeBits(t tier.Tier, dst, src []byte, dstStride, srcStride, width int) {
+	done := transposeBitVectors(t, dst, src, dstStride, srcStride, width)
+	for ; done+8 <= width; done += 8 {
+		transposeWords(dst[done:], src[done:], dstStride, srcStride)
 	}
-	for ; column < width; column++ {
-		var words [8]uint64
-		for i := range words {
-			words[i] = uint64(src[i*srcStride+column])
-		}
-		transposeWords(&words)
-		for i, word := range &words {
-			dst[i*dstStride+column] = byte(word)
-		}
+	if done == width {
+		return
+	}
+	var square [8 * 8]byte
+	for row := range 8 {
+		copy(square[8*row:], src[row*srcStride:][done:width])
+	}
+	transposeWords(square[:], square[:], 8, 8)
+	for row := range 8 {
+		copy(dst[row*dstStride:][done:width], square[8*row:])
 	}
 }
 
-// transposeWords transposes 8 squares of bits at once, by swapping ever larger corners across the diagonal.
-func transposeWords(w *[8]uint64) {
+// transposeWords is transposeBits for 8 columns. It swaps ever larger corners across the diagonal.
+func transposeWords(dst, src []byte, dstStride, srcStride int) {
 	const ones, twos, fours = 0x5555555555555555, 0x3333333333333333, 0x0f0f0f0f0f0f0f0f
-	a, b := swapBits(w[0], w[1], 1, ones)
-	c, d := swapBits(w[2], w[3], 1, ones)
-	e, f := swapBits(w[4], w[5], 1, ones)
-	g, h := swapBits(w[6], w[7], 1, ones)
+	load := func(row int) uint64 { return binary.LittleEndian.Uint64(src[row*srcStride : row*srcStride+8]) }
+	store := func(row int, word uint64) { binary.LittleEndian.PutUint64(dst[row*dstStride:row*dstStride+8], word) }
+	a, b := swapBits(load(0), load(1), 1, ones)
+	c, d := swapBits(load(2), load(3), 1, ones)
+	e, f := swapBits(load(4), load(5), 1, ones)
+	g, h := swapBits(load(6), load(7), 1, ones)
 	a, c = swapBits(a, c, 2, twos)
 	b, d = swapBits(b, d, 2, twos)
 	e, g = swapBits(e, g, 2, twos)
 	f, h = swapBits(f, h, 2, twos)
-	w[0], w[4] = swapBits(a, e, 4, fours)
-	w[1], w[5] = swapBits(b, f, 4, fours)
-	w[2], w[6] = swapBits(c, g, 4, fours)
-	w[3], w[7] = swapBits(d, h, 4, fours)
+	a, e = swapBits(a, e, 4, fours)
+	b, f = swapBits(b, f, 4, fours)
+	c, g = swapBits(c, g, 4, fours)
+	d, h = swapBits(d, h, 4, fours)
+	store(0, a)
+	store(1, b)
+	store(2, c)
+	store(3, d)
+	store(4, e)
+	store(5, f)
+	store(6, g)
+	store(7, h)
 }
 
 // swapBits exchanges the bits of b under mask with those of a that lie shift places higher.

@@ -7,24 +7,40 @@ package shuffle
 
 import (
 	"github.com/tproc/tproc/kernels/layout"
+	"github.com/tproc/tproc/kernels/tier"
 	"github.com/tproc/tproc/tensor"
 )
 
+//go:generate go run -C ../_generate ./shuffle -out ../shuffle/kernels_amd64.s -stubs ../shuffle/kernels_amd64.go -pkg shuffle
+
 // SplitBytes writes the first byte of every element, then the second of every element, and so on.
-func SplitBytes(dst, src []byte, size int) {
-	transpose(dst, src, len(src)/size, size)
-}
+func SplitBytes(dst, src []byte, size int) { splitBytes(tier.Active(), dst, src, size) }
 
 // JoinBytes undoes SplitBytes.
-func JoinBytes(dst, src []byte, size int) {
-	transpose(dst, src, size, len(src)/size)
+func JoinBytes(dst, src []byte, size int) { joinBytes(tier.Active(), dst, src, size) }
+
+// Package layout can do all of this. The usual sizes have kernels here because those need no planning, which takes
+// longer than shuffling a few KiB.
+func splitBytes(t tier.Tier, dst, src []byte, size int) {
+	count := len(src) / size
+	copy(dst[count*size:len(src)], src[count*size:])
+	if done := splitVectors(t, dst, src, size); done < count {
+		transpose(dst[done:], src[done*size:], count, size, count-done, size)
+	}
 }
 
-// transpose takes src as a matrix of bytes, and copies what follows the matrix.
-func transpose(dst, src []byte, rows, columns int) {
+func joinBytes(t tier.Tier, dst, src []byte, size int) {
+	count := len(src) / size
+	copy(dst[count*size:len(src)], src[count*size:])
+	if done := joinVectors(t, dst, src, size); done < count {
+		transpose(dst[done*size:], src[done:], size, count, size, count-done)
+	}
+}
+
+// transpose copies a matrix of bytes with so many rows and columns in src.
+func transpose(dst, src []byte, dstStride, srcStride, rows, columns int) {
 	shape := tensor.Shape{int64(columns), int64(rows)}
 	layout.Copy(
-		tensor.View{Data: dst, Shape: shape, Strides: []int64{int64(rows), 1}, Size: 1},
-		tensor.View{Data: src, Shape: shape, Strides: []int64{1, int64(columns)}, Size: 1})
-	copy(dst[rows*columns:], src[rows*columns:])
+		tensor.View{Data: dst, Shape: shape, Strides: []int64{int64(dstStride), 1}, Size: 1},
+		tensor.View{Data: src, Shape: shape, Strides: []int64{1, int64(srcStride)}, Size: 1})
 }
