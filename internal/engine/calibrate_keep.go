@@ -111,7 +111,7 @@ func (c *calibration) rangesOf(ctx context.Context, session *Session, owner *wor
 	}
 	low, high = newEnds(), newEnds()
 	var mu sync.Mutex
-	err = session.run(ctx, &pass{box: c.elementsOf(owner, batch), produce: func(w *worker, box Box) (tensor.View, error) {
+	err = session.run(ctx, &pass{box: c.elementsOf(owner, batch), anyTiles: true, produce: func(w *worker, box Box) (tensor.View, error) {
 		blocks := w.blocksOver(box, c.block, c.values.Shape())
 		tileLow, tileHigh, err := c.measure(w, box, blocks)
 		merged := [2]tensor.View{w.newView(blocks.Shape, float32Size), w.newView(blocks.Shape, float32Size)}

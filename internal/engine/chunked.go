@@ -1,44 +1,14 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/kernels/layout"
 	"github.com/tproc/tproc/tensor"
 )
-
-// grid is a box cut into chunks of one shape, numbered in C order. Those at the far edges may be smaller.
-type grid struct {
-	box   Box
-	chunk tensor.Shape
-}
-
-// touched gives the chunks that hold a box, as a box of chunk indices.
-func (g grid) touched(w *worker, box Box) Box {
-	touched := w.box(len(g.chunk))
-	for axis, extent := range g.chunk {
-		start := box.Start[axis] - g.box.Start[axis]
-		touched.Start[axis], touched.Shape[axis] = w.cover(start, box.Shape[axis], extent, g.box.Shape[axis])
-	}
-	return touched
-}
-
-// each visits the chunks that hold a box. The memory that one visit takes is reused for the next.
-func (g grid) each(w *worker, box Box, visit func(chunk Box, index int64) error) error {
-	counts := w.ints(len(g.chunk))
-	for axis, extent := range g.chunk {
-		counts[axis] = tensor.CeilDiv(g.box.Shape[axis], extent)
-	}
-	touched := g.touched(w, box)
-	// A chunk's number is its offset in a C-order array that has one byte for each chunk.
-	firstNumber := offsetOf(touched.Start, counts)
-	numberSteps := w.stridesOf(counts, 1)
-	return w.eachOffset(firstNumber, touched.Shape, numberSteps, func(index int64) error {
-		defer w.rewind(w.mark())
-		return visit(w.cell(g.box, g.chunk, index), index)
-	})
-}
 
 // copyFromChunk copies the elements that box and chunk share into view, which holds box. The array from holds the chunk.
 func (w *worker) copyFromChunk(view tensor.View, box, chunk Box, from *stored) error {
@@ -67,27 +37,36 @@ func (w *worker) noteChunkBuffer(shared, chunk tensor.Shape, size int) {
 type chunked struct {
 	described
 	grid      grid
+	counts    tensor.Shape // of the chunks along each axis
+	remote    bool
 	reader    *format.GridReader
 	source    *source // reads the decoded chunks that have gone to scratch space
 	swapWidth int     // see stored.swapWidth
 }
 
 // chunkedOf gives an array that copies boxes straight out of the chunks, if data is a whole grid of this shape and element
-// size, in C order and without a checksum. Otherwise it gives nil, and the caller reads the data as plain bytes, which is
-// slower.
-func chunkedOf(t tensor.Type, shape tensor.Shape, data format.Data) *chunked {
+// size, without a checksum. Otherwise it gives nil, and the caller reads the data as plain bytes, which is slower.
+func chunkedOf(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Array {
 	reader, ok := data.Source.(*format.GridReader)
-	if !ok || data.Offset != 0 || data.Strides != nil || data.Check != nil || reader.ElementSize != t.Size() ||
-		!reader.Shape.Equal(shape) {
+	if !ok || data.Offset != 0 || data.Check != nil || reader.ElementSize != t.Size() {
 		return nil
 	}
-	return &chunked{
-		described: described{typ: t, shape: shape},
-		grid:      grid{box: Whole(shape), chunk: reader.Chunk},
+	if wholeShape, strides := reader.TensorLayout(); !wholeShape.Equal(shape) || !slices.Equal(strides, data.Strides) {
+		return nil
+	}
+	c := &chunked{
+		described: described{typ: t, shape: reader.Shape},
+		grid:      grid{box: Whole(reader.Shape), chunk: reader.Chunk},
+		counts:    reader.Shape.Grid(reader.Chunk),
+		remote:    remote,
 		reader:    reader,
 		source:    &source{reader: reader.Cache.Spill()},
 		swapWidth: data.Swap,
 	}
+	if reader.Axes != nil {
+		return Transpose(c, reader.Axes)
+	}
+	return c
 }
 
 func (c *chunked) read(w *worker, box Box) (tensor.View, error) {
@@ -96,6 +75,9 @@ func (c *chunked) read(w *worker, box Box) (tensor.View, error) {
 		c.noteReads(w, box)
 		return result, nil
 	}
+	if view, ok, err := c.viewHeld(w, box); ok || err != nil {
+		return view, err
+	}
 	err := c.grid.each(w, box, func(chunk Box, index int64) error { return c.readChunk(w, result, box, chunk, index) })
 	if err == nil && c.swapWidth > 1 {
 		kernels.Swap(result.Data, result.Data, c.swapWidth)
@@ -103,27 +85,35 @@ func (c *chunked) read(w *worker, box Box) (tensor.View, error) {
 	return result, err
 }
 
-// readChunk copies one chunk's share of box into result, from the cache of decoded chunks or else from scratch space.
+// readChunk copies one chunk's share of box into result, from the worker's slots or else from the run's cache.
 func (c *chunked) readChunk(w *worker, result tensor.View, box, chunk Box, index int64) error {
 	size := int64(result.Size)
 	shared := w.intersection(box, chunk)
 	inChunk := w.viewOf(nil, c.reader.StoredShape(chunk.Shape), result.Size)
 	read := store.FrameRead{Index: int(index), Bytes: shared.Shape.Count() * size, Total: chunk.Shape.Count() * size}
-	spilled, err := c.reader.Cache.Read(read, func(decoded []byte) {
+	fromMemory := func(decoded []byte) {
 		inChunk.Data = decoded
 		layout.Copy(box.within(result, shared), chunk.within(inChunk, shared))
 		w.bytesRead += read.Bytes
-	})
+	}
+	fromScratch := func(scratch *source, offset int64) error {
+		from := stored{described: described{typ: c.typ, shape: inChunk.Shape}, source: scratch, offset: offset, strides: inChunk.Strides}
+		return w.copyFromChunk(result, box, chunk, &from)
+	}
+	switch slot, held, err := w.slotFor(c, index); {
+	case err != nil:
+		return err
+	case held && w.held.inScratch:
+		return fromScratch(w.held.source, int64(slot)*w.held.slotBytes)
+	case held:
+		fromMemory(w.held.bytesOf(slot))
+		return nil
+	}
+	spilled, err := c.reader.Cache.Read(read, fromMemory)
 	if !spilled {
 		return err
 	}
-	from := stored{
-		described: described{typ: c.typ, shape: inChunk.Shape},
-		source:    c.source,
-		offset:    index * c.reader.ChunkBytes(),
-		strides:   inChunk.Strides,
-	}
-	return w.copyFromChunk(result, box, chunk, &from)
+	return fromScratch(c.source, index*c.reader.ChunkBytes())
 }
 
 // noteReads is the dry run of read. It leaves out the decoding, which happens once for each chunk whatever the tiles are.
@@ -136,7 +126,16 @@ func (c *chunked) noteReads(w *worker, box Box) {
 	runs := chunks * runsIn(shared, c.grid.chunk)
 	w.dry.noteRead(c.source, 0, chunks, bytes, false)
 	w.dry.extraCost += float64(runs) * chunkRunCost
-	if max(c.unfinishedBytes(box.Shape), c.reader.ChunkBytes()) > c.reader.Cache.Capacity() {
+	if !w.dry.inParameter {
+		w.dry.chunks = append(w.dry.chunks, chunkUse{c, chunks})
+	}
+	if w.dry.prefetches && !w.dry.inParameter {
+		_ = c.grid.each(w, box, func(_ Box, index int64) error {
+			c.reader.Cache.Prefetch(int(index))
+			return nil
+		})
+	}
+	if !w.dry.holdsChunks && max(c.unfinishedBytes(box.Shape), c.reader.ChunkBytes()) > c.reader.Cache.Capacity() {
 		w.dry.extraCost += float64(bytes)*chunkSpillByteCost + float64(runs)*scratchRunCost
 	}
 	// Other readers share the pool, so any chunk may have to come from scratch space.
@@ -152,13 +151,4 @@ func (c *chunked) unfinishedBytes(tile tensor.Shape) (peak int64) {
 		}
 	}
 	return peak
-}
-
-// overlap gives the shape that two boxes share if they start at the same index.
-func overlap(a, b tensor.Shape) tensor.Shape {
-	both := a.Clone()
-	for axis := range both {
-		both[axis] = min(a[axis], b[axis])
-	}
-	return both
 }

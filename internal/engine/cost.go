@@ -30,6 +30,7 @@ const (
 	cachedByteCost   = 0.02
 	uncachedByteCost = 0.08
 	cacheBytes       = 1 << 20
+	sharedCacheBytes = 4 << 20 // one thread's share of the third-level cache
 	// The costs of slabs: for each run and byte that is copied into one, and for filling the first and writing the last,
 	// which no other work overlaps.
 	ownSlabRunCost          = 6
@@ -59,8 +60,10 @@ const (
 	dealtRowCost    = 10
 	bucketVisitCost = 30 // for each bucket that a tile deals to
 
-	chunkVisitCost = 200
-	chunkRunCost   = 6 // copying one run out of a decoded chunk
+	decodedByteCost = 0.5
+	encodedByteCost = 1
+	chunkVisitCost  = 200
+	chunkRunCost    = 6 // copying one run out of a decoded chunk
 	// Only some of the chunks that might not fit in memory do go through scratch space.
 	chunkSpillByteCost = spillByteCost / 2
 

@@ -23,6 +23,9 @@ func (e *Engine) fitsCache(bytes int64) bool {
 
 // choose finds a pass's cheapest tiling, given where its input is.
 func (t *tiler) choose(ctx context.Context, whole *dryRun) tiling {
+	if plan, ok := t.chooseForChunks(whole); ok {
+		return plan
+	}
 	if t.pass.load != nil {
 		return t.inLoads(t.pass.load, t.loadable(whole))
 	}

@@ -16,6 +16,8 @@ type dryRun struct {
 	keepsParameters bool      // measured parameters are kept for a later pass
 	directWrites    bool      // see pass.directWrites
 	loaded          []loadedSource
+	holdsChunks     bool // each worker keeps the chunks that it decodes; see holding
+	prefetches      bool // the chunks that the box touches are to be fetched
 	forLoad         bool // the box is a load and not a tile, so it takes each run as it is
 	// load, if set, gets each range that the load would read.
 	load func(from *source, offset, length int64)
@@ -37,11 +39,12 @@ type dryRun struct {
 	spillCandidates []spillable // the nodes that could be spilled, outermost first
 	calibrations    []calibrationUse
 	takes           []takeUse
-	factors         []*factor // that tiles would read for themselves, and that the pass could keep in memory
-	widened         bool      // more than the box was read, to have whole blocks
-	sparse          bool      // the reads cover elements that no tile needs
-	impossible      bool      // some node cannot be read until it is spilled
-	inParameter     bool      // the read in progress is of parameters; see reading
+	chunks          []chunkUse // but not those of parameters
+	factors         []*factor  // that tiles would read for themselves, and that the pass could keep in memory
+	widened         bool       // more than the box was read, to have whole blocks
+	sparse          bool       // the reads cover elements that no tile needs
+	impossible      bool       // some node cannot be read until it is spilled
+	inParameter     bool       // the read in progress is of parameters; see reading
 }
 
 // sourceUse is how a box, or a pass, reads a source.

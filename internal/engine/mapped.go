@@ -210,5 +210,8 @@ func (d *detached) read(w *worker, box Box) (tensor.View, error) {
 	if err != nil {
 		return view, err
 	}
+	if liesIn(w.held.memory, addressOf(view.Data)) {
+		return w.copied(view), nil
+	}
 	return w.detached(view), nil
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -31,6 +32,11 @@ type pass struct {
 	directWrites bool
 	// load is set for the two passes of runInTwo. It fixes the shape of their loads.
 	load tensor.Shape
+	// anyTiles says that tiles may start at any index and have any extents, as they must to follow the input's chunks.
+	anyTiles bool
+	// chunks is set if consume writes chunks, and so wants the boxes that format.ChunkWriter describes.
+	chunks       *format.ChunkedOutput
+	readsScratch bool // it is the second pass of runThroughScratch
 }
 
 // ErrNoFit reports that a graph needs more memory for its smallest tile than a worker has.
@@ -57,6 +63,8 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 			return err
 		case sorted:
 			continue
+		case plan.chunks != nil && plan.chunks.toScratch:
+			return s.runThroughScratch(ctx, t, plan)
 		case plan.two.chunk == nil:
 			return s.runPlanned(ctx, t, plan, whole)
 		}
@@ -71,6 +79,9 @@ func (s *Session) run(ctx context.Context, p *pass) error {
 func (s *Session) runPlanned(ctx context.Context, t *tiler, plan tiling, whole *dryRun) (err error) {
 	p := t.pass
 	t.loaded = plan.load.sources
+	if plan.chunks != nil {
+		plan.chunks.held.space = s.scratch
+	}
 	keep := !whole.sparse && !p.discardScales
 	for _, use := range whole.calibrations {
 		use.makeRoom(s)

@@ -44,7 +44,7 @@ func (s *Session) scan(ctx context.Context, last bool, visit func(Tile) error, a
 		}
 		return view, visit(tile)
 	}
-	p := &pass{box: Whole(arrays[0].Shape()), last: last, discardScales: last, reproducibleTiles: true, produce: produce}
+	p := &pass{box: Whole(arrays[0].Shape()), last: last, discardScales: last, reproducibleTiles: true, anyTiles: true, produce: produce}
 	return s.run(ctx, p)
 }
 

@@ -30,7 +30,7 @@ type stored struct {
 
 // Stored is an array whose elements lie where data says. Remote means an object store, where small reads are costly.
 func Stored(t tensor.Type, shape tensor.Shape, data format.Data, remote bool) Array {
-	if c := chunkedOf(t, shape, data); c != nil {
+	if c := chunkedOf(t, shape, data, remote); c != nil {
 		return c
 	}
 	if joined := joinedOf(t, shape, data, remote); joined != nil {

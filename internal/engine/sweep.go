@@ -37,6 +37,7 @@ type sweep struct {
 	*pass
 	plan          tiling
 	engine        *Engine
+	workers       int
 	group, unit   tensor.Shape
 	units         int64
 	unitsPerGroup int64
@@ -47,6 +48,8 @@ type sweep struct {
 	stopAt        atomic.Int64 // the index of the earliest unit that has failed, or else the number of units
 	forwardOnly   int          // how many sources must be read in order
 	turn          sync.Mutex   // held from claiming a unit until it has read those sources
+	// For a chunkTiling: how many workers have taken their memory, and how many units have been prefetched.
+	equipped, prefetched atomic.Int64
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -65,6 +68,12 @@ func (e *Engine) newSweep(p *pass, plan tiling, sequential bool, forwardOnly int
 	}
 	s.unitsPerGroup = cellsIn(s.group, s.unit)
 	s.units = cellsIn(p.box.Shape, s.group) * s.unitsPerGroup
+	s.workers = e.Threads()
+	if c := plan.chunks; c != nil {
+		s.unit, s.units, s.workers = c.units.chunk, c.units.len(), c.workers
+		sequential = sequential || c.held.remote
+	}
+	s.workers = int(min(int64(s.workers), s.units))
 	s.stopAt.Store(s.units)
 	for i := range s.filling {
 		s.filling[i].slab = int64(i)
@@ -94,6 +103,8 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential boo
 	forSlabs := int64(0)
 	if plan.shared {
 		forSlabs = slabsInFlight * slabBytes(plan.slab, p.size)
+	} else if plan.chunks != nil {
+		forSlabs = int64(s.workers) * plan.chunks.workerBytes(p)
 	}
 	need := forLoads + forSlabs
 	if plan.streamed.takenRows != nil { // such a pass has neither loads nor shared slabs
@@ -120,7 +131,7 @@ func (e *Engine) sweep(ctx context.Context, p *pass, plan tiling, sequential boo
 	if first, err := e.workers.take(ctx, nil); err != nil {
 		s.fail(0, err)
 	} else {
-		for range min(int64(e.Threads()), s.units) - 1 {
+		for range s.workers - 1 {
 			helpers.Go(func() {
 				// A helper that gets no worker only leaves the tiles to the others.
 				if w, _ := e.workers.take(ctx, claimed); w != nil {
@@ -142,6 +153,10 @@ func (s *sweep) work(ctx context.Context, w *worker) {
 	if s.plan.outboxBlock > 0 {
 		w.openOutbox(s.to, s.plan.outboxBlock, s.plan.unit().Count()*int64(s.size))
 		defer w.closeOutbox()
+	}
+	if s.plan.chunks != nil {
+		s.equip(w)
+		defer w.unequip()
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	for {

@@ -16,6 +16,9 @@ func (s *sweep) computeUnit(ctx context.Context, w *worker, index int64, endsStr
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if s.plan.chunks != nil {
+		return s.computeChunks(ctx, w, index)
+	}
 	groupIndex, inGroup := index/s.unitsPerGroup, index%s.unitsPerGroup
 	if s.loader != nil {
 		if w.load, err = s.loader.await(groupIndex); w.load == nil {
@@ -81,7 +84,7 @@ func (s *sweep) gatherAll(w *worker, slab Box, gathered tensor.View) error {
 	start := w.mark()
 	w.turnReads *= int(tiles)
 	for i := range tiles {
-		if err := s.gather(w, slab, gathered, i); err != nil {
+		if err := s.gather(w, slab, gathered, w.cell(slab, s.plan.tile, i)); err != nil {
 			return err
 		}
 		w.rewind(start)
@@ -92,8 +95,7 @@ func (s *sweep) gatherAll(w *worker, slab Box, gathered tensor.View) error {
 
 // gather computes one tile of a slab into its place there. If that place is contiguous, it is offered as the tile's result
 // buffer, which saves a copy.
-func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, index int64) error {
-	box := w.cell(slab, s.plan.tile, index)
+func (s *sweep) gather(w *worker, slab Box, gathered tensor.View, box Box) error {
 	to := slab.within(gathered, box)
 	if !s.plan.shared && to.IsDense() {
 		w.offered, w.offeredAt = to.Bytes(), w.used+s.plan.resultAt
@@ -144,7 +146,7 @@ func (s *sweep) gatherTile(w *worker, slab int64, slabBox Box, inSlab int64) err
 	}
 	gathered := w.viewOf(s.slabs[slab%slabsInFlight*slabBytes(s.plan.slab, s.size):], slabBox.Shape, s.size)
 	if inSlab < cellsIn(slabBox.Shape, s.plan.tile) { // a slab at an edge has fewer tiles
-		if err := s.gather(w, slabBox, gathered, inSlab); err != nil {
+		if err := s.gather(w, slabBox, gathered, w.cell(slabBox, s.plan.tile, inSlab)); err != nil {
 			return err
 		}
 	}

@@ -65,7 +65,7 @@ func (r *dryRun) takesInBuckets() []takeUse {
 // preferStreaming gives plain tiles in C order in place of a tiling, if they spare a copy of a take and cost less than that.
 func (t *tiler) preferStreaming(plan tiling, whole *dryRun) tiling {
 	uses := whole.takesInBuckets()
-	if len(uses) == 0 || plan.tile == nil || t.pass.load != nil || t.streams(plan, uses[0]) {
+	if len(uses) == 0 || plan.tile == nil || plan.chunks != nil || t.pass.load != nil || t.streams(plan, uses[0]) {
 		return plan
 	}
 	inOrder, ordered := *t, *t.pass
@@ -86,6 +86,9 @@ func (u takeUse) isSmallPiece() bool {
 
 // streams reports whether a tiling finishes with each bucket before the next, and leaves them enough memory.
 func (t *tiler) streams(plan tiling, use takeUse) bool {
+	if plan.chunks != nil {
+		return false
+	}
 	if plan.shared || plan.load.shape != nil || plan.two.chunk != nil {
 		return false
 	}

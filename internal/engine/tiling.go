@@ -23,6 +23,7 @@ type tiling struct {
 	load        loading
 	streamed    takeUse // set if the pass sorts the buckets of a take as it goes
 	two         twoPasses
+	chunks      *chunkTiling // set if the pass decodes or encodes chunks in units of its own
 }
 
 // unit is what is written at once.
@@ -49,12 +50,13 @@ type tiler struct {
 	// concatenations is recorded by the exact dry run of the whole pass, and used by the worst-case dry runs of tiles.
 	concatenations map[*concatenated]interval
 
-	prepared  []*takenRows // see prepareTakes
-	forecast  bool
-	cold      map[*source]store.CachedFile // see coldFile
-	noScratch bool                         // two passes are not to be chosen freely
-	loaded    []loadedSource               // set while the tiles of one load are planned
-	maxUnit   int64                        // if set, a unit of more elements leaves some workers idle
+	prepared    []*takenRows // see prepareTakes
+	forecast    bool
+	cold        map[*source]store.CachedFile // see coldFile
+	noScratch   bool                         // two passes are not to be chosen freely
+	loaded      []loadedSource               // set while the tiles of one load are planned
+	holdsChunks bool                         // see dryRun.holdsChunks
+	maxUnit     int64                        // if set, a unit of more elements leaves some workers idle
 }
 
 // dryRun works out what the pass's first box of a shape would take, including its writes if consume is set.
@@ -67,6 +69,12 @@ func (t *tiler) dryRunOfPass() *dryRun { return t.dryRun(t.pass.box.Shape, true,
 
 // dryRunFrom is dryRun for any kind of dry run, which r says.
 func (t *tiler) dryRunFrom(r *dryRun, shape tensor.Shape, consume bool) *dryRun {
+	return t.dryRunOfBox(r, Box{t.pass.box.Start, shape}, consume)
+}
+
+// dryRunOfBox is dryRunFrom for a box that may lie anywhere.
+func (t *tiler) dryRunOfBox(r *dryRun, box Box, consume bool) *dryRun {
+	r.holdsChunks = t.holdsChunks
 	r.assumedSpilled = t.assumedSpilled
 	r.keepsParameters = !t.pass.discardScales
 	r.directWrites = t.pass.directWrites
@@ -80,7 +88,6 @@ func (t *tiler) dryRunFrom(r *dryRun, shape tensor.Shape, consume bool) *dryRun 
 	if !t.pass.reproducibleTiles && t.loaded == nil {
 		w.window.size = t.engine.windowSize
 	}
-	box := Box{t.pass.box.Start, shape}
 	view, _ := t.pass.produce(w, box) // a dry run reads nothing, and so cannot fail
 	w.preload(view)
 	r.resultAt = -1

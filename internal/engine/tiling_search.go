@@ -46,7 +46,7 @@ func (s *tileSearch) moving(r *dryRun, tile tensor.Shape) float64 {
 	if s.best.slab == nil {
 		return r.transfers()
 	}
-	return r.transfers() + float64(runsIn(tile, s.best.slab))*s.runCost
+	return r.transfers() + float64(cellsIn(tile, s.best.slab)*runsIn(overlap(tile, s.best.slab), s.best.slab))*s.runCost
 }
 
 // consider costs a tile, and keeps it if it fits and is the cheapest so far.
@@ -92,12 +92,17 @@ func (t *tiler) tiles(slab tensor.Shape, shared bool) tiling {
 	if slab == nil {
 		tile = t.pass.box.Shape
 	}
-	for ; tile != nil; tile = t.halved(tile, t.pass.ordered && slab == nil, s.guide) {
+	s.halveFrom(tile)
+	return s.best
+}
+
+// halveFrom considers a tile and its halves.
+func (s *tileSearch) halveFrom(tile tensor.Shape) {
+	for ; tile != nil; tile = s.halved(tile, s.pass.ordered && s.best.slab == nil, s.guide) {
 		if r := s.consider(tile); r.impossible || r.memory+r.inPlace <= min(minTileBytes, s.room) {
-			break
+			return
 		}
 	}
-	return s.best
 }
 
 // grown builds a shared slab and its tile by doubling, from one element up. When there are many short axes, this keeps the

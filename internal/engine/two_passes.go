@@ -71,7 +71,7 @@ func (s *Session) runInTwo(ctx context.Context, p *pass, two twoPasses) error {
 	if scratch != nil {
 		defer func() { _ = scratch.Close() }() // it holds nothing that is still needed
 	}
-	chunks := &scratchChunks{grid: grid{p.box, two.chunk}, size: p.size, source: &source{reader: scratch, onDisk: !two.shortRuns}, to: scratch}
+	chunks := &scratchChunks{grid: grid{box: p.box, chunk: two.chunk}, size: p.size, source: &source{reader: scratch, onDisk: !two.shortRuns}, to: scratch}
 
 	first := *p
 	first.consume = chunks.put
@@ -122,19 +122,11 @@ func (s *Session) newDiskScratch(size int64, fastDisk store.Disk) (store.DiskScr
 // scratchChunks is a grid in scratch space. The chunks follow one another without gaps, and each is in C order.
 type scratchChunks struct {
 	grid
+	// inner, if set, cuts the chunks again, by one shape after another. The smallest boxes are then those in C order.
+	inner  []tensor.Shape
 	size   int // of an element
 	source *source
 	to     io.WriterAt
-}
-
-// offsetOf gives where a chunk starts. Along each axis, the chunks before it are as wide as it is on the outer axes, and
-// together span the whole of the inner ones.
-func (c *scratchChunks) offsetOf(chunk Box) int64 {
-	elements := int64(0)
-	for axis, start := range chunk.Start {
-		elements += chunk.Shape[:axis].Count() * (start - c.box.Start[axis]) * c.box.Shape[axis+1:].Count()
-	}
-	return elements * int64(c.size)
 }
 
 // put writes a box of the first pass, which lies inside one chunk.
@@ -146,7 +138,7 @@ func (c *scratchChunks) put(w *worker, box Box, dense tensor.View) error {
 		chunk.Start[axis] = box.Start[axis] - inChunk.Start[axis]
 		chunk.Shape[axis] = min(extent, c.box.along(axis).end-chunk.Start[axis])
 	}
-	start := c.offsetOf(chunk)
+	start := c.elementsBefore(chunk) * int64(c.size)
 	return w.scatter(dense, inChunk, chunk.Shape, func(run []byte, offset int64) error {
 		n, err := c.to.WriteAt(run, start+offset)
 		w.bytesWritten += int64(n)
@@ -158,18 +150,22 @@ func (c *scratchChunks) put(w *worker, box Box, dense tensor.View) error {
 func (c *scratchChunks) get(w *worker, box Box) (tensor.View, error) {
 	result := w.newView(box.Shape, c.size)
 	if w.isDry() && w.dry.load == nil {
-		shared := overlap(box.Shape, c.chunk)
-		chunks := c.touched(w, box).Shape.Count()
-		w.countTemporaries(func() { w.noteChunkBuffer(shared, c.chunk, c.size) })
-		w.dry.noteRead(c.source, 0, chunks*runsIn(shared, c.chunk), box.Shape.Count()*int64(c.size), false)
+		smallest := grid{box: c.box, chunk: c.chunk}
+		for _, shape := range c.inner {
+			smallest.chunk = overlap(overlap(smallest.chunk, shape), c.box.Shape)
+		}
+		shared := overlap(box.Shape, smallest.chunk)
+		chunks := smallest.touched(w, box).Shape.Count()
+		w.countTemporaries(func() { w.noteChunkBuffer(shared, smallest.chunk, c.size) })
+		w.dry.noteRead(c.source, 0, chunks*runsIn(shared, smallest.chunk), box.Shape.Count()*int64(c.size), false)
 		w.dry.extraCost += float64(chunks) * chunkVisitCost
 		return result, nil
 	}
-	return result, c.each(w, box, func(chunk Box, _ int64) error {
+	return result, c.eachNested(w, box, c.inner, func(chunk Box, before int64) error {
 		from := stored{
 			described: described{typ: tensor.Opaque("", c.size), shape: chunk.Shape},
 			source:    c.source,
-			offset:    c.offsetOf(chunk),
+			offset:    before * int64(c.size),
 			strides:   w.stridesOf(chunk.Shape, c.size),
 		}
 		return w.copyFromChunk(result, box, chunk, &from)

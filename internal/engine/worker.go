@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/kernels/layout"
 	"github.com/tproc/tproc/tensor"
 )
@@ -21,6 +22,11 @@ type worker struct {
 	outbox    outbox
 	window    window
 	load      *load // the tile's input, if it was read ahead
+	// These serve a pass that has a chunkTiling.
+	held       heldChunks
+	viewsChunk bool // the tile holds a view of a slot
+	slab       []byte
+	writer     format.ChunkWriter
 	// Pipes and decompressors must be read in order, so the tiles that read them take turns. endTurn is set while this
 	// tile has the turn, and lets the next tile start.
 	endTurn   func()
@@ -57,10 +63,12 @@ func (w *worker) reset() {
 type mark struct {
 	used                int64
 	integersUsed, memos int
-	viewed              bool
+	viewed, viewsChunk  bool
 }
 
-func (w *worker) mark() mark { return mark{w.used, w.integersUsed, len(w.memos), w.window.viewed} }
+func (w *worker) mark() mark {
+	return mark{w.used, w.integersUsed, len(w.memos), w.window.viewed, w.viewsChunk}
+}
 
 // rewind frees what was taken since a mark. If w.integers has been reallocated meanwhile, older slices stay valid in the
 // old array.
@@ -69,6 +77,7 @@ func (w *worker) rewind(to mark) {
 	w.integersUsed = min(w.integersUsed, to.integersUsed)
 	w.memos = w.memos[:to.memos]
 	w.window.viewed = to.viewed
+	w.viewsChunk = to.viewsChunk
 }
 
 func (w *worker) isDry() bool { return w.dry != nil }

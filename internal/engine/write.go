@@ -5,14 +5,17 @@ import (
 	"io"
 
 	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
 
-// Destination is where an array's bytes go, in C order. Set At or InOrder.
+// Destination is where an array's bytes go, in C order. Set At, InOrder or Chunks.
 type Destination struct {
 	At      io.WriterAt // gets each byte once, from many goroutines
 	InOrder io.Writer
-	// Box, if set, is all that is written. At gets it at the offsets that it has in the whole array.
+	Chunks  *format.ChunkedOutput
+	// Box, if set, is all that is written. At gets it at the offsets that it has in the whole array. It must not cut the
+	// files of Chunks.
 	Box *Box
 	// CRC, if set, receives the CRC-32 of the array. For a Box it gets that box's share: the XOR of all the shares is the
 	// whole CRC.
@@ -47,10 +50,13 @@ func (s *Session) compute(ctx context.Context, a Array, to Destination) error {
 		partial:       to.Piece,
 		inPieces:      to.Piece || to.Box != nil && to.InOrder != nil,
 		directWrites:  store.WritesDirectly(to.At),
+		anyTiles:      true,
 	}
 	if to.Box != nil && !to.Box.Shape.Equal(a.Shape()) {
 		p.box = *to.Box
 		p.partial = true
+	} else if to.Chunks != nil {
+		p.box = Whole(a.Shape())
 	} else {
 		a = inAnyShape(a)
 		p.box = Whole(a.Shape())
@@ -70,7 +76,9 @@ func (s *Session) compute(ctx context.Context, a Array, to Destination) error {
 	p.consume = func(w *worker, box Box, dense tensor.View) error {
 		return w.scatter(dense, box, out.shape, func(run []byte, offset int64) error { return out.put(w, run, offset) })
 	}
-	if !p.ordered {
+	if to.Chunks != nil {
+		p.intoChunks(to.Chunks)
+	} else if !p.ordered {
 		p.to = out
 	}
 	err := s.run(ctx, p)

@@ -201,3 +201,8 @@ func (f *Filler) StreamBox(ctx context.Context, t *format.Tensor, box format.Box
 	p.Family.turns.Unlock()
 	return f.Compute(ctx, t, engine.Destination{InOrder: w, Box: new(engine.Box(box))})
 }
+
+// FillChunks implements format.Filler.
+func (f *Filler) FillChunks(ctx context.Context, t *format.Tensor, to format.ChunkedOutput) error {
+	return f.Compute(ctx, t, engine.Destination{Chunks: &to})
+}

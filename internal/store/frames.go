@@ -17,6 +17,12 @@ type Frames interface {
 	Open(i int, decoder Decoder) (io.Reader, error)
 }
 
+// FramePrefetcher is Frames for which each Open waits for a round trip.
+type FramePrefetcher interface {
+	// PrefetchFrame starts to fetch a frame, and does not wait.
+	PrefetchFrame(i int)
+}
+
 // NewFrameStream returns a Stream of the decoded frames, laid end to end. Its decoders come from the pool.
 func NewFrameStream(frames Frames, pool *Pool, scratch ScratchSpace) *Stream {
 	var size int64

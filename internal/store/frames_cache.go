@@ -108,7 +108,7 @@ func (c *FrameCache) find(read FrameRead) (frame *cachedFrame, isNew bool, err e
 func (c *FrameCache) readNew(frame *cachedFrame, read FrameRead, use func([]byte)) (spilled bool, err error) {
 	defer frame.mu.Unlock()
 	if _, length := c.frames.Frame(frame.index); length > c.Capacity() {
-		frame.err = c.decodeToScratch(frame.index)
+		frame.err = c.DecodeTo(frame.index, c.spill, int64(frame.index)*c.stride)
 		if frame.err == nil {
 			c.forget(frame, true)
 		}
@@ -146,14 +146,38 @@ func (c *FrameCache) decodeToPool(frame *cachedFrame) error {
 	return nil
 }
 
-func (c *FrameCache) decodeToScratch(index int) error {
+// Decode decodes a frame into the start of p, for a caller that keeps it by itself.
+func (c *FrameCache) Decode(index int, p []byte) error {
+	return c.decode(index, func(source io.Reader, length int64) (int64, error) {
+		n, err := fill(source, p[:length])
+		if errors.Is(err, io.EOF) {
+			err = nil // the length is checked later
+		}
+		return int64(n), err
+	})
+}
+
+// DecodeTo is Decode for a frame that is too large for memory.
+func (c *FrameCache) DecodeTo(index int, to Scratch, offset int64) error {
+	return c.decode(index, func(source io.Reader, length int64) (int64, error) { return copyToScratch(to, offset, source, length) })
+}
+
+// Prefetch says that a frame will soon be decoded.
+func (c *FrameCache) Prefetch(index int) {
+	if remote, ok := c.frames.(FramePrefetcher); ok {
+		remote.PrefetchFrame(index)
+	}
+}
+
+// decode opens a frame, has read take up to its length, and checks that it ends there.
+func (c *FrameCache) decode(index int, read func(source io.Reader, length int64) (int64, error)) error {
 	codec, length := c.frames.Frame(index)
 	return c.pool.Decode(codec, func(decoder Decoder) error {
 		source, err := c.frames.Open(index, decoder)
 		if err != nil {
 			return err
 		}
-		n, err := copyToScratch(c.spill, int64(index)*c.stride, source, length)
+		n, err := read(source, length)
 		if err != nil {
 			return err
 		}

@@ -20,11 +20,26 @@ type Chunks struct {
 
 // Grid is a tensor cut along every axis into chunks of one shape, as in Zarr. The chunks are numbered in C order.
 type Grid struct {
-	Shape       tensor.Shape // of the tensor
+	Shape       tensor.Shape // of the tensor, as it is stored
 	Chunk       tensor.Shape // every extent is at least 1
 	ElementSize int
 	// Padded says that the chunks at the tensor's far edges are stored at full size. Otherwise they are cropped.
 	Padded bool
+	// Axes is set if the grid holds the tensor transposed, as Fortran order does. The tensor's axis i is the grid's Axes[i].
+	Axes []int
+}
+
+// TensorLayout gives the tensor's shape, and its strides in the grid's C order. They are nil if that is its own C order.
+func (g *Grid) TensorLayout() (shape tensor.Shape, strides []int64) {
+	if g.Axes == nil {
+		return g.Shape, nil
+	}
+	stored := g.Shape.Strides(g.ElementSize)
+	for _, axis := range g.Axes {
+		shape = append(shape, g.Shape[axis])
+		strides = append(strides, stored[axis])
+	}
+	return shape, strides
 }
 
 // Len is the number of chunks.
@@ -59,7 +74,8 @@ func (o ReadOptions) OpenChunks(chunks Chunks) (Data, io.Closer) {
 		return Data{Source: stream}, stream
 	}
 	cache := store.NewFrameCache(chunks.Frames, chunks.Grid.ChunkBytes(), o.Pool, o.Scratch)
-	return Data{Source: &GridReader{Grid: *chunks.Grid, Cache: cache}}, cache
+	_, strides := chunks.Grid.TensorLayout()
+	return Data{Source: &GridReader{Grid: *chunks.Grid, Cache: cache}, Strides: strides}, cache
 }
 
 // GridReader is the Data.Source of a tensor that is stored as a Grid. The engine copies whole boxes out of its Cache.

@@ -137,6 +137,8 @@ type Filler interface {
 	// StreamBox writes a box of a tensor, in the box's own C order. The type must not be a block type.
 	// Boxes may be asked for in any order, but no element twice, since its input may be a pipe.
 	StreamBox(ctx context.Context, t *Tensor, box Box, w io.Writer) error
+	// FillChunks writes a tensor as chunks, in parallel. The type must not be a block type.
+	FillChunks(ctx context.Context, t *Tensor, to ChunkedOutput) error
 }
 
 // Box is the elements [Start[axis], Start[axis]+Shape[axis]) along each axis of a tensor.

@@ -2,6 +2,7 @@
 package formattest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -107,6 +108,31 @@ func writeInPieces(w io.Writer, data []byte) error {
 	for step := len(data)/3 + 1; len(data) > 0; data = data[min(step, len(data)):] {
 		if _, err := w.Write(data[:min(step, len(data))]); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// FillChunks writes each chunk whole, with one writer.
+func (f Filler) FillChunks(ctx context.Context, t *format.Tensor, to format.ChunkedOutput) error {
+	writer := to.NewWriter()
+	defer writer.Close()
+	files := format.Grid{Shape: t.Shape, Chunk: to.File}
+	for i := range files.Len() {
+		file := files.Box(i)
+		chunks := format.Grid{Shape: file.Shape, Chunk: to.Chunk}
+		for j := range chunks.Len() {
+			box := chunks.Box(j)
+			for axis, start := range file.Start {
+				box.Start[axis] += start
+			}
+			var elements bytes.Buffer
+			if err := f.StreamBox(ctx, t, box, &elements); err != nil {
+				return err
+			}
+			if err := writer.Write(box, elements.Bytes()); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -1,0 +1,24 @@
+package format
+
+import "github.com/tproc/tproc/tensor"
+
+// MaxWholeChunk is the size up to which a ChunkWriter gets each chunk in one call.
+const MaxWholeChunk = 4 << 20
+
+// ChunkedOutput is where a tensor goes that is stored as a grid of files, each of which holds a grid of chunks.
+type ChunkedOutput struct {
+	// File is a multiple of Chunk along each axis.
+	File, Chunk tensor.Shape
+	// Writers is the most writers that may be open at once.
+	Writers   int
+	NewWriter func() ChunkWriter
+}
+
+// ChunkWriter writes whole files, one after another, for one goroutine.
+type ChunkWriter interface {
+	// Write gets the elements of a box in C order, and must neither change nor keep them. The box is the part of a chunk
+	// that lies inside the tensor, or the next elements of a chunk above MaxWholeChunk. A file's chunks come in C order.
+	Write(box Box, elements []byte) error
+	// Close gives up any file that is not complete.
+	Close()
+}
