@@ -88,7 +88,7 @@ func clearRun(folder, run string, temporaries []string) {
 		return
 	}
 	for _, name := range temporaries {
-		_ = os.Remove(folder + name)
+		_ = removeTemporary(folder + name)
 	}
 	if runtime.GOOS == "windows" { // Windows cannot remove an open file
 		_ = marker.Close()

@@ -23,6 +23,7 @@ const (
 	temporaryPrefix = ".tproc-"
 	markerSuffix    = ".lock"
 	temporarySuffix = ".tmp"
+	treeSuffix      = ".tree" + temporarySuffix // of a temporary folder
 
 	// unlockedHost replaces HOST in the name of a marker that is not locked, because the run already has maxLocks
 	// open. Other runs then judge it by its age alone.
@@ -79,6 +80,19 @@ func (f *folders) temporaryIn(folder string) (string, error) {
 	defer f.mu.Unlock()
 	f.serial++
 	return owner + "." + strconv.FormatUint(f.serial, 36) + temporarySuffix, nil
+}
+
+// temporaryTreeIn is temporaryIn for a folder.
+func (f *folders) temporaryTreeIn(folder string) (string, error) {
+	path, err := f.temporaryIn(folder)
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimSuffix(path, temporarySuffix) + treeSuffix, nil
+}
+
+func isHiddenTree(path string) bool {
+	return strings.HasSuffix(path, treeSuffix) || strings.HasSuffix(path, shareSuffix)
 }
 
 // enter prepares folder for temporary files, the first time it is called for that folder: it removes what dead runs

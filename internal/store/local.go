@@ -26,8 +26,8 @@ type LocalOptions struct {
 	// Settle makes Open ensure that any later change to a file changes its Version. That may need a flush: see settle.
 	Settle bool
 	// Fault lets tests inject errors. If set, it is called before each "stat", "list", "open", "read", "write",
-	// "allocate", "lock", "sync", "rename" and "remove", from any goroutine. If it returns an error, the operation
-	// fails with it.
+	// "allocate", "lock", "sync", "link", "rename" and "remove", from any goroutine. If it returns an error, the
+	// operation fails with it.
 	Fault func(op, path string) error
 }
 
@@ -42,6 +42,8 @@ type Local struct {
 	lock        atomic.Pointer[Lock]
 	// setAttribute is the function of that name, unless a test has replaced it.
 	setAttribute func(file *os.File, value string) error
+	// swap is the same, for the exchange of two trees.
+	swap func(a, b string) error
 
 	mu          sync.Mutex
 	uncommitted map[localPending]struct{}
@@ -55,7 +57,7 @@ func NewLocal(options LocalOptions) *Local {
 	if options.Scratch == nil {
 		options.Scratch = NewScratchSpace("", 0)
 	}
-	l := &Local{options: options, setAttribute: setAttribute, uncommitted: map[localPending]struct{}{}}
+	l := &Local{options: options, setAttribute: setAttribute, swap: swap, uncommitted: map[localPending]struct{}{}}
 	l.folders.run = strconv.FormatUint(rand.Uint64(), 36)
 	l.queue.init()
 	return l

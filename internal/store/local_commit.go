@@ -28,7 +28,8 @@ type move struct {
 	// link to the replaced file, or empty if there is none.
 	swapped bool
 	backup  string
-	lost    bool // the replaced file could not be backed up, so the move cannot be undone
+	aside   string // where a replaced tree was moved to, if it could not be exchanged
+	lost    bool   // the replaced file could not be backed up, so the move cannot be undone
 	garbage doomed
 }
 
@@ -92,6 +93,8 @@ func (l *Local) take(c *commit, i int) bool {
 	case *fileOutput:
 		_ = l.writeLabelFile(c, i, output) // without a label, a later run at worst redoes the file or refuses to replace it
 		m, c.err = l.publish(output, c.steps[i].NoReplace)
+	case *treeOutput:
+		m, c.err = l.publishTree(output, c.steps[i].NoReplace)
 	}
 	if c.err != nil || m.to == "" {
 		l.dispose(m.garbage)
@@ -217,6 +220,12 @@ func (m move) undo() error {
 	if m.swapped {
 		return swap(m.from, m.to)
 	}
+	if m.aside != "" {
+		if err := rename(m.to, m.from); err != nil {
+			return err
+		}
+		return rename(m.aside, m.to)
+	}
 	if m.backup == "" {
 		return rename(m.to, m.from)
 	}
@@ -242,7 +251,7 @@ func (l *Local) dispose(file doomed) {
 }
 
 func (l *Local) unlink(file doomed) error {
-	err := l.try("remove", file.path, func() error { return os.Remove(file.temporary) })
+	err := l.try("remove", file.path, func() error { return removeTemporary(file.temporary) })
 	if isMissing(err) {
 		return nil
 	}

@@ -55,30 +55,13 @@ type fileInput struct {
 
 func (f *fileInput) open() (file *os.File, err error) {
 	err = f.local.try("open", f.path, func() error {
-		if file, err = os.OpenFile(f.path, os.O_RDONLY|unpolled, 0); err != nil {
-			return f.compare(fileState{}, err)
-		}
-		state, err := stateOfFile(file)
-		if err == nil && f.state == (fileState{}) {
-			f.state = state
-		}
-		err = f.compare(state, err)
-		if err != nil {
-			_ = file.Close() // only read
-		}
+		file, err = f.state.reopen(func() (*os.File, error) { return openToRead(f.path) }, isChanged)
 		return err
 	})
 	return file, err
 }
 
-// compare takes the result of a new stat of the file. It returns ErrChanged if the file is gone or differs from when it
-// was first opened, and otherwise err.
-func (f *fileInput) compare(state fileState, err error) error {
-	if f.state != (fileState{}) && (isMissing(err) || err == nil && state != f.state) {
-		return ErrChanged
-	}
-	return err
-}
+func openToRead(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDONLY|unpolled, 0) }
 
 func (f *fileInput) Name() string         { return f.path }
 func (f *fileInput) Size() (int64, error) { return f.state.size, nil }
@@ -91,7 +74,8 @@ func (f *fileInput) Entry() Entry {
 }
 
 func (f *fileInput) Verify() error {
-	if err := f.compare(stateOfPath(f.path)); err != nil {
+	now, err := stateOfPath(f.path)
+	if err := f.state.compare(now, err, isChanged); err != nil {
 		return failed("read", f.path, err)
 	}
 	return failed("read", f.path, verifyChecksum(f, f.state.size, f.checksum))

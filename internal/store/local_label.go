@@ -10,7 +10,8 @@ import (
 )
 
 // A label is a short string that is saved with an output, so that a later run can tell that tproc wrote the file, and
-// from what. It is stored as "LABEL SIZE MODIFIED", and so stops matching when the file is edited.
+// from what. It is stored as "LABEL SIZE MODIFIED", and so stops matching when the file is edited. A tree
+// has the version of its listing in the place of SIZE and MODIFIED.
 //
 // The label normally goes in an extended attribute, so that one rename publishes both it and the file. If the file
 // system has no extended attributes, it is a line of a label file: .tproc-labels/NAME in the output's folder.
@@ -54,11 +55,16 @@ func (l *Local) writeLabelFile(c *commit, i int, file *fileOutput) error {
 	if later := slices.IndexFunc(c.steps[i:], func(s Step) bool { return s.Path == file.path && s.RenameTo != "" }); later >= 0 {
 		path = c.steps[i+later].RenameTo
 	}
-	earlier := readLabelFile(path)
+	oldStamp := ""
 	if state, err := stateOfName(path); err == nil {
-		earlier = slices.DeleteFunc(earlier, func(line string) bool { return !strings.HasSuffix(line, stampOf(state)) })
+		oldStamp = stampOf(state)
 	}
-	text := file.stamped
+	return l.writeLabels(path, file.stamped, oldStamp)
+}
+
+// writeLabels makes text the first line of a label file, and keeps an earlier line that ends in oldStamp.
+func (l *Local) writeLabels(path, text, oldStamp string) error {
+	earlier := slices.DeleteFunc(readLabelFile(path), func(line string) bool { return !strings.HasSuffix(line, oldStamp) })
 	if len(earlier) > 0 {
 		text += "\n" + earlier[0]
 	}
@@ -80,13 +86,20 @@ func (l *Local) writeLabelFile(c *commit, i int, file *fileOutput) error {
 // labelOf returns the label of the regular file at path, whose current state is given. It returns "" if the file has no
 // label, or has changed since it was labelled.
 func labelOf(path string, state fileState) string {
-	stamped, err := attribute(path)
-	candidates := []string{stamped}
-	if err != nil {
-		candidates = readLabelFile(path)
+	return labelWithStamp(storedLabels(path), stampOf(state))
+}
+
+// storedLabels returns the labels that were saved for a path, each with its stamp.
+func storedLabels(path string) []string {
+	if stamped, err := attribute(path); err == nil {
+		return []string{stamped}
 	}
+	return readLabelFile(path)
+}
+
+func labelWithStamp(candidates []string, stamp string) string {
 	for _, stamped := range candidates {
-		if label, unchanged := strings.CutSuffix(stamped, stampOf(state)); unchanged {
+		if label, unchanged := strings.CutSuffix(stamped, stamp); unchanged {
 			return label
 		}
 	}

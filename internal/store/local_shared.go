@@ -56,8 +56,12 @@ func (l *Local) findShared(ctx context.Context, s SharedFile) (t target, stem st
 	if t.special {
 		return t, "", failed("create", s.Output, errors.New("only a regular file can be written by several processes"))
 	}
-	version := sha256.Sum256([]byte(s.Key))
-	return t, fmt.Sprintf("%s%s-%x", folderOf(t.path), sharedPrefix(t), version[:12]), nil
+	return t, sharedStem(t, s.Key), nil
+}
+
+func sharedStem(t target, key string) string {
+	version := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("%s%s-%x", folderOf(t.path), sharedPrefix(t), version[:12])
 }
 
 // OpenShared opens a shared file for writing. If the file is missing or sealed, it creates a new one of size bytes.
@@ -276,11 +280,11 @@ func (f *fileOutput) copyFrom(ctx context.Context, path string) error {
 	})
 }
 
-// DropShared removes the shared files of outputs, whatever their keys.
+// DropShared removes the shared files and the shares of outputs, whatever their keys.
 func (l *Local) DropShared(paths []string) error {
 	owners := map[string]map[string]string{} // paths, by folder and prefix
 	for _, path := range paths {
-		t, err := l.locate(path)
+		t, err := l.locateTree(path)
 		if err != nil {
 			return failed("stat", path, err)
 		}
@@ -297,7 +301,7 @@ func (l *Local) DropShared(paths []string) error {
 		}
 		for _, name := range names {
 			path, owned := byPrefix[name[:strings.LastIndexByte(name, '-')]]
-			if owned && isSharedFile(name) {
+			if owned && (isSharedFile(name) || strings.HasSuffix(name, shareSuffix)) {
 				if err := l.unlink(doomed{temporary: folder + name, path: path}); err != nil {
 					return err
 				}

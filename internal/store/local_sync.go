@@ -103,14 +103,22 @@ func (l *Local) commitDurably(batch []*commit) {
 
 func (l *Local) syncData(batch []*commit) {
 	var files []*fileOutput
-	var owners []*commit
+	var trees []*folderWriter
+	var owners, treeOwners []*commit
 	for _, c := range batch {
 		for _, output := range c.outputs {
-			if file, ok := output.(*fileOutput); ok {
-				files = append(files, file)
+			switch output := output.(type) {
+			case *fileOutput:
+				files = append(files, output)
 				owners = append(owners, c)
+			case *treeOutput:
+				trees = append(trees, output.folderWriter)
+				treeOwners = append(treeOwners, c)
 			}
 		}
+	}
+	for i, err := range l.syncTrees(trees) {
+		treeOwners[i].fail(err)
 	}
 	if l.syncTogether(files) {
 		return

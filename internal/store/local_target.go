@@ -42,8 +42,11 @@ func isReadOnly(mode fs.FileMode) bool { return mode.IsRegular() && mode&0o222 =
 // locate finds the target of an output path. It follows symbolic links only if path is LocalOptions.WriteThrough, and
 // the last link may then point to a file that does not exist yet.
 func (l *Local) locate(path string) (target, error) {
+	return locateBy(path, path == l.options.WriteThrough, os.Readlink)
+}
+
+func locateBy(path string, follow bool, readLink func(string) (string, error)) (target, error) {
 	const maxLinks = 40
-	follow := path == l.options.WriteThrough
 	for range maxLinks {
 		if _, name := filepath.Split(path); name == "" {
 			return target{}, errIsFolder
@@ -67,7 +70,7 @@ func (l *Local) locate(path string) (target, error) {
 		if t.special || !follow {
 			return t, nil
 		}
-		if path, err = os.Readlink(path); err != nil {
+		if path, err = readLink(path); err != nil {
 			return target{}, err
 		}
 		if !filepath.IsAbs(path) {

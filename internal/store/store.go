@@ -8,6 +8,7 @@
 //   - A lock file lists the outputs that a run is writing. See lock.go.
 //   - A label is a short string saved with an output, by which a later run recognizes it. See local_label.go.
 //   - A shared file is an output that several processes fill at once. See local_shared.go.
+//   - A tree is a folder of many files that is read and published as one. See tree.go.
 //   - To spill is to copy data to scratch space, so that it can be read again or out of order.
 package store
 

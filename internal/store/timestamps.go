@@ -16,13 +16,17 @@ import (
 // settle makes sure that any later change to a file changes its timestamps. If it cannot, it returns a checksum of the
 // content, for verifyChecksum to compare later.
 func settle(file *os.File, state fileState) (checksum string, err error) {
-	for mayShareTick(state) {
-		time.Sleep(time.Millisecond)
-	}
+	awaitNextTick(state)
 	if protectMappings(file) {
 		return "", nil
 	}
 	return checksumOf(file, state.size)
+}
+
+func awaitNextTick(state fileState) {
+	for mayShareTick(state) {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // mayShareTick reports whether a write could still get the timestamps that a file has now.
