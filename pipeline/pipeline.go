@@ -53,7 +53,9 @@ type Output struct {
 	// Path is a file, a folder, a template or an s3:// URL. "-" stands for Writer.
 	Path        string `yaml:"path" help:"a file, a folder, a template with {stem}, {name} or {index}, an s3:// URL, or - for standard output"`
 	Format      Format `yaml:"format" offer:"writable" help:"by default from the extension, else the input's format"`
-	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow; snappy (its default) or zstd for Parquet"`
+	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow; snappy (its default) or zstd for Parquet; zstd, blosc-lz4, blosc-zstd or gzip for Zarr"`
+	Chunks tensor.Shape `yaml:"chunks" json:",omitempty" help:"the shape of a Zarr array's chunks; -1 is a whole axis"`
+	Shards Shards `yaml:"shards" json:",omitzero" help:"the shape of a Zarr array's shards, which each hold several chunks, or none"`
 	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, of a number of rows, or by shares, such as 90%,10%"`
 	// Config is one JSON object, whose keys are set in the config.json of a model folder. Nil sets none.
 	Config json.RawMessage `yaml:"config" json:",omitempty" help:"keys to set in a model's config.json, as in {vocab_size: 500}"`
@@ -65,6 +67,9 @@ type Output struct {
 
 // Split bounds each output file by one of its fields: the int64s Bytes and Rows, or Shares. The zero value does not split.
 type Split = job.Split
+
+// Shards is a []int64. If it is empty but not nil, a Zarr array has no shards even if its input had some.
+type Shards = job.Shards
 
 // Shares is a string that lists percentages of the rows, which add up to 100, as in "90%, 10%".
 type Shares = job.Shares

@@ -61,7 +61,10 @@ func (c *Cast) applyAlone(step *runner.Step, t *lazy.Tensor) error {
 	if t.HasNewLayout() && t.Type().IsFloat() {
 		return fmt.Errorf("it would undo scheme %s; put the cast before quantize, or use dequantize to get the rounded values", t.Quant.Scheme)
 	}
-	return c.apply(step, t)
+	if t.Quantized() {
+		return c.apply(step, t)
+	}
+	return t.KeepingValues(func() error { return c.apply(step, t) })
 }
 
 func (c *Cast) apply(step *runner.Step, t *lazy.Tensor) error {

@@ -70,13 +70,12 @@ func (s *Slice) apply(items []indexItem, t *lazy.Tensor) error {
 		switch item.kind {
 		case newAxis:
 			shape = append(shape, 1)
+			from = append(from, -1)
 		case ellipsis:
-			shape = append(shape, old[axis:axis+spare]...)
-			axis += spare
+			keep(spare)
 		case rangeOfIndices:
 			ranges[axis] = item.within(old[axis])
-			shape = append(shape, ranges[axis].Count)
-			axis++
+			keep(1)
 		case oneIndex:
 			index, extent := *item.start, old[axis]
 			if index < -extent || index >= extent {
@@ -89,12 +88,12 @@ func (s *Slice) apply(items []indexItem, t *lazy.Tensor) error {
 	if err := t.Pick(ranges); err != nil {
 		return err
 	}
-	shape = append(shape, old[axis:]...)
+	keep(len(old) - axis)
 	if t.HasLists() && len(shape) < len(old) { // one row of ragged lists is a tensor
 		if err := t.CheckRegular(); err != nil {
 			return err
 		}
 		shape = t.Shape()[1:]
 	}
-	return t.Reshape(shape)
+	return t.DropAndAddAxes(shape, from)
 }

@@ -25,7 +25,7 @@ func addInputFlags(cmd *cobra.Command, without ...string) keyFlags[pipeline.Inpu
 	return addKeyFlags(cmd, "input", spec.InputOptions(), without)
 }
 
-// addOutputFlags adds --output-format, --compression, --split and --config.
+// addOutputFlags adds --output-format, --compression, --split and so on.
 func addOutputFlags(cmd *cobra.Command) keyFlags[pipeline.Output] {
 	return addKeyFlags(cmd, "output", spec.OutputOptions(), nil)
 }

@@ -47,6 +47,10 @@ func Find(ctx context.Context, env job.Env, readsMany func(context.Context) (boo
 	if err := d.parse(env.Output); err != nil || d.template != nil {
 		return d, err
 	}
+	if d.namesTree() {
+		d.Path = storage.WithoutSlash(d.Path)
+		return d, nil
+	}
 	d.IsFolder = storage.EndsInSlash(d.Path)
 	if !d.IsFolder {
 		entry, found, err := env.Stores.Stat(ctx, d.Path)
@@ -66,6 +70,15 @@ func Find(ctx context.Context, env job.Env, readsMany func(context.Context) (boo
 	}
 	return d, nil
 }
+
+// namesTree reports whether the path is that of one output which is a folder, with or without a slash at its end.
+func (d *Destination) namesTree() bool {
+	named := formats.ByOutputExtension(storage.WithoutSlash(d.Path))
+	return named != nil && named.IsTree() && (d.Format == nil || d.Format.IsTree())
+}
+
+// HasName reports whether each tensor gets an output of its own.
+func (d *Destination) HasName() bool { return d.Has(Name) }
 
 // FormatFor picks the format of the outputs of an input that has a format.
 func (d *Destination) FormatFor(input *format.Format) (*format.Format, error) {

@@ -27,7 +27,7 @@ type chunkChecker struct {
 
 func (c *chunkChecker) output(writers int) *format.ChunkedOutput {
 	c.begun = map[string]bool{}
-	return &format.ChunkedOutput{File: c.file, Chunk: c.chunk, Writers: writers,
+	return &format.ChunkedOutput{TensorGrid: format.TensorGrid{File: c.file, Chunk: c.chunk, Writers: writers},
 		NewWriter: func() format.ChunkWriter { return &checkingWriter{chunkChecker: c} }}
 }
 

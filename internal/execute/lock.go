@@ -35,13 +35,15 @@ func (e *Executor) takeLock(ctx context.Context) error {
 		return nil
 	}
 	names := make([]store.LockName, 0, 2*len(e.Items))
+	hasTrees := false
 	for i := range e.Items {
 		if item := &e.Items[i]; item.Planned && item.Portion > 0 {
+			hasTrees = hasTrees || item.Trees
 			names = append(names, e.namesToLock(item)...)
 		}
 	}
 	// One rename publishes a single file, so that needs no lock. A finish locks to keep a second one from the shared files.
-	if len(names) == 0 || len(names) == 1 && !e.Finishing && !e.Destination.Has(destination.Index) {
+	if len(names) == 0 || len(names) == 1 && !hasTrees && !e.Finishing && !e.Destination.Has(destination.Index) {
 		return nil
 	}
 	err := e.Stores.Of(names[0].Name).Lock(e.Lasting, names, func(path string) {

@@ -146,7 +146,7 @@ func (e *Executor) ReadyToPublish(ctx context.Context, t *Task, files []*outputs
 // checkAgain repeats the plan's checks just before some files are published, since their work may have taken hours.
 func (e *Executor) checkAgain(ctx context.Context, t *Task, files []*outputs.File) (obsolete []replace.File, err error) {
 	var targets []replace.File
-	if e.NoClobber || slices.ContainsFunc(files, func(f *outputs.File) bool { return f.NameIsChosen }) {
+	if e.NoClobber || slices.ContainsFunc(files, func(f *outputs.File) bool { return f.NameIsChosen || f.Format.IsTree() }) {
 		targets = outputs.Targets(files)
 		if err := e.Guard.Look(ctx, targets); err != nil {
 			return nil, err

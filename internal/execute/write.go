@@ -39,6 +39,9 @@ func (e *Executor) Write(ctx context.Context, file *outputs.File, digest label.D
 	if file.Later != nil {
 		return e.writeLater(ctx, file, digest)
 	}
+	if file.Format.IsTree() {
+		return e.writeTree(ctx, file, digest)
+	}
 	w = &Written{File: file, Size: file.Layout.Size}
 	var out store.Output
 	if file.Path == storage.Standard {

@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -88,7 +89,11 @@ func (f *Finder) ReadsMany(ctx context.Context) (bool, error) {
 	if !found {
 		return store.IsPattern(paths[0]), errs.InFile(path, err)
 	}
-	return entry.IsDir || f.orSet(Match{Path: path}).Set != nil, nil
+	if entry.IsDir {
+		tree, err := f.treeAt(ctx, path)
+		return tree == nil, err
+	}
+	return f.orSet(Match{Path: path}).Set != nil, nil
 }
 
 // expand lists the files of one of the job's paths. A file that exists is never taken for a glob.
@@ -101,6 +106,9 @@ func (f *Finder) expand(ctx context.Context, given string) ([]Match, error) {
 	entry, err := f.Stores.Of(path).Stat(ctx, path)
 	switch {
 	case err == nil && entry.IsDir:
+		if tree, err := f.treeAt(ctx, path); tree != nil || err != nil {
+			return []Match{*cmp.Or(tree, &file)}, err
+		}
 		return f.expandFolder(ctx, path)
 	case err == nil:
 		return []Match{f.orSet(file)}, nil
@@ -128,6 +136,9 @@ func (f *Finder) orSet(file Match) Match {
 
 func (f *Finder) expandGlob(ctx context.Context, given, pattern string) ([]Match, error) {
 	matches, err := f.glob(ctx, given, pattern)
+	if err == nil {
+		matches, err = f.withTrees(ctx, given, pattern, matches)
+	}
 	if err == nil && len(matches) == 0 {
 		return f.globSets(ctx, given, pattern)
 	}

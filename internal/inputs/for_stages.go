@@ -88,6 +88,14 @@ func (o *Opener) ReadSmall(ctx context.Context, a engine.Array) ([]byte, error) 
 
 // openForStage finds a file's scales as openFile does, but applies nothing that the user said about the job's input.
 func (o *Opener) openForStage(ctx context.Context, s *Source, path string) (file File, err error) {
+	if entry, found, _ := o.Stores.Stat(ctx, path); found && entry.IsDir { // opening it reports any error
+		if tree, _ := o.treeAt(ctx, path); tree != nil {
+			if file, err = o.openTree(ctx, s, *tree, o.ReaderResources()); err == nil {
+				file.nameTensors()
+			}
+			return file, err
+		}
+	}
 	in, err := o.OpenContent(ctx, s, path)
 	if err != nil {
 		return file, err
@@ -113,9 +121,14 @@ func (o *Opener) openForStage(ctx context.Context, s *Source, path string) (file
 			return file, err
 		}
 	}
-	for _, t := range file.Tensors {
-		t.Name = cmp.Or(t.Name, storage.Stem(path), "data")
-	}
+	file.nameTensors()
 	err = o.complete(ctx, s, &file, options)
 	return file, err
+}
+
+// nameTensors names a tensor that has no name after its file.
+func (f File) nameTensors() {
+	for _, t := range f.Tensors {
+		t.Name = cmp.Or(t.Name, storage.Stem(f.Path), "data")
+	}
 }

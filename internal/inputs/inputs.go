@@ -10,6 +10,7 @@ import (
 
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/io/format"
 )
 
 // Match is one path that was found.
@@ -19,6 +20,8 @@ type Match struct {
 	Below string
 	// Set is not nil if the path stands for a set of files, such as a model, or is one of the tables of a set.
 	Set FoundSet
+	// Tree is the format of a folder that counts as one file, and nil for any other match.
+	Tree *format.Format
 	// Refusal is set for a file that cannot be read. It fails when it is opened, so that under KeepGoing it fails alone.
 	Refusal error
 }

@@ -36,6 +36,8 @@ type joined struct {
 	tensors []*lazy.Tensor
 	// irregular says why a column is not a tensor once it is joined, as when a later file has a null in it.
 	irregular string
+	// shared is set for a coordinate that is the same in every file, and so is not joined.
+	shared bool
 }
 
 // join adds the tensors of the other files to d, which has those of the first.
@@ -57,7 +59,7 @@ func (o *Opener) join(d *Dataset, files []File) error {
 	if err != nil {
 		return err
 	}
-	if err := checkRowsLineUp(files, all); err != nil {
+	if err := checkRowsLineUp(files, slices.DeleteFunc(slices.Clone(all), func(j joined) bool { return j.shared })); err != nil {
 		return err
 	}
 	stacking := d.Join == job.Stack
@@ -66,6 +68,9 @@ func (o *Opener) join(d *Dataset, files []File) error {
 		names[i] = storage.Display(file.Path)
 	}
 	for i, j := range all {
+		if j.shared {
+			continue
+		}
 		if !stacking {
 			if err := o.markSameScales(files, j.tensors); err != nil {
 				return err
@@ -128,10 +133,16 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 			j.tensors = append(j.tensors, t)
 		}
 	}
-	return all, nil
+	return all, o.markShared(d, files, all)
 }
 
 func checkPair(join job.Join, first, next *lazy.Tensor) error {
+	if err := checkSameMeaning(first, next); err != nil {
+		return err
+	}
+	if first.Coordinate && (join != job.Concat || len(first.Shape()) == 0) {
+		return nil // it must be equal
+	}
 	if join == job.Mean {
 		return checkAveraged(first, next)
 	}

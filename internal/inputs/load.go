@@ -68,6 +68,7 @@ func (o *Opener) loadFile(d *Dataset, file File) ([]*lazy.Tensor, error) {
 		// A table's reader has picked its columns already, and Find has picked the single-tensor files of a join.
 		isWholeFile := stored.Name == "" && formats.IsSingleTensor(file.Path) && file.Format.SingleTensor
 		picked := stored.Column != nil || isWholeFile && !o.ReadOnly && d.Join != ""
+		picked = picked || stored.Coordinate // its reader has picked it too
 		if !picked && !o.reads(name) {
 			continue
 		}
@@ -105,8 +106,14 @@ func (o *Opener) defaultName(file File) string {
 
 // NameForError returns a tensor's name, or "" if the name is not in the file and so would only confuse.
 func (s *Source) NameForError(tensor string) string {
-	if s.Files[0].Format.SingleTensor {
+	if s.IsNameless() {
 		return ""
 	}
 	return tensor
+}
+
+// IsNameless reports whether the input's first file holds one tensor, and no name for it.
+func (s *Source) IsNameless() bool {
+	first := s.Files[0]
+	return first.Format.SingleTensor || first.Format.IsTree() && len(first.Tensors) == 1 && first.Tensors[0].Name == ""
 }

@@ -37,6 +37,9 @@ func (o *Opener) average(d *Dataset, files []File) error {
 	var floats, integers int64
 	for i, j := range all {
 		t := d.Tensors[i]
+		if j.shared {
+			continue
+		}
 		if !t.Type().IsFloat() {
 			others = append(others, t.Name)
 			if t.Type().IsInteger() {

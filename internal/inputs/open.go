@@ -4,14 +4,12 @@ import (
 	"context"
 	"sync/atomic"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/tproc/tproc/internal/budget"
 	"github.com/tproc/tproc/internal/destination"
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/parallel"
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
@@ -109,6 +107,9 @@ func (o *Opener) openMatch(ctx context.Context, s *Source, m Match) (File, error
 	}
 	if set, ok := m.Set.(WholeSet); ok {
 		return set.Open(ctx, o, s)
+	}
+	if m.Tree != nil {
+		return o.openInputTree(ctx, s, m)
 	}
 	return o.openFile(ctx, s, m.Path)
 }
@@ -287,7 +288,5 @@ func (o *Opener) readJSON(in store.Input) ([]byte, error) {
 	if err := format.ReadFull(in, text, 0, "its JSON"); err != nil {
 		return nil, err
 	}
-	// Editors on Windows start a file with a byte-order mark.
-	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	return text, err
+	return pyjson.WithoutByteOrderMark(text)
 }

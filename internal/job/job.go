@@ -50,6 +50,8 @@ type Output struct {
 	Path        string
 	Format      Format
 	Compression string
+	Chunks tensor.Shape
+	Shards Shards
 	Split       Split
 	Config      json.RawMessage
 	Dir         string
@@ -82,6 +84,9 @@ type Split struct {
 	Bytes, Rows int64
 	Shares      Shares
 }
+
+// Shards is the shape of the files of a Zarr array, which each hold several chunks. If it is empty but not nil, it has none.
+type Shards []int64
 
 // Shard is one of Count shares of a run, counted from 0. The zero value is the whole run.
 type Shard struct{ Index, Count int }

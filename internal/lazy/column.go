@@ -30,8 +30,8 @@ func (t *Tensor) Irregular() error {
 	return &IrregularError{t.Column.Irregular}
 }
 
-// NamedOnly reports whether t is a column, such as an id, that a stage takes only if it is given the exact name.
-func (t *Tensor) NamedOnly() bool { return t.Column != nil && t.Column.NamedOnly }
+// NamedOnly reports whether t is a coordinate, or a column such as an id, which a stage takes only by its exact name.
+func (t *Tensor) NamedOnly() bool { return t.Coordinate || t.Column != nil && t.Column.NamedOnly }
 
 // CopyOf names the column of which t is still some rows, as they are stored. It is empty once a stage has changed more.
 func (t *Tensor) CopyOf() string {
@@ -51,7 +51,7 @@ func (t *Tensor) keepStored(before engine.Array) {
 // ExpectPieces says that t will be written in pieces; see engine.InPieces.
 func (t *Tensor) ExpectPieces() {
 	whole := t.Data
-	t.Data = engine.InPieces(whole)
+	t.setData(engine.InPieces(whole))
 	t.keepStored(whole)
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -47,7 +48,10 @@ func Join(tensors []*Tensor, stacking bool) (*Tensor, error) {
 	for i, t := range tensors {
 		data[i] = t.Data
 	}
-	joined.Data = engine.Join(data, shape)
+	if axes := joined.Axes(); stacking && axes != nil {
+		joined.axes = append([]format.Axis{{Chunk: 1}}, axes...)
+	}
+	joined.setData(engine.Join(data, shape))
 	if stacking || len(tensors) > 1 {
 		joined.MarkRowsMixed()
 	}

@@ -11,7 +11,7 @@ import (
 
 // rearrange gives t new data and a new block shape, and applies move to its scales and zero points.
 func (t *Tensor) rearrange(data engine.Array, block tensor.Shape, move func(engine.Array) engine.Array) {
-	t.Data = data
+	t.setData(data)
 	if t.Quant == nil {
 		return
 	}
@@ -121,6 +121,7 @@ func (t *Tensor) Transpose(axes []int) error {
 		t.MarkRowsMixed()
 	}
 	t.moveAxes(axes)
+	t.axes = t.axesFrom(axes)
 	t.markTransposed(axes)
 	t.rearrange(engine.Transpose(t.Data, axes), block, func(a engine.Array) engine.Array { return engine.Transpose(a, axes) })
 	return nil
@@ -151,6 +152,7 @@ func (t *Tensor) Reshape(shape tensor.Shape) error {
 	}
 	if !shape.Equal(t.Shape()) {
 		t.moveAxes(nil)
+		t.axes = t.axesFrom(keptByReshape(t.Shape(), shape))
 		t.markReshaped(shape)
 	}
 	t.rearrange(engine.Reshape(t.Data, shape), block, move)

@@ -13,6 +13,8 @@ type Moves struct {
 	Rows      *Rows // the rows that were picked along axis 0; nil if no pick touched that axis
 	Picked    bool  // elements were dropped or reordered along some axis
 	RowsMixed bool  // axis 0 no longer indexes the rows, as after a transpose
+	// Dimensions has the picks along axes that have names.
+	Dimensions []DimensionPick
 }
 
 // TakeMoves gives the moves since the last call, and starts a new record.
@@ -35,6 +37,11 @@ func (t *Tensor) MarkRowsMixed() { t.moves.RowsMixed = true }
 func (t *Tensor) recordPick(ranges []tensor.Range) {
 	all := engine.AllOf(t.Shape())
 	t.moves.Picked = t.moves.Picked || !slices.Equal(ranges, all)
+	for axis, picked := range ranges {
+		if picked != all[axis] {
+			t.recordKept(axis, Rows{Range: picked})
+		}
+	}
 	if len(ranges) == 0 || ranges[0] == all[0] {
 		return
 	}

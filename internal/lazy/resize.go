@@ -10,7 +10,7 @@ func (t *Tensor) Pad(shape tensor.Shape, element []byte) {
 	if len(shape) > 0 && shape[0] != t.Shape()[0] {
 		t.MarkRowsMixed() // the other columns of a table have no values for the new rows
 	}
-	t.Data = engine.Pad(t.Data, shape, element)
+	t.setData(engine.Pad(t.Data, shape, element))
 }
 
 // KeepFirst flattens t, and keeps only its first count elements.

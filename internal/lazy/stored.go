@@ -16,7 +16,8 @@ func FromStored(stored *format.Tensor, remote bool) *Tensor {
 		t.Native = stored.Native
 		return t
 	}
-	t := &Tensor{Data: ArrayOf(stored, remote), Native: stored.Native, Column: stored.Column}
+	t := &Tensor{Data: ArrayOf(stored, remote), Native: stored.Native, Column: stored.Column, Coordinate: stored.Coordinate, axes: stored.Axes}
+	defer func() { t.withInputValues = t.Data }()
 	if stored.Column != nil && stored.Quant == nil {
 		t.asStored = t.Data
 	}

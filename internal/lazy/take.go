@@ -17,10 +17,7 @@ func RowsAt(index *engine.Index) Rows { return Rows{tensor.All(index.Len()), ind
 
 // KeepRows picks or takes along axis 0.
 func (t *Tensor) KeepRows(rows Rows) error {
-	if rows.Index != nil {
-		return t.Take(rows.Index, 0)
-	}
-	return t.PickRows(rows.Range)
+	return t.KeepAlong(0, rows)
 }
 
 // moveRows is called for every change of t's rows, just before its arrays change.
@@ -57,6 +54,7 @@ func (t *Tensor) Take(index *engine.Index, axis int) error {
 	}
 	t.moves.Picked = true
 	t.MarkAxisChanged(axis)
+	t.recordKept(axis, RowsAt(index))
 	if axis == 0 {
 		t.moveRows(RowsAt(index))
 	}

@@ -30,6 +30,8 @@ type Tensor struct {
 	Adapted bool
 	// Column is set if the tensor is a column of a table.
 	Column *format.Column
+	// Coordinate means what it does in format.Tensor.
+	Coordinate bool
 	// Sources is set for a placeholder. It has the stored tensors that the stages need to make the real one.
 	Sources []*format.Tensor
 
@@ -37,7 +39,9 @@ type Tensor struct {
 	lists  *lists // set if the tensor is an irregular column whose values can be read
 	moves  Moves
 
+	axes []format.Axis
 	changedAxes axisSet
+	withInputValues engine.Array // equals Data for as long as its values are those of the input
 	asStored    engine.Array // equals Data for as long as that is rows of the Column, with nothing else changed
 }
 

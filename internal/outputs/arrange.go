@@ -50,6 +50,9 @@ func (a *Arranger) Arrange(ctx context.Context, g *Group) error {
 	if a.Destination.IsFolder && a.Input.Join != "" && !g.HasParts() {
 		return errs.Invalidf("a join makes one file, and the output %s is a folder; name the file", a.Destination.Path)
 	}
+	if err := a.checkChunked(f); err != nil {
+		return err
+	}
 	for _, write := range a.Sets {
 		if isSet, err := write(ctx, a, g, f); isSet || err != nil {
 			return err
@@ -65,6 +68,17 @@ func (a *Arranger) Arrange(ctx context.Context, g *Group) error {
 		return err
 	}
 	return a.checkSharded(g, f)
+}
+
+// checkChunked refuses the options of a format of chunks for any other, and a stream for a format of folders.
+func (a *Arranger) checkChunked(f *format.Format) error {
+	switch {
+	case !f.Chunked && (a.Output.Chunks != nil || a.Output.Shards != nil):
+		return errs.Invalidf("chunks and shards are for zarr, and the output is %s; end its path in .zarr, or leave them out", f.Name)
+	case f.IsTree() && a.Destination.IsStream:
+		return errs.Invalidf("%s is a folder, which a pipe or a device cannot take; set the output's format, such as npy", f.Name)
+	}
+	return nil
 }
 
 // addFiles adds the file of a group, or one for each tensor.
@@ -199,7 +213,8 @@ func (a *Arranger) NewFile(g *Group, p Piece, path string, f *format.Format) (*F
 	var err error
 	file.Layout, err = f.Plan(file.Header, format.WriteOptions{
 		Extension: storage.Extension(path), Compression: a.Output.Compression, Scratch: a.Scratch, Memory: a.Budget.WriteMemory(),
-		Measure: p.measure,
+		Chunks: a.Output.Chunks, Shards: tensor.Shape(a.Output.Shards), Threads: a.Engine.Threads(),
+		Nameless: a.Destination.HasName() || g.IsNameless(), Measure: p.measure,
 	})
 	if err != nil {
 		_, unreadable := errors.AsType[*fs.PathError](err) // a table's other columns are read here, to measure them

@@ -9,7 +9,6 @@ import (
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/label"
 	"github.com/tproc/tproc/internal/storage"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
@@ -34,6 +33,9 @@ func SettingsOf(env job.Env) (settings Settings) {
 	}
 	if out.Split.Shares != "" {
 		text = fmt.Appendf(text, " shares=%q", out.Split.Shares)
+	}
+	if out.Chunks != nil || out.Shards != nil {
+		text = fmt.Appendf(text, " chunks=%d shards=%t%d", []int64(out.Chunks), out.Shards != nil, []int64(out.Shards))
 	}
 	if out.Config != nil {
 		text = fmt.Appendf(text, " config=%q", []byte(out.Config))
@@ -87,9 +89,10 @@ func appendOption(text []byte, v reflect.Value, stores *storage.Stores) []byte {
 	return fmt.Appendf(text, "%#v", v.Interface())
 }
 
-// DigestOf stands for the outputs at paths, made from a source whose stages have run. It is zero if a pipe is involved.
+// DigestOf stands for the outputs at paths, made from a source whose stages have run. It is zero if that cannot be known,
+// as for a pipe.
 func (a *Arranger) DigestOf(s *inputs.Source, paths []string) label.Digest {
-	if a.Destination.IsStream || slices.ContainsFunc(s.Opened(), store.OpenInput.Piped) {
+	if a.Destination.IsStream || s.IsUnversioned() {
 		return label.Digest{}
 	}
 	text := slices.Clone(a.Settings.Digest[:])

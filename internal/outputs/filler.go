@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/tproc/tproc/internal/engine"
@@ -78,6 +79,9 @@ func (f *Filler) add(t *lazy.Tensor) *format.Tensor {
 	stored.Spans = spans
 	stored.Native = t.Native
 	stored.CopyOf = t.CopyOf()
+	stored.Coordinate = t.Coordinate
+	stored.Changes = t.Changes()
+	stored.Axes = storedAxes(t, stored.Shape)
 	if t.BlockedShape != nil {
 		stored.Shape = t.BlockedShape
 	}
@@ -89,6 +93,20 @@ func (f *Filler) add(t *lazy.Tensor) *format.Tensor {
 		}
 	}
 	return stored
+}
+
+// storedAxes leaves out the name of an axis along which codes are packed.
+func storedAxes(t *lazy.Tensor, stored tensor.Shape) []format.Axis {
+	axes := slices.Clone(t.Axes())
+	if len(axes) != len(stored) {
+		return nil
+	}
+	for axis, extent := range stored {
+		if extent != t.Shape()[axis] {
+			axes[axis].Dimension = nil
+		}
+	}
+	return axes
 }
 
 // addCheckpoint describes the several tensors in which a model's runtime expects one quantized weight.
@@ -203,6 +221,6 @@ func (f *Filler) StreamBox(ctx context.Context, t *format.Tensor, box format.Box
 }
 
 // FillChunks implements format.Filler.
-func (f *Filler) FillChunks(ctx context.Context, t *format.Tensor, to format.ChunkedOutput) error {
-	return f.Compute(ctx, t, engine.Destination{Chunks: &to})
+func (f *Filler) FillChunks(ctx context.Context, to format.ChunkedOutput) error {
+	return f.Compute(ctx, to.Tensor, engine.Destination{Chunks: &to})
 }

@@ -17,7 +17,14 @@ func (f *File) Forecast(ctx context.Context, passes map[string]int) (size int64,
 	if f.Path == storage.Standard || storage.SchemeOf(f.Path).WritesInOrder || !f.Layout.Scattered {
 		to = engine.Destination{InOrder: nowhere{}}
 	}
+	grids := map[*format.Tensor]*format.ChunkedOutput{}
+	for _, grid := range f.Layout.Grids {
+		grids[grid.Tensor] = &format.ChunkedOutput{TensorGrid: grid}
+	}
 	plan := func(t *format.Tensor) {
+		if grids[t] != nil {
+			to = engine.Destination{Chunks: grids[t]}
+		}
 		if err == nil && t != nil {
 			err = f.Filler.Compute(ctx, t, to)
 			size += t.Bytes()

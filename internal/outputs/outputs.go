@@ -83,7 +83,7 @@ func (f *File) LaidOut(ctx context.Context, session *engine.Session) (*File, err
 // A sidecar is not OwnOnly, since sidecar.Choose has told by its content whose it is.
 func Targets(files []*File) (targets []replace.File) {
 	for _, f := range files {
-		target := replace.File{Path: f.Path, OwnOnly: f.NameIsChosen}
+		target := replace.File{Path: f.Path, OwnOnly: f.NameIsChosen || f.Format.IsTree(), IsTree: f.Format.IsTree()}
 		if f.Format.SingleTensor {
 			target.Single = &f.SingleTensor
 		}

@@ -221,6 +221,7 @@ func (p *Plan) forecast(ctx context.Context, draft *Draft) error {
 		item.Memory += file.Layout.Memory
 		item.WriterMemory = max(item.WriterMemory, file.Layout.Memory)
 		item.SingleTensor = file.Format.SingleTensor
+		item.Trees = file.Format.IsTree()
 	}
 	item.Paths = g.Paths()
 	item.Digest = p.DigestOf(g.Source, item.Paths)

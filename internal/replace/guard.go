@@ -6,6 +6,7 @@
 package replace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -31,6 +32,7 @@ type Guard struct {
 	// readsSidecar is set if some input has the name of a sidecar.
 	readsSidecar bool
 	listings     sync.Map // see sortedNames
+	trees sync.Map // the paths of the outputs that Look has been told are trees
 }
 
 // FileCheck lets a kind of file set refuse that one of its files is replaced by an output of a source.
@@ -48,6 +50,8 @@ type File struct {
 	Path string
 	// OwnOnly is set if the file may be replaced only if tproc wrote it.
 	OwnOnly bool
+	// IsTree is set for an output that is a folder of files.
+	IsTree bool
 	// Single is set for an output in a single-tensor format.
 	Single *SingleTensor
 }
@@ -93,6 +97,9 @@ func (g *Guard) Look(ctx context.Context, files []File) error {
 			file.Existing = store.Existing{Found: true, Special: true, Entry: store.Entry{Identity: store.IdentityOf(g.Output.Writer)}}
 			return nil
 		}
+		if file.IsTree {
+			return g.lookAtTree(ctx, file)
+		}
 		file.Existing, err = g.Stores.Existing(ctx, file.Path)
 		return err
 	})
@@ -102,7 +109,8 @@ func (g *Guard) Look(ctx context.Context, files []File) error {
 func (g *Guard) LookAt(ctx context.Context, paths []string) ([]File, error) {
 	files := make([]File, len(paths))
 	for i, path := range paths {
-		files[i].Path = path
+		_, isTree := g.trees.Load(path)
+		files[i] = File{Path: path, IsTree: isTree}
 	}
 	return files, g.Look(ctx, files)
 }
@@ -138,8 +146,11 @@ func (g *Guard) Check(ctx context.Context, s *inputs.Source, rules *Rules, files
 }
 
 func (g *Guard) checkFile(ctx context.Context, s *inputs.Source, file File) error {
-	if err := g.CheckLoss(s, file); err != nil {
+	if err := cmp.Or(g.checkApart(s, file), g.CheckLoss(s, file)); err != nil {
 		return err
+	}
+	if file.IsTree {
+		return g.checkTree(ctx, file)
 	}
 	for _, check := range g.checks {
 		if err := check(ctx, g, s, file); err != nil {

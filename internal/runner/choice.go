@@ -24,7 +24,7 @@ func (s *selection) choice(rowsMoved bool) *Choice {
 	parents := map[string]bool{}
 	for i, t := range s.file.Tensors {
 		name, declined := s.names[i], s.effects[i].declined
-		add(name, !declined && !s.effects[i].unchanged)
+		add(name, !declined && !s.effects[i].unchanged || s.effects[i].followed)
 		switch {
 		case t.Column == nil:
 			continue

@@ -33,6 +33,9 @@ func (p *Prepared) Run(step Step, changed func(*lazy.Tensor)) (*Choice, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.keepDimensionsTogether(&step, changed); err != nil {
+		return nil, err
+	}
 	if renamed || s.hasNewNames() {
 		if err := checkNames(step.File); err != nil {
 			return nil, step.locate("", err)

@@ -34,6 +34,14 @@ func Join(dir, name string) string {
 // EndsInSlash reports whether a path is written as that of a folder.
 func EndsInSlash(path string) bool { return strings.HasSuffix(filepath.ToSlash(path), "/") }
 
+// WithoutSlash takes the slashes off the end of a folder's path, unless it is the root.
+func WithoutSlash(folder string) string {
+	for len(folder) > 1 && EndsInSlash(folder) {
+		folder = folder[:len(folder)-1]
+	}
+	return folder
+}
+
 // Folder returns the start of a path up to and including its last slash, or "" if it has none.
 func Folder(path string) string { return path[:strings.LastIndex(filepath.ToSlash(path), "/")+1] }
 

@@ -57,6 +57,15 @@ func (s *Stores) open(scheme Scheme) store.Store {
 	return readOnly{reader}
 }
 
+// Trees returns the store that holds a path, for writing a tree there.
+func (s *Stores) Trees(path string) (store.TreeStore, error) {
+	trees, ok := s.Of(path).(store.TreeStore)
+	if !ok {
+		return nil, &fs.PathError{Op: "write", Path: path, Err: errors.New("its store cannot take a folder of files")}
+	}
+	return trees, nil
+}
+
 // CanShare reports whether several processes can fill the file at a path together. See Stores.Sharing.
 func CanShare(path string) bool { return IsLocal(path) }
 

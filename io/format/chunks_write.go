@@ -1,16 +1,25 @@
 package format
 
-import "github.com/tproc/tproc/tensor"
+import (
+	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/tensor"
+)
 
 // MaxWholeChunk is the size up to which a ChunkWriter gets each chunk in one call.
 const MaxWholeChunk = 4 << 20
 
-// ChunkedOutput is where a tensor goes that is stored as a grid of files, each of which holds a grid of chunks.
-type ChunkedOutput struct {
+// TensorGrid says that a tensor is written as a grid of files, each of which holds a grid of chunks.
+type TensorGrid struct {
+	Tensor *Tensor
 	// File is a multiple of Chunk along each axis.
 	File, Chunk tensor.Shape
 	// Writers is the most writers that may be open at once.
-	Writers   int
+	Writers int
+}
+
+// ChunkedOutput is where such a tensor goes.
+type ChunkedOutput struct {
+	TensorGrid
 	NewWriter func() ChunkWriter
 }
 
@@ -21,4 +30,11 @@ type ChunkWriter interface {
 	Write(box Box, elements []byte) error
 	// Close gives up any file that is not complete.
 	Close()
+}
+
+// TreeOutput is the store.Output that a format of trees gets. See store.PendingTree.
+type TreeOutput interface {
+	store.Output
+	store.TreeWriter
+	PutLast(key string, content []byte) error
 }

@@ -49,6 +49,11 @@ type Tensor struct {
 	Native Native  // follows the tensor through all stages, whatever becomes of its name, type and shape
 	Data   Data    // set by readers; writers use a Filler
 	Column *Column // set if the tensor was read from a table
+	// Axes is nil, or has an entry for each axis.
+	Axes []Axis
+	// Coordinate is set for a tensor that only labels the axes of others, as the times of some measurements do.
+	Coordinate bool
+	Changes Changes // set for writers
 	// CopyOf is set for a writer of tables if the tensor is, but for its name, the column of this name in the Table's sources.
 	CopyOf string
 	// Spans is set for a writer of tables if the tensor is the Items of a ragged column. Each row's items then start

@@ -29,6 +29,11 @@ type Format struct {
 	Indexed bool
 	// Checkpoints formats keep a model's quantized weights in the layout that its runtime loads, and not in tproc's own.
 	Checkpoints bool
+	// Chunked formats store each tensor as a grid of chunks, whose shape the user may give, and keep the names of axes.
+	Chunked bool
+	// Markers is set for a format of trees: folders that count as one file. It names the files by one of which such a folder
+	// is known. Read then gets a store.Tree, and Layout.Write a TreeOutput.
+	Markers []string
 	// NoRead is set, in place of Read, for a format that can only be written. It says how to make such a file readable.
 	NoRead string
 	// WrittenAs is set, in place of Plan, for a format that can only be read. An output that would keep the input's format
@@ -43,6 +48,9 @@ type Format struct {
 	// Plan checks that the format can hold file, and lays it out. It reads no tensor data.
 	Plan func(file *File, options WriteOptions) (*Layout, error)
 }
+
+// IsTree reports whether a file of the format is a folder.
+func (f *Format) IsTree() bool { return f.Markers != nil }
 
 // Readable reports whether an input can have the format.
 func (f *Format) Readable() bool { return f.NoRead == "" }
@@ -77,6 +85,10 @@ type ReadOptions struct {
 	NamedByInput, NamedByStage func(name string) bool
 	// ScalarColumns makes a tensor of every column that has one number in each row.
 	ScalarColumns bool
+	// WithCoordinates adds to the tensors that Take picks the coordinates of their axes, unless those are excluded.
+	WithCoordinates bool
+	// MostWatched is the most files of a tree that may be listed; see store.Tree.Watch.
+	MostWatched int64
 	Scratch       store.ScratchSpace
 	// Pool lends decoders and their buffers. All the readers of a run share one.
 	Pool *store.Pool
@@ -102,8 +114,13 @@ func (o ReadOptions) WithDefaults() ReadOptions {
 type WriteOptions struct {
 	Extension   string // of the output path, in lower case; empty for a pipe
 	Compression string // empty if the user named none
+	// Chunks and Shards are for a Chunked format. They are nil if the user gave none, and Shards is empty to have none.
+	Chunks, Shards tensor.Shape
+	// Nameless says that the file's one tensor has no name that is worth keeping.
+	Nameless bool
 	Scratch     store.ScratchSpace
 	Memory      int64 // the most that the writer may hold, in bytes
+	Threads int
 	// Measure asks for a Layout.Uncompressed that is not too small, even if that takes a pass over a table's other columns.
 	Measure bool
 }
@@ -122,6 +139,8 @@ type Layout struct {
 	// Scattered promises that, on a seekable output, Write asks for all tensor data in one call of Filler.Fill, and before
 	// that call writes nothing that depends on the data. The shards of a cluster run can then write one file together.
 	Scattered bool
+	// Grids is set by a Chunked format. It lists the calls that Write makes of Filler.FillChunks, and Write makes no others.
+	Grids []TensorGrid
 	// Write writes the file. The bytes must be the same on every call, whether or not out is seekable. It returns a
 	// Filler's errors wrapped or unchanged.
 	Write func(ctx context.Context, out store.Output, data Filler) error
@@ -138,7 +157,7 @@ type Filler interface {
 	// Boxes may be asked for in any order, but no element twice, since its input may be a pipe.
 	StreamBox(ctx context.Context, t *Tensor, box Box, w io.Writer) error
 	// FillChunks writes a tensor as chunks, in parallel. The type must not be a block type.
-	FillChunks(ctx context.Context, t *Tensor, to ChunkedOutput) error
+	FillChunks(ctx context.Context, to ChunkedOutput) error
 }
 
 // Box is the elements [Start[axis], Start[axis]+Shape[axis]) along each axis of a tensor.

@@ -14,7 +14,7 @@ func (f *File) OnlyTensor(formatName string) (*Tensor, error) {
 // Uncompressed refuses any compression, on behalf of the named format.
 func (o WriteOptions) Uncompressed(formatName string) error {
 	if o.Compression != "" && o.Compression != "none" {
-		return fmt.Errorf("%s has no compression %q; npz, arrow and parquet can be compressed", formatName, o.Compression)
+		return fmt.Errorf("%s has no compression %q; npz, arrow, parquet and zarr can be compressed", formatName, o.Compression)
 	}
 	return nil
 }

@@ -19,12 +19,13 @@ import (
 	"github.com/tproc/tproc/io/safetensors"
 	"github.com/tproc/tproc/io/torch"
 	"github.com/tproc/tproc/io/vectors"
+	"github.com/tproc/tproc/io/zarr"
 )
 
 var table = []*format.Format{
 	&npy.Format, &npz.Format, &arrow.File, &arrow.Stream, &arrow.Tensor, &parquet.Format,
 	&safetensors.Format, &raw.Format, &vectors.Fbin, &vectors.Fvecs, &gguf.Format,
-	&csv.Format, &torch.Format,
+	&csv.Format, &torch.Format, &zarr.Format, &zarr.Version2,
 }
 
 // Register adds a format to the table. It must be called before any run starts.
@@ -60,6 +61,16 @@ func ForInput(name string) (*format.Format, error) {
 		return nil, fmt.Errorf("%s can be written but not read; %s", name, f.NoRead)
 	}
 	return f, nil
+}
+
+// Trees returns the formats whose files are folders, but only the first of those that have the same markers.
+func Trees() (trees []*format.Format) {
+	for _, f := range table {
+		if f.IsTree() && !slices.ContainsFunc(trees, func(known *format.Format) bool { return slices.Equal(known.Markers, f.Markers) }) {
+			trees = append(trees, f)
+		}
+	}
+	return trees
 }
 
 // ByName returns the format that has a name, or nil.

@@ -219,3 +219,22 @@ func appendDescr(text []byte, t tensor.Type) ([]byte, error) {
 	}
 	return append(text, literal...), nil
 }
+
+// ParseTypeString reads a NumPy type string, such as "<f4". The second result is a format.Data's Swap.
+func ParseTypeString(descr string) (t tensor.Type, swap int, err error) {
+	var s scanner
+	e := s.typeString(descr)
+	if s.err == nil && e.Size() == 0 {
+		s.err = fmt.Errorf("dtype %.40q has elements of no bytes", descr)
+	}
+	return e.Type, e.swap, s.err
+}
+
+// TypeString undoes ParseTypeString. It refuses records, which have no such string.
+func TypeString(t tensor.Type) (string, error) {
+	literal, err := appendDescr(nil, t)
+	if err == nil && literal[0] == '[' {
+		err = errors.New("its elements are records; keep the input's format, or leave the tensor out")
+	}
+	return strings.Trim(string(literal), "'"), err
+}

@@ -155,6 +155,11 @@ func (d *decoder) value(node *yaml.Node, field reflect.Value, key string) error 
 		return d.path(node, field, key)
 	case *pipeline.Split:
 		return d.split(node, target, key)
+	case *pipeline.Shards:
+		if node.Kind == yaml.ScalarNode && strings.EqualFold(node.Value, "none") {
+			*target = pipeline.Shards{}
+			return nil
+		}
 	case *stages.Indices:
 		return d.indices(node, target, key)
 	case *json.RawMessage:

@@ -106,6 +106,8 @@ func valueSchema(typ reflect.Type) *schema {
 		return anyOf(ref("number"), listOf(ref("number")), textLike(`^[\[(]?[-+0-9._eE, ]*[\])]?$`))
 	case size:
 		return ref("size")
+	case pipeline.Shards:
+		return anyOf(ref("integers"), &schema{Enum: []string{"none"}})
 	case pipeline.Split:
 		return anyOf(ref("size"), textLike(`^[0-9_]+ ?rows$`), textLike(`%`), listOf(orVariable(textLike(`^[0-9.]+ ?%$`))))
 	case chooser:

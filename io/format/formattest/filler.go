@@ -114,7 +114,8 @@ func writeInPieces(w io.Writer, data []byte) error {
 }
 
 // FillChunks writes each chunk whole, with one writer.
-func (f Filler) FillChunks(ctx context.Context, t *format.Tensor, to format.ChunkedOutput) error {
+func (f Filler) FillChunks(ctx context.Context, to format.ChunkedOutput) error {
+	t := to.Tensor
 	writer := to.NewWriter()
 	defer writer.Close()
 	files := format.Grid{Shape: t.Shape, Chunk: to.File}

@@ -1,0 +1,92 @@
+package inputs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/job"
+	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/storage"
+	"github.com/tproc/tproc/io/format"
+)
+
+// This file joins tensors whose axes have names, as xarray's concat does.
+
+// checkSameMeaning says why a later file's tensor does not go with that of the first, by what the files say about them.
+func checkSameMeaning(first, next *lazy.Tensor) error {
+	for axis := range first.Shape() {
+		if a, b := first.DimensionOf(axis), next.DimensionOf(axis); a != nil && b != nil && a.Name != b.Name {
+			return fmt.Errorf("its axis %d is the dimension %q, not %q", axis, b.Name, a.Name)
+		}
+	}
+	if checker, ok := first.Native.(format.JoinChecker); ok {
+		return checker.CheckJoin(next.Native)
+	}
+	if checker, ok := next.Native.(format.JoinChecker); ok {
+		return checker.CheckJoin(first.Native)
+	}
+	return nil
+}
+
+// markShared finds the coordinates that the join does not lengthen. They must be equal in all the files, and are kept once.
+func (o *Opener) markShared(d *Dataset, files []File, all []joined) error {
+	along, err := joinedDimension(d)
+	if err != nil {
+		return err
+	}
+	for i := range all {
+		j := &all[i]
+		first := j.tensors[0]
+		if !first.Coordinate || along != nil && first.DimensionOf(0) == along {
+			continue
+		}
+		j.shared = true
+		for number, t := range j.tensors[1:] {
+			if err := o.checkEqual(d, first.Data, t.Data); errors.Is(err, errDiffers) {
+				return &errs.Error{File: storage.Display(files[number+1].Path), Tensor: t.Name, Err: fmt.Errorf(
+					"this coordinate differs from that of %s; to join the arrays all the same, leave it out with exclude", storage.Display(files[0].Path))}
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// joinedDimension gives the one along which a concatenation joins, or nil. It must be axis 0 of all the data.
+func joinedDimension(d *Dataset) (along *format.Dimension, err error) {
+	named := slices.IndexFunc(d.Tensors, func(t *lazy.Tensor) bool { return !t.Coordinate && t.DimensionOf(0) != nil })
+	if d.Join != job.Concat || named < 0 {
+		return nil, nil
+	}
+	along = d.Tensors[named].DimensionOf(0)
+	for _, t := range d.Tensors {
+		has := slices.ContainsFunc(t.Axes(), func(a format.Axis) bool { return a.Dimension == along })
+		if first := t.DimensionOf(0); first != nil && first.Name != along.Name && (has || !t.Coordinate) {
+			return nil, &errs.Error{File: d.Name(), Invalid: true, Err: fmt.Errorf(
+				"axis 0 is the dimension %q in %q and %q in %q, and a join has one; leave one of the two out with exclude",
+				along.Name, d.Tensors[named].Name, first.Name, t.Name)}
+		}
+	}
+	return along, nil
+}
+
+var errDiffers = errors.New("the arrays differ")
+
+func (o *Opener) checkEqual(d *Dataset, a, b engine.Array) error {
+	if a.Type() != b.Type() || !a.Shape().Equal(b.Shape()) {
+		return errDiffers
+	}
+	session := o.Engine.NewSession(o.Scratch)
+	defer func() { _ = session.Close() }() // scratch space holds nothing that is still needed
+	return session.Scan(d.ctx, func(tile engine.Tile) error {
+		if !bytes.Equal(tile.Data[0], tile.Data[1]) {
+			return errDiffers
+		}
+		return nil
+	}, a, b)
+}
