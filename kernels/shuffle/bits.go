@@ -2,12 +2,18 @@ package shuffle
 
 import (
 	"encoding/binary"
+	"sync"
 
 	"github.com/tproc/tproc/kernels/tier"
 )
 
 // tileBytes is how much is regrouped at a time, so that the steps in between stay in the L1 cache.
 const tileBytes = 8 << 10
+
+// tile holds those steps. It would escape from the stack through layout.Copy, so it comes from a pool.
+type tile struct{ planes, rows [tileBytes]byte }
+
+var tiles = sync.Pool{New: func() any { return new(tile) }}
 
 // tileElements gives a multiple of 8, and for the usual sizes one that fills whole vectors.
 func tileElements(size int) int { return tileBytes / size &^ 7 }
@@ -21,7 +27,9 @@ func JoinBits(dst, src []byte, size int) { joinBits(tier.Active(), dst, src, siz
 
 // splitBits makes planes of bytes. It deals each into 8 rows, so that the bytes whose bits belong together form a column.
 func splitBits(t tier.Tier, dst, src []byte, size int) {
-	var planes, rows [tileBytes]byte
+	scratch := tiles.Get().(*tile)
+	defer tiles.Put(scratch)
+	planes, rows := &scratch.planes, &scratch.rows
 	count := len(src) / size
 	for start := 0; start < count; start += tileElements(size) {
 		n := min(tileElements(size), count-start)
@@ -35,7 +43,9 @@ func splitBits(t tier.Tier, dst, src []byte, size int) {
 }
 
 func joinBits(t tier.Tier, dst, src []byte, size int) {
-	var planes, rows [tileBytes]byte
+	scratch := tiles.Get().(*tile)
+	defer tiles.Put(scratch)
+	planes, rows := &scratch.planes, &scratch.rows
 	count := len(src) / size
 	for start := 0; start < count; start += tileElements(size) {
 		n := min(tileElements(size), count-start)

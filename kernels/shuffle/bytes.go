@@ -6,6 +6,8 @@
 package shuffle
 
 import (
+	"sync"
+
 	"github.com/tproc/tproc/kernels/layout"
 	"github.com/tproc/tproc/kernels/tier"
 	"github.com/tproc/tproc/tensor"
@@ -37,10 +39,19 @@ func joinBytes(t tier.Tier, dst, src []byte, size int) {
 	}
 }
 
+// matrices holds shapes and strides. What layout.Copy is given escapes, so new ones would be allocated each time.
+var matrices = sync.Pool{New: func() any { return new(matrix) }}
+
+type matrix struct{ shape, dstStrides, srcStrides [2]int64 }
+
 // transpose copies a matrix of bytes with so many rows and columns in src.
 func transpose(dst, src []byte, dstStride, srcStride, rows, columns int) {
-	shape := tensor.Shape{int64(columns), int64(rows)}
+	m := matrices.Get().(*matrix)
+	defer matrices.Put(m)
+	m.shape = [2]int64{int64(columns), int64(rows)}
+	m.dstStrides = [2]int64{int64(dstStride), 1}
+	m.srcStrides = [2]int64{1, int64(srcStride)}
 	layout.Copy(
-		tensor.View{Data: dst, Shape: shape, Strides: []int64{int64(dstStride), 1}, Size: 1},
-		tensor.View{Data: src, Shape: shape, Strides: []int64{1, int64(srcStride)}, Size: 1})
+		tensor.View{Data: dst, Shape: m.shape[:], Strides: m.dstStrides[:], Size: 1},
+		tensor.View{Data: src, Shape: m.shape[:], Strides: m.srcStrides[:], Size: 1})
 }

@@ -22,11 +22,12 @@ func planesOf(src []byte, size, planeBits int) []byte {
 	return append(dst, src[len(dst):]...)
 }
 
+// checkKernel gives every tier a destination that is not aligned and lies between guard bytes.
 func checkKernel(t *testing.T, run kernel, src, want []byte, size int) {
 	t.Helper()
-	margin := bytes.Repeat([]byte{0xa5}, 64)
+	margin := bytes.Repeat([]byte{0xa5}, 67)
 	for _, tier := range tier.Available() {
-		got := bytes.Join([][]byte{margin, seeded.Bytes(len(src)), margin}, nil)
+		got := bytes.Repeat(margin[:1], len(src)+2*len(margin))
 		run(tier, got[len(margin):][:len(src)], src, size)
 		if !bytes.Equal(got, bytes.Join([][]byte{margin, want, margin}, nil)) {
 			t.Errorf("%v: wrong result for %d bytes in elements of %d", tier, len(src), size)
@@ -35,9 +36,9 @@ func checkKernel(t *testing.T, run kernel, src, want []byte, size int) {
 }
 
 func checkPair(t *testing.T, split, join kernel, planeBits int, counts []int) {
-	for _, size := range []int{1, 2, 3, 4, 8, 12, 16, 255} {
+	for _, size := range []int{1, 2, 3, 4, 8, 12, 16, 17, 255} {
 		for i, count := range counts {
-			elements := seeded.Bytes(count*size + i%size)
+			elements := seeded.Bytes(1 + count*size + i%size)[1:] // not aligned, and often with a partial element
 			planes := planesOf(elements, size, planeBits)
 			checkKernel(t, split, elements, planes, size)
 			checkKernel(t, join, planes, elements, size)
