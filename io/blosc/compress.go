@@ -18,15 +18,30 @@ func (o Options) newCompressor() (compressFunc, error) {
 	case Zstd:
 		return o.newZstd()
 	}
-	var c lz4.Compressor
-	return func(dst, src []byte) int {
-		n, _ := c.CompressBlock(src, dst[:len(dst):len(dst)])
-		return n
-	}, nil
+	return o.newLZ4(), nil
 }
 
+// compressorMemory covers the library's tables and history, and a stream of a block that is not split.
 func (o Options) compressorMemory() int64 {
-	return 8 << 20
+	stream := int64(o.blockSize())
+	switch {
+	case o.Compressor == LZ4:
+		return 64 << 10
+	case o.Compressor == Zlib:
+		return 1280<<10 + 2*stream
+	case o.zstdLevel() == zstd.SpeedBetterCompression:
+		return 6<<20 + 2*stream
+	}
+	return 3<<20 + 2*stream
+}
+
+// newLZ4 gives the streams that c-blosc gives at the same level.
+func (o Options) newLZ4() compressFunc {
+	encoder := lz4.CompressorCCompat{Acceleration: maxLevel + 1 - o.Level}
+	return func(dst, src []byte) int {
+		n, _ := encoder.CompressBlock(src, dst) // its only failure is a length of 0
+		return n
+	}
 }
 
 func (o Options) newZlib() (compressFunc, error) {
@@ -43,9 +58,11 @@ func (o Options) newZlib() (compressFunc, error) {
 }
 
 func (o Options) newZstd() (compressFunc, error) {
+	const window = 2 * planeBytes
 	var stream []byte
+	// A plane of noise has no matches, but often has few enough values for entropy coding.
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(o.zstdLevel()), zstd.WithEncoderConcurrency(1),
-		zstd.WithWindowSize(o.blockSize()), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false),
+		zstd.WithWindowSize(window), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false),
 		zstd.WithAllLitEntropyCompression(true))
 	return func(dst, src []byte) int {
 		stream = encoder.EncodeAll(src, stream[:0])
@@ -53,8 +70,15 @@ func (o Options) newZstd() (compressFunc, error) {
 	}, err
 }
 
+// zstdLevel leaves out the library's best level, whose tables take tens of MiB for each worker.
 func (o Options) zstdLevel() zstd.EncoderLevel {
-	return zstd.SpeedDefault
+	switch {
+	case o.Level <= 2:
+		return zstd.SpeedFastest
+	case o.Level <= 5:
+		return zstd.SpeedDefault
+	}
+	return zstd.SpeedBetterCompression
 }
 
 func copyIfFits(dst, src []byte) int {

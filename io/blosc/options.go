@@ -2,6 +2,12 @@ package blosc
 
 import "fmt"
 
+const (
+	maxLevel = 9
+	// planeBytes is the usual length of a stream, as in c-blosc at level 5. Shorter ones compress worse.
+	planeBytes = 128 << 10
+)
+
 // Options say how chunks are encoded.
 type Options struct {
 	Compressor Compressor
@@ -14,7 +20,7 @@ func (o Options) check() error {
 	switch {
 	case o.Compressor != LZ4 && o.Compressor != Zlib && o.Compressor != Zstd:
 		return fmt.Errorf("cannot write Blosc chunks with %v; use lz4, zstd or zlib", o.Compressor)
-	case o.Level < 0 || o.Level > 9:
+	case o.Level < 0 || o.Level > maxLevel:
 		return fmt.Errorf("the Blosc level is %d; it must be from 0 to 9", o.Level)
 	case o.Shuffle > BitShuffle:
 		return fmt.Errorf("the Blosc shuffle is %d; it must be 0, 1 or 2", o.Shuffle)
@@ -24,9 +30,9 @@ func (o Options) check() error {
 	return nil
 }
 
-// blockSize is that of a long chunk.
+// blockSize is that of a long chunk, before it is cut to whole elements.
 func (o Options) blockSize() int {
-	return 256 << 10
+	return min(max(o.TypeSize, 2)*planeBytes, usualBlock)
 }
 
 // header gives that of a chunk with so much data, without its stored size.
@@ -56,5 +62,6 @@ func (o Options) Bound(length int64) int64 {
 // EncoderMemory gives the most that an Encoder holds, together with one Writer.
 func (o Options) EncoderMemory() int64 {
 	h := o.header(MaxChunk)
-	return 3*int64(h.blockSize+slack) + h.firstBlock() + o.compressorMemory()
+	const rounding = 4 * 8 << 10 // Go allocates each of the four buffers in whole pages
+	return 3*int64(h.blockSize+slack) + h.firstBlock() + rounding + o.compressorMemory()
 }
