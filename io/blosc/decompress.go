@@ -12,6 +12,9 @@ import (
 // decompressorMemory covers the tables and buffers of zstd and zlib together.
 const decompressorMemory = 752 << 10
 
+// spareBytes is the capacity past its output with which zstd decodes faster, because it can copy whole vectors.
+const spareBytes = 64
+
 // decompressor decodes single streams. It makes each library's decoder when it is first needed.
 type decompressor struct {
 	zstd       *zstd.Decoder
@@ -20,7 +23,8 @@ type decompressor struct {
 	extra      [1]byte // for finding that a zlib stream ends
 }
 
-// decompress reports whether src is a valid stream that fills dst exactly. Dst has no spare capacity.
+// decompress reports whether src is a valid stream that fills dst exactly. It may overwrite spareBytes of
+// dst's spare capacity.
 func (d *decompressor) decompress(c Compressor, dst, src []byte) bool {
 	switch c {
 	case BloscLZ:
@@ -39,11 +43,13 @@ func (d *decompressor) decompressZstd(dst, src []byte) bool {
 		// These options are valid, and start no goroutine that would have to be closed.
 		d.zstd, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
 	}
-	data, err := d.zstd.DecodeAll(src, dst[:0])
+	// The capacity also limits what a damaged stream can inflate to.
+	room := min(cap(dst), len(dst)+spareBytes)
+	data, err := d.zstd.DecodeAll(src, dst[:0:room])
 	if err != nil || len(data) != len(dst) {
 		return false
 	}
-	if &data[0] != &dst[0] {
+	if &data[0] != &dst[0] { // DecodeAll appends, and does not promise to do so in place
 		copy(dst, data)
 	}
 	return true

@@ -18,7 +18,7 @@ const (
 
 	// ReaderMemory is the most that a Reader holds, for the block sizes that c-blosc chooses by itself. Larger
 	// blocks take three times their size, until the next Reset.
-	ReaderMemory = usualBuffer + 2*usualBlock + numberBytes*offsetsAtOnce + decompressorMemory
+	ReaderMemory = usualBuffer + 2*usualBlock + spareBytes + numberBytes*offsetsAtOnce + decompressorMemory
 )
 
 // Reader decodes a chunk as a stream, block by block. It can be reused, and then allocates nothing.
@@ -71,7 +71,7 @@ func (r *Reader) Len() int64 { return int64(r.header.length) }
 // Read fills p, unless the data ends first. Whole blocks are decoded straight into it.
 func (r *Reader) Read(p []byte) (n int, err error) {
 	for r.err == nil && n < len(p) {
-		rest := p[n:]
+		rest := p[n:len(p):len(p)] // decoding may overwrite spare capacity
 		left := r.header.length - r.position
 		blockSize := min(r.header.blockSize, left)
 		var count int
@@ -124,8 +124,8 @@ func (r *Reader) readBlock(dst []byte) error {
 	}
 	kind, shuffled := h.shuffleOf(len(dst)), dst
 	if kind != NoShuffle {
-		r.shuffled = resize(r.shuffled, len(dst))
-		shuffled = r.shuffled
+		r.shuffled = resize(r.shuffled, len(dst)+spareBytes)
+		shuffled = r.shuffled[:len(dst)]
 	}
 	if err := r.decodeStreams(shuffled, src); err != nil {
 		return damaged("block %d: %w", index, err)
@@ -179,7 +179,7 @@ func (r *Reader) decodeStreams(dst, src []byte) error {
 		case size == plain:
 			copy(dst, src[:size])
 		default:
-			if !r.decompressor.decompress(r.header.compressor, dst[:plain:plain], src[:size]) {
+			if !r.decompressor.decompress(r.header.compressor, dst[:plain], src[:size]) {
 				return fmt.Errorf("a stream is not %d bytes compressed with %v", plain, r.header.compressor)
 			}
 		}
