@@ -82,9 +82,12 @@ func TestRoundTrips(t *testing.T) {
 				o := Options{c, random.IntN(10), shuffle, size}
 				t.Run(fmt.Sprint(o), func(t *testing.T) {
 					e := must.Get(NewEncoder(o))
-					block := o.header(MaxChunk).blockSize
 					nearSplit := size*leastStreamBytes - 1 + random.IntN(3)
-					for _, length := range []int{0, 1, random.IntN(300), nearSplit, block + random.IntN(1<<random.IntN(16))} {
+					lengths := []int{0, 1, random.IntN(300), nearSplit, random.IntN(20_000)}
+					if c == LZ4 || size == 2 { // the others take long, and cut blocks in the same way
+						lengths = append(lengths, o.header(MaxChunk).blockSize+random.IntN(1<<random.IntN(16)))
+					}
+					for _, length := range lengths {
 						checkRoundTrip(t, e, &r, mixture(random, length), 1+random.IntN(2*length+1))
 					}
 				})

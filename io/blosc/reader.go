@@ -17,7 +17,7 @@ const (
 	offsetsAtOnce = 4096
 
 	// ReaderMemory is the most that a Reader holds, for the block sizes that c-blosc chooses by itself. Larger
-	// blocks take three times their size, until the next Reset.
+	// blocks take a little over three times their size, until the next Reset.
 	ReaderMemory = usualBuffer + 2*usualBlock + spareBytes + numberBytes*offsetsAtOnce + decompressorMemory
 )
 

@@ -26,7 +26,7 @@ DATA = make_data()
 
 
 def encode(compressor: str, shuffle: str, size: int, length: int, level: int = 5, block: int = 0) -> bytes:
-    return blosc.compress(DATA[:length], compressor.encode(), level, SHUFFLES[shuffle], block, size)
+    return bytes(blosc.compress(DATA[:length], compressor.encode(), level, SHUFFLES[shuffle], block, size))
 
 
 def save(name: str, chunk: bytes) -> None:
