@@ -17,9 +17,11 @@ import (
 // system has no extended attributes, it is a line of a label file: .tproc-labels/NAME in the output's folder.
 const (
 	labelAttribute = "user.tproc"
-	labelFolder    = temporaryPrefix + "labels"
 	longestStamp   = 128
 )
+
+// LabelFolder is the name of the folder of label files.
+const LabelFolder = temporaryPrefix + "labels"
 
 // stampOf returns the " SIZE MODIFIED" suffix of a stored label. It leaves out the ctime, because a rename changes
 // that.
@@ -28,7 +30,7 @@ func stampOf(s fileState) string {
 }
 
 func labelFileOf(path string) string {
-	return folderOf(path) + labelFolder + string(filepath.Separator) + filepath.Base(path)
+	return folderOf(path) + LabelFolder + string(filepath.Separator) + filepath.Base(path)
 }
 
 func (f *fileOutput) SetLabel(label string) { f.label = label }

@@ -3,12 +3,10 @@ package store
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 )
 
 var (
@@ -28,17 +26,18 @@ func (l *Local) OpenTree(ctx context.Context, path string) (Tree, error) {
 		_ = t.Close()
 		return nil, err
 	}
+	t.Watcher = NewWatcher(path, t.state.identity(), t.list)
 	return t, nil
 }
 
 // treeInput is a folder that is read as a tree.
 type treeInput struct {
-	ctx     context.Context
-	local   *Local
-	path    string
-	root    handle
-	state   fileState // of the folder, as first opened
-	watched atomic.Pointer[watchedFiles]
+	*Watcher
+	ctx   context.Context
+	local *Local
+	path  string
+	root  handle
+	state fileState // of the folder, as first opened
 }
 
 func (t *treeInput) openRoot() (root *os.File, err error) {
@@ -58,12 +57,6 @@ func (t *treeInput) checkRoot() error {
 	now, err := stateOfPath(t.path)
 	return t.state.compare(now, err, isReplaced)
 }
-
-func (t *treeInput) Name() string         { return t.path }
-func (t *treeInput) Piped() bool          { return false }
-func (t *treeInput) Size() (int64, error) { return 0, nil }
-
-func (t *treeInput) ReadAt([]byte, int64) (int, error) { return 0, io.EOF }
 
 // Prefetch does nothing: opening a file twice would cost more than it saves.
 func (t *treeInput) Prefetch(Part) {}
@@ -94,6 +87,34 @@ func (t *treeInput) Folders(folder string) ([]string, error) {
 	}
 	slices.SortFunc(names, NaturalCompare)
 	return names, nil
+}
+
+// list sums up the files below some folders, and some other files, as they are now.
+func (t *treeInput) list(folders, files []string) (Listing, error) {
+	var listing Listing
+	add := func(found walked) error {
+		if found.state.mode.IsDir() {
+			return nil
+		}
+		if t.local.options.Settle {
+			awaitNextTick(found.state)
+		}
+		listing.Add(found.key, found.state.size, found.state.version())
+		return nil
+	}
+	for _, folder := range folders {
+		if err := t.walkFolder(folder, add); err != nil {
+			return Listing{}, err
+		}
+	}
+	w := walk{ctx: t.ctx, local: t.local, path: t.path, follow: true, visit: add}
+	for _, key := range files {
+		err := t.root.use(func(root *os.File) error { return w.reach(walked{dir: root, name: key, key: key}) })
+		if err != nil {
+			return Listing{}, err
+		}
+	}
+	return listing, failed("read", t.path, t.checkRoot())
 }
 
 // walkFolder visits what a reader sees below a folder. One that is not there has no files.

@@ -64,7 +64,7 @@ func (t *treeOutput) finish() error {
 		return failed("write", t.path, err)
 	}
 	defer root.Close() //nolint:errcheck // only read
-	if stamped := t.label + stampOfTree(listing); t.local.setAttribute(root, stamped) != nil {
+	if stamped := listing.Stamp(t.label); t.local.setAttribute(root, stamped) != nil {
 		t.stamped = stamped
 	}
 	return nil

@@ -79,11 +79,9 @@ func (l *Local) describeTree(ctx context.Context, path string, t target) (Existi
 	}
 	found.Size = listing.Bytes
 	found.Version = listing.Version()
-	found.Label = labelWithStamp(labels, stampOfTree(listing))
+	found.Label = listing.LabelIn(labels...)
 	return found, nil
 }
-
-func stampOfTree(listing Listing) string { return " " + listing.Version() }
 
 // findTreeTarget is inspectTree for a tree that is about to be written or published. It fails unless what is there may
 // be replaced.

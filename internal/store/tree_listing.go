@@ -35,11 +35,18 @@ func (l Listing) Version() string {
 	return strconv.FormatInt(l.Files, 36) + "-" + strconv.FormatUint(l.digest, 36)
 }
 
+// Stamp returns the text in which a tree's label is saved.
+func (l Listing) Stamp(label string) string { return label + " " + l.Version() }
+
+// LabelIn returns the label of the first of some saved texts that was stamped with this listing, or "".
+func (l Listing) LabelIn(stamped ...string) string { return labelWithStamp(stamped, l.Stamp("")) }
+
 // Check fails unless the listing has as many files and bytes as were written.
 func (l Listing) Check(files, bytes int64) error {
 	if l.Files == files && l.Bytes == bytes {
 		return nil
 	}
-	return fmt.Errorf("%d files of %d bytes were written, but %d files of %d bytes are there; write them again",
+	return fmt.Errorf("%d files of %d bytes were written, but %d files of %d bytes are there; "+
+		"remove what is left, and run again",
 		files, bytes, l.Files, l.Bytes)
 }

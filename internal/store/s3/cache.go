@@ -16,7 +16,8 @@ const (
 )
 
 // cache holds blocks of the objects being read. Each block is fetched by one request. There are two sizes: a single
-// page, for headers and other scattered reads, and a large block, for bulk reads.
+// page, for headers and other scattered reads, and a large block, for bulk reads. The first block of a part of a
+// tree has a size of its own.
 type cache struct {
 	large    int64 // the size of a large block
 	capacity int64 // in large blocks
@@ -240,6 +241,32 @@ func (c *cache) hold(key blockKey) (*block, error) {
 		}
 		c.released.Wait()
 	}
+}
+
+// holdEarly is hold for a new block that nobody waits for yet. It returns nil if there is no room. Otherwise it calls
+// done, from another goroutine, when the fetch has ended.
+func (c *cache) holdEarly(key blockKey, done func()) *block {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.refusal(key.in) != nil {
+		return nil
+	}
+	b := c.fetch(key, false)
+	if b != nil {
+		b.users++
+		c.fetches.Go(func() {
+			<-b.ready
+			done()
+		})
+	}
+	return b
+}
+
+// touch makes a block that is held the last to be evicted.
+func (c *cache) touch(b *block) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.byAge.MoveToBack(b.place)
 }
 
 func (c *cache) release(b *block) {

@@ -2,7 +2,6 @@ package s3
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -19,20 +18,20 @@ const parallelCommits = 32
 // copy (of at most 5 GiB) followed by a delete. It is the only kind of step that can be undone.
 func (s *Store) Commit(ctx context.Context, steps []store.Step, done func(error)) {
 	steps = slices.Clone(steps)
-	var outputs []*output
+	var outputs []pending
 	var err error
 	for _, step := range steps {
-		if out, ok := step.Publish.(*output); ok && s.untrack(out) {
+		if out, ok := step.Publish.(pending); ok && s.untrack(out) {
 			outputs = append(outputs, out)
 		} else if step.Publish != nil {
 			step.Publish.Discard()
-			err = errors.New("the output was already committed or discarded, or belongs to another store")
+			err = errNotPending
 		}
 	}
 	if err == nil {
 		err = s.commits.Acquire(ctx, 1)
 		if len(outputs) > 0 {
-			err = failed("write", outputs[0].url, err)
+			err = failed("write", outputs[0].name(), err)
 		}
 	}
 	s.background.Go(func() {
@@ -47,7 +46,7 @@ func (s *Store) Commit(ctx context.Context, steps []store.Step, done func(error)
 	})
 }
 
-func (s *Store) commit(ctx context.Context, steps []store.Step, outputs []*output) error {
+func (s *Store) commit(ctx context.Context, steps []store.Step, outputs []pending) error {
 	for _, out := range outputs {
 		defer context.AfterFunc(ctx, func() { out.fail(context.Cause(ctx)) })()
 	}
@@ -88,7 +87,7 @@ func (s *Store) take(ctx context.Context, step store.Step) (changed bool, err er
 		return false, err
 	}
 	if step.Publish != nil {
-		return true, step.Publish.(*output).publish(ctx, step.NoReplace)
+		return true, step.Publish.(pending).publish(ctx, step.NoReplace)
 	}
 	op := "rename"
 	if step.RenameTo == "" {
@@ -122,9 +121,5 @@ func (s *Store) move(ctx context.Context, from, to string) (changed bool, err er
 			return false, err
 		}
 	}
-	_, err = source.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: source.bucket, Key: source.key})
-	if isMissing(err) { // Google Cloud Storage answers so when an earlier attempt worked but its response was lost
-		return true, nil
-	}
-	return true, err
+	return true, source.delete(ctx)
 }

@@ -19,14 +19,23 @@ var errReplaced = kind{
 	"the object was replaced or removed during the run; run again once nothing writes to it", store.ErrChanged,
 }
 
-// input is one version of an object.
+// input is one version of an object, or of a range of one. Its size and its offsets are those of the range.
 type input struct {
 	location
 	cache  *cache
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	size   int64 // -1 until the first answer
+	part   store.Part
+	size   int64 // -1 until the first answer, which also sets the fields below
 	etag   *string
+	// base is where the range starts in the object.
+	base, objectSize int64
+}
+
+func newInput(ctx context.Context, c *cache, at location, part store.Part) *input {
+	in := &input{location: at, cache: c, part: part, size: -1}
+	in.ctx, in.cancel = context.WithCancelCause(ctx)
+	return in
 }
 
 // Open implements store.Store. It fetches the first 64 KiB, where headers usually are.
@@ -35,8 +44,7 @@ func (s *Store) Open(ctx context.Context, path string) (store.OpenInput, error) 
 	if err != nil {
 		return nil, failed("open", path, err)
 	}
-	in := &input{location: at, cache: s.cache, size: -1}
-	in.ctx, in.cancel = context.WithCancelCause(ctx)
+	in := newInput(ctx, s.cache, at, store.WholeFile(""))
 	if err := s.cache.open(in); err != nil {
 		in.cancel(err)
 		return nil, failed("open", path, err)
@@ -116,10 +124,10 @@ func (in *input) download(buffer pages, start, end int64) error {
 // request asks for the bytes [start, end). The first response sets the input's size and ETag, and later ones must
 // match.
 func (in *input) request(start, end int64) (io.ReadCloser, error) {
-	byteRange := fmt.Sprintf("bytes=%d-%d", start, end-1)
+	byteRange := in.rangeHeader(start, end)
 	get := &sdk.GetObjectInput{Bucket: in.bucket, Key: in.key, IfMatch: in.etag, Range: &byteRange}
 	answer, err := in.client.GetObject(in.ctx, get)
-	if in.size < 0 && statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // the object is empty
+	if in.size < 0 && statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // the object ends before the range
 		get.Range = nil
 		answer, err = in.client.GetObject(in.ctx, get)
 	}
@@ -138,6 +146,17 @@ func (in *input) request(start, end int64) (io.ReadCloser, error) {
 	return answer.Body, nil
 }
 
+func (in *input) rangeHeader(start, end int64) string {
+	base := in.base
+	if in.size < 0 {
+		base = in.part.Offset
+	}
+	if base < 0 {
+		return fmt.Sprintf("bytes=%d", base) // the object's last bytes
+	}
+	return fmt.Sprintf("bytes=%d-%d", base+start, base+end-1)
+}
+
 // accept checks a response's range, size and ETag, because some servers ignore the Range and If-Match headers.
 func (in *input) accept(answer *sdk.GetObjectOutput, start int64) error {
 	var first, last int64
@@ -147,14 +166,17 @@ func (in *input) accept(answer *sdk.GetObjectOutput, start int64) error {
 	} else if answer.ContentLength != nil {
 		size = *answer.ContentLength
 	}
+	base, length := in.part.Within(size)
 	switch {
-	case size < 0 || first != start:
+	case in.size >= 0 && size >= 0 && (size != in.objectSize || aws.ToString(answer.ETag) != aws.ToString(in.etag)):
+		return errReplaced
+	case size < 0 || length > 0 && first != base+start:
 		return errors.New("the server does not send the ranges of bytes asked for")
 	case in.size < 0:
-		in.size = size
+		in.size = length
+		in.base = base
+		in.objectSize = size
 		in.etag = answer.ETag
-	case size != in.size || aws.ToString(answer.ETag) != aws.ToString(in.etag):
-		return errReplaced
 	}
 	return nil
 }

@@ -12,15 +12,30 @@ import (
 
 var errPartialListing = errors.New("the server sent an incomplete listing; run again, and check AWS_ENDPOINT_URL")
 
-// list yields the objects of every page of a listing. If the listing ends before its last page, it yields an error.
-func (l location) list(ctx context.Context, request *sdk.ListObjectsV2Input) iter.Seq2[types.Object, error] {
-	return func(yield func(types.Object, error) bool) {
+// listPages yields every page of a listing. If the listing ends before its last page, it yields an error.
+func (l location) listPages(ctx context.Context, request *sdk.ListObjectsV2Input) iter.Seq2[*sdk.ListObjectsV2Output, error] {
+	return func(yield func(*sdk.ListObjectsV2Output, error) bool) {
 		pages := sdk.NewListObjectsV2Paginator(l.client, request)
 		for pages.HasMorePages() {
 			page, err := pages.NextPage(ctx)
 			if err == nil && isBlank(page) {
 				err = errPartialListing
 			}
+			if !yield(page, err) || err != nil {
+				return
+			}
+			if aws.ToBool(page.IsTruncated) && !pages.HasMorePages() {
+				yield(nil, errPartialListing)
+				return
+			}
+		}
+	}
+}
+
+// list yields the objects of listPages.
+func (l location) list(ctx context.Context, request *sdk.ListObjectsV2Input) iter.Seq2[types.Object, error] {
+	return func(yield func(types.Object, error) bool) {
+		for page, err := range l.listPages(ctx, request) {
 			if err != nil {
 				yield(types.Object{}, err)
 				return
@@ -29,10 +44,6 @@ func (l location) list(ctx context.Context, request *sdk.ListObjectsV2Input) ite
 				if !yield(object, nil) {
 					return
 				}
-			}
-			if aws.ToBool(page.IsTruncated) && !pages.HasMorePages() {
-				yield(types.Object{}, errPartialListing)
-				return
 			}
 		}
 	}

@@ -59,25 +59,19 @@ func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pend
 	if err != nil {
 		return nil, failed("create", path, err)
 	}
+	out := s.newOutput(ctx, at, size)
+	s.track(out)
+	return out, nil
+}
+
+func (s *Store) newOutput(ctx context.Context, at location, size int64) *output {
 	out := &output{location: at, store: s, size: size, sizes: partsForSize(size), tags: map[string]string{uploadTag: rand.Text()}}
 	if size < 0 {
 		out.sizes = partsForEstimate(0)
 	}
 	out.ctx, out.cancel = context.WithCancelCause(ctx)
 	out.startPart()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.uncommitted[out] = struct{}{}
-	return out, nil
-}
-
-// untrack removes out from the uncommitted outputs. It returns false if out was already committed or discarded.
-func (s *Store) untrack(out *output) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, ok := s.uncommitted[out]
-	delete(s.uncommitted, out)
-	return ok
+	return out
 }
 
 // Expect takes a rough estimate of the object's size, from which to choose the size of its parts.
@@ -102,11 +96,9 @@ func (o *output) WriteAt([]byte, int64) (int, error) {
 	return 0, failed("write", o.url, errors.New("an object cannot be written out of order"))
 }
 
-func (o *output) Discard() {
-	if o.store.untrack(o) {
-		o.drop()
-	}
-}
+func (o *output) Discard() { o.store.discard(o) }
+
+func (o *output) name() string { return o.url }
 
 func (o *output) fail(err error) {
 	if err != nil {

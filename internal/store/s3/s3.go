@@ -49,9 +49,11 @@ type Options struct {
 type Store struct {
 	scratch    store.ScratchSpace
 	cache      *cache
+	ahead      *readAhead
 	writing    *writeMemory
 	uploads    *semaphore.Weighted
 	commits    *semaphore.Weighted
+	puts       *semaphore.Weighted
 	background sync.WaitGroup
 	lock       atomic.Pointer[store.Lock]
 
@@ -64,7 +66,7 @@ type Store struct {
 	connections connections
 
 	mu          sync.Mutex
-	uncommitted map[*output]struct{}
+	uncommitted map[unfinished]struct{}
 	abortErr    error
 	listed      map[string]int64 // nil unless listings are kept
 }
@@ -87,11 +89,13 @@ func New(options Options) *Store {
 		writing:       newWriteMemory(pages / 2),
 		uploads:       semaphore.NewWeighted(parallelUploads),
 		commits:       semaphore.NewWeighted(parallelCommits),
+		puts:          semaphore.NewWeighted(parallelPuts),
 		unsigned:      options.NoSignRequest,
 		requesterPays: options.RequesterPays,
 		clients:       map[string]*sdk.Client{},
-		uncommitted:   map[*output]struct{}{},
+		uncommitted:   map[unfinished]struct{}{},
 	}
+	s.ahead = newReadAhead(s.cache)
 	if options.KeepListings {
 		s.listed = map[string]int64{}
 	}
@@ -126,6 +130,14 @@ func (l location) isFolder() bool { return *l.key == "" || strings.HasSuffix(*l.
 
 func (l location) head(ctx context.Context) (*sdk.HeadObjectOutput, error) {
 	return l.client.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: l.bucket, Key: l.key})
+}
+
+func (l location) delete(ctx context.Context) error {
+	_, err := l.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: l.bucket, Key: l.key})
+	if isMissing(err) { // Google Cloud Storage answers so when an earlier attempt worked but its response was lost
+		return nil
+	}
+	return err
 }
 
 func (l location) entry(size int64, etag *string) store.Entry {
@@ -198,15 +210,15 @@ func (s *Store) Existing(ctx context.Context, path string) (store.Existing, erro
 // Close implements store.Store. It fails if an upload could not be aborted.
 func (s *Store) Close() error {
 	s.background.Wait()
-	s.lock.Swap(nil).Release()
 	s.mu.Lock()
 	uncommitted := s.uncommitted
-	s.uncommitted = map[*output]struct{}{}
+	s.uncommitted = map[unfinished]struct{}{}
 	s.mu.Unlock()
 	for out := range uncommitted {
 		s.background.Go(out.drop)
 	}
 	s.background.Wait()
+	s.lock.Swap(nil).Release() // only now, because a tree is removed under the lock
 	s.cache.close()
 	s.connections.close()
 	s.mu.Lock()
