@@ -38,6 +38,7 @@ type Local struct {
 	folders     folders
 	queue       commitQueue
 	background  sync.WaitGroup
+	uncommitted Uncommitted[localPending]
 	closed      atomic.Bool
 	lock        atomic.Pointer[Lock]
 	// setAttribute is the function of that name, unless a test has replaced it.
@@ -45,9 +46,8 @@ type Local struct {
 	// swap is the same, for the exchange of two trees.
 	swap func(a, b string) error
 
-	mu          sync.Mutex
-	uncommitted map[localPending]struct{}
-	litter      []doomed // temporary files that could not be removed; Close tries again
+	mu     sync.Mutex
+	litter []doomed // temporary files that could not be removed; Close tries again
 }
 
 var _ Store = (*Local)(nil)
@@ -57,7 +57,7 @@ func NewLocal(options LocalOptions) *Local {
 	if options.Scratch == nil {
 		options.Scratch = NewScratchSpace("", 0)
 	}
-	l := &Local{options: options, setAttribute: setAttribute, swap: swap, uncommitted: map[localPending]struct{}{}}
+	l := &Local{options: options, setAttribute: setAttribute, swap: swap}
 	l.folders.run = strconv.FormatUint(rand.Uint64(), 36)
 	l.queue.init()
 	return l
@@ -94,11 +94,7 @@ func (l *Local) Close() error {
 		return nil
 	}
 	l.lock.Load().Release()
-	l.mu.Lock()
-	uncommitted := l.uncommitted
-	l.uncommitted = map[localPending]struct{}{}
-	l.mu.Unlock()
-	for output := range uncommitted {
+	for output := range l.uncommitted.TakeAll() {
 		output.drop()
 	}
 	l.background.Wait()

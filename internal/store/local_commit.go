@@ -51,7 +51,7 @@ func (l *Local) Commit(ctx context.Context, steps []Step, done func(error)) {
 			continue
 		}
 		output, ok := step.Publish.(localPending)
-		if !ok || !l.untrack(output) {
+		if !ok || !l.uncommitted.Take(output) {
 			step.Publish.Discard()
 			c.fail(errNotPending)
 			continue

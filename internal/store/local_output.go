@@ -15,23 +15,8 @@ type localPending interface {
 	drop()
 }
 
-func (l *Local) track(output localPending) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.uncommitted[output] = struct{}{}
-}
-
-// untrack removes output from the uncommitted ones. It returns false if it was already committed or discarded.
-func (l *Local) untrack(output localPending) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, ok := l.uncommitted[output]
-	delete(l.uncommitted, output)
-	return ok
-}
-
 func (l *Local) discard(output localPending) {
-	if l.untrack(output) {
+	if l.uncommitted.Take(output) {
 		output.drop()
 	}
 }
@@ -56,7 +41,7 @@ func (l *Local) Create(ctx context.Context, path string, size int64) (Pending, e
 		return nil, err
 	}
 	out.Expect(size)
-	l.track(out)
+	l.uncommitted.Add(out)
 	return out, nil
 }
 

@@ -92,7 +92,7 @@ func (l *Local) OpenShared(ctx context.Context, s SharedFile, size int64) (Share
 		}
 		return nil, err
 	}
-	l.track(out)
+	l.uncommitted.Add(out)
 	return sharedOutput{out}, nil
 }
 
@@ -136,7 +136,7 @@ func isSameFile(a, b string) (bool, error) {
 type sharedOutput struct{ *fileOutput }
 
 func (s sharedOutput) Keep() error {
-	if !s.local.untrack(s.fileOutput) {
+	if !s.local.uncommitted.Take(s.fileOutput) {
 		return failed("write", s.path, errNotPending)
 	}
 	defer s.drop()
@@ -236,7 +236,7 @@ func (l *Local) CreateFrom(ctx context.Context, path string, s SharedFile) (Pend
 		out.drop()
 		return nil, err
 	}
-	l.track(out)
+	l.uncommitted.Add(out)
 	return out, nil
 }
 

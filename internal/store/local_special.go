@@ -68,7 +68,7 @@ func (l *Local) createSpecial(ctx context.Context, path string) (Pending, error)
 	if path == os.DevNull {
 		out.Output = seekableFile{file} // /dev/null accepts writes in any order, which saves sorting them
 	}
-	l.track(out)
+	l.uncommitted.Add(out)
 	return out, nil
 }
 

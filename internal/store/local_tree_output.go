@@ -33,7 +33,7 @@ func (l *Local) newTreeOutput(ctx context.Context, path string) (*treeOutput, er
 		return nil, err
 	}
 	out := &treeOutput{folderWriter: writer}
-	l.track(out)
+	l.uncommitted.Add(out)
 	return out, nil
 }
 

@@ -43,7 +43,7 @@ func (l *Local) CreateShare(ctx context.Context, tree SharedFile, shard int) (Tr
 		return nil, err
 	}
 	share := &shareOutput{treeOutput: treeOutput{folderWriter: writer}, shard: shard, kept: sharePath(t, tree, shard)}
-	l.track(share)
+	l.uncommitted.Add(share)
 	return share, nil
 }
 
@@ -57,7 +57,7 @@ type shareOutput struct {
 func (s *shareOutput) Discard() { s.local.discard(s) }
 
 func (s *shareOutput) Keep() (Share, error) {
-	if !s.local.untrack(s) {
+	if !s.local.uncommitted.Take(s) {
 		return Share{}, failed("write", s.path, errNotPending)
 	}
 	if err := s.keep(); err != nil {

@@ -10,7 +10,7 @@ import (
 
 // TreeReader is a Reader that can open trees.
 type TreeReader interface {
-	// OpenTree reads nothing yet. The context governs the tree for as long as it is open.
+	// OpenTree reads no file yet, but may fail if there is no folder. The context governs the tree for as long as it is open.
 	OpenTree(ctx context.Context, path string) (Tree, error)
 }
 
@@ -26,7 +26,7 @@ type Tree interface {
 	Prefetch(part Part)
 	// Watch lists all the files below some folders, and the other files that are named. From then on, Entry has their
 	// total size and a version that stands for them all, and Verify lists them again. It is called at most once.
-	// Until then the version is empty, and Verify checks nothing.
+	// Until then the version is empty, and Verify checks nothing. Only what is fetched after it is covered.
 	Watch(folders, files []string) error
 }
 
@@ -77,7 +77,8 @@ type TreeWriter interface {
 	Create(key string) (TreeFile, error)
 }
 
-// TreeFile is a new file of a tree, for one goroutine at a time. It must be closed, after an error too.
+// TreeFile is a new file of a tree, for one goroutine at a time. It may be written in any order, but must be left
+// with no gaps. It must be closed, after an error too.
 type TreeFile interface {
 	io.WriterAt
 	io.Closer

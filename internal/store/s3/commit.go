@@ -21,7 +21,7 @@ func (s *Store) Commit(ctx context.Context, steps []store.Step, done func(error)
 	var outputs []pending
 	var err error
 	for _, step := range steps {
-		if out, ok := step.Publish.(pending); ok && s.untrack(out) {
+		if out, ok := step.Publish.(pending); ok && s.uncommitted.Take(out) {
 			outputs = append(outputs, out)
 		} else if step.Publish != nil {
 			step.Publish.Discard()

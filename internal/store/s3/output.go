@@ -60,7 +60,7 @@ func (s *Store) Create(ctx context.Context, path string, size int64) (store.Pend
 		return nil, failed("create", path, err)
 	}
 	out := s.newOutput(ctx, at, size)
-	s.track(out)
+	s.uncommitted.Add(out)
 	return out, nil
 }
 

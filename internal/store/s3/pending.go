@@ -23,23 +23,8 @@ type pending interface {
 	publish(ctx context.Context, noReplace bool) error
 }
 
-func (s *Store) track(out unfinished) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.uncommitted[out] = struct{}{}
-}
-
-// untrack removes out from the uncommitted outputs. It returns false if out was already committed or discarded.
-func (s *Store) untrack(out unfinished) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, ok := s.uncommitted[out]
-	delete(s.uncommitted, out)
-	return ok
-}
-
 func (s *Store) discard(out unfinished) {
-	if s.untrack(out) {
+	if s.uncommitted.Take(out) {
 		out.drop()
 	}
 }

@@ -47,15 +47,16 @@ type Options struct {
 // Store implements store.Store. The context given to Open or Create governs the input or output for
 // as long as it is in use, and the one given to Commit must last until the commit is done.
 type Store struct {
-	scratch    store.ScratchSpace
-	cache      *cache
-	ahead      *readAhead
-	writing    *writeMemory
-	uploads    *semaphore.Weighted
-	commits    *semaphore.Weighted
-	puts       *semaphore.Weighted
-	background sync.WaitGroup
-	lock       atomic.Pointer[store.Lock]
+	scratch     store.ScratchSpace
+	cache       *cache
+	ahead       *readAhead
+	writing     *writeMemory
+	uploads     *semaphore.Weighted
+	commits     *semaphore.Weighted
+	puts        *semaphore.Weighted
+	background  sync.WaitGroup
+	uncommitted store.Uncommitted[unfinished]
+	lock        atomic.Pointer[store.Lock]
 
 	unsigned      bool
 	requesterPays bool
@@ -65,10 +66,9 @@ type Store struct {
 	clients     map[string]*sdk.Client // by bucket
 	connections connections
 
-	mu          sync.Mutex
-	uncommitted map[unfinished]struct{}
-	abortErr    error
-	listed      map[string]int64 // nil unless listings are kept
+	mu       sync.Mutex
+	abortErr error
+	listed   map[string]int64 // nil unless listings are kept
 }
 
 var _ store.Store = (*Store)(nil)
@@ -93,7 +93,6 @@ func New(options Options) *Store {
 		unsigned:      options.NoSignRequest,
 		requesterPays: options.RequesterPays,
 		clients:       map[string]*sdk.Client{},
-		uncommitted:   map[unfinished]struct{}{},
 	}
 	s.ahead = newReadAhead(s.cache)
 	if options.KeepListings {
@@ -210,11 +209,7 @@ func (s *Store) Existing(ctx context.Context, path string) (store.Existing, erro
 // Close implements store.Store. It fails if an upload could not be aborted.
 func (s *Store) Close() error {
 	s.background.Wait()
-	s.mu.Lock()
-	uncommitted := s.uncommitted
-	s.uncommitted = map[unfinished]struct{}{}
-	s.mu.Unlock()
-	for out := range uncommitted {
+	for out := range s.uncommitted.TakeAll() {
 		s.background.Go(out.drop)
 	}
 	s.background.Wait()

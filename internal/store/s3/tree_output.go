@@ -37,7 +37,7 @@ func (s *Store) CreateTree(ctx context.Context, path string) (store.PendingTree,
 
 func (s *Store) newTreeOutput(ctx context.Context, at treeLocation, job string) *treeOutput {
 	out := &treeOutput{treeWriter: s.newTreeWriter(ctx, at), marker: marker{Job: job}}
-	s.track(out)
+	s.uncommitted.Add(out)
 	return out
 }
 

@@ -48,7 +48,7 @@ func (s *Store) CreateShare(ctx context.Context, tree store.SharedFile, shard in
 		return nil, err
 	}
 	share := &shareOutput{treeWriter: s.newTreeWriter(ctx, at), job: jobOf(tree), shard: shard}
-	s.track(share)
+	s.uncommitted.Add(share)
 	return share, nil
 }
 
@@ -64,7 +64,7 @@ func (s *shareOutput) Discard() { s.store.discard(s) }
 func (s *shareOutput) drop()    { s.stop() }
 
 func (s *shareOutput) Keep() (store.Share, error) {
-	if !s.store.untrack(s) {
+	if !s.store.uncommitted.Take(s) {
 		return store.Share{}, failed("write", s.at.path, errNotPending)
 	}
 	defer s.drop()

@@ -61,8 +61,11 @@ func localPlace(t *testing.T) place {
 		return nil
 	}
 	return place{
-		path:     filepath.Join(dir, treeName),
-		newStore: func() treeStore { return store.NewLocal(store.LocalOptions{Sync: true, Settle: true, Fault: fault}) },
+		path: filepath.Join(dir, treeName),
+		newStore: func() treeStore {
+			// Syncing is slow, and matters here only as something that can fail.
+			return store.NewLocal(store.LocalOptions{Sync: fails != nil, Settle: true, Fault: fault})
+		},
 		put: func(key, content string) {
 			must.OK(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, key)), 0o777))
 			must.OK(t, os.WriteFile(filepath.Join(dir, key), []byte(content), 0o666))
