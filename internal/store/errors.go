@@ -30,6 +30,15 @@ func failed(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
+// NeverMissing returns err, or only its text if it is fs.ErrNotExist. It is for a failure that may be about some other
+// missing file, as the cause of a cancellation may be.
+func NeverMissing(err error) error {
+	if isMissing(err) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
 // cause strips the paths from an error of package os, because they may name temporary files.
 func cause(err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {

@@ -141,7 +141,7 @@ func (t *treeInput) walkFolder(folder string, visit func(walked) error) error {
 // open gives an error that is fs.ErrNotExist only if there truly is nothing at key.
 func (t *treeInput) open(key string) (file *os.File, err error) {
 	if err := context.Cause(t.ctx); err != nil {
-		return nil, err
+		return nil, NeverMissing(err)
 	}
 	err = t.root.use(func(root *os.File) error {
 		if file, err = openIn(root, key, os.O_RDONLY|unpolled); isMissing(err) {

@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -84,6 +85,13 @@ func TestOnlyAMissingFileOfATreeIsMissing(t *testing.T) {
 		p.intercept(func() bool { return true })
 		expectFailure("x/c/0/0")
 		expectFailure("x/c/0/2")
+
+		p.intercept(nil)
+		ctx, cancel := context.WithCancelCause(t.Context())
+		tree = must.Get(p.open(t).OpenTree(ctx, p.path))
+		cancel(fs.ErrNotExist)
+		expectFailure("x/c/0/0")
+		must.OK(t, tree.Close())
 	})
 }
 

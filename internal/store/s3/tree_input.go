@@ -107,7 +107,9 @@ func (t *treeInput) Open(part store.Part) (store.OpenPart, error) {
 		return nil, failed("open", url, err)
 	}
 	p, err := t.ahead.open(treePart{t, part})
-	if isMissing(err) && codeOf(err) != "NoSuchKey" { // a proxy, or a wrong endpoint, says so of every path
+	if !isMissing(err) {
+		err = store.NeverMissing(failed("open", url, err))
+	} else if codeOf(err) != "NoSuchKey" { // a proxy, or a wrong endpoint, says so of every path
 		err = errors.New(`the server answered with status 404, but not with "NoSuchKey"; check AWS_ENDPOINT_URL`)
 	}
 	if err != nil {
