@@ -47,13 +47,16 @@ type Options struct {
 // Store implements store.Store. The context given to Open or Create governs the input or output for
 // as long as it is in use, and the one given to Commit must last until the commit is done.
 type Store struct {
-	scratch    store.ScratchSpace
-	cache      *cache
-	writing    *writeMemory
-	uploads    *semaphore.Weighted
-	commits    *semaphore.Weighted
-	background sync.WaitGroup
-	lock       atomic.Pointer[store.Lock]
+	scratch     store.ScratchSpace
+	cache       *cache
+	ahead       *readAhead
+	writing     *writeMemory
+	uploads     *semaphore.Weighted
+	commits     *semaphore.Weighted
+	puts        *semaphore.Weighted
+	background  sync.WaitGroup
+	uncommitted store.Uncommitted[unfinished]
+	lock        atomic.Pointer[store.Lock]
 
 	unsigned      bool
 	requesterPays bool
@@ -63,10 +66,9 @@ type Store struct {
 	clients     map[string]*sdk.Client // by bucket
 	connections connections
 
-	mu          sync.Mutex
-	uncommitted map[*output]struct{}
-	abortErr    error
-	listed      map[string]int64 // nil unless listings are kept
+	mu       sync.Mutex
+	abortErr error
+	listed   map[string]int64 // nil unless listings are kept
 }
 
 var _ store.Store = (*Store)(nil)
@@ -87,11 +89,12 @@ func New(options Options) *Store {
 		writing:       newWriteMemory(pages / 2),
 		uploads:       semaphore.NewWeighted(parallelUploads),
 		commits:       semaphore.NewWeighted(parallelCommits),
+		puts:          semaphore.NewWeighted(parallelPuts),
 		unsigned:      options.NoSignRequest,
 		requesterPays: options.RequesterPays,
 		clients:       map[string]*sdk.Client{},
-		uncommitted:   map[*output]struct{}{},
 	}
+	s.ahead = newReadAhead(s.cache)
 	if options.KeepListings {
 		s.listed = map[string]int64{}
 	}
@@ -126,6 +129,14 @@ func (l location) isFolder() bool { return *l.key == "" || strings.HasSuffix(*l.
 
 func (l location) head(ctx context.Context) (*sdk.HeadObjectOutput, error) {
 	return l.client.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: l.bucket, Key: l.key})
+}
+
+func (l location) delete(ctx context.Context) error {
+	_, err := l.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: l.bucket, Key: l.key})
+	if isMissing(err) { // Google Cloud Storage answers so when an earlier attempt worked but its response was lost
+		return nil
+	}
+	return err
 }
 
 func (l location) entry(size int64, etag *string) store.Entry {
@@ -198,15 +209,11 @@ func (s *Store) Existing(ctx context.Context, path string) (store.Existing, erro
 // Close implements store.Store. It fails if an upload could not be aborted.
 func (s *Store) Close() error {
 	s.background.Wait()
-	s.lock.Swap(nil).Release()
-	s.mu.Lock()
-	uncommitted := s.uncommitted
-	s.uncommitted = map[*output]struct{}{}
-	s.mu.Unlock()
-	for out := range uncommitted {
+	for out := range s.uncommitted.TakeAll() {
 		s.background.Go(out.drop)
 	}
 	s.background.Wait()
+	s.lock.Swap(nil).Release() // only now, because a tree is removed under the lock
 	s.cache.close()
 	s.connections.close()
 	s.mu.Lock()
