@@ -51,12 +51,12 @@ type Input struct {
 // Output says where to write.
 type Output struct {
 	// Path is a file, a folder, a template or an s3:// URL. "-" stands for Writer.
-	Path        string `yaml:"path" help:"a file, a folder, a template with {stem}, {name} or {index}, an s3:// URL, or - for standard output"`
-	Format      Format `yaml:"format" offer:"writable" help:"by default from the extension, else the input's format"`
-	Compression string `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow; snappy (its default) or zstd for Parquet; zstd, blosc-lz4, blosc-zstd or gzip for Zarr"`
-	Chunks tensor.Shape `yaml:"chunks" json:",omitempty" help:"the shape of a Zarr array's chunks; -1 is a whole axis"`
-	Shards Shards `yaml:"shards" json:",omitzero" help:"the shape of a Zarr array's shards, which each hold several chunks, or none"`
-	Split       Split  `yaml:"split" help:"cut the output into files of a size, such as 5GB, of a number of rows, or by shares, such as 90%,10%"`
+	Path        string       `yaml:"path" help:"a file, a folder, a template with {stem}, {name} or {index}, an s3:// URL, or - for standard output"`
+	Format      Format       `yaml:"format" offer:"writable" help:"by default from the extension, else the input's format"`
+	Compression string       `yaml:"compression" help:"none; deflate for npz; lz4 or zstd for Arrow; snappy (its default) or zstd for Parquet; zstd, blosc-lz4, blosc-zstd or gzip for Zarr"`
+	Chunks      tensor.Shape `yaml:"chunks" json:",omitempty" help:"the shape of a Zarr array's chunks; -1 is a whole axis"`
+	Shards      Shards       `yaml:"shards" json:",omitzero" help:"the shape of a Zarr array's shards, which each hold several chunks, or none"`
+	Split       Split        `yaml:"split" help:"cut the output into files of a size, such as 5GB, of a number of rows, or by shares, such as 90%,10%"`
 	// Config is one JSON object, whose keys are set in the config.json of a model folder. Nil sets none.
 	Config json.RawMessage `yaml:"config" json:",omitempty" help:"keys to set in a model's config.json, as in {vocab_size: 500}"`
 	// Dir is the folder that a relative path starts from; empty means the working folder.

@@ -62,7 +62,15 @@ func (s *Slice) apply(items []indexItem, t *lazy.Tensor) error {
 
 	ranges := engine.AllOf(old)
 	shape := tensor.Shape{}
+	var from []int // the old axis of each new one
 	axis := 0
+	keep := func(count int) {
+		for range count {
+			shape = append(shape, ranges[axis].Count)
+			from = append(from, axis)
+			axis++
+		}
+	}
 	for _, item := range items {
 		if axis == 0 && (item.kind == newAxis || item.kind == oneIndex) {
 			t.MarkRowsMixed()

@@ -50,8 +50,8 @@ type Output struct {
 	Path        string
 	Format      Format
 	Compression string
-	Chunks tensor.Shape
-	Shards Shards
+	Chunks      tensor.Shape
+	Shards      Shards
 	Split       Split
 	Config      json.RawMessage
 	Dir         string

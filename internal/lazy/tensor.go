@@ -39,10 +39,10 @@ type Tensor struct {
 	lists  *lists // set if the tensor is an irregular column whose values can be read
 	moves  Moves
 
-	axes []format.Axis
-	changedAxes axisSet
+	axes            []format.Axis
+	changedAxes     axisSet
 	withInputValues engine.Array // equals Data for as long as its values are those of the input
-	asStored    engine.Array // equals Data for as long as that is rows of the Column, with nothing else changed
+	asStored        engine.Array // equals Data for as long as that is rows of the Column, with nothing else changed
 }
 
 // Quant says what codes stand for: (code - zero point) * scale, with one scale and zero point for each block.

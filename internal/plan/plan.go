@@ -42,7 +42,7 @@ type Item struct {
 	Digest label.Digest
 	// SingleTensor is set if the outputs are in a format that is so, and therefore have sidecars if they are quantized.
 	SingleTensor bool
-	Trees bool // the outputs are folders of files
+	Trees        bool // the outputs are folders of files
 	Closing      *outputs.Closing
 	AlsoLocks    string // see outputs.Group
 

@@ -32,7 +32,7 @@ type Guard struct {
 	// readsSidecar is set if some input has the name of a sidecar.
 	readsSidecar bool
 	listings     sync.Map // see sortedNames
-	trees sync.Map // the paths of the outputs that Look has been told are trees
+	trees        sync.Map // the paths of the outputs that Look has been told are trees
 }
 
 // FileCheck lets a kind of file set refuse that one of its files is replaced by an output of a source.

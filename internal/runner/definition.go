@@ -152,7 +152,7 @@ type effect struct {
 	declined  bool
 	reason    string // why it was declined, if the stage said
 	unchanged bool
-	followed bool // it was not taken, but has kept the indexes that others did
+	followed  bool // it was not taken, but has kept the indexes that others did
 	lazy.Moves
 }
 

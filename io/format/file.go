@@ -53,7 +53,7 @@ type Tensor struct {
 	Axes []Axis
 	// Coordinate is set for a tensor that only labels the axes of others, as the times of some measurements do.
 	Coordinate bool
-	Changes Changes // set for writers
+	Changes    Changes // set for writers
 	// CopyOf is set for a writer of tables if the tensor is, but for its name, the column of this name in the Table's sources.
 	CopyOf string
 	// Spans is set for a writer of tables if the tensor is the Items of a ragged column. Each row's items then start

@@ -89,7 +89,7 @@ type ReadOptions struct {
 	WithCoordinates bool
 	// MostWatched is the most files of a tree that may be listed; see store.Tree.Watch.
 	MostWatched int64
-	Scratch       store.ScratchSpace
+	Scratch     store.ScratchSpace
 	// Pool lends decoders and their buffers. All the readers of a run share one.
 	Pool *store.Pool
 	// Memory is the most that the file's description may hold, in bytes.
@@ -118,9 +118,9 @@ type WriteOptions struct {
 	Chunks, Shards tensor.Shape
 	// Nameless says that the file's one tensor has no name that is worth keeping.
 	Nameless bool
-	Scratch     store.ScratchSpace
-	Memory      int64 // the most that the writer may hold, in bytes
-	Threads int
+	Scratch  store.ScratchSpace
+	Memory   int64 // the most that the writer may hold, in bytes
+	Threads  int
 	// Measure asks for a Layout.Uncompressed that is not too small, even if that takes a pass over a table's other columns.
 	Measure bool
 }
