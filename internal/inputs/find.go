@@ -40,6 +40,7 @@ func (f *Finder) Find(ctx context.Context) ([]*Input, error) {
 		}
 	}
 	if f.Input.Join != "" {
+		f.tellWeights(matches)
 		return joinAll(matches, f.Input.Join)
 	}
 	return separate(matches), nil

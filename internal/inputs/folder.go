@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/formats"
@@ -51,6 +52,11 @@ func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, erro
 	}
 	if err := checkNoTableLog(folder, files); err != nil {
 		return nil, err
+	}
+	if f.Input.Join == job.Mean {
+		if err := f.checkNoModelsBelow(ctx, folder, files); err != nil {
+			return nil, err
+		}
 	}
 	var tables []Match
 	for _, set := range f.sets {
@@ -161,5 +167,8 @@ func unreadableData(folder, path string, readable []string, set FoundSet) error 
 		ending = "{" + strings.Join(readable, ",") + "}"
 	}
 	pattern := storage.Join(store.EscapePattern(folder), "**/*."+ending)
-	return fmt.Errorf(refusal+"give the input as '%s'", strings.ReplaceAll(pattern, "'", `'\''`))
+	return fmt.Errorf(refusal+"give the input as %s", quoted(pattern))
 }
+
+// quoted spells a glob as it is typed in a shell.
+func quoted(pattern string) string { return "'" + strings.ReplaceAll(pattern, "'", `'\''`) + "'" }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/internal/engine"
 	"github.com/tproc/tproc/internal/errs"
@@ -25,6 +26,18 @@ func (o *Opener) checkMean(d *Dataset, files []File) error {
 		return errs.InvalidIn(d.Name(), fmt.Errorf("weights has %d numbers for %d inputs; give one for each", len(weights), len(files)))
 	}
 	return nil
+}
+
+// tellWeights shows which input gets which weight. A shell sorts the matches of a glob otherwise than tproc does.
+func (o *Opener) tellWeights(matches []Match) {
+	if len(o.Input.Weights) != len(matches) {
+		return
+	}
+	pairs := make([]string, len(matches))
+	for i, match := range matches {
+		pairs[i] = fmt.Sprintf("%v for %s", o.Input.Weights[i], storage.Display(match.Path))
+	}
+	o.Report.Notice("the weights of the mean are " + strings.Join(pairs, ", "))
 }
 
 // average replaces the tensors of d, which are those of the first file, with their means over all the files.
