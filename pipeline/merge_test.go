@@ -178,7 +178,11 @@ func TestMeanOfModels(t *testing.T) {
 	w.hasConfig("out", `{"n":2}`)
 
 	p.Input.Weights = []float64{3, 1}
-	w.run(p, Options{Resume: true})
+	pairs := "3 for " + w.path("run/step-2") + ", 1 for " + w.path("run/step-10")
+	forecast, err := p.Plan(t.Context(), Options{})
+	w.ok(err)
+	w.notes(&Result{Notices: forecast.Notices}, pairs)
+	w.notes(w.run(p, Options{Resume: true}), pairs)
 	w.holdsModel("out", weights{"a": matrix(1, 2, 2, 4), "b": matrix(1, 1, 1), "count": count(2)})
 
 	p.Input.Weights = []float64{1, 1, 1}
@@ -189,6 +193,11 @@ func TestMeanOfModels(t *testing.T) {
 	_ = w.failsWith(p, `tensor "c": cannot join`)
 	w.putModel("run/step-30", `{}`, weights{"a": matrix(2, 1, 1, 2), "count": count(2), "b": matrix(1, 1, 0)})
 	_ = w.failsWith(p, "its shape is [2, 1], not [1, 2]")
+
+	w.put("run/step-40/optimizer.pt", nil)
+	_ = w.failsWith(p, "step-40, which is no complete model")
+	p.Input.Paths = []string{"run"}
+	_ = w.failsWith(p, "step-*'")
 
 	for _, join := range []Join{Mean, Concat, Stack} {
 		alone := w.pipeline("run/step-2", "one.safetensors")

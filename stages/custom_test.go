@@ -208,7 +208,7 @@ func TestCodesKeepTheirMeaningUnderAnyName(t *testing.T) {
 	for want, err := range map[string]error{
 		"no model loader knows": convert(t, "w8a8", "out/", &stages.Rename{From: "weight$", To: new("kernel")}),
 		"the config says that it is not quantized": restructure(t, "w8a8",
-			&stages.Rename{From: "k_proj", To: new("x")}, &stages.Rename{From: "q_proj", To: new("k_proj")}),
+			&stages.Rename{From: "k_proj", To: new("v_proj")}, &stages.Rename{From: "q_proj", To: new("k_proj")}),
 		"codes from another file": restructure(t, "plain", takeCodes),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -80,10 +80,8 @@ func (m *loraMerger) plan(step *runner.Step) error {
 	if err := m.match(step.File, folder); err != nil {
 		return fmt.Errorf("adapter %s: %w", m.Adapter, err)
 	}
-	if m.Tokenizer == nil || *m.Tokenizer {
-		if m.Amendment.Tokenizer, err = folder.openTokenizer(step); err != nil {
-			return err
-		}
+	if err := m.openFiles(step, folder); err != nil {
+		return err
 	}
 	if err := hf.Amend(step.File, m.Amendment); err != nil {
 		return fmt.Errorf("adapter %s: %w", m.Adapter, err)

@@ -17,6 +17,9 @@ func (m *loraMerger) change(step *runner.Step, t *lazy.Tensor, change peft.Chang
 	if change == (peft.Change{}) {
 		return nil
 	}
+	if change.Columns > 0 {
+		return resizeColumns(t, change.Columns)
+	}
 	if err := m.checkChange(t, change); err != nil {
 		return err
 	}
@@ -29,6 +32,19 @@ func (m *loraMerger) change(step *runner.Step, t *lazy.Tensor, change peft.Chang
 	if change.Update != nil {
 		m.update(step, t, change.Update)
 	}
+	return nil
+}
+
+// resizeColumns cuts a matrix to a width, or pads it with zeros.
+func resizeColumns(t *lazy.Tensor, columns int64) error {
+	values, err := t.Values()
+	if err != nil {
+		return err
+	}
+	kept := engine.AllOf(values.Shape())
+	kept[1].Count = min(kept[1].Count, columns)
+	zero := make([]byte, values.Type().Size())
+	t.SetValues(engine.Pad(engine.Pick(values, kept), tensor.Shape{kept[0].Count, columns}, zero))
 	return nil
 }
 

@@ -3,6 +3,7 @@ package stages
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/internal/runner"
 	"github.com/tproc/tproc/internal/storage"
-	"github.com/tproc/tproc/internal/store"
 )
 
 // adapterWeightsNames are in the order in which PEFT looks for them.
@@ -40,6 +40,11 @@ func openAdapter(step *runner.Step, given string) (folder *adapterFolder, err er
 	if folder.names, err = step.Files.List(folder.path, "{*,*/*}"); err != nil {
 		return nil, err
 	}
+	if len(folder.names) == 0 {
+		if _, err := step.Files.Open(given); errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
 	if !slices.Contains(folder.names, hf.AdapterConfigName) {
 		return nil, errs.InvalidIn(given, folder.noConfigError())
 	}
@@ -61,18 +66,4 @@ func (f *adapterFolder) noConfigError() error {
 		}
 	}
 	return errors.New("it is no folder with an adapter_config.json, as PEFT's save_pretrained writes one")
-}
-
-// openTokenizer opens the files of the tokenizer that was saved with the adapter, if there is one.
-func (f *adapterFolder) openTokenizer(step *runner.Step) (files map[string]store.OpenInput, err error) {
-	files = map[string]store.OpenInput{}
-	for _, name := range f.names {
-		if !hf.IsTokenizerFile(name) {
-			continue
-		}
-		if files[name], err = step.Files.Open(f.path + name); err != nil {
-			return nil, err
-		}
-	}
-	return files, nil
 }

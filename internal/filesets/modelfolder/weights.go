@@ -66,6 +66,8 @@ func (w *weights) open(ctx context.Context, o *inputs.Opener, s *inputs.Source, 
 		config = config.WithModelTypeOf(o.Output.Config)
 	}
 	w.model = hf.NewModel(config, file.Tensors)
+	w.model.Folder = w.path
+	w.model.IsComponent = w.Folder != ""
 	file.Native = w.model
 	if head := w.model.DropTiedHead(file); head != "" {
 		o.Report.Notice(fmt.Sprintf("tensor %q is the embeddings under a second name, and is left out, as save_pretrained would", head))

@@ -3,9 +3,7 @@ package modelfolder
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tproc/tproc/internal/destination"
 	"github.com/tproc/tproc/internal/errs"
@@ -130,7 +128,7 @@ func (w *writer) addCopies(sets []*setWriter) error {
 		}
 	}
 	g := w.group
-	for _, file := range w.withNewTokenizer(sets) {
+	for _, file := range w.withAdaptersFiles(sets) {
 		switch text, isAmended := amended[file.name]; {
 		case !isAmended:
 			var content format.Pieces
@@ -143,32 +141,14 @@ func (w *writer) addCopies(sets []*setWriter) error {
 	return nil
 }
 
-// withNewTokenizer lists the files to copy, with any tokenizer that a stage has put in the place of the model's.
-func (w *writer) withNewTokenizer(sets []*setWriter) []copiedFile {
-	files := w.model.copied
-	for _, set := range sets {
-		tokenizer := hf.ModelOf(&set.part.File).Tokenizer()
-		if len(tokenizer) == 0 {
-			continue
-		}
-		files = slices.DeleteFunc(slices.Clone(files), func(file copiedFile) bool {
-			name, isInside := strings.CutPrefix(file.name, set.Folder)
-			return isInside && hf.IsSuperseded(name, tokenizer)
-		})
-		names := slices.Sorted(maps.Keys(tokenizer))
-		for _, name := range names {
-			files = append(files, copiedFile{set.Folder + name, tokenizer[name]})
-		}
-		w.Report.Notice("the adapter's tokenizer takes the place of the model's: " + errs.SomeOf(names))
-	}
-	return files
-}
-
 // addConfigs adds the config of each folder that has one. Variants share theirs, and it describes the first of them.
 func (w *writer) addConfigs(sets []*setWriter) error {
 	byFolder := map[string]*hf.Config{}
 	for _, set := range sets {
 		config, err := set.update()
+		if err == nil {
+			err = w.checkNewTokenizer(set, config)
+		}
 		switch first := byFolder[set.output]; {
 		case err != nil:
 			return errs.InvalidIn(set.part.Name(), err)

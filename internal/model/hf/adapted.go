@@ -11,7 +11,7 @@ import (
 
 // Aliases lists the other names that a tensor has in the classes and versions of transformers.
 func (m *Model) Aliases(name string) (aliases []string) {
-	pattern := patternOf(name)
+	pattern := patternOf(modernName(name))
 	// The checkpoint may itself be of a class that has other names than the table's.
 	originals := []string{pattern}
 	for _, rename := range m.Renames {
@@ -25,6 +25,17 @@ func (m *Model) Aliases(name string) (aliases []string) {
 		}
 	}
 	return slices.DeleteFunc(sortedSet(aliases), func(alias string) bool { return alias == name })
+}
+
+// modernName gives the name under which transformers loads a tensor of the first BERT checkpoints.
+func modernName(name string) string {
+	switch {
+	case strings.HasSuffix(name, "LayerNorm.gamma"):
+		return ModuleOf(name) + ".weight"
+	case strings.HasSuffix(name, "LayerNorm.beta"):
+		return ModuleOf(name) + ".bias"
+	}
+	return name
 }
 
 // IsTransposed reports whether a layer's weight has its inputs along axis 0, as that of GPT-2's Conv1D has.
@@ -43,54 +54,24 @@ func (m *Model) HasRowForEachToken(t *lazy.Tensor) bool {
 	if len(t.Shape()) == 0 || t.Shape()[0] != size || size == 0 || isInBlock(patternOf(t.Name)) || m.towerOf(t.Name) != "" {
 		return false
 	}
-	isPositions := strings.Contains(lastOf(ModuleOf(t.Name)), "pos") || lastOf(ModuleOf(t.Name)) == "wpe"
+	isPositions := isPositionTable(t.Name)
 	if layer := m.layerOfTensor(strings.TrimSuffix(t.Name, ".bias")); layer != nil {
 		return slices.Contains([]role{embeddingRole, headRole, sharedRole}, layer.role) && !isPositions
 	}
 	return len(t.Shape()) == 2 && !isPositions || strings.HasSuffix(t.Name, "bias")
 }
 
-// Tying describes a head that shares its weight with the embeddings.
-type Tying struct {
-	Embedding, Head string // the names of the two weights
-	HeadIsStored    bool
-	// IsCertain is clear if the head is stored, and the config leaves it to the architecture whether to use that.
-	IsCertain bool
-	// CanUntie is set if the model computes the same with tie_word_embeddings false, and a copy of the weight as its head.
-	CanUntie bool
+// isPositionTable reports whether an embedding has a row for each position or segment, and not for each token.
+func isPositionTable(name string) bool {
+	last := lastOf(ModuleOf(name))
+	return strings.Contains(last, "pos") || last == "wpe" || last == "token_type_embeddings"
 }
 
-// Tying is nil for a model whose head has a weight of its own, or that has no head.
-func (m *Model) Tying(tensors []*lazy.Tensor) *Tying {
-	classes := strings.Join(get[[]string](m.config.keys(), "architectures"), " ")
-	hasHead := classes == "" || slices.ContainsFunc([]string{"LM", "Generation", "PreTraining"}, func(word string) bool {
-		return strings.Contains(classes, word)
-	})
-	if !m.config.mayTieHead() || !hasHead {
-		return nil
-	}
-	tying := &Tying{Head: "lm_head.weight"}
-	heads := expand(m.Layers[headRole])
-	if len(heads) == 1 {
-		tying.Head = heads[0] + ".weight"
-	}
-	for _, t := range tensors {
-		switch {
-		case t.Name == tying.Head:
-			tying.HeadIsStored = true
-		case isMatrix(t) && m.HasRowForEachToken(t) && (tying.Embedding == "" || strings.HasSuffix(t.Name, "embed_tokens.weight")):
-			tying.Embedding = t.Name
-		}
-	}
-	if tying.Embedding == "" {
-		return nil
-	}
-	keys, _ := m.config.textKeys()
-	tying.IsCertain = !tying.HeadIsStored || get[bool](keys, tieKey) || get[bool](m.config.keys(), tieKey)
-	// A checkpoint of the bare model has no place for a head. In BERT's, a bias is tied too.
-	hasPlace := m.known && len(heads) == 1 && slices.Contains([]string{"lm_head", "embed_out"}, lastOf(heads[0])) &&
-		slices.Contains(expand(m.Layers[embeddingRole]), ModuleOf(tying.Embedding))
-	// In encoder-decoders the key also decides other things, such as whether T5 scales its outputs.
-	tying.CanUntie = !m.callsSubmodels() && (hasPlace || tying.HeadIsStored && lastOf(ModuleOf(tying.Head)) != "decoder")
-	return tying
+// IsLogitsBias reports whether a name is that of the bias of shape [1, tokens] that BART and its kin add to their logits.
+func IsLogitsBias(name string) bool { return name == "final_logits_bias" }
+
+// IsHead reports whether a name is that of a language model's head.
+func (m *Model) IsHead(name string) bool {
+	layer := m.layerOfTensor(name)
+	return layer != nil && (layer.role == headRole || layer.role == sharedRole) && !isInBlock(patternOf(name))
 }

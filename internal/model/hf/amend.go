@@ -1,10 +1,10 @@
 package hf
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/tproc/tproc/internal/lazy"
-	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -16,7 +16,9 @@ type Amendment struct {
 	// Tensors are those that the amended config calls for, and that the model had in another shape or not at all.
 	Tensors []Described
 	// Tokenizer has the files that take the place of the model's tokenizer, by their names in its folder.
-	Tokenizer map[string]store.OpenInput
+	Tokenizer Files
+	// Modules is the same for the settings of a sentence-transformers model and of its modules.
+	Modules Files
 }
 
 // Described is a tensor that a config calls for.
@@ -32,13 +34,50 @@ func Amend(file *lazy.File, a Amendment) error {
 	if m.config == nil {
 		return nil
 	}
-	if err := checkSameTokenizer(m.Tokenizer(), a.Tokenizer); err != nil {
+	if err := checkSameFiles(m.Tokenizer(), a.Tokenizer, errTwoTokenizers); err != nil {
+		return err
+	}
+	if err := checkSameFiles(m.Modules(), a.Modules, errTwoModules); err != nil {
 		return err
 	}
 	amended := *m
 	amended.config = m.config.amended(a)
 	amended.amendments = append(slices.Clone(m.amendments), a)
 	file.Header.Native = &amended
+	return nil
+}
+
+var (
+	errTwoTokenizers = errors.New("it comes with another tokenizer than an earlier adapter; " +
+		"give tokenizer: false to the lora whose tokenizer you do not want")
+	errTwoModules = errors.New("it comes with other sentence-transformers settings than an earlier adapter; " +
+		"remove modules.json from the folder of the adapter whose settings you do not want")
+)
+
+// checkSameFiles gives a refusal if two amendments both bring files, and those differ.
+func checkSameFiles(earlier, later Files, refusal error) error {
+	if len(earlier) == 0 || len(later) == 0 {
+		return nil
+	}
+	same, err := earlier.Equal(later)
+	if err == nil && !same {
+		return refusal
+	}
+	return err
+}
+
+// Tokenizer gives the files that amendments have put in the place of the model's tokenizer.
+func (m *Model) Tokenizer() Files { return m.newFiles(func(a Amendment) Files { return a.Tokenizer }) }
+
+// Modules is the same for the settings of a sentence-transformers model.
+func (m *Model) Modules() Files { return m.newFiles(func(a Amendment) Files { return a.Modules }) }
+
+func (m *Model) newFiles(of func(Amendment) Files) Files {
+	for _, a := range m.amendments {
+		if files := of(a); len(files) > 0 {
+			return files
+		}
+	}
 	return nil
 }
 

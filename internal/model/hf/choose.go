@@ -1,6 +1,7 @@
 package hf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -77,6 +78,12 @@ func (c *Choice) isFusedWithPlain(t *lazy.Tensor) bool {
 // or that would not make the model much smaller. Named says that the stage has an only.
 func (c *Choice) Check(selected []*lazy.Tensor, named bool) error {
 	named = named || c.Alone
+	// No layer of a known model would be found under such names.
+	if c.Model.known {
+		if err := cmp.Or(checkWrappers(selected), c.Model.checkOuterModule(selected)); err != nil {
+			return err
+		}
+	}
 	if !named && !c.Model.known {
 		return c.unknownError(selected)
 	}

@@ -61,6 +61,19 @@ func (c *Config) keys() object {
 // modelType is the architecture's name, such as "llama".
 func (c *Config) modelType() string { return get[string](c.keys(), "model_type") }
 
+// classes are those that the model was saved from, such as LlamaForCausalLM.
+func (c *Config) classes() []string { return get[[]string](c.keys(), "architectures") }
+
+// isHeadless reports whether the model was saved from a class without a head, such as BertModel.
+func (c *Config) isHeadless() bool {
+	return slices.ContainsFunc(c.classes(), func(class string) bool {
+		return strings.HasSuffix(class, "Model") && !strings.Contains(class, "Head")
+	})
+}
+
+// hasOwnClasses reports whether the config names code that comes with the model.
+func (c *Config) hasOwnClasses() bool { return c.keys().find("auto_map") >= 0 }
+
 // submodel is a nested config that names another architecture than the whole, such as text_config.
 type submodel struct{ key, modelType string }
 

@@ -9,16 +9,18 @@ import (
 // templateFolder holds the chat templates that have names.
 const templateFolder = "additional_chat_templates/"
 
+// GenerationConfigName is the file that has a model's defaults for generate.
+const GenerationConfigName = "generation_config.json"
+
 // LoadedPatterns are globs that match, among others, every file for which AffectsLoading holds.
 var LoadedPatterns = []string{"*", templateFolder + "*"}
 
 // settingsFiles are those that a loader reads if it finds them beside the weights, apart from the tokenizer's.
-var settingsFiles = []string{
-	ConfigName, "generation_config.json", AdapterConfigName, PipelineIndexName, "chat_template.json",
+var settingsFiles = append([]string{
+	ConfigName, GenerationConfigName, AdapterConfigName, PipelineIndexName, "chat_template.json",
 	"preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json", "audio_tokenizer_config.json",
 	"quantize_config.json", "quant_config.json", "hf_quant_config.json",
-	ModulesName, "sentence_bert_config.json", "config_sentence_transformers.json",
-}
+}, sentenceSettings...)
 
 // IsUsualFile reports whether a relative path is that of a settings file, or of the weights or index of a model.
 // Whole is the name that the weights have if they are a single file, such as model.safetensors.

@@ -13,6 +13,11 @@ import (
 
 // Model is what a config and the table of architectures tell about the tensors of a checkpoint.
 type Model struct {
+	// Folder holds the weights and the config. It is empty, or ends in a slash.
+	Folder string
+	// IsComponent is set if that is a subfolder of the input, as in a diffusers pipeline.
+	IsComponent bool
+
 	config *Config // may be nil
 	// known is set if the table has the model. If not, architecture is empty, or has the same model made of other submodels.
 	known bool
@@ -24,6 +29,9 @@ type Model struct {
 
 // FormatName implements format.Native.
 func (*Model) FormatName() string { return "safetensors" }
+
+// HasConfig reports whether the model was read with its config.json.
+func (m *Model) HasConfig() bool { return m.config != nil }
 
 // NewModel looks up in the table the model that has a config, which may be nil, and some tensors.
 func NewModel(config *Config, tensors []*format.Tensor) *Model {
@@ -51,7 +59,7 @@ func (m *Model) hasOwnCode(tensors []*format.Tensor) bool {
 		pattern := patternOf(ModuleOf(t.Name))
 		return isInBlock(pattern) && m.layers[pattern] != nil
 	}
-	return m.config.keys().find("auto_map") >= 0 && !slices.ContainsFunc(tensors, isListed)
+	return m.config.hasOwnClasses() && !slices.ContainsFunc(tensors, isListed)
 }
 
 // baseModelRenames is for a model that is not in the table. If all its blocks lie in one module, that is its base model,
@@ -123,6 +131,11 @@ func (m *Model) layerOfTensor(name string) *layer {
 		return nil // it would pass for a number
 	}
 	return m.layerOf(patternOf(strings.TrimSuffix(name, ".weight")))
+}
+
+// isBlockLayer reports whether a name is that of the weight of a known layer in one of the model's blocks.
+func (m *Model) isBlockLayer(name string) bool {
+	return m.known && isInBlock(patternOf(name)) && m.layerOfTensor(name) != nil
 }
 
 // is reports whether a tensor belongs to a layer of some role.

@@ -36,6 +36,10 @@ func (c *Config) withSettings(settings json.RawMessage) (*Config, error) {
 		}
 	}
 	root, err := merged(c.root, keys)
+	if err != nil {
+		return nil, err
+	}
+	root, err = withLabelsOf(root, keys)
 	return c.edited(root), err
 }
 

@@ -26,9 +26,10 @@ func (m *Model) checkStructure(old *Config, change Change) error {
 	if err := checkPlainTypes(change); err != nil {
 		return err
 	}
-	if change.Form == Distributed && change.Settings == nil {
-		if err := m.checkTraining(change.After); err != nil {
-			return err
+	writesAsItIs := change.Settings != nil && !SetsKeys(change.Settings)
+	if old != nil && !writesAsItIs {
+		if err := m.checkTraining(change); err != nil {
+			return fmt.Errorf("%w, or give config: {} to write it as it is", err)
 		}
 	}
 	isSame := func(old *format.Tensor, t *lazy.Tensor) bool {
@@ -43,7 +44,42 @@ func (m *Model) checkStructure(old *Config, change Change) error {
 	case what != "" && change.Settings == nil:
 		return fmt.Errorf("%s, so the folder would not load; %s", what, configAdvice)
 	}
-	return cmp.Or(m.checkSizes(old, change), m.checkTying(old, change.After), m.checkDropped(old, change))
+	return cmp.Or(
+		m.checkSizes(old, change), m.checkLabels(old, change), m.checkTying(old, change.After),
+		m.checkDropped(old, change), m.checkLayers(old, change),
+	)
+}
+
+// checkLayers refuses to put layers that the architecture does not have in the place of some that it needs,
+// as a fuse does without a new model_type.
+func (m *Model) checkLayers(old *Config, change Change) error {
+	if !m.known || m.config.hasOwnClasses() {
+		return nil
+	}
+	before := NewModel(old, change.Before)
+	had := make(map[string]bool, len(change.Before))
+	lost := 0
+	for _, t := range change.Before {
+		had[t.Name] = true
+		if before.isBlockLayer(t.Name) {
+			lost++
+		}
+	}
+	stray := ""
+	for _, t := range change.After {
+		switch {
+		case m.isBlockLayer(t.Name):
+			lost--
+		case isMatrix(t) && isInBlock(patternOf(t.Name)) && (!had[t.Name] || before.isBlockLayer(t.Name)):
+			stray = cmp.Or(stray, t.Name)
+		}
+	}
+	if stray == "" || lost <= 0 && old.modelType() == m.config.modelType() {
+		return nil
+	}
+	return fmt.Errorf("architecture %s has no tensor %q, and would load with random weights in its place; "+
+		"give config the model_type and the architectures of a model that has just these layers, or write to a .safetensors file",
+		m.describe(), stray)
 }
 
 // checkTying refuses settings that untie a head that has no tensor, or tie one that is quantized.
@@ -64,9 +100,10 @@ func (m *Model) checkTying(old *Config, tensors []*lazy.Tensor) error {
 // checkDropped refuses to drop a weight outside the blocks, such as the final norm, which no size in a config can remove.
 // Settings that name another class may do without it.
 func (m *Model) checkDropped(old *Config, change Change) error {
-	classesOf := func(c *Config) []string { return append(get[[]string](c.keys(), "architectures"), c.modelType()) }
-	// The names in a distributed checkpoint are not yet the model's, so checkTraining looks at those after the change.
-	if !m.known || change.Form == Distributed || !slices.Equal(classesOf(old), classesOf(m.config)) {
+	classesOf := func(c *Config) []string { return append(c.classes(), c.modelType()) }
+	// The names in a training checkpoint are not yet the model's, so checkTraining looks at those after the change.
+	wasModel := change.Form != Distributed && slices.ContainsFunc(change.Before, func(t *format.Tensor) bool { return m.isBlockLayer(t.Name) })
+	if !m.known || !wasModel || !slices.Equal(classesOf(old), classesOf(m.config)) {
 		return nil
 	}
 	kept := map[string]bool{}

@@ -1,17 +1,18 @@
 package hf
 
 import (
-	"errors"
-	"maps"
+	"encoding/json"
 	"slices"
 	"strings"
 
-	"github.com/tproc/tproc/internal/store"
+	"github.com/tproc/tproc/io/format"
 )
 
 const (
 	tokenizerName       = "tokenizer.json"
 	tokenizerConfigName = "tokenizer_config.json"
+	addedTokensName     = "added_tokens.json"
+	templateName        = "chat_template.jinja"
 )
 
 var (
@@ -20,7 +21,7 @@ var (
 		"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model", "tekken.json", "vocab.json", "vocab.txt", "merges.txt",
 	}
 	// tokenizerSettings overrule what the tokenizer's config says.
-	tokenizerSettings = []string{"special_tokens_map.json", "added_tokens.json", "chat_template.jinja"}
+	tokenizerSettings = []string{"special_tokens_map.json", addedTokensName, templateName}
 )
 
 // IsTokenizerFile reports whether a path below a model's folder belongs to its tokenizer or its chat templates.
@@ -32,28 +33,28 @@ func isTokenizerSetting(name string) bool {
 	return slices.Contains(tokenizerSettings, name) || strings.HasPrefix(name, templateFolder)
 }
 
-// Tokenizer gives the files that amendments have put in the place of the model's tokenizer, by name.
-func (m *Model) Tokenizer() map[string]store.OpenInput {
-	for _, a := range slices.Backward(m.amendments) {
-		if len(a.Tokenizer) > 0 {
-			return a.Tokenizer
-		}
-	}
-	return nil
-}
-
 // IsSuperseded reports whether a file of a model's folder must give way to a new tokenizer, since it would be loaded with it.
-func IsSuperseded(name string, tokenizer map[string]store.OpenInput) bool {
+func IsSuperseded(name string, tokenizer Files) bool {
 	has := func(name string) bool { return tokenizer[name] != nil }
 	return has(name) ||
 		isTokenizerSetting(name) && has(tokenizerConfigName) ||
 		name == tokenizerName && slices.ContainsFunc(vocabularyFiles, has)
 }
 
-func checkSameTokenizer(earlier, later map[string]store.OpenInput) error {
-	sameSize := func(a, b store.OpenInput) bool { return a.Entry().Size == b.Entry().Size }
-	if len(earlier) == 0 || len(later) == 0 || maps.EqualFunc(earlier, later, sameSize) {
-		return nil
+// HasChatTemplate reports whether a tokenizer has a chat template, in a file of its own or in its config.
+func HasChatTemplate(tokenizer Files) bool {
+	if tokenizer[templateName] != nil {
+		return true
 	}
-	return errors.New("it comes with another tokenizer than an earlier adapter; give tokenizer: false to the lora whose tokenizer you do not want")
+	config := json.NewDecoder(tokenizer.reader(tokenizerConfigName))
+	for key, err := range format.JSONKeys(config, false) {
+		var value json.RawMessage
+		if err != nil || config.Decode(&value) != nil {
+			return false
+		}
+		if key == "chat_template" {
+			return string(value) != "null"
+		}
+	}
+	return false
 }

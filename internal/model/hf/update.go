@@ -3,6 +3,7 @@ package hf
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
@@ -22,7 +23,7 @@ type Change struct {
 // Update gives the config and the tensors of a model after a change, or says why no loader would take them.
 // The config may be nil. Only a model that NeedsStacks gets other tensors than change.After.
 func Update(config *Config, change Change) (*Config, []*lazy.Tensor, error) {
-	if err := checkLayouts(change.After); err != nil {
+	if err := checkLayouts(change); err != nil {
 		return nil, nil, err
 	}
 	updated, err := config.withSettings(change.Settings)
@@ -46,13 +47,18 @@ func Update(config *Config, change Change) (*Config, []*lazy.Tensor, error) {
 	return updated, tensors, err
 }
 
-func checkLayouts(tensors []*lazy.Tensor) error {
-	for _, t := range tensors {
-		if (t.Quant != nil || t.Type().Packable()) && t.Checkpoint() == nil {
-			return fmt.Errorf("tensor %q would be codes in a layout that no model loader knows; "+
-				"quantize with a scheme (%s) as the last stage, or write to a .safetensors file",
-				t.Name, strings.Join(SchemeNames(), ", "))
+func checkLayouts(change Change) error {
+	for _, t := range change.After {
+		if t.Quant == nil && !t.Type().Packable() || t.Checkpoint() != nil {
+			continue
 		}
+		first := ""
+		if slices.ContainsFunc(change.Before, func(old *format.Tensor) bool { return old.Quant != nil }) {
+			first = "dequantize first, as in dequantize: bfloat16, and "
+		}
+		return fmt.Errorf("tensor %q would be codes in a layout that no model loader knows; "+
+			"%squantize with a scheme (%s) as the last stage, or write to a .safetensors file",
+			t.Name, first, strings.Join(SchemeNames(), ", "))
 	}
 	return nil
 }

@@ -19,13 +19,15 @@ type Adapter struct {
 	changes map[string]Change
 }
 
-// Change is what an adapter does to one tensor. It has a Replacement, an Update or both.
+// Change is what an adapter does to one tensor. It has a Replacement, an Update or both, or else only Columns.
 type Change struct {
 	// Replacement takes the place of the tensor, before any Update.
 	Replacement *format.Tensor
 	// isOwnCopy is set if the replacement was trained as a copy, which no other layer shared.
 	isOwnCopy bool
 	Update    *Update
+	// Columns is the width to which a matrix is cut, or padded with zeros.
+	Columns int64
 }
 
 // Update adds Scale * B @ A to a weight, whose axes after the first count as one.
@@ -186,3 +188,9 @@ func (c Change) tensorName() string {
 // IsOnlyAdded reports whether the change adds to the weights, so that any multiple of it has a plain meaning.
 // PEFT also saves the base weights of some layers that it adapts, and those do not count.
 func (c Change) IsOnlyAdded() bool { return c.Update != nil && c.Update.Magnitude == nil }
+
+// isOfOneLayer reports whether the change held for just one layer in training, even if others shared its weight.
+func (c Change) isOfOneLayer() bool { return c.Update != nil || c.isOwnCopy }
+
+// isPlainReplacement reports whether the change only gives the weight as all the layers that share it had it in training.
+func (c Change) isPlainReplacement() bool { return c.Replacement != nil && !c.isOfOneLayer() }

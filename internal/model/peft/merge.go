@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tproc/tproc/internal/globs"
 	"github.com/tproc/tproc/internal/lazy"
 	"github.com/tproc/tproc/internal/model/hf"
 	"github.com/tproc/tproc/tensor"
@@ -47,11 +46,14 @@ type merger struct {
 	*Merge
 	shapes map[string]tensor.Shape // of the base's tensors, and of a tied head that it does not store
 	tying  *hf.Tying               // nil if the head is not tied
+	// claimed has the model's name for each of the adapter's that match has found.
+	claimed map[string]string
 }
 
 // MergeInto finds the tensor of a model that each of the adapter's is for, and checks that they fit.
 func (a *Adapter) MergeInto(base Base) (*Merge, error) {
 	m := &merger{Adapter: a, Base: base, shapes: make(map[string]tensor.Shape, len(base.Tensors))}
+	m.claimed = map[string]string{}
 	m.Merge = &Merge{Changes: map[string]Change{}, Additions: map[string][]Addition{}}
 	for _, t := range base.Tensors {
 		m.shapes[t.Name] = t.Shape()
@@ -66,6 +68,9 @@ func (a *Adapter) MergeInto(base Base) (*Merge, error) {
 	if err != nil {
 		return nil, err
 	}
+	if unmatched, err = m.shareEmbeddings(m.shareBiases(unmatched)); err != nil {
+		return nil, err
+	}
 	for _, name := range unmatched {
 		if change := a.changes[name]; change.Update != nil || !base.MayGain(name) {
 			return nil, m.unmatchedError(name)
@@ -76,6 +81,9 @@ func (a *Adapter) MergeInto(base Base) (*Merge, error) {
 		return nil, err
 	}
 	maps.DeleteFunc(m.Changes, m.isLeft)
+	if err := m.checkTyingIsKnown(); err != nil {
+		return nil, err
+	}
 	if err := m.untie(); err != nil {
 		return nil, err
 	}
@@ -85,50 +93,36 @@ func (a *Adapter) MergeInto(base Base) (*Merge, error) {
 
 // match fills in Changes, and lists the adapter's names that the model has no tensor for.
 func (m *merger) match() (unmatched []string, err error) {
-	claimed := map[string]string{} // the model's name, by the adapter's
 	var others []string
 	for _, name := range slices.Sorted(maps.Keys(m.shapes)) {
 		if change, found := m.changes[name]; found {
-			claimed[name] = name
+			m.claimed[name] = name
 			m.Changes[name] = change
 		} else {
 			others = append(others, name)
 		}
 	}
-	if len(claimed) == len(m.changes) {
+	if len(m.claimed) == len(m.changes) {
 		return nil, nil
 	}
 	for _, name := range others {
 		for _, alias := range m.Model.Aliases(name) {
 			change, found := m.changes[alias]
-			if !found || claimed[alias] == alias {
+			if !found || m.claimed[alias] == alias {
 				continue
 			}
-			if other := claimed[alias]; other != "" {
+			if other := m.claimed[alias]; other != "" {
 				return nil, fmt.Errorf("its tensor %q could be for %q or for %q; rename the model's tensors to fit it first",
 					change.tensorName(), other, name)
 			}
 			if other, taken := m.Changes[name]; taken {
 				return nil, fmt.Errorf("its tensors %q and %q are both for %q", other.tensorName(), change.tensorName(), name)
 			}
-			claimed[alias] = name
+			m.claimed[alias] = name
 			m.Changes[name] = change
 		}
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.changes)), func(name string) bool { return claimed[name] != "" }), nil
-}
-
-func (m *merger) unmatchedError(name string) error {
-	change := m.changes[name]
-	advice := "give the whole of the model that it was trained on, as its folder"
-	switch {
-	case change.Update != nil && change.Update.A == nil:
-		advice = "lora_bias can be merged only into layers that have a bias"
-	case change.Update == nil && (change.isOwnCopy || len(m.Changes) > 0):
-		advice = fmt.Sprintf("if it belongs to a new layer, such as a classifier, give lora the option add: %q",
-			globs.Escape(hf.ModuleOf(name))+".*")
-	}
-	return fmt.Errorf("its tensor %q is for %q, which the input does not have; %s", change.tensorName(), name, advice)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.changes)), func(name string) bool { return m.claimed[name] != "" }), nil
 }
 
 // isLeft reports whether the user wants a tensor unchanged. A head that the model does not store goes with the embeddings.
@@ -143,6 +137,9 @@ func (m *merger) isLeft(name string, _ Change) bool {
 func (m *merger) addNew(names []string) error {
 	if len(names) == 0 {
 		return nil
+	}
+	if err := m.checkSamePrefix(names[0]); err != nil {
+		return err
 	}
 	for _, t := range slices.Backward(m.Tensors) {
 		if _, changes := m.Changes[t.Name]; !changes {

@@ -25,8 +25,7 @@ func (m *merger) checkShapes() error {
 	flagHolds := true
 	for _, name := range slices.Sorted(maps.Keys(m.Changes)) {
 		change, before, shape := m.Changes[name], m.shapes[name], m.shapeAfter(name)
-		// Training may add tokens or classes, and each of those has a row.
-		if len(shape) != len(before) || len(shape) > 0 && !shape[1:].Equal(before[1:]) {
+		if !mayBecome(name, before, shape) {
 			return fmt.Errorf("its tensor %q has shape %v, and %q has %v; %s", change.Replacement.Name, shape, name, before, wrongBase)
 		}
 		u := change.Update
@@ -52,9 +51,22 @@ func (m *merger) checkShapes() error {
 	// PEFT goes by the class of each layer, and saves the flag of the last one that it met.
 	if len(undecided) > 0 && !flagHolds {
 		return fmt.Errorf("its fan_in_fan_out does not hold for all its layers, so the square tensor %q may or may not be transposed; "+
-			"give the model's folder, with its config.json, or use PEFT's merge_and_unload", undecided[0])
+			"%s, or use PEFT's merge_and_unload", undecided[0], folderAdvice)
 	}
 	return nil
+}
+
+// mayBecome reports whether training can change a tensor's shape so. It may add tokens or classes, and each of those has a row.
+func mayBecome(name string, before, after tensor.Shape) bool {
+	switch {
+	case len(before) != len(after):
+		return false
+	case len(before) == 0:
+		return true
+	case hf.IsLogitsBias(name):
+		return before[0] == after[0]
+	}
+	return before[1:].Equal(after[1:])
 }
 
 // shape is that of the weight that the update is for.
@@ -93,5 +105,19 @@ func (m *merger) resizeVocabulary() {
 	if len(resized) > 0 {
 		m.Amendment.Vocabulary = resized[0].Shape[0]
 		m.Amendment.Tensors = append(m.Amendment.Tensors, resized...)
+		m.resizeLogitsBias(m.Amendment.Vocabulary)
+	}
+}
+
+// resizeLogitsBias does what resize_token_embeddings did in training. That bias is a buffer, which PEFT seldom saves.
+func (m *merger) resizeLogitsBias(tokens int64) {
+	for _, t := range m.Tensors {
+		if !hf.IsLogitsBias(t.Name) || len(t.Shape()) != 2 {
+			continue
+		}
+		m.Amendment.Tensors = append(m.Amendment.Tensors, hf.Described{Name: t.Name, Type: t.Type(), Shape: tensor.Shape{1, tokens}})
+		if _, isReplaced := m.Changes[t.Name]; !isReplaced && m.Selects(t.Name) {
+			m.Changes[t.Name] = Change{Columns: tokens}
+		}
 	}
 }

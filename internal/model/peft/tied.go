@@ -12,6 +12,24 @@ import (
 // A tied head and the embeddings are one weight, but PEFT adapts them as two layers. The merged model is to compute what
 // the trained one did, so they stay tied only if both layers end with the same weight.
 
+const (
+	unmergedAdvice = "load the adapter with PEFT and leave it unmerged, or train one that leaves the embeddings and the head alone"
+	folderAdvice   = "give the model's folder, with its config.json, as the input"
+)
+
+// checkTyingIsKnown refuses to adapt the embeddings or the head if nothing says whether they are tied.
+func (m *merger) checkTyingIsKnown() error {
+	if !m.config.usesHead() {
+		return nil
+	}
+	for _, name := range m.Model.PerhapsTied(m.Tensors) {
+		if m.Changes[name].isOfOneLayer() {
+			return fmt.Errorf("it changes %q, and only a config says whether the head is tied to the embeddings; %s", name, folderAdvice)
+		}
+	}
+	return nil
+}
+
 // shareTiedWeights gives a replacement of the shared weight to both layers. PEFT saves one when the vocabulary was resized.
 func (m *merger) shareTiedWeights() {
 	if m.tying == nil || !m.tying.IsCertain {
@@ -50,14 +68,16 @@ func (m *merger) untie() error {
 	switch {
 	case embedding == head:
 		return nil
+	case tying.HeadIsStored && embedding.isPlainReplacement() && head.isPlainReplacement():
+		return nil // if they were tied in training, the two replacements are equal
 	case !tying.HeadIsStored && !m.Selects(tying.Embedding):
-		if head.Update == nil && !head.isOwnCopy {
+		if !head.isOfOneLayer() {
 			return nil // the replacement was of the shared weight
 		}
 		return fmt.Errorf("it changes the head, which is made from %q, and only or skip leaves that out; take it too", tying.Embedding)
 	case !tying.CanUntie:
 		return fmt.Errorf("it changes %q and the head that is tied to it in different ways, and tproc cannot untie those "+
-			"in this architecture; save the base model with tie_word_embeddings=False first", tying.Embedding)
+			"in this architecture; %s", tying.Embedding, unmergedAdvice)
 	}
 	m.Amendment.Unties = true
 	if tying.HeadIsStored {
