@@ -2,12 +2,15 @@
 
 import copy
 import json
+import shutil
 
 import peft
 import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from sentence_transformers import SentenceTransformer
+from sentence_transformers import models as modules
 from test_models import SIZES, TOKENS, assert_same_bits, config_of, convert, load, tproc, weights_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -149,6 +152,40 @@ def test_new_tokens_come_with_their_tokenizer(tmp_path, config, options):
     assert texts == {"tokenizer.json": "adapter", "tokenizer_config.json": "adapter", "tokenizer.model": "base"}
     kept = convert(base, tmp_path / "kept", "--lora", f"{{adapter: {adapter}, tokenizer: false}}")
     assert (kept / "tokenizer.json").read_text() == (kept / "chat_template.jinja").read_text() == "base"
+
+
+def test_a_sentence_adapter_brings_its_modules(tmp_path):
+    base, adapter = tmp_path / "base", tmp_path / "adapter"
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb")
+    transformers.BertTokenizerFast(tmp_path / "vocab.txt").save_pretrained(tmp_path / "bert")
+    config = transformers.BertConfig(vocab_size=7, hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
+    make_base(tmp_path / "bert", config, auto=transformers.AutoModel)
+    transformer, dense = modules.Transformer(str(tmp_path / "bert")), modules.Dense(16, 4)
+    SentenceTransformer(modules=[transformer, modules.Pooling(16), dense]).save(str(base), create_model_card=False)
+    trained = SentenceTransformer(modules=[transformer, modules.Pooling(16, "cls"), dense], prompts={"q": "b "}, default_prompt_name="q")
+    trained.add_adapter(peft.LoraConfig(init_lora_weights=False))
+    trained.save(str(adapter), create_model_card=False)
+
+    def assert_same_embeddings(folder):
+        torch.testing.assert_close(*(model.encode("a a", convert_to_tensor=True) for model in (SentenceTransformer(str(folder)), trained)))
+
+    assert_same_embeddings(convert(base, tmp_path / "merged", "--lora", adapter))
+    dense.linear.weight.data += 1
+    trained.save(str(adapter), create_model_card=False)
+    assert "module 2_Dense has weights" in refusal(tmp_path)
+    shutil.copytree(adapter / "2_Dense", base / "2_Dense", dirs_exist_ok=True)
+    assert_same_embeddings(convert(base, tmp_path / "out", "--lora", adapter))
+
+
+def test_a_tokenizer_that_outgrew_the_embeddings_is_refused(tmp_path):
+    train(make_base(tmp_path / "base", LLAMA), tmp_path / "adapter")
+    (tmp_path / "vocab.txt").write_text("\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *map(str, range(195))]))
+    tokenizer = transformers.BertTokenizerFast(tmp_path / "vocab.txt")
+    tokenizer.save_pretrained(tmp_path / "adapter")
+    convert(tmp_path / "base", tmp_path / "fits", "--lora", tmp_path / "adapter")
+    tokenizer.add_tokens("new")
+    tokenizer.save_pretrained(tmp_path / "adapter")
+    assert "has 201 tokens" in refusal(tmp_path)
 
 
 def test_two_adapters_with_weights(tmp_path):

@@ -1,5 +1,7 @@
 """Folders of pickles, and distributed checkpoints, against the libraries that load them. $TPROC is the program."""
 
+import re
+import shlex
 import shutil
 
 import diffusers
@@ -66,6 +68,16 @@ def test_old_buffers_do_not_hinder_loading(tmp_path):
     old = {"model.layers.0.self_attn.rotary_emb.inv_freq": torch.ones(32)}
     torch.save(model.state_dict() | old, tmp_path / "in/pytorch_model.bin", _use_new_zipfile_serialization=False)
     assert_same_bits(load(convert(tmp_path / "in", tmp_path / "out")).state_dict(), model.state_dict())
+
+
+@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.", "module._orig_mod.", "model."])
+def test_the_advice_for_a_prefix_gives_a_model(prefix, tmp_path):
+    model = model_of("llama")
+    model.config.save_pretrained(tmp_path / "in")
+    torch.save(model.state_dict(prefix=prefix), tmp_path / "in/pytorch_model.bin")
+    message = tproc("convert", tmp_path / "in", "-o", f"{tmp_path}/out/", check=False).stderr
+    advice = shlex.split(re.search("--.*'", message)[0])
+    assert_same_bits(load(convert(tmp_path / "in", tmp_path / "out", *advice)).state_dict(), model.state_dict())
 
 
 def test_stacked_experts_may_be_strided(tmp_path):
