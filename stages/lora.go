@@ -109,7 +109,7 @@ func (m *loraMerger) match(file *lazy.File, folder *adapterFolder) error {
 		return err
 	}
 	if add.Unused("add") != nil {
-		return fmt.Errorf("add is %s, and each must match a tensor that only the adapter has, without its base_model.model.", spellList(m.Add))
+		return fmt.Errorf("add is %s, and each must match a tensor that only the adapter has, with no base_model.model. at its start", spellList(m.Add))
 	}
 	return nil
 }

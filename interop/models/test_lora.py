@@ -92,7 +92,9 @@ def assert_same_logits(got, want, tolerance=1e-5):
 
 
 def refusal(tmp_path, *stages):
-    done = tproc("convert", tmp_path / "base", "-o", f"{tmp_path}/out/", *(stages or ("--lora", tmp_path / "adapter")), check=False)
+    done = tproc(
+        "convert", tmp_path / "base", "-o", f"{tmp_path}/out/", *(stages or ("--lora", tmp_path / "adapter")), check=False
+    )
     assert done.returncode != 0
     assert not list(tmp_path.glob("out/*"))
     return done.stderr
@@ -162,12 +164,16 @@ def test_a_sentence_adapter_brings_its_modules(tmp_path):
     make_base(tmp_path / "bert", config, auto=transformers.AutoModel)
     transformer, dense = modules.Transformer(str(tmp_path / "bert")), modules.Dense(16, 4)
     SentenceTransformer(modules=[transformer, modules.Pooling(16), dense]).save(str(base), create_model_card=False)
-    trained = SentenceTransformer(modules=[transformer, modules.Pooling(16, "cls"), dense], prompts={"q": "b "}, default_prompt_name="q")
+    trained = SentenceTransformer(
+        modules=[transformer, modules.Pooling(16, "cls"), dense], prompts={"q": "b "}, default_prompt_name="q"
+    )
     trained.add_adapter(peft.LoraConfig(init_lora_weights=False))
     trained.save(str(adapter), create_model_card=False)
 
     def assert_same_embeddings(folder):
-        torch.testing.assert_close(*(model.encode("a a", convert_to_tensor=True) for model in (SentenceTransformer(str(folder)), trained)))
+        torch.testing.assert_close(
+            *(model.encode("a a", convert_to_tensor=True) for model in (SentenceTransformer(str(folder)), trained))
+        )
 
     assert_same_embeddings(convert(base, tmp_path / "merged", "--lora", adapter))
     dense.linear.weight.data += 1
@@ -192,8 +198,12 @@ def test_two_adapters_with_weights(tmp_path):
     base, first, second = tmp_path / "base", tmp_path / "first", tmp_path / "second"
     train(make_base(base, LLAMA), first, target_modules=LINEAR)
     train(load(base), second, seed=3, r=4)
-    out = convert(base, tmp_path / "out", "--lora", f"{{adapter: {first}, weight: 0.25}}", "--lora", f"{{adapter: {second}, weight: -2}}")
-    exact, one, other = (model.state_dict() for model in (merged_by_peft(base), merged_by_peft(base, first), merged_by_peft(base, second)))
+    out = convert(
+        base, tmp_path / "out", "--lora", f"{{adapter: {first}, weight: 0.25}}", "--lora", f"{{adapter: {second}, weight: -2}}"
+    )
+    exact, one, other = (
+        model.state_dict() for model in (merged_by_peft(base), merged_by_peft(base, first), merged_by_peft(base, second))
+    )
     for name, value in weights_of(out).items():
         want = exact[name] + 0.25 * (one[name] - exact[name]) - 2 * (other[name] - exact[name])
         assert torch.allclose(value.double(), want, rtol=0, atol=3e-8), name
@@ -212,11 +222,15 @@ def test_merging_and_quantizing_at_once_equals_two_runs(tmp_path, scheme):
 
 def test_a_checkpoint_with_other_names_than_the_loaded_model(tmp_path):
     text = transformers.LlamaConfig(**SIZES)
-    vision = transformers.CLIPVisionConfig(hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=32)
+    vision = transformers.CLIPVisionConfig(
+        hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=32
+    )
     config = transformers.LlavaConfig(text_config=text, vision_config=vision, image_token_index=199)
     auto = transformers.AutoModelForImageTextToText
     model = make_base(tmp_path / "base", config, auto=auto)
-    trained = train(model, tmp_path / "adapter", target_modules=["q_proj", "patch_embedding", "lm_head"], modules_to_save=["norm"])
+    trained = train(
+        model, tmp_path / "adapter", target_modules=["q_proj", "patch_embedding", "lm_head"], modules_to_save=["norm"]
+    )
     assert "base_model.model.model.language_model.layers.0.self_attn.q_proj.lora_A.weight" in load_file(
         tmp_path / "adapter/adapter_model.safetensors"
     )
@@ -252,7 +266,9 @@ def test_a_classifier_is_added_on_request(tmp_path):
 def test_an_adapter_that_torch_saved(tmp_path):
     trained = train(make_base(tmp_path / "base", LLAMA), tmp_path / "adapter")
     trained.save_pretrained(tmp_path / "pickled", safe_serialization=False)
-    outputs = [convert(tmp_path / "base", tmp_path / f"from_{name}", "--lora", tmp_path / name) for name in ("adapter", "pickled")]
+    outputs = [
+        convert(tmp_path / "base", tmp_path / f"from_{name}", "--lora", tmp_path / name) for name in ("adapter", "pickled")
+    ]
     assert_same_bits(*map(weights_of, outputs))
 
 

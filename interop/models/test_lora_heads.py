@@ -17,7 +17,9 @@ MASKED = transformers.AutoModelForMaskedLM
 CLASSIFIER = transformers.AutoModelForSequenceClassification
 ENCODER = {"vocab_size": 200, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 BERT = transformers.BertConfig(**ENCODER)
-BART = transformers.BartConfig(vocab_size=200, d_model=32, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=32, decoder_ffn_dim=32)
+BART = transformers.BartConfig(
+    vocab_size=200, d_model=32, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=32, decoder_ffn_dim=32
+)
 T5 = transformers.T5Config(vocab_size=200, d_model=32, d_ff=32, num_layers=1, num_heads=2, d_kv=8, tie_word_embeddings=False)
 
 
@@ -27,7 +29,9 @@ def advised_rename(message):
 
 def assert_same_translation(got, want):
     with torch.no_grad():
-        torch.testing.assert_close(*(model(input_ids=TOKENS, decoder_input_ids=TOKENS).logits for model in (got, want)), atol=1e-4, rtol=0)
+        torch.testing.assert_close(
+            *(model(input_ids=TOKENS, decoder_input_ids=TOKENS).logits for model in (got, want)), atol=1e-4, rtol=0
+        )
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,9 @@ def test_a_classifier_with_other_labels(tmp_path):
     make_base(base, transformers.BertConfig(**ENCODER, id2label={0: "no", 1: "yes"}), auto=CLASSIFIER)
     trained = train(CLASSIFIER.from_pretrained(base, num_labels=5, ignore_mismatched_sizes=True), adapter, task_type="SEQ_CLS")
     assert "num_labels: 5" in refusal(tmp_path, "--lora", adapter, "--config", "{}")
-    assert_same_logits(load(convert(base, tmp_path / "out", "--lora", adapter, "--config", "{num_labels: 5}"), CLASSIFIER), trained)
+    assert_same_logits(
+        load(convert(base, tmp_path / "out", "--lora", adapter, "--config", "{num_labels: 5}"), CLASSIFIER), trained
+    )
 
 
 @pytest.mark.parametrize("safe", [True, False], ids=["safetensors", "pickle"])
@@ -81,7 +87,9 @@ def test_a_base_with_gamma_and_beta(tmp_path):
 
 
 @pytest.mark.parametrize("safe", [True, False], ids=["safetensors", "pickle"])
-@pytest.mark.parametrize(("config", "tokens", "bias"), [(BART, 208, "none"), (BART, 192, "none"), (BART, 208, "all"), (T5, 208, "none")])
+@pytest.mark.parametrize(
+    ("config", "tokens", "bias"), [(BART, 208, "none"), (BART, 192, "none"), (BART, 208, "all"), (T5, 208, "none")]
+)
 def test_an_encoder_decoder_with_another_vocabulary(tmp_path, config, tokens, bias, safe):
     base, adapter = tmp_path / "base", tmp_path / "adapter"
     model = make_base(tmp_path / "made", config, auto=SEQ2SEQ)
