@@ -80,10 +80,8 @@ func (m *loraMerger) plan(step *runner.Step) error {
 	if err := m.match(step.File, folder); err != nil {
 		return fmt.Errorf("adapter %s: %w", m.Adapter, err)
 	}
-	if m.Tokenizer == nil || *m.Tokenizer {
-		if m.Amendment.Tokenizer, err = folder.openTokenizer(step); err != nil {
-			return err
-		}
+	if err := m.openFiles(step, folder); err != nil {
+		return err
 	}
 	if err := hf.Amend(step.File, m.Amendment); err != nil {
 		return fmt.Errorf("adapter %s: %w", m.Adapter, err)
@@ -111,7 +109,7 @@ func (m *loraMerger) match(file *lazy.File, folder *adapterFolder) error {
 		return err
 	}
 	if add.Unused("add") != nil {
-		return fmt.Errorf("add is %s, and each must match a tensor that only the adapter has, without its base_model.model.", spellList(m.Add))
+		return fmt.Errorf("add is %s, and each must match a tensor that only the adapter has, with no base_model.model. at its start", spellList(m.Add))
 	}
 	return nil
 }
