@@ -62,7 +62,9 @@ def mean_of(weights: list[torch.Tensor], dtype: torch.dtype) -> torch.Tensor:
     return total.div_(len(weights)).to(weights[0].dtype)
 
 
-def result_of(job: str, name: str, weights: list[torch.Tensor], adapter: dict[str, torch.Tensor], dtype: torch.dtype) -> dict[str, torch.Tensor]:
+def result_of(
+    job: str, name: str, weights: list[torch.Tensor], adapter: dict[str, torch.Tensor], dtype: torch.dtype
+) -> dict[str, torch.Tensor]:
     if job == "mean":
         return {name: mean_of(weights, dtype)}
     weight = merged(name, weights[0], adapter, dtype)
