@@ -1,9 +1,13 @@
 # bench/targets.mk has the environments. TPROC_CORPUS may name a folder of public test files.
-.PHONY: interop interop-models sweep-models architectures lint-python
+.PHONY: interop interop-zarr interop-models sweep-models architectures lint-python
 
-# Against NumPy, ml_dtypes, ONNX Runtime, pyarrow, safetensors and datasets.
-interop: build peers-env
-	$(call python,$(PYTHON)) -m pytest interop --ignore interop/models $(ARGS)
+# Against NumPy, ml_dtypes, ONNX Runtime, pyarrow, safetensors and datasets, and those of interop-zarr.
+interop: build peers-env interop-zarr
+	$(call python,$(PYTHON)) -m pytest interop --ignore interop/models --ignore interop/zarr_stores $(ARGS)
+
+# Against zarr-python, tensorstore and xarray.
+interop-zarr: build zarr-env
+	$(call python,$(ZARR_PYTHON)) -m pytest interop/zarr_stores $(ZARR_ARGS)
 
 # Against transformers, compressed-tensors and llama.cpp.
 interop-models: build models-env

@@ -64,3 +64,5 @@ func (inMemory) Fill(context.Context, []format.Target) error { return errors.Err
 func (inMemory) StreamBox(context.Context, *format.Tensor, format.Box, io.Writer) error {
 	return errors.ErrUnsupported
 }
+
+func (inMemory) FillChunks(context.Context, format.ChunkedOutput) error { return errors.ErrUnsupported }

@@ -160,6 +160,8 @@ func (f *finisher) finishInput(ctx context.Context, item *plan.Item, s *inputs.S
 			switch file := t.Files[i]; writerOf(file) {
 			case allShards:
 				return f.assemble(ctx, t, i, notes)
+			case byChunks:
+				return f.joinShares(ctx, t, i, notes)
 			case oneShard:
 				return &execute.Written{File: file}, nil
 			default:
@@ -182,6 +184,8 @@ func (f *finisher) checkShard(ctx context.Context, t *task, shard int) (*inputNo
 		switch file := t.Files[i]; {
 		case writerOf(file) == allShards && len(cutter.slices(file)) > 0:
 			intact = note.Files[i] != nil && file.HasSidecar == (note.Sidecars[i] != nil)
+		case writerOf(file) == byChunks && len(cutter.boxes(file)) > 0:
+			intact = note.Files[i] != nil
 		case writerOf(file) == oneShard && cutter.owns(file):
 			intact, err = f.Guard.UpToDate(ctx, t.Digest, file.Paths())
 		}

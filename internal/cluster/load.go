@@ -54,6 +54,8 @@ func loadOf(draft *plan.Draft) *load {
 // whyNotShared says why shards cannot fill a file together, or returns "" if they can.
 func whyNotShared(file *outputs.File) string {
 	switch {
+	case file.Format.IsTree():
+		return ""
 	case !storage.CanShare(file.Path):
 		return "an object is uploaded by one process"
 	case file.Layout.Size < 0:
@@ -69,6 +71,7 @@ type writer int
 
 const (
 	allShards writer = iota // they fill a shared file, and the finish publishes it
+	byChunks                // each writes some files of a folder, and the finish publishes it
 	oneShard                // which publishes it too
 	theFinish               // since the file holds no tensor
 )
@@ -77,6 +80,8 @@ func writerOf(file *outputs.File) writer {
 	switch {
 	case len(file.Header.Tensors) == 0:
 		return theFinish
+	case file.Format.IsTree():
+		return byChunks
 	case whyNotShared(file) != "":
 		return oneShard
 	}

@@ -28,6 +28,8 @@ type fileNote struct {
 	Witness     *witness       `json:"witness,omitempty"`
 	CRCs        map[int]uint32 `json:"crc32,omitempty"` // by position in the Fill
 	Fingerprint uint32         `json:"fingerprint,omitempty"`
+	// Share is all that there is for an output that is a folder.
+	Share *store.Share `json:"share,omitempty"`
 }
 
 // witness is a byte other than zero that a shard wrote. A shared file that was removed and made again lacks it.
@@ -63,12 +65,19 @@ func (p *Plan) isIntact(ctx context.Context, t *task, key string, note *inputNot
 				return false, nil
 			}
 			shared := store.SharedFile{Output: t.Files[i].Paths()[which], Key: key}
-			if found, err := p.hasWitness(ctx, shared, file.Witness); !found {
+			if found, err := p.hasWork(ctx, shared, file, writerOf(t.Files[i])); !found {
 				return false, err
 			}
 		}
 	}
 	return true, nil
+}
+
+func (p *Plan) hasWork(ctx context.Context, shared store.SharedFile, note *fileNote, how writer) (bool, error) {
+	if how == byChunks {
+		return p.hasShare(ctx, shared, note.Share)
+	}
+	return p.hasWitness(ctx, shared, note.Witness)
 }
 
 // hasWitness reports whether a shared file exists, and holds the witness if there is one.

@@ -101,6 +101,11 @@ func (s *shard) writeFiles(ctx context.Context, t *task, note *inputNote) (err e
 				worked = true
 				err = s.writeSlices(ctx, file, own, note, i)
 			}
+		case byChunks:
+			if own := cutter.boxes(file); len(own) > 0 && note.Files[i] == nil {
+				worked = true
+				err = s.writeShare(ctx, file, own, note, i)
+			}
 		case oneShard:
 			if !cutter.owns(file) {
 				continue

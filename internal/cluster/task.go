@@ -18,17 +18,25 @@ type task struct {
 	*execute.Task
 	// axes has the one along which the shards cut each tensor, by its name. It is empty unless they share the input.
 	// Tensors of one name in different parts share an entry: any axis gives the right bytes, and only speed depends on it.
-	axes map[string]int
+	axes     map[string]int
+	cutCosts map[string][]int64 // from which those were chosen
+	shards   int64
 }
 
 // withTask is execute.Executor.WithTask for an input that the given number of shards work on.
 func withTask(ctx context.Context, e *execute.Executor, s *inputs.Source, shards int, do func(*task) error) error {
-	t := &task{axes: map[string]int{}}
+	t := &task{axes: map[string]int{}, cutCosts: map[string][]int64{}, shards: int64(shards)}
 	// The axes are chosen before any pass, since what a pass leaves behind depends on the shard's memory.
 	chooseAxes := func(tensors []*lazy.Tensor) {
 		for _, each := range tensors {
-			if each.Irregular() == nil {
-				t.axes[each.Name] = engine.CutAxis(each.Data, int64(shards))
+			if each.Irregular() != nil {
+				continue
+			}
+			costs := engine.CutCosts(each.Data, t.shards)
+			t.cutCosts[each.Name] = costs
+			t.axes[each.Name] = 0
+			if costs != nil {
+				t.axes[each.Name] = slices.Index(costs, slices.Min(costs))
 			}
 		}
 	}
@@ -51,6 +59,9 @@ func (t *task) key(shards int) string {
 	text := fmt.Appendf(nil, "%v %d %v", t.Digest, shards, t.axes)
 	for _, file := range t.Files {
 		text = fmt.Appendf(text, " %d %d", writerOf(file), file.Layout.Size)
+		for _, grid := range file.Layout.Grids {
+			text = fmt.Appendf(text, " %d", t.axisOfFiles(grid.Tensor.Name, grid.Tensor.Shape.Grid(grid.File)))
+		}
 	}
 	return label.Hash(text).String()
 }

@@ -8,17 +8,16 @@ const (
 	writeRunBytes = 4 << 10
 )
 
-// CutAxis gives the axis along which it is cheapest to cut an array into a number of slices, for shards to compute
-// separately. A tie goes to the outermost axis.
+// CutCosts gives, for each axis, the cost of one slice if an array is cut along it into a number of them, for shards to
+// compute separately. It is nil for an empty array.
 //
 // Each shard calls it for itself, and the slices fit together only if all get the same answer. So the costs are integers
 // that depend on nothing about the machine. No pass may have read the array yet, because a pass may spill some of it.
-func CutAxis(a Array, sliceCount int64) (best int) {
+func CutCosts(a Array, sliceCount int64) (costs []int64) {
 	shape := a.Shape()
 	if shape.Count() == 0 {
-		return 0
+		return nil
 	}
-	bestCost := int64(-1)
 	for axis := range shape {
 		box := Whole(shape.Clone())
 		box.Shape[axis] = tensor.CeilDiv(shape[axis], sliceCount)
@@ -30,9 +29,8 @@ func CutAxis(a Array, sliceCount int64) (best int) {
 				cost += use.bytes + use.calls*readRunBytes
 			}
 		}
-		if bestCost < 0 || cost < bestCost {
-			best, bestCost = axis, cost
-		}
+		_, decoded := w.dry.chunkTotals()
+		costs = append(costs, cost+decoded)
 	}
-	return best
+	return costs
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/pyjson"
 )
 
 // This file has what the merge of an adapter must know of its base model.
@@ -50,7 +51,7 @@ func (m *Model) IsTransposed(name string) (transposed, isKnown bool) {
 // HasRowForEachToken reports whether t is the embeddings of the vocabulary, the head or the head's bias.
 func (m *Model) HasRowForEachToken(t *lazy.Tensor) bool {
 	keys, _ := m.config.textKeys()
-	size := get[int64](keys, "vocab_size")
+	size := pyjson.Get[int64](keys, "vocab_size")
 	if len(t.Shape()) == 0 || t.Shape()[0] != size || size == 0 || isInBlock(patternOf(t.Name)) || m.towerOf(t.Name) != "" {
 		return false
 	}

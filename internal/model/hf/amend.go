@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -101,19 +102,19 @@ func (m *Model) AsAmended(config *Config, tensors []*format.Tensor) (*Config, []
 
 func (c *Config) amended(a Amendment) *Config {
 	oldKeys, _ := c.textKeys()
-	amend := func(keys object) object {
+	amend := func(keys pyjson.Object) pyjson.Object {
 		if a.Unties {
-			keys = keys.with(tieKey, encode(false))
+			keys = keys.With(tieKey, pyjson.Encode(false))
 		}
-		if a.Vocabulary > 0 && get[int64](keys, "vocab_size") == get[int64](oldKeys, "vocab_size") {
-			keys = keys.with("vocab_size", encode(a.Vocabulary))
+		if a.Vocabulary > 0 && pyjson.Get[int64](keys, "vocab_size") == pyjson.Get[int64](oldKeys, "vocab_size") {
+			keys = keys.With("vocab_size", pyjson.Encode(a.Vocabulary))
 		}
 		return keys
 	}
 	// Versions of transformers differ in which of the two they read.
 	root := amend(c.root)
-	if text := get[object](root, textKey); len(text) > 0 {
-		root = root.with(textKey, encode(amend(text)))
+	if text := pyjson.Get[pyjson.Object](root, textKey); len(text) > 0 {
+		root = root.With(textKey, pyjson.Encode(amend(text)))
 	}
 	return c.edited(root)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -80,11 +81,11 @@ const unreadableSettings = "ComfyUI's, with a marker that cannot be read"
 // undecodedSettings is undecodedComfyFormat for the JSON of one layer.
 // Any setting that is not known to be harmless counts, since one such as convrot changes every value.
 func undecodedSettings(text []byte, c *candidate) string {
-	var settings object
+	var settings pyjson.Object
 	if json.Unmarshal(text, &settings) != nil {
 		return unreadableSettings
 	}
-	name := get[string](settings, "format")
+	name := pyjson.Get[string](settings, "format")
 	what := fmt.Sprintf("ComfyUI's format %.40q", name)
 	code, known := comfyFormats[name]
 	if !known {
@@ -92,11 +93,11 @@ func undecodedSettings(text []byte, c *candidate) string {
 	}
 	for _, m := range settings {
 		switch {
-		case m.key == "format", m.key == "full_precision_matrix_mult":
-		case m.key == "convrot" && string(m.value) == "false":
-		case m.key == "convrot_groupsize": // it means nothing without convrot
+		case m.Key == "format", m.Key == "full_precision_matrix_mult":
+		case m.Key == "convrot" && string(m.Value) == "false":
+		case m.Key == "convrot_groupsize": // it means nothing without convrot
 		default:
-			return fmt.Sprintf("%s with %.40q", what, m.key)
+			return fmt.Sprintf("%s with %.40q", what, m.Key)
 		}
 	}
 	codes, scale := c.codes(), c.find(c.layout.scale)
@@ -109,8 +110,8 @@ func undecodedSettings(text []byte, c *candidate) string {
 
 // layerList is the value of layerListKey. A nil list has no layers.
 type layerList struct {
-	root     object
-	layers   object
+	root     pyjson.Object
+	layers   pyjson.Object
 	settings map[string]json.RawMessage // the layers again, by key
 }
 
@@ -126,16 +127,16 @@ func layerListOf(metadata []format.Pair) *layerList {
 	if at < 0 {
 		return nil
 	}
-	root, err := parsePython([]byte(metadata[at].Value))
+	root, err := pyjson.Parse([]byte(metadata[at].Value))
 	if err != nil {
 		return nil
 	}
-	list := &layerList{root: root, layers: get[object](root, "layers"), settings: map[string]json.RawMessage{}}
+	list := &layerList{root: root, layers: pyjson.Get[pyjson.Object](root, "layers"), settings: map[string]json.RawMessage{}}
 	if len(list.layers) == 0 {
 		return nil
 	}
 	for _, m := range list.layers {
-		list.settings[m.key] = m.value
+		list.settings[m.Key] = m.Value
 	}
 	return list
 }
@@ -179,16 +180,16 @@ func (l *layerList) updated(before []*format.Tensor, modules map[listing]string)
 		}
 		keys[listed.key] = slices.Compact(now)
 	}
-	var layers object
+	var layers pyjson.Object
 	for _, m := range l.layers {
-		now, hasTensor := keys[m.key]
+		now, hasTensor := keys[m.Key]
 		if !hasTensor {
-			now = []string{m.key} // its codes may be in another file
+			now = []string{m.Key} // its codes may be in another file
 		}
-		changed = changed || !slices.Equal(now, []string{m.key})
+		changed = changed || !slices.Equal(now, []string{m.Key})
 		for _, key := range now {
-			layers = append(layers, member{key, m.value})
+			layers = append(layers, pyjson.Member{Key: key, Value: m.Value})
 		}
 	}
-	return string(encode(l.root.with("layers", encode(layers)))), changed
+	return string(pyjson.Encode(l.root.With("layers", pyjson.Encode(layers)))), changed
 }

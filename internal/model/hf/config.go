@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -23,13 +24,13 @@ const (
 // Config is config.json. Its edits give a new Config, and keep the order of keys and all unknown ones.
 // Reading a nil Config is like reading an empty one.
 type Config struct {
-	root object
+	root pyjson.Object
 	text []byte // as read; nil after an edit
 }
 
 // ParseConfig reads a config.
 func ParseConfig(text []byte) (*Config, error) {
-	root, err := parsePython(text)
+	root, err := pyjson.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("the config is damaged: %w", err)
 	}
@@ -41,17 +42,17 @@ func (c *Config) Text() []byte {
 	if c.text != nil {
 		return c.text
 	}
-	return c.root.python()
+	return c.root.Text()
 }
 
-func (c *Config) edited(root object) *Config {
-	if bytes.Equal(encode(root), encode(c.root)) {
+func (c *Config) edited(root pyjson.Object) *Config {
+	if bytes.Equal(pyjson.Encode(root), pyjson.Encode(c.root)) {
 		return c
 	}
 	return &Config{root: root}
 }
 
-func (c *Config) keys() object {
+func (c *Config) keys() pyjson.Object {
 	if c == nil {
 		return nil
 	}
@@ -59,10 +60,10 @@ func (c *Config) keys() object {
 }
 
 // modelType is the architecture's name, such as "llama".
-func (c *Config) modelType() string { return get[string](c.keys(), "model_type") }
+func (c *Config) modelType() string { return pyjson.Get[string](c.keys(), "model_type") }
 
 // classes are those that the model was saved from, such as LlamaForCausalLM.
-func (c *Config) classes() []string { return get[[]string](c.keys(), "architectures") }
+func (c *Config) classes() []string { return pyjson.Get[[]string](c.keys(), "architectures") }
 
 // isHeadless reports whether the model was saved from a class without a head, such as BertModel.
 func (c *Config) isHeadless() bool {
@@ -72,7 +73,7 @@ func (c *Config) isHeadless() bool {
 }
 
 // hasOwnClasses reports whether the config names code that comes with the model.
-func (c *Config) hasOwnClasses() bool { return c.keys().find("auto_map") >= 0 }
+func (c *Config) hasOwnClasses() bool { return c.keys().Find("auto_map") >= 0 }
 
 // submodel is a nested config that names another architecture than the whole, such as text_config.
 type submodel struct{ key, modelType string }
@@ -82,8 +83,8 @@ func (c *Config) submodels() (submodels []submodel) {
 		var nested struct {
 			ModelType string `json:"model_type"`
 		}
-		if m.value[0] == '{' && json.Unmarshal(m.value, &nested) == nil && nested.ModelType != "" && nested.ModelType != c.modelType() {
-			submodels = append(submodels, submodel{m.key, nested.ModelType})
+		if m.Value[0] == '{' && json.Unmarshal(m.Value, &nested) == nil && nested.ModelType != "" && nested.ModelType != c.modelType() {
+			submodels = append(submodels, submodel{m.Key, nested.ModelType})
 		}
 	}
 	return submodels
@@ -92,26 +93,26 @@ func (c *Config) submodels() (submodels []submodel) {
 // mayTieHead reports whether the output layer may share its weights with the embeddings.
 // Many architectures tie them unless the config says otherwise.
 func (c *Config) mayTieHead() bool {
-	text := get[object](c.keys(), textKey)
-	isSaid := c.keys().find(tieKey) >= 0 || text.find(tieKey) >= 0
-	return c != nil && !isSaid || get[bool](c.keys(), tieKey) || get[bool](text, tieKey)
+	text := pyjson.Get[pyjson.Object](c.keys(), textKey)
+	isSaid := c.keys().Find(tieKey) >= 0 || text.Find(tieKey) >= 0
+	return c != nil && !isSaid || pyjson.Get[bool](c.keys(), tieKey) || pyjson.Get[bool](text, tieKey)
 }
 
 // textKeys gives the keys that describe the text model, and what their paths start with.
-func (c *Config) textKeys() (keys object, path string) {
-	if text := get[object](c.keys(), textKey); len(text) > 0 {
+func (c *Config) textKeys() (keys pyjson.Object, path string) {
+	if text := pyjson.Get[pyjson.Object](c.keys(), textKey); len(text) > 0 {
 		return text, textKey + "."
 	}
 	return c.keys(), ""
 }
 
-func (c *Config) quantization() object {
+func (c *Config) quantization() pyjson.Object {
 	if c == nil {
 		return nil
 	}
-	for _, holder := range []object{c.root, get[object](c.root, textKey)} {
+	for _, holder := range []pyjson.Object{c.root, pyjson.Get[pyjson.Object](c.root, textKey)} {
 		for _, key := range []string{quantizationKey, olderKey} {
-			if found := get[object](holder, key); len(found) > 0 {
+			if found := pyjson.Get[pyjson.Object](holder, key); len(found) > 0 {
 				return found
 			}
 		}
@@ -125,18 +126,18 @@ func (c *Config) method() string {
 	if len(q) == 0 {
 		return ""
 	}
-	return cmp.Or(get[string](q, "quant_method"), "unnamed")
+	return cmp.Or(pyjson.Get[string](q, "quant_method"), "unnamed")
 }
 
 // weights lists how the config says that weights are quantized.
 func (c *Config) weights() (all []arguments) {
 	q := c.quantization()
-	if block := get[tensor.Shape](q, "weight_block_size"); block != nil {
+	if block := pyjson.Get[tensor.Shape](q, "weight_block_size"); block != nil {
 		all = append(all, arguments{Block: block})
 	}
-	for _, group := range get[object](q, "config_groups") {
+	for _, group := range pyjson.Get[pyjson.Object](q, "config_groups") {
 		var described struct{ Weights *arguments }
-		if json.Unmarshal(group.value, &described) == nil && described.Weights != nil {
+		if json.Unmarshal(group.Value, &described) == nil && described.Weights != nil {
 			all = append(all, *described.Weights)
 		}
 	}
@@ -146,54 +147,56 @@ func (c *Config) weights() (all []arguments) {
 // withType sets dtype, or torch_dtype, in the config and in each nested config that has one.
 func (c *Config) withType(t tensor.Type) *Config {
 	keys := []string{"dtype", "torch_dtype"}
-	name := encode(t.String())
-	var set func(o object, depth int) object
-	set = func(o object, depth int) object {
+	name := pyjson.Encode(t.String())
+	var set func(o pyjson.Object, depth int) pyjson.Object
+	set = func(o pyjson.Object, depth int) pyjson.Object {
 		o = slices.Clone(o)
 		for i, m := range o {
-			var inner object
+			var inner pyjson.Object
 			switch {
-			case slices.Contains(keys, m.key) && (depth == 0 || m.value[0] == '"'):
-				o[i].value = name
-			case depth < 3 && m.key != quantizationKey && m.key != olderKey && m.value[0] == '{' &&
-				json.Unmarshal(m.value, &inner) == nil:
-				o[i].value = encode(set(inner, depth+1))
+			case slices.Contains(keys, m.Key) && (depth == 0 || m.Value[0] == '"'):
+				o[i].Value = name
+			case depth < 3 && m.Key != quantizationKey && m.Key != olderKey && m.Value[0] == '{' &&
+				json.Unmarshal(m.Value, &inner) == nil:
+				o[i].Value = pyjson.Encode(set(inner, depth+1))
 			}
 		}
 		return o
 	}
 	root := set(c.root, 0)
-	if root.find(keys[0]) < 0 && root.find(keys[1]) < 0 {
-		root = root.with(keys[0], name)
+	if root.Find(keys[0]) < 0 && root.Find(keys[1]) < 0 {
+		root = root.With(keys[0], name)
 	}
 	return c.edited(root)
 }
 
 // editQuantization changes the quantization wherever the config has it. An empty result removes it.
-func (c *Config) editQuantization(edit func(object) object) *Config {
-	in := func(holder object) object {
+func (c *Config) editQuantization(edit func(pyjson.Object) pyjson.Object) *Config {
+	in := func(holder pyjson.Object) pyjson.Object {
 		for _, key := range []string{quantizationKey, olderKey} {
-			old := get[object](holder, key)
+			old := pyjson.Get[pyjson.Object](holder, key)
 			if len(old) == 0 {
 				continue
 			}
 			if changed := edit(old); len(changed) > 0 {
-				holder = holder.with(key, encode(changed))
+				holder = holder.With(key, pyjson.Encode(changed))
 			} else {
-				holder = holder.without(key)
+				holder = holder.Without(key)
 			}
 		}
 		return holder
 	}
 	root := in(c.root)
-	if text := get[object](root, textKey); len(text) > 0 {
-		root = root.with(textKey, encode(in(text)))
+	if text := pyjson.Get[pyjson.Object](root, textKey); len(text) > 0 {
+		root = root.With(textKey, pyjson.Encode(in(text)))
 	}
 	return c.edited(root)
 }
 
 // plain removes the quantization.
-func (c *Config) plain() *Config { return c.editQuantization(func(object) object { return nil }) }
+func (c *Config) plain() *Config {
+	return c.editQuantization(func(pyjson.Object) pyjson.Object { return nil })
+}
 
 // ignoreTest gives a function that reports whether the config lists a module among those that the quantization leaves alone.
 // An entry that starts with "re:" is a regular expression, and one that Go cannot compile counts as a match.
@@ -201,7 +204,7 @@ func (c *Config) ignoreTest() func(module string) bool {
 	q := c.quantization()
 	var names []string
 	var expressions []*regexp.Regexp
-	for _, entry := range slices.Concat(get[[]string](q, "ignore"), get[[]string](q, "modules_to_not_convert")) {
+	for _, entry := range slices.Concat(pyjson.Get[[]string](q, "ignore"), pyjson.Get[[]string](q, "modules_to_not_convert")) {
 		pattern, isPattern := strings.CutPrefix(entry, "re:")
 		if !isPattern {
 			names = append(names, "."+entry+".")
@@ -226,8 +229,8 @@ func (c *Config) ignoring(modules []string) *Config {
 	if c.method() == compressedTensors {
 		key = "ignore"
 	}
-	return c.editQuantization(func(q object) object {
-		listed := get[[]string](q, key)
+	return c.editQuantization(func(q pyjson.Object) pyjson.Object {
+		listed := pyjson.Get[[]string](q, key)
 		if listed == nil && c.method() == "fp8" {
 			listed = []string{"lm_head"} // a list replaces the loader's default
 		}
@@ -244,7 +247,7 @@ func (c *Config) ignoring(modules []string) *Config {
 		if len(modules) == 0 {
 			return q
 		}
-		return q.with(key, encode(listed))
+		return q.With(key, pyjson.Encode(listed))
 	})
 }
 
@@ -260,16 +263,16 @@ type arguments struct {
 }
 
 // withQuantization replaces the quantization. A text model that is loaded by itself sees only its own part of the config.
-func (c *Config) withQuantization(described object) *Config {
+func (c *Config) withQuantization(described pyjson.Object) *Config {
 	root := c.plain().root
-	if text := get[object](root, textKey); len(text) > 0 {
-		root = root.with(textKey, encode(text.with(quantizationKey, encode(described))))
+	if text := pyjson.Get[pyjson.Object](root, textKey); len(text) > 0 {
+		root = root.With(textKey, pyjson.Encode(text.With(quantizationKey, pyjson.Encode(described))))
 	}
-	return c.edited(root.with(quantizationKey, encode(described)))
+	return c.edited(root.With(quantizationKey, pyjson.Encode(described)))
 }
 
 // describe gives the quantization_config of a scheme that applies to the targets, except for the modules in ignore.
-func (s Scheme) describe(targets, ignore []string) object {
+func (s Scheme) describe(targets, ignore []string) pyjson.Object {
 	weights := arguments{Bits: s.Code.Bits(), Type: "int", Symmetric: true, Strategy: "channel"}
 	if s.Code.IsFloat() {
 		weights.Type = "float"
@@ -291,17 +294,17 @@ func (s Scheme) describe(targets, ignore []string) object {
 	if s.packed {
 		layout = "pack-quantized"
 	}
-	group := object{
-		{"targets", encode(targets)},
-		{"format", encode(layout)}, // without it, compressed-tensors 0.18 takes a subclass of Linear for a plain layer
-		{"weights", encode(weights)},
-		{"input_activations", encode(activations)},
+	group := pyjson.Object{
+		{Key: "targets", Value: pyjson.Encode(targets)},
+		{Key: "format", Value: pyjson.Encode(layout)}, // without it, compressed-tensors 0.18 takes a subclass of Linear for a plain layer
+		{Key: "weights", Value: pyjson.Encode(weights)},
+		{Key: "input_activations", Value: pyjson.Encode(activations)},
 	}
-	return object{
-		{"quant_method", encode(compressedTensors)},
-		{"format", encode(layout)},
-		{"quantization_status", encode("compressed")},
-		{"ignore", encode(append([]string{}, ignore...))},
-		{"config_groups", encode(object{{"group_0", encode(group)}})},
+	return pyjson.Object{
+		{Key: "quant_method", Value: pyjson.Encode(compressedTensors)},
+		{Key: "format", Value: pyjson.Encode(layout)},
+		{Key: "quantization_status", Value: pyjson.Encode("compressed")},
+		{Key: "ignore", Value: pyjson.Encode(append([]string{}, ignore...))},
+		{Key: "config_groups", Value: pyjson.Encode(pyjson.Object{{Key: "group_0", Value: pyjson.Encode(group)}})},
 	}
 }

@@ -10,23 +10,6 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-func FuzzParsePython(f *testing.F) {
-	for _, seed := range []string{`{}`, `null`, `{"a": 1, "b": [NaN, -Infinity, "NaN"], "a": {"c": 1e-05}}`, `{"\u00e9\"": Infinity}`} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, text []byte) {
-		parsed, err := parsePython(text)
-		if err != nil {
-			return
-		}
-		written := parsed.python()
-		again, err := parsePython(written)
-		if err != nil || !bytes.Equal(again.python(), written) {
-			t.Fatalf("%q is written as %q, which reads back as %q, %v", text, written, again.python(), err)
-		}
-	})
-}
-
 func FuzzParseConfig(f *testing.F) {
 	for _, seed := range []string{
 		`{"model_type": "llama", "torch_dtype": "bfloat16", "tie_word_embeddings": true, "limit": Infinity}`,

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
@@ -21,16 +22,16 @@ const weightMapKey = "weight_map"
 type Index struct {
 	Files []string // the weights files, in natural order
 
-	rest   object            // the JSON, with its weight map emptied
+	rest   pyjson.Object     // the JSON, with its weight map emptied
 	fileOf map[string]string // the weight map; Merge frees it
 }
 
 // ParseIndex reads an index.
 func ParseIndex(text []byte) (*Index, error) {
-	root, err := parsePython(text)
+	root, err := pyjson.Parse(text)
 	x := &Index{}
-	if at := root.find(weightMapKey); err == nil && at >= 0 {
-		err = json.Unmarshal(root[at].value, &x.fileOf)
+	if at := root.Find(weightMapKey); err == nil && at >= 0 {
+		err = json.Unmarshal(root[at].Value, &x.fileOf)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the index is damaged: %w", format.ExplainJSON(err))
@@ -38,7 +39,7 @@ func ParseIndex(text []byte) (*Index, error) {
 	if len(x.fileOf) == 0 {
 		return nil, errors.New("the index has no weight_map, or an empty one")
 	}
-	x.rest = root.with(weightMapKey, encode(object{}))
+	x.rest = root.With(weightMapKey, pyjson.Encode(pyjson.Object{}))
 	x.Files = slices.Clone(slices.Compact(slices.Sorted(maps.Values(x.fileOf))))
 	slices.SortFunc(x.Files, store.NaturalCompare)
 	for _, name := range x.Files {
@@ -97,15 +98,15 @@ type Entry struct{ Tensor, File string }
 // Rewrite gives the text of an index with new entries, whose tensors take size bytes in all. It sorts entries in place,
 // and keeps the keys that it does not know. The receiver may be nil.
 func (x *Index) Rewrite(entries []Entry, size int64) ([]byte, error) {
-	var root object
+	var root pyjson.Object
 	if x != nil {
 		root = x.rest
 	}
 	// The weight map is nearly all of the file, so it is written straight into the text, in place of a null.
 	// Only a key of the top level can follow a line break and two spaces.
 	const key = "\n  \"" + weightMapKey + "\": "
-	root = root.with("metadata", encode(get[object](root, "metadata").with("total_size", encode(size))))
-	head, tail, _ := bytes.Cut(root.with(weightMapKey, []byte("null")).python(), []byte(key+"null"))
+	root = root.With("metadata", pyjson.Encode(pyjson.Get[pyjson.Object](root, "metadata").With("total_size", pyjson.Encode(size))))
+	head, tail, _ := bytes.Cut(root.With(weightMapKey, []byte("null")).Text(), []byte(key+"null"))
 	length := len(head) + len(tail)
 	for _, e := range entries {
 		length += len(e.Tensor) + len(e.File) + 16
@@ -118,7 +119,7 @@ func (x *Index) Rewrite(entries []Entry, size int64) ([]byte, error) {
 		} else if i > 0 {
 			text = append(text, ',')
 		}
-		text = fmt.Appendf(text, "\n    %s: %s", encode(e.Tensor), encode(e.File))
+		text = fmt.Appendf(text, "\n    %s: %s", pyjson.Encode(e.Tensor), pyjson.Encode(e.File))
 	}
 	return append(append(text, "\n  }"...), tail...), nil
 }

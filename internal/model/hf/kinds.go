@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/pyjson"
 )
 
 // Kind is a kind of folder that may hold several sets of weights, unlike the folder of a plain transformers model.
@@ -72,13 +73,13 @@ func (k Kind) hasWeightsIn(name string) bool {
 
 // pipelineComponents reads model_index.json, in which a component has a library and a class, or two nulls if it is not used.
 func pipelineComponents(marker []byte) (folders []string, isMarker bool) {
-	index, err := parsePython(marker)
+	index, err := pyjson.Parse(marker)
 	for _, m := range index {
-		if class := get[[]string](index, m.key); len(class) == 2 && class[0] != "" && !strings.HasPrefix(m.key, "_") {
-			folders = append(folders, m.key+"/")
+		if class := pyjson.Get[[]string](index, m.Key); len(class) == 2 && class[0] != "" && !strings.HasPrefix(m.Key, "_") {
+			folders = append(folders, m.Key+"/")
 		}
 	}
-	return folders, err == nil && index.find("_class_name") >= 0
+	return folders, err == nil && index.Find("_class_name") >= 0
 }
 
 // moduleFolders reads modules.json, which lists the modules of a sentence-transformers model.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -21,10 +22,10 @@ var classifiers = []string{".score.weight", ".classifier.weight", ".classifier.o
 
 // labelCount is the number of labels that transformers takes from the config.
 func (c *Config) labelCount() int64 {
-	if names := get[object](c.keys(), labelNamesKey); len(names) > 0 {
+	if names := pyjson.Get[pyjson.Object](c.keys(), labelNamesKey); len(names) > 0 {
 		return int64(len(names))
 	}
-	if count := get[int64](c.keys(), labelCountKey); count > 0 {
+	if count := pyjson.Get[int64](c.keys(), labelCountKey); count > 0 {
 		return count
 	}
 	return 2
@@ -32,30 +33,30 @@ func (c *Config) labelCount() int64 {
 
 // withLabelsOf makes those of the three keys that some settings leave out agree with those that they set.
 // Root has the settings already.
-func withLabelsOf(root, settings object) (object, error) {
-	isSet := func(key string) bool { return settings.find(key) >= 0 }
-	names, count := get[object](root, labelNamesKey), get[int64](root, labelCountKey)
+func withLabelsOf(root, settings pyjson.Object) (pyjson.Object, error) {
+	isSet := func(key string) bool { return settings.Find(key) >= 0 }
+	names, count := pyjson.Get[pyjson.Object](root, labelNamesKey), pyjson.Get[int64](root, labelCountKey)
 	disagree := len(names) > 0 && count > 0 && int64(len(names)) != count
 	switch {
 	case disagree && isSet(labelNamesKey) && isSet(labelCountKey):
 		return nil, fmt.Errorf("config: num_labels is %d, and id2label has %d labels; give just one of them", count, len(names))
 	case disagree && isSet(labelCountKey):
-		return root.without(labelNamesKey).without(labelIDsKey), nil
+		return root.Without(labelNamesKey).Without(labelIDsKey), nil
 	case disagree && isSet(labelNamesKey):
-		root = root.without(labelCountKey)
+		root = root.Without(labelCountKey)
 	}
-	if isSet(labelNamesKey) && !isSet(labelIDsKey) && root.find(labelIDsKey) >= 0 {
-		root = root.with(labelIDsKey, encode(labelIDs(names)))
+	if isSet(labelNamesKey) && !isSet(labelIDsKey) && root.Find(labelIDsKey) >= 0 {
+		root = root.With(labelIDsKey, pyjson.Encode(labelIDs(names)))
 	}
 	return root, nil
 }
 
 // labelIDs makes a label2id of an id2label.
-func labelIDs(names object) map[string]int {
+func labelIDs(names pyjson.Object) map[string]int {
 	ids := make(map[string]int, len(names))
 	for _, name := range names {
-		if id, err := strconv.Atoi(name.key); err == nil {
-			ids[get[string](object{name}, name.key)] = id
+		if id, err := strconv.Atoi(name.Key); err == nil {
+			ids[pyjson.Get[string](pyjson.Object{name}, name.Key)] = id
 		}
 	}
 	return ids

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"path"
 	"strings"
+
+	"github.com/tproc/tproc/internal/pyjson"
 )
 
 // Loader is the code that loads one set of weights, and what it asks of their files.
@@ -79,17 +81,17 @@ func (l *Loader) readable(read, updated *Config) (*Config, error) {
 		return updated, nil
 	}
 	before, after := read.keys(), updated.keys()
-	if before.find("dtype") >= 0 || after.find("dtype") < 0 {
+	if before.Find("dtype") >= 0 || after.Find("dtype") < 0 {
 		return updated, nil
 	}
-	after = after.without("dtype")
-	if bytes.Equal(encode(before), encode(after)) {
+	after = after.Without("dtype")
+	if bytes.Equal(pyjson.Encode(before), pyjson.Encode(after)) {
 		return read, nil
 	}
-	return ParseConfig(after.python())
+	return ParseConfig(after.Text())
 }
 
 // QuantizeAlike reports whether two configs say the same about quantization.
 func QuantizeAlike(a, b *Config) bool {
-	return bytes.Equal(encode(a.quantization()), encode(b.quantization()))
+	return bytes.Equal(pyjson.Encode(a.quantization()), pyjson.Encode(b.quantization()))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 )
 
@@ -16,7 +17,7 @@ type markerFile struct {
 	// keys are those that say so, in a file that has other settings too. Without keys, the whole file does.
 	keys []string
 	// isDecoded reports whether the file describes a layout that tproc decodes. It is nil if it never does.
-	isDecoded func(root object) bool
+	isDecoded func(root pyjson.Object) bool
 }
 
 var markerFiles = []markerFile{
@@ -28,17 +29,17 @@ var markerFiles = []markerFile{
 	{name: "quantization_map.json"},    // quanto
 }
 
-func isModelOptFP8(root object) bool {
-	algorithm := get[string](get[object](root, "quantization"), "quant_algo")
+func isModelOptFP8(root pyjson.Object) bool {
+	algorithm := pyjson.Get[string](pyjson.Get[pyjson.Object](root, "quantization"), "quant_algo")
 	return algorithm == "FP8" || algorithm == "FP8_PER_CHANNEL_PER_TOKEN"
 }
 
 // isMistralFP8 takes only blocks of the usual size, since Recognize has to tell their size from the shapes.
-func isMistralFP8(root object) bool {
+func isMistralFP8(root pyjson.Object) bool {
 	isUnusual := func(side int64) bool { return side != 0 && side != usualBlock }
-	if q := get[object](root, "quantization"); len(q) > 0 {
-		sides := []int64{get[int64](q, "block_size_out"), get[int64](q, "block_size_in")}
-		return get[string](q, "qformat_weight") == "fp8_e4m3" && !slices.ContainsFunc(sides, isUnusual)
+	if q := pyjson.Get[pyjson.Object](root, "quantization"); len(q) > 0 {
+		sides := []int64{pyjson.Get[int64](q, "block_size_out"), pyjson.Get[int64](q, "block_size_in")}
+		return pyjson.Get[string](q, "qformat_weight") == "fp8_e4m3" && !slices.ContainsFunc(sides, isUnusual)
 	}
 	config := &Config{root: root}
 	hasUnusualBlock := func(a arguments) bool { return isUnusual(a.Group) || slices.ContainsFunc(a.Block, isUnusual) }
@@ -50,7 +51,7 @@ type MarkerFiles []foundMarker
 
 type foundMarker struct {
 	markerFile
-	root object
+	root pyjson.Object
 }
 
 // ReadMarkerFiles finds the marker files of a model, and is called before Recognize. If one describes a layout that tproc
@@ -67,11 +68,11 @@ func ReadMarkerFiles(file *format.File, config *Config, read func(name string) (
 		if err != nil {
 			return nil, err
 		}
-		root, err := parsePython(text)
+		root, err := pyjson.Parse(text)
 		if err != nil {
 			return nil, fmt.Errorf("%s is damaged: %w; download it again", m.name, err)
 		}
-		isSet := func(key string) bool { return len(get[object](root, key)) > 0 }
+		isSet := func(key string) bool { return len(pyjson.Get[pyjson.Object](root, key)) > 0 }
 		if m.keys != nil && !slices.ContainsFunc(m.keys, isSet) {
 			continue
 		}
@@ -114,7 +115,7 @@ func (m foundMarker) withoutQuantization() []byte {
 	}
 	root := m.root
 	for _, key := range m.keys {
-		root = root.without(key)
+		root = root.Without(key)
 	}
-	return root.python()
+	return root.Text()
 }

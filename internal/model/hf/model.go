@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -157,7 +158,7 @@ func (m *Model) mayBeLinear(t *lazy.Tensor) bool {
 
 // callsSubmodels is the table's CallsSubmodels, also for an unknown model.
 func (m *Model) callsSubmodels() bool {
-	return m.CallsSubmodels || get[bool](m.config.keys(), "is_encoder_decoder")
+	return m.CallsSubmodels || pyjson.Get[bool](m.config.keys(), "is_encoder_decoder")
 }
 
 // describe names the architecture for a message.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -51,7 +52,7 @@ func undecodedLayout(config *Config) string {
 	if method := config.method(); !slices.Contains([]string{"", compressedTensors, "fp8", mxfp4}, method) {
 		return methodName(method)
 	}
-	if q := config.quantization(); len(get[object](q, "kv_cache_scheme"))+len(get[object](q, "transform_config")) > 0 {
+	if q := config.quantization(); len(pyjson.Get[pyjson.Object](q, "kv_cache_scheme"))+len(pyjson.Get[pyjson.Object](q, "transform_config")) > 0 {
 		return "compressed-tensors with a quantized KV cache or transforms"
 	}
 	return ""

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/tproc/tproc/internal/pyjson"
 )
 
 // NoSettings sets no keys. Like any settings, it allows changes that a config could contradict.
@@ -15,7 +17,7 @@ var NoSettings = json.RawMessage("{}")
 func SetsKeys(settings json.RawMessage) bool { return len(keysOf(settings)) > 0 }
 
 // keysOf parses settings, which the job has checked. Nil has no keys.
-func keysOf(settings json.RawMessage) (keys object) {
+func keysOf(settings json.RawMessage) (keys pyjson.Object) {
 	if json.Unmarshal(settings, &keys) != nil {
 		return nil
 	}
@@ -28,9 +30,9 @@ func (c *Config) withSettings(settings json.RawMessage) (*Config, error) {
 	if len(keys) == 0 {
 		return c, nil
 	}
-	for _, holder := range []object{keys, get[object](keys, textKey)} {
+	for _, holder := range []pyjson.Object{keys, pyjson.Get[pyjson.Object](keys, textKey)} {
 		for _, key := range []string{quantizationKey, olderKey, "dtype", "torch_dtype"} {
-			if holder.find(key) >= 0 {
+			if holder.Find(key) >= 0 {
 				return nil, fmt.Errorf("config: tproc sets %s itself, to fit the tensors; use cast, quantize or dequantize", key)
 			}
 		}
@@ -46,8 +48,8 @@ func (c *Config) withSettings(settings json.RawMessage) (*Config, error) {
 // WithModelTypeOf sets only the model_type of some settings, if they have one. The receiver may be nil.
 func (c *Config) WithModelTypeOf(settings json.RawMessage) *Config {
 	const key = "model_type"
-	if modelType := get[string](keysOf(settings), key); c != nil && modelType != "" {
-		return c.edited(c.root.with(key, encode(modelType)))
+	if modelType := pyjson.Get[string](keysOf(settings), key); c != nil && modelType != "" {
+		return c.edited(c.root.With(key, pyjson.Encode(modelType)))
 	}
 	return c
 }
@@ -56,34 +58,34 @@ func (c *Config) WithModelTypeOf(settings json.RawMessage) *Config {
 func DifferingKeys(a, b *Config) (keys []string) {
 	incidental := []string{"_name_or_path", "transformers_version", "_diffusers_version", "dtype", "torch_dtype", "use_cache"}
 	for _, m := range a.keys() {
-		at := b.keys().find(m.key)
-		if at >= 0 && !slices.Contains(incidental, m.key) && !bytes.Equal(encode(m.value), encode(b.root[at].value)) {
-			keys = append(keys, m.key)
+		at := b.keys().Find(m.Key)
+		if at >= 0 && !slices.Contains(incidental, m.Key) && !bytes.Equal(pyjson.Encode(m.Value), pyjson.Encode(b.root[at].Value)) {
+			keys = append(keys, m.Key)
 		}
 	}
 	return keys
 }
 
-func merged(old, settings object) (object, error) {
+func merged(old, settings pyjson.Object) (pyjson.Object, error) {
 	for _, setting := range settings {
-		value := setting.value
-		if get[float64](old, setting.key) != 0 && value[0] == '"' {
-			return nil, fmt.Errorf("config: %q is a number in config.json, and would become text; leave out the quotes", setting.key)
+		value := setting.Value
+		if pyjson.Get[float64](old, setting.Key) != 0 && value[0] == '"' {
+			return nil, fmt.Errorf("config: %q is a number in config.json, and would become text; leave out the quotes", setting.Key)
 		}
 		// Only a nested config is merged. Any other object, such as id2label, is one value.
-		if inner := get[object](old, setting.key); isConfig(setting.key, inner) && value[0] == '{' {
-			nested, err := merged(inner, get[object](settings, setting.key))
+		if inner := pyjson.Get[pyjson.Object](old, setting.Key); isConfig(setting.Key, inner) && value[0] == '{' {
+			nested, err := merged(inner, pyjson.Get[pyjson.Object](settings, setting.Key))
 			if err != nil {
 				return nil, err
 			}
-			value = encode(nested)
+			value = pyjson.Encode(nested)
 		}
-		old = old.with(setting.key, value)
+		old = old.With(setting.Key, value)
 	}
 	return old, nil
 }
 
 // isConfig reports whether the value of a key is a nested config, such as text_config or decoder.
-func isConfig(key string, value object) bool {
-	return len(value) > 0 && (strings.HasSuffix(key, "_config") || value.find("model_type") >= 0)
+func isConfig(key string, value pyjson.Object) bool {
+	return len(value) > 0 && (strings.HasSuffix(key, "_config") || value.Find("model_type") >= 0)
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -22,10 +23,10 @@ func (m *Model) checkSizes(old *Config, change Change) error {
 		after.add(m, t.Name, t.Shape())
 	}
 	oldKeys, _ := old.textKeys()
-	if err := m.checkVocabulary(get[int64](oldKeys, "vocab_size"), before, after); err != nil {
+	if err := m.checkVocabulary(pyjson.Get[int64](oldKeys, "vocab_size"), before, after); err != nil {
 		return err
 	}
-	if count := get[int64](oldKeys, "num_hidden_layers"); count > 0 && before.blocks() == count && len(before.numbers) == 1 {
+	if count := pyjson.Get[int64](oldKeys, "num_hidden_layers"); count > 0 && before.blocks() == count && len(before.numbers) == 1 {
 		return m.checkBlocks(count, after.blocks())
 	}
 	return nil
@@ -33,7 +34,7 @@ func (m *Model) checkSizes(old *Config, change Change) error {
 
 func (m *Model) checkVocabulary(oldSize int64, before, after sizes) error {
 	keys, path := m.config.textKeys()
-	size := get[int64](keys, "vocab_size")
+	size := pyjson.Get[int64](keys, "vocab_size")
 	for _, name := range slices.Sorted(maps.Keys(after.rows)) {
 		if oldSize > 0 && before.rows[name] == oldSize && after.rows[name] != size {
 			return fmt.Errorf("tensor %q would have %d rows, and the config's %svocab_size would be %d; make them agree",
@@ -42,7 +43,7 @@ func (m *Model) checkVocabulary(oldSize int64, before, after sizes) error {
 	}
 	// The model looks these tokens up in its embeddings by itself.
 	for _, key := range []string{"pad_token_id", "image_token_id", "image_token_index"} {
-		if id := max(get[int64](keys, key), get[int64](m.config.keys(), key)); size <= id && id < oldSize {
+		if id := max(pyjson.Get[int64](keys, key), pyjson.Get[int64](m.config.keys(), key)); size <= id && id < oldSize {
 			return fmt.Errorf("the config's %s is %d, past the new vocab_size; set it too", key, id)
 		}
 	}
@@ -51,11 +52,11 @@ func (m *Model) checkVocabulary(oldSize int64, before, after sizes) error {
 
 func (m *Model) checkBlocks(oldCount, count int64) error {
 	keys, path := m.config.textKeys()
-	if want := get[int64](keys, "num_hidden_layers"); count != want {
+	if want := pyjson.Get[int64](keys, "num_hidden_layers"); count != want {
 		return fmt.Errorf("the tensors would hold %d blocks, counting from number 0, and the config's %snum_hidden_layers would be %d; "+
 			"make them agree", count, path, want)
 	}
-	if types := get[[]json.RawMessage](keys, "layer_types"); types != nil && count != oldCount && int64(len(types)) != count {
+	if types := pyjson.Get[[]json.RawMessage](keys, "layer_types"); types != nil && count != oldCount && int64(len(types)) != count {
 		return fmt.Errorf("the config's %slayer_types would have %d entries for %d blocks; set it too", path, len(types), count)
 	}
 	return nil

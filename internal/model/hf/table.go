@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/tproc/tproc/internal/pyjson"
 )
 
 // tableText has a row on each line. `make architectures` derives it from transformers.
@@ -73,7 +75,7 @@ var table = sync.OnceValue(func() (lines []tableLine) {
 
 // architecturesOf gives the rows of a model type. A type that is made of other models may have several.
 func architecturesOf(modelType string) (found []*architecture) {
-	quoted := encode(modelType)
+	quoted := pyjson.Encode(modelType)
 	for _, line := range table() {
 		types, _, _ := bytes.Cut(line.text, []byte("]")) // they come first
 		if bytes.Contains(types, quoted) && slices.Contains(line.architecture().Types, modelType) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 )
 
@@ -11,7 +12,7 @@ import (
 // safetensors, and returns that name. It does so only if the config says in so many words that loaders tie the two:
 // the default differs from one architecture to the next, and a second copy loads either way.
 func (m *Model) DropTiedHead(file *format.File) (name string) {
-	if !m.known || !get[bool](m.config.keys(), tieKey) {
+	if !m.known || !pyjson.Get[bool](m.config.keys(), tieKey) {
 		return ""
 	}
 	has := func(t *format.Tensor, role role) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 )
 
@@ -13,7 +14,7 @@ import (
 // It allows those that the old one had too, since some models come so.
 func CheckTokenizer(config *Config, old, replacement Files) error {
 	keys, path := config.textKeys()
-	size := get[int64](keys, "vocab_size")
+	size := pyjson.Get[int64](keys, "vocab_size")
 	if size == 0 {
 		return nil
 	}

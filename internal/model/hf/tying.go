@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/pyjson"
 )
 
 // This file finds the tensors that are one parameter in the loaded model.
@@ -43,13 +44,13 @@ func (m *Model) Tying(tensors []*lazy.Tensor) *Tying {
 	}
 	keys, _ := m.config.textKeys()
 	// A nested config, such as Gemma 3's, leaves out a vocab_size that is the default.
-	if usual := m.usualEmbedding(tensors); usual != nil && keys.find("vocab_size") < 0 {
+	if usual := m.usualEmbedding(tensors); usual != nil && keys.Find("vocab_size") < 0 {
 		tying.Embedding = usual.Name
 	}
 	if tying.Embedding == "" {
 		return nil
 	}
-	tying.IsCertain = !tying.HeadIsStored || get[bool](keys, tieKey) || get[bool](m.config.keys(), tieKey)
+	tying.IsCertain = !tying.HeadIsStored || pyjson.Get[bool](keys, tieKey) || pyjson.Get[bool](m.config.keys(), tieKey)
 	// A checkpoint of the bare model has no place for a head. In BERT's, a bias is tied too.
 	hasPlace := m.known && len(heads) == 1 && slices.Contains([]string{"lm_head", "embed_out"}, lastOf(heads[0])) &&
 		slices.Contains(expand(m.Layers[embeddingRole]), ModuleOf(tying.Embedding))

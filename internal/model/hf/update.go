@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/lazy"
+	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
 )
 
@@ -179,7 +180,7 @@ func (m *Model) withScheme(config *Config, tensors []*lazy.Tensor, scheme Scheme
 	described := scheme.describe(m.targets(tensors), ignore)
 	if m.callsSubmodels() {
 		// Otherwise transformers 5 decodes the weights only when the whole model is first called.
-		described = described.with("dequantize", encode(true))
+		described = described.With("dequantize", pyjson.Encode(true))
 	}
 	return config.withQuantization(described), err
 }
