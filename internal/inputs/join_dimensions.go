@@ -19,8 +19,8 @@ import (
 // checkSameMeaning says why a later file's tensor does not go with that of the first, by what the files say about them.
 func checkSameMeaning(first, next *lazy.Tensor) error {
 	for axis := range first.Shape() {
-		if a, b := first.DimensionOf(axis), next.DimensionOf(axis); a != nil && b != nil && a.Name != b.Name {
-			return fmt.Errorf("its axis %d is the dimension %q, not %q", axis, b.Name, a.Name)
+		if a, b := dimensionName(first, axis), dimensionName(next, axis); a != "" && b != "" && a != b {
+			return fmt.Errorf("its axis %d is the dimension %q, not %q", axis, b, a)
 		}
 	}
 	if checker, ok := first.Native.(format.JoinChecker); ok {
@@ -41,7 +41,7 @@ func (o *Opener) markShared(d *Dataset, files []File, all []joined) error {
 	for i := range all {
 		j := &all[i]
 		first := j.tensors[0]
-		if !first.Coordinate || along != nil && first.DimensionOf(0) == along {
+		if !first.Coordinate || along != "" && dimensionName(first, 0) == along {
 			continue
 		}
 		j.shared = true
@@ -57,19 +57,36 @@ func (o *Opener) markShared(d *Dataset, files []File, all []joined) error {
 	return nil
 }
 
-// joinedDimension gives the one along which a concatenation joins, or nil. It must be axis 0 of all the data.
-func joinedDimension(d *Dataset) (along *format.Dimension, err error) {
+// dimensionName gives "" for an axis without a name.
+func dimensionName(t *lazy.Tensor, axis int) string {
+	if d := t.DimensionOf(axis); d != nil {
+		return d.Name
+	}
+	return ""
+}
+
+// joinedDimension names the one along which a concatenation joins, if any. It must be axis 0 of all the data.
+// It goes by the name, since each group of a store may have a dimension of its own.
+func joinedDimension(d *Dataset) (string, error) {
 	named := slices.IndexFunc(d.Tensors, func(t *lazy.Tensor) bool { return !t.Coordinate && t.DimensionOf(0) != nil })
 	if d.Join != job.Concat || named < 0 {
-		return nil, nil
+		return "", nil
 	}
-	along = d.Tensors[named].DimensionOf(0)
+	along := dimensionName(d.Tensors[named], 0)
+	isAlong := func(a format.Axis) bool { return a.Dimension != nil && a.Dimension.Name == along }
 	for _, t := range d.Tensors {
-		has := slices.ContainsFunc(t.Axes(), func(a format.Axis) bool { return a.Dimension == along })
-		if first := t.DimensionOf(0); first != nil && first.Name != along.Name && (has || !t.Coordinate) {
-			return nil, &errs.Error{File: d.Name(), Invalid: true, Err: fmt.Errorf(
-				"axis 0 is the dimension %q in %q and %q in %q, and a join has one; leave one of the two out with exclude",
-				along.Name, d.Tensors[named].Name, first.Name, t.Name)}
+		axes := t.Axes()
+		var err error
+		switch first := dimensionName(t, 0); {
+		case len(axes) > 1 && slices.ContainsFunc(axes[1:], isAlong):
+			err = fmt.Errorf("the join is along the dimension %q, which %q has on another axis than 0; "+
+				"transpose the inputs first, or leave it out with exclude", along, t.Name)
+		case first != "" && first != along && !t.Coordinate:
+			err = fmt.Errorf("axis 0 is the dimension %q in %q and %q in %q, and a join has one; leave one of the two out with exclude",
+				along, d.Tensors[named].Name, first, t.Name)
+		}
+		if err != nil {
+			return "", errs.InvalidIn(d.Name(), err)
 		}
 	}
 	return along, nil

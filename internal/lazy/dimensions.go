@@ -14,7 +14,9 @@ import (
 // DimensionPick is the indexes that a stage kept along a named axis.
 type DimensionPick struct {
 	Dimension *format.Dimension
+	Extent    int64 // before the pick
 	Kept      Rows
+	Dropped   bool // the axis is gone, as after NumPy's x[3]
 }
 
 // Axes gives what the input said about each axis, or nil if it said nothing. Do not modify it.
@@ -43,10 +45,40 @@ func (t *Tensor) KeepAlong(axis int, kept Rows) error {
 	return t.Pick(ranges)
 }
 
+// Follow repeats along an axis what a stage did to another tensor.
+func (t *Tensor) Follow(axis int, pick DimensionPick) error {
+	if err := t.KeepAlong(axis, pick.Kept); err != nil || !pick.Dropped {
+		return err
+	}
+	var from []int
+	for other := range t.Shape() {
+		if other != axis {
+			from = append(from, other)
+		}
+	}
+	return t.DropAndAddAxes(slices.Delete(t.Shape().Clone(), axis, axis+1), from)
+}
+
+// recordKept is called just before t's arrays change.
 func (t *Tensor) recordKept(axis int, kept Rows) {
 	if d := t.DimensionOf(axis); d != nil {
-		t.moves.Dimensions = append(slices.Clip(t.moves.Dimensions), DimensionPick{d, kept})
+		t.moves.Dimensions = append(slices.Clip(t.moves.Dimensions), DimensionPick{Dimension: d, Extent: t.Shape()[axis], Kept: kept})
 	}
+}
+
+// recordDropped notes that an axis of extent 1 is about to go. It may have had that extent all along.
+func (t *Tensor) recordDropped(axis int) {
+	d := t.DimensionOf(axis)
+	if d == nil {
+		return
+	}
+	isOpen := func(pick DimensionPick) bool { return pick.Dimension == d && !pick.Dropped }
+	if !slices.ContainsFunc(t.moves.Dimensions, isOpen) {
+		t.recordKept(axis, Rows{Range: tensor.All(1)})
+	}
+	picks := slices.Clone(t.moves.Dimensions)
+	picks[slices.IndexFunc(picks, isOpen)].Dropped = true
+	t.moves.Dimensions = picks
 }
 
 // axesFrom gives the axes of a tensor whose axis i was axis from[i] of t, or is new if that is negative.
@@ -82,17 +114,25 @@ func keptByReshape(old, shape tensor.Shape) []int {
 
 // DropAndAddAxes is Reshape where only axes of extent 1 come and go. Axis i was axis from[i], or is new if that is negative.
 func (t *Tensor) DropAndAddAxes(shape tensor.Shape, from []int) error {
+	for axis := range t.Shape() {
+		if !slices.Contains(from, axis) {
+			t.recordDropped(axis)
+		}
+	}
 	axes := t.axesFrom(from)
 	err := t.Reshape(shape)
 	t.axes = axes
 	return err
 }
 
-// KeepingValues runs a change that leaves each value what it was, as far as the type allows.
-func (t *Tensor) KeepingValues(change func() error) error {
-	same := !t.ValuesChanged()
-	err := change()
-	if same {
+// KeepingValues runs a cast. Only the first leaves the values those of the input: after a second, the last type no longer
+// tells how they were rounded.
+func (t *Tensor) KeepingValues(cast func() error) error {
+	isFirst := !t.ValuesChanged() && !t.wasCast
+	from := t.Type()
+	err := cast()
+	t.wasCast = t.wasCast || t.Type() != from
+	if isFirst {
 		t.withInputValues = t.Data
 	}
 	return err
@@ -106,7 +146,7 @@ func (t *Tensor) setData(data engine.Array) {
 	t.Data = data
 }
 
-// ValuesChanged reports whether a stage has done more to the input's values than to move and cast them.
+// ValuesChanged reports whether a stage has done more to the input's values than to move them, and to cast them once.
 func (t *Tensor) ValuesChanged() bool { return t.withInputValues != t.Data }
 
 // Changes sums up what the stages did.

@@ -41,6 +41,7 @@ type Tensor struct {
 
 	axes            []format.Axis
 	changedAxes     axisSet
+	wasCast         bool
 	withInputValues engine.Array // equals Data for as long as its values are those of the input
 	asStored        engine.Array // equals Data for as long as that is rows of the Column, with nothing else changed
 }

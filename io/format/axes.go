@@ -19,7 +19,7 @@ type Dimension struct{ Name string }
 
 // Changes says how the stages have changed a tensor, for a writer that must keep its description true.
 type Changes struct {
-	Values    bool // by more than a cast
+	Values    bool // by more than one cast
 	Scale     bool // so that the values have other units
 	Positions bool
 }

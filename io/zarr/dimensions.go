@@ -10,8 +10,10 @@ import (
 
 // This file reads xarray's conventions: which axes are one dimension, and which arrays only label others.
 
+const coordinatesAttribute = "coordinates"
+
 // referenceAttributes list, with spaces between them, arrays of the same group that describe an array.
-var referenceAttributes = []string{"coordinates", "bounds", "climatology", "grid_mapping"}
+var referenceAttributes = []string{coordinatesAttribute, "bounds", "climatology", "grid_mapping"}
 
 // axes describes those of each array. Two are one dimension if they have the same name and extent, and their arrays are in
 // one group, or in a group and below it.
@@ -74,6 +76,11 @@ func (a *array) labelsOf() []string {
 	return paths
 }
 
+// isIndex reports whether an array is named after its only dimension.
+func (a *array) isIndex() bool {
+	return a.path != "" && slices.Equal(a.dimensions, []string{baseOf(a.path)})
+}
+
 // coordinates gives the paths of the arrays that are named after their only dimension, or that an attribute refers to.
 func (h *hierarchy) coordinates() map[string]bool {
 	found := map[string]bool{}
@@ -90,7 +97,7 @@ func (h *hierarchy) coordinates() map[string]bool {
 			continue
 		}
 		add(referencesOf(a.attributes, parentOf(a.path)))
-		if slices.Equal(a.dimensions, []string{baseOf(a.path)}) {
+		if a.isIndex() {
 			found[a.path] = true
 		}
 	}

@@ -66,6 +66,8 @@ func parseType3(e extension) (t tensor.Type, swap int, err error) {
 		}
 		code := row.start[1:]
 		switch {
+		case row.width > 0 && c.Length%row.width != 0:
+			return t, 0, fmt.Errorf("its length_bytes is %d, and a character of %s has %d", c.Length, e.Name, row.width)
 		case row.width > 0:
 			code += strconv.FormatInt(c.Length/row.width, 10)
 		case c.Unit != "" && c.Unit != noUnit && c.Scale > 1:
@@ -75,7 +77,8 @@ func parseType3(e extension) (t tensor.Type, swap int, err error) {
 		}
 		return npy.ParseTypeString(">" + code)
 	}
-	if bits, err := strconv.ParseUint(strings.TrimPrefix(e.Name, "r"), 10, 32); err == nil && bits%8 == 0 {
+	digits, isRaw := strings.CutPrefix(e.Name, "r")
+	if bits, err := strconv.ParseUint(digits, 10, 32); isRaw && err == nil && bits%8 == 0 {
 		t, _, err := npy.ParseTypeString(fmt.Sprintf("|V%d", bits/8))
 		return t, 0, err
 	}
@@ -118,5 +121,13 @@ func kindOf(t tensor.Type) byte {
 }
 
 func isComplex(t tensor.Type) bool { return kindOf(t) == 'c' && (t.Size() == 8 || t.Size() == 16) }
+
+// partOf gives the type of the real and imaginary parts of a complex type.
+func partOf(t tensor.Type) tensor.Type {
+	if t.Size() == 2*tensor.Float64.Size() {
+		return tensor.Float64
+	}
+	return tensor.Float32
+}
 
 func isTime(t tensor.Type) bool { return kindOf(t) == 'M' || kindOf(t) == 'm' }

@@ -27,6 +27,9 @@ func parseElement(t tensor.Type, text json.RawMessage) ([]byte, error) {
 	if t.Size() > maxElementBytes {
 		return nil, fmt.Errorf("elements of %v are past the limit of 1 MiB", t)
 	}
+	if isNull(text) {
+		return nil, fmt.Errorf("null is no value of the type %v", t)
+	}
 	word := pyjson.Spelling(text)
 	_ = json.Unmarshal([]byte(word), &word) // a number stays as it is
 	var element []byte
@@ -51,7 +54,10 @@ func parseElement(t tensor.Type, text json.RawMessage) ([]byte, error) {
 // parseNumber gives nil for a word that is not one.
 func parseNumber(t tensor.Type, word string) []byte {
 	if digits, isBits := strings.CutPrefix(word, "0x"); isBits {
-		element, _ := hex.DecodeString(digits) // the caller checks its length
+		element, err := hex.DecodeString(digits)
+		if err != nil {
+			return nil
+		}
 		slices.Reverse(element)
 		return element
 	}
@@ -75,16 +81,12 @@ func parseNumber(t tensor.Type, word string) []byte {
 }
 
 func parseComplex(t tensor.Type, text json.RawMessage) (element []byte) {
-	part := tensor.Float32
-	if t.Size() == 16 {
-		part = tensor.Float64
-	}
 	var parts []json.RawMessage
 	if json.Unmarshal(text, &parts) != nil {
 		parts = []json.RawMessage{text, []byte("0")}
 	}
 	for _, each := range parts {
-		number, _ := parseElement(part, each) // the caller checks the length
+		number, _ := parseElement(partOf(t), each) // the caller checks the length
 		element = append(element, number...)
 	}
 	return element
@@ -118,6 +120,9 @@ func cast(element []byte, from, to tensor.Type) (result []byte, exact bool) {
 	}
 	if from == to {
 		return element, true
+	}
+	if !from.IsNumeric() || !to.IsNumeric() {
+		return nil, false
 	}
 	if result = convert(element, from, to); result == nil {
 		return nil, false
@@ -156,20 +161,28 @@ func numberText(t tensor.Type, element []byte) json.RawMessage {
 	}
 }
 
-// zeroText is the JSON of an element whose bytes are all zero.
-func zeroText(t tensor.Type) json.RawMessage {
-	zero := make([]byte, t.Size())
+// elementText is the inverse of parseElement. It gives null for nil.
+func elementText(t tensor.Type, element []byte) json.RawMessage {
 	switch {
+	case element == nil:
+		return []byte("null")
 	case t.IsNumeric():
-		return numberText(t, zero)
+		return numberText(t, element)
 	case isComplex(t):
-		return []byte("[0.0,0.0]")
+		return complexText(t, element, numberText)
 	case isTime(t):
-		return []byte("0")
-	case kindOf(t) == 'V':
-		return pyjson.Encode(base64.StdEncoding.EncodeToString(zero))
+		return numberText(tensor.Int64, element)
+	case kindOf(t) == 'U':
+		return pyjson.Encode(strings.TrimRight(string(tensor.As[rune](element)), "\x00"))
+	case kindOf(t) == 'S':
+		element = bytes.TrimRight(element, "\x00")
 	}
-	return pyjson.Encode("")
+	return pyjson.Encode(base64.StdEncoding.EncodeToString(element))
+}
+
+func complexText(t tensor.Type, element []byte, partText func(tensor.Type, []byte) json.RawMessage) json.RawMessage {
+	part := partOf(t)
+	return pyjson.Encode([]json.RawMessage{partText(part, element[:part.Size()]), partText(part, element[part.Size():])})
 }
 
 // repeat fills p with copies of an element, starting that many bytes into one. A nil element is zero.

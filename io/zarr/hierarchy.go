@@ -27,6 +27,7 @@ type hierarchy struct {
 	consolidated bool
 	groups       []group // each before those that it holds
 	arrays       []foundArray
+	chosen       []*array // those that became tensors
 	files        []string // the keys of the metadata
 	ignored      []string // the folders that are not nodes
 }

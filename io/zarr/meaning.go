@@ -2,7 +2,7 @@ package zarr
 
 import (
 	"bytes"
-	"encoding/base64"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -19,94 +19,75 @@ const (
 	markerAttribute      = "_FillValue" // the value that marks missing data
 	otherMarkerAttribute = "missing_value"
 	unsignedAttribute    = "_Unsigned"
+
+	decodes = "says what the stored values stand for" // for staleError
 )
 
 var (
 	packingAttributes = []string{"scale_factor", "add_offset", unsignedAttribute}
-	rangeAttributes   = []string{"valid_range", "valid_min", "valid_max", "actual_range"}
+	rangeAttributes   = []string{"valid_range", "valid_min", "valid_max"}
 )
-
-// marker gives the element that marks missing data, or nil. In version 2, xarray takes the fill value for it.
-func (a *array) marker() []byte {
-	text := pyjson.Get[json.RawMessage](a.attributes, markerAttribute)
-	switch {
-	case !a.typ.IsNumeric():
-		return nil
-	case a.version == 2 && a.dimensions != nil && a.fill != nil:
-		return a.fill
-	case isNull(text):
-		return nil
-	}
-	// For floats, xarray writes the bytes of a float64.
-	if wide := pyjson.Get[[]byte](a.attributes, markerAttribute); a.typ.IsFloat() && len(wide) == tensor.Float64.Size() {
-		element, _ := cast(wide, tensor.Float64, a.typ)
-		return element
-	}
-	element, _ := parseElement(a.typ, text) // no element equals a marker of another type
-	return element
-}
-
-func markerText(t tensor.Type, element []byte) json.RawMessage {
-	if !t.IsFloat() {
-		return numberText(t, element)
-	}
-	wide, _ := cast(element, t, tensor.Float64)
-	return pyjson.Encode(base64.StdEncoding.EncodeToString(wide))
-}
 
 // packing gives an attribute by which the stored values stand for others, or "".
 func (a *array) packing() string {
 	for _, key := range packingAttributes {
-		text := pyjson.Get[json.RawMessage](a.attributes, key)
 		number := pyjson.Get[*float64](a.attributes, key)
 		changesNothing := number != nil && (key == "scale_factor" && *number == 1 || key == "add_offset" && *number == 0)
-		if !isNull(text) && !changesNothing {
+		if !isNull(a.attribute(key)) && !changesNothing {
 			return key
 		}
 	}
 	return ""
 }
 
-// isEncoded reports whether xarray would show other values than the stored ones.
-func (a *array) isEncoded() bool {
-	marker := a.marker()
-	return a.packing() != "" || marker != nil && !isNaN(a.typ, marker) || pyjson.Get[float64](a.attributes, otherMarkerAttribute) != 0
+// encoding gives an attribute by which xarray would show other values than the stored ones, or "".
+func (a *array) encoding() string {
+	other, _ := parseElement(a.typ, a.attribute(otherMarkerAttribute)) // a list of values gives nil
+	switch {
+	case a.packing() != "":
+		return a.packing()
+	case !a.typ.IsNumeric():
+	case a.markerBesidesNaN() != nil:
+		return markerAttribute
+	case !isNull(a.attribute(otherMarkerAttribute)) && (other == nil || !isNaN(a.typ, other)):
+		return otherMarkerAttribute
+	}
+	return ""
 }
 
 // CheckJoin implements format.JoinChecker.
 func (a *array) CheckJoin(native format.Native) error {
-	other, ok := native.(*array)
-	if !ok {
+	const advice = "give the inputs one encoding with xarray first, or leave the array out with exclude"
+	keys := append([]string{otherMarkerAttribute}, packingAttributes...)
+	other, isArray := native.(*array)
+	if isArray {
+		keys = append(keys, "units", "calendar")
+	} else {
 		other = &array{typ: a.typ}
 	}
-	for _, key := range append([]string{"units", "calendar", otherMarkerAttribute}, packingAttributes...) {
-		text := func(of *array) string { return pyjson.Spelling(pyjson.Get[json.RawMessage](of.attributes, key)) }
-		if text(a) != text(other) && (ok || key != "units" && key != "calendar") {
-			return fmt.Errorf("its values have another meaning, since the attribute %s is %.60s and not %.60s", key, orNone(text(other)), orNone(text(a)))
+	for _, key := range keys {
+		if own, others := a.spelling(key), other.spelling(key); own != others {
+			return fmt.Errorf("its values have another meaning, since the attribute %s is %.60s and not %.60s; %s", key, others, own, advice)
 		}
 	}
-	matters := func(of *array) []byte {
-		if marker := of.marker(); marker != nil && !isNaN(of.typ, marker) {
-			return marker
-		}
-		return nil
-	}
-	if !bytes.Equal(matters(a), matters(other)) {
-		return fmt.Errorf("another value marks its missing data, as its %s says", markerAttribute)
+	if a.typ.IsNumeric() && !bytes.Equal(a.markerBesidesNaN(), other.markerBesidesNaN()) {
+		return fmt.Errorf("another value marks its missing data, as its %s says; %s", markerAttribute, advice)
 	}
 	return nil
 }
 
-func orNone(text string) string {
-	if text == "" {
-		return "missing"
-	}
-	return text
+func (a *array) attribute(key string) json.RawMessage {
+	return pyjson.Get[json.RawMessage](a.attributes, key)
+}
+
+// spelling gives an attribute for a message.
+func (a *array) spelling(key string) string {
+	return cmp.Or(pyjson.Spelling(a.attribute(key)), "missing")
 }
 
 // describe gives an output its attributes and its fill value. The paths are the newPaths of the arrays.
 func (o *output) describe(paths map[string]string) error {
-	fill := zeroText(o.typ)
+	fill := make([]byte, o.typ.Size())
 	var marker []byte
 	if from := o.origin; from != nil {
 		o.attributes = withNewReferences(from.attributes, parentOf(from.path), parentOf(o.path), paths)
@@ -114,51 +95,66 @@ func (o *output) describe(paths map[string]string) error {
 		if marker, err = o.carryMeaning(); err != nil {
 			return err
 		}
+		o.dropStaleAttributes()
 		fill = o.carriedFill()
 	}
 	switch {
-	case o.version == 2 && o.dimensions != nil && o.typ.IsNumeric():
+	case o.fillIsMarker() && canBeMarked(o.typ):
 		// Any other fill value would make xarray take such elements for missing data.
-		fill = nil
+		fill = marker
 		if marker != nil {
-			fill = numberText(o.typ, marker)
 			o.attributes = o.attributes.Without(markerAttribute)
 		}
+	case o.fillIsMarker() && (o.origin == nil || !o.origin.fillIsMarker()):
+		fill = nil
+	case marker != nil && o.version == 2:
+		o.attributes = o.attributes.With(markerAttribute, elementText(o.typ, marker))
 	case marker != nil:
 		o.attributes = o.attributes.With(markerAttribute, markerText(o.typ, marker))
 	}
-	return o.setFill(fill)
+	return o.setFill(elementText(o.typ, fill))
 }
 
 // carriedFill gives the input's fill value in the output's type, or zero if that has no such value.
-func (o *output) carriedFill() json.RawMessage {
+func (o *output) carriedFill() []byte {
 	from := o.origin
-	switch {
-	case from.fill == nil && o.version == 2:
+	if from.fill == nil && o.version == 2 {
 		return nil
-	case from.fill == nil:
-	case from.typ.IsNumeric() && o.typ.IsNumeric():
-		if fill, _ := cast(from.fill, from.typ, o.typ); fill != nil {
-			return numberText(o.typ, fill)
-		}
-	case from.typ == o.typ && kindOf(o.typ) != 'V' && slices.Max(from.fill) != 0:
-		return from.fillText
 	}
-	return zeroText(o.typ)
+	if from.fill != nil {
+		if fill, _ := cast(from.fill, from.typ, o.typ); fill != nil {
+			return fill
+		}
+	}
+	return make([]byte, o.typ.Size())
 }
 
-// carryMeaning updates the attributes for what the stages did to the values, or refuses. It gives the output's marker.
-func (o *output) carryMeaning() (marker []byte, err error) {
+// dropStaleAttributes drops those that only describe the values, if the stages have made them untrue.
+func (o *output) dropStaleAttributes() {
 	from, changes := o.origin, o.tensor.Changes
-	packing := from.packing()
-	if changes.Values && packing != "" || o.typ != from.typ && from.attributes.Find(unsignedAttribute) >= 0 {
-		return nil, staleError(packing, "says what the stored values stand for")
-	}
 	if changes.Values {
 		o.attributes = o.attributes.Without(rangeAttributes...)
 	}
+	if changes.Values || o.shape.Count() != from.shape.Count() {
+		o.attributes = o.attributes.Without("actual_range")
+	}
 	if changes.Scale {
 		o.attributes = o.attributes.Without("units")
+	}
+	// xarray once stored booleans as int8, and casts an array with this attribute back.
+	if (changes.Values || o.typ != from.typ) && pyjson.Get[string](o.attributes, "dtype") == "bool" {
+		o.attributes = o.attributes.Without("dtype")
+	}
+}
+
+// carryMeaning updates the attributes by which xarray decodes the values, or refuses. It gives the output's marker.
+func (o *output) carryMeaning() (marker []byte, err error) {
+	from, changes := o.origin, o.tensor.Changes
+	if packing := from.packing(); changes.Values && packing != "" {
+		return nil, staleError(packing, decodes)
+	}
+	if o.typ != from.typ && !isNull(from.attribute(unsignedAttribute)) {
+		return nil, staleError(unsignedAttribute, decodes)
 	}
 	if marker = from.marker(); !changes.Values && o.typ == from.typ {
 		return marker, nil
@@ -167,7 +163,7 @@ func (o *output) carryMeaning() (marker []byte, err error) {
 	if marker, err = o.carryMarker(markerAttribute, marker); err != nil {
 		return nil, err
 	}
-	if text := pyjson.Get[json.RawMessage](from.attributes, otherMarkerAttribute); !isNull(text) {
+	if text := from.attribute(otherMarkerAttribute); !isNull(text) {
 		element, err := parseElement(from.typ, text)
 		if err != nil {
 			return nil, staleError(otherMarkerAttribute, "marks missing data")
@@ -190,6 +186,9 @@ func (o *output) carryMarker(key string, marker []byte) ([]byte, error) {
 		return nil, nil
 	}
 	from := o.origin.typ
+	if !from.IsNumeric() || !o.typ.IsNumeric() {
+		return nil, staleError(key, "marks missing data")
+	}
 	carried, exact := cast(marker, from, o.typ)
 	switch {
 	case isNaN(from, marker) && o.typ.IsFloat():
@@ -198,13 +197,27 @@ func (o *output) carryMarker(key string, marker []byte) ([]byte, error) {
 		return nil, nil
 	case o.tensor.Changes.Values:
 		return nil, staleError(key, fmt.Sprintf("marks missing data by the value %s", numberText(from, marker)))
-	case exact:
+	case exact && o.typ != tensor.Bool: // most values would become the marker
 		return carried, nil
 	case from.IsFloat() && o.typ.Size() >= tensor.Float32.Size() && o.typ.IsFloat() && !math.IsInf(floatOf(o.typ, carried), 0):
 		return carried, nil // it is rounded as the data is, and hardly any other value rounds to the same
 	}
 	return nil, fmt.Errorf("its %s marks missing data by the value %s, which %v cannot hold exactly; cast to a wider type",
 		key, numberText(from, marker), o.typ)
+}
+
+// checkMerged refuses a tensor that a stage such as fuse has made, and so has no attributes, if an array is gone that needs them.
+func (p *planner) checkMerged() error {
+	if !slices.ContainsFunc(p.outputs, func(o *output) bool { return o.origin == nil && !o.isParameter }) {
+		return nil
+	}
+	paths := p.newPaths()
+	for _, a := range p.origin.chosen {
+		if key := a.encoding(); key != "" && paths[a.path] == "" {
+			return inTensor(a.path, staleError(key, decodes))
+		}
+	}
+	return nil
 }
 
 func staleError(key, does string) error {

@@ -3,6 +3,8 @@ package zarr
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/tproc/tproc/internal/pyjson"
 	"github.com/tproc/tproc/io/format"
@@ -15,6 +17,13 @@ type document struct {
 }
 
 func (d document) key() string { return folderOf(d.path) + d.name }
+
+// byGroup puts the members of each group next to each other. Some releases of zarr-python lose those that are not.
+func byGroup(documents []document) []document {
+	return slices.SortedStableFunc(slices.Values(documents), func(a, b document) int {
+		return strings.Compare(parentOf(a.path), parentOf(b.path))
+	})
+}
 
 // group is a group's metadata, in either version.
 type group struct {

@@ -3,7 +3,6 @@ package zarr
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -57,11 +56,20 @@ func parseArray2(document, attributes pyjson.Object) (a *array, err error) {
 			a.chunk[axis] = 1
 		}
 	}
-	if names := pyjson.Get[[]string](attributes, dimensionsAttribute); names != nil && len(names) == len(a.shape) {
-		a.dimensions = names
-		a.attributes = attributes.Without(dimensionsAttribute)
+	a.takeDimensionsAttribute()
+	return a, cmp.Or(a.setFill(d.Fill), a.keys.check())
+}
+
+// takeDimensionsAttribute also serves arrays that were converted to version 3, where a transpose would make it untrue.
+func (a *array) takeDimensionsAttribute() {
+	names := pyjson.Get[[]string](a.attributes, dimensionsAttribute)
+	if names == nil || len(names) != len(a.shape) {
+		return
 	}
-	return a, errors.Join(a.setFill(d.Fill), a.keys.check())
+	a.attributes = a.attributes.Without(dimensionsAttribute)
+	if a.dimensions == nil {
+		a.dimensions = names
+	}
 }
 
 // documents2 gives the metadata of an array that is to be written.
@@ -84,7 +92,7 @@ func (g group) documents2() []document {
 // consolidated2 adds a file that repeats all the others. The root's own must stay last.
 func consolidated2(documents []document) []document {
 	var all pyjson.Object
-	for _, d := range documents {
+	for _, d := range byGroup(documents) {
 		all = append(all, pyjson.Member{Key: d.key(), Value: pyjson.Encode(d.content)})
 	}
 	content := pyjson.Object{{Key: "metadata", Value: pyjson.Encode(all)}, {Key: "zarr_consolidated_format", Value: []byte("1")}}

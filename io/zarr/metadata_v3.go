@@ -104,6 +104,7 @@ func parseArray3(document pyjson.Object) (*array, error) {
 	if d.Keys.Name == "default" {
 		a.keys = keyEncoding{prefixed: true, separator: cmp.Or(keys.Separator, "/")}
 	}
+	a.takeDimensionsAttribute()
 	if a.typ, a.swap, err = parseType3(typ); err != nil {
 		return nil, err
 	}
@@ -204,7 +205,7 @@ func (g group) documents3() []document {
 func consolidated3(documents []document) []document {
 	root := &documents[len(documents)-1]
 	var all pyjson.Object
-	for _, d := range documents[:len(documents)-1] {
+	for _, d := range byGroup(documents[:len(documents)-1]) {
 		all = append(all, pyjson.Member{Key: d.path, Value: pyjson.Encode(d.content)})
 	}
 	root.content = root.content.With(consolidatedKey, pyjson.Encode(pyjson.Object{

@@ -20,6 +20,8 @@ type output struct {
 	tensor *format.Tensor
 	// origin is the array that the tensor was read from, if any.
 	origin *array
+	// isParameter is set for the scales and zero points of another output.
+	isParameter bool
 	// writers is how many have room in the budget.
 	writers int
 }
@@ -34,25 +36,25 @@ type planner struct {
 }
 
 func plan(file *format.File, options format.WriteOptions, version int) (*format.Layout, error) {
-	p := &planner{version: version, options: options}
-	p.origin, _ = file.Native.(*hierarchy)
+	p := &planner{version: version, options: options, origin: &hierarchy{}}
+	if origin, ok := file.Native.(*hierarchy); ok {
+		p.origin = origin
+	}
 	named, err := quantrecord.Flatten(file.Tensors)
 	if err != nil {
 		return nil, err
 	}
 	if options.Nameless && len(named) == 1 {
 		named[0].Name = ""
-		p.origin = nil
+		p.origin = &hierarchy{chosen: p.origin.chosen}
 	} else if err := checkPaths(named); err != nil {
 		return nil, err
 	}
-	p.origin = cmp.Or(p.origin, &hierarchy{})
 	if err := p.checkGridOptions(file.Tensors); err != nil {
 		return nil, err
 	}
 	for i, each := range named {
-		isParameter := i > 0 && each.Name != each.Tensor.Name
-		o, err := p.newOutput(each, !isParameter && !each.Tensor.Coordinate)
+		o, err := p.newOutput(each, i > 0 && each.Name != each.Tensor.Name)
 		if err != nil {
 			return nil, inTensor(each.Name, err)
 		}
@@ -98,10 +100,11 @@ func checkPaths(named []quantrecord.Named) error {
 	return nil
 }
 
-// newOutput decides how a tensor is stored. The user's chunks and shards are meant only for data, and not for what describes it.
-func (p *planner) newOutput(named quantrecord.Named, isData bool) (o *output, err error) {
+// newOutput decides how a tensor is stored.
+func (p *planner) newOutput(named quantrecord.Named, isParameter bool) (o *output, err error) {
 	t := named.Tensor
-	o = &output{tensor: t, array: &array{path: named.Name, version: p.version, shape: t.Shape, typ: t.Type, order: cOrder(len(t.Shape))}}
+	o = &output{tensor: t, isParameter: isParameter}
+	o.array = &array{path: named.Name, version: p.version, shape: t.Shape, typ: t.Type, order: cOrder(len(t.Shape))}
 	o.origin, _ = t.Native.(*array)
 	if _, err := typeText(t.Type, p.version); err != nil {
 		return nil, err
@@ -113,7 +116,7 @@ func (p *planner) newOutput(named quantrecord.Named, isData bool) (o *output, er
 			o.keys = o.origin.keys
 		}
 	}
-	if err := p.chooseGrid(o, isData); err != nil {
+	if err := p.chooseGrid(o); err != nil {
 		return nil, err
 	}
 	if err := p.chooseCodecs(o); err != nil {
@@ -156,6 +159,10 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 	if err := p.nameDimensions(); err != nil {
 		return nil, err
 	}
+	groups := p.groups(metadata)
+	if err := cmp.Or(p.checkMultiscales(groups), p.checkMerged()); err != nil {
+		return nil, err
+	}
 	paths := p.newPaths()
 	for _, o := range p.outputs {
 		if err := o.describe(paths); err != nil {
@@ -164,6 +171,13 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 		if q := o.tensor.Quant; q != nil {
 			o.attributes = o.attributes.With(quantrecord.Key, pyjson.Encode(quantrecord.Of(q)))
 		}
+	}
+	for i, g := range groups {
+		groups[i].attributes = withNewReferences(g.attributes, g.path, g.path, paths)
+	}
+	p.referToScalars(groups)
+
+	for _, o := range p.outputs {
 		typ, _ := typeText(o.typ, p.version) // newOutput has checked it
 		if p.version == 2 {
 			documents = append(documents, o.documents2(typ)...)
@@ -171,11 +185,7 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 			documents = append(documents, o.documents3(typ)...)
 		}
 	}
-	for _, g := range slices.Backward(p.groups(metadata)) {
-		if err := p.checkMultiscales(g); err != nil {
-			return nil, err
-		}
-		g.attributes = withNewReferences(g.attributes, g.path, g.path, paths)
+	for _, g := range slices.Backward(groups) {
 		if p.version == 2 {
 			documents = append(documents, g.documents2()...)
 		} else {
@@ -191,7 +201,7 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 	return consolidated3(documents), nil
 }
 
-// groups lists those that hold the outputs, and those of the input that held no arrays. Each comes before its members.
+// groups lists those that hold the outputs, and those of the input that held no arrays. They are sorted by path.
 func (p *planner) groups(metadata []format.Pair) (groups []group) {
 	if len(p.outputs) == 1 && p.outputs[0].path == "" {
 		return nil

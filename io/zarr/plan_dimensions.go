@@ -1,6 +1,7 @@
 package zarr
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,8 +37,35 @@ func (p *planner) nameDimensions() error {
 			}
 		}
 	}
+	if err := p.checkRenamed(renamed); err != nil {
+		return err
+	}
+	taken := map[string]bool{}
+	for d := range first {
+		taken[cmp.Or(renamed[d], d.Name)] = true
+	}
 	for _, o := range p.outputs {
-		o.nameDimensions(renamed, hasNames)
+		o.nameDimensions(renamed, taken, hasNames)
+	}
+	return nil
+}
+
+// checkRenamed refuses a new name that would make one dimension of two.
+func (p *planner) checkRenamed(renamed map[*format.Dimension]string) error {
+	type scoped struct{ group, name string }
+	named := map[scoped]*format.Dimension{}
+	for _, o := range p.outputs {
+		for _, a := range o.tensor.Axes {
+			d := a.Dimension
+			if d == nil {
+				continue
+			}
+			key := scoped{parentOf(o.path), cmp.Or(renamed[d], d.Name)}
+			if other := named[key]; other != nil && other.Name != d.Name {
+				return fmt.Errorf("the dimensions %q and %q would both be named %q; give the coordinate another name", other.Name, d.Name, key.name)
+			}
+			named[key] = d
+		}
 	}
 	return nil
 }
@@ -47,19 +75,21 @@ func (o *output) extentOf(d *format.Dimension) int64 {
 }
 
 // nameDimensions makes up a name for an axis that has none, if some others have one or all must.
-func (o *output) nameDimensions(renamed map[*format.Dimension]string, all bool) {
+func (o *output) nameDimensions(renamed map[*format.Dimension]string, taken map[string]bool, all bool) {
 	if !all && !slices.ContainsFunc(o.tensor.Axes, func(a format.Axis) bool { return a.Dimension != nil }) {
 		return
 	}
 	o.dimensions = make([]string, len(o.shape))
 	for axis := range o.dimensions {
-		o.dimensions[axis] = strings.TrimPrefix(fmt.Sprintf("%s_dim_%d", baseOf(o.path), axis), "_")
+		name := strings.TrimPrefix(fmt.Sprintf("%s_dim_%d", baseOf(o.path), axis), "_")
+		for taken[name] { // an earlier run may have made it up for another axis
+			name += "_"
+		}
+		o.dimensions[axis] = name
 	}
 	for axis, a := range o.tensor.Axes {
-		if name, found := renamed[a.Dimension]; found {
-			o.dimensions[axis] = name
-		} else if a.Dimension != nil {
-			o.dimensions[axis] = a.Dimension.Name
+		if d := a.Dimension; d != nil {
+			o.dimensions[axis] = cmp.Or(renamed[d], d.Name)
 		}
 	}
 }
@@ -78,17 +108,59 @@ func (p *planner) newPaths() map[string]string {
 	return paths
 }
 
+// referToScalars keeps a coordinate one that has lost its dimension. The arrays beside it that had the dimension name it,
+// or else its group does.
+func (p *planner) referToScalars(groups []group) {
+	isNamed := map[*output]bool{}
+	scalars := map[string]*output{} // by their paths in the input
+	for _, o := range p.outputs {
+		if len(o.shape) == 0 && o.origin != nil && o.origin.isIndex() {
+			scalars[o.origin.path] = o
+		}
+	}
+	for _, o := range p.outputs {
+		if o.origin == nil || o.tensor.Coordinate || o.origin.isIndex() {
+			continue
+		}
+		for _, name := range o.origin.dimensions {
+			if scalar := scalars[folderOf(parentOf(o.origin.path))+name]; scalar != nil && parentOf(scalar.path) == parentOf(o.path) {
+				o.attributes = withCoordinate(o.attributes, baseOf(scalar.path))
+				isNamed[scalar] = true
+			}
+		}
+	}
+	for _, o := range p.outputs {
+		if o.origin == nil || scalars[o.origin.path] != o || isNamed[o] {
+			continue
+		}
+		at, found := slices.BinarySearchFunc(groups, parentOf(o.path), func(g group, path string) int { return strings.Compare(g.path, path) })
+		if found {
+			groups[at].attributes = withCoordinate(groups[at].attributes, baseOf(o.path))
+		}
+	}
+}
+
+// withCoordinate adds a name to the attribute coordinates. Without that, xarray takes a scalar for a data variable.
+func withCoordinate(attributes pyjson.Object, name string) pyjson.Object {
+	names := strings.Fields(pyjson.Get[string](attributes, coordinatesAttribute))
+	if slices.Contains(names, name) {
+		return attributes
+	}
+	return attributes.With(coordinatesAttribute, pyjson.Encode(strings.Join(append(names, name), " ")))
+}
+
 // withNewReferences updates the attributes that name other arrays, for a node that has moved from one group to another.
 func withNewReferences(attributes pyjson.Object, from, to string, paths map[string]string) pyjson.Object {
 	for _, key := range referenceAttributes {
 		names := strings.Fields(pyjson.Get[string](attributes, key))
 		var kept []string
-		for _, name := range names {
+		for _, word := range names {
+			name := strings.TrimSuffix(word, ":") // as in the grid_mapping "crs: x y"
 			switch path, wasThere := paths[folderOf(from)+name]; {
 			case !wasThere:
-				kept = append(kept, name)
+				kept = append(kept, word)
 			case path != "" && parentOf(path) == to:
-				kept = append(kept, baseOf(path))
+				kept = append(kept, baseOf(path)+word[len(name):])
 			}
 		}
 		switch {
@@ -100,42 +172,4 @@ func withNewReferences(attributes pyjson.Object, from, to string, paths map[stri
 		}
 	}
 	return attributes
-}
-
-// checkMultiscales refuses to write an OME-Zarr image whose metadata would no longer describe its arrays.
-func (p *planner) checkMultiscales(g group) error {
-	isImage := func(attributes pyjson.Object) bool { return attributes.Find("multiscales") >= 0 }
-	if !isImage(g.attributes) && !isImage(pyjson.Get[pyjson.Object](g.attributes, "ome")) {
-		return nil
-	}
-	if p.version != p.origin.version {
-		name := map[int]string{2: "zarr-v2", 3: "zarr"}[p.origin.version]
-		return fmt.Errorf("its multiscales are those of OME-Zarr for version %d, which its readers would not find in version %d; "+
-			"set the output's format to %s", p.origin.version, p.version, name)
-	}
-	inPlace := map[string]bool{}
-	for _, o := range p.outputs {
-		if o.origin != nil && o.origin.path == o.path && !o.tensor.Changes.Positions && o.shape.Equal(o.origin.shape) {
-			inPlace[o.path] = true
-		}
-	}
-	for _, a := range p.origin.arrays {
-		if !inPlace[a.path] && slices.Contains(levelsOf(g), a.path) {
-			return fmt.Errorf("its multiscales would no longer describe the array %q, which is moved, cut or left out; "+
-				"to get a plain array, add /%s to the input's path", a.path, a.path)
-		}
-	}
-	return nil
-}
-
-// levelsOf gives the paths of the arrays that a group's multiscales list.
-func levelsOf(g group) (paths []string) {
-	for _, attributes := range []pyjson.Object{g.attributes, pyjson.Get[pyjson.Object](g.attributes, "ome")} {
-		for _, image := range pyjson.Get[[]pyjson.Object](attributes, "multiscales") {
-			for _, level := range pyjson.Get[[]pyjson.Object](image, "datasets") {
-				paths = append(paths, folderOf(g.path)+pyjson.Get[string](level, "path"))
-			}
-		}
-	}
-	return paths
 }

@@ -38,7 +38,9 @@ func (p *planner) checkGridOptions(tensors []*format.Tensor) error {
 	return nil
 }
 
-func (p *planner) chooseGrid(o *output, isData bool) error {
+// chooseGrid gives the user's chunks and shards only to data, and not to what describes it.
+func (p *planner) chooseGrid(o *output) error {
+	isData := !o.isParameter && !o.tensor.Coordinate
 	chunks, shards := inheritedGrid(o.tensor)
 	fits := func(given tensor.Shape) bool { return isData && len(given) > 0 && len(given) == len(o.shape) }
 	if p.version == 2 || p.options.Shards != nil && len(p.options.Shards) == 0 {

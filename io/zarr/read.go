@@ -41,6 +41,8 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 		return nil, err
 	}
 
+	h.chosen = arrays
+
 	var closers format.Closers
 	file := &format.File{Native: h, Held: w.held, Notice: h.notice(arrays, options), Close: func() error { return closers.Close() }}
 	indexes, axes := &indexCache{}, h.axes()
@@ -131,7 +133,7 @@ func (h *hierarchy) notice(arrays []*array, options format.ReadOptions) string {
 		notices = append(notices, "these folders of a Zarr store have no metadata, and are not read: "+errs.SomeOf(h.ignored))
 	}
 	for _, a := range arrays {
-		if !options.WithCoordinates && a.isEncoded() {
+		if !options.WithCoordinates && a.encoding() != "" {
 			encoded = append(encoded, cmp.Or(a.path, "the array"))
 		}
 	}

@@ -17,14 +17,16 @@ const (
 )
 
 // Format reads both versions, and writes version 3.
-var Format = newFormat("zarr", 3)
+var Format = newFormat(3)
 
 // Version2 is Format, but writes version 2.
-var Version2 = newFormat("zarr-v2", 2)
+var Version2 = newFormat(2)
 
-func newFormat(name string, version int) format.Format {
+var formatNames = map[int]string{2: "zarr-v2", 3: "zarr"}
+
+func newFormat(version int) format.Format {
 	return format.Format{
-		Name: name, Extensions: []string{".zarr"}, Markers: []string{nodeFile, arrayFile, groupFile},
+		Name: formatNames[version], Extensions: []string{".zarr"}, Markers: []string{nodeFile, arrayFile, groupFile},
 		Indexed: true, Chunked: true, Read: read,
 		Plan: func(file *format.File, options format.WriteOptions) (*format.Layout, error) {
 			return plan(file, options, version)
