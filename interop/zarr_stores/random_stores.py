@@ -48,7 +48,8 @@ def random_values(random: Generator, dtype: np.dtype[Any], shape: list[int]) -> 
 def random_fill(random: Generator, name: str, version: int) -> tuple[Any, NDArray[Any]]:
     """Return a fill value's JSON, and the element that it stands for."""
     dtype = dtype_of(name)
-    choices: list[tuple[Any, Any]] = [(None, np.zeros((), dtype))] if version == 2 else []
+    for_null = np.array("NaT", dtype) if dtype.kind in "Mm" else np.zeros((), dtype)
+    choices: list[tuple[Any, Any]] = [(None, for_null)] if version == 2 else []
     if "float" in name:
         choices += [(0.0, 0), (-0.0, -0.0), (1.5, 1.5), ("NaN", np.nan)]
         if name in NUMBERS:

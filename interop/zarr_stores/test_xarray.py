@@ -66,18 +66,19 @@ def transposed(data):
     return data.assign({name: x.variable.transpose("lon", "time", "lat") for name, x in data.data_vars.items()})
 
 
+TRANSPOSE = "--transpose={axes: [2, 0, 1], only: '*'}"
 BACKWARDS = slice(None, None, -1)
 MOVES = {
     "copy": ([], lambda d: d),
-    "transpose": (["--transpose=2,0,1"], transposed),
-    "reverse": (["--reverse=1"], lambda d: d.isel(lat=BACKWARDS)),
+    "transpose": ([TRANSPOSE], transposed),
+    "reverse": (["--reverse={axes: 1, only: '*'}"], lambda d: d.isel(lat=BACKWARDS)),
     "reverse a coordinate": (["--reverse={only: lat}"], lambda d: d.isel(lat=BACKWARDS)),
-    "slice": (["--slice=1:, ::2, :3"], lambda d: d.isel(time=slice(1, None), lat=slice(0, None, 2), lon=slice(3))),
+    "slice": (["--slice={index: '1:, ::-1, :3', only: '*'}"], lambda d: d.isel(time=slice(1, None), lat=BACKWARDS, lon=slice(3))),
     "index": (["--slice=2"], lambda d: d.isel(time=2)),
     "index one variable": (["--slice={index: ':, 1, -1', only: tas}"], lambda d: d.isel(lat=1, lon=-1)),
     "index the last day left": (["--slice=3:4", "--slice=0"], lambda d: d.isel(time=3)),
-    "take": (["--take={index: [3, 0, 0], axis: 2}"], lambda d: d.isel(lon=[3, 0, 0])),
-    "transpose and slice": (["--transpose=2,0,1", "--slice=:2"], lambda d: transposed(d).isel(lon=slice(2))),
+    "take": (["--take={index: [3, 0, 0], axis: 2, only: pr}"], lambda d: d.isel(lon=[3, 0, 0])),
+    "transpose and slice": ([TRANSPOSE, "--slice=:2"], lambda d: transposed(d).isel(lon=slice(2))),
     "rename": (["--rename={from: ^lon$, to: x}", "--rename={from: ^area$, to: size}"], lambda d: d.rename(lon="x", area="size")),
     "pick": (["--tensors=pr"], lambda d: d.drop_vars(["tas", "packed"])),
     "cast": (["--cast={to: float64, only: '*'}"], lambda d: d),
@@ -225,10 +226,11 @@ def microscopy(path, version):
 def test_ome_zarr_is_kept_or_refused(tmp_path, version):
     store, output = tmp_path / "x.zarr", tmp_path / "y.zarr"
     attributes = microscopy(store, version)
-    for flag in ("--transpose=1,0", "--reverse=0", "--slice=:1", "--exclude=well/1", "--rename={from: well, to: w}", "--quantize=int8"):
+    stages = ["--transpose={only: '*'}", "--reverse={only: '*'}", "--slice=:1", "--quantize={to: int8, only: '*'}"]
+    for flag in [*stages, "--exclude=well/1", "--rename={from: well, to: w}"]:
         assert "multiscales" in refusal(store, flag, FORMATS[version], output=output)
     assert "multiscales" in refusal(store, FORMATS[5 - version], output=output)
-    convert(store, "-o", output, FORMATS[version], "--chunks=2,2", "--cast=uint8")
+    convert(store, "-o", output, FORMATS[version], "--chunks=2,2", "--cast={to: uint8, only: '*'}")
     image = zarr.open_group(output, mode="r")["well"]
     assert json.dumps(image.attrs.asdict()) == json.dumps(attributes)
     assert image["1"][...].tolist() == [[0, 1], [2, 3]]

@@ -30,7 +30,7 @@ type array struct {
 	index *indexLayout // nil unless there are shards
 	codecs
 	keys keyEncoding
-	// fill is one element, little-endian. It is nil if fillText is null, which version 2 allows and which reads as zeros.
+	// fill is one element, little-endian. It is nil if fillText is null, which version 2 allows and which reads as zeros or NaT.
 	fill     []byte
 	fillText json.RawMessage
 	// dimensions is nil, or has a name for each axis. Some may be empty.

@@ -34,6 +34,9 @@ func newChunks(a *array, tree store.Tree, indexes *indexCache) *chunks {
 		array: a, tree: tree, indexes: indexes, grid: grid, counts: grid.Shape.Grid(grid.Chunk),
 		codec: a.decoderKind(), storedFill: slices.Clone(a.fill),
 	}
+	if a.fill == nil && isTime(a.typ) {
+		c.storedFill = tensor.AsBytes([]int64{notATime}) // as zarr-python has it
+	}
 	if a.swap > 1 {
 		kernels.Swap(c.storedFill, c.storedFill, a.swap)
 	}

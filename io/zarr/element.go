@@ -19,7 +19,10 @@ import (
 
 // This file turns single elements, such as fill values, into JSON and back. In memory they are little-endian.
 
-const maxElementBytes = 1 << 20
+const (
+	maxElementBytes = 1 << 20
+	notATime        = math.MinInt64
+)
 
 func isNull(text json.RawMessage) bool { return text == nil || string(text) == "null" }
 
@@ -41,7 +44,7 @@ func parseElement(t tensor.Type, text json.RawMessage) ([]byte, error) {
 	case isComplex(t):
 		element = parseComplex(t, text)
 	case isTime(t):
-		element = parseNumber(tensor.Int64, strings.Replace(word, "NaT", strconv.FormatInt(math.MinInt64, 10), 1))
+		element = parseNumber(tensor.Int64, strings.Replace(word, "NaT", strconv.FormatInt(notATime, 10), 1))
 	default:
 		element = parseString(t, text)
 	}

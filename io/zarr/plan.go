@@ -12,6 +12,7 @@ import (
 	"github.com/tproc/tproc/io/blosc"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/io/format/quantrecord"
+	"github.com/tproc/tproc/tensor"
 )
 
 // output is an array that is to be written.
@@ -104,7 +105,8 @@ func checkPaths(named []quantrecord.Named) error {
 func (p *planner) newOutput(named quantrecord.Named, isParameter bool) (o *output, err error) {
 	t := named.Tensor
 	o = &output{tensor: t, isParameter: isParameter}
-	o.array = &array{path: named.Name, version: p.version, shape: t.Shape, typ: t.Type, order: cOrder(len(t.Shape))}
+	shape := append(tensor.Shape{}, t.Shape...) // a scalar's may be nil, which JSON would give as null
+	o.array = &array{path: named.Name, version: p.version, shape: shape, typ: t.Type, order: cOrder(len(t.Shape))}
 	o.origin, _ = t.Native.(*array)
 	if _, err := typeText(t.Type, p.version); err != nil {
 		return nil, err
@@ -147,7 +149,8 @@ func (p *planner) chooseCodecs(o *output) (err error) {
 	}
 	o.writers = int(2 * p.options.Memory / o.writerBytes())
 	if o.writers == 0 && p.options.Memory > 0 {
-		return fmt.Errorf("writing chunks of %v needs %d MiB and the budget leaves it %d MiB; raise memory, or give smaller chunks",
+		return fmt.Errorf("writing chunks of %v needs %d MiB and the budget leaves it %d MiB; "+
+			"raise memory, or give smaller chunks or a lighter compression",
 			o.chunk, o.writerBytes()>>20+1, 2*p.options.Memory>>20)
 	}
 	o.writers = max(o.writers, 1)
