@@ -61,7 +61,8 @@ func (c *Cast) applyAlone(step *runner.Step, t *lazy.Tensor) error {
 	if t.HasNewLayout() && t.Type().IsFloat() {
 		return fmt.Errorf("it would undo scheme %s; put the cast before quantize, or use dequantize to get the rounded values", t.Quant.Scheme)
 	}
-	if t.Quantized() {
+	// A value that is clamped or wrapped is another value, and may be the one that marks missing data.
+	if t.Quantized() || c.Overflow == tensor.OverflowSaturate || c.Overflow == tensor.OverflowWrap {
 		return c.apply(step, t)
 	}
 	return t.KeepingValues(func() error { return c.apply(step, t) })

@@ -83,6 +83,9 @@ func (k *Take) apply(step *runner.Step, t *lazy.Tensor) error {
 	if axis == 0 {
 		t.MarkRowsMixed()
 	}
+	if len(given.Shape()) == 0 {
+		return t.DropAxis(axis)
+	}
 	return t.Reshape(slices.Concat(old[:axis], given.Shape(), old[axis+1:]))
 }
 

@@ -50,6 +50,11 @@ func (t *Tensor) Follow(axis int, pick DimensionPick) error {
 	if err := t.KeepAlong(axis, pick.Kept); err != nil || !pick.Dropped {
 		return err
 	}
+	return t.DropAxis(axis)
+}
+
+// DropAxis removes an axis of extent 1.
+func (t *Tensor) DropAxis(axis int) error {
 	var from []int
 	for other := range t.Shape() {
 		if other != axis {

@@ -74,7 +74,8 @@ def random_fill(random: Generator, name: str, version: int) -> tuple[Any, NDArra
 
 def random_compressor(random: Generator, version: int, size: int) -> Json | None:
     shuffle = int(random.integers(3))
-    blosc = {"cname": pick(random, ["lz4", "lz4hc", "blosclz", "zstd", "zlib"]), "clevel": pick(random, [0, 1, 5]), "blocksize": 0}
+    inner = pick(random, ["lz4", "lz4hc", "blosclz", "zstd", "zlib"])
+    blosc = {"cname": inner, "clevel": pick(random, [0, 1, 5]), "blocksize": 0}
     choices: list[Json | None] = [None]
     if version == 2:
         choices += [{"id": name, "level": 1} for name in ("zstd", "gzip", "zlib")]

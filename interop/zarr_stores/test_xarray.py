@@ -99,6 +99,11 @@ def test_shuffle(tmp_path):
     xr.testing.assert_identical(got.sortby("time"), weather())
 
 
+def test_take_by_a_scalar(tmp_path):
+    np.save(tmp_path / "index.npy", 4)
+    xr.testing.assert_identical(converted(tmp_path, weather(), f"--take={tmp_path / 'index.npy'}"), weather().isel(time=4))
+
+
 def test_variables_with_other_axes_follow(tmp_path):
     data = weather().assign(height_of_land=weather().area.variable.T)
     got = converted(tmp_path, data, "--slice={index: '1, 1:3', only: tas}")
@@ -130,7 +135,8 @@ def test_joins_that_would_mislead_are_refused(tmp_path):
     others = {"units": later, "this coordinate differs": weather(6).assign_coords(lon=np.arange(1, 6))}
     for i, (cause, other) in enumerate(others.items()):
         assert cause in refusal(first, saved(other, tmp_path / f"{i}.zarr"), "--join=concat", output=tmp_path / "y.zarr")
-    assert "_FillValue" in refusal(first, saved(weather(), tmp_path / "same.zarr"), "--join=mean", "--tensors=pr", output=tmp_path / "y.zarr")
+    same = saved(weather(), tmp_path / "same.zarr")
+    assert "_FillValue" in refusal(first, same, "--join=mean", "--tensors=pr", output=tmp_path / "y.zarr")
 
 
 @each_version
@@ -159,6 +165,8 @@ def test_zeros_and_empty_strings_do_not_become_missing(tmp_path, old, new):
         (["--clip={min: 0, only: pr}"], "_FillValue"),
         (["--cast={to: float16, only: pr}"], "_FillValue"),
         (["--cast={to: float16, only: pr}", "--cast={to: float32, only: pr}"], "_FillValue"),
+        (["--cast={to: int8, overflow: saturate, only: packed}"], "scale_factor"),
+        (["--rename={from: ^tas$, to: daily/tas}"], "another group than its coordinate"),
         (["--fuse={from: [tas, pr], to: both, axis: 0}"], "_FillValue"),
         (["--pad={shape: [8, -1, -1], only: '*'}"], '"time"'),
         (["--pad={shape: [8, -1, -1], only: '*'}", "--slice=4:"], "cannot follow"),
@@ -210,6 +218,16 @@ def test_concat_of_groups(tmp_path):
 def test_index_of_groups(tmp_path):
     convert(saved(tree(), tmp_path / "x.zarr"), "-o", tmp_path / "y.zarr", "--slice=:, 1")
     xr.testing.assert_identical(opened_tree(tmp_path / "y.zarr"), tree().isel(lat=1))
+
+
+def test_a_group_that_is_renamed_keeps_its_attributes_and_coordinates(tmp_path):
+    store, output = saved(tree(), tmp_path / "x.zarr"), tmp_path / "y.zarr"
+    assert '"a/time"' in refusal(store, "--rename={from: ^a/, to: c/}", output=output)
+    assert "both be named" in refusal(store, "--exclude=*/time", "--rename={from: ^b/v, to: a/u}", output=output)
+    convert(store, "-o", output, "--rename={from: ^a/, to: c/, only: [a/v, a/time, a/deep/w]}")
+    got = opened_tree(output)
+    assert set(got.children) == {"b", "c", "empty"}
+    xr.testing.assert_identical(got["c"].to_dataset(), tree()["a"].to_dataset())
 
 
 def microscopy(path, version):

@@ -144,16 +144,22 @@ func (c *compression) configureBlosc(settings pyjson.Object, t tensor.Type) erro
 	default:
 		return unsupported("Blosc compressor", name)
 	}
-	// Version 3 names the shuffle. Version 2 numbers it, and has -1 for the one that suits the type.
-	number := max(slices.Index(bloscShuffles, pyjson.Get[string](settings, "shuffle")), 0) + pyjson.Get[int](settings, "shuffle")
-	switch {
-	case number == int(blosc.NoShuffle):
-	case number == int(blosc.BitShuffle) || number < 0 && t.Size() == 1:
-		c.shuffle = blosc.BitShuffle
-	default:
-		c.shuffle = blosc.ByteShuffle
-	}
+	c.shuffle = parseShuffle(settings, t)
 	return nil
+}
+
+// parseShuffle reads a name in version 3. Version 2 has a number, which is -1 for the shuffle that suits the type.
+func parseShuffle(settings pyjson.Object, t tensor.Type) blosc.Shuffle {
+	if named := slices.Index(bloscShuffles, pyjson.Get[string](settings, "shuffle")); named >= 0 {
+		return blosc.Shuffle(named)
+	}
+	switch number := pyjson.Get[int](settings, "shuffle"); {
+	case number == int(blosc.NoShuffle):
+		return blosc.NoShuffle
+	case number == int(blosc.BitShuffle) || number < 0 && t.Size() == 1:
+		return blosc.BitShuffle
+	}
+	return blosc.ByteShuffle
 }
 
 func (c compression) bloscOptions(t tensor.Type) blosc.Options {

@@ -197,7 +197,10 @@ func (o *output) carryMarker(key string, marker []byte) ([]byte, error) {
 		return nil, nil
 	case o.tensor.Changes.Values:
 		return nil, staleError(key, fmt.Sprintf("marks missing data by the value %s", numberText(from, marker)))
-	case exact && o.typ != tensor.Bool: // most values would become the marker
+	case o.typ == tensor.Bool || from.IsFloat() && !o.typ.IsFloat() && floatOf(from, marker) == 0:
+		return nil, fmt.Errorf("its %s marks missing data by the value %s, which other values would become in %v; "+
+			"cast to a float type, or write another format", key, numberText(from, marker), o.typ)
+	case exact:
 		return carried, nil
 	case from.IsFloat() && o.typ.Size() >= tensor.Float32.Size() && o.typ.IsFloat() && !math.IsInf(floatOf(o.typ, carried), 0):
 		return carried, nil // it is rounded as the data is, and hardly any other value rounds to the same

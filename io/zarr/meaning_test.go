@@ -30,7 +30,7 @@ func TestAttributesStayTrue(t *testing.T) {
 		{attributes: `{"_FillValue":-2}`, typ: tensor.Int8},
 		{attributes: `{"_FillValue":-2}`, typ: tensor.Float32, want: `{"_FillValue":"AAAAAAAAAMA="}`},
 		{attributes: `{"_FillValue":-2}`, typ: tensor.Uint8, refusal: "uint8 cannot hold"},
-		{attributes: `{"_FillValue":1}`, typ: tensor.Bool, refusal: "bool cannot hold"},
+		{attributes: `{"_FillValue":1}`, typ: tensor.Bool, refusal: "other values would become"},
 		{attributes: `{"_FillValue":-2}`, typ: tensor.Int16, changes: values, refusal: "its _FillValue"},
 		{attributes: `{"missing_value":-2}`, typ: tensor.Float32, want: `{"missing_value":-2.0}`},
 		{attributes: `{"missing_value":-9999}`, typ: tensor.Float16, refusal: "float16 cannot hold"},

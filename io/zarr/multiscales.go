@@ -17,7 +17,7 @@ func (p *planner) checkMultiscales(groups []group) error {
 	for _, o := range p.outputs {
 		if o.origin != nil {
 			outputs[o.origin.path] = o
-			isWritten[parentOf(o.origin.path)] = true // perhaps under another name
+			isWritten[o.oldGroup()] = true // perhaps under another name
 		}
 	}
 	paths := p.newPaths()

@@ -162,11 +162,11 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 	if err := p.nameDimensions(); err != nil {
 		return nil, err
 	}
-	groups := p.groups(metadata)
-	if err := cmp.Or(p.checkMultiscales(groups), p.checkMerged()); err != nil {
+	paths := p.newPaths()
+	groups := p.groups(metadata, paths)
+	if err := cmp.Or(p.checkMultiscales(groups), p.checkMerged(), p.checkCoordinatesInReach()); err != nil {
 		return nil, err
 	}
-	paths := p.newPaths()
 	for _, o := range p.outputs {
 		if err := o.describe(paths); err != nil {
 			return nil, inTensor(o.path, err)
@@ -174,9 +174,6 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 		if q := o.tensor.Quant; q != nil {
 			o.attributes = o.attributes.With(quantrecord.Key, pyjson.Encode(quantrecord.Of(q)))
 		}
-	}
-	for i, g := range groups {
-		groups[i].attributes = withNewReferences(g.attributes, g.path, g.path, paths)
 	}
 	p.referToScalars(groups)
 
@@ -205,7 +202,7 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 }
 
 // groups lists those that hold the outputs, and those of the input that held no arrays. They are sorted by path.
-func (p *planner) groups(metadata []format.Pair) (groups []group) {
+func (p *planner) groups(metadata []format.Pair, newPaths map[string]string) (groups []group) {
 	if len(p.outputs) == 1 && p.outputs[0].path == "" {
 		return nil
 	}
@@ -232,8 +229,10 @@ func (p *planner) groups(metadata []format.Pair) (groups []group) {
 		attributes[""] = attributes[""].With(pair.Key, pyjson.Encode(pair.Value))
 	}
 	slices.Sort(paths)
+	moved := p.movedGroups()
 	for _, path := range slices.Compact(paths) {
-		groups = append(groups, group{path, attributes[path]})
+		old := cmp.Or(moved[path], path) // the root keeps its own attributes
+		groups = append(groups, group{path, withNewReferences(attributes[old], old, path, newPaths)})
 	}
 	return groups
 }

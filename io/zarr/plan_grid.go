@@ -14,7 +14,7 @@ import (
 // defaultChunkBytes bounds the chunks of a tensor that had none.
 const defaultChunkBytes = 2 << 20
 
-// checkGridOptions refuses chunks and shards that are meant for no tensor, or that could be meant in two ways.
+// checkGridOptions refuses chunks and shards that are meant for no tensor.
 func (p *planner) checkGridOptions(tensors []*format.Tensor) error {
 	if p.version == 2 && len(p.options.Shards) > 0 {
 		return errors.New("version 2 has no shards; leave them out, or write the format zarr")
@@ -38,34 +38,56 @@ func (p *planner) checkGridOptions(tensors []*format.Tensor) error {
 	return nil
 }
 
-// chooseGrid gives the user's chunks and shards only to data, and not to what describes it.
-func (p *planner) chooseGrid(o *output) error {
-	isData := !o.isParameter && !o.tensor.Coordinate
-	chunks, shards := inheritedGrid(o.tensor)
-	fits := func(given tensor.Shape) bool { return isData && len(given) > 0 && len(given) == len(o.shape) }
-	if p.version == 2 || p.options.Shards != nil && len(p.options.Shards) == 0 {
-		shards = nil
-	}
+func (p *planner) chooseChunks(o *output, inherited tensor.Shape) (chunks tensor.Shape) {
+	// A slice should not be padded to the size of the chunks that it came from.
+	shrinks := o.tensor.Changes.Positions && !o.takes(p.options.Chunks) && !o.takes(p.options.Shards)
 	switch {
-	case fits(p.options.Chunks):
+	case o.takes(p.options.Chunks):
 		chunks = p.options.Chunks.Clone()
-	case chunks == nil:
+	case inherited == nil:
 		chunks = defaultChunks(o.shape, o.typ)
-	}
-	if fits(p.options.Shards) {
-		shards = p.options.Shards.Clone()
+	default:
+		chunks = inherited
 	}
 	for axis, extent := range o.shape {
-		extent = max(extent, 1)
-		// A slice should not be padded to the size of the chunks that it came from.
-		shrinks := o.tensor.Changes.Positions
-		if chunks[axis] == -1 || shrinks && !fits(p.options.Chunks) && !fits(p.options.Shards) && chunks[axis] > extent {
-			chunks[axis] = extent
+		if chunks[axis] == -1 || shrinks && chunks[axis] > extent {
+			chunks[axis] = max(extent, 1)
 		}
-		if shards != nil && (shards[axis] == -1 || !fits(p.options.Shards) && shards[axis] >= extent && (shrinks || shards[axis]%chunks[axis] != 0)) {
+	}
+	return chunks
+}
+
+// chooseShards gives nil for none.
+func (p *planner) chooseShards(o *output, chunks, inherited tensor.Shape) tensor.Shape {
+	shards := inherited
+	isGiven := o.takes(p.options.Shards)
+	wantsNone := p.options.Shards != nil && len(p.options.Shards) == 0
+	switch {
+	case p.version == 2 || wantsNone:
+		return nil
+	case isGiven:
+		shards = p.options.Shards.Clone()
+	}
+	for axis, shard := range shards {
+		extent := max(o.shape[axis], 1)
+		// An inherited shard that covers its axis can be fitted to it, and still be one file.
+		isRefitted := !isGiven && shard >= extent && (o.tensor.Changes.Positions || shard%chunks[axis] != 0)
+		if shard == -1 || isRefitted {
 			shards[axis] = tensor.CeilDiv(extent, chunks[axis]) * chunks[axis]
 		}
 	}
+	return shards
+}
+
+// takes reports whether the user's chunks or shards are meant for an output. They are for data, and not for what describes it.
+func (o *output) takes(given tensor.Shape) bool {
+	return !o.isParameter && !o.tensor.Coordinate && len(given) > 0 && len(given) == len(o.shape)
+}
+
+func (p *planner) chooseGrid(o *output) error {
+	chunks, shards := inheritedGrid(o.tensor)
+	chunks = p.chooseChunks(o, chunks)
+	shards = p.chooseShards(o, chunks, shards)
 	o.chunk, o.file = chunks, chunks
 	if shards == nil {
 		return o.checkGrid()

@@ -27,12 +27,13 @@ def with_zarr(name: str, dtype: str, **options: Any) -> None:
 def with_tensorstore(name: str, dtype: str, index_location: str) -> None:
     little = {"name": "bytes", "configuration": {"endian": "little"}}
     shard = {"chunk_shape": [3, 2], "codecs": [little, {"name": "gzip"}], "index_location": index_location}
+    transpose = {"name": "transpose", "configuration": {"order": [1, 0]}}
     metadata = {
         "shape": SHAPE,
         "data_type": dtype,
         "fill_value": FILL,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [4, 6]}},
-        "codecs": [{"name": "transpose", "configuration": {"order": [1, 0]}}, {"name": "sharding_indexed", "configuration": shard}],
+        "codecs": [transpose, {"name": "sharding_indexed", "configuration": shard}],
     }
     spec = {"driver": "zarr3", "kvstore": f"file://{HERE.resolve() / name}", "metadata": metadata}
     array = ts.open(spec, create=True, delete_existing=True).result()
