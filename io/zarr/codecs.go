@@ -171,8 +171,8 @@ func (c compression) bloscOptions(t tensor.Type) blosc.Options {
 	return options
 }
 
-// extension gives the metadata of a compression. It has no name if there is none.
-func (c compression) extension(version int, t tensor.Type) extension {
+// asCodec gives the metadata of a compression. It has no name if there is none.
+func (c compression) asCodec(version int, t tensor.Type) extension {
 	e := extension{Name: string(c.compressor)}
 	set := func(key string, value []byte) { e.Configuration = e.Configuration.With(key, value) }
 	if c.compressor == bloscCompressor {

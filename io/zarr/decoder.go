@@ -193,7 +193,7 @@ func (d *decoder) checkEnd() error {
 	switch n, err := io.ReadFull(d.decoded, extra[:]); {
 	case n > 0:
 		return d.tooLong()
-	case err == io.EOF: //nolint:errorlint // a wrapped one is not a clean end
+	case err == io.EOF: // a wrapped one is not a clean end
 		return nil
 	default:
 		return err

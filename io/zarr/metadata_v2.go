@@ -75,7 +75,7 @@ func (a *array) takeDimensionsAttribute() {
 // documents2 gives the metadata of an array that is to be written.
 func (a *array) documents2(typ json.RawMessage) []document {
 	d := arrayDocument2{Version: 2, Shape: a.shape, Chunks: a.chunk, Type: typ, Fill: a.fillText, Order: "C", Separator: a.keys.separator}
-	if e := a.compression.extension(2, a.typ); e.Name != "" {
+	if e := a.asCodec(2, a.typ); e.Name != "" {
 		d.Compressor = new(append(pyjson.Object{{Key: "id", Value: pyjson.Encode(e.Name)}}, e.Configuration...))
 	}
 	attributes := a.attributes

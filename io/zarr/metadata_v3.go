@@ -180,7 +180,7 @@ func (a *array) parseSharding(codec extension) (err error) {
 func (a *array) documents3(typ json.RawMessage) []document {
 	little := newExtension("bytes", bytesConfiguration{"little"})
 	list := []extension{little}
-	if e := a.compression.extension(3, a.typ); e.Name != "" {
+	if e := a.asCodec(3, a.typ); e.Name != "" {
 		list = append(list, e)
 	}
 	if a.checksum {
