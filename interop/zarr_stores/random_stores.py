@@ -181,7 +181,7 @@ def random_store(random: Generator, path: Path, name: str, shape: list[int], chu
         box = tuple(slice(random.integers(extent // 2 + 1), extent - random.integers(extent // 2 + 1)) for extent in shape)
     values[box] = random_values(random, values.dtype, list(np.shape(values[box])))
     if values.size and by_tensorstore:
-        open_tensorstore(path)[box] = values[(*box, ...)]
+        open_tensorstore(path)[box] = np.asarray(values[box])
     elif values.size:
         open_zarr(path)[box] = values[box]
     return Stored(path, values)

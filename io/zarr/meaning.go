@@ -156,7 +156,8 @@ func (o *output) carryMeaning() (marker []byte, err error) {
 	if o.typ != from.typ && !isNull(from.attribute(unsignedAttribute)) {
 		return nil, staleError(unsignedAttribute, decodes)
 	}
-	if marker = from.marker(); !changes.Values && o.typ == from.typ {
+	marker = from.marker()
+	if !changes.Values && o.typ == from.typ {
 		return marker, nil
 	}
 	o.attributes = o.attributes.Without(markerAttribute)
