@@ -42,7 +42,8 @@ func (s *sweep) computeChunks(ctx context.Context, w *worker, index int64) error
 	return grid{box: unit, chunk: c.cuts[0]}.eachNested(w, unit, c.cuts[1:], func(slab Box, _ int64) error {
 		defer s.engine.count(w)
 		laidOut, err := s.computeSlab(ctx, w, slab)
-		if left -= slab.Shape.Count(); left == 0 {
+		left -= slab.Shape.Count()
+		if left == 0 {
 			w.releaseTurn()
 		}
 		switch {

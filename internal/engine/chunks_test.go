@@ -76,7 +76,8 @@ func (w *checkingWriter) Write(box format.Box, elements []byte) error {
 	if !bytes.Equal(elements, w.want.picked(ranges).bytes()) {
 		return fmt.Errorf("the elements of %v differ", box)
 	}
-	if w.done += count; w.done == chunk.Shape.Count() {
+	w.done += count
+	if w.done == chunk.Shape.Count() {
 		w.chunks, w.done = w.chunks[1:], 0
 	}
 	w.mu.Lock()
