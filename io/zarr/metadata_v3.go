@@ -104,6 +104,7 @@ func parseArray3(document pyjson.Object) (*array, error) {
 	if d.Keys.Name == "default" {
 		a.keys = keyEncoding{prefixed: true, separator: cmp.Or(keys.Separator, "/")}
 	}
+	a.takeDimensionsAttribute()
 	if a.typ, a.swap, err = parseType3(typ); err != nil {
 		return nil, err
 	}
@@ -179,7 +180,7 @@ func (a *array) parseSharding(codec extension) (err error) {
 func (a *array) documents3(typ json.RawMessage) []document {
 	little := newExtension("bytes", bytesConfiguration{"little"})
 	list := []extension{little}
-	if e := a.compression.extension(3, a.typ); e.Name != "" {
+	if e := a.asCodec(3, a.typ); e.Name != "" {
 		list = append(list, e)
 	}
 	if a.checksum {
@@ -204,7 +205,7 @@ func (g group) documents3() []document {
 func consolidated3(documents []document) []document {
 	root := &documents[len(documents)-1]
 	var all pyjson.Object
-	for _, d := range documents[:len(documents)-1] {
+	for _, d := range byGroup(documents[:len(documents)-1]) {
 		all = append(all, pyjson.Member{Key: d.path, Value: pyjson.Encode(d.content)})
 	}
 	root.content = root.content.With(consolidatedKey, pyjson.Encode(pyjson.Object{
