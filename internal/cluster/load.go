@@ -71,9 +71,9 @@ type writer int
 
 const (
 	allShards writer = iota // they fill a shared file, and the finish publishes it
-	byChunks                // each writes some files of a folder, and the finish publishes it
 	oneShard                // which publishes it too
 	theFinish               // since the file holds no tensor
+	byChunks                // each shard writes some files of a folder, and the finish publishes it
 )
 
 func writerOf(file *outputs.File) writer {
