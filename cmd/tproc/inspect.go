@@ -14,6 +14,7 @@ import (
 	"github.com/tproc/tproc/internal/analysis"
 	"github.com/tproc/tproc/internal/catalog"
 	"github.com/tproc/tproc/pipeline/spec"
+	"github.com/tproc/tproc/tensor"
 )
 
 // maxMetadata is the most characters of a metadata value shown without --all.
@@ -132,7 +133,11 @@ func countedValues(count int64) string {
 }
 
 func (in *inspector) tensorTable(tensors []analysis.Tensor) *table {
-	t := &table{header: []string{"tensor", "count", "type", "shape", "size", "quantization"}, right: []int{1, 4}, indent: "  "}
+	t := &table{
+		header: []string{"tensor", "count", "type", "shape", "size", "quantization", "dimensions", "chunks", "shards", "codec", "fill"},
+		right:  []int{1, 4},
+		indent: "  ",
+	}
 	for _, group := range foldLayers(tensors, in.rowKey) {
 		first := group[0]
 		count := ""
@@ -144,9 +149,24 @@ func (in *inspector) tensorTable(tensors []analysis.Tensor) *table {
 			first.Name = foldedName(names)
 			count = strconv.Itoa(len(group))
 		}
-		t.add(plain, first.Name, count, first.Type.String(), first.Shape.String(), formatBytes(first.Bytes), first.Quantization)
+		t.add(plain, first.Name, count, first.Type.String(), first.Shape.String(), formatBytes(first.Bytes), first.Quantization,
+			dimensionsCell(first.Dimensions), shapeCell(first.Chunks), shapeCell(first.Shards), first.Codec, first.FillValue)
 	}
 	return t
+}
+
+func dimensionsCell(names []string) string {
+	if names == nil {
+		return ""
+	}
+	return "[" + strings.Join(names, ", ") + "]"
+}
+
+func shapeCell(shape tensor.Shape) string {
+	if shape == nil {
+		return ""
+	}
+	return shape.String()
 }
 
 // rowKey returns a key that is equal for tensors that share a row of the table.
@@ -154,7 +174,7 @@ func (in *inspector) rowKey(t analysis.Tensor) string {
 	if !in.all {
 		t.Name = withoutNumbers(t.Name)
 	}
-	return fmt.Sprintf("%q %v %v %s", t.Name, t.Type, t.Shape, t.Quantization)
+	return fmt.Sprintf("%q %v %v %s %v", t.Name, t.Type, t.Shape, t.Quantization, t.Chunking)
 }
 
 func columnTable(columns []analysis.Column) *table {

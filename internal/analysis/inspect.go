@@ -24,6 +24,7 @@ type Description struct {
 // Tensor is a tensor's header, and its corners if those were asked for.
 type Tensor struct {
 	chain.State
+	Chunking
 	Values *Corners `json:"values,omitempty"`
 	// NoValues says why the corners are left out.
 	NoValues string `json:"no_values,omitempty"`
@@ -75,6 +76,7 @@ func Inspect(ctx context.Context, c *catalog.Catalog, options InspectOptions) (f
 			described := &d.Tensors[i]
 			described.State = chain.StateOf(t)
 			described.Shape = described.Shape.Clone()
+			described.Chunking = chunkingOf(t)
 			if options.Values {
 				if err := described.readCorners(ctx, file.Session, t, room); err != nil {
 					return nil, inTensor(file, t, err)

@@ -29,3 +29,14 @@ type JoinChecker interface {
 	// CheckJoin says why the values do not go with those of another tensor, whose Native may be nil.
 	CheckJoin(other Native) error
 }
+
+// ChunkDescriber is a Tensor's Native that can tell a person how the tensor's chunks are stored.
+type ChunkDescriber interface {
+	DescribeChunks() ChunkEncoding
+}
+
+// ChunkEncoding is what a ChunkDescriber tells.
+type ChunkEncoding struct {
+	Codec     string
+	FillValue string // what a missing chunk holds
+}
