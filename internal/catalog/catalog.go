@@ -14,6 +14,7 @@ import (
 	"github.com/tproc/tproc/internal/inputs"
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/parallel"
+	"github.com/tproc/tproc/internal/replace"
 	"github.com/tproc/tproc/internal/storage"
 )
 
@@ -126,6 +127,9 @@ func (c *Catalog) Publish(ctx context.Context, content []byte) error {
 	}
 	if _, isInput := c.identities.Load(old.Identity); isInput {
 		return errs.Invalidf("%s is also an input; name another file", path)
+	}
+	if err := replace.CheckOutsideTrees(ctx, stores, replace.File{Existing: old, Path: path}); err != nil {
+		return err
 	}
 	return errs.InFile(path, stores.Publish(ctx, path, content, nil))
 }

@@ -19,7 +19,7 @@ type Contents struct {
 	Name     string // as the user would write it
 	Below    string // see inputs.Match
 	Format   job.Format
-	Nameless bool  // the format holds one tensor without a name, which is named after the file
+	Nameless bool  // the file holds one tensor without a name, which is named after the file
 	Size     int64 // of its files
 	Tensors  []*lazy.Tensor
 	Metadata []format.Pair
@@ -52,7 +52,7 @@ func (c *Catalog) Open(ctx context.Context, index int) (*Contents, error) {
 		Name:     s.Name(),
 		Below:    s.Origin().Below,
 		Format:   job.Format(s.InputFormat().Name),
-		Nameless: s.InputFormat().SingleTensor,
+		Nameless: s.IsNameless(),
 		Size:     s.Size(),
 		Tensors:  d.Tensors,
 		Metadata: d.Header.Metadata,

@@ -23,8 +23,8 @@ type listing struct {
 
 // list returns nil unless the inputs are many, and each is one file.
 func list(ctx context.Context, p *plan.Plan) (*listing, error) {
-	isSet := func(item plan.Item) bool { return item.Matches[0].Set != nil }
-	if len(p.Items) < ManyInputs || p.Destination.IsStream || slices.ContainsFunc(p.Items, isSet) {
+	hasManyFiles := func(item plan.Item) bool { return item.Matches[0].Set != nil || item.Matches[0].Tree != nil }
+	if len(p.Items) < ManyInputs || p.Destination.IsStream || slices.ContainsFunc(p.Items, hasManyFiles) {
 		return nil, nil
 	}
 	l := &listing{weights: make([]int64, len(p.Items)), digest: p.Settings.Digest}

@@ -44,23 +44,18 @@ func Find(ctx context.Context, env job.Env, readsMany func(context.Context) (boo
 		d.IsStream = true
 		return d, nil
 	}
-	if err := d.parse(env.Output); err != nil || d.template != nil {
-		return d, err
-	}
-	if d.namesTree() {
+	output := env.Output
+	namesTree := formats.TreeNamed(output.Path) != nil && (d.Format == nil || d.Format.IsTree())
+	if namesTree { // a shell completes the name of a folder with a slash
+		output.Path = storage.WithoutSlash(output.Path)
 		d.Path = storage.WithoutSlash(d.Path)
-		return d, nil
+	}
+	if err := d.parse(output); err != nil || d.template != nil || namesTree {
+		return d, err
 	}
 	d.IsFolder = storage.EndsInSlash(d.Path)
 	if !d.IsFolder {
-		entry, found, err := env.Stores.Stat(ctx, d.Path)
-		if found {
-			d.IsFolder = entry.IsDir
-			d.IsStream = !entry.IsDir && entry.Identity == ""
-		} else if err == nil && storage.Extension(d.Path) == "" {
-			d.IsFolder, err = readsMany(ctx)
-		}
-		if err != nil {
+		if err := d.look(ctx, env.Stores, readsMany); err != nil {
 			return nil, errs.InFile(d.Path, err)
 		}
 	}
@@ -71,10 +66,21 @@ func Find(ctx context.Context, env job.Env, readsMany func(context.Context) (boo
 	return d, nil
 }
 
-// namesTree reports whether the path is that of one output which is a folder, with or without a slash at its end.
-func (d *Destination) namesTree() bool {
-	named := formats.ByOutputExtension(storage.WithoutSlash(d.Path))
-	return named != nil && named.IsTree() && (d.Format == nil || d.Format.IsTree())
+// look sets IsFolder and IsStream by what is at the path.
+func (d *Destination) look(ctx context.Context, stores *storage.Stores, readsMany func(context.Context) (bool, error)) error {
+	entry, found, err := stores.Stat(ctx, d.Path)
+	switch {
+	case err != nil:
+	case found && entry.IsDir:
+		var tree *format.Format
+		tree, err = formats.TreeAt(ctx, stores, d.Path)
+		d.IsFolder = tree == nil
+	case found:
+		d.IsStream = entry.Identity == ""
+	case storage.Extension(d.Path) == "":
+		d.IsFolder, err = readsMany(ctx)
+	}
+	return err
 }
 
 // HasName reports whether each tensor gets an output of its own.

@@ -1,7 +1,6 @@
 package inputs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -35,7 +34,7 @@ func (f *Finder) Find(ctx context.Context) ([]*Input, error) {
 	}
 	if !f.ReadOnly && (len(matches) > 1 || f.Input.Join != "") && !f.ReadsAll() {
 		// The tensor of a single-tensor file is named after the file. If it is not taken, the file has nothing to write.
-		matches = slices.DeleteFunc(matches, func(m Match) bool { return f.holdsOneTensor(ctx, m.Path) && !f.reads(storage.Stem(m.Path)) })
+		matches = slices.DeleteFunc(matches, func(m Match) bool { return f.holdsOneTensor(ctx, m) && !f.reads(storage.Stem(m.Path)) })
 		if len(matches) == 0 {
 			return nil, f.UnusedGlob()
 		}
@@ -107,9 +106,6 @@ func (f *Finder) expand(ctx context.Context, given string) ([]Match, error) {
 	entry, err := f.Stores.Of(path).Stat(ctx, path)
 	switch {
 	case err == nil && entry.IsDir:
-		if tree, err := f.treeAt(ctx, path); tree != nil || err != nil {
-			return []Match{*cmp.Or(tree, &file)}, err
-		}
 		return f.expandFolder(ctx, path)
 	case err == nil:
 		return []Match{f.orSet(file)}, nil
@@ -137,9 +133,6 @@ func (f *Finder) orSet(file Match) Match {
 
 func (f *Finder) expandGlob(ctx context.Context, given, pattern string) ([]Match, error) {
 	matches, err := f.glob(ctx, given, pattern)
-	if err == nil {
-		matches, err = f.withTrees(ctx, given, pattern, matches)
-	}
 	if err == nil && len(matches) == 0 {
 		return f.globSets(ctx, given, pattern)
 	}
@@ -149,22 +142,30 @@ func (f *Finder) expandGlob(ctx context.Context, given, pattern string) ([]Match
 	return matches, err
 }
 
-// glob lists the files that match a pattern, without sidecars and the outputs of an earlier run.
+// glob lists the files and trees that match a pattern, without sidecars and the outputs of an earlier run.
 // Errors name the path as it was given.
 func (f *Finder) glob(ctx context.Context, given, pattern string) ([]Match, error) {
-	paths, err := f.Stores.Of(pattern).Glob(ctx, pattern)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	found, err := f.Stores.GlobTrees(ctx, storage.WithoutSlash(pattern), treeSignsFor(pattern))
+	if err != nil {
 		return nil, errs.InFile(given, err)
+	}
+	if storage.EndsInSlash(pattern) {
+		found.Files = nil
 	}
 	base, _ := store.SplitPattern(pattern)
 	if f.WritesBelow(base) {
-		paths = slices.DeleteFunc(paths, f.IsOutput)
+		found.Files = slices.DeleteFunc(found.Files, f.IsOutput)
+		found.Trees = slices.DeleteFunc(found.Trees, f.IsOutput)
 	}
-	matches := make([]Match, len(paths))
-	for i, path := range paths {
+	matches := make([]Match, len(found.Files))
+	for i, path := range found.Files {
 		matches[i] = Match{Path: path, Below: strings.TrimPrefix(path, base)}
 	}
-	return f.withoutSidecars(ctx, matches)
+	matches, err = f.withoutSidecars(ctx, matches)
+	if err != nil || len(found.Trees) == 0 {
+		return matches, err
+	}
+	return f.withTrees(ctx, matches, base, found.Trees)
 }
 
 // WritesBelow reports whether the folder of outputs lies inside another folder.

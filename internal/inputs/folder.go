@@ -19,7 +19,7 @@ import (
 var dataExtensions = []string{
 	".bin", ".raw", ".dat",
 	".gz", ".tgz", ".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip", ".tar", ".7z",
-	".h5", ".hdf5", ".hdf", ".nc", ".mat", ".fits", ".nii", ".tif", ".tiff", ".zarr",
+	".h5", ".hdf5", ".hdf", ".nc", ".mat", ".fits", ".nii", ".tif", ".tiff",
 	".orc", ".avro", ".lance", ".tfrecord", ".tfrecords", ".csv", ".tsv", ".jsonl",
 	".distcp", ".pkl", ".pickle", ".joblib", ".onnx", ".msgpack",
 }
@@ -41,8 +41,15 @@ func (f *Finder) findSet(ctx context.Context, folder string) ([]Match, error) {
 	return nil, nil
 }
 
-// expandFolder returns the set that a folder is, or else the tensor files below it.
+// expandFolder returns the tree or the set that a folder is, or else the tensor files and trees below it.
 func (f *Finder) expandFolder(ctx context.Context, folder string) ([]Match, error) {
+	tree, err := f.treeAt(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	if tree != nil {
+		return []Match{*tree}, nil
+	}
 	if found, err := f.findSet(ctx, folder); err != nil || found != nil {
 		return found, err
 	}
@@ -81,6 +88,10 @@ func (f *Finder) pickTensorFiles(ctx context.Context, folder string, matches, fi
 	hasShards := slices.ContainsFunc(files, isSharded)
 	for _, m := range files {
 		switch {
+		case m.Tree != nil && (f.Format == nil || f.Format.IsTree()):
+			matches = append(matches, m)
+		case m.Tree != nil:
+			ignored = append(ignored, m.Below)
 		case f.IsTensorFile(m.Path) || f.Format == nil && f.isDescribedRaw(ctx, m.Path):
 			matches = append(matches, m)
 		case f.looksLikeData(m.Below) || hasShards && isBarePart(m.Path):
@@ -132,13 +143,13 @@ func (f *Finder) IsTensorFile(path string) bool {
 }
 
 // looksLikeData reports whether a file that tproc would not read seems to belong to the input all the same, as
-// x.h5, x.npy.gz, x.npy.part and the files in x.zarr do. If the job names a format, those of other formats do not.
+// x.h5, x.npy.gz and x.npy.part do. If the job names a format, those of other formats do not.
 func (f *Finder) looksLikeData(path string) bool {
 	extension := storage.Extension(path)
 	if !slices.Contains(describingExtensions, extension) && f.IsTensorFile(strings.TrimSuffix(path, filepath.Ext(path))) {
 		return true
 	}
-	return f.Format == nil && (slices.Contains(dataExtensions, extension) || strings.Contains(filepath.ToSlash(path), ".zarr/"))
+	return f.Format == nil && slices.Contains(dataExtensions, extension)
 }
 
 // extensionsOf lists the extensions of some files, without their dots.

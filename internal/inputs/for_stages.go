@@ -88,12 +88,17 @@ func (o *Opener) ReadSmall(ctx context.Context, a engine.Array) ([]byte, error) 
 
 // openForStage finds a file's scales as openFile does, but applies nothing that the user said about the job's input.
 func (o *Opener) openForStage(ctx context.Context, s *Source, path string) (file File, err error) {
-	if entry, found, _ := o.Stores.Stat(ctx, path); found && entry.IsDir { // opening it reports any error
-		if tree, _ := o.treeAt(ctx, path); tree != nil {
-			if file, err = o.openTree(ctx, s, *tree, o.ReaderResources()); err == nil {
-				file.nameTensors()
-			}
+	entry, found, err := o.Stores.Stat(ctx, path)
+	if err != nil {
+		return file, err
+	}
+	if found && entry.IsDir {
+		tree, err := o.treeAt(ctx, path)
+		if err != nil {
 			return file, err
+		}
+		if tree != nil {
+			return o.openTreeForStage(ctx, s, *tree)
 		}
 	}
 	in, err := o.OpenContent(ctx, s, path)

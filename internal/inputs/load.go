@@ -66,7 +66,7 @@ func (o *Opener) loadFile(d *Dataset, file File) ([]*lazy.Tensor, error) {
 	for i, stored := range file.Tensors {
 		name := cmp.Or(stored.Name, o.defaultName(file))
 		// A table's reader has picked its columns already, and Find has picked the single-tensor files of a join.
-		isWholeFile := stored.Name == "" && formats.IsSingleTensor(file.Path) && file.Format.SingleTensor
+		isWholeFile := stored.Name == "" && (file.Format.IsTree() || formats.IsSingleTensor(file.Path) && file.Format.SingleTensor)
 		picked := stored.Column != nil || isWholeFile && !o.ReadOnly && d.Join != ""
 		picked = picked || stored.Coordinate // its reader has picked it too
 		if !picked && !o.reads(name) {
@@ -113,7 +113,8 @@ func (s *Source) NameForError(tensor string) string {
 }
 
 // IsNameless reports whether the input's first file holds one tensor, and no name for it.
-func (s *Source) IsNameless() bool {
-	first := s.Files[0]
-	return first.Format.SingleTensor || first.Format.IsTree() && len(first.Tensors) == 1 && first.Tensors[0].Name == ""
+func (s *Source) IsNameless() bool { return s.Files[0].isNameless() }
+
+func (f File) isNameless() bool {
+	return f.Format.SingleTensor || f.Format.IsTree() && len(f.Tensors) == 1 && f.Tensors[0].Name == ""
 }

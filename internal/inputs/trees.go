@@ -2,13 +2,12 @@ package inputs
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/tproc/tproc/internal/errs"
+	"github.com/tproc/tproc/internal/parallel"
 	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
@@ -19,18 +18,14 @@ import (
 
 // The most files of a tree that a run lists, to see whether they change. Listing more would take longer than many a job.
 const (
-	mostWatched       = 100_000
+	mostWatchedLocal  = 100_000
 	mostWatchedRemote = 10_000
 )
 
 // treeAt returns the match of a folder that is a tree, or nil.
 func (o *Opener) treeAt(ctx context.Context, folder string) (*Match, error) {
 	folder = storage.WithoutSlash(folder)
-	f, err := TreeFormatAt(ctx, o.Stores, folder)
-	if named := formats.ByExtension(folder); f == nil && named != nil && named.IsTree() {
-		// Its reader can say best what it lacks.
-		f = named
-	}
+	f, err := formats.TreeAt(ctx, o.Stores, folder)
 	if f == nil || err != nil {
 		return nil, errs.InFile(folder, err)
 	}
@@ -41,51 +36,38 @@ func (o *Opener) treeAt(ctx context.Context, folder string) (*Match, error) {
 	return &Match{Path: folder, Below: name, Tree: f}, nil
 }
 
-// TreeFormatAt gives the format of the tree that a folder is, going by the files in it, or nil.
-func TreeFormatAt(ctx context.Context, stores *storage.Stores, folder string) (*format.Format, error) {
-	for _, f := range formats.Trees() {
-		for _, marker := range f.Markers {
-			if _, found, err := stores.Stat(ctx, storage.Join(folder, marker)); found || err != nil {
-				return f, err
-			}
-		}
+// treeSignsFor gives no signs if a glob has the extension of a format of plain files, which spares the search for trees.
+func treeSignsFor(pattern string) store.TreeSigns {
+	if named := formats.ByExtension(pattern); named != nil && !named.IsTree() {
+		return store.TreeSigns{}
 	}
-	return nil, nil
+	return formats.TreeSigns()
 }
 
-// withTrees adds to the files that a glob has matched the trees that it matches, and drops the files that lie in those.
-func (f *Finder) withTrees(ctx context.Context, given, pattern string, files []Match) ([]Match, error) {
-	if named := formats.ByExtension(pattern); named != nil && !named.IsTree() {
-		return files, nil
-	}
-	pattern = storage.WithoutSlash(pattern)
-	var trees []Match
-	for _, kind := range formats.Trees() {
-		markers, err := f.glob(ctx, given, pattern+"/{"+strings.Join(kind.Markers, ",")+"}")
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		for _, m := range markers {
-			trees = append(trees, Match{Path: storage.WithoutSlash(storage.Folder(m.Path)), Below: storage.WithoutSlash(storage.Folder(m.Below)), Tree: kind})
-		}
-	}
-	if trees == nil {
-		return files, nil
-	}
-	isTree := map[string]bool{}
-	for _, m := range trees {
-		isTree[m.Path+"/"] = true
-	}
-	all := slices.DeleteFunc(append(files, trees...), func(m Match) bool {
-		for folder := storage.Folder(m.Path); folder != ""; folder = storage.Parent(folder) {
-			if isTree[folder] {
-				return true
-			}
-		}
-		return false
+// withTrees adds some trees that a glob has found below a folder to its other matches.
+func (f *Finder) withTrees(ctx context.Context, matches []Match, base string, paths []string) ([]Match, error) {
+	trees := make([]Match, len(paths))
+	err := parallel.ForEach(ctx, len(paths), f.FilesAtOnce(), func(i int) error {
+		kind, err := formats.TreeAt(ctx, f.Stores, paths[i])
+		trees[i] = Match{Path: paths[i], Below: strings.TrimPrefix(paths[i], base), Tree: kind}
+		return errs.InFile(paths[i], err)
 	})
-	slices.SortFunc(all, func(a, b Match) int { return store.NaturalCompare(a.Path, b.Path) })
-	return slices.CompactFunc(all, func(a, b Match) bool { return a.Path == b.Path }), nil
+	matches = append(matches, trees...)
+	slices.SortFunc(matches, func(a, b Match) int { return store.NaturalCompare(a.Path, b.Path) })
+	return matches, err
+}
+
+// mostWatched is how many of a tree's files the run may list, to see whether they change.
+func (o *Opener) mostWatched(path string) int64 {
+	switch {
+	case o.Resume || o.InCluster():
+		return math.MaxInt64
+	case o.ReadOnly:
+		return 0
+	case storage.IsRemote(path):
+		return mostWatchedRemote
+	}
+	return mostWatchedLocal
 }
 
 // openTree reads the metadata of a tree, which becomes one of the files of s.
@@ -99,15 +81,6 @@ func (o *Opener) openTree(ctx context.Context, s *Source, m Match, options forma
 		return file, err
 	}
 	s.add(tree)
-	switch {
-	case o.Resume || o.InCluster():
-		options.MostWatched = math.MaxInt64
-	case o.ReadOnly:
-	case storage.IsRemote(m.Path):
-		options.MostWatched = mostWatchedRemote
-	default:
-		options.MostWatched = mostWatched
-	}
 	file = File{Path: m.Path, Format: m.Tree}
 	file.File, err = m.Tree.Read(ctx, tree, options)
 	return file, err
@@ -122,10 +95,22 @@ func (o *Opener) openInputTree(ctx context.Context, s *Source, m Match) (File, e
 	if err != nil {
 		return File{}, err
 	}
+	options.MostWatched = o.mostWatched(m.Path)
 	options.WithCoordinates = o.keepsCoordinates(m.Tree)
 	file, err := o.openTree(ctx, s, m, options)
 	if err == nil {
 		o.TellOf(file.File)
+	}
+	return file, err
+}
+
+// openTreeForStage is openForStage for a tree.
+func (o *Opener) openTreeForStage(ctx context.Context, s *Source, m Match) (File, error) {
+	options := o.ReaderResources()
+	options.MostWatched = o.mostWatched(m.Path)
+	file, err := o.openTree(ctx, s, m, options)
+	if err == nil {
+		file.nameTensors()
 	}
 	return file, err
 }

@@ -62,7 +62,7 @@ func (p *Plan) Check(ctx context.Context, scope Scope) error {
 	if err != nil {
 		return err
 	}
-	if err := p.claims.check(); err != nil {
+	if err := cmp.Or(p.claims.check(), p.claims.checkTrees(p.Stores)); err != nil {
 		return err
 	}
 	if err := p.CheckNumbered(ctx); err != nil {

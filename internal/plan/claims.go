@@ -19,11 +19,15 @@ type claims struct {
 	inputs   map[string]string        // paths, by store.Entry.Identity
 	outputs  map[string]*inputs.Input // by canonical path
 	existing map[string]string        // the paths of outputs that are there already, by identity
+	trees    map[string]string        // the paths of outputs that are trees, by canonical path
 	linked   error                    // refuses an output that lies behind a link to a folder
 }
 
 func newClaims() claims {
-	return claims{mu: new(sync.Mutex), inputs: map[string]string{}, outputs: map[string]*inputs.Input{}, existing: map[string]string{}}
+	return claims{
+		mu: new(sync.Mutex), inputs: map[string]string{}, outputs: map[string]*inputs.Input{},
+		existing: map[string]string{}, trees: map[string]string{},
+	}
 }
 
 // Protect keeps any output from replacing a file that the run reads.
@@ -67,6 +71,9 @@ func (p *Plan) claim(in *inputs.Input, files []replace.File) error {
 		c.linked = cmp.Or(c.linked, linked)
 		other := c.outputs[canonical]
 		c.outputs[canonical] = in
+		if file.IsTree {
+			c.trees[canonical] = file.Path
+		}
 		if file.Identity != "" {
 			c.existing[file.Identity] = file.Path
 		}
@@ -94,9 +101,37 @@ func (c *claims) check() error {
 	return c.linked
 }
 
+// checkTrees refuses a tree that would hold an input, or another output. Like check, it comes after all claims.
+func (c *claims) checkTrees(stores *storage.Stores) error {
+	if len(c.trees) == 0 {
+		return nil
+	}
+	for _, input := range c.inputs {
+		if tree := c.treeAround(stores.Resolved(input)); tree != "" {
+			return replace.InputInsideError(tree, input)
+		}
+	}
+	for output, in := range c.outputs {
+		if tree := c.treeAround(output); tree != "" {
+			return errs.Invalidf("the output of %s would lie in the output %s, which counts as one file; give them other names", in.Name(), tree)
+		}
+	}
+	return nil
+}
+
+// treeAround returns the output that a canonical path lies in, or "".
+func (c *claims) treeAround(path string) string {
+	for folder := range storage.FoldersAbove(path) {
+		if tree, found := c.trees[folder]; found {
+			return tree
+		}
+	}
+	return ""
+}
+
 // forget frees the claims once they are checked.
 func (c *claims) forget(keepInputs bool) {
-	c.outputs, c.existing = nil, nil
+	c.outputs, c.existing, c.trees = nil, nil, nil
 	if !keepInputs {
 		c.inputs = nil
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tproc/tproc/internal/destination"
 	"github.com/tproc/tproc/internal/errs"
@@ -33,6 +34,8 @@ type Guard struct {
 	readsSidecar bool
 	listings     sync.Map // see sortedNames
 	trees        sync.Map // the paths of the outputs that Look has been told are trees
+	writesTrees  atomic.Bool
+	outerTrees   outerTrees
 }
 
 // FileCheck lets a kind of file set refuse that one of its files is replaced by an output of a source.
@@ -146,11 +149,11 @@ func (g *Guard) Check(ctx context.Context, s *inputs.Source, rules *Rules, files
 }
 
 func (g *Guard) checkFile(ctx context.Context, s *inputs.Source, file File) error {
-	if err := cmp.Or(g.checkApart(s, file), g.CheckLoss(s, file)); err != nil {
+	if err := cmp.Or(g.checkApart(s, file), g.outerTrees.check(ctx, g.Stores, file), g.CheckLoss(s, file)); err != nil {
 		return err
 	}
 	if file.IsTree {
-		return g.checkTree(ctx, file)
+		return g.checkTree(file)
 	}
 	for _, check := range g.checks {
 		if err := check(ctx, g, s, file); err != nil {

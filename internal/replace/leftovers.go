@@ -50,7 +50,7 @@ func leftoverError(path string, count int) error {
 
 // findOtherSplit returns the file whole if it exists and is no input, or a piece of it from a split of another count, or "".
 func (g *Guard) findOtherSplit(ctx context.Context, whole string, count int, isInput func(identity string) bool) (string, error) {
-	old, err := g.Stores.Existing(ctx, whole)
+	old, err := g.earlierOutput(ctx, whole)
 	if err != nil || old.Found && !old.IsDir && !isInput(old.Identity) {
 		return whole, err
 	}
@@ -66,7 +66,7 @@ func (g *Guard) CheckUnsplit(ctx context.Context, s *inputs.Source, path string)
 	if piece == "" {
 		return err
 	}
-	old, err := g.Stores.Existing(ctx, piece)
+	old, err := g.earlierOutput(ctx, piece)
 	if old.Label == "" || s.PathWith(old.Identity) != "" {
 		return err
 	}
@@ -94,8 +94,13 @@ func withPrefix(names []string, prefix string) []string {
 
 // sortedNames lists a folder once, however many inputs are written to it. The names are in byte order.
 func (g *Guard) sortedNames(ctx context.Context, folder, pattern string) ([]string, error) {
-	list, _ := g.listings.LoadOrStore([2]string{folder, pattern}, sync.OnceValues(func() ([]string, error) {
-		names, err := g.Stores.List(ctx, folder, pattern)
+	type listing struct {
+		folder, pattern string
+		withTrees       bool
+	}
+	signs := g.treeSigns()
+	list, _ := g.listings.LoadOrStore(listing{folder, pattern, signs.Markers != nil}, sync.OnceValues(func() ([]string, error) {
+		names, err := g.Stores.ListWithTrees(ctx, folder, pattern, signs)
 		slices.Sort(names)
 		return names, err
 	}))

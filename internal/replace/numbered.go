@@ -62,7 +62,7 @@ func (g *Guard) findNumbered(ctx context.Context, pathFor func(index int) string
 		if path != spelled && (!storage.EndsInSlash(spelled) || !strings.HasPrefix(path, spelled)) {
 			continue
 		}
-		if file, err := g.Stores.Existing(ctx, path); err != nil || !isInput(file.Identity) {
+		if file, err := g.earlierOutput(ctx, path); err != nil || !isInput(file.Identity) {
 			return path, err
 		}
 	}

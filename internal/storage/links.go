@@ -23,6 +23,12 @@ func (s *Stores) Canonical(path string) string {
 	return resolved
 }
 
+// Resolved is Canonical for the file or folder that reading a path reaches.
+func (s *Stores) Resolved(path string) string {
+	chain := s.LinkChain(path)
+	return s.Canonical(chain[len(chain)-1])
+}
+
 // RealPath makes a path absolute, and resolves the links in those of its folders that exist.
 func (s *Stores) RealPath(path string) string {
 	if !IsLocal(path) {

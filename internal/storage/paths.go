@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -47,6 +48,19 @@ func Folder(path string) string { return path[:strings.LastIndex(filepath.ToSlas
 
 // Parent returns the Folder above a folder whose path ends in a slash.
 func Parent(folder string) string { return Folder(folder[:len(folder)-1]) }
+
+// FoldersAbove yields the folders that a path from Stores.Canonical lies in, the nearest first, with no slash at their ends.
+// It leaves out the root.
+func FoldersAbove(path string) iter.Seq[string] {
+	root := len(SchemeOf(path).Prefix) + len(filepath.VolumeName(path)) + 1
+	return func(yield func(string) bool) {
+		for folder := Folder(path); len(folder) > root; folder = Parent(folder) {
+			if !yield(folder[:len(folder)-1]) {
+				return
+			}
+		}
+	}
+}
 
 // Name returns the part of a path after its last slash.
 func Name(path string) string { return path[len(Folder(path)):] }

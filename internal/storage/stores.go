@@ -110,14 +110,34 @@ func (s *Stores) Listed(ctx context.Context, path string) (store.Entry, error) {
 // List returns the files that match a pattern below a folder, as paths with slashes that start below it.
 // The folder is empty or ends in a slash. A missing folder has no files.
 func (s *Stores) List(ctx context.Context, folder, pattern string) ([]string, error) {
-	paths, err := s.Of(folder).Glob(ctx, store.EscapePattern(folder)+pattern)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	return s.ListWithTrees(ctx, folder, pattern, store.TreeSigns{})
+}
+
+// ListWithTrees is List for which a tree counts as one file. The trees come last.
+func (s *Stores) ListWithTrees(ctx context.Context, folder, pattern string, signs store.TreeSigns) ([]string, error) {
+	found, err := s.GlobTrees(ctx, store.EscapePattern(folder)+pattern, signs)
+	if err != nil {
 		return nil, err
 	}
+	paths := slices.Concat(found.Files, found.Trees)
 	for i, path := range paths {
 		paths[i] = strings.TrimPrefix(filepath.ToSlash(path), filepath.ToSlash(folder))
 	}
 	return paths, nil
+}
+
+// GlobTrees is Glob for which a tree counts as one file, in a store that can hold trees. A missing folder has no matches.
+func (s *Stores) GlobTrees(ctx context.Context, pattern string, signs store.TreeSigns) (found store.Matches, err error) {
+	files := s.Of(pattern)
+	if trees, ok := files.(store.TreeReader); ok && signs.Markers != nil {
+		found, err = trees.GlobTrees(ctx, pattern, signs)
+	} else {
+		found.Files, err = files.Glob(ctx, pattern)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return found, nil
+	}
+	return found, err
 }
 
 // Label returns what a file was published with, or "". Files in a store that can only be read have no label.

@@ -110,7 +110,8 @@ func TestOpenPartsShareFewDescriptors(t *testing.T) {
 	}
 	for _, part := range parts {
 		var got [1]byte
-		if must.Get(part.ReadAt(got[:], 0)); got[0] != '1' {
+		must.Get(part.ReadAt(got[:], 0))
+		if got[0] != '1' {
 			t.Errorf("read %q", got)
 		}
 		must.OK(t, part.Close())
@@ -143,7 +144,8 @@ func replaceTreeWithFault(t *testing.T, newLocal func(LocalOptions) *Local, step
 				t.Errorf("before %s there is %q", op, now)
 			}
 		}
-		if count++; count == step+1 {
+		count++
+		if count == step+1 {
 			return syscall.EIO
 		}
 		return nil

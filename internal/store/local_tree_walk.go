@@ -114,7 +114,7 @@ func (w walk) stateOf(found walked) (fileState, error) {
 	if isMissing(err) {
 		return own, nil
 	}
-	if err == nil && state.mode.IsDir() && (tree{folder: w.path + "/"}).loops("./"+parentKey(found.key), found.name) {
+	if err == nil && state.mode.IsDir() && (globFS{folder: w.path + "/"}).loops("./"+parentKey(found.key), found.name) {
 		return own, nil
 	}
 	return state, err

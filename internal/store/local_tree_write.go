@@ -207,7 +207,8 @@ func (f *folderFile) Close() error {
 	}
 	f.closed = true
 	f.flushFrom(writebackFile)
-	if err := f.handle.close(); f.err == nil {
+	err := f.handle.close()
+	if f.err == nil {
 		f.err = failed("write", f.path, err)
 	}
 	return f.writer.record(f.end, f.err)

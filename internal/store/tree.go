@@ -12,6 +12,8 @@ import (
 type TreeReader interface {
 	// OpenTree reads no file yet, but may fail if there is no folder. The context governs the tree for as long as it is open.
 	OpenTree(ctx context.Context, path string) (Tree, error)
+	// GlobTrees is Glob for which a tree counts as one file. It does not list all that is in a tree which matches.
+	GlobTrees(ctx context.Context, pattern string, signs TreeSigns) (Matches, error)
 }
 
 // Tree is a tree that is being read. Its methods may be called from many goroutines.

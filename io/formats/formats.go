@@ -63,16 +63,6 @@ func ForInput(name string) (*format.Format, error) {
 	return f, nil
 }
 
-// Trees returns the formats whose files are folders, but only the first of those that have the same markers.
-func Trees() (trees []*format.Format) {
-	for _, f := range table {
-		if f.IsTree() && !slices.ContainsFunc(trees, func(known *format.Format) bool { return slices.Equal(known.Markers, f.Markers) }) {
-			trees = append(trees, f)
-		}
-	}
-	return trees
-}
-
 // ByName returns the format that has a name, or nil.
 func ByName(name string) *format.Format {
 	return find(func(f *format.Format) bool { return f.Name == name })

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/tproc/tproc/internal/store"
@@ -20,6 +21,31 @@ func (s *Store) Glob(ctx context.Context, pattern string) ([]string, error) {
 }
 
 func (s *Store) glob(ctx context.Context, pattern string) (matches []string, err error) {
+	g, err := s.newSearch(ctx, pattern)
+	if err != nil {
+		return nil, err
+	}
+	for object, err := range g.at.list(ctx, g.request) {
+		if err != nil {
+			return nil, err
+		}
+		if name := g.nameOf(object.Key); g.matches(name) {
+			matches = append(matches, g.keep(name, object))
+		}
+	}
+	slices.SortFunc(matches, store.NaturalCompare)
+	return matches, nil
+}
+
+// search is a pattern, and the listing that has all its matches.
+type search struct {
+	store           *Store
+	folder, pattern string // the pattern starts below the folder
+	at              location
+	request         *sdk.ListObjectsV2Input
+}
+
+func (s *Store) newSearch(ctx context.Context, pattern string) (*search, error) {
 	folder, rest := store.SplitPattern(pattern)
 	if folder == scheme {
 		return nil, errors.New("a pattern must start with a whole bucket name, as in s3://bucket/*.npy")
@@ -36,18 +62,26 @@ func (s *Store) glob(ctx context.Context, pattern string) (matches []string, err
 	if !strings.Contains(rest, "/") && !strings.Contains(rest, "**") {
 		request.Delimiter = aws.String("/")
 	}
-	for object, err := range at.list(ctx, request) {
-		if err != nil {
-			return nil, err
-		}
-		name, below := strings.CutPrefix(aws.ToString(object.Key), *at.key)
-		if below && doublestar.MatchUnvalidated(rest, name) && isVisible(rest, name) {
-			matches = append(matches, folder+name)
-			s.keep(matches[len(matches)-1], aws.ToInt64(object.Size))
-		}
+	return &search{store: s, folder: folder, pattern: rest, at: at, request: request}, nil
+}
+
+// nameOf gives the part of a key below the folder, or "" if it is not below it.
+func (g *search) nameOf(key *string) string {
+	if name, below := strings.CutPrefix(aws.ToString(key), *g.at.key); below {
+		return name
 	}
-	slices.SortFunc(matches, store.NaturalCompare)
-	return matches, nil
+	return ""
+}
+
+func (g *search) matches(name string) bool {
+	return doublestar.MatchUnvalidated(g.pattern, name) && isVisible(g.pattern, name)
+}
+
+// keep notes the size of an object that matches, and returns its URL.
+func (g *search) keep(name string, object types.Object) string {
+	url := g.folder + name
+	g.store.keep(url, aws.ToInt64(object.Size))
+	return url
 }
 
 func (s *Store) keep(url string, size int64) {

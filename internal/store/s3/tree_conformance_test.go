@@ -245,7 +245,8 @@ func TestUnpublishedTreeLeavesNothing(t *testing.T) {
 			out := must.Get(s.CreateTree(t.Context(), p.path))
 			must.OK(t, putChunks(out, smallTree, 0, 1))
 			end(s, out)
-			if must.OK(t, s.Close()); out.Put("late", nil) == nil {
+			must.OK(t, s.Close())
+			if out.Put("late", nil) == nil {
 				t.Error("a file was added after the end")
 			}
 			p.expectOnly(t, nil)
