@@ -1,9 +1,7 @@
 package spec
 
 import (
-	"path/filepath"
 	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -13,7 +11,7 @@ import (
 // indices reads the index of a take.
 func (d *decoder) indices(node *yaml.Node, target *stages.Indices, key string) error {
 	const wanted = "a list of integers, a list of true and false, or the path of a .npy file"
-	if node.Kind == yaml.ScalarNode && strings.EqualFold(filepath.Ext(node.Value), ".npy") {
+	if namesArray(node) {
 		var file stages.Parameter
 		err := d.parameter(node, &file, key)
 		*target = stages.Indices{Path: file.Path}

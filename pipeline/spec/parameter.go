@@ -3,16 +3,27 @@ package spec
 import (
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/tproc/tproc/io/formats"
 	"github.com/tproc/tproc/stages"
 	"github.com/tproc/tproc/tensor"
 )
 
+// namesArray reports whether a node is the path of a .npy file, of a store that is a folder, or of an array in one.
+func namesArray(node *yaml.Node) bool {
+	if node.Kind != yaml.ScalarNode {
+		return false
+	}
+	names := strings.Split(filepath.ToSlash(node.Value), "/")
+	return strings.EqualFold(filepath.Ext(node.Value), ".npy") || slices.ContainsFunc(names, formats.TreeSigns().Names)
+}
+
 func (d *decoder) parameter(node *yaml.Node, target *stages.Parameter, key string) error {
-	if node.Kind == yaml.ScalarNode && strings.EqualFold(filepath.Ext(node.Value), ".npy") {
+	if namesArray(node) {
 		*target = stages.Parameter{Path: d.fromFolder(node.Value)}
 		return nil
 	}

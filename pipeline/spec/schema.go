@@ -44,7 +44,7 @@ func Schema() ([]byte, error) {
 		"names":     anyOf(&schema{Type: "string"}, listOf(&schema{Type: "string"})),
 		"number":    orVariable(&schema{Type: "number"}, textLike(`^[-+]?(inf|[0-9._]+([eE][-+]?[0-9]+)?)$`)),
 		"numbers":   anyOf(ref("number"), listOf(ref("numbers"))),
-		"parameter": anyOf(ref("numbers"), textLike(`\.npy$`)),
+		"parameter": anyOf(ref("numbers"), textLike(`\.npy$|\.zarr(/|$)`)),
 		"size":      orVariable(&schema{Type: "integer"}, textLike(`^[0-9._]+ ?([kKmMgGtTpP][iI]?)?[bB]?$`)),
 		"stage":     stageSchema(),
 	}
