@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,6 +49,17 @@ func (in *injector) ask(op, path string) error {
 		return errInjected
 	}
 	return nil
+}
+
+// failAfter lets some operations of any kind pass, and fails all the rest.
+func failAfter(allowed int64) func(op, path string) error {
+	var calls atomic.Int64
+	return func(string, string) error {
+		if calls.Add(1) > allowed {
+			return errInjected
+		}
+		return nil
+	}
 }
 
 // tree is the content of a folder's files, hidden ones too, by path.
@@ -225,6 +237,9 @@ func (y yard) judge(in *injector, result *Result, err error, old, fresh tree) st
 		}
 	}
 	for name := range fresh {
+		if stem, _, inStore := strings.Cut(name, ".zarr/"); inStore {
+			name = stem + ".zarr"
+		}
 		reported := slices.ContainsFunc(result.Outputs, func(path string) bool { return filepath.Base(path) == name })
 		if reported && !now.of(name).equal(fresh.of(name)) {
 			return name + " is reported, and is not the new output"
@@ -283,6 +298,8 @@ func TestFaultsInEachKindOfRun(t *testing.T) {
 	split := Output{Path: file.Path, Split: Split{Rows: 2}}
 	codes := quantized(tensor.Uint8)
 	half := []stages.Stage{toHalf()}
+	chunked := Output{Path: "out/x.zarr", Chunks: tensor.Shape{2, 32}}
+	sharded := Output{Path: chunked.Path, Chunks: tensor.Shape{1, 32}, Shards: []int64{2, 32}}
 	joined := Input{Paths: []string{"parts"}, Join: Concat}
 	for name, c := range map[string]trial{
 		"codes":            {Pipeline: Pipeline{Input: from("in.npy"), Output: file, Stages: codes}},
@@ -296,6 +313,9 @@ func TestFaultsInEachKindOfRun(t *testing.T) {
 		"a glob":           {Pipeline: Pipeline{Input: from("parts/*.npy"), Output: Output{Path: "out"}}},
 		"a model":          {Pipeline: Pipeline{Input: from("model"), Output: folder, Stages: half}, earlier: []stages.Stage{}},
 		"a dataset":        {Pipeline: Pipeline{Input: from("dataset/train"), Output: folder, Stages: half}, earlier: []stages.Stage{}},
+		"chunks":           {Pipeline: Pipeline{Input: from("stores/a.zarr"), Output: chunked}, earlier: codes},
+		"shards":           {Pipeline: Pipeline{Input: from("in.npy"), Output: sharded}, earlier: flipped()},
+		"many stores":      {Pipeline: Pipeline{Input: from("stores"), Output: folder}, earlier: flipped()},
 		"keep going": {
 			Pipeline: Pipeline{Input: from("parts"), Output: folder, Stages: codes},
 			options:  Options{KeepGoing: true},
@@ -309,6 +329,7 @@ func TestFaultsInEachKindOfRun(t *testing.T) {
 			y.writeFloats("parts/b.npy", 2, 200)
 			workshop(y).putPlainModel("model")
 			workshop(y).putDataset("dataset")
+			y.mustRun(Pipeline{Input: from("parts"), Output: Output{Path: "stores/{stem}.zarr", Chunks: tensor.Shape{1, 32}}})
 			y.mustRun(Pipeline{Input: from("in.npy"), Output: Output{Path: "codes.npy"}, Stages: codes})
 			for _, c.options.NoSync = range []bool{true, false} {
 				y.failEach(c)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -49,6 +50,8 @@ func (w workshop) rivals() map[string][2]*Pipeline {
 		"template":              {job("a.npz", "out/{name}.npy"), job("b.npz", "out/{name}.npy")},
 		"numbered":              {job("a/", "out/{index}.npy"), job("b/[xy].npy", "out/{index}.npy")},
 		"dataset and its split": {job("dataset/", "out/"), job("dataset/train", "out/")},
+		"store":                 {inChunks(job("a/x.npy", "out/w.zarr"), 4, 4), inChunks(job("b/x.npy", "out/w.zarr"), 3, 4)},
+		"stores":                {job("a.npz", "out/{name}.zarr"), job("b.npz", "out/{name}.zarr")},
 		"folder":                {job("a/", "out/"), job("b/", "out/", codes())},
 		"model":                 {job("model-a/", "out/"), cut(job("model-b/", "out/", toHalf()), Split{Bytes: 1000})},
 		"dataset":               {job("dataset/", "out/", toHalf()), job("dataset/", "out/", &stages.Cast{To: tensor.Float64})},
@@ -57,6 +60,8 @@ func (w workshop) rivals() map[string][2]*Pipeline {
 
 // overlap runs two jobs at once, repeatedly: mostly over the last pair's outputs, and sometimes into an empty folder.
 func overlap(t *testing.T, jobs [2]*Pipeline, times int, result func() map[string][]byte, empty func()) {
+	const neverReplaced = "an object store cannot replace"
+	refusals := []string{"would be left over", "holds a dataset", neverReplaced}
 	var alone [2]map[string][]byte
 	for i, p := range jobs {
 		empty()
@@ -77,11 +82,12 @@ func overlap(t *testing.T, jobs [2]*Pipeline, times int, result func() map[strin
 		running.Wait()
 		now, whole := result(), false
 		for i, err := range errs {
-			if err != nil && !strings.Contains(err.Error(), "would be left over") &&
-				!strings.Contains(err.Error(), "holds a dataset") {
+			if err != nil && !slices.ContainsFunc(refusals, func(text string) bool { return strings.Contains(err.Error(), text) }) {
 				t.Fatalf("pair %d: %v", pair, err)
 			}
-			whole = whole || err == nil && maps.EqualFunc(now, alone[i], bytes.Equal)
+			// On S3 the store of an earlier pair stays, and both runs fail.
+			keptEarlier := pair%4 != 0 && errs[1-i] != nil && strings.Contains(fmt.Sprint(err), neverReplaced)
+			whole = whole || (err == nil || keptEarlier) && maps.EqualFunc(now, alone[i], bytes.Equal)
 		}
 		if !whole {
 			t.Fatalf("pair %d, with the errors %v, left %q, which is neither run's result", pair, errs, slices.Sorted(maps.Keys(now)))
@@ -108,7 +114,7 @@ func TestOverlappingRunsOnS3LeaveOneRunsResult(t *testing.T) {
 			for _, p := range jobs {
 				p.Output.Dir = inBucket(p).Output.Dir
 			}
-			overlap(t, jobs, *overlaps/10, func() map[string][]byte { return b.objects("out") }, func() { b.Delete(b.Keys()...) })
+			overlap(t, jobs, *overlaps/10, func() map[string][]byte { return b.stores("out") }, func() { b.Delete(b.Keys()...) })
 		})
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/tproc/tproc/internal/cluster"
@@ -232,13 +231,7 @@ func TestFinishCanBeRepeatedAfterAnyFailure(t *testing.T) {
 	for allowed, failed := int64(0), true; failed; allowed++ {
 		w.run(w.pipeline("in.npy", "out/w.npy", inGroups(tensor.Int8, 4)), Options{})
 		w.runShards(p, 2)
-		var calls atomic.Int64
-		_, err := p.Finish(t.Context(), Options{NoSync: true, fault: func(string, string) error {
-			if calls.Add(1) > allowed {
-				return errors.New("broken")
-			}
-			return nil
-		}})
+		_, err := p.Finish(t.Context(), Options{NoSync: true, fault: failAfter(allowed)})
 		failed = err != nil
 		w.ok(w.finish(p))
 		got := w.files("out")

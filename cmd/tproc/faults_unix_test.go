@@ -134,6 +134,32 @@ func TestKillsLeaveOldOrNewOutputs(t *testing.T) {
 	w.has("out", w.names("in")...)
 }
 
+func TestKillsLeaveTheOldOrTheNewStore(t *testing.T) {
+	t.Parallel()
+	meanings := [][]byte{newArray("f4", "16,4", "1..64").encode(), newArray("f4", "16,4", "64..1").encode()}
+	ways := [][]string{{"--chunks", "1,4"}, {"--chunks", "2,1", "--reverse", "0,1"}}
+	w := newWorkspace(t)
+	w.write("in.npy", meanings[0])
+	convert := func(way int) []string {
+		return append([]string{"convert", "in.npy", "-o", "out/x.zarr", "--no-sync"}, ways[way%len(ways)]...)
+	}
+	w.tproc(convert(0)...)
+	clean := w.names("out")
+	for round, delay, killed := 1, 50*time.Microsecond, true; killed; round, delay = round+1, delay*3/2 {
+		killed = w.killAfter(delay, convert(round)...)
+		// A missing chunk would read as zeros.
+		w.tproc("convert", "out/*", "-o", "seen.npy", "--no-sync")
+		if seen := w.read("seen.npy"); !bytes.Equal(seen, meanings[0]) && !bytes.Equal(seen, meanings[1]) {
+			t.Fatalf("round %d: the store reads as %q among %q", round, seen, w.names("out"))
+		}
+	}
+	w.tproc(convert(0)...)
+	w.has("out", clean...)
+	if hidden := must.Get(filepath.Glob(w.at("out/.tproc-*-*"))); hidden != nil {
+		t.Errorf("left %q", hidden)
+	}
+}
+
 func TestNextRunClearsDeadRunsOnly(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)

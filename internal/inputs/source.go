@@ -162,6 +162,9 @@ func (s *Source) Close() {
 	}
 }
 
+// mostSpilledChunks is the bytes of a grid for whose spill the plan makes room. A larger grid is read only in part, or by many shards.
+const mostSpilledChunks = 16 << 40
+
 // HeaderBytes is the memory that a file's header takes, apart from its first tensor, which is counted with its path.
 func (f File) HeaderBytes() int64 {
 	bytes := budget.PerTensorRead * int64(max(0, len(f.Tensors)-1))
@@ -170,8 +173,10 @@ func (f File) HeaderBytes() int64 {
 	}
 	for _, t := range f.Tensors {
 		switch t.Data.Source.(type) {
-		case *store.Stream, *format.GridReader: // these may spill
+		case *store.Stream:
 			bytes += store.ScratchOverhead(t.Bytes())
+		case *format.GridReader:
+			bytes += store.ScratchOverhead(min(t.Bytes(), mostSpilledChunks))
 		}
 	}
 	return bytes
