@@ -260,3 +260,31 @@ func TestS3GlobsPassOverTheChunksOfStores(t *testing.T) {
 		}
 	}
 }
+
+// One of an input's several stores fails as it is published, and the others do not.
+func TestS3RunOfSeveralStoresGoesOnAfterAFailure(t *testing.T) {
+	b := newBucket(t)
+	t.Setenv("AWS_MAX_ATTEMPTS", "1")
+	local := b.storeJobs(b.putBoth)["a split"]
+	p := inBucket(local)
+	resume := func() error {
+		_, err := p.Run(t.Context(), Options{Resume: true})
+		return err
+	}
+	for shards, work := range map[int]func() error{0: resume, 2: func() error { return b.finish(p) }} {
+		b.clear("out")
+		b.runShards(p, shards)
+		b.Inject(func(r *http.Request) (fault s3test.Fault) {
+			if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "2-of-00003.zarr/zarr.json") {
+				fault = s3test.Fault{Status: http.StatusServiceUnavailable, Code: "SlowDown"}
+			}
+			return fault
+		})
+		if err := work(); err == nil || b.objects("out")["x-00001-of-00003.zarr/zarr.json"] == nil {
+			t.Fatalf("the first store is missing, or the run ended well: %v", err)
+		}
+		b.Inject(nil)
+		b.ok(work())
+		b.same(b.stores("out"), b.oneRun(local))
+	}
+}

@@ -130,10 +130,10 @@ func (f *finisher) finishInput(ctx context.Context, item *plan.Item, s *inputs.S
 	if f.division != nil {
 		shards = f.division.shardsOf(item.Index)
 	}
+	if err := f.Lock(ctx); err != nil {
+		return err
+	}
 	return withTask(ctx, f.Executor, s, len(shards), func(t *task) error {
-		if err := f.Lock(ctx); err != nil {
-			return err
-		}
 		item.Paths = t.Paths
 		done, err := f.Guard.UpToDate(ctx, t.Digest, t.Paths)
 		switch {
@@ -185,7 +185,7 @@ func (f *finisher) checkShard(ctx context.Context, t *task, shard int) (*inputNo
 		case writerOf(file) == allShards && len(cutter.slices(file)) > 0:
 			intact = note.Files[i] != nil && file.HasSidecar == (note.Sidecars[i] != nil)
 		case writerOf(file) == byChunks && len(cutter.boxes(file)) > 0:
-			intact = note.Files[i] != nil
+			intact = note.Files[i] != nil || t.kept[i]
 		case writerOf(file) == oneShard && cutter.owns(file):
 			intact, err = f.Guard.UpToDate(ctx, t.Digest, file.Paths())
 		}

@@ -64,6 +64,9 @@ func (p *Plan) isIntact(ctx context.Context, t *task, key string, note *inputNot
 			if file == nil || i < 0 || i >= len(t.Files) || which >= len(t.Files[i].Paths()) {
 				return false, nil
 			}
+			if t.kept[i] {
+				continue
+			}
 			shared := store.SharedFile{Output: t.Files[i].Paths()[which], Key: key}
 			if found, err := p.hasWork(ctx, shared, file, writerOf(t.Files[i])); !found {
 				return false, err

@@ -102,7 +102,10 @@ func (s *shard) writeFiles(ctx context.Context, t *task, note *inputNote) (err e
 				err = s.writeSlices(ctx, file, own, note, i)
 			}
 		case byChunks:
-			if own := cutter.boxes(file); len(own) > 0 && note.Files[i] == nil {
+			own := cutter.boxes(file)
+			if t.kept[i] {
+				reused = true
+			} else if len(own) > 0 && note.Files[i] == nil {
 				worked = true
 				err = s.writeShare(ctx, file, own, note, i)
 			}

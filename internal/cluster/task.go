@@ -21,6 +21,7 @@ type task struct {
 	axes     map[string]int
 	cutCosts map[string][]int64 // from which those were chosen
 	shards   int64
+	kept     []bool // by file: it is a tree that is published already, and needs no more work
 }
 
 // withTask is execute.Executor.WithTask for an input that the given number of shards work on.
@@ -48,6 +49,13 @@ func withTask(ctx context.Context, e *execute.Executor, s *inputs.Source, shards
 		if shards > 1 {
 			t.PublishedByShard = func(path string) bool {
 				return slices.ContainsFunc(t.Files, func(f *outputs.File) bool { return f.Path == path && writerOf(f) == oneShard })
+			}
+		}
+		t.kept = make([]bool, len(t.Files))
+		for i, file := range t.Files {
+			var err error
+			if t.kept[i], err = e.KeepsTree(ctx, t.Task, file); err != nil {
+				return err
 			}
 		}
 		return do(t)

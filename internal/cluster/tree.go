@@ -105,6 +105,9 @@ func (chunksOnly) WriteAt([]byte, int64) (int, error) { return 0, errors.ErrUnsu
 // joinShares adds the metadata to the files that the shards wrote for the output with an index.
 func (f *finisher) joinShares(ctx context.Context, t *task, index int, notes []*inputNote) (*execute.Written, error) {
 	file := t.Files[index]
+	if t.kept[index] {
+		return &execute.Written{File: file}, nil
+	}
 	var shares []store.Share
 	size := int64(0)
 	for _, note := range notes {

@@ -30,8 +30,23 @@ func (e *Executor) Process(ctx context.Context, item *plan.Item, s *inputs.Sourc
 		if skip, err := e.Skips(ctx, item, t); skip || err != nil {
 			return err
 		}
-		return e.Produce(ctx, t, func(i int) (*Written, error) { return e.Write(ctx, t.Files[i], t.Digest) })
+		return e.Produce(ctx, t, func(i int) (*Written, error) { return e.writeOrKeep(ctx, t, t.Files[i]) })
 	})
+}
+
+// writeOrKeep is Write, except for a tree that the run keeps.
+func (e *Executor) writeOrKeep(ctx context.Context, t *Task, file *outputs.File) (*Written, error) {
+	kept, err := e.KeepsTree(ctx, t, file)
+	if kept {
+		// Until the run has its lock, another may replace the tree.
+		if err = e.Lock(ctx); err == nil {
+			kept, err = e.KeepsTree(ctx, t, file)
+		}
+	}
+	if kept || err != nil {
+		return &Written{File: file}, err
+	}
+	return e.Write(ctx, file, t.Digest)
 }
 
 // WithTask runs the stages on a source, lays out its outputs, and hands them to do.

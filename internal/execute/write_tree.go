@@ -18,6 +18,15 @@ func (e *Executor) writeTree(ctx context.Context, file *outputs.File, digest lab
 	})
 }
 
+// KeepsTree reports whether a file of a task is a tree that an earlier try of this run has published. Such a tree is not
+// written again, since not every store could replace it.
+func (e *Executor) KeepsTree(ctx context.Context, t *Task, file *outputs.File) (bool, error) {
+	if !file.Format.IsTree() || e.Settings.Opaque || !e.Resume && !e.InCluster() {
+		return false, nil
+	}
+	return e.Guard.UpToDate(ctx, t.Digest, file.Paths())
+}
+
 // WriteTree starts a tree with create, and has the file's format fill it with data.
 func (e *Executor) WriteTree(ctx context.Context, file *outputs.File, digest label.Digest, data format.Filler,
 	create func(store.TreeStore) (store.PendingTree, error),

@@ -126,6 +126,10 @@ func (g *Guard) Check(ctx context.Context, s *inputs.Source, rules *Rules, files
 		if g.InCluster() && file.isMadeFrom(digest) {
 			continue
 		}
+		// A resumed run keeps the trees that it has published.
+		if g.Resume && file.IsTree && AreMadeFrom(digest, []File{file}) {
+			continue
+		}
 		err := g.checkFile(ctx, s, file)
 		if errors.Is(err, ErrNotOwn) {
 			return nil, notOwnError(files)
