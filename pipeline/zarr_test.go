@@ -190,7 +190,6 @@ func TestChangedStoreIsAnErrorOrIsReadAsChanged(t *testing.T) {
 				if errors.Is(err, store.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
 					noticed++
 				}
-				t.Log(at, err)
 				got, written := w.files(".")["x.raw"]
 				// A change that comes before the chunks are listed is none.
 				if written != (err == nil) || written && !bytes.Equal(got, w.elements("a.zarr")) {

@@ -3,6 +3,7 @@ package store
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,4 +26,20 @@ func TestGlobHoldsOnlySoManyMatches(t *testing.T) {
 		}
 	}
 	must.OK(t, l.Close())
+}
+
+func TestGlobTreesDoesNotListTheirFiles(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"a.tree/1", "a.tree/2", "a.tree/3", "a.tree/4", "d/b/marker", "d/b/c/marker", "d/b/1", "d/b/2", "d/x"} {
+		path := filepath.Join(dir, name)
+		must.OK(t, os.MkdirAll(filepath.Dir(path), 0o750))
+		must.OK(t, os.WriteFile(path, nil, 0o600))
+	}
+	signs := TreeSigns{Extensions: []string{".tree"}, Markers: []string{"marker"}}
+	found, err := NewLocal(LocalOptions{MaxMatches: 3}).GlobTrees(t.Context(), EscapePattern(dir)+"/**/*", signs)
+	files := []string{filepath.Join(dir, "d/x")}
+	trees := []string{filepath.Join(dir, "a.tree"), filepath.Join(dir, "d/b")}
+	if err != nil || !slices.Equal(found.Files, files) || !slices.Equal(found.Trees, trees) {
+		t.Errorf("got %q, %v", found, err)
+	}
 }
