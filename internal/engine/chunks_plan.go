@@ -85,6 +85,7 @@ func (s *chunkSearch) forChunks(file, chunk tensor.Shape) {
 	s.grow(unit, s.pass.box.Shape, s.slabCost, func(slab tensor.Shape) { s.consider(slab, slab) })
 
 	inUnit := func(slab tensor.Shape) { s.consider(unit, slab) }
+	s.forInterleaved(unit, chunk)
 	one := slices.Repeat(tensor.Shape{1}, len(unit))
 	input := s.input
 	if unit.Equal(input.chunk) && input.len() == cellsIn(s.pass.box.Shape, unit) {
@@ -99,6 +100,29 @@ func (s *chunkSearch) forChunks(file, chunk tensor.Shape) {
 	if aligned.Equal(chunk) && s.pass.chunks.Chunk.Count()*int64(s.pass.size) > format.MaxWholeChunk {
 		s.growInOrder(contiguous(overlap(input.chunk, chunk), one, chunk), chunk, inUnit)
 	}
+}
+
+// forInterleaved tries layers of a unit, each of which has the next elements of all its chunks.
+func (s *chunkSearch) forInterleaved(unit, chunk tensor.Shape) {
+	axis := slices.IndexFunc(chunk, func(extent int64) bool { return extent > 1 })
+	if s.pass.chunks.Interleaved == 0 || axis < 0 {
+		return
+	}
+	// Without chunks in the input, a wider unit gives longer reads.
+	readCost := func(wider tensor.Shape) float64 { return s.slabCost(withExtent(wider, axis, 1)) }
+	widest := withExtent(s.pass.box.Shape, axis, chunk[axis])
+	most := s.pass.chunks.Interleaved * chunk.Count()
+	for ; unit != nil && unit[axis] == chunk[axis]; unit = doubled(unit, widest, most, readCost) {
+		for extent := s.input.chunk[axis]; extent < chunk[axis] && (s.input.missing == nil || s.input.missing[axis] == 0); extent *= 2 {
+			s.consider(unit, withExtent(unit, axis, extent))
+		}
+	}
+}
+
+func withExtent(shape tensor.Shape, axis int, extent int64) tensor.Shape {
+	shape = shape.Clone()
+	shape[axis] = extent
+	return shape
 }
 
 // contiguous widens a box of whole cells until such boxes, taken in order, visit the cells of an outer box in C order.
@@ -174,7 +198,10 @@ func (s *chunkSearch) consider(unit, slab tensor.Shape) {
 		c.cuts = []tensor.Shape{covering(slab, sink.File), covering(slab, sink.Chunk), slab}
 		c.chunk = overlap(slab, sink.Chunk)
 		c.workers = min(c.workers, sink.Writers)
-		cost += s.bytes() * encodedByteCost
+		cost += s.bytes()*encodedByteCost + s.times(overlap(c.chunk, s.pass.box.Shape))*writeCallCost
+		if open := cellsIn(slab, c.chunk); open > 1 && !overlap(c.chunk, unit).Equal(overlap(sink.Chunk, unit)) {
+			c.workers = int(min(int64(c.workers), sink.Interleaved/open))
+		}
 	}
 	s.keep(c, cost*s.idling(c))
 }

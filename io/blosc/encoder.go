@@ -16,7 +16,7 @@ type Encoder struct {
 	compress compressFunc
 	shuffled []byte // a block
 	encoded  []byte // a block that cannot go straight to its place
-	writer   Writer
+	closed   []*Writer
 }
 
 // NewEncoder checks the options. BloscLZ can only be read.
@@ -31,7 +31,7 @@ func NewEncoder(o Options) (*Encoder, error) {
 	return &Encoder{options: o, compress: compress}, nil
 }
 
-// Append appends the encoding of a chunk of at most MaxChunk bytes to dst. Data that does not shrink is stored.
+// Append appends the encoding of a chunk of at most MaxChunk bytes to dst.
 // It allocates if dst has less spare capacity than Bound gives.
 func (e *Encoder) Append(dst, chunk []byte) []byte {
 	if len(chunk) > MaxChunk {
@@ -48,9 +48,7 @@ func (e *Encoder) Append(dst, chunk []byte) []byte {
 			putNumber(out[headerBytes+numberBytes*i:], h.size)
 			h.size += e.encodeBlock(&h, out[h.size:], block[:min(len(block), h.blockSize)])
 		}
-		h.stored = h.size >= headerBytes+len(chunk)
-	}
-	if h.stored {
+	} else {
 		h.size = headerBytes + copy(out[headerBytes:], chunk)
 	}
 	h.put(out)

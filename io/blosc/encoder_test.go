@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -57,8 +58,8 @@ func write(t *testing.T, e *Encoder, data []byte, piece int) []byte {
 func checkRoundTrip(t *testing.T, e *Encoder, r *Reader, data []byte, piece int) {
 	t.Helper()
 	appended, found := bytes.CutPrefix(e.Append([]byte("before"), data), []byte("before"))
-	if !found || len(appended) > headerBytes+len(data) {
-		t.Fatalf("Append lost what came before, or gave %d bytes for %d", len(appended), len(data))
+	if !found {
+		t.Fatal("Append lost what came before")
 	}
 	checkDecodes(t, r, appended, data, piece)
 
@@ -66,10 +67,23 @@ func checkRoundTrip(t *testing.T, e *Encoder, r *Reader, data []byte, piece int)
 	if bound := e.options.Bound(int64(len(data))); int64(len(streamed)) > bound {
 		t.Fatalf("the Writer gave %d bytes, past the bound of %d", len(streamed), bound)
 	}
-	if appended[atFlags]&flagStored != 0 {
-		checkDecodes(t, r, streamed, data, piece)
-	} else if !bytes.Equal(streamed, appended) {
+	if !bytes.Equal(streamed, appended) {
 		t.Fatal("the Writer and Append give different bytes")
+	}
+}
+
+func TestANarrowedReaderGivesJustItsRange(t *testing.T) {
+	data := bytes.Repeat(seeded.Bytes(1001), 700)
+	var r Reader
+	for _, level := range []int{0, 5} {
+		chunk := encode(Options{LZ4, level, ByteShuffle, 2}, data)
+		for _, c := range [][2]int{{0, 10}, {256 << 10, 256 << 10}, {5, 600_000}, {300_000, 400_700}, {700_700, 0}} {
+			must.OK(t, r.Reset(bytes.NewReader(chunk), int64(len(chunk))))
+			r.Narrow(int64(c[0]), int64(c[1]))
+			if !bytes.Equal(must.Get(io.ReadAll(&r)), data[c[0]:][:c[1]]) {
+				t.Errorf("level %d gives other bytes for %v", level, c)
+			}
+		}
 	}
 }
 
@@ -96,14 +110,14 @@ func TestRoundTrips(t *testing.T) {
 	}
 }
 
-func TestNoiseIsStored(t *testing.T) {
+func TestNoiseHardlyGrows(t *testing.T) {
 	data := seeded.Bytes(600_000)
 	for _, c := range written {
 		o := Options{c, 5, ByteShuffle, 4}
 		e := must.Get(NewEncoder(o))
 		checkRoundTrip(t, e, new(Reader), data, len(data))
-		if chunk := e.Append(nil, data); !bytes.Equal(chunk[headerBytes:], data) {
-			t.Errorf("%v: the data does not follow the header", c)
+		if chunk := e.Append(nil, data); len(chunk) > len(data)+100 {
+			t.Errorf("%v: %d bytes became %d", c, len(data), len(chunk))
 		}
 	}
 }

@@ -50,13 +50,19 @@ func (o Options) header(length int) header {
 	return h
 }
 
-// Bound gives the longest encoding of so much data. Only a Writer can reach it: Append adds at most 16 bytes.
+// Bound gives the longest encoding of so much data.
 func (o Options) Bound(length int64) int64 {
 	h := o.header(int(min(length, MaxChunk)))
 	if h.stored {
 		return headerBytes + length
 	}
 	return h.firstBlock() + numberBytes*int64(h.blocks()*h.streams(h.blockSize)) + length
+}
+
+// WriterMemory gives the most that each further open Writer holds, for a chunk of a length.
+func (o Options) WriterMemory(length int64) int64 {
+	h := o.header(int(min(length, MaxChunk)))
+	return int64(h.blockSize) + h.firstBlock()
 }
 
 // EncoderMemory gives the most that an Encoder holds, together with one Writer.

@@ -24,15 +24,17 @@ const (
 // Reader decodes a chunk as a stream, block by block. It can be reused, and then allocates nothing.
 // The zero value is ready for Reset.
 type Reader struct {
-	header   header
-	input    window
-	position int   // how much of the data has been decoded
-	err      error // of the chunk, once one is found
+	header     header
+	input      window
+	position   int   // up to which the data has been decoded
+	skip, left int   // how many bytes Read is yet to pass over, and to give
+	err        error // of the chunk, once one is found
 
-	offsets  []byte // of a run of blocks that starts at a multiple of offsetsAtOnce, and of the block after it
-	shuffled []byte // a block before its shuffle is undone
-	block    []byte // a block that the caller had no room for
-	unread   []byte // the end of block
+	firstOffset int    // the block at which offsets starts, or -1
+	offsets     []byte // of a run of blocks that starts at a multiple of offsetsAtOnce, and of the block after it
+	shuffled    []byte // a block before its shuffle is undone
+	block       []byte // a block that the caller had no room for
+	unread      []byte // the end of block
 
 	decompressor decompressor
 }
@@ -51,7 +53,28 @@ func (r *Reader) Reset(source io.ReaderAt, size int64) error {
 	if r.err != nil {
 		r.header = header{}
 	}
+	r.skip, r.left, r.firstOffset = 0, r.header.length, -1
 	return r.err
+}
+
+// Narrow, before the first Read, leaves only a range of the data to be read. Only the blocks that hold it are decoded.
+func (r *Reader) Narrow(offset, length int64) {
+	offset = min(offset, r.Len())
+	r.left = int(min(length, r.Len()-offset))
+	r.position = int(offset)
+	if !r.header.stored && r.left > 0 {
+		r.skip = r.position % r.header.blockSize
+		r.position -= r.skip
+	}
+}
+
+// BlockSize gives the bytes of data that can be decoded on their own, in the chunk in the first size bytes of source.
+func BlockSize(source io.ReaderAt, size int64) (int64, error) {
+	var r Reader
+	if err := r.Reset(source, size); err != nil || r.header.stored {
+		return 1, err
+	}
+	return int64(max(r.header.blockSize, 1)), nil
 }
 
 func (r *Reader) readHeader() (header, error) {
@@ -70,32 +93,33 @@ func (r *Reader) Len() int64 { return int64(r.header.length) }
 
 // Read fills p, unless the data ends first. Whole blocks are decoded straight into it.
 func (r *Reader) Read(p []byte) (n int, err error) {
+	if r.err == nil && r.left == 0 && len(p) > 0 {
+		return 0, io.EOF
+	}
+	p = p[:min(len(p), r.left)]
 	for r.err == nil && n < len(p) {
 		rest := p[n:len(p):len(p)] // decoding may overwrite spare capacity
-		left := r.header.length - r.position
-		blockSize := min(r.header.blockSize, left)
+		blockSize := min(r.header.blockSize, r.header.length-r.position)
 		var count int
 		switch {
 		case len(r.unread) > 0:
 			count = copy(rest, r.unread)
 			r.unread = r.unread[count:]
-		case left == 0 && n == 0:
-			return 0, io.EOF
-		case left == 0:
-			return n, nil
 		case r.header.stored:
-			count = min(len(rest), left)
+			count = len(rest)
 			r.err = r.readStored(rest[:count])
-		case len(rest) >= blockSize:
+		case len(rest) >= blockSize && r.skip == 0:
 			count = blockSize
 			r.err = r.readBlock(rest[:count])
 		default:
 			r.block = resize(r.block, blockSize)
-			r.unread = r.block
 			r.err = r.readBlock(r.block)
+			r.unread = r.block[r.skip:]
+			r.skip = 0
 		}
 		if r.err == nil {
 			n += count
+			r.left -= count
 		}
 	}
 	return n, r.err
@@ -105,6 +129,7 @@ func (r *Reader) Read(p []byte) (n int, err error) {
 func (r *Reader) readStored(dst []byte) error {
 	offset := int64(headerBytes + r.position)
 	r.position += len(dst)
+	r.input.ahead = min(readAhead, r.left)
 	if len(dst) >= readAhead {
 		return r.input.read(dst, offset)
 	}
@@ -142,9 +167,10 @@ func (r *Reader) readBlock(dst []byte) error {
 // storedBlock gives bytes that start with a block, and contain all of it if it takes no more than longest.
 func (r *Reader) storedBlock(index, longest int) ([]byte, error) {
 	h := &r.header
-	if index%offsetsAtOnce == 0 {
-		r.offsets = resize(r.offsets, numberBytes*min(offsetsAtOnce+1, h.blocks()-index))
-		if err := r.input.read(r.offsets, headerBytes+numberBytes*int64(index)); err != nil {
+	if first := index - index%offsetsAtOnce; first != r.firstOffset {
+		r.firstOffset = first
+		r.offsets = resize(r.offsets, numberBytes*min(offsetsAtOnce+1, h.blocks()-first))
+		if err := r.input.read(r.offsets, headerBytes+numberBytes*int64(first)); err != nil {
 			return nil, err
 		}
 	}
@@ -157,6 +183,7 @@ func (r *Reader) storedBlock(index, longest int) ([]byte, error) {
 	if next := offsets[numberBytes:]; len(next) > 0 && number(next) > start {
 		end = min(end, number(next))
 	}
+	r.input.ahead = min(readAhead, r.left-h.blockSize)
 	return r.input.bytes(int64(start), min(end-start, longest))
 }
 

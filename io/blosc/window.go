@@ -5,8 +5,12 @@ import (
 	"io"
 )
 
-// readAhead is the least that a window reads at a time. It joins the reads of short blocks.
-const readAhead = 256 << 10
+const (
+	// readAhead joins the reads of short blocks, and lets one read fetch all of a short chunk.
+	readAhead = 256 << 10
+	// startAhead is enough of a long chunk for its header and, usually, its offsets.
+	startAhead = 1 << 10
+)
 
 // window holds the part of a stored chunk that was read last, or all of a chunk that is already in memory.
 type window struct {
@@ -15,10 +19,14 @@ type window struct {
 	start  int64  // the offset of held
 	held   []byte // a part of buffer, or the source's own memory
 	buffer []byte
+	ahead  int // the least that is read at a time
 }
 
 func (w *window) reset(source io.ReaderAt, size int64) {
-	*w = window{source: source, size: size, buffer: w.buffer}
+	*w = window{source: source, size: size, buffer: w.buffer, ahead: readAhead}
+	if size > readAhead {
+		w.ahead = startAhead
+	}
 	if memory, ok := source.(interface{ Bytes() []byte }); ok && int64(len(memory.Bytes())) >= size {
 		w.held = memory.Bytes()
 	}
@@ -39,7 +47,7 @@ func (w *window) bytes(offset int64, n int) ([]byte, error) {
 		return known[:n], nil
 	}
 	w.held = nil
-	wanted := int(min(int64(max(n, readAhead)), w.size-offset))
+	wanted := int(min(int64(max(n, w.ahead)), w.size-offset))
 	if cap(w.buffer) < wanted {
 		// Stored lengths vary, so leave room for longer ones.
 		w.buffer = make([]byte, wanted+wanted/8)

@@ -7,8 +7,7 @@ import (
 	"io"
 )
 
-// Writer encodes one chunk that need not fit in memory. It gives the bytes that Append gives, except where Append
-// finds at the end that nothing was gained and stores the chunk.
+// Writer encodes one chunk that need not fit in memory. It gives the bytes that Append gives.
 type Writer struct {
 	encoder *Encoder
 	to      io.WriterAt
@@ -22,9 +21,13 @@ type Writer struct {
 var errClosed = errors.New("the Blosc chunk is already closed")
 
 // NewWriter starts a chunk with length bytes of data, at offset 0 of to. The blocks are written in order, and Close
-// writes the header and the offsets before them. An Encoder has one Writer, so this ends the previous one.
+// writes the header and the offsets before them. Several may be open. After Close, the Encoder reuses the Writer.
 func (e *Encoder) NewWriter(to io.WriterAt, length int64) *Writer {
-	w := &e.writer
+	if len(e.closed) == 0 {
+		e.closed = append(e.closed, new(Writer))
+	}
+	w := e.closed[len(e.closed)-1]
+	e.closed = e.closed[:len(e.closed)-1]
 	*w = Writer{encoder: e, to: to, start: w.start, pending: w.pending}
 	if length < 0 || length > MaxChunk {
 		w.err = fmt.Errorf("a Blosc chunk cannot hold %d bytes; the limit is %d", length, MaxChunk)
@@ -36,7 +39,7 @@ func (e *Encoder) NewWriter(to io.WriterAt, length int64) *Writer {
 		w.header.size = int(w.header.firstBlock())
 	}
 	w.start = resize(w.start, w.header.size)[:headerBytes]
-	w.pending = resize(w.pending, w.header.blockSize)[:0]
+	w.pending = w.pending[:0]
 	return w
 }
 
@@ -54,6 +57,9 @@ func (w *Writer) Write(p []byte) (n int, err error) {
 		if len(piece) == blockSize {
 			w.err = w.writeBlock(piece)
 			continue
+		}
+		if len(w.pending) == 0 {
+			w.pending = resize(w.pending, w.header.blockSize)[:0]
 		}
 		w.pending = append(w.pending, piece...)
 		if len(w.pending) == blockSize {
@@ -85,6 +91,7 @@ func (w *Writer) Close() (stored int64, err error) {
 		return 0, fmt.Errorf("a Blosc chunk of %d bytes was given %d too few", w.header.length, w.missing)
 	}
 	w.err = errClosed
+	w.encoder.closed = append(w.encoder.closed, w)
 	w.header.put(w.start)
 	if _, err := w.to.WriteAt(w.start, 0); err != nil {
 		return 0, err

@@ -15,6 +15,9 @@ type TensorGrid struct {
 	File, Chunk tensor.Shape
 	// Writers is the most writers that may be open at once.
 	Writers int
+	// Interleaved is the most chunks that the writers together may have open, if each may have several. Chunks of any size
+	// may then come in parts, and in turns.
+	Interleaved int64
 }
 
 // ChunkedOutput is where such a tensor goes.
@@ -23,10 +26,11 @@ type ChunkedOutput struct {
 	NewWriter func() ChunkWriter
 }
 
-// ChunkWriter writes whole files, one after another, for one goroutine.
+// ChunkWriter writes whole files, for one goroutine.
 type ChunkWriter interface {
 	// Write gets the elements of a box in C order, and must neither change nor keep them. The box is the part of a chunk
-	// that lies inside the tensor, or the next elements of a chunk above MaxWholeChunk. A file's chunks come in C order.
+	// that lies inside the tensor, or the next elements of a chunk that is above MaxWholeChunk or interleaved.
+	// A file's chunks come in C order.
 	Write(box Box, elements []byte) error
 	// Close gives up any file that is not complete.
 	Close()

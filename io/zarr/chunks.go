@@ -7,19 +7,21 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/internal/store"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
 
-// chunks finds the chunks of an array. It implements store.Frames.
+// chunks finds the chunks of an array. It implements store.Frames, whose frames are sections: whole chunks, or
+// parts of them; see sectionShape.
 type chunks struct {
 	*array
 	tree    store.Tree
 	indexes *indexCache
 	grid    *format.Grid
-	counts  tensor.Shape // of the chunks along each axis of the grid
+	counts  tensor.Shape // of the sections along each axis of the grid
 	codec   decoderKind
 	// storedFill is the fill value in the array's own byte order.
 	storedFill []byte
@@ -31,9 +33,13 @@ func newChunks(a *array, tree store.Tree, indexes *indexCache) *chunks {
 		grid.Axes = inverse(a.order)
 	}
 	c := &chunks{
-		array: a, tree: tree, indexes: indexes, grid: grid, counts: grid.Shape.Grid(grid.Chunk),
+		array: a, tree: tree, indexes: indexes, grid: grid,
 		codec: a.decoderKind(), storedFill: slices.Clone(a.fill),
 	}
+	if !storage.IsRemote(tree.Name()) { // there, each section would take a request
+		grid.Chunk = c.sectionShape(grid.Chunk)
+	}
+	c.counts = grid.Shape.Grid(grid.Chunk)
 	if a.fill == nil && isTime(a.typ) {
 		c.storedFill = tensor.AsBytes([]int64{notATime}) // as zarr-python has it
 	}
@@ -45,17 +51,25 @@ func newChunks(a *array, tree store.Tree, indexes *indexCache) *chunks {
 
 func (c *chunks) Len() int { return c.grid.Len() }
 
-func (c *chunks) Frame(int) (store.Codec, int64) { return c.codec, c.chunkBytes() }
+func (c *chunks) Frame(int) (store.Codec, int64) { return c.codec, c.grid.ChunkBytes() }
 
-// firstElement gives the array's index at which a chunk starts.
+// firstElement gives the array's index at which a section starts.
 func (c *chunks) firstElement(number int) tensor.Shape {
 	element := make(tensor.Shape, len(c.order))
 	rest := int64(number)
 	for i, axis := range slices.Backward(c.order) {
-		element[axis] = rest % c.counts[i] * c.chunk[axis]
+		element[axis] = rest % c.counts[i] * c.grid.Chunk[i]
 		rest /= c.counts[i]
 	}
 	return element
+}
+
+// offsetOf gives where an element lies in its decoded chunk.
+func (c *chunks) offsetOf(element tensor.Shape) (offset int64) {
+	for _, axis := range c.order {
+		offset = offset*c.chunk[axis] + element[axis]%c.chunk[axis]
+	}
+	return offset * int64(c.typ.Size())
 }
 
 func (c *chunks) Open(number int, borrowed store.Decoder) (io.Reader, error) {
@@ -118,5 +132,9 @@ func (c *chunks) nameOf(element tensor.Shape) string {
 	if c.index == nil {
 		return fmt.Sprintf("chunk %q", c.keyOf(element))
 	}
-	return fmt.Sprintf("the chunk at %v in shard %q", element, c.keyOf(element))
+	first := element.Clone()
+	for axis := range first {
+		first[axis] -= first[axis] % c.chunk[axis]
+	}
+	return fmt.Sprintf("the chunk at %v in shard %q", first, c.keyOf(element))
 }

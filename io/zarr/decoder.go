@@ -57,16 +57,17 @@ func (k decoderKind) NewDecoder() (_ store.Decoder, err error) {
 	return d, err
 }
 
-// decoder reads one chunk after another. It gives exactly a chunk's bytes or an error, and then closes the chunk's file.
+// decoder reads one section after another. It gives exactly a section's bytes or an error, and then closes the chunk's file.
 type decoder struct {
 	chunks  *chunks
-	element tensor.Shape // the chunk's first
+	element tensor.Shape // the section's first
 
 	part     store.OpenPart
 	decoded  io.Reader // nil for a missing chunk
 	position int64
 	crc      uint32 // of the decoded bytes so far, if they have a checksum
 
+	plain io.SectionReader
 	input *bufio.Reader
 	zstd  store.Decoder
 	gzip  gzip.Reader
@@ -91,6 +92,9 @@ func (d *decoder) start(part store.OpenPart) (err error) {
 			return err
 		}
 	}
+	if d.chunks.compressor == noCompressor {
+		return d.startPlain(size)
+	}
 	d.input.Reset(io.NewSectionReader(part, 0, size))
 	switch d.chunks.compressor {
 	case zstdCompressor:
@@ -101,11 +105,26 @@ func (d *decoder) start(part store.OpenPart) (err error) {
 		return d.gzip.Reset(d.input)
 	case zlibCompressor:
 		return d.startZlib()
-	case bloscCompressor:
+	default:
 		d.decoded = &d.blosc
 		return d.startBlosc(size)
 	}
-	d.decoded = d.input
+}
+
+func (d *decoder) startPlain(size int64) error {
+	d.plain = *io.NewSectionReader(d.part, d.chunks.offsetOf(d.element), d.chunks.grid.ChunkBytes())
+	d.decoded = &d.plain
+	return d.checkLength(size)
+}
+
+// checkLength is for a chunk that says how long it is, since a section need not reach its end.
+func (d *decoder) checkLength(length int64) error {
+	switch {
+	case length < d.chunks.chunkBytes():
+		return io.ErrUnexpectedEOF
+	case length > d.chunks.chunkBytes():
+		return d.tooLong()
+	}
 	return nil
 }
 
@@ -114,10 +133,11 @@ func (d *decoder) startBlosc(size int64) error {
 	if err := d.blosc.Reset(d.part, size); err != nil {
 		return err
 	}
-	if d.blosc.Len() > d.chunks.chunkBytes()+checksumBytes {
-		return d.tooLong()
+	if d.chunks.innerChecksum {
+		return d.checkLength(d.blosc.Len() - checksumBytes)
 	}
-	return nil
+	d.blosc.Narrow(d.chunks.offsetOf(d.element), d.chunks.grid.ChunkBytes())
+	return d.checkLength(d.blosc.Len())
 }
 
 func (d *decoder) tooLong() error {
@@ -159,7 +179,7 @@ func compareChecksum(stored io.Reader, sum uint32) error {
 }
 
 func (d *decoder) Read(p []byte) (int, error) {
-	left := d.chunks.chunkBytes() - d.position
+	left := d.chunks.grid.ChunkBytes() - d.position
 	if left == 0 {
 		return 0, io.EOF
 	}

@@ -59,7 +59,17 @@ type encoder struct {
 		io.WriteCloser
 		Reset(io.Writer)
 	}
-	padded, encoded, pending, index []byte
+	padded, encoded []byte
+	idleFiles       []*openFile // for their buffers
+}
+
+func (e *encoder) takeFile() *openFile {
+	if len(e.idleFiles) == 0 {
+		return &openFile{}
+	}
+	f := e.idleFiles[len(e.idleFiles)-1]
+	e.idleFiles = e.idleFiles[:len(e.idleFiles)-1]
+	return f
 }
 
 func (k encoderKind) newEncoder() (e *encoder, err error) {
@@ -100,7 +110,7 @@ func (e *encoder) encode(chunk []byte) []byte {
 	return e.encoded
 }
 
-// stream starts a chunk that is too large for encode, at the end of a file.
+// stream starts a chunk that comes in parts, at the end of a file.
 func (e *encoder) stream(to *file, length int64) (io.WriteCloser, error) {
 	switch e.compressor {
 	case noCompressor:

@@ -29,13 +29,16 @@ func (f *file) Write(p []byte) (int, error) {
 	if f.sums {
 		f.crc = crc32.Update(f.crc, castagnoli(), p)
 	}
-	if len(f.pending)+len(p) > pendingBytes {
+	if len(f.pending)+len(p) > pendingBytes || len(p) == pendingBytes {
 		if err := f.flush(); err != nil {
 			return 0, err
 		}
 	}
 	if len(p) >= pendingBytes/2 && len(f.pending) == 0 && f.created != nil {
 		return len(p), f.send(p)
+	}
+	if len(f.pending)+len(p) > cap(f.pending) {
+		f.pending = append(make([]byte, 0, min(2*(len(f.pending)+len(p)), pendingBytes)), f.pending...)
 	}
 	f.pending = append(f.pending, p...)
 	return len(p), nil

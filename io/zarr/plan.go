@@ -23,8 +23,6 @@ type output struct {
 	origin *array
 	// isParameter is set for the scales and zero points of another output.
 	isParameter bool
-	// writers is how many have room in the budget.
-	writers int
 }
 
 // planner lays out one store.
@@ -65,7 +63,7 @@ func plan(file *format.File, options format.WriteOptions, version int) (*format.
 	if err != nil {
 		return nil, err
 	}
-	return p.layout(documents), nil
+	return p.layout(documents)
 }
 
 func inTensor(name string, err error) error {
@@ -147,13 +145,6 @@ func (p *planner) chooseCodecs(o *output) (err error) {
 	case o.compressor == bloscCompressor && o.streams():
 		o.checksum = false // the start of such a chunk is written last
 	}
-	o.writers = int(2 * p.options.Memory / o.writerBytes())
-	if o.writers == 0 && p.options.Memory > 0 {
-		return fmt.Errorf("writing chunks of %v needs %d MiB and the budget leaves it %d MiB; "+
-			"raise memory, or give smaller chunks or a lighter compression",
-			o.chunk, o.writerBytes()>>20+1, 2*p.options.Memory>>20)
-	}
-	o.writers = max(o.writers, 1)
 	return nil
 }
 

@@ -10,12 +10,16 @@ import (
 	"github.com/tproc/tproc/io/format"
 )
 
-func (p *planner) layout(documents []document) *format.Layout {
+func (p *planner) layout(documents []document) (*format.Layout, error) {
 	layout := &format.Layout{Size: -1}
 	for _, o := range p.outputs {
+		grid, memory, err := o.fitWriters(p.options)
+		if err != nil {
+			return nil, inTensor(o.path, err)
+		}
 		layout.Uncompressed += o.tensor.Bytes()
-		layout.Memory = max(layout.Memory, o.writerBytes()*min(int64(o.writers), int64(max(p.options.Threads, 1)), o.fileCount()))
-		layout.Grids = append(layout.Grids, format.TensorGrid{Tensor: o.tensor, File: o.file, Chunk: o.chunk, Writers: o.writers})
+		layout.Memory = max(layout.Memory, memory)
+		layout.Grids = append(layout.Grids, grid)
 	}
 	layout.Write = func(ctx context.Context, out store.Output, data format.Filler) error {
 		tree, ok := out.(format.TreeOutput)
@@ -37,7 +41,7 @@ func (p *planner) layout(documents []document) *format.Layout {
 		}
 		return nil
 	}
-	return layout
+	return layout, nil
 }
 
 // encoders keeps those that no writer is using, for the next array.

@@ -12,64 +12,65 @@ import (
 	"github.com/tproc/tproc/tensor"
 )
 
-// paddingBytes is how much of a large chunk's padding is written at a time.
+// paddingBytes is how much of a streamed chunk's padding is written at a time.
 const paddingBytes = 64 << 10
-
-// streams reports whether the array's chunks are encoded a part at a time.
-func (a *array) streams() bool { return a.chunkBytes() > format.MaxWholeChunk }
-
-// writerBytes is the memory of one writer.
-func (a *array) writerBytes() int64 {
-	bytes := a.encoderKind().memory() + pendingBytes + paddingBytes
-	if a.index != nil {
-		bytes += a.indexBytes()
-	}
-	if a.streams() {
-		return bytes
-	}
-	if a.compressor != noCompressor {
-		bytes += a.chunkBytes()
-	}
-	for axis, extent := range a.shape {
-		if extent%a.chunk[axis] != 0 {
-			return bytes + a.chunkBytes() // to pad those at the edge
-		}
-	}
-	return bytes
-}
 
 // writer implements format.ChunkWriter. It leaves out the chunks that hold only the fill value.
 type writer struct {
 	*array
 	tree    store.TreeWriter
 	spare   *encoders
-	encoder *encoder // nil until the first chunk
-	out     file     // has no key between two files
+	encoder *encoder            // nil until the first chunk
+	open    map[int64]*openFile // by their numbers in the grid
+}
+
+// openFile is a chunk or a shard that is not complete.
+type openFile struct {
+	file
+	entries []byte // of a shard's index
 
 	// The chunk that is being written:
 	start    int64          // in the file
-	stream   io.WriteCloser // nil unless it is large and has begun
+	stream   io.WriteCloser // nil unless it comes in parts and has begun
 	position int64          // how many bytes the stream has got
 }
 
-func (w *writer) Write(box format.Box, elements []byte) (err error) {
-	if w.out.key == "" {
-		if err := w.beginFile(box.Start); err != nil {
-			return err
-		}
+func (w *writer) Write(box format.Box, elements []byte) error {
+	number := w.fileNumber(box.Start)
+	f, err := w.fileFor(number, box.Start)
+	if err != nil {
+		return err
 	}
-	if w.streams() {
-		err = w.writePart(box, elements)
+	endsChunk := w.reachesEnd(box, w.chunk)
+	if w.streams() || !endsChunk || !w.startsChunk(box) {
+		err = w.writePart(f, box, elements)
 	} else if !holdsOnly(elements, w.fill) {
-		err = w.writeWhole(box, elements)
+		err = w.writeWhole(f, box, elements)
 	}
-	if err == nil && w.reachesEnd(box, w.chunk) {
-		err = w.endChunk(box.Start)
+	if err == nil && endsChunk {
+		err = w.endChunk(f, box.Start)
 	}
 	if err == nil && w.reachesEnd(box, w.file) {
-		err = w.endFile()
+		delete(w.open, number)
+		err = w.endFile(f)
 	}
 	return err
+}
+
+func (w *writer) fileNumber(element tensor.Shape) (number int64) {
+	for axis, index := range element {
+		number = number*tensor.CeilDiv(w.shape[axis], w.file[axis]) + index/w.file[axis]
+	}
+	return number
+}
+
+func (w *writer) startsChunk(box format.Box) bool {
+	for axis, start := range box.Start {
+		if start%w.chunk[axis] != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // reachesEnd reports whether a box has the last element of its chunk, or of its shard.
@@ -82,23 +83,29 @@ func (w *writer) reachesEnd(box format.Box, cut tensor.Shape) bool {
 	return true
 }
 
-func (w *writer) beginFile(element tensor.Shape) (err error) {
+// fileFor begins the file of an element, unless it is open.
+func (w *writer) fileFor(number int64, element tensor.Shape) (f *openFile, err error) {
+	if f = w.open[number]; f != nil {
+		return f, nil
+	}
 	if w.encoder == nil {
 		if w.encoder, err = w.spare.take(w.array); err != nil {
-			return err
+			return nil, err
 		}
+		w.open = map[int64]*openFile{}
 	}
-	e := w.encoder
-	w.out = file{tree: w.tree, key: w.keyOf(element), pending: e.pending[:0], sums: w.checksum}
-	w.start = 0
+	f = w.encoder.takeFile()
+	f.file = file{tree: w.tree, key: w.keyOf(element), pending: f.pending[:0], sums: w.checksum}
+	f.start = 0
 	if w.index != nil {
-		e.index = withRoom(e.index, int(w.indexBytes()))[:w.chunksInFile()*entryBytes]
-		repeat(e.index, []byte{0xff}, 0)
+		f.entries = withRoom(f.entries, int(w.indexBytes()))[:w.chunksInFile()*entryBytes]
+		repeat(f.entries, []byte{0xff}, 0)
 	}
-	return nil
+	w.open[number] = f
+	return f, nil
 }
 
-func (w *writer) writeWhole(box format.Box, elements []byte) error {
+func (w *writer) writeWhole(f *openFile, box format.Box, elements []byte) error {
 	e, size := w.encoder, w.typ.Size()
 	if !box.Shape.Equal(w.chunk) {
 		e.padded = withRoom(e.padded, int(w.chunkBytes()))
@@ -109,105 +116,110 @@ func (w *writer) writeWhole(box format.Box, elements []byte) error {
 		elements = e.padded
 	}
 	if w.index == nil && !w.checksum {
-		return w.tree.Put(w.out.key, e.encode(elements))
+		return w.tree.Put(f.key, e.encode(elements))
 	}
-	_, err := w.out.Write(e.encode(elements))
+	_, err := f.Write(e.encode(elements))
 	return err
 }
 
-// writePart adds a box to a large chunk, with the padding that comes before each of its runs.
-func (w *writer) writePart(box format.Box, elements []byte) (err error) {
-	if w.stream == nil {
+// writePart adds a box to a chunk, with the padding that comes before each of its runs.
+func (w *writer) writePart(f *openFile, box format.Box, elements []byte) (err error) {
+	if f.stream == nil {
 		if holdsOnly(elements, w.fill) {
 			return nil // if anything else follows, this is written as padding
 		}
-		w.position = 0
-		if w.stream, err = w.encoder.stream(&w.out, w.chunkBytes()); err != nil {
+		f.position = 0
+		if f.stream, err = w.encoder.stream(&f.file, w.chunkBytes()); err != nil {
 			return err
 		}
 	}
-	outer := len(box.Shape) - 1
+	outer := max(len(box.Shape)-1, 0)
 	for outer > 0 && box.Shape[outer] == w.chunk[outer] {
 		outer--
 	}
-	outer = max(outer, 0)
-	strides := w.chunk.Strides(w.typ.Size())
-	run := int(box.Shape[outer:].Count()) * w.typ.Size()
-	for i := int64(0); err == nil && len(elements) > 0; i++ {
-		offset, rest := int64(0), i
-		for axis, start := range slices.Backward(box.Start) {
-			index := start % w.chunk[axis]
-			if axis < outer {
-				index += rest % box.Shape[axis]
-				rest /= box.Shape[axis]
-			}
-			offset += index * strides[axis]
+	runBytes := int(box.Shape[outer:].Count()) * w.typ.Size()
+	for run := int64(0); err == nil && len(elements) > 0; run++ {
+		if err = w.padTo(f, w.offsetOfRun(box, outer, run)); err == nil {
+			_, err = f.stream.Write(elements[:runBytes])
 		}
-		if err = w.padTo(offset); err == nil {
-			_, err = w.stream.Write(elements[:run])
-		}
-		w.position += int64(run)
-		elements = elements[run:]
+		f.position += int64(runBytes)
+		elements = elements[runBytes:]
 	}
 	return err
 }
 
-func (w *writer) padTo(offset int64) error {
+// offsetOfRun gives where in its chunk one of a box's runs starts. The runs are counted along the first outer axes.
+func (w *writer) offsetOfRun(box format.Box, outer int, run int64) (offset int64) {
+	stride := int64(w.typ.Size())
+	for axis, start := range slices.Backward(box.Start) {
+		index := start % w.chunk[axis]
+		if axis < outer {
+			index += run % box.Shape[axis]
+			run /= box.Shape[axis]
+		}
+		offset += index * stride
+		stride *= w.chunk[axis]
+	}
+	return offset
+}
+
+func (w *writer) padTo(f *openFile, offset int64) error {
 	e := w.encoder
-	for w.position < offset {
-		e.padded = withRoom(e.padded, paddingBytes)[:min(paddingBytes, offset-w.position)]
-		repeat(e.padded, w.fill, w.position)
-		if _, err := w.stream.Write(e.padded); err != nil {
+	for f.position < offset {
+		e.padded = withRoom(e.padded, paddingBytes)[:min(paddingBytes, offset-f.position)]
+		repeat(e.padded, w.fill, f.position)
+		if _, err := f.stream.Write(e.padded); err != nil {
 			return err
 		}
-		w.position += int64(len(e.padded))
+		f.position += int64(len(e.padded))
 	}
 	return nil
 }
 
-func (w *writer) endChunk(element tensor.Shape) error {
-	if w.stream != nil {
-		if err := w.padTo(w.chunkBytes()); err != nil {
+func (w *writer) endChunk(f *openFile, element tensor.Shape) error {
+	if f.stream != nil {
+		if err := w.padTo(f, w.chunkBytes()); err != nil {
 			return err
 		}
-		if err := w.stream.Close(); err != nil {
+		if err := f.stream.Close(); err != nil {
 			return err
 		}
-		w.stream = nil
+		f.stream = nil
 	}
-	if w.out.size() == w.start {
+	if f.size() == f.start {
 		return nil
 	}
 	if w.checksum {
-		if _, err := w.out.Write(binary.LittleEndian.AppendUint32(nil, w.out.crc)); err != nil {
+		if _, err := f.Write(binary.LittleEndian.AppendUint32(nil, f.crc)); err != nil {
 			return err
 		}
-		w.out.crc = 0
+		f.crc = 0
 	}
 	if w.index != nil {
-		entry := w.encoder.index[w.entryOf(element):]
-		binary.LittleEndian.PutUint64(entry, uint64(w.start))
-		binary.LittleEndian.PutUint64(entry[entryBytes/2:], uint64(w.out.size()-w.start))
+		entry := f.entries[w.entryOf(element):]
+		binary.LittleEndian.PutUint64(entry, uint64(f.start))
+		binary.LittleEndian.PutUint64(entry[entryBytes/2:], uint64(f.size()-f.start))
 	}
-	w.start = w.out.size()
+	f.start = f.size()
 	return nil
 }
 
-func (w *writer) endFile() error {
-	e := w.encoder
-	if w.index != nil && w.out.size() > 0 {
-		if _, err := w.out.Write(binary.LittleEndian.AppendUint32(e.index, crc32.Checksum(e.index, castagnoli()))); err != nil {
-			return err
-		}
+func (w *writer) endFile(f *openFile) (err error) {
+	if w.index != nil && f.size() > 0 {
+		_, err = f.Write(binary.LittleEndian.AppendUint32(f.entries, crc32.Checksum(f.entries, castagnoli())))
 	}
-	err := w.out.finish()
-	e.pending = w.out.pending
-	w.out = file{}
-	return err
+	if err != nil {
+		_ = f.close() // the first error is the cause
+		return err
+	}
+	w.encoder.idleFiles = append(w.encoder.idleFiles, f)
+	return f.finish()
 }
 
 func (w *writer) Close() {
-	_ = w.out.close() // the run has failed already if a file is still open
+	for _, f := range w.open {
+		_ = f.close() // the run has failed already if a file is still open
+	}
 	if w.encoder != nil {
 		w.spare.give(w.encoder)
 	}
