@@ -5,7 +5,9 @@ import (
 
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
+	reference "github.com/pierrec/lz4/v4"
+
+	"github.com/tproc/tproc/kernels/lz4"
 )
 
 // compressFunc compresses one stream into dst, and gives its length, or 0 if it does not fit.
@@ -35,9 +37,19 @@ func (o Options) compressorMemory() int64 {
 	return 3<<20 + 2*stream
 }
 
-// newLZ4 gives the streams that c-blosc gives at the same level.
+// newLZ4 gives the same fast compressor at every level up to c-blosc's usual one.
 func (o Options) newLZ4() compressFunc {
-	encoder := lz4.CompressorCCompat{Acceleration: maxLevel + 1 - o.Level}
+	const usualLevel = 5
+	if o.Level > usualLevel {
+		return o.newReferenceLZ4()
+	}
+	encoder := &lz4.Compressor{AllowRuns: o.Shuffle == ByteShuffle && o.TypeSize > 1}
+	return encoder.Compress
+}
+
+// newReferenceLZ4 gives the streams that c-blosc gives at the same level.
+func (o Options) newReferenceLZ4() compressFunc {
+	encoder := reference.CompressorCCompat{Acceleration: maxLevel + 1 - o.Level}
 	return func(dst, src []byte) int {
 		n, _ := encoder.CompressBlock(src, dst) // its only failure is a length of 0
 		return n
