@@ -1,6 +1,7 @@
 package lz4
 
 import (
+	"bytes"
 	"math/bits"
 
 	"github.com/tproc/tproc/kernels/tier"
@@ -78,10 +79,13 @@ func findEdges(t tier.Tier, edges []uint32, src []byte, from, to int) int {
 
 // edgeMask gives a bit for each position of a window, which is set at an edge.
 func edgeMask(src []byte, at int) uint64 {
-	bytes := src[at-minRun-1 : at+windowBytes]
+	window := src[at-minRun-1:][:65]
+	if bytes.Equal(window[:64], window[1:]) {
+		return 0
+	}
 	var mask uint64
 	for i := 0; i < 64; i += 8 {
-		mask |= zeroBytes(load64(bytes, i)^load64(bytes, i+1)) << i
+		mask |= zeroBytes(load64(window, i)^load64(window, i+1)) << i
 	}
 	// Keep the bits that end minRun set bits in a row.
 	mask &= mask << 1

@@ -1,6 +1,7 @@
 package lz4
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 )
@@ -89,9 +90,17 @@ func (s *search) shortenStep(length int) {
 
 // matchEnd gives the first position from at on whose byte differs from the one offset bytes earlier, or else len(src).
 func matchEnd(src []byte, at, offset int) int {
-	for ; at+8 <= len(src); at += 8 {
+	const stride = 128
+	for from := at; at+8 <= len(src); {
 		if difference := load64(src, at) ^ load64(src, at-offset); difference != 0 {
 			return at + bits.TrailingZeros64(difference)/8
+		}
+		at += 8
+		// A long match is likely to go on, and bytes.Equal uses vectors on every processor.
+		if at == from+stride {
+			for at+stride <= len(src) && bytes.Equal(src[at:at+stride], src[at-offset:at-offset+stride]) {
+				at += stride
+			}
 		}
 	}
 	for at < len(src) && src[at] == src[at-offset] {
@@ -102,7 +111,7 @@ func matchEnd(src []byte, at, offset int) int {
 
 // matchStart extends a match backwards, at most to floor, over bytes that the search has skipped.
 func matchStart(src []byte, at, offset, floor int) int {
-	for at-offset >= 8 {
+	for at > floor && at-offset >= 8 {
 		difference := load64(src, at-8) ^ load64(src, at-8-offset)
 		same := min(bits.LeadingZeros64(difference)/8, at-floor)
 		at -= same
