@@ -28,7 +28,7 @@ func (o Options) compressorMemory() int64 {
 	stream := int64(o.blockSize())
 	switch {
 	case o.Compressor == LZ4:
-		return 64 << 10
+		return 96 << 10
 	case o.Compressor == Zlib:
 		return 1280<<10 + 2*stream
 	case o.zstdLevel() == zstd.SpeedBetterCompression:
@@ -37,14 +37,20 @@ func (o Options) compressorMemory() int64 {
 	return 3<<20 + 2*stream
 }
 
-// newLZ4 gives the same fast compressor at every level up to c-blosc's usual one.
+// newLZ4 compresses long streams in the same fast way at every level up to c-blosc's usual one.
 func (o Options) newLZ4() compressFunc {
 	const usualLevel = 5
+	compressReference := o.newReferenceLZ4()
 	if o.Level > usualLevel {
-		return o.newReferenceLZ4()
+		return compressReference
 	}
 	encoder := &lz4.Compressor{AllowRuns: o.Shuffle == ByteShuffle && o.TypeSize > 1}
-	return encoder.Compress
+	return func(dst, src []byte) int {
+		if len(src) < lz4.ShortInput {
+			return compressReference(dst, src)
+		}
+		return encoder.Compress(dst, src)
+	}
 }
 
 // newReferenceLZ4 gives the streams that c-blosc gives at the same level.

@@ -118,13 +118,11 @@ func TestImagesShrinkAsWithCBlosc(t *testing.T) {
 	}
 }
 
-func TestReferenceLZ4GivesTheBytesOfCBlosc(t *testing.T) {
+func TestLZ4GivesTheBytesOfCBlosc(t *testing.T) {
 	data := must.Get(os.ReadFile("testdata/data.bin"))[:4083]
 	for _, size := range []int{3, 4, 8, 16, 17} {
 		want := must.Get(os.ReadFile(fmt.Sprintf("testdata/lz4-byte-%d-4083.blosc", size)))
-		e := must.Get(NewEncoder(Options{LZ4, 5, ByteShuffle, size}))
-		e.compress = e.options.newReferenceLZ4()
-		if !bytes.Equal(e.Append(nil, data), want) {
+		if !bytes.Equal(encode(Options{LZ4, 5, ByteShuffle, size}, data), want) {
 			t.Errorf("elements of %d bytes give another chunk", size)
 		}
 	}

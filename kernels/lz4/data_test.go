@@ -26,6 +26,7 @@ var kinds = []kind{
 	{"shortest runs", eachByte(func(_ *rand.Rand, i int) byte { return byte(i / (minRun + 1)) })},
 	{"equal rows", eachByte(func(_ *rand.Rand, i int) byte { return byte(i % rowBytes / 50) })},
 	{"four values", eachByte(func(r *rand.Rand, _ int) byte { return byte(r.IntN(4)) })},
+	{"stretched noise", stretchedNoise},
 	{"exponents", eachByte(func(r *rand.Rand, _ int) byte { return byte(math.Float32bits(float32(r.NormFloat64()/50)) >> 24) })},
 	{"sparse", eachByte(func(r *rand.Rand, _ int) byte { return byte(oneIf(r.IntN(50) == 0)) })},
 	{"clean image", eachByte(highByte(3))},
@@ -53,6 +54,15 @@ func highByte(noise float64) func(*rand.Rand, int) byte {
 		signal := 1000 + 600*math.Sin(float64(i%rowBytes)/150)*math.Cos(float64(i/rowBytes)/200)
 		return byte(int(signal+noise*r.NormFloat64()) >> 8)
 	}
+}
+
+// stretchedNoise changes as seldom as a flicker between two values, but takes many.
+func stretchedNoise(length int) []byte {
+	data := seeded.Bytes(length)
+	for i := range data {
+		data[i] = data[i&^3] % 16
+	}
+	return data
 }
 
 func text(length int) []byte {

@@ -8,18 +8,22 @@ import "github.com/tproc/tproc/kernels/tier"
 
 //go:generate go run -C ../_generate ./lz4 -out ../lz4/kernels_amd64.s -stubs ../lz4/kernels_amd64.go -pkg lz4
 
-// MaxInput is the length of the longest input that Compress takes.
-const MaxInput = 1 << 30
+const (
+	// MaxInput is the length of the longest input that Compress takes.
+	MaxInput = 1 << 30
+	// ShortInput is the length below which the reference compressor is about as fast, and often gives shorter blocks.
+	ShortInput = 4 * trialBytes
+)
 
 // Compressor compresses blocks, for one goroutine at a time. The zero value is ready to use.
 type Compressor struct {
 	// AllowRuns lets an input that is nearly all runs of one byte be written as those runs alone. That is faster, but may
-	// cost 2% of the input's length. It suits the high bytes of numbers, whose low bytes take most of the room anyway.
+	// cost a few percent of the input's length. It suits the high bytes of numbers, whose low bytes take most of the room.
 	AllowRuns bool
 
 	table table
 	edges edgeList
-	trial [trialBytes / 2]byte
+	trial [trialBytes + trialBytes/32]byte // has room for any block of a trial
 }
 
 // Compress writes src to dst as one block and gives the block's length. It gives 0 if the block does not fit, or if src

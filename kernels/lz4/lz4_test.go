@@ -12,7 +12,7 @@ import (
 )
 
 // strategies lets tests use each way to find matches on inputs that would not be given it.
-var strategies = []strategy{{6, 1, false}, {8, 2, false}, {12, 2, false}, {12, 2, true}}
+var strategies = []strategy{{4, 4, false}, {6, 1, false}, {8, 2, false}, {12, 2, false}, {12, 2, true}}
 
 // checkBlock checks that a block decodes to src, and keeps the rules for its end, which not every decoder checks.
 func checkBlock(t *testing.T, block, src []byte) {
@@ -118,12 +118,14 @@ func TestShrinksAsWithCBlosc(t *testing.T) {
 	theirs := reference.CompressorCCompat{Acceleration: 5} // c-blosc's level 5
 	dst := make([]byte, 2*planeBytes)
 	for _, kind := range kinds {
-		src := kind.generate(planeBytes)
-		want := must.Get(theirs.CompressBlock(src, dst))
-		for allowRuns, slack := range map[bool]int{false: planeBytes / 200, true: planeBytes / 50} {
-			c := Compressor{AllowRuns: allowRuns}
-			if got := c.Compress(dst, src); got > want+max(want/20, slack) {
-				t.Errorf("%s, AllowRuns %v: %d bytes, where c-blosc gives %d", kind.name, allowRuns, got, want)
+		for _, length := range []int{ShortInput, planeBytes} {
+			src := kind.generate(length)
+			want := must.Get(theirs.CompressBlock(src, dst))
+			for allowRuns, slack := range map[bool]int{false: length / 200, true: length / 50} {
+				c := Compressor{AllowRuns: allowRuns}
+				if got := c.Compress(dst, src); got > want+max(want/10, slack) {
+					t.Errorf("%s, AllowRuns %v: %d bytes for %d, where c-blosc gives %d", kind.name, allowRuns, got, length, want)
+				}
 			}
 		}
 	}

@@ -6,30 +6,42 @@ import (
 	"github.com/tproc/tproc/kernels/tier"
 )
 
-// trialBytes is the length of the piece that is compressed both with and without a search.
+// trialBytes is the length of the piece that a trial compresses.
 const trialBytes = 8 << 10
 
 // strategy says how to look for matches. Its numbers were chosen by measuring many kinds of data.
 type strategy struct {
-	keyBytes int // how many bytes are hashed
-	step     int // how far the search moves after a miss, at least
-	onlyRuns bool
+	keyBytes int  // how many bytes are hashed
+	step     int  // how far the search moves after a miss, at least
+	onlyRuns bool // search only the last few bytes
 }
 
+// shortKeys suits most inputs that have few runs.
+var shortKeys = strategy{keyBytes: 6, step: 1}
+
+// chooseStrategy guesses from a sample. Where a wrong guess would cost much room, it checks the guess with a trial.
 func (c *Compressor) chooseStrategy(t tier.Tier, src []byte) strategy {
 	s := takeSample(src)
-	how := s.searchStrategy()
-	how.onlyRuns = c.AllowRuns && len(src) >= 4*trialBytes && s.suitsRuns() && !c.searchPays(t, src, how)
+	how := s.searchStrategy(len(src))
+	if len(src) < ShortInput {
+		return how
+	}
+	trial := func(how strategy) int { return c.writeBlock(t, c.trial[:], src[len(src)/2:][:trialBytes], how) }
+	runs := how
+	runs.onlyRuns = true
+	switch {
+	case c.AllowRuns && s.suitsRuns():
+		// A search does much better if rows repeat.
+		if 2*trial(runs) <= 3*trial(how) {
+			return runs
+		}
+	case how.keyBytes > shortKeys.keyBytes && s.changing > s.words*2/3:
+		// Long keys fail if the bytes change seldom but take many values.
+		if trial(how) > trial(shortKeys) {
+			return shortKeys
+		}
+	}
 	return how
-}
-
-// searchPays reports whether a search does much better than runs alone in the middle of src, as it does if rows repeat.
-func (c *Compressor) searchPays(t tier.Tier, src []byte, how strategy) bool {
-	piece := src[len(src)/2:][:trialBytes]
-	searched := c.writeBlock(t, c.trial[:], piece, how)
-	how.onlyRuns = true
-	runs := c.writeBlock(t, c.trial[:], piece, how)
-	return runs == 0 || runs > searched+searched/2
 }
 
 // sample counts how often a byte differs from the next, in words of 8 bytes from all over an input.
@@ -61,7 +73,9 @@ func (s sample) suitsRuns() bool {
 
 // searchStrategy gives longer keys to inputs with fewer changes. Those have fewer different keys, so a long one is still
 // likely to be in the table, and it leads to a long match. Runs are left out, since any key finds them.
-func (s sample) searchStrategy() strategy {
+func (s sample) searchStrategy(length int) strategy {
+	// The reference compressor looks for shorter matches in inputs up to this length, and blocks should not outgrow its own.
+	const referenceLimit = 1<<16 + 10
 	switch percent := 100 * s.changes / max(8*s.changing, 1); {
 	case percent <= 30:
 		return strategy{keyBytes: 12, step: 2}
@@ -69,8 +83,10 @@ func (s sample) searchStrategy() strategy {
 		return strategy{keyBytes: 10, step: 2}
 	case percent <= 67:
 		return strategy{keyBytes: 8, step: 2}
+	case percent <= 90 && length <= referenceLimit:
+		return strategy{keyBytes: 4, step: 4}
 	case percent <= 77:
 		return strategy{keyBytes: 6, step: 3}
 	}
-	return strategy{keyBytes: 6, step: 1}
+	return shortKeys
 }
