@@ -80,7 +80,7 @@ func (s sample) searchStrategy(length int) strategy {
 	case percent <= 30:
 		return strategy{keyBytes: 12, step: 2}
 	case percent <= 50:
-		return strategy{keyBytes: 10, step: 2}
+		return strategy{keyBytes: 8, step: 4}
 	case percent <= 67:
 		return strategy{keyBytes: 8, step: 2}
 	case percent <= 90 && length <= referenceLimit:
