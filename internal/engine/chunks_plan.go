@@ -42,7 +42,7 @@ func (t *tiler) chooseForChunks(whole *dryRun) (plan tiling, ok bool) {
 	if p.chunks == nil && (!p.anyTiles || p.load != nil || len(whole.takes) > 0) {
 		return plan, false
 	}
-	s := &chunkSearch{tiler: t, onDisk: !t.engine.fitsCache(whole.readBytes()), best: tiling{cost: math.Inf(1)}}
+	s := &chunkSearch{tiler: t, onDisk: !t.engine.fitsCache(whole.readBytes())}
 	if s.input, s.held, ok = t.inputGrid(whole); !ok {
 		s.input, s.held = grid{box: p.box, chunk: slices.Repeat(tensor.Shape{1}, len(p.box.Shape))}, holding{}
 	}
@@ -50,6 +50,32 @@ func (t *tiler) chooseForChunks(whole *dryRun) (plan tiling, ok bool) {
 		return plan, false
 	}
 	t.holdsChunks = ok
+	plan = s.search()
+	for s.widenInput() {
+		plan = cheaper(plan, s.search())
+	}
+	t.holdsChunks = false
+	return plan, p.chunks != nil || plan.chunks != nil
+}
+
+// widenInput doubles the input's boxes along the last axis, if they are too narrow there for tiles to transpose well.
+// A worker then holds twice as many chunks.
+func (s *chunkSearch) widenInput() bool {
+	last := len(s.input.chunk) - 1
+	if last < 0 || s.held.slots == 0 || s.held.inScratch || s.pass.consume == nil {
+		return false
+	}
+	if extent := s.input.chunk[last]; extent*int64(s.pass.size) >= cacheLine || extent >= s.pass.box.Shape[last] {
+		return false
+	}
+	s.input.chunk = withExtent(s.input.chunk, last, 2*s.input.chunk[last])
+	s.held.slots *= 2
+	return true
+}
+
+func (s *chunkSearch) search() tiling {
+	p := s.pass
+	s.best = tiling{cost: math.Inf(1)}
 	switch {
 	case p.chunks != nil:
 		s.forChunks(overlap(p.chunks.File, p.box.Shape), overlap(p.chunks.Chunk, p.box.Shape))
@@ -61,9 +87,7 @@ func (t *tiler) chooseForChunks(whole *dryRun) (plan tiling, ok bool) {
 	if p.consume != nil && !p.readsScratch {
 		s.forTwoPasses()
 	}
-	plan = s.withTile()
-	t.holdsChunks = false
-	return plan, p.chunks != nil || plan.chunks != nil
+	return s.withTile()
 }
 
 // forRuns tries the slabs for an output that takes any box. Their runs should be long.
@@ -105,7 +129,7 @@ func (s *chunkSearch) forChunks(file, chunk tensor.Shape) {
 // forInterleaved tries layers of a unit, each of which has the next elements of all its chunks.
 func (s *chunkSearch) forInterleaved(unit, chunk tensor.Shape) {
 	axis := slices.IndexFunc(chunk, func(extent int64) bool { return extent > 1 })
-	if s.pass.chunks.Interleaved == 0 || axis < 0 {
+	if s.pass.chunks.Interleaved == 0 || axis < 0 || s.input.missing != nil && s.input.missing[axis] != 0 {
 		return
 	}
 	// Without chunks in the input, a wider unit gives longer reads.
@@ -113,7 +137,7 @@ func (s *chunkSearch) forInterleaved(unit, chunk tensor.Shape) {
 	widest := withExtent(s.pass.box.Shape, axis, chunk[axis])
 	most := s.pass.chunks.Interleaved * chunk.Count()
 	for ; unit != nil && unit[axis] == chunk[axis]; unit = doubled(unit, widest, most, readCost) {
-		for extent := s.input.chunk[axis]; extent < chunk[axis] && (s.input.missing == nil || s.input.missing[axis] == 0); extent *= 2 {
+		for extent := s.input.chunk[axis]; extent < chunk[axis] && !unit.Equal(chunk); extent *= 2 {
 			s.consider(unit, withExtent(unit, axis, extent))
 		}
 	}
@@ -201,6 +225,9 @@ func (s *chunkSearch) consider(unit, slab tensor.Shape) {
 		cost += s.bytes()*encodedByteCost + s.times(overlap(c.chunk, s.pass.box.Shape))*writeCallCost
 		if open := cellsIn(slab, c.chunk); open > 1 && !overlap(c.chunk, unit).Equal(overlap(sink.Chunk, unit)) {
 			c.workers = int(min(int64(c.workers), sink.Interleaved/open))
+			if c.chunk.Count()*int64(s.pass.size) < joinedPartBytes {
+				cost += s.bytes() * joinedByteCost
+			}
 		}
 	}
 	s.keep(c, cost*s.idling(c))
@@ -230,7 +257,7 @@ func (c *chunkTiling) workerBytes(p *pass) int64 {
 func (s *chunkSearch) bytes() float64 { return float64(s.pass.box.Shape.Count() * int64(s.pass.size)) }
 
 func (s *chunkSearch) decodingCost() float64 {
-	decoded := float64(s.input.len()) * float64(s.held.slotBytes)
+	decoded := float64(s.input.len()) * float64(s.held.slots) * float64(s.held.slotBytes)
 	if s.held.inScratch {
 		return decoded * (decodedByteCost + spillByteCost)
 	}

@@ -62,7 +62,10 @@ const (
 
 	decodedByteCost = 0.5
 	encodedByteCost = 1
-	chunkVisitCost  = 200
+	// A writer copies shorter parts of a chunk together.
+	joinedPartBytes = 256 << 10
+	joinedByteCost = 0.1
+	chunkVisitCost = 200
 	chunkRunCost    = 6 // copying one run out of a decoded chunk
 	// Only some of the chunks that might not fit in memory do go through scratch space.
 	chunkSpillByteCost = spillByteCost / 2
