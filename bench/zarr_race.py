@@ -162,7 +162,9 @@ def is_same(path: Path, images: Path) -> bool:
     want = np.load(images, mmap_mode="r")
     got = np.load(path, mmap_mode="r") if path.suffix == ".npy" else zarr.open_array(path)
     step = PIXELS if got.shape != want.shape or getattr(got, "chunks", FRAME) != FRAME else SIDE
-    return bool(got.shape == want.shape and all((got[:, y : y + step] == want[:, y : y + step]).all() for y in range(0, SIDE, step)))
+    return bool(
+        got.shape == want.shape and all((got[:, y : y + step] == want[:, y : y + step]).all() for y in range(0, SIDE, step))
+    )
 
 
 def race(args: argparse.Namespace, job: str, codec: str, images: Path, store: Path) -> dict[str, float]:
@@ -241,7 +243,10 @@ def scale(args: argparse.Namespace, folder: Path) -> dict[str, dict[str, float]]
         ratio = large.seconds / small.seconds
         passed = ratio <= SCALE_RATIO and max(small.peak_mib, large.peak_mib) <= timing.PEAK_MIB
         results[job] = {"small": small.seconds, "large": large.seconds, "peak_mib": large.peak_mib, "passed": passed}
-        print(f"{job:<20}{small.seconds:.1f}s, then {large.seconds:.1f}s ({ratio:.1f}x) in {large.peak_mib:.0f} MiB" + "; MISSED" * (not passed))
+        print(
+            f"{job:<20}{small.seconds:.1f}s, then {large.seconds:.1f}s ({ratio:.1f}x) in {large.peak_mib:.0f} MiB"
+            + "; MISSED" * (not passed)
+        )
     return results
 
 

@@ -19,6 +19,8 @@ type chunkChecker struct {
 	t           *testing.T
 	want        naive
 	file, chunk tensor.Shape
+	interleaved int64
+	open        int64 // files
 
 	mu      sync.Mutex
 	written int64
@@ -27,23 +29,32 @@ type chunkChecker struct {
 
 func (c *chunkChecker) output(writers int) *format.ChunkedOutput {
 	c.begun = map[string]bool{}
-	return &format.ChunkedOutput{TensorGrid: format.TensorGrid{File: c.file, Chunk: c.chunk, Writers: writers},
-		NewWriter: func() format.ChunkWriter { return &checkingWriter{chunkChecker: c} }}
+	return &format.ChunkedOutput{TensorGrid: format.TensorGrid{File: c.file, Chunk: c.chunk, Writers: writers, Interleaved: c.interleaved},
+		NewWriter: func() format.ChunkWriter { return &checkingWriter{c, map[string]*checkedFile{}} }}
 }
 
 type checkingWriter struct {
 	*chunkChecker
-	chunks []format.Box // those that the current file still lacks
+	files map[string]*checkedFile // by their positions in the grid
+}
+
+type checkedFile struct {
+	chunks []format.Box // those that it still lacks
 	done   int64        // elements of the first of them
 }
 
-func (w *checkingWriter) begin(start tensor.Shape) {
+func (w *checkingWriter) begin(start tensor.Shape) *checkedFile {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.begun[start.String()] {
 		w.t.Errorf("the file at %v is begun twice", start)
 	}
 	w.begun[start.String()] = true
+	w.open++
+	if len(w.files) > 0 && w.open > w.interleaved {
+		w.t.Errorf("%d files are open", w.open)
+	}
+	f := &checkedFile{}
 	chunks := format.Grid{Shape: w.file.Clone(), Chunk: w.chunk}
 	for axis, index := range start {
 		if index%w.file[axis] != 0 {
@@ -56,18 +67,25 @@ func (w *checkingWriter) begin(start tensor.Shape) {
 		for axis, index := range start {
 			box.Start[axis] += index
 		}
-		w.chunks = append(w.chunks, box)
+		f.chunks = append(f.chunks, box)
 	}
+	return f
 }
 
 func (w *checkingWriter) Write(box format.Box, elements []byte) error {
-	if len(w.chunks) == 0 {
-		w.begin(box.Start)
+	position := box.Start.Clone()
+	for axis, extent := range w.file {
+		position[axis] /= extent
 	}
-	chunk, count := engine.Box(w.chunks[0]), box.Shape.Count()
-	isNext := chunk.Index(w.done).Equal(box.Start) && chunk.Index(w.done+count-1).Equal(engine.Box(box).Index(count-1))
-	if !isNext || count < chunk.Shape.Count() && 2*w.chunk.Count() <= format.MaxWholeChunk {
-		return fmt.Errorf("got %v after %d elements of the chunk %v", box, w.done, chunk)
+	f := w.files[position.String()]
+	if f == nil {
+		f = w.begin(box.Start)
+		w.files[position.String()] = f
+	}
+	chunk, count := engine.Box(f.chunks[0]), box.Shape.Count()
+	isNext := chunk.Index(f.done).Equal(box.Start) && chunk.Index(f.done+count-1).Equal(engine.Box(box).Index(count-1))
+	if !isNext || count < chunk.Shape.Count() && 2*w.chunk.Count() <= format.MaxWholeChunk && w.interleaved == 0 {
+		return fmt.Errorf("got %v after %d elements of the chunk %v", box, f.done, chunk)
 	}
 	ranges := make([]tensor.Range, len(box.Shape))
 	for axis, extent := range box.Shape {
@@ -76,19 +94,23 @@ func (w *checkingWriter) Write(box format.Box, elements []byte) error {
 	if !bytes.Equal(elements, w.want.picked(ranges).bytes()) {
 		return fmt.Errorf("the elements of %v differ", box)
 	}
-	w.done += count
-	if w.done == chunk.Shape.Count() {
-		w.chunks, w.done = w.chunks[1:], 0
+	f.done += count
+	if f.done == chunk.Shape.Count() {
+		f.chunks, f.done = f.chunks[1:], 0
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.written += count
+	if len(f.chunks) == 0 {
+		delete(w.files, position.String())
+		w.open--
+	}
 	return nil
 }
 
 func (w *checkingWriter) Close() {
-	if len(w.chunks) > 0 {
-		w.t.Errorf("a writer is closed before the chunk %v", w.chunks[0])
+	if len(w.files) > 0 {
+		w.t.Errorf("a writer is closed with %d files open", len(w.files))
 	}
 }
 
@@ -119,6 +141,9 @@ func TestRandomGridsAreWrittenAsOtherGrids(t *testing.T) {
 			for _, extent := range to.chunk {
 				to.file = append(to.file, extent*oneOf[int64](r, 1, 1, 2, 5))
 			}
+			if r.IntN(2) == 0 {
+				to.file, to.interleaved = to.chunk, oneOf[int64](r, 3, 1000)
+			}
 			slabs := 2*min(to.chunk.Count(), to.want.shape.Count()) + oneOf[int64](r, 4<<10, 32<<10, 8<<20)
 			e := engine.New(engine.Limits{Threads: 1 + r.IntN(4), Arena: 2 * mib, Slabs: slabs})
 			defer e.Close()
@@ -136,18 +161,21 @@ func TestRechunkingDecodesEachChunkOnceAndUsesScratchSpaceOnlyIfItMust(t *testin
 	want := newChance(0).values(tensor.Shape{64, 256, 160})
 	frame, column, whole := tensor.Shape{1, 256, 160}, tensor.Shape{64, 16, 16}, want.shape
 	for _, c := range []struct {
-		from, to tensor.Shape
-		slabs    int64
-		passes   int
+		from, to    tensor.Shape
+		slabs       int64
+		interleaved int64
+		passes      int
 	}{
-		{frame, frame, mib, 1},
-		{frame, tensor.Shape{4, 32, 32}, mib, 1},
-		{frame, column, mib, 2},
-		{column, frame, mib, 2},
-		{frame, whole, mib, 1}, // the output's chunk streams
-		{whole, column, mib, 1},
-		{whole, whole, mib, 1},
-		{column, whole, mib, 2},
+		{frame, frame, mib, 0, 1},
+		{frame, tensor.Shape{4, 32, 32}, mib, 0, 1},
+		{frame, column, mib, 0, 2},
+		{tensor.Shape{1, 32, 160}, column, mib / 4, 20, 1},
+		{tensor.Shape{1, 32, 160}, column, mib / 4, 19, 2},
+		{column, frame, mib, 0, 2},
+		{frame, whole, mib, 0, 1}, // the output's chunk streams
+		{whole, column, mib, 0, 1},
+		{whole, whole, mib, 0, 1},
+		{column, whole, mib, 0, 2},
 	} {
 		t.Run(fmt.Sprint(c.from, c.to), func(t *testing.T) {
 			grid := &format.Grid{Shape: want.shape, Chunk: c.from, ElementSize: 2, Padded: true}
@@ -156,7 +184,7 @@ func TestRechunkingDecodesEachChunkOnceAndUsesScratchSpaceOnlyIfItMust(t *testin
 			a := engine.Stored(tensor.Uint16, want.shape, openChunks(t, format.Chunks{Frames: frames, Grid: grid}, mib, scratch), false)
 			e := engine.New(engine.Limits{Threads: 1, Arena: 2 * mib, Slabs: c.slabs})
 			defer e.Close()
-			to := &chunkChecker{t: t, want: want, file: c.to, chunk: c.to}
+			to := &chunkChecker{t: t, want: want, file: c.to, chunk: c.to, interleaved: c.interleaved}
 			forecast, session := e.NewForecast(), e.NewSession(scratch)
 			for _, s := range []*engine.Session{forecast, session} {
 				must.OK(t, s.Write(t.Context(), a, engine.Destination{Chunks: to.output(1)}))

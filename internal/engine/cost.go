@@ -64,8 +64,8 @@ const (
 	encodedByteCost = 1
 	// A writer copies shorter parts of a chunk together.
 	joinedPartBytes = 256 << 10
-	joinedByteCost = 0.1
-	chunkVisitCost = 200
+	joinedByteCost  = 0.1
+	chunkVisitCost  = 200
 	chunkRunCost    = 6 // copying one run out of a decoded chunk
 	// Only some of the chunks that might not fit in memory do go through scratch space.
 	chunkSpillByteCost = spillByteCost / 2

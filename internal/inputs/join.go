@@ -85,6 +85,9 @@ func (o *Opener) join(d *Dataset, files []File) error {
 			return &errs.Error{File: d.Name(), Tensor: d.NameForError(j.tensors[0].Name), Err: err}
 		}
 	}
+	if stacking {
+		nameStackedAxis(d, all)
+	}
 	return d.joinTables(files)
 }
 

@@ -92,6 +92,25 @@ func joinedDimension(d *Dataset) (string, error) {
 	return along, nil
 }
 
+// nameStackedAxis makes one dimension of the new axis 0 of the tensors whose other axes have names. It has xarray's name for it.
+func nameStackedAxis(d *Dataset, all []joined) {
+	stacked := &format.Dimension{Name: "concat_dim"}
+	var named []*lazy.Tensor
+	for i, t := range d.Tensors {
+		for _, a := range t.Axes() {
+			if a.Dimension != nil && a.Dimension.Name == stacked.Name {
+				return // the inputs are stacks themselves
+			}
+		}
+		if !all[i].shared && slices.ContainsFunc(t.Axes(), func(a format.Axis) bool { return a.Dimension != nil }) {
+			named = append(named, t)
+		}
+	}
+	for _, t := range named {
+		t.SetDimension(0, stacked)
+	}
+}
+
 var errDiffers = errors.New("the arrays differ")
 
 func (o *Opener) checkEqual(d *Dataset, a, b engine.Array) error {

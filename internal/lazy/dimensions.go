@@ -35,6 +35,12 @@ func (t *Tensor) DimensionOf(axis int) *format.Dimension {
 	return nil
 }
 
+// SetDimension names an axis of a tensor that has Axes.
+func (t *Tensor) SetDimension(axis int, d *format.Dimension) {
+	t.axes = slices.Clone(t.axes)
+	t.axes[axis].Dimension = d
+}
+
 // KeepAlong is KeepRows for any axis.
 func (t *Tensor) KeepAlong(axis int, kept Rows) error {
 	if kept.Index != nil {

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+import zarr
 from command import convert
 from random_stores import (
     COMPLEX,
@@ -25,11 +26,6 @@ COMPRESSIONS = ["none", "zstd", "zstd:7", "gzip:1", "blosc-lz4", "blosc-zstd:1"]
 
 def listed(numbers):
     return ",".join(map(str, numbers))
-
-
-def least_memory(compression):
-    """Blosc's zstd encoder has no room in the smallest budget."""
-    return "--memory=80MiB" if compression.startswith("blosc-zstd") else "--memory=64MiB"
 
 
 def random_stage(random, x):
@@ -102,7 +98,7 @@ def test_chunks_that_stream(tmp_path, seed):
         flags.append(f"--shards={listed(2 * extent for extent in chunks[::-1])}")
     elif random.random() < 0.5:
         flags.append("--output-format=zarr-v2")
-    convert(stored.path, "-o", tmp_path / "y.zarr", *flags, least_memory(compression), "--threads=3")
+    convert(stored.path, "-o", tmp_path / "y.zarr", *flags, "--memory=64MiB", "--threads=3")
     assert_peers_read(tmp_path / "y.zarr", name, stored.values.T)
     convert(stored.path, "-o", tmp_path / "z.zarr", *flags, "--memory=1GiB", "--threads=1")
     assert contents(tmp_path / "z.zarr") == contents(tmp_path / "y.zarr")
@@ -114,7 +110,40 @@ def test_rechunking_gives_the_same_bytes_for_any_threads_and_memory(tmp_path, co
     np.save(tmp_path / "x.npy", x)
     convert(tmp_path / "x.npy", "-o", tmp_path / "frames.zarr", "--chunks=1,-1,-1")
     flags = ["--chunks=-1,16,16", "--shards=-1,64,64", f"--compression={compression}"]
-    convert(tmp_path / "frames.zarr", "-o", tmp_path / "y.zarr", *flags, least_memory(compression), "--threads=7")
+    convert(tmp_path / "frames.zarr", "-o", tmp_path / "y.zarr", *flags, "--memory=64MiB", "--threads=7")
     convert(tmp_path / "frames.zarr", "-o", tmp_path / "z.zarr", *flags, "--threads=1")
     assert contents(tmp_path / "z.zarr") == contents(tmp_path / "y.zarr")
     assert_same(open_zarr(tmp_path / "y.zarr")[...], x)
+
+
+@pytest.mark.parametrize("seed", range(12 * SWEEP))
+def test_sections_and_interleaved_chunks(tmp_path, seed):
+    """Plain and Blosc chunks of half a MiB or more are read in parts, and written side by side."""
+    random = np.random.default_rng(seed)
+    shape = (int(random.integers(30, 60)), pick(random, [512, 700]), pick(random, [512, 333]))
+    chunks = pick(random, [(1, 1024, 512), (1, *shape[1:]), (7, 512, 400), shape, (60, 128, 64)])
+    x = random.integers(0, 1000, shape).astype(pick(random, ["<u2", ">u4", "<f8"]))
+    x[: random.integers(20)] = 7
+    blosc = {
+        "id": "blosc",
+        "cname": pick(random, ["lz4", "zstd"]),
+        "clevel": pick(random, [0, 1]),
+        "blocksize": pick(random, [0, 5000]),
+    }
+    options = {
+        "zarr_format": 2,
+        "order": pick(random, ["C", "F"]),
+        "compressors": pick(random, [None, blosc, blosc]),
+        "fill_value": 7,
+    }
+    zarr.create_array(tmp_path / "x.zarr", shape=shape, dtype=x.dtype, chunks=chunks, **options)[...] = x
+    stage, want = random_stage(random, x) if random.random() < 0.5 else ("--slice=:", x)
+    flags = [
+        stage,
+        "--chunks=" + pick(random, ["-1,128,96", "25,256,64", "1,-1,-1"]),
+        "--compression=" + pick(random, ["none", "blosc-lz4"]),
+    ]
+    convert(tmp_path / "x.zarr", "-o", tmp_path / "y.zarr", *flags)
+    convert(tmp_path / "x.zarr", "-o", tmp_path / "z.zarr", *flags, "--memory=64MiB", "--threads=5")
+    assert np.array_equal(open_zarr(tmp_path / "y.zarr")[...], want)
+    assert contents(tmp_path / "y.zarr") == contents(tmp_path / "z.zarr")

@@ -124,8 +124,8 @@ def test_members_of_an_ensemble(tmp_path, join):
     parts = [part.drop_encoding() for part in parts]
     inputs = [saved(part, tmp_path / f"{i}.zarr") for i, part in enumerate(parts)]
     convert(*inputs, f"--join={join}", "-o", tmp_path / "y.zarr")
-    want = xr.concat(parts, "tas_dim_0", coords="minimal", compat="equals")
-    xr.testing.assert_equal(opened(tmp_path / "y.zarr"), want.mean("tas_dim_0") if join == "mean" else want)
+    want = xr.concat(parts, "concat_dim", coords="minimal", compat="equals")
+    xr.testing.assert_equal(opened(tmp_path / "y.zarr"), want.mean("concat_dim") if join == "mean" else want)
 
 
 def test_joins_that_would_mislead_are_refused(tmp_path):
