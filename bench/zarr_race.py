@@ -191,7 +191,8 @@ def race(args: argparse.Namespace, job: str, codec: str, images: Path, store: Pa
     figures = {who: run.seconds for who, run in best.items()} | {"peak_mib": ours.peak_mib, "peer_mib": best[fastest].peak_mib}
     figures |= {"lead": best[fastest].seconds / ours.seconds, "size": sizes["tproc"] / sizes[fastest]}
     passed = figures["lead"] >= PEER_RATIO
-    line = f"{job:<8}{codec:<10} tproc {ours.seconds:.2f}s, {ours.peak_mib:.0f} MiB; {ours.seconds / figures['floor']:.2f}x the floor; "
+    line = f"{job:<8}{codec:<10} tproc {ours.seconds:.2f}s, {ours.peak_mib:.0f} MiB; "
+    line += f"{ours.seconds / figures['floor']:.2f}x the floor; "
     line += f"{figures['lead']:.2f}x {fastest} ({best[fastest].peak_mib:.0f} MiB); size {figures['size']:.3f}"
     if codec == "zstd":
         figures["codec"] = codec_seconds(job, store)

@@ -66,6 +66,10 @@ func decode(object pyjson.Object, target any, required ...string) error {
 		if isNull(pyjson.Get[json.RawMessage](object, key)) {
 			return fmt.Errorf("it lacks the key %q", key)
 		}
+		// Package json would read a null in a shape as 0.
+		if slices.ContainsFunc(pyjson.Get[[]json.RawMessage](object, key), isNull) {
+			return fmt.Errorf("its %s has a null in it", key)
+		}
 	}
 	return format.ExplainJSON(json.Unmarshal(pyjson.Encode(object), target))
 }

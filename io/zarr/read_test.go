@@ -74,6 +74,7 @@ func TestRefusesMetadataByName(t *testing.T) {
 			{`"C"`, `"C","dimension_separator":"-"`, `separator "-"`},
 			{`"zarr_format":2`, `"zarr_format":1`, "zarr_format is 1"},
 			{`"shape":[2],`, ``, `lacks the key "shape"`},
+			{`"shape":[2]`, `"shape":[null]`, "shape has a null"},
 			{`"chunks":[2]`, `"chunks":[0]`, "do not divide up"},
 			{`"chunks":[2]`, `"chunks":[2,2]`, "do not divide up"},
 			{`"chunks":[2]`, `"chunks":[8589934593]`, "limit of 16 GiB"},
