@@ -36,7 +36,7 @@ type joined struct {
 	tensors []*lazy.Tensor
 	// irregular says why a column is not a tensor once it is joined, as when a later file has a null in it.
 	irregular string
-	// shared is set for a coordinate that is the same in every file, and so is not joined.
+	// shared is set for a tensor, such as a coordinate, that is the same in every file, and so is not joined.
 	shared bool
 }
 
@@ -98,6 +98,10 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 	for i, t := range d.Tensors {
 		positions[t.Name] = i
 	}
+	rows, err := rowDimension(d)
+	if err != nil {
+		return nil, err
+	}
 	for number, file := range files {
 		tensors := d.Tensors
 		if number > 0 {
@@ -110,6 +114,11 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 				err = fmt.Errorf("cannot join it to %s: %w", storage.Display(files[0].Path), err)
 			}
 			return &errs.Error{File: storage.Display(file.Path), Tensor: d.NameForError(name), Err: err}
+		}
+		if _, joins := d.Header.Native.(format.Joiner); joins {
+			if d.Header.Native, err = o.joinNatives(d.Header.Native, file.Native); err != nil {
+				return nil, mismatch("", err)
+			}
 		}
 		if len(tensors) != len(d.Tensors) {
 			why := cmp.Or(whyNoTensor(file, d.Tensors)+whyNoTensor(files[0], tensors), nameInOne(d.Tensors, tensors))
@@ -128,24 +137,22 @@ func (o *Opener) pairUp(d *Dataset, files []File) (all []joined, err error) {
 					j.irregular += " in " + storage.Display(file.Path)
 				}
 			}
+			j.shared = isShared(d, first, rows)
+			if err := o.joinDescriptions(d, first, t, rows); err != nil {
+				return nil, mismatch(t.Name, err)
+			}
 			// The shapes of an irregular column need not agree.
 			anyShape := j.irregular != "" && t.Type() == first.Type() && first.Column != nil
-			if err := checkPair(d.Join, first, t); err != nil && !anyShape {
+			if err := checkPair(d.Join, first, t); err != nil && !anyShape && !j.shared {
 				return nil, mismatch(t.Name, err)
 			}
 			j.tensors = append(j.tensors, t)
 		}
 	}
-	return all, o.markShared(d, files, all)
+	return all, nil
 }
 
 func checkPair(join job.Join, first, next *lazy.Tensor) error {
-	if err := checkSameMeaning(first, next); err != nil {
-		return err
-	}
-	if first.Coordinate && (join != job.Concat || len(first.Shape()) == 0) {
-		return nil // it must be equal
-	}
 	if join == job.Mean {
 		return checkAveraged(first, next)
 	}

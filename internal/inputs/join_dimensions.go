@@ -10,86 +10,79 @@ import (
 	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/internal/job"
 	"github.com/tproc/tproc/internal/lazy"
-	"github.com/tproc/tproc/internal/storage"
 	"github.com/tproc/tproc/io/format"
 )
 
 // This file joins tensors whose axes have names, as xarray's concat does.
 
-// checkSameMeaning says why a later file's tensor does not go with that of the first, by what the files say about them.
-func checkSameMeaning(first, next *lazy.Tensor) error {
+// joinDescriptions leaves the first file's tensor with what is true of a later one too, or says why they do not go together.
+func (o *Opener) joinDescriptions(d *Dataset, first, next *lazy.Tensor, rows string) (err error) {
+	if first == next {
+		return nil
+	}
+	if err := checkSameDimensions(first, next); err != nil {
+		return err
+	}
+	if first.Native, err = o.joinNatives(first.Native, next.Native); err != nil || !isShared(d, first, rows) {
+		return err
+	}
+	return o.checkShared(d, first, next, rows)
+}
+
+// checkSameDimensions says why the axes of a later file's tensor do not go with those of the first.
+func checkSameDimensions(first, next *lazy.Tensor) error {
 	for axis := range first.Shape() {
-		if a, b := dimensionName(first, axis), dimensionName(next, axis); a != "" && b != "" && a != b {
+		if a, b := first.DimensionName(axis), next.DimensionName(axis); a != "" && b != "" && a != b {
 			return fmt.Errorf("its axis %d is the dimension %q, not %q", axis, b, a)
 		}
 	}
-	if checker, ok := first.Native.(format.JoinChecker); ok {
-		return checker.CheckJoin(next.Native)
-	}
-	if checker, ok := next.Native.(format.JoinChecker); ok {
-		return checker.CheckJoin(first.Native)
-	}
 	return nil
 }
 
-// markShared finds the coordinates that the join does not lengthen. They must be equal in all the files, and are kept once.
-func (o *Opener) markShared(d *Dataset, files []File, all []joined) error {
-	along, err := joinedDimension(d)
-	if err != nil {
-		return err
+// joinNatives gives what the first of two files says, of a tensor or of itself, as far as it holds for both.
+func (o *Opener) joinNatives(first, next format.Native) (joined format.Native, err error) {
+	joined = first
+	var dropped []string
+	if joiner, ok := first.(format.Joiner); ok {
+		joined, dropped, err = joiner.JoinWith(next)
+	} else if joiner, ok := next.(format.Joiner); ok {
+		_, _, err = joiner.JoinWith(first)
 	}
-	for i := range all {
-		j := &all[i]
-		first := j.tensors[0]
-		if !first.Coordinate || along != "" && dimensionName(first, 0) == along {
-			continue
-		}
-		j.shared = true
-		for number, t := range j.tensors[1:] {
-			if err := o.checkEqual(d, first.Data, t.Data); errors.Is(err, errDiffers) {
-				return &errs.Error{File: storage.Display(files[number+1].Path), Tensor: t.Name, Err: fmt.Errorf(
-					"this coordinate differs from that of %s; to join the arrays all the same, leave it out with exclude", storage.Display(files[0].Path))}
-			} else if err != nil {
-				return err
-			}
+	if o.Destination != nil {
+		for _, name := range dropped {
+			o.Report.Notice(fmt.Sprintf("the attribute %q differs among the inputs, and is dropped", name))
 		}
 	}
-	return nil
+	return joined, err
 }
 
-// dimensionName gives "" for an axis without a name.
-func dimensionName(t *lazy.Tensor, axis int) string {
-	if d := t.DimensionOf(axis); d != nil {
-		return d.Name
-	}
-	return ""
-}
-
-// joinedDimension names the one along which a concatenation joins, if any. It must be axis 0 of all the data.
-// It goes by the name, since each group of a store may have a dimension of its own.
-func joinedDimension(d *Dataset) (string, error) {
-	named := slices.IndexFunc(d.Tensors, func(t *lazy.Tensor) bool { return !t.Coordinate && t.DimensionOf(0) != nil })
-	if d.Join != job.Concat || named < 0 {
+// rowDimension names the one along which the tensors of d are concatenated, if any.
+func rowDimension(d *Dataset) (string, error) {
+	if d.Join != job.Concat {
 		return "", nil
 	}
-	along := dimensionName(d.Tensors[named], 0)
-	isAlong := func(a format.Axis) bool { return a.Dimension != nil && a.Dimension.Name == along }
-	for _, t := range d.Tensors {
-		axes := t.Axes()
-		var err error
-		switch first := dimensionName(t, 0); {
-		case len(axes) > 1 && slices.ContainsFunc(axes[1:], isAlong):
-			err = fmt.Errorf("the join is along the dimension %q, which %q has on another axis than 0; "+
-				"transpose the inputs first, or leave it out with exclude", along, t.Name)
-		case first != "" && first != along && !t.Coordinate:
-			err = fmt.Errorf("axis 0 is the dimension %q in %q and %q in %q, and a join has one; leave one of the two out with exclude",
-				along, d.Tensors[named].Name, first, t.Name)
-		}
-		if err != nil {
-			return "", errs.InvalidIn(d.Name(), err)
-		}
+	rows, err := lazy.RowDimension(d.Tensors)
+	if err != nil {
+		return "", errs.InvalidIn(d.Name(), fmt.Errorf("join: %w", err))
 	}
-	return along, nil
+	return rows, nil
+}
+
+// isShared reports whether a join along a rowDimension does not lengthen a tensor, which is then kept once.
+func isShared(d *Dataset, t *lazy.Tensor, rows string) bool {
+	return t.LiesAcross(rows) || t.Coordinate && d.Join != job.Concat
+}
+
+// checkShared refuses a later file's tensor that differs from the first's.
+func (o *Opener) checkShared(d *Dataset, first, next *lazy.Tensor, rows string) error {
+	switch err := o.checkEqual(d, first, next); {
+	case !errors.Is(err, errDiffers):
+		return err
+	case rows == "":
+		return errors.New("this coordinate differs; to join the arrays all the same, leave it out with exclude")
+	}
+	return fmt.Errorf("it differs, and lacks the dimension %q, which as axis 0 is the one that is joined; "+
+		"if you meant another, transpose the inputs first, and otherwise leave this array out with exclude", rows)
 }
 
 // nameStackedAxis makes one dimension of the new axis 0 of the tensors whose other axes have names. It has xarray's name for it.
@@ -113,8 +106,9 @@ func nameStackedAxis(d *Dataset, all []joined) {
 
 var errDiffers = errors.New("the arrays differ")
 
-func (o *Opener) checkEqual(d *Dataset, a, b engine.Array) error {
-	if a.Type() != b.Type() || !a.Shape().Equal(b.Shape()) {
+func (o *Opener) checkEqual(d *Dataset, first, next *lazy.Tensor) error {
+	// Equal codes need not stand for equal values.
+	if first.Type() != next.Type() || !first.Shape().Equal(next.Shape()) || first.Quantized() || next.Quantized() {
 		return errDiffers
 	}
 	session := o.Engine.NewSession(o.Scratch)
@@ -124,5 +118,5 @@ func (o *Opener) checkEqual(d *Dataset, a, b engine.Array) error {
 			return errDiffers
 		}
 		return nil
-	}, a, b)
+	}, first.Data, next.Data)
 }

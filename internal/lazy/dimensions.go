@@ -74,6 +74,8 @@ func (t *Tensor) DropAxis(axis int) error {
 func (t *Tensor) recordKept(axis int, kept Rows) {
 	if d := t.DimensionOf(axis); d != nil {
 		t.moves.Dimensions = append(slices.Clip(t.moves.Dimensions), DimensionPick{Dimension: d, Extent: t.Shape()[axis], Kept: kept})
+		t.axes = slices.Clone(t.axes)
+		t.axes[axis].Picked = true
 	}
 }
 
@@ -162,5 +164,5 @@ func (t *Tensor) ValuesChanged() bool { return t.withInputValues != t.Data }
 
 // Changes sums up what the stages did.
 func (t *Tensor) Changes() format.Changes {
-	return format.Changes{Values: t.ValuesChanged(), Scale: t.Rescaled, Positions: t.changedAxes != 0}
+	return format.Changes{Values: t.ValuesChanged(), Scale: t.Rescaled, Positions: t.changedAxes != 0, Padding: t.padding}
 }

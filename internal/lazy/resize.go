@@ -1,7 +1,11 @@
 package lazy
 
 import (
+	"slices"
+	"strconv"
+
 	"github.com/tproc/tproc/internal/engine"
+	"github.com/tproc/tproc/kernels"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -9,6 +13,10 @@ import (
 func (t *Tensor) Pad(shape tensor.Shape, element []byte) {
 	if len(shape) > 0 && shape[0] != t.Shape()[0] {
 		t.MarkRowsMixed() // the other columns of a table have no values for the new rows
+	}
+	if t.Type().IsNumeric() && !shape.Equal(t.Shape()) {
+		value, _ := strconv.ParseFloat(kernels.FormatValue(t.Type(), element), 64) // true and false count as 0
+		t.padding = append(slices.Clip(t.padding), value)
 	}
 	t.setData(engine.Pad(t.Data, shape, element))
 }

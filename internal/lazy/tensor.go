@@ -42,6 +42,7 @@ type Tensor struct {
 	axes            []format.Axis
 	changedAxes     axisSet
 	wasCast         bool
+	padding         []float64
 	withInputValues engine.Array // equals Data for as long as its values are those of the input
 	asStored        engine.Array // equals Data for as long as that is rows of the Column, with nothing else changed
 }

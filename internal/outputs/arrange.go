@@ -220,6 +220,9 @@ func (a *Arranger) NewFile(g *Group, p Piece, path string, f *format.Format) (*F
 		_, unreadable := errors.AsType[*fs.PathError](err) // a table's other columns are read here, to measure them
 		return nil, &errs.Error{File: g.Name(), Invalid: !unreadable, Err: err}
 	}
+	for _, notice := range file.Layout.Notices {
+		a.Report.Notice(notice)
+	}
 	if !f.SingleTensor {
 		return file, nil
 	}

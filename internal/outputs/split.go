@@ -16,8 +16,10 @@ import (
 type Piece struct {
 	Tensors []*lazy.Tensor
 	Rows    *tensor.Range // of the table, if there is one
-	partial bool          // other pieces hold other rows of the same tensors
-	measure bool          // it is laid out only to learn its size
+	// dimension names axis 0, if that has a name. Each piece has the whole of a tensor that lies across it.
+	dimension string
+	partial   bool // other pieces hold other rows of the same tensors
+	measure   bool // it is laid out only to learn its size
 }
 
 // mostPieces bounds the files of one split, whose layouts are all held at once.
@@ -28,14 +30,18 @@ const mostPieces = 100_000
 // It calls layOut to learn how large a file of a given number of rows would be.
 func (a *Arranger) Split(g *Group, whole Piece, f *format.Format, layOut func(Piece) (*File, error)) (pieces []Piece, err error) {
 	limit := a.Output.Split
+	if a.Splits() {
+		whole.dimension, err = lazy.RowDimension(whole.Tensors)
+	}
 	switch {
+	case err != nil:
 	case !a.Splits() || len(whole.Tensors) == 0 && whole.Rows == nil:
 		return []Piece{whole}, nil
 	case f.NoSplit != "":
 		err = errors.New(f.NoSplit)
 	case limit.Shares != "":
 		pieces, err = a.splitShares(g, whole)
-	case limit.Rows == 0 && len(whole.Tensors) > 1 && !f.Tabular:
+	case limit.Rows == 0 && len(whole.Tensors) > 1 && !f.Tabular && whole.dimension == "":
 		pieces = SplitTensors(whole.Tensors, limit.Bytes)
 	default:
 		pieces, err = splitRows(whole, limit, g.Size(), layOut)
@@ -147,7 +153,9 @@ func (p Piece) SplitEvenly(count int64) ([]Piece, error) {
 // cut returns the pieces that end before each of some rows.
 func (p Piece) cut(ends []int64) (pieces []Piece, err error) {
 	for _, t := range p.Tensors {
-		t.ExpectPieces()
+		if !t.LiesAcross(p.dimension) {
+			t.ExpectPieces()
+		}
 	}
 	pieces = make([]Piece, len(ends))
 	first := int64(0)
@@ -168,6 +176,9 @@ func (p Piece) countRows() (rows, step int64, err error) {
 	}
 	for _, t := range p.Tensors {
 		shape := t.Shape()
+		if t.LiesAcross(p.dimension) {
+			continue
+		}
 		if len(shape) == 0 || t.BlockedShape != nil || rows >= 0 && shape[0] != rows {
 			return 0, 0, fmt.Errorf("tensor %q of shape %v has no rows to cut like the others'; leave it out with tensors, or give a size to split between tensors", t.Name, shape)
 		}
@@ -189,10 +200,13 @@ func (p Piece) pick(rows tensor.Range) (Piece, error) {
 	}
 	for _, t := range p.Tensors {
 		t = new(*t)
+		picked.Tensors = append(picked.Tensors, t)
+		if t.LiesAcross(p.dimension) {
+			continue
+		}
 		if err := t.PickRows(rows); err != nil {
 			return picked, err
 		}
-		picked.Tensors = append(picked.Tensors, t)
 	}
 	return picked, nil
 }

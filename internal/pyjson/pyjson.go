@@ -61,6 +61,14 @@ func (o Object) Find(key string) int {
 	return slices.IndexFunc(o, func(m Member) bool { return m.Key == key })
 }
 
+// Keys lists them in order.
+func (o Object) Keys() (keys []string) {
+	for _, m := range o {
+		keys = append(keys, m.Key)
+	}
+	return keys
+}
+
 // Get gives the zero value for a key that is missing or holds another type.
 func Get[T any](o Object, key string) (value T) {
 	if at := o.Find(key); at >= 0 {

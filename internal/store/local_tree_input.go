@@ -66,15 +66,15 @@ func (t *treeInput) Close() error {
 	return nil
 }
 
-// Folders fails at a link that leads to nothing, because that may stand for a folder.
-func (t *treeInput) Folders(folder string) ([]string, error) {
-	var names []string
-	err := t.walkFolder(folder, func(found walked) error {
+// List fails at a link that leads to nothing, because that may stand for a folder.
+func (t *treeInput) List(folder string) (folders, files []string, err error) {
+	err = t.walkFolder(folder, func(found walked) error {
 		if found.state.mode.IsDir() {
-			names = append(names, found.name)
+			folders = append(folders, found.name)
 			return fs.SkipDir
 		}
 		if found.state.mode&fs.ModeSymlink == 0 {
+			files = append(files, found.name)
 			return nil
 		}
 		if _, err := stateOfPathIn(found.dir, found.name); isMissing(err) {
@@ -83,10 +83,11 @@ func (t *treeInput) Folders(folder string) ([]string, error) {
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	slices.SortFunc(names, NaturalCompare)
-	return names, nil
+	slices.SortFunc(folders, NaturalCompare)
+	slices.SortFunc(files, NaturalCompare)
+	return folders, files, nil
 }
 
 // list sums up the files below some folders, and some other files, as they are now.

@@ -82,7 +82,7 @@ func TestUnreachableFileOfATreeIsNotMissing(t *testing.T) {
 	expect("fifo", errNotRegular)
 	expect("file/0", syscall.ENOTDIR)
 	expect("e/1", fs.ErrNotExist)
-	if _, err := tree.Folders(""); !errors.Is(err, errBrokenLink) {
+	if _, _, err := tree.List(""); !errors.Is(err, errBrokenLink) {
 		t.Errorf("listed a broken link: %v", err)
 	}
 

@@ -20,8 +20,8 @@ type TreeReader interface {
 type Tree interface {
 	// OpenInput lets a tree stand among the files of an input. It has no bytes of its own.
 	OpenInput
-	// Folders lists the names of the folders in one, in natural order. That one is "", or a key that ends in a slash.
-	Folders(folder string) ([]string, error)
+	// List gives the names of the folders and files in one, in natural order. That one is "", or a key that ends in a slash.
+	List(folder string) (folders, files []string, err error)
 	// Open gives an error that is fs.ErrNotExist if there is no such file, and in no other case.
 	Open(part Part) (OpenPart, error)
 	// Prefetch says that a part will soon be opened. It does not wait.

@@ -132,7 +132,7 @@ def test_joins_that_would_mislead_are_refused(tmp_path):
     first = saved(weather(), tmp_path / "first.zarr")
     later = weather(6)
     later.time.encoding = {"units": "days since 2024-01-07"}
-    others = {"units": later, "this coordinate differs": weather(6).assign_coords(lon=np.arange(1, 6))}
+    others = {"units": later, "lacks the dimension": weather(6).assign_coords(lon=np.arange(1, 6))}
     for i, (cause, other) in enumerate(others.items()):
         assert cause in refusal(first, saved(other, tmp_path / f"{i}.zarr"), "--join=concat", output=tmp_path / "y.zarr")
     same = saved(weather(), tmp_path / "same.zarr")
@@ -252,3 +252,85 @@ def test_ome_zarr_is_kept_or_refused(tmp_path, version):
     image = zarr.open_group(output, mode="r")["well"]
     assert json.dumps(image.attrs.asdict()) == json.dumps(attributes)
     assert image["1"][...].tolist() == [[0, 1], [2, 3]]
+
+
+def with_static_variables(data):
+    return data.assign(height_above_sea=(("lat", "lon"), np.arange(20.0).reshape(4, 5)), crs=7)
+
+
+def test_a_join_keeps_static_variables_once_and_drops_attributes_that_differ(tmp_path):
+    parts = [with_static_variables(weather(day)).assign_attrs(first_day=day) for day in (0, 6)]
+    for part, top in zip(parts, (300, 400), strict=True):
+        part.tas.attrs["valid_max"] = top
+    convert(*(saved(part, tmp_path / f"{i}.zarr") for i, part in enumerate(parts)), "--join=concat", "-o", tmp_path / "y.zarr")
+    options = {"data_vars": "minimal", "coords": "minimal", "compat": "equals", "combine_attrs": "drop_conflicts"}
+    xr.testing.assert_identical(opened(tmp_path / "y.zarr"), xr.concat(parts, "time", **options))
+
+
+@pytest.mark.parametrize("key", ["flag_meanings", "crs_wkt"])
+def test_a_join_of_other_meanings_is_refused(tmp_path, key):
+    parts = [with_static_variables(weather(day)) for day in (0, 6)]
+    for part, text in zip(parts, ("land sea", "sea land"), strict=True):
+        part.crs.attrs[key] = text
+    inputs = [saved(part, tmp_path / f"{i}.zarr") for i, part in enumerate(parts)]
+    assert key in refusal(*inputs, "--join=concat", output=tmp_path / "y.zarr")
+
+
+def test_bounds_of_other_epochs_are_not_joined(tmp_path):
+    inputs = []
+    for year in (2000, 2001):
+        time = ("time", [0, 1], {"units": f"days since {year}-01-01", "bounds": "edges"})
+        data = xr.Dataset({"x": ("time", [1, 2]), "edges": (("time", "side"), [[0, 1], [1, 2]])}, {"time": time})
+        inputs.append(saved(data, tmp_path / f"{year}.zarr"))
+    assert "units" in refusal(*inputs, "--join=concat", "--exclude=time", output=tmp_path / "y.zarr")
+
+
+@pytest.mark.parametrize("split", ["4", "[67%, 33%]"])
+def test_a_split_repeats_what_lacks_the_dimension(tmp_path, split):
+    data = with_static_variables(weather())
+    convert(saved(data, tmp_path / "x.zarr"), "-o", tmp_path / "y{index}.zarr", f"--split={split}")
+    xr.testing.assert_identical(opened(tmp_path / "y0.zarr"), data.isel(time=slice(4)))
+    xr.testing.assert_identical(opened(tmp_path / "y1.zarr"), data.isel(time=slice(4, 6)))
+
+
+def test_padding_of_packed_values_must_be_missing_data(tmp_path):
+    data = weather()[["packed"]].drop_vars("time")
+    assert "value: -99" in refused(tmp_path, data, "--pad={shape: [8, -1, -1]}")
+    got = converted(tmp_path / "again", data, "--pad={shape: [8, -1, -1], value: -99}")
+    xr.testing.assert_equal(got.packed, data.packed.pad(time=(0, 2)))
+
+
+def test_dates_are_not_computed_on(tmp_path):
+    assert "units" in refused(tmp_path, weather(), "--clip={min: 0, max: 2, only: time}")
+
+
+@pytest.mark.parametrize(("index", "stays"), [("1:", True), (":, 1:", False)])
+def test_a_transform_is_dropped_when_the_pixels_move(tmp_path, index, stays):
+    data = weather()[["tas"]].assign_coords(crs=((), 0, {"GeoTransform": "0 1 0 0 0 -1"}))
+    data.tas.encoding["grid_mapping"] = "crs"
+    assert ("GeoTransform" in converted(tmp_path, data, f"--slice={index}").crs.attrs) == stays
+
+
+def test_other_references_follow_new_names(tmp_path):
+    data = weather()
+    data.tas.attrs = {"ancillary_variables": "pr packed", "cell_measures": "area: area", "cell_methods": "time: mean"}
+    renames = [
+        f"--rename={{from: ^{old}$, to: {new}, only: {old}}}" for old, new in (("pr", "flag"), ("area", "a"), ("time", "t"))
+    ]
+    convert(saved(data, tmp_path / "x.zarr"), "-o", tmp_path / "y.zarr", "--exclude=packed", *renames)
+    want = {"ancillary_variables": "flag", "cell_measures": "area: a", "cell_methods": "t: mean"}
+    assert want.items() <= zarr.open_array(tmp_path / "y.zarr/tas").attrs.asdict().items()
+
+
+def test_other_files_of_a_group_are_copied(tmp_path):
+    zarr.create_group(saved(weather(), tmp_path / "x.zarr") / "OME")
+    (tmp_path / "x.zarr/OME/METADATA.ome.xml").write_text("<OME/>")
+    convert(tmp_path / "x.zarr", "-o", tmp_path / "y.zarr", "--compression=none")
+    assert (tmp_path / "y.zarr/OME/METADATA.ome.xml").read_text() == "<OME/>"
+
+
+def test_a_plate_cannot_lose_a_well(tmp_path):
+    plate = zarr.create_group(tmp_path / "x.zarr", attributes={"ome": {"plate": {"wells": [{"path": "A/1"}, {"path": "A/2"}]}}})
+    for well in ("A/1", "A/2"):
+        plate.create_array(f"{well}/0", data=np.ones(2))
+    assert '"A/2"' in refusal(tmp_path / "x.zarr", "--tensors=A/1/*", output=tmp_path / "y.zarr")

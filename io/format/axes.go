@@ -12,6 +12,8 @@ type Axis struct {
 	Dimension *Dimension // nil if the axis has no name
 	// Chunk and Shard are the extents of the tensor's chunks, and of the files that hold several. They are 0 if it has none.
 	Chunk, Shard int64
+	// Picked is set once a stage has dropped or reordered indexes of an axis that has a name.
+	Picked bool
 }
 
 // Dimension is a named axis. All the tensors that point to one have the same indexes along it, as in xarray.
@@ -22,12 +24,14 @@ type Changes struct {
 	Values    bool // by more than one cast
 	Scale     bool // so that the values have other units
 	Positions bool
+	Padding   []float64 // the values that were added
 }
 
-// JoinChecker is a Tensor's Native that can give the stored values a meaning, such as their units.
-type JoinChecker interface {
-	// CheckJoin says why the values do not go with those of another tensor, whose Native may be nil.
-	CheckJoin(other Native) error
+// Joiner is the Native of a Tensor or a File that describes its values, and so may not hold for those of another.
+type Joiner interface {
+	// JoinWith gives what holds for both, and the names of what it has dropped. It refuses values that mean something else.
+	// The other Native may be nil.
+	JoinWith(other Native) (joined Native, dropped []string, err error)
 }
 
 // ChunkDescriber is a Tensor's Native that can tell a person how the tensor's chunks are stored.

@@ -139,6 +139,8 @@ type Layout struct {
 	// Scattered promises that, on a seekable output, Write asks for all tensor data in one call of Filler.Fill, and before
 	// that call writes nothing that depends on the data. The shards of a cluster run can then write one file together.
 	Scattered bool
+	// Notices tell the user of something that the output lacks, or does not do.
+	Notices []string
 	// Grids is set by a Chunked format. It lists the calls that Write makes of Filler.FillChunks, and Write makes no others.
 	Grids []TensorGrid
 	// Write writes the file. The bytes must be the same on every call, whether or not out is seekable. It returns a

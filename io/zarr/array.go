@@ -36,6 +36,8 @@ type array struct {
 	// dimensions is nil, or has a name for each axis. Some may be empty.
 	dimensions []string
 	attributes pyjson.Object
+	// boundsOf is the coordinate, if any, whose cells the array gives.
+	boundsOf *array
 }
 
 // FormatName implements format.Native.

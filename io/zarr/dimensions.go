@@ -81,6 +81,23 @@ func (a *array) isIndex() bool {
 	return a.path != "" && slices.Equal(a.dimensions, []string{baseOf(a.path)})
 }
 
+// linkBounds sets boundsOf.
+func (h *hierarchy) linkBounds() {
+	owners := map[string]*array{}
+	for _, a := range h.arrays {
+		for _, key := range []string{"bounds", "climatology"} {
+			if a.array != nil && a.attributes.Find(key) >= 0 {
+				owners[folderOf(parentOf(a.path))+pyjson.Get[string](a.attributes, key)] = a.array
+			}
+		}
+	}
+	for _, a := range h.arrays {
+		if a.array != nil {
+			a.boundsOf = owners[a.path]
+		}
+	}
+}
+
 // coordinates gives the paths of the arrays that are named after their only dimension, or that an attribute refers to.
 func (h *hierarchy) coordinates() map[string]bool {
 	found := map[string]bool{}

@@ -28,7 +28,8 @@ type hierarchy struct {
 	groups       []group // each before those that it holds
 	arrays       []foundArray
 	chosen       []*array // those that became tensors
-	files        []string // the keys of the metadata
+	files        []string // the keys of the metadata, and of the others
+	others       []otherFile
 	ignored      []string // the folders that are not nodes
 }
 
@@ -90,7 +91,10 @@ func (w *walker) readNode(ctx context.Context, path string) (*hierarchy, error) 
 	if strings.Count(path, "/") >= maxDepth {
 		return nil, fmt.Errorf("its groups are nested past the limit of %d", maxDepth)
 	}
-	names, err := w.tree.Folders(folderOf(path))
+	names, files, err := w.tree.List(folderOf(path))
+	if err == nil && w.options.WithCoordinates { // only such an output could keep them
+		err = w.readOtherFiles(h, path, files)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -110,6 +114,7 @@ func (w *walker) readNode(ctx context.Context, path string) (*hierarchy, error) 
 		h.groups = append(h.groups, member.groups...)
 		h.arrays = append(h.arrays, member.arrays...)
 		h.files = append(h.files, member.files...)
+		h.others = append(h.others, member.others...)
 		h.ignored = append(h.ignored, member.ignored...)
 	}
 	return h, err
@@ -168,18 +173,10 @@ func (h *hierarchy) addArray(path, key string, a *array, err error) {
 
 // readDocument reads a file of JSON if there is one, and adds it to the files of h.
 func (w *walker) readDocument(h *hierarchy, key string) (document pyjson.Object, found bool, err error) {
-	part, err := w.tree.Open(store.WholeFile(key))
+	text, err := w.readFile(key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
 	} else if err != nil {
-		return nil, false, inFile(key, err)
-	}
-	defer func() { _ = part.Close() }() // it was only read
-	if err := w.hold(part.Size()); err != nil {
-		return nil, false, err
-	}
-	text := make([]byte, part.Size())
-	if err := format.ReadFull(part, text, 0, "its JSON"); err != nil {
 		return nil, false, inFile(key, err)
 	}
 	if text, err = pyjson.WithoutByteOrderMark(text); err == nil {

@@ -2,14 +2,12 @@ package zarr
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/tproc/tproc/internal/pyjson"
-	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
 
@@ -47,6 +45,8 @@ func (a *array) encoding() string {
 	case a.packing() != "":
 		return a.packing()
 	case !a.typ.IsNumeric():
+	case a.countsTime():
+		return "units"
 	case a.markerBesidesNaN() != nil:
 		return markerAttribute
 	case !isNull(a.attribute(otherMarkerAttribute)) && (other == nil || !isNaN(a.typ, other)):
@@ -55,35 +55,20 @@ func (a *array) encoding() string {
 	return ""
 }
 
-// CheckJoin implements format.JoinChecker.
-func (a *array) CheckJoin(native format.Native) error {
-	const advice = "give the inputs one encoding with xarray first, or leave the array out with exclude"
-	keys := append([]string{otherMarkerAttribute}, packingAttributes...)
-	other, isArray := native.(*array)
-	if isArray {
-		keys = append(keys, "units", "calendar")
-	} else {
-		other = &array{typ: a.typ}
-	}
-	for _, key := range keys {
-		if own, others := a.spelling(key), other.spelling(key); own != others {
-			return fmt.Errorf("its values have another meaning, since the attribute %s is %.60s and not %.60s; %s", key, others, own, advice)
-		}
-	}
-	if a.typ.IsNumeric() && !bytes.Equal(a.markerBesidesNaN(), other.markerBesidesNaN()) {
-		return fmt.Errorf("another value marks its missing data, as its %s says; %s", markerAttribute, advice)
-	}
-	return nil
-}
-
 func (a *array) attribute(key string) json.RawMessage {
 	return pyjson.Get[json.RawMessage](a.attributes, key)
 }
 
-// spelling gives an attribute for a message.
-func (a *array) spelling(key string) string {
-	return cmp.Or(pyjson.Spelling(a.attribute(key)), "missing")
+// meaning is attribute, except that the bounds of a coordinate have its units and calendar unless they say otherwise.
+func (a *array) meaning(key string) json.RawMessage {
+	if a.boundsOf != nil && a.attributes.Find(key) < 0 && (key == "units" || key == "calendar") {
+		return a.boundsOf.attribute(key)
+	}
+	return a.attribute(key)
 }
+
+// countsTime reports whether the values are dates, as in "days since 2000-01-01".
+func (a *array) countsTime() bool { return bytes.Contains(a.meaning("units"), []byte(" since ")) }
 
 // describe gives an output its attributes and its fill value. The paths are the newPaths of the arrays.
 func (o *output) describe(paths map[string]string) error {
@@ -115,13 +100,13 @@ func (o *output) describe(paths map[string]string) error {
 	return o.setFill(elementText(o.typ, fill))
 }
 
-// carriedFill gives the input's fill value in the output's type, or zero if that has no such value.
+// carriedFill gives the input's fill value in the output's type, or zero if that has no such value or the stages have changed it.
 func (o *output) carriedFill() []byte {
 	from := o.origin
 	if from.fill == nil && o.version == 2 {
 		return nil
 	}
-	if from.fill != nil {
+	if from.fill != nil && (!o.tensor.Changes.Values || isNaN(from.typ, from.fill)) {
 		if fill, _ := cast(from.fill, from.typ, o.typ); fill != nil {
 			return fill
 		}
@@ -138,7 +123,7 @@ func (o *output) dropStaleAttributes() {
 	if changes.Values || o.shape.Count() != from.shape.Count() {
 		o.attributes = o.attributes.Without("actual_range")
 	}
-	if changes.Scale {
+	if changes.Scale || o.tensor.Quant != nil {
 		o.attributes = o.attributes.Without("units")
 	}
 	// xarray once stored booleans as int8, and casts an array with this attribute back.
@@ -152,6 +137,12 @@ func (o *output) carryMeaning() (marker []byte, err error) {
 	from, changes := o.origin, o.tensor.Changes
 	if packing := from.packing(); changes.Values && packing != "" {
 		return nil, staleError(packing, decodes)
+	}
+	if changes.Values && from.countsTime() {
+		return nil, staleError("units", decodes)
+	}
+	if err := o.checkPadding(); err != nil {
+		return nil, err
 	}
 	if o.typ != from.typ && !isNull(from.attribute(unsignedAttribute)) {
 		return nil, staleError(unsignedAttribute, decodes)
@@ -179,6 +170,26 @@ func (o *output) carryMeaning() (marker []byte, err error) {
 		}
 	}
 	return marker, nil
+}
+
+// checkPadding refuses new elements that xarray would decode as values which nobody chose.
+func (o *output) checkPadding() error {
+	from := o.origin
+	if from.packing() == "" && !from.countsTime() {
+		return nil
+	}
+	marker := from.marker()
+	for _, value := range o.tensor.Changes.Padding {
+		switch {
+		case math.IsNaN(value):
+		case marker == nil:
+			return staleError(from.encoding(), decodes)
+		case value != floatOf(from.typ, marker):
+			return fmt.Errorf("its %s would make data of the padding; pad with value: %s, which marks missing data",
+				from.encoding(), numberText(from.typ, marker))
+		}
+	}
+	return nil
 }
 
 // carryMarker gives what the stages make of the elements that mark missing data, or nil if there can be none.

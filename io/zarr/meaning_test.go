@@ -105,6 +105,7 @@ func TestAJoinNeedsOneMeaning(t *testing.T) {
 	first, _ := mustRead(t, variable(t, `{}`))
 	for key, value := range map[string]string{"units": `"K"`, "calendar": `"noleap"`, "scale_factor": "2", "_FillValue": "3", "missing_value": "4"} {
 		next, _ := mustRead(t, variable(t, `{"`+key+`":`+value+`}`))
-		formattest.WantError(t, first.Tensors[0].Native.(format.JoinChecker).CheckJoin(next.Tensors[0].Native), key)
+		_, _, err := first.Tensors[0].Native.(format.Joiner).JoinWith(next.Tensors[0].Native)
+		formattest.WantError(t, err, key)
 	}
 }

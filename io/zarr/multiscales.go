@@ -55,3 +55,34 @@ func levelsOf(g group) (paths []string) {
 	}
 	return paths
 }
+
+// checkMembers refuses a plate, a well or a list of labels that would name a group which is left out.
+func (p *planner) checkMembers(groups []group) error {
+	isLeftOut := map[string]bool{}
+	for _, g := range p.origin.groups {
+		isLeftOut[g.path] = true
+	}
+	for _, g := range groups {
+		delete(isLeftOut, g.path)
+	}
+	for _, g := range groups {
+		for _, name := range membersOf(g) {
+			if path := folderOf(g.path) + name; isLeftOut[path] {
+				return fmt.Errorf("its OME metadata would list %q, which is left out; to get one image, add that image's path to the input's", path)
+			}
+		}
+	}
+	return nil
+}
+
+func membersOf(g group) (names []string) {
+	for _, attributes := range []pyjson.Object{g.attributes, pyjson.Get[pyjson.Object](g.attributes, "ome")} {
+		wells := pyjson.Get[[]pyjson.Object](pyjson.Get[pyjson.Object](attributes, "plate"), "wells")
+		images := pyjson.Get[[]pyjson.Object](pyjson.Get[pyjson.Object](attributes, "well"), "images")
+		for _, member := range append(wells, images...) {
+			names = append(names, pyjson.Get[string](member, "path"))
+		}
+		names = append(names, pyjson.Get[[]string](attributes, "labels")...)
+	}
+	return names
+}

@@ -32,6 +32,8 @@ type planner struct {
 	// origin is the store that the tensors were read from, or an empty one.
 	origin  *hierarchy
 	outputs []*output
+	others  []otherFile
+	notices []string
 }
 
 func plan(file *format.File, options format.WriteOptions, version int) (*format.Layout, error) {
@@ -59,6 +61,7 @@ func plan(file *format.File, options format.WriteOptions, version int) (*format.
 		}
 		p.outputs = append(p.outputs, o)
 	}
+	p.noteOtherRanks()
 	documents, err := p.documents(file.Metadata)
 	if err != nil {
 		return nil, err
@@ -155,7 +158,7 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 	}
 	paths := p.newPaths()
 	groups := p.groups(metadata, paths)
-	if err := cmp.Or(p.checkMultiscales(groups), p.checkMerged(), p.checkCoordinatesInReach()); err != nil {
+	if err := cmp.Or(p.checkMultiscales(groups), p.checkMembers(groups), p.checkMerged(), p.checkCoordinatesInReach()); err != nil {
 		return nil, err
 	}
 	for _, o := range p.outputs {
@@ -167,6 +170,8 @@ func (p *planner) documents(metadata []format.Pair) (documents []document, err e
 		}
 	}
 	p.referToScalars(groups)
+	p.dropStaleTransforms()
+	p.others = p.otherFilesIn(groups)
 
 	for _, o := range p.outputs {
 		typ, _ := typeText(o.typ, p.version) // newOutput has checked it

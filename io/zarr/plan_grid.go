@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tproc/tproc/internal/errs"
 	"github.com/tproc/tproc/io/format"
 	"github.com/tproc/tproc/tensor"
 )
@@ -36,6 +37,20 @@ func (p *planner) checkGridOptions(tensors []*format.Tensor) error {
 		}
 	}
 	return nil
+}
+
+// noteOtherRanks tells of the data that the user's chunks do not fit, if it has several chunks.
+func (p *planner) noteOtherRanks() {
+	var names []string
+	for _, o := range p.outputs {
+		isData := !o.isParameter && !o.tensor.Coordinate
+		if len(p.options.Chunks) > 0 && isData && !o.takes(p.options.Chunks) && o.shape.Grid(o.chunk).Count() > 1 {
+			names = append(names, o.path)
+		}
+	}
+	if names != nil {
+		p.notices = append(p.notices, "these arrays have another number of axes than chunks, and are not rechunked: "+errs.SomeOf(names))
+	}
 }
 
 func (p *planner) chooseChunks(o *output, inherited tensor.Shape) (chunks tensor.Shape) {
@@ -95,8 +110,12 @@ func (p *planner) chooseGrid(o *output) error {
 	o.file = shards
 	o.index = &indexLayout{order: o.order, checksum: true}
 	for axis, extent := range shards {
-		if extent%chunks[axis] != 0 {
+		switch {
+		case extent%chunks[axis] == 0:
+		case o.takes(p.options.Shards):
 			return fmt.Errorf("shards of %v do not hold whole chunks of %v; give both chunks and shards, or shards: none", shards, chunks)
+		default:
+			return fmt.Errorf("the input's shards, of %v, do not hold whole chunks of %v; give shards too, or shards: none", shards, chunks)
 		}
 	}
 	return o.checkGrid()

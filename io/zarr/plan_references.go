@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tproc/tproc/internal/pyjson"
+	"github.com/tproc/tproc/io/format"
 )
 
 // This file keeps true what an output's metadata says about other arrays.
@@ -128,25 +129,104 @@ func withCoordinate(attributes pyjson.Object, name string) pyjson.Object {
 
 // withNewReferences updates the attributes that name other arrays, for a node that has moved from one group to another.
 func withNewReferences(attributes pyjson.Object, from, to string, paths map[string]string) pyjson.Object {
-	for _, key := range referenceAttributes {
+	for _, key := range append([]string{"ancillary_variables"}, referenceAttributes...) {
 		names := strings.Fields(pyjson.Get[string](attributes, key))
 		var kept []string
 		for _, word := range names {
-			name := strings.TrimSuffix(word, ":") // as in the grid_mapping "crs: x y"
-			switch path, wasThere := paths[folderOf(from)+name]; {
-			case !wasThere:
-				kept = append(kept, word)
-			case path != "" && parentOf(path) == to:
-				kept = append(kept, baseOf(path)+word[len(name):])
+			old := strings.TrimSuffix(word, ":") // as in the grid_mapping "crs: x y"
+			if name, stays := newName(old, from, to, paths); stays {
+				kept = append(kept, name+word[len(old):])
 			}
 		}
-		switch {
-		case slices.Equal(kept, names):
-		case kept == nil:
-			attributes = attributes.Without(key)
-		default:
-			attributes = attributes.With(key, pyjson.Encode(strings.Join(kept, " ")))
+		if !slices.Equal(kept, names) {
+			attributes = withText(attributes, key, strings.Join(kept, " "))
 		}
 	}
-	return attributes
+	for _, key := range []string{"cell_measures", "formula_terms"} {
+		attributes = withText(attributes, key, withNewTerms(pyjson.Get[string](attributes, key), from, to, paths))
+	}
+	const methods = "cell_methods"
+	return withText(attributes, methods, withNewMethods(pyjson.Get[string](attributes, methods), from, to, paths))
+}
+
+// withText changes an attribute that is text, or drops it for none.
+func withText(attributes pyjson.Object, key, text string) pyjson.Object {
+	switch text {
+	case pyjson.Get[string](attributes, key):
+		return attributes
+	case "":
+		return attributes.Without(key)
+	}
+	return attributes.With(key, pyjson.Encode(text))
+}
+
+// withNewTerms updates an attribute that is pairs of a term and an array, as in "area: cell_area".
+func withNewTerms(text, from, to string, paths map[string]string) string {
+	words := strings.Fields(text)
+	var kept []string
+	for pair := range slices.Chunk(words, 2) {
+		if len(pair) < 2 || !strings.HasSuffix(pair[0], ":") {
+			return text
+		}
+		if name, stays := newName(pair[1], from, to, paths); stays {
+			kept = append(kept, pair[0], name)
+		}
+	}
+	if slices.Equal(kept, words) {
+		return text
+	}
+	return strings.Join(kept, " ")
+}
+
+// newName gives what a node that has moved from one group to another must call an array, or false if it cannot name it.
+func newName(name, from, to string, paths map[string]string) (string, bool) {
+	path, wasThere := paths[folderOf(from)+name]
+	if !wasThere {
+		return name, true
+	}
+	return baseOf(path), path != "" && parentOf(path) == to
+}
+
+// withNewMethods renames the coordinates in cell_methods, as in "time: mean". The methods were applied whatever is left out.
+func withNewMethods(text, from, to string, paths map[string]string) string {
+	words := strings.Split(text, " ")
+	for i, word := range words {
+		old, isName := strings.CutSuffix(word, ":")
+		if name, stays := newName(old, from, to, paths); isName && stays {
+			words[i] = name + ":"
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// transformAttribute places the pixels on a map, for GDAL and rioxarray.
+const transformAttribute = "GeoTransform"
+
+// dropStaleTransforms drops that attribute where a stage has picked along a dimension that may be one of the map's.
+func (p *planner) dropStaleTransforms() {
+	isStale := map[string]bool{} // by the path of a grid mapping in the input
+	for _, o := range p.outputs {
+		if o.origin != nil && o.movesOnMap() {
+			isStale[o.origin.path] = true
+			for _, path := range referencesOf(o.origin.attributes, o.oldGroup()) {
+				isStale[path] = true
+			}
+		}
+	}
+	for _, o := range p.outputs {
+		if o.origin != nil && isStale[o.origin.path] && o.attributes.Find(transformAttribute) >= 0 {
+			o.attributes = o.attributes.Without(transformAttribute)
+			p.notices = append(p.notices, "the attribute GeoTransform is dropped, since the pixels have moved")
+		}
+	}
+}
+
+func (o *output) movesOnMap() bool {
+	if o.origin.dimensions == nil {
+		return o.tensor.Changes.Positions
+	}
+	return slices.ContainsFunc(o.origin.dimensions, func(name string) bool {
+		isIntact := func(a format.Axis) bool { return a.Dimension != nil && a.Dimension.Name == name && !a.Picked }
+		return name != "time" && name != "band" && !slices.ContainsFunc(o.tensor.Axes, isIntact)
+	})
 }

@@ -32,6 +32,7 @@ func read(ctx context.Context, in store.Input, options format.ReadOptions) (*for
 	if err != nil {
 		return nil, err
 	}
+	h.linkBounds()
 	coordinates := h.coordinates()
 	arrays, err := h.choose(options, coordinates, records)
 	if err != nil {
@@ -138,7 +139,7 @@ func (h *hierarchy) notice(arrays []*array, options format.ReadOptions) string {
 		}
 	}
 	if encoded != nil {
-		notices = append(notices, "the stored values are read, without xarray's scale_factor, add_offset and _FillValue, of: "+errs.SomeOf(encoded))
+		notices = append(notices, "the stored values are read, not decoded by their scale_factor, _FillValue or units of time, of: "+errs.SomeOf(encoded))
 	}
 	return strings.Join(notices, "; ")
 }

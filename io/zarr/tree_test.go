@@ -31,15 +31,18 @@ func (memoryTree) Name() string              { return "x.zarr" }
 func (memoryTree) Prefetch(store.Part)       {}
 func (memoryTree) Watch(_, _ []string) error { return nil }
 
-func (m memoryTree) Folders(folder string) (names []string, _ error) {
+func (m memoryTree) List(folder string) (names, plain []string, _ error) {
 	for key := range m.files {
 		rest, isInside := strings.CutPrefix(key, folder)
 		if name, _, isFolder := strings.Cut(rest, "/"); isInside && isFolder {
 			names = append(names, name)
+		} else if isInside {
+			plain = append(plain, name)
 		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names), nil
+	slices.Sort(plain)
+	return slices.Compact(names), plain, nil
 }
 
 func (m memoryTree) Open(part store.Part) (store.OpenPart, error) {

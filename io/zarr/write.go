@@ -11,7 +11,7 @@ import (
 )
 
 func (p *planner) layout(documents []document) (*format.Layout, error) {
-	layout := &format.Layout{Size: -1}
+	layout := &format.Layout{Size: -1, Notices: p.notices}
 	for _, o := range p.outputs {
 		grid, memory, err := o.fitWriters(p.options)
 		if err != nil {
@@ -31,6 +31,11 @@ func (p *planner) layout(documents []document) (*format.Layout, error) {
 		for i, o := range p.outputs {
 			newWriter := func() format.ChunkWriter { return &writer{array: o.array, tree: tree, spare: &spare} }
 			if err := data.FillChunks(ctx, format.ChunkedOutput{TensorGrid: layout.Grids[i], NewWriter: newWriter}); err != nil {
+				return err
+			}
+		}
+		for _, f := range p.others {
+			if err := tree.PutLast(f.key, f.content); err != nil {
 				return err
 			}
 		}

@@ -101,7 +101,9 @@ func TestTreeFolders(t *testing.T) {
 		p.putTree(files{"x/c/2/0": "", ".tproc-labels/x": ""})
 		tree := p.openTree(t)
 		for folder, want := range map[string][]string{"": {"x"}, "x/c/": {"0", "1", "2", "10"}, "x/c/0/": nil, "y/": nil} {
-			if got := must.Get(tree.Folders(folder)); !slices.Equal(got, want) {
+			got, _, err := tree.List(folder)
+			must.OK(t, err)
+			if !slices.Equal(got, want) {
 				t.Errorf("%q has %q", folder, got)
 			}
 		}

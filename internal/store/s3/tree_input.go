@@ -47,26 +47,33 @@ func (t *treeInput) Close() error {
 	return nil
 }
 
-func (t *treeInput) Folders(folder string) ([]string, error) {
+func (t *treeInput) List(folder string) (folders, files []string, err error) {
 	at := t.at.file(folder)
 	if err := store.CheckFolder(folder); err != nil {
-		return nil, failed("list", at.url, err)
+		return nil, nil, failed("list", at.url, err)
 	}
-	var names []string
+	add := func(names []string, key *string) []string {
+		name := strings.TrimSuffix(strings.TrimPrefix(aws.ToString(key), *at.key), "/")
+		if store.CheckKey(name) != nil || store.IsOwnName(name) {
+			return names
+		}
+		return append(names, name)
+	}
 	request := &sdk.ListObjectsV2Input{Bucket: at.bucket, Prefix: at.key, Delimiter: aws.String("/")}
 	for page, err := range at.listPages(t.ctx, request) {
 		if err != nil {
-			return nil, failed("list", at.url, err)
+			return nil, nil, failed("list", at.url, err)
 		}
 		for _, below := range page.CommonPrefixes {
-			name := strings.TrimSuffix(strings.TrimPrefix(aws.ToString(below.Prefix), *at.key), "/")
-			if store.CheckKey(name) == nil && !store.IsOwnName(name) {
-				names = append(names, name)
-			}
+			folders = add(folders, below.Prefix)
+		}
+		for _, object := range page.Contents {
+			files = add(files, object.Key)
 		}
 	}
-	slices.SortFunc(names, store.NaturalCompare)
-	return slices.Compact(names), nil
+	slices.SortFunc(folders, store.NaturalCompare)
+	slices.SortFunc(files, store.NaturalCompare)
+	return slices.Compact(folders), files, nil
 }
 
 // list sums up the files below some folders, and some other files, as they are now.
