@@ -8,7 +8,7 @@ must be twice as fast as the fastest peer. With zstd it must be ahead of them al
 alone, and write at most 5% more bytes.
 
 With --scale, tproc alone rechunks that array and one of ten times the size, and writes, copies and reads a tenth of a
-million and a million small chunks. Ten times the size may then take 15 times as long.
+million and a million small chunks. Ten times the size may then take 15 times as long. That takes about ten minutes.
 """
 
 import argparse
@@ -235,6 +235,7 @@ def scale(args: argparse.Namespace, folder: Path) -> dict[str, dict[str, float]]
         ):
             os.sync()
             runs.setdefault(job, []).append(run_tproc(args, source, to, *flags))
+            print(f"{job}, {100 * times} frames: {runs[job][-1].seconds:.1f}s", flush=True)
         if not is_same(folder / "out.npy", images):
             sys.exit("the small chunks read back as other values")
         remove(store)
